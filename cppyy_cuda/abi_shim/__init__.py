@@ -1,0 +1,1 @@
+"""From one resolved call, the `extern "C"` function that Numba calls, for the device and for the host."""

@@ -1,0 +1,122 @@
+"""A shim's source and signature, both from one description."""
+
+import functools
+from dataclasses import dataclass
+from enum import Enum as Choice
+from enum import auto
+
+from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect.calls import Call
+from cppyy_cuda.reflect.holes import Expression, Form, wires_of
+from cppyy_cuda.reflect.types import Array, Class, Enum, Pointer, Result, Scalar, Sized, Void, digest
+
+ADDRESS = Pointer(Void())
+PREFIX = "cppyy_cuda_shim_"
+
+
+class Delivery(Choice):
+    """How the result reaches Numba."""
+
+    NOTHING = auto()
+    VALUE = auto()
+    ADDRESS = auto()
+    IN_SLOT = auto()  # built in storage that the caller passes last
+
+    @staticmethod
+    def of(result: Result) -> "Delivery":
+        match result.type:
+            case Void():
+                return Delivery.NOTHING
+            case Class() | Array():
+                return Delivery.ADDRESS if result.reference else Delivery.IN_SLOT
+            case Scalar(kind="c"):
+                return Delivery.IN_SLOT
+        return Delivery.VALUE
+
+
+@dataclass(frozen=True)
+class Shim:
+    """Numba's convention: a status is returned, and the result goes through the first parameter."""
+
+    expression: Expression
+    result: Result
+    delivery: Delivery
+    guards: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(call: Call, delivery: Delivery | None = None, *, debug: bool = False) -> "Shim":
+        guards = _range_guards(call) if debug else ()
+        return Shim(call.expression, call.result, delivery or Delivery.of(call.result), guards)
+
+    @property
+    def parameters(self) -> list[tuple[Sized, str]]:
+        return self.expression.parameters + [(ADDRESS, "cppyy_cuda_slot")] * (self.delivery is Delivery.IN_SLOT)
+
+    @property
+    def returns(self) -> Sized:
+        if self.delivery is Delivery.VALUE and not isinstance(self.result.type, Void):
+            return wires_of(self.result.type)[0]
+        return ADDRESS
+
+    @functools.cached_property
+    def signature(self) -> str:
+        declared = [f"{_plain(self.returns)}* cppyy_cuda_result", *(f"{_plain(t)} {n}" for t, n in self.parameters)]
+        return ", ".join(declared)
+
+    @functools.cached_property
+    def body(self) -> str:
+        value = self.expression.fill(self.expression.fillings())
+        statement = {
+            Delivery.NOTHING: f"(void)({value});",
+            Delivery.VALUE: f"*cppyy_cuda_result = ({_plain(self.returns)})({value});",
+            Delivery.ADDRESS: f"*cppyy_cuda_result = cppyy_cuda::address({value});",
+            Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {self.result.type.spelling}({value});",
+        }[self.delivery]
+        return " ".join([*self.guards, statement])
+
+    @functools.cached_property
+    def name(self) -> str:
+        return PREFIX + digest(f"{self.signature} {self.body} {self.result.type.spelling}")
+
+    @property
+    def device_source(self) -> str:
+        return (
+            f'extern "C" __device__ int {self.name}({self.signature}) {{\n'
+            f"    {self._same_result_check}\n    {self.body}\n    return 0;\n}}"
+        )
+
+    @property
+    def _same_result_check(self) -> str:
+        ctype = self.result.type
+        if isinstance(ctype, Class) and self.delivery is Delivery.IN_SLOT:
+            test = f"sizeof({ctype.spelling}) <= {ctype.size} && alignof({ctype.spelling}) <= {ctype.align}"
+            return f'static_assert({test}, "the layout of {_quotable(ctype.name)} on the device is not the host\'s");'
+        if isinstance(ctype, Scalar | Enum) and self.delivery is Delivery.VALUE:
+            found = f"cppyy_cuda::CoreOf<decltype({self.expression.unevaluated()})>"
+            message = f"the result is {_quotable(ctype.name)} on the host, and another type on the device"
+            return f'static_assert(cppyy_cuda::is_same<{found}, {ctype.spelling}>, "{message}");'
+        return ""
+
+
+def _plain(wire: Sized) -> str:
+    return "void*" if wire == ADDRESS else wire.spelling
+
+
+def _quotable(text: str) -> str:
+    return text.replace("\\", "/").replace('"', "'")
+
+
+def _range_guards(call: Call) -> tuple[str, ...]:
+    """Checks that each integer fits the parameter that takes it."""
+    expression = call.expression
+    integers = {
+        i: hole.type
+        for i, hole in enumerate(expression.holes)
+        if hole.form is Form.VALUE and isinstance(hole.type, Scalar) and hole.type.kind in "iu"
+    }
+    targets = [*integers.items(), *(probe.conversions(expression, evaluated=True).items() if integers else ())]
+    return tuple(
+        f"cppyy_cuda::fitting<{target.spelling}>(({call.given[i].type.spelling}){expression.wire_names(i)[0]});"
+        for i, target in targets
+        if i in integers and target.kind in "iu" and target != call.given[i].type
+    )

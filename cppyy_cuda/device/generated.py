@@ -1,0 +1,63 @@
+"""The C++ that follows the user's in a kernel's unit: shims, layout checks and the search for vtables."""
+
+from collections.abc import Iterable, Sequence
+
+from cppyy_cuda.abi_shim import layout_check
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.device import anatomy
+from cppyy_cuda.device.image import ALIGNMENT
+from cppyy_cuda.reflect import definitions
+from cppyy_cuda.reflect.types import Array, Class
+from cppyy_cuda.rewrite.edits import quote
+from cppyy_cuda.rewrite.index import decode
+
+VTABLE_KERNEL = "cppyy_cuda_find_vtables"
+
+
+def vtable_offsets(classes: Sequence[str]) -> list[int]:
+    """Where each class's dummy is in the buffer of `VTABLE_KERNEL`, and last the buffer's size."""
+    offsets = [0]
+    for name in classes:
+        offsets.append(offsets[-1] + -(-anatomy.size_of(name) // ALIGNMENT) * ALIGNMENT)
+    return offsets
+
+
+def is_checked(name: str) -> bool:
+    return bool(_layout_checks([name]))
+
+
+def _layout_checks(names: Iterable[str]) -> list[str]:
+    lines = [layout_check.TEMPLATE]
+    for name in names:
+        ctype = anatomy.type_of(name)
+        ctype = ctype.innermost if isinstance(ctype, Array) else ctype
+        if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in anatomy.name_of(ctype)):
+            spelled = name if name.startswith("cppyy_cuda_type") else anatomy.name_of(ctype)
+            lines.append(f"#line 1 {quote(f'<layout of {ctype.name}>')}")
+            for condition in dict.fromkeys(layout_check.conditions(ctype, spelled)):
+                lines.append(f"template struct cppyy_cuda_Layout<({condition}), {len(lines)}>;")
+        elif ctype is not None:
+            layout_check.refuse_long_double(ctype.name, "its value")
+    return lines if len(lines) > 1 else []
+
+
+def _vtable_search(classes: Sequence[str]) -> list[str]:
+    cases = [
+        f"    if (blockIdx.x == {i}) write_vtables(cppyy_cuda::Ticket<{i}>(), zeros + {offset});"
+        for i, offset in enumerate(vtable_offsets(classes)[:-1])
+    ]
+    return [
+        '#line 1 "<vtables>"',
+        "#include <cppyy_cuda/vtables.h>",
+        *(f"template struct cppyy_cuda::Vtables<{name}, {i}>;" for i, name in enumerate(classes)),
+        f'extern "C" __global__ void {VTABLE_KERNEL}(char* zeros) {{',
+        *cases,
+        "}",
+    ]
+
+
+def tail(shims: Iterable[Shim], crossing: Iterable[str], polymorphic: Sequence[str]) -> str:
+    lines = _layout_checks(sorted(crossing))
+    lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
+    text = "\n".join([*lines, *(_vtable_search(polymorphic) if polymorphic else ()), ""])
+    return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')

@@ -1,0 +1,43 @@
+"""What the compiled Python of a kernel needs from C++. These travel with Numba's code library until it is linked."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.device.image import Schema
+from cppyy_cuda.reflect.types import Class
+
+
+@dataclass(frozen=True)
+class CallSite:
+    shim: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Argument:
+    """An instance among the kernel's arguments."""
+
+    first_parameter: int
+    by_words: bool
+    schema: Schema
+
+
+@dataclass(frozen=True)
+class Captured:
+    """An instance that the kernel names as a Python global. It is kept up to date like a C++ global."""
+
+    symbol: str
+    cls: Class
+    instance: Any = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Element:
+    """A class whose objects are in an array, which the host may read too."""
+
+    cls: Class
+
+
+Need = Shim | CallSite | Argument | Captured | Element

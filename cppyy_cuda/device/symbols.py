@@ -1,0 +1,36 @@
+"""Linker symbols, as names that a person or Cling can read."""
+
+import re
+
+from cppyy_cuda.reflect import cling
+
+_NOISE = re.compile(r"\[abi:\w+\]|(?:cppyy_cuda_file_\w+|_INTERNAL_\w+|\(anonymous namespace\)|__cxx11)::")
+_OPERATOR = re.compile(r"\boperator(?:\(\)|[^\w\s(]+| [^(]+)")
+
+
+def readable(symbol: str) -> str:
+    # The device linker tells the statics of several files apart by a suffix.
+    return plain(cling.demangle(symbol.partition("$")[0]))
+
+
+def plain(name: str) -> str:
+    return _NOISE.sub("", name)
+
+
+def _without_brackets(name: str) -> str:
+    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", name)) != name:
+        name = shorter
+    return name
+
+
+def short(symbol: str) -> str:
+    """The qualified name, with no template arguments, parameters or result type."""
+    name = readable(symbol)
+    operator = _OPERATOR.search(name)
+    words = _without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
+    qualified = next((word for word in reversed(words) if word not in ("const", "&", "&&")), name)
+    return qualified + operator[0].removeprefix("operator") if operator and qualified.endswith("operator") else qualified
+
+
+def base_name(symbol: str) -> str:
+    return short(symbol).rpartition("::")[2]

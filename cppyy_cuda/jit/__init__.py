@@ -1,0 +1,1 @@
+"""Numba types, typing, lowering, the late link and launches. Only this package imports Numba."""

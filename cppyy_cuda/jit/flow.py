@@ -1,0 +1,116 @@
+"""Which objects each variable may refer to, and when each variable is still needed."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from numba import types
+
+from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.body import Body, action_of, kind, operands_of, value_of
+from cppyy_cuda.reflect import layout
+from cppyy_cuda.reflect.types import Sized
+
+_CARRIERS = ours.ObjectType | ours.MethodType | ours.AddressType | types.Array | types.Record | types.CPointer
+_CARRIERS |= types.RawPointer | types.IteratorType | types.BoundFunction
+
+
+@dataclass(eq=False)
+class Step:
+    """A statement, reduced to the variables that can hold an object's address."""
+
+    statement: Any
+    target: str | None
+    operands: list[str]
+    creates: Sized | None
+    copies: bool  # the target is the very object of the first operand
+    calls: bool  # code that we cannot see runs
+    live_before: frozenset[str] = frozenset()
+    live_after: frozenset[str] = frozenset()
+
+
+def _union_of(sets: dict[str, set[Step]], names: Any) -> set[Step]:
+    return set().union(*(sets[name] for name in names))
+
+
+class Flow:
+    """A site is a step that creates an object; it stands for all the objects that it creates."""
+
+    def __init__(self, body: Body) -> None:
+        self.body = body
+        self.carriers = {n for n, ty in body.typemap.items() if any(isinstance(p, _CARRIERS) for p in ours.parts(ty))}
+        self.blocks = {label: [self._step(s) for s in block.body] for label, block in body.blocks.items()}
+        self.steps = [step for steps in self.blocks.values() for step in steps]
+        self.sites = [step for step in self.steps if step.creates]
+        self.successors = {label: block.body[-1].get_targets() for label, block in body.blocks.items()}
+        self.points_to: dict[str, set[Step]] = defaultdict(set)
+        self.depends_on: dict[str, set[Step]] = defaultdict(set)  # through a pointer inside its object
+        self.inside: dict[str, set[Step]] = defaultdict(set)  # perhaps in memory that those objects own
+        self.escaped: set[Step] = set()  # C++ may have kept their addresses
+        if self.sites:
+            self._find_liveness()
+            self._follow_references()
+
+    def _step(self, statement: Any) -> Step:
+        action, value = action_of(statement), value_of(statement)
+        target = statement.target.name if value is not None and statement.target.name in self.carriers else None
+        operands = [variable.name for variable in operands_of(statement) if variable.name in self.carriers]
+        between_objects = bool(target and operands) and all(self.is_object(name) for name in (target, *operands))
+        copies = between_objects and kind(value) in ("Var", "cast")
+        calls = action.enters_cpp if action else kind(value) == "call"
+        return Step(statement, target, operands, action.creates if action else None, copies, calls)
+
+    def is_object(self, name: Any) -> bool:
+        return isinstance(self.body.typemap[name], ours.ObjectType)
+
+    def may_point(self, name: str) -> bool:
+        """Whether what the variable refers to has pointers in it."""
+        found = (part.this if isinstance(part, ours.MethodType) else ours.as_object(part) for part in ours.parts(self.body.typemap[name]))
+        return any(layout.may_point(this.ctype) for this in found if this)
+
+    def _find_liveness(self) -> None:
+        entering: dict[int, frozenset[str]] = dict.fromkeys(self.blocks, frozenset())
+        changed = True
+        while changed:
+            changed = False
+            for label in sorted(self.blocks, reverse=True):
+                live = frozenset().union(*(entering[following] for following in self.successors[label]))
+                for step in reversed(self.blocks[label]):
+                    step.live_after = live
+                    step.live_before = live = (live - {step.target}).union(step.operands)
+                changed |= live != entering[label]
+                entering[label] = live
+
+    def _follow_references(self) -> None:
+        def size() -> int:
+            return sum(len(s) for sets in (self.points_to, self.depends_on, self.inside) for s in sets.values()) + len(self.escaped)
+
+        before = -1
+        while before != (before := size()):
+            for step in self.steps:
+                self._follow(step)
+
+    def _follow(self, step: Step) -> None:
+        given = _union_of(self.points_to, step.operands)
+        holders = [name for name in step.operands if step.calls and self.may_point(name)]
+        for holder in holders:
+            self.escaped |= _union_of(self.points_to, set(step.operands) - {holder})
+        if step.target is None:
+            return
+        if step.creates:
+            self.points_to[step.target].add(step)
+            if layout.may_point(step.creates):
+                self.escaped |= given
+                self.depends_on[step.target] |= given | _union_of(self.depends_on, step.operands)
+            return
+        self.points_to[step.target] |= given
+        self.depends_on[step.target] |= _union_of(self.depends_on, step.operands) | (self.escaped if holders else set())
+        self.inside[step.target] |= _union_of(self.inside, step.operands) | _union_of(self.points_to, holders)
+
+    def may_hold(self, name: str, site: Step) -> bool:
+        return site in self.points_to[name] or site in self.depends_on[name]
+
+    def returned(self) -> list[Step]:
+        """The returns that may hand out an object of this frame."""
+        returns = (step for step in self.steps if kind(step.statement) == "Return")
+        return [step for step in returns if any(self.points_to[n] or self.depends_on[n] for n in step.operands)]

@@ -1,0 +1,239 @@
+"""Every use of a private name of Numba or numba-cuda. tests/test_assumptions.py states what each assumes."""
+
+import contextlib
+import functools
+import importlib
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from numba import types
+from numba.cuda import codegen, dispatcher
+from numba.cuda.core.compiler_lock import global_compiler_lock
+from numba.cuda.cudadrv import driver, nvrtc
+
+_TEMPORARY = re.compile(r"^\$|__v(?:\d+[a-z]|const|phi)")  # inlining turns `$` into `_v`
+
+
+@dataclass(frozen=True)
+class Flavour:
+    """numba-cuda has its own copy of Numba's compiler; only the type classes are shared."""
+
+    is_cuda: bool
+
+    def module(self, cuda: str, cpu: str) -> ModuleType:
+        return importlib.import_module(f"numba.cuda.{cuda}" if self.is_cuda else f"numba.{cpu}")
+
+    def core(self, name: str) -> ModuleType:
+        return self.module(f"core.{name}", f"core.{name}")
+
+    @property
+    def ir(self) -> ModuleType:
+        return self.core("ir")
+
+    @property
+    def templates(self) -> ModuleType:
+        return self.module("typing.templates", "core.typing.templates")
+
+    @property
+    def typeof_impl(self) -> Any:
+        return self.module("typing.typeof", "core.typing.typeof").typeof_impl
+
+    @property
+    def models(self) -> ModuleType:
+        return self.module("datamodel.models", "core.datamodel.models")
+
+    @property
+    def model_manager(self) -> Any:
+        return getattr(self.module("models", "core.datamodel"), "cuda_data_manager" if self.is_cuda else "default_manager")
+
+    def before_pass(self, name: str, action: Callable[[Any], None]) -> None:
+        """Rewrites cannot add blocks, and do not run in every pipeline, so ours go in front of a pass."""
+        compiler_pass = getattr(self.core("typed_passes"), name)
+        original = compiler_pass.run_pass
+
+        def run_pass(self: Any, state: Any) -> Any:
+            action(state)
+            return original(self, state)
+
+        compiler_pass.run_pass = run_pass
+
+    def type_unpacking(self, unpacked: Callable[[types.Type, int], types.Type | None]) -> None:
+        """Numba unpacks only its own tuples into values of several types."""
+        constraint = self.core("typeinfer").ExhaustIterConstraint
+        original = constraint.__call__
+
+        def call(self: Any, inferer: Any) -> None:
+            found = [unpacked(ty, self.count) for ty in inferer.typevars[self.iterator.name].get()]
+            if not any(ty is not None for ty in found):
+                return original(self, inferer)  # type: ignore[no-any-return]
+            inferer.add_type(self.target, found[0], loc=self.loc)
+
+        constraint.__call__ = call
+
+    def refresh_definitions(self, func_ir: Any) -> None:
+        func_ir._definitions = self.core("ir_utils").build_definitions(func_ir.blocks)
+
+
+CUDA, CPU = Flavour(is_cuda=True), Flavour(is_cuda=False)
+
+
+def is_temporary(name: str) -> bool:
+    return bool(_TEMPORARY.search(name))
+
+
+def expression_fields(expression: Any) -> dict[str, Any]:
+    return expression._kws  # type: ignore[no-any-return]
+
+
+def ask_first(context: Any, template: Any, *, attribute: bool) -> None:
+    """Before Numba's own templates for records, which would take a class's members for fields."""
+    (context._attributes if attribute else context._functions)[template.key].insert(0, template(context))
+
+
+def keep_numpy_2_5_working() -> None:
+    """numba-cuda 0.30.4 reads `np.row_stack`, which NumPy 2.5 removed, when it first compiles."""
+    if not hasattr(np, "row_stack"):
+        with mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True):
+            importlib.import_module("numba.cuda.np.arrayobj")
+
+
+def libraries_of(context: Any, function: types.Type, signature: Any) -> Sequence[Any]:
+    """The code libraries behind a call of a compiled Python function."""
+    try:
+        return getattr(context.get_function(function, signature), "libs", ())  # type: ignore[no-any-return]
+    except NotImplementedError:
+        return ()
+
+
+@dataclass(frozen=True)
+class Link:
+    """One link of a kernel's code library, before anything is added to it."""
+
+    library: Any
+    linker: Any
+    cc: tuple[Any, ...]
+    others: frozenset[Any]  # the user's own linked files
+    add_own_code: Callable[[Any, bool], None]
+
+    @property
+    def arch(self) -> str:
+        return str(nvrtc.get_arch_option(*self.cc)).removeprefix("compute_")
+
+    @property
+    def entry(self) -> str:
+        return str(self.library._entry_name)
+
+    @property
+    def nvvm_options(self) -> dict[str, Any]:
+        return self.library._nvvm_options  # type: ignore[no-any-return]
+
+    @property
+    def has_line_info(self) -> bool:
+        return "llvm.dbg.cu" in self.library._module.namedmetadata
+
+    def ptx_with(self, objects: Sequence[bytes]) -> list[str]:
+        if not self.linker.lto:
+            return [*self.library.get_asm_strs(cc=self.cc), *(code.decode("latin-1") for code in objects)]
+        linker = driver._Linker(cc=self.cc, lto=True, lineinfo=self.has_line_info)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of files that cannot take part
+            self.add_own_code(linker, True)
+        for code in objects:
+            linker.add_ltoir(code)
+        return [linker.get_linked_ptx().decode("latin-1")]
+
+
+def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> None:
+    """Have `supply(link, markers, for_ptx)` stand in for the markers among a library's linked files."""
+    original = codegen.CUDACodeLibrary._link_all
+
+    def link_all(library: Any, linker: Any, cc: Any, ignore_nonlto: bool = False) -> None:
+        files = library._linking_files
+        markers = [file for file in files if isinstance(file, marker)]
+        if not markers:
+            return original(library, linker, cc, ignore_nonlto)  # type: ignore[no-any-return]
+        others = frozenset(files).difference(markers)
+
+        def add_own_code(to: Any, ignoring: bool) -> None:
+            with mock.patch.object(library, "_linking_files", others):
+                original(library, to, cc, ignoring)
+
+        with global_compiler_lock:
+            supply(Link(library, linker, cc, others, add_own_code), markers, ignore_nonlto)
+            add_own_code(linker, ignore_nonlto)
+
+    codegen.CUDACodeLibrary._link_all = link_all
+
+
+def linked_files(library: Any) -> set[Any]:
+    return library._linking_files  # type: ignore[no-any-return]
+
+
+def on_bind(prepare: Callable[[Any], None]) -> None:
+    """Call `prepare(kernel)` once a kernel is compiled. Kernels that it leaves alone launch at no extra cost."""
+    original = dispatcher._Kernel.bind
+
+    @functools.wraps(original)
+    def bind(kernel: Any) -> None:
+        original(kernel)
+        prepare(kernel)
+
+    dispatcher._Kernel.bind = bind
+
+
+def on_save(check: Callable[[Any], None]) -> None:
+    original = dispatcher.CUDACache.save_overload
+
+    def save_overload(cache: Any, signature: Any, kernel: Any) -> None:
+        check(kernel)
+        original(cache, signature, kernel)
+
+    dispatcher.CUDACache.save_overload = save_overload
+
+
+def take_arguments(kernel: Any, flatten: Callable[[types.Type, Any], Sequence[Any] | None]) -> None:
+    """Let `flatten` give the kernel parameters of the arguments that it knows."""
+    original = kernel._prepare_args
+
+    def prepare(ty: types.Type, value: Any, stream: Any, write_backs: Any, parameters: list[Any]) -> None:
+        if (words := flatten(ty, value)) is None:
+            original(ty, value, stream, write_backs, parameters)
+        else:
+            parameters += words
+
+    kernel._prepare_args = prepare
+
+
+@contextlib.contextmanager
+def pretending_device(cc: tuple[int, ...]) -> Iterator[None]:
+    """numba-cuda asks the driver for the compute capability in three places."""
+    device = SimpleNamespace(compute_capability=tuple(cc[:2]))
+    with (
+        global_compiler_lock,
+        mock.patch.object(dispatcher, "get_current_device", lambda: device),
+        mock.patch.object(CUDA.module("compiler", ""), "get_current_device", lambda: device),
+        mock.patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda _, given: given or cc),
+    ):
+        yield
+
+
+def unbound_kernel(function: Any, argument_types: tuple[types.Type, ...], options: dict[str, Any]) -> Any:
+    return dispatcher._Kernel(function, argument_types, **options)
+
+
+def lowest_cc() -> tuple[int, int]:
+    return nvrtc.get_lowest_supported_cc()  # type: ignore[no-any-return]
+
+
+def core_stream(stream: Any) -> Any:
+    return driver._to_core_stream(stream)
+
+
+def address_of_global(module: Any, name: str) -> int:
+    return int(module.get_global_symbol(name)[0].device_pointer_value)

@@ -1,0 +1,153 @@
+"""Python values as Numba sees them: their types, their data models, and their constants."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import NativeValue, box, unbox
+
+from cppyy_cuda.device import anatomy
+from cppyy_cuda.device.image import Image
+from cppyy_cuda.device.needs import Captured
+from cppyy_cuda.device.runtime import MOST_BYTES_AS_WORDS, Resident
+from cppyy_cuda.jit import link
+from cppyy_cuda.jit.private import Flavour
+from cppyy_cuda.jit.types import AddressType, CursorType, EntityType, EnumType, InstanceType, MethodType, ObjectType
+from cppyy_cuda.reflect import cling, entities
+from cppyy_cuda.reflect.types import Class, Enum
+
+POINTER = ir.IntType(8).as_pointer()
+_plain_types: dict[type, InstanceType] = {}
+_captured_by_twins: dict[int, Any] = {}
+
+
+class DeviceCopy:
+    """An instance and what it owns, on the device. Pass it to kernels in place of the instance."""
+
+    def __init__(self, instance: Any) -> None:
+        cls, image = image_of(instance)
+        self._resident = Resident(image)
+        self._numba_type_ = InstanceType(cls, image.schema)
+
+    def __repr__(self) -> str:
+        return f"<device copy of {self._numba_type_.cls.name}>"
+
+
+def image_of(instance: Any) -> tuple[Class, Image]:
+    cls = entities.class_of(type(instance))
+    address = cling.instance_address(instance)
+    if cls.polymorphic and (actual := anatomy.type_of(cling.dynamic_type(address)[0])) != cls:
+        raise TypeError(f"this {cls.name} is really a {actual.name if actual else 'class that cppyy cannot see'}")
+    return cls, Image(cls.spelling, address, cls.size)
+
+
+def is_plain(ty: InstanceType) -> bool:
+    """Whether its bytes are all there is to it."""
+    return not ty.schema.links and not ty.schema.polymorphic
+
+
+def has_type(value: Any, ty: InstanceType) -> bool:
+    return _plain_types.get(type(value)) is ty
+
+
+def word_count(ty: InstanceType) -> int:
+    return -(-ty.cls.size // 8) if ty.cls.size <= MOST_BYTES_AS_WORDS else 1
+
+
+def _typeof_instance(value: Any, context: Any) -> types.Type:
+    if context.purpose.name == "constant":
+        return ObjectType(entities.class_of(type(value)))
+    if type(value) in _plain_types:
+        return _plain_types[type(value)]
+    cls, image = image_of(value)
+    ty = InstanceType(cls, image.schema)
+    if not anatomy.has_slots(cls.spelling):
+        _plain_types[type(value)] = ty
+    return ty
+
+
+def _typeof_entity(value: Any, context: Any) -> types.Type | None:
+    found = entities.entity(value)
+    return found and EntityType(found)
+
+
+def _typeof_enum(value: Any, context: Any) -> types.Type | None:
+    scope = entities.scope_of(type(value)) if type(value) is not int and cling.is_enum(type(value)) else None
+    return EnumType(scope.type) if isinstance(scope, entities.TypeName) and isinstance(scope.type, Enum) else None
+
+
+def register_typeof(flavour: Flavour) -> None:
+    def in_front(python_type: type, ours: Callable[[Any, Any], types.Type | None]) -> None:
+        theirs = flavour.typeof_impl.dispatch(python_type)
+
+        def typeof(value: Any, context: Any) -> Any:
+            yields = not flavour.is_cuda and "cppyy.numba_ext" in sys.modules
+            return (None if yields else ours(value, context)) or theirs(value, context)
+
+        flavour.typeof_impl.register(python_type, typeof)
+
+    for kind in (cling.Scope, cling.Overload, cling.FunctionTemplate, cling.ClassTemplate, cling.Null, type):
+        in_front(kind, _typeof_entity)
+    in_front(cling.Instance, _typeof_instance)
+    in_front(int, _typeof_enum)
+
+
+def register_models(flavour: Flavour) -> None:
+    models, manager = flavour.models, flavour.model_manager
+
+    def words(dmm: Any, ty: InstanceType) -> Any:
+        return models.StructModel(dmm, ty, [(f"word{i}", types.int64) for i in range(word_count(ty))])
+
+    for kind in (EntityType, ObjectType, CursorType, MethodType, AddressType):
+        manager.register(kind, models.OpaqueModel)
+    manager.register(EnumType, models.IntegerModel)
+    manager.register(InstanceType, words if flavour.is_cuda else models.OpaqueModel)
+
+
+def lowering_registry(flavour: Flavour) -> Any:
+    registry = flavour.core("imputils").Registry()
+
+    def reinterpret(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
+        return builder.bitcast(value, context.get_value_type(target))
+
+    for source, target in ((ObjectType, ObjectType), (types.Record, ObjectType), (AddressType, types.CPointer), (AddressType, types.RawPointer)):
+        registry.lower_cast(source, target)(reinterpret)
+    registry.lower_constant(ObjectType)(_captured_on_device if flavour.is_cuda else _captured_on_host)
+    return registry
+
+
+def _captured_on_device(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
+    assert isinstance(ty.ctype, Class)
+    symbol = f"cppyy_cuda_captured_{cling.instance_address(instance):x}_{ty.ctype.size}"
+    variable = builder.module.globals.get(symbol)
+    if variable is None:
+        variable = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), ty.ctype.size), symbol, addrspace=1)
+        variable.align = ty.ctype.align
+    link.require(context, Captured(symbol, ty.ctype, instance))
+    return builder.addrspacecast(variable, POINTER)
+
+
+def _captured_on_host(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
+    _captured_by_twins[id(instance)] = instance
+    return context.add_dynamic_addr(builder, cling.instance_address(instance), info=ty.name)
+
+
+def register_boxing() -> None:
+    @unbox(InstanceType)
+    def unbox_instance(ty: InstanceType, instance: Any, c: Any) -> NativeValue:
+        function = c.pyapi.unserialize(c.pyapi.serialize_object(cling.instance_address))
+        number = c.pyapi.call_function_objargs(function, [instance])
+        address = c.pyapi.long_as_voidptr(number)
+        c.pyapi.decref(number)
+        c.pyapi.decref(function)
+        return NativeValue(address, is_error=c.pyapi.c_api_error())
+
+    def refuse(ty: types.Type, value: Any, c: Any) -> Any:
+        c.pyapi.err_set_string("PyExc_TypeError", f"a {ty} cannot be returned to the interpreter")
+        return c.pyapi.get_null_object()
+
+    for kind in (EntityType, ObjectType, CursorType, MethodType, AddressType):
+        box(kind)(refuse)
+    unbox(EntityType)(lambda ty, value, c: NativeValue(c.context.get_dummy_value()))

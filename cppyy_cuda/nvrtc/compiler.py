@@ -1,0 +1,96 @@
+"""Runs NVRTC, which needs no driver through these bindings, and reads its errors."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from cppyy_cuda.errors import CompileError
+
+_ERROR = re.compile(r"^(?P<file>.+?)\((?P<line>\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (?P<message>.*)")
+_INSTANTIATION = re.compile(r'^\s+(?:detected during )?[a-z ]+ of "(?P<what>[^"]*)".* at line (?P<line>\d+)(?: of (?P<file>.+))?$')
+
+
+@dataclass(frozen=True)
+class Target:
+    arch: str  # as "90" or "90a"
+    lto: bool
+    debug: bool = False
+    lineinfo: bool = False
+    fastmath: bool = False
+
+    @property
+    def options(self) -> list[str]:
+        wanted = {
+            "-dlto": self.lto,
+            "-DCPPYY_CUDA_DEBUG": self.debug,
+            "-lineinfo": self.lineinfo or self.debug,
+            "--use_fast_math": self.fastmath,
+        }
+        return [f"-arch=compute_{self.arch}", "-rdc=true", *(option for option, on in wanted.items() if on)]
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Error:
+    message: str
+    places: tuple[Place, ...]  # where it is, then each point of instantiation, outwards
+
+
+@dataclass(frozen=True)
+class Output:
+    code: bytes | None  # None if it failed
+    log: str
+
+    @property
+    def errors(self) -> list[Error]:
+        found: list[Error] = []
+        for line in self.log.splitlines():
+            if match := _ERROR.match(line):
+                found.append(Error(match["message"], (Place(match["file"], int(match["line"])),)))
+            elif found and (match := _INSTANTIATION.match(line)):
+                place = Place(match["file"] or found[-1].places[0].file, int(match["line"]))
+                found[-1] = Error(found[-1].message, (*found[-1].places, place))
+        return found
+
+
+def _checked(status: Any, *values: Any) -> Any:
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise CompileError(f"NVRTC failed with {status.name}")
+    return values[0] if len(values) == 1 else values
+
+
+def _fetch(program: Any, get_size: Any, get: Any) -> bytes:
+    buffer = bytearray(_checked(*get_size(program)))
+    _checked(*get(program, buffer))
+    return bytes(buffer)
+
+
+@functools.cache
+def version() -> tuple[int, int]:
+    return tuple(_checked(*nvrtc.nvrtcVersion()))
+
+
+def run(source: bytes, options: Sequence[str]) -> Output:
+    """LTO-IR if the options say `-dlto`, and PTX otherwise."""
+    program = _checked(*nvrtc.nvrtcCreateProgram(source, b"<kernel's C++>", 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            code = None
+        elif "-dlto" in options:
+            code = _fetch(program, nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR)
+        else:
+            code = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0")
+        return Output(code, log.decode(errors="replace"))
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

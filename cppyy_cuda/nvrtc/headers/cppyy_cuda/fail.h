@@ -1,0 +1,35 @@
+// How device code stops: `throw`, `assert`, `exit` and `abort` all end here.
+#pragma once
+
+#ifdef CPPYY_CUDA_DEBUG
+struct cppyy_cuda_Failure {
+    int line;
+    char file[508], message[512];
+};
+// Defined beside the mirrored globals, and read by the host after each launch.
+extern "C" __device__ cppyy_cuda_Failure cppyy_cuda_failure;
+#endif
+
+namespace cppyy_cuda {
+#ifdef CPPYY_CUDA_OUTLINE
+[[noreturn]] void fail(const char* message, const char* file, int line);
+#elif defined(CPPYY_CUDA_DEBUG)
+template <int N> __device__ void copy_text(char (&to)[N], const char* from) {
+    for (int i = 0; i < N - 1 && from[i]; ++i) to[i] = from[i];
+}
+[[noreturn]] __device__ inline void fail(const char* message, const char* file, int line) {
+    if (atomicCAS(&cppyy_cuda_failure.line, 0, line) == 0) {
+        copy_text(cppyy_cuda_failure.file, file);
+        copy_text(cppyy_cuda_failure.message, message);
+    }
+    asm volatile("exit;" ::: "memory");  // ends this thread alone, so the context stays usable
+    __builtin_unreachable();
+}
+#else
+[[noreturn]] __device__ inline void fail(const char* message, const char* file, int line) {
+    __assertfail(message, file, line, "C++", 1);
+    __trap();
+    __builtin_unreachable();
+}
+#endif
+}  // namespace cppyy_cuda

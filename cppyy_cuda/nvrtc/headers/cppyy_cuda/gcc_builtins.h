@@ -1,0 +1,218 @@
+// The GCC keywords and built-in functions that NVRTC lacks.
+#pragma once
+#define __extension__
+#define __typeof__(...) cppyy_cuda::Unreferenced<decltype(__VA_ARGS__)>
+#define __typeof __typeof__
+#define __asm__ asm
+#define __asm asm
+#define __volatile__ volatile
+#define __signed__ signed
+#define __const const
+#define __alignof __alignof__
+#define __null 0L
+#define __thread thread_local
+#define register
+#undef __host__
+#define __host__  // what is marked for the host alone is tried like unmarked code
+#ifndef __has_attribute
+#define __has_attribute(name) 0
+#endif
+#define __is_same(...) cppyy_cuda::same<__VA_ARGS__>
+// NVRTC reserves these two names.
+#define type_info cppyy_cuda_type_info
+#define __class_type_info cppyy_cuda_class_type_info
+typedef va_list __builtin_va_list;
+
+namespace cppyy_cuda {
+template <class T, class U> constexpr bool same = false;
+template <class T> constexpr bool same<T, T> = true;
+template <class T> struct RemoveReference { using type = T; };
+template <class T> struct RemoveReference<T&> { using type = T; };
+template <class T> struct RemoveReference<T&&> { using type = T; };
+template <class T> using Unreferenced = typename RemoveReference<T>::type;
+
+template <unsigned long... I> struct Indices {
+    template <bool odd> struct Doubled { using type = Indices<I..., (sizeof...(I) + I)...>; };
+    template <bool odd> requires odd struct Doubled<odd> {
+        using type = Indices<I..., (sizeof...(I) + I)..., 2 * sizeof...(I)>;
+    };
+    template <template <class U, U...> class Sequence, class T> struct As { using type = Sequence<T, T(I)...>; };
+};
+template <unsigned long N> struct CountTo {
+    using type = typename CountTo<N / 2>::type::template Doubled<N % 2 == 1>::type;
+};
+template <> struct CountTo<0> { using type = Indices<>; };
+template <template <class U, U...> class Sequence, class T, T N>
+using MakeSequence = typename CountTo<N>::type::template As<Sequence, T>::type;
+
+// GCC's __complex__, as far as <complex> uses it.
+template <class T> struct Complex {
+    T re, im;
+    constexpr Complex() = default;
+    constexpr Complex(T re, T im = 0) : re(re), im(im) {}
+    template <class U> constexpr Complex(Complex<U> z) : re(z.re), im(z.im) {}
+    template <class U> constexpr Complex& operator+=(Complex<U> z) { return *this = Complex(re + z.re, im + z.im); }
+    template <class U> constexpr Complex& operator-=(Complex<U> z) { return *this = Complex(re - z.re, im - z.im); }
+    constexpr Complex& operator+=(T x) { return *this = Complex(re + x, im); }
+    constexpr Complex& operator-=(T x) { return *this = Complex(re - x, im); }
+    constexpr Complex& operator*=(T x) { return *this = Complex(re * x, im * x); }
+    constexpr Complex& operator/=(T x) { return *this = Complex(re / x, im / x); }
+    constexpr Complex& operator*=(Complex z) { return *this = Complex(re * z.re - im * z.im, re * z.im + im * z.re); }
+    constexpr Complex& operator/=(Complex z) {
+        if (z.im == 0) return *this /= z.re;
+        // Dividing through by the larger part keeps the denominator from overflowing.
+        if ((z.re < 0 ? -z.re : z.re) < (z.im < 0 ? -z.im : z.im)) {
+            T ratio = z.re / z.im, scale = z.re * ratio + z.im;
+            return *this = Complex((re * ratio + im) / scale, (im * ratio - re) / scale);
+        }
+        T ratio = z.im / z.re, scale = z.im * ratio + z.re;
+        return *this = Complex((im * ratio + re) / scale, (im - re * ratio) / scale);
+    }
+};
+template <bool real> struct Part {
+    template <class Z> constexpr auto& operator->*(Z&& z) const { return real ? z.re : z.im; }
+};
+
+// The device cannot do atomics on a thread's own memory, where no other thread can look anyway.
+template <class T, class Change> T atomically(volatile T* place, Change change) {
+    T* p = const_cast<T*>(place);
+    if (__isLocal(p)) {
+        T old = *p;
+        *p = change(old);
+        return old;
+    }
+    // The containing 8-byte word serves every size.
+    auto* word = (unsigned long long*)((size_t)p & ~size_t(7));
+    size_t offset = (size_t)p & 7;
+    for (unsigned long long seen = *(volatile unsigned long long*)word;;) {
+        unsigned long long wanted = seen;
+        T old;
+        memcpy(&old, (char*)&seen + offset, sizeof(T));
+        T next = change(old);
+        memcpy((char*)&wanted + offset, &next, sizeof(T));
+        __threadfence();
+        unsigned long long found = atomicCAS(word, seen, wanted);
+        if (found == seen) return __threadfence(), old;
+        seen = found;
+    }
+}
+}  // namespace cppyy_cuda
+
+#define __real__ cppyy_cuda::Part<true>()->*
+#define __imag__ cppyy_cuda::Part<false>()->*
+
+#define CPPYY_CUDA_CONSTANT(name, value)                                     \
+    constexpr float __builtin_##name##f(const char* = "") { return value; } \
+    constexpr double __builtin_##name(const char* = "") { return value; }   \
+    constexpr long double __builtin_##name##l(const char* = "") { return value; }
+CPPYY_CUDA_CONSTANT(huge_val, __INFINITY__)
+CPPYY_CUDA_CONSTANT(inf, __INFINITY__)
+CPPYY_CUDA_CONSTANT(nan, __NAN__)
+CPPYY_CUDA_CONSTANT(nans, __NAN__)
+
+// Each has a plain loop for constant expressions, and the instruction otherwise.
+#define CPPYY_CUDA_BITS(suffix, T, S, cuda)                                        \
+    constexpr int __builtin_popcount##suffix(T x) {                                \
+        if (!__builtin_is_constant_evaluated()) return __popc##cuda(x);            \
+        return x ? 1 + __builtin_popcount##suffix(x & (x - 1)) : 0;                \
+    }                                                                              \
+    constexpr int __builtin_clz##suffix(T x) {                                     \
+        if (!__builtin_is_constant_evaluated()) return __clz##cuda((S)x);          \
+        return x ? __builtin_clz##suffix(x >> 1) - 1 : 8 * sizeof(T);              \
+    }                                                                              \
+    constexpr int __builtin_ctz##suffix(T x) { return __builtin_popcount##suffix(~x & (x - 1)); } \
+    constexpr int __builtin_ffs##suffix(S x) { return x ? __builtin_ctz##suffix(x) + 1 : 0; }     \
+    constexpr int __builtin_parity##suffix(T x) { return __builtin_popcount##suffix(x) & 1; }
+CPPYY_CUDA_BITS(, unsigned, int, )
+CPPYY_CUDA_BITS(l, unsigned long, long long, ll)
+CPPYY_CUDA_BITS(ll, unsigned long long, long long, ll)
+constexpr unsigned short __builtin_bswap16(unsigned short x) { return x << 8 | x >> 8; }
+constexpr unsigned __builtin_bswap32(unsigned x) {
+    return x << 24 | (x & 0xff00) << 8 | (x >> 8 & 0xff00) | x >> 24;
+}
+constexpr unsigned long __builtin_bswap64(unsigned long x) {
+    return (unsigned long)__builtin_bswap32(x) << 32 | __builtin_bswap32(x >> 32);
+}
+
+namespace cppyy_cuda {
+template <class T> constexpr bool narrows(__int128 exact, T* result) { return (*result = T(exact)) != exact; }
+template <class A, class B, class T> constexpr bool multiply_overflows(A a, B b, T* result) {
+    unsigned __int128 size = (unsigned __int128)(a < 0 ? -__int128(a) : a) * (b < 0 ? -__int128(b) : b);
+    return narrows((a < 0) != (b < 0) ? -size : size, result) || size >> 127;
+}
+}  // namespace cppyy_cuda
+#define __builtin_add_overflow(a, b, result) cppyy_cuda::narrows(__int128(a) + (b), result)
+#define __builtin_sub_overflow(a, b, result) cppyy_cuda::narrows(__int128(a) - (b), result)
+#define __builtin_mul_overflow cppyy_cuda::multiply_overflows
+
+template <class T> constexpr T* __builtin_launder(T* p) { return p; }
+#define __builtin_prefetch(...) ((void)0)
+#define __builtin_constant_p(...) 0
+#define __builtin_trap() cppyy_cuda::fail("__builtin_trap() was called", __FILE__, __LINE__)
+#define __builtin_abort() cppyy_cuda::fail("abort() was called", __FILE__, __LINE__)
+#define __builtin_copysignl copysign
+#define CPPYY_CUDA_MATH_BUILTIN(name)                                        \
+    template <class... A> float __builtin_##name##f(A... a) { return name##f(a...); } \
+    template <class... A> double __builtin_##name(A... a) { return name(double(a)...); } \
+    template <class... A> long double __builtin_##name##l(A... a) { return name(double(a)...); }
+CPPYY_CUDA_MATH_BUILTIN(ceil) CPPYY_CUDA_MATH_BUILTIN(floor) CPPYY_CUDA_MATH_BUILTIN(fabs)
+CPPYY_CUDA_MATH_BUILTIN(sqrt) CPPYY_CUDA_MATH_BUILTIN(exp) CPPYY_CUDA_MATH_BUILTIN(log)
+CPPYY_CUDA_MATH_BUILTIN(log2) CPPYY_CUDA_MATH_BUILTIN(sin) CPPYY_CUDA_MATH_BUILTIN(cos)
+CPPYY_CUDA_MATH_BUILTIN(pow) CPPYY_CUDA_MATH_BUILTIN(fma) CPPYY_CUDA_MATH_BUILTIN(round)
+CPPYY_CUDA_MATH_BUILTIN(fmin) CPPYY_CUDA_MATH_BUILTIN(fmax) CPPYY_CUDA_MATH_BUILTIN(trunc)
+#define __builtin_va_start va_start
+#define __builtin_va_arg va_arg
+#define __builtin_va_end va_end
+#define __builtin_printf printf
+#define __builtin_malloc ::malloc
+#define __builtin_free ::free
+#define __builtin_memcpy ::memcpy
+#define __builtin_memset ::memset
+#define __builtin_memmove ::memmove
+#define __builtin_memcmp ::memcmp
+#define __builtin_memchr ::memchr
+#define __builtin_strlen ::strlen
+#define __builtin_strcmp ::strcmp
+#define __builtin_strchr ::strchr
+#define __builtin_strrchr ::strrchr
+#define __builtin_strpbrk ::strpbrk
+#define __builtin_strstr ::strstr
+#define __builtin_vsnprintf __builtin_snprintf
+#define __builtin_sprintf __builtin_snprintf
+#define alloca __builtin_alloca
+
+#define CPPYY_CUDA_ATOMIC(name, op)                                                 \
+    template <class T, class U> T __atomic_fetch_##name(volatile T* p, U x, int) {  \
+        return cppyy_cuda::atomically(p, [x](T old) { return T(size_t(old) op size_t(x)); }); \
+    }                                                                               \
+    template <class T, class U> T __atomic_##name##_fetch(volatile T* p, U x, int) { \
+        return T(size_t(__atomic_fetch_##name(p, x, 0)) op size_t(x));              \
+    }
+CPPYY_CUDA_ATOMIC(add, +)
+CPPYY_CUDA_ATOMIC(sub, -)
+CPPYY_CUDA_ATOMIC(and, &)
+CPPYY_CUDA_ATOMIC(or, |)
+CPPYY_CUDA_ATOMIC(xor, ^)
+inline void __atomic_thread_fence(int) { __threadfence(); }
+inline void __atomic_signal_fence(int) {}
+template <class T> T __atomic_load_n(const volatile T* p, int) { T x = *p; return __threadfence(), x; }
+template <class T, class U> void __atomic_store_n(volatile T* p, U x, int) { __threadfence(), *p = x; }
+template <class T, class U> T __atomic_exchange_n(volatile T* p, U x, int) {
+    return cppyy_cuda::atomically(p, [x](T) { return T(x); });
+}
+template <class T, class U> bool __atomic_compare_exchange_n(volatile T* p, T* expected, U x, bool, int, int) {
+    T wanted = *expected;
+    *expected = cppyy_cuda::atomically(p, [=](T old) { return old == wanted ? T(x) : old; });
+    return *expected == wanted;
+}
+constexpr bool __atomic_always_lock_free(size_t size, const volatile void*) { return size <= 8; }
+constexpr bool __atomic_is_lock_free(size_t size, const volatile void*) { return size <= 8; }
+// Declared only, so that a kernel that reaches one is refused.
+void* __builtin_alloca(size_t);
+template <class... A> int __builtin_snprintf(A...);
+template <class... A> void __atomic_load(A...);
+template <class... A> void __atomic_store(A...);
+template <class... A> void __atomic_exchange(A...);
+template <class... A> bool __atomic_compare_exchange(A...);
+template <class... A> bool __atomic_test_and_set(A...);
+template <class... A> void __atomic_clear(A...);

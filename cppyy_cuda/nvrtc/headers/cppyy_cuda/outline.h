@@ -1,0 +1,35 @@
+// What NVRTC knows without being told, for libclang.
+#pragma once
+#define __host__
+#define __device__ __attribute__((annotate("device")))
+#define __global__ __device__
+#define __shared__ __device__
+#define __constant__ __device__
+#define __managed__ __device__
+#define __CUDA_ARCH__ CPPYY_CUDA_ARCH
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(n) __attribute__((aligned(n)))
+typedef unsigned long size_t;
+typedef long ptrdiff_t;
+typedef long clock_t;
+typedef __builtin_va_list va_list;
+#define NULL 0
+#define va_start __builtin_va_start
+#define va_arg __builtin_va_arg
+#define va_end __builtin_va_end
+void* malloc(size_t);
+void free(void*);
+void* memcpy(void*, const void*, size_t);
+void* memset(void*, int, size_t);
+extern "C" int printf(const char*, ...);
+clock_t clock();
+int abs(int);
+long abs(long);
+long long abs(long long);
+float abs(float);
+double abs(double);
+long labs(long);
+long long llabs(long long);
+void* operator new(size_t, void*) noexcept;
+void* operator new[](size_t, void*) noexcept;

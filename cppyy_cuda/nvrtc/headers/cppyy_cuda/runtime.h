@@ -1,0 +1,85 @@
+// What rewritten code calls, and the parts of the C library that need no operating system.
+#pragma once
+
+namespace cppyy_cuda {
+// Stands for a throw-expression, which may be one arm of a conditional of any type.
+struct Never {
+    template <class T> operator T&() const { __builtin_unreachable(); }
+};
+[[noreturn]] inline Never raise(const char* text, const char* file, int line) { fail(text, file, line); }
+
+// Declared only, so that a kernel that reaches one is refused.
+template <class To, class From> To dynamic_cast_needs_the_host(From&&);
+const void* typeid_needs_the_host();
+
+// A static that is built at run time: one thread builds it while the others wait.
+template <class T, class Build> T& once(Build build) {
+    static struct {
+        alignas(T) char bytes[sizeof(T)];
+        int state;
+    } cppyy_cuda_once;
+#ifndef CPPYY_CUDA_OUTLINE
+    volatile int& state = cppyy_cuda_once.state;
+    while (state != 2) {
+        if (atomicCAS(&cppyy_cuda_once.state, 0, 1) != 0) continue;
+        build((void*)cppyy_cuda_once.bytes);
+        __threadfence();
+        state = 2;
+    }
+    __threadfence();
+#endif
+    return *(T*)cppyy_cuda_once.bytes;
+}
+
+inline void* allocate(size_t size, size_t alignment, const char* file, int line) {
+    // The heap aligns to 16 bytes. For more, the true start is kept in front of the block.
+    char* start = (char*)malloc(alignment > 16 ? size + alignment : size ? size : 1);
+    if (!start)
+        fail("the device heap is exhausted: raise CU_LIMIT_MALLOC_HEAP_SIZE with cuCtxSetLimit before the first launch",
+             file, line);
+    if (alignment <= 16) return start;
+    char* block = (char*)(((size_t)start + alignment) & ~(alignment - 1));
+    ((void**)block)[-1] = start;
+    return block;
+}
+}  // namespace cppyy_cuda
+
+#define CPPYY_CUDA_IGNORE(...) ((void)0)
+#define dynamic_cast cppyy_cuda::dynamic_cast_needs_the_host
+#define typeid(...) (*(const std::type_info*)cppyy_cuda::typeid_needs_the_host())
+
+#ifndef CPPYY_CUDA_OUTLINE
+// The built-in ones return null when the heap runs out.
+void* operator new(size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
+void* operator new[](size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
+
+extern "C" {
+inline size_t strlen(const char* text) noexcept {
+    size_t n = 0;
+    while (text[n]) ++n;
+    return n;
+}
+inline int strncmp(const char* a, const char* b, size_t n) noexcept {
+    for (; n && *a && *a == *b; --n) ++a, ++b;
+    return n ? (unsigned char)*a - (unsigned char)*b : 0;
+}
+inline int strcmp(const char* a, const char* b) noexcept { return strncmp(a, b, ~size_t(0)); }
+inline int memcmp(const void* a, const void* b, size_t n) noexcept {
+    for (size_t i = 0; i < n; ++i)
+        if (int d = ((const unsigned char*)a)[i] - ((const unsigned char*)b)[i]) return d;
+    return 0;
+}
+inline void* memchr(const void* p, int c, size_t n) noexcept {
+    for (size_t i = 0; i < n; ++i)
+        if (((const char*)p)[i] == char(c)) return (char*)p + i;
+    return nullptr;
+}
+inline void* memmove(void* to, const void* from, size_t n) noexcept {
+    if (to < from)
+        for (size_t i = 0; i < n; ++i) ((char*)to)[i] = ((const char*)from)[i];
+    else
+        while (n--) ((char*)to)[n] = ((const char*)from)[n];
+    return to;
+}
+}
+#endif

@@ -1,0 +1,20 @@
+// Finds the device's vtable pointers of a class without constructing one.
+// A destructor sets them all before its body runs; this one's body ends the thread, so no more of it runs.
+#pragma once
+
+namespace cppyy_cuda {
+template <class T> struct Dying : T {
+    __device__ ~Dying() {
+        asm volatile("exit;" ::: "memory");
+        __builtin_unreachable();
+    }
+};
+template <int> struct Ticket {
+    friend __device__ void write_vtables(Ticket, void* zeros);
+};
+// Instantiated explicitly, where even a private class may be named.
+template <class T, int N> struct Vtables {
+    static_assert(sizeof(Dying<T>) == sizeof(T));
+    friend __device__ void write_vtables(Ticket<N>, void* zeros) { ((Dying<T>*)zeros)->Dying<T>::~Dying(); }
+};
+}  // namespace cppyy_cuda

@@ -1,0 +1,1 @@
+// The compiler's own header; C++ needs nothing from it.

@@ -1,0 +1,30 @@
+// glibc's declarations. Writing to stdout and stderr goes to the device's printf; files stay on the host.
+#pragma once
+#define printf cppyy_cuda_host_printf
+#define vprintf cppyy_cuda_host_vprintf
+#define puts cppyy_cuda_host_puts
+#define putchar cppyy_cuda_host_putchar
+#include_next <stdio.h>
+#undef printf
+#undef puts
+#undef putchar
+#undef vprintf
+
+extern "C++" {
+namespace cppyy_cuda {
+struct Console {
+    operator FILE*() const;
+};
+}  // namespace cppyy_cuda
+template <class... A> int fprintf(cppyy_cuda::Console, const char* format, A... a) { return printf(format, a...); }
+template <class = void> int vprintf(const char*, va_list);
+inline int puts(const char* text) { return printf("%s\n", text); }
+inline int putchar(int c) { return printf("%c", c), c; }
+inline int fputs(const char* text, cppyy_cuda::Console) { return printf("%s", text); }
+inline int fputc(int c, cppyy_cuda::Console) { return putchar(c); }
+inline int fflush(cppyy_cuda::Console) { return 0; }
+}
+#undef stdout
+#undef stderr
+#define stdout cppyy_cuda::Console()
+#define stderr cppyy_cuda::Console()

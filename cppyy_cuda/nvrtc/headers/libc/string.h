@@ -1,0 +1,27 @@
+// glibc's declarations, except for what NVRTC has built in.
+#pragma once
+#define memcpy cppyy_cuda_host_memcpy
+#define memset cppyy_cuda_host_memset
+#include_next <string.h>
+#undef memcpy
+#undef memset
+
+extern "C" {
+inline char* strcpy(char* to, const char* from) noexcept { return (char*)memcpy(to, from, strlen(from) + 1); }
+inline char* strcat(char* to, const char* from) noexcept { return strcpy(to + strlen(to), from), to; }
+inline char* strchr(const char* text, int c) noexcept { return (char*)memchr(text, c, strlen(text) + 1); }
+inline char* strncpy(char* to, const char* from, size_t n) noexcept {
+    for (size_t i = 0; i < n; ++i) to[i] = *from ? *from++ : 0;
+    return to;
+}
+inline char* strrchr(const char* text, int c) noexcept {
+    for (size_t i = strlen(text) + 1; i--;)
+        if (text[i] == char(c)) return (char*)text + i;
+    return nullptr;
+}
+inline char* strstr(const char* text, const char* part) noexcept {
+    for (size_t n = strlen(part); strncmp(text, part, n); ++text)
+        if (!*text) return nullptr;
+    return (char*)text;
+}
+}

@@ -1,0 +1,87 @@
+"""The functions and variables of PTX, and which refers to which."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from cppyy_cuda.nvrtc.compiler import Place
+
+_ITEM = re.compile(r"^\s?(?=\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)", re.MULTILINE)
+_FUNCTION = re.compile(r"\.(func|entry)\s+(?:\.attribute\s*\(.*?\)\s*)?(?:\([^)]*\)\s*)?([\w$]+)")
+_VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
+_FILE = re.compile(r'\.file\s+(\d+)\s+"(.*?)"')
+_WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
+_HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
+_PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    kind: str  # func, entry, global, const or shared
+    text: str
+    defined: bool
+    mentions: tuple[tuple[str, Place | None], ...]
+
+    @property
+    def is_function(self) -> bool:
+        return self.kind in ("func", "entry")
+
+
+Step = tuple[Symbol, Place | None]  # a symbol, and where it refers to the next
+
+
+class Module:
+    """One or more PTX texts, taken together."""
+
+    def __init__(self, *texts: str) -> None:
+        self.header = "\n".join(_HEADER.findall(texts[0])[:3])
+        self.symbols: dict[str, Symbol] = {}
+        for text in texts:
+            files = dict(_FILE.findall(text))
+            for item in _ITEM.split(text):
+                symbol = _symbol(item, files)
+                if symbol and (symbol.defined or symbol.name not in self.symbols):
+                    self.symbols[symbol.name] = symbol
+
+    def search(self, roots: Iterable[str]) -> dict[str, Step | None]:
+        """Everything that the roots lead to, nearest first, each with the step that first led to it."""
+        found: dict[str, Step | None] = {root: None for root in roots if root in self.symbols}
+        pending = deque(found)
+        while pending:
+            symbol = self.symbols[pending.popleft()]
+            for name, place in symbol.mentions:
+                if name in self.symbols and name not in found:
+                    found[name] = symbol, place
+                    pending.append(name)
+        return found
+
+    def undefined(self, roots: Iterable[str]) -> list[Symbol]:
+        reached = (self.symbols[name] for name in self.search(roots))
+        return [s for s in reached if not s.defined and s.name not in _PROVIDED and s.kind != "shared"]
+
+    def route(self, roots: Iterable[str], is_goal: Callable[[Symbol], bool]) -> list[Step]:
+        """The shortest way from a root to a goal; empty if there is none."""
+        found = self.search(roots)
+        goal = next((self.symbols[name] for name in found if is_goal(self.symbols[name])), None)
+        steps: list[Step] = [(goal, None)] if goal else []
+        while steps and (step := found[steps[0][0].name]):
+            steps.insert(0, step)
+        return steps
+
+
+def _symbol(item: str, files: dict[str, str]) -> Symbol | None:
+    head = item[: item.find("{")] if "{" in item else item
+    match = None if item.startswith((".file", ".section")) else _FUNCTION.search(head) or _VARIABLE.search(head)
+    if not match:
+        return None
+    defined = "{" in item if match.re is _FUNCTION else not item.startswith(".extern")
+    mentions: dict[tuple[str, Place | None], None] = {}
+    place = None
+    for file, line, word in _WORD_OR_LOCATION.findall(item, match.end() - 1):
+        if word:
+            mentions[word, place] = None
+        elif file in files and line != "0":
+            place = Place(files[file], int(line))
+    return Symbol(match[2], match[1], item, defined, tuple(mentions))

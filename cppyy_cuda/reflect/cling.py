@@ -1,0 +1,234 @@
+"""Every use of cppyy's private names and of Cling's own interface. tests/test_assumptions.py states what they assume."""
+
+import ctypes
+import functools
+import gc
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cppyy_cuda.errors import Refusal
+
+imported_here = "cppyy" not in sys.modules
+
+import cppyy.types  # noqa: E402
+
+HEADERS = Path(__file__).parent / "headers"
+
+Scope: type = cppyy.types.Scope
+Instance: type = cppyy.types.Instance
+Overload: type = cppyy.types.Function
+FunctionTemplate: type = cppyy._backend.TemplateProxy
+ClassTemplate: type = cppyy._backend.Template
+DataMember: type = cppyy.types.DataMember
+Null: type = type(cppyy.nullptr)
+
+_interpreter = cppyy.gbl.gInterpreter
+_declare = _interpreter.Declare
+_process_line = _interpreter.ProcessLine
+_PUBLIC, _STATIC, _VIRTUAL_BASE, _ENUM = 0x200, 0x4000, 0x200000, 0x8
+_HAS_VIRTUAL = 0x1000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    accepted: bool
+    diagnostics: str
+
+
+def declare(source: str) -> Outcome:
+    """Give Cling our own C++, unseen by the journal."""
+    with cppyy._stderr_capture() as captured:
+        accepted = _declare(source)
+    return Outcome(bool(accepted), captured.err)
+
+
+@functools.cache
+def load(header: Path) -> None:
+    outcome = declare(f'#include "{header}"')
+    if not outcome.accepted:
+        raise ImportError(f"Cling rejected {header}:{outcome.diagnostics}")
+
+
+def intercept(declaring: Callable[[str, Callable[[str], bool]], bool], executed: Callable[[str], None]) -> None:
+    """Route `cppdef` and the includes through `declaring`, and report each successful `cppexec`."""
+
+    def process_line(line: str, *error: Any) -> Any:
+        result = _process_line(line, *error)
+        if not (error and error[0] and error[0][0]):
+            executed(str(line))
+        return result
+
+    type(_interpreter).Declare = staticmethod(lambda source: declaring(str(source), _declare))
+    type(_interpreter).ProcessLine = staticmethod(process_line)
+
+
+def symbol_address(symbol: str) -> int:
+    """Where Cling or a loaded library has a linker symbol, or 0."""
+    with cppyy._stderr_capture():
+        found = _interpreter.FindSym(symbol)
+    return 0 if found is cppyy.nullptr else int(cppyy.addressof(found))
+
+
+def added_include_dirs() -> list[str]:
+    return [os.path.abspath(flag[2:]) for flag in shlex.split(str(_interpreter.GetIncludePath()))]
+
+
+@functools.cache
+def system_include_dirs() -> list[str]:
+    load(HEADERS / "probe.h")
+    lines = str(cppyy.gbl.cppyy_cuda.probe.output_of(".I")).splitlines()
+    dirs = (os.path.abspath(path) for flag, path in zip(lines, lines[1:], strict=False) if flag.endswith("isystem"))
+    return [path for path in dict.fromkeys(dirs) if os.path.isdir(path)]
+
+
+def command_line_defines() -> list[str]:
+    return [flag[2:] for flag in shlex.split(os.environ.get("EXTRA_CLING_ARGS", "")) if flag.startswith("-D")]
+
+
+@functools.cache
+def demangle(symbol: str) -> str:
+    if not symbol.startswith("_Z"):
+        return symbol
+    function = ctypes.CDLL("libstdc++.so.6").__cxa_demangle
+    function.restype = ctypes.c_void_p
+    text = function(symbol.encode(), None, None, None)
+    if not text:
+        return symbol
+    name = ctypes.string_at(text).decode()
+    ctypes.CDLL(None).free(ctypes.c_void_p(text))
+    return name
+
+
+def instance_address(instance: Any) -> int:
+    if not (address := int(cppyy.addressof(instance))):
+        raise Refusal(f"this {type(instance).__cpp_name__} is a null pointer")
+    return address
+
+
+def dynamic_type(address: int) -> tuple[str, int]:
+    """The class and the start of the complete object around a polymorphic one, from its vtable."""
+    word = ctypes.c_long.from_address
+    vtable = word(address).value
+    mangled = ctypes.string_at(word(word(vtable - 8).value + 8).value).decode().lstrip("*")
+    return demangle(f"_ZTS{mangled}").removeprefix("typeinfo name for "), address + word(vtable - 16).value
+
+
+def look_up(scope: Any, name: str) -> Any:
+    """`getattr`, or None, without the errors that Cling prints as cppyy tries templates out."""
+    with cppyy._stderr_capture():
+        try:
+            return getattr(scope, name)
+        except (AttributeError, TypeError):
+            return None
+
+
+def is_namespace(scope: Any) -> bool:
+    return isinstance(scope, Scope) and repr(scope).startswith("<namespace")
+
+
+def template_arguments(proxy: Any) -> str:
+    """What was put in brackets after a function template, which only the garbage collector is told."""
+    bound_to, *arguments = gc.get_referents(proxy) or [None]
+    if isinstance(bound_to, Instance):
+        raise Refusal("a C++ method is bound to an object: pass the object, and call the method on it")
+    return next((text for text in (bound_to, *arguments) if isinstance(text, str)), "")
+
+
+def is_enum(python_type: Any) -> bool:
+    return isinstance(python_type, type) and issubclass(python_type, int) and "__underlying" in vars(python_type)
+
+
+def is_python_subclass(cls: Any) -> bool:
+    return bool(cls.__cpp_name__.startswith("__cppyy_internal::"))
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    type_name: str
+    offset: int
+    size: int
+    extents: tuple[int, ...]
+    public: bool
+    enum: bool
+
+
+@dataclass(frozen=True)
+class Base:
+    name: str
+    offset: int | None  # None for a virtual base
+
+
+def members(class_name: str) -> tuple[list[Member], list[Base]] | None:
+    """The non-static data members and direct bases of a class, or None if Cling cannot look the name up."""
+    with cppyy._stderr_capture():
+        info = _interpreter.ClassInfo_Factory(class_name)
+        if not _interpreter.ClassInfo_IsValid(info):
+            return None
+        return list(_data_members(info)), list(_bases(info))
+
+
+def is_polymorphic(class_name: str) -> bool:
+    return bool(_interpreter.ClassInfo_ClassProperty(_interpreter.ClassInfo_Factory(class_name)) & _HAS_VIRTUAL)
+
+
+def _data_members(info: Any) -> Iterator[Member]:
+    at = _interpreter
+    member = at.DataMemberInfo_Factory(info)
+    while at.DataMemberInfo_Next(member):
+        flags = at.DataMemberInfo_Property(member)
+        if not flags & _STATIC:
+            yield Member(
+                str(at.DataMemberInfo_Name(member)),
+                str(at.DataMemberInfo_TypeTrueName(member)),
+                at.DataMemberInfo_Offset(member),
+                at.DataMemberInfo_TypeSize(member),
+                tuple(at.DataMemberInfo_MaxIndex(member, axis) for axis in range(at.DataMemberInfo_ArrayDim(member))),
+                bool(flags & _PUBLIC),
+                bool(flags & _ENUM),
+            )
+    at.DataMemberInfo_Delete(member)
+
+
+def _bases(info: Any) -> Iterator[Base]:
+    at = _interpreter
+    base = at.BaseClassInfo_Factory(info)
+    while at.BaseClassInfo_Next(base, 1):
+        virtual = at.BaseClassInfo_Property(base) & _VIRTUAL_BASE
+        yield Base(str(at.BaseClassInfo_FullName(base)), None if virtual else at.BaseClassInfo_Offset(base))
+    at.BaseClassInfo_Delete(base)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type_name: str
+    default: str
+
+
+def overloads(scope: str, name: str, template_arguments: str, argument_types: str) -> list[list[Parameter]]:
+    """The parameters of each overload, with a template's as deduced for `argument_types`."""
+    at = _interpreter
+    with cppyy._stderr_capture():
+        info = at.ClassInfo_Factory(scope) if scope else cppyy.nullptr
+        found = cppyy.gbl.std.vector["const void*"]()
+        at.GetFunctionOverloads(info, name, found)
+        declarations = [*found, at.GetFunctionWithPrototype(info, name + template_arguments, argument_types)]
+        lists = [list(_parameters(d)) for d in declarations if d is not cppyy.nullptr and d]
+    return [parameters for i, parameters in enumerate(lists) if parameters not in lists[:i]]
+
+
+def _parameters(declaration: Any) -> Iterator[Parameter]:
+    at = _interpreter
+    argument = at.MethodArgInfo_Factory(at.MethodInfo_Factory(declaration))
+    while at.MethodArgInfo_Next(argument):
+        yield Parameter(
+            str(at.MethodArgInfo_Name(argument)),
+            str(at.MethodArgInfo_TypeNormalizedName(argument)),
+            str(at.MethodArgInfo_DefaultValue(argument) or ""),
+        )

@@ -1,0 +1,209 @@
+"""The things that cppyy's Python objects name, as values that can be spelled in C++."""
+
+import ctypes
+import inspect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cppyy
+import numpy as np
+
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Named, Sized, Void
+
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str  # empty for the global one
+
+
+@dataclass(frozen=True)
+class TypeName:
+    type: Sized
+    boxed: bool = False  # a ctypes scalar: calling it makes an object, not a number
+
+    @property
+    def name(self) -> str:
+        return self.type.name
+
+
+@dataclass(frozen=True)
+class ClassTemplate:
+    name: str
+
+
+@dataclass(frozen=True)
+class Function:
+    """A set of overloads. In a class, they may be methods."""
+
+    scope: Namespace | TypeName
+    unqualified: str
+    template_arguments: str = ""  # with the angle brackets
+
+    @property
+    def name(self) -> str:
+        return f"{self.scope.name}::{self.unqualified}".removeprefix("::") + self.template_arguments
+
+    @property
+    def spelling(self) -> str:
+        return f"{prefix(self.scope)}{self.unqualified}{self.template_arguments}"
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    spelling: str
+
+
+@dataclass(frozen=True)
+class Null:
+    name = "nullptr"
+
+
+Entity = Namespace | TypeName | ClassTemplate | Function | Null
+_python_scopes: dict[Namespace | TypeName, Any] = {}
+
+
+def prefix(scope: Namespace | TypeName) -> str:
+    if isinstance(scope, TypeName):
+        return f"{scope.type.spelling}::"
+    return f"::{scope.name}::" if scope.name else "::"
+
+
+def scope_of(value: Any) -> Namespace | TypeName:
+    scope: Namespace | TypeName
+    if cling.is_namespace(value):
+        scope = Namespace(value.__cpp_name__)
+    elif isinstance(value, cling.Scope) and cling.is_python_subclass(value):
+        raise Refusal(f"{value.__name__} is a Python subclass of a C++ class: compiled code cannot run its overrides")
+    else:
+        found = probe.type_named(value.__cpp_name__)
+        assert not isinstance(found, Void)
+        scope = TypeName(found)
+    _python_scopes.setdefault(scope, value)
+    return scope
+
+
+def class_of(cls: Any) -> Class:
+    scope = scope_of(cls) if isinstance(cls, cling.Scope) else None
+    if not (isinstance(scope, TypeName) and isinstance(scope.type, Class)):
+        raise TypeError(f"{cls!r} is not a C++ class")
+    return scope.type
+
+
+def python_scope(scope: Namespace | TypeName) -> Any:
+    """cppyy's proxy for a scope, or None where it cannot make one."""
+    if scope not in _python_scopes and isinstance(scope, TypeName) and isinstance(scope.type, Named):
+        nameable = "(" not in scope.name
+        _python_scopes[scope] = cling.look_up(cppyy.gbl, scope.type.spelling) if nameable else None
+    return _python_scopes.get(scope)
+
+
+def _scopes_in_use(scope: Any, seen: set[int]) -> Iterator[Any]:
+    if id(scope) not in seen:
+        seen.add(id(scope))
+        yield scope
+        for member in list(vars(scope).values()):
+            if isinstance(member, cling.Scope):
+                yield from _scopes_in_use(member, seen)
+
+
+def _function_template(proxy: Any) -> Function:
+    """A function template does not know its name; the scope that it was taken from does."""
+    for scope in _scopes_in_use(cppyy.gbl, set()):
+        for name, member in list(vars(scope).items()):
+            if isinstance(member, cling.FunctionTemplate) and member == proxy:
+                return Function(scope_of(scope), name.partition("<")[0], cling.template_arguments(proxy))
+    raise Refusal("cannot tell which C++ template this is: name it through its scope, as in gbl.f['double']")
+
+
+def entity(value: Any) -> Entity | None:
+    """What a Python object names in C++, if anything."""
+    if isinstance(value, cling.Scope) or cling.is_enum(value):
+        return scope_of(value)
+    if isinstance(value, cling.Overload):
+        if value.im_self is not None:
+            raise Refusal(f"{value.__name__} is bound to an object: pass the object, and call the method on it")
+        name, bracket, arguments = value.__name__.partition("<")
+        return Function(scope_of(value.im_class), name, bracket + arguments)
+    if isinstance(value, cling.FunctionTemplate):
+        return _function_template(value)
+    if isinstance(value, cling.ClassTemplate):
+        return ClassTemplate(value.__cpp_name__)
+    if isinstance(value, cling.Null):
+        return Null()
+    if isinstance(value, type) and issubclass(value, ctypes._SimpleCData) and value._type_ in "?bBhHiIlLqQfd":  # type: ignore[attr-defined]
+        return TypeName(BY_CODE[np.dtype(value).str[1:]], boxed=True)
+    if isinstance(value, type) and issubclass(value, int | float) and hasattr(value, "__cpp_name__"):
+        return scope_of(value)  # a typedef of a number
+    return None
+
+
+def refuse_override(scope: Namespace | TypeName, *names: str) -> None:
+    """Compiled code would run the C++ and bypass what Python has put in its place."""
+    for owner in getattr(python_scope(scope), "__mro__", ()):
+        for name in names:
+            value = vars(owner).get(name)
+            function = getattr(value, "fget", None) or getattr(value, "__func__", value)
+            if inspect.isfunction(function) and function.__module__.partition(".")[0] != "cppyy":
+                raise Refusal(
+                    f"{scope.name}.{name} is overridden in Python (a pythonization), which compiled code cannot run"
+                )
+
+
+def has_member(scope: TypeName, name: str) -> bool:
+    """Whether cppyy shows a public member of that name. It leaves out some, such as members of lambdas."""
+    return any(name in vars(owner) for owner in getattr(python_scope(scope), "__mro__", ()))
+
+
+def signatures(function: Function) -> list[str]:
+    """The overloads as cppyy prints them, which leaves out templates that it never instantiated."""
+    python = python_scope(function.scope)
+    is_constructor = function.unqualified == function.scope.name.partition("<")[0].rpartition("::")[2]
+    name = "__init__" if is_constructor else function.unqualified.replace("operator()", "__call__")
+    overloads = getattr(python, name, None)
+    lines = (overloads.__doc__ or "").splitlines() if isinstance(overloads, cling.Overload | cling.FunctionTemplate) else []
+    return [line.replace(" ::", " ") for line in lines if "(internal)" not in line]
+
+
+def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
+    refuse_override(scope, name)
+    python = python_scope(scope)
+    qualified = f"{scope.name}::{name}".removeprefix("::")
+    value = cling.look_up(python, name)
+    holders = [*getattr(type(python), "__mro__", ()), *getattr(python, "__mro__", ())]
+    if cling.is_enum(python) or any(isinstance(vars(holder).get(name), cling.DataMember) for holder in holders):
+        return Variable(qualified, prefix(scope) + name)
+    if isinstance(value, cling.Overload | cling.FunctionTemplate) or inspect.isroutine(value):
+        return Function(scope, name)
+    if found := entity(value):
+        return found
+    if value is None and isinstance(scope, Namespace):
+        raise Refusal(f"cppyy knows no C++ named {qualified}")
+    return Variable(qualified, prefix(scope) + name)
+
+
+def template_argument(value: Any) -> str:
+    """C++ for what cppyy accepts between the brackets of `template[...]`."""
+    if isinstance(value, tuple):
+        return ", ".join(map(template_argument, value))
+    if isinstance(value, str):
+        return value
+    if cling.is_enum(type(value)):
+        return f"{template_argument(type(value))}({int(value)})"
+    if isinstance(value, bool | int | np.integer):
+        return str(value).lower()
+    if value in (int, float, bool):
+        return str(value.__name__)  # float is C++'s float here, as in cppyy
+    if value is complex:
+        return SCALARS["std::complex<double>"].name
+    if isinstance(value, type) and issubclass(value, np.number | np.bool_):
+        return BY_CODE[np.dtype(value).str[1:]].name
+    named = value if isinstance(value, Entity) else entity(value)
+    if isinstance(named, TypeName):
+        return named.type.spelling
+    if isinstance(named, Function | ClassTemplate):
+        return named.spelling if isinstance(named, Function) else named.name
+    raise Refusal(f"{value!r} cannot be a template argument")

@@ -1,0 +1,112 @@
+// The ways a Python value appears in a C++ expression. Cling and NVRTC both read this, so it includes nothing.
+#pragma once
+
+namespace cppyy_cuda {
+template <class T> struct Exactly { using type = T; };
+template <class T> using Type = T;
+template <class T> T&& value_of() noexcept;
+template <class T> struct Peel { using type = T; };
+template <class T> struct Peel<const T> : Peel<T> {};
+template <class T> struct Peel<volatile T> : Peel<T> {};
+template <class T> struct Peel<const volatile T> : Peel<T> {};
+template <class T> struct Peel<T&> : Peel<T> {};
+template <class T> struct Peel<T&&> : Peel<T> {};
+template <class T> struct Peel<T*> : Peel<T> {};
+template <class T> struct Core : Peel<T> {};
+template <class T, unsigned long N> struct Core<T[N]> : Core<typename Peel<T>::type> {};
+// The class, enum or number inside any references, pointers and arrays.
+template <class T> using CoreOf = typename Core<typename Peel<T>::type>::type;
+template <class T, class U> constexpr bool is_same = false;
+template <class T> constexpr bool is_same<T, T> = true;
+
+// An implicit conversion to T, made where the call is written.
+template <class T> T&& as(typename Exactly<T>::type&& x) { return static_cast<T&&>(x); }
+
+template <class T> void* address(T&& x) { return (void*)&reinterpret_cast<const volatile char&>(x); }
+
+template <class T> T& present(T* p) {
+    if (!p) fail("a null pointer was used as an object", __FILE__, __LINE__);
+    return *p;
+}
+
+// Python's enum values are integers, and cppyy lets any integer be an enum.
+template <class I> struct AnyEnum {
+    I value;
+    template <class T> requires __is_enum(T) || (!__is_class(T) && requires(T x) { x % 2; })
+    operator T() const { return T(value); }
+};
+
+template <class T> struct Shape {
+    static constexpr int rank = 0;
+    using Element = T;
+    static bool is(const long*) { return true; }
+};
+template <class T, unsigned long N> struct Shape<T[N]> {
+    static constexpr int rank = Shape<T>::rank + 1;
+    using Element = typename Shape<T>::Element;
+    static bool is(const long* shape) { return *shape == N && Shape<T>::is(shape + 1); }
+};
+template <class From, class To> concept Fits = is_same<From, To> || is_same<const From, To>;
+
+// An array for parameters whose type has a size, which is known only at run time.
+template <class T, int Rank> struct Sized {
+    T* data;
+    long shape[Rank + 1];
+
+    template <class Row> requires Fits<T, typename Shape<Row>::Element> && (Shape<Row>::rank == 0 || Shape<Row>::rank == Rank - 1)
+    operator Row*() const {
+        if (!Shape<Row>::is(shape + 1)) fail("an array's rows are not as long as the parameter's", __FILE__, __LINE__);
+        return (Row*)data;
+    }
+    template <class Whole> requires Fits<T, typename Shape<Whole>::Element> && (Shape<Whole>::rank == Rank)
+    operator Whole&() const {
+        if (!Shape<Whole>::is(shape)) fail("an array's shape is not the parameter's", __FILE__, __LINE__);
+        return *(Whole*)data;
+    }
+    template <class Span> requires Fits<T, typename Span::element_type> && requires { Span::extent; }
+    operator Span() const {
+        if (Span::extent != ~0ul && Span::extent != size()) fail("an array's size is not the span's", __FILE__, __LINE__);
+        return Span(data, size());
+    }
+    unsigned long size() const {
+        long n = 1;
+        for (int i = 0; i < Rank; ++i) n *= shape[i];
+        return n;
+    }
+};
+
+template <class To, class From> From fitting(From x) {
+    if (From(To(x)) != x || (To(x) < 0) != (x < 0)) fail("an integer is too large for its parameter", __FILE__, __LINE__);
+    return x;
+}
+
+// A compound assignment gives back its left operand, which lets that object stay in registers.
+template <class T> void in_place(T& left, const T& result) {
+    if (address(left) != address(result)) fail("a compound assignment returned another object", __FILE__, __LINE__);
+}
+
+template <class T, unsigned long N> T* begin(T (&a)[N]) { return a; }
+template <class T, unsigned long N> T* end(T (&a)[N]) { return a + N; }
+template <class T, unsigned long N> long length(T (&)[N]) { return N; }
+template <class R> auto begin(R& r) -> decltype(r.begin()) { return r.begin(); }
+template <class R> auto end(R& r) -> decltype(r.end()) { return r.end(); }
+template <class R> auto length(R& r) -> decltype(long(r.size())) { return r.size(); }
+template <class R> long from_either_end(R& r, long i) { return i < 0 ? i + cppyy_cuda::length(r) : i; }
+
+// Python's iterator: `next` moves on and says whether there is an element.
+template <class Iterator, class End> struct Cursor {
+    Iterator at;
+    End end;
+    bool started;
+    bool next() {
+        if (started) ++at;
+        started = true;
+        return at != end;
+    }
+};
+template <class R> auto cursor(R& r) -> Cursor<decltype(cppyy_cuda::begin(r)), decltype(cppyy_cuda::end(r))> {
+    return {cppyy_cuda::begin(r), cppyy_cuda::end(r), false};
+}
+
+template <class T> void destroy(T& x) { x.~T(); }
+}  // namespace cppyy_cuda

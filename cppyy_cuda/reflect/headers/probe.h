@@ -1,0 +1,92 @@
+// How Cling describes a type to Python: as lines of text, outermost part first.
+#pragma once
+#include <complex>
+#include <iostream>
+#include <sstream>
+#include <tuple>
+#include <type_traits>
+#include <typeinfo>
+
+namespace cppyy_cuda {
+[[noreturn]] inline void fail(const char* message, const char*, int) { throw std::runtime_error(message); }
+
+namespace probe {
+// Set by Python, so that a question costs no wrapper function and little machine code.
+extern "C" void (*cppyy_cuda_tell)(const char* kind, const char* name, const char* key, long size, long align, long bits);
+void (*cppyy_cuda_tell)(const char*, const char*, const char*, long, long, long);
+
+inline void tell(const char* kind, long size = 0) { cppyy_cuda_tell(kind, "", "", size, 0, 0); }
+
+// Makes an expression depend on a template parameter, so that being invalid is no error.
+struct Late {
+    template <class T> using Is = T;
+};
+template <class T> struct Key {};
+template <class T> struct IsComplex : std::false_type {};
+template <> struct IsComplex<std::complex<float>> : std::true_type {};
+template <> struct IsComplex<std::complex<double>> : std::true_type {};
+
+template <class T> constexpr long traits() {
+    if constexpr (std::is_class_v<T> || std::is_union_v<T>)
+        return std::is_trivially_destructible_v<T> | std::is_trivially_copyable_v<T> << 1 | std::is_polymorphic_v<T> << 2 |
+               std::is_aggregate_v<T> << 3 | std::is_abstract_v<T> << 4;
+    else return 3;
+}
+
+template <class T> void named(const char* kind) {
+    if constexpr (requires { sizeof(T); })
+        cppyy_cuda_tell(kind, __PRETTY_FUNCTION__, typeid(Key<T>).name(), sizeof(T), alignof(T), traits<T>());
+    else cppyy_cuda_tell(kind, __PRETTY_FUNCTION__, typeid(Key<T>).name(), 0, 1, 0);
+}
+
+template <class T> void describe() {
+    using Plain = std::remove_cv_t<T>;
+    using Target = std::remove_pointer_t<Plain>;
+    if constexpr (std::is_reference_v<T>) tell("reference"), describe<std::remove_reference_t<T>>();
+    else if constexpr (!std::is_same_v<T, Plain>) tell(std::is_const_v<T> ? "const" : "volatile"), describe<Plain>();
+    else if constexpr (std::is_void_v<T>) tell("void");
+    else if constexpr (std::is_array_v<T>) tell("array", std::extent_v<T>), describe<std::remove_extent_t<T>>();
+    else if constexpr (std::is_pointer_v<T> && !std::is_function_v<Target>) tell("pointer"), describe<Target>();
+    else if constexpr (std::is_enum_v<T>) named<T>("enum"), describe<std::underlying_type_t<T>>();
+    else if constexpr (std::is_arithmetic_v<T> || IsComplex<T>::value) named<T>("scalar");
+    else if constexpr (std::is_function_v<T>) tell("void");
+    else named<T>("class");
+}
+
+// An explicit instantiation may name private members; its friend hands them on.
+template <int> struct Ticket {
+    friend auto redeem(Ticket);
+};
+template <int N, auto* Address> struct Expose {
+    friend auto redeem(Ticket<N>) { return Address; }
+};
+
+// __builtin_dump_struct passes a width for bit-fields alone.
+struct BitFieldFinder {
+    template <class... A> void operator()(const A&...) const {}
+    template <class F, class I, class T, class N, class V>
+    void operator()(const F&, const I&, const T&, const N& name, const unsigned long&, const V&) const { tell(name); }
+};
+template <class T> struct BitFields {
+    static int find() {
+        // Any reference or vtable pointer in the dummy leads to zeros.
+        static char zeros[8192];
+        alignas(T) static void* dummy[sizeof(T) / 8 + 1];
+        for (void*& word : dummy) word = zeros + 4096;
+        BitFieldFinder finder;
+        __builtin_dump_struct((T*)dummy, finder);
+        return 0;
+    }
+    static int found;
+};
+template <class T> int BitFields<T>::found = find();
+
+inline std::string output_of(const char* command) {
+    std::ostringstream text;
+    auto* old = std::cout.rdbuf(text.rdbuf());
+    CppyyLegacy::TInterpreter::Instance()->ProcessLine(command);
+    std::cout.rdbuf(old);
+    return text.str();
+}
+}  // namespace probe
+}  // namespace cppyy_cuda

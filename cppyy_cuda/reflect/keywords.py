@@ -1,0 +1,57 @@
+"""Keyword arguments, which C++ lacks, put in the order of each overload that has such parameters."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from cppyy_cuda.reflect import cling, definitions, entities, layout
+from cppyy_cuda.reflect.entities import Function, Namespace, TypeName
+from cppyy_cuda.reflect.types import Class, digest
+
+
+def _default(text: str, scope: Namespace | TypeName) -> str:
+    """A default argument, whose names must be looked up where the function is."""
+    if text.startswith("{") or not any(character.isalpha() for character in text):
+        return text
+    name = f"cppyy_cuda_default_{digest(scope.name + text)}"
+    getter = f"static decltype(auto) get() {{ return {text}; }}"
+    namespace = scope.name.partition("<")[0].rpartition("::")[0] if isinstance(scope, TypeName) else scope.name
+    outer = entities.python_scope(Namespace(namespace))
+    namespace = namespace if isinstance(scope, Namespace) or outer is not None else ""
+    base = f" : {scope.type.spelling}" if isinstance(scope, TypeName) else ""
+    helper = f"struct {name}{base} {{ {getter} }};"
+    definitions.define(name, f"namespace {namespace} {{ {helper} }}" if namespace else helper)
+    return f"{entities.prefix(Namespace(namespace))}{name}::get()"
+
+
+def _declaring(function: Function, argument_types: str) -> tuple[Namespace | TypeName, list[list[cling.Parameter]]]:
+    python = entities.python_scope(function.scope)
+    inherited = [c for c in getattr(python, "__mro__", ())[1:] if isinstance(c, cling.Scope) and c is not cling.Instance]
+    for scope in (function.scope, *map(entities.scope_of, inherited)):
+        name = scope.type.spelling if isinstance(scope, TypeName) else scope.name
+        if found := cling.overloads(name, function.unqualified, function.template_arguments, argument_types):
+            return scope, found
+    return function.scope, []
+
+
+def orderings(function: Function, positional: Sequence[str], named: Mapping[str, str], argument_types: str) -> Iterator[str]:
+    """The argument lists, as C++, that the call could mean."""
+    scope, overloads = _declaring(function, argument_types)
+    for parameters in overloads:
+        rest = parameters[len(positional) :]
+        if not named.keys() <= {parameter.name for parameter in rest}:
+            continue
+        used = rest[: 1 + max(i for i, parameter in enumerate(rest) if parameter.name in named)]
+        if all(parameter.name in named or parameter.default for parameter in used):
+            texts = [named.get(p.name) or _default(p.default, scope) for p in used]
+            if len(overloads) > 1:  # the types keep C++ from choosing an overload with other names
+                texts = [f"cppyy_cuda::as<{p.type_name}>({text})" for p, text in zip(used, texts, strict=True)]
+            yield ", ".join([*positional, *texts])
+
+
+def designated(cls: Class, positional: Sequence[str], named: Mapping[str, str]) -> Iterator[str]:
+    """The initialiser of an aggregate, if it has members of these names."""
+    members = [field.name for field in layout.fields(cls.spelling)]
+    values = dict(zip(members, positional, strict=False))
+    if named.keys() <= set(members) - values.keys():
+        values |= named
+        typed = (f".{m} = cppyy_cuda::as<decltype({cls.spelling}::{m})>({values[m]})" for m in members if m in values)
+        yield f"{cls.spelling}{{{', '.join(typed)}}}"

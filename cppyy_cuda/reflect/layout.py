@@ -1,0 +1,85 @@
+"""What is where inside a class, as Cling laid it out."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type
+
+
+@dataclass(frozen=True)
+class Field:
+    owner: str  # the class that declares it
+    member: cling.Member
+    offset: int  # from the start of the outermost class asked about
+
+    @property
+    def name(self) -> str:
+        return self.member.name
+
+    @property
+    def type_name(self) -> str:
+        """Without array extents, or a `const` of the field itself."""
+        name = self.member.type_name.removesuffix("const").removesuffix("__restrict").strip()
+        return name if name.endswith(("*", "&")) else name.removeprefix("const ").removeprefix("volatile ")
+
+    @property
+    def is_address(self) -> bool:
+        return self.type_name.endswith(("*", "&")) or "(*" in self.type_name.rpartition(">")[2]
+
+    @property
+    def is_number(self) -> bool:
+        return not self.is_address and (self.member.enum or self.type_name in SCALARS or "__int128" in self.type_name)
+
+
+_members = functools.cache(cling.members)
+
+
+def is_known(class_name: str) -> bool:
+    return _members(class_name) is not None
+
+
+def virtual_bases(class_name: str) -> list[str]:
+    found: list[str] = []
+    for base in (_members(class_name) or ([], []))[1]:
+        found += [*virtual_bases(base.name), *([base.name] if base.offset is None else [])]
+    return list(dict.fromkeys(found))
+
+
+def fields(class_name: str, start: int = 0) -> Iterator[Field]:
+    """The fields of a class and its bases, less its virtual bases, whose place only an instance can tell."""
+    members, bases = _members(class_name) or ([], [])
+    inherited = [field for base in bases if base.offset is not None for field in fields(base.name, start + base.offset)]
+    yield from inherited
+    # A using-declaration shows a base's member once more.
+    shown = {(field.name, field.member.type_name, field.member.offset) for field in inherited}
+    for member in members:
+        if (member.name, member.type_name, member.offset) not in shown:
+            yield Field(class_name, member, start + member.offset)
+
+
+def all_fields(class_name: str, address: int) -> list[Field]:
+    """Every field of the complete object at `address`."""
+    found = list(fields(class_name))
+    for base in virtual_bases(class_name):
+        found += fields(base, probe.virtual_base_offset(class_name, base, address))
+    return found
+
+
+@functools.cache
+def holds_addresses(class_name: str, *, vtables: bool = False) -> bool:
+    """Whether a class has pointers or references in it, at any depth; with `vtables`, those pointers count too."""
+    if not is_known(class_name):
+        return True
+    if vtables and (virtual_bases(class_name) or cling.is_polymorphic(class_name)):
+        return True
+    own = [*fields(class_name), *(field for base in virtual_bases(class_name) for field in fields(base))]
+    return any(f.is_address or not f.is_number and holds_addresses(f.type_name, vtables=vtables) for f in own)
+
+
+def may_point(ctype: Type) -> bool:
+    """Whether a value of this type can hold an address, of itself or of another object."""
+    if isinstance(ctype, Array):
+        return may_point(ctype.element)
+    return isinstance(ctype, Pointer) or isinstance(ctype, Class) and holds_addresses(ctype.spelling)

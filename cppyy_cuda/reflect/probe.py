@@ -1,0 +1,205 @@
+"""Questions to Cling: is this expression valid, what is its type, and what does it convert?"""
+
+import ctypes
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.reflect import cling, definitions, journal
+from cppyy_cuda.reflect.holes import Expression
+from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
+
+_CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .*' to '([^']*)'(?: \(aka '([^']*)'\))?")
+_DIAGNOSTIC = re.compile(r"^.*?:\d+:\d+: (?:fatal )?(error|note): (.*)$", re.MULTILINE)
+_serial = itertools.count()
+
+
+@dataclass(frozen=True)
+class _Line:
+    kind: str
+    name: str
+    key: str
+    size: int
+    align: int
+    traits: int
+
+
+_answer: list[_Line] = []
+
+
+@ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 3, *[ctypes.c_long] * 3)
+def _tell(kind: bytes, function: bytes, key: bytes, size: int, align: int, traits: int) -> None:
+    name = function.decode().partition("[T = ")[2].removesuffix("]")
+    _answer.append(_Line(kind.decode(), name, key.decode(), size, align, traits))
+
+
+@functools.cache
+def prepare() -> None:
+    cling.load(cling.HEADERS / "probe.h")
+    cling.load(cling.HEADERS / "forms.h")
+    ctypes.c_void_p.from_address(cling.symbol_address("cppyy_cuda_tell")).value = ctypes.cast(
+        _tell, ctypes.c_void_p
+    ).value
+
+
+def _run(declarations: str, statement: str) -> Iterator[_Line]:
+    prepare()
+    _answer.clear()
+    outcome = cling.declare(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
+    if not outcome.accepted:
+        raise Refusal(summarise(outcome.diagnostics))
+    return iter(list(_answer))
+
+
+def _read(lines: Iterator[_Line], spelling: str, direct: bool) -> Result:
+    """The type that `describe` told; `spelling` is C++ for it, if it needs one, and `direct` if it is its name."""
+    line = next(lines)
+    if line.kind in ("reference", "const", "volatile"):
+        inner = _read(lines, spelling, direct)
+        return Result(inner.type, inner.reference or line.kind == "reference", inner.const or line.kind == "const")
+    found: Type
+    if line.kind == "void":
+        found = Void()
+    elif line.kind == "scalar" and line.name in SCALARS:
+        found = SCALARS[line.name]
+    elif line.kind in ("pointer", "array"):
+        inner = _read(lines, spelling, direct)
+        if line.kind == "pointer" or isinstance(inner.type, Void):
+            return Result(Pointer(inner.type, inner.const))
+        return Result(Array(inner.type, line.size), const=inner.const)
+    elif line.kind == "enum":
+        underlying = _read(lines, spelling, direct).type
+        assert isinstance(underlying, Scalar)
+        found = Enum(line.key, line.name, line.size, line.align, underlying)
+    else:
+        found = Class(line.key, line.name, line.size, line.align, *(bool(line.traits >> bit & 1) for bit in range(5)))
+    if isinstance(found, Named) and spelling:
+        text = f"using {found.spelling} = cppyy_cuda::CoreOf<{spelling}>;"
+        definitions.define(found.spelling, text, better=direct)
+    return Result(found)
+
+
+_types: dict[str, Type] = {}
+
+
+def type_named(name: str) -> Type:
+    if name not in _types:
+        found = _read(_run("", f"cppyy_cuda::probe::describe<{name}>()"), name, direct=True).type
+        if isinstance(found, Class) and not found.size:
+            return found  # it may be completed later
+        _types[name] = found
+    return _types[name]
+
+
+def first_valid(expressions: Sequence[Expression]) -> tuple[int, Result] | None:
+    """The index and type of the first expression that is valid C++."""
+    return _first_valid(tuple(expressions), len(journal.chunks))
+
+
+@functools.lru_cache(maxsize=4096)
+def _first_valid(expressions: tuple[Expression, ...], generation: int) -> tuple[int, Result] | None:
+    name = f"cppyy_cuda_probe_{next(_serial)}"
+    texts = [
+        e.unevaluated(lambda spelling: f"typename cppyy_cuda_Late::template Is<{spelling}>", "cppyy_cuda_None()...")
+        for e in expressions
+    ]
+    branches = " else ".join(
+        f"if constexpr (requires {{ {text}; }}) "
+        f'cppyy_cuda::probe::tell("", {i}), cppyy_cuda::probe::describe<decltype(({text}))>();\n'
+        for i, text in enumerate(texts)
+    )
+    template = f"template <class cppyy_cuda_Late, class... cppyy_cuda_None> void {name}() {{ {branches} }}"
+    lines = _run(template, f"{name}<cppyy_cuda::probe::Late>()")
+    found = next(lines, None)
+    if found is None:
+        return None
+    return found.size, _read(lines, f"decltype(({expressions[found.size].unevaluated()}))", direct=False)
+
+
+def _in_function(expression: Expression, body: str) -> cling.Outcome:
+    parameters = ", ".join(f"{wire.spelling} {name}" for wire, name in expression.parameters)
+    return cling.declare(
+        '#pragma clang diagnostic push\n#pragma clang diagnostic warning "-Wconversion"\n'
+        '#pragma clang diagnostic warning "-Wsign-conversion"\n'
+        f"inline void cppyy_cuda_probe_{next(_serial)}({parameters}) {{ {body}; }}\n#pragma clang diagnostic pop"
+    )
+
+
+def conversions(expression: Expression, *, evaluated: bool = False) -> dict[int, Scalar]:
+    """The type that each hole is converted to, where that may lose something. Clang's warnings tell it.
+
+    It warns of integers only in code that is `evaluated`, which also instantiates the templates called.
+    """
+    texts = [f'\n#line 1 "hole_{i}"\n{text}\n#line 1 "probe"\n' for i, text in enumerate(expression.fillings())]
+    outcome = _in_function(expression, f"if constexpr ({str(evaluated).lower()}) (void)({expression.fill(texts)})")
+    found = _CONVERSION.findall(outcome.diagnostics)
+    names = {int(hole): (canonical or name).removeprefix("const ") for hole, name, canonical in found}
+    return {hole: SCALARS[name] for hole, name in names.items() if name in SCALARS}
+
+
+def why_invalid(expression: Expression) -> str:
+    return summarise(_in_function(expression, expression.fill(expression.fillings())).diagnostics)
+
+
+def summarise(diagnostics: str, most: int = 6) -> str:
+    """Clang's first error and its notes, without our generated code."""
+    lines: list[str] = []
+    for kind, text in _DIAGNOSTIC.findall(diagnostics):
+        if kind == "error" and lines:
+            break
+        if "cppyy_cuda_probe" not in text and not text.endswith("here"):
+            lines.append(re.sub(r"'(?:const )?cppyy_cuda[^']*' \(aka ('[^']*')\)", r"\1", text)[:240])
+    return "\n  ".join(lines[:most])
+
+
+def _exposed(address: str) -> tuple[int, Type]:
+    ticket = f"redeem(cppyy_cuda::probe::Ticket<{(number := next(_serial))}>())"
+    lines = _run(
+        f"template struct cppyy_cuda::probe::Expose<{number}, {address}>;",
+        f'cppyy_cuda::probe::tell("", (long){ticket}), cppyy_cuda::probe::describe<decltype(*{ticket})>()',
+    )
+    return next(lines).size, _read(lines, "", direct=False).type
+
+
+@functools.cache
+def variable(name: str) -> tuple[int, Type]:
+    """The address and type of a global or a static member, whatever its access."""
+    return _exposed(f"&::{name}")
+
+
+@functools.cache
+def any_type_named(name: str) -> Type:
+    """Like `type_named`, for private types too. The result has a `name`, but its `spelling` may be undefined."""
+    return _exposed(f"(cppyy_cuda::Type<{name}>*)nullptr")[1]
+
+
+_virtual_base_offsets: dict[tuple[str, str], int] = {}
+
+
+def virtual_base_offset(derived: str, base: str, address: int) -> int:
+    """Where `base` is in every complete `derived`, of which one is at `address`."""
+    if (derived, base) not in _virtual_base_offsets:
+        lines = _run("", f'cppyy_cuda::probe::tell("", (long)({base}*)({derived}*){address}L)')
+        _virtual_base_offsets[derived, base] = next(lines).size - address
+    return _virtual_base_offsets[derived, base]
+
+
+@functools.cache
+def bit_fields(class_name: str) -> frozenset[str]:
+    lines = _run(f"template struct cppyy_cuda::probe::BitFields<{class_name}>;", "0")
+    return frozenset(line.kind for line in lines)
+
+
+@functools.cache
+def value_of(constant: str, ctype: Scalar | Enum) -> Any:
+    """The host's value of a constant expression or variable."""
+    scalar = BY_CODE[(ctype.underlying if isinstance(ctype, Enum) else ctype).code]
+    name = f"cppyy_cuda_value_{next(_serial)}"
+    lines = _run(f"static auto {name} = ({scalar.spelling})({constant});", f'cppyy_cuda::probe::tell("", (long)&{name})')
+    return np.frombuffer(ctypes.string_at(next(lines).size, scalar.size), scalar.code)[0].item()

@@ -1,0 +1,40 @@
+"""What `configure` sets."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+Defines = Mapping[str, object] | Iterable[str]
+
+
+@dataclass(frozen=True)
+class Settings:
+    defines: tuple[str, ...] = ()
+    nvrtc_options: tuple[str, ...] = ()
+
+
+current = Settings()
+
+
+def spell_defines(defines: Defines) -> tuple[str, ...]:
+    """`NAME` or `NAME=value` for each macro, as after a compiler's `-D`."""
+    if isinstance(defines, str):
+        raise TypeError(f"defines must be a mapping or a list, such as [{defines!r}]")
+    if isinstance(defines, Mapping):
+        spelled = {name: str(value).lower() if isinstance(value, bool) else value for name, value in defines.items()}
+        defines = [name if value is None else f"{name}={value}" for name, value in spelled.items()]
+    macros = tuple(defines)
+    for macro in macros:
+        if not macro.partition("=")[0].partition("(")[0].isidentifier():
+            raise ValueError(f"{macro!r} does not start with a macro's name")
+    return macros
+
+
+def configure(*, defines: Defines | None = None, nvrtc_options: Iterable[str] | None = None) -> None:
+    """Set macros and NVRTC options for the kernels linked from now on. An argument left out keeps its value."""
+    global current
+    if isinstance(nvrtc_options, str):
+        raise TypeError(f"nvrtc_options must be a list, such as [{nvrtc_options!r}]")
+    if defines is not None:
+        current = replace(current, defines=spell_defines(defines))
+    if nvrtc_options is not None:
+        current = replace(current, nvrtc_options=tuple(nvrtc_options))
