@@ -42,6 +42,7 @@ class Kernel:
 @dataclass(frozen=True)
 class Program:
     objects: tuple[bytes, ...]  # LTO-IR or PTX, as the target asks
+    ptx: tuple[str, ...]  # the whole kernel: one text after LTO, or else one for each part
     storage: str  # PTX that defines the mirrored variables
     source: str
     mirrors: tuple[host.Mirror, ...]
@@ -67,6 +68,7 @@ class _Builder:
     def __post_init__(self) -> None:
         self.main: Translation | None = None
         self.polymorphic: tuple[str, ...] = ()
+        self.ptx: tuple[str, ...] = ()
 
     def needs(self, kind: type) -> list:
         return sorted((need for need in self.kernel.needs if isinstance(need, kind)), key=_order)
@@ -83,7 +85,8 @@ class _Builder:
         for _ in range(MOST_ROUNDS):
             self._update_main()
             self._compile()
-            module = Module(*self.kernel.link([translation.code for translation in self.translations]))
+            self.ptx = tuple(self.kernel.link([translation.code for translation in self.translations]))
+            module = Module(*self.ptx)
             undefined = module.undefined([self.kernel.entry, generated.VTABLE_KERNEL])
             if not self._supply(module, [symbol for symbol in undefined if symbol.name not in self.mirrors]):
                 return self._finish(module, undefined)
@@ -211,6 +214,7 @@ class _Builder:
         sizes |= {FAILURE: FAILURE_SIZE for symbol in undefined if symbol.name == FAILURE}
         return Program(
             objects=tuple(translation.code for translation in self.translations),
+            ptx=self.ptx,
             storage=_storage(module, sizes, uncalled),
             source="\n".join(translation.source for translation in self.translations),
             mirrors=tuple(self.mirrors.values()),

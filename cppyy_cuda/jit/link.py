@@ -39,12 +39,17 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
     if link.cc not in programs(link.library):
         target = Target(link.arch, bool(linker.lto), "g" in options, link.has_line_info, bool(options.get("fastmath")))
         needs = frozenset(marker.need for marker in markers)
-        kernel = program.Kernel(link.entry, needs, link.ptx_with, bool(link.others))
+        kernel = program.Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
         programs(link.library)[link.cc] = program.build(kernel, target)
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
-    for code in built.objects:
-        (linker.add_ltoir if linker.lto else linker.add_ptx)(code, Marker.default_name)
+    if link.has_other_code or for_ptx:
+        link.add_own_code(linker, for_ptx)
+        for code in built.objects:
+            (linker.add_ltoir if linker.lto else linker.add_ptx)(code, Marker.default_name)
+    else:  # link-time optimisation has already run once
+        for text in built.ptx:
+            linker.add_ptx(text.encode("latin-1"), Marker.default_name)
     if built.storage and not for_ptx:
         linker.add_ptx(built.storage.encode(), "<C++ globals>")
 

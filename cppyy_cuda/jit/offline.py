@@ -42,8 +42,8 @@ def compile(func: Any, signature: Sequence[types.Type], *, cc: tuple[int, ...] |
     program = link.programs(library).get(target)
 
     def link_ptx() -> str:
-        if options["lto"]:
-            return str(library.get_lto_ptx(cc=target))
-        return "\n".join([library.get_asm_str(cc=target), *(code.decode("latin-1") for code in (program.objects if program else ()))])
+        if program:
+            return "\n".join(program.ptx)
+        return str(library.get_lto_ptx(cc=target) if options["lto"] else library.get_asm_str(cc=target))
 
     return Compiled(cubin, program.source if program else "", target, link_ptx)

@@ -118,7 +118,7 @@ class Link:
     library: Any
     linker: Any
     cc: tuple[Any, ...]
-    others: frozenset[Any]  # the user's own linked files
+    has_other_code: bool  # the user's own linked files, or the device runtime
     add_own_code: Callable[[Any, bool], None]
 
     @property
@@ -146,11 +146,11 @@ class Link:
             self.add_own_code(linker, True)
         for code in objects:
             linker.add_ltoir(code)
-        return [linker.get_linked_ptx().decode("latin-1")]
+        return [linker.get_linked_ptx().decode("latin-1").rstrip("\0")]
 
 
 def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> None:
-    """Have `supply(link, markers, for_ptx)` stand in for the markers among a library's linked files."""
+    """Have `supply(link, markers, for_ptx)` fill the linker of a library that has markers among its linked files."""
     original = codegen.CUDACodeLibrary._link_all
 
     def link_all(library: Any, linker: Any, cc: Any, ignore_nonlto: bool = False) -> None:
@@ -165,8 +165,8 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
                 original(library, to, cc, ignoring)
 
         with global_compiler_lock:
-            supply(Link(library, linker, cc, others, add_own_code), markers, ignore_nonlto)
-            add_own_code(linker, ignore_nonlto)
+            link = Link(library, linker, cc, bool(others or library.needs_cudadevrt), add_own_code)
+            supply(link, markers, ignore_nonlto)
 
     codegen.CUDACodeLibrary._link_all = link_all
 

@@ -39,7 +39,8 @@ class Module:
         self.header = "\n".join(_HEADER.findall(texts[0])[:3])
         self.symbols: dict[str, Symbol] = {}
         for text in texts:
-            files = dict(_FILE.findall(text))
+            # NVRTC takes a name such as <cppdef at ...> for a file in the current directory.
+            files = {number: path[path.find("/<") + 1 :] if "/<" in path else path for number, path in _FILE.findall(text)}
             for item in _ITEM.split(text):
                 symbol = _symbol(item, files)
                 if symbol and (symbol.defined or symbol.name not in self.symbols):

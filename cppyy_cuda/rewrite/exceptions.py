@@ -5,7 +5,7 @@ These work on tokens, so that they also apply inside macros and templates.
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cppyy_cuda.rewrite import lexer
@@ -27,12 +27,45 @@ class Handler:
     catch_line: int
 
 
-def always_throws(function: Function) -> bool:
-    if "throw" not in function.words or "return" in function.words or function.body is None or function.virtual:
-        return False
-    tokens = function.tokens
-    statements = [tokens[at].text for at in lexer.outermost(tokens, function.body + 1)]
-    return any(text == "throw" and before in _BEFORE_STATEMENT for before, text in zip(["{", *statements], statements))  # noqa: B905
+def _throws_outright(tokens: list[lexer.Token], start: int, throwers: set[str]) -> bool:
+    """Whether one of the statements from `start` on, under no condition, is a throw."""
+    texts = [tokens[at].text for at in lexer.outermost(tokens, start)]
+    if texts[:1] in (["do"], ["{"], ["("]) and len(texts) <= 6:  # a macro's wrapping
+        return _throws_outright(tokens, start + 1 + (texts[0] == "do"), throwers)
+    for at, text in enumerate(texts):
+        if text == "throw" or text in throwers:
+            while texts[at - 1 : at] == ["::"]:
+                at -= 2 if at > 1 and texts[at - 2].isidentifier() else 1
+            if at == 0 or texts[at - 1] in _BEFORE_STATEMENT:
+                return True
+    return False
+
+
+def find_throwers(functions: Mapping[str, list[Function]], macros: Mapping[str, list[str]]) -> frozenset[str]:
+    """The names of the functions and macros that do nothing but throw."""
+    found: set[str] = set()
+
+    def function_throws(function: Function) -> bool:
+        may = not function.words.isdisjoint({"throw", *found}) and not function.words & {"return", "try"}
+        return may and not function.virtual and function.body is not None and _throws_outright(function.tokens, function.body + 1, found)
+
+    def expansion(line: str) -> list[lexer.Token]:
+        tokens = lexer.tokens(line)[2:]
+        has_parameters = len(tokens) > 1 and tokens[1].text == "(" and tokens[1].start == tokens[0].end
+        return tokens[(lexer.partner(tokens, 1) or 0) + 1 if has_parameters else 1 :]
+
+    def macro_throws(lines: list[str]) -> bool:
+        # It may have another definition for builds without exceptions, which is empty or aborts.
+        if not any(word in line for line in lines for word in ("throw", *found)):
+            return False
+        bodies = [body for body in map(expansion, lines) if body and "abort" not in [token.text for token in body]]
+        return bool(bodies) and all(_throws_outright(body, 0, found) for body in bodies)
+
+    before = -1
+    while before != (before := len(found)):
+        found |= {name for name, overloads in functions.items() if all(map(function_throws, overloads))}
+        found |= {name for name, lines in macros.items() if macro_throws(lines)}
+    return frozenset(found)
 
 
 @functools.lru_cache(maxsize=2048)
@@ -85,10 +118,12 @@ def _throws(file: File, tokens: list[lexer.Token], throwers: frozenset[str]) -> 
             first, end = at, closer + 1
             while _text(tokens, first - 1) == "::":
                 first -= 2 if _text(tokens, first - 2).isidentifier() else 1
-            if _text(tokens, first - 1) not in (*_BEFORE_STATEMENT, ")", "else") or _text(tokens, end) != ";":
+            is_macro = token.text.isupper()  # which may bring its own semicolon
+            if _text(tokens, first - 1) not in (*_BEFORE_STATEMENT, ")", "else") or not (is_macro or _text(tokens, end) == ";"):
                 continue
             if _builds_message(tokens[at + 1 : end]) or _message_before(tokens, first):
-                yield _stop(file, tokens, first, end)
+                stop = _stop(file, tokens, first, end)
+                yield stop if _text(tokens, end) == ";" or token.directive >= 0 else stop._replace(text=f"{stop.text};")
         else:
             continue
         if opener := _message_before(tokens, first):

@@ -142,7 +142,7 @@ class Index:
             texts |= journal.snapshots()
         arguments = [f"-D{macro}" for macro in ("CPPYY_CUDA_OUTLINE", *self.environment.defines)]
         arguments += [f"-I{directory}" for directory in self.environment.include_dirs]
-        return outline.parse("/cppyy_cuda.cpp", texts | {"/cppyy_cuda.cpp": root.encode()}, arguments)
+        return outline.parse(root, texts, arguments)
 
     def _assign_headers(self, parse: outline.Parse, new: list[Piece]) -> None:
         owners = {piece.main.path: piece for piece in new}

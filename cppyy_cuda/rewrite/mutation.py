@@ -11,6 +11,7 @@ from cppyy_cuda.rewrite.model import Variable
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _REFERENCES = (TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)
 _FUNCTIONS = (CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR, CursorKind.FUNCTION_TEMPLATE)
+_FUNCTIONS += (CursorKind.CONVERSION_FUNCTION, CursorKind.DESTRUCTOR)
 _SAME_OBJECT = (
     CursorKind.PAREN_EXPR,
     CursorKind.MEMBER_REF_EXPR,

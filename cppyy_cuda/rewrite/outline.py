@@ -18,6 +18,10 @@ _IMPLICIT = (CursorKind.CONSTRUCTOR, CursorKind.DESTRUCTOR, CursorKind.CONVERSIO
 _FUNCTIONS = (CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.FUNCTION_TEMPLATE, *_IMPLICIT)
 _ALIASES = (CursorKind.TYPEDEF_DECL, CursorKind.TYPE_ALIAS_DECL, CursorKind.TYPE_ALIAS_TEMPLATE_DECL)
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
+# Predefined macros that NVRTC lacks. Both compilers must take the same branch of each `#if`.
+_UNSEEN = """clang__ clang_major__ clang_minor__ llvm__ x86_64__ x86_64 amd64__ amd64 k8__ MMX__ SSE__ SSE2__ SSE_MATH__
+SSE2_MATH__ FXSR__ FLOAT128__ SIZEOF_FLOAT128__ FLT16_MAX__ FLT16_DIG__ GXX_RTTI""".split()
+ROOT = "/cppyy_cuda.cpp"
 USING_DIRECTIVE = "using namespace"
 
 
@@ -51,10 +55,10 @@ class Parse:
                 tracer.trace(cursor, variable)
 
 
-def parse(root: str, texts: dict[str, bytes], arguments: Sequence[str]) -> Parse:
-    """Parse the file `root`, reading each of `texts` in place of the disk."""
-    options = ["-xc++", "-std=c++20", "-nostdinc", "-undef", "-w", "-ferror-limit=0", *arguments]
-    return Parse(cindex.Index.create().parse(root, options, list(texts.items()), _KEEP_GOING))
+def parse(source: str, texts: dict[str, bytes], arguments: Sequence[str]) -> Parse:
+    """Parse `source`, reading each of `texts` in place of the disk."""
+    options = ["-xc++", "-std=c++20", "-nostdinc", "-w", "-ferror-limit=0", *(f"-U__{m}" for m in _UNSEEN), *arguments]
+    return Parse(cindex.Index.create().parse(ROOT, options, [*texts.items(), (ROOT, source)], _KEEP_GOING))
 
 
 @dataclass
@@ -70,7 +74,9 @@ class _Recorder:
                 kind = cursor.kind
             except ValueError:  # newer than these bindings
                 kind = CursorKind.UNEXPOSED_DECL
-            if where and kind.is_declaration() and (file := self.file_named(where.name)):
+            if where and where.name == ROOT:  # the `extern "C"` around a C file
+                self.visit_children(cursor)
+            elif where and kind.is_declaration() and (file := self.file_named(where.name)):
                 self.visit(cursor, kind, file, parent)
 
     def visit(self, cursor: Cursor, kind: CursorKind, file: File, parent: Cursor) -> None:
@@ -170,6 +176,9 @@ def _variable(cursor: Cursor, common: dict, templated: bool, out_of_line: bool) 
     while element.kind in _ARRAYS:
         element = element.element_type
     is_class = element.kind == TypeKind.RECORD
+    text, start, end = common["file"].text, common["start"], common["end"]
+    if text.count("(", start, end) > text.count(")", start, end) and text[end : end + 200].lstrip().startswith(")"):
+        common = common | {"end": text.index(")", end) + 1}  # left out where the copy is elided, as in `T a(f())`
     return Variable(
         **common,
         templated=templated,

@@ -83,11 +83,14 @@ class Unit:
 
     def render(self) -> dict[File, str]:
         self.missing, self.handlers = {}, []
-        by_name: dict[str, list[Function]] = defaultdict(list)
-        for found in self.declarations:
+        overloads: dict[str, list[Function]] = defaultdict(list)
+        macros: dict[str, list[str]] = defaultdict(list)
+        for found in self.kept:
             if isinstance(found, Function) and not found.implicit:
-                by_name[found.name].append(found)
-        throwers = frozenset(n for n in by_name.keys() & self.words if all(map(exceptions.always_throws, by_name[n])))
+                overloads[found.name].append(found)
+        for name, line in (macro for file in self.files for macro in file.macros if macro[0] in self.words):
+            macros[name].append(line)
+        throwers = exceptions.find_throwers(overloads, macros)
         return {file: self._render(file, throwers) for file in self.files}
 
     def _render(self, file: File, throwers: frozenset[str]) -> str:
@@ -162,8 +165,10 @@ class Unit:
         return [v for v in among if isinstance(v, Variable) and v.start == variable.start and v.file is variable.file]
 
     def _is_dynamic(self, variable: Variable) -> bool:
-        hides_constexpr = variables.says(variable, "constexpr", "constinit", *(variable.words & self.macros))
-        return variable in self.built_at_run_time or not variable.plain and not hides_constexpr
+        """Whether it takes code to initialise it, as far as can be told before the compiler says so."""
+        constant = any("constexpr" in word.lower() or word == "constinit" for word in variable.words)
+        default_built = variable.templated and variable.out_of_line and variable.const and variable.end == variable.name_at + len(variable.name)
+        return variable in self.built_at_run_time or (default_built or not variable.plain) and not constant
 
     def _local_edits(self, local: Variable, function: Function) -> list[Edit]:
         if local.on_device or not variables.is_editable(local):

@@ -28,5 +28,6 @@
 #else
 #include <cppyy_cuda/gcc_builtins.h>
 #endif
+#include <cppyy_cuda/stand_ins.h>
 #include <cppyy_cuda/fail.h>
 #include <cppyy_cuda/runtime.h>

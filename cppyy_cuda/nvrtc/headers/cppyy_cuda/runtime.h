@@ -50,8 +50,8 @@ inline void* allocate(size_t size, size_t alignment, const char* file, int line)
 
 #ifndef CPPYY_CUDA_OUTLINE
 // The built-in ones return null when the heap runs out.
-void* operator new(size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
-void* operator new[](size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
+inline void* operator new(size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
+inline void* operator new[](size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
 
 extern "C" {
 inline size_t strlen(const char* text) noexcept {
