@@ -26,7 +26,7 @@ class Kind(Enum):
 class Slot:
     kind: Kind
     offset: int
-    label: str  # the member, as the user knows it
+    label: str  # the member, as the user knows it; empty inside a standard class, for whatever holds that
     target: str = ""  # the type of what it owns, or of the object that has the vtables
     engaged_at: int | None = None  # inside a std::optional: the offset of its flag
 
@@ -107,7 +107,7 @@ def _owner(cls: Class, name: str, label: str) -> Slot | None:
 
 
 def _slots_of_class(cls: Class, name: str, address: int, label: str) -> Iterator[Slot]:
-    if owner := _owner(cls, name, label or cls.name):
+    if owner := _owner(cls, name, label):
         yield owner
         return
     if cls.name.startswith("std::optional<") and (value := type_of(f"{name}::value_type")):
@@ -123,7 +123,7 @@ def _slots_of_class(cls: Class, name: str, address: int, label: str) -> Iterator
         # Which member of a union is in use cannot be told, so its bytes stay as they are.
         if field.is_number or starts.count(field.offset) > 1:
             continue
-        inner = label if standard and label else f"{cls.name}::{field.name}"
+        inner = label if standard else f"{cls.name}::{field.name}"
         if field.is_address:
             one, stride = [Slot(Kind.TEXT if field.type_name == "const char*" else Kind.RAW, 0, inner)], 8
         elif layout.holds_addresses(field.type_name, vtables=True):

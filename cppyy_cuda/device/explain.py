@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cppyy_cuda.abi_shim.shim import PREFIX
-from cppyy_cuda.device import symbols
+from cppyy_cuda.device import symbols, unseen
 from cppyy_cuda.device.needs import CallSite
 from cppyy_cuda.device.translation import Rejected, Translation
 from cppyy_cuda.errors import CompileError
@@ -20,10 +20,6 @@ from cppyy_cuda.rewrite.unit import Missing
 _MOST_STEPS = 7
 _WIDTH = 160
 _UNKNOWN_NAME = re.compile(r'(?:identifier|has no(?: member)?) "(\w+)"')
-_BEFORE_IMPORT = (
-    "cppyy knows {name}, but cppyy_cuda never saw its source: it was defined before cppyy_cuda was imported. "
-    "Put `import cppyy_cuda` before the first cppyy.cppdef or cppyy.include, and restart Python."
-)
 
 
 @dataclass
@@ -68,7 +64,7 @@ class Explainer:
         frames = self._frames(route[:-2] if symbol.startswith("cppyy_cuda_missing") else route[:-1])
         frames = frames or (self._python_frame(route[0][0].name) if route else [])
         in_c = missing.declaration.file.path.endswith(".c")
-        advice = "C files are compiled as C++, so they must be valid C++ too." * in_c
+        advice = "C files are compiled as C++, so they must be valid C++ too." if in_c else self._advice_on_unknown(missing.reason)
         cause = f"{name} cannot be compiled for the GPU: {missing.reason}"
         return self._error(cause, [*frames, self._frame(Place(*missing.place), name)], advice)
 
@@ -76,6 +72,7 @@ class Explainer:
         """Tells of the one nearest to the kernel, and of the last step that the user's own code takes towards it."""
         route = self.graph.route(self.shims, lambda symbol: symbol.name in names)
         goal = route[-1][0].name if route else min(names)
+        log = "\n".join(f"undefined on the device: {symbols.readable(name)}" for name in sorted(names))
         last_own = max((i for i, (_, place) in enumerate(route) if place and self._line(place)), default=0)
         used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
         declared = {d.name for translation in self.translations for d in translation.unit.declarations if not d.file.installed}
@@ -86,8 +83,8 @@ class Explainer:
         elif symbols.base_name(goal).lstrip("~") in declared or not _is_standard(goal):
             cause = f"{symbols.readable(goal)[:_WIDTH]} is declared, but the device has no definition of it."
             advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
-            return self._error(cause, self._frames(route), advice)
-        return self._error(f"The kernel reaches {shown}, which runs only on the host.", self._frames(route))
+            return self._error(cause, self._frames(route), advice, log)
+        return self._error(f"The kernel reaches {shown}, which runs only on the host.", self._frames(route), log=log)
 
     def rejected(self, rejection: Rejected) -> CompileError:
         error, unit = rejection.error, rejection.translation.unit
@@ -102,7 +99,7 @@ class Explainer:
         if removed:
             cause = f"{removed[0].declaration.qualified} cannot be compiled for the GPU: {removed[0].reason}"
             frames.append(self._frame(Place(*removed[0].place)))
-        elif unknown and (advice := self.advice_on_unknown(unknown[1], rejection.translation)):
+        elif advice := self._advice_on_unknown(error.message):
             cause = advice
         elif outermost.startswith("<layout of "):
             cause = (
@@ -111,10 +108,12 @@ class Explainer:
             )
         return self._error(cause, frames, log=rejection.log)
 
-    @staticmethod
-    def advice_on_unknown(name: str, translation: Translation) -> str:
-        known = any(found.name == name for found in translation.unit.declarations) or name.startswith("_")
-        return _BEFORE_IMPORT.format(name=name) if journal.started_late and not known else ""
+    def _advice_on_unknown(self, message: str) -> str:
+        unknown = _UNKNOWN_NAME.search(message)
+        if not unknown or not journal.started_late() or unknown[1].startswith("_"):
+            return ""
+        seen = any(found.name == unknown[1] for t in self.translations for found in t.unit.declarations)
+        return "" if seen else unseen.advice(unknown[1])
 
 
 def _is_standard(symbol: str) -> bool:

@@ -65,7 +65,7 @@ class Image:
     root_name: str
     address: int
     size: int
-    label: str = ""
+    label: str
     blocks: dict[tuple[int, int], Block] = field(default_factory=dict)
     pointers: list[tuple[Block, int, Block, int]] = field(default_factory=list)  # from where, to where
     raw: list[tuple[Block, int, str]] = field(default_factory=list)
@@ -76,7 +76,7 @@ class Image:
         self.blocks[self.address, self.size] = self.root
         self._links: set[Link] = set()
         self._classes = {self.root_name}
-        self._pending = [(self.root, self.root_name, 1)]
+        self._pending = [(self.root, self.root_name, 1, self.label)]
         while self._pending:
             self._visit(*self._pending.pop())
         self.outside: list[tuple[Block, int, str]] = []  # raw pointers to memory that is not copied
@@ -87,15 +87,15 @@ class Image:
         self.schema = Schema(self.root_name, frozenset(self._links), frozenset(self._classes), polymorphic, tuple(own))
         self.plain_size, self.linked_size = self._place(plain=True), self._place(plain=False)
 
-    def _visit(self, block: Block, name: str, count: int) -> None:
+    def _visit(self, block: Block, name: str, count: int, label: str) -> None:
         slots = anatomy.slots(name, block.address)
         for start in range(0, block.size, block.size // count) if slots else ():
             for slot in slots:
                 if slot.engaged_at is None or ctypes.c_bool.from_address(block.address + start + slot.engaged_at).value:
-                    self._follow(block, start, name, slot)
+                    self._follow(block, start, name, slot, slot.label or label)
 
-    def _follow(self, block: Block, start: int, owner: str, slot: Slot) -> None:
-        at, label = start + slot.offset, slot.label or self.label
+    def _follow(self, block: Block, start: int, owner: str, slot: Slot, label: str) -> None:
+        at = start + slot.offset
         if slot.kind is Kind.VTABLES:
             return self.objects_with_vtables.append((block, at, slot.target))
         first = _word(block.address + at)
@@ -122,16 +122,16 @@ class Image:
         self._classes.add(target)
         self._links.update(Link(owner, offset, label, target, first - address) for offset in slot.pointer_offsets)
         if first:
-            owned = self._block(address, size, target, count)
+            owned = self._block(address, size, target, count, label)
             for offset in slot.pointer_offsets:
                 distance = _word(block.address + start + offset) - address
                 self.pointers.append((block, start + offset, owned, min(distance, size)))
 
-    def _block(self, address: int, size: int, name: str, count: int) -> Block:
+    def _block(self, address: int, size: int, name: str, count: int, label: str) -> Block:
         if (address, size) not in self.blocks:
             linked = size and anatomy.has_slots(name)
             self.blocks[address, size] = block = Block(address, size, _bytes(address, size) if linked else None)
-            self._pending += [(block, name, count)] * bool(linked)
+            self._pending += [(block, name, count, label)] * bool(linked)
         return self.blocks[address, size]
 
     def _resolve_raw(self) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device import generated, pointers, sources, symbols, verdicts
+from cppyy_cuda.device import generated, pointers, sources, symbols, unseen, verdicts
 from cppyy_cuda.device import globals as host
 from cppyy_cuda.device.explain import Explainer
 from cppyy_cuda.device.image import ALIGNMENT
@@ -106,6 +106,7 @@ class _Builder:
         index = _index(environment)
         index.catch_up(journal.chunks)
         unit = Unit(index.select(File("", tail, "").words), tail, self.main.unit.wanted if self.main else set())
+        unseen.refuse_influence(unit, index)
         self.main = Translation(unit, environment, self.target, settings.current.nvrtc_options)
 
     def _compile(self) -> None:

@@ -4,7 +4,6 @@ A site has one slot more than there are variables that may still hold its earlie
 them points into. A destructor runs once nothing holds the object, and at the latest when the function ends.
 """
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +23,7 @@ from cppyy_cuda.reflect import calls, layout
 from cppyy_cuda.reflect.holes import Form, Hole
 from cppyy_cuda.reflect.types import Class, Sized
 
+MOST_SLOTS = 64
 _FLAG = ir.IntType(1)
 
 
@@ -54,54 +54,62 @@ class Name:
 
 @dataclass(eq=False)
 class Pool:
+    """Sets of slots are bit masks."""
+
     ctype: Sized
     count: int
     names: list[Name]
     destructor: Shim | None
-    slots: list[Any] = field(default_factory=list)
-    occupied: list[Any] = field(default_factory=list)
+    start: Any = None
+    occupied: Any = None
 
-    def open(self, emit: Emitter) -> None:
-        if not self.slots:
-            size = -(-self.ctype.size // 8) * 8
-            self.slots = [emit.room(size, max(self.ctype.align, 8)) for _ in range(self.count)]
-            self.occupied = [emit.variable(_FLAG, _FLAG(0)) for _ in self.slots]
+    @property
+    def stride(self) -> int:
+        return -(-self.ctype.size // 8) * 8
 
-    def _is_held(self, emit: Emitter, held: Sequence[Value]) -> list[Any]:
-        builder = emit.builder
-        self.open(emit)
+    def _first(self, emit: Emitter, slots: Any) -> tuple[Any, Any]:
+        """The mask and the address of the first of these slots."""
+        if self.count == 1:  # a constant address, so that the object can stay in registers
+            return WORD(1), self.start
+        index = emit.builder.cttz(slots, _FLAG(0))
+        return emit.builder.shl(WORD(1), index), emit.builder.gep(self.start, [emit.builder.mul(index, WORD(self.stride))])
+
+    def collect(self, emit: Emitter, held: Sequence[Value]) -> Any:
+        """Destroy what nothing holds, and give the slots that are held."""
+        builder, slots = emit.builder, WORD(0)
+        if self.start is None:
+            self.start = emit.room(self.count * self.stride, max(self.ctype.align, 8))
+            self.occupied = emit.variable(WORD, WORD(0))
         addresses = [address for value in held for address in _addresses(emit, value.llvm)]
-        addresses += [builder.load(place) for name in self.names for place in name.open(emit)]
+        for address in addresses + [builder.load(place) for name in self.names for place in name.open(emit)]:
+            index = builder.udiv(builder.sub(address, builder.ptrtoint(self.start, WORD)), WORD(self.stride))
+            bit = builder.shl(WORD(1), builder.and_(index, WORD(MOST_SLOTS - 1)))
+            slots = builder.or_(slots, builder.select(builder.icmp_unsigned("<", index, WORD(self.count)), bit, WORD(0)))
+        self.destroy(emit, slots)
+        return slots
 
-        def is_in(address: Any, slot: Any) -> Any:
-            return builder.icmp_unsigned("<", builder.sub(address, builder.ptrtoint(slot, WORD)), WORD(self.ctype.size))
-
-        return [functools.reduce(builder.or_, (is_in(a, slot) for a in addresses), _FLAG(0)) for slot in self.slots]
-
-    def destroy(self, emit: Emitter, spared: Sequence[Any] = ()) -> None:
+    def destroy(self, emit: Emitter, spared: Any) -> None:
+        if self.destructor is None or self.start is None:
+            return
         builder = emit.builder
-        for i, (slot, occupied) in enumerate(zip(self.slots, self.occupied, strict=True) if self.destructor else ()):
-            due = builder.and_(builder.load(occupied), builder.not_(spared[i])) if spared else builder.load(occupied)
-            with builder.if_then(due):
-                assert self.destructor
-                builder.store(_FLAG(0), occupied)
-                emit.call(self.destructor, [slot])
-
-    def collect(self, emit: Emitter, held: Sequence[Value]) -> list[Any]:
-        spared = self._is_held(emit, held)
-        self.destroy(emit, spared)
-        return spared
+        test, body, done = (builder.append_basic_block(f"destroy.{name}") for name in ("test", "body", "done"))
+        builder.branch(test)
+        builder.position_at_end(test)
+        occupied = builder.load(self.occupied)
+        due = builder.and_(occupied, builder.not_(spared))
+        builder.cbranch(builder.icmp_unsigned("!=", due, WORD(0)), body, done)
+        builder.position_at_end(body)
+        bit, address = self._first(emit, due)
+        builder.store(builder.xor(occupied, bit), self.occupied)
+        emit.call(self.destructor, [address])
+        builder.branch(test if self.count > 1 else done)
+        builder.position_at_end(done)
 
     def place(self, emit: Emitter, held: Sequence[Value], build: Build) -> Any:
-        builder = emit.builder
-        taken = self.collect(emit, held)
-        chosen, index = self.slots[-1], WORD(self.count - 1)
-        for i in reversed(range(self.count - 1)):
-            chosen, index = builder.select(taken[i], chosen, self.slots[i]), builder.select(taken[i], index, WORD(i))
-        build(chosen)
-        for i, occupied in enumerate(self.occupied if self.destructor else ()):
-            builder.store(builder.or_(builder.load(occupied), builder.icmp_unsigned("==", index, WORD(i))), occupied)
-        return chosen
+        bit, address = self._first(emit, emit.builder.not_(self.collect(emit, held)))
+        build(address)
+        emit.builder.store(emit.builder.or_(emit.builder.load(self.occupied), bit), self.occupied)
+        return address
 
 
 @dataclass(repr=False)
@@ -133,13 +141,19 @@ class _DestroyAtExits(Action):
 
         def post_lower() -> None:
             # Only now do all the exits exist, those of errors too.
-            for block in [block for block in emit.builder.function.blocks if isinstance(block.terminator, ir.Ret)]:
-                status = block.instructions.pop().operands[0]
+            builder = emit.builder
+            exits = [block for block in builder.function.blocks if isinstance(block.terminator, ir.Ret)]
+            last = builder.append_basic_block("destroy.all")
+            builder.position_at_end(last)
+            status = builder.phi(builder.function.ftype.return_type)
+            for pool in reversed(self.pools):
+                pool.destroy(emit, WORD(0))
+            builder.ret(status)
+            for block in exits:
+                status.add_incoming(block.instructions.pop().operands[0], block)
                 block.terminator = None
-                emit.builder.position_at_end(block)
-                for pool in reversed(self.pools):
-                    pool.destroy(emit)
-                emit.builder.ret(status)
+                builder.position_at_end(block)
+                builder.branch(last)
             finish()
 
         emit.lower.post_lower = post_lower
@@ -164,10 +178,22 @@ class Planner:
         self.flow, self.body, self.before, self.after = flow, flow.body, before, after
         self.variables = {v.name: v for step in flow.steps for v in step.statement.list_vars()}
         self.names: dict[str, Name] = {}
+        self.stems: dict[Step, list[str]] = {}
         self.pools: dict[Step, Pool] = {}
 
     def _holders(self, live: frozenset[str], site: Step) -> list[Any]:
-        return [self.variables[name] for name in sorted(live) if self.flow.may_hold(name, site)]
+        """The live variables that may hold the site's objects, less those that a `Name` already follows."""
+        followed = self.stems[site]
+        return [self.variables[n] for n in sorted(live) if self.flow.may_hold(n, site) and _stem(n) not in followed]
+
+    def _last_uses(self, site: Step) -> set[Step]:
+        """Where a new object may be dropped without ever getting a name."""
+        unnamed, steps = {site.target} if private.is_temporary(site.target or "") else set(), self.flow.steps
+        before = -1
+        while before != (before := len(unnamed)):
+            unnamed |= {s.target for s in steps if s.target and private.is_temporary(s.target) and unnamed & set(s.operands)}
+        handed_on = {s for s in steps if s.target in s.live_after and not s.calls or s.copies and s.target not in unnamed}
+        return {s for s in steps if unnamed & {*s.operands, s.target} - s.live_after} - handed_on
 
     def _repeats(self, site: Step) -> bool:
         home = next(label for label, steps in self.flow.blocks.items() if site in steps)
@@ -190,11 +216,15 @@ class Planner:
         # Whether Python would still hold an object shows only in its destructor, or through a pointer kept in C++.
         named = [n for n in self.variables if site in flow.points_to[n] and not private.is_temporary(n)]
         stems = sorted({_stem(name) for name in named}) if destructor or repeats and site in flow.escaped else []
+        self.stems[site] = stems
         for stem in stems:
             versions = [self.body.typemap[name] for name in self.variables if _stem(name) == stem and name in flow.carriers]
             self.names.setdefault(stem, Name(max(self._pointer_count(ty) for ty in versions)))
         holders = self._holders(site.live_before, site) if repeats else []
         counts = [_most_addresses(self.body.type_of(v)) for v in holders] + [self.names[s].count for s in stems] * repeats
+        if sum(counts) >= MOST_SLOTS:
+            message = f"more than {MOST_SLOTS - 1} variables may hold the objects made here. Use an array of them."
+            raise self.body.refuse(message, site.statement.loc)
         pool = Pool(site.creates, 1 + sum(counts), [self.names[stem] for stem in stems], destructor)
         site.statement.value.storage, site.statement.value.holders = pool, holders
         self.pools[site] = pool
@@ -206,6 +236,7 @@ class Planner:
     def finish(self) -> None:
         body, flow = self.body, self.flow
         mortal = {site: pool for site, pool in self.pools.items() if pool.destructor}
+        last_uses = {site: self._last_uses(site) for site in mortal}
         for step in flow.steps:
             statement, action, loc = step.statement, action_of(step.statement), step.statement.loc
             stem = _stem(statement.target.name) if value_of(statement) is not None else ""
@@ -214,9 +245,8 @@ class Planner:
             for name in rebound if not is_phi else ():
                 self.after[step].append(body.act(None, _Bind(name), [statement.target] * bool(step.target), loc))
             for site, pool in reversed(mortal.items()) if not getattr(statement, "is_terminator", False) else ():
-                released = any(flow.may_hold(name, site) for name in {*step.operands, step.target or ""} - step.live_after)
                 relied_on = any(site in flow.depends_on[name] or site in flow.inside[name] for name in step.live_after)
-                if (released or any(name in pool.names for name in rebound)) and not relied_on:
+                if (step in last_uses[site] or not is_phi and any(name in pool.names for name in rebound)) and not relied_on:
                     self.after[step].append(body.act(None, _Collect(pool), self._holders(step.live_after, site), loc))
         if mortal:
             first = flow.blocks[min(flow.blocks)][0]

@@ -140,6 +140,9 @@ class Link:
     def ptx_with(self, objects: Sequence[bytes]) -> list[str]:
         if not self.linker.lto:
             return [*self.library.get_asm_strs(cc=self.cc), *(code.decode("latin-1") for code in objects)]
+        # NVRTC merges this flag by another rule than Numba, and the linker wants them equal.
+        flag = 'i32 {}, !"Debug Info Version"'
+        self.library._llvm_strs = [text.replace(flag.format(2), flag.format(1)) for text in self.library.llvm_strs]
         linker = driver._Linker(cc=self.cc, lto=True, lineinfo=self.has_line_info)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of files that cannot take part

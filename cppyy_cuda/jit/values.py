@@ -40,7 +40,7 @@ def image_of(instance: Any) -> tuple[Class, Image]:
     address = cling.instance_address(instance)
     if cls.polymorphic and (actual := anatomy.type_of(cling.dynamic_type(address)[0])) != cls:
         raise TypeError(f"this {cls.name} is really a {actual.name if actual else 'class that cppyy cannot see'}")
-    return cls, Image(cls.spelling, address, cls.size)
+    return cls, Image(cls.spelling, address, cls.size, cls.name)
 
 
 def is_plain(ty: InstanceType) -> bool:

@@ -11,7 +11,7 @@ from cuda.bindings import nvrtc
 from cppyy_cuda.errors import CompileError
 
 _ERROR = re.compile(r"^(?P<file>.+?)\((?P<line>\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (?P<message>.*)")
-_INSTANTIATION = re.compile(r'^\s+(?:detected during )?[a-z ]+ of "(?P<what>[^"]*)".* at line (?P<line>\d+)(?: of (?P<file>.+))?$')
+_INSTANTIATION = re.compile(r'^\s+(?:detected during )?[a-z ]+ "[^"]*".* at line (?P<line>\d+)(?: of (?P<file>.+))?$')
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ _LIBSTDCXX_PATCHES = {
     b"__complex__ float": b"cppyy_cuda::Complex<float>",
     b"__has_builtin(__make_integer_seq)": b"1",
     b"__make_integer_seq": b"cppyy_cuda::MakeSequence",
+    b"_Sp_make_shared_tag::_S_eq(__ti)": b"false",  # in the compiled library, for objects from older compilers
     # NVRTC wants a class complete sooner than GCC does.
     b"_OuterIter _M_i = _OuterIter();": b"conditional_t<_Const, _OuterIter, _OuterIter> _M_i{};",
 }

@@ -3,19 +3,20 @@
 import ctypes
 import functools
 import gc
+import itertools
 import os
 import shlex
-import sys
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cppyy
+import cppyy.types
+
 from cppyy_cuda.errors import Refusal
 
-imported_here = "cppyy" not in sys.modules
-
-import cppyy.types  # noqa: E402
 
 HEADERS = Path(__file__).parent / "headers"
 
@@ -32,6 +33,8 @@ _declare = _interpreter.Declare
 _process_line = _interpreter.ProcessLine
 _PUBLIC, _STATIC, _VIRTUAL_BASE, _ENUM = 0x200, 0x4000, 0x200000, 0x8
 _HAS_VIRTUAL = 0x1000
+_serial = itertools.count()
+_INPUTS_OF_CPPYY = 18  # that it gives Cling as it starts
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,18 @@ def load(header: Path) -> None:
     outcome = declare(f'#include "{header}"')
     if not outcome.accepted:
         raise ImportError(f"Cling rejected {header}:{outcome.diagnostics}")
+
+
+@functools.cache
+def was_in_use() -> bool:
+    """Whether Cling had any input between cppyy's start and the first call of this."""
+    numbers = re.findall(r"input_line_(\d+)", declare('#pragma message("")').diagnostics)
+    return not numbers or int(numbers[0]) > _INPUTS_OF_CPPYY + 1
+
+
+def macros_among(names: Iterable[str]) -> set[str]:
+    trial = '#ifdef {0}\n#pragma message("defined {0}")\n#endif\n'
+    return set(re.findall(r"warning: defined (\w+)", declare("".join(map(trial.format, names))).diagnostics))
 
 
 def intercept(declaring: Callable[[str, Callable[[str], bool]], bool], executed: Callable[[str], None]) -> None:
@@ -211,15 +226,28 @@ class Parameter:
     default: str
 
 
+def _overloads(scope: str, name: str) -> tuple[Any, list[Any]]:
+    if not scope:  # Cling lists no overloads of the global namespace, but does those that another one uses
+        scope = f"cppyy_cuda_overloads_{next(_serial)}"
+        if not declare(f"namespace {scope} {{ using ::{name}; }}").accepted:
+            return cppyy.nullptr, []
+        return cppyy.nullptr, _overloads(scope, name)[1]
+    info = _interpreter.ClassInfo_Factory(scope)
+    found = cppyy.gbl.std.vector["const void*"]()
+    _interpreter.GetFunctionOverloads(info, name, found)
+    return info, list(found)
+
+
+def defined_overloads(scope: str, name: str) -> int:
+    return len(_overloads(scope, name)[1])
+
+
 def overloads(scope: str, name: str, template_arguments: str, argument_types: str) -> list[list[Parameter]]:
     """The parameters of each overload, with a template's as deduced for `argument_types`."""
-    at = _interpreter
     with cppyy._stderr_capture():
-        info = at.ClassInfo_Factory(scope) if scope else cppyy.nullptr
-        found = cppyy.gbl.std.vector["const void*"]()
-        at.GetFunctionOverloads(info, name, found)
-        declarations = [*found, at.GetFunctionWithPrototype(info, name + template_arguments, argument_types)]
-        lists = [list(_parameters(d)) for d in declarations if d is not cppyy.nullptr and d]
+        info, found = _overloads(scope, name)
+        found.append(_interpreter.GetFunctionWithPrototype(info, name + template_arguments, argument_types))
+        lists = [list(_parameters(d)) for d in found if d is not cppyy.nullptr and d]
     return [parameters for i, parameters in enumerate(lists) if parameters not in lists[:i]]
 
 

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cppyy_cuda.errors import CompileError
 from cppyy_cuda.reflect import cling
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
@@ -45,24 +44,19 @@ class Chunk:
 
 
 chunks: list[Chunk] = []
-started_late = not cling.imported_here
+started_late = cling.was_in_use
 _calls: Counter[tuple[str, int]] = Counter()
 _snapshots: dict[str, bytes] = {}
 before_declaring: list[Callable[[str], None]] = []
 
 
-def header_text(path: str, read_at_ns: int) -> bytes:
-    """A header as Cling read it at that time."""
+def header_text(path: str, read_at_ns: int) -> bytes | None:
+    """A header as Cling read it at that time, or None if that version is gone."""
     real = os.path.realpath(path)
-    if real not in _snapshots:
-        if os.stat(real).st_ctime_ns > read_at_ns:
-            raise CompileError(
-                f"{path} has changed since cppyy read it, so the device would run other code than the host. "
-                "Restart Python to use the new version."
-            )
+    if real not in _snapshots and os.stat(real).st_ctime_ns <= read_at_ns:
         with open(real, "rb") as file:
             _snapshots[real] = file.read()
-    return _snapshots[real]
+    return _snapshots.get(real)
 
 
 def snapshots() -> dict[str, bytes]:
@@ -75,7 +69,7 @@ def _keep_headers(text: bytes, directory: str, search: list[str]) -> None:
         candidates = (os.path.join(place, os.fsdecode(name)) for place in (directory, *search))
         path = next(filter(os.path.isfile, candidates), None)
         if path and not os.path.realpath(path).startswith("/usr/") and os.path.realpath(path) not in _snapshots:
-            _keep_headers(header_text(path, time.time_ns() + 10**9), os.path.dirname(path), search)
+            _keep_headers(header_text(path, sys.maxsize) or b"", os.path.dirname(path), search)
 
 
 def _caller() -> tuple[str, int]:
@@ -107,5 +101,6 @@ def _declaring(source: str, declare: Callable[[str], bool]) -> bool:
 
 @functools.cache
 def start() -> None:
+    started_late()
     cling.declare("#define __host__\n#define __device__\n#define __forceinline__ inline")
     cling.intercept(_declaring, lambda line: _record(line, executed=True))

@@ -15,7 +15,7 @@ from cppyy_cuda.reflect import cling, definitions, journal
 from cppyy_cuda.reflect.holes import Expression
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
 
-_CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .*' to '([^']*)'(?: \(aka '([^']*)'\))?")
+_CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .* to '([^']*)'(?: \(aka '([^']*)'\))?")
 _DIAGNOSTIC = re.compile(r"^.*?:\d+:\d+: (?:fatal )?(error|note): (.*)$", re.MULTILINE)
 _serial = itertools.count()
 
@@ -192,7 +192,7 @@ def virtual_base_offset(derived: str, base: str, address: int) -> int:
 
 @functools.cache
 def bit_fields(class_name: str) -> frozenset[str]:
-    lines = _run(f"template struct cppyy_cuda::probe::BitFields<{class_name}>;", "0")
+    lines = _run(f"template struct cppyy_cuda::probe::BitFields<{class_name}, {next(_serial)}>;", "0")
     return frozenset(line.kind for line in lines)
 
 

@@ -35,18 +35,21 @@ def can_stub(function: Function) -> bool:
     return "auto" not in function.head_words or "->" in function.head_words
 
 
-def stub(function: Function, statement: str, macros: Container[str]) -> list[Edit]:
+def stub(function: Function, statement: str) -> list[Edit]:
     """Replace the body with a statement that never returns."""
     if function.body is None:
         return [remove(function)]
     if function.constructor:  # its member initialisers can neither stay nor go
         return [remove(function)] if function.out_of_line else [Edit(_initialisers_at(function), function.end, ";")]
-    edits = [Edit(function.tokens[function.body].start, function.end, f"{{ {statement} }}")]
+    return [Edit(function.tokens[function.body].start, function.end, f"{{ {statement} }}")]
+
+
+def make_inline(function: Function, macros: Container[str]) -> list[Edit]:
+    """Then it is compiled only if it is called."""
     at = _specifiers_at(function, macros)
-    already_inline = function.head_words & {"inline", "__forceinline__"} or any(w in macros for w in function.head_words)
-    if function.exported and at is not None and not already_inline and function.name != "main" and not function.kernel:
-        edits.append(insert(at, "inline "))  # then it is compiled only if it is called
-    return edits
+    may_be_inline = any(word in macros or word in ("inline", "__forceinline__") for word in function.head_words)
+    is_special = function.constructor or function.kernel or function.name == "main"
+    return [insert(at, "inline ")] if function.exported and at is not None and not may_be_inline and not is_special else []
 
 
 def _initialisers_at(constructor: Function) -> int:

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from cppyy_cuda.reflect import journal
 from cppyy_cuda.rewrite import outline, predeclared
@@ -140,9 +141,20 @@ class Index:
         texts = {piece.main.path: piece.main.text.encode("latin-1") for piece in pieces}
         if pieces[-1].read_at_ns is not None:
             texts |= journal.snapshots()
-        arguments = [f"-D{macro}" for macro in ("CPPYY_CUDA_OUTLINE", *self.environment.defines)]
-        arguments += [f"-I{directory}" for directory in self.environment.include_dirs]
-        return outline.parse(root, texts, arguments)
+        return outline.parse(root, texts, self._arguments)
+
+    @property
+    def _arguments(self) -> list[str]:
+        defines = [f"-D{macro}" for macro in ("CPPYY_CUDA_OUTLINE", *self.environment.defines)]
+        return defines + [f"-I{directory}" for directory in self.environment.include_dirs]
+
+    def standard_macros(self, names: set[str]) -> set[str]:
+        """Those of `names` that the settings or a standard header define."""
+        if not names:
+            return set()
+        trials = "".join(f"#ifdef {name}\n#error {name}\n#endif\n" for name in names)
+        parse = outline.parse(predeclared.preamble(predeclared.EVERYTHING, set()) + trials, {}, self._arguments)
+        return names & {error for _, error in parse.errors}
 
     def _assign_headers(self, parse: outline.Parse, new: list[Piece]) -> None:
         owners = {piece.main.path: piece for piece in new}
@@ -159,13 +171,12 @@ class Index:
                 self._files[real].spellings.add(os.path.join(os.getcwd(), path))
 
     def _read(self, path: str, read_at_ns: int | None) -> File:
-        if read_at_ns is None:
-            with open(path, "rb") as file:
-                text = file.read()
-        else:
-            text = journal.header_text(path, read_at_ns)
-        installed = outline.is_under(path, self.environment.installed_dirs)
-        return File(os.path.realpath(path), text.decode("latin-1"), os.path.abspath(path), installed=installed)
+        original = None if read_at_ns is None else journal.header_text(path, read_at_ns)
+        text = (Path(path).read_bytes() if original is None else original).decode("latin-1")
+        file = File(os.path.realpath(path), text, os.path.abspath(path))
+        file.installed = outline.is_under(path, self.environment.installed_dirs)
+        file.edited_since = original is None and read_at_ns is not None
+        return file
 
     def _file_named(self, path: str) -> File | None:
         return self._files.get(os.path.realpath(path)) if path else None

@@ -19,6 +19,7 @@ class File:
     shown_as: str
     first_line: int = 1
     installed: bool = False  # in a system include directory, where the user cannot edit it
+    edited_since: bool = False  # Cling read another version, which is gone
     spellings: set[str] = field(default_factory=set)
     declarations: dict[tuple[int, str], "Declaration"] = field(default_factory=dict)
     anonymous_namespaces: set[int] = field(default_factory=set)

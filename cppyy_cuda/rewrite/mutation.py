@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clang.cindex import Cursor, CursorKind, Type, TypeKind
+from clang.cindex import Cursor, CursorKind, Type, TypeKind, conf
 
-from cppyy_cuda.rewrite import lexer
 from cppyy_cuda.rewrite.model import Variable
 
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
@@ -47,13 +46,12 @@ def _paths(cursor: Cursor, above: Path = ()) -> Iterator[Path]:
 
 
 def _operator(cursor: Cursor) -> str:
-    """The text between or beside an operator's operands."""
-    operands = [child.extent for child in cursor.get_children()]
-    spelled = (t for t in cursor.get_tokens() if not any(t.location in operand for operand in operands[:1]))
-    tokens = [token.spelling for token in cursor.get_tokens()]
-    if len(operands) == 1 and tokens:
-        return str(tokens[0] if not lexer.words(tokens[0]) and tokens[0] != "(" else tokens[-1])
-    return str(next((t.spelling for t in spelled), ""))
+    """Those that matter here. The Python bindings lack these two functions of libclang."""
+    unary = cursor.kind == CursorKind.UNARY_OPERATOR
+    function = conf.lib.clang_getCursorUnaryOperatorKind if unary else conf.lib.clang_getCursorBinaryOperatorKind
+    function.argtypes = [Cursor]
+    names = {1: "++", 2: "++", 3: "++", 4: "++", 5: "&", 6: "*"} if unary else {22: "="}
+    return names.get(function(cursor), "")
 
 
 @dataclass
@@ -102,7 +100,7 @@ class Tracer:
                 is_address = _operator(parent) == "&"
             elif kind == CursorKind.UNARY_OPERATOR:
                 if not is_address:
-                    return variable.changed_by.update([function] * (_operator(parent) not in ("-", "+", "!", "~")))
+                    return variable.changed_by.update([function] * (_operator(parent) == "++"))
             elif kind in (CursorKind.BINARY_OPERATOR, CursorKind.COMPOUND_ASSIGNMENT_OPERATOR):
                 assigns = kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR or _operator(parent) == "="
                 if assigns and child == operands[0]:

@@ -148,6 +148,8 @@ class _Recorder:
             tracer = mutation.Tracer([cursor] * any(not mutation.is_const(static.type) for static in statics))
             for static in statics:
                 span = {"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset}
+                if span["start"] == static.location.offset and function.statics:  # after a comma
+                    span["start"] = function.statics[-1].start
                 variable = _variable(static, common | span, templated, out_of_line=False)
                 tracer.trace(static, variable)
                 function.statics.append(variable)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from cppyy_cuda.errors import CompileError
 from cppyy_cuda.rewrite import edits, exceptions, functions, index, lexer, reach, variables
 from cppyy_cuda.rewrite.edits import Edit, quote
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
@@ -42,6 +43,12 @@ class Unit:
 
     def __post_init__(self) -> None:
         self.files = [file for piece in self.pieces for file in piece.files]
+        for file in (file for file in self.files if file.edited_since):
+            raise CompileError(
+                f"{file.shown_as} has changed since cppyy read it, so the device would run other code than the host. "
+                "Restart Python to use the new version."
+            )
+        self.paths = {file.path for file in self.files}
         self.from_cling = all(piece.read_at_ns is not None for piece in self.pieces)
         self.declarations = [found for file in self.files for found in file.declarations.values()]
         self.macros = {name for file in self.files for name, _ in file.macros}
@@ -72,7 +79,9 @@ class Unit:
     def root(self) -> str:
         """The main text. It includes each piece by its absolute path, less the first slash."""
         tail = File("", self.tail, "")
+        # NVRTC's own functions were renamed as its header was read. Its types cannot be, so there ours are.
         hidden = "".join(f"#undef {name}\n" for name in self.hidden_names)
+        hidden += "".join(f"#define {name} cppyy_cuda_{name}\n" for name in self.hidden_names if re.search(r"[1-4]$", name))
         head = index.preamble(self.pieces, tail.words, tail.standard_names)
         symbols = "".join(
             f'extern "C" char {name}[];\n' if isinstance(missing.declaration, Variable) else f'extern "C" void {name}();\n'
@@ -108,8 +117,11 @@ class Unit:
         if file.text.startswith(_BOM):
             yield Edit(0, len(_BOM))
         for name, start, end in file.inclusions:
-            if os.path.isabs(name):
-                yield Edit(start - 1, end + 1, f"<{name[1:]}>")
+            # After a #line, NVRTC would look for a quoted name beside the original file.
+            folders = [os.path.dirname(path) for path in (*file.spellings, file.path)]
+            beside = (os.path.realpath(os.path.join(folder, name)) for folder in folders)
+            if (os.path.isabs(name) or file.text[end] == '"') and (path := next((p for p in beside if p in self.paths), "")):
+                yield Edit(start - 1, end + 1, f"<{path[1:]}>")
         for at in file.anonymous_namespaces:  # an undefined variable in one would be an error
             if file.text.startswith("namespace", at):
                 yield Edit(at, at + len("namespace"), f"inline namespace {self.namespace}")
@@ -151,10 +163,11 @@ class Unit:
         left_out = found not in self.kept and not found.templated and functions.can_stub(found)
         if left_out and found.virtual:  # a vtable holds it, whether it is called or not
             message = quote(f"{found.qualified} was left out of the device code")
-            return functions.stub(found, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);", self.macros)
+            return functions.stub(found, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);")
         if left_out or found in self.broken:
             symbol = self._symbol(self.broken.get(found) or Missing(found))
-            return functions.stub(found, f"::{symbol}(); __builtin_unreachable();", self.macros)
+            inline = functions.make_inline(found, self.macros) if left_out else []
+            return inline + functions.stub(found, f"::{symbol}(); __builtin_unreachable();")
         changes = [] if found.file.installed or found not in self.kept else functions.qualify(found, self.macros)
         if found in self.without_asserts:
             changes += [Edit(t.start, t.end, "CPPYY_CUDA_IGNORE") for t in found.tokens if t.text == "assert"]

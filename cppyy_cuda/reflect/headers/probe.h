@@ -67,11 +67,11 @@ struct BitFieldFinder {
     template <class F, class I, class T, class N, class V>
     void operator()(const F&, const I&, const T&, const N& name, const unsigned long&, const V&) const { tell(name); }
 };
-template <class T> struct BitFields {
+template <class T, int> struct BitFields {
     static int find() {
         // Any reference or vtable pointer in the dummy leads to zeros.
         static char zeros[8192];
-        alignas(T) static void* dummy[sizeof(T) / 8 + 1];
+        alignas(T) alignas(8) static void* dummy[sizeof(T) / 8 + 1];
         for (void*& word : dummy) word = zeros + 4096;
         BitFieldFinder finder;
         __builtin_dump_struct((T*)dummy, finder);
@@ -79,7 +79,7 @@ template <class T> struct BitFields {
     }
     static int found;
 };
-template <class T> int BitFields<T>::found = find();
+template <class T, int N> int BitFields<T, N>::found = find();
 
 inline std::string output_of(const char* command) {
     std::ostringstream text;

@@ -4,6 +4,7 @@
 #define __typeof__(...) cppyy_cuda::Unreferenced<decltype(__VA_ARGS__)>
 #define __typeof __typeof__
 #define __decltype decltype
+#define __no_unique_address__ no_unique_address
 #define __asm__ asm
 #define __asm asm
 #define __volatile__ volatile

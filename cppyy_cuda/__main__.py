@@ -1,0 +1,5 @@
+import sys
+
+from cppyy_cuda.cli import main
+
+sys.exit(main())

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from numba import cuda
+from support import Target
+
+os.environ.setdefault("CPPYY_CRASH_QUIET", "1")
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"only GPU tests may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(params=["cpu", "link", GPU])
+def target(request):
+    """Each way to compile: the CPU twin, a link with no GPU, and the GPU."""
+    return Target(request.param)
+
+
+@pytest.fixture(params=["link", GPU])
+def device(request):
+    return Target(request.param)

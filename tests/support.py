@@ -1,0 +1,81 @@
+"""What the tests share. They run in one Cling, so each piece of C++ gets a namespace of its own."""
+
+import functools
+import hashlib
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import cppyy_cuda  # isort: skip
+import cppyy
+import numba
+import numpy as np
+import pytest
+from numba import cuda
+
+ROOT = Path(__file__).parent.parent
+CC = (9, 0)
+ERRORS = (numba.core.errors.TypingError, cuda.core.errors.TypingError, cppyy_cuda.CompileError, TypeError)
+
+
+@functools.cache
+def cpp(source):
+    name = "test_" + hashlib.sha1(source.encode()).hexdigest()[:10]
+    lines = source.splitlines()
+    includes = [line for line in lines if line.strip().startswith("#include")]
+    rest = [line for line in lines if line not in includes]
+    cppyy.cppdef("\n".join([*includes, f"namespace {name} {{", *rest, "}"]))
+    return getattr(cppyy.gbl, name)
+
+
+def link(body, *args, **options):
+    return cppyy_cuda.compile(body, tuple(map(numba.typeof, (np.zeros(1), *args))), cc=CC, **options)
+
+
+@dataclass
+class Target:
+    name: str
+
+    def run(self, body, size, *args, threads=1, **options):
+        """What `body(out, *args)` leaves in `out`; None if the target only links."""
+        out = np.full(size, np.nan)
+        if self.name == "link":
+            assert link(body, *args, **options).cubin[:4] == b"\x7fELF"
+            return None
+        if self.name == "cpu":
+            numba.njit(body)(out, *args)
+        else:
+            cuda.jit(body, **options)[1, threads](out, *args)
+        return out
+
+    def gives(self, body, expected, *args, rtol=1e-12, **options):
+        out = self.run(body, len(expected), *args, **options)
+        if out is not None:
+            np.testing.assert_allclose(out, expected, rtol=rtol, equal_nan=False)
+
+    def agrees(self, body, size, make_args=tuple, **options):
+        """The oracle is the same Python under plain cppyy."""
+        expected = np.full(size, np.nan)
+        body(expected, *make_args())
+        self.gives(body, expected, *make_args(), **options)
+
+    def refuses(self, body, *words, args=(), **options):
+        with pytest.raises(ERRORS) as caught:
+            self.run(body, 1, *args, **options)
+        for word in words:
+            assert word in str(caught.value), caught.value
+        return caught.value
+
+
+def run_python(script, folder, *, env=None, check=True):
+    """Run a script in a process of its own, for what changes the whole interpreter or ends the CUDA context."""
+    path = Path(folder, "script.py")
+    path.write_text(textwrap.dedent(script))
+    search = os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PYTHONPATH": search, **(env or {})}
+    done = subprocess.run([sys.executable, path], cwd=folder, env=environment, capture_output=True, text=True)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
