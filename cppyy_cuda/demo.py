@@ -52,7 +52,8 @@ def run() -> int:
         prices = np.array([twin(spot) for spot in spots])
         print(
             f"There is no GPU here, so nothing ran on one. The kernel was linked to a cubin of {len(compiled.cubin)} "
-            f"bytes for sm_{compiled.cc[0]}{compiled.cc[1]},\nand its CPU twin (@njit) computed the {spots.size} prices."
+            f"bytes for sm_{compiled.cc[0]}{compiled.cc[1]},\n"
+            f"and its CPU twin (@njit) computed the {spots.size} prices."
         )
     error = np.abs(prices - [_price(spot) for spot in spots]).max()
     agrees = bool(error < 1e-10)

@@ -26,8 +26,9 @@ HOST_LOOPS = """
 void all_positions(const double* places, double* xyz, int n) {
     for (int i = 0; i < n; ++i) eraGd2gc(1, places[3 * i], places[3 * i + 1], places[3 * i + 2], xyz + 3 * i);
 }
-void all_earths(const double* days, double (*sun)[3], double (*centre)[3], int n) {
-    for (int i = 0; i < n; ++i) eraEpv00(2451545.0, days[i], sun + 2 * i, centre + 2 * i);
+void all_earths(const double* days, double* sun, double* centre, int n) {
+    using Vectors = double(*)[3];
+    for (int i = 0; i < n; ++i) eraEpv00(2451545.0, days[i], Vectors(sun) + 2 * i, Vectors(centre) + 2 * i);
 }
 """
 
@@ -84,7 +85,10 @@ def compare(kernel, on_host, given, *results):
         for ours, theirs in zip(arrays[1:], results, strict=True)
     )
     assert error < 1e-12, error
-    print(f"  {len(given)} calls agree to {error:.1e}, and take {gpu_ms:.2f} ms: {host_ms / gpu_ms:.0f} times as fast as one core")
+    print(
+        f"  {len(given)} calls agree to {error:.1e}, and take {gpu_ms:.3f} ms: "
+        f"{host_ms / gpu_ms:.0f} times as fast as one core"
+    )
 
 
 def survey(source):
@@ -108,7 +112,9 @@ def survey(source):
             return failures(group[:half]) | failures(group[half:]) if half else {group[0]: str(error).splitlines()[0]}
         return {}
 
-    refused = {name: why for start in range(0, len(names), 16) for name, why in failures(names[start : start + 16]).items()}
+    refused = {
+        name: why for start in range(0, len(names), 16) for name, why in failures(names[start : start + 16]).items()
+    }
     print(f"{len(names) - len(refused)} of {len(names)} functions link for the device.")
     print(*(f"  {name}: {why}" for name, why in refused.items()), sep="\n")
 

@@ -22,7 +22,9 @@ def hand_written(source, grid, block, *options):
     """A function that launches `kernel` of this CUDA C++. Device arrays pass as pointers."""
     cuda.current_context()
     device = Device()
-    settings = ProgramOptions(arch=f"sm_{device.arch}", std="c++20", device_as_default_execution_space=True, include_path=options)
+    settings = ProgramOptions(
+        arch=f"sm_{device.arch}", std="c++20", device_as_default_execution_space=True, include_path=options
+    )
     kernel = Program(source, "c++", settings).compile("cubin").get_kernel("kernel")
     configuration = LaunchConfig(grid=grid, block=block)
 

@@ -30,3 +30,8 @@ def target(request):
 @pytest.fixture(params=["link", GPU])
 def device(request):
     return Target(request.param)
+
+
+def pytest_exception_interact(call, report):
+    if log := getattr(call.excinfo.value, "log", ""):
+        report.sections.append(("compiler log", log[:3000]))

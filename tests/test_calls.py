@@ -23,7 +23,9 @@ def test_every_way_to_name_a_function(target):
 
 
 def test_every_integer_type_keeps_its_extremes(target):
-    ns = cpp("template <class T> T most() { return std::numeric_limits<T>::max(); } template <class T> T same(T x) { return x; }")
+    ns = cpp(
+        "template <class T> T most() { return std::numeric_limits<T>::max(); } template <class T> T same(T x) { return x; }"
+    )
     a, b, c, d, e, f, g, h, i, j = (ns.most[name] for name in INTEGERS.split(","))
 
     def body(out):

@@ -11,12 +11,19 @@ from support import CC, Target, cpp, link
 import cppyy_cuda
 
 SOURCE = "template <class T> T twice(T x) { return x + x; } double root(double x) { return std::sqrt(x); } float wave(float x) { return std::sin(x); }"
-OPTIONS = [{}, {"lto": False}, {"fastmath": True}, {"lineinfo": True}, {"debug": True, "opt": False}, {"max_registers": 32}]
+OPTIONS = [
+    {},
+    {"lto": False},
+    {"fastmath": True},
+    {"lineinfo": True},
+    {"debug": True, "opt": False},
+    {"max_registers": 32},
+]
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_options(device, options):
-    ns = cpp(SOURCE + "double gain = 3; struct C { std::vector<int> v{1, 2}; }; void unused() { std::ofstream(\"f\"); }")
+    ns = cpp(SOURCE + 'double gain = 3; struct C { std::vector<int> v{1, 2}; }; void unused() { std::ofstream("f"); }')
 
     @cuda.jit(device=True)
     def inner(x):
@@ -73,7 +80,10 @@ def test_lineinfo_shows_cpp_lines(tmp_path):
 
 
 def test_own_linked_code_beside_ours(device):
-    ns = cpp(SOURCE + 'extern "C" double from_the_users_file(double); double outer(double x) { return from_the_users_file(x); }')
+    ns = cpp(
+        SOURCE
+        + 'extern "C" double from_the_users_file(double); double outer(double x) { return from_the_users_file(x); }'
+    )
     source = cuda.CUSource(
         'extern "C" __device__ int triple(double* r, double x) { *r = 3 * x; return 0; }\n'
         'extern "C" __device__ double from_the_users_file(double x) { return x + 1; }'

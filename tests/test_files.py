@@ -85,7 +85,9 @@ def test_an_error_names_the_python_file_and_line_of_the_cpp():
 
 def test_global_scope(tmp_path):
     (tmp_path / "inc").mkdir()
-    (tmp_path / "inc" / "found.h").write_text("#ifndef SCALE\n#define SCALE 1\n#endif\ninline int scale() { return SCALE; }")
+    (tmp_path / "inc" / "found.h").write_text(
+        "#ifndef SCALE\n#define SCALE 1\n#endif\ninline int scale() { return SCALE; }"
+    )
     (tmp_path / "plain.h").write_text("static inline int from_c(int x) { return x + 1; }")
     script = """
         import cppyy_cuda, cppyy
@@ -110,7 +112,11 @@ def test_global_scope(tmp_path):
         for name in ("cpu", "gpu" if cuda.is_available() else "link"):
             Target(name).gives(body, [21])
         """
-    run_python(script, tmp_path, env={"CPLUS_INCLUDE_PATH": f"{tmp_path}/inc:{os.environ.get('CPLUS_INCLUDE_PATH', '')}".rstrip(":")})
+    run_python(
+        script,
+        tmp_path,
+        env={"CPLUS_INCLUDE_PATH": f"{tmp_path}/inc:{os.environ.get('CPLUS_INCLUDE_PATH', '')}".rstrip(":")},
+    )
 
 
 def test_cpp_from_before_the_import_is_refused(tmp_path):
@@ -245,7 +251,20 @@ def library(tmp_path_factory):
         (root / name).write_text(text.replace("NS", "shapes"))
     sources = [name for name in LIBRARY if name != "api.h"]
     (root / "stub.txt").write_text("namespace shapes { double lost() { return 0; } }")
-    command = ["gcc", "-shared", "-fPIC", "-I.", "-DK=2", "-o", "libshapes.so", *sources, "-xc++", "stub.txt", "-lstdc++", "-lm"]
+    command = [
+        "gcc",
+        "-shared",
+        "-fPIC",
+        "-I.",
+        "-DK=2",
+        "-o",
+        "libshapes.so",
+        *sources,
+        "-xc++",
+        "stub.txt",
+        "-lstdc++",
+        "-lm",
+    ]
     subprocess.run(command, cwd=root, check=True)
     cppyy.include(str(root / "api.h"))
     cppyy.load_library(str(root / "libshapes.so"))

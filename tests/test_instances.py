@@ -60,7 +60,9 @@ def test_polymorphic_instances(target):
 
 
 def test_captured_instances(target):
-    ns = cpp("struct Table { double k = 2; std::vector<double> v{1, 2, 3}; double at(int i) const { return k * v[i]; } };")
+    ns = cpp(
+        "struct Table { double k = 2; std::vector<double> v{1, 2, 3}; double at(int i) const { return k * v[i]; } };"
+    )
     table = ns.Table()
 
     def body(out):
@@ -148,7 +150,9 @@ def test_a_host_pointer_is_refused_only_if_it_is_read():
 
 @pytest.mark.gpu
 def test_members_that_point_to_device_memory():
-    ns = cpp("struct View { double* cells; void set(int i, double v) { cells[i] = v; } }; View view(long p) { return {(double*)p}; }")
+    ns = cpp(
+        "struct View { double* cells; void set(int i, double v) { cells[i] = v; } }; View view(long p) { return {(double*)p}; }"
+    )
     on_device, on_host = cuda.to_device(np.zeros(2)), np.zeros(2)
 
     @cuda.jit

@@ -41,11 +41,20 @@ def test_standard_library(device, header):
 HOST_ONLY = {
     "file": ('double bad() { double x; std::ifstream("f") >> x; return x; }', "ifstream"),
     "thread": ("double bad() { std::thread([] {}).join(); return 1; }", "thread"),
-    "intrinsic": ("#include <immintrin.h>\n__m128d two() { return _mm_set1_pd(2); }\ndouble bad() { return _mm_cvtsd_f64(two()); }", "_mm_"),
-    "assembly": ('double bad() { unsigned lo, hi; __asm__ volatile("rdtsc" : "=a"(lo), "=d"(hi)); return lo; }', "rdtsc"),
+    "intrinsic": (
+        "#include <immintrin.h>\n__m128d two() { return _mm_set1_pd(2); }\ndouble bad() { return _mm_cvtsd_f64(two()); }",
+        "_mm_",
+    ),
+    "assembly": (
+        'double bad() { unsigned lo, hi; __asm__ volatile("rdtsc" : "=a"(lo), "=d"(hi)); return lo; }',
+        "rdtsc",
+    ),
     "thread_local": ("thread_local double mine = 1;\ndouble bad() { return mine; }", "thread_local"),
     "rand": ("double bad() { return rand(); }", "rand"),
-    "dynamic_cast": ("struct B { virtual ~B() {} }; struct D : B {};\ndouble bad() { B b; return !dynamic_cast<D*>(&b); }", "dynamic_cast"),
+    "dynamic_cast": (
+        "struct B { virtual ~B() {} }; struct D : B {};\ndouble bad() { B b; return !dynamic_cast<D*>(&b); }",
+        "dynamic_cast",
+    ),
     "errno": ("double bad() { errno = 0; return errno; }", "errno"),
     "array of variable length": ("int n();\ndouble bad() { int k = n(); double a[k]; return a[0] = 1; }", "a[k]"),
 }

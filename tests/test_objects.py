@@ -70,7 +70,9 @@ def test_fields_of_every_kind(target):
 
 
 def test_enums_are_integers(target):
-    ns = cpp("enum Bits { a = 1, b = 2 }; enum class M { x, y }; int f(Bits v) { return v; } int g(M) { return 1; } int g(int) { return 2; }")
+    ns = cpp(
+        "enum Bits { a = 1, b = 2 }; enum class M { x, y }; int f(Bits v) { return v; } int g(M) { return 1; } int g(int) { return 2; }"
+    )
     captured = ns.M.y
 
     def body(out, m):
@@ -213,7 +215,9 @@ def test_private_and_missing_members_are_refused(target):
 
 
 def test_python_overrides_are_refused(target):
-    ns = cpp("struct Patched { int f() { return 1; } }; Patched make() { return {}; } struct Open { virtual int f() { return 1; } virtual ~Open() {} };")
+    ns = cpp(
+        "struct Patched { int f() { return 1; } }; Patched make() { return {}; } struct Open { virtual int f() { return 1; } virtual ~Open() {} };"
+    )
     ns.Patched.f = lambda self: 2
 
     class Derived(ns.Open):
@@ -302,7 +306,12 @@ def test_a_copy_of_an_array_keeps_private_bytes():
 
 @pytest.mark.parametrize(
     ("members", "reason"),
-    [("virtual void f() {}", "virtual"), ("std::vector<int> v;", "owns memory"), ("int& r;", "reference"), ("long double x;", "long double")],
+    [
+        ("virtual void f() {}", "virtual"),
+        ("std::vector<int> v;", "owns memory"),
+        ("int& r;", "reference"),
+        ("long double x;", "long double"),
+    ],
 )
 def test_a_class_that_cannot_be_an_element(members, reason):
     with pytest.raises(TypeError, match=reason):

@@ -33,4 +33,4 @@ def _field_conditions(class_name: str, outermost: str) -> Iterator[str]:
         if field.is_number and field.type_name in SCALARS:
             yield f"cppyy_cuda::is_same<cppyy_cuda::CoreOf<decltype({member})>, {field.type_name}>"
         if not field.type_name.endswith("&") and field.name not in probe.bit_fields(field.owner):
-            yield f"__builtin_offsetof(cppyy_cuda::Type<{field.owner}>, {field.name}) == {field.member.offset}"
+            yield f"__INTADDR__(&(({field.owner}*)0)->{field.name}) == {field.member.offset}"

@@ -68,7 +68,9 @@ def slots(name: str, address: int) -> tuple[Slot, ...]:
 def has_slots(name: str) -> bool:
     ctype = type_of(name)
     ctype = ctype.innermost if isinstance(ctype, Array) else ctype
-    return isinstance(ctype, Pointer) or isinstance(ctype, Class) and layout.holds_addresses(name_of(ctype), vtables=True)
+    return (
+        isinstance(ctype, Pointer) or isinstance(ctype, Class) and layout.holds_addresses(name_of(ctype), vtables=True)
+    )
 
 
 def _repeated(one: list[Slot], count: int, stride: int) -> Iterator[Slot]:

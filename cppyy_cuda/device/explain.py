@@ -43,7 +43,9 @@ class Explainer:
 
     def _python_frame(self, shim: str) -> list[str]:
         sites = [site for site in self.sites if site.shim == shim][:1]
-        return [f"  {s.file}:{s.line}\n    {linecache.getline(s.file, s.line).strip()[:_WIDTH]}".rstrip() for s in sites]
+        return [
+            f"  {s.file}:{s.line}\n    {linecache.getline(s.file, s.line).strip()[:_WIDTH]}".rstrip() for s in sites
+        ]
 
     def _error(self, cause: str, frames: list[str], advice: str = "", log: str = "") -> CompileError:
         if len(frames) > _MOST_STEPS:
@@ -64,7 +66,11 @@ class Explainer:
         frames = self._frames(route[:-2] if symbol.startswith("cppyy_cuda_missing") else route[:-1])
         frames = frames or (self._python_frame(route[0][0].name) if route else [])
         in_c = missing.declaration.file.path.endswith(".c")
-        advice = "C files are compiled as C++, so they must be valid C++ too." if in_c else self._advice_on_unknown(missing.reason)
+        advice = (
+            "C files are compiled as C++, so they must be valid C++ too."
+            if in_c
+            else self._advice_on_unknown(missing.reason)
+        )
         cause = f"{name} cannot be compiled for the GPU: {missing.reason}"
         return self._error(cause, [*frames, self._frame(Place(*missing.place), name)], advice)
 
@@ -75,7 +81,9 @@ class Explainer:
         log = "\n".join(f"undefined on the device: {symbols.readable(name)}" for name in sorted(names))
         last_own = max((i for i, (_, place) in enumerate(route) if place and self._line(place)), default=0)
         used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
-        declared = {d.name for translation in self.translations for d in translation.unit.declarations if not d.file.installed}
+        declared = {
+            d.name for translation in self.translations for d in translation.unit.declarations if not d.file.installed
+        }
         shown = symbols.short(used).replace("std::basic_", "std::")
         if "cppyy_cuda::" in shown:
             feature = {"Errno": "errno", "Printer": "std::ostream", "Console": "FILE*"}.get(shown.split("::")[1])

@@ -45,4 +45,6 @@ def by_host_symbol(symbol: str, variable: Variable) -> Mirror | None:
     described = anatomy.size_of(variable.type_name) == variable.size
     if not described and not variable.plain:
         return None
-    return Mirror(symbol, variable.name, variable.type_name if described else f"char[{variable.size}]", address, variable.size)
+    return Mirror(
+        symbol, variable.name, variable.type_name if described else f"char[{variable.size}]", address, variable.size
+    )

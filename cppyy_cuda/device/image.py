@@ -167,15 +167,21 @@ class Image:
         return [_bytes(block.address, block.size) for block in self.blocks.values()]
 
     def host_pointers(self, on_device: Callable[[int], bool]) -> list[tuple[Block, int, str]]:
-        return [(b, at, label) for b, at, label in self.outside if not on_device(_WORD.unpack_from(b.data or b"", at)[0])]
+        return [
+            (b, at, label) for b, at, label in self.outside if not on_device(_WORD.unpack_from(b.data or b"", at)[0])
+        ]
 
-    def linked(self, plain_at: int, linked_at: int, vtables: Vtables, unusable: list[tuple[Block, int, str]]) -> bytearray:
+    def linked(
+        self, plain_at: int, linked_at: int, vtables: Vtables, unusable: list[tuple[Block, int, str]]
+    ) -> bytearray:
         """The linked segment, for segments at those device addresses. The root comes first."""
         data = bytearray(self.linked_size)
         for block in self.segment(plain=False):
             data[block.offset : block.offset + block.size] = block.data or b""
         for block, at, target, distance in self.pointers:
-            _WORD.pack_into(data, block.offset + at, (plain_at if target.data is None else linked_at) + target.offset + distance)
+            _WORD.pack_into(
+                data, block.offset + at, (plain_at if target.data is None else linked_at) + target.offset + distance
+            )
         for block, at, _ in unusable:
             _WORD.pack_into(data, block.offset + at, POISON)
         for block, at, name in self.objects_with_vtables:

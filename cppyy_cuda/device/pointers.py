@@ -96,7 +96,11 @@ class _Analysis:
         if self._is_global(operand):
             return {(Region("global", operand), 0)}
         is_place = not operand.lstrip("-")[0].isdigit() and operand not in self.module.symbols
-        return {(Region("private", operand if "_param_" in operand else f"{function} {operand}"), 0)} if is_place else set()
+        return (
+            {(Region("private", operand if "_param_" in operand else f"{function} {operand}"), 0)}
+            if is_place
+            else set()
+        )
 
     def _shifted(self, pointees: set[Pointee], by: int | None) -> list[Pointee]:
         """An index into owned memory is taken to count whole elements."""
@@ -174,7 +178,9 @@ class _Analysis:
             self.accesses.read.update(region for region, _ in self.registers[function, callee])
             for name in self.indirect if callee.startswith("%") else [callee]:
                 for position, argument in enumerate(arguments):
-                    self._copy(Region("private", f"{function} {argument}"), Region("private", f"{name}_param_{position}"))
+                    self._copy(
+                        Region("private", f"{function} {argument}"), Region("private", f"{name}_param_{position}")
+                    )
                 for result in results:
                     self._copy(Region("private", f"{name} func_retval0"), Region("private", f"{function} {result}"))
 
@@ -183,7 +189,9 @@ class _Analysis:
         self.rules.append(connect)
 
 
-def accesses(module: Module, entry: str, arguments: Iterable[tuple[int, bool, Schema]], variables: dict[str, Schema]) -> Accesses:
+def accesses(
+    module: Module, entry: str, arguments: Iterable[tuple[int, bool, Schema]], variables: dict[str, Schema]
+) -> Accesses:
     """Each argument has its first parameter's index, and whether its words are parameters or it is behind a pointer."""
     analysis = _Analysis(module, entry)
     for first, by_words, schema in arguments:

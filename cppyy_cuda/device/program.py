@@ -49,6 +49,7 @@ class Program:
     polymorphic: tuple[str, ...]
     accesses: pointers.Accesses
     reports_failure: bool
+    stack: int  # the bytes that a thread needs, if the driver cannot tell
 
 
 @functools.lru_cache(maxsize=4)
@@ -105,7 +106,12 @@ class _Builder:
         environment = headers.environment(self.target.arch, defines, cling.added_include_dirs())
         index = _index(environment)
         index.catch_up(journal.chunks)
-        unit = Unit(index.select(File("", tail, "").words), tail, self.main.unit.wanted if self.main else set())
+        unit = Unit(
+            index.select(File("", tail, "").words),
+            tail,
+            self.main.unit.wanted if self.main else set(),
+            environment.include_dirs,
+        )
         unseen.refuse_influence(unit, index)
         self.main = Translation(unit, environment, self.target, settings.current.nvrtc_options)
 
@@ -155,7 +161,13 @@ class _Builder:
             elif not missing and not self._is_uncalled_virtual(module, symbol) and self._add_source(symbol.name):
                 progress = True
             elif symbol.is_function:
-                progress |= any([self._want(t, {symbols.base_name(symbol.name)}) for t in self.translations if not self._is_uncalled_virtual(module, symbol)])
+                progress |= any(
+                    [
+                        self._want(t, {symbols.base_name(symbol.name)})
+                        for t in self.translations
+                        if not self._is_uncalled_virtual(module, symbol)
+                    ]
+                )
             elif symbol.name != FAILURE and (mirror := self._mirror(symbol.name, missing and missing[1])):
                 self.mirrors[symbol.name] = mirror
                 progress |= any(map(generated.is_checked, mirror.image().schema.classes))
@@ -167,7 +179,9 @@ class _Builder:
 
     def _is_uncalled_virtual(self, module: Module, symbol: Symbol) -> bool:
         name = symbols.base_name(symbol.name)
-        if not symbol.is_function or any(name.lstrip("~") in translation.unit.words for translation in self.translations):
+        if not symbol.is_function or any(
+            name.lstrip("~") in translation.unit.words for translation in self.translations
+        ):
             return False
         users = [user for user in module.symbols.values() if any(word == symbol.name for word, _ in user.mentions)]
         return not any(user.is_function and user is not symbol for user in users)
@@ -183,7 +197,13 @@ class _Builder:
             self.library_variables[symbol] = found
         if source not in self.from_sources:
             environment = source.environment(self.target.arch)
-            unit = Unit([sources.piece_of(source, environment)], "", set(), str(len(self.from_sources)))
+            unit = Unit(
+                [sources.piece_of(source, environment)],
+                "",
+                set(),
+                environment.include_dirs,
+                str(len(self.from_sources)),
+            )
             self.from_sources[source] = Translation(unit, environment, self.target, settings.current.nvrtc_options)
         self._want(self.from_sources[source], {found.name, found.owner})
         return True
@@ -192,7 +212,9 @@ class _Builder:
         for need in self.needs(Captured):
             if need.symbol == symbol:
                 address = cling.instance_address(need.instance)
-                return host.Mirror(symbol, f"the captured {need.cls.name}", need.cls.spelling, address, need.cls.size, need)
+                return host.Mirror(
+                    symbol, f"the captured {need.cls.name}", need.cls.spelling, address, need.cls.size, need
+                )
         variable = missing.declaration if missing else self.library_variables.get(symbol)
         if verdicts.is_host_only(symbol, self.translations):
             return None
@@ -205,14 +227,17 @@ class _Builder:
         schemas = {symbol: mirror.image().schema for symbol, mirror in self.mirrors.items()}
         arguments = [(need.first_parameter, need.by_words, need.schema) for need in self.needs(Argument)]
         worth_a_look = verdicts.has_state(module, self.kernel.entry) or any(schema.links for _, _, schema in arguments)
-        accesses = pointers.accesses(module, self.kernel.entry, arguments, schemas) if worth_a_look else pointers.Accesses()
+        accesses = (
+            pointers.accesses(module, self.kernel.entry, arguments, schemas) if worth_a_look else pointers.Accesses()
+        )
         judge = verdicts.Judge(self.explainer, self.mirrors)
         judge.refuse_writes(accesses)
         judge.refuse_undefined(left, only_ours=self.kernel.has_other_code)
         judge.refuse_handlers()
         judge.refuse_frozen_globals()
         sizes = {mirror.symbol: mirror.size for mirror in self.mirrors.values()}
-        sizes |= {FAILURE: FAILURE_SIZE for symbol in undefined if symbol.name == FAILURE}
+        if any(symbol.name == FAILURE for symbol in undefined):
+            sizes[FAILURE] = FAILURE_SIZE
         return Program(
             objects=tuple(translation.code for translation in self.translations),
             ptx=self.ptx,
@@ -222,6 +247,7 @@ class _Builder:
             polymorphic=self.polymorphic,
             accesses=accesses,
             reports_failure=FAILURE in sizes,
+            stack=module.unbounded_stack(self.kernel.entry),
         )
 
 

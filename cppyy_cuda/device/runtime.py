@@ -89,14 +89,23 @@ class Resident:
 
 
 class Loaded:
-    def __init__(self, program: Program, address_of: Callable[[str], int], run: Callable[[str, int, int], None]) -> None:
+    def __init__(
+        self, program: Program, address_of: Callable[[str], int], run: Callable[[str, int, int], None]
+    ) -> None:
         """`run(name, blocks, address)` launches another kernel of the module with one thread a block, and waits."""
         self.program, self.address_of = program, address_of
         self.context = int(_checked(*driver.cuCtxGetCurrent()))
         self.vtables = self._find_vtables(run) if program.polymorphic else {}
         self.plain_mirrors = {m.symbol for m in program.mirrors if not anatomy.has_slots(m.type_name)}
+        self._make_room_on_the_stack()
         self.sent: dict[str, Any] = {}
         self.resident: dict[str, Resident] = {}
+
+    def _make_room_on_the_stack(self) -> None:
+        """Where the driver cannot work out a kernel's stack, it gives it 1 KB, however large its frames are."""
+        limit = driver.CUlimit.CU_LIMIT_STACK_SIZE
+        if self.program.stack > _checked(*driver.cuCtxGetLimit(limit)):
+            _checked(*driver.cuCtxSetLimit(limit, self.program.stack))
 
     def _find_vtables(self, run: Callable[[str, int, int], None]) -> Vtables:
         classes = self.program.polymorphic

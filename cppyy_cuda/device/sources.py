@@ -86,7 +86,9 @@ def _defines(found: Declaration, symbol: str) -> bool:
     if found.templated:  # perhaps instantiated explicitly
         return found.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
     # A constructor or destructor has several symbols, which read the same.
-    return cling.demangle(found.symbol) == cling.demangle(symbol) and not (isinstance(found, Variable) and found.internal)
+    return cling.demangle(found.symbol) == cling.demangle(symbol) and not (
+        isinstance(found, Variable) and found.internal
+    )
 
 
 def find(symbol: str, arch: str) -> tuple[Source, Declaration] | None:

@@ -29,7 +29,9 @@ def short(symbol: str) -> str:
     operator = _OPERATOR.search(name)
     words = _without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
     qualified = next((word for word in reversed(words) if word not in ("const", "&", "&&")), name)
-    return qualified + operator[0].removeprefix("operator") if operator and qualified.endswith("operator") else qualified
+    return (
+        qualified + operator[0].removeprefix("operator") if operator and qualified.endswith("operator") else qualified
+    )
 
 
 def base_name(symbol: str) -> str:

@@ -63,13 +63,15 @@ class Judge:
                     f"The kernel may write to or resize the memory that {region.label} owns. All threads share one "
                     "read-only copy of it, so that would race and be lost. Pass an array for what the kernel writes."
                 )
-            named = [variable for _, variable in _named(region.name, self.translations)] if region.kind == "global" else []
+            named = (
+                [variable for _, variable in _named(region.name, self.translations)] if region.kind == "global" else []
+            )
             if region.name in self.mirrors or named and not any(variable.on_device for variable in named):
                 name = self.mirrors[region.name].name if region.name in self.mirrors else named[0].name
                 raise self._mentioning(
                     region.name,
                     f"The kernel writes to {name}, a global or static that all its threads would share and race on.",
-                    "Make it a local or a parameter, or declare it __device__ if the threads are meant to share it.",
+                    "Make it a local or a parameter, or declare it __device__ if the threads should share it.",
                 )
 
     def refuse_undefined(self, undefined: Sequence[Symbol], *, only_ours: bool) -> None:
@@ -83,9 +85,11 @@ class Judge:
                         symbol.name,
                         f"The kernel uses the static {variable.name}, which {', '.join(sorted(changers))} may change, "
                         "and its value on the host cannot be read.",
-                        "Make it const or a parameter. For a static local, calling its function once on the host may do.",
+                        "Make it const or a parameter. For a static local, a call on the host may do.",
                     )
-        if names := {s.name for s in undefined if not only_ours or s.name.startswith(("_ZNSt", "_ZSt", "_ZN10cppyy_cuda"))}:
+        if names := {
+            s.name for s in undefined if not only_ours or s.name.startswith(("_ZNSt", "_ZSt", "_ZN10cppyy_cuda"))
+        }:
             raise self.explainer.undefined(names)
 
     def refuse_handlers(self) -> None:

@@ -25,7 +25,9 @@ class Source(NamedTuple):
 
 
 def _string(text: str) -> str:
-    return '"' + "".join(chr(b) if chr(b).isalnum() and b < 128 or b == 32 else f"\\{b:03o}" for b in text.encode()) + '"'
+    return (
+        '"' + "".join(chr(b) if chr(b).isalnum() and b < 128 or b == 32 else f"\\{b:03o}" for b in text.encode()) + '"'
+    )
 
 
 def _array_hole(ty: types.Array) -> Hole:
@@ -42,7 +44,9 @@ def _array_hole(ty: types.Array) -> Hole:
 
 def _hole(ty: types.Type) -> Hole:
     if isinstance(ty, types.IntegerLiteral):
-        name = "int" if -(2**31) <= ty.literal_value < 2**31 else "long" if ty.literal_value < 2**63 else "unsigned long"
+        name = (
+            "int" if -(2**31) <= ty.literal_value < 2**31 else "long" if ty.literal_value < 2**63 else "unsigned long"
+        )
         return Hole(SCALARS[name], Form.VALUE, literal=True)
     if found := ty.this if isinstance(ty, MethodType) else as_object(ty):
         return Hole(found.ctype, Form.OBJECT, nullable=found.nullable)

@@ -34,7 +34,13 @@ def operands_of(statement: Any) -> list[Any]:
     value = value_of(statement)
     if value is None:
         return list(statement.list_vars())
-    return [value] if kind(value) == "Var" else list(value.list_vars()) if hasattr(value, "op") or kind(value) == "Yield" else []
+    return (
+        [value]
+        if kind(value) == "Var"
+        else list(value.list_vars())
+        if hasattr(value, "op") or kind(value) == "Yield"
+        else []
+    )
 
 
 @dataclass
@@ -73,4 +79,4 @@ class Body:
         return self.assign(target, value, loc)
 
     def refuse(self, message: str, loc: Any) -> Exception:
-        return self.flavour.core("errors").TypingError(message, loc=loc)  # type: ignore[no-any-return]
+        return self.flavour.core("errors").TypingError(message, loc=loc)

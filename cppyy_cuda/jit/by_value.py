@@ -54,7 +54,9 @@ class Cell:
         return self.address
 
     def is_same_as(self, emit: Emitter, other: "Cell") -> Any:
-        return emit.builder.icmp_unsigned("==", *(emit.builder.load(cell.open(emit).identity) for cell in (self, other)))
+        return emit.builder.icmp_unsigned(
+            "==", *(emit.builder.load(cell.open(emit).identity) for cell in (self, other))
+        )
 
 
 @dataclass(repr=False)
@@ -101,7 +103,9 @@ class _Spread(Action):
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Any) -> Value:
         builder = emit.builder
         now = [builder.load(word) for word in self.cell.words(emit)]
-        changed = functools.reduce(builder.or_, [builder.icmp_unsigned("!=", *pair) for pair in zip(now, self.cell.saved, strict=True)])
+        changed = functools.reduce(
+            builder.or_, [builder.icmp_unsigned("!=", *pair) for pair in zip(now, self.cell.saved, strict=True)]
+        )
         for other in self.others:
             affected = builder.and_(changed, self.cell.is_same_as(emit, other))
             for new, word in zip(now, other.words(emit), strict=True):
@@ -131,7 +135,9 @@ def webs(flow: Flow) -> list[set[str]]:
                 merged = merged | groups.get(step.operands[0], {step.operands[0]})
             groups.update(dict.fromkeys(merged, merged))
     distinct = {id(group): group for group in groups.values()}.values()
-    return [web for web in distinct if any(sources[name] > 1 for name in web) and any(flow.points_to[name] for name in web)]
+    return [
+        web for web in distinct if any(sources[name] > 1 for name in web) and any(flow.points_to[name] for name in web)
+    ]
 
 
 class Web:
@@ -176,7 +182,9 @@ class Web:
         return {other for pair in pairs if name in pair for other in pair} - {name}
 
     def _uses(self) -> list[Step]:
-        return [step for step in self.flow.steps if not step.copies and self.aliases[step] and self._cells(step.operands)]
+        return [
+            step for step in self.flow.steps if not step.copies and self.aliases[step] and self._cells(step.operands)
+        ]
 
     def is_possible(self) -> bool:
         unset = (step for step in self.definitions if not step.creates and not step.copies)
@@ -188,7 +196,9 @@ class Web:
             if step.target in self._cells((step.live_before | step.live_after) - self.names):
                 return False
         for step in self._uses():  # only whole operands of our own statements can be given one address
-            movable = set(step.operands) & self.names if kind(value_of(step.statement)) in ("cppyy_cuda", "call") else set()
+            movable = (
+                set(step.operands) & self.names if kind(value_of(step.statement)) in ("cppyy_cuda", "call") else set()
+            )
             fixed = self._cells(set(step.operands) - movable)
             if any(pair <= fixed for pair in self.aliases[step]) and (step.calls or step.target is None):
                 return False
@@ -207,7 +217,9 @@ class Web:
                 others = self._partners(name, pairs) & (self._cells(step.live_after) | used) - {step.target}
                 if others and not step.statement.is_terminator if hasattr(step.statement, "is_terminator") else others:
                     before[step].append(body.act(None, _Watch(cells[name]), [], loc))
-                    after[step].append(body.act(None, _Spread(cells[name], [cells[n] for n in sorted(others)]), [], loc))
+                    after[step].append(
+                        body.act(None, _Spread(cells[name], [cells[n] for n in sorted(others)]), [], loc)
+                    )
         for step in self.definitions:
             statement = step.statement
             if step.creates:
@@ -224,7 +236,9 @@ class Web:
         for variable in {v.name: v for v in call.list_vars() if v.name in self.names}.values():
             if others := [cells[name] for name in earlier if frozenset((name, variable.name)) in self.aliases[step]]:
                 merged[variable.name] = body.variable(body.type_of(variable), call.loc)
-                before.append(body.act(merged[variable.name], _Merge(cells[variable.name], others), [variable], call.loc))
+                before.append(
+                    body.act(merged[variable.name], _Merge(cells[variable.name], others), [variable], call.loc)
+                )
             earlier.append(variable.name)
         call.args = [merged.get(variable.name, variable) for variable in call.args]
         if kind(call) == "call":
@@ -237,7 +251,7 @@ def forward_tuple_items(body: Body) -> None:
 
     def builder_of(variable: Any) -> Any:
         found = definitions.get(variable.name, [])
-        value = found[0].value if len(found) == 1 else None
+        value: Any = found[0].value if len(found) == 1 else None
         if kind(value) in ("Var", "cast", "exhaust_iter"):
             return builder_of(value if kind(value) == "Var" else value.value)
         return found[0] if kind(value) == "build_tuple" else None
@@ -245,13 +259,19 @@ def forward_tuple_items(body: Body) -> None:
     for block in body.blocks.values():
         for statement in list(block.body):
             value = value_of(statement)
-            if kind(value) != "static_getitem" or not isinstance(value.index, int) or not (built := builder_of(value.value)):
+            if (
+                kind(value) != "static_getitem"
+                or not isinstance(value.index, int)
+                or not (built := builder_of(value.value))
+            ):
                 continue
             if any(type(ty).__name__ == "ObjectType" for ty in body.type_of(built.target)):
                 item = built.value.items[value.index]
                 statement.value = body.variable(body.type_of(item), built.loc)
                 home = next(b.body for b in body.blocks.values() if any(s is built for s in b.body))
-                home.insert(next(i for i, s in enumerate(home) if s is built), body.assign(statement.value, item, built.loc))
+                home.insert(
+                    next(i for i, s in enumerate(home) if s is built), body.assign(statement.value, item, built.loc)
+                )
     _drop_unused_tuples(body)
 
 

@@ -32,14 +32,20 @@ class Converter:
             except Refusal as refusal:
                 raise self.body.refuse(str(refusal), statement.loc) from None
         for block in self.body.blocks.values():
-            block.body = [new for old in block.body for new in (*self.before.get(id(old), ()), *(replacements[id(old)] or [old]))]
+            block.body = [
+                new for old in block.body for new in (*self.before.get(id(old), ()), *(replacements[id(old)] or [old]))
+            ]
         self.drop_template_arguments()
 
     def drop_template_arguments(self) -> None:
         """They are often strings, which the GPU target cannot always make."""
         used = {variable.name for statement in self.body.statements() for variable in operands_of(statement)}
         for statement in self.body.statements():
-            if kind(value_of(statement)) == "Const" and statement.target.name not in used and isinstance(statement.value.value, tuple):
+            if (
+                kind(value_of(statement)) == "Const"
+                and statement.target.name not in used
+                and isinstance(statement.value.value, tuple)
+            ):
                 statement.value = self.body.flavour.ir.Expr.null(statement.loc)
 
     def convert(self, statement: Any) -> Iterator[Any]:
@@ -99,8 +105,16 @@ class Converter:
         if len(given) == 2 and function is operator.getitem:
             return operations.get_item(*given)
         # Numba's own test of an optional value comes back here for the value inside.
-        is_optional = any(isinstance(ty, types.Optional) for ty in given) and function in (bool, operator.truth, operator.not_)
-        return operations.unary(function, *given) if len(given) == 1 and function in typing.UNARY and not is_optional else None
+        is_optional = any(isinstance(ty, types.Optional) for ty in given) and function in (
+            bool,
+            operator.truth,
+            operator.not_,
+        )
+        return (
+            operations.unary(function, *given)
+            if len(given) == 1 and function in typing.UNARY and not is_optional
+            else None
+        )
 
     def call(self, target: Any, value: Any) -> Iterator[Any]:
         body = self.body
@@ -156,13 +170,23 @@ class Converter:
             source = operation.sources[position]
             if hole.form is Form.ELEMENT:
                 operands[source.operand] = self.element_address(operands, source, operation)
-            elif hole.form is Form.MOVED and kind(value_of(self.temporary(operands[source.operand]))) not in ("call", "binop", "unary"):
-                raise Refusal(f"C++ would move from this {hole.name}, which is still in use. Pass gbl.std.move(...) of it.")
+            elif hole.form is Form.MOVED and kind(value_of(self.temporary(operands[source.operand]))) not in (
+                "call",
+                "binop",
+                "unary",
+            ):
+                raise Refusal(
+                    f"C++ would move from this {hole.name}, which is still in use. Pass gbl.std.move(...) of it."
+                )
         if operation.call and operation.is_first_operand:
-            yield self.body.act(None, Perform(replace(operation, type=types.none, is_first_operand=False)), operands, loc)
+            yield self.body.act(
+                None, Perform(replace(operation, type=types.none, is_first_operand=False)), operands, loc
+            )
             yield self.body.assign(target, operands[0], loc)
         else:
-            yield self.body.act(target, Perform(operation), operands if operation.call or operation.is_first_operand else [], loc)
+            yield self.body.act(
+                target, Perform(operation), operands if operation.call or operation.is_first_operand else [], loc
+            )
 
     def temporary(self, variable: Any) -> Any:
         """The statement that computes a value written directly in a call's parentheses."""
@@ -176,9 +200,11 @@ class Converter:
         array = ours.present(body.type_of(value.value)) if kind(value) in ("getitem", "static_getitem") else None
         if not (isinstance(array, types.Array) and array.mutable):
             callee = body.type_of(operands[0])
-            name = callee.entity.name if isinstance(callee, ours.EntityType) else getattr(callee, "function", callee).name
+            name = (
+                callee.entity.name if isinstance(callee, ours.EntityType) else getattr(callee, "function", callee).name
+            )
             raise Refusal(
-                f"{name} takes a {body.type_of(operands[source.operand]) if not source.path else 'number'} by reference, "
+                f"{name} takes a {'number' if source.path else body.type_of(operands[source.operand])} by reference, "
                 "and its write would be lost on a copy. Pass an element of a writable array, as in f(a[i]), "
                 "or a ctypes scalar such as ctypes.c_double()."
             )

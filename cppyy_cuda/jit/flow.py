@@ -65,7 +65,10 @@ class Flow:
 
     def may_point(self, name: str) -> bool:
         """Whether what the variable refers to has pointers in it."""
-        found = (part.this if isinstance(part, ours.MethodType) else ours.as_object(part) for part in ours.parts(self.body.typemap[name]))
+        found = (
+            part.this if isinstance(part, ours.MethodType) else ours.as_object(part)
+            for part in ours.parts(self.body.typemap[name])
+        )
         return any(layout.may_point(this.ctype) for this in found if this)
 
     def _find_liveness(self) -> None:
@@ -83,7 +86,9 @@ class Flow:
 
     def _follow_references(self) -> None:
         def size() -> int:
-            return sum(len(s) for sets in (self.points_to, self.depends_on, self.inside) for s in sets.values()) + len(self.escaped)
+            return sum(len(s) for sets in (self.points_to, self.depends_on, self.inside) for s in sets.values()) + len(
+                self.escaped
+            )
 
         before = -1
         while before != (before := size()):

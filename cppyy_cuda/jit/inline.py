@@ -45,7 +45,9 @@ class _Copier:
 
     def stem(self, name: str) -> str:
         if name not in self.stems:
-            self.stems[name] = name if self.source.blocks is self.target.blocks else self.target.variable(None, self.loc, name).name
+            self.stems[name] = (
+                name if self.source.blocks is self.target.blocks else self.target.variable(None, self.loc, name).name
+            )
         return self.stems[name]
 
     def copy(self, node: Any) -> Any:
@@ -75,7 +77,13 @@ class _Copier:
         for label, block in self.source.blocks.items():
             copies[label + shift] = twin = self.target.flavour.ir.Block(block.scope, block.loc)
             twin.body = [self.copy(statement) for statement in block.body]
-            for field in ("target",) if kind(twin.body[-1]) == "Jump" else ("truebr", "falsebr") if kind(twin.body[-1]) == "Branch" else ():
+            for field in (
+                ("target",)
+                if kind(twin.body[-1]) == "Jump"
+                else ("truebr", "falsebr")
+                if kind(twin.body[-1]) == "Branch"
+                else ()
+            ):
                 setattr(twin.body[-1], field, getattr(twin.body[-1], field) + shift)
         return copies
 
@@ -112,7 +120,10 @@ def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
 
     positional = list(call.args)
     if call.vararg:
-        positional += [made(ty, ir.Expr.static_getitem(call.vararg, i, None, loc)) for i, ty in enumerate(body.type_of(call.vararg))]
+        positional += [
+            made(ty, ir.Expr.static_getitem(call.vararg, i, None, loc))
+            for i, ty in enumerate(body.type_of(call.vararg))
+        ]
     if signature.recvr or signature.pysig is None:
         return [made(signature.recvr, call.func)] * bool(signature.recvr) + positional
     return list(

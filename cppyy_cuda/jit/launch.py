@@ -10,6 +10,7 @@ from cuda.core import LaunchConfig, launch
 from numba import cuda, types
 
 from cppyy_cuda.device import runtime
+from cppyy_cuda.device.image import Image
 from cppyy_cuda.device.runtime import Loaded
 from cppyy_cuda.jit import link, private, values
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
@@ -26,7 +27,9 @@ class _Launcher:
         function = self.library.get_cufunc()
         if id(function) not in self.loaded:
             module, device = function.module, cuda.current_context().device
-            program = next(p for cc, p in link.programs(self.library).items() if cc[:2] == tuple(device.compute_capability))
+            program = next(
+                p for cc, p in link.programs(self.library).items() if cc[:2] == tuple(device.compute_capability)
+            )
 
             def run(name: str, blocks: int, address: int) -> None:
                 stream = private.core_stream(0)
@@ -52,6 +55,7 @@ class _Launcher:
             return [0] if isinstance(ty, EntityType) else None
         if _is_just_words(ty) and values.has_type(value, ty):
             return runtime.as_words(ctypes.string_at(cling.instance_address(value), ty.cls.size))
+        given: Image | runtime.Resident
         if isinstance(value, values.DeviceCopy):
             cls, image, given = value._numba_type_.cls, value._resident.image, value._resident
         else:
@@ -60,7 +64,7 @@ class _Launcher:
         if cls != ty.cls or not ty.schema.covers(image.schema):
             raise TypeError(f"the kernel was specialised for another kind of {ty.cls.name} than this {cls.name}")
         loaded, stream, afterwards = getattr(self.current, "launch", None) or (self._load(), 0, ExitStack())
-        return loaded.words(given, stream, afterwards)  # type: ignore[no-any-return]
+        return loaded.words(given, stream, afterwards)
 
 
 def _is_just_words(ty: InstanceType) -> bool:
@@ -71,7 +75,7 @@ def _prepare(kernel: Any) -> None:
     arguments = [part for ty in kernel.argument_types for part in parts(ty)]
     programs = link.programs(kernel.library).values() if link.has_cpp(kernel.library) else ()
     special = [ty for ty in arguments if isinstance(ty, InstanceType | EntityType)]
-    has_duties = any(program.mirrors or program.reports_failure for program in programs)
+    has_duties = any(program.mirrors or program.reports_failure or program.stack for program in programs)
     if special or has_duties:
         launcher = _Launcher(kernel)
         if special:

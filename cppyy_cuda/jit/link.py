@@ -27,7 +27,7 @@ def require(context: Any, need: Need) -> None:
 
 def programs(library: Any) -> dict[tuple[Any, ...], program.Program]:
     """What a library was linked with, for each compute capability."""
-    return vars(library).setdefault(_PROGRAMS, {})  # type: ignore[no-any-return]
+    return vars(library).setdefault(_PROGRAMS, {})
 
 
 def has_cpp(library: Any) -> bool:

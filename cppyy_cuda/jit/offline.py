@@ -23,7 +23,9 @@ class Compiled:
         return self._link_ptx()
 
 
-def compile(func: Any, signature: Sequence[types.Type], *, cc: tuple[int, ...] | None = None, **jit_options: Any) -> Compiled:  # noqa: A001
+def compile(
+    func: Any, signature: Sequence[types.Type], *, cc: tuple[int, ...] | None = None, **jit_options: Any
+) -> Compiled:
     """Compile `func`, a function or a dispatcher, as a kernel for `signature`, a tuple of Numba types.
 
     `cc` is by default the current device's, or with no GPU the lowest that the toolkit supports.

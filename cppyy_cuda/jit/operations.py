@@ -91,7 +91,11 @@ def attribute(owner: types.Type, name: str) -> Operation | None:
     if field := arguments.exactly(f"$0$.{name}", *[f"$0$->{name}"] * bool(pointee)):
         if not isinstance(field.result.type, cpp.Void):  # as a static method is described
             return _calling(field, arguments)
-    if pointee and isinstance(pointee.result.type, cpp.Class) and entities.has_member(TypeName(pointee.result.type), name):
+    if (
+        pointee
+        and isinstance(pointee.result.type, cpp.Class)
+        and entities.has_member(TypeName(pointee.result.type), name)
+    ):
         entities.refuse_override(TypeName(pointee.result.type), name)
         return Operation(MethodType(this, Function(TypeName(pointee.result.type), name), True), is_first_operand=True)
     if not entities.has_member(scope, name):
@@ -131,7 +135,9 @@ def instantiate(template: types.Type, index: Any) -> Operation | None:
         return None
     text = f"<{entities.template_argument(index)}>"
     if isinstance(template, MethodType):
-        method = MethodType(template.this, replace(template.function, template_arguments=text), template.through_pointer)
+        method = MethodType(
+            template.this, replace(template.function, template_arguments=text), template.through_pointer
+        )
         return Operation(method, is_first_operand=True)
     if isinstance(entity, Function):
         return Operation(EntityType(replace(entity, template_arguments=text)))
@@ -183,7 +189,9 @@ def set_item(container: types.Type, index: types.Type, value: types.Type) -> Ope
     _refuse_override(container, "__setitem__")
     arguments, places = _element(container, index)
     text = arguments.add(value, Source(2))
-    return _demand(arguments, [f"(void)({place} = {text})" for place in places], f"cannot assign to an item of {container}")
+    return _demand(
+        arguments, [f"(void)({place} = {text})" for place in places], f"cannot assign to an item of {container}"
+    )
 
 
 def assign(element: types.Type, value: types.Type) -> Operation:
@@ -211,7 +219,9 @@ def binary(function: Callable[..., Any], left: types.Type, right: types.Type) ->
         return _calling(call, arguments)
     if name in ("eq", "ne") and (same := identical(left, right, symbol)):  # as cppyy does without operator==
         return same
-    raise Refusal(f"C++ has no operator{symbol} for ({', '.join(arguments.shown)}):\n  {arguments.why_not(f'{a} {symbol} {b}')}")
+    raise Refusal(
+        f"C++ has no operator{symbol} for ({', '.join(arguments.shown)}):\n  {arguments.why_not(f'{a} {symbol} {b}')}"
+    )
 
 
 def identical(left: types.Type, right: types.Type, symbol: str) -> Operation | None:
@@ -225,7 +235,7 @@ def identical(left: types.Type, right: types.Type, symbol: str) -> Operation | N
         arguments.holes = [replace(hole, form=hole.form.POINTER) for hole in arguments.holes]
         a, b = (text and text.replace("cppyy_cuda::address", "(void*)") for text in (a, b))
     call = arguments.exactly(f"{a} {symbol} {b}") if a and b else None
-    return call and _calling(call, arguments)
+    return _calling(call, arguments) if call else None
 
 
 def unary(function: Callable[..., Any], operand: types.Type) -> Operation | None:
@@ -240,7 +250,9 @@ def unary(function: Callable[..., Any], operand: types.Type) -> Operation | None
         return _truth(operand, "!" if function is operator.not_ else "")
     _refuse_override(operand, f"__{function.__name__}__")
     patterns = {
-        len: [f"cppyy_cuda::length({x})", f"long(std::tuple_size<{arguments.holes[0].type.spelling}>::value)"][: 1 + _is_tuple(operand)],
+        len: [f"cppyy_cuda::length({x})", f"long(std::tuple_size<{arguments.holes[0].type.spelling}>::value)"][
+            : 1 + _is_tuple(operand)
+        ],
         int: [f"static_cast<long>({x})", *(f"long({x}.operator {t}())" for t in ("int", "unsigned", "unsigned long"))],
         float: [f"static_cast<double>({x})", f"double({x}.operator float())"],
         complex: [f"static_cast<std::complex<double>>({x})"],
@@ -313,16 +325,28 @@ def call(
     texts = [arguments.add(*argument) for argument in positional]
     by_name = {name: arguments.add(*argument) for name, argument in named.items()}
     function, heads = _callee(callee, this)
-    lists = list(keywords.orderings(function, texts, by_name, arguments.type_list(fixed))) if named else [", ".join(texts)]
+    lists = (
+        list(keywords.orderings(function, texts, by_name, arguments.type_list(fixed))) if named else [", ".join(texts)]
+    )
     patterns = [f"{head}({text or '$...$' * (not fixed)})" for text in lists for head in heads]
     made = callee.entity if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) else None
     if made and isinstance(made.type, cpp.Class) and made.type.aggregate:
-        patterns = list(keywords.designated(made.type, texts, by_name)) if named else [*patterns, f"{heads[0]}{{{lists[0]}}}"]
+        patterns = (
+            list(keywords.designated(made.type, texts, by_name)) if named else [*patterns, f"{heads[0]}{{{lists[0]}}}"]
+        )
     if made and isinstance(made.type, cpp.Scalar | cpp.Enum):
-        patterns = [f"cppyy_cuda::Type<{heads[0]}>(cppyy_cuda::as<{heads[0]}>({lists[0]}))"] if made.boxed and texts else patterns
+        patterns = (
+            [f"cppyy_cuda::Type<{heads[0]}>(cppyy_cuda::as<{heads[0]}>({lists[0]}))"]
+            if made.boxed and texts
+            else patterns
+        )
     if not patterns or not (found := arguments.attempt(patterns, fixed)):
         raise Refusal(_no_match(function, arguments, fixed, list(named), patterns))
-    return replace(_calling(found, arguments), type=ObjectType(made.type)) if made and made.boxed else _calling(found, arguments)
+    return (
+        replace(_calling(found, arguments), type=ObjectType(made.type))
+        if made and made.boxed
+        else _calling(found, arguments)
+    )
 
 
 def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, list[str]]:
@@ -348,7 +372,9 @@ def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, list[
 
 def _no_match(function: Function, arguments: Arguments, fixed: int, names: list[str], patterns: list[str]) -> str:
     given = arguments.shown[fixed:]
-    given[len(given) - len(names) :] = [f"{n}={t}" for n, t in zip(names, given[len(given) - len(names) :], strict=False)]
+    given[len(given) - len(names) :] = [
+        f"{n}={t}" for n, t in zip(names, given[len(given) - len(names) :], strict=False)
+    ]
     candidates = entities.signatures(function)
     lines = [f"no overload of {function.name} takes these arguments." + " The candidates are:" * bool(candidates)]
     lines += [f"  {number}. {text}" for number, text in enumerate(candidates[:12], 1)]
@@ -356,5 +382,3 @@ def _no_match(function: Function, arguments: Arguments, fixed: int, names: list[
     lines.append(f"Given: ({', '.join(given)})")
     why = arguments.why_not(patterns[0]) if patterns else "no candidate has parameters of these names"
     return "\n".join([*lines, f"C++ says: {why}"])
-
-

@@ -72,7 +72,9 @@ class Pool:
         if self.count == 1:  # a constant address, so that the object can stay in registers
             return WORD(1), self.start
         index = emit.builder.cttz(slots, _FLAG(0))
-        return emit.builder.shl(WORD(1), index), emit.builder.gep(self.start, [emit.builder.mul(index, WORD(self.stride))])
+        return emit.builder.shl(WORD(1), index), emit.builder.gep(
+            self.start, [emit.builder.mul(index, WORD(self.stride))]
+        )
 
     def collect(self, emit: Emitter, held: Sequence[Value]) -> Any:
         """Destroy what nothing holds, and give the slots that are held."""
@@ -84,7 +86,9 @@ class Pool:
         for address in addresses + [builder.load(place) for name in self.names for place in name.open(emit)]:
             index = builder.udiv(builder.sub(address, builder.ptrtoint(self.start, WORD)), WORD(self.stride))
             bit = builder.shl(WORD(1), builder.and_(index, WORD(MOST_SLOTS - 1)))
-            slots = builder.or_(slots, builder.select(builder.icmp_unsigned("<", index, WORD(self.count)), bit, WORD(0)))
+            slots = builder.or_(
+                slots, builder.select(builder.icmp_unsigned("<", index, WORD(self.count)), bit, WORD(0))
+            )
         self.destroy(emit, slots)
         return slots
 
@@ -166,7 +170,7 @@ def _destructor(site: Step) -> Shim | None:
     if not isinstance(ctype, Class) or ctype.trivially_destructible or isinstance(action_of(site.statement), Adopt):
         return None
     call = calls.exactly(["cppyy_cuda::destroy($0$)"], (Hole(ctype, Form.OBJECT),))
-    return call and Shim.of(call)
+    return Shim.of(call) if call else None
 
 
 def _stem(name: str) -> str:
@@ -178,21 +182,23 @@ class Planner:
         self.flow, self.body, self.before, self.after = flow, flow.body, before, after
         self.variables = {v.name: v for step in flow.steps for v in step.statement.list_vars()}
         self.names: dict[str, Name] = {}
-        self.stems: dict[Step, list[str]] = {}
         self.pools: dict[Step, Pool] = {}
 
     def _holders(self, live: frozenset[str], site: Step) -> list[Any]:
-        """The live variables that may hold the site's objects, less those that a `Name` already follows."""
-        followed = self.stems[site]
-        return [self.variables[n] for n in sorted(live) if self.flow.may_hold(n, site) and _stem(n) not in followed]
+        """Also those that a `Name` follows: in a swap, a variable's old value is live after it is rebound."""
+        return [self.variables[name] for name in sorted(live) if self.flow.may_hold(name, site)]
 
     def _last_uses(self, site: Step) -> set[Step]:
         """Where a new object may be dropped without ever getting a name."""
         unnamed, steps = {site.target} if private.is_temporary(site.target or "") else set(), self.flow.steps
         before = -1
         while before != (before := len(unnamed)):
-            unnamed |= {s.target for s in steps if s.target and private.is_temporary(s.target) and unnamed & set(s.operands)}
-        handed_on = {s for s in steps if s.target in s.live_after and not s.calls or s.copies and s.target not in unnamed}
+            unnamed |= {
+                s.target for s in steps if s.target and private.is_temporary(s.target) and unnamed & set(s.operands)
+            }
+        handed_on = {
+            s for s in steps if s.target in s.live_after and not s.calls or s.copies and s.target not in unnamed
+        }
         return {s for s in steps if unnamed & {*s.operands, s.target} - s.live_after} - handed_on
 
     def _repeats(self, site: Step) -> bool:
@@ -207,7 +213,12 @@ class Planner:
     def add(self, site: Step) -> None:
         flow, destructor, repeats = self.flow, _destructor(site), self._repeats(site)
         assert site.creates
-        if repeats and destructor and layout.may_point(site.creates) and any(site in flow.inside[n] for n in site.live_before):
+        if (
+            repeats
+            and destructor
+            and layout.may_point(site.creates)
+            and any(site in flow.inside[n] for n in site.live_before)
+        ):
             raise self.body.refuse(
                 f"a reference into an earlier {site.creates.name} is still in use when the loop makes the next one. "
                 "Keep the object itself in a variable instead.",
@@ -216,12 +227,15 @@ class Planner:
         # Whether Python would still hold an object shows only in its destructor, or through a pointer kept in C++.
         named = [n for n in self.variables if site in flow.points_to[n] and not private.is_temporary(n)]
         stems = sorted({_stem(name) for name in named}) if destructor or repeats and site in flow.escaped else []
-        self.stems[site] = stems
         for stem in stems:
-            versions = [self.body.typemap[name] for name in self.variables if _stem(name) == stem and name in flow.carriers]
+            versions = [
+                self.body.typemap[name] for name in self.variables if _stem(name) == stem and name in flow.carriers
+            ]
             self.names.setdefault(stem, Name(max(self._pointer_count(ty) for ty in versions)))
         holders = self._holders(site.live_before, site) if repeats else []
-        counts = [_most_addresses(self.body.type_of(v)) for v in holders] + [self.names[s].count for s in stems] * repeats
+        counts = [_most_addresses(self.body.type_of(v)) for v in holders] + [
+            self.names[s].count for s in stems
+        ] * repeats
         if sum(counts) >= MOST_SLOTS:
             message = f"more than {MOST_SLOTS - 1} variables may hold the objects made here. Use an array of them."
             raise self.body.refuse(message, site.statement.loc)
@@ -231,7 +245,9 @@ class Planner:
 
     @staticmethod
     def _pointer_count(ty: Any) -> int:
-        return sum(3 if isinstance(part, types.Array) else not isinstance(part, types.BaseTuple) for part in ours.parts(ty))
+        return sum(
+            3 if isinstance(part, types.Array) else not isinstance(part, types.BaseTuple) for part in ours.parts(ty)
+        )
 
     def finish(self) -> None:
         body, flow = self.body, self.flow
@@ -240,16 +256,20 @@ class Planner:
         for step in flow.steps:
             statement, action, loc = step.statement, action_of(step.statement), step.statement.loc
             stem = _stem(statement.target.name) if value_of(statement) is not None else ""
-            rebound = [self.names[s] for s in sorted(action.names if isinstance(action, Leave) else [stem]) if s in self.names]
+            rebound = [
+                self.names[s] for s in sorted(action.names if isinstance(action, Leave) else [stem]) if s in self.names
+            ]
             is_phi = stem in [_stem(variable.name) for variable in operands_of(statement)] and step.copies
             for name in rebound if not is_phi else ():
                 self.after[step].append(body.act(None, _Bind(name), [statement.target] * bool(step.target), loc))
             for site, pool in reversed(mortal.items()) if not getattr(statement, "is_terminator", False) else ():
                 relied_on = any(site in flow.depends_on[name] or site in flow.inside[name] for name in step.live_after)
-                if (step in last_uses[site] or not is_phi and any(name in pool.names for name in rebound)) and not relied_on:
+                if (
+                    step in last_uses[site] or not is_phi and any(name in pool.names for name in rebound)
+                ) and not relied_on:
                     self.after[step].append(body.act(None, _Collect(pool), self._holders(step.live_after, site), loc))
         if mortal:
             first = flow.blocks[min(flow.blocks)][0]
-            self.before[first].insert(0, body.act(None, _DestroyAtExits(list(mortal.values())), [], first.statement.loc))
-
-
+            self.before[first].insert(
+                0, body.act(None, _DestroyAtExits(list(mortal.values())), [], first.statement.loc)
+            )

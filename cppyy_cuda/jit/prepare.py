@@ -23,7 +23,9 @@ def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
     for block in body.blocks.values():
         for statement in list(block.body):
             argument, loc = value_of(statement), statement.loc
-            if kind(argument) == "Arg" and any(isinstance(part, InstanceType) for part in parts(arguments[argument.index])):
+            if kind(argument) == "Arg" and any(
+                isinstance(part, InstanceType) for part in parts(arguments[argument.index])
+            ):
                 given, function = body.variable(None, loc), body.variable(None, loc)
                 at = next(i for i, other in enumerate(block.body) if other is statement)
                 block.body[at : at + 1] = [

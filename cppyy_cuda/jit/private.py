@@ -50,7 +50,9 @@ class Flavour:
 
     @property
     def model_manager(self) -> Any:
-        return getattr(self.module("models", "core.datamodel"), "cuda_data_manager" if self.is_cuda else "default_manager")
+        return getattr(
+            self.module("models", "core.datamodel"), "cuda_data_manager" if self.is_cuda else "default_manager"
+        )
 
     def before_pass(self, name: str, action: Callable[[Any], None]) -> None:
         """Rewrites cannot add blocks, and do not run in every pipeline, so ours go in front of a pass."""
@@ -71,7 +73,7 @@ class Flavour:
         def call(self: Any, inferer: Any) -> None:
             found = [unpacked(ty, self.count) for ty in inferer.typevars[self.iterator.name].get()]
             if not any(ty is not None for ty in found):
-                return original(self, inferer)  # type: ignore[no-any-return]
+                return original(self, inferer)
             inferer.add_type(self.target, found[0], loc=self.loc)
 
         constraint.__call__ = call
@@ -88,7 +90,7 @@ def is_temporary(name: str) -> bool:
 
 
 def expression_fields(expression: Any) -> dict[str, Any]:
-    return expression._kws  # type: ignore[no-any-return]
+    return expression._kws
 
 
 def ask_first(context: Any, template: Any, *, attribute: bool) -> None:
@@ -106,7 +108,7 @@ def keep_numpy_2_5_working() -> None:
 def libraries_of(context: Any, function: types.Type, signature: Any) -> Sequence[Any]:
     """The code libraries behind a call of a compiled Python function."""
     try:
-        return getattr(context.get_function(function, signature), "libs", ())  # type: ignore[no-any-return]
+        return getattr(context.get_function(function, signature), "libs", ())
     except NotImplementedError:
         return ()
 
@@ -131,7 +133,7 @@ class Link:
 
     @property
     def nvvm_options(self) -> dict[str, Any]:
-        return self.library._nvvm_options  # type: ignore[no-any-return]
+        return self.library._nvvm_options
 
     @property
     def has_line_info(self) -> bool:
@@ -160,7 +162,7 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
         files = library._linking_files
         markers = [file for file in files if isinstance(file, marker)]
         if not markers:
-            return original(library, linker, cc, ignore_nonlto)  # type: ignore[no-any-return]
+            return original(library, linker, cc, ignore_nonlto)
         others = frozenset(files).difference(markers)
 
         def add_own_code(to: Any, ignoring: bool) -> None:
@@ -175,7 +177,7 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
 
 
 def linked_files(library: Any) -> set[Any]:
-    return library._linking_files  # type: ignore[no-any-return]
+    return library._linking_files
 
 
 def on_bind(prepare: Callable[[Any], None]) -> None:
@@ -231,7 +233,7 @@ def unbound_kernel(function: Any, argument_types: tuple[types.Type, ...], option
 
 
 def lowest_cc() -> tuple[int, int]:
-    return nvrtc.get_lowest_supported_cc()  # type: ignore[no-any-return]
+    return nvrtc.get_lowest_supported_cc()
 
 
 def core_stream(stream: Any) -> Any:

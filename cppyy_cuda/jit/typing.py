@@ -18,7 +18,7 @@ from cppyy_cuda.reflect import dtypes, entities
 from cppyy_cuda.reflect.types import Class
 
 Describe = Callable[..., Operation | None]
-UNARY = (*operations.UNARY, bool, operator.truth, operator.not_, len, int, float, complex)
+UNARY: tuple[Any, ...] = (*operations.UNARY, bool, operator.truth, operator.not_, len, int, float, complex)
 
 
 def adopt(instance: Any) -> Any:
@@ -34,7 +34,10 @@ def adopted(ty: types.Type) -> types.Type:
 
 def stores_object(array: types.Type, index: types.Type, value: types.Type) -> bool:
     """Whether `array[index] = value` assigns to one element of an array of a C++ class."""
-    if not (isinstance(array, types.Array) and array.mutable and ours.record_class(array.dtype)) or value == array.dtype:
+    if (
+        not (isinstance(array, types.Array) and array.mutable and ours.record_class(array.dtype))
+        or value == array.dtype
+    ):
         return False
     indices = list(index) if isinstance(index, types.BaseTuple) else [index]
     return len(indices) == array.ndim and all(map(is_integer, indices))
@@ -67,7 +70,7 @@ def reporting(flavour: Flavour, function: Callable[..., Any], *args: Any, **kws:
 
 
 def _function_template(flavour: Flavour, what: Any, describe: Describe, arity: int | None) -> type:
-    class Template(flavour.templates.AbstractTemplate):  # type: ignore[name-defined,misc]
+    class Template(flavour.templates.AbstractTemplate):  # type: ignore[name-defined]
         key = what
         prefer_literal = True
 
@@ -117,7 +120,7 @@ def install(flavour: Flavour, context: Any) -> None:
         private.ask_first(context, _function_template(flavour, key, describe, count), attribute=False)
     for owner in (ours.EntityType, ours.ObjectType, types.Record):
 
-        class Attributes(flavour.templates.AttributeTemplate):  # type: ignore[name-defined,misc]
+        class Attributes(flavour.templates.AttributeTemplate):  # type: ignore[name-defined]
             key = owner
 
             def generic_resolve(self, ty: types.Type, name: str) -> types.Type | None:

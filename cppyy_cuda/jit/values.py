@@ -112,7 +112,12 @@ def lowering_registry(flavour: Flavour) -> Any:
     def reinterpret(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
         return builder.bitcast(value, context.get_value_type(target))
 
-    for source, target in ((ObjectType, ObjectType), (types.Record, ObjectType), (AddressType, types.CPointer), (AddressType, types.RawPointer)):
+    for source, target in (
+        (ObjectType, ObjectType),
+        (types.Record, ObjectType),
+        (AddressType, types.CPointer),
+        (AddressType, types.RawPointer),
+    ):
         registry.lower_cast(source, target)(reinterpret)
     registry.lower_constant(ObjectType)(_captured_on_device if flavour.is_cuda else _captured_on_host)
     return registry

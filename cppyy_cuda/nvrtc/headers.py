@@ -71,7 +71,9 @@ def _patched() -> tuple[str, str]:
     root = Path(libstdcxx_dirs()[0])
     (cxx / "bits").mkdir(parents=True)
     for pattern in ("*", "bits/*", "ext/*.h"):
-        _patch(root, (path for path in root.glob(pattern) if path.suffix in ("", ".h", ".tcc")), _LIBSTDCXX_PATCHES, cxx)
+        _patch(
+            root, (path for path in root.glob(pattern) if path.suffix in ("", ".h", ".tcc")), _LIBSTDCXX_PATCHES, cxx
+        )
     glibc = Path(_holding("bits/wordsize.h")[0])
     for folder in ("bits", "gnu", "sys"):
         _patch(glibc, (glibc / folder).rglob("*.h"), _GLIBC_PATCHES, libc)

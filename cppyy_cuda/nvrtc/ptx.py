@@ -1,5 +1,6 @@
 """The functions and variables of PTX, and which refers to which."""
 
+import graphlib
 import re
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -7,12 +8,16 @@ from dataclasses import dataclass
 
 from cppyy_cuda.nvrtc.compiler import Place
 
-_ITEM = re.compile(r"^\s?(?=\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)", re.MULTILINE)
+_ITEM = re.compile(
+    r"^\s?(?=\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)", re.MULTILINE
+)
 _FUNCTION = re.compile(r"\.(func|entry)\s+(?:\.attribute\s*\(.*?\)\s*)?(?:\([^)]*\)\s*)?([\w$]+)")
 _VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
 _FILE = re.compile(r'\.file\s+(\d+)\s+"(.*?)"')
 _WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
+_FRAME = re.compile(r"__local_depot\d+\[(\d+)\]")
+_SPARE_STACK = 2048
 _PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
 
 
@@ -40,7 +45,9 @@ class Module:
         self.symbols: dict[str, Symbol] = {}
         for text in texts:
             # NVRTC takes a name such as <cppdef at ...> for a file in the current directory.
-            files = {number: path[path.find("/<") + 1 :] if "/<" in path else path for number, path in _FILE.findall(text)}
+            files = {
+                number: path[path.find("/<") + 1 :] if "/<" in path else path for number, path in _FILE.findall(text)
+            }
             for item in _ITEM.split(text):
                 symbol = _symbol(item, files)
                 if symbol and (symbol.defined or symbol.name not in self.symbols):
@@ -61,6 +68,18 @@ class Module:
     def undefined(self, roots: Iterable[str]) -> list[Symbol]:
         reached = (self.symbols[name] for name in self.search(roots))
         return [s for s in reached if not s.defined and s.name not in _PROVIDED and s.kind != "shared"]
+
+    def unbounded_stack(self, entry: str) -> int:
+        """Room for every frame once and for some recursion, or 0 if the calls have a known depth."""
+        reached = [self.symbols[name] for name in self.search([entry])]
+        callees = {s.name: [name for name, _ in s.mentions if name in self.symbols] for s in reached}
+        try:
+            graphlib.TopologicalSorter(callees).prepare()
+            bounded = not any(".callprototype" in symbol.text for symbol in reached)
+        except graphlib.CycleError:
+            bounded = False
+        frames = sum(int(size) for symbol in reached for size in _FRAME.findall(symbol.text))
+        return 0 if bounded else frames + _SPARE_STACK
 
     def route(self, roots: Iterable[str], is_goal: Callable[[Symbol], bool]) -> list[Step]:
         """The shortest way from a root to a goal; empty if there is none."""

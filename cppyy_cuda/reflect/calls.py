@@ -10,7 +10,15 @@ from cppyy_cuda.reflect.holes import Expression, Form, Hole
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum, Result, Scalar
 
 MOST_ATTEMPTS = 400
-_INTEGERS = ("long", "long long", "int", "unsigned long", "unsigned long long", "unsigned int", "short")
+_INTEGERS: tuple[str, ...] = (
+    "long",
+    "long long",
+    "int",
+    "unsigned long",
+    "unsigned long long",
+    "unsigned int",
+    "short",
+)
 _INTEGERS += ("unsigned short", "char", "unsigned char", "signed char")
 _SAME_BITS = {"long": "long long", "unsigned long": "unsigned long long", "signed char": "char"}
 _SAME_BITS["unsigned char"] = "char"

@@ -1,12 +1,12 @@
-"""Every use of cppyy's private names and of Cling's own interface. tests/test_assumptions.py states what they assume."""
+"""Every use of cppyy's private names and of Cling's own interface. tests/test_assumptions.py has what they assume."""
 
 import ctypes
 import functools
 import gc
 import itertools
 import os
-import shlex
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,16 +17,15 @@ import cppyy.types
 
 from cppyy_cuda.errors import Refusal
 
-
 HEADERS = Path(__file__).parent / "headers"
 
-Scope: type = cppyy.types.Scope
-Instance: type = cppyy.types.Instance
-Overload: type = cppyy.types.Function
-FunctionTemplate: type = cppyy._backend.TemplateProxy
-ClassTemplate: type = cppyy._backend.Template
-DataMember: type = cppyy.types.DataMember
-Null: type = type(cppyy.nullptr)
+Scope: Any = cppyy.types.Scope
+Instance: Any = cppyy.types.Instance
+Overload: Any = cppyy.types.Function
+FunctionTemplate: Any = cppyy._backend.TemplateProxy
+ClassTemplate: Any = cppyy._backend.Template
+DataMember: Any = cppyy.types.DataMember
+Null: Any = type(cppyy.nullptr)
 
 _interpreter = cppyy.gbl.gInterpreter
 _declare = _interpreter.Declare
@@ -97,7 +96,7 @@ def added_include_dirs() -> list[str]:
 def system_include_dirs() -> list[str]:
     load(HEADERS / "probe.h")
     lines = str(cppyy.gbl.cppyy_cuda.probe.output_of(".I")).splitlines()
-    dirs = (os.path.abspath(path) for flag, path in zip(lines, lines[1:], strict=False) if flag.endswith("isystem"))
+    dirs = (os.path.abspath(path) for flag, path in itertools.pairwise(lines) if flag.endswith("isystem"))
     return [path for path in dict.fromkeys(dirs) if os.path.isdir(path)]
 
 

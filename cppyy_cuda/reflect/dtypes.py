@@ -55,7 +55,11 @@ def _dtype(name: str, cls: Class) -> np.dtype[Any]:
     end = 0
     for field in sorted(layout.fields(name), key=lambda field: field.offset):
         is_bits = "(" not in field.owner and field.name in probe.bit_fields(field.owner)
-        size = field.member.size if field.type_name not in SCALARS else SCALARS[field.type_name].size * math.prod(field.member.extents)
+        size = (
+            field.member.size
+            if field.type_name not in SCALARS
+            else SCALARS[field.type_name].size * math.prod(field.member.extents)
+        )
         if not is_bits and field.offset >= end and field.name and field.name not in found:
             found[field.name] = _format(field), field.offset
             end = field.offset + found[field.name][0].itemsize
@@ -71,7 +75,7 @@ def _dtype(name: str, cls: Class) -> np.dtype[Any]:
     titles = [title, *[None] * (len(found) - 1)]
     description = {"names": list(found), "formats": formats, "offsets": offsets, "titles": titles, "itemsize": cls.size}
     aligned = all(at % kind.alignment == 0 == cls.size % kind.alignment for kind, at in found.values())
-    return np.dtype(description, align=aligned)  # type: ignore[call-overload,no-any-return]
+    return np.dtype(description, align=aligned)  # type: ignore[call-overload]
 
 
 def of_class(cls: Class) -> np.dtype[Any]:

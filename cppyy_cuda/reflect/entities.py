@@ -164,7 +164,9 @@ def signatures(function: Function) -> list[str]:
     is_constructor = function.unqualified == function.scope.name.partition("<")[0].rpartition("::")[2]
     name = "__init__" if is_constructor else function.unqualified.replace("operator()", "__call__")
     overloads = getattr(python, name, None)
-    lines = (overloads.__doc__ or "").splitlines() if isinstance(overloads, cling.Overload | cling.FunctionTemplate) else []
+    lines = (
+        (overloads.__doc__ or "").splitlines() if isinstance(overloads, cling.Overload | cling.FunctionTemplate) else []
+    )
     return [line.replace(" ::", " ") for line in lines if "(internal)" not in line]
 
 

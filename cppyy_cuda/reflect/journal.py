@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda.reflect import cling
 
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 

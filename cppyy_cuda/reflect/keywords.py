@@ -24,7 +24,9 @@ def _default(text: str, scope: Namespace | TypeName) -> str:
 
 def _declaring(function: Function, argument_types: str) -> tuple[Namespace | TypeName, list[list[cling.Parameter]]]:
     python = entities.python_scope(function.scope)
-    inherited = [c for c in getattr(python, "__mro__", ())[1:] if isinstance(c, cling.Scope) and c is not cling.Instance]
+    inherited = [
+        c for c in getattr(python, "__mro__", ())[1:] if isinstance(c, cling.Scope) and c is not cling.Instance
+    ]
     for scope in (function.scope, *map(entities.scope_of, inherited)):
         name = scope.type.spelling if isinstance(scope, TypeName) else scope.name
         if found := cling.overloads(name, function.unqualified, function.template_arguments, argument_types):
@@ -32,7 +34,9 @@ def _declaring(function: Function, argument_types: str) -> tuple[Namespace | Typ
     return function.scope, []
 
 
-def orderings(function: Function, positional: Sequence[str], named: Mapping[str, str], argument_types: str) -> Iterator[str]:
+def orderings(
+    function: Function, positional: Sequence[str], named: Mapping[str, str], argument_types: str
+) -> Iterator[str]:
     """The argument lists, as C++, that the call could mean."""
     scope, overloads = _declaring(function, argument_types)
     for parameters in overloads:

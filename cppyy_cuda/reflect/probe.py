@@ -201,5 +201,7 @@ def value_of(constant: str, ctype: Scalar | Enum) -> Any:
     """The host's value of a constant expression or variable."""
     scalar = BY_CODE[(ctype.underlying if isinstance(ctype, Enum) else ctype).code]
     name = f"cppyy_cuda_value_{next(_serial)}"
-    lines = _run(f"static auto {name} = ({scalar.spelling})({constant});", f'cppyy_cuda::probe::tell("", (long)&{name})')
+    lines = _run(
+        f"static auto {name} = ({scalar.spelling})({constant});", f'cppyy_cuda::probe::tell("", (long)&{name})'
+    )
     return np.frombuffer(ctypes.string_at(next(lines).size, scalar.size), scalar.code)[0].item()

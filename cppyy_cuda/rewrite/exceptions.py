@@ -47,7 +47,12 @@ def find_throwers(functions: Mapping[str, list[Function]], macros: Mapping[str, 
 
     def function_throws(function: Function) -> bool:
         may = not function.words.isdisjoint({"throw", *found}) and not function.words & {"return", "try"}
-        return may and not function.virtual and function.body is not None and _throws_outright(function.tokens, function.body + 1, found)
+        return (
+            may
+            and not function.virtual
+            and function.body is not None
+            and _throws_outright(function.tokens, function.body + 1, found)
+        )
 
     def expansion(line: str) -> list[lexer.Token]:
         tokens = lexer.tokens(line)[2:]
@@ -104,7 +109,9 @@ def _operand_end(tokens: list[lexer.Token], throw: int) -> int:
 def _stop(file: File, tokens: list[lexer.Token], first: int, end: int) -> Edit:
     start, stop = tokens[first].start, tokens[end - 1].end
     said = " ".join(file.text[start:stop].replace("\\\n", " ").split())[:300]
-    return Edit(start, stop, f"cppyy_cuda::raise({quote(said.encode('ascii', 'replace').decode())}, __FILE__, __LINE__)")
+    return Edit(
+        start, stop, f"cppyy_cuda::raise({quote(said.encode('ascii', 'replace').decode())}, __FILE__, __LINE__)"
+    )
 
 
 def _throws(file: File, tokens: list[lexer.Token], throwers: frozenset[str]) -> Iterator[Edit]:
@@ -119,7 +126,9 @@ def _throws(file: File, tokens: list[lexer.Token], throwers: frozenset[str]) -> 
             while _text(tokens, first - 1) == "::":
                 first -= 2 if _text(tokens, first - 2).isidentifier() else 1
             is_macro = token.text.isupper()  # which may bring its own semicolon
-            if _text(tokens, first - 1) not in (*_BEFORE_STATEMENT, ")", "else") or not (is_macro or _text(tokens, end) == ";"):
+            if _text(tokens, first - 1) not in (*_BEFORE_STATEMENT, ")", "else") or not (
+                is_macro or _text(tokens, end) == ";"
+            ):
                 continue
             if _builds_message(tokens[at + 1 : end]) or _message_before(tokens, first):
                 stop = _stop(file, tokens, first, end)
@@ -153,7 +162,9 @@ def _handlers(file: File, tokens: list[lexer.Token], found: list[Handler]) -> It
     whole: set[int] = set()
     for at, token in enumerate(tokens):
         if token.text == "try":
-            rest = (i for i in range(at, len(tokens)) if tokens[i].text == "{" and tokens[i - 1].text in ("try", ")", "}"))
+            rest = (
+                i for i in range(at, len(tokens)) if tokens[i].text == "{" and tokens[i - 1].text in ("try", ")", "}")
+            )
             opener = next(rest, None)
             end = lexer.partner(tokens, opener) if opener else None
             if end is None or _text(tokens, end + 1) != "catch":

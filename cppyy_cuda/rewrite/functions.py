@@ -49,7 +49,9 @@ def make_inline(function: Function, macros: Container[str]) -> list[Edit]:
     at = _specifiers_at(function, macros)
     may_be_inline = any(word in macros or word in ("inline", "__forceinline__") for word in function.head_words)
     is_special = function.constructor or function.kernel or function.name == "main"
-    return [insert(at, "inline ")] if function.exported and at is not None and not may_be_inline and not is_special else []
+    return (
+        [insert(at, "inline ")] if function.exported and at is not None and not may_be_inline and not is_special else []
+    )
 
 
 def _initialisers_at(constructor: Function) -> int:

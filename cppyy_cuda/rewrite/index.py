@@ -146,7 +146,8 @@ class Index:
     @property
     def _arguments(self) -> list[str]:
         defines = [f"-D{macro}" for macro in ("CPPYY_CUDA_OUTLINE", *self.environment.defines)]
-        return defines + [f"-I{directory}" for directory in self.environment.include_dirs]
+        # With -I, libclang would move the folders of CPLUS_INCLUDE_PATH to the end.
+        return defines + [f"-isystem{directory}" for directory in self.environment.include_dirs]
 
     def standard_macros(self, names: set[str]) -> set[str]:
         """Those of `names` that the settings or a standard header define."""

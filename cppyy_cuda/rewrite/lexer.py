@@ -10,9 +10,7 @@ _LITERAL = (
     r"|'(?:\\.|[^'\\\n]){1,10}'|\.?\d(?:[eEpP][+-]|'\w|[\w.])*"
 )
 _WORD = r"[A-Za-z_\x80-\xff][\w\x80-\xff]*"
-_TOKEN = re.compile(
-    rf"(?P<skip>{_COMMENT}|\\\r?\n)|(?P<newline>\n)|{_LITERAL}|{_WORD}|::|->|\S", re.DOTALL | re.ASCII
-)
+_TOKEN = re.compile(rf"(?P<skip>{_COMMENT}|\\\r?\n)|(?P<newline>\n)|{_LITERAL}|{_WORD}|::|->|\S", re.DOTALL | re.ASCII)
 _WORDS = re.compile(rf"{_COMMENT}|{_LITERAL}|(?P<word>{_WORD})", re.DOTALL | re.ASCII)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|[^\n])*", re.MULTILINE)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}

@@ -24,6 +24,9 @@ class File:
     declarations: dict[tuple[int, str], "Declaration"] = field(default_factory=dict)
     anonymous_namespaces: set[int] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        self.text = re.sub("^\xef\xbb\xbf", "   ", self.text)  # a byte order mark; offsets stay libclang's
+
     @functools.cached_property
     def directives(self) -> list[re.Match[str]]:
         return lexer.directives(self.text)

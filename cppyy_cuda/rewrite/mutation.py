@@ -1,5 +1,6 @@
 """Which functions may change a static, whose value on the host cannot simply be read."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,7 +10,12 @@ from cppyy_cuda.rewrite.model import Variable
 
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _REFERENCES = (TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)
-_FUNCTIONS = (CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.CONSTRUCTOR, CursorKind.FUNCTION_TEMPLATE)
+_FUNCTIONS: tuple[CursorKind, ...] = (
+    CursorKind.FUNCTION_DECL,
+    CursorKind.CXX_METHOD,
+    CursorKind.CONSTRUCTOR,
+    CursorKind.FUNCTION_TEMPLATE,
+)
 _FUNCTIONS += (CursorKind.CONVERSION_FUNCTION, CursorKind.DESTRUCTOR)
 _SAME_OBJECT = (
     CursorKind.PAREN_EXPR,
@@ -82,14 +88,16 @@ class Tracer:
     def _climb(self, path: Path, variable: Variable, seen: set[int], is_address: bool) -> None:
         """Go outwards while the expression still stands for the variable's memory, or for its address."""
         function = next((c.spelling for c in reversed(path) if c.kind in _FUNCTIONS), "an initialiser")
-        for child, parent in zip(path, path[1:], strict=False):
+        for child, parent in itertools.pairwise(path):
             kind = parent.kind
             pointer = parent.type.get_canonical().kind == TypeKind.POINTER
             operands = list(parent.get_children())
             if kind == CursorKind.UNEXPOSED_EXPR:  # an implicit conversion
                 decays = child.type.get_canonical().kind in _ARRAYS
                 is_record = parent.type.get_canonical().kind == TypeKind.RECORD
-                if not (_can_write_through(parent.type) if decays or is_address else is_record and not is_const(parent.type)):
+                if not (
+                    _can_write_through(parent.type) if decays or is_address else is_record and not is_const(parent.type)
+                ):
                     return
                 is_address |= decays
             elif kind in _SAME_OBJECT:
@@ -128,7 +136,11 @@ class Tracer:
                 definition = callee.get_definition()
                 if definition is not None and definition.hash in self._visible and 0 <= position < len(parameters):
                     parameter = list(definition.get_arguments())[position]
-                    return self._follow(parameter, variable, seen, alias=True) if _can_write_through(parameter.type) else None
+                    return (
+                        self._follow(parameter, variable, seen, alias=True)
+                        if _can_write_through(parameter.type)
+                        else None
+                    )
                 return variable.lent_by.add(function)
             elif kind == CursorKind.RETURN_STMT:
                 returns = next(c for c in path if c.kind in (*_FUNCTIONS, CursorKind.LAMBDA_EXPR))

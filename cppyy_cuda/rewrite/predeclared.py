@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
-_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor fma
-fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint
-nextafter pow remainder remquo rint round scalbln scalbn sin sinh sqrt tan tanh tgamma trunc""".split()
-_SIZED = [f"{sign}int{kind}{bits}" for sign in ("", "u") for kind in ("", "_fast", "_least") for bits in (8, 16, 32, 64)]
+_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor
+fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan
+nearbyint nextafter pow remainder remquo rint round scalbln scalbn sin sinh sqrt tan tanh tgamma trunc""".split()
+_SIZED = [
+    f"{sign}int{kind}{bits}" for sign in ("", "u") for kind in ("", "_fast", "_least") for bits in (8, 16, 32, 64)
+]
 SPECIAL_FUNCTIONS = frozenset(
     name + suffix
     for suffix in ("", "f", "l")
@@ -48,7 +50,9 @@ _STANDARD = {
     "iostream": "cout cerr clog endl",
     "sstream": "ostringstream stringstream",
     "random": "mt19937 mt19937_64 uniform_real_distribution uniform_int_distribution normal_distribution",
-    **{name: name for name in "array vector complex optional variant span string_view numbers initializer_list".split()},
+    **{
+        name: name for name in "array vector complex optional variant span string_view numbers initializer_list".split()
+    },
 }
 _REST = """bitset chrono deque list forward_list set map unordered_set unordered_map stack queue iterator ratio cfenv
 fstream iomanip atomic thread mutex future condition_variable shared_mutex any charconv compare cerrno cctype ctime

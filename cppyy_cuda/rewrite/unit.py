@@ -11,7 +11,6 @@ from cppyy_cuda.rewrite import edits, exceptions, functions, index, lexer, reach
 from cppyy_cuda.rewrite.edits import Edit, quote
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
 
-_BOM = "\xef\xbb\xbf"
 # What NVRTC declares beyond the C library. User code that declares such a name means its own.
 _CUDA_NAME = re.compile(
     r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4]|dim3|u?l?l?(min|max)|clock64|warpSize|atomic[A-Z]\w+"
@@ -34,6 +33,7 @@ class Unit:
     pieces: Sequence[index.Piece]
     tail: str  # generated code, after the pieces
     wanted: set[str]  # names that other units need from this one
+    include_dirs: Sequence[str]
     label: str = "main"
     broken: dict[Declaration, Missing] = field(default_factory=dict)
     removed: dict[Declaration, Missing] = field(default_factory=dict)
@@ -81,10 +81,14 @@ class Unit:
         tail = File("", self.tail, "")
         # NVRTC's own functions were renamed as its header was read. Its types cannot be, so there ours are.
         hidden = "".join(f"#undef {name}\n" for name in self.hidden_names)
-        hidden += "".join(f"#define {name} cppyy_cuda_{name}\n" for name in self.hidden_names if re.search(r"[1-4]$", name))
+        hidden += "".join(
+            f"#define {name} cppyy_cuda_{name}\n" for name in self.hidden_names if re.search(r"[1-4]$", name)
+        )
         head = index.preamble(self.pieces, tail.words, tail.standard_names)
         symbols = "".join(
-            f'extern "C" char {name}[];\n' if isinstance(missing.declaration, Variable) else f'extern "C" void {name}();\n'
+            f'extern "C" char {name}[];\n'
+            if isinstance(missing.declaration, Variable)
+            else f'extern "C" void {name}();\n'
             for name, missing in self.missing.items()
         )
         includes = "".join(piece.included_as(f"<{piece.main.path[1:]}>") for piece in self.pieces)
@@ -113,14 +117,16 @@ class Unit:
                 self.handlers.append(handler)
         return f"#line {file.first_line} {quote(file.shown_as)}\n{edits.apply(file.text, changes)}\n"
 
+    def _exists(self, path: str) -> bool:
+        return path in self.paths or os.path.isfile(path)
+
     def _file_edits(self, file: File) -> Iterator[Edit]:
-        if file.text.startswith(_BOM):
-            yield Edit(0, len(_BOM))
         for name, start, end in file.inclusions:
-            # After a #line, NVRTC would look for a quoted name beside the original file.
-            folders = [os.path.dirname(path) for path in (*file.spellings, file.path)]
-            beside = (os.path.realpath(os.path.join(folder, name)) for folder in folders)
-            if (os.path.isabs(name) or file.text[end] == '"') and (path := next((p for p in beside if p in self.paths), "")):
+            # After a #line, or through a symbolic link, NVRTC would find the original file.
+            folders = [os.path.dirname(path) for path in (*file.spellings, file.path)] * (file.text[end] == '"')
+            folders += self.include_dirs if not file.installed else ()
+            path = next(filter(self._exists, (os.path.realpath(os.path.join(at, name)) for at in folders)), "")
+            if path in self.paths:
                 yield Edit(start - 1, end + 1, f"<{path[1:]}>")
         for at in file.anonymous_namespaces:  # an undefined variable in one would be an error
             if file.text.startswith("namespace", at):
@@ -180,7 +186,12 @@ class Unit:
     def _is_dynamic(self, variable: Variable) -> bool:
         """Whether it takes code to initialise it, as far as can be told before the compiler says so."""
         constant = any("constexpr" in word.lower() or word == "constinit" for word in variable.words)
-        default_built = variable.templated and variable.out_of_line and variable.const and variable.end == variable.name_at + len(variable.name)
+        default_built = (
+            variable.templated
+            and variable.out_of_line
+            and variable.const
+            and variable.end == variable.name_at + len(variable.name)
+        )
         return variable in self.built_at_run_time or (default_built or not variable.plain) and not constant
 
     def _local_edits(self, local: Variable, function: Function) -> list[Edit]:

@@ -1,5 +1,7 @@
 """Edits to globals and statics: those whose value comes from the host, and those built at run time."""
 
+import itertools
+
 from cppyy_cuda.rewrite import functions, lexer
 from cppyy_cuda.rewrite.edits import Edit, insert
 from cppyy_cuda.rewrite.model import Variable
@@ -90,7 +92,7 @@ def _as_type(variable: Variable, then: str) -> list[Edit]:
 
 
 def _one_line(tokens: list[lexer.Token]) -> str:
-    gaps = [" " * (a.end != b.start) for a, b in zip(tokens, tokens[1:], strict=False)]
+    gaps = [" " * (a.end != b.start) for a, b in itertools.pairwise(tokens)]
     return "".join(token.text + gap for token, gap in zip(tokens, [*gaps, ""], strict=False))
 
 
@@ -116,4 +118,6 @@ def build_on_use(static: Variable) -> list[Edit]:
     else:
         edits = _as_type(static, f"static {{type}}& {getter}() {{ return {_ONCE}; }}")
     text = static.file.text
-    return edits + [Edit(at, at + len(static.name), f"{getter}()") for at in static.uses if text.startswith(static.name, at)]
+    return edits + [
+        Edit(at, at + len(static.name), f"{getter}()") for at in static.uses if text.startswith(static.name, at)
+    ]

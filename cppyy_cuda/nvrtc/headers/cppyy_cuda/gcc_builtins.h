@@ -103,6 +103,7 @@ template <class A, class B, class T> constexpr bool multiply_overflows(A a, B b,
 #define __builtin_mul_overflow cppyy_cuda::multiply_overflows
 
 template <class T> constexpr T* __builtin_launder(T* p) { return p; }
+#define __builtin_offsetof(T, ...) ((size_t)__INTADDR__(&((T*)0)->__VA_ARGS__))
 #define __builtin_prefetch(...) ((void)0)
 #define __builtin_constant_p(...) 0
 #define __builtin_trap() cppyy_cuda::fail("__builtin_trap() was called", __FILE__, __LINE__)
@@ -117,6 +118,13 @@ CPPYY_CUDA_MATH_BUILTIN(sqrt) CPPYY_CUDA_MATH_BUILTIN(exp) CPPYY_CUDA_MATH_BUILT
 CPPYY_CUDA_MATH_BUILTIN(log2) CPPYY_CUDA_MATH_BUILTIN(sin) CPPYY_CUDA_MATH_BUILTIN(cos)
 CPPYY_CUDA_MATH_BUILTIN(pow) CPPYY_CUDA_MATH_BUILTIN(fma) CPPYY_CUDA_MATH_BUILTIN(round)
 CPPYY_CUDA_MATH_BUILTIN(fmin) CPPYY_CUDA_MATH_BUILTIN(fmax) CPPYY_CUDA_MATH_BUILTIN(trunc)
+#define __builtin_signbit(x) ::signbit(double(x))
+#define __builtin_isnan(x) ::isnan(double(x))
+#define __builtin_isinf(x) ::isinf(double(x))
+#define __builtin_isfinite(x) ::isfinite(double(x))
+#define __builtin_frexpf ::frexpf
+#define __builtin_frexp ::frexp
+#define __builtin_frexpl(x, exponent) ::frexp(double(x), exponent)
 #define __builtin_va_start va_start
 #define __builtin_va_arg va_arg
 #define __builtin_va_end va_end
