@@ -1,8 +1,10 @@
 """Makes cppyy's functions, classes and instances usable in `@cuda.jit` and `@njit`."""
 
+from cppyy_cuda.device import cuda_in_cling
 from cppyy_cuda.jit import launch, link, passes, private, typing, values
 from cppyy_cuda.reflect import journal
 
+journal.around_declaring = cuda_in_cling.prepared  # let it take CUDA's built-in names
 journal.start()  # record the C++ that cppyy is given
 
 private.keep_numpy_2_5_working()

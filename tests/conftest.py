@@ -35,3 +35,8 @@ def device(request):
 def pytest_exception_interact(call, report):
     if log := getattr(call.excinfo.value, "log", ""):
         report.sections.append(("compiler log", log[:3000]))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_disk_cache(tmp_path_factory):
+    os.environ["CPPYY_CUDA_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))

@@ -7,13 +7,15 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.reflect import cling, journal, probe
 
-_addresses: dict[tuple[str, int], int] = {}
+_addresses: dict[tuple[str, tuple[int, ...]], int] = {}
 _serial = itertools.count()
 
 
 def address_of(shim: Shim) -> int:
+    if shim.is_cuda:
+        raise CompileError("code from cudadef runs only in kernels, not in @njit")
     # A later declaration may add a better overload, which the same text would then call.
-    key = shim.name, len(journal.chunks)
+    key = shim.name, journal.generation()
     if key not in _addresses:
         cling.load(Path(__file__).parent / "headers" / "host.h")
         name = f"{shim.name}_{next(_serial)}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import layout, probe
+from cppyy_cuda.reflect import intrinsics, layout, probe
 from cppyy_cuda.reflect.types import SCALARS, Class
 
 TEMPLATE = 'template <bool same, int> struct cppyy_cuda_Layout { static_assert(same, "layouts differ"); };'
@@ -28,6 +28,8 @@ def _field_conditions(class_name: str, outermost: str) -> Iterator[str]:
             yield from _field_conditions(field.type_name, outermost)
         # Both sides read one libstdc++, and an unnamed class cannot be asked about.
         if field.owner.startswith(("std::", "__gnu")) or "(" in field.owner or not field.name:
+            continue
+        if field.owner in intrinsics.declared:  # a stand-in, whose members are not CUDA's
             continue
         member = f"{field.owner}::{field.name}"
         if field.is_number and field.type_name in SCALARS:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum as Choice
 from enum import auto
 
-from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect import definitions, probe
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.holes import Expression, Form, wires_of
 from cppyy_cuda.reflect.types import Array, Class, Enum, Pointer, Result, Scalar, Sized, Void, digest
@@ -29,7 +29,7 @@ class Delivery(Choice):
                 return Delivery.NOTHING
             case Class() | Array():
                 return Delivery.ADDRESS if result.reference else Delivery.IN_SLOT
-            case Scalar(kind="c"):
+            case Scalar(kind="c" | "h" | "H"):
                 return Delivery.IN_SLOT
         return Delivery.VALUE
 
@@ -77,6 +77,10 @@ class Shim:
     @functools.cached_property
     def name(self) -> str:
         return PREFIX + digest(f"{self.signature} {self.body} {self.result.type.spelling}")
+
+    @functools.cached_property
+    def is_cuda(self) -> bool:
+        return definitions.is_cuda(self.body)
 
     @property
     def device_source(self) -> str:

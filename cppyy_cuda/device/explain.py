@@ -9,6 +9,7 @@ from functools import cached_property
 
 from cppyy_cuda.abi_shim.shim import PREFIX
 from cppyy_cuda.device import symbols, unseen
+from cppyy_cuda.device.cuda_unit import CudaUnit
 from cppyy_cuda.device.needs import CallSite
 from cppyy_cuda.device.translation import Rejected, Translation
 from cppyy_cuda.errors import CompileError
@@ -26,17 +27,22 @@ _UNKNOWN_NAME = re.compile(r'(?:identifier|has no(?: member)?) "(\w+)"')
 class Explainer:
     translations: Sequence[Translation]
     sites: Sequence[CallSite]
+    cuda_units: Sequence[CudaUnit]
+
+    @property
+    def units(self) -> list[Translation | CudaUnit]:
+        return [*self.translations, *self.cuda_units]
 
     @cached_property
     def graph(self) -> Module:
-        return Module(*(translation.call_graph_ptx() for translation in self.translations))
+        return Module(*(translation.call_graph_ptx() for translation in self.units))
 
     @property
     def shims(self) -> list[str]:
         return [site.shim for site in self.sites]
 
     def _line(self, place: Place) -> str:
-        return next(filter(None, (translation.line_at(place) for translation in self.translations)), "")
+        return next(filter(None, (translation.line_at(place) for translation in self.units)), "")
 
     def _frame(self, place: Place, name: str = "") -> str:
         return f"  {place.file.rstrip()}:{place.line}{f', in {name}' * bool(name)}\n    {self._line(place)[:_WIDTH]}"
@@ -50,6 +56,8 @@ class Explainer:
     def _error(self, cause: str, frames: list[str], advice: str = "", log: str = "") -> CompileError:
         if len(frames) > _MOST_STEPS:
             frames = [*frames[:3], f"  ... {len(frames) - _MOST_STEPS} more calls", *frames[3 - _MOST_STEPS :]]
+        if "without appropriate operator()" in cause and "cppyy_cuda_functor" in log:
+            advice = "If C++ calls a Python function that an earlier call was given, give that function a signature."
         log = log or "\n".join(log for translation in self.translations for log in translation.logs)
         return CompileError("\n".join([cause[:600], *frames, *filter(None, [advice])]), log or cause)
 
@@ -95,7 +103,7 @@ class Explainer:
         return self._error(f"The kernel reaches {shown}, which runs only on the host.", self._frames(route), log=log)
 
     def rejected(self, rejection: Rejected) -> CompileError:
-        error, unit = rejection.error, rejection.translation.unit
+        error = rejection.error
         if error is None:
             return self._error(f"NVRTC failed: {rejection.log.strip()[-500:]}", [], log=rejection.log)
         outermost = error.places[-1].file
@@ -103,7 +111,7 @@ class Explainer:
         frames = self._python_frame(outermost[len("<call ") : -1]) if PREFIX in outermost else []
         frames += [self._frame(place) for place in reversed(error.places) if self._line(place)]
         cause = f"The C++ cannot be compiled for the GPU: {error.message}"
-        removed = [missing for found, missing in unit.removed.items() if unknown and found.name == unknown[1]]
+        removed = [missing for missing in rejection.removed if unknown and missing.declaration.name == unknown[1]]
         if removed:
             cause = f"{removed[0].declaration.qualified} cannot be compiled for the GPU: {removed[0].reason}"
             frames.append(self._frame(Place(*removed[0].place)))

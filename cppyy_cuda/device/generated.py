@@ -61,3 +61,15 @@ def tail(shims: Iterable[Shim], crossing: Iterable[str], polymorphic: Sequence[s
     lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
     text = "\n".join([*lines, *(_vtable_search(polymorphic) if polymorphic else ()), ""])
     return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')
+
+
+def cuda_tail(shims: Iterable[Shim]) -> str:
+    """Every class here is checked: it may be one that the host has too, and Numba has made room for each."""
+    calls = [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
+    classes = [ctype for ctype in definitions.types_in_cuda("".join(calls)) if isinstance(ctype, Class) and ctype.size]
+    checks = _layout_checks(cls.spelling for cls in classes if not cls.cuda_only)
+    for cls in (cls for cls in classes if cls.cuda_only):
+        checks.append(
+            f"#line 1 {quote(f'<layout of {cls.name}>')}\nstatic_assert(sizeof({cls.spelling}) == {cls.size});"
+        )
+    return "\n".join([*checks, *calls, ""])

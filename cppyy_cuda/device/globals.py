@@ -1,7 +1,8 @@
 """The variables whose values come from the host."""
 
 import ctypes
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cppyy_cuda.device import anatomy, symbols
@@ -20,9 +21,18 @@ class Mirror:
     address: int
     size: int
     keep_alive: Any = None
+    host_symbol: str = ""  # if that is how it was found
 
     def image(self) -> Image:
         return Image(self.type_name, self.address, self.size, self.name)
+
+
+@dataclass(frozen=True)
+class DeviceVariable:
+    """It says `__device__` or `__constant__`. Each kernel has a copy, which launches keep equal to the host's."""
+
+    symbol: str
+    known_to_cling: bool
 
 
 def known_to_cling(symbol: str) -> Mirror | None:
@@ -36,15 +46,33 @@ def known_to_cling(symbol: str) -> Mirror | None:
     return Mirror(symbol, name, anatomy.name_of(ctype), address, ctype.size)
 
 
+def _initialised_at(host_symbol: str) -> int:
+    address = cling.symbol_address(host_symbol) if host_symbol else 0
+    guard = cling.symbol_address(f"_ZGV{host_symbol[2:]}") if address and host_symbol.startswith("_ZZ") else 0
+    return 0 if guard and not ctypes.c_bool.from_address(guard).value else address
+
+
+def relocated(mirrors: Iterable[Mirror]) -> list[Mirror] | None:
+    """The mirrors of another process, at their addresses in this one; None if one is not the same here."""
+    found = []
+    for mirror in mirrors:
+        if mirror.host_symbol:
+            address = _initialised_at(mirror.host_symbol)
+        else:
+            address = here.address if (here := known_to_cling(mirror.symbol)) and here.size == mirror.size else 0
+        if not address:
+            return None
+        found.append(replace(mirror, address=address))
+    return found
+
+
 def by_host_symbol(symbol: str, variable: Variable) -> Mirror | None:
     """For a static local, or a library's global that no header declares."""
-    address = cling.symbol_address(variable.symbol) if variable.symbol else 0
-    guard = cling.symbol_address(f"_ZGV{variable.symbol[2:]}") if address and variable.symbol.startswith("_ZZ") else 0
-    if not address or not variable.size or guard and not ctypes.c_bool.from_address(guard).value:
+    address = _initialised_at(variable.symbol)
+    if not address or not variable.size:
         return None
     described = anatomy.size_of(variable.type_name) == variable.size
     if not described and not variable.plain:
         return None
-    return Mirror(
-        symbol, variable.name, variable.type_name if described else f"char[{variable.size}]", address, variable.size
-    )
+    type_name = variable.type_name if described else f"char[{variable.size}]"
+    return Mirror(symbol, variable.name, type_name, address, variable.size, host_symbol=variable.symbol)

@@ -11,7 +11,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from cppyy_cuda.device import anatomy, generated
-from cppyy_cuda.device.globals import Mirror
+from cppyy_cuda.device.globals import DeviceVariable, known_to_cling
 from cppyy_cuda.device.image import Image, Vtables
 from cppyy_cuda.device.pointers import Region
 from cppyy_cuda.device.program import FAILURE, Program
@@ -88,12 +88,21 @@ class Resident:
         return self.for_module[module]
 
 
+_last_written: dict[str, bytes] = {}  # the device variables that the host has no copy of
+
+
+def _host_address(variable: DeviceVariable) -> int:
+    mirror = known_to_cling(variable.symbol) if variable.known_to_cling else None
+    return mirror.address if mirror else 0
+
+
 class Loaded:
     def __init__(
-        self, program: Program, address_of: Callable[[str], int], run: Callable[[str, int, int], None]
+        self, program: Program, locate: Callable[[str], tuple[int, int]], run: Callable[[str, int, int], None]
     ) -> None:
         """`run(name, blocks, address)` launches another kernel of the module with one thread a block, and waits."""
-        self.program, self.address_of = program, address_of
+        self.program, self.address_of = program, lambda symbol: locate(symbol)[0]
+        self.device_variables = {v.symbol: (*locate(v.symbol), _host_address(v)) for v in program.device_variables}
         self.context = int(_checked(*driver.cuCtxGetCurrent()))
         self.vtables = self._find_vtables(run) if program.polymorphic else {}
         self.plain_mirrors = {m.symbol for m in program.mirrors if not anatomy.has_slots(m.type_name)}
@@ -134,22 +143,37 @@ class Loaded:
         if missing := image.schema.polymorphic - self.vtables.keys():
             raise Refusal(f"the kernel was compiled before its objects held a {min(missing)}: define the kernel again")
 
+    def fetch_device_variables(self) -> None:
+        """After a launch that may write them, so that the host and other kernels see the new values."""
+        for symbol, (address, size, on_host) in self.device_variables.items():
+            if Region("global", symbol) in self.program.accesses.written:
+                _checked(*driver.cuCtxSynchronize())
+                _checked(*driver.cuMemcpyDtoH(data := bytearray(size), address, size))
+                self.sent[symbol] = _last_written[symbol] = bytes(data)
+                if on_host:
+                    ctypes.memmove(on_host, self.sent[symbol], size)
+
     def update_globals(self) -> None:
+        for symbol, (_, size, on_host) in self.device_variables.items():
+            value = ctypes.string_at(on_host, size) if on_host else _last_written.get(symbol, b"")
+            if len(value) == size and value != self.sent.get(symbol):
+                self._replace(symbol, value)
+                self.sent[symbol] = value
         for mirror in self.program.mirrors:
             if mirror.symbol in self.plain_mirrors:
                 sent = self.sent.get(mirror.symbol)
                 if sent is None or _memcmp(mirror.address, sent, mirror.size):
                     self.sent[mirror.symbol] = sent = ctypes.string_at(mirror.address, mirror.size)
-                    self._replace(mirror, sent)
+                    self._replace(mirror.symbol, sent)
             elif (contents := (image := mirror.image()).contents()) != self.sent.get(mirror.symbol):
                 resident = Resident(image)
-                self._replace(mirror, resident.linked(self)[1])
+                self._replace(mirror.symbol, resident.linked(self)[1])
                 self.resident[mirror.symbol], self.sent[mirror.symbol] = resident, contents
 
-    def _replace(self, mirror: Mirror, data: bytes | bytearray) -> None:
+    def _replace(self, symbol: str, data: bytes | bytearray) -> None:
         # Earlier launches, on any stream, must finish with the old value.
         _checked(*driver.cuCtxSynchronize())
-        _checked(*driver.cuMemcpyHtoD(self.address_of(mirror.symbol), bytearray(data), len(data)))
+        _checked(*driver.cuMemcpyHtoD(self.address_of(symbol), bytearray(data), len(data)))
         _checked(*driver.cuStreamSynchronize(0))
 
     def words(self, value: Image | Resident, stream: int, afterwards: ExitStack) -> list[int]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cppyy_cuda import settings
+from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.device import symbols
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling
@@ -25,6 +25,10 @@ class Source:
     text: str  # as it was when added, which is the closest we have to what the library was built from
     defines: tuple[str, ...]
     include_dirs: tuple[str, ...]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return disk_cache.key(self)
 
     def environment(self, arch: str) -> Environment:
         defines = (*self.defines, *settings.current.defines)

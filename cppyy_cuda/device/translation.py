@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from cppyy_cuda.nvrtc import compiler, mirror
+from cppyy_cuda.nvrtc import compiler, headers, mirror
 from cppyy_cuda.nvrtc.compiler import Error, Place, Target
 from cppyy_cuda.rewrite import variables
 from cppyy_cuda.rewrite.index import Environment
@@ -26,8 +26,8 @@ _OPTIONS = (
 class Rejected(Exception):
     """An error that setting something aside cannot cure."""
 
-    def __init__(self, translation: "Translation", error: Error | None, log: str) -> None:
-        self.translation, self.error, self.log = translation, error, log
+    def __init__(self, error: Error | None, log: str, removed: Sequence[Missing] = ()) -> None:
+        self.error, self.log, self.removed = error, log, removed
 
 
 @dataclass(eq=False)
@@ -49,7 +49,7 @@ class Translation:
             self.logs.append(output.log)
             self._repair(output)
         limit = Error(f"errors are left after {MOST_PASSES} passes, the last being: {output.errors[0].message}", ())
-        raise Rejected(self, replace(limit, places=output.errors[0].places), "\n".join(self.logs))
+        raise Rejected(replace(limit, places=output.errors[0].places), "\n".join(self.logs))
 
     def call_graph_ptx(self) -> str:
         """PTX with nothing inlined and every call's line, to explain a refusal."""
@@ -58,7 +58,7 @@ class Translation:
 
     def _run(self, options: Sequence[str]) -> compiler.Output:
         texts = self.unit.render()
-        root = self.unit.root()
+        root = headers.for_halves(self.unit.words.union(*(p.words for p in self.unit.pieces))) + self.unit.root()
         shown = "".join(text for file, text in texts.items() if not file.installed)
         self.source = (shown + self.unit.tail).encode("latin-1").decode(errors="replace")
         hidden = [f"{name}=cppyy_cuda_hidden_{name}" for name in self.unit.hidden_names]
@@ -78,7 +78,7 @@ class Translation:
         for error, found in located:
             self._set_aside(error, [at[0] for at in found if at], bool(found[0]), before)
         if self._decisions() == before:
-            raise Rejected(self, output.errors[0] if output.errors else None, "\n".join(self.logs))
+            raise Rejected(output.errors[0] if output.errors else None, "\n".join(self.logs), [*unit.removed.values()])
 
     def _decisions(self) -> tuple[frozenset[Declaration], ...]:
         unit = self.unit

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from cppyy_cuda.device import symbols
 from cppyy_cuda.device.explain import Explainer
-from cppyy_cuda.device.globals import Mirror
+from cppyy_cuda.device.globals import DeviceVariable, Mirror
 from cppyy_cuda.device.pointers import Accesses
 from cppyy_cuda.device.translation import Translation
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc.ptx import Module, Symbol
+from cppyy_cuda.nvrtc.ptx import Symbol
 from cppyy_cuda.rewrite import variables
 from cppyy_cuda.rewrite.model import Function, Variable
 from cppyy_cuda.rewrite.unit import Unit
@@ -38,11 +38,6 @@ def is_host_only(symbol: str, translations: Sequence[Translation]) -> bool:
     return of_a_source or per_thread or symbols.readable(symbol).startswith(("std::", "vtable", "typeinfo", "VTT"))
 
 
-def has_state(module: Module, entry: str) -> bool:
-    reached = (module.symbols[name] for name in module.search([entry]))
-    return any(symbol.kind == "global" and not symbol.name.startswith(("$str", "__cudart")) for symbol in reached)
-
-
 @dataclass
 class Judge:
     explainer: Explainer
@@ -55,6 +50,17 @@ class Judge:
     def _mentioning(self, symbol: str, cause: str, advice: str = "") -> CompileError:
         name = symbols.readable(symbol)
         return self.explainer.reaching(lambda found: symbols.readable(found.name) == name, cause, advice)
+
+    def device_variables(self, reached: Sequence[Symbol]) -> tuple[DeviceVariable, ...]:
+        found = []
+        in_cuda = {word for unit in self.explainer.cuda_units for word in unit.library.words}
+        for symbol in (s for s in reached if s.defined and s.kind in ("global", "const")):
+            named = [variable for _, variable in _named(symbol.name, self.translations)]
+            if any(variable.on_device and not variable.const for variable in named):
+                found.append(DeviceVariable(symbol.name, known_to_cling=not symbol.name.startswith("_ZZ")))
+            elif not named and symbols.base_name(symbol.name) in in_cuda and not symbol.name.startswith("_ZT"):
+                found.append(DeviceVariable(symbol.name, known_to_cling=False))
+        return tuple(found)
 
     def refuse_writes(self, accesses: Accesses) -> None:
         for region in sorted(accesses.written):
@@ -85,7 +91,7 @@ class Judge:
                         symbol.name,
                         f"The kernel uses the static {variable.name}, which {', '.join(sorted(changers))} may change, "
                         "and its value on the host cannot be read.",
-                        "Make it const or a parameter. For a static local, a call on the host may do.",
+                        "Make it const or a parameter. A static local may only need a host call.",
                     )
         if names := {
             s.name for s in undefined if not only_ours or s.name.startswith(("_ZNSt", "_ZSt", "_ZN10cppyy_cuda"))

@@ -52,7 +52,8 @@ def _present(emit: Emitter, value: Value) -> Value:
 def _pick(emit: Emitter, operands: Sequence[Value], source: Source) -> Value:
     value = _present(emit, operands[source.operand])
     for index in source.path:
-        value = _present(emit, Value(value.type[index], emit.builder.extract_value(value.llvm, index)))
+        item = value.type.base_type if ours.vector_name(value.type) else value.type[index]
+        value = _present(emit, Value(item, emit.builder.extract_value(value.llvm, index)))
     return value
 
 
@@ -67,6 +68,8 @@ def _wires(emit: Emitter, hole: Hole, value: Value) -> list[Any]:
         return [emit.pointer(value.llvm)]
     if isinstance(ty, types.Complex):
         return [builder.extract_value(value.llvm, part) for part in range(2)]
+    if isinstance(hole.type, cpp.Scalar) and hole.type.kind in "hH":
+        return [builder.zext(value.llvm, WORD)]
     return [emit.cast(value.llvm, ty, wire_type(hole.wires[0]))]
 
 
@@ -120,14 +123,18 @@ class Perform(Action):
 
     def _arguments(self, emit: Emitter, call: Call, operands: Sequence[Value]) -> list[Any]:
         pairs = zip(call.expression.holes, self.operation.sources, strict=True)
-        return [wire for hole, source in pairs for wire in _wires(emit, hole, _pick(emit, operands, source))]
+        wires = (
+            _wires(emit, hole, _pick(emit, operands, source)) if isinstance(source, Source) else [source.address(emit)]
+            for hole, source in pairs
+        )
+        return [wire for group in wires for wire in group]
 
     def _call(self, emit: Emitter, call: Call, operands: Sequence[Value], place: Place) -> Any:
         ty, arguments = self.result_type, self._arguments(emit, call, operands)
         shim = Shim.of(call, Delivery.IN_SLOT if self.creates else None, debug=emit.debug)
         if self.creates:
             return place(lambda slot: emit.call(shim, [*arguments, slot]))
-        if shim.delivery is Delivery.IN_SLOT:  # a complex number
+        if shim.delivery is Delivery.IN_SLOT:  # a complex number or a half
             slot = emit.variable(emit.context.get_value_type(ty))
             emit.call(shim, [*arguments, emit.pointer(slot)])
             return emit.builder.load(slot)

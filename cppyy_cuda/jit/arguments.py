@@ -7,8 +7,9 @@ from typing import NamedTuple
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.types import AddressType, EntityType, MethodType, as_object, element_of, present
-from cppyy_cuda.reflect import calls, entities, probe
+from cppyy_cuda.jit.functors import Callback, Functor
+from cppyy_cuda.jit.types import AddressType, EntityType, MethodType, as_object, element_of, present, vector_name
+from cppyy_cuda.reflect import calls, entities, intrinsics, probe
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.holes import Expression, Form, Hole
 from cppyy_cuda.reflect.types import SCALARS, Pointer, Scalar, Void
@@ -64,8 +65,9 @@ def _hole(ty: types.Type) -> Hole:
 @dataclass
 class Arguments:
     holes: list[Hole] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
+    sources: list[Source | Callback] = field(default_factory=list)
     shown: list[str] = field(default_factory=list)
+    functors: dict[types.Type, Functor] = field(default_factory=dict)
 
     def add(self, ty: types.Type, source: Source) -> str:
         """The C++ text for a value."""
@@ -82,9 +84,22 @@ class Arguments:
         if isinstance(entity, entities.Function):
             self.shown.append(entity.name)
             return entity.spelling
-        self.holes.append(_hole(ty))
+        if name := vector_name(ty):
+            intrinsics.declare([name])
+            self.shown.append(name)
+            items = [self._fill(_hole(ty.base_type), source.item(i)) for i in range(ty.num_elements)]
+            return f"{probe.type_named(name).spelling}{{{', '.join(items)}}}"
+        if isinstance(ty, types.Dispatcher):
+            functor = self.functors.setdefault(ty, Functor(ty))
+            self.shown.append(f"the Python function {functor.python_name}")
+            addresses = [self._fill(Hole(Pointer(Void()), Form.VALUE, literal=True), c) for c in functor.callbacks]
+            return f"{functor.define()}::make({', '.join(addresses)})"
+        self.shown.append(_hole(ty).name)
+        return self._fill(_hole(ty), source)
+
+    def _fill(self, hole: Hole, source: Source | Callback) -> str:
+        self.holes.append(hole)
         self.sources.append(source)
-        self.shown.append(self.holes[-1].name)
         return f"${len(self.holes) - 1}$"
 
     def attempt(self, patterns: Sequence[str], fixed: int = 0) -> Call | None:

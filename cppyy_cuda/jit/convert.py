@@ -168,6 +168,8 @@ class Converter:
         operands = list(operands)
         for position, hole in enumerate(operation.call.expression.holes if operation.call else ()):
             source = operation.sources[position]
+            if not isinstance(source, Source):
+                continue
             if hole.form is Form.ELEMENT:
                 operands[source.operand] = self.element_address(operands, source, operation)
             elif hole.form is Form.MOVED and kind(value_of(self.temporary(operands[source.operand]))) not in (

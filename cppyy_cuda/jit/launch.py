@@ -36,7 +36,7 @@ class _Launcher:
                 launch(stream, LaunchConfig(grid=blocks, block=1), module.get_function(name).kernel, address)
                 cuda.synchronize()
 
-            self.loaded[id(function)] = Loaded(program, lambda name: private.address_of_global(module, name), run)
+            self.loaded[id(function)] = Loaded(program, lambda name: private.locate_global(module, name), run)
         return self.loaded[id(function)]
 
     def launch(self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> None:
@@ -46,6 +46,7 @@ class _Launcher:
             self.current.launch = loaded, int(getattr(stream, "handle", stream)), afterwards
             try:
                 self.stock_launch(args, griddim, blockdim, stream, sharedmem)
+                loaded.fetch_device_variables()
             finally:
                 if loaded.program.reports_failure:
                     loaded.raise_failure()
@@ -75,7 +76,7 @@ def _prepare(kernel: Any) -> None:
     arguments = [part for ty in kernel.argument_types for part in parts(ty)]
     programs = link.programs(kernel.library).values() if link.has_cpp(kernel.library) else ()
     special = [ty for ty in arguments if isinstance(ty, InstanceType | EntityType)]
-    has_duties = any(program.mirrors or program.reports_failure or program.stack for program in programs)
+    has_duties = any(program.has_duties for program in programs)
     if special or has_duties:
         launcher = _Launcher(kernel)
         if special:

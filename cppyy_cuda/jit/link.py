@@ -4,7 +4,7 @@ from typing import Any
 
 from numba.cuda.cudadrv.linkable_code import LinkableCode
 
-from cppyy_cuda.device import program
+from cppyy_cuda.device import build, program
 from cppyy_cuda.device.needs import Need
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import private
@@ -40,7 +40,7 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
         target = Target(link.arch, bool(linker.lto), "g" in options, link.has_line_info, bool(options.get("fastmath")))
         needs = frozenset(marker.need for marker in markers)
         kernel = program.Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
-        programs(link.library)[link.cc] = program.build(kernel, target)
+        programs(link.library)[link.cc] = build.build(kernel, target)
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
     if link.has_other_code or for_ptx:

@@ -1,5 +1,6 @@
 """What each piece of Python syntax means for C++ operands. Typing and lowering both ask here, so they agree."""
 
+import contextlib
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,9 @@ import numpy as np
 from numba import types
 
 from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit import functors
 from cppyy_cuda.jit.arguments import Arguments, Source, is_integer
+from cppyy_cuda.jit.functors import Callback
 from cppyy_cuda.jit.types import (
     AddressType,
     CursorType,
@@ -21,10 +24,11 @@ from cppyy_cuda.jit.types import (
     present,
     record_class,
 )
-from cppyy_cuda.reflect import calls, entities, keywords, probe
+from cppyy_cuda.reflect import calls, definitions, entities, journal, keywords, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
+from cppyy_cuda.reflect.holes import Expression
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "and": "&", "or": "|", "xor": "^"}
 _SYMBOLS |= {"lshift": "<<", "rshift": ">>"}
@@ -32,6 +36,7 @@ _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": 
 BINARY = {getattr(operator, f"__{name}__"): (name, symbol) for name, symbol in (_SYMBOLS | _COMPARISONS).items()}
 IN_PLACE = {getattr(operator, f"i{name}"): getattr(operator, f"__{name}__") for name in _SYMBOLS}
 UNARY = {operator.neg: ("neg", "-"), operator.pos: ("pos", "+"), operator.invert: ("invert", "~")}
+_SAYS_METHOD = ("must be called", "could not be resolved", "bound function", "cannot determine which instance")
 _WRAPS_INDEX = ("std::vector<", "std::array<", "std::basic_string<", "std::string", "std::span<", "std::deque<")
 
 
@@ -41,7 +46,7 @@ class Operation:
 
     type: types.Type
     call: Call | None = None
-    sources: tuple[Source, ...] = ()
+    sources: tuple[Source | Callback, ...] = ()
     constant: Any = None
     is_first_operand: bool = False
     only_if: Call | None = None  # for an iterator: whether there is a next element
@@ -100,7 +105,7 @@ def attribute(owner: types.Type, name: str) -> Operation | None:
         return Operation(MethodType(this, Function(TypeName(pointee.result.type), name), True), is_first_operand=True)
     if not entities.has_member(scope, name):
         why = arguments.why_not(f"$0$.{name}")
-        if "must be called" not in why and "could not be resolved" not in why:
+        if not any(phrase in why for phrase in _SAYS_METHOD):
             raise Refusal(f"{this.ctype.name} has no public member {name}:\n  {why}")
     return Operation(MethodType(this, Function(scope, name), False), is_first_operand=True)
 
@@ -111,7 +116,12 @@ def _variable(variable: entities.Variable) -> Operation:
         raise Refusal(f"{variable.name} cannot be used as a value")
     ctype, ty = call.result.type, of_result(call.result)
     if isinstance(ctype, cpp.Scalar | cpp.Enum) and (call.result.const or not call.result.reference):
-        value = probe.value_of(variable.spelling, ctype)
+        try:
+            if definitions.is_cuda(variable.spelling) and not is_integer(ty):
+                return Operation(ty, call)
+            value = probe.value_of(variable.spelling, ctype)
+        except Refusal:  # NVRTC tells only constant expressions
+            return Operation(ty, call)
         # As a literal it can size a local array, and is an `int` where it fits, like the Python int that cppyy gives.
         return Operation(types.literal(value) if is_integer(ty) else ty, constant=value)
     return Operation(ty, call)
@@ -133,18 +143,14 @@ def instantiate(template: types.Type, index: Any) -> Operation | None:
     entity = template.entity if isinstance(template, EntityType) else None
     if not isinstance(template, MethodType) and not isinstance(entity, Function | ClassTemplate):
         return None
-    text = f"<{entities.template_argument(index)}>"
     if isinstance(template, MethodType):
+        text = f"<{entities.template_argument(index)}>"
         method = MethodType(
             template.this, replace(template.function, template_arguments=text), template.through_pointer
         )
         return Operation(method, is_first_operand=True)
-    if isinstance(entity, Function):
-        return Operation(EntityType(replace(entity, template_arguments=text)))
-    assert isinstance(entity, ClassTemplate)
-    found = probe.type_named(entity.name + text)
-    assert not isinstance(found, cpp.Void)
-    return Operation(EntityType(TypeName(found)))
+    assert isinstance(entity, Function | ClassTemplate)
+    return Operation(EntityType(entities.instantiate(entity, index)))
 
 
 def _known_value(ty: types.Type) -> Any:
@@ -200,6 +206,15 @@ def assign(element: types.Type, value: types.Type) -> Operation:
     return _demand(arguments, [f"(void)({place} = {text})"], f"cannot store {value} in this array")
 
 
+def _operator(arguments: Arguments, pattern: str, fixed: int) -> Call | None:
+    """`cudadef` code may have operators for a type that the host knows too, such as float4."""
+    call = arguments.attempt([pattern], fixed)
+    if call is None and any("operator" in chunk.source or "#include" in chunk.source for chunk in journal.cuda_chunks):
+        with contextlib.suppress(Refusal):
+            return arguments.attempt([journal.cuda_mark() + pattern], fixed)
+    return call
+
+
 def binary(function: Callable[..., Any], left: types.Type, right: types.Type) -> Operation | None:
     if not (is_cpp(left) or is_cpp(right)):
         return None
@@ -207,7 +222,7 @@ def binary(function: Callable[..., Any], left: types.Type, right: types.Type) ->
     _refuse_override(left, f"__{name}__", *[f"__i{name}__"] * (function in IN_PLACE))
     _refuse_override(right, f"__r{name}__")
     arguments, (a, b) = _on(left, right)
-    if function in IN_PLACE and as_object(left) and (call := arguments.attempt([f"{a} {symbol}= {b}"], fixed=1)):
+    if function in IN_PLACE and as_object(left) and (call := _operator(arguments, f"{a} {symbol}= {b}", fixed=1)):
         if call.result.type != cpp.Void() and not (call.result.reference and call.result.type == call.given[0].type):
             return _calling(call, arguments)
         pattern = call.expression.pattern
@@ -215,7 +230,7 @@ def binary(function: Callable[..., Any], left: types.Type, right: types.Type) ->
         call = Call(replace(call.expression, pattern=pattern), cpp.Result(cpp.Void()), call.given)
         return Operation(present(left), call, tuple(arguments.sources), is_first_operand=True)
     objects = sum(bool(as_object(ty)) for ty in (left, right))
-    if call := arguments.attempt([f"{a} {symbol} {b}"], fixed=2 if objects else 0):
+    if call := _operator(arguments, f"{a} {symbol} {b}", fixed=2 if objects else 0):
         return _calling(call, arguments)
     if name in ("eq", "ne") and (same := identical(left, right, symbol)):  # as cppyy does without operator==
         return same
@@ -245,6 +260,8 @@ def unary(function: Callable[..., Any], operand: types.Type) -> Operation | None
     if function in UNARY:
         name, symbol = UNARY[function]
         _refuse_override(operand, f"__{name}__")
+        if call := _operator(arguments, f"{symbol}{x}", fixed=1):
+            return _calling(call, arguments)
         return _demand(arguments, [f"{symbol}{x}"], f"C++ has no unary operator{symbol} for {operand}")
     if function in (bool, operator.truth, operator.not_):
         return _truth(operand, "!" if function is operator.not_ else "")
@@ -307,24 +324,47 @@ def unpack(whole: types.Type, count: int) -> list[Operation] | None:
     return [_demand(arguments, [f"std::get<{i}>({x})"], "cannot unpack") for i in range(count)]
 
 
-def call(
-    callee: types.Type,
-    positional: Sequence[tuple[types.Type, Source]],
-    named: Mapping[str, tuple[types.Type, Source]],
-) -> Operation | None:
+Operand = tuple[types.Type, Source]
+
+
+def call(callee: types.Type, positional: Sequence[Operand], named: Mapping[str, Operand]) -> Operation | None:
     """The callee is operand 0."""
     callee = present(callee)
-    if as_object(callee):
+    if this := as_object(callee):
         _refuse_override(callee, "__call__")
-        callee = MethodType(as_object(callee), Function(TypeName(as_object(callee).ctype), "operator()"), False)  # type: ignore[arg-type,union-attr]
+        callee = MethodType(this, Function(TypeName(this.ctype), "operator()"), False)
     if not isinstance(callee, EntityType | MethodType):
         return None
-    arguments = Arguments()
+    given = tuple(ty for ty, _ in (*positional, *named.values()))
+
+    def spelled(known: dict[types.Type, functors.Functor]) -> Expression | None:
+        arguments = Arguments(functors=known)
+        _, fixed, patterns = _spell(callee, positional, named, arguments)
+        with contextlib.suppress(Refusal):
+            if found := arguments.attempt(patterns, fixed):
+                return found.expression
+        return Expression(patterns[0], tuple(arguments.holes)) if patterns else None
+
+    arguments = Arguments(functors=functors.discover(f"{callee.key} {given} {list(named)}", given, spelled))
+    function, fixed, patterns = _spell(callee, positional, named, arguments)
+    if not patterns or not (found := arguments.attempt(patterns, fixed)):
+        raise Refusal(_no_match(function, arguments, fixed, list(named), patterns))
+    if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) and callee.entity.boxed:
+        return replace(_calling(found, arguments), type=ObjectType(callee.entity.type))
+    return _calling(found, arguments)
+
+
+def _spell(
+    callee: EntityType | MethodType, positional: Sequence[Operand], named: Mapping[str, Operand], arguments: Arguments
+) -> tuple[Function, int, list[str]]:
+    """The overload set, how many holes are its object's, and the ways to write the call."""
     this = arguments.add(callee, Source(0)) if isinstance(callee, MethodType) else ""
     fixed = len(arguments.holes)
     texts = [arguments.add(*argument) for argument in positional]
     by_name = {name: arguments.add(*argument) for name, argument in named.items()}
     function, heads = _callee(callee, this)
+    if named and definitions.is_cuda(function.spelling):
+        raise Refusal(f"{function.name} comes from cudadef, whose parameters have no names here: pass them in order")
     lists = (
         list(keywords.orderings(function, texts, by_name, arguments.type_list(fixed))) if named else [", ".join(texts)]
     )
@@ -340,13 +380,7 @@ def call(
             if made.boxed and texts
             else patterns
         )
-    if not patterns or not (found := arguments.attempt(patterns, fixed)):
-        raise Refusal(_no_match(function, arguments, fixed, list(named), patterns))
-    return (
-        replace(_calling(found, arguments), type=ObjectType(made.type))
-        if made and made.boxed
-        else _calling(found, arguments)
-    )
+    return function, fixed, patterns
 
 
 def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, list[str]]:
@@ -366,7 +400,7 @@ def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, list[
             name = entity.name.partition("<")[0].rpartition("::")[2]
             return Function(entity, name), [f"cppyy_cuda::Type<{entity.type.spelling}>"]
         case ClassTemplate():
-            return Function(Namespace(""), entity.name), [f"::{entity.name}"]
+            return Function(Namespace(""), entity.name), [entity.spelling]
     raise Refusal(f"{entity.name} cannot be called")
 
 

@@ -8,9 +8,9 @@ from numba import types
 from cppyy_cuda.jit import typing
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.types import InstanceType, is_ours, parts
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import cling, entities
 
-_CPPYY = cling.Scope | cling.Instance | cling.Overload | cling.FunctionTemplate | cling.ClassTemplate
+_CPPYY = cling.Scope | cling.Instance | cling.Overload | cling.FunctionTemplate | cling.ClassTemplate | entities.Proxy
 
 
 def uses_cpp(body: Body, arguments: tuple[types.Type, ...]) -> bool:

@@ -240,5 +240,23 @@ def core_stream(stream: Any) -> Any:
     return driver._to_core_stream(stream)
 
 
-def address_of_global(module: Any, name: str) -> int:
-    return int(module.get_global_symbol(name)[0].device_pointer_value)
+def locate_global(module: Any, name: str) -> tuple[int, int]:
+    """Its address and size."""
+    memory, size = module.get_global_symbol(name)
+    return int(memory.device_pointer_value), int(size)
+
+
+def call_compiled(context: Any, builder: Any, function: Any, arguments: Sequence[Any]) -> Any:
+    """Call the one overload of a dispatcher, from a function that is not Numba's. Gives whether it raised."""
+    (compiled,) = function.overloads.values()
+    context.add_linking_libs([compiled.library])
+    description = compiled.fndesc
+    if hasattr(description, "declare_function"):
+        callee, convention = description.declare_function(builder.module), description.call_conv
+    else:
+        callee, convention = context.declare_function(builder.module, description), context.call_conv
+    return convention.call_function(builder, callee, description.restype, description.argtypes, arguments)[0].is_error
+
+
+def declared_signatures(function: Any) -> list[Any]:
+    return [] if function._can_compile else list(function.nopython_signatures)

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.typeconv import Conversion
+from numba.cuda import types as cuda_types
 from numba.np import numpy_support
 
 from cppyy_cuda.device.image import Schema
-from cppyy_cuda.reflect import dtypes
+from cppyy_cuda.reflect import dtypes, intrinsics
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import Entity, Function
+
+_HALVES = {"float16": "h2", "__nv_bfloat16": "H2"}
 
 
 class Callable(types.Callable):
@@ -58,6 +61,13 @@ class ObjectType(Callable):
     def can_convert_from(self, context: Any, other: types.Type) -> Conversion | None:
         source = as_object(other) if not isinstance(other, types.Optional) else None
         return Conversion.safe if source and source.ctype == self.ctype and source.nullable <= self.nullable else None
+
+    def can_convert_to(self, context: Any, other: types.Type) -> Conversion | None:
+        return (
+            Conversion.safe
+            if self.ctype.name == vector_name(other) and self.ctype.name in intrinsics.declared
+            else None
+        )
 
 
 class CursorType(ObjectType):
@@ -161,12 +171,24 @@ def element_of(ty: types.Type) -> cpp.Sized | None:
     """The C++ type of a number or an array's element."""
     if isinstance(ty, EnumType):
         return ty.ctype
+    if isinstance(ty, types.Number) and ty.name in _HALVES:
+        return cpp.BY_CODE[_HALVES[ty.name]]
     if isinstance(ty, types.Number | types.Boolean) and ty.name in np.sctypeDict:
         return cpp.BY_CODE.get(np.dtype(ty.name).str[1:])
     return record_class(ty)
 
 
+def vector_name(ty: types.Type) -> str | None:
+    """CUDA's name for one of Numba's vector types."""
+    if not hasattr(ty, "num_elements"):
+        return None
+    element = cpp.BY_CODE[np.dtype(ty.base_type.name).str[1:]].name.replace("long", "longlong")
+    return element.replace("unsigned ", "u").removeprefix("signed ") + str(ty.num_elements)
+
+
 def number(scalar: cpp.Scalar) -> types.Type:
+    if scalar.kind in "hH":
+        return cuda_types.float16 if scalar.kind == "h" else cuda_types.bfloat16
     return numpy_support.from_dtype(np.dtype(scalar.code))
 
 

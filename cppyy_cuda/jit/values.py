@@ -6,6 +6,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.cuda.vector_types import VectorType
 from numba.extending import NativeValue, box, unbox
 
 from cppyy_cuda.device import anatomy
@@ -88,7 +89,15 @@ def register_typeof(flavour: Flavour) -> None:
 
         flavour.typeof_impl.register(python_type, typeof)
 
-    for kind in (cling.Scope, cling.Overload, cling.FunctionTemplate, cling.ClassTemplate, cling.Null, type):
+    for kind in (
+        cling.Scope,
+        cling.Overload,
+        cling.FunctionTemplate,
+        cling.ClassTemplate,
+        cling.Null,
+        entities.Proxy,
+        type,
+    ):
         in_front(kind, _typeof_entity)
     in_front(cling.Instance, _typeof_instance)
     in_front(int, _typeof_enum)
@@ -119,6 +128,11 @@ def lowering_registry(flavour: Flavour) -> Any:
         (AddressType, types.RawPointer),
     ):
         registry.lower_cast(source, target)(reinterpret)
+
+    @registry.lower_cast(ObjectType, VectorType)
+    def as_vector(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
+        return builder.load(builder.bitcast(value, context.get_value_type(target).as_pointer()))
+
     registry.lower_constant(ObjectType)(_captured_on_device if flavour.is_cuda else _captured_on_host)
     return registry
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cuda.bindings import nvrtc
+from cuda import pathfinder
+from cuda.bindings import driver, nvrtc
 
+from cppyy_cuda import disk_cache
 from cppyy_cuda.errors import CompileError
 
 _ERROR = re.compile(r"^(?P<file>.+?)\((?P<line>\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (?P<message>.*)")
@@ -79,8 +81,34 @@ def version() -> tuple[int, int]:
     return tuple(_checked(*nvrtc.nvrtcVersion()))
 
 
+@functools.cache
+def identity() -> tuple[object, ...]:
+    """Tells builds of the CUDA compilers apart, without starting one."""
+    paths = [pathfinder.load_nvidia_dynamic_lib(name).abs_path or "" for name in ("nvrtc", "nvJitLink", "nvvm")]
+    return tuple((path, disk_cache.stamp(path)) for path in paths)
+
+
+@functools.cache
+def usual_arch() -> str:
+    """For questions that come before any kernel: the first GPU's, or a recent one."""
+    try:
+        driver.cuInit(0)
+        names = (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}" for part in ("MAJOR", "MINOR"))
+        major, minor = (driver.cuDeviceGetAttribute(driver.CUdevice_attribute[name], 0)[1] for name in names)
+    except (RuntimeError, OSError):
+        major = minor = None
+    return f"{major}{minor}" if major else "90"
+
+
+@functools.cache
+def _make_room_for_precompiled_headers() -> None:
+    nvrtc.nvrtcSetPCHHeapSize(2 << 30)  # address space, not memory; CUB overflows the default
+
+
 def run(source: bytes, options: Sequence[str]) -> Output:
     """LTO-IR if the options say `-dlto`, and PTX otherwise."""
+    if "--pch" in options:
+        _make_room_for_precompiled_headers()
     program = _checked(*nvrtc.nvrtcCreateProgram(source, b"<kernel's C++>", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])

@@ -9,7 +9,7 @@ from pathlib import Path
 from cuda import pathfinder
 
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import cling, intrinsics
 from cppyy_cuda.rewrite.index import Environment
 
 OURS = Path(__file__).parent / "headers"
@@ -28,6 +28,12 @@ _LIBSTDCXX_PATCHES = {
     # NVRTC wants a class complete sooner than GCC does.
     b"_OuterIter _M_i = _OuterIter();": b"conditional_t<_Const, _OuterIter, _OuterIter> _M_i{};",
 }
+# CUDA's headers count on NVRTC's own std::move, which is turned off for libstdc++'s.
+_BEFORE_HALVES = """#define CUDA_NO_HALF
+#define CUDA_NO_BFLOAT16
+#define move cppyy_cuda_move
+namespace std { template <class T> T&& move(T& x) { return static_cast<T&&>(x); } }
+"""
 # Libraries must not see the processor, but glibc's types must keep their layout.
 _GLIBC_PATCHES = {b"__x86_64__": b"__LP64__"}
 
@@ -35,6 +41,10 @@ _GLIBC_PATCHES = {b"__x86_64__": b"__LP64__"}
 @functools.cache
 def _scratch() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="cppyy_cuda_headers_")
+
+
+def scratch() -> str:
+    return _scratch().name
 
 
 def _patch(root: Path, files: Iterator[Path], patches: dict[bytes, bytes], into: Path) -> None:
@@ -66,7 +76,7 @@ def gcc_version() -> int:
 
 @functools.cache
 def _patched() -> tuple[str, str]:
-    cxx, libc = Path(_scratch().name, "cxx"), Path(_scratch().name, "libc")
+    cxx, libc = Path(scratch(), "cxx"), Path(scratch(), "libc")
     libc.mkdir()
     root = Path(libstdcxx_dirs()[0])
     (cxx / "bits").mkdir(parents=True)
@@ -87,6 +97,17 @@ def _patched() -> tuple[str, str]:
 def _cuda_dirs() -> tuple[str, ...]:
     found = pathfinder.find_nvidia_header_directory("cudart")
     return (found,) if found else ()
+
+
+def for_halves(words: set[str]) -> str:
+    """CUDA's own headers for the halves that some code names. They must come before the prelude hides NVRTC."""
+    names = [name for name in intrinsics.HALVES if name in intrinsics.declared]
+    if not any("half" in word or "bfloat16" in word for word in words) or not names:
+        return ""
+    if not _cuda_dirs():
+        raise CompileError("CUDA's headers for float16 are missing. Install them with: pip install nvidia-cuda-runtime")
+    includes = "".join(f'#include "{_cuda_dirs()[0]}/{intrinsics.HALVES[name]}"\n' for name in names)
+    return f"{_BEFORE_HALVES}{includes}#undef move\n{intrinsics.declared.get('half', '')}\n"
 
 
 def environment(arch: str, defines: Sequence[str], include_dirs: Sequence[str]) -> Environment:

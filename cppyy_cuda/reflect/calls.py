@@ -105,6 +105,10 @@ def _respellings(holes: Holes, fixed: int) -> Iterator[Holes]:
 
 
 def _narrowed(expression: Expression) -> dict[int, Scalar]:
+    # A half converts to an integer through an operator, of which no compiler warns.
+    holes = tuple(_numbers_as("float", "hH")(*item) for item in enumerate(expression.holes))
+    if holes != expression.holes and probe.first_valid([widened := replace(expression, holes=holes)]):
+        expression = widened
     floats = [i for i, hole in enumerate(expression.holes) if isinstance(hole.type, Scalar) and hole.type.kind == "f"]
     converted = probe.conversions(expression) if floats else {}
     return {i: converted[i] for i in floats if i in converted and converted[i].kind in "biu"}

@@ -7,10 +7,11 @@ import itertools
 import os
 import re
 import shlex
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import cppyy
 import cppyy.types
@@ -32,6 +33,7 @@ _declare = _interpreter.Declare
 _process_line = _interpreter.ProcessLine
 _PUBLIC, _STATIC, _VIRTUAL_BASE, _ENUM = 0x200, 0x4000, 0x200000, 0x8
 _HAS_VIRTUAL = 0x1000
+lock = threading.RLock()  # Cling takes one input at a time
 _serial = itertools.count()
 _INPUTS_OF_CPPYY = 18  # that it gives Cling as it starts
 
@@ -44,7 +46,7 @@ class Outcome:
 
 def declare(source: str) -> Outcome:
     """Give Cling our own C++, unseen by the journal."""
-    with cppyy._stderr_capture() as captured:
+    with lock, cppyy._stderr_capture() as captured:
         accepted = _declare(source)
     return Outcome(bool(accepted), captured.err)
 
@@ -68,6 +70,28 @@ def macros_among(names: Iterable[str]) -> set[str]:
     return set(re.findall(r"warning: defined (\w+)", declare("".join(map(trial.format, names))).diagnostics))
 
 
+def _let_captures_nest() -> None:
+    """We ask Cling things in the middle of a `cppdef`, whose own capture of the diagnostics must survive that."""
+    begin, end = cppyy._begin_capture_stderr, cppyy._end_capture_stderr
+    so_far: list[str] = []
+
+    def begin_nested() -> None:
+        lock.acquire()
+        if so_far:
+            so_far[-1] += end()
+        so_far.append("")
+        begin()
+
+    def end_nested() -> str:
+        text = so_far.pop() + end()
+        if so_far:
+            begin()
+        lock.release()
+        return str(text)
+
+    cppyy._begin_capture_stderr, cppyy._end_capture_stderr = begin_nested, end_nested
+
+
 def intercept(declaring: Callable[[str, Callable[[str], bool]], bool], executed: Callable[[str], None]) -> None:
     """Route `cppdef` and the includes through `declaring`, and report each successful `cppexec`."""
 
@@ -77,13 +101,14 @@ def intercept(declaring: Callable[[str, Callable[[str], bool]], bool], executed:
             executed(str(line))
         return result
 
+    _let_captures_nest()
     type(_interpreter).Declare = staticmethod(lambda source: declaring(str(source), _declare))
     type(_interpreter).ProcessLine = staticmethod(process_line)
 
 
 def symbol_address(symbol: str) -> int:
     """Where Cling or a loaded library has a linker symbol, or 0."""
-    with cppyy._stderr_capture():
+    with lock, cppyy._stderr_capture():
         found = _interpreter.FindSym(symbol)
     return 0 if found is cppyy.nullptr else int(cppyy.addressof(found))
 
@@ -134,11 +159,16 @@ def dynamic_type(address: int) -> tuple[str, int]:
 
 def look_up(scope: Any, name: str) -> Any:
     """`getattr`, or None, without the errors that Cling prints as cppyy tries templates out."""
-    with cppyy._stderr_capture():
+    with lock, cppyy._stderr_capture():
         try:
-            return getattr(scope, name)
+            return cast(Any, type(scope)).__getattribute__(scope, name)
         except (AttributeError, TypeError):
             return None
+
+
+def fall_back(namespace: Any, find: Callable[[Any, str], Any]) -> None:
+    """Have `find` supply the attributes that cppyy lacks. Each namespace has a metaclass of its own."""
+    type(namespace).__getattr__ = find
 
 
 def is_namespace(scope: Any) -> bool:
@@ -180,7 +210,7 @@ class Base:
 
 def members(class_name: str) -> tuple[list[Member], list[Base]] | None:
     """The non-static data members and direct bases of a class, or None if Cling cannot look the name up."""
-    with cppyy._stderr_capture():
+    with lock, cppyy._stderr_capture():
         info = _interpreter.ClassInfo_Factory(class_name)
         if not _interpreter.ClassInfo_IsValid(info):
             return None
@@ -243,7 +273,7 @@ def defined_overloads(scope: str, name: str) -> int:
 
 def overloads(scope: str, name: str, template_arguments: str, argument_types: str) -> list[list[Parameter]]:
     """The parameters of each overload, with a template's as deduced for `argument_types`."""
-    with cppyy._stderr_capture():
+    with lock, cppyy._stderr_capture():
         info, found = _overloads(scope, name)
         found.append(_interpreter.GetFunctionWithPrototype(info, name + template_arguments, argument_types))
         lists = [list(_parameters(d)) for d in found if d is not cppyy.nullptr and d]

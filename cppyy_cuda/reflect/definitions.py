@@ -2,31 +2,58 @@
 
 import re
 
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import cling, intrinsics, journal
+from cppyy_cuda.reflect.types import Named
 
-_NAME = re.compile(r"cppyy_cuda_(?:type|default)_[0-9a-f]{16}")
+_NAME = re.compile(r"cppyy_cuda_(?:type|default|functor|callback)_[0-9a-f]{16}")
 _texts: dict[str, str] = {}
+_cuda_only: set[str] = set()
+_types: dict[str, Named] = {}
+
+
+def is_cuda(text: str) -> bool:
+    """Whether generated C++ refers to `cudadef` code, so that only NVRTC can read it."""
+    return bool(journal.cuda_chunks) and (journal.CUDA_MARK in text or not _cuda_only.isdisjoint(_NAME.findall(text)))
 
 
 def define(name: str, text: str, *, better: bool = False) -> None:
     """The first text for a name stands, unless this one is `better`: simpler, with the same meaning."""
-    if name not in _texts:
-        outcome = cling.declare(text)
-        if not outcome.accepted:
-            raise SyntaxError(outcome.diagnostics)
-    if name not in _texts or better and not _NAME.search(text.replace(name, "")):
-        _texts[name] = text
+    with cling.lock:
+        if name not in _texts and is_cuda(text):
+            _cuda_only.add(name)
+        elif name not in _texts:
+            intrinsics.declare(half for half in intrinsics.HALVES if half in text)
+            if not (outcome := cling.declare(text)).accepted:
+                raise SyntaxError(outcome.diagnostics)
+        if name not in _texts or better and not _NAME.search(text.replace(name, "")):
+            _texts[name] = text
 
 
-def needed_by(source: str) -> str:
-    """The definitions that `source` uses, each after those that it uses."""
+def define_alias(ctype: Named, spelling: str, *, better: bool) -> None:
+    _types[ctype.spelling] = ctype
+    define(ctype.spelling, f"using {ctype.spelling} = cppyy_cuda::CoreOf<{spelling}>;", better=better)
+
+
+def _in_order(source: str, cuda: bool) -> dict[str, str]:
     ordered: dict[str, str] = {}
 
     def visit(text: str, own: str = "") -> None:
         for name in _NAME.findall(text):
             if name != own and name not in ordered:
-                visit(_texts[name], name)
-                ordered[name] = _texts[name]
+                # `cudadef` code may know a type of the host by its name, but not the functions that return it.
+                by_name = cuda and name in _types and name not in _cuda_only
+                definition = f"using {name} = {_types[name].name};" if by_name else _texts[name]
+                visit(definition, name)
+                ordered[name] = definition
 
     visit(source)
-    return "\n".join(ordered.values())
+    return ordered
+
+
+def needed_by(source: str, *, cuda: bool = False) -> str:
+    """The definitions that `source` uses, each after those that it uses."""
+    return "\n".join(_in_order(source, cuda).values())
+
+
+def types_in_cuda(source: str) -> list[Named]:
+    return [_types[name] for name in _in_order(source, cuda=True) if name in _types]

@@ -23,7 +23,7 @@ def _objection(cls: Class) -> str:
         return "it has virtual functions or bases, so each object holds a vtable pointer that only one side can use"
     if not cls.trivially_destructible:
         return "it has a destructor, or owns memory, and NumPy would never destroy the elements"
-    if layout.holds_addresses(cls.spelling, vtables=True) and not cls.trivially_copyable:
+    if layout.may_point(cls) and not cls.trivially_copyable:
         return "it holds pointers and is not trivially copyable, while NumPy copies bytes"
     for field in fields:
         if field.type_name.endswith("&"):
@@ -36,7 +36,7 @@ def _objection(cls: Class) -> str:
 def _format(field: layout.Field) -> np.dtype[Any]:
     element: np.dtype[Any]
     if field.type_name in SCALARS:
-        element = np.dtype(SCALARS[field.type_name].code)
+        element = np.dtype(SCALARS[field.type_name].code.replace("h", "f").replace("H", "u"))
     elif field.is_address:
         element = np.dtype(np.uintp)
     elif "(" in field.type_name or "__int128" in field.type_name:  # unnamed
@@ -69,7 +69,8 @@ def _dtype(name: str, cls: Class) -> np.dtype[Any]:
             end = min([reach, *following])
             if end > start:
                 found[f"_bytes_{start}"] = np.dtype(("u1", end - start)), start
-    found = found or {"_bytes_0": (np.dtype("u1"), 0)}
+    unit = min(cls.align, 8)  # of a class that is empty, or whose fields only NVRTC knows
+    found = found or {"_bytes_0": (np.dtype((f"u{unit}", (cls.size // unit,))), 0)}
     title = f"C++ {cls.name}"
     formats, offsets = zip(*found.values(), strict=True)
     titles = [title, *[None] * (len(found) - 1)]

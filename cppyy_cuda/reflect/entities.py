@@ -2,21 +2,23 @@
 
 import ctypes
 import inspect
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect import cling, intrinsics, journal, probe
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Named, Sized, Void
 
 
 @dataclass(frozen=True)
 class Namespace:
     name: str  # empty for the global one
+    mark: str = ""  # where its member comes from `cudadef`
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class TypeName:
 @dataclass(frozen=True)
 class ClassTemplate:
     name: str
+    mark: str = ""
+
+    @property
+    def spelling(self) -> str:
+        return f"{self.mark}::{self.name}"
 
 
 @dataclass(frozen=True)
@@ -63,13 +70,22 @@ class Null:
 
 
 Entity = Namespace | TypeName | ClassTemplate | Function | Null
+
+
+class Proxy:
+    """A Python object for an entity that cppyy has none for."""
+
+    def __init__(self, entity: Entity) -> None:
+        self.__cpp_entity__ = entity
+
+
 _python_scopes: dict[Namespace | TypeName, Any] = {}
 
 
 def prefix(scope: Namespace | TypeName) -> str:
     if isinstance(scope, TypeName):
         return f"{scope.type.spelling}::"
-    return f"::{scope.name}::" if scope.name else "::"
+    return f"{scope.mark}::{scope.name}::" if scope.name else f"{scope.mark}::"
 
 
 def scope_of(value: Any) -> Namespace | TypeName:
@@ -87,7 +103,7 @@ def scope_of(value: Any) -> Namespace | TypeName:
 
 
 def class_of(cls: Any) -> Class:
-    scope = scope_of(cls) if isinstance(cls, cling.Scope) else None
+    scope = entity(cls) if isinstance(cls, cling.Scope | Proxy) else None
     if not (isinstance(scope, TypeName) and isinstance(scope.type, Class)):
         raise TypeError(f"{cls!r} is not a C++ class")
     return scope.type
@@ -96,7 +112,7 @@ def class_of(cls: Any) -> Class:
 def python_scope(scope: Namespace | TypeName) -> Any:
     """cppyy's proxy for a scope, or None where it cannot make one."""
     if scope not in _python_scopes and isinstance(scope, TypeName) and isinstance(scope.type, Named):
-        nameable = "(" not in scope.name
+        nameable = "(" not in scope.name and not scope.type.cuda_only
         _python_scopes[scope] = cling.look_up(cppyy.gbl, scope.type.spelling) if nameable else None
     return _python_scopes.get(scope)
 
@@ -121,13 +137,15 @@ def _function_template(proxy: Any) -> Function:
 
 def entity(value: Any) -> Entity | None:
     """What a Python object names in C++, if anything."""
+    if isinstance(value, Proxy):
+        return value.__cpp_entity__
     if isinstance(value, cling.Scope) or cling.is_enum(value):
         return scope_of(value)
     if isinstance(value, cling.Overload):
         if value.im_self is not None:
             raise Refusal(f"{value.__name__} is bound to an object: pass the object, and call the method on it")
         name, bracket, arguments = value.__name__.partition("<")
-        return Function(scope_of(value.im_class), name, bracket + arguments)
+        return _preferring_cuda(Function(scope_of(value.im_class), name, bracket + arguments))
     if isinstance(value, cling.FunctionTemplate):
         return _function_template(value)
     if isinstance(value, cling.ClassTemplate):
@@ -170,16 +188,68 @@ def signatures(function: Function) -> list[str]:
     return [line.replace(" ::", " ") for line in lines if "(internal)" not in line]
 
 
+def cuda_member(scope: Namespace | TypeName, name: str) -> Entity | Variable | None:
+    if not journal.cuda_chunks:
+        return None
+    mark, qualified = journal.cuda_mark(), f"{scope.name}::{name}".removeprefix("::")
+    scope = replace(scope, mark=mark) if isinstance(scope, Namespace) else scope
+    spelling = prefix(scope) + name
+    match probe.nvrtc.kind_of(spelling):
+        case "namespace":
+            return Namespace(qualified, mark)
+        case "type":
+            return type_name(spelling)
+        case "template":
+            return ClassTemplate(qualified, mark)
+        case "function":
+            return Function(scope, name)
+        case "variable":
+            return Variable(qualified, spelling)
+    return None
+
+
+def _preferring_cuda(function: Function) -> Function:
+    """A function that the user wrote for `cudadef` hides one of the C library, such as `gamma` or `random`."""
+    if not journal.cuda_chunks or not isinstance(function.scope, Namespace):
+        return function
+    word = re.compile(rf"\b{re.escape(function.unqualified)}\b")
+    host = (text for c in journal.chunks for text in (c.source, *(h.decode("latin-1") for h in c.headers.values())))
+    if not any(word.search(chunk.source) for chunk in journal.cuda_chunks) or any(map(word.search, host)):
+        return function
+    found = cuda_member(function.scope, function.unqualified)
+    if isinstance(found, Function) and not probe.nvrtc.kind_of(found.spelling, built_in=True):
+        return replace(function, scope=found.scope)
+    return function
+
+
+def type_name(spelling: str) -> TypeName:
+    found = probe.type_named(spelling)
+    if isinstance(found, Void):
+        raise Refusal("void cannot be used as a value")
+    return TypeName(found)
+
+
+def instantiate(template: Function | ClassTemplate, index: Any) -> Function | TypeName:
+    text = f"<{template_argument(index)}>"
+    if isinstance(template, Function):
+        return replace(template, template_arguments=text)
+    return type_name(template.spelling + text)
+
+
 def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
     refuse_override(scope, name)
     python = python_scope(scope)
     qualified = f"{scope.name}::{name}".removeprefix("::")
+    if scope == Namespace("") and name not in intrinsics.EXTREMES and cling.look_up(python, name) is None:
+        intrinsics.declare([name] * (not journal.cuda_chunks))
     value = cling.look_up(python, name)
+    if value is None and (isinstance(scope, Namespace) or python is None) and (in_cuda := cuda_member(scope, name)):
+        return in_cuda
     holders = [*getattr(type(python), "__mro__", ()), *getattr(python, "__mro__", ())]
     if cling.is_enum(python) or any(isinstance(vars(holder).get(name), cling.DataMember) for holder in holders):
         return Variable(qualified, prefix(scope) + name)
     if isinstance(value, cling.Overload | cling.FunctionTemplate) or inspect.isroutine(value):
-        return Function(scope, name)
+        return _preferring_cuda(Function(scope, name))
     if found := entity(value):
         return found
     if value is None and isinstance(scope, Namespace):
@@ -202,10 +272,10 @@ def template_argument(value: Any) -> str:
     if value is complex:
         return SCALARS["std::complex<double>"].name
     if isinstance(value, type) and issubclass(value, np.number | np.bool_):
-        return BY_CODE[np.dtype(value).str[1:]].name
+        return BY_CODE[np.dtype(value).str[1:].replace("f2", "h2")].name
     named = value if isinstance(value, Entity) else entity(value)
     if isinstance(named, TypeName):
         return named.type.spelling
     if isinstance(named, Function | ClassTemplate):
-        return named.spelling if isinstance(named, Function) else named.name
+        return named.spelling
     raise Refusal(f"{value!r} cannot be a template argument")

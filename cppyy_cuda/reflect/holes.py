@@ -60,6 +60,8 @@ class Hole:
         place = f"cppyy_cuda::present({pointer})" if self.nullable else f"(*{pointer})"
         sized = f"cppyy_cuda::Sized<{plain}, {self.rank}>{{{pointer}, {{{', '.join(wires[1:])}}}}}"
         match self.form:
+            case Form.VALUE if isinstance(self.type, Scalar) and self.type.kind in "hH":
+                return f"cppyy_cuda::from_bits<{plain}>({wires[0]})"
             case Form.VALUE:
                 return f"cppyy_cuda::Type<{plain}>({', '.join(wires)})"
             case Form.ANY_ENUM:

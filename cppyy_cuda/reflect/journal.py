@@ -1,16 +1,22 @@
 """The C++ that cppyy accepted since we were imported, in order, with the headers as Cling saw them."""
 
+import contextlib
 import functools
+import hashlib
 import linecache
 import os
 import re
 import sys
 import time
+import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import cling, intrinsics
 
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -18,18 +24,26 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """One `cppdef`, include or `cppexec`."""
+    """One `cppdef`, include, `cppexec` or `cudadef`."""
 
     source: str
     caller: tuple[str, int]
+    kind: str
+    headers: dict[str, bytes]
     directory: str = field(default_factory=os.getcwd)
     time_ns: int = field(default_factory=time.time_ns)
-    executed: bool = False
+    shown_as: tuple[str, int] | None = None
     repeat: int = 0  # how many came from the same line of Python before
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr((self.source, self.origin, self.kind, self.headers)).encode()).hexdigest()
 
     @functools.cached_property
     def origin(self) -> tuple[str, int]:
         """The file and line of the source's first line: in the Python file, where it is written out there."""
+        if self.shown_as:
+            return self.shown_as
         file, call_line = self.caller
         lines = [line.strip() for line in self.source.split("\n")]
         python = linecache.getlines(file)
@@ -39,7 +53,10 @@ class Chunk:
             if all(line in python[start + i] for i, line in enumerate(lines))
         ]
         if not starts:
-            return f"<cppdef{f' {self.repeat + 1}' * bool(self.repeat)} at {os.path.basename(file)}:{call_line}>", 1
+            return (
+                f"<{self.kind}{f' {self.repeat + 1}' * bool(self.repeat)} at {os.path.basename(file)}:{call_line}>",
+                1,
+            )
         return file, 1 + min(starts, key=lambda start: abs(start + 1 - call_line))
 
 
@@ -47,7 +64,12 @@ chunks: list[Chunk] = []
 started_late = cling.was_in_use
 _calls: Counter[tuple[str, int]] = Counter()
 _snapshots: dict[str, bytes] = {}
-before_declaring: list[Callable[[str], None]] = []
+_shown_as: ContextVar[tuple[str, int] | None] = ContextVar("shown_as", default=None)
+around_declaring: Callable[[str], AbstractContextManager[object]] = contextlib.nullcontext
+cuda_chunks: list[Chunk] = []
+_cuda_edition = 0
+CUDA_MARK = "/*cudadef "
+PROCESS = uuid.uuid4().hex
 
 
 def header_text(path: str, read_at_ns: int) -> bytes | None:
@@ -63,13 +85,23 @@ def snapshots() -> dict[str, bytes]:
     return _snapshots
 
 
-def _keep_headers(text: bytes, directory: str, search: list[str]) -> None:
-    """Copy the user's own headers now, so that they can be edited or deleted. `header_text` guards the rest."""
-    for name in _INCLUDE.findall(text):
-        candidates = (os.path.join(place, os.fsdecode(name)) for place in (directory, *search))
-        path = next(filter(os.path.isfile, candidates), None)
-        if path and not os.path.realpath(path).startswith("/usr/") and os.path.realpath(path) not in _snapshots:
-            _keep_headers(header_text(path, sys.maxsize) or b"", os.path.dirname(path), search)
+def own_headers(source: str, directory: str, *, keep: bool, installed: Sequence[str] = ()) -> dict[str, bytes]:
+    """The user's own headers that `source` may include, and those in the `installed` folders, by their real paths.
+
+    With `keep` they are copied, so that they can be edited or deleted. `header_text` guards the rest.
+    """
+    found: dict[str, bytes] = {}
+    pending = [(source.encode(), directory)] * ("include" in source)
+    search = [*cling.added_include_dirs(), *installed] if pending else []
+    while pending:
+        text, folder = pending.pop()
+        for name in _INCLUDE.findall(text):
+            candidates = (os.path.join(place, os.fsdecode(name)) for place in (folder, *search))
+            path = next(filter(os.path.isfile, candidates), None)
+            if path and (real := os.path.realpath(path)) not in found and (installed or not real.startswith("/usr/")):
+                found[real] = (header_text(path, sys.maxsize) or b"") if keep else Path(real).read_bytes()
+                pending.append((found[real], os.path.dirname(path)))
+    return found
 
 
 def _caller() -> tuple[str, int]:
@@ -81,26 +113,54 @@ def _caller() -> tuple[str, int]:
     return frame.f_code.co_filename, frame.f_lineno
 
 
-def _record(source: str, executed: bool = False) -> None:
+def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
     caller = _caller()
-    chunk = Chunk(source, caller, executed=executed, repeat=_calls[caller])
     _calls[caller] += 1
-    if "include" in source:
-        _keep_headers(source.encode(), chunk.directory, cling.added_include_dirs())
-    chunks.append(chunk)
+    headers = own_headers(source, os.getcwd(), keep=True) if kind != "cudadef" else {}
+    return Chunk(source, caller, kind, headers, repeat=_calls[caller] - 1, shown_as=_shown_as.get())
+
+
+@contextlib.contextmanager
+def showing_as(file: str, line: int) -> Iterator[None]:
+    """For C++ that is written somewhere else than in the Python that hands it over."""
+    token = _shown_as.set((file, line))
+    try:
+        yield
+    finally:
+        _shown_as.reset(token)
+
+
+def set_cuda_chunks(new: list[Chunk]) -> None:
+    global _cuda_edition
+    _cuda_edition += new[: len(cuda_chunks)] != cuda_chunks
+    cuda_chunks[:] = new
+
+
+def cuda_mark() -> str:
+    """Marks generated C++ as being for `cudadef` code. It changes when such code is replaced."""
+    return f"{CUDA_MARK}{_cuda_edition}*/"
+
+
+def generation() -> tuple[int, ...]:
+    """Changes whenever the answer to a question about C++ may."""
+    return len(chunks), len(cuda_chunks), _cuda_edition
+
+
+def digest() -> str:
+    return hashlib.sha256("".join(chunk.digest for chunk in chunks).encode()).hexdigest()
 
 
 def _declaring(source: str, declare: Callable[[str], bool]) -> bool:
-    for prepare in before_declaring:
-        prepare(source)
-    accepted = declare(source)
-    if accepted:
-        _record(source)
+    with cling.lock:
+        with around_declaring(source):
+            accepted = declare(source)
+        if accepted:
+            chunks.append(new_chunk(source))
     return accepted
 
 
 @functools.cache
 def start() -> None:
     started_late()
-    cling.declare("#define __host__\n#define __device__\n#define __forceinline__ inline")
-    cling.intercept(_declaring, lambda line: _record(line, executed=True))
+    intrinsics.define_keywords()
+    cling.intercept(_declaring, lambda line: chunks.append(new_chunk(line, "cppexec")))

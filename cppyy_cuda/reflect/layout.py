@@ -82,4 +82,6 @@ def may_point(ctype: Type) -> bool:
     """Whether a value of this type can hold an address, of itself or of another object."""
     if isinstance(ctype, Array):
         return may_point(ctype.element)
+    if isinstance(ctype, Class) and ctype.cuda_only:
+        return not ctype.flat
     return isinstance(ctype, Pointer) or isinstance(ctype, Class) and holds_addresses(ctype.spelling)

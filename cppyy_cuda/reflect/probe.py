@@ -1,42 +1,45 @@
-"""Questions to Cling: is this expression valid, what is its type, and what does it convert?"""
+"""Questions to the compiler: is this expression valid, what is its type, and what does it convert?"""
 
 import ctypes
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, definitions, journal
+from cppyy_cuda.reflect import cling, definitions, intrinsics, journal
 from cppyy_cuda.reflect.holes import Expression
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
 
 _CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .* to '([^']*)'(?: \(aka '([^']*)'\))?")
 _DIAGNOSTIC = re.compile(r"^.*?:\d+:\d+: (?:fatal )?(error|note): (.*)$", re.MULTILINE)
+_CALLED = re.compile(r"'called_with<(\w+)(?:, (.*))?>' is deprecated")
 _serial = itertools.count()
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     kind: str
-    name: str
-    key: str
-    size: int
-    align: int
-    traits: int
+    name: str = ""
+    key: str = ""  # the mangled name; NVRTC gives none
+    size: int = 0
+    align: int = 0
+    traits: int = 0
 
 
-_answer: list[_Line] = []
+_answer: list[Line] = []
+nvrtc: Any = None  # answers the same questions about `cudadef` code, once there is any
 
 
 @ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 3, *[ctypes.c_long] * 3)
 def _tell(kind: bytes, function: bytes, key: bytes, size: int, align: int, traits: int) -> None:
     name = function.decode().partition("[T = ")[2].removesuffix("]")
-    _answer.append(_Line(kind.decode(), name, key.decode(), size, align, traits))
+    _answer.append(Line(kind.decode(), name, key.decode(), size, align, traits))
 
 
 @functools.cache
@@ -48,16 +51,37 @@ def prepare() -> None:
     ).value
 
 
-def _run(declarations: str, statement: str) -> Iterator[_Line]:
+def _declare(source: str) -> cling.Outcome:
     prepare()
-    _answer.clear()
-    outcome = cling.declare(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
-    if not outcome.accepted:
-        raise Refusal(summarise(outcome.diagnostics))
-    return iter(list(_answer))
+    intrinsics.declare(half for half in intrinsics.HALVES if half in source)
+    return cling.declare(source)
 
 
-def _read(lines: Iterator[_Line], spelling: str, direct: bool) -> Result:
+def _run(declarations: str, statement: str) -> Iterator[Line]:
+    with cling.lock:
+        _answer.clear()
+        outcome = _declare(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
+        if not outcome.accepted:
+            raise Refusal(summarise(outcome.diagnostics))
+        return iter(list(_answer))
+
+
+def _shared_type(line: Line) -> Class | Enum | None:
+    """The host's type for one that NVRTC described, where both have read its definition."""
+    intrinsics.declare({line.name} & intrinsics.TYPES.keys())
+    if "cppyy_cuda_functor" in line.name or not re.fullmatch(r"[\w:<>, ]+", line.name):
+        return None
+    python = cling.look_up(cppyy.gbl, line.name)
+    found = type_named(line.name) if isinstance(python, cling.Scope) or cling.is_enum(python) else None
+    return found if isinstance(found, Class | Enum) and (found.size, found.align) == (line.size, line.align) else None
+
+
+def _key(line: Line, spelling: str) -> str:
+    unnamed = not re.fullmatch(r"[\w:<>,*& -]+", line.name) or "<unnamed>" in line.name
+    return line.key or f"{journal.cuda_mark()}{line.name} {line.size} {spelling * unnamed}"
+
+
+def _read(lines: Iterator[Line], spelling: str, direct: bool) -> Result:
     """The type that `describe` told; `spelling` is C++ for it, if it needs one, and `direct` if it is its name."""
     line = next(lines)
     if line.kind in ("reference", "const", "volatile"):
@@ -66,22 +90,24 @@ def _read(lines: Iterator[_Line], spelling: str, direct: bool) -> Result:
     found: Type
     if line.kind == "void":
         found = Void()
-    elif line.kind == "scalar" and line.name in SCALARS:
+    elif line.kind in ("scalar", "class") and line.name in SCALARS:
         found = SCALARS[line.name]
     elif line.kind in ("pointer", "array"):
         inner = _read(lines, spelling, direct)
         if line.kind == "pointer" or isinstance(inner.type, Void):
             return Result(Pointer(inner.type, inner.const))
         return Result(Array(inner.type, line.size), const=inner.const)
+    elif not line.key and (shared := _shared_type(line)):
+        return Result(shared)
     elif line.kind == "enum":
         underlying = _read(lines, spelling, direct).type
         assert isinstance(underlying, Scalar)
-        found = Enum(line.key, line.name, line.size, line.align, underlying)
+        found = Enum(_key(line, spelling), line.name, line.size, line.align, underlying, cuda_only=not line.key)
     else:
-        found = Class(line.key, line.name, line.size, line.align, *(bool(line.traits >> bit & 1) for bit in range(5)))
+        traits = (bool(line.traits >> bit & 1) for bit in range(6))
+        found = Class(_key(line, spelling), line.name, line.size, line.align, *traits, cuda_only=not line.key)
     if isinstance(found, Named) and spelling:
-        text = f"using {found.spelling} = cppyy_cuda::CoreOf<{spelling}>;"
-        definitions.define(found.spelling, text, better=direct)
+        definitions.define_alias(found, spelling, better=direct)
     return Result(found)
 
 
@@ -90,7 +116,10 @@ _types: dict[str, Type] = {}
 
 def type_named(name: str) -> Type:
     if name not in _types:
-        found = _read(_run("", f"cppyy_cuda::probe::describe<{name}>()"), name, direct=True).type
+        lines = (
+            nvrtc.describe(name) if definitions.is_cuda(name) else _run("", f"cppyy_cuda::probe::describe<{name}>()")
+        )
+        found = _read(lines, name, direct=True).type
         if isinstance(found, Class) and not found.size:
             return found  # it may be completed later
         _types[name] = found
@@ -99,23 +128,33 @@ def type_named(name: str) -> Type:
 
 def first_valid(expressions: Sequence[Expression]) -> tuple[int, Result] | None:
     """The index and type of the first expression that is valid C++."""
-    return _first_valid(tuple(expressions), len(journal.chunks))
+    return _first_valid(tuple(expressions), journal.generation())
+
+
+def _is_cuda(expression: Expression) -> bool:
+    return definitions.is_cuda(expression.unevaluated())
+
+
+def choice(name: str, texts: Sequence[str], tell: Callable[[int, str], str]) -> str:
+    """A function template that tells the index and type of the first valid text."""
+    branches = " else ".join(
+        f"if constexpr (requires {{ {text}; }}) {tell(i, f'decltype(({text}))')};\n" for i, text in enumerate(texts)
+    )
+    return f"template <class cppyy_cuda_Late, class... cppyy_cuda_None> void {name}() {{ {branches} }}"
 
 
 @functools.lru_cache(maxsize=4096)
-def _first_valid(expressions: tuple[Expression, ...], generation: int) -> tuple[int, Result] | None:
+def _first_valid(expressions: tuple[Expression, ...], generation: tuple[int, ...]) -> tuple[int, Result] | None:
     name = f"cppyy_cuda_probe_{next(_serial)}"
     texts = [
         e.unevaluated(lambda spelling: f"typename cppyy_cuda_Late::template Is<{spelling}>", "cppyy_cuda_None()...")
         for e in expressions
     ]
-    branches = " else ".join(
-        f"if constexpr (requires {{ {text}; }}) "
-        f'cppyy_cuda::probe::tell("", {i}), cppyy_cuda::probe::describe<decltype(({text}))>();\n'
-        for i, text in enumerate(texts)
-    )
-    template = f"template <class cppyy_cuda_Late, class... cppyy_cuda_None> void {name}() {{ {branches} }}"
-    lines = _run(template, f"{name}<cppyy_cuda::probe::Late>()")
+    if any(map(definitions.is_cuda, texts)):
+        lines = nvrtc.first_valid(texts)
+    else:
+        tell = 'cppyy_cuda::probe::tell("", {}), cppyy_cuda::probe::describe<{}>()'.format
+        lines = _run(choice(name, texts, tell), f"{name}<cppyy_cuda::probe::Late>()")
     found = next(lines, None)
     if found is None:
         return None
@@ -124,7 +163,7 @@ def _first_valid(expressions: tuple[Expression, ...], generation: int) -> tuple[
 
 def _in_function(expression: Expression, body: str) -> cling.Outcome:
     parameters = ", ".join(f"{wire.spelling} {name}" for wire, name in expression.parameters)
-    return cling.declare(
+    return _declare(
         '#pragma clang diagnostic push\n#pragma clang diagnostic warning "-Wconversion"\n'
         '#pragma clang diagnostic warning "-Wsign-conversion"\n'
         f"inline void cppyy_cuda_probe_{next(_serial)}({parameters}) {{ {body}; }}\n#pragma clang diagnostic pop"
@@ -136,6 +175,8 @@ def conversions(expression: Expression, *, evaluated: bool = False) -> dict[int,
 
     It warns of integers only in code that is `evaluated`, which also instantiates the templates called.
     """
+    if _is_cuda(expression):
+        return nvrtc.conversions(expression, evaluated=evaluated)
     texts = [f'\n#line 1 "hole_{i}"\n{text}\n#line 1 "probe"\n' for i, text in enumerate(expression.fillings())]
     outcome = _in_function(expression, f"if constexpr ({str(evaluated).lower()}) (void)({expression.fill(texts)})")
     found = _CONVERSION.findall(outcome.diagnostics)
@@ -143,7 +184,18 @@ def conversions(expression: Expression, *, evaluated: bool = False) -> dict[int,
     return {hole: SCALARS[name] for hole, name in names.items() if name in SCALARS}
 
 
+@functools.cache
+def functor_calls(expression: Expression) -> list[tuple[str, str]]:
+    """The name of each functor that the expression calls in a way it does not know yet, and the arguments' types."""
+    if _is_cuda(expression):
+        return [(name, journal.cuda_mark() + types) for name, types in nvrtc.functor_calls(expression)]
+    outcome = _in_function(expression, f"(void)({expression.fill(expression.fillings())})")
+    return _CALLED.findall(outcome.diagnostics)
+
+
 def why_invalid(expression: Expression) -> str:
+    if _is_cuda(expression):
+        return nvrtc.why_invalid(expression)
     return summarise(_in_function(expression, expression.fill(expression.fillings())).diagnostics)
 
 
@@ -199,6 +251,8 @@ def bit_fields(class_name: str) -> frozenset[str]:
 @functools.cache
 def value_of(constant: str, ctype: Scalar | Enum) -> Any:
     """The host's value of a constant expression or variable."""
+    if definitions.is_cuda(constant):
+        return nvrtc.integer(constant) % 2**64 if ctype.name.startswith("unsigned") else nvrtc.integer(constant)
     scalar = BY_CODE[(ctype.underlying if isinstance(ctype, Enum) else ctype).code]
     name = f"cppyy_cuda_value_{next(_serial)}"
     lines = _run(

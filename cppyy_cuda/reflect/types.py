@@ -16,7 +16,7 @@ class Void:
 @dataclass(frozen=True)
 class Scalar:
     name: str
-    code: str  # NumPy's: kind and size in bytes
+    code: str  # NumPy's kind and size in bytes; the two halves have kinds of their own
 
     @property
     def spelling(self) -> str:
@@ -43,6 +43,7 @@ class Named:
     name: str = field(compare=False)
     size: int = field(compare=False)
     align: int = field(compare=False)
+    cuda_only: bool = field(compare=False, default=False, kw_only=True)
 
     @property
     def spelling(self) -> str:
@@ -63,6 +64,7 @@ class Class(Named):
     polymorphic: bool = field(compare=False)
     aggregate: bool = field(compare=False)
     abstract: bool = field(compare=False)
+    flat: bool = field(compare=False)  # NVRTC found no pointer in it
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ SCALARS = {
         "float": "f4",
         "double": "f8",
         "long double": "f8",
+        "__half": "h2",
+        "__nv_bfloat16": "H2",
         "std::complex<float>": "c8",
         "std::complex<double>": "c16",
     }.items()

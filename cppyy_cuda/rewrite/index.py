@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cppyy_cuda.reflect import journal
+from cppyy_cuda.reflect import intrinsics, journal
 from cppyy_cuda.rewrite import outline, predeclared
 from cppyy_cuda.rewrite.model import File, as_word
 
@@ -101,12 +101,21 @@ class Index:
         for number, chunk in enumerate(chunks[len(self.pieces) :], len(self.pieces)):
             path = os.path.join(os.path.realpath(chunk.directory), f"cppyy_cuda_cppdef_{number}.h")
             name, line = chunk.origin
-            new.append(Piece(File(path, decode(chunk.source), name, line), chunk.time_ns, chunk.executed))
+            new.append(Piece(File(path, decode(chunk.source), name, line), chunk.time_ns, chunk.kind == "cppexec"))
         for statement in (piece for piece in new if piece.statement):
             if self._is_code(statement, new[: new.index(statement)]):
                 statement.main = File(statement.main.path, "", "")
         if new:
             self.add(new)
+
+    def examine(self, source: str, headers: list[bytes]) -> tuple[File, list[str]]:
+        """The declarations and errors of a piece that is not added."""
+        piece = Piece(File(os.path.join(os.path.realpath("."), "cppyy_cuda_examined.h"), decode(source), ""), 0)
+        piece.headers = [File("", text.decode("latin-1"), "") for text in headers]
+        parse = self._parse([*self.select(piece.words), piece])
+        parse.record(lambda path: piece.main if path == piece.main.path else None)
+        vars(piece.main).pop("directives", None)  # they cannot be pickled
+        return piece.main, [error for _, error in parse.errors]
 
     def _is_code(self, statement: Piece, before: list[Piece]) -> bool:
         parse = self._parse([*self.select(statement.words.union(*(p.words for p in before))), *before, statement])
@@ -137,7 +146,8 @@ class Index:
             self._note_names(piece)
 
     def _parse(self, pieces: list[Piece]) -> outline.Parse:
-        root = preamble(pieces, set(), set()) + "".join(p.included_as(f'"{p.main.path}"') for p in pieces)
+        root = preamble(pieces, set(), set()) + intrinsics.declared_types() * (pieces[-1].read_at_ns is not None)
+        root += "".join(piece.included_as(f'"{piece.main.path}"') for piece in pieces)
         texts = {piece.main.path: piece.main.text.encode("latin-1") for piece in pieces}
         if pieces[-1].read_at_ns is not None:
             texts |= journal.snapshots()

@@ -1,6 +1,7 @@
 """What the rewrite knows of a file: its text, and where each declaration is in it."""
 
 import functools
+import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ class File:
     anonymous_namespaces: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:
+        self.original_digest = hashlib.sha256(self.text.encode("latin-1")).digest()
         self.text = re.sub("^\xef\xbb\xbf", "   ", self.text)  # a byte order mark; offsets stay libclang's
 
     @functools.cached_property

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from cppyy_cuda.reflect import intrinsics
+
 _MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor
 fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan
 nearbyint nextafter pow remainder remquo rint round scalbln scalbn sin sinh sqrt tan tanh tgamma trunc""".split()
@@ -81,5 +83,11 @@ def preamble(headers: Iterable[str], standard_names: set[str]) -> str:
 
 def may_be_missing(error: str) -> bool:
     """Whether libclang's error could be cured by a standard header."""
+    is_cudas = any(name in intrinsics.NAMES or name in intrinsics.VARIABLES for name in error.split("'")[1:2])
     undeclared = ("undeclared identifier", "unknown type name", "no template named", "undefined template")
-    return "in namespace 'std" in error or any(phrase in error for phrase in undeclared) and "'_" not in error
+    return (
+        "in namespace 'std" in error
+        or any(phrase in error for phrase in undeclared)
+        and "'_" not in error
+        and not is_cudas
+    )

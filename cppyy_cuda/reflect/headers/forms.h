@@ -108,5 +108,46 @@ template <class R> auto cursor(R& r) -> Cursor<decltype(cppyy_cuda::begin(r)), d
     return {cppyy_cuda::begin(r), cppyy_cuda::end(r), false};
 }
 
+template <class Half> Half from_bits(long bits) {
+    Half half;
+    unsigned short low = bits;
+    return memcpy(&half, &low, 2), half;
+}
+
+// For functors that call Python. The warning about `called_with` tells with which types C++ calls one.
+template <class... T> struct List {};
+template <class T> struct Decay : Exactly<T> {};
+template <class T> struct Decay<T&> : Decay<T> {};
+template <class T> struct Decay<const T> : Decay<T> {};
+template <class T, unsigned long N> struct Decay<T[N]> : Exactly<T*> {};
+template <class T, unsigned long N> struct Decay<const T[N]> : Exactly<const T*> {};
+template <class T> using Decayed = typename Decay<T>::type;
+template <int N, class T, class... Rest> struct Nth : Nth<N - 1, Rest...> {};
+template <class T, class... Rest> struct Nth<0, T, Rest...> : Exactly<T> {};
+template <class Functor, class... Arguments> [[deprecated]] void called_with() {}
+template <class R, class... A> using FunctionPointer = R (*)(A...);
+struct Anything {
+    template <class T> operator T() const;
+};
+template <class... A> struct Guess : Exactly<Anything> {};
+template <class T, class... A> requires (!__is_class(T)) && requires(T x) { x * x; } struct Guess<T, A...> : Exactly<T> {};
+template <class T, class... A> struct Guess<T*, A...> : Exactly<double> {};
+template <class T> void deliver(void* room, T&& value) { ::new (room) Decayed<T>(static_cast<T&&>(value)); }
+inline void check_callback(int status) {
+    if (status) fail("a Python function that C++ called has raised an exception", __FILE__, __LINE__);
+}
+template <class R, class Callback, class... A> R call_back(Callback callback, A&... a) {
+    if constexpr (is_same<R, void>) check_callback(callback(nullptr, address(a)...));
+    else {
+        alignas(R) char room[sizeof(R)];
+        check_callback(callback(room, address(a)...));
+        struct Destroy {
+            R& delivered;
+            ~Destroy() { delivered.~R(); }
+        } result{*(R*)room};
+        return static_cast<R&&>(result.delivered);
+    }
+}
+
 template <class T> void destroy(T& x) { x.~T(); }
 }  // namespace cppyy_cuda

@@ -3,7 +3,7 @@
 #define __host__
 #define __device__ __attribute__((annotate("device")))
 #define __global__ __device__
-#define __shared__ __device__
+#define __shared__ __attribute__((annotate("device")))
 #define __constant__ __device__
 #define __managed__ __device__
 #define __CUDA_ARCH__ CPPYY_CUDA_ARCH

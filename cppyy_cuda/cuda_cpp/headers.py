@@ -1,0 +1,61 @@
+"""The include path of `cudadef` code: NVIDIA's headers, with libcu++ standing in for the standard library."""
+
+import functools
+import os
+from pathlib import Path
+
+from cuda import pathfinder
+
+from cppyy_cuda.nvrtc import compiler
+from cppyy_cuda.nvrtc import headers as host_headers
+from cppyy_cuda.reflect import cling
+
+_PACKAGES = {
+    ("curand",): "nvidia-curand",
+    ("cub/", "thrust/", "cuda/", "nv/"): "nvidia-cuda-cccl",
+    ("cuda_", "cooperative_groups", "vector_", "mma.h"): "nvidia-cuda-runtime",
+}
+_FORWARDED = """algorithm array bit cassert cfloat climits cmath complex concepts cstddef cstdint cstdlib cstring
+functional limits numbers numeric optional span tuple type_traits utility variant""".split()
+_INTEGERS = [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64, "ptr")]
+
+
+@functools.cache
+def nvidia_dirs() -> tuple[str, ...]:
+    found = (pathfinder.find_nvidia_header_directory(name) for name in ("cccl", "cudart", "curand", "nvcc"))
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+@functools.cache
+def _forwarders() -> str:
+    folder = Path(host_headers.scratch(), "forwarders")
+    folder.mkdir()
+    for header in (
+        path for root in nvidia_dirs() for path in Path(root, "cuda/std").glob("*") if path.name in _FORWARDED
+    ):
+        text = f"#pragma once\n#include <cuda/std/{header.name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+        if header.name == "cstdint":
+            text += "".join(f"using ::cuda::std::{name};\n" for name in _INTEGERS)
+        (folder / header.name).write_text(text)
+    for name in ("assert", "float", "limits", "math", "stddef", "stdint", "stdlib", "string"):
+        (folder / f"{name}.h").write_text(f"#include <c{name}>\n" * (folder / f"c{name}").exists())
+    for built_in in ("cstdio", "stdio.h", "device_launch_parameters.h"):
+        (folder / built_in).write_text("")
+    return str(folder)
+
+
+def installed_dirs() -> list[str]:
+    return [*filter(None, os.environ.get("CPLUS_INCLUDE_PATH", "").split(":")), "/usr/local/include", "/usr/include"]
+
+
+def include_dirs() -> list[str]:
+    ours = Path(__file__).parent / "headers", host_headers.OURS, cling.HEADERS
+    users = [folder for folder in cling.added_include_dirs() if not folder.startswith(str(cling.HEADERS))]
+    return [*map(str, ours), *users, *nvidia_dirs(), _forwarders(), *installed_dirs()]
+
+
+def advice_on_missing(header: str) -> str:
+    for prefixes, package in _PACKAGES.items():
+        if header.startswith(prefixes):
+            return f"Install it with: pip install {package}{'-cu12' * (compiler.version()[0] == 12)}"
+    return "cudadef code has libcu++ for its standard library. Add your own folders with cppyy.add_include_path."

@@ -1,0 +1,108 @@
+"""All the `cudadef` source, as one header in front of whatever NVRTC is asked or compiles."""
+
+import functools
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cppyy_cuda import disk_cache, settings
+from cppyy_cuda.cuda_cpp import headers
+from cppyy_cuda.nvrtc import compiler
+from cppyy_cuda.nvrtc.compiler import Output, Place
+from cppyy_cuda.reflect import definitions, intrinsics, journal
+from cppyy_cuda.reflect.journal import Chunk
+from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.rewrite.edits import quote
+
+_STANDARD = re.compile(r"(?<![\w:])std::(?=(complex|span|get|tuple_size)\b)")
+_COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
+_END = "<end of the question>"
+
+
+@functools.lru_cache(maxsize=2)
+def _workshop(key: str, text: str) -> tempfile.TemporaryDirectory[str]:
+    """A folder for the header and for NVRTC's precompiled form of it, which makes a question 20 times cheaper."""
+    folder = tempfile.TemporaryDirectory(prefix="cppyy_cuda_")
+    Path(folder.name, "library.h").write_text(text)
+    return folder
+
+
+@dataclass(frozen=True)
+class Library:
+    chunks: Sequence[Chunk]
+
+    @property
+    def source(self) -> str:
+        return "".join(f"#line {c.origin[1]} {quote(c.origin[0])}\n{c.source}\n" for c in self.chunks)
+
+    @functools.cached_property
+    def own_headers(self) -> dict[str, bytes]:
+        return {
+            path: text
+            for chunk in self.chunks
+            for path, text in journal.own_headers(
+                chunk.source, chunk.directory, keep=False, installed=headers.installed_dirs()
+            ).items()
+        }
+
+    @functools.cached_property
+    def words(self) -> set[str]:
+        return lexer.words(self.source).union(*(lexer.words(h.decode("latin-1")) for h in self.own_headers.values()))
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Of all that it depends on. Where that cannot be told, it holds for this process alone."""
+        texts = [self.source.encode(), *self.own_headers.values()]
+        process = journal.PROCESS if any(map(_COMPUTED_INCLUDE.search, texts)) else None
+        folders = [(path, disk_cache.stamp(path)) for path in headers.nvidia_dirs()]
+        return disk_cache.key(texts, folders, settings.current, compiler.identity(), process)
+
+    def compile(self, tail: str, options: Sequence[str], *, precompiled: bool = False) -> Output:
+        ours = "#include <cppyy_cuda/fail.h>\n#include <forms.h>\n#include <cppyy_cuda/told.h>\n"
+        workshop = _workshop(self.key, f"#pragma once\n{ours}{self.source}")
+        folders = [*dict.fromkeys(chunk.directory for chunk in self.chunks), *headers.include_dirs()]
+        options = [*options, "-std=c++20", "-default-device", "--device-int128", *(f"-I{path}" for path in folders)]
+        options += [*(f"-D{macro}" for macro in settings.current.defines), *settings.current.nvrtc_options]
+        options += ["--pch", f"--pch-dir={workshop.name}", "--pch-messages=false"] * precompiled
+        # The declaration ends what is precompiled.
+        text = f'#include "{os.path.join(workshop.name, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
+        return compiler.run(text.encode(), options)
+
+    def ask(self, question: str) -> Output:
+        """The diagnostics for some C++. An error of our own stops NVRTC before it generates code."""
+        arch, text = compiler.usual_arch(), complete(question)
+        options = [f"-arch=compute_{arch}", "-rdc=true", "--brief-diagnostics=true"]
+
+        def run() -> str:
+            return self.compile(f'{text}\n#line 1 "{_END}"\nstatic_assert(false);', options, precompiled=True).log
+
+        name = disk_cache.key("question", self.key, arch, text)
+        if (log := disk_cache.load(name)) is None:
+            log = run()
+            if "catastrophic" not in log:  # a missing header may be installed by the next time
+                disk_cache.store(name, log)
+        return Output(None, log.partition(_END)[0] + log.partition(_END)[2].partition("\n")[2])
+
+    def line_at(self, place: Place) -> str:
+        """The user's own text there, or nothing."""
+        texts = [(*chunk.origin, chunk.source) for chunk in self.chunks]
+        texts += [(path, 1, text.decode(errors="replace")) for path, text in self.own_headers.items()]
+        for file, first, text in texts:
+            if place.file == file and 0 <= place.line - first <= text.count("\n"):
+                return text.split("\n")[place.line - first].strip()
+        return ""
+
+
+def current() -> Library:
+    return Library(tuple(journal.cuda_chunks))
+
+
+def complete(generated: str) -> str:
+    """Generated C++ with the definitions and headers that it needs here."""
+    text = f'#line 1 "<types>"\n{definitions.needed_by(generated, cuda=True)}\n{generated}'
+    needed = [f"cuda/std/{name if name in ('complex', 'span') else 'tuple'}" for name in _STANDARD.findall(text)]
+    needed += [header for name, header in intrinsics.HALVES.items() if name in text]
+    return "".join(f"#include <{header}>\n" for header in sorted(set(needed))) + _STANDARD.sub("::cuda::std::", text)

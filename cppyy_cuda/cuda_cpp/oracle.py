@@ -1,0 +1,121 @@
+"""Puts the questions of reflect/probe.py to NVRTC, and reads the answers from its diagnostics."""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+
+from cppyy_cuda.cuda_cpp import library
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.nvrtc.compiler import Output
+from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect.holes import Expression, Form
+from cppyy_cuda.reflect.probe import Line
+from cppyy_cuda.reflect.types import BY_CODE, Scalar
+
+_TOLD = re.compile(r"probe::told<.*?\[with Name=.*?Letters<(.*?)>, Numbers=<(.*?)>\]")
+_CALLED = re.compile(r"cppyy_cuda::called_with<.*?\[with Functor=(\w+), Arguments=<(.*?)>\]\"")
+_WARNING = re.compile(r"^hole_(\d+)_(\d+)\(\d+\): warning #(?:68|69|173)-D", re.MULTILINE)
+_KINDS = {
+    "argument list for": "template",
+    "is not a type name": "variable",
+    'function "': "function",
+    'function template "': "function",
+    "is ambiguous": "function",
+}
+_STEPS = {-1: "reference", -2: "const", -3: "pointer"}
+# Constants that NVRTC warns of when they do not fit, each with the integer that it is then converted to.
+_TOO_LARGE = {"1e30": "i8", "1L << 40": "i4", "1L << 20": "i2", "1L << 10": "i1"}
+
+
+def _plain(name: str) -> str:
+    name = re.sub(r"cuda::std::(?:\w+::)?(?=complex<(?:float|double)>$)", "std::", name)
+    return name.replace("__nv_bool", "bool")
+
+
+def _summary(output: Output) -> str:
+    for error in output.errors:
+        if error.places[0].file == "<types>":
+            return (
+                f"cudadef code does not know a type that comes from cppyy ({error.message}). "
+                "Include its header in cudadef too."
+            )
+    lines = [line.partition(": ")[2] for line in output.log.splitlines() if re.search(r"\): (error|note #332)", line)]
+    return "\n  ".join(re.sub(r"^(error|note #[\w-]+): ", "", line)[:240] for line in lines[:6])
+
+
+def _told(question: str) -> tuple[str, list[int]] | None:
+    output = library.current().ask(question)
+    if told := _TOLD.search(output.log):
+        letters, numbers = ([int(number) for number in re.findall(r"-?\d+", part)] for part in told.groups())
+        pretty = struct.pack(f"<{len(letters)}q", *letters).decode().rstrip("\0")
+        return _plain(pretty.partition("T = ")[2].removesuffix("]")), numbers
+    if output.errors:
+        raise Refusal(_summary(output))
+    return None
+
+
+def _lines(told: tuple[str, list[int]] | None) -> Iterator[Line]:
+    if told:
+        name, (enum, size, align, traits, index, *steps) = told
+        yield Line("", size=index)
+        yield from (Line(_STEPS.get(step, "array"), size=step) for step in steps)
+        yield Line("void" if name == "void" else "enum" if enum else "class", name, "", size, align, traits)
+        if enum:
+            yield Line("scalar", BY_CODE[f"{'i' if enum < 0 else 'u'}{abs(enum)}"].name)
+
+
+def _describe(ctype: str, index: int = 0) -> str:
+    return f"cppyy_cuda::probe::Describe<{ctype}, {index}>::tell()"
+
+
+def _in_function(expression: Expression, body: str) -> Output:
+    parameters = ", ".join(f"{wire.spelling} {name}" for wire, name in expression.parameters)
+    return library.current().ask(f'#line 1 "probe"\nvoid cppyy_cuda_probe({parameters}) {{ {body}; }}')
+
+
+class Nvrtc:
+    def describe(self, name: str) -> Iterator[Line]:
+        lines = _lines(_told(f'#line 1 "probe"\nint cppyy_cuda_probe() {{ return {_describe(name)}; }}'))
+        next(lines)
+        return lines
+
+    def first_valid(self, texts: Sequence[str]) -> Iterator[Line]:
+        template = probe.choice("cppyy_cuda_probe", texts, lambda i, ctype: _describe(ctype, i))
+        return _lines(_told(f'#line 1 "probe"\n{template}\ntemplate void cppyy_cuda_probe<cppyy_cuda::probe::Late>();'))
+
+    def conversions(self, expression: Expression, *, evaluated: bool) -> dict[int, Scalar]:
+        """Told by which constants NVRTC warns of, in the place of each number."""
+        statements, fillings = [], expression.fillings()
+        for i, hole in enumerate(expression.holes):
+            if hole.form is Form.VALUE and isinstance(hole.type, Scalar) and hole.type.kind in "fiu":
+                trials = [*_TOO_LARGE, "-1"]
+                for trial in [0] if hole.type.kind == "f" else range(1, len(trials)) if evaluated else ():
+                    text = f'\n#line 1 "hole_{i}_{trial}"\n({hole.type.spelling})({trials[trial]})\n#line 1 "probe"\n'
+                    statements.append(f"(void)({expression.fill([*fillings[:i], text, *fillings[i + 1 :]])})")
+        warned = {(int(i), int(n)) for i, n in _WARNING.findall(_in_function(expression, "; ".join(statements)).log)}
+        found = {}
+        for i in {i for i, _ in warned}:
+            codes = [code for n, code in enumerate(_TOO_LARGE.values()) if (i, n) in warned] or ["i8"]
+            found[i] = BY_CODE[codes[-1].replace("i", "u" if (i, len(_TOO_LARGE)) in warned else "i")]
+        return found
+
+    def why_invalid(self, expression: Expression) -> str:
+        return _summary(_in_function(expression, expression.fill(expression.fillings())))
+
+    def functor_calls(self, expression: Expression) -> list[tuple[str, str]]:
+        log = _in_function(expression, f"(void)({expression.fill(expression.fillings())})").log
+        return [(functor, _plain(arguments)) for functor, arguments in _CALLED.findall(log)]
+
+    def integer(self, constant: str) -> int:
+        told = _told(f"int cppyy_cuda_probe() {{ return cppyy_cuda::probe::Name<void>::tell<long({constant})>(); }}")
+        assert told
+        return told[1][0]
+
+    def kind_of(self, spelling: str, *, built_in: bool = False) -> str | None:
+        """What a name is, which NVRTC says when it is used as a type."""
+        asked = library.Library(()) if built_in else library.current()
+        errors = asked.ask(f'#line 1 "probe"\nusing cppyy_cuda_probe = {spelling};').errors
+        if not errors:
+            return "type"
+        kinds = [kind for phrase, kind in _KINDS.items() if phrase in errors[0].message]
+        return "namespace" if kinds and errors[0].message.startswith("namespace") else kinds[-1] if kinds else None

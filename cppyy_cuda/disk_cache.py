@@ -1,0 +1,106 @@
+"""The disk cache: a folder of disposable entries, each a checksum and a pickle. Any failure is a miss."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import stat
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import platformdirs
+
+MOST_BYTES = 512 << 20
+_CHECKSUM = hashlib.sha256().digest_size
+T = TypeVar("T")
+
+
+def folder() -> Path:
+    root = os.environ.get("CPPYY_CUDA_CACHE_DIR") or platformdirs.user_cache_dir("cppyy_cuda")
+    return Path(root, f"entries-{os.getuid()}")
+
+
+def _private_folder() -> Path:
+    """Entries are code, so nobody else may be able to put one there."""
+    path = folder()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(mode=0o700, exist_ok=True)
+    status = path.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise PermissionError(path)
+    return path
+
+
+def stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    """Changes whenever an installed file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+@functools.cache
+def _own_version() -> str:
+    files = (Path(root, name) for root, _, names in os.walk(Path(__file__).parent) for name in names)
+    return repr(sorted((path.name, stamp(path) or ()) for path in files if path.suffix != ".pyc"))
+
+
+def key(*parts: object) -> str:
+    """The `repr` of each part must say all about it, in every process."""
+    return hashlib.sha256(repr((_own_version(), parts)).encode(errors="replace")).hexdigest()
+
+
+def load(name: str) -> Any:
+    """The entry, or None."""
+    try:
+        path = _private_folder() / name
+        data = path.read_bytes()
+        if hashlib.sha256(name.encode() + data[_CHECKSUM:]).digest() != data[:_CHECKSUM]:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        return pickle.loads(data[_CHECKSUM:])
+    except Exception:
+        return None
+
+
+def store(name: str, value: object) -> None:
+    data = pickle.dumps(value)
+    with contextlib.suppress(OSError):
+        descriptor, partial = tempfile.mkstemp(dir=_private_folder(), suffix=".part")
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(hashlib.sha256(name.encode() + data).digest() + data)
+            os.replace(partial, folder() / name)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        shrink(MOST_BYTES)
+
+
+def remembered(name: str, compute: Callable[[], T]) -> T:
+    if (value := load(name)) is None:
+        store(name, value := compute())
+    return value
+
+
+def entries() -> list[tuple[int, int, str]]:
+    """The time of last use, size and path of each entry, oldest first."""
+    found = []
+    with contextlib.suppress(OSError):
+        for entry in os.scandir(folder()):
+            if size_and_time := stamp(entry):
+                found.append((size_and_time[1], size_and_time[0], entry.path))
+    return sorted(found)
+
+
+def shrink(most_bytes: int) -> None:
+    found = entries()
+    total = sum(size for _, size, _ in found)
+    for _, size, path in found:
+        if total > most_bytes or not most_bytes:
+            Path(path).unlink(missing_ok=True)
+            total -= size

@@ -1,0 +1,215 @@
+"""A compiled Python function as a C++ functor: an overload of `operator()` for each way in which C++ calls it."""
+
+import functools
+import weakref
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import cuda, types
+
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit import private
+from cppyy_cuda.jit import types as ours
+from cppyy_cuda.reflect import definitions, entities, probe
+from cppyy_cuda.reflect import types as cpp
+from cppyy_cuda.reflect.holes import Expression
+
+MOST_SIGNATURES = 16
+_POINTER = ir.IntType(8).as_pointer()
+_ROOM = ours.AddressType(cpp.Pointer(cpp.Void()))
+_DELIVER = entities.Proxy(entities.Function(entities.Namespace("cppyy_cuda"), "deliver"))
+_labels: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+_namesakes: Counter[str] = Counter()
+
+
+def _label(dispatcher: Any) -> str:
+    """Unique here, and the same in the next run of the program, which the disk cache likes."""
+    if dispatcher not in _labels:
+        _namesakes[name := dispatcher.py_func.__qualname__] += 1
+        _labels[dispatcher] = f"{name} {_namesakes[name]}"
+    return _labels[dispatcher]
+
+
+def _cpp_type(ty: types.Type, function: str) -> cpp.Sized:
+    this = None if isinstance(ty, types.Optional) else ours.as_object(ty)
+    if this and not this.nullable:
+        return this.ctype
+    if isinstance(ty, types.CPointer) and (element := ours.element_of(ty.dtype)):
+        return cpp.Pointer(element)
+    if number := ty.ctype if isinstance(ty, ours.AddressType) else ours.element_of(types.unliteral(ty)):
+        return number
+    raise Refusal(f"C++ calls the Python function {function}, and has no type for its {ty}")
+
+
+@dataclass(frozen=True)
+class Callback:
+    """One overload: a C function that takes the address of room for the result, and that of each argument."""
+
+    function: types.Dispatcher
+    given: tuple[cpp.Sized, ...]
+
+    @property
+    def parameters(self) -> list[cpp.Sized]:
+        return [cpp.SCALARS["double"] if ctype.name == "long double" else ctype for ctype in self.given]
+
+    @property
+    def argument_types(self) -> tuple[types.Type, ...]:
+        return tuple(ours.of_result(cpp.Result(ctype)) for ctype in self.parameters)
+
+    @functools.cached_property
+    def result(self) -> cpp.Type:
+        dispatcher = self.function.dispatcher
+        name = dispatcher.py_func.__name__
+        try:
+            signature = self.function.get_call_type(dispatcher.typingctx, self.argument_types, {})
+        except TypeError as error:
+            raise Refusal(f"C++ calls the Python function {name} with {len(self.given)} arguments: {error}") from None
+        if signature is None:
+            raise Refusal(f"the Python function {name} cannot take ({', '.join(t.name for t in self.given)})")
+        return cpp.Void() if signature.return_type == types.none else _cpp_type(signature.return_type, name)
+
+    @functools.cached_property
+    def name(self) -> str:
+        spellings = [ctype.spelling for ctype in (self.result, *self.given)]
+        return f"cppyy_cuda_callback_{cpp.digest(repr((_label(self.function.dispatcher), spellings)))}"
+
+    def overload(self) -> str:
+        pointers = ", ".join(["void*"] * (1 + len(self.given)))
+        definitions.define(
+            self.name,
+            f'#ifdef __CUDA_ARCH__\nextern "C" __device__ int {self.name}({pointers});\n'
+            f"#else\nint (*{self.name})({pointers});\n#endif",
+        )
+        declared = [
+            f"const {ctype.spelling}& a{i}" if isinstance(ctype, cpp.Class) else f"{ctype.spelling} a{i}"
+            for i, ctype in enumerate(self.parameters)
+        ]
+        result, passed = self.result.spelling, "".join(f", a{i}" for i in range(len(declared)))
+        call = f"cppyy_cuda::call_back<{result}>([](auto... p) {{ return {self.name}(p...); }}{passed})"
+        return f"{result} operator()({', '.join(declared)}) const {{ return {call}; }}"
+
+    def _wrapper(self, on_device: bool) -> Any:
+        """Python of our own, so that Numba sees to defaults and conversions, and we to the life of a result."""
+        names = ", ".join(f"a{i}" for i in range(len(self.given)))
+        body = f"function({names})" if self.result == cpp.Void() else f"deliver(room, function({names}))"
+        scope = {"function": self.function.dispatcher, "deliver": _DELIVER, "__name__": __name__}
+        exec(f"def callback(room, {names}): {body}", scope)
+        signature = types.none(_ROOM, *self.argument_types)
+        if on_device:
+            wrapper = cuda.jit(scope["callback"], device=True)
+            wrapper.compile_device(signature.args)
+            return wrapper
+        return numba.njit(signature)(scope["callback"])
+
+    def address(self, emit: Any) -> Any:
+        """The CPU twin calls through it. The device calls by name, but NVVM drops a function that nothing uses."""
+        module, context = emit.builder.module, emit.context
+        if self.name not in module.globals:
+            signature = ir.FunctionType(ir.IntType(32), [_POINTER] * (1 + len(self.given)))
+            function = ir.Function(module, signature, self.name)
+            function.linkage = "weak_odr" if emit.flavour.is_cuda else "internal"
+            builder = ir.IRBuilder(function.append_basic_block())
+            room, *addresses = function.args
+            arguments = [
+                address
+                if isinstance(ctype, cpp.Class)
+                else context.unpack_value(builder, ty, builder.bitcast(address, context.get_data_type(ty).as_pointer()))
+                for ctype, ty, address in zip(self.given, self.argument_types, addresses, strict=True)
+            ]
+            raised = private.call_compiled(context, builder, self._wrapper(emit.flavour.is_cuda), [room, *arguments])
+            builder.ret(builder.zext(raised, signature.return_type))
+        return emit.pointer(module.globals[self.name])
+
+
+@dataclass(frozen=True)
+class Functor:
+    function: types.Dispatcher
+    callbacks: tuple[Callback, ...] = ()
+    # While it has the call that it is searching for, it takes any other arguments too, and the compiler warns of
+    # them. It does so once for each class, so each call has its own.
+    searching: str = ""
+
+    @property
+    def python_name(self) -> str:
+        return str(self.function.dispatcher.py_func.__name__)
+
+    def define(self) -> str:
+        """Gives the name of the C++ class."""
+        parts = _label(self.function.dispatcher), [callback.name for callback in self.callbacks], self.searching
+        name = f"cppyy_cuda_functor_{cpp.digest(repr(parts))}"
+        probe.prepare()
+        members = [callback.overload() for callback in self.callbacks]
+        if self.searching:
+            known = (", ".join(ctype.spelling for ctype in callback.given) for callback in self.callbacks)
+            new = "".join(f" && !is_same<List<Decayed<A>...>, List<{given}>>" for given in known)
+            generic = (
+                f"template <class... A> requires (true{new}) typename Guess<Decayed<A>...>::type operator()(A&&...) "
+                f"const {{ called_with<{name}, Decayed<A>...>(); return {{}}; }}"
+            )
+            for helper in ("is_same<", "List<", "Decayed<", "Guess<", "called_with<"):
+                generic = generic.replace(helper, f"cppyy_cuda::{helper}")
+            members.append(generic)
+        members.append(
+            "template <class R, class... A> operator cppyy_cuda::FunctionPointer<R, A...>() const"
+            f" {{ return [](A... a) {{ return static_cast<R>({name}()(a...)); }}; }}"
+        )
+        kept = "".join(f"{c.name} = (decltype({c.name}))p{i}; " for i, c in enumerate(self.callbacks))
+        addresses = ", ".join(f"void* p{i}" for i in range(len(self.callbacks)))
+        members.append(f"static {name} make({addresses}) {{\n#ifndef __CUDA_ARCH__\n{kept}\n#endif\nreturn {{}}; }}")
+        lines = [f"struct {name} {{", *members, "};"]
+        if self.searching:  # Cling has this warning off
+            on = '#pragma clang diagnostic push\n#pragma clang diagnostic warning "-Wdeprecated-declarations"'
+            lines = [on, *lines, "#pragma clang diagnostic pop"]
+        definitions.define(name, "\n".join(lines))
+        return name
+
+
+def _types_in(listed: str) -> tuple[cpp.Sized, ...]:
+    depth, count = 0, bool(listed.rpartition("*/")[2]) + 0
+    for character in listed:
+        depth += (character in "<([") - (character in ">)]")
+        count += character == "," and not depth
+    return tuple(entities.type_name(f"cppyy_cuda::Nth<{i}, {listed}>::type").type for i in range(count))
+
+
+def _starting(function: types.Dispatcher, call: str) -> Functor:
+    """A function with signatures of its own has just those."""
+    declared = private.declared_signatures(function.dispatcher)
+    name = function.dispatcher.py_func.__name__
+    callbacks = tuple(Callback(function, tuple(_cpp_type(ty, name) for ty in s.args)) for s in declared)
+    return Functor(function, callbacks, searching="" if declared else call)
+
+
+Functors = dict[types.Type, Functor]
+
+
+def discover(call: str, given: Sequence[types.Type], spell: Callable[[Functors], Expression | None]) -> Functors:
+    """The functors for the Python functions among a call's arguments.
+
+    What C++ passes next may depend on a result, so they learn one signature at a time.
+    """
+    functors = {
+        ty: _starting(ty, call) for whole in given for ty in ours.parts(whole) if isinstance(ty, types.Dispatcher)
+    }
+    if not functors:
+        return {}
+    for _ in range(MOST_SIGNATURES):
+        searching = {functor.define(): functor for functor in functors.values() if functor.searching}
+        # Finding the spelling may use up the warnings, so other classes stand in for that.
+        stand_ins = {ty: replace(f, searching=f.searching and f"{call} spelling") for ty, f in functors.items()}
+        expression = spell(stand_ins) if searching else None
+        for ty, stand_in in stand_ins.items():
+            if expression:
+                pattern = expression.pattern.replace(stand_in.define(), functors[ty].define())
+                expression = replace(expression, pattern=pattern)
+        calls = [found for found in probe.functor_calls(expression) if found[0] in searching] if expression else []
+        if not calls:
+            return {ty: replace(functor, searching="") for ty, functor in functors.items()}
+        functor = searching[calls[0][0]]
+        callback = Callback(functor.function, _types_in(calls[0][1]))
+        functors[functor.function] = replace(functor, callbacks=(*functor.callbacks, callback))
+    raise Refusal(f"C++ calls a Python function with more than {MOST_SIGNATURES} lists of argument types")

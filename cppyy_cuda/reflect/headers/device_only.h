@@ -1,0 +1,14 @@
+// What the host runs in place of a device intrinsic.
+#pragma once
+#include <stdexcept>
+#include <string>
+
+namespace cppyy_cuda {
+[[noreturn]] inline void device_only(const char* name) {
+    throw std::runtime_error(std::string(name) + " exists only on the GPU: call this function from a kernel");
+}
+template <class T> T device_value(const char* name) { device_only(name); }
+}  // namespace cppyy_cuda
+
+inline void cppyy_cuda_ptx() { cppyy_cuda::device_only("inline PTX"); }
+#define cppyy_cuda_ptx(...) cppyy_cuda_ptx()
