@@ -1,12 +1,39 @@
 """Call the C++ that cppyy knows from Numba's CUDA kernels. Import this before giving cppyy any C++."""
 
-from cppyy_cuda import numba_ext as numba_ext
-from cppyy_cuda.cuda_cpp.define import cudadef
-from cppyy_cuda.device.sources import add_sources
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.jit.launch import to_device
-from cppyy_cuda.jit.offline import compile
-from cppyy_cuda.reflect.dtypes import dtype
 from cppyy_cuda.settings import configure
 
+if TYPE_CHECKING:
+    from cppyy_cuda.cuda_cpp.define import cudadef
+    from cppyy_cuda.device.sources import add_sources
+    from cppyy_cuda.jit.launch import to_device
+    from cppyy_cuda.jit.offline import compile
+    from cppyy_cuda.reflect.dtypes import dtype
+
 __all__ = ["CompileError", "add_sources", "compile", "configure", "cudadef", "dtype", "to_device"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("cppyy_cuda.numba_ext").PUBLIC[name]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    importlib.import_module("cppyy_cuda.notebook.magics").load(shell)
+
+
+def _is_command_line() -> bool:
+    """`doctor` has to start even where cppyy or Numba cannot be imported."""
+    program, *arguments = sys.argv or [""]
+    as_module = program == "-m" and sys.orig_argv[-len(arguments) - 1] in (__name__, f"-m{__name__}")
+    return as_module or os.path.basename(program) == "cppyy-cuda"
+
+
+if not _is_command_line():
+    globals().update(importlib.import_module("cppyy_cuda.numba_ext").PUBLIC)

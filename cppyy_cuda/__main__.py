@@ -1,5 +1,5 @@
 import sys
 
-from cppyy_cuda.cli import main
+from cppyy_cuda.commands import main
 
 sys.exit(main())

@@ -1,19 +1,38 @@
 """Makes cppyy's functions, classes and instances usable in `@cuda.jit` and `@njit`."""
 
+from typing import Any
+
+from numba.cuda import config
+
+from cppyy_cuda.cuda_cpp.define import cudadef
 from cppyy_cuda.device import cuda_in_cling
-from cppyy_cuda.jit import launch, link, passes, private, typing, values
+from cppyy_cuda.device.sources import add_sources
 from cppyy_cuda.reflect import journal
+from cppyy_cuda.reflect.dtypes import dtype
 
-journal.around_declaring = cuda_in_cling.prepared  # let it take CUDA's built-in names
+PUBLIC: dict[str, Any] = {"add_sources": add_sources, "cudadef": cudadef, "dtype": dtype}
+
 journal.start()  # record the C++ that cppyy is given
+journal.preparers.append(cuda_in_cling.prepared)  # and let it use CUDA's built-in names
 
-private.keep_numpy_2_5_working()
-for flavour in (private.CUDA, private.CPU):
-    values.register_typeof(flavour)  # cppyy's objects get Numba types
-    values.register_models(flavour)
-    typing.register_unpacking(flavour)
-    passes.register(flavour)  # their operations are typed, and lowered to calls of shims
-values.register_boxing()  # the CPU twin takes instances from Python
+if config.ENABLE_CUDASIM:
+    from cppyy_cuda.jit import simulator
 
-link.register()  # a kernel's shims become device code when it is linked
-launch.register()  # instances and globals go to the device when it is launched
+    simulator.register()
+    PUBLIC |= {"compile": simulator.compile, "to_device": simulator.to_device}
+else:
+    from cppyy_cuda.jit import kernel_cache, launch, link, offline, passes, pickling, private, typing, values
+
+    private.keep_numpy_2_5_working()
+    for flavour in (private.CUDA, private.CPU):
+        values.register_typeof(flavour)  # cppyy's objects get Numba types
+        values.register_models(flavour)
+        typing.register_unpacking(flavour)
+        passes.register(flavour)  # their operations are typed, and lowered to calls of shims
+    values.register_boxing()  # the CPU twin takes instances from Python
+
+    link.register()  # a kernel's shims become device code when it is linked
+    launch.register()  # instances and globals go to the device when it is launched
+    kernel_cache.register()  # cache=True
+    pickling.register()  # a pickled kernel carries its C++
+    PUBLIC |= {"compile": offline.compile, "to_device": launch.to_device}

@@ -21,7 +21,8 @@ noise = cppyy.gbl.stb_perlin_noise3
 def render(image):
     x, y = cuda.grid(2)
     if x < SIZE and y < SIZE:
-        image[y, x] = noise(np.float32(x) * STEP, np.float32(y) * STEP, 0.5, 0, 0, 0)
+        # By way of 32 bits, as in the hand-written kernel: converting a 64-bit integer is slow on a GPU.
+        image[y, x] = noise(np.float32(np.int32(x)) * STEP, np.float32(np.int32(y)) * STEP, 0.5, 0, 0, 0)
 
 
 def hand_written_source():

@@ -76,6 +76,8 @@ def run_python(script, folder, *, env=None, check=True):
     path.write_text(textwrap.dedent(script))
     search = os.pathsep.join(filter(None, [str(ROOT), str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
     environment = {**os.environ, "PYTHONPATH": search, **(env or {})}
-    done = subprocess.run([sys.executable, path], cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, path], cwd=folder, env=environment, capture_output=True, text=True, timeout=300
+    )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pytest
 from numba import cuda
-from support import CC, Target, cpp, link
+from support import CC, cpp, link
 
 import cppyy_cuda
 
@@ -178,16 +178,6 @@ def test_arrays_of_other_libraries(library):
     kernel[1, 1](array)
     cuda.synchronize()
     assert array.tolist() == [0, 1, 2]
-
-
-@pytest.mark.gpu
-def test_caching_is_refused():
-    ns = cpp(SOURCE)
-
-    def body(out):
-        out[0] = ns.twice(1.0)
-
-    Target("gpu").refuses(body, "cache=True", cache=True)
 
 
 def test_the_twin_runs_in_parallel():

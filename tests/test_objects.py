@@ -333,3 +333,12 @@ def test_small_value_types_cost_nothing():
     ptx = link(body, np.zeros(1, cppyy_cuda.dtype(ns.Vec))).ptx
     assert "call" not in ptx
     assert ".local" not in ptx
+
+
+def test_members_left_out_of_an_aggregate_are_zero_as_in_cppyy(target):
+    ns = cpp("struct A { double x, y = 1; int z = 2; };")
+
+    def body(out):
+        out[0], out[1], out[2], out[3] = ns.A().y, ns.A(3.0).y, ns.A(3.0, 4.0).z, ns.A(ns.A(1.0, 2.0, 3)).z
+
+    target.agrees(body, 4)

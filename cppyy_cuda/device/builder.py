@@ -68,7 +68,7 @@ class Builder:
         self.polymorphic = tuple(sorted({name for schema in schemas for name in schema.polymorphic}))
         elements = {need.cls.spelling for need in self.needs(Element) if not need.cls.cuda_only}
         self.classes = frozenset(elements).union(*(schema.classes for schema in schemas))
-        if self.cuda_units and not self.host_shims and not self.classes:
+        if not self.host_shims and not self.classes:
             return
         tail = generated.tail(self.host_shims, self.classes, self.polymorphic)
         if self.main and self.main.unit.tail == tail:

@@ -46,7 +46,7 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
 
 
 @contextlib.contextmanager
-def prepared(source: str) -> Iterator[None]:
+def prepared(source: str) -> Iterator[str]:
     headers = list(journal.own_headers(source, os.getcwd(), keep=False).values())
     text = "\n".join([decode(source), *(header.decode("latin-1") for header in headers)])
     if "include" in text:
@@ -61,7 +61,7 @@ def prepared(source: str) -> Iterator[None]:
     if keywords:
         intrinsics.set_assembly(keywords, is_ptx=True)
     try:
-        yield
+        yield source
     finally:
         if keywords:
             intrinsics.set_assembly(keywords, is_ptx=False)

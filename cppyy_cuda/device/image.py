@@ -71,6 +71,8 @@ class Image:
     raw: list[tuple[Block, int, str]] = field(default_factory=list)
     objects_with_vtables: list[tuple[Block, int, str]] = field(default_factory=list)
 
+    kinds: dict[tuple[Block, int], tuple[Kind, str]] = field(default_factory=dict)  # and the type pointed to
+
     def __post_init__(self) -> None:
         self.root = Block(self.address, self.size, _bytes(self.address, self.size))
         self.blocks[self.address, self.size] = self.root
@@ -114,6 +116,7 @@ class Image:
                 size = anatomy.size_of(target)
                 if target.startswith("__cppyy_internal"):
                     raise Refusal(f"{label} holds a Python subclass of a C++ class: a kernel cannot run its overrides")
+        self.kinds[block, at] = slot.kind, target
         if slot.kind is Kind.SHARED and block.data is not None:
             _WORD.pack_into(block.data, at + 8, 0)  # without a counter, copies of it write nothing
         if slot.kind in (Kind.RAW, Kind.TEXT) or slot.kind in (Kind.UNIQUE, Kind.SHARED) and first and not size:

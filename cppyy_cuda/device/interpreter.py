@@ -25,8 +25,8 @@ def index(arch: str) -> Index:
     return found
 
 
-def examine(source: str, header_texts: list[bytes]) -> tuple["File", list[str]]:
-    """The declarations and errors of C++ that cppyy is yet to be given."""
+def examine(source: str, header_texts: list[bytes], *, without: str = "") -> tuple["File", list[str]]:
+    """The declarations and errors of C++ that cppyy is yet to be given, `without` the files whose names start so."""
     context = journal.digest(), intrinsics.declared_types(), settings.current, cling.added_include_dirs()
-    name = disk_cache.key("examine", source, header_texts, context)
-    return disk_cache.remembered(name, lambda: index(compiler.usual_arch()).examine(source, header_texts))
+    name = disk_cache.key("examine", source, header_texts, without, context)
+    return disk_cache.remembered(name, lambda: index(compiler.usual_arch()).examine(source, header_texts, without))

@@ -5,7 +5,7 @@ from typing import Any
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.device.image import Schema
-from cppyy_cuda.reflect.types import Class
+from cppyy_cuda.reflect.types import Class, Scalar
 
 
 @dataclass(frozen=True)
@@ -40,4 +40,19 @@ class Element:
     cls: Class
 
 
-Need = Shim | CallSite | Argument | Captured | Element
+@dataclass(frozen=True)
+class Constant:
+    """A C++ constant whose value is in the compiled Python."""
+
+    name: str
+    spelling: str
+    type: Scalar
+    value: str
+
+
+@dataclass(frozen=True)
+class Anything:
+    """Says only that the function depends on C++."""
+
+
+Need = Anything | Constant | Shim | CallSite | Argument | Captured | Element

@@ -124,8 +124,8 @@ class Judge:
             for found in unit.kept:
                 if isinstance(found, Variable) and not (found.const or found.on_device or variables.is_editable(found)):
                     raise CompileError(
-                        f"{found.file.shown_as}:{found.lines[0]}: the global {found.name} is defined by a macro, so the "
-                        "device cannot follow its value on the host. Write its definition out, or make it const."
+                        f"{found.file.shown_as}:{found.lines[0]}: the global {found.name} is defined by a macro, so "
+                        "the device cannot follow its value on the host. Write its definition out, or make it const."
                     )
 
 

@@ -105,6 +105,8 @@ class Perform(Action):
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         operation, ty = self.operation, self.operation.type
+        if operation.folded:
+            emit.require(operation.folded)
         if operation.is_first_operand and not operation.call:
             return Value(ty, emit.pointer(_present(emit, operands[0]).llvm))
         if operation.call is None and operation.constant is None:

@@ -74,7 +74,7 @@ def _is_just_words(ty: InstanceType) -> bool:
 
 def _prepare(kernel: Any) -> None:
     arguments = [part for ty in kernel.argument_types for part in parts(ty)]
-    programs = link.programs(kernel.library).values() if link.has_cpp(kernel.library) else ()
+    programs = link.programs(kernel.library).values()
     special = [ty for ty in arguments if isinstance(ty, InstanceType | EntityType)]
     has_duties = any(program.has_duties for program in programs)
     if special or has_duties:

@@ -4,11 +4,13 @@ from typing import Any
 
 from numba.cuda.cudadrv.linkable_code import LinkableCode
 
+from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.device import build, program
 from cppyy_cuda.device.needs import Need
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import private
 from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.reflect import definitions, renaming
 
 _PROGRAMS = "cppyy_cuda_programs"
 
@@ -20,6 +22,12 @@ class Marker(LinkableCode):
         super().__init__(b"")
         self.need = need
 
+    def __hash__(self) -> int:
+        return hash(self.need)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Marker) and self.need == other.need
+
 
 def require(context: Any, need: Need) -> None:
     context.active_code_library.add_linking_file(Marker(need))
@@ -30,13 +38,26 @@ def programs(library: Any) -> dict[tuple[Any, ...], program.Program]:
     return vars(library).setdefault(_PROGRAMS, {})
 
 
-def has_cpp(library: Any) -> bool:
-    return any(isinstance(file, Marker) for file in private.linked_files(library))
+def needs_of(library: Any) -> list[Need]:
+    return [file.need for file in private.linked_files(library) if isinstance(file, Marker)]
+
+
+def _outdated(library: Any) -> str | None:
+    """What a library uses of C++ that has been defined again since."""
+    if not renaming.anything_replaced():
+        return None
+    texts = [need.body if isinstance(need, Shim) else getattr(need, "spelling", "") for need in needs_of(library)]
+    return renaming.outdated(" ".join([*texts, definitions.needed_by(" ".join(texts))]))
 
 
 def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
     linker, options = link.linker, link.nvvm_options
     if link.cc not in programs(link.library):
+        if old := _outdated(link.library):
+            raise CompileError(
+                f"This kernel would use a version of {old} that has been replaced. It comes in through an object, "
+                "a variable or a helper from before the change: make that again."
+            )
         target = Target(link.arch, bool(linker.lto), "g" in options, link.has_line_info, bool(options.get("fastmath")))
         needs = frozenset(marker.need for marker in markers)
         kernel = program.Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
@@ -54,11 +75,6 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
         linker.add_ptx(built.storage.encode(), "<C++ globals>")
 
 
-def _refuse_caching(kernel: Any) -> None:
-    if has_cpp(kernel.library):
-        raise CompileError("cache=True cannot be used for a kernel that calls C++: its key would ignore the C++")
-
-
 def register() -> None:
     private.on_link(Marker, _supply)
-    private.on_save(_refuse_caching)
+    private.recompile_device_functions_if(_outdated)

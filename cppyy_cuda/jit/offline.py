@@ -1,26 +1,36 @@
 """Compiles and links a kernel with no GPU."""
 
+import html
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from numba import cuda, types
 
 from cppyy_cuda.jit import link, private
+from cppyy_cuda.nvrtc.cubin import resources
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Compiled:
-    cubin: bytes = field(repr=False)
-    source: str = field(repr=False)  # the device C++, with its shims
+    cubin: bytes
+    source: str  # the device C++, with its shims
     cc: tuple[int, ...]
-    _link_ptx: Callable[[], str] = field(repr=False)
+    _link_ptx: Callable[[], str]
 
     @cached_property
     def ptx(self) -> str:
         """After linking. Without LTO, the PTX of each part."""
         return self._link_ptx()
+
+    def __repr__(self) -> str:
+        registers, local_bytes = resources(self.cubin)
+        return f"<kernel for sm_{self.cc[0]}{self.cc[1]}: {registers} registers, {local_bytes} bytes of local memory>"
+
+    def _repr_html_(self) -> str:
+        summary, source = html.escape(repr(self)[1:-1]), html.escape(self.source)
+        return f"<b>{summary}</b><details open><summary>Device C++</summary><pre>{source}</pre></details>"
 
 
 def compile(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from cppyy_cuda.device.needs import Constant
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import functors
 from cppyy_cuda.jit.arguments import Arguments, Source, is_integer
@@ -49,6 +50,7 @@ class Operation:
     sources: tuple[Source | Callback, ...] = ()
     constant: Any = None
     is_first_operand: bool = False
+    folded: Constant | None = None
     only_if: Call | None = None  # for an iterator: whether there is a next element
 
 
@@ -123,7 +125,9 @@ def _variable(variable: entities.Variable) -> Operation:
         except Refusal:  # NVRTC tells only constant expressions
             return Operation(ty, call)
         # As a literal it can size a local array, and is an `int` where it fits, like the Python int that cppyy gives.
-        return Operation(types.literal(value) if is_integer(ty) else ty, constant=value)
+        number = ctype.underlying if isinstance(ctype, cpp.Enum) else ctype
+        folded = Constant(variable.name, variable.spelling, number, repr(value))
+        return Operation(types.literal(value) if is_integer(ty) else ty, constant=value, folded=folded)
     return Operation(ty, call)
 
 
@@ -371,9 +375,10 @@ def _spell(
     patterns = [f"{head}({text or '$...$' * (not fixed)})" for text in lists for head in heads]
     made = callee.entity if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) else None
     if made and isinstance(made.type, cpp.Class) and made.type.aggregate:
-        patterns = (
-            list(keywords.designated(made.type, texts, by_name)) if named else [*patterns, f"{heads[0]}{{{lists[0]}}}"]
-        )
+        if named:
+            patterns = list(keywords.designated(made.type, texts, by_name))
+        else:
+            patterns = [*keywords.padded(made.type, texts), *patterns, f"{heads[0]}{{{lists[0]}}}"]
     if made and isinstance(made.type, cpp.Scalar | cpp.Enum):
         patterns = (
             [f"cppyy_cuda::Type<{heads[0]}>(cppyy_cuda::as<{heads[0]}>({lists[0]}))"]

@@ -3,7 +3,8 @@
 import functools
 from typing import Any
 
-from cppyy_cuda.jit import convert, inline, prepare, private, storage, typing, values
+from cppyy_cuda.device.needs import Anything
+from cppyy_cuda.jit import convert, indices, inline, prepare, private, storage, typing, values
 from cppyy_cuda.jit.actions import Value
 from cppyy_cuda.jit.body import OPERATION, Body
 from cppyy_cuda.jit.emitter import Emitter
@@ -22,6 +23,8 @@ _lowering_registry = functools.cache(values.lowering_registry)
 
 def _lower(flavour: Flavour, lower: Any, expression: Any) -> Any:
     emit, fields = Emitter(flavour, lower), private.expression_fields(expression)
+
+    emit.require(Anything())
 
     def load(variables: list[Any]) -> list[Value]:
         return [Value(lower.typeof(variable.name), lower.loadvar(variable.name)) for variable in variables]
@@ -49,6 +52,8 @@ def before_lowering(flavour: Flavour, state: Any) -> None:
     state.targetctx.special_ops[OPERATION] = functools.partial(_lower, flavour)
     body = Body(flavour, state.func_ir.blocks, state.typemap, state.calltypes)
     convert.Converter(body, state.targetctx, state.args).run()
+    indices.count_loops(body)
+    indices.mark_thread_indices(body)
     inline.inline_calls(body, state.targetctx)
     storage.plan(body)
     flavour.refresh_definitions(state.func_ir)

@@ -8,14 +8,12 @@ from numba import types
 from cppyy_cuda.jit import typing
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.types import InstanceType, is_ours, parts
-from cppyy_cuda.reflect import cling, entities
-
-_CPPYY = cling.Scope | cling.Instance | cling.Overload | cling.FunctionTemplate | cling.ClassTemplate | entities.Proxy
+from cppyy_cuda.reflect import entities
 
 
 def uses_cpp(body: Body, arguments: tuple[types.Type, ...]) -> bool:
     named = (value.value for value in map(value_of, body.statements()) if kind(value) in ("Global", "FreeVar"))
-    return any(isinstance(v, _CPPYY) or v is sys.modules["cppyy"] for v in named) or any(map(is_ours, arguments))
+    return any(entities.is_cppyys(v) or v is sys.modules["cppyy"] for v in named) or any(map(is_ours, arguments))
 
 
 def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:

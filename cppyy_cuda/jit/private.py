@@ -3,7 +3,11 @@
 import contextlib
 import functools
 import importlib
+import importlib.abc
+import importlib.util
+import pickle
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,10 +17,12 @@ from unittest import mock
 
 import numpy as np
 from numba import types
-from numba.cuda import codegen, dispatcher
+from numba.cuda import codegen, dispatcher, serialize
+from numba.cuda.core import sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import driver, nvrtc
 
+_COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
 _TEMPORARY = re.compile(r"^\$|__v(?:\d+[a-z]|const|phi)")  # inlining turns `$` into `_v`
 
 
@@ -98,11 +104,21 @@ def ask_first(context: Any, template: Any, *, attribute: bool) -> None:
     (context._attributes if attribute else context._functions)[template.key].insert(0, template(context))
 
 
+class _WithRowStack(importlib.abc.MetaPathFinder):
+    def find_spec(self, name: str, *_: Any) -> Any:
+        if name != "numba.cuda.np.arrayobj":
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        lend = mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True)
+        spec.loader.exec_module = lend(spec.loader.exec_module)
+        return spec
+
+
 def keep_numpy_2_5_working() -> None:
     """numba-cuda 0.30.4 reads `np.row_stack`, which NumPy 2.5 removed, when it first compiles."""
     if not hasattr(np, "row_stack"):
-        with mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True):
-            importlib.import_module("numba.cuda.np.arrayobj")
+        sys.meta_path.insert(0, _WithRowStack())
 
 
 def libraries_of(context: Any, function: types.Type, signature: Any) -> Sequence[Any]:
@@ -166,7 +182,10 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
         others = frozenset(files).difference(markers)
 
         def add_own_code(to: Any, ignoring: bool) -> None:
-            with mock.patch.object(library, "_linking_files", others):
+            # numba-cuda would need cuobjdump to tell whether a compiled file can take part in a link to PTX.
+            kinds = {file: str(getattr(file, "default_name", file)) for file in others}
+            files = {file for file in others if not (ignoring and kinds[file].endswith(_COMPILED))}
+            with mock.patch.object(library, "_linking_files", files):
                 original(library, to, cc, ignoring)
 
         with global_compiler_lock:
@@ -192,14 +211,89 @@ def on_bind(prepare: Callable[[Any], None]) -> None:
     dispatcher._Kernel.bind = bind
 
 
-def on_save(check: Callable[[Any], None]) -> None:
-    original = dispatcher.CUDACache.save_overload
+def recompile_device_functions_if(is_outdated: Callable[[Any], object]) -> None:
+    original = dispatcher.CUDADispatcher.compile_device
+
+    def compile_device(function: Any, args: Any, return_type: Any = None) -> Any:
+        compiled = function.overloads.get(args)
+        if compiled is not None and not isinstance(compiled, dispatcher._Kernel) and is_outdated(compiled.library):
+            del function.overloads[args]
+        return original(function, args, return_type)
+
+    dispatcher.CUDADispatcher.compile_device = compile_device
+
+
+@dataclass(frozen=True)
+class CacheRequest:
+    function: Any
+    argument_types: tuple[types.Type, ...]
+    identity: tuple[object, ...]  # the source file's state, the options and the device
+
+
+def on_cache(
+    load: Callable[[CacheRequest], Any], save: Callable[[CacheRequest, Any], bool], is_ours: Callable[[Any], bool]
+) -> None:
+    """Ask `load` first for a kernel with `cache=True`; `save` says whether it has dealt with one."""
+    cache_class, dispatcher_class = dispatcher.CUDACache, dispatcher.CUDADispatcher
+    stock_load, stock_save = cache_class.load_overload, cache_class.save_overload
+    stock_enable = dispatcher_class.enable_caching
+
+    def enable_caching(function: Any) -> None:
+        stock_enable(function)
+        function._cache.cppyy_cuda_options = function.targetoptions
+
+    def request(cache: Any, signature: Any) -> CacheRequest:
+        options = sorted(getattr(cache, "cppyy_cuda_options", {}).items())
+        identity = cache._impl.locator.get_source_stamp(), options, cache._launch_config_key
+        device = tuple(dispatcher.get_current_device().compute_capability)
+        return CacheRequest(cache._py_func, tuple(sigutils.normalize_signature(signature)[0]), (*identity, device))
+
+    def load_overload(cache: Any, signature: Any, context: Any) -> Any:
+        kernel = load(request(cache, signature))
+        return kernel if kernel or is_ours(cache._py_func) else stock_load(cache, signature, context)
 
     def save_overload(cache: Any, signature: Any, kernel: Any) -> None:
-        check(kernel)
-        original(cache, signature, kernel)
+        if not save(request(cache, signature), kernel):
+            stock_save(cache, signature, kernel)
 
-    dispatcher.CUDACache.save_overload = save_overload
+    cache_class.load_overload, cache_class.save_overload = load_overload, save_overload
+    dispatcher_class.enable_caching = enable_caching
+
+
+def kernel_as_bytes(kernel: Any, marker: type) -> bytes:
+    """With its cubin, and without the markers, which would make numba-cuda refuse."""
+    library = kernel.library
+    with mock.patch.object(library, "_linking_files", {f for f in library._linking_files if not isinstance(f, marker)}):
+        return bytes(serialize.dumps(kernel._reduce_states() | {"signature": None}))
+
+
+def kernel_from_bytes(data: bytes, argument_types: tuple[types.Type, ...]) -> Any:
+    return dispatcher._Kernel._rebuild(**pickle.loads(data) | {"signature": types.none(*argument_types)})
+
+
+def is_cpu_dispatcher(value: Any) -> bool:
+    return isinstance(value, CPU.core("dispatcher").Dispatcher)
+
+
+def forget_overloads(function: Any) -> None:
+    if function._can_compile:
+        function._reset_overloads()
+
+
+def _rebuild(kind: Any, states: dict[str, Any]) -> Any:
+    return kind._rebuild(**states)
+
+
+def reduce_dispatcher(value: Any) -> tuple[Any, ...] | None:
+    """Numba's own way would hand the function to a pickler of its own."""
+    if isinstance(value, dispatcher.CUDADispatcher) or is_cpu_dispatcher(value):
+        return _rebuild, (type(value), value._reduce_states())
+    return None
+
+
+def on_pickle(reduce: Callable[[Any], tuple[Any, ...] | None]) -> None:
+    for kind in (dispatcher.CUDADispatcher, CPU.core("dispatcher").Dispatcher):
+        kind.__reduce__ = lambda function, stock=kind.__reduce__: reduce(function) or stock(function)
 
 
 def take_arguments(kernel: Any, flatten: Callable[[types.Type, Any], Sequence[Any] | None]) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.cuda.vector_types import VectorType
 from numba.extending import NativeValue, box, unbox
 
 from cppyy_cuda.device import anatomy
@@ -129,10 +128,11 @@ def lowering_registry(flavour: Flavour) -> Any:
     ):
         registry.lower_cast(source, target)(reinterpret)
 
-    @registry.lower_cast(ObjectType, VectorType)
     def as_vector(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
         return builder.load(builder.bitcast(value, context.get_value_type(target).as_pointer()))
 
+    if flavour.is_cuda:
+        registry.lower_cast(ObjectType, flavour.module("vector_types", "").VectorType)(as_vector)
     registry.lower_constant(ObjectType)(_captured_on_device if flavour.is_cuda else _captured_on_host)
     return registry
 

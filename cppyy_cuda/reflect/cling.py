@@ -106,6 +106,19 @@ def intercept(declaring: Callable[[str, Callable[[str], bool]], bool], executed:
     type(_interpreter).ProcessLine = staticmethod(process_line)
 
 
+def on_load(loaded: Callable[[str], None]) -> None:
+    """Report each library that `cppyy.load_library` loads."""
+    system = cppyy.gbl.gSystem
+    original = system.Load
+
+    def load(name: str, *more: Any) -> Any:
+        if (status := original(name, *more)) != -1:
+            loaded(os.path.abspath(name) if os.path.isfile(name) else name)
+        return status
+
+    type(system).Load = staticmethod(load)
+
+
 def symbol_address(symbol: str) -> int:
     """Where Cling or a loaded library has a linker symbol, or 0."""
     with lock, cppyy._stderr_capture():

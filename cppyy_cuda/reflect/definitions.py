@@ -57,3 +57,8 @@ def needed_by(source: str, *, cuda: bool = False) -> str:
 
 def types_in_cuda(source: str) -> list[Named]:
     return [_types[name] for name in _in_order(source, cuda=True) if name in _types]
+
+
+def with_names(text: str) -> str:
+    """With the names of types in place of their aliases, which another process lacks."""
+    return _NAME.sub(lambda alias: _types[alias[0]].name if alias[0] in _types else alias[0], text)

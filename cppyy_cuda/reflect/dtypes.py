@@ -1,18 +1,35 @@
 """NumPy dtypes of C++ classes. The first field's title names the class, and survives into Numba's record type."""
 
+import contextlib
 import math
 from typing import Any
 
+import cppyy
 import numpy as np
 
-from cppyy_cuda.reflect import entities, layout, probe
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.reflect import cling, entities, journal, layout, probe
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum
 
 _classes: dict[str, Class] = {}
 
 
 def class_titled(title: object) -> Class | None:
-    return _classes.get(title) if isinstance(title, str) else None
+    if not isinstance(title, str) or not title.startswith("C++ "):
+        return None
+    if title not in _classes:  # the array comes from another process
+        name = title.removeprefix("C++ ")
+        for spelling in [name] * (cling.look_up(cppyy.gbl, name) is not None) or [journal.cuda_mark() + name] * bool(
+            journal.cuda_chunks
+        ):
+            with contextlib.suppress(Refusal):
+                if isinstance(found := probe.type_named(spelling), Class):
+                    _classes[title] = found
+    return _classes.get(title)
+
+
+def class_names() -> list[str]:
+    return [cls.name for cls in _classes.values()]
 
 
 def _objection(cls: Class) -> str:

@@ -11,7 +11,7 @@ import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, intrinsics, journal, probe
+from cppyy_cuda.reflect import cling, intrinsics, journal, probe, renaming
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Named, Sized, Void
 
 
@@ -135,6 +135,11 @@ def _function_template(proxy: Any) -> Function:
     raise Refusal("cannot tell which C++ template this is: name it through its scope, as in gbl.f['double']")
 
 
+def is_cppyys(value: Any) -> bool:
+    kinds = cling.Scope, cling.Instance, cling.Overload, cling.FunctionTemplate, cling.ClassTemplate, Proxy
+    return isinstance(value, kinds) or cling.is_enum(value)
+
+
 def entity(value: Any) -> Entity | None:
     """What a Python object names in C++, if anything."""
     if isinstance(value, Proxy):
@@ -239,7 +244,9 @@ def instantiate(template: Function | ClassTemplate, index: Any) -> Function | Ty
 def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
     refuse_override(scope, name)
     python = python_scope(scope)
-    qualified = f"{scope.name}::{name}".removeprefix("::")
+    if not (current := renaming.current.get(f"{scope.name}::{name}".removeprefix("::"), name)):
+        raise Refusal(f"the C++ {name} is no longer defined")
+    name, qualified = current, f"{scope.name}::{current}".removeprefix("::")
     if scope == Namespace("") and name not in intrinsics.EXTREMES and cling.look_up(python, name) is None:
         intrinsics.declare([name] * (not journal.cuda_chunks))
     value = cling.look_up(python, name)
@@ -262,7 +269,7 @@ def template_argument(value: Any) -> str:
     if isinstance(value, tuple):
         return ", ".join(map(template_argument, value))
     if isinstance(value, str):
-        return value
+        return renaming.in_type(value)
     if cling.is_enum(type(value)):
         return f"{template_argument(type(value))}({int(value)})"
     if isinstance(value, bool | int | np.integer):

@@ -65,7 +65,9 @@ started_late = cling.was_in_use
 _calls: Counter[tuple[str, int]] = Counter()
 _snapshots: dict[str, bytes] = {}
 _shown_as: ContextVar[tuple[str, int] | None] = ContextVar("shown_as", default=None)
-around_declaring: Callable[[str], AbstractContextManager[object]] = contextlib.nullcontext
+preparers: list[Callable[[str], AbstractContextManager[str]]] = []  # each may change the source
+libraries: list[str] = []
+received: set[str] = set()  # source that came in a pickle, ahead of the module that would define it
 cuda_chunks: list[Chunk] = []
 _cuda_edition = 0
 CUDA_MARK = "/*cudadef "
@@ -85,14 +87,16 @@ def snapshots() -> dict[str, bytes]:
     return _snapshots
 
 
-def own_headers(source: str, directory: str, *, keep: bool, installed: Sequence[str] = ()) -> dict[str, bytes]:
+def own_headers(
+    source: str, directory: str, *, keep: bool, more: Sequence[str] = (), installed: Sequence[str] = ()
+) -> dict[str, bytes]:
     """The user's own headers that `source` may include, and those in the `installed` folders, by their real paths.
 
     With `keep` they are copied, so that they can be edited or deleted. `header_text` guards the rest.
     """
     found: dict[str, bytes] = {}
     pending = [(source.encode(), directory)] * ("include" in source)
-    search = [*cling.added_include_dirs(), *installed] if pending else []
+    search = [*more, *cling.added_include_dirs(), *installed] if pending else []
     while pending:
         text, folder = pending.pop()
         for name in _INCLUDE.findall(text):
@@ -151,9 +155,13 @@ def digest() -> str:
 
 
 def _declaring(source: str, declare: Callable[[str], bool]) -> bool:
-    with cling.lock:
-        with around_declaring(source):
-            accepted = declare(source)
+    with cling.lock, contextlib.ExitStack() as stack:
+        if source in received:
+            received.remove(source)
+            return True
+        for prepare in preparers:
+            source = stack.enter_context(prepare(source))
+        accepted = declare(source)
         if accepted:
             chunks.append(new_chunk(source))
     return accepted
@@ -163,4 +171,5 @@ def _declaring(source: str, declare: Callable[[str], bool]) -> bool:
 def start() -> None:
     started_late()
     intrinsics.define_keywords()
+    cling.on_load(libraries.append)
     cling.intercept(_declaring, lambda line: chunks.append(new_chunk(line, "cppexec")))

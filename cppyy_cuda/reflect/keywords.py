@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cppyy_cuda.reflect import cling, definitions, entities, layout
+from cppyy_cuda.reflect import cling, definitions, entities, layout, probe
 from cppyy_cuda.reflect.entities import Function, Namespace, TypeName
 from cppyy_cuda.reflect.types import Class, digest
 
@@ -51,11 +51,29 @@ def orderings(
             yield ", ".join([*positional, *texts])
 
 
+def _members_with_zeros(cls: Class) -> list[str]:
+    """cppyy gives a member that a call leaves out a zero, not its default, if it can take them all as arguments."""
+    fields = list(layout.fields(cls.spelling))
+    simple = all(field.name and field.owner == cls.spelling and not field.member.extents for field in fields)
+    overlapping = len({field.offset for field in fields}) < len(fields) and not probe.bit_fields(cls.spelling)
+    return [field.name for field in fields] if simple and not overlapping else []
+
+
+def padded(cls: Class, positional: Sequence[str]) -> Iterator[str]:
+    """The initialiser of an aggregate from some of its members."""
+    if 0 < len(positional) < len(_members_with_zeros(cls)):
+        yield from designated(cls, positional, {})
+
+
 def designated(cls: Class, positional: Sequence[str], named: Mapping[str, str]) -> Iterator[str]:
     """The initialiser of an aggregate, if it has members of these names."""
-    members = [field.name for field in layout.fields(cls.spelling)]
+    members, zeroed = [field.name for field in layout.fields(cls.spelling)], _members_with_zeros(cls)
     values = dict(zip(members, positional, strict=False))
     if named.keys() <= set(members) - values.keys():
         values |= named
-        typed = (f".{m} = cppyy_cuda::as<decltype({cls.spelling}::{m})>({values[m]})" for m in members if m in values)
+        typed = (
+            f".{m} = cppyy_cuda::as<decltype({cls.spelling}::{m})>({values[m]})" if m in values else f".{m} = {{}}"
+            for m in members
+            if m in values or m in zeroed
+        )
         yield f"{cls.spelling}{{{', '.join(typed)}}}"

@@ -108,11 +108,12 @@ class Index:
         if new:
             self.add(new)
 
-    def examine(self, source: str, headers: list[bytes]) -> tuple[File, list[str]]:
+    def examine(self, source: str, headers: list[bytes], without: str) -> tuple[File, list[str]]:
         """The declarations and errors of a piece that is not added."""
         piece = Piece(File(os.path.join(os.path.realpath("."), "cppyy_cuda_examined.h"), decode(source), ""), 0)
         piece.headers = [File("", text.decode("latin-1"), "") for text in headers]
-        parse = self._parse([*self.select(piece.words), piece])
+        context = [p for p in self.select(piece.words) if not without or not p.main.shown_as.startswith(without)]
+        parse = self._parse([*context, piece])
         parse.record(lambda path: piece.main if path == piece.main.path else None)
         vars(piece.main).pop("directives", None)  # they cannot be pickled
         return piece.main, [error for _, error in parse.errors]

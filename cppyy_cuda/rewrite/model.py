@@ -92,6 +92,10 @@ class Declaration:
         return lexer.code(self.file.text, self.start, self.end)
 
     @functools.cached_property
+    def head_words(self) -> set[str]:
+        return self.words
+
+    @functools.cached_property
     def lines(self) -> range:
         return range(self.file.line_of(self.start), self.file.line_of(self.end) + 1)
 

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numba import cuda
 
-import cppyy_cuda
+import cppyy_cuda.numba_ext
 
 SOURCE = """\
 #include <algorithm>

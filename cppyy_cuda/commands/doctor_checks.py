@@ -1,0 +1,130 @@
+"""A script that runs one of the doctor's checks: it prints a version and a place, or fails with the reason."""
+
+import importlib.metadata
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+
+def _cppyy() -> str:
+    import cppyy
+
+    if importlib.util.find_spec("cppyy_backend") is None:
+        sys.exit(f"{cppyy.__file__} is ROOT's bundled cppyy, which is not supported yet: take ROOT off the PYTHONPATH")
+    return f"{cppyy.__version__}  {Path(cppyy.__file__).parent}"
+
+
+def _libclang() -> str:
+    from clang import cindex
+
+    cindex.Index.create()
+    return f"{importlib.metadata.version('libclang')}  {cindex.conf.get_filename()}"
+
+
+def _numba_cuda() -> str:
+    import numba
+    import numba_cuda
+    from numba import cuda
+
+    if not numba_cuda.__version__.startswith("0.30."):
+        sys.exit(f"{numba_cuda.__version__} has not been tested with cppyy_cuda, which uses its private names")
+    return f"{numba_cuda.__version__} (Numba {numba.__version__})  {Path(cuda.__file__).parent}"
+
+
+def _numpy() -> str:
+    import numpy
+
+    return f"{numpy.__version__}  {Path(numpy.__file__).parent}"
+
+
+def _nvrtc() -> str:
+    from cuda import pathfinder
+    from cuda.bindings import nvrtc
+
+    path, version = pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path, nvrtc.nvrtcVersion()[1:]
+    if version < (12, 9):
+        sys.exit(f"{path} is {version[0]}.{version[1]}, and 12.9 or later is needed")
+    return f"{version[0]}.{version[1]}  {path}"
+
+
+def _nvjitlink() -> str:
+    from cuda import pathfinder
+    from cuda.bindings import nvjitlink, nvrtc
+
+    path, version = pathfinder.load_nvidia_dynamic_lib("nvJitLink").abs_path, tuple(nvjitlink.version())
+    if version[0] != (compiler := nvrtc.nvrtcVersion()[1:])[0] or version < compiler:
+        sys.exit(f"{path} is {version[0]}.{version[1]}, which cannot link for NVRTC {compiler[0]}.{compiler[1]}")
+    return f"{version[0]}.{version[1]}  {path}"
+
+
+def _libstdcxx() -> str:
+    """As Cling finds them, but with no need for it to start."""
+    source = "#include <bits/c++config.h>\n_GLIBCXX_RELEASE"
+    lines = subprocess.run(["c++", "-xc++", "-E", "-"], input=source, capture_output=True, text=True).stdout.split("\n")
+    places = [line.split('"')[1] for line in lines if "c++config.h" in line]
+    if not places:
+        sys.exit("c++ finds no bits/c++config.h")
+    return (
+        f"GCC {next(line for line in reversed(lines) if line.strip().isdigit()).strip()}  {Path(places[0]).parents[1]}"
+    )
+
+
+def _headers(*libraries: str) -> str:
+    from cuda import pathfinder
+
+    found = {library: pathfinder.find_nvidia_header_directory(library) for library in libraries}
+    for library in (library for library in libraries if not found[library]):
+        sys.exit(f"no headers of {library}" + "; for cudadef: pip install nvidia-curand" * (library == "curand"))
+    return ", ".join(dict.fromkeys(map(str, found.values())))
+
+
+def _gpu() -> str:
+    from cuda.bindings import driver
+    from numba import cuda
+
+    if not cuda.is_available():
+        sys.exit("none; kernels can be compiled but not run")
+    version, device = driver.cuDriverGetVersion()[1], cuda.get_current_device()
+    name = device.name.decode() if isinstance(device.name, bytes) else device.name
+    return "CUDA {}.{}  {}, sm_{}{}".format(version // 1000, version % 1000 // 10, name, *device.compute_capability)
+
+
+def _kernel() -> str:
+    import cppyy_cuda  # isort: skip
+    import cppyy
+    import numba
+    import numpy as np
+    from numba import cuda
+
+    cppyy.cppdef("#include <cmath>\ndouble doctor(double x) { return std::sqrt(x); }")
+
+    def kernel(out: Any) -> None:
+        out[0] = cppyy.gbl.doctor(out[0])
+
+    with tempfile.TemporaryDirectory() as os.environ["CPPYY_CUDA_CACHE_DIR"]:
+        if not cuda.is_available():
+            return f"linked, {len(cppyy_cuda.compile(kernel, (numba.float64[::1],)).cubin)} bytes"
+        cuda.jit(kernel)[1, 1](out := np.array([9.0]))
+    return "ran on the GPU" if out[0] == 3 else sys.exit(f"the root of 9 came out as {out[0]}")
+
+
+CHECKS = {
+    "cppyy": _cppyy,
+    "libclang": _libclang,
+    "numba-cuda": _numba_cuda,
+    "NumPy": _numpy,
+    "NVRTC": _nvrtc,
+    "nvJitLink": _nvjitlink,
+    "libstdc++ headers": _libstdcxx,
+    "CUDA headers": lambda: _headers("cudart", "cccl"),
+    "cuRAND headers": lambda: _headers("curand"),
+    "driver and GPU": _gpu,
+    "small kernel": _kernel,
+}
+
+if __name__ == "__main__":
+    print(CHECKS[sys.argv[1]]())

@@ -1,0 +1,22 @@
+"""A pickled kernel, or `@njit` function, carries the C++ that it needs."""
+
+from typing import Any
+
+from cppyy_cuda.jit import private, references
+from cppyy_cuda.reflect import dtypes
+from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.shipping import reducers
+
+
+def _reduce(dispatcher: Any) -> tuple[Any, ...] | None:
+    """Any kernel may be given an array of a C++ class, and then call its methods."""
+    classes = " ".join(dtypes.class_names())
+    if not classes and not references.names_cpp(dispatcher.py_func):
+        return None
+    words = references.words(dispatcher.py_func) | lexer.words(classes)
+    return reducers.pack(dispatcher, words, private.reduce_dispatcher)
+
+
+def register() -> None:
+    reducers.register()
+    private.on_pickle(_reduce)

@@ -1,0 +1,1 @@
+"""`%%cpp` and `%%cuda` cells, which can be edited and run again."""

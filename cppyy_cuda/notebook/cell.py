@@ -1,0 +1,112 @@
+"""What a cell defines and uses, and its text under new names."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from cppyy_cuda.device import interpreter
+from cppyy_cuda.rewrite import edits, lexer, outline
+from cppyy_cuda.rewrite.index import decode
+from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
+
+LABEL = "Cell In"
+
+
+def _is_definition(found: Declaration) -> bool:
+    if found.is_type and not found.removable:
+        return found.file.text.startswith("{", found.end)
+    return isinstance(found, Function | Variable) or found.is_type or not found.removable
+
+
+def _head(found: Declaration) -> str:
+    tokens = found.tokens[: found.body] if isinstance(found, Function) else found.tokens
+    return " ".join(token.text for token in tokens)
+
+
+def _has_own_name(found: Declaration) -> bool:
+    """An operator, a specialisation or a member that is defined out of line goes by another's name."""
+    specialises = "template < >" in _head(found) or found.is_type and f" {found.name} <" in _head(found).split(" : ")[0]
+    return found.name.isidentifier() and not found.owner and not specialises and found.scopes[:1] != ("std",)
+
+
+@dataclass(eq=False)
+class Cell:
+    is_cuda: bool
+    source: str
+    label: str
+    identity: str | None  # from the front end, where it gives one
+    names: dict[str, list[Declaration]] = field(default_factory=dict)  # by qualified name
+    nameless: list[Declaration] = field(default_factory=list)
+
+    def examine(self) -> None:
+        text = (
+            re.sub(r"(?m)^\s*#\s*include.*", lambda line: re.sub(".", " ", line[0]), self.source)
+            if self.is_cuda
+            else self.source
+        )
+        self.file = interpreter.examine(text, [], without=LABEL)[0]
+        for found in self.file.declarations.values():
+            is_member = found.owner and not getattr(found, "out_of_line", False)
+            if found.name not in ("", outline.USING_DIRECTIVE) and not is_member and _is_definition(found):
+                (self.names.setdefault(found.qualified, []) if _has_own_name(found) else self.nameless).append(found)
+
+    @property
+    def macros(self) -> set[str]:
+        return {name for name, line in self.file.macros if "define" in line}
+
+    def _definitions(self, *, overloads_differ: bool) -> set[object]:
+        named = {
+            (name, _head(found) if overloads_differ and isinstance(found, Function) else "")
+            for name, declarations in self.names.items()
+            for found in declarations
+        }
+        return {*named, *map(_head, self.nameless), *self.macros}
+
+    def replaces(self, old: "Cell") -> bool:
+        """Without identities, a function of the same name is taken for an edit, not for an overload."""
+        told_apart = bool(self.identity and old.identity)
+        ours, theirs = (cell._definitions(overloads_differ=told_apart) for cell in (self, old))
+        return self.is_cuda == old.is_cuda and (told_apart and self.identity == old.identity or bool(ours & theirs))
+
+    def uses(self, names: set[str]) -> bool:
+        return any(_mentions(self.file, names))
+
+
+def _mentions(file: File, names: Mapping[str, str] | set[str]) -> Iterator[tuple[lexer.Token, str]]:
+    """The tokens that stand for these qualified names, and not for a member or another namespace's name."""
+    by_word: dict[str, list[str]] = {}
+    for name in names:
+        by_word.setdefault(name.rpartition("::")[2], []).append(name)
+    members = {(d.owner, name) for (_, name), d in file.declarations.items() if d.owner and name != d.owner}
+    included = [range(start, end) for _, start, end in file.inclusions]
+    tokens = lexer.tokens(file.text) if by_word.keys() & file.words else []
+    for at, token in enumerate(tokens):
+        before = [earlier.text for earlier in tokens[max(at - 2, 0) : at]]
+        if token.text not in by_word or before[-1:] == ["."] or before[-1:] == ["->"] and before[0] != ")":
+            continue
+        around = [d for d in file.declarations.values() if d.start <= token.start < d.end]
+        qualifier = before[0] if before[-1:] == ["::"] and before[0].isidentifier() and before[0] != "return" else None
+        if before[-1:] != ["::"] and any((d.owner, token.text) in members for d in around):
+            continue
+        if any(token.start in span for span in included):
+            continue
+        scopes = max((d.scopes for d in around), key=len, default=())
+        fitting = [name for name in by_word[token.text] if not qualifier or name.split("::")[-2:-1] == [qualifier]]
+        if fitting:
+            yield (
+                token,
+                max(fitting, key=lambda name: "::".join((*scopes, "")).startswith(name.removesuffix(token.text))),
+            )
+
+
+def renamed(file: File, identifiers: Mapping[str, str]) -> str:
+    """A name that is gone gets one that nothing has."""
+    changes = (
+        edits.Edit(t.start, t.end, identifiers[name] or f"{t.text}__version_0")
+        for t, name in _mentions(file, identifiers)
+    )
+    return edits.apply(file.text, changes).encode("latin-1").decode()
+
+
+def outlined(source: str) -> File:
+    return File("", decode(source), "")

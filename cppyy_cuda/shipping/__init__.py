@@ -1,0 +1,1 @@
+"""Sends C++ to other processes: source, the values of globals, and instances."""

@@ -1,0 +1,121 @@
+"""The C++ that some names need, in a form that another process can define."""
+
+import contextlib
+import functools
+import os
+import pickle
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cppyy
+
+from cppyy_cuda import settings
+from cppyy_cuda.cuda_cpp import define
+from cppyy_cuda.device import interpreter, sources
+from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.reflect import cling, journal, renaming
+from cppyy_cuda.reflect.journal import Chunk
+from cppyy_cuda.rewrite import reach
+from cppyy_cuda.rewrite.model import Variable
+
+_ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
+_received: set[str] = set()
+_copies: set[str] = set()  # the folders that stand in for the sender's
+
+
+@dataclass(frozen=True)
+class Bundle:
+    chunks: tuple[Chunk, ...]
+    cuda_chunks: tuple[Chunk, ...]
+    sources: tuple[sources.Source, ...]
+    files: dict[str, bytes]  # the user's own headers
+    include_dirs: tuple[str, ...]
+    libraries: tuple[str, ...]
+    settings: settings.Settings
+    renamed: dict[str, str]
+    variables: tuple[str, ...]  # the mutable globals that the names may reach
+
+    def define(self) -> None:
+        """Whatever of it this process lacks."""
+        with cling.lock:
+            known = {chunk.source: chunk for chunk in (*journal.chunks, *journal.cuda_chunks)}
+            for chunk in (chunk for chunk in self.chunks if chunk.source in known):
+                if sorted(chunk.headers.values()) != sorted(known[chunk.source].headers.values()):
+                    raise pickle.UnpicklingError(f"this process has other versions of {', '.join(chunk.headers)}")
+            new = [c for c in (*self.chunks, *self.cuda_chunks) if c.source not in known and c.source not in _received]
+            new_sources = [
+                source for source in self.sources if source.text not in {s.text for s in sources.added.values()}
+            ]
+            self._adopt_settings()
+            root = self._place_files([chunk.directory for chunk in new]) if new or new_sources else ""
+            for chunk in new:
+                self._define(chunk, root)
+            for source in new_sources:
+                dirs = tuple(root + os.path.realpath(folder) for folder in source.include_dirs)
+                sources.added[root + source.path] = replace(source, path=root + source.path, include_dirs=dirs)
+            for library in set(self.libraries) - set(journal.libraries):
+                with contextlib.suppress(RuntimeError):  # a kernel needs only its sources
+                    cppyy.load_library(library)
+            renaming.rebind({name: new for name, new in self.renamed.items() if renaming.current.get(name) != new})
+
+    def _adopt_settings(self) -> None:
+        ours, theirs = settings.current, self.settings
+        settings.configure(
+            defines=dict.fromkeys((*ours.defines, *theirs.defines)).keys(),
+            nvrtc_options=dict.fromkeys((*ours.nvrtc_options, *theirs.nvrtc_options)),
+        )
+
+    def _place_files(self, directories: list[str]) -> str:
+        """The folder that has a copy of the sender's files; empty if they are here already, and the same."""
+        same = all(os.path.isfile(path) and Path(path).read_bytes() == text for path, text in self.files.items())
+        root = "" if same else os.path.join(headers.scratch(), "received")
+        for path, text in self.files.items() if root else ():
+            Path(root + path).parent.mkdir(parents=True, exist_ok=True)
+            Path(root + path).write_bytes(text)
+        for folder in dict.fromkeys(map(os.path.realpath, (*directories, *self.include_dirs))):
+            if any(path.startswith(folder) for path in self.files) and root + folder not in _copies:
+                _copies.add(root + folder)
+                cppyy.add_include_path(root + folder)
+        return root
+
+    def _define(self, chunk: Chunk, root: str) -> None:
+        def moved(include: re.Match[str]) -> str:
+            path = os.path.realpath(include[2])
+            return include[1] + (root + path if root and path in self.files else include[2])
+
+        with journal.showing_as(*chunk.origin):
+            (define.cudadef if chunk.kind == "cudadef" else cppyy.cppdef)(_ABSOLUTE_INCLUDE.sub(moved, chunk.source))
+        _received.add(chunk.source)
+        journal.received.add(chunk.source)
+
+
+def for_names(words: frozenset[str]) -> Bundle:
+    state = journal.generation(), len(sources.added), len(journal.libraries), settings.current
+    return _for_names(words, state)
+
+
+@functools.lru_cache(maxsize=64)
+def _for_names(words: frozenset[str], state: object) -> Bundle:
+    wanted = set(words) | {new for name, new in renaming.current.items() if name.rpartition("::")[2] in words}
+    index = interpreter.index(compiler.usual_arch())
+    pieces = index.select(wanted)
+    chunks = [chunk for chunk, piece in zip(journal.chunks, index.pieces, strict=True) if piece in pieces]
+    files = {path: text for chunk in chunks for path, text in chunk.headers.items()}
+    for chunk in journal.cuda_chunks:
+        files |= journal.own_headers(chunk.source, chunk.directory, keep=False)
+    for source in sources.added.values():
+        files |= journal.own_headers(source.text, os.path.dirname(source.path), keep=False, more=source.include_dirs)
+    kept, _ = reach.reached([file for piece in pieces for file in piece.files], wanted)
+    variables = (v for v in kept if isinstance(v, Variable) and not (v.const or v.templated or v.file.installed))
+    return Bundle(
+        chunks=tuple(replace(chunk, shown_as=chunk.origin) for chunk in chunks),
+        cuda_chunks=tuple(replace(chunk, shown_as=chunk.origin) for chunk in journal.cuda_chunks),
+        sources=tuple(sources.added.values()),
+        files=files,
+        include_dirs=tuple(cling.added_include_dirs()),
+        libraries=tuple(journal.libraries),
+        settings=settings.current,
+        renamed={name: new for name, new in renaming.current.items() if any(new in c.source for c in chunks) and new},
+        variables=tuple(sorted(variable.qualified for variable in variables)),
+    )

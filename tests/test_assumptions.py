@@ -1,0 +1,82 @@
+"""What jit/private.py and reflect/cling.py assume of private names. Look here first when a dependency is upgraded."""
+
+import inspect
+
+import cppyy
+import numba
+import pytest
+from numba import cuda
+from numba.cuda import codegen, dispatcher
+from support import cpp, run_python
+
+from cppyy_cuda.jit import private
+from cppyy_cuda.reflect import cling, journal
+
+
+@pytest.mark.parametrize(
+    ("function", "parameters"),
+    [
+        (dispatcher._Kernel._prepare_args, "self ty val stream retr kernelargs"),
+        (dispatcher._Kernel.launch, "self args griddim blockdim stream sharedmem"),
+        (dispatcher._Kernel.bind, "self"),
+        (dispatcher.CUDADispatcher._rebuild, "py_func targetoptions"),
+        (codegen.CUDACodeLibrary._ensure_cc, "self cc"),
+    ],
+)
+def test_numba_cudas_methods_have_these_parameters(function, parameters):
+    assert list(inspect.signature(function).parameters) == parameters.split()
+
+
+def test_every_link_goes_through_one_method():
+    for method in (codegen.CUDACodeLibrary.get_cubin, codegen.CUDACodeLibrary.get_lto_ptx):
+        assert "self._link_all(" in inspect.getsource(method)
+
+
+def test_a_kernel_is_bound_when_compiled_but_not_when_loaded_from_a_cache():
+    source = inspect.getsource(dispatcher.CUDADispatcher.compile)
+    assert source.count(".bind()") == 1
+    assert (
+        source.index("load_overload")
+        < source.index("_Kernel(")
+        < source.index(".bind()")
+        < source.index("save_overload")
+    )
+
+
+def test_the_two_compilers_share_types_and_nothing_else():
+    assert isinstance(cuda.types.float64, numba.types.Float)
+    assert private.CUDA.ir.Assign is not private.CPU.ir.Assign
+
+
+def test_a_range_iterator_has_its_index_and_count_behind_pointers():
+    model = numba.core.datamodel.default_manager[numba.types.range_iter64_type]
+    assert model._fields == ("iter", "stop", "step", "count")
+
+
+def test_temporaries_are_told_by_their_names():
+    assert private.is_temporary("$12binary_subscr.3")
+    assert not private.is_temporary("total.2")
+
+
+def test_every_way_to_give_cppyy_code_is_seen():
+    before = len(journal.chunks)
+    cppyy.cppdef("int assumption_1;")
+    cppyy.include("cmath")
+    cppyy.c_include("math.h")
+    cppyy.cppexec("assumption_1 = 2;")
+    assert [chunk.kind for chunk in journal.chunks[before:]] == ["cppdef"] * 3 + ["cppexec"]
+
+
+@pytest.mark.parametrize(("before", "late"), [("", False), ("cppyy.cppdef('int x;')", True)])
+def test_earlier_input_is_told_by_clings_count(before, late, tmp_path):
+    script = f"import cppyy\n{before}\nfrom cppyy_cuda.reflect import journal\nprint(journal.started_late())"
+    assert run_python(script, tmp_path).stdout == f"{late}\n"
+
+
+def test_a_template_tells_its_arguments_and_a_class_its_private_members():
+    ns = cpp("template <class T> T same(T x) { return x; } class Hidden { char a; double b; };")
+    assert cling.template_arguments(ns.same["int"]) == "<int>"
+    assert [(m.name, m.offset, m.public) for m in cling.members(ns.Hidden.__cpp_name__)[0]] == [
+        ("a", 0, False),
+        ("b", 8, False),
+    ]

@@ -1,0 +1,158 @@
+"""Kernels and instances in processes that never saw their C++."""
+
+import shutil
+
+import pytest
+from support import run_python
+
+SENDER = '''
+    import pickle, os, pytest, cppyy_cuda, cppyy, numba, numpy as np
+    from numba import cuda
+    cppyy.add_include_path("include")
+    cppyy.include("shapes.h")
+    cppyy.cppdef("int unrelated() { return 0; }")
+    cppyy.cppdef("""namespace lib {
+        double gain = 1; std::vector<double> table{1};
+        enum class Mode { a, b };
+        template <class T> T twice(T x) { return x + x; }
+        struct Point { double x; double get() const { return x; } };
+        struct Model {
+            std::string name = "short"; const char* note = "ab"; std::vector<std::vector<int>> rows{{1}, {2, 3}};
+            std::shared_ptr<Shape> a = std::make_shared<Square>(3), b = a;
+            std::unique_ptr<Shape> c = std::make_unique<Square>(1);
+            double sum(Mode m) const { return gain * table.back() + a->area() + c->area() + rows[1][1] + name.size() + (a == b) + int(m); }
+        };
+        struct View { double* p = new double; };
+    }""")
+    lib = cppyy.gbl.lib
+    lib.gain = 2
+    lib.table.push_back(50)
+    twice, mode = lib.twice["double"], lib.Mode.b
+
+    @numba.njit
+    def helper(x):
+        return twice(x)
+
+    def body(out, model, points):
+        out[0] = helper(model.sum(mode)) + points[0].get() + lib.Point(0.25).x
+
+    points = np.ones(1, cppyy_cuda.dtype(lib.Point))
+    with open("job", "wb") as file:
+        pickle.dump((cuda.jit(body), numba.njit(body), lib.Model(), points), file)
+    with pytest.raises(pickle.PicklingError, match="View::p"):
+        pickle.dumps(lib.View())
+    assert pickle.loads(pickle.dumps(lib.Model())).sum(mode) == 120
+'''
+RECEIVER = """
+    import pickle, sys, numpy as np
+    data = open("job", "rb").read()
+    pickle.loads(data)
+    kernel, twin, model, points = pickle.loads(data)
+    import cppyy, cppyy_cuda, numba
+    assert not hasattr(cppyy.gbl, "unrelated")
+    twin(out := np.zeros(1), model, points)
+    print(out[0])
+    if "{target}" == "gpu":
+        kernel[1, 1](out := np.zeros(1), model, points)
+    else:
+        cppyy_cuda.compile(kernel, tuple(map(numba.typeof, (out, model, points))))
+    print(out[0])
+    model.name += " and now much longer than before"
+    model.rows.push_back([4])
+    print(model.note, model.a.area(), model.name.size())
+    del model
+"""
+
+
+def test_a_kernel_carries_its_cpp_its_globals_and_its_arguments(device, tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/base.h").write_text("struct Shape { virtual ~Shape() {} virtual double area() const = 0; };")
+    square = "struct Square : Shape { double s; Square(double s) : s(s) {} double area() const { return s * s; } };"
+    (tmp_path / "include/shapes.h").write_text(f'#pragma once\n#include "base.h"\n{square}')
+    run_python(SENDER, tmp_path)
+    shutil.rmtree(tmp_path / "include")
+    assert run_python(RECEIVER.format(target=device.name), tmp_path).stdout == "241.25\n241.25\nab 9.0 37\n"
+
+
+def test_sources_and_cuda_code_travel(device, tmp_path):
+    (tmp_path / "f.cpp").write_text("int f() { return K; }")
+    sender = """
+        import pickle, os, cppyy_cuda, cppyy
+        from numba import cuda
+        cppyy.cppdef("int f();")
+        cppyy_cuda.add_sources("f.cpp", defines={"K": 4})
+        cppyy_cuda.cudadef("namespace n { template <int N> __device__ int g() { return N; } }")
+        g = cppyy.gbl.n.g[30]
+
+        @cuda.jit
+        def kernel(out):
+            out[0] = cppyy.gbl.f() + g()
+
+        pickle.dump(kernel, open("job", "wb"))
+        os.remove("f.cpp")
+        """
+    run_python(sender, tmp_path)
+    receiver = f"""
+        import pickle
+        kernel = pickle.load(open("job", "rb"))
+        from support import Target
+        Target("{device.name}").gives(kernel.py_func, [34])
+        print("done")
+        """
+    assert "done" in run_python(receiver, tmp_path).stdout
+
+
+JOB = """
+    import os, numpy as np
+
+    def make():
+        import cppyy_cuda, cppyy, numba
+        from numba import cuda
+        cppyy.cppdef("struct Poly { std::vector<double> c{1, 2}; double at(double x) const { return c[0] + c[1] * x; } };"
+                     "double negated(double x) { return -x; }")
+        negated = cppyy.gbl.negated
+
+        def body(poly, xs, out):
+            for i in range(xs.size):
+                out[i] = negated(poly.at(xs[i]))
+
+        return (cuda.jit if ON_GPU else numba.njit)(body), cppyy.gbl.Poly()
+
+    def apply(xs, kernel, poly):
+        if xs.size and xs[0] == 50 and not os.path.exists("killed"):
+            open("killed", "w").close()
+            os.kill(os.getpid(), 9)
+        (kernel[1, 1] if ON_GPU else kernel)(poly, xs, out := np.empty_like(xs))
+        return out
+"""
+WHERE = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
+
+
+@pytest.mark.parametrize("where", WHERE)
+def test_multiprocessing(where, tmp_path):
+    script = f"""
+    ON_GPU = {where == "gpu"}{JOB}
+    if __name__ == "__main__":
+        import multiprocessing
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            job = make()
+            print(*pool.starmap(apply, [(np.arange(2.0) + k, *job) for k in range(2)]))
+    """
+    assert run_python(script, tmp_path).stdout == "[-1. -3.] [-3. -5.]\n"
+
+
+@pytest.mark.parametrize("where", WHERE)
+def test_dask_with_a_worker_killed(where, tmp_path):
+    pytest.importorskip("distributed")
+    script = f"""
+    ON_GPU = {where == "gpu"}{JOB}
+    if __name__ == "__main__":
+        import dask.array as da
+        from distributed import Client, LocalCluster
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+        with cluster, Client(cluster):
+            xs = da.arange(100.0, chunks=10)
+            result = xs.map_blocks(apply, *make(), meta=np.empty(0)).compute()
+        print((result == -1 - 2 * np.arange(100)).all(), os.path.exists("killed"))
+    """
+    assert run_python(script, tmp_path).stdout == "True True\n"
