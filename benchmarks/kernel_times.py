@@ -4,6 +4,7 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from cuda.core import Device, LaunchConfig, ObjectCode, launch
 from numba import cuda
 
-BLOCK, ROUNDS, LAUNCHES = 256, 9, 10
+BLOCK, ROUNDS, LAUNCHES = 256, 7, 10
 CONTENDERS = ("ours", "numba", "wrapped")
 
 
@@ -89,7 +90,7 @@ def main():
     rivals, wrappers = ObjectCode.from_cubin(built[0].result()), built[1].result()
     print(f"{Device().name}\n\n| Workload | Hand-written, ms | cppyy_cuda | Pure Numba | `declare_device` wrappers |")
     print("|---|---|---|---|---|")
-    for workload in kernels.WORKLOADS:
+    for workload in (w for w in kernels.WORKLOADS if all(word in w.name for word in sys.argv[1:])):
         print("|", " | ".join([workload.name, *measure(workload, rivals, wrappers)]), "|", flush=True)
 
 

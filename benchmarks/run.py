@@ -18,6 +18,7 @@ PARTS = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    subprocess.run([sys.executable, "-m", "compileall", "-q", Path(__file__).parents[1] / "cppyy_cuda"])  # as pip does
     for part in parser.parse_args().only:
         print(f"\n## {part}\n", flush=True)
         if part in ("kernels", "launching") and not cuda.is_available():

@@ -1,5 +1,6 @@
 """Call the C++ that cppyy knows from Numba's CUDA kernels. Import this before giving cppyy any C++."""
 
+import gc
 import importlib
 import os
 import sys
@@ -35,5 +36,15 @@ def _is_command_line() -> bool:
     return as_module or os.path.basename(program) == "cppyy-cuda"
 
 
+def _start() -> None:
+    collecting = gc.isenabled()
+    gc.disable()  # it would walk Numba's many objects again and again, and find nothing
+    try:
+        globals().update(importlib.import_module("cppyy_cuda.numba_ext").PUBLIC)
+    finally:
+        if collecting:
+            gc.enable()
+
+
 if not _is_command_line():
-    globals().update(importlib.import_module("cppyy_cuda.numba_ext").PUBLIC)
+    _start()

@@ -1,5 +1,7 @@
 """Python's reference meaning: aliases, loops, helpers and destructors."""
 
+import re
+
 import numba
 import numpy as np
 import pytest
@@ -195,3 +197,21 @@ def test_what_cannot_be_kept_alive_is_refused():
 
     Target("cpu").refuses(in_list, "list")
     Target("cpu").refuses(of_local, "view into")
+
+
+def test_an_aggregate_is_built_in_place(target):
+    ns = cpp(
+        "struct Once { double* deaths; Once* self = this; ~Once() { *deaths += self == this ? 1 : 100; } }; struct Plain { double* deaths; ~Plain() { ++*deaths; } }; Once made(double* d) { return {d}; }"
+    )
+
+    @register_jitable
+    def use(out):
+        ns.made(out)
+        ns.Plain(out)
+
+    def body(out):
+        out[0] = 0
+        use(out)
+
+    target.gives(body, [2])
+    assert re.search("0d4000000000000000|4611686018427387904", link(body).ptx)  # the compiler has counted to 2

@@ -66,11 +66,15 @@ class Shim:
     @functools.cached_property
     def body(self) -> str:
         value = self.expression.fill(self.expression.fillings())
+        spelling = self.result.type.spelling
+        # NVRTC would build an aggregate that is initialised from parentheses elsewhere, and copy it.
+        constructs = isinstance(self.result.type, Class) and value.startswith(f"cppyy_cuda::Type<{spelling}>(")
+        initialiser = value.removeprefix(f"cppyy_cuda::Type<{spelling}>") if constructs else f"({value})"
         statement = {
             Delivery.NOTHING: f"(void)({value});",
             Delivery.VALUE: f"*cppyy_cuda_result = ({_plain(self.returns)})({value});",
             Delivery.ADDRESS: f"*cppyy_cuda_result = cppyy_cuda::address({value});",
-            Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {self.result.type.spelling}({value});",
+            Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {spelling}{initialiser};",
         }[self.delivery]
         return " ".join([*self.guards, statement])
 

@@ -65,7 +65,10 @@ class Library:
         workshop = _workshop(self.key, f"#pragma once\n{ours}{self.source}")
         folders = [*dict.fromkeys(chunk.directory for chunk in self.chunks), *headers.include_dirs()]
         options = [*options, "-std=c++20", "-default-device", "--device-int128", *(f"-I{path}" for path in folders)]
-        options += [*(f"-D{macro}" for macro in settings.current.defines), *settings.current.nvrtc_options]
+        options += [*(f"-D{macro}" for macro in settings.current.defines)]
+        options += [
+            o for o in settings.current.nvrtc_options if not precompiled or o not in ("-w", "--disable-warnings")
+        ]
         options += ["--pch", f"--pch-dir={workshop.name}", "--pch-messages=false"] * precompiled
         # The declaration ends what is precompiled.
         text = f'#include "{os.path.join(workshop.name, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
@@ -77,7 +80,10 @@ class Library:
         options = [f"-arch=compute_{arch}", "-rdc=true", "--brief-diagnostics=true"]
 
         def run() -> str:
-            return self.compile(f'{text}\n#line 1 "{_END}"\nstatic_assert(false);', options, precompiled=True).log
+            heard = "#pragma nv_diag_warning 68, 69, 173, 1215"  # the answers, which a header may have silenced
+            return self.compile(
+                f'{heard}\n{text}\n#line 1 "{_END}"\nstatic_assert(false);', options, precompiled=True
+            ).log
 
         name = disk_cache.key("question", self.key, arch, text)
         if (log := disk_cache.load(name)) is None:

@@ -10,9 +10,8 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.device import generated, pointers
 from cppyy_cuda.device.dependencies import Dependencies
 from cppyy_cuda.device.globals import DeviceVariable, Mirror
-from cppyy_cuda.device.image import ALIGNMENT
 from cppyy_cuda.device.needs import Argument, Captured, Need
-from cppyy_cuda.nvrtc.ptx import Module
+from cppyy_cuda.nvrtc.ptx import Module, without_dead_frames
 from cppyy_cuda.reflect import cling
 
 FAILURE, FAILURE_SIZE = "cppyy_cuda_failure", 1024
@@ -65,7 +64,10 @@ class Parts:
 class Program:
     objects: tuple[bytes, ...]
     ptx: tuple[str, ...]  # the whole kernel: one text after LTO, or else one for each part
-    storage: str  # PTX that defines the mirrored variables
+    improved: bool  # than what the linker would make of the objects again
+    storage: Mapping[str, int]  # the size of each variable that the host fills
+    ptx_header: str
+    stubs: tuple[str, ...]  # PTX for the uncalled functions
     source: str
     mirrors: tuple[Mirror, ...]
     device_variables: tuple[DeviceVariable, ...]
@@ -83,7 +85,9 @@ class Program:
 
 class Linked:
     def __init__(self, kernel: Kernel, objects: Sequence[bytes]) -> None:
-        self.kernel, self.ptx = kernel, tuple(kernel.link(objects))
+        texts = tuple(kernel.link(objects))
+        self.kernel, self.ptx = kernel, tuple(map(without_dead_frames, texts))
+        self.improved = self.ptx != texts
         self.module = Module(*self.ptx)
         self.reached = [self.module.symbols[name] for name in self.module.search([kernel.entry])]
         self.undefined = self.module.undefined([kernel.entry, generated.VTABLE_KERNEL])
@@ -122,15 +126,15 @@ class Linked:
         sizes = {symbol: mirror.size for symbol, mirror in mirrors.items()}
         if any(symbol.name == FAILURE for symbol in self.undefined):
             sizes[FAILURE] = FAILURE_SIZE
-        # Plain PTX, which link-time optimisation cannot look into and so cannot take for constant.
-        lines = [f".visible .global .align {ALIGNMENT} .b8 {symbol}[{size}];" for symbol, size in sizes.items()]
-        for symbol in (symbol for symbol in self.undefined if symbol.name in parts.uncalled):
-            lines.append(re.sub(r"^\.extern", ".visible", symbol.text.partition(";")[0]) + "{ trap; }")
+        uncalled = (symbol.text.partition(";")[0] for symbol in self.undefined if symbol.name in parts.uncalled)
         reached = {symbol.name for symbol in self.reached}
         return Program(
             objects=parts.objects,
             ptx=self.ptx,
-            storage="\n".join([self.module.header, *lines, ""]) if lines else "",
+            improved=self.improved,
+            storage=sizes,
+            ptx_header=self.module.header,
+            stubs=tuple(re.sub(r"^\.extern", ".visible", head) + "{ trap; }" for head in uncalled),
             source=parts.source,
             mirrors=tuple(mirrors.values()),
             device_variables=tuple(variable for variable in parts.device_variables if variable.symbol in reached),

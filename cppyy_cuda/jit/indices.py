@@ -5,6 +5,7 @@ counted loop. The count of turns is still Numba's own, so the loop means the sam
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from numba import types
@@ -15,13 +16,15 @@ from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.emitter import Emitter
 
 
+@dataclass(repr=False)
 class _Advance(Action):
+    cannot_wrap: bool
+
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Any) -> Value:
         builder, (iterator,) = emit.builder, operands
         state = emit.context.make_helper(builder, iterator.type, iterator.llvm)
         index, left = builder.load(state.iter), builder.load(state.count)
-        # A sum that overflows comes after the last turn, and is never used.
-        builder.store(builder.add(index, state.step, flags=["nsw"] * iterator.type.yield_type.signed), state.iter)
+        builder.store(builder.add(index, state.step, flags=["nsw"] * self.cannot_wrap), state.iter)
         builder.store(builder.sub(left, left.type(1)), state.count)
         pair = cgutils.make_anonymous_struct(builder, [index, builder.icmp_signed(">", left, left.type(0))])
         return Value(types.Pair(iterator.type.yield_type, types.boolean), pair)
@@ -52,16 +55,20 @@ def count_loops(body: Body) -> None:
     """Only loops that make their own iterator, so that none is advanced again after its end."""
     definitions = body.definitions()
 
-    def is_fresh_range(variable: Any) -> bool:
+    def origin(variable: Any) -> Any:
         values = [statement.value for statement in definitions.get(variable.name, [])]
-        if len(values) == 1 and kind(values[0]) == "Var":
-            return is_fresh_range(values[0])
-        return (
-            len(values) == 1
-            and kind(values[0]) == "getiter"
-            and isinstance(body.type_of(values[0].value), types.RangeType)
-        )
+        return None if len(values) != 1 else origin(values[0]) if kind(values[0]) == "Var" else values[0]
+
+    def cannot_wrap(call: Any, index: types.Integer) -> bool:
+        """Numba's count wraps where stop - start does, and the index then runs past the integers' end."""
+        if kind(call) != "call" or call.vararg or getattr(body.type_of(call.func), "typing_key", None) is not range:
+            return False
+        known = [getattr(body.type_of(bound), "literal_value", None) for bound in call.args[::2]]
+        small = index.bitwidth == 64 and all(isinstance(bound, int) and abs(bound) < 1 << 16 for bound in known)
+        return index.signed and (len(call.args) == 1 or small)
 
     for statement in list(body.statements()):
-        if kind(value := value_of(statement)) == "iternext" and is_fresh_range(value.value):
-            statement.value = body.act(statement.target, _Advance(), [value.value], value.loc).value
+        start: Any = origin(statement.value.value) if kind(value_of(statement)) == "iternext" else None
+        if kind(start) == "getiter" and isinstance(body.type_of(start.value), types.RangeType):
+            advance = _Advance(cannot_wrap(origin(start.value), body.type_of(start.value).dtype))
+            statement.value = body.act(statement.target, advance, [statement.value.value], statement.loc).value

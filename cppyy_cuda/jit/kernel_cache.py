@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
-from numba import cuda, types
+import numba_cuda
+from numba import types
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.device import dependencies
@@ -34,7 +35,7 @@ def _describe(ty: types.Type) -> object:
 def _key(request: private.CacheRequest) -> str:
     signature = [_describe(part) for ty in request.argument_types for part in parts(ty)]
     python = request.function.__qualname__, references.fingerprint(request.function), request.identity
-    versions = numba.__version__, cuda.__version__
+    versions = numba.__version__, numba_cuda.__version__
     return disk_cache.key("kernel", python, signature, versions, dependencies.surroundings())
 
 

@@ -6,6 +6,7 @@ from numba.cuda.cudadrv.linkable_code import LinkableCode
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.device import build, program
+from cppyy_cuda.device.image import ALIGNMENT
 from cppyy_cuda.device.needs import Need
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import private
@@ -64,15 +65,20 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
         programs(link.library)[link.cc] = build.build(kernel, target)
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
-    if link.has_other_code or for_ptx:
+    # From objects the linker makes one whole program, in which even a square root is cheaper than in linked PTX.
+    whole = linker.lto and (link.has_other_code or for_ptx or not built.improved)
+    if whole or link.has_other_code:
         link.add_own_code(linker, for_ptx)
         for code in built.objects:
             (linker.add_ltoir if linker.lto else linker.add_ptx)(code, Marker.default_name)
-    else:  # link-time optimisation has already run once
+    else:
         for text in built.ptx:
             linker.add_ptx(text.encode("latin-1"), Marker.default_name)
-    if built.storage and not for_ptx:
-        linker.add_ptx(built.storage.encode(), "<C++ globals>")
+    if whole and built.storage:
+        linker.add_ltoir(private.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
+    lines = [f".visible .global .align {ALIGNMENT} .b8 {name}[{size}];" for name, size in built.storage.items()]
+    if not for_ptx and (lines := [*lines * (not whole), *built.stubs]):
+        linker.add_ptx("\n".join([built.ptx_header, *lines, ""]).encode(), "<C++ globals>")
 
 
 def register() -> None:

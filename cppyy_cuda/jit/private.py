@@ -9,18 +9,18 @@ import pickle
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.cuda import codegen, dispatcher, serialize
 from numba.cuda.core import sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
-from numba.cuda.cudadrv import driver, nvrtc
+from numba.cuda.cudadrv import driver, nvrtc, nvvm
 
 _COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
 _TEMPORARY = re.compile(r"^\$|__v(?:\d+[a-z]|const|phi)")  # inlining turns `$` into `_v`
@@ -91,6 +91,17 @@ class Flavour:
 CUDA, CPU = Flavour(is_cuda=True), Flavour(is_cuda=False)
 
 
+@contextlib.contextmanager
+def _patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """unittest.mock is slow to import."""
+    before = {name: vars(owner)[name]} if name in vars(owner) else {}
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before[name]) if before else delattr(owner, name)
+
+
 def is_temporary(name: str) -> bool:
     return bool(_TEMPORARY.search(name))
 
@@ -110,7 +121,7 @@ class _WithRowStack(importlib.abc.MetaPathFinder):
             return None
         sys.meta_path.remove(self)
         spec: Any = importlib.util.find_spec(name)
-        lend = mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True)
+        lend = _patched(np, "row_stack", lambda arrays: np.vstack(arrays))
         spec.loader.exec_module = lend(spec.loader.exec_module)
         return spec
 
@@ -185,7 +196,7 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
             # numba-cuda would need cuobjdump to tell whether a compiled file can take part in a link to PTX.
             kinds = {file: str(getattr(file, "default_name", file)) for file in others}
             files = {file for file in others if not (ignoring and kinds[file].endswith(_COMPILED))}
-            with mock.patch.object(library, "_linking_files", files):
+            with _patched(library, "_linking_files", files):
                 original(library, to, cc, ignoring)
 
         with global_compiler_lock:
@@ -193,6 +204,22 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
             supply(link, markers, ignore_nonlto)
 
     codegen.CUDACodeLibrary._link_all = link_all
+
+
+def variables_as_ltoir(sizes: Mapping[str, int], alignment: int, arch: str) -> bytes:
+    """Marked as used and as initialised from outside, so that the optimiser cannot take them for zeros."""
+    module = codegen.JITCUDACodegen("globals")._create_empty_module("globals")
+    pointer, variables = ir.IntType(8).as_pointer(), []
+    for name, size in sizes.items():
+        variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), size), name, addrspace=1)
+        variable.initializer, variable.align = variable.value_type(None), alignment
+        variables.append(
+            ir.FormattedConstant(pointer, f"addrspacecast ({variable.type} {variable.get_reference()} to i8*)")
+        )
+    used = ir.GlobalVariable(module, ir.ArrayType(pointer, len(variables)), "llvm.used")
+    used.initializer, used.linkage, used.section = used.value_type(variables), "appending", "llvm.metadata"
+    text = str(module).replace("addrspace(1) global", "addrspace(1) externally_initialized global")
+    return bytes(nvvm.compile_ir(text, arch=f"compute_{arch}", **{"gen-lto": None}))
 
 
 def linked_files(library: Any) -> set[Any]:
@@ -263,7 +290,7 @@ def on_cache(
 def kernel_as_bytes(kernel: Any, marker: type) -> bytes:
     """With its cubin, and without the markers, which would make numba-cuda refuse."""
     library = kernel.library
-    with mock.patch.object(library, "_linking_files", {f for f in library._linking_files if not isinstance(f, marker)}):
+    with _patched(library, "_linking_files", {f for f in library._linking_files if not isinstance(f, marker)}):
         return bytes(serialize.dumps(kernel._reduce_states() | {"signature": None}))
 
 
@@ -315,9 +342,9 @@ def pretending_device(cc: tuple[int, ...]) -> Iterator[None]:
     device = SimpleNamespace(compute_capability=tuple(cc[:2]))
     with (
         global_compiler_lock,
-        mock.patch.object(dispatcher, "get_current_device", lambda: device),
-        mock.patch.object(CUDA.module("compiler", ""), "get_current_device", lambda: device),
-        mock.patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda _, given: given or cc),
+        _patched(dispatcher, "get_current_device", lambda: device),
+        _patched(CUDA.module("compiler", ""), "get_current_device", lambda: device),
+        _patched(codegen.CUDACodeLibrary, "_ensure_cc", lambda _, given: given or cc),
     ):
         yield
 

@@ -94,7 +94,7 @@ def usual_arch() -> str:
     try:
         driver.cuInit(0)
         names = (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}" for part in ("MAJOR", "MINOR"))
-        major, minor = (driver.cuDeviceGetAttribute(driver.CUdevice_attribute[name], 0)[1] for name in names)
+        major, minor = (driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), 0)[1] for name in names)
     except (RuntimeError, OSError):
         major = minor = None
     return f"{major}{minor}" if major else "90"

@@ -17,6 +17,11 @@ _FILE = re.compile(r'\.file\s+(\d+)\s+"(.*?)"')
 _WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
 _FRAME = re.compile(r"__local_depot\d+\[(\d+)\]")
+# A call, or an access that does not name another space. Only an entry has no caller, whose frame it could write to.
+_MAY_SEE_FRAME = re.compile(
+    r"\A(?!.*\.entry)|\b(?:call|cp|wmma|ldmatrix)\b|\b(?:ldu?|atom|red)\.(?!\S*(?:global|param|const|shared))"
+)
+_LOCAL_STORE = re.compile(r"(?m)^\s*(?:@!?%\w+\s+)?st\.local\b.*;$")
 _SPARE_STACK = 2048
 _PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
 
@@ -105,3 +110,17 @@ def _symbol(item: str, files: dict[str, str]) -> Symbol | None:
         elif file in files and line != "0":
             place = Place(files[file], int(line))
     return Symbol(match[2], match[1], item, defined, tuple(mentions))
+
+
+def without_dead_frames(text: str) -> str:
+    """Drop a function's stores to its own frame where nothing can read them.
+
+    Link-time optimisation leaves them behind for an object that points into itself, as Eigen's evaluators do.
+    """
+    if "st.local" not in text:
+        return text
+    items = re.split(r"(?m)^(?=\.(?:visible|weak|func|entry)\b)", text)
+    return "".join(
+        item if "__local_depot" not in item or _MAY_SEE_FRAME.search(item) else _LOCAL_STORE.sub("", item)
+        for item in items
+    )
