@@ -233,4 +233,8 @@ def report(measures):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    if "launch" in sys.argv[1] or "cached" in sys.argv[1]:
+        import numpy
+
+        numpy.row_stack = lambda arrays: numpy.vstack(arrays)  # without us, numba-cuda 0.30.4 needs it
     print(repr(eval(sys.argv[1])))
