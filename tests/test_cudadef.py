@@ -48,6 +48,9 @@ __device__ __half product(__half a, __half b) { return a * b; }
 __device__ __nv_bfloat16 doubled(__nv_bfloat16 a) { return a + a; }
 __device__ float2 swapped(float2 v) { return {v.y, v.x}; }
 template <class T> __device__ T broken(T x) { return x.nothing; }
+__constant__ float table[] = {1, 2};
+__device__ const float* entries() { return table; }
+__global__ void whole_kernel() {}
 __device__ int tally;
 __device__ int next_ticket() { return atomicAdd(&tally, 1); }
 }
@@ -114,7 +117,7 @@ def test_functions_and_constants(device, ns):
         ns.bump(room[0])
         out[1] = host.plus_one(ns.total(room))
         out[2] = ns.squared(1 + 2j).imag
-        out[3] = gbl.drem(2.0)  # not the C library's
+        out[3] = gbl.drem(ns.entries()[1] * ns.table[0])  # not the C library's
 
     device.gives(body, [1321, 5 + 1 / 3, 4, -2])
     assert ns.width == 3
@@ -179,6 +182,7 @@ def test_refusals(ns):
     target.refuses(lambda out: ns.absent(), "native::absent")
     target.refuses(lambda out: ns.pick(more=1), "in order")
     target.refuses(lambda out: ns.broken(host.OnlyHost()), "Include its header")
+    target.refuses(lambda out: ns.whole_kernel(), "is __global__")
     Target("cpu").refuses(lambda out: ns.pick(1), "only in kernels")
 
     def body(out):
@@ -281,6 +285,7 @@ def test_cub_and_cooperative_groups(device, ns):
         keys[0], keys[1] = 100 - i, 200 - i
         c.block_sort["int"](keys)
         first = c.block_reduce(i * 1.5, larger), c.warp_sum(i), keys[0], c.warp_sort(i, greater)
+        gbl.cooperative_groups.this_thread_block().sync()
         last = c.block_scan(i), c.warp_scan(i), c.tile_sum(i)
         if i == 0:
             out[0], out[1], out[2], out[3] = first

@@ -148,3 +148,26 @@ def test_the_tour_runs_in_jupyter(tmp_path):
     assert "36.]), 36.0)" in shown[0]["text/plain"]
     assert "18.]), 18.0)" in shown[1]["text/plain"]
     assert all(word in shown[2]["text/html"] for word in ("registers", "0 bytes of local memory", "__device__"))
+
+
+def test_every_kind_of_declaration_can_be_edited(tmp_path):
+    script = '''
+        SOURCE = """#include <vector>
+        enum Colour { red, green = K };
+        enum class Mode { a = K };
+        using real = double;
+        static const double table[] = {1, K};
+        template <class T> struct Box { T v; Box(T v); T get() const; };
+        template <class T> Box<T>::Box(T v) : v(v) {}
+        template <class T> T Box<T>::get() const { return v * K; }
+        struct Base { virtual ~Base() {} virtual real f() const = 0; };
+        struct Derived : Base { std::vector<real> c{1}; Derived(); real f() const override { return c[0] * table[1]; } };
+        Derived::Derived() { c[0] = K; }
+        template <> struct std::hash<Derived> { size_t operator()(const Derived&) const { return K; } };
+        extern "C" int fetch(int x) { return x + green; }
+        """
+        for k in (2, 3, 2):
+            cell(SOURCE.replace("K", str(k)))
+            assert value("gbl.Mode.a + gbl.Box['int'](1).get() + gbl.Derived().f() + gbl.fetch(0)") == 3 * k + k * k
+        '''
+    in_shell(script, tmp_path, Target("link"))

@@ -19,6 +19,7 @@ from cppyy_cuda.rewrite.edits import quote
 
 _STANDARD = re.compile(r"(?<![\w:])std::(?=(complex|span|get|tuple_size)\b)")
 _COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
+_OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h")
 _END = "<end of the question>"
 
 
@@ -61,7 +62,7 @@ class Library:
         return disk_cache.key(texts, folders, settings.current, compiler.identity(), process)
 
     def compile(self, tail: str, options: Sequence[str], *, precompiled: bool = False) -> Output:
-        ours = "#include <cppyy_cuda/fail.h>\n#include <forms.h>\n#include <cppyy_cuda/told.h>\n"
+        ours = "".join(f"#include <{name}>\n" for name in _OURS)
         workshop = _workshop(self.key, f"#pragma once\n{ours}{self.source}")
         folders = [*dict.fromkeys(chunk.directory for chunk in self.chunks), *headers.include_dirs()]
         options = [*options, "-std=c++20", "-default-device", "--device-int128", *(f"-I{path}" for path in folders)]

@@ -1,15 +1,17 @@
 """What a linked kernel may not do: write shared state, reach what is undefined, or count on a `catch`."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.device import symbols
 from cppyy_cuda.device.explain import Explainer
 from cppyy_cuda.device.globals import DeviceVariable, Mirror
 from cppyy_cuda.device.pointers import Accesses
 from cppyy_cuda.device.translation import Translation
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc.ptx import Symbol
+from cppyy_cuda.nvrtc.ptx import Module, Symbol
 from cppyy_cuda.rewrite import variables
 from cppyy_cuda.rewrite.model import Function, Variable
 from cppyy_cuda.rewrite.unit import Unit
@@ -61,6 +63,12 @@ class Judge:
             elif not named and symbols.base_name(symbol.name) in in_cuda and not symbol.name.startswith("_ZT"):
                 found.append(DeviceVariable(symbol.name, known_to_cling=False))
         return tuple(found)
+
+    def refuse_launches(self, module: Module, shims: Sequence[Shim]) -> None:
+        """NVRTC accepts a plain call of a kernel, and makes it a trap."""
+        for name in (symbols.short(s.name) for s in module.symbols.values() if s.kind == "entry"):
+            if any(re.search(rf"(?<!\w)::{re.escape(name)}[<(]", shim.body) for shim in shims):
+                raise CompileError(f"{name} is __global__, and a kernel can only call __device__ functions.")
 
     def refuse_writes(self, accesses: Accesses) -> None:
         for region in sorted(accesses.written):

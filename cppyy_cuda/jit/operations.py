@@ -105,7 +105,7 @@ def attribute(owner: types.Type, name: str) -> Operation | None:
     ):
         entities.refuse_override(TypeName(pointee.result.type), name)
         return Operation(MethodType(this, Function(TypeName(pointee.result.type), name), True), is_first_operand=True)
-    if not entities.has_member(scope, name):
+    if not field and not entities.has_member(scope, name):
         why = arguments.why_not(f"$0$.{name}")
         if not any(phrase in why for phrase in _SAYS_METHOD):
             raise Refusal(f"{this.ctype.name} has no public member {name}:\n  {why}")

@@ -1,5 +1,6 @@
 """With NUMBA_ENABLE_CUDASIM=1 a kernel is plain Python, which calls C++ through cppyy on the host."""
 
+import functools
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,16 +19,38 @@ def _element_class(value: Any) -> Class | None:
     return next(filter(None, map(dtypes.class_titled, fields or ())), None)
 
 
+@functools.cache
+def _element_type(number: type) -> type:
+    def write_back(element: Any) -> None:
+        array, index, before = element.origin
+        if element.tobytes() != before:
+            array[index] = element
+
+    return type("Element", (number,), {"__del__": write_back})
+
+
+def _element(array: Any, index: Any, value: Any) -> Any:
+    """cppyy binds a `double&` to a NumPy scalar's own memory, so `f(a[i])` must pass a write on to the array."""
+    element = _element_type(type(value))(value)
+    element.origin = array, index, element.tobytes()
+    return element
+
+
 class _Array(np.ndarray):
     """Unlike the simulator's own it has a buffer, so it passes as a pointer. Elements of a C++ class are objects."""
 
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
+        if isinstance(item, np.floating):
+            return _element(self, index, item)
         if not isinstance(item, np.void):
             return _thread_value(item)
         if cls := _element_class(item):
             return cppyy.bind_object(item.__array_interface__["data"][0], entities.python_scope(entities.TypeName(cls)))
         return item.view((np.record, item.dtype))
+
+    def __cast_cpp__(self) -> Any:
+        return self[(0,) * self.ndim] if _element_class(self) and self.flags.c_contiguous else None
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(value, cling.Instance):

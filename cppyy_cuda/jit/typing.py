@@ -74,11 +74,13 @@ def _function_template(flavour: Flavour, what: Any, describe: Describe, arity: i
         key = what
         prefer_literal = True
 
-        def apply(self, args: Any, kws: Any) -> Any:
+        def generic(self, args: Any, kws: Any) -> Any:
             if arity is not None and (kws or len(args) != arity):
                 return None
             operation = reporting(flavour, describe, *args, **dict(kws))
             return operation and flavour.templates.Signature(operation.type, tuple(args), None)
+
+        apply = generic  # Numba's own would try again without literals
 
     return Template
 

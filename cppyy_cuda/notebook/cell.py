@@ -14,7 +14,7 @@ LABEL = "Cell In"
 
 def _is_definition(found: Declaration) -> bool:
     if found.is_type and not found.removable:
-        return found.file.text.startswith("{", found.end)
+        return "{" in found.file.text[found.start : found.end + 1]
     return isinstance(found, Function | Variable) or found.is_type or not found.removable
 
 
@@ -85,7 +85,11 @@ def _mentions(file: File, names: Mapping[str, str] | set[str]) -> Iterator[tuple
         if token.text not in by_word or before[-1:] == ["."] or before[-1:] == ["->"] and before[0] != ")":
             continue
         around = [d for d in file.declarations.values() if d.start <= token.start < d.end]
-        qualifier = before[0] if before[-1:] == ["::"] and before[0].isidentifier() and before[0] != "return" else None
+        is_qualified = before[-1:] == ["::"] and (
+            before[0].isidentifier() and before[0] != "return" or before[0] == ">"
+        )
+        is_constructor = any(d.owner == token.text for d in around) and before[:1] in ([token.text], [">"])
+        qualifier = before[0] if is_qualified and not is_constructor else None
         if before[-1:] != ["::"] and any((d.owner, token.text) in members for d in around):
             continue
         if any(token.start in span for span in included):

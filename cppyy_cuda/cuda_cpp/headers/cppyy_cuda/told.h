@@ -40,7 +40,9 @@ template <class T> constexpr long signed_size() {
     if constexpr (__is_enum(T)) return Type<__underlying_type(T)>(-1) < 0 ? -long(sizeof(T)) : sizeof(T);
     else return 0;
 }
-template <class T> constexpr bool is_function = is_same<T, const T> && !is_same<T, void>;
+template <class T> constexpr bool is_const = false;
+template <class T> constexpr bool is_const<const T> = true;
+template <class T> constexpr bool is_function = !is_const<const T>;
 
 // The steps lead inwards: -1 is a reference, -2 const, -3 a pointer, and any other an array of that size.
 template <class T, long... Steps> struct Describe {
