@@ -168,14 +168,12 @@ def cached_first_call(with_cpp):
     return seconds(lambda: (cuda.jit(kernel if with_cpp else twin, cache=True)[1, 1](out), cuda.synchronize()))
 
 
-def apart(expression, repeats=1):
-    """The values of an expression in new processes, which share caches that start empty."""
+def apart(*expressions):
+    """The value of each expression in a new process. They share caches that start empty."""
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"CPPYY_CUDA_CACHE_DIR": cache, "NUMBA_CACHE_DIR": cache}
-        command = [sys.executable, __file__, expression]
-        return [
-            eval(subprocess.check_output(command, env=environment, text=True).splitlines()[-1]) for _ in range(repeats)
-        ]
+        outputs = (subprocess.check_output([sys.executable, __file__, e], env=environment) for e in expressions)
+        return [eval(output.splitlines()[-1]) for output in outputs]
 
 
 def ratio(pair):
@@ -183,7 +181,9 @@ def ratio(pair):
 
 
 def between(ours, theirs, repeats):
-    return ratio([statistics.median(apart(expression, repeats + 1)[1:]) for expression in (ours, theirs)])
+    """The best of each, taken in turns, after a first run of each that fills the caches."""
+    times = apart(*[ours, theirs] * (repeats + 1))[2:]
+    return ratio([min(times[::2]), min(times[1::2])])
 
 
 def cold(source, line):
@@ -198,7 +198,7 @@ THOUSAND = "[f'double other{n}(double x) {{ return x + {n}; }}' for n in range(1
 COMPILING = {
     "First call of a small kernel, over its pure Numba twin": lambda: ratio(*apart("small_first_call()")),
     "`import cppyy_cuda`, over importing cppyy and numba.cuda": lambda: between(
-        "seconds(lambda: exec('import cppyy_cuda'))", "seconds(lambda: exec('import cppyy, numba.cuda'))", 3
+        "seconds(lambda: exec('import cppyy_cuda'))", "seconds(lambda: exec('import cppyy, numba.cuda'))", 5
     ),
     "200 distinct calls in a kernel, over 20": lambda: ratio(*apart("many_calls()")),
     "A small kernel beside 1,000 other definitions, over alone": lambda: ratio(*apart(f"crowded({THOUSAND})")),

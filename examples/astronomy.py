@@ -8,6 +8,7 @@ FOLDER (by default build/erfa) gets the source package of pyerfa, and the host l
 
 import cppyy_cuda  # isort: skip
 import argparse
+import re
 import subprocess
 import sys
 import tarfile
@@ -93,8 +94,7 @@ def compare(kernel, on_host, given, *results):
 
 def survey(source):
     """Link a kernel that takes each function's address. If a group fails, try its halves."""
-    words = (source / "erfa.h").read_text().replace("(", " ").split()
-    names = list(dict.fromkeys(word for word in words if word.startswith("era") and word[3].isupper()))
+    names = re.findall(r"\b(era\w+)\(", (source / "erfa.h").read_text())
 
     def failures(group):
         wrapper = f"survey_{group[0]}_{len(group)}"

@@ -290,3 +290,9 @@ def test_math_has_the_types_and_values_of_the_host(target):
         out[0], out[1] = ns.sizes(), ns.f(2.5)
 
     target.agrees(body, 2)
+
+
+def test_a_long_run_of_calls(target):
+    scope = {"ns": cpp("struct N { long n; N next() const { return {n + 1}; } };"), "__name__": __name__}
+    exec("def body(out):\n    first = n = ns.N(0)\n" + "    n = n.next()\n" * 120 + "    out[0] = n.n - first.n", scope)
+    target.gives(scope["body"], [120])

@@ -303,3 +303,13 @@ def test_what_a_library_cannot_do(library, name, words):
 def test_add_sources_names_what_is_missing(tmp_path):
     with pytest.raises(FileNotFoundError, match="nothing"):
         cppyy_cuda.add_sources(tmp_path / "nothing*.cpp")
+
+
+def test_a_header_that_the_kernel_does_not_use_is_left_out():
+    cppyy.cppdef("static_assert(true); enum { unnamed_and_unused };\n#include <sys/wait.h>")
+    ns = cpp("int alone() { return 1; }")
+
+    def body(out):
+        out[0] = ns.alone()
+
+    assert "unnamed_and_unused" not in link(body).source

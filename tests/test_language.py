@@ -50,6 +50,7 @@ HOST_ONLY = {
         "rdtsc",
     ),
     "thread_local": ("thread_local double mine = 1;\ndouble bad() { return mine; }", "thread_local"),
+    "typeid": ("#include <typeinfo>\ndouble bad() { return *typeid(int).name(); }", "typeid"),
     "rand": ("double bad() { return rand(); }", "rand"),
     "dynamic_cast": (
         "struct B { virtual ~B() {} }; struct D : B {};\ndouble bad() { B b; return !dynamic_cast<D*>(&b); }",

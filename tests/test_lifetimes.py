@@ -195,7 +195,16 @@ def test_what_cannot_be_kept_alive_is_refused():
     def of_local(out):
         out[0] = view()[0]
 
+    def in_generator(out):
+        yield ns.C().t[0]
+
+    @numba.njit
+    def recursive(n):
+        return ns.C() if n == 0 else recursive(n - 1)
+
     Target("cpu").refuses(in_list, "list")
+    Target("cpu").refuses(in_generator, "generator")
+    Target("cpu").refuses(lambda out: recursive(1).t[0], "recursive")
     Target("cpu").refuses(of_local, "view into")
 
 

@@ -20,6 +20,7 @@ from cppyy_cuda.rewrite.edits import quote
 _STANDARD = re.compile(r"(?<![\w:])std::(?=(complex|span|get|tuple_size)\b)")
 _COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
 _OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h")
+_answers: dict[str, str] = {}  # in case there is no disk cache
 _END = "<end of the question>"
 
 
@@ -87,10 +88,11 @@ class Library:
             ).log
 
         name = disk_cache.key("question", self.key, arch, text)
-        if (log := disk_cache.load(name)) is None:
+        if (log := _answers.get(name) or disk_cache.load(name)) is None:
             log = run()
             if "catastrophic" not in log:  # a missing header may be installed by the next time
                 disk_cache.store(name, log)
+                _answers[name] = log
         return Output(None, log.partition(_END)[0] + log.partition(_END)[2].partition("\n")[2])
 
     def line_at(self, place: Place) -> str:

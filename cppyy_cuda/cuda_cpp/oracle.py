@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.errors import Refusal
@@ -22,6 +22,9 @@ _KINDS = {
     'function template "': "function",
     "is ambiguous": "function",
 }
+_MOST_EXPECTED = 80  # NVRTC gives up after 100 errors
+# Attributes in Python that would derail the parser, and with it the answers about the names after them.
+_KEYWORDS = {"operator", "template", "typename", "new", "delete"}
 _STEPS = {-1: "reference", -2: "const", -3: "pointer"}
 # Constants that NVRTC warns of when they do not fit, each with the integer that it is then converted to.
 _TOO_LARGE = {"1e30": "i8", "1L << 40": "i4", "1L << 20": "i2", "1L << 10": "i1"}
@@ -74,6 +77,8 @@ def _in_function(expression: Expression, body: str) -> Output:
 
 
 class Nvrtc:
+    expected: Sequence[str] = ()
+
     def describe(self, name: str) -> Iterator[Line]:
         lines = _lines(_told(f'#line 1 "probe"\nint cppyy_cuda_probe() {{ return {_describe(name)}; }}'))
         next(lines)
@@ -111,11 +116,21 @@ class Nvrtc:
         assert told
         return told[1][0]
 
+    def expect(self, names: Iterable[str]) -> None:
+        """These may be asked about soon, so they go along with the next question."""
+        self.expected = sorted(set(names) - _KEYWORDS)[:_MOST_EXPECTED]
+
     def kind_of(self, spelling: str, *, built_in: bool = False) -> str | None:
         """What a name is, which NVRTC says when it is used as a type."""
+        scope, _, name = spelling.rpartition("::")
+        names = self.expected if name in self.expected else [name]
         asked = library.Library(()) if built_in else library.current()
-        errors = asked.ask(f'#line 1 "probe"\nusing cppyy_cuda_probe = {spelling};').errors
-        if not errors:
+        trials = "".join(f"using cppyy_cuda_probe_{i} = {scope}::{trial};\n" for i, trial in enumerate(names))
+        errors = asked.ask(f'#line 1 "probe"\n{trials}').errors
+        messages = [
+            e.message for e in errors if e.places[0].file != "probe" or e.places[0].line == 1 + names.index(name)
+        ]
+        if not messages:
             return "type"
-        kinds = [kind for phrase, kind in _KINDS.items() if phrase in errors[0].message]
-        return "namespace" if kinds and errors[0].message.startswith("namespace") else kinds[-1] if kinds else None
+        kinds = [kind for phrase, kind in _KINDS.items() if phrase in messages[0]]
+        return "namespace" if kinds and messages[0].startswith("namespace") else kinds[-1] if kinds else None

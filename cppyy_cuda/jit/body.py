@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cppyy_cuda.jit.actions import Action
 
 OPERATION = "cppyy_cuda"
+_LONG_BLOCK = 100
 _serial = itertools.count()
 
 
@@ -77,6 +78,15 @@ class Body:
         target = target or self.variable(types.none, loc)
         value = self.flavour.ir.Expr(OPERATION, loc, action=action, args=list(operands), type=self.type_of(target))
         return self.assign(target, value, loc)
+
+    def split_long_blocks(self) -> None:
+        """Numba's lowering takes time in the square of a block's length, and each C++ call is several statements."""
+        for block in list(self.blocks.values()):
+            while len(block.body) > 2 * _LONG_BLOCK:
+                label, rest = max(self.blocks) + 1, self.flavour.ir.Block(block.scope, block.loc)
+                rest.body = block.body[_LONG_BLOCK:]
+                block.body = [*block.body[:_LONG_BLOCK], self.flavour.ir.Jump(label, rest.body[0].loc)]
+                self.blocks[label] = block = rest
 
     def refuse(self, message: str, loc: Any) -> Exception:
         return self.flavour.core("errors").TypingError(message, loc=loc)

@@ -40,6 +40,7 @@ def before_typing(flavour: Flavour, state: Any) -> None:
     _install(flavour, state.typingctx)
     body = Body(flavour, state.func_ir.blocks, None, None)
     if prepare.uses_cpp(body, state.args):
+        prepare.announce_names(body)
         prepare.adopt_instances(body, state.args)
         prepare.widen_starting_literals(body)
         flavour.refresh_definitions(state.func_ir)
@@ -56,6 +57,7 @@ def before_lowering(flavour: Flavour, state: Any) -> None:
     indices.mark_thread_indices(body)
     inline.inline_calls(body, state.targetctx)
     storage.plan(body)
+    body.split_long_blocks()
     flavour.refresh_definitions(state.func_ir)
 
 

@@ -8,12 +8,17 @@ from numba import types
 from cppyy_cuda.jit import typing
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.types import InstanceType, is_ours, parts
-from cppyy_cuda.reflect import entities
+from cppyy_cuda.reflect import entities, probe
 
 
 def uses_cpp(body: Body, arguments: tuple[types.Type, ...]) -> bool:
     named = (value.value for value in map(value_of, body.statements()) if kind(value) in ("Global", "FreeVar"))
     return any(entities.is_cppyys(v) or v is sys.modules["cppyy"] for v in named) or any(map(is_ours, arguments))
+
+
+def announce_names(body: Body) -> None:
+    if probe.nvrtc:
+        probe.nvrtc.expect(value.attr for value in map(value_of, body.statements()) if kind(value) == "getattr")
 
 
 def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:

@@ -31,7 +31,7 @@ def _element_type(number: type) -> type:
 
 def _element(array: Any, index: Any, value: Any) -> Any:
     """cppyy binds a `double&` to a NumPy scalar's own memory, so `f(a[i])` must pass a write on to the array."""
-    element = _element_type(type(value))(value)
+    element = _element_type(value.dtype.type)(value)
     element.origin = array, index, element.tobytes()
     return element
 

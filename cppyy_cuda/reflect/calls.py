@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect import definitions, probe
 from cppyy_cuda.reflect.holes import Expression, Form, Hole
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum, Result, Scalar
 
 MOST_ATTEMPTS = 400
+_BATCH = 50
 _INTEGERS: tuple[str, ...] = (
     "long",
     "long long",
@@ -119,21 +120,22 @@ def attempt(patterns: Sequence[str], holes: Holes, *, fixed: int = 0) -> Call | 
 
     The first `fixed` holes are objects that the patterns need as they are.
     """
-    expressions = [Expression(pattern, holes) for pattern in patterns]
-    found = probe.first_valid(expressions)
-    if found is None:
-        spellings = dict.fromkeys(itertools.islice(_respellings(holes, fixed), MOST_ATTEMPTS))
-        expressions = [Expression(pattern, spelling) for spelling in spellings for pattern in patterns]
-        while expressions and not (found := probe.first_valid(expressions[:50])):
-            expressions = expressions[50:]
-    if found is None:
-        return None
-    expression, result = expressions[found[0]], found[1]
+    spellings = itertools.chain([holes], itertools.islice(_respellings(holes, fixed), MOST_ATTEMPTS))
+    candidates = (Expression(pattern, spelling) for spelling in spellings for pattern in patterns)
+    # Most calls are valid as given. But a question to NVRTC costs the same whatever is in it.
+    count = _BATCH if definitions.is_cuda(Expression(patterns[0], holes).unevaluated()) else len(patterns)
+    invalid: set[Expression] = set()
+    while not (found := probe.first_valid(batch) if (batch := list(itertools.islice(candidates, count))) else None):
+        if not batch:
+            return None
+        invalid.update(batch)
+        count = _BATCH
+    expression, result = batch[found[0]], found[1]
+    invalid.update(batch[: found[0]])
     for i, given in enumerate(holes):
-        if expression.holes[i] != given:
-            restored = replace(expression, holes=(*expression.holes[:i], given, *expression.holes[i + 1 :]))
-            if found := probe.first_valid([restored]):
-                expression, result = restored, found[1]
+        restored = replace(expression, holes=(*expression.holes[:i], given, *expression.holes[i + 1 :]))
+        if restored != expression and restored not in invalid and (found := probe.first_valid([restored])):
+            expression, result = restored, found[1]
     for i, target in _narrowed(expression).items():
         raise Refusal(
             f"a {holes[i].name} would be narrowed to {target.name} and lose its fraction. Convert it with int() first."

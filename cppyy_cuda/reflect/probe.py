@@ -32,23 +32,21 @@ class Line:
     traits: int = 0
 
 
-_answer: list[Line] = []
 nvrtc: Any = None  # answers the same questions about `cudadef` code, once there is any
 
 
-@ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 3, *[ctypes.c_long] * 3)
-def _tell(kind: bytes, function: bytes, key: bytes, size: int, align: int, traits: int) -> None:
-    name = function.decode().partition("[T = ")[2].removesuffix("]")
-    _answer.append(Line(kind.decode(), name, key.decode(), size, align, traits))
-
-
 @functools.cache
-def prepare() -> None:
-    cling.load(cling.HEADERS / "probe.h")
-    cling.load(cling.HEADERS / "forms.h")
-    ctypes.c_void_p.from_address(cling.symbol_address("cppyy_cuda_tell")).value = ctypes.cast(
-        _tell, ctypes.c_void_p
-    ).value
+def prepare() -> int:
+    """Gives the address of Cling's answers."""
+    with cling.lock:
+        cling.load(cling.HEADERS / "probe.h")
+        cling.load(cling.HEADERS / "forms.h")
+        return cling.symbol_address("cppyy_cuda_answer")
+
+
+def _line(text: str) -> Line:
+    kind, function, key, size, align, traits = text.split("\t")
+    return Line(kind, function.partition("[T = ")[2].removesuffix("]"), key, int(size), int(align), int(traits))
 
 
 def _declare(source: str) -> cling.Outcome:
@@ -59,11 +57,11 @@ def _declare(source: str) -> cling.Outcome:
 
 def _run(declarations: str, statement: str) -> Iterator[Line]:
     with cling.lock:
-        _answer.clear()
+        ctypes.memset(prepare(), 0, 1)
         outcome = _declare(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
         if not outcome.accepted:
             raise Refusal(summarise(outcome.diagnostics))
-        return iter(list(_answer))
+        return map(_line, ctypes.string_at(prepare()).decode().splitlines())
 
 
 def _shared_type(line: Line) -> Class | Enum | None:

@@ -205,7 +205,7 @@ class Index:
             elif name == "std" or name.startswith("operator") and not name.isidentifier():
                 # Nobody names these, but they matter only along with the types that they are for.
                 names |= found.words & self._type_names or ({_ALWAYS} if name != "std" else set())
-            else:
+            elif name:
                 names.add(name)
         for name in names:
             self._declaring[name].add(piece)

@@ -11,9 +11,13 @@ namespace cppyy_cuda {
 [[noreturn]] inline void fail(const char* message, const char*, int) { throw std::runtime_error(message); }
 
 namespace probe {
-// Set by Python, so that a question costs no wrapper function and little machine code.
-extern "C" void (*cppyy_cuda_tell)(const char* kind, const char* name, const char* key, long size, long align, long bits);
-void (*cppyy_cuda_tell)(const char*, const char*, const char*, long, long, long);
+// Python reads the answer from here. A callback would give up the GIL inside Cling's lock, and deadlock with a thread.
+extern "C" char cppyy_cuda_answer[1 << 18];
+char cppyy_cuda_answer[1 << 18];
+void cppyy_cuda_tell(const char* kind, const char* name, const char* key, long size, long align, long bits) {
+    size_t used = strlen(cppyy_cuda_answer), room = sizeof cppyy_cuda_answer - used;
+    snprintf(cppyy_cuda_answer + used, room, "%s\t%s\t%s\t%ld\t%ld\t%ld\n", kind, name, key, size, align, bits);
+}
 
 inline void tell(const char* kind, long size = 0) { cppyy_cuda_tell(kind, "", "", size, 0, 0); }
 
