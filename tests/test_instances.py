@@ -4,7 +4,7 @@ import cppyy
 import numpy as np
 import pytest
 from numba import cuda
-from support import Target, cpp
+from support import Target, cpp, link
 
 import cppyy_cuda
 
@@ -211,3 +211,20 @@ def test_a_layout_that_differs_is_refused(device, members):
         out[0] = odd.get()
 
     device.refuses(body, "Odd", args=(ns.Odd(),))
+
+
+def test_a_base_that_nvrtc_misplaces_is_refused(device):
+    ns = cpp(
+        """struct P { int a = 1, b = 2, c = 3; }; struct Q { float q = 4; alignas(16) long r = 5; };
+        struct T : P, Q { char f = 6; }; struct Holder { T t; };"""
+    )
+
+    def body(out, holder):
+        out[0] = holder.t.q
+
+    try:
+        device.gives(body, [4], ns.Holder())
+    except cppyy_cuda.CompileError as error:
+        assert "misplaces a base class" in str(error)
+    else:  # a later NVRTC may have it right
+        assert "+12]" not in link(body, ns.Holder()).ptx

@@ -193,6 +193,7 @@ class Builder:
         left = [symbol for symbol in linked.undefined if symbol.name not in {*self.mirrors, FAILURE, *uncalled}]
         accesses = linked.accesses(self.mirrors)
         judge = verdicts.Judge(self.explainer, self.mirrors)
+        judge.refuse_misplaced_bases(left)
         judge.refuse_launches(linked.module, self.needs(Shim))
         judge.refuse_writes(accesses)
         judge.refuse_undefined(left, only_ours=self.kernel.has_other_code)

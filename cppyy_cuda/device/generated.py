@@ -6,12 +6,13 @@ from cppyy_cuda.abi_shim import layout_check
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.device import anatomy
 from cppyy_cuda.device.image import ALIGNMENT
-from cppyy_cuda.reflect import definitions
+from cppyy_cuda.reflect import definitions, layout
 from cppyy_cuda.reflect.types import Array, Class
 from cppyy_cuda.rewrite.edits import quote
 from cppyy_cuda.rewrite.index import decode
 
 VTABLE_KERNEL = "cppyy_cuda_find_vtables"
+BASES_KERNEL = "cppyy_cuda_check_bases"
 
 
 def vtable_offsets(classes: Sequence[str]) -> list[int]:
@@ -56,9 +57,21 @@ def _vtable_search(classes: Sequence[str]) -> list[str]:
     ]
 
 
-def tail(shims: Iterable[Shim], crossing: Iterable[str], polymorphic: Sequence[str]) -> str:
+def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
+    names = [*sorted(crossing), *(ctype.spelling for ctype in definitions.types_in(text) if isinstance(ctype, Class))]
+    pairs = dict.fromkeys(pair for name in names for pair in layout.later_bases(name))
+    calls = " ".join(f"check_base(cppyy_cuda::BaseTicket<{i}>(), object);" for i in range(len(pairs)))
+    return [
+        '#line 1 "<bases>"\n#include <cppyy_cuda/bases.h>',
+        *(f"template struct cppyy_cuda::BaseCheck<{derived}, {base}, {i}>;" for i, (derived, base) in enumerate(pairs)),
+        f'extern "C" __global__ void {BASES_KERNEL}(char* object) {{ {calls} }}',
+    ] * bool(pairs)
+
+
+def tail(shims: Iterable[Shim], crossing: frozenset[str], polymorphic: Sequence[str]) -> str:
     lines = _layout_checks(sorted(crossing))
     lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
+    lines += _base_checks("".join(lines), crossing)
     text = "\n".join([*lines, *(_vtable_search(polymorphic) if polymorphic else ()), ""])
     return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')
 
@@ -66,7 +79,9 @@ def tail(shims: Iterable[Shim], crossing: Iterable[str], polymorphic: Sequence[s
 def cuda_tail(shims: Iterable[Shim]) -> str:
     """Every class here is checked: it may be one that the host has too, and Numba has made room for each."""
     calls = [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
-    classes = [ctype for ctype in definitions.types_in_cuda("".join(calls)) if isinstance(ctype, Class) and ctype.size]
+    classes = [
+        ctype for ctype in definitions.types_in("".join(calls), cuda=True) if isinstance(ctype, Class) and ctype.size
+    ]
     checks = _layout_checks(cls.spelling for cls in classes if not cls.cuda_only)
     for cls in (cls for cls in classes if cls.cuda_only):
         checks.append(

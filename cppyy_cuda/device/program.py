@@ -90,7 +90,7 @@ class Linked:
         self.improved = self.ptx != texts
         self.module = Module(*self.ptx)
         self.reached = [self.module.symbols[name] for name in self.module.search([kernel.entry])]
-        self.undefined = self.module.undefined([kernel.entry, generated.VTABLE_KERNEL])
+        self.undefined = self.module.undefined([kernel.entry, generated.VTABLE_KERNEL, generated.BASES_KERNEL])
         self._accesses: pointers.Accesses | None = None
 
     def accesses(self, mirrors: Mapping[str, Mirror]) -> pointers.Accesses:

@@ -1,6 +1,7 @@
 """A program on one device, at launch time: its globals, the instances passed to it, and its failures."""
 
 import ctypes
+import functools
 import struct
 import weakref
 from collections.abc import Callable
@@ -29,9 +30,20 @@ def _checked(status: Any, *values: Any) -> Any:
     return values[0] if values else None
 
 
+@functools.cache
+def _libcuda() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
 def _on_device(address: int) -> bool:
-    status, _ = driver.cuPointerGetAttribute(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address)
-    return bool(status == driver.CUresult.CUDA_SUCCESS)
+    """The plural form gives 0 for an unknown address, where the singular is an error that compute-sanitizer reports."""
+    attribute, seen = (
+        ctypes.c_int(int(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER)),
+        ctypes.c_uint64(),
+    )
+    results = (ctypes.c_void_p * 1)(ctypes.addressof(seen))
+    status = _libcuda().cuPointerGetAttributes(1, ctypes.byref(attribute), results, ctypes.c_uint64(address))
+    return not status and bool(seen.value)
 
 
 def _send(address: int, data: bytearray, stream: int) -> None:

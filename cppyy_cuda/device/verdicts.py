@@ -64,6 +64,14 @@ class Judge:
                 found.append(DeviceVariable(symbol.name, known_to_cling=False))
         return tuple(found)
 
+    def refuse_misplaced_bases(self, undefined: Sequence[Symbol]) -> None:
+        for symbol in (symbol for symbol in undefined if "misplaced_base" in symbol.name):
+            name = symbols.readable(symbol.name).partition("<")[2].rpartition(">")[0].strip()
+            raise CompileError(
+                f"NVRTC misplaces a base class of {name}, so the kernel would read the wrong bytes. This happens to a "
+                "base that follows another and ends in padding, with alignas involved. Reorder or fill the bases."
+            )
+
     def refuse_launches(self, module: Module, shims: Sequence[Shim]) -> None:
         """NVRTC accepts a plain call of a kernel, and makes it a trap."""
         for name in (symbols.short(s.name) for s in module.symbols.values() if s.kind == "entry"):

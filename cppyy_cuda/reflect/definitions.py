@@ -55,8 +55,8 @@ def needed_by(source: str, *, cuda: bool = False) -> str:
     return "\n".join(_in_order(source, cuda).values())
 
 
-def types_in_cuda(source: str) -> list[Named]:
-    return [_types[name] for name in _in_order(source, cuda=True) if name in _types]
+def types_in(source: str, *, cuda: bool = False) -> list[Named]:
+    return [_types[name] for name in _in_order(source, cuda) if name in _types]
 
 
 def with_names(text: str) -> str:

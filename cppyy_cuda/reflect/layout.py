@@ -85,3 +85,15 @@ def may_point(ctype: Type) -> bool:
     if isinstance(ctype, Class) and ctype.cuda_only:
         return not ctype.flat
     return isinstance(ctype, Pointer) or isinstance(ctype, Class) and holds_addresses(ctype.spelling)
+
+
+@functools.cache
+def later_bases(class_name: str) -> tuple[tuple[str, str], ...]:
+    """Each class in this one, with a base of it that has data and does not come first."""
+    members, bases = _members(class_name) or ([], [])
+    found = [(class_name, base.name) for base in bases if base.offset and any(fields(base.name))]
+    inner = [
+        field.type_name for m in members if not (field := Field(class_name, m, 0)).is_number and not field.is_address
+    ]
+    found += [pair for name in (*(base.name for base in bases), *inner) for pair in later_bases(name)]
+    return tuple(pair for pair in dict.fromkeys(found) if "(" not in "".join(pair))
