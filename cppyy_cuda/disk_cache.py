@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 import platformdirs
 
 MOST_BYTES = 512 << 20
+_MOST_ENTRIES = 8192  # so that listing them stays quick
+_stored_since_shrinking: int | None = None
 _CHECKSUM = hashlib.sha256().digest_size
 T = TypeVar("T")
 
@@ -69,6 +71,7 @@ def load(name: str) -> Any:
 
 
 def store(name: str, value: object) -> None:
+    global _stored_since_shrinking
     data = pickle.dumps(value)
     with contextlib.suppress(OSError):
         descriptor, partial = tempfile.mkstemp(dir=_private_folder(), suffix=".part")
@@ -78,7 +81,10 @@ def store(name: str, value: object) -> None:
             os.replace(partial, folder() / name)
         finally:
             Path(partial).unlink(missing_ok=True)
-        shrink(MOST_BYTES)
+        stored = MOST_BYTES if _stored_since_shrinking is None else _stored_since_shrinking + len(data)
+        _stored_since_shrinking = stored if stored < MOST_BYTES // 64 else 0
+        if not _stored_since_shrinking:
+            shrink(MOST_BYTES)
 
 
 def remembered(name: str, compute: Callable[[], T]) -> T:
@@ -100,7 +106,7 @@ def entries() -> list[tuple[int, int, str]]:
 def shrink(most_bytes: int) -> None:
     found = entries()
     total = sum(size for _, size, _ in found)
-    for _, size, path in found:
-        if total > most_bytes or not most_bytes:
+    for number, (_, size, path) in enumerate(found):
+        if total > most_bytes or len(found) - number > _MOST_ENTRIES or not most_bytes:
             Path(path).unlink(missing_ok=True)
             total -= size

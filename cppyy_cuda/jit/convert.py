@@ -8,7 +8,7 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import operations, private, typing
+from cppyy_cuda.jit import calling, operations, private, typing
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.actions import Adopt, ElementAddress, Perform
 from cppyy_cuda.jit.arguments import Source
@@ -135,7 +135,7 @@ class Converter:
             if value.vararg:
                 positional += [(ty, typed[-1][1].item(i)) for i, ty in enumerate(typed[-1][0])]
             named = dict(zip(keywords, typed[1 + len(value.args) :], strict=False))
-            yield from self.perform(target, operations.call(callee, positional, named), operands, value.loc)
+            yield from self.perform(target, calling.call(callee, positional, named), operands, value.loc)
 
     def parameter_count(self, arguments: Any) -> int:
         return len(self.context.get_arg_packer(arguments).argument_types)

@@ -1,8 +1,8 @@
-"""What each piece of Python syntax means for C++ operands. Typing and lowering both ask here, so they agree."""
+"""What attributes, operators and loops mean for C++ operands. Typing and lowering both ask here, so they agree."""
 
 import contextlib
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from numba import types
 
 from cppyy_cuda.device.needs import Constant
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import functors
 from cppyy_cuda.jit.arguments import Arguments, Source, is_integer
 from cppyy_cuda.jit.functors import Callback
 from cppyy_cuda.jit.types import (
@@ -25,11 +24,10 @@ from cppyy_cuda.jit.types import (
     present,
     record_class,
 )
-from cppyy_cuda.reflect import calls, definitions, entities, journal, keywords, probe
+from cppyy_cuda.reflect import calls, definitions, entities, journal, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
-from cppyy_cuda.reflect.holes import Expression
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "and": "&", "or": "|", "xor": "^"}
 _SYMBOLS |= {"lshift": "<<", "rshift": ">>"}
@@ -54,7 +52,7 @@ class Operation:
     only_if: Call | None = None  # for an iterator: whether there is a next element
 
 
-def _calling(call: Call, arguments: Arguments) -> Operation:
+def calling(call: Call, arguments: Arguments) -> Operation:
     return Operation(of_result(call.result), call, tuple(arguments.sources))
 
 
@@ -65,11 +63,11 @@ def _on(*operands: types.Type) -> tuple[Arguments, list[str]]:
 
 def _demand(arguments: Arguments, patterns: Sequence[str], what: str, fixed: int = 1) -> Operation:
     if call := arguments.attempt(patterns, fixed):
-        return _calling(call, arguments)
+        return calling(call, arguments)
     raise Refusal(f"{what}:\n  {arguments.why_not(patterns[0])}")
 
 
-def _refuse_override(ty: types.Type, *names: str) -> None:
+def refuse_override(ty: types.Type, *names: str) -> None:
     if found := as_object(ty):
         entities.refuse_override(TypeName(found.ctype), *names)
 
@@ -97,7 +95,7 @@ def attribute(owner: types.Type, name: str) -> Operation | None:
     pointee = None if entities.has_member(scope, name) else arguments.exactly("*$0$.operator->()")
     if field := arguments.exactly(f"$0$.{name}", *[f"$0$->{name}"] * bool(pointee)):
         if not isinstance(field.result.type, cpp.Void):  # as a static method is described
-            return _calling(field, arguments)
+            return calling(field, arguments)
     if (
         pointee
         and isinstance(pointee.result.type, cpp.Class)
@@ -189,14 +187,14 @@ def get_item(container: types.Type, index: types.Type) -> Operation | None:
         return instantiate(container, _known_value(index))
     if not is_cpp(container) or record_class(container) and isinstance(index, types.StringLiteral):
         return None
-    _refuse_override(container, "__getitem__")
+    refuse_override(container, "__getitem__")
     return _demand(*_element(container, index), f"{container} cannot be indexed by {index}")
 
 
 def set_item(container: types.Type, index: types.Type, value: types.Type) -> Operation | None:
     if not is_cpp(container) or record_class(container) and isinstance(index, types.StringLiteral):
         return None
-    _refuse_override(container, "__setitem__")
+    refuse_override(container, "__setitem__")
     arguments, places = _element(container, index)
     text = arguments.add(value, Source(2))
     return _demand(
@@ -223,19 +221,19 @@ def binary(function: Callable[..., Any], left: types.Type, right: types.Type) ->
     if not (is_cpp(left) or is_cpp(right)):
         return None
     name, symbol = BINARY[IN_PLACE.get(function, function)]
-    _refuse_override(left, f"__{name}__", *[f"__i{name}__"] * (function in IN_PLACE))
-    _refuse_override(right, f"__r{name}__")
+    refuse_override(left, f"__{name}__", *[f"__i{name}__"] * (function in IN_PLACE))
+    refuse_override(right, f"__r{name}__")
     arguments, (a, b) = _on(left, right)
     if function in IN_PLACE and as_object(left) and (call := _operator(arguments, f"{a} {symbol}= {b}", fixed=1)):
         if call.result.type != cpp.Void() and not (call.result.reference and call.result.type == call.given[0].type):
-            return _calling(call, arguments)
+            return calling(call, arguments)
         pattern = call.expression.pattern
         pattern = f"cppyy_cuda::in_place({a}, {pattern})" if call.result.reference else pattern
         call = Call(replace(call.expression, pattern=pattern), cpp.Result(cpp.Void()), call.given)
         return Operation(present(left), call, tuple(arguments.sources), is_first_operand=True)
     objects = sum(bool(as_object(ty)) for ty in (left, right))
     if call := _operator(arguments, f"{a} {symbol} {b}", fixed=2 if objects else 0):
-        return _calling(call, arguments)
+        return calling(call, arguments)
     if name in ("eq", "ne") and (same := identical(left, right, symbol)):  # as cppyy does without operator==
         return same
     raise Refusal(
@@ -254,7 +252,7 @@ def identical(left: types.Type, right: types.Type, symbol: str) -> Operation | N
         arguments.holes = [replace(hole, form=hole.form.POINTER) for hole in arguments.holes]
         a, b = (text and text.replace("cppyy_cuda::address", "(void*)") for text in (a, b))
     call = arguments.exactly(f"{a} {symbol} {b}") if a and b else None
-    return _calling(call, arguments) if call else None
+    return calling(call, arguments) if call else None
 
 
 def unary(function: Callable[..., Any], operand: types.Type) -> Operation | None:
@@ -263,13 +261,13 @@ def unary(function: Callable[..., Any], operand: types.Type) -> Operation | None
     arguments, (x,) = _on(operand)
     if function in UNARY:
         name, symbol = UNARY[function]
-        _refuse_override(operand, f"__{name}__")
+        refuse_override(operand, f"__{name}__")
         if call := _operator(arguments, f"{symbol}{x}", fixed=1):
-            return _calling(call, arguments)
+            return calling(call, arguments)
         return _demand(arguments, [f"{symbol}{x}"], f"C++ has no unary operator{symbol} for {operand}")
     if function in (bool, operator.truth, operator.not_):
         return _truth(operand, "!" if function is operator.not_ else "")
-    _refuse_override(operand, f"__{function.__name__}__")
+    refuse_override(operand, f"__{function.__name__}__")
     patterns = {
         len: [f"cppyy_cuda::length({x})", f"long(std::tuple_size<{arguments.holes[0].type.spelling}>::value)"][
             : 1 + _is_tuple(operand)
@@ -287,7 +285,7 @@ def _is_tuple(ty: types.Type) -> bool:
 
 def _truth(operand: types.Type, negation: str) -> Operation:
     """As cppyy has it: not null, and then `operator bool`, or else `size()`, or else true."""
-    _refuse_override(operand, "__bool__", "__len__")
+    refuse_override(operand, "__bool__", "__len__")
     this = as_object(operand)
     arguments, (x,) = _on(operand)
     if this is None or isinstance(this.ctype, cpp.Scalar):
@@ -296,13 +294,13 @@ def _truth(operand: types.Type, negation: str) -> Operation:
     tests = (f"{x}->operator bool()", f"{x}->size() != 0", "true")
     call = arguments.exactly(*(f"{negation}bool({f'{x} && ' * this.nullable}{test})" for test in tests))
     assert call
-    return _calling(call, arguments)
+    return calling(call, arguments)
 
 
 def iterate(container: types.Type) -> Operation | None:
     if not as_object(container):
         return None
-    _refuse_override(container, "__iter__")
+    refuse_override(container, "__iter__")
     arguments, (x,) = _on(container)
     cursor = _demand(arguments, [f"cppyy_cuda::cursor({x})"], f"{container} needs begin() and end() to be iterated")
     return replace(cursor, type=CursorType(cursor.type.ctype))
@@ -326,98 +324,3 @@ def unpack(whole: types.Type, count: int) -> list[Operation] | None:
     if (actual := probe.value_of(size, cpp.SCALARS["long"])) != count:
         raise Refusal(f"{this.ctype.name} has {actual} items, which cannot be unpacked into {count}")
     return [_demand(arguments, [f"std::get<{i}>({x})"], "cannot unpack") for i in range(count)]
-
-
-Operand = tuple[types.Type, Source]
-
-
-def call(callee: types.Type, positional: Sequence[Operand], named: Mapping[str, Operand]) -> Operation | None:
-    """The callee is operand 0."""
-    callee = present(callee)
-    if this := as_object(callee):
-        _refuse_override(callee, "__call__")
-        callee = MethodType(this, Function(TypeName(this.ctype), "operator()"), False)
-    if not isinstance(callee, EntityType | MethodType):
-        return None
-    given = tuple(ty for ty, _ in (*positional, *named.values()))
-
-    def spelled(known: dict[types.Type, functors.Functor]) -> Expression | None:
-        arguments = Arguments(functors=known)
-        _, fixed, patterns = _spell(callee, positional, named, arguments)
-        with contextlib.suppress(Refusal):
-            if found := arguments.attempt(patterns, fixed):
-                return found.expression
-        return Expression(patterns[0], tuple(arguments.holes)) if patterns else None
-
-    arguments = Arguments(functors=functors.discover(f"{callee.key} {given} {list(named)}", given, spelled))
-    function, fixed, patterns = _spell(callee, positional, named, arguments)
-    if not patterns or not (found := arguments.attempt(patterns, fixed)):
-        raise Refusal(_no_match(function, arguments, fixed, list(named), patterns))
-    if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) and callee.entity.boxed:
-        return replace(_calling(found, arguments), type=ObjectType(callee.entity.type))
-    return _calling(found, arguments)
-
-
-def _spell(
-    callee: EntityType | MethodType, positional: Sequence[Operand], named: Mapping[str, Operand], arguments: Arguments
-) -> tuple[Function, int, list[str]]:
-    """The overload set, how many holes are its object's, and the ways to write the call."""
-    this = arguments.add(callee, Source(0)) if isinstance(callee, MethodType) else ""
-    fixed = len(arguments.holes)
-    texts = [arguments.add(*argument) for argument in positional]
-    by_name = {name: arguments.add(*argument) for name, argument in named.items()}
-    function, heads = _callee(callee, this)
-    if named and definitions.is_cuda(function.spelling):
-        raise Refusal(f"{function.name} comes from cudadef, whose parameters have no names here: pass them in order")
-    lists = (
-        list(keywords.orderings(function, texts, by_name, arguments.type_list(fixed))) if named else [", ".join(texts)]
-    )
-    patterns = [f"{head}({text or '$...$' * (not fixed)})" for text in lists for head in heads]
-    made = callee.entity if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) else None
-    if made and isinstance(made.type, cpp.Class) and made.type.aggregate:
-        if named:
-            patterns = list(keywords.designated(made.type, texts, by_name))
-        else:
-            patterns = [*keywords.padded(made.type, texts), *patterns, f"{heads[0]}{{{lists[0]}}}"]
-    if made and isinstance(made.type, cpp.Scalar | cpp.Enum):
-        patterns = (
-            [f"cppyy_cuda::Type<{heads[0]}>(cppyy_cuda::as<{heads[0]}>({lists[0]}))"]
-            if made.boxed and texts
-            else patterns
-        )
-    return function, fixed, patterns
-
-
-def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, list[str]]:
-    """The overload set, and the ways to spell what comes before the parentheses."""
-    if isinstance(callee, MethodType):
-        function = callee.function
-        keyword = "template " * bool(function.template_arguments)
-        access = "->" if callee.through_pointer else "."
-        member = f"{this}{access}{keyword}{function.unqualified}{function.template_arguments}"
-        is_plain_call = function.unqualified == "operator()" and not keyword
-        return function, [this if is_plain_call else member]
-    match entity := callee.entity:
-        case Function():
-            return entity, [entity.spelling]
-        case TypeName():
-            entities.refuse_override(entity, "__init__", "__new__")
-            name = entity.name.partition("<")[0].rpartition("::")[2]
-            return Function(entity, name), [f"cppyy_cuda::Type<{entity.type.spelling}>"]
-        case ClassTemplate():
-            return Function(Namespace(""), entity.name), [entity.spelling]
-    raise Refusal(f"{entity.name} cannot be called")
-
-
-def _no_match(function: Function, arguments: Arguments, fixed: int, names: list[str], patterns: list[str]) -> str:
-    given = arguments.shown[fixed:]
-    given[len(given) - len(names) :] = [
-        f"{n}={t}" for n, t in zip(names, given[len(given) - len(names) :], strict=False)
-    ]
-    candidates = entities.signatures(function)
-    lines = [f"no overload of {function.name} takes these arguments." + " The candidates are:" * bool(candidates)]
-    lines += [f"  {number}. {text}" for number, text in enumerate(candidates[:12], 1)]
-    lines += [f"  ... and {len(candidates) - 12} more"] * (len(candidates) > 12)
-    lines.append(f"Given: ({', '.join(given)})")
-    why = arguments.why_not(patterns[0]) if patterns else "no candidate has parameters of these names"
-    return "\n".join([*lines, f"C++ says: {why}"])

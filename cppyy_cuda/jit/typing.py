@@ -9,7 +9,7 @@ from numba import types
 from numba.np import numpy_support
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import operations, private
+from cppyy_cuda.jit import calling, operations, private
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.arguments import Source, is_integer
 from cppyy_cuda.jit.operations import Operation
@@ -58,7 +58,7 @@ def _dtype(cls: types.Type) -> Operation | None:
 
 def _call(callee: types.Type, *args: types.Type, **kws: types.Type) -> Operation | None:
     anywhere = Source(0)
-    return operations.call(callee, [(ty, anywhere) for ty in args], {name: (ty, anywhere) for name, ty in kws.items()})
+    return calling.call(callee, [(ty, anywhere) for ty in args], {name: (ty, anywhere) for name, ty in kws.items()})
 
 
 def reporting(flavour: Flavour, function: Callable[..., Any], *args: Any, **kws: Any) -> Any:

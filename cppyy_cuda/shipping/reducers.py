@@ -2,6 +2,7 @@
 
 import copyreg
 import ctypes
+import inspect
 import io
 import os
 import pickle
@@ -121,7 +122,7 @@ def reduce(value: Any) -> tuple[Any, ...]:
 
 
 def _let_instances_travel(cls: Any, name: str) -> None:
-    if "__reduce__" not in vars(cls):
+    if not inspect.isfunction(cls.__reduce__):  # a pythonization of the user's own stands, also for a subclass
         cls.__reduce__ = reduce
 
 
