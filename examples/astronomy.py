@@ -106,7 +106,7 @@ def survey(source):
             out[0] = function(out[0])
 
         try:
-            cppyy_cuda.compile(kernel, (numba.int64[::1],))
+            cppyy_cuda.compile(kernel, (numba.int64[::1],), lto=False)  # inlining a whole group takes minutes
         except cppyy_cuda.CompileError as error:
             half = len(group) // 2
             return failures(group[:half]) | failures(group[half:]) if half else {group[0]: str(error).splitlines()[0]}

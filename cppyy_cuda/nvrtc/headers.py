@@ -9,6 +9,7 @@ from pathlib import Path
 from cuda import pathfinder
 
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, intrinsics
 from cppyy_cuda.rewrite.index import Environment
 
@@ -28,6 +29,8 @@ _LIBSTDCXX_PATCHES = {
     # NVRTC wants a class complete sooner than GCC does.
     b"_OuterIter _M_i = _OuterIter();": b"conditional_t<_Const, _OuterIter, _OuterIter> _M_i{};",
 }
+# NVRTC 12 crashes on an empty lambda in this member of GCC 14's views.
+_FOR_NVRTC_12 = {b"[[no_unique_address]] _Tp _M_value = _Tp();": b"_Tp _M_value = _Tp();"}
 # CUDA's headers count on NVRTC's own std::move, which is turned off for libstdc++'s.
 _BEFORE_HALVES = """#define CUDA_NO_HALF
 #define CUDA_NO_BFLOAT16
@@ -80,10 +83,9 @@ def _patched() -> tuple[str, str]:
     libc.mkdir()
     root = Path(libstdcxx_dirs()[0])
     (cxx / "bits").mkdir(parents=True)
+    patches = _LIBSTDCXX_PATCHES | (_FOR_NVRTC_12 if compiler.version() < (13, 0) and gcc_version() >= 14 else {})
     for pattern in ("*", "bits/*", "ext/*.h"):
-        _patch(
-            root, (path for path in root.glob(pattern) if path.suffix in ("", ".h", ".tcc")), _LIBSTDCXX_PATCHES, cxx
-        )
+        _patch(root, (path for path in root.glob(pattern) if path.suffix in ("", ".h", ".tcc")), patches, cxx)
     glibc = Path(_holding("bits/wordsize.h")[0])
     for folder in ("bits", "gnu", "sys"):
         _patch(glibc, (glibc / folder).rglob("*.h"), _GLIBC_PATCHES, libc)
