@@ -5,7 +5,7 @@ from typing import Any
 from numba.cuda.cudadrv.linkable_code import LinkableCode
 
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device import build, program
+from cppyy_cuda.device import program
 from cppyy_cuda.device.image import ALIGNMENT
 from cppyy_cuda.device.needs import Need
 from cppyy_cuda.errors import CompileError
@@ -59,6 +59,8 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
                 f"This kernel would use a version of {old} that has been replaced. It comes in through an object, "
                 "a variable or a helper from before the change: make that again."
             )
+        from cppyy_cuda.device import build  # here, so that importing us stays quick
+
         target = Target(link.arch, bool(linker.lto), "g" in options, link.has_line_info, bool(options.get("fastmath")))
         needs = frozenset(marker.need for marker in markers)
         kernel = program.Kernel(link.entry, needs, link.ptx_with, link.has_other_code)

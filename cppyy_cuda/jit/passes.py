@@ -3,11 +3,8 @@
 import functools
 from typing import Any
 
-from cppyy_cuda.device.needs import Anything
-from cppyy_cuda.jit import convert, indices, inline, prepare, private, storage, typing, values
-from cppyy_cuda.jit.actions import Value
-from cppyy_cuda.jit.body import OPERATION, Body
-from cppyy_cuda.jit.emitter import Emitter
+from cppyy_cuda.jit import prepare, typing
+from cppyy_cuda.jit.body import Body
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import is_ours
 
@@ -16,24 +13,6 @@ from cppyy_cuda.jit.types import is_ours
 def _install(flavour: Flavour, typing_context: Any) -> None:
     """Put off until something is compiled, since Numba's contexts are slow to set up."""
     typing.install(flavour, typing_context)
-
-
-_lowering_registry = functools.cache(values.lowering_registry)
-
-
-def _lower(flavour: Flavour, lower: Any, expression: Any) -> Any:
-    emit, fields = Emitter(flavour, lower), private.expression_fields(expression)
-
-    emit.require(Anything())
-
-    def load(variables: list[Any]) -> list[Value]:
-        return [Value(lower.typeof(variable.name), lower.loadvar(variable.name)) for variable in variables]
-
-    def place(build: Any) -> Any:
-        return fields["storage"].place(emit, load(fields.get("holders", [])), build)
-
-    result = expression.action.lower(emit, load(expression.args), place)
-    return emit.cast(result.llvm, result.type, expression.type)
 
 
 def before_typing(flavour: Flavour, state: Any) -> None:
@@ -49,16 +28,9 @@ def before_typing(flavour: Flavour, state: Any) -> None:
 def before_lowering(flavour: Flavour, state: Any) -> None:
     if not state.typemap or not any(map(is_ours, set(state.typemap.values()))):
         return
-    state.targetctx.install_registry(_lowering_registry(flavour))
-    state.targetctx.special_ops[OPERATION] = functools.partial(_lower, flavour)
-    body = Body(flavour, state.func_ir.blocks, state.typemap, state.calltypes)
-    convert.Converter(body, state.targetctx, state.args).run()
-    indices.count_loops(body)
-    indices.mark_thread_indices(body)
-    inline.inline_calls(body, state.targetctx)
-    storage.plan(body)
-    body.split_long_blocks()
-    flavour.refresh_definitions(state.func_ir)
+    from cppyy_cuda.jit import lowering  # here, so that importing us stays quick
+
+    lowering.prepare(flavour, state)
 
 
 def register(flavour: Flavour) -> None:

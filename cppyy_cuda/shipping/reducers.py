@@ -7,7 +7,7 @@ import io
 import os
 import pickle
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import cppyy
@@ -18,7 +18,9 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling, definitions, entities, journal, probe
 from cppyy_cuda.reflect.types import Class, Void
 from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.shipping import bundle, instances
+
+if TYPE_CHECKING:  # otherwise imported at the first pickling, so that importing us stays quick
+    from cppyy_cuda.shipping import bundle, instances
 
 Reducer = Callable[[Any], tuple[Any, ...] | None]
 
@@ -39,7 +41,7 @@ def find(name: str) -> Any:
     return found
 
 
-def _instance(name: str, flat: instances.Flat) -> Any:
+def _instance(name: str, flat: "instances.Flat") -> Any:
     instance = cppyy.bind_object(flat.build(), find(name))
     instance.__python_owns__ = True
     return instance
@@ -78,6 +80,8 @@ class _Pickler(cloudpickle.CloudPickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, cling.Instance) and type(value).__reduce__ is reduce:
+            from cppyy_cuda.shipping import instances
+
             cls = entities.class_of(type(value))
             image = Image(cls.spelling, cling.instance_address(value), cls.size, cls.name)
             flat = instances.flatten(image)
@@ -94,6 +98,8 @@ class _Pickler(cloudpickle.CloudPickler):
 
 def pack(value: Any, words: Iterable[str] = (), more: Reducer = lambda _: None) -> tuple[Any, ...]:
     """What `__reduce__` gives for something that has cppyy's objects in it."""
+    from cppyy_cuda.shipping import bundle
+
     pickler = _Pickler(payload := io.BytesIO(), more)
     pickler.dump(value)
     needed = bundle.for_names(frozenset(pickler.words.union(words)))
@@ -105,7 +111,7 @@ def pack(value: Any, words: Iterable[str] = (), more: Reducer = lambda _: None) 
     return _unpack, (needed, _process(), pickled_globals.getvalue(), payload.getvalue())
 
 
-def _unpack(needed: bundle.Bundle, sender: tuple[str, int], values: bytes, payload: bytes) -> Any:
+def _unpack(needed: "bundle.Bundle", sender: tuple[str, int], values: bytes, payload: bytes) -> Any:
     needed.define()
     with cling.lock:
         for name, value in pickle.loads(values).items() if sender != _process() else ():
