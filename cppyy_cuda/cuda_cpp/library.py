@@ -11,7 +11,7 @@ from pathlib import Path
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import headers
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.nvrtc.compiler import Output, Place
+from cppyy_cuda.nvrtc.compiler import Output, Place, Target
 from cppyy_cuda.reflect import definitions, intrinsics, journal
 from cppyy_cuda.reflect.journal import Chunk
 from cppyy_cuda.rewrite import lexer
@@ -71,7 +71,12 @@ class Library:
         options += [
             o for o in settings.current.nvrtc_options if not precompiled or o not in ("-w", "--disable-warnings")
         ]
-        options += ["--pch", f"--pch-dir={workshop.name}", "--pch-messages=false"] * precompiled
+        options += [
+            "--pch",
+            f"--pch-dir={workshop.name}",
+            "--pch-messages=false",
+            "--brief-diagnostics=true",
+        ] * precompiled
         # The declaration ends what is precompiled.
         text = f'#include "{os.path.join(workshop.name, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
         return compiler.run(text.encode(), options)
@@ -79,7 +84,7 @@ class Library:
     def ask(self, question: str) -> Output:
         """The diagnostics for some C++. An error of our own stops NVRTC before it generates code."""
         arch, text = compiler.usual_arch(), complete(question)
-        options = [f"-arch=compute_{arch}", "-rdc=true", "--brief-diagnostics=true"]
+        options = usual_target().options
 
         def run() -> str:
             heard = "#pragma nv_diag_warning 68, 69, 173, 1215"  # the answers, which a header may have silenced
@@ -103,6 +108,11 @@ class Library:
             if place.file == file and 0 <= place.line - first <= text.count("\n"):
                 return text.split("\n")[place.line - first].strip()
         return ""
+
+
+def usual_target() -> Target:
+    """Questions are asked for this one, so that most kernels can use their precompiled header too."""
+    return Target(compiler.usual_arch(), lto=True)
 
 
 def current() -> Library:

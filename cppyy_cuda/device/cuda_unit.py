@@ -26,7 +26,7 @@ class CudaUnit:
         return self.library.source + self.tail
 
     def compile(self) -> None:
-        output = self.library.compile(self.tail, [*self.target.options, "-w"])
+        output = self.library.compile(self.tail, self.target.options, precompiled=self.target == library.usual_target())
         if output.code is None:
             raise Rejected(output.errors[0] if output.errors else None, output.log)
         self.code = output.code

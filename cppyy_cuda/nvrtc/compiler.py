@@ -97,7 +97,7 @@ def usual_arch() -> str:
         major, minor = (driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), 0)[1] for name in names)
     except (RuntimeError, OSError):
         major = minor = None
-    return f"{major}{minor}" if major else "90"
+    return f"{major}{minor}{'a' * (major >= 9)}" if major else "90"  # as numba-cuda spells it
 
 
 @functools.cache
