@@ -171,3 +171,24 @@ def test_every_kind_of_declaration_can_be_edited(tmp_path):
             assert value("gbl.Mode.a + gbl.Box['int'](1).get() + gbl.Derived().f() + gbl.fetch(0)") == 3 * k + k * k
         '''
     in_shell(script, tmp_path, Target("link"))
+
+
+def test_cells_in_the_simulator(tmp_path):
+    script = """
+        import numpy as np
+        from IPython.core.interactiveshell import InteractiveShell
+        from numba import cuda
+        shell = InteractiveShell.instance()
+        shell.run_line_magic("load_ext", "cppyy_cuda")
+        from cppyy import gbl
+
+        def body(out):
+            out[0] = gbl.f()
+
+        for k in (1, 2):
+            shell.run_cell_magic("cpp", "", f"int f() {{ return {k}; }}")
+            cuda.jit(body)[1, 1](out := np.zeros(1))
+            print("got", out[0])
+        """
+    printed = run_python(script, tmp_path, env={"NUMBA_ENABLE_CUDASIM": "1"}).stdout.splitlines()
+    assert [line for line in printed if line.startswith("got")] == ["got 1.0", "got 2.0"]

@@ -3,8 +3,10 @@
 import functools
 from typing import Any
 
+from numba.cuda import config
+
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import private, references
+from cppyy_cuda.jit import references
 from cppyy_cuda.notebook.cell import LABEL, Cell
 from cppyy_cuda.notebook.session import Session
 from cppyy_cuda.reflect import entities, journal, renaming
@@ -18,10 +20,14 @@ def _session() -> Session:
     return session
 
 
+if not config.ENABLE_CUDASIM:  # the simulator has no compiler to import
+    from cppyy_cuda.jit import private
+
+
 def _refresh(variables: dict[str, Any]) -> None:
     """Rebind what was taken out of `cppyy.gbl`, and have `@njit` functions compile again when they are next called."""
     for key, value in list(variables.items()):
-        if private.is_cpu_dispatcher(value) and references.names_cpp(value.py_func):
+        if not config.ENABLE_CUDASIM and private.is_cpu_dispatcher(value) and references.names_cpp(value.py_func):
             private.forget_overloads(value)
         elif entities.is_cppyys(value) and not key.startswith("_"):
             try:
