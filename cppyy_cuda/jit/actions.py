@@ -31,7 +31,6 @@ Place = Callable[[Build], Any]  # finds room for a new object, has it built ther
 
 class Action:
     creates: cpp.Sized | None = None  # the type of the new object that it needs a place for
-    is_copy = False  # its result is the very object of its first operand
     enters_cpp = False
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
@@ -96,7 +95,6 @@ class Perform(Action):
         call, ty = self.operation.call, self.result_type
         if call and isinstance(ty, ours.ObjectType) and not ty.nullable and not call.result.reference:
             self.creates = None if self.operation.is_first_operand else ty.ctype
-        self.is_copy = self.operation.is_first_operand and not call
         self.enters_cpp = call is not None
 
     @property

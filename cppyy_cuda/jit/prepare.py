@@ -1,19 +1,18 @@
 """Changes to a function's IR before type inference. They touch only functions that use C++."""
 
-import sys
 from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit import typing
+from cppyy_cuda.jit import references, typing
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.types import InstanceType, is_ours, parts
-from cppyy_cuda.reflect import entities, probe
+from cppyy_cuda.reflect import probe
 
 
 def uses_cpp(body: Body, arguments: tuple[types.Type, ...]) -> bool:
     named = (value.value for value in map(value_of, body.statements()) if kind(value) in ("Global", "FreeVar"))
-    return any(entities.is_cppyys(v) or v is sys.modules["cppyy"] for v in named) or any(map(is_ours, arguments))
+    return any(map(references.leads_to_cpp, named)) or any(map(is_ours, arguments))
 
 
 def announce_names(body: Body) -> None:

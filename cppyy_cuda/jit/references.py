@@ -49,8 +49,12 @@ def walk(function: Any) -> Iterator[Any]:
             yield value
 
 
+def leads_to_cpp(value: Any) -> bool:
+    return entities.is_cppyys(value) or value is sys.modules["cppyy"]
+
+
 def names_cpp(function: Any) -> bool:
-    return any(entities.is_cppyys(value) or value is sys.modules["cppyy"] for value in walk(function))
+    return any(map(leads_to_cpp, walk(function)))
 
 
 def words(function: Any) -> set[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from cppyy_cuda.device import interpreter
+from cppyy_cuda.reflect import renaming
 from cppyy_cuda.rewrite import edits, lexer, outline
 from cppyy_cuda.rewrite.index import decode
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
@@ -106,7 +107,7 @@ def _mentions(file: File, names: Mapping[str, str] | set[str]) -> Iterator[tuple
 def renamed(file: File, identifiers: Mapping[str, str]) -> str:
     """A name that is gone gets one that nothing has."""
     changes = (
-        edits.Edit(t.start, t.end, identifiers[name] or f"{t.text}__version_0")
+        edits.Edit(t.start, t.end, identifiers[name] or renaming.versioned(t.text, 0))
         for t, name in _mentions(file, identifiers)
     )
     return edits.apply(file.text, changes).encode("latin-1").decode()

@@ -44,9 +44,8 @@ class Bundle:
                 if sorted(chunk.headers.values()) != sorted(known[chunk.source].headers.values()):
                     raise pickle.UnpicklingError(f"this process has other versions of {', '.join(chunk.headers)}")
             new = [c for c in (*self.chunks, *self.cuda_chunks) if c.source not in known and c.source not in _received]
-            new_sources = [
-                source for source in self.sources if source.text not in {s.text for s in sources.added.values()}
-            ]
+            texts = {source.text for source in sources.added.values()}
+            new_sources = [source for source in self.sources if source.text not in texts]
             self._adopt_settings()
             root = self._place_files([chunk.directory for chunk in new]) if new or new_sources else ""
             for chunk in new:
