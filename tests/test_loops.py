@@ -80,3 +80,23 @@ def test_an_index_from_a_range_is_not_tested_for_its_sign():
 
     assert link(body).ptx.count("selp") <= 1  # for the count of turns
     assert not any(word in link(by_thread).ptx for word in ("selp", "shr.s64"))
+
+
+def summing_through(innermost):
+    helper = cuda.jit(device=True)(lambda x: innermost(x))
+
+    def body(out, n):
+        for i in range(n):
+            out[cuda.grid(1)] += helper(out[i])
+
+    return body
+
+
+def test_cpp_behind_a_helper_counts_and_a_helper_alone_does_not():
+    same = cpp("double same(double x) { return x; }").same
+
+    def tests_of_sign(innermost):
+        ptx = link(summing_through(cuda.jit(device=True)(innermost)), 8).ptx
+        return ptx.count("selp") + ptx.count("shr.s64")
+
+    assert tests_of_sign(lambda x: same(x)) <= 1 < tests_of_sign(lambda x: x)

@@ -3,8 +3,10 @@
 import functools
 from typing import Any
 
-from cppyy_cuda.jit import prepare, typing
-from cppyy_cuda.jit.body import Body
+from numba import types
+
+from cppyy_cuda.jit import link, prepare, private, typing
+from cppyy_cuda.jit.body import Body, kind
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import is_ours
 
@@ -25,8 +27,23 @@ def before_typing(flavour: Flavour, state: Any) -> None:
         flavour.refresh_definitions(state.func_ir)
 
 
+def _calls_helper_with_cpp(state: Any) -> bool:
+    calls = ((state.typemap[call.func.name], sig) for call, sig in state.calltypes.items() if kind(call) == "call")
+    return any(
+        link.needs_of(library)
+        for callee, signature in calls
+        if isinstance(callee, types.Dispatcher)
+        for library in private.libraries_of(state.targetctx, callee, signature)
+    )
+
+
+def _uses_cpp(flavour: Flavour, state: Any) -> bool:
+    """Through a helper too, so that moving a call into one does not slow the loops around it."""
+    return any(map(is_ours, set(state.typemap.values()))) or flavour.is_cuda and _calls_helper_with_cpp(state)
+
+
 def before_lowering(flavour: Flavour, state: Any) -> None:
-    if not state.typemap or not any(map(is_ours, set(state.typemap.values()))):
+    if not state.typemap or not _uses_cpp(flavour, state):
         return
     from cppyy_cuda.jit import lowering  # here, so that importing us stays quick
 
