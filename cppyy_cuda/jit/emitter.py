@@ -7,11 +7,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import cuda, types
+from numba.core import cgutils
 
 from cppyy_cuda.abi_shim import host
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.device.needs import CallSite, Need
-from cppyy_cuda.jit import link
+from cppyy_cuda.jit import link, private
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.reflect.types import Scalar, Sized
@@ -74,14 +75,24 @@ class Emitter:
             return self.pointer(place)
 
     def call(self, shim: Shim, arguments: Sequence[Any]) -> Any:
-        if self.flavour.is_cuda:
-            function = _declared(shim)
-            self.require(CallSite(shim.name, self.lower.loc.filename, self.lower.loc.line))
-            return self.context.get_function(function, function.sig)(self.builder, arguments)
-        result = self.variable(self.context.get_value_type(wire_type(shim.returns)))
-        signature = ir.FunctionType(ir.IntType(32), [value.type for value in (result, *arguments)])
+        wires = (shim.returns, *(wire for wire, _ in shim.parameters))
+        returned, *parameters = (self.context.get_value_type(wire_type(wire)) for wire in wires)
+        signature, result = (
+            ir.FunctionType(ir.IntType(32), [returned.as_pointer(), *parameters]),
+            self.variable(returned),
+        )
+        (self._call_on_device if self.flavour.is_cuda else self._call_on_host)(shim, signature, [result, *arguments])
+        return self.builder.load(result)
+
+    def _call_on_device(self, shim: Shim, signature: Any, arguments: list[Any]) -> None:
+        """The status is always 0 here. Numba's own call tests it, and NVVM takes time in the square of such tests."""
+        declared = _declared(shim)
+        self.context.add_linking_libs(private.libraries_of(self.context, declared, declared.sig))
+        self.require(CallSite(shim.name, self.lower.loc.filename, self.lower.loc.line))
+        self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, shim.name), arguments)
+
+    def _call_on_host(self, shim: Shim, signature: Any, arguments: list[Any]) -> None:
         address = self.context.add_dynamic_addr(self.builder, host.address_of(shim), info=shim.name)
-        status = self.builder.call(self.pointer(address, signature), [result, *arguments])
+        status = self.builder.call(self.pointer(address, signature), arguments)
         with self.builder.if_then(self.builder.icmp_signed("!=", status, status.type(0)), likely=False):
             self.context.call_conv.return_exc(self.builder)
-        return self.builder.load(result)
