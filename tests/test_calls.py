@@ -5,7 +5,7 @@ import ctypes
 import cppyy
 import numpy as np
 import pytest
-from support import cpp
+from support import cpp, run_python
 
 INTEGERS = "signed char,unsigned char,short,unsigned short,int,unsigned,long,unsigned long,long long,unsigned long long"
 
@@ -296,3 +296,30 @@ def test_a_long_run_of_calls(target):
     scope = {"ns": cpp("struct N { long n; N next() const { return {n + 1}; } };"), "__name__": __name__}
     exec("def body(out):\n    first = n = ns.N(0)\n" + "    n = n.next()\n" * 120 + "    out[0] = n.n - first.n", scope)
     target.gives(scope["body"], [120])
+
+
+@pytest.mark.parametrize(("option", "reason"), [("-w", "EXTRA_CLING_ARGS"), ("-Wno-everything", "narrowed")])
+def test_a_float_is_not_narrowed_where_clings_warnings_are_off(option, reason, tmp_path):
+    script = """
+        import cppyy_cuda, cppyy, numba
+        cppyy.cppdef("int whole(int x) { return x; }")
+        print(numba.njit(lambda: cppyy.gbl.whole(2.5))())
+    """
+    assert reason in run_python(script, tmp_path, env={"EXTRA_CLING_ARGS": option}, check=False).stderr
+
+
+def test_a_result_whose_class_is_completed_later_gets_its_members(target):
+    ns = cpp("struct Later; inline Later* none() { return nullptr; }")
+
+    def before(out):
+        out[0] = 1 if ns.none() else 2
+
+    def after(out):
+        out[0] = ns.some().x
+
+    if not hasattr(ns, "some"):
+        target.gives(before, [2])
+        cppyy.cppdef(
+            f"namespace {ns.__name__} {{ struct Later {{ int x; }}; const Later* some() {{ static const Later one{{7}}; return &one; }} }}"
+        )
+    target.gives(after, [7])

@@ -86,7 +86,7 @@ class Nvrtc:
 
     def first_valid(self, texts: Sequence[str]) -> Iterator[Line]:
         template = probe.choice("cppyy_cuda_probe", texts, lambda i, ctype: _describe(ctype, i))
-        return _lines(_told(f'#line 1 "probe"\n{template}\ntemplate void cppyy_cuda_probe<cppyy_cuda::probe::Late>();'))
+        return _lines(_told(f'#line 1 "probe"\n{template}\ntemplate auto cppyy_cuda_probe<cppyy_cuda::probe::Late>();'))
 
     def conversions(self, expression: Expression, *, evaluated: bool) -> dict[int, Scalar]:
         """Told by which constants NVRTC warns of, in the place of each number."""

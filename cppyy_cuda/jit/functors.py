@@ -14,7 +14,7 @@ from numba import cuda, types
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import private
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.reflect import definitions, entities, probe
+from cppyy_cuda.reflect import cling, definitions, entities, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.holes import Expression
 
@@ -160,11 +160,8 @@ class Functor:
         kept = "".join(f"{c.name} = (decltype({c.name}))p{i}; " for i, c in enumerate(self.callbacks))
         addresses = ", ".join(f"void* p{i}" for i in range(len(self.callbacks)))
         members.append(f"static {name} make({addresses}) {{\n#ifndef __CUDA_ARCH__\n{kept}\n#endif\nreturn {{}}; }}")
-        lines = [f"struct {name} {{", *members, "};"]
-        if self.searching:  # Cling has this warning off
-            on = '#pragma clang diagnostic push\n#pragma clang diagnostic warning "-Wdeprecated-declarations"'
-            lines = [on, *lines, "#pragma clang diagnostic pop"]
-        definitions.define(name, "\n".join(lines))
+        source = "\n".join([f"struct {name} {{", *members, "};"])
+        definitions.define(name, cling.warning_of(source, "deprecated-declarations") if self.searching else source)
         return name
 
 

@@ -1,11 +1,12 @@
 """From Python's arguments to the one C++ expression that they mean. C++ chooses; this only offers other spellings."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import definitions, probe
+from cppyy_cuda.reflect import definitions, journal, probe
 from cppyy_cuda.reflect.holes import Expression, Form, Hole
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum, Result, Scalar
 
@@ -120,6 +121,11 @@ def attempt(patterns: Sequence[str], holes: Holes, *, fixed: int = 0) -> Call | 
 
     The first `fixed` holes are objects that the patterns need as they are.
     """
+    return _attempt(tuple(patterns), holes, fixed, journal.generation())
+
+
+@functools.lru_cache(maxsize=4096)  # Numba types each statement several times
+def _attempt(patterns: tuple[str, ...], holes: Holes, fixed: int, generation: tuple[int, ...]) -> Call | None:
     spellings = itertools.chain([holes], itertools.islice(_respellings(holes, fixed), MOST_ATTEMPTS))
     candidates = (Expression(pattern, spelling) for spelling in spellings for pattern in patterns)
     # Most calls are valid as given. But a question to NVRTC costs the same whatever is in it.

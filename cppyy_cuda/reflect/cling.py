@@ -51,6 +51,16 @@ def declare(source: str) -> Outcome:
     return Outcome(bool(accepted), captured.err)
 
 
+def warning_of(source: str, *groups: str) -> str:
+    """`source` with these of Clang's warnings on, whatever the user's options and pragmas say."""
+    on = "".join(f'#pragma clang diagnostic warning "-W{group}"\n' for group in groups)
+    return f"#pragma clang diagnostic push\n{on}{source}\n#pragma clang diagnostic pop"
+
+
+def _messages(source: str) -> str:
+    return declare(warning_of(source, "#pragma-messages")).diagnostics
+
+
 @functools.cache
 def load(header: Path) -> None:
     outcome = declare(f'#include "{header}"')
@@ -61,13 +71,13 @@ def load(header: Path) -> None:
 @functools.cache
 def was_in_use() -> bool:
     """Whether Cling had any input between cppyy's start and the first call of this."""
-    numbers = re.findall(r"input_line_(\d+)", declare('#pragma message("")').diagnostics)
+    numbers = re.findall(r"input_line_(\d+)", _messages('#pragma message("")'))
     return not numbers or int(numbers[0]) > _INPUTS_OF_CPPYY + 1
 
 
 def macros_among(names: Iterable[str]) -> set[str]:
     trial = '#ifdef {0}\n#pragma message("defined {0}")\n#endif\n'
-    return set(re.findall(r"warning: defined (\w+)", declare("".join(map(trial.format, names))).diagnostics))
+    return set(re.findall(r"warning: defined (\w+)", _messages("".join(map(trial.format, names)))))
 
 
 def _let_captures_nest() -> None:
@@ -228,6 +238,14 @@ def members(class_name: str) -> tuple[list[Member], list[Base]] | None:
         if not _interpreter.ClassInfo_IsValid(info):
             return None
         return list(_data_members(info)), list(_bases(info))
+
+
+def size_of(class_name: str) -> int:
+    with lock:
+        info = _interpreter.ClassInfo_Factory(class_name)
+        size = int(_interpreter.ClassInfo_Size(info))
+        _interpreter.ClassInfo_Delete(info)
+    return size
 
 
 def is_polymorphic(class_name: str) -> bool:

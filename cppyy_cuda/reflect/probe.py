@@ -13,7 +13,7 @@ import numpy as np
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling, definitions, intrinsics, journal
-from cppyy_cuda.reflect.holes import Expression
+from cppyy_cuda.reflect.holes import Expression, Form, Hole
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
 
 _CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .* to '([^']*)'(?: \(aka '([^']*)'\))?")
@@ -55,12 +55,15 @@ def _declare(source: str) -> cling.Outcome:
     return cling.declare(source)
 
 
+def _demand(source: str) -> None:
+    if not (outcome := _declare(source)).accepted:
+        raise Refusal(summarise(outcome.diagnostics))
+
+
 def _run(declarations: str, statement: str) -> Iterator[Line]:
     with cling.lock:
         ctypes.memset(prepare(), 0, 1)
-        outcome = _declare(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
-        if not outcome.accepted:
-            raise Refusal(summarise(outcome.diagnostics))
+        _demand(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
         return map(_line, ctypes.string_at(prepare()).decode().splitlines())
 
 
@@ -133,26 +136,51 @@ def _is_cuda(expression: Expression) -> bool:
     return definitions.is_cuda(expression.unevaluated())
 
 
-def choice(name: str, texts: Sequence[str], tell: Callable[[int, str], str]) -> str:
+def choice(name: str, texts: Sequence[str], tell: Callable[[int, str], str], otherwise: str = "") -> str:
     """A function template that tells the index and type of the first valid text."""
-    branches = " else ".join(
-        f"if constexpr (requires {{ {text}; }}) {tell(i, f'decltype(({text}))')};\n" for i, text in enumerate(texts)
+    branches = "".join(
+        f"if constexpr (requires {{ {text}; }}) {tell(i, f'decltype(({text}))')};\nelse "
+        for i, text in enumerate(texts)
     )
-    return f"template <class cppyy_cuda_Late, class... cppyy_cuda_None> void {name}() {{ {branches} }}"
+    return f"template <class cppyy_cuda_Late, class... cppyy_cuda_None> auto {name}() {{ {branches}{otherwise}; }}"
+
+
+_descriptions: dict[int, list[Line]] = {}  # by the number that `number_of` in probe.h has for their type
+
+
+def _describe_new(ctype: str) -> list[Line]:
+    lines = list(_run("", f"cppyy_cuda::probe::describe<{ctype}>()"))
+    if all(line.size for line in lines if line.kind == "class"):  # or else it may be completed later
+        number = len(_descriptions) + 1
+        _descriptions[number] = lines
+        cling.declare(f"namespace cppyy_cuda::probe {{ Number<{number}> number_of(Key<{ctype}>*); }}")
+    return lines
+
+
+def _ask_cling(texts: Sequence[str]) -> Iterator[Line]:
+    """The answer is the size of a class. To run code takes ten times as long, so that is done once for each type."""
+    name, count = f"cppyy_cuda_probe_{next(_serial)}", len(texts)
+
+    def tell(index: int, ctype: str) -> str:
+        number = f"decltype(cppyy_cuda::probe::number_of((cppyy_cuda::probe::Key<{ctype}>*)nullptr))::value"
+        return f"return cppyy_cuda::probe::Answer<{ctype}, {number} * {count} + {index} + 1>()"
+
+    template = choice(name, texts, tell, "return cppyy_cuda::probe::Answer<void, 0>()")
+    with cling.lock:
+        _demand(f"{template}\nstruct {name}_answer : decltype({name}<cppyy_cuda::probe::Late>()) {{}};")
+        if not (answer := cling.size_of(f"{name}_answer") - 1):
+            return iter(())
+        number, index = divmod(answer - 1, count)
+        return iter([Line("", size=index), *(_descriptions.get(number) or _describe_new(f"::{name}_answer::Type"))])
 
 
 @functools.lru_cache(maxsize=4096)
 def _first_valid(expressions: tuple[Expression, ...], generation: tuple[int, ...]) -> tuple[int, Result] | None:
-    name = f"cppyy_cuda_probe_{next(_serial)}"
     texts = [
         e.unevaluated(lambda spelling: f"typename cppyy_cuda_Late::template Is<{spelling}>", "cppyy_cuda_None()...")
         for e in expressions
     ]
-    if any(map(definitions.is_cuda, texts)):
-        lines = nvrtc.first_valid(texts)
-    else:
-        tell = 'cppyy_cuda::probe::tell("", {}), cppyy_cuda::probe::describe<{}>()'.format
-        lines = _run(choice(name, texts, tell), f"{name}<cppyy_cuda::probe::Late>()")
+    lines = nvrtc.first_valid(texts) if any(map(definitions.is_cuda, texts)) else _ask_cling(texts)
     found = next(lines, None)
     if found is None:
         return None
@@ -161,11 +189,26 @@ def _first_valid(expressions: tuple[Expression, ...], generation: tuple[int, ...
 
 def _in_function(expression: Expression, body: str) -> cling.Outcome:
     parameters = ", ".join(f"{wire.spelling} {name}" for wire, name in expression.parameters)
-    return _declare(
-        '#pragma clang diagnostic push\n#pragma clang diagnostic warning "-Wconversion"\n'
-        '#pragma clang diagnostic warning "-Wsign-conversion"\n'
-        f"inline void cppyy_cuda_probe_{next(_serial)}({parameters}) {{ {body}; }}\n#pragma clang diagnostic pop"
-    )
+    function = f"inline void cppyy_cuda_probe_{next(_serial)}({parameters}) {{ {body}; }}"
+    return _declare(cling.warning_of(function, "conversion", "sign-conversion"))
+
+
+@functools.cache
+def _demand_warnings() -> None:
+    """Without them a float would be narrowed in silence."""
+    if not _converted(Expression("[](int) {}($0$)", (Hole(SCALARS["double"], Form.VALUE),)), evaluated=False):
+        raise Refusal(
+            "cppyy_cuda learns from Cling's warnings what a call converts, and cannot read them. In EXTRA_CLING_ARGS, "
+            "write -Wno-everything for -w, and leave out options that change the look of diagnostics."
+        )
+
+
+def _converted(expression: Expression, *, evaluated: bool) -> dict[int, Scalar]:
+    texts = [f'\n#line 1 "hole_{i}"\n{text}\n#line 1 "probe"\n' for i, text in enumerate(expression.fillings())]
+    outcome = _in_function(expression, f"if constexpr ({str(evaluated).lower()}) (void)({expression.fill(texts)})")
+    found = _CONVERSION.findall(outcome.diagnostics)
+    names = {int(hole): (canonical or name).removeprefix("const ") for hole, name, canonical in found}
+    return {hole: SCALARS[name] for hole, name in names.items() if name in SCALARS}
 
 
 def conversions(expression: Expression, *, evaluated: bool = False) -> dict[int, Scalar]:
@@ -175,11 +218,8 @@ def conversions(expression: Expression, *, evaluated: bool = False) -> dict[int,
     """
     if _is_cuda(expression):
         return nvrtc.conversions(expression, evaluated=evaluated)
-    texts = [f'\n#line 1 "hole_{i}"\n{text}\n#line 1 "probe"\n' for i, text in enumerate(expression.fillings())]
-    outcome = _in_function(expression, f"if constexpr ({str(evaluated).lower()}) (void)({expression.fill(texts)})")
-    found = _CONVERSION.findall(outcome.diagnostics)
-    names = {int(hole): (canonical or name).removeprefix("const ") for hole, name, canonical in found}
-    return {hole: SCALARS[name] for hole, name in names.items() if name in SCALARS}
+    _demand_warnings()
+    return _converted(expression, evaluated=evaluated)
 
 
 @functools.cache
@@ -187,6 +227,7 @@ def functor_calls(expression: Expression) -> list[tuple[str, str]]:
     """The name of each functor that the expression calls in a way it does not know yet, and the arguments' types."""
     if _is_cuda(expression):
         return [(name, journal.cuda_mark() + types) for name, types in nvrtc.functor_calls(expression)]
+    _demand_warnings()
     outcome = _in_function(expression, f"(void)({expression.fill(expression.fillings())})")
     return _CALLED.findall(outcome.diagnostics)
 

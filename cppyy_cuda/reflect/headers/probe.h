@@ -26,6 +26,15 @@ struct Late {
     template <class T> using Is = T;
 };
 template <class T> struct Key {};
+
+// Python adds an overload of number_of for each type that it has had described.
+template <long N> using Number = std::integral_constant<long, N>;
+Number<0> number_of(void*);
+template <class T, long N> struct Answer {
+    using Type = T;
+    char size[N + 1];
+};
+
 template <class T> struct IsComplex : std::false_type {};
 template <> struct IsComplex<std::complex<float>> : std::true_type {};
 template <> struct IsComplex<std::complex<double>> : std::true_type {};
