@@ -1,27 +1,41 @@
 """Runs the benchmarks and prints their tables. With no GPU, only the parts that need none."""
 
 import argparse
-import subprocess
+import compileall
 import sys
 from pathlib import Path
 
-import overheads
+from kernels.workloads import WORKLOADS
 from numba import cuda
+from overheads import compiling, launching, measuring
 
-PARTS = {
-    "kernels": lambda: subprocess.run([sys.executable, Path(__file__).with_name("kernel_times.py")], check=True),
-    "launching": lambda: overheads.report(overheads.LAUNCHING),
-    "compiling": lambda: overheads.report(overheads.COMPILING),
-    "memory": lambda: overheads.report(overheads.MEMORY),
+OVERHEADS = {
+    "launching": launching.LAUNCHING,
+    "compiling": compiling.COMPILING,
+    "libraries": compiling.LIBRARIES,
+    "memory": compiling.MEMORY,
 }
 
-if __name__ == "__main__":
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    subprocess.run([sys.executable, "-m", "compileall", "-q", Path(__file__).parents[1] / "cppyy_cuda"])  # as pip does
-    for part in parser.parse_args().only:
+    parser.add_argument("--only", nargs="+", choices=["kernels", *OVERHEADS], default=["kernels", *OVERHEADS])
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--numbast", type=Path, metavar="FOLDER", help="the cubins from kernels/with_numbast.py")
+    given, agree = parser.parse_args(), True
+    compileall.compile_dir(Path(__file__).parents[1] / "cppyy_cuda", quiet=1)  # as pip does
+    for part in given.only:
         print(f"\n## {part}\n", flush=True)
         if part in ("kernels", "launching") and not cuda.is_available():
             print("Left out: there is no GPU.")
+        elif part == "kernels":
+            from kernels import times
+
+            agree = times.report(given.workloads, given.numbast)
         else:
-            PARTS[part]()
+            measuring.report(OVERHEADS[part])
+    sys.exit(None if agree else "The contenders' results disagree.")
+
+
+if __name__ == "__main__":
+    main()

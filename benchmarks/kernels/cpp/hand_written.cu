@@ -5,18 +5,39 @@
 #include "device_libraries.cuh"
 using namespace work;
 
-// stb_perlin.h has no __device__, so run.py puts a copy with it here.
+// stb_perlin.h with __device__, which workloads.py makes.
 #include "perlin.cuh"
+
+__device__ inline float trace(const glm::vec4* spheres, int i) {
+    glm::vec3 way = glm::normalize(glm::vec3(float(i & 2047) - 1024.f, float(i >> 11) - 1024.f, 1024.f)), normal(0.f);
+    float nearest = 1e9f;
+    for (int j = 0; j < 64; ++j) {
+        glm::vec3 centre(spheres[j]);
+        float along = glm::dot(centre, way), inside = spheres[j].w - glm::dot(centre, centre) + along * along;
+        if (inside > 0 && along - glm::sqrt(inside) < nearest) {
+            nearest = along - glm::sqrt(inside);
+            normal = glm::normalize(way * nearest - centre);
+        }
+    }
+    return glm::reflect(way, normal).y;
+}
 
 #ifdef WRAPPERS
 #define WRAPPER(name, result, ...) extern "C" __device__ int wrapped_##name(result* out, __VA_ARGS__)
 WRAPPER(axpy, float, float a, float x, float y) { return *out = axpy(a, x, y), 0; }
 WRAPPER(black_scholes, double, double s, double k, double t) { return *out = black_scholes(s, k, t), 0; }
 WRAPPER(pull, int, const Vec3* bodies, int n, int i, Vec3* pulls) { return pulls[i] = pull(bodies, n, bodies[i]), 0; }
+WRAPPER(attract, int, const Vec3* body, const Vec3* at, Vec3* total) {
+    Vec3 d = *body - *at;
+    return *total = *total + d * d.inverse_cube(), 0;
+}
+WRAPPER(trace, float, const glm::vec4* spheres, int i) { return *out = trace(spheres, i), 0; }
 WRAPPER(step, int, Particle* all, long i, float dt) { return all[i].step(dt), 0; }
 WRAPPER(solve, int, const double* m, const double* b, double* x, long i) { return solve(m + 9 * i, b + 3 * i, x + 3 * i), 0; }
 WRAPPER(noise, float, float x, float y) { return *out = stb_perlin_noise3(x, y, 0.5f, 0, 0, 0), 0; }
 WRAPPER(block_sum, float, float x) { return *out = block_sum(x), 0; }
+WRAPPER(seed, int, curandStatePhilox4_32_10_t* state, long i) { return curand_init(1, i, 0, state), 0; }
+WRAPPER(draw, float, curandStatePhilox4_32_10_t* state) { return *out = curand_normal(state), 0; }
 #else
 #define KERNEL extern "C" __global__ void
 #define INDEX int i = blockIdx.x * blockDim.x + threadIdx.x
@@ -34,19 +55,7 @@ KERNEL particles(int n, Particle* all) {
     if (INDEX; i < n) all[i].step(0.01f);
 }
 KERNEL rays(int n, float* out, const glm::vec4* spheres) {
-    INDEX;
-    if (i >= n) return;
-    glm::vec3 way = glm::normalize(glm::vec3(float(i & 2047) - 1024.f, float(i >> 11) - 1024.f, 1024.f)), normal(0.f);
-    float nearest = 1e9f;
-    for (int j = 0; j < 64; ++j) {
-        glm::vec3 centre(spheres[j]);
-        float along = glm::dot(centre, way), inside = spheres[j].w - glm::dot(centre, centre) + along * along;
-        if (inside > 0 && along - glm::sqrt(inside) < nearest) {
-            nearest = along - glm::sqrt(inside);
-            normal = glm::normalize(way * nearest - centre);
-        }
-    }
-    out[i] = glm::reflect(way, normal).y;
+    if (INDEX; i < n) out[i] = trace(spheres, i);
 }
 KERNEL solves(int n, double* out, const double* matrices, const double* rights) {
     if (INDEX; i < n) solve(matrices + 9 * i, rights + 3 * i, out + 3 * i);

@@ -1,11 +1,13 @@
-// The C++ that every contender runs: ours through cppyy, the others through nvcc.
+// The C++ that every contender runs: ours through cppyy, most others through nvcc.
 #pragma once
+#ifndef __CUDACC_RTC__  // for Numbast, whose NVRTC has no such header
 #include <cmath>
+#endif
 
 namespace work {
 __device__ inline float axpy(float a, float x, float y) { return a * x + y; }
 
-__device__ inline double normal(double x) { return 0.5 * erfc(-x * M_SQRT1_2); }
+__device__ inline double normal(double x) { return 0.5 * erfc(-x * 0.7071067811865476); }
 __device__ inline double black_scholes(double spot, double strike, double years) {
     double spread = 0.3 * sqrt(years), d = (log(spot / strike) + 0.02 * years) / spread + 0.5 * spread;
     return spot * normal(d) - strike * exp(-0.02 * years) * normal(d - spread);

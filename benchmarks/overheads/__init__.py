@@ -1,0 +1,1 @@
+"""What importing, compiling and launching cost."""

@@ -1,0 +1,122 @@
+"""What importing and compiling cost, in time and memory. Each measurement starts with an empty cache."""
+
+import functools
+import gc
+import os
+import statistics
+
+from overheads import measuring
+from overheads.measuring import cppdef, define, durations, ratios, seconds
+
+apart = functools.partial(measuring.apart, __name__)
+
+
+def first_call(kernel):
+    """With no GPU, the compile and link."""
+    import numba
+    from numba import cuda
+
+    import cppyy_cuda
+
+    if not cuda.is_available():
+        return seconds(lambda: cppyy_cuda.compile(kernel, (numba.float64[::1],), cc=(9, 0)))
+    out = cuda.device_array(8)
+    return seconds(lambda: (cuda.jit(kernel)[1, 1](out), cuda.synchronize()))
+
+
+def cpp_kernel(source, *lines):
+    return define("def kernel(out):\n    " + "\n    ".join(lines), gbl=cppdef(source))
+
+
+def small_kernel(n):
+    return cpp_kernel(f"double small{n}(double x) {{ return x * x + {n}; }}", f"out[0] = gbl.small{n}(out[1])")
+
+
+def numba_twin(n):
+    from numba import cuda
+
+    helper = cuda.jit(device=True)(lambda x: x * x + n)
+    return define("def kernel(out): out[0] = helper(out[1])", helper=helper)
+
+
+def small_first_calls():
+    return [(first_call(small_kernel(n)), first_call(numba_twin(n))) for n in range(13)][2:]
+
+
+def crowded(pieces):
+    alone = statistics.median([first_call(small_kernel(n)) for n in range(7)][2:])
+    for piece in pieces:
+        cppdef(piece)
+    return [(first_call(small_kernel(n)), alone) for n in range(7, 13)][1:]
+
+
+def many_calls():
+    def with_calls(count, name):
+        source = "".join(f"double {name}{n}(double x) {{ return x * {n} + 1; }}\n" for n in range(count))
+        return first_call(cpp_kernel(source, *(f"out[0] = gbl.{name}{n}(out[0])" for n in range(count))))
+
+    with_calls(2, "warm")
+    return [(with_calls(200, f"many{k}_"), with_calls(20, f"few{k}_")) for k in range(5)]
+
+
+def memory_growth(make):
+    def megabytes():
+        gc.collect()
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+    first_call(make(0))
+    gc.freeze()  # which keeps the collection before each call quick
+    before = megabytes()
+    for n in range(1, 501):
+        first_call(make(n))
+    return megabytes() - before
+
+
+def curand_calls():
+    import cppyy_cuda  # isort: skip
+    import cppyy
+
+    names = "uniform normal uniform_double normal_double".split()
+    calls = ["gbl.curand(s)", *(f"gbl.curand_{name}(s)" for name in names), "gbl.curand_log_normal(s, 0.0, 1.0)"]
+    calls += ["gbl.curand_poisson(s, 3.0)", "gbl.curand_normal2(s).x", "gbl.curand_uniform4(s).w"]
+    body = f"s = gbl.curandStatePhilox4_32_10_t(); gbl.curand_init(1, 2, 3, s); out[0] = {' + '.join(calls)}"
+    reading = seconds(lambda: cppyy_cuda.cudadef("#include <curand_kernel.h>"))
+    return reading + first_call(define(f"def kernel(out): {body}", gbl=cppyy.gbl))
+
+
+def imports():
+    statements = "import cppyy_cuda", "import cppyy, numba.cuda"
+    return [[apart(f"seconds(lambda: exec({statement!r}))") for statement in statements] for _ in range(6)][1:]
+
+
+def cold(expression):
+    return durations([apart(expression) for _ in range(3)])
+
+
+GLM = "#include <glm/glm.hpp>"
+CROSS = "out[0] = gbl.glm.length(gbl.glm.cross(gbl.glm.dvec3(out[1]), gbl.glm.dvec3(1.0, 2.0, 3.0)))"
+EIGEN = "#include <eigen3/Eigen/Dense>\n"
+SOLVE = (
+    "double solve(double x) { Eigen::Matrix3d m; m << 2, x, 0, x, 3, 1, 0, 1, 4; return m.inverse().col(1).norm(); }"
+)
+THOUSAND = "[f'double other{n}(double x) {{ return x + {n}; }}' for n in range(1000)]"
+
+COMPILING = {
+    "First call of a small kernel, over its pure Numba twin": lambda: ratios(apart("small_first_calls()")),
+    "`import cppyy_cuda`, over importing cppyy and numba.cuda": lambda: ratios(imports()),
+    "200 distinct calls in a kernel, over 20": lambda: ratios(apart("many_calls()")),
+    "A small kernel beside 1,000 other definitions, over alone": lambda: ratios(apart(f"crowded({THOUSAND})")),
+    "A small kernel beside Eigen, over alone": lambda: ratios(apart(f"crowded([{EIGEN!r}])")),
+}
+LIBRARIES = {
+    "A kernel with GLM": lambda: cold("first_call(cpp_kernel(GLM, CROSS))"),
+    "A kernel with Eigen": lambda: cold("first_call(cpp_kernel(EIGEN + SOLVE, 'out[0] = gbl.solve(out[1])'))"),
+    "A kernel with ten cuRAND calls, with its `cudadef`": lambda: cold("curand_calls()"),
+}
+MEMORY = {
+    "Growth after 500 kernels": lambda: (
+        "",
+        f"{apart('memory_growth(small_kernel)'):.0f} MB; pure Numba {apart('memory_growth(numba_twin)'):.0f} MB",
+    )
+}
