@@ -12,8 +12,8 @@ from cppyy_cuda.settings import configure
 if TYPE_CHECKING:
     from cppyy_cuda.cuda_cpp.define import cudadef
     from cppyy_cuda.device.sources import add_sources
-    from cppyy_cuda.jit.launch import to_device
-    from cppyy_cuda.jit.offline import compile
+    from cppyy_cuda.jit.kernel.launch import to_device
+    from cppyy_cuda.jit.kernel.offline import compile
     from cppyy_cuda.reflect.dtypes import dtype
 
 __all__ = ["CompileError", "add_sources", "compile", "configure", "cudadef", "dtype", "to_device"]

@@ -47,8 +47,9 @@ def stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
 
 @functools.cache
 def _own_version() -> str:
-    files = (Path(root, name) for root, _, names in os.walk(Path(__file__).parent) for name in names)
-    return repr(sorted((path.name, stamp(path) or ()) for path in files if path.suffix != ".pyc"))
+    walk = os.walk(os.path.dirname(__file__))
+    files = ((root, name) for root, _, names in walk if not root.endswith("__pycache__") for name in names)
+    return repr(sorted((name, stamp(f"{root}/{name}") or ()) for root, name in files))
 
 
 def key(*parts: object) -> str:

@@ -4,8 +4,8 @@ from typing import Any
 
 from numba.cuda import config
 
+from cppyy_cuda.cuda_cpp import cuda_in_cling
 from cppyy_cuda.cuda_cpp.define import cudadef
-from cppyy_cuda.device import cuda_in_cling
 from cppyy_cuda.device.sources import add_sources
 from cppyy_cuda.reflect import journal
 from cppyy_cuda.reflect.dtypes import dtype
@@ -21,7 +21,9 @@ if config.ENABLE_CUDASIM:
     simulator.register()
     PUBLIC |= {"compile": simulator.compile, "to_device": simulator.to_device}
 else:
-    from cppyy_cuda.jit import kernel_cache, launch, link, offline, passes, pickling, private, typing, values
+    from cppyy_cuda.jit import passes, private, values
+    from cppyy_cuda.jit.inference import typing
+    from cppyy_cuda.jit.kernel import cache, launch, link, offline, pickling
 
     private.keep_numpy_2_5_working()
     for flavour in (private.CUDA, private.CPU):
@@ -33,6 +35,6 @@ else:
 
     link.register()  # a kernel's shims become device code when it is linked
     launch.register()  # instances and globals go to the device when it is launched
-    kernel_cache.register()  # cache=True
+    cache.register()  # cache=True
     pickling.register()  # a pickled kernel carries its C++
     PUBLIC |= {"compile": offline.compile, "to_device": launch.to_device}

@@ -1,1 +1,1 @@
-"""CUDA C++ that Cling cannot parse: a unit of its own, about which NVRTC answers the questions."""
+"""CUDA C++: its built-in names in `cppdef`, and `cudadef` for what Cling cannot parse, about which NVRTC is asked."""

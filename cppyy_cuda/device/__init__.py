@@ -1,1 +1,1 @@
-"""Puts a kernel's C++ together for the linker, and brings host objects to the device."""
+"""What the host has that the device needs: objects, globals and source files."""

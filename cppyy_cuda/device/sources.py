@@ -11,8 +11,9 @@ from pathlib import Path
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.device import symbols
 from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite.index import Environment, Index, Piece
+from cppyy_cuda.rewrite.index import Index, Piece
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
 
 SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")

@@ -1,1 +1,1 @@
-"""Numba types, typing, lowering, the late link and launches. Only this package imports Numba."""
+"""All that touches Numba. Only this package and numba_ext.py import it."""

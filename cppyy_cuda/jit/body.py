@@ -10,7 +10,7 @@ from numba import types
 from cppyy_cuda.jit.private import Flavour
 
 if TYPE_CHECKING:
-    from cppyy_cuda.jit.actions import Action
+    from cppyy_cuda.jit.lowering.actions import Action
 
 OPERATION = "cppyy_cuda"
 _LONG_BLOCK = 100

@@ -5,8 +5,10 @@ from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit import link, prepare, private, typing
+from cppyy_cuda.jit import private
 from cppyy_cuda.jit.body import Body, kind
+from cppyy_cuda.jit.inference import prepare, typing
+from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import is_ours
 
@@ -45,9 +47,9 @@ def _uses_cpp(flavour: Flavour, state: Any) -> bool:
 def before_lowering(flavour: Flavour, state: Any) -> None:
     if not state.typemap or not _uses_cpp(flavour, state):
         return
-    from cppyy_cuda.jit import lowering  # here, so that importing us stays quick
+    from cppyy_cuda.jit.lowering import steps  # here, so that importing us stays quick
 
-    lowering.prepare(flavour, state)
+    steps.prepare(flavour, state)
 
 
 def register(flavour: Flavour) -> None:

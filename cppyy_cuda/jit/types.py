@@ -17,7 +17,7 @@ _HALVES = {"float16": "h2", "__nv_bfloat16": "H2"}
 
 
 class Callable(types.Callable):
-    """jit/typing.py gives these their `get_call_type`."""
+    """inference/typing.py gives these their `get_call_type`."""
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
         return context.resolve_function_type(Callable, (self, *args), kws)

@@ -10,11 +10,11 @@ from numba.extending import NativeValue, box, unbox
 
 from cppyy_cuda.device import anatomy
 from cppyy_cuda.device.image import Image
-from cppyy_cuda.device.needs import Captured
-from cppyy_cuda.device.runtime import MOST_BYTES_AS_WORDS, Resident
-from cppyy_cuda.jit import link
+from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import AddressType, CursorType, EntityType, EnumType, InstanceType, MethodType, ObjectType
+from cppyy_cuda.program.needs import Captured
+from cppyy_cuda.program.runtime import MOST_BYTES_AS_WORDS, Resident
 from cppyy_cuda.reflect import cling, entities
 from cppyy_cuda.reflect.types import Class, Enum
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from cppyy_cuda.device import interpreter
 from cppyy_cuda.reflect import renaming
-from cppyy_cuda.rewrite import edits, lexer, outline
+from cppyy_cuda.rewrite import edits, interpreter, lexer, outline
 from cppyy_cuda.rewrite.index import decode
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import cppyy
 
 from cppyy_cuda.cuda_cpp import define
-from cppyy_cuda.device import interpreter
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.notebook.cell import LABEL, Cell, outlined, renamed
 from cppyy_cuda.reflect import cling, journal, renaming
 from cppyy_cuda.reflect.journal import Chunk
+from cppyy_cuda.rewrite import interpreter
 from cppyy_cuda.rewrite.model import Function
 
 _FIRST_LINE = 2  # after the magic

@@ -4,6 +4,7 @@ import functools
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cuda import pathfinder
@@ -11,7 +12,6 @@ from cuda import pathfinder
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, intrinsics
-from cppyy_cuda.rewrite.index import Environment
 
 OURS = Path(__file__).parent / "headers"
 
@@ -39,6 +39,16 @@ namespace std { template <class T> T&& move(T& x) { return static_cast<T&&>(x); 
 """
 # Libraries must not see the processor, but glibc's types must keep their layout.
 _GLIBC_PATCHES = {b"__x86_64__": b"__LP64__"}
+
+
+@dataclass(frozen=True)
+class Environment:
+    """How both libclang and NVRTC find headers."""
+
+    include_dirs: tuple[str, ...]  # in search order
+    standard_dirs: tuple[str, ...]  # ours, libstdc++'s and the C library's own: never rewritten
+    installed_dirs: tuple[str, ...]
+    defines: tuple[str, ...]
 
 
 @functools.cache

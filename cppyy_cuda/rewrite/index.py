@@ -7,21 +7,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import intrinsics, journal
 from cppyy_cuda.rewrite import outline, predeclared
 from cppyy_cuda.rewrite.model import File, as_word
 
 _ALWAYS = ""
-
-
-@dataclass(frozen=True)
-class Environment:
-    """How both libclang and NVRTC find headers."""
-
-    include_dirs: tuple[str, ...]  # in search order
-    standard_dirs: tuple[str, ...]  # ours, libstdc++'s and the C library's own: never rewritten
-    installed_dirs: tuple[str, ...]
-    defines: tuple[str, ...]
 
 
 @dataclass(eq=False)

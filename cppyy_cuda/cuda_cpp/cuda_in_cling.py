@@ -1,0 +1,66 @@
+"""Lets `cppyy.cppdef` and `include` take CUDA C++, by declaring the built-in names that the code leaves undeclared."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+
+from cppyy_cuda.reflect import intrinsics, journal
+from cppyy_cuda.rewrite import interpreter, lexer
+from cppyy_cuda.rewrite.index import decode
+from cppyy_cuda.rewrite.model import File
+
+_UNDECLARED = re.compile(r"(?:undeclared identifier|unknown type name|no member named) '(\w+)'(?! in (?!the global))")
+_ASSEMBLY = re.compile(r'\b(asm|__asm__|__asm)\s*(volatile|__volatile__)?\s*\(((?:\s*"(?:\\.|[^"\\])*")+)')
+_PTX = re.compile(r"\w\.[a-z]+\d*\b|^\W*(?:exit|trap|brkpt);")
+_UNQUALIFIED_CALL = re.compile(r"(?<![\w:.>])(min|max)\s*\(")
+_COMMON = {"min", "max", "half"}  # ordinary words, unless the code is plainly CUDA
+
+
+def _undeclared(source: str, headers: list[bytes], names: set[str]) -> set[str]:
+    # A call in a template is no error yet, so functions are asked for by name.
+    functions = sorted(names - intrinsics.TYPES.keys() - intrinsics.VARIABLES.keys())
+    trials = "".join(f"\nnamespace cppyy_cuda_trial {{ using ::{name}; }}" for name in functions)
+    errors = interpreter.examine(source + trials, headers)[1]
+    return {name for error in errors for name in _UNDECLARED.findall(error)} & names
+
+
+def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
+    file = File("", text, "")
+    names = file.words & (intrinsics.NAMES.keys() | intrinsics.VARIABLES.keys()) - intrinsics.declared.keys()
+    if not (names - _COMMON or "__device__" in file.words):
+        return
+    names -= intrinsics.EXTREMES.keys() - set(_UNQUALIFIED_CALL.findall(text))
+    reserved = {name for name in names & intrinsics.FUNCTIONS.keys() if name.startswith("__")}
+    if names := names - reserved:
+        missing = _undeclared(source, headers, names)
+        intrinsics.declare(sorted(missing))
+        if missing & intrinsics.TYPES.keys():  # an unknown type hides the errors around it
+            missing |= _undeclared(source, headers, names)
+        missing |= {word for _, line in file.macros for word in lexer.words(line)} & intrinsics.VARIABLES.keys()
+        intrinsics.declare(sorted(missing))
+        for name in names & intrinsics.VARIABLES.keys():
+            intrinsics.set_variable(name, built_in=name in missing)
+    intrinsics.declare(sorted(reserved))
+
+
+@contextlib.contextmanager
+def prepared(source: str) -> Iterator[str]:
+    headers = list(journal.own_headers(source, os.getcwd(), keep=False).values())
+    text = "\n".join([decode(source), *(header.decode("latin-1") for header in headers)])
+    if "include" in text:
+        intrinsics.stand_in_for(name for name, _, _ in File("", text, "").inclusions)
+    _declare_missing(source, headers, text)
+    if re.search(r"extern\s+__shared__", text):
+        intrinsics.allow_extern_shared()
+    # Code that also has the host's assembly must already keep the two apart.
+    statements = [found for found in _ASSEMBLY.findall(text) if found[2].strip('" \n')] if "asm" in text else []
+    is_ptx = all(_PTX.search(template) for _, _, template in statements)
+    keywords = {word for found in statements for word in found[:2] if word and is_ptx}
+    if keywords:
+        intrinsics.set_assembly(keywords, is_ptx=True)
+    try:
+        yield source
+    finally:
+        if keywords:
+            intrinsics.set_assembly(keywords, is_ptx=False)

@@ -1,0 +1,1 @@
+"""What each operation on C++ values means, and so its Numba type."""

@@ -1,0 +1,57 @@
+"""Changes to a function's IR before type inference. They touch only functions that use C++."""
+
+from typing import Any
+
+from numba import types
+
+from cppyy_cuda.jit import references
+from cppyy_cuda.jit.body import Body, kind, value_of
+from cppyy_cuda.jit.inference import typing
+from cppyy_cuda.jit.types import InstanceType, is_ours, parts
+from cppyy_cuda.reflect import probe
+
+
+def uses_cpp(body: Body, arguments: tuple[types.Type, ...]) -> bool:
+    named = (value.value for value in map(value_of, body.statements()) if kind(value) in ("Global", "FreeVar"))
+    return any(map(references.leads_to_cpp, named)) or any(map(is_ours, arguments))
+
+
+def announce_names(body: Body) -> None:
+    if probe.nvrtc:
+        probe.nvrtc.expect(value.attr for value in map(value_of, body.statements()) if kind(value) == "getattr")
+
+
+def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
+    ir = body.flavour.ir
+    for block in body.blocks.values():
+        for statement in list(block.body):
+            argument, loc = value_of(statement), statement.loc
+            if kind(argument) == "Arg" and any(
+                isinstance(part, InstanceType) for part in parts(arguments[argument.index])
+            ):
+                given, function = body.variable(None, loc), body.variable(None, loc)
+                at = next(i for i, other in enumerate(block.body) if other is statement)
+                block.body[at : at + 1] = [
+                    body.assign(given, argument, loc),
+                    body.assign(function, ir.Global("adopt", typing.adopt, loc), loc),
+                    body.assign(statement.target, ir.Expr.call(function, [given], (), loc), loc),
+                ]
+
+
+def widen_starting_literals(body: Body) -> None:
+    """`n = 0` before a loop would first be typed as an `int` literal, and templates deduced for that."""
+    definitions = body.definitions()
+
+    def integer(variable: Any) -> int | None:
+        values = [statement.value for statement in definitions.get(getattr(variable, "name", ""), [])]
+        if len(values) == 1 and kind(values[0]) == "Var":
+            return integer(values[0])
+        is_constant = len(values) == 1 and kind(values[0]) in ("Const", "Global", "FreeVar")
+        return values[0].value if is_constant and type(values[0].value) is int else None
+
+    for phi in [value for value in map(value_of, body.statements()) if kind(value) == "phi"]:
+        for i, (incoming, label) in enumerate(zip(phi.incoming_values, phi.incoming_blocks, strict=True)):
+            if (value := integer(incoming)) is not None:
+                phi.incoming_values[i] = wide = body.variable(None, phi.loc)
+                constant = body.flavour.ir.Const(value, phi.loc, use_literal_type=False)
+                body.blocks[label].insert_before_terminator(body.assign(wide, constant, phi.loc))

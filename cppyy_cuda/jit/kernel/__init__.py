@@ -1,0 +1,1 @@
+"""A kernel after Numba has lowered it: its link, launch, cache and pickle."""

@@ -1,0 +1,88 @@
+"""The late link: markers travel with a kernel's code library, and become one program when it is linked."""
+
+from typing import Any
+
+from numba.cuda.cudadrv.linkable_code import LinkableCode
+
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.device.image import ALIGNMENT
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.jit import private
+from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.program import stages
+from cppyy_cuda.program.needs import Need
+from cppyy_cuda.reflect import definitions, renaming
+
+_PROGRAMS = "cppyy_cuda_programs"
+
+
+class Marker(LinkableCode):
+    default_name = "<C++ from cppyy>"
+
+    def __init__(self, need: Need) -> None:
+        super().__init__(b"")
+        self.need = need
+
+    def __hash__(self) -> int:
+        return hash(self.need)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Marker) and self.need == other.need
+
+
+def require(context: Any, need: Need) -> None:
+    context.active_code_library.add_linking_file(Marker(need))
+
+
+def programs(library: Any) -> dict[tuple[Any, ...], stages.Program]:
+    """What a library was linked with, for each compute capability."""
+    return vars(library).setdefault(_PROGRAMS, {})
+
+
+def needs_of(library: Any) -> list[Need]:
+    return [file.need for file in private.linked_files(library) if isinstance(file, Marker)]
+
+
+def _outdated(library: Any) -> str | None:
+    """What a library uses of C++ that has been defined again since."""
+    if not renaming.anything_replaced():
+        return None
+    texts = [need.body if isinstance(need, Shim) else getattr(need, "spelling", "") for need in needs_of(library)]
+    return renaming.outdated(" ".join([*texts, definitions.needed_by(" ".join(texts))]))
+
+
+def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
+    linker, options = link.linker, link.nvvm_options
+    if link.cc not in programs(link.library):
+        if old := _outdated(link.library):
+            raise CompileError(
+                f"This kernel would use a version of {old} that has been replaced. It comes in through an object, "
+                "a variable or a helper from before the change: make that again."
+            )
+        from cppyy_cuda.program import build  # here, so that importing us stays quick
+
+        target = Target(link.arch, bool(linker.lto), "g" in options, link.has_line_info, bool(options.get("fastmath")))
+        needs = frozenset(marker.need for marker in markers)
+        kernel = stages.Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
+        programs(link.library)[link.cc] = build.build(kernel, target)
+    built = programs(link.library)[link.cc]
+    linker.lineinfo |= link.has_line_info
+    # From objects the linker makes one whole program, in which even a square root is cheaper than in linked PTX.
+    whole = linker.lto and (link.has_other_code or for_ptx or not built.improved)
+    if whole or link.has_other_code:
+        link.add_own_code(linker, for_ptx)
+        for code in built.objects:
+            (linker.add_ltoir if linker.lto else linker.add_ptx)(code, Marker.default_name)
+    else:
+        for text in built.ptx:
+            linker.add_ptx(text.encode("latin-1"), Marker.default_name)
+    if whole and built.storage:
+        linker.add_ltoir(private.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
+    lines = [f".visible .global .align {ALIGNMENT} .b8 {name}[{size}];" for name, size in built.storage.items()]
+    if not for_ptx and (lines := [*lines * (not whole), *built.stubs]):
+        linker.add_ptx("\n".join([built.ptx_header, *lines, ""]).encode(), "<C++ globals>")
+
+
+def register() -> None:
+    private.on_link(Marker, _supply)
+    private.recompile_device_functions_if(_outdated)

@@ -1,0 +1,1 @@
+"""From typed operations to calls of shims."""

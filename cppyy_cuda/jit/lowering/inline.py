@@ -1,0 +1,176 @@
+"""Inlines the Python functions whose objects must live in their caller's frame."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+from numba import types
+
+from cppyy_cuda.jit import private
+from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.body import Body, kind, value_of
+from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Value
+
+_ATTRIBUTE = "cppyy_cuda_body"
+
+
+@dataclass(repr=False)
+class Offer(Action):
+    """Leaves a copy of the function's IR with its code library, where callers find it."""
+
+    body: Body
+
+    def lower(self, emit: Any, operands: Any, place: Any) -> Value:
+        setattr(emit.lower.library, _ATTRIBUTE, self.body)
+        return NOTHING
+
+
+@dataclass(repr=False)
+class Leave(Action):
+    """The end of an inlined function, whose variables stop holding their objects."""
+
+    names: frozenset[str]
+
+    def lower(self, emit: Any, operands: Any, place: Any) -> Value:
+        return NOTHING
+
+
+class _Copier:
+    """Copies statements from one body into another, under new names."""
+
+    def __init__(self, source: Body, target: Body) -> None:
+        self.source, self.target = source, target
+        self.variables: dict[str, Any] = {}
+        self.stems: dict[str, str] = {}
+
+    def stem(self, name: str) -> str:
+        if name not in self.stems:
+            self.stems[name] = (
+                name if self.source.blocks is self.target.blocks else self.target.variable(None, self.loc, name).name
+            )
+        return self.stems[name]
+
+    def copy(self, node: Any) -> Any:
+        if kind(node) == "Var":
+            if node.name not in self.variables:
+                self.loc = node.loc
+                stem, dot, version = node.name.partition(".")
+                name = self.stem(stem) + dot + version
+                self.variables[node.name] = self.target.flavour.ir.Var(node.scope, name, node.loc)
+                self.target.typemap.setdefault(name, self.source.typemap[node.name])
+            return self.variables[node.name]
+        if type(node) in (list, tuple):
+            return type(node)(map(self.copy, node))
+        if isinstance(node, Leave):
+            return Leave(frozenset(map(self.stem, node.names)))
+        if not hasattr(node, "list_vars"):
+            return node
+        twin = copy.copy(node) if not hasattr(node, "op") else type(node)(node.op, node.loc)
+        fields, into = (private.expression_fields(n) if hasattr(n, "op") else vars(n) for n in (node, twin))
+        into.update({name: self.copy(field) for name, field in fields.items()})
+        if node in self.source.calltypes:
+            self.target.calltypes[twin] = self.source.calltypes[node]
+        return twin
+
+    def blocks(self, shift: int) -> dict[int, Any]:
+        copies = {}
+        for label, block in self.source.blocks.items():
+            copies[label + shift] = twin = self.target.flavour.ir.Block(block.scope, block.loc)
+            twin.body = [self.copy(statement) for statement in block.body]
+            for field in (
+                ("target",)
+                if kind(twin.body[-1]) == "Jump"
+                else ("truebr", "falsebr")
+                if kind(twin.body[-1]) == "Branch"
+                else ()
+            ):
+                setattr(twin.body[-1], field, getattr(twin.body[-1], field) + shift)
+        return copies
+
+
+def snapshot(body: Body) -> Body:
+    twin = Body(body.flavour, body.blocks, {}, {})
+    twin.blocks = _Copier(body, twin).blocks(0)
+    return twin
+
+
+def _offered(body: Body, context: Any, statement: Any) -> Body | None:
+    call = value_of(statement)
+    if kind(call) != "call" or call not in body.calltypes:
+        return None
+    signature, callee = body.calltypes[call], body.type_of(call.func)
+    passed = [part for ty in (signature.return_type, *signature.args) for part in ours.parts(ty)]
+    if not any(map(ours.as_object, passed)):
+        return None
+    if isinstance(callee, types.RecursiveCall):
+        if any(isinstance(part, ours.ObjectType) for part in ours.parts(signature.return_type)):
+            raise body.refuse("a recursive Python function cannot return a C++ object. Write it in C++.", call.loc)
+        return None
+    libraries = private.libraries_of(context, callee, signature)
+    return next((getattr(library, _ATTRIBUTE) for library in libraries if hasattr(library, _ATTRIBUTE)), None)
+
+
+def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
+    """One variable for each of the callee's parameters. `before` gets the statements that make them."""
+    ir, signature, loc = body.flavour.ir, body.calltypes[call], call.loc
+
+    def made(ty: types.Type, value: Any) -> Any:
+        before.append(body.assign(body.variable(ty, loc), value, loc))
+        return before[-1].target
+
+    positional = list(call.args)
+    if call.vararg:
+        positional += [
+            made(ty, ir.Expr.static_getitem(call.vararg, i, None, loc))
+            for i, ty in enumerate(body.type_of(call.vararg))
+        ]
+    if signature.recvr or signature.pysig is None:
+        return [made(signature.recvr, call.func)] * bool(signature.recvr) + positional
+    return list(
+        body.flavour.templates.fold_arguments(
+            signature.pysig,
+            positional,
+            dict(call.kws),
+            lambda index, parameter, variable: variable,
+            lambda index, parameter, default: default,
+            lambda index, parameter, items: made(signature.args[index], ir.Expr.build_tuple(list(items), loc)),
+        )
+    )
+
+
+def _splice(body: Body, label: int, at: int, callee: Body) -> int:
+    """Put `callee` in place of a call, and give the label of what follows it."""
+    ir, block = body.flavour.ir, body.blocks[label]
+    statement, loc = block.body[at], block.body[at].loc
+    copier = _Copier(callee, body)
+    blocks = copier.blocks(max(body.blocks) + 1 - min(callee.blocks))
+    after = max(blocks) + 1
+    head, rest = block.body[:at], block.body[at + 1 :]
+    arguments = _arguments(body, statement.value, head)
+    result = body.variable(body.calltypes[statement.value].return_type, loc)
+    for inner in blocks.values():
+        inner.scope = block.scope
+        for assignment in inner.body:
+            if kind(value_of(assignment)) == "Arg":
+                given = arguments[assignment.value.index]
+                assignment.value = given if kind(given) == "Var" else ir.Const(given, loc)
+            elif kind(value_of(assignment)) == "cast":
+                assignment.value = assignment.value.value
+        if kind(inner.body[-1]) == "Return":
+            inner.body[-1:] = [body.assign(result, inner.body[-1].value, loc), ir.Jump(after, loc)]
+    block.body = [*head, ir.Jump(min(blocks), loc)]
+    blocks[after] = ir.Block(block.scope, loc)
+    leave = body.act(None, Leave(frozenset(copier.stems.values())), [], loc)
+    blocks[after].body = [leave, body.assign(statement.target, result, loc), *rest]
+    body.blocks.update(blocks)
+    return after
+
+
+def inline_calls(body: Body, context: Any) -> None:
+    pending = list(body.blocks)
+    while pending:
+        label = pending.pop()
+        for at, statement in enumerate(body.blocks[label].body):
+            if callee := _offered(body, context, statement):
+                pending.append(_splice(body, label, at, callee))
+                break

@@ -1,0 +1,43 @@
+"""After type inference: C++ operations become actions, objects get their storage, and both are lowered."""
+
+import functools
+from typing import Any
+
+from cppyy_cuda.jit import private, values
+from cppyy_cuda.jit.body import OPERATION, Body
+from cppyy_cuda.jit.lowering import convert, indices, inline
+from cppyy_cuda.jit.lowering.actions import Value
+from cppyy_cuda.jit.lowering.emitter import Emitter
+from cppyy_cuda.jit.private import Flavour
+from cppyy_cuda.jit.storage import planning
+from cppyy_cuda.program.needs import Anything
+
+_lowering_registry = functools.cache(values.lowering_registry)
+
+
+def _lower(flavour: Flavour, lower: Any, expression: Any) -> Any:
+    emit, fields = Emitter(flavour, lower), private.expression_fields(expression)
+
+    emit.require(Anything())
+
+    def load(variables: list[Any]) -> list[Value]:
+        return [Value(lower.typeof(variable.name), lower.loadvar(variable.name)) for variable in variables]
+
+    def place(build: Any) -> Any:
+        return fields["storage"].place(emit, load(fields.get("holders", [])), build)
+
+    result = expression.action.lower(emit, load(expression.args), place)
+    return emit.cast(result.llvm, result.type, expression.type)
+
+
+def prepare(flavour: Flavour, state: Any) -> None:
+    state.targetctx.install_registry(_lowering_registry(flavour))
+    state.targetctx.special_ops[OPERATION] = functools.partial(_lower, flavour)
+    body = Body(flavour, state.func_ir.blocks, state.typemap, state.calltypes)
+    convert.Converter(body, state.targetctx, state.args).run()
+    indices.count_loops(body)
+    indices.mark_thread_indices(body)
+    inline.inline_calls(body, state.targetctx)
+    planning.plan(body)
+    body.split_long_blocks()
+    flavour.refresh_definitions(state.func_ir)

@@ -1,0 +1,1 @@
+"""Where each C++ object of a function lives."""

@@ -1,0 +1,137 @@
+"""Refusals in the user's terms: the chain from the Python call to the C++ line at fault."""
+
+import ctypes
+import linecache
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from cppyy_cuda.abi_shim.shim import PREFIX
+from cppyy_cuda.device import symbols
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.nvrtc.compiler import Place
+from cppyy_cuda.nvrtc.ptx import Module, Step, Symbol
+from cppyy_cuda.program.needs import CallSite
+from cppyy_cuda.reflect import journal
+from cppyy_cuda.rewrite.unit import Missing
+from cppyy_cuda.units import unseen
+from cppyy_cuda.units.cuda_unit import CudaUnit
+from cppyy_cuda.units.translation import Rejected, Translation
+
+_MOST_STEPS = 7
+_WIDTH = 160
+_UNKNOWN_NAME = re.compile(r'(?:identifier|has no(?: member)?) "(\w+)"')
+
+
+@dataclass
+class Explainer:
+    translations: Sequence[Translation]
+    sites: Sequence[CallSite]
+    cuda_units: Sequence[CudaUnit]
+
+    @property
+    def units(self) -> list[Translation | CudaUnit]:
+        return [*self.translations, *self.cuda_units]
+
+    @cached_property
+    def graph(self) -> Module:
+        return Module(*(translation.call_graph_ptx() for translation in self.units))
+
+    @property
+    def shims(self) -> list[str]:
+        return [site.shim for site in self.sites]
+
+    def _line(self, place: Place) -> str:
+        return next(filter(None, (translation.line_at(place) for translation in self.units)), "")
+
+    def _frame(self, place: Place, name: str = "") -> str:
+        return f"  {place.file.rstrip()}:{place.line}{f', in {name}' * bool(name)}\n    {self._line(place)[:_WIDTH]}"
+
+    def _python_frame(self, shim: str) -> list[str]:
+        sites = [site for site in self.sites if site.shim == shim][:1]
+        return [
+            f"  {s.file}:{s.line}\n    {linecache.getline(s.file, s.line).strip()[:_WIDTH]}".rstrip() for s in sites
+        ]
+
+    def _error(self, cause: str, frames: list[str], advice: str = "", log: str = "") -> CompileError:
+        if len(frames) > _MOST_STEPS:
+            frames = [*frames[:3], f"  ... {len(frames) - _MOST_STEPS} more calls", *frames[3 - _MOST_STEPS :]]
+        if "without appropriate operator()" in cause and "cppyy_cuda_functor" in log:
+            advice = "If C++ calls a Python function that an earlier call was given, give that function a signature."
+        log = log or "\n".join(log for translation in self.translations for log in translation.logs)
+        return CompileError("\n".join([cause[:600], *frames, *filter(None, [advice])]), log or cause)
+
+    def _frames(self, route: list[Step]) -> list[str]:
+        own = [self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self._line(place)]
+        return [*(self._python_frame(route[0][0].name) if route else ()), *own]
+
+    def reaching(self, is_goal: Callable[[Symbol], bool], cause: str, advice: str = "") -> CompileError:
+        return self._error(cause, self._frames(self.graph.route(self.shims, is_goal)), advice)
+
+    def broken(self, symbol: str, missing: Missing) -> CompileError:
+        route = self.graph.route(self.shims, lambda s: s.name == symbol)
+        name = missing.declaration.qualified
+        frames = self._frames(route[:-2] if symbol.startswith("cppyy_cuda_missing") else route[:-1])
+        frames = frames or (self._python_frame(route[0][0].name) if route else [])
+        in_c = missing.declaration.file.path.endswith(".c")
+        advice = (
+            "C files are compiled as C++, so they must be valid C++ too."
+            if in_c
+            else self._advice_on_unknown(missing.reason)
+        )
+        cause = f"{name} cannot be compiled for the GPU: {missing.reason}"
+        return self._error(cause, [*frames, self._frame(Place(*missing.place), name)], advice)
+
+    def undefined(self, names: set[str]) -> CompileError:
+        """Tells of the one nearest to the kernel, and of the last step that the user's own code takes towards it."""
+        route = self.graph.route(self.shims, lambda symbol: symbol.name in names)
+        goal = route[-1][0].name if route else min(names)
+        log = "\n".join(f"undefined on the device: {symbols.readable(name)}" for name in sorted(names))
+        last_own = max((i for i, (_, place) in enumerate(route) if place and self._line(place)), default=0)
+        used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
+        declared = {
+            d.name for translation in self.translations for d in translation.unit.declarations if not d.file.installed
+        }
+        shown = symbols.short(used).replace("std::basic_", "std::")
+        if "cppyy_cuda::" in shown:
+            feature = {"Errno": "errno", "Printer": "std::ostream", "Console": "FILE*"}.get(shown.split("::")[1])
+            shown = feature or symbols.base_name(used).removesuffix("_needs_the_host")
+        elif symbols.base_name(goal).lstrip("~") in declared or not _is_standard(goal):
+            cause = f"{symbols.readable(goal)[:_WIDTH]} is declared, but the device has no definition of it."
+            advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
+            return self._error(cause, self._frames(route), advice, log)
+        return self._error(f"The kernel reaches {shown}, which runs only on the host.", self._frames(route), log=log)
+
+    def rejected(self, rejection: Rejected) -> CompileError:
+        error = rejection.error
+        if error is None:
+            return self._error(f"NVRTC failed: {rejection.log.strip()[-500:]}", [], log=rejection.log)
+        outermost = error.places[-1].file
+        unknown = _UNKNOWN_NAME.search(error.message)
+        frames = self._python_frame(outermost[len("<call ") : -1]) if PREFIX in outermost else []
+        frames += [self._frame(place) for place in reversed(error.places) if self._line(place)]
+        cause = f"The C++ cannot be compiled for the GPU: {error.message}"
+        removed = [missing for missing in rejection.removed if unknown and missing.declaration.name == unknown[1]]
+        if removed:
+            cause = f"{removed[0].declaration.qualified} cannot be compiled for the GPU: {removed[0].reason}"
+            frames.append(self._frame(Place(*removed[0].place)))
+        elif advice := self._advice_on_unknown(error.message):
+            cause = advice
+        elif outermost.startswith("<layout of "):
+            cause = (
+                f"The layout of {outermost[len('<layout of ') : -1]} on the device is not the host's. Look for members "
+                "or alignment that depend on macros, and set those with cppyy_cuda.configure(defines=...)."
+            )
+        return self._error(cause, frames, log=rejection.log)
+
+    def _advice_on_unknown(self, message: str) -> str:
+        unknown = _UNKNOWN_NAME.search(message)
+        if not unknown or not journal.started_late() or unknown[1].startswith("_"):
+            return ""
+        seen = any(found.name == unknown[1] for t in self.translations for found in t.unit.declarations)
+        return "" if seen else unseen.advice(unknown[1])
+
+
+def _is_standard(symbol: str) -> bool:
+    return any(hasattr(ctypes.CDLL(name), symbol) for name in ("libstdc++.so.6", "libc.so.6")) or "_ZNSt" in symbol

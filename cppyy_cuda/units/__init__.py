@@ -1,0 +1,1 @@
+"""The translation units of a kernel's C++, and their compiles."""

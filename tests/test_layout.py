@@ -1,0 +1,34 @@
+"""The package has the layout that docs/internals.md describes."""
+
+import ast
+import re
+
+from support import ROOT
+
+PACKAGE = ROOT / "cppyy_cuda"
+IN_ORDER = re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/internals.md").read_text().partition("In `jit/`")[0])
+
+
+def imported_by(folder):
+    nodes = (node for path in (PACKAGE / folder).rglob("*.py") for node in ast.walk(ast.parse(path.read_text())))
+    return {
+        f"{node.module}.{name.name}" if isinstance(node, ast.ImportFrom) else name.name
+        for node in nodes
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in node.names
+    }
+
+
+def test_every_folder_is_described():
+    assert sorted(IN_ORDER) == sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py"))
+
+
+def test_a_folder_uses_only_those_before_it():
+    for at, folder in enumerate(IN_ORDER):
+        later = tuple(f"cppyy_cuda.{name}" for name in IN_ORDER[at + 1 :])
+        assert [name for name in imported_by(folder) if name.startswith(later)] == [], folder
+
+
+def test_nothing_before_jit_imports_numba():
+    for folder in IN_ORDER[: IN_ORDER.index("jit")]:
+        assert [name for name in imported_by(folder) if name.startswith(("numba", "llvmlite"))] == [], folder
