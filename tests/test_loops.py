@@ -1,12 +1,13 @@
 """`for ... in range(...)` in functions that use C++, against stock Numba and Python."""
 
+import os
 import random
 
 import numba
 import numpy as np
 import pytest
 from numba import cuda
-from support import cpp, link
+from support import Target, cpp, link
 
 LOOPS = """
 def body(out, cases):
@@ -33,9 +34,9 @@ def body(out, cases):
 """
 
 
-def body_calling(same):
-    scope = {"same": same, "__name__": __name__}
-    exec(LOOPS, scope)
+def body_calling(same, source=LOOPS):
+    scope = {"same": same, "cuda": cuda, "numba": numba, "__name__": __name__}
+    exec(source, scope)
     return scope["body"]
 
 
@@ -55,6 +56,86 @@ def test_a_loop_means_what_it_did(target, dtype):
     body_calling(int)(python, cases[: len(ends)].astype(object))
     assert (stock[: python.size] == python).all()
     target.gives(body_calling(cpp("long same(long x) { return x; }").same), stock, cases)
+
+
+NEST = """
+        total = 0
+        for i in range({}):
+            for j in range({}):
+                total += 1 + 3 * (i < 0) + 9 * (j < 0) + table[max(-8, min(j, 7))]
+                if total > 3000:
+                    break
+            total += same(50)
+            if total > 3000:
+                break
+        out[n * {nests} + {number}] = total
+"""
+
+
+def random_nests(rng, nests):
+    """Bounds of which something is known, so that a wrong claim about an index's sign would change a total."""
+
+    def tame(names, depth=2):
+        if not depth or rng.random() < 0.4:
+            return rng.choice([*names, str(rng.randint(-3, 9)), "0"])
+        if rng.random() < 0.7:
+            return f"({tame(names, depth - 1)} {rng.choice('+-*')} {tame(names, depth - 1)})"
+        return f"({tame(names, depth - 1)} {rng.choice(['//', '%', '>>', '&'])} {rng.choice(['2', '3', 'len(table)'])})"
+
+    def arguments(names, wild):
+        start, stop = (rng.choice([tame(names), tame(names), *wild]) for _ in range(2))
+        step = rng.choice(["1", "2", "-1", "-3", "len(table)", f"{tame(names)} | 1", str(2**62), str(-(2**62))])
+        return rng.choice(
+            [stop, f"{start}, {stop}", *[f"{start}, {stop}, {step}" if not wild or "|" not in step else stop] * 2]
+        )
+
+    names = ["small", "(byte + 0)", "table.size", "table.shape[0]"]
+    wild = ["large", str(2**63 - 2), str(-(2**63) + 3)]
+    head = "def body(out, table, smalls, bytes_, larges):\n    for n in range(len(larges)):\n"
+    head += "        small, byte, large = smalls[n], bytes_[n], larges[n]"
+    return head + "".join(
+        NEST.format(
+            arguments(names, []), arguments([*names, "(i % 64)", "(i >> 58)"], wild), nests=nests, number=number
+        )
+        for number in range(nests)
+    )
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CPPYY_CUDA_PROGRAMS", 2))))
+@pytest.mark.parametrize("where", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_nested_loops_with_known_bounds_mean_what_they_did(where, seed):
+    rng, nests, cases = random.Random(seed), 12, 60
+    source = random_nests(rng, nests)
+    larges = [rng.choice([0, 2**63 - 40, -(2**63) + 40]) + rng.randint(-20, 20) * 2 + 1 for _ in range(cases)]
+    smalls, bytes_ = (np.array([rng.randint(low, 12) for _ in range(cases)], t) for low, t in ((-12, "i4"), (0, "u1")))
+    arguments, stock = (np.arange(8) * 27, smalls, bytes_, np.array(larges)), np.zeros(nests * cases)
+    numba.njit(body_calling(numba.njit(lambda x: x), source))(stock, *arguments)
+    Target(where).gives(body_calling(cpp("long same(long x) { return x; }").same, source), stock, *arguments)
+
+
+@pytest.mark.gpu
+def test_a_grid_stride_loop_visits_each_element_once():
+    same = cpp("long same(long x) { return x; }").same
+
+    def body(out, n):
+        for i in range(cuda.grid(1), out.size, cuda.gridsize(1)):
+            out[i] = same(i)
+        for i in range(cuda.threadIdx.x - 7, n, cuda.blockDim.x):
+            cuda.atomic.add(out, 0, i)
+
+    Target("gpu").gives(body, [sum(range(-7, 30)), *range(1, 100)], 30, threads=32)
+
+
+def test_a_downward_range_whose_length_overflows_is_empty(target):
+    same = cpp("long same(long x) { return x; }").same
+
+    def body(out, start, stop):
+        out[0] = 0
+        for i in range(start, stop, -1):
+            out[0] = same(i)
+            break
+
+    target.gives(body, [0], -2, 2**63 - 2)
 
 
 @pytest.mark.parametrize("jit", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -80,6 +161,25 @@ def test_an_index_from_a_range_is_not_tested_for_its_sign():
 
     assert link(body).ptx.count("selp") <= 1  # for the count of turns
     assert not any(word in link(by_thread).ptx for word in ("selp", "shr.s64"))
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        "cuda.grid(1) + 1, n",
+        "len(out) - 1, -1, -1",
+        "cuda.grid(1), out.size, cuda.gridsize(1)",
+        "cuda.blockIdx.x * 256 + cuda.threadIdx.x, out.shape[0], cuda.blockDim.x",
+        "cuda.grid(2)[1] % 32, n, 32",
+    ],
+)
+def test_a_range_that_cannot_be_negative_needs_no_test_and_no_division(bounds):
+    def ptx(index):
+        source = f"def body(out, n):\n    for i in range({bounds}):\n        out[{index}] = same(i)"
+        return link(body_calling(cpp("long same(long x) { return x; }").same, source), 8).ptx
+
+    assert len(ptx("i").splitlines()) == len(ptx("numba.uint64(i)").splitlines())
+    assert "div." not in ptx("i")
 
 
 def summing_through(innermost):

@@ -1,7 +1,7 @@
-"""Spares array accesses their test for a negative index, where the index is a loop's or a thread's.
+"""Makes `for ... in range(...)` a plain counted loop, and spares array accesses their test for a negative index.
 
-Numba advances a range under a condition, which hides from the optimiser that the index only grows. Here it is a plain
-counted loop. The count of turns is still Numba's own, so the loop means the same.
+Numba counts a range's turns with a division, and advances it under a condition, which hides from the optimiser that
+the index only grows. Here a loop runs while some of the distance to its stop is left, which gives the same turns.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from numba.core import cgutils
 
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Value
+from cppyy_cuda.jit.lowering.bounds import Bounds
 from cppyy_cuda.jit.lowering.emitter import Emitter
 
 
@@ -23,10 +24,15 @@ class _Advance(Action):
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Any) -> Value:
         builder, (iterator,) = emit.builder, operands
         state = emit.context.make_helper(builder, iterator.type, iterator.llvm)
-        index, left = builder.load(state.iter), builder.load(state.count)
+        index, zero = builder.load(state.iter), state.step.type(0)
         builder.store(builder.add(index, state.step, flags=["nsw"] * self.cannot_wrap), state.iter)
-        builder.store(builder.sub(left, left.type(1)), state.count)
-        pair = cgutils.make_anonymous_struct(builder, [index, builder.icmp_signed(">", left, left.type(0))])
+        left = builder.sub(state.stop, index)  # it wraps round where Numba's own does
+        # Numba's division by -1 leaves the least integer negative, so that there is no turn.
+        turned = builder.icmp_signed("==", state.step, zero.type(-1))
+        ahead = builder.select(turned, builder.neg(left), left)
+        is_upward = builder.or_(turned, builder.icmp_signed(">", state.step, zero))
+        more = builder.select(is_upward, *(builder.icmp_signed(sign, ahead, zero) for sign in "><"))
+        pair = cgutils.make_anonymous_struct(builder, [index, more])
         return Value(types.Pair(iterator.type.yield_type, types.boolean), pair)
 
 
@@ -39,36 +45,24 @@ class _NotNegative(Action):
         return NOTHING
 
 
-def mark_thread_indices(body: Body) -> None:
-    def is_index(value: Any) -> bool:
-        if kind(value) == "call":
-            return getattr(body.type_of(value.func), "name", "").startswith("Function(<intrinsic grid")
-        return kind(value) == "getattr" and str(body.type_of(value.value)) == "Dim3"
+def _mark_index(body: Body, header: Any) -> None:
+    """At the start of each turn. In the loop's header the index may be one past the last."""
+    parts = {kind(statement.value): statement.target for statement in header.body if kind(statement) == "Assign"}
+    index, more, branch = parts.get("pair_first"), parts.get("pair_second"), header.terminator
+    if index is not None and more is not None and kind(branch) == "Branch" and branch.cond.name == more.name:
+        body.blocks[branch.truebr].body.insert(0, body.act(None, _NotNegative(), [index], index.loc))
 
+
+def simplify(body: Body) -> None:
+    bounds = Bounds(body)
+    placed = [(block, statement) for block in body.blocks.values() for statement in block.body]
+    loops = [(block, statement, loop) for block, statement in placed if (loop := bounds.loop(value_of(statement)))]
     for block in body.blocks.values():
         for at, statement in reversed(list(enumerate(block.body))):
-            if is_index(value_of(statement)):
+            if bounds.of_threads(value_of(statement)):
                 block.body.insert(at + 1, body.act(None, _NotNegative(), [statement.target], statement.loc))
-
-
-def count_loops(body: Body) -> None:
-    """Only loops that make their own iterator, so that none is advanced again after its end."""
-    definitions = body.definitions()
-
-    def origin(variable: Any) -> Any:
-        values = [statement.value for statement in definitions.get(variable.name, [])]
-        return None if len(values) != 1 else origin(values[0]) if kind(values[0]) == "Var" else values[0]
-
-    def cannot_wrap(call: Any, index: types.Integer) -> bool:
-        """Numba's count wraps where stop - start does, and the index then runs past the integers' end."""
-        if kind(call) != "call" or call.vararg or getattr(body.type_of(call.func), "typing_key", None) is not range:
-            return False
-        known = [getattr(body.type_of(bound), "literal_value", None) for bound in call.args[::2]]
-        small = index.bitwidth == 64 and all(isinstance(bound, int) and abs(bound) < 1 << 16 for bound in known)
-        return index.signed and (len(call.args) == 1 or small)
-
-    for statement in list(body.statements()):
-        start: Any = origin(statement.value.value) if kind(value_of(statement)) == "iternext" else None
-        if kind(start) == "getiter" and isinstance(body.type_of(start.value), types.RangeType):
-            advance = _Advance(cannot_wrap(origin(start.value), body.type_of(start.value).dtype))
-            statement.value = body.act(statement.target, advance, [statement.value.value], statement.loc).value
+    for header, statement, loop in loops:
+        advance = _Advance(loop.cannot_wrap)
+        statement.value = body.act(statement.target, advance, [statement.value.value], statement.loc).value
+        if loop.values and loop.values.least >= 0:
+            _mark_index(body, header)
