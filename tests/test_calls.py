@@ -308,18 +308,22 @@ def test_a_float_is_not_narrowed_where_clings_warnings_are_off(option, reason, t
     assert reason in run_python(script, tmp_path, env={"EXTRA_CLING_ARGS": option}, check=False).stderr
 
 
-def test_a_result_whose_class_is_completed_later_gets_its_members(target):
-    ns = cpp("struct Later; inline Later* none() { return nullptr; }")
+def test_a_class_that_is_only_declared_is_a_handle_until_it_is_completed(target):
+    ns = cpp(
+        f"struct Later; Later* none() {{ return nullptr; }} bool is_null(Later* p) {{ return !p; }} // {target.name}"
+    )
 
     def before(out):
-        out[0] = 1 if ns.none() else 2
+        out[0] = ns.is_null(ns.none()) + (1 if ns.none() else 2)
 
     def after(out):
-        out[0] = ns.some().x
+        a, b = ns.make(3), ns.make(4)
+        out[0], out[1] = ns.some().x[1], a.x[7] * 10 + b.x[7]
 
-    if not hasattr(ns, "some"):
-        target.gives(before, [2])
-        cppyy.cppdef(
-            f"namespace {ns.__name__} {{ struct Later {{ int x; }}; const Later* some() {{ static const Later one{{7}}; return &one; }} }}"
-        )
-    target.gives(after, [7])
+    target.gives(before, [3])
+    cppyy.cppdef(f"""namespace {ns.__name__} {{
+        struct Later {{ long x[8]; }};
+        const Later* some() {{ static const Later one{{{{0, 7}}}}; return &one; }}
+        Later make(long n) {{ return {{{{n, n, n, n, n, n, n, n}}}}; }}
+    }}""")
+    target.gives(after, [7, 34])

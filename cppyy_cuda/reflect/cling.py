@@ -232,10 +232,10 @@ class Base:
 
 
 def members(class_name: str) -> tuple[list[Member], list[Base]] | None:
-    """The non-static data members and direct bases of a class, or None if Cling cannot look the name up."""
+    """The non-static data members and direct bases of a class, or None if Cling has no definition of it."""
     with lock, cppyy._stderr_capture():
         info = _interpreter.ClassInfo_Factory(class_name)
-        if not _interpreter.ClassInfo_IsValid(info):
+        if not _interpreter.ClassInfo_IsValid(info) or not _interpreter.ClassInfo_IsLoaded(info):
             return None
         return list(_data_members(info)), list(_bases(info))
 

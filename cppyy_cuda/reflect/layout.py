@@ -33,7 +33,14 @@ class Field:
         return not self.is_address and (self.member.enum or self.type_name in SCALARS or "__int128" in self.type_name)
 
 
-_members = functools.cache(cling.members)
+_defined: dict[str, tuple[list[cling.Member], list[cling.Base]]] = {}
+
+
+def _members(class_name: str) -> tuple[list[cling.Member], list[cling.Base]] | None:
+    """That there is no definition is not remembered, as one may come."""
+    if class_name not in _defined and (found := cling.members(class_name)):
+        _defined[class_name] = found
+    return _defined.get(class_name)
 
 
 def is_known(class_name: str) -> bool:
@@ -87,9 +94,13 @@ def may_point(ctype: Type) -> bool:
     return isinstance(ctype, Pointer) or isinstance(ctype, Class) and holds_addresses(ctype.spelling)
 
 
-@functools.cache
 def later_bases(class_name: str) -> tuple[tuple[str, str], ...]:
     """Each class in this one, with a base of it that has data and does not come first."""
+    return _later_bases(class_name) if is_known(class_name) else ()
+
+
+@functools.cache
+def _later_bases(class_name: str) -> tuple[tuple[str, str], ...]:
     members, bases = _members(class_name) or ([], [])
     found = [(class_name, base.name) for base in bases if base.offset and any(fields(base.name))]
     inner = [

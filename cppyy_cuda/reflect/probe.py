@@ -67,6 +67,10 @@ def _run(declarations: str, statement: str) -> Iterator[Line]:
         return map(_line, ctypes.string_at(prepare()).decode().splitlines())
 
 
+def _describe(ctype: str) -> str:
+    return f"cppyy_cuda::probe::describe<{len(journal.chunks)}, {ctype}>()"
+
+
 def _shared_type(line: Line) -> Class | Enum | None:
     """The host's type for one that NVRTC described, where both have read its definition."""
     intrinsics.declare({line.name} & intrinsics.TYPES.keys())
@@ -117,9 +121,7 @@ _types: dict[str, Type] = {}
 
 def type_named(name: str) -> Type:
     if name not in _types:
-        lines = (
-            nvrtc.describe(name) if definitions.is_cuda(name) else _run("", f"cppyy_cuda::probe::describe<{name}>()")
-        )
+        lines = nvrtc.describe(name) if definitions.is_cuda(name) else _run("", _describe(name))
         found = _read(lines, name, direct=True).type
         if isinstance(found, Class) and not found.size:
             return found  # it may be completed later
@@ -149,7 +151,7 @@ _descriptions: dict[int, list[Line]] = {}  # by the number that `number_of` in p
 
 
 def _describe_new(ctype: str) -> list[Line]:
-    lines = list(_run("", f"cppyy_cuda::probe::describe<{ctype}>()"))
+    lines = list(_run("", _describe(ctype)))
     if all(line.size for line in lines if line.kind == "class"):  # or else it may be completed later
         number = len(_descriptions) + 1
         _descriptions[number] = lines
@@ -253,7 +255,7 @@ def _exposed(address: str) -> tuple[int, Type]:
     ticket = f"redeem(cppyy_cuda::probe::Ticket<{(number := next(_serial))}>())"
     lines = _run(
         f"template struct cppyy_cuda::probe::Expose<{number}, {address}>;",
-        f'cppyy_cuda::probe::tell("", (long){ticket}), cppyy_cuda::probe::describe<decltype(*{ticket})>()',
+        f'cppyy_cuda::probe::tell("", (long){ticket}), {_describe(f"decltype(*{ticket})")}',
     )
     return next(lines).size, _read(lines, "", direct=False).type
 

@@ -41,7 +41,7 @@ class Named:
 
     key: str
     name: str = field(compare=False)
-    size: int = field(compare=False)
+    size: int  # 0 while a class is only declared, which makes it another type than once it is defined
     align: int = field(compare=False)
     cuda_only: bool = field(compare=False, default=False, kw_only=True)
 

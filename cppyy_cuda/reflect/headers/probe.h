@@ -46,24 +46,27 @@ template <class T> constexpr long traits() {
     else return 3;
 }
 
-template <class T> void named(const char* kind) {
+template <class T> const char* name_of() { return __PRETTY_FUNCTION__; }
+
+// A new `When` makes a new instantiation, which sees whether a class has been completed since the last.
+template <int When, class T> void named(const char* kind) {
     if constexpr (requires { sizeof(T); })
-        cppyy_cuda_tell(kind, __PRETTY_FUNCTION__, typeid(Key<T>).name(), sizeof(T), alignof(T), traits<T>());
-    else cppyy_cuda_tell(kind, __PRETTY_FUNCTION__, typeid(Key<T>).name(), 0, 1, 0);
+        cppyy_cuda_tell(kind, name_of<T>(), typeid(Key<T>).name(), sizeof(T), alignof(T), traits<T>());
+    else cppyy_cuda_tell(kind, name_of<T>(), typeid(Key<T>).name(), 0, 1, 0);
 }
 
-template <class T> void describe() {
+template <int When, class T> void describe() {
     using Plain = std::remove_cv_t<T>;
     using Target = std::remove_pointer_t<Plain>;
-    if constexpr (std::is_reference_v<T>) tell("reference"), describe<std::remove_reference_t<T>>();
-    else if constexpr (!std::is_same_v<T, Plain>) tell(std::is_const_v<T> ? "const" : "volatile"), describe<Plain>();
+    if constexpr (std::is_reference_v<T>) tell("reference"), describe<When, std::remove_reference_t<T>>();
+    else if constexpr (!std::is_same_v<T, Plain>) tell(std::is_const_v<T> ? "const" : "volatile"), describe<When, Plain>();
     else if constexpr (std::is_void_v<T>) tell("void");
-    else if constexpr (std::is_array_v<T>) tell("array", std::extent_v<T>), describe<std::remove_extent_t<T>>();
-    else if constexpr (std::is_pointer_v<T> && !std::is_function_v<Target>) tell("pointer"), describe<Target>();
-    else if constexpr (std::is_enum_v<T>) named<T>("enum"), describe<std::underlying_type_t<T>>();
-    else if constexpr (std::is_arithmetic_v<T> || IsComplex<T>::value) named<T>("scalar");
+    else if constexpr (std::is_array_v<T>) tell("array", std::extent_v<T>), describe<When, std::remove_extent_t<T>>();
+    else if constexpr (std::is_pointer_v<T> && !std::is_function_v<Target>) tell("pointer"), describe<When, Target>();
+    else if constexpr (std::is_enum_v<T>) named<When, T>("enum"), describe<When, std::underlying_type_t<T>>();
+    else if constexpr (std::is_arithmetic_v<T> || IsComplex<T>::value) named<When, T>("scalar");
     else if constexpr (std::is_function_v<T>) tell("void");
-    else named<T>("class");
+    else named<When, T>("class");
 }
 
 // An explicit instantiation may name private members; its friend hands them on.
