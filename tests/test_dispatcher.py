@@ -1,6 +1,7 @@
 """numba-cuda's own features, with C++ calls in them."""
 
 import re
+import sys
 
 import numba
 import numpy as np
@@ -190,3 +191,20 @@ def test_the_twin_runs_in_parallel():
 
     body(out := np.zeros(4))
     assert out.tolist() == [0, 2, 4, 6]
+
+
+@pytest.mark.gpu
+def test_none_of_our_code_runs_in_the_launch_of_a_kernel_with_no_cpp():
+    @cuda.jit
+    def kernel(out, n, x, pair):
+        out[0] = n + x + pair[1]
+
+    arguments, files = (cuda.device_array(1), 1, np.float32(2), (3, 4)), set()
+    kernel[1, 1](*arguments)
+    sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+    try:
+        kernel[1, 1](*arguments)
+    finally:
+        sys.setprofile(None)
+    assert any(name.endswith("dispatcher.py") for name in files)
+    assert [name for name in files if name.startswith(cppyy_cuda.__path__[0])] == []

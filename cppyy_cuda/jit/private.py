@@ -323,15 +323,16 @@ def on_pickle(reduce: Callable[[Any], tuple[Any, ...] | None]) -> None:
         kind.__reduce__ = lambda function, stock=kind.__reduce__: reduce(function) or stock(function)
 
 
-def take_arguments(kernel: Any, flatten: Callable[[types.Type, Any], Sequence[Any] | None]) -> None:
-    """Let `flatten` give the kernel parameters of the arguments that it knows."""
+def take_arguments(kernel: Any, flatteners: Mapping[types.Type, Callable[[Any], Sequence[Any]]]) -> None:
+    """Let `flatteners` give the kernel parameters for arguments of their types."""
     original = kernel._prepare_args
+    by_identity = {id(ty): flatten for ty, flatten in flatteners.items()}  # types are unique, and slow to hash
 
     def prepare(ty: types.Type, value: Any, stream: Any, write_backs: Any, parameters: list[Any]) -> None:
-        if (words := flatten(ty, value)) is None:
-            original(ty, value, stream, write_backs, parameters)
+        if flatten := by_identity.get(id(ty)):
+            parameters += flatten(value)
         else:
-            parameters += words
+            original(ty, value, stream, write_backs, parameters)
 
     kernel._prepare_args = prepare
 

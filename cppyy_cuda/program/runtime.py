@@ -209,7 +209,7 @@ class Loaded:
                 _send_plain(image, address + image.linked_size, stream)
         if not by_words:
             return [address]
-        words = as_words(bytes(root[: image.size]))
+        words = _as_words(bytes(root[: image.size]))
         for offset in image.schema.self_pointers:
             words[offset // 8] -= address
         return words
@@ -224,5 +224,5 @@ class Loaded:
             raise RuntimeError(text.decode(errors="replace"))
 
 
-def as_words(data: bytes) -> list[int]:
+def _as_words(data: bytes) -> list[int]:
     return memoryview(data + bytes(-len(data) % 8)).cast("q").tolist()

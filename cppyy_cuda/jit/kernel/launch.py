@@ -1,13 +1,15 @@
 """Launches of kernels that have C++ arguments, globals or failures to report. Other kernels are left alone."""
 
 import ctypes
+import functools
+import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from cuda.core import LaunchConfig, launch
-from numba import cuda, types
+from numba import cuda
 
 from cppyy_cuda.device.image import Image
 from cppyy_cuda.jit import private, values
@@ -52,11 +54,22 @@ class _Launcher:
                 if loaded.program.reports_failure:
                     loaded.raise_failure()
 
-    def flatten(self, ty: types.Type, value: Any) -> Sequence[Any] | None:
-        if not isinstance(ty, InstanceType):
-            return [0] if isinstance(ty, EntityType) else None
-        if _is_just_words(ty) and values.has_type(value, ty):
-            return runtime.as_words(ctypes.string_at(cling.instance_address(value), ty.cls.size))
+    def flattener(self, ty: InstanceType | EntityType) -> Callable[[Any], Sequence[Any]]:
+        if isinstance(ty, EntityType):
+            return lambda _: [0]
+        if not _is_just_words(ty):
+            return functools.partial(self._flatten, ty)
+        data, padding = ctypes.c_char * ty.cls.size, bytes(-ty.cls.size % 8)
+        as_words = struct.Struct(f"{values.word_count(ty)}q").unpack
+
+        def quickly(value: Any) -> Sequence[Any]:
+            if values.has_type(value, ty):
+                return as_words(data.from_address(cling.instance_address(value)).raw + padding)
+            return self._flatten(ty, value)
+
+        return quickly
+
+    def _flatten(self, ty: InstanceType, value: Any) -> Sequence[Any]:
         given: Image | runtime.Resident
         if isinstance(value, values.DeviceCopy):
             cls, image, given = value._numba_type_.cls, value._resident.image, value._resident
@@ -81,7 +94,7 @@ def _prepare(kernel: Any) -> None:
     if special or has_duties:
         launcher = _Launcher(kernel)
         if special:
-            private.take_arguments(kernel, launcher.flatten)
+            private.take_arguments(kernel, {ty: launcher.flattener(ty) for ty in special})
         if has_duties or any(isinstance(ty, InstanceType) and not _is_just_words(ty) for ty in special):
             kernel.launch = launcher.launch
 
