@@ -41,6 +41,16 @@ def n_body_python(n, out, bodies):
         out[i] = total
 
 
+def triangle(n, out, bodies):
+    i = cuda.grid(1)
+    if i < n:
+        at, total = work.Vec3(bodies[i]), work.Vec3()
+        for j in range(i + 1, n):
+            d = bodies[j] - at
+            total = total + d * d.inverse_cube()
+        out[i] = total
+
+
 def particles(n, everyone):
     i = cuda.grid(1)
     if i < n:
@@ -82,4 +92,6 @@ KERNELS = {
     "perlin": shapes.perlin(cuda.jit(device=True)(lambda x, y: gbl.stb_perlin_noise3(x, y, 0.5, 0, 0, 0))),
     "reduction": shapes.reduction(gbl.block_sum),
     "monte_carlo": monte_carlo,
+    "grid_stride": shapes.grid_stride(work.axpy),
+    "triangle": triangle,
 }

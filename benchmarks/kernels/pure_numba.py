@@ -14,6 +14,11 @@ device = cuda.jit(device=True)
 
 
 @device
+def axpy(a, x, y):
+    return a * x + y
+
+
+@device
 def black_scholes(spot, strike, years):
     spread = 0.3 * math.sqrt(years)
     d = (math.log(spot / strike) + 0.02 * years) / spread + 0.5 * spread
@@ -21,17 +26,24 @@ def black_scholes(spot, strike, years):
     return 0.5 * (spot * math.erfc(-d * 0.5**0.5) - discounted * math.erfc((spread - d) * 0.5**0.5))
 
 
-def n_body(n, out, bodies):
-    i = cuda.grid(1)
-    if i < n:
-        x, y, z = bodies[3 * i], bodies[3 * i + 1], bodies[3 * i + 2]
-        ax = ay = az = float32(0)
-        for j in range(n):
-            dx, dy, dz = bodies[3 * j] - x, bodies[3 * j + 1] - y, bodies[3 * j + 2] - z
-            squared = dx * dx + dy * dy + dz * dz + float32(0.01)
-            k = float32(1) / (squared * math.sqrt(squared))
-            ax, ay, az = ax + dx * k, ay + dy * k, az + dz * k
-        out[3 * i], out[3 * i + 1], out[3 * i + 2] = ax, ay, az
+@device
+def attracted(total, bodies, at, j):
+    dx, dy, dz = bodies[3 * j] - at[0], bodies[3 * j + 1] - at[1], bodies[3 * j + 2] - at[2]
+    squared = dx * dx + dy * dy + dz * dz + float32(0.01)
+    k = float32(1) / (squared * math.sqrt(squared))
+    return total[0] + dx * k, total[1] + dy * k, total[2] + dz * k
+
+
+def n_body(first):
+    def kernel(n, out, bodies):
+        i = cuda.grid(1)
+        if i < n:
+            at, total = (bodies[3 * i], bodies[3 * i + 1], bodies[3 * i + 2]), (float32(0), float32(0), float32(0))
+            for j in range(first(i), n):
+                total = attracted(total, bodies, at, j)
+            out[3 * i], out[3 * i + 1], out[3 * i + 2] = total
+
+    return kernel
 
 
 def particles(n, everyone):
@@ -169,14 +181,16 @@ def monte_carlo(n, out):
 
 
 KERNELS = {
-    "saxpy": shapes.saxpy(device(lambda a, x, y: a * x + y)),
+    "saxpy": shapes.saxpy(axpy),
     "options": shapes.options(black_scholes),
-    "n_body": n_body,
-    "n_body_python": n_body,
+    "n_body": n_body(device(lambda i: 0)),
+    "n_body_python": n_body(device(lambda i: 0)),
     "particles": particles,
     "rays": rays,
     "solves": shapes.solves(solve),
     "perlin": shapes.perlin(noise),
     "reduction": shapes.reduction(block_sum),
     "monte_carlo": monte_carlo,
+    "grid_stride": shapes.grid_stride(axpy),
+    "triangle": n_body(device(lambda i: i + 1)),
 }

@@ -14,6 +14,14 @@ def saxpy(axpy):
     return kernel
 
 
+def grid_stride(axpy):
+    def kernel(n, out, x, y):
+        for i in range(cuda.grid(1), n, cuda.gridsize(1)):
+            out[i] = axpy(float32(2), x[i], y[i])
+
+    return kernel
+
+
 def options(price):
     def kernel(n, out, spot, strike, years):
         i = cuda.grid(1)

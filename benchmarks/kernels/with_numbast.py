@@ -60,9 +60,10 @@ def small_kernel(folder, n, arch):
 
 
 def kernels(folder, arch):
-    """Numbast has no arrays of structs, and NVRTC no standard library for GLM and Eigen."""
+    """The workloads whose C++ takes and gives only numbers."""
     for key, header, name in (
         ("saxpy", CPP / "workloads.h", "axpy"),
+        ("grid_stride", CPP / "workloads.h", "axpy"),
         ("options", CPP / "workloads.h", "black_scholes"),
         ("reduction", CPP / "device_libraries.cuh", "block_sum"),
     ):

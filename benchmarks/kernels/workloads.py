@@ -43,6 +43,8 @@ WORKLOADS = {
     "perlin": Workload("Perlin noise", "perlin", 1 << 26, lambda r, n: [np.zeros(n, "f4")]),
     "reduction": Workload("CUB reduction", "reduction", 1 << 23, lambda r, n: [r(n // BLOCK), r(16 * n)]),
     "monte_carlo": Workload("cuRAND Monte Carlo", "monte_carlo", 1 << 20, lambda r, n: [np.zeros(n, "f4")]),
+    "grid_stride": Workload("saxpy, grid-stride loop", "grid_stride", 1 << 26, lambda r, n: [r(n), r(n), r(n)]),
+    "triangle": Workload("N-body, later bodies only", "triangle", 1 << 16, _bodies, "work::Vec3"),
 }
 
 

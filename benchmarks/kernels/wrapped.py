@@ -4,6 +4,7 @@ from numba import cuda, float32, uint8
 
 from kernels import shapes
 
+device = cuda.jit(device=True)
 axpy = cuda.declare_device("wrapped_axpy", "f4(f4, f4, f4)")
 black_scholes = cuda.declare_device("wrapped_black_scholes", "f8(f8, f8, f8)")
 pull = cuda.declare_device("wrapped_pull", "i4(u8, i4, i4, u8)")
@@ -23,16 +24,19 @@ def n_body(n, out, bodies):
         pull(bodies.ctypes.data, n, i, out.ctypes.data)
 
 
-def n_body_python(n, out, bodies):
-    i = cuda.grid(1)
-    if i < n:
-        at, total = cuda.local.array(3, float32), cuda.local.array(3, float32)
-        for k in range(3):
-            at[k], total[k] = bodies[3 * i + k], 0
-        for j in range(n):
-            attract(bodies.ctypes.data + 12 * j, at.ctypes.data, total.ctypes.data)
-        for k in range(3):
-            out[3 * i + k] = total[k]
+def n_body_python(first):
+    def kernel(n, out, bodies):
+        i = cuda.grid(1)
+        if i < n:
+            at, total = cuda.local.array(3, float32), cuda.local.array(3, float32)
+            for k in range(3):
+                at[k], total[k] = bodies[3 * i + k], 0
+            for j in range(first(i), n):
+                attract(bodies.ctypes.data + 12 * j, at.ctypes.data, total.ctypes.data)
+            for k in range(3):
+                out[3 * i + k] = total[k]
+
+    return kernel
 
 
 def particles(n, everyone):
@@ -65,11 +69,13 @@ KERNELS = {
     "saxpy": shapes.saxpy(axpy),
     "options": shapes.options(black_scholes),
     "n_body": n_body,
-    "n_body_python": n_body_python,
+    "n_body_python": n_body_python(device(lambda i: 0)),
     "particles": particles,
     "rays": rays,
     "solves": solves,
     "perlin": shapes.perlin(noise),
     "reduction": shapes.reduction(block_sum),
     "monte_carlo": monte_carlo,
+    "grid_stride": shapes.grid_stride(axpy),
+    "triangle": n_body_python(device(lambda i: i + 1)),
 }

@@ -45,11 +45,17 @@ WRAPPER(draw, float, curandStatePhilox4_32_10_t* state) { return *out = curand_n
 KERNEL saxpy(int n, float* out, const float* x, const float* y) {
     if (INDEX; i < n) out[i] = axpy(2, x[i], y[i]);
 }
+KERNEL grid_stride(int n, float* out, const float* x, const float* y) {
+    for (INDEX; i < n; i += blockDim.x * gridDim.x) out[i] = axpy(2, x[i], y[i]);
+}
 KERNEL options(int n, double* out, const double* spot, const double* strike, const double* years) {
     if (INDEX; i < n) out[i] = black_scholes(spot[i], strike[i], years[i]);
 }
 KERNEL n_body(int n, Vec3* out, const Vec3* bodies) {
     if (INDEX; i < n) out[i] = pull(bodies, n, bodies[i]);
+}
+KERNEL triangle(int n, Vec3* out, const Vec3* bodies) {
+    if (INDEX; i < n) out[i] = pull(bodies + i + 1, n - i - 1, bodies[i]);
 }
 KERNEL particles(int n, Particle* all) {
     if (INDEX; i < n) all[i].step(0.01f);
