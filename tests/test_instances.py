@@ -213,10 +213,12 @@ def test_a_layout_that_differs_is_refused(device, members):
     device.refuses(body, "Odd", args=(ns.Odd(),))
 
 
-def test_a_base_that_nvrtc_misplaces_is_refused(device):
+@pytest.mark.parametrize("padded", ["alignas(16) long r = 5;", "long r = 5; char z = 1;"])
+@pytest.mark.parametrize("holder", ["struct Holder { T t; };", "struct V { T t; }; struct Holder : virtual V {};"])
+def test_a_base_that_nvrtc_misplaces_is_refused(device, padded, holder):
     ns = cpp(
-        """struct P { int a = 1, b = 2, c = 3; }; struct Q { float q = 4; alignas(16) long r = 5; };
-        struct T : P, Q { char f = 6; }; struct Holder { T t; };"""
+        f"""struct P {{ int a = 1, b = 2, c = 3; }}; struct Q {{ float q = 4; {padded} }};
+        struct T : P, Q {{ char f = 6; }}; {holder}"""
     )
 
     def body(out, holder):

@@ -69,7 +69,7 @@ class Judge:
             name = symbols.readable(symbol.name).partition("<")[2].rpartition(">")[0].strip()
             raise CompileError(
                 f"NVRTC misplaces a base class of {name}, so the kernel would read the wrong bytes. This happens to a "
-                "base that follows another and ends in padding, with alignas involved. Reorder or fill the bases."
+                "base that ends in padding and follows a less aligned one. Reorder or fill the bases."
             )
 
     def refuse_launches(self, module: Module, shims: Sequence[Shim]) -> None:
