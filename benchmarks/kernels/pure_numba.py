@@ -34,16 +34,22 @@ def attracted(total, bodies, at, j):
     return total[0] + dx * k, total[1] + dy * k, total[2] + dz * k
 
 
-def n_body(first):
-    def kernel(n, out, bodies):
-        i = cuda.grid(1)
-        if i < n:
-            at, total = (bodies[3 * i], bodies[3 * i + 1], bodies[3 * i + 2]), (float32(0), float32(0), float32(0))
-            for j in range(first(i), n):
-                total = attracted(total, bodies, at, j)
-            out[3 * i], out[3 * i + 1], out[3 * i + 2] = total
+def n_body(n, out, bodies):
+    i = cuda.grid(1)
+    if i < n:
+        at, total = (bodies[3 * i], bodies[3 * i + 1], bodies[3 * i + 2]), (float32(0), float32(0), float32(0))
+        for j in range(n):
+            total = attracted(total, bodies, at, j)
+        out[3 * i], out[3 * i + 1], out[3 * i + 2] = total
 
-    return kernel
+
+def triangle(n, out, bodies):
+    i = cuda.grid(1)
+    if i < n:
+        at, total = (bodies[3 * i], bodies[3 * i + 1], bodies[3 * i + 2]), (float32(0), float32(0), float32(0))
+        for j in range(i + 1, n):
+            total = attracted(total, bodies, at, j)
+        out[3 * i], out[3 * i + 1], out[3 * i + 2] = total
 
 
 def particles(n, everyone):
@@ -183,8 +189,8 @@ def monte_carlo(n, out):
 KERNELS = {
     "saxpy": shapes.saxpy(axpy),
     "options": shapes.options(black_scholes),
-    "n_body": n_body(device(lambda i: 0)),
-    "n_body_python": n_body(device(lambda i: 0)),
+    "n_body": n_body,
+    "n_body_python": n_body,
     "particles": particles,
     "rays": rays,
     "solves": shapes.solves(solve),
@@ -192,5 +198,5 @@ KERNELS = {
     "reduction": shapes.reduction(block_sum),
     "monte_carlo": monte_carlo,
     "grid_stride": shapes.grid_stride(axpy),
-    "triangle": n_body(device(lambda i: i + 1)),
+    "triangle": triangle,
 }

@@ -4,6 +4,7 @@ import functools
 import gc
 import os
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 
 from overheads import measuring
 from overheads.measuring import cppdef, define, durations, ratios, seconds
@@ -73,6 +74,12 @@ def memory_growth(make):
     return megabytes() - before
 
 
+def memory():
+    with ThreadPoolExecutor() as pool:
+        ours, numbas = pool.map(apart, ("memory_growth(small_kernel)", "memory_growth(numba_twin)"))
+    return "", f"{ours:.0f} MB; pure Numba {numbas:.0f} MB"
+
+
 def curand_calls():
     import cppyy_cuda  # isort: skip
     import cppyy
@@ -114,9 +121,4 @@ LIBRARIES = {
     "A kernel with Eigen": lambda: cold("first_call(cpp_kernel(EIGEN + SOLVE, 'out[0] = gbl.solve(out[1])'))"),
     "A kernel with ten cuRAND calls, with its `cudadef`": lambda: cold("curand_calls()"),
 }
-MEMORY = {
-    "Growth after 500 kernels": lambda: (
-        "",
-        f"{apart('memory_growth(small_kernel)'):.0f} MB; pure Numba {apart('memory_growth(numba_twin)'):.0f} MB",
-    )
-}
+MEMORY = {"Growth after 500 kernels": memory}
