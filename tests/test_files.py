@@ -19,13 +19,13 @@ def unique(tmp_path):
 def test_encodings_spaces_symlinks_and_relative_includes(device, tmp_path):
     name, root = unique(tmp_path) + device.name, tmp_path / "my library"
     (root / "real" / "detail").mkdir(parents=True)
-    (root / "link").symlink_to(root / "real")
+    (root / name).symlink_to(root / "real")
     base = f"\ufeff#pragma once\r\n// größe {{\r\nnamespace {name} {{\r\nstatic double k = 2;\r\ninline double base(double x) {{\r\n  if (x < 0) throw 1;\r\n  return k * x; }} }}\r\n"
     (root / "real" / "base.h").write_bytes(base.encode())
-    top = f'#include "../base.h"\n#include <link/base.h>\n/* größe */ namespace {name} {{ inline double top(double x) {{ return base(x) + 1; }} }}'
+    top = f'#include "../base.h"\n#include <{name}/base.h>\n/* größe */ namespace {name} {{ inline double top(double x) {{ return base(x) + 1; }} }}'
     (root / "real" / "detail" / "top.h").write_bytes(top.encode("latin-1"))
     cppyy.add_include_path(str(root))
-    cppyy.include("link/detail/top.h")
+    cppyy.include(f"{name}/detail/top.h")
     ns = getattr(gbl, name)
 
     def body(out):

@@ -3,6 +3,7 @@
 import re
 
 from cppyy_cuda.reflect import cling
+from cppyy_cuda.rewrite import own_names
 
 _NOISE = re.compile(r"\[abi:\w+\]|(?:cppyy_cuda_file_\w+|_INTERNAL_\w+|\(anonymous namespace\)|__cxx11)::")
 _OPERATOR = re.compile(r"\boperator(?:\(\)|[^\w\s(]+| [^(]+)")
@@ -14,7 +15,7 @@ def readable(symbol: str) -> str:
 
 
 def plain(name: str) -> str:
-    return _NOISE.sub("", name)
+    return own_names.original(_NOISE.sub("", name))
 
 
 def _without_brackets(name: str) -> str:

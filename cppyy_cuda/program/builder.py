@@ -19,7 +19,7 @@ from cppyy_cuda.program.dependencies import Dependencies
 from cppyy_cuda.program.explain import Explainer
 from cppyy_cuda.program.needs import Argument, CallSite, Element
 from cppyy_cuda.program.stages import FAILURE, Kernel, Linked, Parts
-from cppyy_cuda.rewrite import interpreter
+from cppyy_cuda.rewrite import interpreter, lexer, own_names
 from cppyy_cuda.rewrite.model import File, Function, Variable
 from cppyy_cuda.rewrite.unit import Missing, Unit
 from cppyy_cuda.units import generated, unseen
@@ -124,6 +124,8 @@ class Builder:
 
     def _supply(self, module: Module, undefined: list[Symbol]) -> bool:
         """Do something about undefined symbols; False once there is nothing left to do."""
+        if self._agree_on_names(undefined):
+            return True
         progress = False
         for symbol in undefined:
             missing = self._missing(symbol.name)
@@ -147,6 +149,18 @@ class Builder:
                 progress |= any(map(generated.is_checked, mirror.image().schema.classes))
         return progress
 
+    def _agree_on_names(self, undefined: list[Symbol]) -> bool:
+        """A symbol links only if its user and its definition have changed the same names."""
+        renamed = set().union(*(translation.unit.renamed for translation in self.translations))
+        shared = {
+            name for symbol in undefined if renamed for name in renamed & lexer.words(symbols.readable(symbol.name))
+        }
+        behind = [translation for translation in self.translations if shared - translation.unit.renamed]
+        for translation in behind:
+            translation.unit.renamed |= shared
+            translation.code = b""
+        return bool(behind)
+
     @staticmethod
     def _types(translation: Translation) -> set[str]:
         return {found.name for found in translation.unit.declarations if found.is_type}
@@ -161,7 +175,7 @@ class Builder:
         return not any(user.is_function and user is not symbol for user in users)
 
     def _add_source(self, symbol: str) -> bool:
-        if symbol in self.searched or not sources.added or symbol.startswith("cppyy_cuda_"):
+        if symbol in self.searched or not sources.added or own_names.original(symbol).startswith("cppyy_cuda_"):
             return False
         self.searched.add(symbol)
         source, found = sources.find(symbol, self.target.arch) or (None, None)

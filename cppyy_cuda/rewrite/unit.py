@@ -1,22 +1,14 @@
 """One translation unit for the device: the chosen pieces, with every decision on what to keep and how."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.rewrite import edits, exceptions, functions, index, lexer, reach, variables
+from cppyy_cuda.rewrite import edits, exceptions, functions, index, lexer, own_names, reach, variables
 from cppyy_cuda.rewrite.edits import Edit, quote
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
-
-# What NVRTC declares beyond the C library. User code that declares such a name means its own.
-_CUDA_NAME = re.compile(
-    r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4]|dim3|u?l?l?(min|max)|clock64|warpSize|atomic[A-Z]\w+"
-    r"|(thread|block)Idx|(block|grid)Dim|(rsqrt|rcbrt|r?norm([34]d)?|rhypot|(sin|cos|sincos)pi|sincos|exp10|erfc?inv"
-    r"|erfcx|normcdf(inv)?|[jy][01n]|cyl_bessel_i[01]|fdivide|saturate|mul24|mulhi)f?"
-)
 
 
 @dataclass(frozen=True)
@@ -52,6 +44,7 @@ class Unit:
         self.from_cling = all(piece.read_at_ns is not None for piece in self.pieces)
         self.declarations = [found for file in self.files for found in file.declarations.values()]
         self.macros = {name for file in self.files for name, _ in file.macros}
+        self.renamed = own_names.declared_in(self.declarations)
         self.missing: dict[str, Missing] = {}  # by symbol
         self.handlers: list[exceptions.Handler] = []
         self._reach()
@@ -66,25 +59,12 @@ class Unit:
         self._reach()
         return self.kept != before
 
-    @property
-    def hidden_names(self) -> list[str]:
-        """NVRTC's built-in names that this code means otherwise."""
-        names = {found.name for found in self.declarations if not found.scopes and _CUDA_NAME.fullmatch(found.name)}
-        used = {word for d in self.declarations if d.name == "using namespace" for word in d.words}
-        names |= {d.name for d in self.declarations if d.scopes[-1:] and d.scopes[-1] in used and not d.owner}
-        if any("using namespace std" in file.text for file in self.files if not file.installed):
-            names |= {"min", "max"}
-        return sorted(filter(_CUDA_NAME.fullmatch, names))
-
     def root(self) -> str:
         """The main text. It includes each piece by its absolute path, less the first slash."""
         tail = File("", self.tail, "")
-        # NVRTC's own functions were renamed as its header was read. Its types cannot be, so there ours are.
-        hidden = "".join(f"#undef {name}\n" for name in self.hidden_names)
-        hidden += "".join(
-            f"#define {name} cppyy_cuda_{name}\n" for name in self.hidden_names if re.search(r"[1-4]$", name)
+        head = own_names.preamble(self.renamed, self.files) + index.preamble(
+            self.pieces, tail.words, tail.standard_names
         )
-        head = index.preamble(self.pieces, tail.words, tail.standard_names)
         symbols = "".join(
             f'extern "C" char {name}[];\n'
             if isinstance(missing.declaration, Variable)
@@ -92,7 +72,7 @@ class Unit:
             for name, missing in self.missing.items()
         )
         includes = "".join(piece.included_as(f"<{piece.main.path[1:]}>") for piece in self.pieces)
-        return f"{hidden}{head}#include <forms.h>\n{symbols}{includes}{self.tail}"
+        return f"{head}#include <forms.h>\n{symbols}{includes}{self.tail}"
 
     def render(self) -> dict[File, str]:
         self.missing, self.handlers = {}, []
@@ -108,7 +88,7 @@ class Unit:
 
     def _render(self, file: File, throwers: frozenset[str]) -> str:
         changes, handlers = exceptions.rewrite(file, throwers & file.words)
-        changes = [*changes, *self._file_edits(file)]
+        changes = [*changes, *self._file_edits(file), *own_names.macro_edits(self.renamed, file)]
         for found in file.declarations.values():
             changes += self._edits(found)
         for handler in handlers:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.nvrtc.compiler import Error, Place, Target
 from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.rewrite import mirror, variables
+from cppyy_cuda.rewrite import mirror, own_names, variables
 from cppyy_cuda.rewrite.model import Declaration, Function, Variable
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
@@ -61,12 +61,14 @@ class Translation:
         root = headers.for_halves(self.unit.words.union(*(p.words for p in self.unit.pieces))) + self.unit.root()
         shown = "".join(text for file, text in texts.items() if not file.installed)
         self.source = (shown + self.unit.tail).encode("latin-1").decode(errors="replace")
-        hidden = [f"{name}=cppyy_cuda_hidden_{name}" for name in self.unit.hidden_names]
-        defines = [f"-D{macro}" for macro in (*self.environment.defines, *hidden)]
+        defines = [f"-D{macro}" for macro in self.environment.defines]
         with tempfile.TemporaryDirectory(prefix="cppyy_cuda_") as folder:
             mirror.write(folder, texts)
             includes = mirror.include_options(folder, self.environment)
-            return compiler.run(root.encode("latin-1"), [*_OPTIONS, *options, *defines, *includes, *self.extra_options])
+            output = compiler.run(
+                root.encode("latin-1"), [*_OPTIONS, *options, *defines, *includes, *self.extra_options]
+            )
+        return replace(output, log=own_names.original(output.log))
 
     def _repair(self, output: compiler.Output) -> None:
         unit = self.unit

@@ -172,6 +172,8 @@ template <class T, class U> bool __atomic_compare_exchange_n(volatile T* p, T* e
 }
 constexpr bool __atomic_always_lock_free(size_t size, const volatile void*) { return size <= 8; }
 constexpr bool __atomic_is_lock_free(size_t size, const volatile void*) { return size <= 8; }
+// For math.h, by which time norm3d may be the user's own.
+inline double cppyy_cuda_hypot(double x, double y, double z) { return norm3d(x, y, z); }
 // Declared only, so that a kernel that reaches one is refused.
 void* __builtin_alloca(size_t);
 template <class... A> int __builtin_snprintf(A...);

@@ -107,10 +107,12 @@ CPPYY_CUDA_BUILT_IN(double fma(double, double, double); float fma(float, float, 
                     double modf(double, double*); float modf(float, float*); float modff(float, float*);
                     double remquo(double, double, int*); float remquo(float, float, int*);
                     float remquof(float, float, int*); double nan(const char*); float nanf(const char*);
-                    double norm3d(double, double, double);)
+                    double cppyy_cuda_hypot(double, double, double);)
 inline long double fmal(long double x, long double y, long double z) { return fma(double(x), double(y), double(z)); }
 template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R fma(T x, U y, V z) { return fmal(x, y, z); }
-template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R hypot(T x, U y, V z) { return norm3d(x, y, z); }
+template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R hypot(T x, U y, V z) {
+    return cppyy_cuda_hypot(x, y, z);
+}
 inline long double modfl(long double x, long double* whole) { return modf(double(x), (double*)whole); }
 inline long double modf(long double x, long double* whole) { return modfl(x, whole); }
 inline long double remquol(long double x, long double y, int* n) { return remquo(double(x), double(y), n); }
