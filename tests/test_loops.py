@@ -106,9 +106,9 @@ def random_nests(rng, nests):
 def test_nested_loops_with_known_bounds_mean_what_they_did(where, seed):
     rng, nests, cases = random.Random(seed), 12, 60
     source = random_nests(rng, nests)
-    larges = [rng.choice([0, 2**63 - 40, -(2**63) + 40]) + rng.randint(-20, 20) * 2 + 1 for _ in range(cases)]
+    larges = [rng.choice([0, 2**63 - 40, -(2**63) + 40]) + rng.randint(-20, 19) * 2 + 1 for _ in range(cases)]
     smalls, bytes_ = (np.array([rng.randint(low, 12) for _ in range(cases)], t) for low, t in ((-12, "i4"), (0, "u1")))
-    arguments, stock = (np.arange(8) * 27, smalls, bytes_, np.array(larges)), np.zeros(nests * cases)
+    arguments, stock = (np.arange(8) * 27, smalls, bytes_, np.array(larges, "i8")), np.zeros(nests * cases)
     numba.njit(body_calling(numba.njit(lambda x: x), source))(stock, *arguments)
     Target(where).gives(body_calling(cpp("long same(long x) { return x; }").same, source), stock, *arguments)
 
