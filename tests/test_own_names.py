@@ -118,3 +118,24 @@ def test_a_changed_name_is_mirrored_and_reported_as_written(device, tmp_path):
         assert "_own_" not in str(Target({device.name!r}).refuses(undefined, "rsqrt(double) is declared"))
         """
     run_python(script, tmp_path)
+
+
+def test_a_linked_file_defines_a_name_as_written_or_is_refused(device, tmp_path):
+    (tmp_path / "own.cu").write_text(
+        "__device__ double norm(double* x) { return 41; }\n__device__ double rsqrt(double x) { return x; }"
+    )
+    script = f"""
+        from support import Target
+        from cppyy import cppdef, gbl
+        cppdef("double norm(double* x); double rsqrt(double); template <class T> T sinpi(T x) {{ return x; }}")
+
+        def body(out):
+            out[0] = gbl.norm(out) + gbl.sinpi(1.0)
+
+        def taken_by_a_built_in(out):
+            out[0] = gbl.rsqrt(4.0)
+
+        Target({device.name!r}).gives(body, [42], link=["own.cu"])
+        Target({device.name!r}).refuses(taken_by_a_built_in, "CUDA's own rsqrt", link=["own.cu"])
+        """
+    run_python(script, tmp_path)

@@ -14,12 +14,12 @@ from cppyy_cuda.device import sources, symbols
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
-from cppyy_cuda.program import verdicts
+from cppyy_cuda.program import naming, verdicts
 from cppyy_cuda.program.dependencies import Dependencies
 from cppyy_cuda.program.explain import Explainer
 from cppyy_cuda.program.needs import Argument, CallSite, Element
 from cppyy_cuda.program.stages import FAILURE, Kernel, Linked, Parts
-from cppyy_cuda.rewrite import interpreter, lexer, own_names
+from cppyy_cuda.rewrite import interpreter, own_names
 from cppyy_cuda.rewrite.model import File, Function, Variable
 from cppyy_cuda.rewrite.unit import Missing, Unit
 from cppyy_cuda.units import generated, unseen
@@ -124,7 +124,7 @@ class Builder:
 
     def _supply(self, module: Module, undefined: list[Symbol]) -> bool:
         """Do something about undefined symbols; False once there is nothing left to do."""
-        if self._agree_on_names(undefined):
+        if naming.agree(undefined, self.translations):
             return True
         progress = False
         for symbol in undefined:
@@ -147,19 +147,10 @@ class Builder:
             elif symbol.name != FAILURE and (mirror := self._mirror(symbol.name, missing and missing[1])):
                 self.mirrors[symbol.name] = mirror
                 progress |= any(map(generated.is_checked, mirror.image().schema.classes))
+        if not progress and self.kernel.has_other_code:
+            called = [s for s in undefined if s.is_function and not self._is_uncalled_virtual(module, s)]
+            return naming.restore(called, self.translations)
         return progress
-
-    def _agree_on_names(self, undefined: list[Symbol]) -> bool:
-        """A symbol links only if its user and its definition have changed the same names."""
-        renamed = set().union(*(translation.unit.renamed for translation in self.translations))
-        shared = {
-            name for symbol in undefined if renamed for name in renamed & lexer.words(symbols.readable(symbol.name))
-        }
-        behind = [translation for translation in self.translations if shared - translation.unit.renamed]
-        for translation in behind:
-            translation.unit.renamed |= shared
-            translation.code = b""
-        return bool(behind)
 
     @staticmethod
     def _types(translation: Translation) -> set[str]:
