@@ -4,7 +4,6 @@ NVRTC declares `rsqrt`, `max` and the like before any text is read, and no optio
 template or a conversion, or replace a library's function. So where C++ declares such a name, the name is changed.
 """
 
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -46,10 +45,11 @@ def _means_cudas_too(name: str, files: Sequence[File]) -> bool:
 
 def _pasted(names: set[str], files: Sequence[File]) -> Iterator[str]:
     """A macro may paste a changed name into a longer one, which must come out as it did."""
-    words = {word for file in files if names for word in file.words if word.isidentifier()} - names
-    for name, word in itertools.product(sorted(names), sorted(words)):
-        for found in re.finditer(name, word) if name in word else ():
-            yield f"#define {word[: found.start()]}{PREFIX}{word[found.start() :]} {word}"
+    for name in sorted(names):
+        longer = {word for file in files for word in file.words if name in word and word.isidentifier()} - names
+        for word in sorted(longer):
+            for found in re.finditer(name, word):
+                yield f"#define {word[: found.start()]}{PREFIX}{word[found.start() :]} {word}"
 
 
 def preamble(names: set[str], files: Sequence[File]) -> str:
@@ -72,7 +72,9 @@ def preamble(names: set[str], files: Sequence[File]) -> str:
 
 def macro_edits(names: set[str], file: File) -> Iterator[Edit]:
     """A file's own `#undef max` or `#ifndef max` is about the changed name."""
-    for directive in file.directives if names & file.words else ():
+    if not names & file.words:
+        return
+    for directive in file.directives:
         for found in _MACRO_NAME.finditer(file.text, *directive.span()):
             if found[1] in names:
                 yield Edit(*found.span(1), PREFIX + found[1])
