@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numba import cuda
 from support import Target, cpp, link
 
 import cppyy_cuda
@@ -114,8 +115,6 @@ def test_constant_tables_and_statics(target):
 
 @pytest.mark.gpu
 def test_a_kernel_sees_globals_as_of_each_launch():
-    from numba import cuda
-
     ns = cpp(
         """
         double gain = 1; std::vector<double> offsets{0};
@@ -242,3 +241,28 @@ def test_a_catch_that_could_change_the_result_is_refused(device):
 
     device.refuses(caught, "catch")
     device.gives(harmless, [2])
+
+
+def test_a_static_shared_array_hides_neither_a_global_nor_a_write(device):
+    ns = cpp(
+        """
+        double gain = 2, scratch;
+        __device__ double staged(double x) {
+            __shared__ double room[32];
+            room[threadIdx.x] = x;
+            __syncthreads();
+            return room[(threadIdx.x + 1) % blockDim.x];
+        }
+        double reading(double x) { return staged(x) * gain; }
+        double writing(double x) { return scratch = staged(x); }
+        """
+    )
+
+    def reading(out):
+        out[0] = ns.reading(out.size + 2.0)
+
+    def writing(out):
+        out[0] = ns.writing(out[0])
+
+    device.gives(reading, [6])
+    device.refuses(writing, "writes to", "scratch")

@@ -1,6 +1,7 @@
 """The functions and variables of PTX, and which refers to which."""
 
 import graphlib
+import itertools
 import re
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -8,8 +9,11 @@ from dataclasses import dataclass
 
 from cppyy_cuda.nvrtc.compiler import Place
 
-_ITEM = re.compile(
-    r"^\s?(?=\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)", re.MULTILINE
+# Braces, and what may hide one: a comment or a quoted file name.
+_STRUCTURE = re.compile(
+    r'//.*|"[^"\n]*"|(?P<open>\{)|(?P<close>\})'
+    r"|^[ \t]*(?P<item>\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)",
+    re.MULTILINE,
 )
 _FUNCTION = re.compile(r"\.(func|entry)\s+(?:\.attribute\s*\(.*?\)\s*)?(?:\([^)]*\)\s*)?([\w$]+)")
 _VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
@@ -53,7 +57,7 @@ class Module:
             files = {
                 number: path[path.find("/<") + 1 :] if "/<" in path else path for number, path in _FILE.findall(text)
             }
-            for item in _ITEM.split(text):
+            for item in _items(text):
                 symbol = _symbol(item, files)
                 if symbol and (symbol.defined or symbol.name not in self.symbols):
                     self.symbols[symbol.name] = symbol
@@ -94,6 +98,19 @@ class Module:
         while steps and (step := found[steps[0][0].name]):
             steps.insert(0, step)
         return steps
+
+
+def _items(text: str) -> list[str]:
+    """Splits PTX into its declarations. A directive inside a function, such as `.shared`, starts none."""
+    starts, depth = [], 0
+    for found in _STRUCTURE.finditer(text):
+        if found["open"]:
+            depth += 1
+        elif found["close"]:
+            depth -= 1
+        elif found["item"] and depth == 0:
+            starts.append(found.start("item"))
+    return [text[start:end] for start, end in itertools.pairwise([*starts, len(text)])]
 
 
 def _symbol(item: str, files: dict[str, str]) -> Symbol | None:
