@@ -11,10 +11,10 @@ from cppyy_cuda.settings import configure
 
 if TYPE_CHECKING:
     from cppyy_cuda.cuda_cpp.define import cudadef
-    from cppyy_cuda.device.sources import add_sources
     from cppyy_cuda.jit.kernel.launch import to_device
     from cppyy_cuda.jit.kernel.offline import compile
     from cppyy_cuda.reflect.dtypes import dtype
+    from cppyy_cuda.rewrite.sources import add_sources
 
 __all__ = ["CompileError", "add_sources", "compile", "configure", "cudadef", "dtype", "to_device"]
 

@@ -6,9 +6,9 @@ from numba.cuda import config
 
 from cppyy_cuda.cuda_cpp import cuda_in_cling
 from cppyy_cuda.cuda_cpp.define import cudadef
-from cppyy_cuda.device.sources import add_sources
 from cppyy_cuda.reflect import journal
 from cppyy_cuda.reflect.dtypes import dtype
+from cppyy_cuda.rewrite.sources import add_sources
 
 PUBLIC: dict[str, Any] = {"add_sources": add_sources, "cudadef": cudadef, "dtype": dtype}
 

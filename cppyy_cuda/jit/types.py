@@ -8,7 +8,7 @@ from numba.core.typeconv import Conversion
 from numba.cuda import types as cuda_types
 from numba.np import numpy_support
 
-from cppyy_cuda.device.image import Schema
+from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.reflect import dtypes, intrinsics
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import Entity, Function

@@ -8,13 +8,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, box, unbox
 
-from cppyy_cuda.device import anatomy
-from cppyy_cuda.device.image import Image
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import AddressType, CursorType, EntityType, EnumType, InstanceType, MethodType, ObjectType
-from cppyy_cuda.program.needs import Captured
-from cppyy_cuda.program.runtime import MOST_BYTES_AS_WORDS, Resident
+from cppyy_cuda.launch.runtime import MOST_BYTES_AS_WORDS, Resident
+from cppyy_cuda.link.needs import Captured
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.reflect import cling, entities
 from cppyy_cuda.reflect.types import Class, Enum
 

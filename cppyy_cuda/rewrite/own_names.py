@@ -7,12 +7,12 @@ template or a conversion, or replace a library's function. So where C++ declares
 import re
 from collections.abc import Iterator, Sequence
 
+from cppyy_cuda.nvrtc.symbols import OWN_PREFIX
 from cppyy_cuda.reflect import intrinsics
 from cppyy_cuda.rewrite.edits import Edit
 from cppyy_cuda.rewrite.model import Declaration, File
 from cppyy_cuda.rewrite.outline import USING_DIRECTIVE
 
-PREFIX = "cppyy_cuda_own_"
 # What NVRTC declares beyond the host's C library.
 _BUILT_IN = re.compile(
     r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4](_16a|_32a)?|dim3|(thread|block)Idx|(block|grid)Dim"
@@ -24,10 +24,6 @@ _MACRO_NAME = re.compile(r"\b(?:define|undef|ifdef|ifndef|defined)[\s(]+(\w+)")
 _FROM_STD = re.compile(r"\busing\s+(?:namespace\s+(?:::)?std\b|(?:::)?std::(?:min|max)\b)")
 # CUDA's treat NaN and -0.0 otherwise. A definition replaces a built-in, and spares std's a change of name.
 _AS_IN_STD = {"min": "b < a ? b : a", "max": "a < b ? b : a"}
-
-
-def original(text: str) -> str:
-    return text.replace(PREFIX, "")
 
 
 def declared_in(declarations: Sequence[Declaration]) -> set[str]:
@@ -49,7 +45,7 @@ def _pasted(names: set[str], files: Sequence[File]) -> Iterator[str]:
         longer = {word for file in files for word in file.words if name in word and word.isidentifier()} - names
         for word in sorted(longer):
             for found in re.finditer(name, word):
-                yield f"#define {word[: found.start()]}{PREFIX}{word[found.start() :]} {word}"
+                yield f"#define {word[: found.start()]}{OWN_PREFIX}{word[found.start() :]} {word}"
 
 
 def preamble(names: set[str], files: Sequence[File]) -> str:
@@ -65,8 +61,10 @@ def preamble(names: set[str], files: Sequence[File]) -> str:
     for name in sorted(names):
         if _means_cudas_too(name, files):
             call = f"{name}(a...)"
-            lines.append(f"template <class... A> auto {PREFIX}{name}(A... a) -> decltype({call}) {{ return {call}; }}")
-        lines.append(f"#define {name} {PREFIX}{name}")
+            lines.append(
+                f"template <class... A> auto {OWN_PREFIX}{name}(A... a) -> decltype({call}) {{ return {call}; }}"
+            )
+        lines.append(f"#define {name} {OWN_PREFIX}{name}")
     return "\n".join([*lines, *_pasted(names, files), ""])
 
 
@@ -77,4 +75,4 @@ def macro_edits(names: set[str], file: File) -> Iterator[Edit]:
     for directive in file.directives:
         for found in _MACRO_NAME.finditer(file.text, *directive.span()):
             if found[1] in names:
-                yield Edit(*found.span(1), PREFIX + found[1])
+                yield Edit(*found.span(1), OWN_PREFIX + found[1])

@@ -12,11 +12,10 @@ import cppyy
 
 from cppyy_cuda import settings
 from cppyy_cuda.cuda_cpp import define
-from cppyy_cuda.device import sources
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.reflect import cling, journal, renaming
 from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import interpreter, reach
+from cppyy_cuda.rewrite import interpreter, reach, sources
 from cppyy_cuda.rewrite.model import Variable
 
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')

@@ -7,9 +7,9 @@ import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
-from cppyy_cuda.device import anatomy
-from cppyy_cuda.device.anatomy import Kind
-from cppyy_cuda.device.image import ALIGNMENT, Image
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.anatomy import Kind
+from cppyy_cuda.marshal.image import ALIGNMENT, Image
 from cppyy_cuda.reflect import cling, probe
 from cppyy_cuda.reflect.types import Void
 

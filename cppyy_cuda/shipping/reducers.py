@@ -6,22 +6,24 @@ import inspect
 import io
 import os
 import pickle
+import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import cppyy
 
-from cppyy_cuda.device import anatomy
-from cppyy_cuda.device.image import Image
 from cppyy_cuda.errors import Refusal
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.reflect import cling, definitions, entities, journal, probe
 from cppyy_cuda.reflect.types import Class, Void
-from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.rewrite import lexer, sources
 
 if TYPE_CHECKING:  # otherwise imported at the first pickling, so that importing us stays quick
     from cppyy_cuda.shipping import bundle, instances
 
+_SOURCES_IN_VERSION_1 = "cppyy_cuda.device.sources"  # where pickles of that format look for `Source`
 Reducer = Callable[[Any], tuple[Any, ...] | None]
 
 
@@ -133,6 +135,7 @@ def _let_instances_travel(cls: Any, name: str) -> None:
 
 
 def register() -> None:
+    sys.modules[_SOURCES_IN_VERSION_1] = sources
     for kind in (cling.Overload, cling.FunctionTemplate):
         copyreg.pickle(kind, reduce)
     entities.Proxy.__reduce__ = reduce  # type: ignore[assignment]

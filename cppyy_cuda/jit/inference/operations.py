@@ -23,7 +23,7 @@ from cppyy_cuda.jit.types import (
     present,
     record_class,
 )
-from cppyy_cuda.program.needs import Constant
+from cppyy_cuda.link.needs import Constant
 from cppyy_cuda.reflect import calls, definitions, entities, journal, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call

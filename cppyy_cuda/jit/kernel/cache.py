@@ -9,14 +9,14 @@ import numba_cuda
 from numba import types
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.device import globals as host
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import private, references
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import InstanceType, parts
-from cppyy_cuda.program import dependencies
-from cppyy_cuda.program.needs import Captured, Constant
-from cppyy_cuda.program.stages import Program
+from cppyy_cuda.link import dependencies
+from cppyy_cuda.link.needs import Captured, Constant
+from cppyy_cuda.link.stages import Program
+from cppyy_cuda.marshal import globals as host
 from cppyy_cuda.reflect import journal, probe
 
 

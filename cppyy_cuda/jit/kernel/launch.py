@@ -11,12 +11,12 @@ from typing import Any
 from cuda.core import LaunchConfig, launch
 from numba import cuda
 
-from cppyy_cuda.device.image import Image
 from cppyy_cuda.jit import private, values
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
-from cppyy_cuda.program import runtime
-from cppyy_cuda.program.runtime import Loaded
+from cppyy_cuda.launch import runtime
+from cppyy_cuda.launch.runtime import Loaded
+from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.reflect import cling
 
 

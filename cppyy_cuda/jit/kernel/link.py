@@ -5,12 +5,12 @@ from typing import Any
 from numba.cuda.cudadrv.linkable_code import LinkableCode
 
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device.image import ALIGNMENT
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import private
+from cppyy_cuda.link import stages
+from cppyy_cuda.link.needs import Need
+from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.program import stages
-from cppyy_cuda.program.needs import Need
 from cppyy_cuda.reflect import definitions, renaming
 
 _PROGRAMS = "cppyy_cuda_programs"
@@ -59,7 +59,7 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
                 f"This kernel would use a version of {old} that has been replaced. It comes in through an object, "
                 "a variable or a helper from before the change: make that again."
             )
-        from cppyy_cuda.program import build  # here, so that importing us stays quick
+        from cppyy_cuda.link import build  # here, so that importing us stays quick
 
         target = Target(link.arch, bool(linker.lto), "g" in options, link.has_line_info, bool(options.get("fastmath")))
         needs = frozenset(marker.need for marker in markers)

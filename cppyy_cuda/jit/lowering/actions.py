@@ -13,8 +13,8 @@ from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.inference.arguments import Source
 from cppyy_cuda.jit.inference.operations import Operation
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD, Emitter, wire_type
-from cppyy_cuda.program.needs import Argument, Element
-from cppyy_cuda.program.runtime import MOST_BYTES_AS_WORDS
+from cppyy_cuda.launch.runtime import MOST_BYTES_AS_WORDS
+from cppyy_cuda.link.needs import Argument, Element
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.holes import Hole

@@ -15,7 +15,7 @@ from cppyy_cuda.jit import private
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.private import Flavour
-from cppyy_cuda.program.needs import CallSite, Need
+from cppyy_cuda.link.needs import CallSite, Need
 from cppyy_cuda.reflect.types import Scalar, Sized
 
 BYTE, WORD = ir.IntType(8), ir.IntType(64)

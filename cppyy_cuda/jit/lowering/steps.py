@@ -10,7 +10,7 @@ from cppyy_cuda.jit.lowering.actions import Value
 from cppyy_cuda.jit.lowering.emitter import Emitter
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.storage import planning
-from cppyy_cuda.program.needs import Anything
+from cppyy_cuda.link.needs import Anything
 
 _lowering_registry = functools.cache(values.lowering_registry)
 

@@ -6,9 +6,10 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from cppyy_cuda.device import anatomy, symbols
-from cppyy_cuda.device.anatomy import Kind, Slot
 from cppyy_cuda.errors import Refusal
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.anatomy import Kind, Slot
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.types import Class
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from cppyy_cuda.device import symbols
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
 from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.units.translation import Translation
+from cppyy_cuda.rewrite.translation import Translation
 
 
 def _names_in(symbol: str) -> set[str]:

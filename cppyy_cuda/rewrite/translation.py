@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc import compiler, headers, symbols
 from cppyy_cuda.nvrtc.compiler import Error, Place, Target
 from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.rewrite import mirror, own_names, variables
+from cppyy_cuda.rewrite import mirror, variables
 from cppyy_cuda.rewrite.model import Declaration, Function, Variable
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
@@ -68,7 +68,7 @@ class Translation:
             output = compiler.run(
                 root.encode("latin-1"), [*_OPTIONS, *options, *defines, *includes, *self.extra_options]
             )
-        return replace(output, log=own_names.original(output.log))
+        return replace(output, log=symbols.as_written(output.log))
 
     def _repair(self, output: compiler.Output) -> None:
         unit = self.unit

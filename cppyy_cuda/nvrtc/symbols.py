@@ -3,8 +3,8 @@
 import re
 
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite import own_names
 
+OWN_PREFIX = "cppyy_cuda_own_"  # of a name that both the user and NVRTC declare
 _NOISE = re.compile(r"\[abi:\w+\]|(?:cppyy_cuda_file_\w+|_INTERNAL_\w+|\(anonymous namespace\)|__cxx11)::")
 _OPERATOR = re.compile(r"\boperator(?:\(\)|[^\w\s(]+| [^(]+)")
 
@@ -14,8 +14,12 @@ def readable(symbol: str) -> str:
     return plain(cling.demangle(symbol.partition("$")[0]))
 
 
+def as_written(text: str) -> str:
+    return text.replace(OWN_PREFIX, "")
+
+
 def plain(name: str) -> str:
-    return own_names.original(_NOISE.sub("", name))
+    return as_written(_NOISE.sub("", name))
 
 
 def _without_brackets(name: str) -> str:

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device import globals as host
 from cppyy_cuda.errors import CompileError, Refusal
+from cppyy_cuda.link import dependencies
+from cppyy_cuda.link.builder import Builder
+from cppyy_cuda.link.needs import Argument, Captured, Element
+from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
+from cppyy_cuda.marshal import globals as host
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.program import dependencies
-from cppyy_cuda.program.builder import Builder
-from cppyy_cuda.program.needs import Argument, Captured, Element
-from cppyy_cuda.program.stages import Kernel, Linked, Parts, Program
 
 
 def _key(kernel: Kernel, target: Target) -> str:

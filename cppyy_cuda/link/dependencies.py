@@ -14,11 +14,11 @@ import cppyy
 
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import library
-from cppyy_cuda.device import sources
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.reflect import cling, journal
-from cppyy_cuda.units.translation import Translation
-from cppyy_cuda.units.unseen import Exposure
+from cppyy_cuda.rewrite import sources
+from cppyy_cuda.rewrite.translation import Translation
+from cppyy_cuda.rewrite.unseen import Exposure
 
 _TESTED_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">]+)')
 _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "EXTRA_CLING_ARGS", "CLING_STANDARD_PCH")

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device import symbols
-from cppyy_cuda.device.globals import DeviceVariable, Mirror
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link.explain import Explainer
+from cppyy_cuda.link.pointers import Accesses
+from cppyy_cuda.marshal.globals import DeviceVariable, Mirror
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
-from cppyy_cuda.program.explain import Explainer
-from cppyy_cuda.program.pointers import Accesses
 from cppyy_cuda.rewrite import variables
 from cppyy_cuda.rewrite.model import Function, Variable
+from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import Unit
-from cppyy_cuda.units.translation import Translation
 
 _IGNORE_CATCH = "CPPYY_CUDA_THROW_STOPS"
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cppyy_cuda.abi_shim.shim import PREFIX
-from cppyy_cuda.device import symbols
+from cppyy_cuda.cuda_cpp.cuda_unit import CudaUnit
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link.needs import CallSite
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.ptx import Module, Step, Symbol
-from cppyy_cuda.program.needs import CallSite
 from cppyy_cuda.reflect import journal
+from cppyy_cuda.rewrite import unseen
+from cppyy_cuda.rewrite.translation import Rejected, Translation
 from cppyy_cuda.rewrite.unit import Missing
-from cppyy_cuda.units import unseen
-from cppyy_cuda.units.cuda_unit import CudaUnit
-from cppyy_cuda.units.translation import Rejected, Translation
 
 _MOST_STEPS = 7
 _WIDTH = 160

@@ -3,14 +3,14 @@
 import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
-from cppyy_cuda.device import anatomy, symbols
-from cppyy_cuda.device.image import Image
 from cppyy_cuda.errors import Refusal
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.image import Image
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, probe
 from cppyy_cuda.reflect.types import Void
-from cppyy_cuda.rewrite.model import Variable
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,16 @@ class DeviceVariable:
 
     symbol: str
     known_to_cling: bool
+
+
+class Described(Protocol):
+    """What the source says of a variable that Cling cannot be asked about by name."""
+
+    name: str
+    symbol: str  # on the host
+    type_name: str
+    size: int
+    plain: bool  # no constructor builds it
 
 
 def known_to_cling(symbol: str) -> Mirror | None:
@@ -66,7 +76,7 @@ def relocated(mirrors: Iterable[Mirror]) -> list[Mirror] | None:
     return found
 
 
-def by_host_symbol(symbol: str, variable: Variable) -> Mirror | None:
+def by_host_symbol(symbol: str, variable: Described) -> Mirror | None:
     """For a static local, or a library's global that no header declares."""
     address = _initialised_at(variable.symbol)
     if not address or not variable.size:

@@ -9,22 +9,21 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device import globals as host
-from cppyy_cuda.device import sources, symbols
+from cppyy_cuda.cuda_cpp.cuda_unit import CudaUnit
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link import naming, verdicts
+from cppyy_cuda.link.dependencies import Dependencies
+from cppyy_cuda.link.explain import Explainer
+from cppyy_cuda.link.needs import Argument, CallSite, Element
+from cppyy_cuda.link.stages import FAILURE, Kernel, Linked, Parts
+from cppyy_cuda.marshal import globals as host
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
-from cppyy_cuda.program import naming, verdicts
-from cppyy_cuda.program.dependencies import Dependencies
-from cppyy_cuda.program.explain import Explainer
-from cppyy_cuda.program.needs import Argument, CallSite, Element
-from cppyy_cuda.program.stages import FAILURE, Kernel, Linked, Parts
-from cppyy_cuda.rewrite import interpreter, own_names
+from cppyy_cuda.rewrite import generated, interpreter, sources, unseen
 from cppyy_cuda.rewrite.model import File, Function, Variable
+from cppyy_cuda.rewrite.translation import Rejected, Translation
 from cppyy_cuda.rewrite.unit import Missing, Unit
-from cppyy_cuda.units import generated, unseen
-from cppyy_cuda.units.cuda_unit import CudaUnit
-from cppyy_cuda.units.translation import Rejected, Translation
 
 MOST_ROUNDS = 40
 
@@ -166,7 +165,7 @@ class Builder:
         return not any(user.is_function and user is not symbol for user in users)
 
     def _add_source(self, symbol: str) -> bool:
-        if symbol in self.searched or not sources.added or own_names.original(symbol).startswith("cppyy_cuda_"):
+        if symbol in self.searched or not sources.added or symbols.as_written(symbol).startswith("cppyy_cuda_"):
             return False
         self.searched.add(symbol)
         source, found = sources.find(symbol, self.target.arch) or (None, None)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device.globals import DeviceVariable, Mirror
+from cppyy_cuda.link import pointers
+from cppyy_cuda.link.dependencies import Dependencies
+from cppyy_cuda.link.needs import Argument, Captured, Need
+from cppyy_cuda.marshal.globals import DeviceVariable, Mirror
 from cppyy_cuda.nvrtc.ptx import Module, without_dead_frames
-from cppyy_cuda.program import pointers
-from cppyy_cuda.program.dependencies import Dependencies
-from cppyy_cuda.program.needs import Argument, Captured, Need
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.units import generated
+from cppyy_cuda.rewrite import generated
 
 FAILURE, FAILURE_SIZE = "cppyy_cuda_failure", 1024
 

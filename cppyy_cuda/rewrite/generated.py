@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from cppyy_cuda.abi_shim import layout_check
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device import anatomy
-from cppyy_cuda.device.image import ALIGNMENT
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.reflect import definitions, layout
 from cppyy_cuda.reflect.types import Array, Class
 from cppyy_cuda.rewrite.edits import quote

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cppyy_cuda.device import anatomy
-from cppyy_cuda.device.image import Schema
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
 
 _MOST_OFFSETS = 16  # of one region in one register; beyond that, it may point anywhere in the region

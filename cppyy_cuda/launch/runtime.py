@@ -11,13 +11,13 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from cppyy_cuda.device import anatomy
-from cppyy_cuda.device.globals import DeviceVariable, known_to_cling
-from cppyy_cuda.device.image import Image, Vtables
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.program.pointers import Region
-from cppyy_cuda.program.stages import FAILURE, Program
-from cppyy_cuda.units import generated
+from cppyy_cuda.link.pointers import Region
+from cppyy_cuda.link.stages import FAILURE, Program
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.globals import DeviceVariable, known_to_cling
+from cppyy_cuda.marshal.image import Image, Vtables
+from cppyy_cuda.rewrite import generated
 
 MOST_BYTES_AS_WORDS = 512  # a larger instance goes through device memory, as kernel parameters are few
 _DIRECT_COPY = 1 << 16

@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cppyy_cuda import disk_cache, settings
-from cppyy_cuda.device import symbols
-from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.nvrtc import headers, symbols
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite import own_names
 from cppyy_cuda.rewrite.index import Index, Piece
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
 
@@ -92,7 +90,7 @@ def _defines(found: Declaration, symbol: str) -> bool:
     if found.templated:  # perhaps instantiated explicitly
         return found.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
     # A constructor or destructor has several symbols, which read the same.
-    return cling.demangle(found.symbol) == own_names.original(cling.demangle(symbol)) and not (
+    return cling.demangle(found.symbol) == symbols.as_written(cling.demangle(symbol)) and not (
         isinstance(found, Variable) and found.internal
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.device.image import Schema
+from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.reflect.types import Class, Scalar
 
 

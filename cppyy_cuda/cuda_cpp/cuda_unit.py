@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.nvrtc.compiler import Place, Target
-from cppyy_cuda.units import generated
-from cppyy_cuda.units.translation import Rejected
+from cppyy_cuda.rewrite import generated
+from cppyy_cuda.rewrite.translation import Rejected
 
 
 @dataclass(eq=False)

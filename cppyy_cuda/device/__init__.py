@@ -1,1 +1,0 @@
-"""What the host has that the device needs: objects, globals and source files."""

@@ -1,0 +1,1 @@
+"""The units of a kernel, linked and checked: one program, which is plain data."""

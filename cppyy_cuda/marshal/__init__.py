@@ -1,0 +1,1 @@
+"""Host memory to relocatable images, and where the host has its variables."""

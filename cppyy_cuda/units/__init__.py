@@ -1,1 +1,0 @@
-"""The translation units of a kernel's C++, and their compiles."""
