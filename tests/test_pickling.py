@@ -1,9 +1,10 @@
 """Kernels and instances in processes that never saw their C++."""
 
 import shutil
+import sys
 
 import pytest
-from support import run_python
+from support import ROOT, run_python
 
 SENDER = '''
     import pickle, os, pytest, cppyy_cuda, cppyy, numba, numpy as np
@@ -100,6 +101,31 @@ def test_sources_and_cuda_code_travel(device, tmp_path):
         print("done")
         """
     assert "done" in run_python(receiver, tmp_path).stdout
+
+
+def test_pickles_of_format_version_1_load_and_run(device, tmp_path):
+    """tests/pickles/write.py made them. Nothing of ours is imported first, as in a worker."""
+    stored = ROOT / "tests/pickles/version_1"
+    kernel = stored / f"kernel-{sys.version_info.major}.{sys.version_info.minor}.pickle"
+    if not kernel.exists():
+        pytest.skip("no stored kernel has this Python's bytecode")
+    script = f"""
+        import pickle
+        kernel = pickle.load(open({str(kernel)!r}, "rb"))
+        model = pickle.load(open({str(stored / "instance.pickle")!r}, "rb"))
+        import cppyy
+        from support import Target
+        assert (model.name, list(model.values), model.last(), cppyy.gbl.stored.gain) == ("three", [1, 3], 6, 2)
+        Target("{device.name}").gives(kernel.py_func, [7, 40, 6])
+
+        def body(out, model):
+            out[0] = model.last()
+
+        for name in ("cpu", "{device.name}"):
+            Target(name).gives(body, [6], model)
+        print("done")
+        """
+    assert "done" in run_python(script, tmp_path).stdout
 
 
 JOB = """
