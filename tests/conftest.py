@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from numba import cuda
@@ -6,6 +7,17 @@ from support import Target
 
 os.environ.setdefault("CPPYY_CRASH_QUIET", "1")
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):
+        config.tally = tempfile.NamedTemporaryFile("r")  # noqa: SIM115
+        os.environ["CPPYY_CUDA_TALLY"] = config.tally.name
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    how = "on the GPU or by folding" if cuda.is_available() else "by folding"
+    terminalreporter.write_line(f"{len(set(config.tally))} tests checked a device value, {how}")
 
 
 def pytest_runtest_setup(item):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cppyy_cuda  # isort: skip
 import cppyy
+import folding
 import numba
 import numpy as np
 import pytest
@@ -35,6 +36,13 @@ def link(body, *args, **options):
     return cppyy_cuda.compile(body, tuple(map(numba.typeof, (np.zeros(1), *args))), cc=CC, **options)
 
 
+def note_device_value():
+    """Counts the running test, also from a process that it started, among those that checked a device value."""
+    if tally := os.environ.get("CPPYY_CUDA_TALLY"):
+        with open(tally, "a") as file:
+            print(os.environ["PYTEST_CURRENT_TEST"], file=file)
+
+
 @dataclass
 class Target:
     name: str
@@ -51,10 +59,21 @@ class Target:
             cuda.jit(body, **options)[1, threads](out, *args)
         return out
 
-    def gives(self, body, expected, *args, rtol=1e-12, **options):
+    def gives(self, body, expected, *args, rtol=1e-12, must_fold=False, **options):
+        """With no GPU, this checks the values that fold, which with `must_fold` have to be all."""
         out = self.run(body, len(expected), *args, **options)
-        if out is not None:
-            np.testing.assert_allclose(out, expected, rtol=rtol, equal_nan=False)
+        found = dict(enumerate(out)) if out is not None else self._fold(body, len(expected), args, options)
+        wanted = [expected[index] for index in found]
+        np.testing.assert_allclose(list(found.values()), wanted, rtol=rtol, equal_nan=False)
+        assert not must_fold or len(found) == len(expected), f"only the elements {list(found)} fold"
+        if found and self.name != "cpu":
+            note_device_value()
+
+    def _fold(self, body, size, args, options):
+        needs_a_launch = options.get("threads", 1) > 1 or options.get("debug") or options.get("lto") is False
+        if needs_a_launch or not folding.can_fold(args):
+            return {}
+        return folding.fold(body, size, *args, **options)
 
     def agrees(self, body, size, make_args=tuple, **options):
         """The oracle is the same Python under plain cppyy."""

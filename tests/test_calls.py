@@ -278,18 +278,22 @@ def test_math_has_the_types_and_values_of_the_host(target):
     ns = cpp(
         """
         int sizes() { return sizeof(std::pow(2.f, 2)) * 100 + sizeof(sqrt(1.f)) * 10 + sizeof(std::sqrt(2)); }
-        double f(double x) {
+        double plain(double x) { return abs(-x) + std::lerp(1., 3., x) + M_PI + std::fpclassify(x) + std::fmax(1, x); }
+        double others(double x) {
             int e; double whole;
-            return abs(-x) + std::hypot(x, 1, 2) + std::frexp(x, &e) + std::modf(x, &whole) + std::lerp(1., 3., x) + M_PI
-                + std::isnan(NAN) + std::fpclassify(x) + std::fmax(1, x) + std::lround(x) + std::cyl_bessel_j(1.0, x) + pow(x, 3);
+            return std::hypot(x, 1, 2) + std::frexp(x, &e) + std::modf(x, &whole) + std::lround(x) + std::cyl_bessel_j(1.0, x) + pow(x, 3) + std::isnan(NAN);
         }
         """
     )
 
-    def body(out):
-        out[0], out[1] = ns.sizes(), ns.f(2.5)
+    def plain(out):
+        out[0], out[1] = ns.sizes(), ns.plain(2.5)
 
-    target.agrees(body, 2)
+    def others(out):
+        out[0] = ns.others(2.5)
+
+    target.agrees(plain, 2, must_fold=True)
+    target.agrees(others, 1)
 
 
 def test_a_long_run_of_calls(target):

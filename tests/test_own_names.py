@@ -5,22 +5,15 @@ import subprocess
 import pytest
 from support import run_python
 
-# With no GPU, the value is read from the PTX, where the optimiser has made a constant of it.
 CHECK = """
-import struct
 import cppyy_cuda, cppyy, numpy as np
 from cppyy import gbl
-from support import Target, link
+from support import Target
 
 def check(body, value):
     body(host := np.zeros(1))
     assert host[0] == value, host
-    if {on_gpu}:
-        Target("gpu").gives(body, [value])
-    else:
-        kernel = link(body).ptx.partition(".entry")[2]
-        (bits,) = struct.unpack("q", struct.pack("d", value))
-        assert f" {{bits}};" in kernel or f"0d{{bits:016X}};" in kernel, kernel
+    Target({target!r}).gives(body, [value], must_fold=True)
 """
 CASES = {
     "templates_and_conversions": """
@@ -98,7 +91,7 @@ def test_a_global_name_means_the_users_own(device, case, tmp_path):
         for name, text in LIBRARY.items():
             (tmp_path / name).write_text(text)
         subprocess.run(["c++", "-shared", "-fPIC", "-olibown.so", "one.cpp", "two.cpp"], cwd=tmp_path, check=True)
-    run_python(CHECK.format(on_gpu=device.name == "gpu") + CASES[case], tmp_path)
+    run_python(CHECK.format(target=device.name) + CASES[case], tmp_path)
 
 
 def test_a_changed_name_is_mirrored_and_reported_as_written(device, tmp_path):
