@@ -1,15 +1,38 @@
 """What `configure` sets."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 Defines = Mapping[str, object] | Iterable[str]
+_FOR_THE_PREPROCESSOR = re.compile(r"(?P<name>-[DUI]|--(?:un)?define-macro|--include-path)[= ]?(?P<value>.+)")
 
 
 @dataclass(frozen=True)
 class Settings:
     defines: tuple[str, ...] = ()
     nvrtc_options: tuple[str, ...] = ()
+
+    def _values_of(self, *names: str) -> list[str]:
+        found = (_FOR_THE_PREPROCESSOR.fullmatch(option) for option in self.nvrtc_options)
+        return [option["value"] for option in found if option and option["name"] in names]
+
+    @property
+    def all_defines(self) -> tuple[str, ...]:
+        """Gives the macros of `defines` and of the options together."""
+        macros = (*self.defines, *self._values_of("-D", "--define-macro"))
+        undefined = self._values_of("-U", "--undefine-macro")
+        return tuple(macro for macro in macros if macro.partition("=")[0] not in undefined)
+
+    @property
+    def include_dirs(self) -> tuple[str, ...]:
+        return tuple(map(os.path.abspath, self._values_of("-I", "--include-path")))
+
+    @property
+    def other_options(self) -> list[str]:
+        """Gives the options that are still of use once host C++ has been preprocessed."""
+        return [option for option in self.nvrtc_options if not _FOR_THE_PREPROCESSOR.fullmatch(option)]
 
 
 current = Settings()

@@ -16,12 +16,12 @@ from cppyy_cuda import disk_cache, progress
 SCRIPT = """
 import os, sys, zlib
 import cppyy_cuda, cppyy, numba, numpy as np
-from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.rewrite import outline
+from cppyy_cuda import workers
+from cppyy_cuda.rewrite import preprocessor
 from numba import cuda
 
 runs = []
-for module, name in ((compiler, "run"), (outline, "parse")):
+for module, name in ((workers, "run"), (preprocessor, "run")):
     setattr(module, name, lambda *a, stock=getattr(module, name): runs.append(1) or stock(*a))
 cppyy.add_include_path("first")
 cppyy.add_include_path("second")

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 
 from cppyy_cuda.reflect import intrinsics, journal
 from cppyy_cuda.rewrite import interpreter, lexer
-from cppyy_cuda.rewrite.index import decode
-from cppyy_cuda.rewrite.model import File
 
 _UNDECLARED = re.compile(r"(?:undeclared identifier|unknown type name|no member named) '(\w+)'(?! in (?!the global))")
 _ASSEMBLY = re.compile(r'\b(asm|__asm__|__asm)\s*(volatile|__volatile__)?\s*\(((?:\s*"(?:\\.|[^"\\])*")+)')
@@ -26,9 +24,9 @@ def _undeclared(source: str, headers: list[bytes], names: set[str]) -> set[str]:
 
 
 def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
-    file = File("", text, "")
-    names = file.words & (intrinsics.NAMES.keys() | intrinsics.VARIABLES.keys()) - intrinsics.declared.keys()
-    if not (names - _COMMON or "__device__" in file.words):
+    words = lexer.words(text)
+    names = words & (intrinsics.NAMES.keys() | intrinsics.VARIABLES.keys()) - intrinsics.declared.keys()
+    if not (names - _COMMON or "__device__" in words):
         return
     names -= intrinsics.EXTREMES.keys() - set(_UNQUALIFIED_CALL.findall(text))
     reserved = {name for name in names & intrinsics.FUNCTIONS.keys() if name.startswith("__")}
@@ -37,7 +35,7 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
         intrinsics.declare(sorted(missing))
         if missing & intrinsics.TYPES.keys():  # an unknown type hides the errors around it
             missing |= _undeclared(source, headers, names)
-        missing |= {word for _, line in file.macros for word in lexer.words(line)} & intrinsics.VARIABLES.keys()
+        missing |= {word for _, line in lexer.macros(text) for word in lexer.words(line)} & intrinsics.VARIABLES.keys()
         intrinsics.declare(sorted(missing))
         for name in names & intrinsics.VARIABLES.keys():
             intrinsics.set_variable(name, built_in=name in missing)
@@ -47,9 +45,9 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
 @contextlib.contextmanager
 def prepared(source: str) -> Iterator[str]:
     headers = list(journal.own_headers(source, os.getcwd(), keep=False).values())
-    text = "\n".join([decode(source), *(header.decode("latin-1") for header in headers)])
+    text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
     if "include" in text:
-        intrinsics.stand_in_for(name for name, _, _ in File("", text, "").inclusions)
+        intrinsics.stand_in_for(name for name, _, _ in lexer.inclusions(text))
     _declare_missing(source, headers, text)
     if re.search(r"extern\s+__shared__", text):
         intrinsics.allow_extern_shared()

@@ -1,7 +1,7 @@
 """The unit of a kernel's calls into `cudadef` code, which is linked beside the unit of host C++."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp import library
@@ -10,30 +10,36 @@ from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.translation import Rejected
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class CudaUnit:
-    shims: Sequence[Shim]
-    target: Target
-    code: bytes = b""
-    logs: list[str] = field(default_factory=list)
+    library: "library.Library"
+    tail: str
 
-    def __post_init__(self) -> None:
-        self.library = library.current()
-        self.tail = library.complete(generated.cuda_tail(self.shims))
-
-    @property
-    def source(self) -> str:
-        return self.library.source + self.tail
-
-    def compile(self) -> None:
-        output = self.library.compile(self.tail, self.target.options, precompiled=self.target == library.usual_target())
-        if output.code is None:
-            raise Rejected(output.errors[0] if output.errors else None, output.log)
-        self.code = output.code
-
-    def call_graph_ptx(self) -> str:
-        options = replace(self.target, lto=False, lineinfo=False, debug=False).options
-        return (self.library.compile(self.tail, [*options, "-G"]).code or b"").decode("latin-1")
+    @staticmethod
+    def of(shims: Sequence[Shim]) -> "CudaUnit":
+        return CudaUnit(library.current(), library.complete(generated.cuda_tail(shims)))
 
     def line_at(self, place: Place) -> str:
         return self.library.line_at(place)
+
+
+@dataclass(frozen=True)
+class CompiledCuda:
+    unit: CudaUnit
+    target: Target
+    code: bytes
+
+    @property
+    def source(self) -> str:
+        return self.unit.library.source + self.unit.tail
+
+    def call_graph_ptx(self) -> str:
+        options = replace(self.target, lto=False, lineinfo=False, debug=False).options
+        return (self.unit.library.compile(self.unit.tail, [*options, "-G"]).code or b"").decode("latin-1")
+
+
+def compile_cuda(unit: CudaUnit, target: Target) -> CompiledCuda:
+    output = unit.library.compile(unit.tail, target.options, precompiled=target == library.usual_target())
+    if output.code is None:
+        raise Rejected(output.errors[0] if output.errors else None, output.log)
+    return CompiledCuda(unit, target, output.code)

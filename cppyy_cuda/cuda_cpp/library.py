@@ -11,11 +11,10 @@ from pathlib import Path
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import headers
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.nvrtc.compiler import Output, Place, Target
+from cppyy_cuda.nvrtc.compiler import Output, Place, Target, quote
 from cppyy_cuda.reflect import definitions, intrinsics, journal
 from cppyy_cuda.reflect.journal import Chunk
 from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.edits import quote
 
 _STANDARD = re.compile(r"(?<![\w:])std::(?=(complex|span|get|tuple_size)\b)")
 _COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)

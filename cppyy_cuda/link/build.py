@@ -5,8 +5,7 @@ from dataclasses import replace
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError, Refusal
-from cppyy_cuda.link import dependencies
-from cppyy_cuda.link.builder import Builder
+from cppyy_cuda.link import dependencies, pipeline
 from cppyy_cuda.link.needs import Argument, Captured, Element
 from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
 from cppyy_cuda.marshal import globals as host
@@ -38,7 +37,7 @@ def build(kernel: Kernel, target: Target) -> Program:
         if program := _from_cache(kernel, disk_cache.load(key)):
             return program
         with progress.telling("compiling a kernel's C++ for the GPU"):
-            parts, linked = Builder(kernel, target).build()
+            parts, linked = pipeline.compile_and_link(kernel, target)
         disk_cache.store(key, parts)
         return linked.program(parts)
     except Refusal as refusal:

@@ -1,11 +1,9 @@
 """All that compiled C++ depends on beyond the calls in the kernel, so that the disk cache is never stale."""
 
 import functools
-import hashlib
 import os
-import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +12,14 @@ import cppyy
 
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import library
-from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, journal
-from cppyy_cuda.rewrite import sources
-from cppyy_cuda.rewrite.translation import Translation
+from cppyy_cuda.rewrite import account, sources, standard
+from cppyy_cuda.rewrite.account import Account
+from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.unseen import Exposure
 
-_TESTED_INCLUDE = re.compile(r'__has_include\s*\(\s*["<]([^">]+)')
 _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "EXTRA_CLING_ARGS", "CLING_STANDARD_PCH")
 
 
@@ -35,10 +34,11 @@ def _tools() -> tuple[object, ...]:
 
 
 def surroundings() -> tuple[object, ...]:
-    """What is known before anything is compiled, for a key."""
+    """Gives what is known before anything is compiled, for a key."""
     return (
         _tools(),
         journal.digest(),
+        journal.started_late(),
         library.current().key if journal.cuda_chunks else None,
         [source.digest for source in sources.added.values()],
         cling.added_include_dirs(),
@@ -46,61 +46,45 @@ def surroundings() -> tuple[object, ...]:
     )
 
 
-def _digest(text: bytes | None) -> bytes:
-    return hashlib.sha256(text or b"").digest()
-
-
-def _existing(folders: Iterable[str], names: Iterable[str]) -> list[str]:
-    return [path for folder in folders for name in names if os.path.isfile(path := f"{folder}/{name}")]
-
-
 @dataclass(frozen=True)
 class Dependencies:
-    headers: tuple[tuple[str, int | None, bytes], ...]  # the path, the chunk that Cling read it for, and its digest
-    standard: tuple[tuple[str, object], ...]
-    folders: tuple[str, ...]  # a new file in one of these may hide a header
-    names: tuple[str, ...]
-    existing: list[str]
+    of_chunks: tuple[tuple[int, Account], ...]  # Each has the position of its chunk in the journal.
+    of_sources: tuple[Account, ...]
+    weak_symbols: tuple[tuple[str, bool], ...]  # Each says whether the host's linker chose the weak definition.
+    standard_folders: tuple[tuple[str, object], ...]
     exposure: Exposure
 
     @staticmethod
-    def of(translations: Sequence[Translation], exposure: Exposure) -> "Dependencies":
-        chunks = {chunk.time_ns: number for number, chunk in enumerate(journal.chunks)}
-        pieces = [piece for translation in translations for piece in translation.unit.pieces]
-        files = [file for piece in pieces for file in piece.files]
-        standard = {folder for t in translations for folder in t.environment.standard_dirs}
-        folders = {folder for t in translations for folder in t.environment.include_dirs} - standard
-        folders |= {
-            os.path.dirname(f.path) for p in pieces for f in p.files if p.read_at_ns is None and not f.installed
-        }
-        names = {name for file in files for name, _, _ in file.inclusions}
-        names.update(name for file in files for name in _TESTED_INCLUDE.findall(file.text))
-        where = sorted(folders), sorted(names)
+    def of(units: Sequence[Unit], pieces_of_journal: Sequence[Piece], exposure: Exposure) -> "Dependencies":
+        of_sources = [piece for unit in units if not unit.from_cling for piece in unit.pieces]
+        weak = {found.symbol for piece in of_sources for found in sources.weak_definitions(piece)}
         return Dependencies(
-            tuple(
-                (file.path, chunks.get(piece.read_at_ns or 0), file.original_digest)
-                for piece in pieces
-                for file in piece.headers
-            ),
-            tuple((path, disk_cache.stamp(path)) for path in standard if not path.startswith(headers.scratch())),
-            tuple(where[0]),
-            tuple(where[1]),
-            _existing(*where),
+            tuple((at, piece.account) for at, piece in enumerate(pieces_of_journal) if piece.account != Account({})),
+            tuple(piece.account for piece in of_sources),
+            tuple((symbol, cling.is_bound_weakly(symbol)) for symbol in sorted(weak)),
+            standard.stamps({folder for unit in units for folder in unit.library.folders}),
             exposure,
         )
 
     def hold(self) -> bool:
-        def text(path: str, chunk: int | None) -> bytes | None:
-            return (
-                Path(path).read_bytes() if chunk is None else journal.header_text(path, journal.chunks[chunk].time_ns)
-            )
-
         try:
             return (
-                all(_digest(text(path, chunk)) == digest for path, chunk, digest in self.headers)
-                and all(disk_cache.stamp(path) == stamp for path, stamp in self.standard)
-                and _existing(self.folders, self.names) == self.existing
+                all(_holds_for_chunk(read, journal.chunks[at]) for at, read in self.of_chunks)
+                and all(map(_holds_on_disk, self.of_sources))
+                and all(cling.is_bound_weakly(symbol) == was for symbol, was in self.weak_symbols)
+                and all(disk_cache.stamp(path) == stamp for path, stamp in self.standard_folders)
                 and not self.exposure.influence()
             )
         except OSError:
             return False
+
+
+def _holds_for_chunk(read: Account, chunk: journal.Chunk) -> bool:
+    if read.directory not in (None, chunk.directory) or not read.finds_the_same_files():
+        return False
+    return all(account.digest(journal.header_text(path, chunk.time_ns)) == was for path, was in read.digests.items())
+
+
+def _holds_on_disk(read: Account) -> bool:
+    unchanged = (account.digest(Path(path).read_bytes()) == was for path, was in read.digests.items())
+    return read.finds_the_same_files() and all(unchanged)

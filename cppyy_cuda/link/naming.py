@@ -18,14 +18,10 @@ def _renamed_in(undefined: Sequence[Symbol], translations: Sequence[Translation]
     return {name for name in renamed if any(name in _names_in(symbol.name) for symbol in undefined)}
 
 
-def agree(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> bool:
-    """Change in every unit what one has changed in these symbols. False if that is so already."""
+def disagreement(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> set[str]:
+    """Gives the names in these symbols that one unit has changed and another has not."""
     shared = _renamed_in(undefined, translations)
-    behind = [translation for translation in translations if shared - translation.unit.renamed]
-    for translation in behind:
-        translation.unit.renamed |= shared
-        translation.code = b""
-    return bool(behind)
+    return {name for name in shared if any(name not in translation.unit.renamed for translation in translations)}
 
 
 def _uses(names: set[str], translations: Sequence[Translation]) -> set[tuple[object, ...]]:
@@ -40,18 +36,15 @@ def _uses(names: set[str], translations: Sequence[Translation]) -> set[tuple[obj
     }
 
 
-def restore(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> bool:
-    """The user's own linked files know names as written. Go back to those, unless a built-in would take a call."""
+def for_linked_files(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> set[str]:
+    """Gives the names that the user's own linked files must find as written. Refuses if a built-in would take a call."""
     names = _renamed_in(undefined, translations)
     if not names:
-        return False
-    meant = _uses(names, translations)
-    for translation in translations:
-        translation.unit.renamed -= names
-        translation.code = b""
-    if _uses(names, translations) != meant:
+        return names
+    as_written = [translation.with_names(translation.unit.renamed - names) for translation in translations]
+    if _uses(names, as_written) != _uses(names, translations):
         raise CompileError(
             f"CUDA's own {', '.join(sorted(names))} would be called in place of yours, which is left to a linked file. "
             "Put yours in a namespace, or name its source file with cppyy_cuda.add_sources."
         )
-    return True
+    return names

@@ -87,7 +87,8 @@ class Program:
 class Linked:
     def __init__(self, kernel: Kernel, objects: Sequence[bytes]) -> None:
         texts = tuple(kernel.link(objects))
-        self.kernel, self.ptx = kernel, tuple(map(without_dead_frames, texts))
+        self.kernel, self.objects = kernel, tuple(objects)
+        self.ptx = tuple(map(without_dead_frames, texts))
         self.improved = self.ptx != texts
         self.module = Module(*self.ptx)
         self.reached = [self.module.symbols[name] for name in self.module.search([kernel.entry])]

@@ -6,12 +6,17 @@ from dataclasses import dataclass
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.pointers import Accesses
+from cppyy_cuda.link.stages import FAILURE, Linked, Parts
+from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.marshal.globals import DeviceVariable, Mirror
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.nvrtc.ptx import Module, Symbol
-from cppyy_cuda.rewrite import variables
+from cppyy_cuda.nvrtc.compiler import Place
+from cppyy_cuda.nvrtc.ptx import Module, Symbol, is_prototype
+from cppyy_cuda.rewrite import bases, generated, render, variables
+from cppyy_cuda.rewrite.exceptions import Handler
 from cppyy_cuda.rewrite.model import Function, Variable
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import Unit
@@ -26,9 +31,10 @@ def _variables(unit: Unit) -> Iterator[Variable]:
 
 def _named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, Variable]]:
     """The variables that a symbol may stand for."""
-    for unit in (translation.unit for translation in translations):
-        if symbol in unit.missing and isinstance(found := unit.missing[symbol].declaration, Variable):
-            return [(unit, found)]
+    for translation in translations:
+        missing = translation.rendering.missing.get(symbol)
+        if missing and isinstance(missing.declaration, Variable):
+            return [(translation.unit, missing.declaration)]
     name = symbols.base_name(symbol)
     return [(t.unit, v) for t in translations for v in _variables(t.unit) if v.name == name]
 
@@ -40,14 +46,51 @@ def is_host_only(symbol: str, translations: Sequence[Translation]) -> bool:
     return of_a_source or per_thread or symbols.readable(symbol).startswith(("std::", "vtable", "typeinfo", "VTT"))
 
 
+def is_uncalled_virtual(symbol: Symbol, module: Module, compiled: Compiled) -> bool:
+    """Says whether only a vtable refers to a function, and no code has its name."""
+    name = symbols.base_name(symbol.name).lstrip("~")
+    if not symbol.is_function or any(name in translation.unit.words for translation in compiled.translations):
+        return False
+    users = [user for user in module.symbols.values() if any(word == symbol.name for word, _ in user.mentions)]
+    return not any(user.is_function and user is not symbol for user in users)
+
+
+def judge(
+    draft: Draft, compiled: Compiled, linked: Linked, mirrors: Mapping[str, Mirror], explainer: Explainer
+) -> Parts:
+    """Raises the first refusal, or else records what was found to be in order."""
+    uncalled = {symbol.name for symbol in linked.undefined if is_uncalled_virtual(symbol, linked.module, compiled)}
+    left = [symbol for symbol in linked.undefined if symbol.name not in {*mirrors, FAILURE, *uncalled}]
+    accesses = linked.accesses(mirrors)
+    checks = _Checks(explainer, mirrors)
+    checks.refuse_misplaced_bases(left)
+    checks.refuse_launches(linked.module, linked.kernel.needs_of(Shim))
+    checks.refuse_writes(accesses)
+    checks.refuse_undefined(left, only_ours=linked.kernel.has_other_code)
+    checks.refuse_handlers()
+    return Parts(
+        objects=compiled.objects,
+        source="\n".join(part.source for part in compiled.parts),
+        mirrors={symbol: mirror for symbol, mirror in mirrors.items() if not mirror.keep_alive},
+        device_variables=checks.device_variables(linked.reached),
+        classes=draft.classes,
+        polymorphic=draft.polymorphic,
+        uncalled=frozenset(uncalled),
+        external=frozenset(symbol.name for symbol in left),
+        written=frozenset(region.name for region in accesses.written if region.kind == "global"),
+        variables=frozenset(symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function),
+        dependencies=Dependencies.of(draft.units, draft.journal, draft.exposure),
+    )
+
+
 @dataclass
-class Judge:
+class _Checks:
     explainer: Explainer
     mirrors: Mapping[str, Mirror]
 
     @property
     def translations(self) -> Sequence[Translation]:
-        return self.explainer.translations
+        return self.explainer.compiled.translations
 
     def _mentioning(self, symbol: str, cause: str, advice: str = "") -> CompileError:
         name = symbols.readable(symbol)
@@ -55,7 +98,7 @@ class Judge:
 
     def device_variables(self, reached: Sequence[Symbol]) -> tuple[DeviceVariable, ...]:
         found = []
-        in_cuda = {word for unit in self.explainer.cuda_units for word in unit.library.words}
+        in_cuda = {word for unit in self.explainer.draft.cuda_units for word in unit.library.words}
         for symbol in (s for s in reached if s.defined and s.kind in ("global", "const")):
             named = [variable for _, variable in _named(symbol.name, self.translations)]
             if any(variable.on_device and not variable.const for variable in named):
@@ -67,10 +110,7 @@ class Judge:
     def refuse_misplaced_bases(self, undefined: Sequence[Symbol]) -> None:
         for symbol in (symbol for symbol in undefined if "misplaced_base" in symbol.name):
             name = symbols.readable(symbol.name).partition("<")[2].rpartition(">")[0].strip()
-            raise CompileError(
-                f"NVRTC misplaces a base class of {name}, so the kernel would read the wrong bytes. This happens to a "
-                "base that ends in padding and follows a less aligned one. Reorder or fill the bases."
-            )
+            raise CompileError(f"{bases.misplaced(name)}.")
 
     def refuse_launches(self, module: Module, shims: Sequence[Shim]) -> None:
         """NVRTC accepts a plain call of a kernel, and makes it a trap."""
@@ -102,7 +142,7 @@ class Judge:
                 if variables.says(variable, "thread_local", "__thread"):
                     cause = f"The kernel reaches {variable.name}, which is thread_local and so exists only on the host."
                     raise self._mentioning(symbol.name, cause)
-                if changers := unit.may_change(variable):
+                if changers := render.may_change(variable, unit):
                     raise self._mentioning(
                         symbol.name,
                         f"The kernel uses the static {variable.name}, which {', '.join(sorted(changers))} may change, "
@@ -117,32 +157,31 @@ class Judge:
     def refuse_handlers(self) -> None:
         """A `throw` stops the kernel, where a `catch` around it would have gone on to another result."""
         for translation in self.translations:
-            if any(macro.startswith(_IGNORE_CATCH) for macro in translation.environment.defines):
+            if any(macro.startswith(_IGNORE_CATCH) for macro in translation.unit.environment.defines):
                 continue
-            for handler in translation.unit.handlers:
-                graph = self.explainer.graph
-                guarded = [
-                    callee
-                    for name in graph.search(self.explainer.shims)
-                    for callee, place in graph.symbols[name].mentions
-                    if place and place.file.rstrip() == handler.file.shown_as and place.line in handler.lines
-                ]
-                if route := graph.route(guarded, _throws):
+            for handler in translation.rendering.handlers:
+                if first := self._way_to_a_throw(handler):
                     raise self.explainer.reaching(
-                        lambda symbol, first=route[0][0]: symbol is first,  # type: ignore[misc]
-                        f"The catch at {handler.file.shown_as}:{handler.catch_line} could handle an exception, "
+                        lambda symbol, first=first: symbol is first,  # type: ignore[misc]
+                        f"The catch at {handler.catch.file}:{handler.catch.line} could handle an exception, "
                         "but a throw on the GPU stops the kernel.",
                         f"If it never throws there, say so with cppyy_cuda.configure(defines=[{_IGNORE_CATCH!r}]).",
                     )
 
-    def refuse_frozen_globals(self) -> None:
-        for unit in (translation.unit for translation in self.translations):
-            for found in unit.kept:
-                if isinstance(found, Variable) and not (found.const or found.on_device or variables.is_editable(found)):
-                    raise CompileError(
-                        f"{found.file.shown_as}:{found.lines[0]}: the global {found.name} is defined by a macro, so "
-                        "the device cannot follow its value on the host. Write its definition out, or make it const."
-                    )
+    def _way_to_a_throw(self, handler: Handler) -> Symbol | None:
+        """Gives a function that the `try` may call and that may throw. A pointer may lead to any whose address is taken."""
+        graph = self.explainer.graph
+        reached = [graph.symbols[name] for name in graph.search([*self.explainer.shims, generated.VTABLE_KERNEL])]
+        guarded = [
+            callee
+            for symbol in reached
+            for callee, place in symbol.mentions
+            if place and Place(place.file.rstrip(" "), place.line) in handler.guarded
+        ]
+        if any(map(is_prototype, guarded)) or any(graph.symbols[name].calls_pointers for name in graph.search(guarded)):
+            guarded += [name for symbol in reached for name in graph.addresses_taken_by(symbol)]
+        route = graph.route(guarded, _throws)
+        return route[0][0] if route else None
 
 
 def _throws(symbol: Symbol) -> bool:

@@ -5,17 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from cppyy_cuda.reflect import renaming
-from cppyy_cuda.rewrite import edits, interpreter, lexer, outline
-from cppyy_cuda.rewrite.index import decode
-from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
+from cppyy_cuda.rewrite import edits, interpreter, lexer
+from cppyy_cuda.rewrite.model import Declaration, File, Function, Kind
 
 LABEL = "Cell In"
 
 
 def _is_definition(found: Declaration) -> bool:
-    if found.is_type and not found.removable:
+    if found.kind in (Kind.CLASS, Kind.ENUM):
         return "{" in found.file.text[found.start : found.end + 1]
-    return isinstance(found, Function | Variable) or found.is_type or not found.removable
+    return found.kind not in (Kind.PROTOTYPE, Kind.USING_DIRECTIVE)
 
 
 def _head(found: Declaration) -> str:
@@ -45,14 +44,14 @@ class Cell:
             else self.source
         )
         self.file = interpreter.examine(text, [], without=LABEL)[0]
-        for found in self.file.declarations.values():
-            is_member = found.owner and not getattr(found, "out_of_line", False)
-            if found.name not in ("", outline.USING_DIRECTIVE) and not is_member and _is_definition(found):
+        for found in self.file.declarations:
+            is_member = found.owner and not found.out_of_line
+            if found.name and not is_member and _is_definition(found):
                 (self.names.setdefault(found.qualified, []) if _has_own_name(found) else self.nameless).append(found)
 
     @property
     def macros(self) -> set[str]:
-        return {name for name, line in self.file.macros if "define" in line}
+        return {name for name, line in lexer.macros(self.file.text) if "define" in line}
 
     def _definitions(self, *, overloads_differ: bool) -> set[object]:
         named = {
@@ -77,14 +76,14 @@ def _mentions(file: File, names: Mapping[str, str] | set[str]) -> Iterator[tuple
     by_word: dict[str, list[str]] = {}
     for name in names:
         by_word.setdefault(name.rpartition("::")[2], []).append(name)
-    members = {(d.owner, name) for (_, name), d in file.declarations.items() if d.owner and name != d.owner}
-    included = [range(start, end) for _, start, end in file.inclusions]
+    members = {(d.owner, d.name) for d in file.declarations if d.owner and d.name != d.owner}
+    included = [range(start, end) for _, start, end in lexer.inclusions(file.text)]
     tokens = lexer.tokens(file.text) if by_word.keys() & file.words else []
     for at, token in enumerate(tokens):
         before = [earlier.text for earlier in tokens[max(at - 2, 0) : at]]
         if token.text not in by_word or before[-1:] == ["."] or before[-1:] == ["->"] and before[0] != ")":
             continue
-        around = [d for d in file.declarations.values() if d.start <= token.start < d.end]
+        around = [d for d in file.declarations if d.start <= token.start < d.end]
         is_qualified = before[-1:] == ["::"] and (
             before[0].isidentifier() and before[0] != "return" or before[0] == ">"
         )
@@ -110,7 +109,3 @@ def renamed(file: File, identifiers: Mapping[str, str]) -> str:
         for t, name in _mentions(file, identifiers)
     )
     return edits.apply(file.text, changes).encode("latin-1").decode()
-
-
-def outlined(source: str) -> File:
-    return File("", decode(source), "")

@@ -11,10 +11,10 @@ import cppyy
 
 from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.notebook.cell import LABEL, Cell, outlined, renamed
+from cppyy_cuda.notebook.cell import LABEL, Cell, renamed
 from cppyy_cuda.reflect import cling, journal, renaming
 from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import interpreter
+from cppyy_cuda.rewrite import interpreter, lexer
 from cppyy_cuda.rewrite.model import Function
 
 _FIRST_LINE = 2  # after the magic
@@ -43,7 +43,7 @@ class Session:
     def with_current_names(self, source: str) -> Iterator[str]:
         """For C++ that is given to cppyy outside a cell."""
         bare = {name.rpartition("::")[2] for name in renaming.current}
-        if self.is_declaring or bare.isdisjoint(outlined(source).words):
+        if self.is_declaring or bare.isdisjoint(lexer.words(source)):
             yield source
         else:
             yield renamed(interpreter.examine(source, [], without=LABEL)[0], renaming.current)
@@ -133,7 +133,7 @@ class Session:
         }
         changes = {name: "" for replaced in old for name in replaced.names}
         changes |= {name: renaming.versioned(name.rpartition("::")[2], version) for name in again}
-        macros = [(name, line) for replaced in old for name, line in replaced.file.macros]
+        macros = [(name, line) for replaced in old for name, line in lexer.macros(replaced.source)]
         if macros:
             cppyy.cppdef("".join(f"#undef {name}\n" for name, _ in macros))
         lost = []

@@ -1,6 +1,7 @@
 """Runs NVRTC, which needs no driver through these bindings, and reads its errors."""
 
 import functools
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import driver, nvrtc
 
-from cppyy_cuda import disk_cache
+from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.errors import CompileError
 
 _ERROR = re.compile(r"^(?P<file>.+?)\((?P<line>\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (?P<message>.*)")
@@ -44,7 +45,7 @@ class Place:
 @dataclass(frozen=True)
 class Error:
     message: str
-    places: tuple[Place, ...]  # where it is, then each point of instantiation, outwards
+    places: tuple[Place, ...]  # Where it is comes first, then each point of instantiation, outwards.
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,24 @@ class Output:
     @property
     def errors(self) -> list[Error]:
         found: list[Error] = []
-        for line in self.log.splitlines():
+        for line in self.log.split("\n"):
             if match := _ERROR.match(line):
                 found.append(Error(match["message"], (Place(match["file"], int(match["line"])),)))
             elif found and (match := _INSTANTIATION.match(line)):
                 place = Place(match["file"] or found[-1].places[0].file, int(match["line"]))
                 found[-1] = Error(found[-1].message, (*found[-1].places, place))
         return found
+
+
+def quote(text: str) -> str:
+    """Gives the string literal, in ASCII, of a file's name or any other text."""
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(text))
+    return f'"{"".join(escaped)}"'
+
+
+def unquote(contents: str) -> str:
+    """Gives the text that the inside of a string literal stands for."""
+    return os.fsdecode(contents.encode("latin-1").decode("unicode_escape").encode("latin-1"))
 
 
 def _checked(status: Any, *values: Any) -> Any:
@@ -106,12 +118,17 @@ def _make_room_for_precompiled_headers() -> None:
 
 
 def run(source: bytes, options: Sequence[str]) -> Output:
-    """LTO-IR if the options say `-dlto`, and PTX otherwise."""
+    """Gives LTO-IR if the options say `-dlto`, and PTX otherwise."""
+    # NVRTC's own cache would start CUDA in the worker.
+    return workers.run("NVRTC", _run_here, source, [*options, "--no-cache"])
+
+
+def _run_here(source: bytes, options: Sequence[str]) -> Output:
     if "--pch" in options:
         _make_room_for_precompiled_headers()
     program = _checked(*nvrtc.nvrtcCreateProgram(source, b"<kernel's C++>", 0, [], []))
     try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [os.fsencode(option) for option in options])
         log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             code = None
@@ -119,6 +136,6 @@ def run(source: bytes, options: Sequence[str]) -> Output:
             code = _fetch(program, nvrtc.nvrtcGetLTOIRSize, nvrtc.nvrtcGetLTOIR)
         else:
             code = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0")
-        return Output(code, log.decode(errors="replace"))
+        return Output(code, os.fsdecode(log))
     finally:
         nvrtc.nvrtcDestroyProgram(program)

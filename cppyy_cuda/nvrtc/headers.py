@@ -1,54 +1,60 @@
-"""The include path of device code: Cling's own, with our headers and patched copies slotted in."""
+"""The include path of device code: Cling's own, with our stand-ins for standard headers slotted in."""
 
 import functools
+import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cuda import pathfinder
 
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, intrinsics
 
 OURS = Path(__file__).parent / "headers"
+# NVRTC and libclang read the prelude themselves, after the user's macros are gone.
+PRELUDE = "#include <cppyy_cuda/prelude.h>\n#include <forms.h>\n"
+PRELUDE_DIRS = (str(OURS), str(cling.HEADERS))
 
-# Applied to the user's copy at run time; none of libstdc++'s text is shipped.
-_LIBSTDCXX_PATCHES = {
-    # NVRTC defines these two, cannot undefine them, and supports neither.
-    b"__cpp_exceptions": b"CPPYY_CUDA_OFF",
-    b"__cpp_rtti": b"CPPYY_CUDA_OFF",
-    b"__complex__ long double": b"cppyy_cuda::Complex<long double>",
-    b"__complex__ double": b"cppyy_cuda::Complex<double>",
-    b"__complex__ float": b"cppyy_cuda::Complex<float>",
-    b"__has_builtin(__make_integer_seq)": b"1",
-    b"__make_integer_seq": b"cppyy_cuda::MakeSequence",
-    b"_Sp_make_shared_tag::_S_eq(__ti)": b"false",  # in the compiled library, for objects from older compilers
-    # NVRTC wants a class complete sooner than GCC does.
-    b"_OuterIter _M_i = _OuterIter();": b"conditional_t<_Const, _OuterIter, _OuterIter> _M_i{};",
-}
-# NVRTC 12 crashes on an empty lambda in this member of GCC 14's views.
-_FOR_NVRTC_12 = {b"[[no_unique_address]] _Tp _M_value = _Tp();": b"_Tp _M_value = _Tp();"}
 # CUDA's headers count on NVRTC's own std::move, which is turned off for libstdc++'s.
 _BEFORE_HALVES = """#define CUDA_NO_HALF
 #define CUDA_NO_BFLOAT16
 #define move cppyy_cuda_move
 namespace std { template <class T> T&& move(T& x) { return static_cast<T&&>(x); } }
 """
-# Libraries must not see the processor, but glibc's types must keep their layout.
-_GLIBC_PATCHES = {b"__x86_64__": b"__LP64__"}
+_X86_INTRINSIC = re.compile(r"\b(_(?:[a-z]|MM_|_rd|_builtin_ia32_)\w+)\s*\(")
+# The C library shares /usr/include with every other library, so its headers are told by name.
+_C_LIBRARY = re.compile(
+    r"(?:bits|gnu|sys|asm|asm-generic|linux)/.*|(?:alloca|assert|ctype|dirent|dlfcn|endian|errno|fcntl|features(?:-\w+)?"
+    r"|fenv|inttypes|limits|locale|malloc|memory|pthread|sched|semaphore|setjmp|signal|stdint|stdio|stdlib|strings?"
+    r"|syscall|time|uchar|unistd|wchar|wctype)\.h"
+)
 
 
 @dataclass(frozen=True)
 class Environment:
-    """How both libclang and NVRTC find headers."""
+    """How the preprocessor finds headers, and the macros that it is given."""
 
-    include_dirs: tuple[str, ...]  # in search order
-    standard_dirs: tuple[str, ...]  # ours, libstdc++'s and the C library's own: never rewritten
+    arch: str
+    user_dirs: tuple[str, ...]
+    system_dirs: tuple[str, ...]  # These are searched after the user's, in order.
+    standard_dirs: tuple[str, ...]  # These hold nothing but standard headers: ours, libstdc++'s and the compiler's.
     installed_dirs: tuple[str, ...]
     defines: tuple[str, ...]
+
+    def is_installed(self, path: str) -> bool:
+        """Whether a file is in a system's folder, where the user cannot edit it."""
+        return is_under(path, self.installed_dirs)
+
+    def is_standard(self, path: str) -> bool:
+        names = (path[len(folder) + 1 :] for folder in self.installed_dirs if is_under(path, [folder]))
+        return is_under(path, self.standard_dirs) or any(map(_C_LIBRARY.fullmatch, names))
+
+
+def is_under(path: str, directories: Sequence[str]) -> bool:
+    return path.startswith(tuple(os.path.join(directory, "") for directory in directories))
 
 
 @functools.cache
@@ -58,17 +64,6 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 
 def scratch() -> str:
     return _scratch().name
-
-
-def _patch(root: Path, files: Iterator[Path], patches: dict[bytes, bytes], into: Path) -> None:
-    for path in files:
-        original = text = path.read_bytes() if path.is_file() else b""
-        for old, new in patches.items():
-            text = text.replace(old, new)
-        if text != original:
-            copy = into / path.relative_to(root)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(text)
 
 
 def _holding(name: str) -> list[str]:
@@ -87,22 +82,29 @@ def gcc_version() -> int:
     return int(re.findall(r"#define _GLIBCXX_RELEASE (\d+)", configuration)[0])
 
 
+def x86_headers() -> list[Path]:
+    return [header for directory in _holding("immintrin.h") for header in Path(directory).glob("*intrin.h")]
+
+
 @functools.cache
-def _patched() -> tuple[str, str]:
-    cxx, libc = Path(scratch(), "cxx"), Path(scratch(), "libc")
-    libc.mkdir()
-    root = Path(libstdcxx_dirs()[0])
-    (cxx / "bits").mkdir(parents=True)
-    patches = _LIBSTDCXX_PATCHES | (_FOR_NVRTC_12 if compiler.version() < (13, 0) and gcc_version() >= 14 else {})
-    for pattern in ("*", "bits/*", "ext/*.h"):
-        _patch(root, (path for path in root.glob(pattern) if path.suffix in ("", ".h", ".tcc")), patches, cxx)
-    glibc = Path(_holding("bits/wordsize.h")[0])
-    for folder in ("bits", "gnu", "sys"):
-        _patch(glibc, (glibc / folder).rglob("*.h"), _GLIBC_PATCHES, libc)
-    for directory in _holding("immintrin.h"):
-        for header in Path(directory).glob("*intrin.h"):
-            (libc / header.name).write_text("#include <cppyy_cuda/x86.h>\n")
-    return str(cxx), str(libc)
+def x86_intrinsics() -> frozenset[str]:
+    return frozenset(name for header in x86_headers() for name in _X86_INTRINSIC.findall(header.read_text("latin-1")))
+
+
+@functools.cache
+def _generated() -> str:
+    """Gives the folder of the stand-ins that are made from the system's own headers, of which we ship no text."""
+    folder, glibc = Path(scratch(), "libc"), Path(_holding("bits/wordsize.h")[0])
+    folder.mkdir(exist_ok=True)
+    for path in (path for part in ("bits", "gnu", "sys") for path in (glibc / part).rglob("*.h") if path.is_file()):
+        # Libraries must not see the processor, but glibc's types must keep their layout.
+        if b"__x86_64__" in (text := path.read_bytes()):
+            copy = folder / path.relative_to(glibc)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(text.replace(b"__x86_64__", b"__LP64__"))
+    for header in x86_headers():
+        (folder / header.name).write_text("#include <cppyy_cuda/x86.h>\n")
+    return str(folder)
 
 
 @functools.cache
@@ -112,26 +114,26 @@ def _cuda_dirs() -> tuple[str, ...]:
 
 
 def for_halves(words: set[str]) -> str:
-    """CUDA's own headers for the halves that some code names. They must come before the prelude hides NVRTC."""
+    """Gives CUDA's own headers for the halves that some code names. They must come before the prelude."""
     names = [name for name in intrinsics.HALVES if name in intrinsics.declared]
-    if not any("half" in word or "bfloat16" in word for word in words) or not names:
+    if not names or not any("half" in word or "bfloat16" in word for word in words):
         return ""
     if not _cuda_dirs():
         raise CompileError("CUDA's headers for float16 are missing. Install them with: pip install nvidia-cuda-runtime")
     includes = "".join(f'#include "{_cuda_dirs()[0]}/{intrinsics.HALVES[name]}"\n' for name in names)
+    includes = os.fsencode(includes).decode("latin-1")
     return f"{_BEFORE_HALVES}{includes}#undef move\n{intrinsics.declared.get('half', '')}\n"
 
 
-def environment(arch: str, defines: Sequence[str], include_dirs: Sequence[str]) -> Environment:
+@functools.cache
+def _system() -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     libstdcxx, compilers = libstdcxx_dirs(), _holding("stdarg.h")
     installed = [d for d in cling.system_include_dirs() if d not in libstdcxx and d not in compilers]
-    users = [d for d in dict.fromkeys(include_dirs) if d not in cling.system_include_dirs()]
-    cxx, libc = _patched()
-    front = [str(OURS), str(cling.HEADERS), str(OURS / "cxx"), cxx, *libstdcxx, str(OURS / "libc"), libc]
-    glibc = [str(Path(_holding("bits/wordsize.h")[0], folder)) for folder in ("bits", "gnu", "sys")]
-    return Environment(
-        include_dirs=(*users, *front, *installed, *_cuda_dirs(), *compilers),
-        standard_dirs=(*front, *glibc, *_cuda_dirs(), *compilers),
-        installed_dirs=tuple(installed),
-        defines=(f"CPPYY_CUDA_GCC={gcc_version()}", f"CPPYY_CUDA_ARCH={arch.rstrip('af')}0", *defines),
-    )
+    installed += [folder for folder in _cuda_dirs() if folder not in installed]
+    front = [str(OURS), str(OURS / "cxx"), *libstdcxx, str(OURS / "libc"), _generated()]
+    return (*front, *installed, *compilers), (*front, *compilers), tuple(installed)
+
+
+def environment(arch: str, defines: Sequence[str], include_dirs: Sequence[str]) -> Environment:
+    users = [folder for folder in dict.fromkeys(include_dirs) if folder not in cling.system_include_dirs()]
+    return Environment(arch, tuple(users), *_system(), tuple(defines))

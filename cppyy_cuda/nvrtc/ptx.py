@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from cppyy_cuda.nvrtc.compiler import Place
+from cppyy_cuda.nvrtc.compiler import Place, unquote
 
 # Braces, and what may hide one: a comment or a quoted file name.
 _STRUCTURE = re.compile(
@@ -19,6 +19,7 @@ _FUNCTION = re.compile(r"\.(func|entry)\s+(?:\.attribute\s*\(.*?\)\s*)?(?:\([^)]
 _VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
 _FILE = re.compile(r'\.file\s+(\d+)\s+"(.*?)"')
 _WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
+_CALL = re.compile(r"\bcall(?:\.uni)?\s[^;]*;")
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
 _FRAME = re.compile(r"__local_depot\d+\[(\d+)\]")
 # A call, or an access that does not name another space. Only an entry has no caller, whose frame it could write to.
@@ -42,6 +43,15 @@ class Symbol:
     def is_function(self) -> bool:
         return self.kind in ("func", "entry")
 
+    @property
+    def calls_pointers(self) -> bool:
+        return ".callprototype" in self.text
+
+
+def is_prototype(word: str) -> bool:
+    """Says whether a word that a function mentions is the label of a call through a pointer."""
+    return word.startswith("prototype_")
+
 
 Step = tuple[Symbol, Place | None]  # a symbol, and where it refers to the next
 
@@ -53,10 +63,7 @@ class Module:
         self.header = "\n".join(_HEADER.findall(texts[0])[:3])
         self.symbols: dict[str, Symbol] = {}
         for text in texts:
-            # NVRTC takes a name such as <cppdef at ...> for a file in the current directory.
-            files = {
-                number: path[path.find("/<") + 1 :] if "/<" in path else path for number, path in _FILE.findall(text)
-            }
+            files = {number: _file_name(quoted) for number, quoted in _FILE.findall(text)}
             for item in _items(text):
                 symbol = _symbol(item, files)
                 if symbol and (symbol.defined or symbol.name not in self.symbols):
@@ -78,13 +85,20 @@ class Module:
         reached = (self.symbols[name] for name in self.search(roots))
         return [s for s in reached if not s.defined and s.name not in _PROVIDED and s.kind != "shared"]
 
+    def addresses_taken_by(self, symbol: Symbol) -> set[str]:
+        """Gives the functions that a symbol mentions other than by calling them."""
+        words = {word for _, _, word in _WORD_OR_LOCATION.findall(_CALL.sub("", symbol.text.partition("{")[2]))}
+        if not symbol.is_function:
+            words = {name for name, _ in symbol.mentions}
+        return {word for word in words if word in self.symbols and self.symbols[word].is_function}
+
     def unbounded_stack(self, entry: str) -> int:
         """Room for every frame once and for some recursion, or 0 if the calls have a known depth."""
         reached = [self.symbols[name] for name in self.search([entry])]
         callees = {s.name: [name for name, _ in s.mentions if name in self.symbols] for s in reached}
         try:
             graphlib.TopologicalSorter(callees).prepare()
-            bounded = not any(".callprototype" in symbol.text for symbol in reached)
+            bounded = not any(symbol.calls_pointers for symbol in reached)
         except graphlib.CycleError:
             bounded = False
         frames = sum(int(size) for symbol in reached for size in _FRAME.findall(symbol.text))
@@ -98,6 +112,12 @@ class Module:
         while steps and (step := found[steps[0][0].name]):
             steps.insert(0, step)
         return steps
+
+
+def _file_name(quoted: str) -> str:
+    path = unquote(quoted)
+    # NVRTC takes a name such as <cppdef at ...> for a file in the current directory.
+    return path[path.find("/<") + 1 :] if "/<" in path else path
 
 
 def _items(text: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Linker symbols, as names that a person or Cling can read."""
 
+import ctypes
 import re
 
 from cppyy_cuda.reflect import cling
@@ -37,6 +38,10 @@ def short(symbol: str) -> str:
     return (
         qualified + operator[0].removeprefix("operator") if operator and qualified.endswith("operator") else qualified
     )
+
+
+def is_standard(symbol: str) -> bool:
+    return any(hasattr(ctypes.CDLL(name), symbol) for name in ("libstdc++.so.6", "libc.so.6")) or "_ZNSt" in symbol
 
 
 def base_name(symbol: str) -> str:

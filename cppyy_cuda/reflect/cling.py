@@ -8,8 +8,8 @@ import os
 import re
 import shlex
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -33,8 +33,10 @@ _declare = _interpreter.Declare
 _process_line = _interpreter.ProcessLine
 _PUBLIC, _STATIC, _VIRTUAL_BASE, _ENUM = 0x200, 0x4000, 0x200000, 0x8
 _HAS_VIRTUAL = 0x1000
+_RTLD_DL_SYMENT, _STB_WEAK = 1, 2
 lock = threading.RLock()  # Cling takes one input at a time
 _serial = itertools.count()
+_UNRESERVED_NAME = re.compile(r"\b(?!cppyy_cuda|defined\b)[A-Za-z]\w*", re.ASCII)
 _INPUTS_OF_CPPYY = 18  # that it gives Cling as it starts
 
 
@@ -44,11 +46,52 @@ class Outcome:
     diagnostics: str
 
 
-def declare(source: str) -> Outcome:
-    """Give Cling our own C++, unseen by the journal."""
+def declare_as_is(source: str) -> Outcome:
+    """Gives Cling our own text, unseen by the journal and open to the user's macros."""
     with lock, cppyy._stderr_capture() as captured:
         accepted = _declare(source)
     return Outcome(bool(accepted), captured.err)
+
+
+@dataclass
+class _MacroNames:
+    """Which names are known to be macros or not. `lock` guards it, and any input with a directive empties it."""
+
+    known: dict[str, bool] = field(default_factory=dict)
+    may_have_any: bool = False
+
+
+_macro_names = _MacroNames()
+
+
+def note_directives() -> None:
+    """Is told that the user may have changed a macro."""
+    _macro_names.known.clear()
+    _macro_names.may_have_any = True
+
+
+def _users_macros(text: str) -> list[str]:
+    if not _macro_names.may_have_any:
+        return []
+    names, known = set(_UNRESERVED_NAME.findall(text)), _macro_names.known
+    if unknown := names - known.keys():
+        defined = macros_among(unknown)
+        known.update({name: name in defined for name in unknown})
+    return sorted(name for name in names if known[name])
+
+
+def declare(source: str, included: str = "") -> Outcome:
+    """Gives Cling our own C++, unseen by the journal, with no macro for any name in it or in the `included` text."""
+    with lock:
+        hidden = _users_macros(source + included)
+        if not hidden:
+            return declare_as_is(source)
+        # These are inputs of their own, as Cling takes back the directives of one that fails only in part.
+        declare_as_is("".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in hidden))
+        try:
+            return declare_as_is(source)
+        finally:
+            declare_as_is("".join(f'#pragma pop_macro("{name}")\n' for name in hidden))
 
 
 def warning_of(source: str, *groups: str) -> str:
@@ -58,12 +101,12 @@ def warning_of(source: str, *groups: str) -> str:
 
 
 def _messages(source: str) -> str:
-    return declare(warning_of(source, "#pragma-messages")).diagnostics
+    return declare_as_is(warning_of(source, "#pragma-messages")).diagnostics
 
 
 @functools.cache
 def load(header: Path) -> None:
-    outcome = declare(f'#include "{header}"')
+    outcome = declare(f'#include "{header}"', header.read_text())
     if not outcome.accepted:
         raise ImportError(f"Cling rejected {header}:{outcome.diagnostics}")
 
@@ -77,7 +120,26 @@ def was_in_use() -> bool:
 
 def macros_among(names: Iterable[str]) -> set[str]:
     trial = '#ifdef {0}\n#pragma message("defined {0}")\n#endif\n'
-    return set(re.findall(r"warning: defined (\w+)", _messages("".join(map(trial.format, names)))))
+    trials = "".join(map(trial.format, names))
+    return set(re.findall(r"warning: defined (\w+)", _messages(trials))) if trials else set()
+
+
+def _spelled_out(texts: Mapping[str, str], condition: str) -> dict[str, str]:
+    """Gives each text with its macros expanded, where the `condition` on its key holds."""
+    source = "#define CPPYY_CUDA_TEXT(...) #__VA_ARGS__\n#define CPPYY_CUDA_VALUE(...) CPPYY_CUDA_TEXT(__VA_ARGS__)\n"
+    for key, text in texts.items():
+        source += f'#if {condition.format(key)}\n#pragma message("{key}=" CPPYY_CUDA_VALUE({text}))\n#endif\n'
+    return dict(re.findall(r"warning: (\w+)=(.*?) ?\[-W#pragma-messages\]", _messages(source)))
+
+
+def macro_values(names: Iterable[str]) -> dict[str, str]:
+    return _spelled_out({name: name for name in names}, "defined({})")
+
+
+def expanded(text: str) -> str:
+    """Gives C++ that the user wrote in Python without its macros, which generated code does not have."""
+    with lock:
+        return _spelled_out({"text": text}, "1").get("text", text) if _users_macros(text) else text
 
 
 def _let_captures_nest() -> None:
@@ -134,6 +196,15 @@ def symbol_address(symbol: str) -> int:
     with lock, cppyy._stderr_capture():
         found = _interpreter.FindSym(symbol)
     return 0 if found is cppyy.nullptr else int(cppyy.addressof(found))
+
+
+def is_bound_weakly(symbol: str) -> bool:
+    """Says whether the definition that the host uses is a weak one of a loaded library."""
+    address, details, entry = symbol_address(symbol), (ctypes.c_void_p * 4)(), ctypes.c_void_p()
+    if not ctypes.CDLL(None).dladdr1(ctypes.c_void_p(address), details, ctypes.byref(entry), _RTLD_DL_SYMENT):
+        return False
+    # The binding is the upper half of the fifth byte of an ELF symbol.
+    return entry.value is not None and ctypes.c_ubyte.from_address(entry.value + 4).value >> 4 == _STB_WEAK
 
 
 def added_include_dirs() -> list[str]:
@@ -203,7 +274,7 @@ def template_arguments(proxy: Any) -> str:
     bound_to, *arguments = gc.get_referents(proxy) or [None]
     if isinstance(bound_to, Instance):
         raise Refusal("a C++ method is bound to an object: pass the object, and call the method on it")
-    return next((text for text in (bound_to, *arguments) if isinstance(text, str)), "")
+    return expanded(next((text for text in (bound_to, *arguments) if isinstance(text, str)), ""))
 
 
 def is_enum(python_type: Any) -> bool:

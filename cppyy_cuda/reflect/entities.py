@@ -150,7 +150,7 @@ def entity(value: Any) -> Entity | None:
         if value.im_self is not None:
             raise Refusal(f"{value.__name__} is bound to an object: pass the object, and call the method on it")
         name, bracket, arguments = value.__name__.partition("<")
-        return _preferring_cuda(Function(scope_of(value.im_class), name, bracket + arguments))
+        return _preferring_cuda(Function(scope_of(value.im_class), name, cling.expanded(bracket + arguments)))
     if isinstance(value, cling.FunctionTemplate):
         return _function_template(value)
     if isinstance(value, cling.ClassTemplate):
@@ -269,7 +269,7 @@ def template_argument(value: Any) -> str:
     if isinstance(value, tuple):
         return ", ".join(map(template_argument, value))
     if isinstance(value, str):
-        return renaming.in_type(value)
+        return renaming.in_type(cling.expanded(value))
     if cling.is_enum(type(value)):
         return f"{template_argument(type(value))}({int(value)})"
     if isinstance(value, bool | int | np.integer):

@@ -130,13 +130,13 @@ _KEYWORDS = """
 
 
 def define_keywords() -> None:
-    cling.declare(_KEYWORDS)
+    cling.declare_as_is(_KEYWORDS)
 
 
 def allow_extern_shared() -> None:
     """Such an array is defined nowhere. As a weak symbol, it lets the code around it link on the host."""
     quiet = '#pragma clang diagnostic ignored "-Wignored-attributes"'
-    cling.declare(f"{quiet}\n#undef __shared__\n#define __shared__ __attribute__((weak_import))")
+    cling.declare_as_is(f"{quiet}\n#undef __shared__\n#define __shared__ __attribute__((weak_import))")
 
 
 def declare(names: Iterable[str]) -> None:
@@ -162,14 +162,14 @@ def set_variable(name: str, *, built_in: bool) -> None:
     declare([VARIABLES[name]] * built_in)
     cling.load(cling.HEADERS / "device_only.h")
     definition = f'#define {name} cppyy_cuda::device_value<{VARIABLES[name]}>("{name}")'
-    cling.declare(f"#undef {name}\n{definition * built_in}")
+    cling.declare_as_is(f"#undef {name}\n{definition * built_in}")
 
 
 def set_assembly(keywords: Iterable[str], *, is_ptx: bool) -> None:
     """Make `asm(...)` and `asm volatile(...)` a call that raises, as the host's assembler would crash on PTX."""
     cling.load(cling.HEADERS / "device_only.h")
     meanings = {word: "(...) ()" if "volatile" in word else " cppyy_cuda_ptx" for word in keywords}
-    cling.declare("".join(f"#define {w}{m}\n" if is_ptx else f"#undef {w}\n" for w, m in meanings.items()))
+    cling.declare_as_is("".join(f"#define {w}{m}\n" if is_ptx else f"#undef {w}\n" for w, m in meanings.items()))
 
 
 def stand_in_for(headers: Iterable[str]) -> None:

@@ -34,10 +34,16 @@ class Chunk:
     time_ns: int = field(default_factory=time.time_ns)
     shown_as: tuple[str, int] | None = None
     repeat: int = 0  # how many came from the same line of Python before
+    include_dirs: tuple[str, ...] = ()  # as they were then
+
+    @property
+    def has_directives(self) -> bool:
+        return any(sign in self.source for sign in ("#", "%:", "_Pragma"))
 
     @functools.cached_property
     def digest(self) -> str:
-        return hashlib.sha256(repr((self.source, self.origin, self.kind, self.headers)).encode()).hexdigest()
+        identity = self.source, self.origin, self.kind, self.headers, self.include_dirs
+        return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
     @functools.cached_property
     def origin(self) -> tuple[str, int]:
@@ -77,14 +83,26 @@ PROCESS = uuid.uuid4().hex
 def header_text(path: str, read_at_ns: int) -> bytes | None:
     """A header as Cling read it at that time, or None if that version is gone."""
     real = os.path.realpath(path)
-    if real not in _snapshots and os.stat(real).st_ctime_ns <= read_at_ns:
-        with open(real, "rb") as file:
-            _snapshots[real] = file.read()
+    if real not in _snapshots and os.path.isfile(real) and os.stat(real).st_ctime_ns <= read_at_ns:
+        _snapshots[real] = Path(real).read_bytes()
     return _snapshots.get(real)
 
 
-def snapshots() -> dict[str, bytes]:
-    return _snapshots
+def snapshot(path: str) -> bytes:
+    """Gives our copy of a header, or nothing."""
+    return _snapshots.get(os.path.realpath(path), b"")
+
+
+@contextlib.contextmanager
+def keeping_no_copies() -> Iterator[None]:
+    """For a look at C++ that Cling may yet reject, after which the user would edit its headers."""
+    with cling.lock:
+        before = set(_snapshots)
+        try:
+            yield
+        finally:
+            for path in _snapshots.keys() - before:
+                del _snapshots[path]
 
 
 def own_headers(
@@ -121,7 +139,15 @@ def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
     caller = _caller()
     _calls[caller] += 1
     headers = own_headers(source, os.getcwd(), keep=True) if kind != "cudadef" else {}
-    return Chunk(source, caller, kind, headers, repeat=_calls[caller] - 1, shown_as=_shown_as.get())
+    folders = tuple(cling.added_include_dirs()) if "include" in source or "#import" in source else ()
+    repeat = _calls[caller] - 1
+    return Chunk(source, caller, kind, headers, repeat=repeat, shown_as=_shown_as.get(), include_dirs=folders)
+
+
+def _record(source: str, kind: str) -> None:
+    chunks.append(new_chunk(source, kind))
+    if chunks[-1].has_directives:
+        cling.note_directives()
 
 
 @contextlib.contextmanager
@@ -163,13 +189,14 @@ def _declaring(source: str, declare: Callable[[str], bool]) -> bool:
             source = stack.enter_context(prepare(source))
         accepted = declare(source)
         if accepted:
-            chunks.append(new_chunk(source))
+            _record(source, "cppdef")
     return accepted
 
 
 @functools.cache
 def start() -> None:
-    started_late()
+    if started_late() or cling.command_line_defines():
+        cling.note_directives()
     intrinsics.define_keywords()
     cling.on_load(libraries.append)
-    cling.intercept(_declaring, lambda line: chunks.append(new_chunk(line, "cppexec")))
+    cling.intercept(_declaring, lambda line: _record(line, "cppexec"))

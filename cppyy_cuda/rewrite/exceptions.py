@@ -1,183 +1,190 @@
-"""Edits that turn `throw` into a stop, and drop the handlers that nothing can reach any more.
-
-These work on tokens, so that they also apply inside macros and templates.
-"""
+"""Turns `throw` into a stop, cuts the code that can only lead to one, and drops the handlers that nothing can reach."""
 
 import functools
-import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
+from cppyy_cuda.nvrtc.compiler import Place, quote
 from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.edits import Edit, quote
-from cppyy_cuda.rewrite.model import File, Function
+from cppyy_cuda.rewrite.edits import Edit
+from cppyy_cuda.rewrite.model import Declaration, Function, Kind
+from cppyy_cuda.rewrite.statements import Statements
 
-_BUILDS_MESSAGE = re.compile(r"o?stringstream|string|to_string|sn?printf|str|format|\w*(?:error|exception)")
-_LEAVES_BLOCK = {"return", "break", "continue", "goto", "case", "default", "co_return"}
-_PRINTS = {"cout", "cerr", "clog", "printf", "fprintf"}
-_BEFORE_STATEMENT = (";", "{", "}")
+_WAYS_OUT = {"return", "break", "continue", "goto", "co_return", "co_yield", "co_await", "longjmp", "siglongjmp"}
+_WAYS_IN = {"case", "default"}
+# What these do is seen even though the kernel stops.
+_SEEN = {"cout", "cerr", "clog", "printf", "fprintf", "puts", "fputs", "putchar", "asm", "__asm", "__asm__"}
+_SEEN_BY_OTHER_THREADS = ("__sync", "__atomic", "atomic", "__threadfence")
+_ENDS_THE_PROCESS = {"exit", "abort", "terminate", "quick_exit", "_Exit"}
 
 
 @dataclass(frozen=True)
 class Handler:
     """A `try` whose `catch` would let the program go on."""
 
-    file: File
-    lines: range
-    catch_line: int
+    guarded: frozenset[Place]
+    catch: Place
 
 
-def _throws_outright(tokens: list[lexer.Token], start: int, throwers: set[str]) -> bool:
-    """Whether one of the statements from `start` on, under no condition, is a throw."""
-    texts = [tokens[at].text for at in lexer.outermost(tokens, start)]
-    if texts[:1] in (["do"], ["{"], ["("]) and len(texts) <= 6:  # a macro's wrapping
-        return _throws_outright(tokens, start + 1 + (texts[0] == "do"), throwers)
-    for at, text in enumerate(texts):
-        if text == "throw" or text in throwers:
-            while texts[at - 1 : at] == ["::"]:
-                at -= 2 if at > 1 and texts[at - 2].isidentifier() else 1
-            if at == 0 or texts[at - 1] in _BEFORE_STATEMENT:
-                return True
-    return False
+@dataclass(frozen=True)
+class Rewritten:
+    edits: tuple[Edit, ...]
+    handlers: tuple[Handler, ...]
+
+    def removes(self, offset: int) -> bool:
+        return any(edit.start <= offset < edit.end for edit in self.edits)
 
 
-def find_throwers(functions: Mapping[str, list[Function]], macros: Mapping[str, list[str]]) -> frozenset[str]:
-    """The names of the functions and macros that do nothing but throw."""
-    found: set[str] = set()
+def find_throwers(declarations: Sequence[Declaration], of_others: Set[str]) -> frozenset[str]:
+    """Gives the names that mean nothing but functions that can only throw. `of_others` may mean something else too."""
+    by_name: dict[str, list[Declaration]] = defaultdict(list)
+    for found in declarations:
+        by_name[found.name].append(found)
+    files = {found.file for found in declarations}
+    throwers: set[str] = set()
+    new = {"throw"}
+    while new:
+        suspects = {found.name for file in files for _, _, found in file.mentions(new)} - throwers - of_others
+        new = {name for name in suspects if name.isidentifier() and _all_throw(by_name[name], frozenset(throwers))}
+        throwers |= new
+    return frozenset(throwers)
 
-    def function_throws(function: Function) -> bool:
-        may = not function.words.isdisjoint({"throw", *found}) and not function.words & {"return", "try"}
-        return (
-            may
-            and not function.virtual
-            and function.body is not None
-            and _throws_outright(function.tokens, function.body + 1, found)
-        )
 
-    def expansion(line: str) -> list[lexer.Token]:
-        tokens = lexer.tokens(line)[2:]
-        has_parameters = len(tokens) > 1 and tokens[1].text == "(" and tokens[1].start == tokens[0].end
-        return tokens[(lexer.partner(tokens, 1) or 0) + 1 if has_parameters else 1 :]
-
-    def macro_throws(lines: list[str]) -> bool:
-        # It may have another definition for builds without exceptions, which is empty or aborts.
-        if not any(word in line for line in lines for word in ("throw", *found)):
+def _all_throw(overloads: Sequence[Declaration], throwers: frozenset[str]) -> bool:
+    defined = {found.identity for found in overloads if found.kind == Kind.FUNCTION}
+    for found in overloads:
+        if found.virtual or found.is_constructor:
             return False
-        bodies = [body for body in map(expansion, lines) if body and "abort" not in [token.text for token in body]]
-        return bool(bodies) and all(_throws_outright(body, 0, found) for body in bodies)
-
-    before = -1
-    while before != (before := len(found)):
-        found |= {name for name, overloads in functions.items() if all(map(function_throws, overloads))}
-        found |= {name for name, lines in macros.items() if macro_throws(lines)}
-    return frozenset(found)
+        if isinstance(found, Function):
+            if found.body is None or found.words & _WAYS_OUT or not _Body(found, throwers).only_throws(found.body):
+                return False
+        elif not found.identity or found.identity not in defined:
+            return False
+    return True
 
 
-@functools.lru_cache(maxsize=2048)
-def rewrite(file: File, throwers: frozenset[str]) -> tuple[list[Edit], list[Handler]]:
-    """`throwers` are the names of functions that do nothing but throw."""
-    edits: list[Edit] = []
+@functools.lru_cache(maxsize=8192)
+def rewrite(found: Declaration, throwers: frozenset[str], *, as_void: bool) -> Rewritten:
+    """With `as_void`, a `throw` in an expression has no value, which is what an arm beside a void one needs."""
+    body = _Body(found, throwers)
     handlers: list[Handler] = []
-    if file.words & {"throw", "try", "catch", *throwers}:
-        everything = lexer.tokens(file.text)
-        groups: dict[int, list[lexer.Token]] = {}
-        for token in everything:
-            groups.setdefault(token.directive, []).append(token)
-        for directive, tokens in groups.items():
-            if directive < 0 or len(tokens) > 3 and tokens[1].text == "define":
-                edits += _throws(file, tokens, throwers)
-                edits += _handlers(file, tokens, handlers)
-    return edits, handlers
+    changes = [*body.stops(as_void=as_void), *body.without_handlers(handlers)]
+    return Rewritten(tuple(changes), tuple(handlers))
 
 
-def _text(tokens: list[lexer.Token], at: int) -> str:
-    return tokens[at].text if 0 <= at < len(tokens) else ""
+class _Body:
+    def __init__(self, found: Declaration, throwers: frozenset[str]) -> None:
+        self.file, self.code = found.file, Statements(found.tokens)
+        self.throwers = {name for name in throwers & found.words if name != found.name and self._is_only_called(name)}
 
+    def _is_only_called(self, name: str) -> bool:
+        """Otherwise the name may be a parameter's, a local's or a member's."""
+        return all(self._call_around(at) for at, text in enumerate(self.code.texts) if text == name)
 
-def _operand_end(tokens: list[lexer.Token], throw: int) -> int:
-    """The index after a throw-expression."""
-    depth = questions = 0
-    for at in range(throw + 1, len(tokens)):
-        text = tokens[at].text
-        depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
-        questions += ((text == "?") - (text == ":")) * (depth == 0)
-        if depth < 0 or questions < 0 or depth == 0 and text == ";":
-            return at
-    return len(tokens)
+    def _call_around(self, name: int) -> range | None:
+        """Gives the statement that is nothing but a call of the name at this index, less its semicolon."""
+        code, first = self.code, name
+        while code.text(first - 1) == "::":
+            first -= 2 if code.text(first - 2).isidentifier() and code.text(first - 2) not in lexer.KEYWORDS else 1
+        opener = code.after_name(first)
+        end = code.after(opener)
+        is_statement = code.text(first - 1) in (";", "{", "}", ")", ":", "else") and code.text(end) == ";"
+        return range(first, end) if code.text(opener) == "(" and is_statement else None
 
+    def _callee(self, statement: range) -> str:
+        code = self.code
+        opener = code.after_name(statement.start)
+        if code.text(opener) != "(" or code.after(opener) != statement.stop - 1:
+            return ""
+        names = [text for text in code.texts[statement.start : opener] if text != "::"]
+        return names[names.index("<") - 1] if "<" in names else "".join(names[-1:])
 
-def _stop(file: File, tokens: list[lexer.Token], first: int, end: int) -> Edit:
-    start, stop = tokens[first].start, tokens[end - 1].end
-    said = " ".join(file.text[start:stop].replace("\\\n", " ").split())[:300]
-    return Edit(
-        start, stop, f"cppyy_cuda::raise({quote(said.encode('ascii', 'replace').decode())}, __FILE__, __LINE__)"
-    )
+    def _stops(self, statement: range, also: Set[str] = frozenset()) -> bool:
+        """Says whether a statement can only end in a stop. A call of one of `also` is a stop too."""
+        code, first = self.code, self.code.text(statement.start)
+        if first == "throw" or self._callee(statement) in self.throwers | also:
+            return True
+        opener = statement.start + (first == "do")
+        if code.text(opener) != "{" or self._has_jumps(statement):
+            return False
+        return any(self._stops(inner, also) for inner in code.in_block(opener))
 
+    def _has_jumps(self, statement: range) -> bool:
+        code = self.code
+        has_label = any(code.is_label(at) and code.text(at - 1) in ";{}" for at in statement)
+        return has_label or not (_WAYS_OUT | _WAYS_IN).isdisjoint(code.texts[statement.start : statement.stop])
 
-def _throws(file: File, tokens: list[lexer.Token], throwers: frozenset[str]) -> Iterator[Edit]:
-    for at, token in enumerate(tokens):
-        if token.text == "throw":
-            if (_text(tokens, at + 1), _text(tokens, at + 2)) == ("(", ")"):
+    def _is_seen(self, statement: range) -> bool:
+        texts = self.code.texts[statement.start : statement.stop]
+        return any(text in _SEEN or text.startswith(_SEEN_BY_OTHER_THREADS) for text in texts)
+
+    def only_throws(self, opener: int) -> bool:
+        whole = range(opener, self.code.after(opener))
+        return self.code.text(opener) == "{" and self._stops(whole) and not self._is_seen(whole)
+
+    def _edit(self, tokens: range, text: str = "") -> Edit:
+        return Edit(self.code.tokens[tokens.start].start, self.code.tokens[tokens.stop - 1].end, text)
+
+    def _raising(self, tokens: range, *, as_void: bool) -> Edit:
+        said = lexer.one_line(self.code.tokens[tokens.start : tokens.stop])[:300]
+        function = "raise_void" if as_void else "raise"
+        return self._edit(tokens, f"cppyy_cuda::{function}({quote(said)}, __FILE__, __LINE__)")
+
+    def _throw_expression(self, throw: int) -> range:
+        code, at, questions = self.code, throw + 1, 0
+        while code.text(at) not in (";", ",", "", *lexer.CLOSERS.values()) and (code.text(at) != ":" or questions):
+            questions += (code.text(at) == "?") - (code.text(at) == ":")
+            is_template = code.text(at) == "<" and code.text(code.after_angles(at) or at) in ("(", "{", "::")
+            at = (code.after_angles(at) if is_template else None) or code.after(at)
+        return range(throw, at)
+
+    def stops(self, *, as_void: bool) -> Iterator[Edit]:
+        code, blocks = self.code, set()
+        for at, text in enumerate(code.texts):
+            if text == "throw" and (code.text(at + 1), code.text(at + 2)) != ("(", ")"):
+                yield self._raising(self._throw_expression(at), as_void=as_void)
+            elif text in self.throwers and (call := self._call_around(at)):
+                yield self._raising(call, as_void=False)
+            else:
                 continue
-            first, end = at, _operand_end(tokens, at)
-            yield _stop(file, tokens, first, end)
-        elif token.text in throwers and _text(tokens, at + 1) == "(" and (closer := lexer.partner(tokens, at + 1)):
-            first, end = at, closer + 1
-            while _text(tokens, first - 1) == "::":
-                first -= 2 if _text(tokens, first - 2).isidentifier() else 1
-            is_macro = token.text.isupper()  # which may bring its own semicolon
-            if _text(tokens, first - 1) not in (*_BEFORE_STATEMENT, ")", "else") or not (
-                is_macro or _text(tokens, end) == ";"
-            ):
+            block = code.parents[at]
+            while block is not None and code.text(block) == "{":
+                blocks.add(block)
+                block = code.parents[block]
+        for block in sorted(blocks):
+            yield from self._leading_to_stops(block)
+
+    def _leading_to_stops(self, block: int) -> Iterator[Edit]:
+        """Cuts the statements before a stop that have no other way out. They mostly compose the message, on the host."""
+        code, statements = self.code, self.code.in_block(block)
+        for number, stop in enumerate(statements):
+            if not self._stops(stop) or not self._leaves_only_the_stop(stop):
                 continue
-            if _builds_message(tokens[at + 1 : end]) or _message_before(tokens, first):
-                stop = _stop(file, tokens, first, end)
-                yield stop if _text(tokens, end) == ";" or token.directive >= 0 else stop._replace(text=f"{stop.text};")
-        else:
-            continue
-        if opener := _message_before(tokens, first):
-            yield Edit(tokens[opener].end, tokens[first].start)
+            # What follows a label may use a name that is declared before it.
+            later = set(filter(str.isidentifier, code.texts[stop.stop : code.partners[block]])) - lexer.KEYWORDS
+            for statement in reversed(statements[:number]):
+                is_needed = not later.isdisjoint(code.texts[statement.start : statement.stop])
+                if is_needed or self._has_jumps(statement) or self._is_seen(statement) or self._stops(statement):
+                    break
+                yield self._edit(statement)
 
+    def _leaves_only_the_stop(self, stop: range) -> bool:
+        """Says whether all else in a statement that stops is cut, so that it needs no earlier declaration."""
+        opener = stop.start + (self.code.text(stop.start) == "do")
+        if self.code.text(opener) != "{":
+            return True
+        *before, last = (inner for inner in self.code.in_block(opener) if self.code.text(inner.start) != ";")
+        is_cut = not any(self._stops(inner) or self._is_seen(inner) for inner in before)
+        return is_cut and self._stops(last) and self._leaves_only_the_stop(last)
 
-def _builds_message(tokens: list[lexer.Token]) -> bool:
-    return any(_BUILDS_MESSAGE.fullmatch(token.text) for token in tokens)
-
-
-def _message_before(tokens: list[lexer.Token], statement: int) -> int | None:
-    """The `{` of a block that only leads up to this throw, and composes text on the way, which takes the host."""
-    if _text(tokens, statement - 1) not in (";", "}"):
-        return None
-    depth = 0
-    for at in range(statement - 1, 0, -1):
-        text = tokens[at].text
-        depth += (text == "}") - (text == "{")
-        if depth < 0:
-            return at if _builds_message(tokens[at:statement]) else None
-        if text in _LEAVES_BLOCK or text in _PRINTS:
-            return None
-    return None
-
-
-def _handlers(file: File, tokens: list[lexer.Token], found: list[Handler]) -> Iterator[Edit]:
-    whole: set[int] = set()
-    for at, token in enumerate(tokens):
-        if token.text == "try":
-            rest = (
-                i for i in range(at, len(tokens)) if tokens[i].text == "{" and tokens[i - 1].text in ("try", ")", "}")
-            )
-            opener = next(rest, None)
-            end = lexer.partner(tokens, opener) if opener else None
-            if end is None or _text(tokens, end + 1) != "catch":
-                yield Edit(token.start, token.end, "if (true)")  # the rest is in another macro
-                continue
-            yield Edit(token.start, token.end)
-            lines = range(file.line_of(token.start), file.line_of(tokens[end].start) + 1)
-            while _text(tokens, end + 1) == "catch":
-                catch = end + 1
-                end = lexer.partner(tokens, (lexer.partner(tokens, catch + 1) or catch) + 1) or catch
-                whole.add(catch)
-                yield Edit(tokens[catch].start, tokens[end].end)
-                if not {"throw", "exit", "abort"} & {t.text for t in tokens[catch:end]}:
-                    found.append(Handler(file, lines, file.line_of(tokens[catch].start)))
-        elif token.text == "catch" and at not in whole and _text(tokens, at + 1) == "(":
-            yield Edit(token.start, tokens[lexer.partner(tokens, at + 1) or at].end, "else if (false)")
+    def without_handlers(self, found: list[Handler]) -> Iterator[Edit]:
+        code = self.code
+        for at in (at for at, text in enumerate(code.texts) if text == "try"):
+            end = code.next_of("catch", at)
+            yield self._edit(range(at, at + 1))
+            for handler in code.handlers_after(end):
+                yield self._edit(handler)
+                if not self._stops(range(code.after(handler.start + 1), handler.stop), _ENDS_THE_PROCESS):
+                    guarded = frozenset(self.file.place_of(token.start) for token in code.tokens[at:end])
+                    found.append(Handler(guarded, self.file.place_of(code.tokens[handler.start].start)))

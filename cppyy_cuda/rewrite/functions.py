@@ -1,14 +1,12 @@
-"""Edits to function definitions."""
-
-from collections.abc import Container
+"""Edits to functions, and to any declaration that has to go."""
 
 from cppyy_cuda.rewrite import lexer
 from cppyy_cuda.rewrite.edits import Edit, insert
-from cppyy_cuda.rewrite.model import Declaration, Function
+from cppyy_cuda.rewrite.model import Declaration, Function, Kind
 
 
-def _specifiers_at(function: Function, macros: Container[str]) -> int | None:
-    """Where a specifier may be put, if that is plain to see."""
+def _specifiers_at(function: Function) -> int | None:
+    """Gives the offset at which a specifier may be put, if that is plain to see."""
     tokens, at = function.tokens, 0
     while at < len(tokens) and tokens[at].text == "template":
         depth = 0
@@ -17,55 +15,80 @@ def _specifiers_at(function: Function, macros: Container[str]) -> int | None:
             if depth == 0:
                 break
         at += 1
-    if at >= len(tokens) or tokens[at].text in macros or tokens[at].text in ("requires", "[", "extern"):
+    if at >= len(tokens) or not tokens[at].text.isidentifier() or tokens[at].text in ("requires", "extern"):
         return None
     return tokens[at].start
 
 
-def qualify(function: Function, macros: Container[str]) -> list[Edit]:
-    """Add `__device__`. Where that is not done, NVRTC's `-default-device` has the same effect."""
-    at = _specifiers_at(function, macros)
-    return [] if at is None or function.head_words & {"__device__", "__global__"} else [insert(at, "__device__ ")]
+def qualify(function: Function) -> list[Edit]:
+    """Adds `__device__`. Where that is not done, NVRTC's `-default-device` has the same effect."""
+    at = _specifiers_at(function)
+    return [] if at is None or "__device__" in function.head_words else [insert(at, "__device__ ")]
 
 
-def can_stub(function: Function) -> bool:
-    """Whether its type and its callers' constant expressions would survive the loss of its body."""
-    if function.body is None or function.head_words & {"constexpr", "consteval"}:
-        return False
-    return "auto" not in function.head_words or "->" in function.head_words
+def _deduces_result(function: Function) -> bool:
+    """An `auto` among the parameters makes a template, and one before `->` only holds the result's place."""
+    head = function.tokens[: function.body]
+    outer = [head[at].text for at in lexer.outermost(head)]
+    result = outer[outer.index("->") :] if "->" in outer[: len(outer) - 1] and "operator" not in outer else outer
+    return "auto" in result or "decltype" in result and "auto" in function.head_words
 
 
-def stub(function: Function, statement: str) -> list[Edit]:
-    """Replace the body with a statement that never returns."""
-    if function.body is None:
-        return [remove(function)]
-    if function.constructor:  # its member initialisers can neither stay nor go
-        return [remove(function)] if function.out_of_line else [Edit(_initialisers_at(function), function.end, ";")]
-    return [Edit(function.tokens[function.body].start, function.end, f"{{ {statement} }}")]
+def keeps_type_without_body(function: Function) -> bool:
+    return function.body is not None and (bool(function.deduced) or not _deduces_result(function))
 
 
-def make_inline(function: Function, macros: Container[str]) -> list[Edit]:
-    """Then it is compiled only if it is called."""
-    at = _specifiers_at(function, macros)
-    may_be_inline = any(word in macros or word in ("inline", "__forceinline__") for word in function.head_words)
-    is_special = function.constructor or function.kernel or function.name == "main"
-    return (
-        [insert(at, "inline ")] if function.exported and at is not None and not may_be_inline and not is_special else []
-    )
+def can_be_left_out(function: Function) -> bool:
+    """Says whether its type and its callers' constant expressions would survive the loss of its body."""
+    is_constant = function.head_words & {"constexpr", "consteval"}
+    return not function.templated and not is_constant and keeps_type_without_body(function)
 
 
-def _initialisers_at(constructor: Function) -> int:
-    tokens = constructor.tokens
-    colon = next((at for at in lexer.outermost(tokens) if tokens[at].text == ":"), None)
-    return tokens[colon or constructor.body or 0].start
+def declare_only(function: Function) -> Edit:
+    if function.out_of_line or function.body is None:
+        return remove(function)
+    return Edit(function.tokens[function.body].start, function.end, ";")
+
+
+def stub(function: Function, statement: str) -> Edit:
+    """Replaces the body with a statement that never returns."""
+    if function.is_constructor or function.body is None:  # Its member initialisers can neither stay nor go.
+        return declare_only(function)
+    result = f" return cppyy_cuda::Type<{function.deduced}>();" if function.deduced else ""
+    return Edit(function.tokens[function.body].start, function.end, f"{{ {statement}{result} }}")
+
+
+def make_inline(function: Function) -> list[Edit]:
+    """An inline function is compiled only if it is called."""
+    at = _specifiers_at(function)
+    is_inline = function.head_words & {"inline", "__inline", "__inline__", "__forceinline__"}
+    is_special = function.is_constructor or function.name == "main"
+    return [insert(at, "inline ")] if function.exported and at is not None and not is_inline and not is_special else []
 
 
 def remove(found: Declaration) -> Edit:
-    return Edit(start_with_template_head(found), found.end)
+    """A type keeps its name, so that the functions which have it in their declarations can stay declared."""
+    if found.kind == Kind.CLASS and found.class_end:
+        colon = next((found.tokens[at] for at in lexer.outermost(found.tokens) if found.tokens[at].text == ":"), None)
+        return Edit(colon.start if colon else found.end, found.class_end, "{}")
+    start, end = _whole_span(found)
+    if found.kind == Kind.ALIAS and found.tokens[0].text != "template":
+        return Edit(start, end, f"using {found.name} = cppyy_cuda::Lost<{found.start}>")
+    return Edit(start, end)
 
 
-def start_with_template_head(found: Declaration) -> int:
-    """libclang's extent of an out-of-line member leaves out the `template <...>` of its class."""
-    before = lexer.code(found.file.text, found.file.text.rfind("template", 0, found.start), found.start)
-    is_head = before and before[-1].text == ">" and not {";", "{", "}"} & {token.text for token in before}
-    return before[0].start if is_head else found.start
+def _whole_span(found: Declaration) -> tuple[int, int]:
+    """libclang's extent may leave out template heads, attributes, `friend` and a linkage."""
+    code, start, end = found.file.code, found.start, found.end
+    if found.kind == Kind.ENUMERATOR:
+        return start, end
+    before = lexer.code(
+        found.file.text, max(code.rfind(mark, max(start - 2000, 0), start) for mark in ";{}") + 1, start
+    )
+    while len(before) > 1 and before[1].text == ":":  # This is an access specifier.
+        del before[:2]
+    if before and before[0].text in ("template", "extern", "friend", "[", "__attribute__", "__extension__"):
+        start = before[0].start
+    if code[end : end + 200].lstrip().startswith(("__attribute", "[[", "=")) and not code.endswith("}", 0, end):
+        end = code.index(";", end)
+    return start, end

@@ -6,10 +6,10 @@ from cppyy_cuda.abi_shim import layout_check
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.marshal import anatomy
 from cppyy_cuda.marshal.image import ALIGNMENT
+from cppyy_cuda.nvrtc.compiler import quote
 from cppyy_cuda.reflect import definitions, layout
 from cppyy_cuda.reflect.types import Array, Class
-from cppyy_cuda.rewrite.edits import quote
-from cppyy_cuda.rewrite.index import decode
+from cppyy_cuda.rewrite.lexer import decode
 
 VTABLE_KERNEL = "cppyy_cuda_find_vtables"
 BASES_KERNEL = "cppyy_cuda_check_bases"
@@ -51,7 +51,7 @@ def _vtable_search(classes: Sequence[str]) -> list[str]:
         '#line 1 "<vtables>"',
         "#include <cppyy_cuda/vtables.h>",
         *(f"template struct cppyy_cuda::Vtables<{name}, {i}>;" for i, name in enumerate(classes)),
-        f'extern "C" __global__ void {VTABLE_KERNEL}(char* zeros) {{',
+        f'extern "C" CPPYY_CUDA_KERNEL void {VTABLE_KERNEL}(char* zeros) {{',
         *cases,
         "}",
     ]
@@ -62,9 +62,9 @@ def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
     pairs = dict.fromkeys(pair for name in names for pair in layout.later_bases(name))
     calls = " ".join(f"check_base(cppyy_cuda::BaseTicket<{i}>(), object);" for i in range(len(pairs)))
     return [
-        '#line 1 "<bases>"\n#include <cppyy_cuda/bases.h>',
+        '#line 1 "<bases>"',
         *(f"template struct cppyy_cuda::BaseCheck<{derived}, {base}, {i}>;" for i, (derived, base) in enumerate(pairs)),
-        f'extern "C" __global__ void {BASES_KERNEL}(char* object) {{ {calls} }}',
+        f'extern "C" CPPYY_CUDA_KERNEL void {BASES_KERNEL}(char* object) {{ {calls} }}',
     ] * bool(pairs)
 
 

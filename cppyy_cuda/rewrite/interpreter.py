@@ -1,33 +1,63 @@
 """The C++ that cppyy holds, as libclang sees it."""
 
 import functools
-from typing import TYPE_CHECKING
+import re
+from dataclasses import replace
 
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.nvrtc import compiler, headers
-from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling, intrinsics, journal
+from cppyy_cuda.rewrite import context, lexer
 from cppyy_cuda.rewrite.index import Index
-
-if TYPE_CHECKING:
-    from cppyy_cuda.rewrite.model import File
+from cppyy_cuda.rewrite.model import File
+from cppyy_cuda.rewrite.predefined import Macros
 
 _index = functools.lru_cache(maxsize=4)(Index)
-
-
-def environment(arch: str) -> Environment:
-    defines = (*cling.command_line_defines(), *settings.current.defines)
-    return headers.environment(arch, defines, cling.added_include_dirs())
+_INCLUDE_LINE = re.compile(r"^[ \t]*#[ \t]*include.*", re.MULTILINE)
 
 
 def index(arch: str) -> Index:
-    found = _index(environment(arch))
-    found.catch_up(journal.chunks)
+    defines = (*cling.command_line_defines(), *settings.current.all_defines)
+    with cling.lock:
+        found = _index(headers.environment(arch, defines, settings.current.include_dirs))
+        found.catch_up(journal.chunks)
     return found
 
 
-def examine(source: str, header_texts: list[bytes], *, without: str = "") -> tuple["File", list[str]]:
-    """The declarations and errors of C++ that cppyy is yet to be given, `without` the files whose names start so."""
-    context = journal.digest(), intrinsics.declared_types(), settings.current, cling.added_include_dirs()
-    name = disk_cache.key("examine", source, header_texts, without, context)
-    return disk_cache.remembered(name, lambda: index(compiler.usual_arch()).examine(source, header_texts, without))
+def examine(source: str, header_texts: list[bytes], *, without: str = "") -> tuple[File, list[str]]:
+    """Gives the declarations and errors of C++ that cppyy is yet to be given, with offsets into it as written.
+
+    Pieces from the files whose names start with `without` are left out.
+    """
+    state = journal.digest(), intrinsics.declared_types(), settings.current, cling.added_include_dirs()
+    name = disk_cache.key("examine", source, header_texts, without, state)
+    return disk_cache.remembered(name, lambda: _examine(source, without))
+
+
+def _examine(source: str, without: str) -> tuple[File, list[str]]:
+    """Only its directives go through the preprocessor. libclang is then given the macros that its text needs."""
+    known, text = index(compiler.usual_arch()), lexer.decode(source)
+    directives = lexer.readable("\n".join(line[0] for line in lexer.directives(text)))
+    folders = tuple(cling.added_include_dirs())
+    chunk = journal.Chunk(directives, ("", 1), "cppdef", {}, shown_as=("<examined>", 1), include_dirs=folders)
+    with journal.keeping_no_copies():
+        (included,), state = known.flattener.flatten([chunk], known.state)
+    own = {name for name, _ in lexer.macros(text)}
+    macros = {name: line for name, line in state.macros.items() if name not in own}
+    definitions = _needed(macros | {name: known.state.macros[name] for name in own & known.state.macros.keys()}, text)
+    front = replace(included, file=File(included.file.text + definitions), fault="")
+    written = replace(included, file=File(_INCLUDE_LINE.sub(lambda line: " " * len(line[0]), text)), fault="")
+    selected = known.select(front.words | written.words)
+    before = [piece for piece in selected if not without or not piece.origin.file.startswith(without)]
+    (_, outlined), errors = context.outlined(before, [front, written], known.environment, from_cling=True)
+    outlined.file.text = text
+    return outlined.file, [error.message for error in errors]
+
+
+def _needed(macros: Macros, text: str) -> str:
+    lines: Macros = {}
+    pending = lexer.words(text)
+    while names := (pending & macros.keys()) - lines.keys():
+        lines |= {name: macros[name] for name in names}
+        pending = set().union(*(lexer.words(macros[name]) for name in names))
+    return "".join(f"{line}\n" for name, line in lines.items() if line != f"#define {name} {name}")

@@ -1,26 +1,47 @@
 """C++ text as tokens. Text is decoded as Latin-1 throughout, so that an offset is libclang's byte offset."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_COMMENT = r"//(?:\\\r?\n|[^\n])*|/\*.*?\*/"
-_LITERAL = (
-    r'(?:u8|[uUL])?R"(?P<fence>[^(\s]{0,16})\(.*?\)(?P=fence)"|"(?:\\.|\\\r\n|[^"\\\n])*"'
-    r"|'(?:\\.|[^'\\\n]){1,10}'|\.?\d(?:[eEpP][+-]|'\w|[\w.])*"
-)
-_WORD = r"[A-Za-z_\x80-\xff][\w\x80-\xff]*"
-_TOKEN = re.compile(rf"(?P<skip>{_COMMENT}|\\\r?\n)|(?P<newline>\n)|{_LITERAL}|{_WORD}|::|->|\S", re.DOTALL | re.ASCII)
-_WORDS = re.compile(rf"{_COMMENT}|{_LITERAL}|(?P<word>{_WORD})", re.DOTALL | re.ASCII)
+COMMENT = r"//(?:\\\r?\n|[^\n])*|/\*.*?\*/"
+NUMBER = r"\.?\d(?:[eEpP][+-]|'\w|[\w.])*"
+WORD = r"[A-Za-z_\x80-\xff][\w\x80-\xff]*"
+_QUOTED = r"""(?:u8|[uUL])?(?:R"(?P<fence>[^(\s]{0,16})\(.*?\)(?P=fence)"|"(?:\\.|\\\r\n|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,16}')"""  # noqa: E501
+QUOTED = rf"(?P<quoted>{_QUOTED})"
+_FLAGS = re.DOTALL | re.ASCII
+_TOKEN = re.compile(rf"(?P<skip>{COMMENT}|\\\r?\n)|(?P<newline>\n)|{_QUOTED}|{NUMBER}|{WORD}|::|->|\S", _FLAGS)
+_WORDS = re.compile(rf"{COMMENT}|#line [^\n]*|{_QUOTED}|{NUMBER}|(?P<word>{WORD})", _FLAGS)
+# A quote after a word is a digit separator, unless the word is a literal's prefix.
+_NOT_CODE = re.compile(r"""\#[^\n]*|"(?:\\.|[^"\\\n])*"|(?:(?<!\w)|(?<=\b[uUL])|(?<=\bu8))'(?:\\.|[^'\\\n])+'""")
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|[^\n])*", re.MULTILINE)
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_DEFINITION = re.compile(r"\s*#\s*(?:define|undef)\s+(\w+)")
+_INCLUSION = re.compile(r'^[ \t]*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
+KEYWORDS = frozenset(
+    """alignas alignof and asm auto bool break case catch char char8_t char16_t char32_t class co_await co_return
+    co_yield concept const const_cast consteval constexpr constinit continue decltype default delete do double
+    dynamic_cast else enum explicit extern false float for friend goto if inline int long mutable namespace new noexcept
+    not nullptr operator or private protected public register reinterpret_cast requires return short signed sizeof
+    static static_assert static_cast struct switch template this thread_local throw true try typedef typeid typename
+    union unsigned using virtual void volatile wchar_t while""".split()
+)
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Token(NamedTuple):
     text: str
     start: int
     end: int
-    directive: int  # the offset of the `#` whose line this is on, or -1
+    directive: int  # This is the offset of the `#` whose line the token is on, or -1.
+
+
+def decode(source: str) -> str:
+    return source.encode().decode("latin-1")
+
+
+def readable(text: str) -> str:
+    return text.encode("latin-1").decode(errors="replace")
 
 
 def tokens(text: str, start: int = 0, end: int | None = None) -> list[Token]:
@@ -38,23 +59,45 @@ def tokens(text: str, start: int = 0, end: int | None = None) -> list[Token]:
 
 
 def code(text: str, start: int, end: int) -> list[Token]:
-    """The tokens outside preprocessor lines."""
+    """Gives the tokens outside preprocessor lines."""
     return [token for token in tokens(text, start, end) if token.directive < 0]
 
 
+def one_line(found: Sequence[Token]) -> str:
+    """Spells tokens with a space wherever they had any."""
+    parts = [f" {b.text}" if a.end != b.start else b.text for a, b in itertools.pairwise(found)]
+    return "".join([*(token.text for token in found[:1]), *parts])
+
+
 def words(text: str, start: int = 0, end: int | None = None) -> set[str]:
+    """Gives the identifiers and keywords."""
     return {word for _, word in _WORDS.findall(text, start, len(text) if end is None else end)} - {""}
+
+
+def masked(flat: str) -> str:
+    """Blanks the directives and quoted literals of flat text, so that a plain search finds nothing but code."""
+    return _NOT_CODE.sub(lambda found: " " * len(found[0]), flat)
 
 
 def directives(text: str) -> list[re.Match[str]]:
     return list(_DIRECTIVE.finditer(text))
 
 
+def macros(text: str) -> list[tuple[str, str]]:
+    """Gives the name and the whole line of each `#define` and `#undef`."""
+    return [(found[1], line[0]) for line in directives(text) if (found := _DEFINITION.match(line[0]))]
+
+
+def inclusions(text: str) -> list[tuple[str, int, int]]:
+    """Gives the name in each `#include`, with its span."""
+    return [(found[1], *found.span(1)) for found in _INCLUSION.finditer(text)]
+
+
 def partner(found: Sequence[Token], index: int) -> int | None:
-    """The index of the bracket that matches the one at `index`, forwards or backwards."""
+    """Gives the index of the bracket that matches the one at `index`, forwards or backwards."""
     here = found[index].text
-    step = 1 if here in _CLOSERS else -1
-    other = _CLOSERS.get(here) or next(opener for opener, closer in _CLOSERS.items() if closer == here)
+    step = 1 if here in CLOSERS else -1
+    other = CLOSERS.get(here) or next(opener for opener, closer in CLOSERS.items() if closer == here)
     depth = 0
     for at in range(index, len(found) if step > 0 else -1, step):
         depth += (found[at].text == here) - (found[at].text == other)
@@ -64,13 +107,13 @@ def partner(found: Sequence[Token], index: int) -> int | None:
 
 
 def outermost(found: Sequence[Token], start: int = 0) -> list[int]:
-    """The indices from `start` that are inside no bracket opened since, up to the first bracket closed unopened."""
+    """Gives the indices from `start` that are inside no bracket opened since, up to one that closes an earlier."""
     indices, depth = [], 0
     for at in range(start, len(found)):
-        depth -= found[at].text in _CLOSERS.values()
+        depth -= found[at].text in CLOSERS.values()
         if depth <= 0:
             indices.append(at)
         if depth < 0:
             break
-        depth += found[at].text in _CLOSERS
+        depth += found[at].text in CLOSERS
     return indices

@@ -1,87 +1,177 @@
-"""What the rewrite knows of a file: its text, and where each declaration is in it."""
+"""What the rewrite knows of flat text: where each declaration is in it, and where each line came from."""
 
+import bisect
+import enum
 import functools
-import hashlib
-import os
+import itertools
 import re
+from collections import defaultdict
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
+from cppyy_cuda.nvrtc.compiler import Place, unquote
 from cppyy_cuda.rewrite import lexer
 
-_DEFINITION = re.compile(r"\s*#\s*(?:define|undef)\s+(\w+)")
-_INCLUSION = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
-_STANDARD_NAME = re.compile(r"\bstd\s*::\s*(\w+)")
+LINE_DIRECTIVE = re.compile(r'^#line (\d+) "(.*)"\n', re.MULTILINE)
+_END_OF_HEAD = re.compile("[;{}]")
+_IS_WORD = re.compile(r"\w")
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive lines of one of the user's files."""
+
+    start: int
+    end: int
+    file: str
+    lines: range
 
 
 @dataclass(eq=False)
 class File:
-    path: str  # real; for a cppdef string, a made-up file in the directory of that moment
+    """The flat text of a piece, or of the standard library. The outline fills in the other fields."""
+
     text: str
-    shown_as: str
-    first_line: int = 1
-    installed: bool = False  # in a system include directory, where the user cannot edit it
-    edited_since: bool = False  # Cling read another version, which is gone
-    spellings: set[str] = field(default_factory=set)
-    declarations: dict[tuple[int, str], "Declaration"] = field(default_factory=dict)
-    anonymous_namespaces: set[int] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        self.original_digest = hashlib.sha256(self.text.encode("latin-1")).digest()
-        self.text = re.sub("^\xef\xbb\xbf", "   ", self.text)  # a byte order mark; offsets stay libclang's
+    declarations: list["Declaration"] = field(default_factory=list)  # These are in the order of their starts.
+    derived_classes: list["DerivedClass"] = field(default_factory=list)
+    anonymous_namespaces: list[int] = field(default_factory=list)
+    namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
+    loose_words: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
 
     @functools.cached_property
-    def directives(self) -> list[re.Match[str]]:
-        return lexer.directives(self.text)
-
-    @functools.cached_property
-    def macros(self) -> list[tuple[str, str]]:
-        """The name and whole line of each `#define` and `#undef`."""
-        return [(found[1], line[0]) for line in self.directives if (found := _DEFINITION.match(line[0]))]
-
-    @functools.cached_property
-    def inclusions(self) -> list[tuple[str, int, int]]:
-        """The name in each `#include`, with its span."""
-        found = (_INCLUSION.match(self.text, line.start()) for line in self.directives)
-        return [(match[1], *match.span(1)) for match in found if match]
+    def code(self) -> str:
+        return lexer.masked(self.text)
 
     @functools.cached_property
     def words(self) -> set[str]:
-        return lexer.words(self.text) | {as_word(name) for name, _, _ in self.inclusions}
+        return lexer.words(self.text)
 
     @functools.cached_property
-    def standard_names(self) -> set[str]:
-        return set(_STANDARD_NAME.findall(self.text))
+    def stretches(self) -> list[Stretch]:
+        directives = list(LINE_DIRECTIVE.finditer(self.text))
+        ends = [*(directive.start() for directive in directives[1:]), len(self.text)]
+        name_of = functools.cache(unquote)
+        found = []
+        for directive, end in zip(directives, ends, strict=False):
+            first, count = int(directive[1]), self.text.count("\n", directive.end(), end)
+            found.append(Stretch(directive.end(), end, name_of(directive[2]), range(first, first + count)))
+        return found
 
-    def line_of(self, offset: int) -> int:
-        return self.first_line + self.text.count("\n", 0, offset)
+    @functools.cached_property
+    def _stretches_by_file(self) -> dict[str, list[Stretch]]:
+        found = defaultdict(list)
+        for stretch in self.stretches:
+            found[stretch.file].append(stretch)
+        return found
+
+    def stretch_at(self, offset: int) -> Stretch:
+        return self.stretches[bisect.bisect_right(self.stretches, offset, key=lambda stretch: stretch.start) - 1]
+
+    def place_of(self, offset: int) -> Place:
+        stretch = self.stretch_at(offset)
+        return Place(stretch.file, stretch.lines.start + self.text.count("\n", stretch.start, offset))
+
+    def lines_at(self, place: Place) -> list[tuple[int, int]]:
+        """Gives the span of each line that came from there. A header that is included twice has two."""
+        spans = []
+        for stretch in self._stretches_by_file.get(place.file, ()):
+            if place.line in stretch.lines:
+                start = stretch.start
+                for _ in range(place.line - stretch.lines.start):
+                    start = self.text.index("\n", start) + 1
+                spans.append((start, self.text.index("\n", start)))
+        return spans
+
+    @functools.cached_property
+    def _furthest_ends(self) -> list[int]:
+        return list(itertools.accumulate((found.end for found in self.declarations), max))
+
+    def declarations_in(self, start: int, end: int) -> list["Declaration"]:
+        """Gives the declarations that overlap a span, with an inner one after the one around it."""
+        first = bisect.bisect_right(self._furthest_ends, start)
+        last = bisect.bisect_left(self.declarations, end, key=lambda found: found.start)
+        return [found for found in self.declarations[first:last] if found.end > start]
+
+    def declarations_around(self, offset: int) -> list["Declaration"]:
+        """Gives the innermost declaration there. libclang's extents may leave out attributes and template heads."""
+        if inside := self.declarations_in(offset, offset + 1):
+            return inside[-1:]
+        start = max(self.code.rfind(";", 0, offset), self.code.rfind("{", max(offset - 1000, 0), offset)) + 1
+        end = _END_OF_HEAD.search(self.code, offset)
+        beside = self.declarations_in(start, end.start() if end else offset)
+        is_trailing = self.code.startswith(("__attribute", "["), offset) and end and end[0] == ";"
+        following = [found for found in beside if found.start > offset]
+        return following[:1] or (beside if is_trailing else [])
+
+    def mentions(self, names: Set[str]) -> Iterator[tuple[int, str, "Declaration"]]:
+        """Gives the offset of each use of these names, the name, and the declaration that it is in."""
+        if present := self.words & names:
+            for use in re.finditer(rf"(?:{'|'.join(present)})\b", self.code):
+                if not _IS_WORD.match(self.code, use.start() - 1):
+                    yield from ((use.start(), use[0], found) for found in self.declarations_around(use.start()))
 
 
-def as_word(header: str) -> str:
-    """Including a header is a use of it, like a use of a name."""
-    return f"#{os.path.basename(header)}"
+class Kind(enum.Enum):
+    FUNCTION = enum.auto()  # This is a definition, and so is the next.
+    VARIABLE = enum.auto()
+    PROTOTYPE = enum.auto()  # This declares a function or a variable that is defined elsewhere.
+    CLASS = enum.auto()  # Its text is the head alone, as each member is a declaration of its own.
+    FIELD = enum.auto()
+    ENUM = enum.auto()
+    ENUMERATOR = enum.auto()
+    ALIAS = enum.auto()
+    USING_DIRECTIVE = enum.auto()
+    ASSERTION = enum.auto()
+    INSTANTIATION = enum.auto()
+    OTHER = enum.auto()
 
 
 @dataclass(eq=False, kw_only=True)
 class Declaration:
-    """Anything with a name: mentioning the name brings in the words of its text."""
-
+    kind: Kind
     file: File
     name: str
     start: int
     end: int
-    scopes: tuple[str, ...]  # the namespaces and classes around it, without the anonymous and inline namespaces
-    owner: str = ""  # its class
+    scopes: tuple[str, ...] = ()  # These are the namespaces and classes around it, less anonymous and inline ones.
+    owner: str = ""  # This is its class.
     templated: bool = False
-    removable: bool = True  # without changing any layout
-    is_type: bool = False
+    out_of_line: bool = False
+    virtual: bool = False
+    identity: str = ""  # A function's prototype and its definition have the same.
+    class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
+    anchors: frozenset[str] = (
+        frozenset()
+    )  # These lead the names of the types that an operator or specialisation is for.
 
     @property
     def qualified(self) -> str:
         return "::".join((*self.scopes, self.name))
 
     @property
+    def is_type(self) -> bool:
+        return self.kind in (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
+
+    @property
+    def is_operator(self) -> bool:
+        return self.name.startswith("operator") and not self.name.isidentifier()
+
+    @property
+    def is_constructor(self) -> bool:
+        return self.kind in (Kind.FUNCTION, Kind.PROTOTYPE) and self.name.partition("<")[0] == self.owner
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether it is called without being named."""
+        return self.is_constructor or self.is_operator or self.name.startswith("~")
+
+    @property
     def text(self) -> str:
         return self.file.text[self.start : self.end]
+
+    @property
+    def place(self) -> Place:
+        return self.file.place_of(self.start)
 
     @functools.cached_property
     def words(self) -> set[str]:
@@ -95,10 +185,6 @@ class Declaration:
     def head_words(self) -> set[str]:
         return self.words
 
-    @functools.cached_property
-    def lines(self) -> range:
-        return range(self.file.line_of(self.start), self.file.line_of(self.end) + 1)
-
 
 @dataclass(eq=False, kw_only=True)
 class Variable(Declaration):
@@ -107,43 +193,53 @@ class Variable(Declaration):
     name_at: int
     symbol: str
     type_name: str
-    count: int  # of an array's elements
+    count: int  # This counts an array's elements.
     size: int
     const: bool
     scalar: bool
-    plain: bool  # a POD or a lambda: not built by a constructor
+    plain: bool  # No constructor builds it: it is a POD or a lambda.
     internal: bool
-    on_device: bool  # it says __device__, __shared__ or __constant__
-    out_of_line: bool = False
-    changed_by: set[str] = field(default_factory=set)  # functions that may change it, where that was looked into
-    lent_by: set[str] = field(default_factory=set)  # functions that hand its address to code in other files
-    uses: set[int] = field(default_factory=set)
+    on_device: bool  # It says __device__, __shared__ or __constant__.
+    changed_by: set[str] = field(default_factory=set)  # These functions may change it, where that was looked into.
+    lent_by: set[str] = field(default_factory=set)  # These functions hand its address to code in other files.
+    uses: set[int] = field(default_factory=set)  # These are known for the statics of source files.
 
 
 @dataclass(eq=False, kw_only=True)
 class Function(Declaration):
     """A function's definition."""
 
-    implicit: bool  # called without being named: a constructor, destructor, conversion or operator
-    constructor: bool
-    virtual: bool
-    out_of_line: bool
-    exported: bool  # other files can link to it
-    kernel: bool
-    symbol: str = ""  # known in source files only
+    exported: bool  # Other files can link to it.
+    symbol: str = ""  # This is known in source files only.
+    deduced: str = ""  # This is the number type that `auto` stands for, where it is known.
     statics: list[Variable] = field(default_factory=list)
 
     @functools.cached_property
     def body(self) -> int | None:
-        """The index of the body's `{` in `tokens`. None if a macro or a function-try-block hides it."""
+        """Gives the index in `tokens` of what follows the declarator: the body, its initialisers or its `try`."""
         tokens = self.tokens
-        texts = [token.text for token in tokens]
-        if texts[-1:] != ["}"] or texts.count("{") != texts.count("}"):
+        opener = lexer.partner(tokens, len(tokens) - 1) if tokens and tokens[-1].text == "}" else None
+        if opener is None:
             return None
-        if any(texts[at] == "try" for at in lexer.outermost(tokens)):
-            return None
-        return lexer.partner(tokens, len(tokens) - 1)
+        starters = ("try", ":") if self.is_constructor else ("try",)
+        return next((at for at in lexer.outermost(tokens) if tokens[at].text in starters), opener)
 
     @functools.cached_property
     def head_words(self) -> set[str]:
         return {token.text for token in self.tokens[: self.body]}
+
+
+@dataclass(frozen=True)
+class Base:
+    start: int  # The span includes its access and `virtual`.
+    end: int
+
+
+@dataclass(frozen=True, eq=False)
+class DerivedClass:
+    """A class, local ones too, in which something comes before a base: another base, or a vtable pointer."""
+
+    name: str
+    bases: tuple[Base, ...]
+    has_virtuals: bool
+    has_constructors: bool

@@ -1,8 +1,7 @@
 """Which functions may change a static, whose value on the host cannot simply be read."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 from clang.cindex import Cursor, CursorKind, Type, TypeKind, conf
 
@@ -10,13 +9,14 @@ from cppyy_cuda.rewrite.model import Variable
 
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _REFERENCES = (TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)
-_FUNCTIONS: tuple[CursorKind, ...] = (
+FUNCTIONS = (
     CursorKind.FUNCTION_DECL,
     CursorKind.CXX_METHOD,
     CursorKind.CONSTRUCTOR,
     CursorKind.FUNCTION_TEMPLATE,
+    CursorKind.CONVERSION_FUNCTION,
+    CursorKind.DESTRUCTOR,
 )
-_FUNCTIONS += (CursorKind.CONVERSION_FUNCTION, CursorKind.DESTRUCTOR)
 _SAME_OBJECT = (
     CursorKind.PAREN_EXPR,
     CursorKind.MEMBER_REF_EXPR,
@@ -32,7 +32,8 @@ Path = tuple[Cursor, ...]
 
 def is_const(ctype: Type) -> bool:
     ctype = ctype.get_canonical()
-    return bool(ctype.is_const_qualified() or ctype.kind in _ARRAYS and is_const(ctype.element_type))
+    is_array = ctype._kind_id in (kind.value for kind in _ARRAYS)
+    return bool(ctype.is_const_qualified() or is_array and is_const(ctype.element_type))
 
 
 def _can_write_through(ctype: Type) -> bool:
@@ -45,7 +46,7 @@ def _can_write_through(ctype: Type) -> bool:
 def _paths(cursor: Cursor, above: Path = ()) -> Iterator[Path]:
     """Each mention of a variable, with the cursors around it, innermost first."""
     path = (cursor, *above)
-    if cursor.kind == CursorKind.DECL_REF_EXPR:
+    if cursor._kind_id == CursorKind.DECL_REF_EXPR.value:
         yield path
     for child in cursor.get_children():
         yield from _paths(child, path)
@@ -60,21 +61,29 @@ def _operator(cursor: Cursor) -> str:
     return names.get(function(cursor), "")
 
 
-@dataclass
 class Tracer:
     """Follows a variable's address through expressions, local pointers and the parameters of visible functions."""
 
-    roots: list[Cursor]
+    def __init__(self, mentioning: Callable[[str], list[Cursor]]) -> None:
+        """`mentioning` gives the visible declarations whose text has a name. Only those are walked."""
+        self._mentioning = mentioning
+        self._walked: set[int] = set()
+        self._mentions: dict[int, list[Path]] = {}
 
-    def __post_init__(self) -> None:
-        self.mentions: dict[int, list[Path]] = {}
-        for root in self.roots:
-            for path in _paths(root):
-                if path[0].referenced is not None:
-                    self.mentions.setdefault(path[0].referenced.canonical.hash, []).append(path)
+    def _mentions_of(self, variable: Cursor) -> list[Path]:
+        scope = variable.semantic_parent
+        for root in [scope] if scope.kind in FUNCTIONS else self._mentioning(variable.spelling):
+            if root.hash not in self._walked:
+                self._walked.add(root.hash)
+                for path in _paths(root):
+                    if path[0].referenced is not None:
+                        self._mentions.setdefault(path[0].referenced.canonical.hash, []).append(path)
+        return self._mentions.get(variable.canonical.hash, [])
+
+    def _is_visible(self, function: Cursor) -> bool:
+        return any(root.hash == function.hash for root in self._mentioning(function.spelling))
 
     def trace(self, cursor: Cursor, variable: Variable) -> None:
-        variable.uses = {path[0].location.offset for path in self.mentions.get(cursor.canonical.hash, [])}
         if not variable.const:
             self._follow(cursor, variable, set(), alias=False)
 
@@ -82,12 +91,12 @@ class Tracer:
         if cursor.canonical.hash not in seen:
             seen.add(cursor.canonical.hash)
             holds_address = alias and cursor.type.get_canonical().kind not in _REFERENCES
-            for path in self.mentions.get(cursor.canonical.hash, []):
+            for path in self._mentions_of(cursor):
                 self._climb(path, variable, seen, holds_address)
 
     def _climb(self, path: Path, variable: Variable, seen: set[int], is_address: bool) -> None:
         """Go outwards while the expression still stands for the variable's memory, or for its address."""
-        function = next((c.spelling for c in reversed(path) if c.kind in _FUNCTIONS), "an initialiser")
+        function = next((c.spelling for c in reversed(path) if c.kind in FUNCTIONS), "an initialiser")
         for child, parent in itertools.pairwise(path):
             kind = parent.kind
             pointer = parent.type.get_canonical().kind == TypeKind.POINTER
@@ -115,7 +124,7 @@ class Tracer:
                     return variable.changed_by.update([function] * (not is_address))
                 if assigns and is_address:
                     target = operands[0].referenced if operands[0].kind == CursorKind.DECL_REF_EXPR else None
-                    if target is None or target.semantic_parent.kind not in _FUNCTIONS:
+                    if target is None or target.semantic_parent.kind not in FUNCTIONS:
                         return variable.changed_by.add(function)
                     return self._follow(target, variable, seen, alias=True)
                 if not (is_address and pointer):
@@ -124,7 +133,7 @@ class Tracer:
                 return self._follow(parent, variable, seen, alias=True) if _can_write_through(parent.type) else None
             elif kind == CursorKind.CALL_EXPR:
                 callee = parent.referenced
-                if callee is None or callee.kind not in _FUNCTIONS:
+                if callee is None or callee.kind not in FUNCTIONS:
                     return
                 arguments, parameters = list(parent.get_arguments()), list(callee.get_arguments())
                 position = arguments.index(child) - (len(arguments) > len(parameters)) if child in arguments else -1
@@ -134,7 +143,7 @@ class Tracer:
                     is_address = pointer
                     continue
                 definition = callee.get_definition()
-                if definition is not None and definition.hash in self._visible and 0 <= position < len(parameters):
+                if definition is not None and self._is_visible(definition) and 0 <= position < len(parameters):
                     parameter = list(definition.get_arguments())[position]
                     return (
                         self._follow(parameter, variable, seen, alias=True)
@@ -143,11 +152,7 @@ class Tracer:
                     )
                 return variable.lent_by.add(function)
             elif kind == CursorKind.RETURN_STMT:
-                returns = next(c for c in path if c.kind in (*_FUNCTIONS, CursorKind.LAMBDA_EXPR))
+                returns = next(c for c in path if c.kind in (*FUNCTIONS, CursorKind.LAMBDA_EXPR))
                 return variable.changed_by.update([function] * _can_write_through(returns.result_type))
             else:
                 return variable.changed_by.update([function] * (is_address and kind == CursorKind.INIT_LIST_EXPR))
-
-    @property
-    def _visible(self) -> set[int]:
-        return {root.hash for root in self.roots}

@@ -1,202 +1,339 @@
-"""Asks libclang where the declarations of the user's files are."""
+"""Asks libclang where the declarations of flat text are. This runs in a worker."""
 
-import functools
-import os
+import bisect
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
-from cppyy_cuda.rewrite import mutation
-from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
+from cppyy_cuda.rewrite import lexer, mutation
+from cppyy_cuda.rewrite.model import Base, Declaration, DerivedClass, File, Function, Kind, Variable
 
 _KEEP_GOING = 0x200
+_OPTIONS = ("-xc++", "-std=c++20", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
+_ROOT = "/cppyy_cuda/root.cpp"
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
 _CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
-_IMPLICIT = (CursorKind.CONSTRUCTOR, CursorKind.DESTRUCTOR, CursorKind.CONVERSION_FUNCTION)
-_FUNCTIONS = (CursorKind.FUNCTION_DECL, CursorKind.CXX_METHOD, CursorKind.FUNCTION_TEMPLATE, *_IMPLICIT)
-_ALIASES = (CursorKind.TYPEDEF_DECL, CursorKind.TYPE_ALIAS_DECL, CursorKind.TYPE_ALIAS_TEMPLATE_DECL)
+_KINDS = {
+    **dict.fromkeys(_CLASSES, Kind.CLASS),
+    **dict.fromkeys((*mutation.FUNCTIONS, CursorKind.VAR_DECL), Kind.PROTOTYPE),
+    CursorKind.FIELD_DECL: Kind.FIELD,
+    CursorKind.ENUM_DECL: Kind.ENUM,
+    CursorKind.ENUM_CONSTANT_DECL: Kind.ENUMERATOR,
+    CursorKind.TYPEDEF_DECL: Kind.ALIAS,
+    CursorKind.TYPE_ALIAS_DECL: Kind.ALIAS,
+    CursorKind.TYPE_ALIAS_TEMPLATE_DECL: Kind.ALIAS,
+    CursorKind.USING_DIRECTIVE: Kind.USING_DIRECTIVE,
+    CursorKind.STATIC_ASSERT: Kind.ASSERTION,
+}
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
-# Predefined macros that NVRTC lacks. Both compilers must take the same branch of each `#if`.
-_UNSEEN = """clang__ clang_major__ clang_minor__ llvm__ x86_64__ x86_64 amd64__ amd64 k8__ MMX__ SSE__ SSE2__ SSE_MATH__
-SSE2_MATH__ FXSR__ FLOAT128__ SIZEOF_FLOAT128__ FLT16_MAX__ FLT16_DIG__ GXX_RTTI""".split()
-ROOT = "/cppyy_cuda.cpp"
-USING_DIRECTIVE = "using namespace"
+_PLAIN_RESULTS = range(TypeKind.VOID.value, TypeKind.LONGDOUBLE.value + 1)
+_LEADING_NAME = re.compile(r"(?<![\w:])\w+")
+_BRACE = re.compile(r"[{}]")
+_HAS_LOCALS = re.compile(r"\b(?:static|struct|class)\b")
+_NOT_DECLARATIONS = (
+    CursorKind.CXX_ACCESS_SPEC_DECL,
+    CursorKind.TEMPLATE_TYPE_PARAMETER,
+    CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
+    CursorKind.TEMPLATE_TEMPLATE_PARAMETER,
+)
+# libclang has no cursor for the explicit instantiation of a function.
+_INSTANTIATION = re.compile(r"(?:(?<=[;{}])|\A)\s*((?:extern\s+)?template\s+[\w:][^;{}]*);")
 
 
-@dataclass
-class Parse:
-    """One run of libclang. The declarations are noted only on `record`, as the caller may parse again first."""
-
-    unit: cindex.TranslationUnit
-
-    @property
-    def inclusions(self) -> list[tuple[str, str]]:
-        """Who included what, in order."""
-        return [(found.source.name if found.source else "", found.include.name) for found in self.unit.get_includes()]
-
-    @property
-    def errors(self) -> list[tuple[str, str]]:
-        found = (d for d in self.unit.diagnostics if d.severity >= cindex.Diagnostic.Error)
-        return [(d.location.file.name if d.location.file else "", d.spelling) for d in found]
-
-    def record(self, file_named: Callable[[str], File | None], *, trace_statics_of: File | None = None) -> None:
-        recorder = _Recorder(functools.cache(file_named))
-        recorder.visit_children(self.unit.cursor)
-        if trace_statics_of:
-            own = [(cursor, found) for cursor, found in recorder.definitions if found.file is trace_statics_of]
-            for cursor, found in own:
-                if isinstance(found, Function) and not found.templated:
-                    found.symbol = cursor.mangled_name
-            variables = [(cursor, found) for cursor, found in own if isinstance(found, Variable)]
-            tracer = mutation.Tracer([cursor for cursor, _ in own] if variables else [])
-            for cursor, variable in variables:
-                tracer.trace(cursor, variable)
+@dataclass(frozen=True)
+class Error:
+    file: int | None  # This is the index of the text that it is in, if that is an outlined one.
+    offset: int
+    message: str
 
 
-def parse(source: str, texts: dict[str, bytes], arguments: Sequence[str]) -> Parse:
-    """Parse `source`, reading each of `texts` in place of the disk."""
-    options = ["-xc++", "-std=c++20", "-nostdinc", "-w", "-ferror-limit=0", *(f"-U__{m}" for m in _UNSEEN), *arguments]
-    return Parse(cindex.Index.create().parse(ROOT, options, [*texts.items(), (ROOT, source)], _KEEP_GOING))
+@dataclass(frozen=True)
+class Job:
+    texts: Sequence[str]  # Together they are one translation unit.
+    outlined: Sequence[int]
+    include_dirs: Sequence[str]
+    is_source_file: bool = False  # Its symbols are wanted, and what happens to its statics.
+
+
+def predefined_macros() -> list[str]:
+    detailed = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
+    unit = cindex.Index.create().parse(_ROOT, _OPTIONS, [(_ROOT, "\n")], detailed)
+    return [cursor.spelling for cursor in unit.cursor.get_children() if cursor.kind == CursorKind.MACRO_DEFINITION]
+
+
+def outline(job: Job) -> tuple[list[File], list[Error]]:
+    """Gives a file for each of the texts that are to be outlined."""
+    paths = [f"/cppyy_cuda/{number}.h" for number in range(len(job.texts))]
+    unsaved = [(path, text.encode("latin-1") + b"\n") for path, text in zip(paths, job.texts, strict=True)]
+    root = "".join(f'#include "{path}"\n' for path in paths).encode()
+    options = [*_OPTIONS, "-DCPPYY_CUDA_OUTLINE", *(f"-I{folder}" for folder in job.include_dirs)]
+    unit = cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING)
+
+    numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
+    errors = []
+    for diagnostic in unit.diagnostics:
+        if diagnostic.severity >= cindex.Diagnostic.Error:
+            where = diagnostic.location
+            errors.append(Error(numbers.get(where.file.name if where.file else ""), where.offset, diagnostic.spelling))
+
+    recorders = {path: _Recorder(File(job.texts[job.outlined[position]])) for path, position in numbers.items()}
+    for error in errors:
+        if error.file is not None:
+            recorders[paths[job.outlined[error.file]]].error_offsets.append(error.offset)
+    for cursor in unit.cursor.get_children():
+        where = cursor.location.file
+        if where and where.name in recorders:
+            recorders[where.name].visit_global(cursor, unit.cursor)
+    for path, recorder in recorders.items():
+        recorder.finish()
+        if job.is_source_file:
+            recorder.trace_statics(unit, unit.get_file(path))
+    return [recorder.file for recorder in recorders.values()], errors
+
+
+def _kind_of(cursor: Cursor) -> CursorKind:
+    try:
+        return cursor.kind
+    except ValueError:  # It is newer than these bindings.
+        return CursorKind.UNEXPOSED_DECL
+
+
+def _is_transparent(cursor: Cursor, kind: CursorKind) -> bool:
+    """Says whether the names inside a cursor belong to the scope around it."""
+    if kind == CursorKind.NAMESPACE:
+        return not cursor.spelling or bool(cindex.conf.lib.clang_Cursor_isInlineNamespace(cursor))
+    return kind in (CursorKind.LINKAGE_SPEC, CursorKind.FRIEND_DECL)
 
 
 @dataclass
 class _Recorder:
-    file_named: Callable[[str], File | None]
-    definitions: list[tuple[Cursor, Declaration]] = field(default_factory=list)
+    file: File
+    error_offsets: list[int] = field(default_factory=list)
+    cursors: dict[Declaration, Cursor] = field(default_factory=dict)
+    global_spans: list[tuple[int, int]] = field(default_factory=list)
+    seen: set[tuple[int, str]] = field(default_factory=set)
     surroundings: dict[int, tuple[tuple[str, ...], str, bool]] = field(default_factory=dict)
 
-    def visit_children(self, parent: Cursor) -> None:
-        for cursor in parent.get_children():
-            where = cursor.location.file
-            try:
-                kind = cursor.kind
-            except ValueError:  # newer than these bindings
-                kind = CursorKind.UNEXPOSED_DECL
-            if where and where.name == ROOT:  # the `extern "C"` around a C file
-                self.visit_children(cursor)
-            elif where and kind.is_declaration() and (file := self.file_named(where.name)):
-                self.visit(cursor, kind, file, parent)
-
-    def visit(self, cursor: Cursor, kind: CursorKind, file: File, parent: Cursor) -> None:
-        if kind in (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.FRIEND_DECL):
-            if kind == CursorKind.NAMESPACE and not cursor.spelling:
-                file.anonymous_namespaces.add(cursor.extent.start.offset)
-            return self.visit_children(cursor)
-        name = USING_DIRECTIVE if kind == CursorKind.USING_DIRECTIVE else cursor.spelling
-        extent = cursor.extent
-        start, end = extent.start.offset, extent.end.offset
-        if (start, name) in file.declarations and kind not in _CLASSES:
+    def visit_global(self, cursor: Cursor, parent: Cursor) -> None:
+        kind = _kind_of(cursor)
+        if _is_transparent(cursor, kind):
+            self._note_if_anonymous(cursor, kind)
+            for child in cursor.get_children():
+                self.visit_global(child, cursor)
             return
-        scopes, owner, templated = self.surroundings_of(cursor.semantic_parent or parent)
-        common = {"file": file, "name": name, "start": start, "end": end, "scopes": scopes, "owner": owner}
-        out_of_line = bool(owner) and parent.kind not in _CLASSES
-        found: Declaration
-        if kind in _FUNCTIONS and cursor.is_definition() and not file.text.endswith(("default", "delete"), start, end):
-            found = self.function(cursor, kind, common, templated, out_of_line)
-        elif kind == CursorKind.VAR_DECL and cursor.is_definition():
-            found = _variable(cursor, common, templated, out_of_line)
-        elif kind in _CLASSES:
-            head_end = file.text.find("{", start, end)
-            common["end"] = end if head_end < 0 else head_end
-            found = Declaration(**common, removable=False, is_type=True)
-            self.visit_children(cursor)
-        else:
-            removable = kind in _ALIASES or kind in _FUNCTIONS and not cursor.is_virtual_method()
-            found = Declaration(**common, removable=removable, is_type=kind in (*_ALIASES, CursorKind.ENUM_DECL))
-            if kind == CursorKind.ENUM_DECL and not cursor.is_scoped_enum():
-                self.visit_children(cursor)
-            if kind == CursorKind.FIELD_DECL:
-                found.name = owner  # whoever uses the class uses its fields' types and initialisers
-        file.declarations[start, name] = found
-        if isinstance(found, Function | Variable):
-            self.definitions.append((cursor, found))
+        self.global_spans.append((cursor.extent.start.offset, cursor.extent.end.offset))
+        if kind == CursorKind.NAMESPACE:
+            self.file.namespaces.add(cursor.spelling)
+        self.visit(cursor, parent)
 
-    def surroundings_of(self, parent: Cursor) -> tuple[tuple[str, ...], str, bool]:
-        """The scopes inside `parent`, the class if it is one, and whether it is in a template."""
-        if parent.kind == CursorKind.TRANSLATION_UNIT:
+    def _note_if_anonymous(self, cursor: Cursor, kind: CursorKind) -> None:
+        if kind == CursorKind.NAMESPACE and not cursor.spelling:
+            self.file.anonymous_namespaces.append(cursor.extent.start.offset)
+
+    def visit(self, cursor: Cursor, parent: Cursor) -> None:
+        kind = _kind_of(cursor)
+        if kind in (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.FRIEND_DECL):
+            self._note_if_anonymous(cursor, kind)
+            for child in cursor.get_children():
+                self.visit(child, cursor)
+        elif kind.is_declaration() and kind not in _NOT_DECLARATIONS:
+            self._record(cursor, kind, parent)
+
+    def _record(self, cursor: Cursor, kind: CursorKind, parent: Cursor) -> None:
+        name, extent, text = cursor.spelling, cursor.extent, self.file.text
+        start, end = extent.start.offset, extent.end.offset
+        if (start, name) in self.seen or start >= end:
+            return
+        self.seen.add((start, name))
+        scopes, owner, templated = self._surroundings_of(cursor.semantic_parent or parent)
+        common: dict[str, Any] = {"file": self.file, "name": name, "start": start, "end": end, "scopes": scopes}
+        common |= {"owner": owner, "templated": templated, "out_of_line": bool(owner) and parent.kind not in _CLASSES}
+        found: Declaration
+        if kind in mutation.FUNCTIONS:
+            found = self._function(cursor, kind, common)
+        elif kind == CursorKind.VAR_DECL and cursor.is_definition():
+            found = _variable(cursor, common)
+        else:
+            found = Declaration(kind=_KINDS.get(kind, Kind.OTHER), **common)
+        if scopes[:1] == ("std",) or found.is_operator and not scopes:
+            found.anchors = _anchors(cursor, kind)
+        self.cursors[found] = cursor
+        if found.kind == Kind.CLASS:
+            found.templated |= kind in _CLASS_TEMPLATES
+            children = list(cursor.get_children())
+            if text.endswith("}", start, end) and (opener := self._opening_brace(start, end)) >= 0:
+                found.end, found.class_end = opener, end
+                self._note_bases(cursor, children)
+                for child in children:
+                    self.visit(child, cursor)
+        elif found.kind == Kind.ENUM and not cursor.is_scoped_enum():
+            for child in cursor.get_children():
+                self.visit(child, cursor)
+
+    def _opening_brace(self, start: int, end: int) -> int:
+        """Finds a class's body. A brace before it can only be inside a template's arguments or a constraint."""
+        depth, opener = 0, -1
+        for brace in _BRACE.finditer(self.file.code, start, end):
+            if depth == 0:
+                opener = brace.start()
+            depth += 1 if brace[0] == "{" else -1
+        return opener
+
+    def _note_bases(self, cursor: Cursor, children: list[Cursor]) -> None:
+        bases = [child.extent for child in children if child._kind_id == CursorKind.CXX_BASE_SPECIFIER.value]
+        if not bases:
+            return
+        methods = [child for child in children if _kind_of(child) in mutation.FUNCTIONS]
+        has_virtuals = any(method.is_virtual_method() for method in methods)
+        is_pack = self.file.code[bases[0].end.offset : bases[0].end.offset + 20].lstrip().startswith("...")
+        if len(bases) > 1 or has_virtuals or is_pack:
+            spans = tuple(Base(extent.start.offset, extent.end.offset) for extent in bases)
+            has_constructors = any(method.spelling.partition("<")[0] == cursor.spelling for method in methods)
+            self.file.derived_classes.append(DerivedClass(cursor.spelling, spans, has_virtuals, has_constructors))
+
+    def _surroundings_of(self, parent: Cursor) -> tuple[tuple[str, ...], str, bool]:
+        """Gives the scopes inside `parent`, the class if it is one, and whether it is in a template."""
+        kind = _kind_of(parent)
+        if kind == CursorKind.TRANSLATION_UNIT:
             return (), "", False
         if parent.hash not in self.surroundings:
-            scopes, owner, templated = self.surroundings_of(parent.semantic_parent)
-            if parent.kind in _CLASSES:
+            scopes, owner, templated = self._surroundings_of(parent.semantic_parent)
+            if kind in _CLASSES:
                 scopes, owner = (*scopes, parent.spelling), parent.spelling
-                templated |= parent.kind in _CLASS_TEMPLATES
-            elif parent.kind == CursorKind.NAMESPACE and parent.spelling:
-                if not cindex.conf.lib.clang_Cursor_isInlineNamespace(parent):
-                    scopes = (*scopes, parent.spelling)
+                templated |= kind in _CLASS_TEMPLATES
+            elif kind == CursorKind.NAMESPACE and not _is_transparent(parent, kind):
+                scopes = (*scopes, parent.spelling)
             self.surroundings[parent.hash] = scopes, owner, templated
         return self.surroundings[parent.hash]
 
-    def function(self, cursor: Cursor, kind: CursorKind, common: dict, templated: bool, out_of_line: bool) -> Function:
-        name, owner = common["name"], common["owner"]
-        constructor = bool(owner) and name.partition("<")[0] == owner
-        text = common["file"].text[common["start"] : common["end"]]
-        templated = templated or kind == CursorKind.FUNCTION_TEMPLATE or self.is_friend_in_template(cursor)
-        function = Function(
-            **common,
-            templated=templated,
-            implicit=constructor or kind in _IMPLICIT or name.startswith("operator") and not name.isidentifier(),
-            constructor=constructor,
-            virtual=bool(owner) and cursor.is_virtual_method(),
-            out_of_line=out_of_line,
-            exported=not templated and (out_of_line or not owner) and cursor.linkage == LinkageKind.EXTERNAL,
-            kernel="__global__" in text.partition("(")[0],
-        )
-        if any(word in text.partition("{")[2] for word in ("static ", "static\t", "static\n", "STATIC")):
-            statics = [c for c in _descendants(cursor) if c.storage_class == StorageClass.STATIC]
-            tracer = mutation.Tracer([cursor] * any(not mutation.is_const(static.type) for static in statics))
-            for static in statics:
-                span = {"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset}
-                if span["start"] == static.location.offset and function.statics:  # after a comma
-                    span["start"] = function.statics[-1].start
-                variable = _variable(static, common | span, templated, out_of_line=False)
-                tracer.trace(static, variable)
-                function.statics.append(variable)
+    def _function(self, cursor: Cursor, kind: CursorKind, common: dict[str, Any]) -> Declaration:
+        start, end, code = common["start"], common["end"], self.file.code
+        common["virtual"] = bool(common["owner"]) and cursor.is_virtual_method()
+        common["templated"] |= kind == CursorKind.FUNCTION_TEMPLATE
+        if kind == CursorKind.FUNCTION_DECL:  # A friend is in the template that it is written in.
+            common["templated"] |= self._surroundings_of(cursor.lexical_parent)[2]
+        if not code.endswith("}", start, end):
+            return Declaration(kind=Kind.PROTOTYPE, identity=cursor.get_usr(), **common)
+        is_shared = not common["templated"] and (common["out_of_line"] or not common["owner"])
+        function = Function(kind=Kind.FUNCTION, exported=is_shared and cursor.linkage == LinkageKind.EXTERNAL, **common)
+        if cursor.canonical != cursor:
+            function.identity = cursor.get_usr()
+        body = code.find("{", start, end)
+        if not function.templated and "auto" in code[start:body]:
+            result = cursor.result_type.get_canonical()
+            if result._kind_id in _PLAIN_RESULTS and not any(start <= offset < end for offset in self.error_offsets):
+                function.deduced = result.spelling
+        if _HAS_LOCALS.search(code, body, end):
+            self._note_locals(cursor, function, common)
         return function
 
-    def is_friend_in_template(self, cursor: Cursor) -> bool:
-        return cursor.kind == CursorKind.FUNCTION_DECL and self.surroundings_of(cursor.lexical_parent)[2]
+    def _note_locals(self, cursor: Cursor, function: Function, common: dict[str, Any]) -> None:
+        found = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
+        for local_class in found:
+            if local_class.kind in _CLASSES:
+                self._note_bases(local_class, list(local_class.get_children()))
+        statics = [c for c in found if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
+        tracer = mutation.Tracer(lambda name: [cursor])
+        for static in statics:
+            span = {"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset}
+            if span["start"] == static.location.offset and function.statics:  # It follows a comma.
+                span["start"] = function.statics[-1].start
+            variable = _variable(static, common | span | {"out_of_line": False, "virtual": False})
+            tracer.trace(static, variable)
+            function.statics.append(variable)
+
+    def finish(self) -> None:
+        file = self.file
+        instantiations = {found.start(1): found.end(1) for found in _INSTANTIATION.finditer(file.code)}
+        declarations = sorted(self.cursors, key=lambda found: (found.start, -found.end))
+        starts = [found.start for found in declarations]
+        superseded: set[Declaration] = set()
+        for start, end in instantiations.items():
+            superseded.update(declarations[bisect.bisect_left(starts, start) : bisect.bisect_left(starts, end)])
+        file.declarations = [found for found in declarations if found not in superseded]
+        for start, end in instantiations.items():
+            file.declarations.append(Declaration(kind=Kind.INSTANTIATION, file=file, name="", start=start, end=end))
+        file.declarations.sort(key=lambda found: found.start)
+        at = 0
+        for start, end in sorted([*self.global_spans, (len(file.text), len(file.text))]):
+            if at < start:
+                file.loose_words |= lexer.words(file.code, at, start)
+            at = max(at, end)
+        del file.code  # It is quicker to make again than to send.
+
+    def trace_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
+        statics: dict[str, list[Variable]] = defaultdict(list)
+        for found, cursor in self.cursors.items():
+            if isinstance(found, Function) and not found.templated:
+                found.symbol = cursor.mangled_name
+            elif isinstance(found, Variable) and found.internal and "constexpr" not in found.words:
+                statics[found.name].append(found)
+        for word in re.finditer(lexer.WORD, self.file.code) if statics else ():
+            if word[0] in statics:
+                use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, word.start()))
+                if _kind_of(use) == CursorKind.DECL_REF_EXPR and use.referenced is not None:
+                    for static in statics[word[0]]:
+                        if self.cursors[static].canonical == use.referenced.canonical:
+                            static.uses.add(word.start())
+        tracer = mutation.Tracer(self._mentioning())
+        for static in (static for same_name in statics.values() for static in same_name):
+            tracer.trace(self.cursors[static], static)
+
+    def _mentioning(self) -> Callable[[str], list[Cursor]]:
+        code = [found for found in self.cursors if found.kind in (Kind.FUNCTION, Kind.VARIABLE, Kind.FIELD)]
+        return lambda name: [self.cursors[found] for found in code if name in found.words]
 
 
-def _descendants(cursor: Cursor) -> list[Cursor]:
-    """The variables declared under `cursor`. Letting libclang recurse is many times faster than walking."""
-    found = []
+def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
+    """Looks through aliases, as code can use the type behind one without naming it."""
+    parent = cursor.semantic_parent
+    if parent is not None and _kind_of(parent) in _CLASSES:
+        return _anchors(parent, parent.kind)
+    if kind in mutation.FUNCTIONS:
+        types = [child.type for child in cursor.get_children() if child._kind_id == CursorKind.PARM_DECL.value]
+    else:
+        types = [cursor.type] if kind in _CLASSES else []
+    return frozenset(name for ctype in types for name in _LEADING_NAME.findall(ctype.get_canonical().spelling))
+
+
+def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
+    """Lets libclang recurse, which is many times faster than walking."""
+    wanted, found = {kind.value for kind in kinds}, {}
 
     def visit(child: Cursor, *_: object) -> int:
-        if child._kind_id == CursorKind.VAR_DECL.value:
+        if child._kind_id in wanted:
             child._tu = cursor._tu
-            found.append(child)
+            found[child.hash] = child
         return 2
 
     cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
-    return found
+    return list(found.values())
 
 
-def _variable(cursor: Cursor, common: dict, templated: bool, out_of_line: bool) -> Variable:
+def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
     ctype = element = cursor.type.get_canonical()
-    while element.kind in _ARRAYS:
+    while element._kind_id in (kind.value for kind in _ARRAYS):
         element = element.element_type
-    is_class = element.kind == TypeKind.RECORD
-    text, start, end = common["file"].text, common["start"], common["end"]
-    if text.count("(", start, end) > text.count(")", start, end) and text[end : end + 200].lstrip().startswith(")"):
-        common = common | {"end": text.index(")", end) + 1}  # left out where the copy is elided, as in `T a(f())`
+    is_class, is_array = element._kind_id == TypeKind.RECORD.value, element is not ctype
+    code, start, end, templated = common["file"].code, common["start"], common["end"], common["templated"]
+    if code.count("(", start, end) > code.count(")", start, end) and code[end : end + 200].lstrip().startswith(")"):
+        common = common | {"end": code.index(")", end) + 1}  # libclang leaves it out of `T a(f())`.
     return Variable(
+        kind=Kind.VARIABLE,
         **common,
-        templated=templated,
         name_at=cursor.location.offset,
         symbol="" if templated else cursor.mangled_name,
         type_name=ctype.spelling,
-        count=ctype.get_array_size() if ctype.kind == TypeKind.CONSTANTARRAY else 0,
+        count=max(ctype.get_array_size(), 0),
         size=0 if templated else max(ctype.get_size(), 0),
-        const=mutation.is_const(ctype) or ctype.kind == TypeKind.LVALUEREFERENCE,
-        scalar=not is_class and ctype.kind not in _ARRAYS,
+        const=mutation.is_const(ctype) or ctype._kind_id == TypeKind.LVALUEREFERENCE.value,
+        scalar=not is_class and not is_array,
         plain=not is_class or templated or element.is_pod() or "(lambda" in ctype.spelling,
         internal=cursor.linkage != LinkageKind.EXTERNAL,
         on_device=any(child._kind_id == CursorKind.ANNOTATE_ATTR.value for child in cursor.get_children()),
-        out_of_line=out_of_line,
     )
-
-
-def is_under(path: str, directories: Sequence[str]) -> bool:
-    return any(path.startswith(os.path.join(directory, "")) for directory in directories)

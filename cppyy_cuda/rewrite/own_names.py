@@ -5,13 +5,12 @@ template or a conversion, or replace a library's function. So where C++ declares
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence, Set
 
 from cppyy_cuda.nvrtc.symbols import OWN_PREFIX
 from cppyy_cuda.reflect import intrinsics
-from cppyy_cuda.rewrite.edits import Edit
-from cppyy_cuda.rewrite.model import Declaration, File
-from cppyy_cuda.rewrite.outline import USING_DIRECTIVE
+from cppyy_cuda.rewrite.model import Kind
+from cppyy_cuda.rewrite.piece import Piece
 
 # What NVRTC declares beyond the host's C library.
 _BUILT_IN = re.compile(
@@ -20,59 +19,39 @@ _BUILT_IN = re.compile(
     r"|(float|u?int|u?ll)2double|(rsqrt|rcbrt|r?norm([34]d)?|rhypot|(sin|cos|sincos)pi|erfc?inv|erfcx|normcdf(inv)?"
     r"|cyl_bessel_i[01]|fdivide|saturate|u?mul(24|hi|64hi))f?"
 )
-_MACRO_NAME = re.compile(r"\b(?:define|undef|ifdef|ifndef|defined)[\s(]+(\w+)")
-_FROM_STD = re.compile(r"\busing\s+(?:namespace\s+(?:::)?std\b|(?:::)?std::(?:min|max)\b)")
+_FROM_STD = re.compile(r"using\s+(?:namespace\s+(?:::\s*)?std\b|(?:::\s*)?std\s*::\s*(?:min|max)\b)")
 # CUDA's treat NaN and -0.0 otherwise. A definition replaces a built-in, and spares std's a change of name.
 _AS_IN_STD = {"min": "b < a ? b : a", "max": "a < b ? b : a"}
 
 
-def declared_in(declarations: Sequence[Declaration]) -> set[str]:
-    """The built-in names to which these give a meaning in the global namespace."""
-    used = {word for found in declarations if found.name == USING_DIRECTIVE for word in found.words}
-    clashing = (found for found in declarations if _BUILT_IN.fullmatch(found.name) and not found.owner)
-    return {d.name for d in clashing if (not d.scopes or d.scopes[-1] in used) and not _FROM_STD.match(d.text)}
+def declared_in(pieces: Sequence[Piece]) -> frozenset[str]:
+    """Gives the built-in names to which these give a meaning in the global namespace."""
+    declarations = [found for piece in pieces for found in piece.file.declarations if not found.owner]
+    used = {word for found in declarations if found.kind == Kind.USING_DIRECTIVE for word in found.words}
+    visible = (found for found in declarations if not found.scopes or found.scopes[-1] in used)
+    return frozenset(d.name for d in visible if _BUILT_IN.fullmatch(d.name) and not _FROM_STD.match(d.text))
 
 
-def _means_cudas_too(name: str, files: Sequence[File]) -> bool:
-    on_device_only = any({name, "__CUDA_ARCH__"} <= file.words for file in files)
-    is_function = name in intrinsics.FUNCTIONS or name in intrinsics.EXTREMES
-    return is_function and (name in intrinsics.declared or on_device_only)
+def _means_cudas_too(name: str, pieces: Sequence[Piece]) -> bool:
+    if name not in intrinsics.FUNCTIONS and name not in intrinsics.EXTREMES:
+        return False
+    texts = (text for piece in pieces if name in piece.words for text in piece.written_texts())
+    return name in intrinsics.declared or any(name in text and "__CUDA_ARCH__" in text for text in texts)
 
 
-def _pasted(names: set[str], files: Sequence[File]) -> Iterator[str]:
-    """A macro may paste a changed name into a longer one, which must come out as it did."""
-    for name in sorted(names):
-        longer = {word for file in files for word in file.words if name in word and word.isidentifier()} - names
-        for word in sorted(longer):
-            for found in re.finditer(name, word):
-                yield f"#define {word[: found.start()]}{OWN_PREFIX}{word[found.start() :]} {word}"
-
-
-def preamble(names: set[str], files: Sequence[File]) -> str:
-    lines = ["#include <cppyy_cuda/prelude.h>"]
-    if names & _AS_IN_STD.keys():
-        lines.append("#include <bits/c++config.h>")  # now, as it undefines those two
-    if any(_FROM_STD.search(file.text) for file in files if "using" in file.words):
+def preamble(names: Set[str], pieces: Sequence[Piece]) -> str:
+    lines = []
+    if any(_FROM_STD.search(piece.file.text) for piece in pieces):
         lines += [
             f"inline {real} {name}({real} a, {real} b) {{ return {result}; }}"
             for name, result in _AS_IN_STD.items()
             for real in ("float", "double")
         ]
     for name in sorted(names):
-        if _means_cudas_too(name, files):
+        if _means_cudas_too(name, pieces):
             call = f"{name}(a...)"
             lines.append(
                 f"template <class... A> auto {OWN_PREFIX}{name}(A... a) -> decltype({call}) {{ return {call}; }}"
             )
         lines.append(f"#define {name} {OWN_PREFIX}{name}")
-    return "\n".join([*lines, *_pasted(names, files), ""])
-
-
-def macro_edits(names: set[str], file: File) -> Iterator[Edit]:
-    """A file's own `#undef max` or `#ifndef max` is about the changed name."""
-    if not names & file.words:
-        return
-    for directive in file.directives:
-        for found in _MACRO_NAME.finditer(file.text, *directive.span()):
-            if found[1] in names:
-                yield Edit(*found.span(1), OWN_PREFIX + found[1])
+    return "\n".join([*lines, ""])

@@ -9,13 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cppyy_cuda import disk_cache, settings
+from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc import headers, symbols
+from cppyy_cuda.nvrtc.compiler import Place, quote
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite.index import Index, Piece
+from cppyy_cuda.rewrite import account, attributes, context, predefined, preprocessor, standard
 from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
+from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.rewrite.preprocessor import NEXT_PART
+from cppyy_cuda.workers import Overrun
 
 SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
+_BYTE_ORDER_MARK = "\xef\xbb\xbf"
+_GUARD = re.compile(r"_(?:H|HH|HPP|INCLUDED)_*$")
 PathLike = str | os.PathLike[str]
 
 
@@ -31,8 +38,9 @@ class Source:
         return disk_cache.key(self)
 
     def environment(self, arch: str) -> Environment:
-        defines = (*self.defines, *settings.current.defines)
-        return headers.environment(arch, defines, (*self.include_dirs, *cling.added_include_dirs()))
+        defines = (*self.defines, *settings.current.all_defines)
+        folders = (*self.include_dirs, *cling.added_include_dirs(), *settings.current.include_dirs)
+        return headers.environment(arch, defines, folders)
 
 
 added: dict[str, Source] = {}
@@ -69,11 +77,50 @@ def add_sources(
     added.update({file: Source(file, Path(file).read_bytes().decode("latin-1"), macros, dirs) for file in files})
 
 
+def _flattened(source: Source, environment: Environment) -> Piece:
+    """A source file starts with none of Cling's macros or headers, as its own compiler had none."""
+    is_c, directory = source.path.endswith(".c"), os.path.dirname(source.path)
+    macros = predefined.for_source_files(environment.arch) | predefined.from_options(environment.defines)
+    if is_c:
+        macros |= predefined.from_options(["restrict=__restrict", "_Bool=bool"])
+    text = f"#line 1 {quote(source.path)}\n{source.text.removeprefix(_BYTE_ORDER_MARK)}\n"
+    options = ["-undef", "-w", "-dD", "-dI", *preprocessor.search_options(environment.user_dirs, environment)]
+    output = preprocessor.run(f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{text}", options, directory)
+    (part,) = preprocessor.parts(output, environment, directory) or [preprocessor.Part()]
+    files = {path: Path(path).read_bytes() for path in part.files}
+    written = source.text.encode("latin-1")
+    configuring = {name: line for name, line in part.defined.items() if not _GUARD.search(name)}
+    return Piece(
+        File(f'extern "C" {{\n{part.text}}}\n' if is_c else part.text),
+        Place(source.path, 1),
+        source.text,
+        account.draw_up(written, directory, files, part.inclusions, environment.user_dirs, environment),
+        standard.headers_among(part.inclusions, environment),
+        standard.configuring(configuring),
+        fault=output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}",
+    )
+
+
 @functools.lru_cache(maxsize=1024)
 def piece_of(source: Source, environment: Environment) -> Piece:
-    piece = Piece(File(source.path, source.text, source.path), read_at_ns=None)
-    Index(environment).add([piece])
+    try:
+        (piece,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
+    except Overrun as overrun:
+        raise Overrun(f"{overrun}, as it read {source.path}.") from None
     return piece
+
+
+@functools.lru_cache(maxsize=1024)
+def weak_definitions(piece: Piece) -> list[Function | Variable]:
+    weak = (found for at in attributes.offsets_of("weak", piece.file) for found in piece.file.declarations_around(at))
+    names = {(found.scopes, found.name) for found in weak}
+    definitions = (found for found in piece.file.declarations if isinstance(found, Function | Variable))
+    return [found for found in definitions if (found.scopes, found.name) in names and not found.templated]
+
+
+def overridden(piece: Piece) -> frozenset[Declaration]:
+    """Gives the weak definitions that are not known to be the ones that the host's linker chose."""
+    return frozenset(found for found in weak_definitions(piece) if not cling.is_bound_weakly(found.symbol))
 
 
 def _candidates(name: str) -> Iterator[Source]:
@@ -87,6 +134,8 @@ def _candidates(name: str) -> Iterator[Source]:
 def _defines(found: Declaration, symbol: str) -> bool:
     if not isinstance(found, Function | Variable):
         return False
+    if isinstance(found, Function) and not found.templated and not found.exported and not found.owner:
+        return False
     if found.templated:  # perhaps instantiated explicitly
         return found.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
     # A constructor or destructor has several symbols, which read the same.
@@ -96,9 +145,15 @@ def _defines(found: Declaration, symbol: str) -> bool:
 
 
 def find(symbol: str, arch: str) -> tuple[Source, Declaration] | None:
+    """Raises the fault of a file that could not be read, if no other file has the definition."""
+    faults: list[str] = []
     for source in _candidates(symbols.base_name(symbol)):
         piece = piece_of(source, source.environment(arch))
-        for found in (found for file in piece.files for found in file.declarations.values()):
-            if _defines(found, symbol) and (found.file is piece.main or not found.templated):
-                return source, found
+        faults += filter(None, [piece.fault])
+        for found in piece.file.declarations:
+            if _defines(found, symbol) and found not in overridden(piece):
+                if not found.templated or found.place.file == source.path:
+                    return source, found
+    if faults and not symbols.is_standard(symbol):
+        raise CompileError(faults[0])
     return None

@@ -1,17 +1,21 @@
 """Compiles one unit, setting aside whatever the compiler rejects until the rest goes through."""
 
-import tempfile
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+from cppyy_cuda import settings
 from cppyy_cuda.nvrtc import compiler, headers, symbols
 from cppyy_cuda.nvrtc.compiler import Error, Place, Target
-from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.rewrite import mirror, variables
-from cppyy_cuda.rewrite.model import Declaration, Function, Variable
+from cppyy_cuda.rewrite import context, lexer, losses, repairs
+from cppyy_cuda.rewrite.losses import Losses
+from cppyy_cuda.rewrite.model import File
+from cppyy_cuda.rewrite.render import Rendering, render
+from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.unit import Missing, Unit
+from cppyy_cuda.workers import Overrun
 
-MOST_PASSES = 12
+MOST_PASSES = 24
 _OPTIONS = (
     "-std=c++20",
     "-default-device",
@@ -20,119 +24,84 @@ _OPTIONS = (
     "--builtin-move-forward=false",
     "--builtin-initializer-list=false",
     "-w",
+    *(f"-I{folder}" for folder in headers.PRELUDE_DIRS),
 )
 
 
 class Rejected(Exception):
-    """An error that setting something aside cannot cure."""
+    """An error that setting something aside cannot cure. `missing` is set if it comes from what was set aside."""
 
-    def __init__(self, error: Error | None, log: str, removed: Sequence[Missing] = ()) -> None:
-        self.error, self.log, self.removed = error, log, removed
+    def __init__(self, error: Error | None, log: str, missing: Missing | None = None) -> None:
+        self.error, self.log, self.missing = error, log, missing
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Translation:
     unit: Unit
-    environment: Environment
     target: Target
-    extra_options: Sequence[str]
-    code: bytes = b""  # empty while it needs compiling
-    source: str = ""
-    logs: list[str] = field(default_factory=list)
+    repairs: Repairs
+    losses: Losses
+    rendering: Rendering
+    code: bytes
+    logs: tuple[str, ...]
 
-    def compile(self) -> None:
-        for _ in range(MOST_PASSES):
-            output = self._run(self.target.options)
-            if output.code is not None:
-                self.code = output.code
-                return
-            self.logs.append(output.log)
-            self._repair(output)
-        limit = Error(f"errors are left after {MOST_PASSES} passes, the last being: {output.errors[0].message}", ())
-        raise Rejected(replace(limit, places=output.errors[0].places), "\n".join(self.logs))
+    @property
+    def source(self) -> str:
+        return self.rendering.shown
 
     def call_graph_ptx(self) -> str:
-        """PTX with nothing inlined and every call's line, to explain a refusal."""
-        output = self._run([*replace(self.target, lto=False, lineinfo=False, debug=False).options, "-G"])
-        return (output.code or b"").decode("latin-1")
+        """Gives PTX with nothing inlined and every call's line, to explain a refusal."""
+        options = [*replace(self.target, lto=False, lineinfo=False, debug=False).options, "-G"]
+        return (_run(self.unit, self.rendering, options).code or b"").decode("latin-1")
 
-    def _run(self, options: Sequence[str]) -> compiler.Output:
-        texts = self.unit.render()
-        root = headers.for_halves(self.unit.words.union(*(p.words for p in self.unit.pieces))) + self.unit.root()
-        shown = "".join(text for file, text in texts.items() if not file.installed)
-        self.source = (shown + self.unit.tail).encode("latin-1").decode(errors="replace")
-        defines = [f"-D{macro}" for macro in self.environment.defines]
-        with tempfile.TemporaryDirectory(prefix="cppyy_cuda_") as folder:
-            mirror.write(folder, texts)
-            includes = mirror.include_options(folder, self.environment)
-            output = compiler.run(
-                root.encode("latin-1"), [*_OPTIONS, *options, *defines, *includes, *self.extra_options]
-            )
-        return replace(output, log=symbols.as_written(output.log))
+    def with_names(self, renamed: frozenset[str]) -> "Translation":
+        """Gives the text that it would have with these of NVRTC's names changed. Its code is not compiled again."""
+        unit = replace(self.unit, renamed=renamed)
+        return replace(self, unit=unit, rendering=render(unit, self.repairs, self.losses))
 
-    def _repair(self, output: compiler.Output) -> None:
-        unit = self.unit
-        located = [(error, [self.declarations_at(place) for place in error.places]) for error in output.errors]
-        if not unit.lines_told_apart and any(len({d.start for d in at}) > 1 for _, all_at in located for at in all_at):
-            unit.lines_told_apart = True
-            return
-        before = self._decisions()
-        for error, found in located:
-            self._set_aside(error, [at[0] for at in found if at], bool(found[0]), before)
-        if self._decisions() == before:
-            raise Rejected(output.errors[0] if output.errors else None, "\n".join(self.logs), [*unit.removed.values()])
 
-    def _decisions(self) -> tuple[frozenset[Declaration], ...]:
-        unit = self.unit
-        return tuple(map(frozenset, (unit.broken, unit.removed, unit.built_at_run_time, unit.without_asserts)))
+def translate(unit: Unit, target: Target, earlier: Translation | None = None) -> Translation:
+    """An `earlier` translation of the same pieces saves finding the same errors again."""
+    if earlier and earlier.unit.has_same_text(unit):
+        return replace(earlier, unit=unit)
+    is_same_code = earlier and (earlier.unit.pieces, earlier.unit.library) == (unit.pieces, unit.library)
+    repaired = earlier.repairs if earlier and is_same_code else Repairs()
+    logs: list[str] = []
+    for _ in range(MOST_PASSES):
+        lost = losses.of(unit, repaired)
+        _refuse_lost_names(unit.tail, lost, logs)
+        rendering = render(unit, repaired, lost)
+        output = _run(unit, rendering, target.options)
+        if output.code is not None:
+            return Translation(unit, target, repaired, lost, rendering, output.code, tuple(logs))
+        logs.append(output.log)
+        if any(_is_in_library_alone(error, unit) for error in output.errors):
+            context.outline_library(unit.library)
+        before = replace(repaired, broken=repaired.broken | lost.broken)
+        if (repaired := repairs.after(output.errors, unit, before)) == before:
+            raise Rejected(output.errors[0] if output.errors else None, "\n".join(logs))
+    last = output.errors[0]
+    message = f"errors are left after {MOST_PASSES} passes, the last being: {last.message}"
+    raise Rejected(replace(last, message=message), "\n".join(logs))
 
-    def _set_aside(
-        self, error: Error, around: list[Declaration], in_own_code: bool, before: tuple[frozenset[Declaration], ...]
-    ) -> None:
-        """`around` has the declaration at each of the error's places that is in the user's code."""
-        unit, place = self.unit, error.places[0]
-        was_broken, _, was_dynamic, had_no_asserts = before
-        if not around:
-            return
-        first = around[0]
-        if in_own_code and "dynamic initialization" in error.message:
-            candidates = first.statics if isinstance(first, Function) else [first]
-            named = [v for v in candidates if isinstance(v, Variable) and place.line in v.lines]
-            if fresh := {v for v in named if v not in was_dynamic and not variables.says(v, "constexpr")}:
-                return unit.built_at_run_time.update(fresh)
-        if isinstance(first, Function) and first not in had_no_asserts and "assert" in self.line_at(place):
-            return unit.without_asserts.add(first)  # it may use names that exist only without NDEBUG
-        # A template may be sound for other arguments, so blame the plain function that instantiated it.
-        culprit = next((found for found in reversed(around) if not found.templated), first)
-        if culprit.templated and error.places[-1].file.startswith("<call"):
-            return
-        at = next((p for p in error.places if self.declarations_at(p)), place)
-        missing = Missing(culprit, error.message, (at.file.rstrip(), at.line))
-        if isinstance(culprit, Function) and culprit not in was_broken:
-            unit.broken.setdefault(culprit, missing)
-        elif isinstance(culprit, Variable) and culprit not in was_dynamic:
-            unit.built_at_run_time.add(culprit)
-        elif culprit.removable:
-            unit.removed.setdefault(culprit, unit.broken.get(culprit, missing))
 
-    def declarations_at(self, place: Place) -> list[Declaration]:
-        """Those on that line, with any function or variable first."""
-        found = []
-        for file in self.unit.files:
-            if file.shown_as == place.file.rstrip():
-                names = self.unit.names_on_lines(file) if self.unit.lines_told_apart else {}
-                starts = {d.start: name for d, name in names.items()}
-                found += [
-                    d
-                    for d in file.declarations.values()
-                    if place.line in d.lines and starts.get(d.start, file.shown_as) == place.file
-                ]
-        return sorted(found, key=lambda d: not isinstance(d, Function | Variable))
+def _is_in_library_alone(error: Error, unit: Unit) -> bool:
+    return all(unit.library.file.lines_at(place) for place in error.places)
 
-    def line_at(self, place: Place) -> str:
-        """The user's own text there, or nothing if it is not in the user's code."""
-        for file in self.unit.files:
-            lines = file.text.split("\n") if file.shown_as == place.file.rstrip() else []
-            if 0 <= place.line - file.first_line < len(lines):
-                return lines[place.line - file.first_line].encode("latin-1").decode(errors="replace").strip()
-        return ""
+
+def _refuse_lost_names(tail: str, lost: Losses, logs: Sequence[str]) -> None:
+    if names := lexer.words(tail) & lost.names.keys():
+        file, name = File(tail), min(names)
+        use = [found.start() for found in re.finditer(rf"\b{name}\b", file.code)][-1]
+        unusable = lost.names[name]
+        places_of_use: tuple[Place, ...] = (file.place_of(use),)
+        raise Rejected(Error(unusable.reason, places_of_use), "\n".join(logs), unusable.missing)
+
+
+def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
+    try:
+        output = compiler.run(rendering.text.encode("latin-1"), [*_OPTIONS, *options, *settings.current.other_options])
+    except Overrun as overrun:
+        origin = unit.pieces[-1].origin if unit.pieces else Place("the kernel", 1)
+        raise Overrun(f"{overrun}, as it compiled the C++ up to {origin.file}:{origin.line}.") from None
+    return replace(output, log=symbols.as_written(output.log))

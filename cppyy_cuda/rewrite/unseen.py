@@ -1,12 +1,12 @@
 """C++ that cppyy was given before we were imported. The device cannot have it, and must not silently do without."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cppyy_cuda.reflect import cling, journal
-from cppyy_cuda.rewrite import lexer, predeclared
-from cppyy_cuda.rewrite.index import Index
+from cppyy_cuda.reflect import cling, intrinsics, journal
+from cppyy_cuda.rewrite import predeclared
 from cppyy_cuda.rewrite.model import Declaration, Function
-from cppyy_cuda.rewrite.unit import Unit
+from cppyy_cuda.rewrite.piece import Piece
 
 
 def advice(name: str) -> str:
@@ -16,37 +16,39 @@ def advice(name: str) -> str:
     )
 
 
+def macros_of_cling(names: Iterable[str]) -> set[str]:
+    """Leaves out reserved names and our own stand-ins for CUDA's, which are not the user's to have defined."""
+    return cling.macros_among(name for name in names if name[0] != "_" and name not in intrinsics.VARIABLES)
+
+
 @dataclass(frozen=True)
 class Exposure:
     """Where an earlier macro or overload would change what a unit means, with no error from NVRTC."""
 
-    macros: frozenset[str]  # that it tests and does not define
-    overloads: tuple[tuple[str, str, int], ...]  # the scope and name of each function, and how many we have seen
+    macros: frozenset[str] = frozenset()  # The journal tests these, and Cling has none of them.
+    overloads: tuple[tuple[str, str, int], ...] = ()  # Each has a scope, a name, and how many of it we have seen.
 
     @staticmethod
-    def of(unit: Unit, index: Index) -> "Exposure":
-        lines = (line[0] for file in unit.files if not file.installed for line in file.directives)
-        tested = {word for line in lines if line.strip("# \t").startswith(("if", "el")) for word in lexer.words(line)}
-        macros = {word for word in tested if word[0] != "_"} - unit.macros - {"defined"}
-        if journal.started_late():
-            macros -= index.standard_macros(cling.macros_among(macros))
-        own = (f for f in unit.kept if isinstance(f, Function) and not f.owner and not f.file.installed)
-        seen: dict[tuple[tuple[str, ...], str], list[Declaration]] = {(f.scopes, f.name): [] for f in own}
-        for found in (found for piece in index.pieces for file in piece.files for found in file.declarations.values()):
-            seen.get((found.scopes, found.name), []).append(found)
+    def of(own_code: Iterable[Declaration], pieces: Sequence[Piece]) -> "Exposure":
+        if not journal.started_late():
+            return Exposure()
+        tested = {name for piece in pieces for name in piece.undefined_macros}
+        functions = (found for found in own_code if isinstance(found, Function) and not found.owner)
+        seen: dict[tuple[tuple[str, ...], str], list[Declaration]] = {(f.scopes, f.name): [] for f in functions}
+        for piece in pieces:
+            for found in piece.file.declarations:
+                seen.get((found.scopes, found.name), []).append(found)
         overloads = [
             ("::".join(scopes), name, len(known))
             for (scopes, name), known in seen.items()
-            if name.isidentifier()
-            and not any(d.templated for d in known)
-            and not predeclared.headers_for({name}, set())
+            if name.isidentifier() and name not in predeclared.GLOBAL_HEADERS and not any(d.templated for d in known)
         ]
-        return Exposure(frozenset(macros), tuple(overloads))
+        return Exposure(frozenset(tested - macros_of_cling(tested)), tuple(overloads))
 
     def influence(self) -> str | None:
-        if not journal.started_late():
-            return None
-        for name in sorted(cling.macros_among(self.macros)):
-            return f"the macro {name}"
-        more = (name for scope, name, count in self.overloads if cling.defined_overloads(scope, name) > count)
-        return next((f"an overload of {name}" for name in more), None)
+        if self.macros and (defined := macros_of_cling(self.macros)):
+            return f"the macro {min(defined)}"
+        for scope, name, count in self.overloads:
+            if cling.defined_overloads(scope, name) > count:
+                return f"an overload of {name}"
+        return None

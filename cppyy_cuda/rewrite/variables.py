@@ -1,17 +1,13 @@
 """Edits to globals and statics: those whose value comes from the host, and those built at run time."""
 
-import itertools
+import re
 
 from cppyy_cuda.rewrite import functions, lexer
 from cppyy_cuda.rewrite.edits import Edit, insert
 from cppyy_cuda.rewrite.model import Variable
 
+_PUNCTUATION = re.compile("[;{}]")
 _STORAGE = ("static", "inline", "constinit", "thread_local", "__thread", "extern")
-
-
-def is_editable(variable: Variable) -> bool:
-    """False for one made by a macro."""
-    return variable.file.text.startswith(variable.name, variable.name_at)
 
 
 def says(variable: Variable, *words: str) -> bool:
@@ -36,7 +32,7 @@ def _declarator(variable: Variable, storage: str) -> list[Edit]:
     head = [token for token in variable.tokens if token.start < variable.name_at]
     outside = [head[at] for at in lexer.outermost(head)]
     edits = [Edit(token.start, token.end) for token in outside if token.text in _STORAGE]
-    if not text[: variable.start].rstrip().endswith('"C"'):
+    if not text[max(variable.start - 20, 0) : variable.start].rstrip().endswith('"C"'):
         edits.append(insert(variable.start, f"{storage} "))
     for token, following in zip(outside, [*outside[1:], None], strict=True):
         if token.text == "auto":
@@ -60,8 +56,12 @@ def leave_undefined(variable: Variable, namespace: str = "") -> list[Edit]:
 
 
 def _statement_end(variable: Variable) -> int:
-    rest = lexer.code(variable.file.text, variable.end, len(variable.file.text))
-    return next(rest[at].end for at in lexer.outermost(rest) if rest[at].text == ";")
+    depth = 0
+    for mark in _PUNCTUATION.finditer(variable.file.code, variable.end):
+        if mark[0] == ";" and depth <= 0:
+            return mark.end()
+        depth += (mark[0] == "{") - (mark[0] == "}")
+    return variable.end
 
 
 def _wrapped(variable: Variable, namespace: str) -> list[Edit]:
@@ -75,7 +75,7 @@ def _as_type(variable: Variable, then: str) -> list[Edit]:
     text, at = variable.file.text, _initialiser_at(variable)
     alias = f"cppyy_cuda_{variable.name}_{variable.name_at}"
     tokens = lexer.code(text, at, variable.end)
-    value = _one_line(tokens)
+    value = lexer.one_line(tokens)
     if value.startswith("="):
         value = value[1:].strip()
         value = value if value.startswith("{") else f"({value})" if not variable.count else f"{{{value}}}"
@@ -89,11 +89,6 @@ def _as_type(variable: Variable, then: str) -> list[Edit]:
         Edit(at, variable.end),
         insert(_statement_end(variable), " " + then.replace("{type}", alias).replace("{value}", value or "()")),
     ]
-
-
-def _one_line(tokens: list[lexer.Token]) -> str:
-    gaps = [" " * (a.end != b.start) for a, b in itertools.pairwise(tokens)]
-    return "".join(token.text + gap for token, gap in zip(tokens, [*gaps, ""], strict=False))
 
 
 # A lambda that captures nothing cannot depend on the first call's arguments, which differ from thread to thread.
@@ -111,13 +106,11 @@ def refer_to_symbol(local: Variable, symbol: str) -> list[Edit]:
 
 
 def build_on_use(static: Variable) -> list[Edit]:
-    """For a file's static, which cannot be read from the host: each use becomes a call."""
-    getter = f"cppyy_cuda_get_{static.name}"
+    """Makes a file's static, which cannot be read from the host, a function of the same name, and each use a call."""
     if static.scalar and static.const:
-        edits = _as_type(static, f"static {{type}} {getter}() {{ return {{type}}{{value}}; }}")
+        getter = f"static {{type}} {static.name}() {{ return {{type}}{{value}}; }}"
     else:
-        edits = _as_type(static, f"static {{type}}& {getter}() {{ return {_ONCE}; }}")
-    text = static.file.text
-    return edits + [
-        Edit(at, at + len(static.name), f"{getter}()") for at in static.uses if text.startswith(static.name, at)
-    ]
+        getter = f"static {{type}}& {static.name}() {{ return {_ONCE}; }}"
+    # With a second overload, a use that libclang did not find is an error, and not a function's address.
+    edits = _as_type(static, f"{getter} static void {static.name}(cppyy_cuda::Never);")
+    return edits + [insert(at + len(static.name), "()") for at in static.uses]

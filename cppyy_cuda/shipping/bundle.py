@@ -5,6 +5,7 @@ import functools
 import os
 import pickle
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,10 +16,13 @@ from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.reflect import cling, journal, renaming
 from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import interpreter, reach, sources
+from cppyy_cuda.rewrite import interpreter, lexer, reach, sources
+from cppyy_cuda.rewrite.index import Index
 from cppyy_cuda.rewrite.model import Variable
+from cppyy_cuda.rewrite.piece import Piece
 
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
+_CHANGED_MACRO = re.compile(r'#\s*(?:define\s+|undef\s+|pragma\s+p\w+_macro\s*\(\s*")(\w+)')
 _received: set[str] = set()
 _copies: set[str] = set()  # the folders that stand in for the sender's
 
@@ -88,6 +92,27 @@ class Bundle:
         journal.received.add(chunk.source)
 
 
+@functools.lru_cache(maxsize=4096)
+def _as_written(piece: Piece) -> tuple[set[str], set[str], bool]:
+    """Gives the words of a piece before preprocessing, the macros that it changes, and whether it pastes words."""
+    texts = piece.written_texts()
+    changed = {name for text in texts for name in _CHANGED_MACRO.findall(text)}
+    return set().union(*map(lexer.words, texts)), changed, any("##" in text for text in texts)
+
+
+def _with_macros(index: Index, pieces: Sequence[Piece]) -> set[Piece]:
+    """The receiver preprocesses the pieces again, so it also needs those that define their macros."""
+    shipped, new = set(), set(pieces)
+    while new:
+        shipped |= new
+        words = set().union(*(_as_written(piece)[0] for piece in new))
+        pastes = any(_as_written(piece)[2] for piece in new)
+        changes = {piece: _as_written(piece)[1] for piece in index.pieces if piece not in shipped}
+        defining = [piece for piece, names in changes.items() if names and (pastes or names & words)]
+        new = {*defining, *index.select(set().union(*(piece.words for piece in defining)))} - shipped
+    return shipped
+
+
 def for_names(words: frozenset[str]) -> Bundle:
     state = journal.generation(), len(sources.added), len(journal.libraries), settings.current
     return _for_names(words, state)
@@ -98,14 +123,16 @@ def _for_names(words: frozenset[str], state: object) -> Bundle:
     wanted = set(words) | {new for name, new in renaming.current.items() if name.rpartition("::")[2] in words}
     index = interpreter.index(compiler.usual_arch())
     pieces = index.select(wanted)
-    chunks = [chunk for chunk, piece in zip(journal.chunks, index.pieces, strict=True) if piece in pieces]
+    shipped = _with_macros(index, pieces)
+    chunks = [chunk for chunk, piece in zip(journal.chunks, index.pieces, strict=False) if piece in shipped]
     files = {path: text for chunk in chunks for path, text in chunk.headers.items()}
     for chunk in journal.cuda_chunks:
         files |= journal.own_headers(chunk.source, chunk.directory, keep=False)
     for source in sources.added.values():
         files |= journal.own_headers(source.text, os.path.dirname(source.path), keep=False, more=source.include_dirs)
-    kept, _ = reach.reached([file for piece in pieces for file in piece.files], wanted)
-    variables = (v for v in kept if isinstance(v, Variable) and not (v.const or v.templated or v.file.installed))
+    kept, _ = reach.reached([found for piece in pieces for found in piece.file.declarations], wanted)
+    mutable = (found for found in kept if isinstance(found, Variable) and not found.const and not found.templated)
+    variables = (variable for variable in mutable if not index.environment.is_installed(variable.place.file))
     return Bundle(
         chunks=tuple(replace(chunk, shown_as=chunk.origin) for chunk in chunks),
         cuda_chunks=tuple(replace(chunk, shown_as=chunk.origin) for chunk in journal.cuda_chunks),

@@ -9,6 +9,8 @@
 #define __asm asm
 #define __volatile__ volatile
 #define __signed__ signed
+#define __inline inline
+#define __attribute __attribute__
 #define __const const
 #define __alignof __alignof__
 #define __null 0L
@@ -16,9 +18,18 @@
 #define register
 #undef __host__
 #define __host__  // what is marked for the host alone is tried like unmarked code
-#ifndef __has_attribute
-#define __has_attribute(name) 0
-#endif
+// The user's kernels cannot be called, so they stay as plain functions with no body.
+#undef __global__
+#undef __launch_bounds__
+#define __global__
+#define __launch_bounds__(...)
+#define CPPYY_CUDA_KERNEL __attribute__((global))
+#define CPPYY_CUDA_BUILT_IN(...)
+// The device has none of these numbers. The rewriter takes the body from any function that names one.
+#define __float128 cppyy_cuda::Lost<-1>
+#define __float80 cppyy_cuda::Lost<-2>
+#define _Float16 cppyy_cuda::Lost<-3>
+#define __bf16 cppyy_cuda::Lost<-4>
 #define __is_same(...) cppyy_cuda::same<__VA_ARGS__>
 // NVRTC reserves these two names.
 #define type_info cppyy_cuda_type_info
@@ -32,30 +43,6 @@ template <class T> struct RemoveReference { using type = T; };
 template <class T> struct RemoveReference<T&> { using type = T; };
 template <class T> struct RemoveReference<T&&> { using type = T; };
 template <class T> using Unreferenced = typename RemoveReference<T>::type;
-
-// The device cannot do atomics on a thread's own memory, where no other thread can look anyway.
-template <class T, class Change> T atomically(volatile T* place, Change change) {
-    T* p = const_cast<T*>(place);
-    if (__isLocal(p)) {
-        T old = *p;
-        *p = change(old);
-        return old;
-    }
-    // The containing 8-byte word serves every size.
-    auto* word = (unsigned long long*)((size_t)p & ~size_t(7));
-    size_t offset = (size_t)p & 7;
-    for (unsigned long long seen = *(volatile unsigned long long*)word;;) {
-        unsigned long long wanted = seen;
-        T old;
-        memcpy(&old, (char*)&seen + offset, sizeof(T));
-        T next = change(old);
-        memcpy((char*)&wanted + offset, &next, sizeof(T));
-        __threadfence();
-        unsigned long long found = atomicCAS(word, seen, wanted);
-        if (found == seen) return __threadfence(), old;
-        seen = found;
-    }
-}
 }  // namespace cppyy_cuda
 
 #define CPPYY_CUDA_CONSTANT(name, value)                                     \
@@ -91,24 +78,15 @@ constexpr unsigned long __builtin_bswap64(unsigned long x) {
     return (unsigned long)__builtin_bswap32(x) << 32 | __builtin_bswap32(x >> 32);
 }
 
-namespace cppyy_cuda {
-template <class T> constexpr bool narrows(__int128 exact, T* result) { return (*result = T(exact)) != exact; }
-template <class A, class B, class T> constexpr bool multiply_overflows(A a, B b, T* result) {
-    unsigned __int128 size = (unsigned __int128)(a < 0 ? -__int128(a) : a) * (b < 0 ? -__int128(b) : b);
-    return narrows((a < 0) != (b < 0) ? -size : size, result) || size >> 127;
-}
-}  // namespace cppyy_cuda
-#define __builtin_add_overflow(a, b, result) cppyy_cuda::narrows(__int128(a) + (b), result)
-#define __builtin_sub_overflow(a, b, result) cppyy_cuda::narrows(__int128(a) - (b), result)
-#define __builtin_mul_overflow cppyy_cuda::multiply_overflows
-
 template <class T> constexpr T* __builtin_launder(T* p) { return p; }
 #define __builtin_offsetof(T, ...) ((size_t)__INTADDR__(&((T*)0)->__VA_ARGS__))
 #define __builtin_prefetch(...) ((void)0)
 #define __builtin_constant_p(...) 0
 #define __builtin_trap() cppyy_cuda::fail("__builtin_trap() was called", __FILE__, __LINE__)
 #define __builtin_abort() cppyy_cuda::fail("abort() was called", __FILE__, __LINE__)
-#define __builtin_copysignl copysign
+#define __builtin_copysignl ::copysign
+#define __builtin_copysignf ::copysignf
+#define __builtin_copysign(x, y) ::copysign(double(x), double(y))
 #define CPPYY_CUDA_MATH_BUILTIN(name)                                        \
     template <class... A> float __builtin_##name##f(A... a) { return name##f(a...); } \
     template <class... A> double __builtin_##name(A... a) { return name(double(a)...); } \
@@ -146,40 +124,13 @@ CPPYY_CUDA_MATH_BUILTIN(fmin) CPPYY_CUDA_MATH_BUILTIN(fmax) CPPYY_CUDA_MATH_BUIL
 #define __builtin_sprintf __builtin_snprintf
 #define alloca __builtin_alloca
 
-#define CPPYY_CUDA_ATOMIC(name, op)                                                 \
-    template <class T, class U> T __atomic_fetch_##name(volatile T* p, U x, int) {  \
-        return cppyy_cuda::atomically(p, [x](T old) { return T(size_t(old) op size_t(x)); }); \
-    }                                                                               \
-    template <class T, class U> T __atomic_##name##_fetch(volatile T* p, U x, int) { \
-        return T(size_t(__atomic_fetch_##name(p, x, 0)) op size_t(x));              \
-    }
-CPPYY_CUDA_ATOMIC(add, +)
-CPPYY_CUDA_ATOMIC(sub, -)
-CPPYY_CUDA_ATOMIC(and, &)
-CPPYY_CUDA_ATOMIC(or, |)
-CPPYY_CUDA_ATOMIC(xor, ^)
-inline void __atomic_thread_fence(int) { __threadfence(); }
-inline void __atomic_signal_fence(int) {}
-template <class T> T __atomic_load_n(const volatile T* p, int) { T x = *p; return __threadfence(), x; }
-template <class T, class U> void __atomic_store_n(volatile T* p, U x, int) { __threadfence(), *p = x; }
-template <class T, class U> T __atomic_exchange_n(volatile T* p, U x, int) {
-    return cppyy_cuda::atomically(p, [x](T) { return T(x); });
-}
-template <class T, class U> bool __atomic_compare_exchange_n(volatile T* p, T* expected, U x, bool, int, int) {
-    T wanted = *expected;
-    *expected = cppyy_cuda::atomically(p, [=](T old) { return old == wanted ? T(x) : old; });
-    return *expected == wanted;
-}
-constexpr bool __atomic_always_lock_free(size_t size, const volatile void*) { return size <= 8; }
-constexpr bool __atomic_is_lock_free(size_t size, const volatile void*) { return size <= 8; }
 // For math.h, by which time norm3d may be the user's own.
 inline double cppyy_cuda_hypot(double x, double y, double z) { return norm3d(x, y, z); }
 // Declared only, so that a kernel that reaches one is refused.
 void* __builtin_alloca(size_t);
 template <class... A> int __builtin_snprintf(A...);
-template <class... A> void __atomic_load(A...);
-template <class... A> void __atomic_store(A...);
-template <class... A> void __atomic_exchange(A...);
-template <class... A> bool __atomic_compare_exchange(A...);
-template <class... A> bool __atomic_test_and_set(A...);
-template <class... A> void __atomic_clear(A...);
+
+// NVRTC's pow(float, int) gives a float where C++ gives a double, and no option hides it. So the name is changed.
+extern "C" inline double cppyy_cuda_own_pow(double x, double y) { return pow(x, y); }
+inline double cppyy_cuda_small_power(double x, int n) { return pow(x, n); }
+#define pow cppyy_cuda_own_pow

@@ -1,5 +1,6 @@
 // What <math.h> defines on the host, for both kinds of unit.
-#pragma once
+#ifndef _CPPYY_CUDA_MATH_CONSTANTS_H
+#define _CPPYY_CUDA_MATH_CONSTANTS_H 1
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074
 #define M_LOG10E 0.43429448190325182765
@@ -13,3 +14,4 @@
 #define M_2_SQRTPI 1.12837916709551257390
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
+#endif

@@ -2,11 +2,11 @@
 #pragma once
 #define __host__
 #define __device__ __attribute__((annotate("device")))
-#define __global__ __device__
+#define __global__
 #define __shared__ __attribute__((annotate("device")))
 #define __constant__ __device__
 #define __managed__ __device__
-#define __CUDA_ARCH__ CPPYY_CUDA_ARCH
+#define CPPYY_CUDA_BUILT_IN(...) __VA_ARGS__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(n) __attribute__((aligned(n)))
@@ -14,10 +14,10 @@ typedef unsigned long size_t;
 typedef long ptrdiff_t;
 typedef long clock_t;
 typedef __builtin_va_list va_list;
-#define NULL 0
 #define va_start __builtin_va_start
 #define va_arg __builtin_va_arg
 #define va_end __builtin_va_end
+#define va_copy __builtin_va_copy
 void* malloc(size_t);
 void free(void*);
 void* memcpy(void*, const void*, size_t);
@@ -29,6 +29,8 @@ long abs(long);
 long long abs(long long);
 float abs(float);
 double abs(double);
+extern "C" double pow(double, double);
+double cppyy_cuda_small_power(double, int);
 long labs(long);
 long long llabs(long long);
 void* operator new(size_t, void*) noexcept;

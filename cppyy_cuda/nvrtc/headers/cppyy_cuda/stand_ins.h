@@ -1,4 +1,4 @@
-// What the patched copies of libstdc++'s headers use in place of GCC's extensions.
+// What libstdc++'s flat text uses in place of GCC's extensions.
 #pragma once
 
 namespace cppyy_cuda {
@@ -28,16 +28,54 @@ template <class T> struct Complex {
     constexpr Complex& operator-=(T x) { return *this = Complex(re - x, im); }
     constexpr Complex& operator*=(T x) { return *this = Complex(re * x, im * x); }
     constexpr Complex& operator/=(T x) { return *this = Complex(re / x, im / x); }
-    constexpr Complex& operator*=(Complex z) { return *this = Complex(re * z.re - im * z.im, re * z.im + im * z.re); }
+    constexpr Complex& operator*=(Complex z) {
+        Complex product = times(z);
+        return *this = product.is_nan() ? infinite_product(z, product) : product;
+    }
     constexpr Complex& operator/=(Complex z) {
-        if (z.im == 0) return *this /= z.re;
+        Complex quotient = over(z);
+        return *this = quotient.is_nan() ? limit_of_quotient(z, quotient) : quotient;
+    }
+
+  private:
+    static constexpr T infinity() { return __builtin_huge_val(); }
+    static constexpr T size(T x) { return x < 0 ? -x : x; }
+    constexpr T size() const { return size(re) < size(im) ? size(im) : size(re); }
+    constexpr bool is_nan() const { return re != re && im != im; }
+    constexpr bool is_infinite() const { return size(re) == infinity() || size(im) == infinity(); }
+    constexpr bool is_finite() const { return size(re) < infinity() && size(im) < infinity(); }
+    constexpr Complex scaled(T factor) const { return {re * factor, im * factor}; }
+    constexpr Complex times(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
+    constexpr Complex over(Complex z) const {
+        // Near the ends of the range, both are scaled by a power of two so that no sum overflows or loses its digits.
+        constexpr T huge = sizeof(T) == 4 ? 0x1p126 : 0x1p1022, tiny = sizeof(T) == 4 ? 0x1p-100 : 0x1p-960;
+        T scale = z.size() >= huge || (size() >= huge && z.size() > 1) ? 0.5 : z.size() < tiny && size() < 1 ? 0x1p60 : 1;
+        Complex a = scaled(scale), b = z.scaled(scale);
         // Dividing through by the larger part keeps the denominator from overflowing.
-        if ((z.re < 0 ? -z.re : z.re) < (z.im < 0 ? -z.im : z.im)) {
-            T ratio = z.re / z.im, scale = z.re * ratio + z.im;
-            return *this = Complex((re * ratio + im) / scale, (im * ratio - re) / scale);
-        }
-        T ratio = z.im / z.re, scale = z.im * ratio + z.re;
-        return *this = Complex((im * ratio + re) / scale, (im - re * ratio) / scale);
+        if (size(b.re) < size(b.im)) a = {a.im, -a.re}, b = {b.im, -b.re};
+        T ratio = b.im / b.re, divisor = b.im * ratio + b.re;
+        if (size(ratio) < 1 / huge && b.im != 0)
+            return {(a.re + b.im * (a.im / b.re)) / divisor, (a.im - b.im * (a.re / b.re)) / divisor};
+        return {(a.im * ratio + a.re) / divisor, (a.im - a.re * ratio) / divisor};
+    }
+
+    // By Annex G of C, a number with one infinite part is an infinity, even if the other part is a NaN.
+    Complex direction() const {
+        return {T(__builtin_copysign(size(re) == infinity(), re)), T(__builtin_copysign(size(im) == infinity(), im))};
+    }
+    Complex for_infinite_product() const {
+        return is_infinite() ? direction() : Complex(re != re ? 0 : re, im != im ? 0 : im);
+    }
+    Complex infinite_product(Complex z, Complex otherwise) const {
+        bool overflows = Complex(re * z.re, im * z.im).is_infinite() || Complex(re * z.im, im * z.re).is_infinite();
+        if (!is_infinite() && !z.is_infinite() && !overflows) return otherwise;
+        return for_infinite_product().times(z.for_infinite_product()).scaled(infinity());
+    }
+    Complex limit_of_quotient(Complex z, Complex otherwise) const {
+        if (z.re == 0 && z.im == 0) return scaled(__builtin_copysign(infinity(), z.re));
+        if (is_infinite() && z.is_finite()) return direction().times({z.re, -z.im}).scaled(infinity());
+        if (is_finite() && z.is_infinite()) return times(Complex(z.re, -z.im).direction()).scaled(0);
+        return otherwise;
     }
 };
 template <bool real> struct Part {

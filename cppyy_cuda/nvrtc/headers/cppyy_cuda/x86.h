@@ -1,7 +1,12 @@
 // Stands in for every x86 intrinsics header. With the types known, only the functions that use an intrinsic are lost.
-#pragma once
-#define CPPYY_CUDA_X86(bits)                                   \
-    struct alignas(bits / 8) __m##bits { char bytes[bits / 8]; };    \
-    struct alignas(bits / 8) __m##bits##d { char bytes[bits / 8]; }; \
-    struct alignas(bits / 8) __m##bits##i { char bytes[bits / 8]; };
+#ifndef _CPPYY_CUDA_X86_H
+#define _CPPYY_CUDA_X86_H
+// The bytes are private, so that a list of numbers cannot be taken for them.
+#define CPPYY_CUDA_X86(bits)                                        \
+    class alignas(bits / 8) __m##bits { char bytes[bits / 8]; };    \
+    class alignas(bits / 8) __m##bits##d { char bytes[bits / 8]; }; \
+    class alignas(bits / 8) __m##bits##i { char bytes[bits / 8]; };
+extern "C++" {
 CPPYY_CUDA_X86(64) CPPYY_CUDA_X86(128) CPPYY_CUDA_X86(256) CPPYY_CUDA_X86(512)
+}
+#endif

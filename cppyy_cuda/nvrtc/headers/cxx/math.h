@@ -1,5 +1,6 @@
 // The math library over NVRTC's built-in functions, with every overload that C++ requires.
-#pragma once
+#ifndef _MATH_H
+#define _MATH_H 1
 #include <bits/std_abs.h>
 #include <cppyy_cuda/math_constants.h>
 
@@ -8,6 +9,7 @@
 #define HUGE_VALL __builtin_huge_vall()
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("")
+#define SNAN __builtin_nans("")
 #define MAXFLOAT __FLT_MAX__
 #define FP_NAN 0
 #define FP_INFINITE 1
@@ -19,8 +21,32 @@
 #define MATH_ERRNO 1
 #define MATH_ERREXCEPT 2
 #define math_errhandling 0
+#define M_El ((long double)M_E)
+#define M_Ef ((float)M_E)
+#define M_LOG2El ((long double)M_LOG2E)
+#define M_LOG2Ef ((float)M_LOG2E)
+#define M_LOG10El ((long double)M_LOG10E)
+#define M_LOG10Ef ((float)M_LOG10E)
+#define M_LN2l ((long double)M_LN2)
+#define M_LN2f ((float)M_LN2)
+#define M_LN10l ((long double)M_LN10)
+#define M_LN10f ((float)M_LN10)
 #define M_PIl ((long double)M_PI)
 #define M_PIf ((float)M_PI)
+#define M_PI_2l ((long double)M_PI_2)
+#define M_PI_2f ((float)M_PI_2)
+#define M_PI_4l ((long double)M_PI_4)
+#define M_PI_4f ((float)M_PI_4)
+#define M_1_PIl ((long double)M_1_PI)
+#define M_1_PIf ((float)M_1_PI)
+#define M_2_PIl ((long double)M_2_PI)
+#define M_2_PIf ((float)M_2_PI)
+#define M_2_SQRTPIl ((long double)M_2_SQRTPI)
+#define M_2_SQRTPIf ((float)M_2_SQRTPI)
+#define M_SQRT2l ((long double)M_SQRT2)
+#define M_SQRT2f ((float)M_SQRT2)
+#define M_SQRT1_2l ((long double)M_SQRT1_2)
+#define M_SQRT1_2f ((float)M_SQRT1_2)
 
 extern "C++" {
 typedef float float_t;
@@ -37,11 +63,7 @@ template <> struct Widened<long double> { using type = long double; };
 template <class... T> using Real = decltype((typename Widened<T>::type() + ...));
 }  // namespace cppyy_cuda
 
-#ifdef CPPYY_CUDA_OUTLINE
-#define CPPYY_CUDA_BUILT_IN(...) __VA_ARGS__
-#else
-#define CPPYY_CUDA_BUILT_IN(...)
-#endif
+// The prelude leaves out what is in CPPYY_CUDA_BUILT_IN for NVRTC, and keeps it for libclang.
 #define CPPYY_CUDA_EXPORT(name) namespace std { using ::name; using ::name##f; using ::name##l; }
 
 // `result` may use R, the floating-point type; the variable arguments are further parameters, named `y`.
@@ -87,22 +109,23 @@ CPPYY_CUDA_BINARY(atan2) CPPYY_CUDA_BINARY(copysign) CPPYY_CUDA_BINARY(fdim) CPP
 CPPYY_CUDA_BINARY(fmin) CPPYY_CUDA_BINARY(fmod) CPPYY_CUDA_BINARY(hypot) CPPYY_CUDA_BINARY(nextafter)
 CPPYY_CUDA_BINARY(remainder)
 
-// std::pow leaves out NVRTC's overloads, whose pow(float, int) gives float where C++ gives double.
-CPPYY_CUDA_BUILT_IN(double pow(double, double); float powf(float, float);)
-namespace cppyy_cuda::power {
-template <class = void> double pow(double x, double y) { return ::pow(x, y); }
-template <class T, class U, class R = Real<T, U>> R pow(T x, U y) {
-    if constexpr (sizeof(R) == 4) return ::powf(x, y);
-    else if constexpr (sizeof(U) == 4 && U(0.5) == U(0) && U(-1) < U(0)) return ::pow(double(x), int(y));
-    else return ::pow(double(x), double(y));
+// The prelude has pow(double, double).
+CPPYY_CUDA_BUILT_IN(float powf(float, float);)
+inline float pow(float x, float y) { return powf(x, y); }
+inline long double powl(long double x, long double y) { return pow(double(x), double(y)); }
+inline long double pow(long double x, long double y) { return powl(x, y); }
+template <class T, class U, class R = cppyy_cuda::Real<T, U>> R pow(T x, U y) {
+    // Multiplying is much quicker, and stays within a few roundings only for a small power.
+    if constexpr (U(0.5) == U(0))
+        if (y >= 0 && y <= 16) return cppyy_cuda_small_power(double(x), int(y));
+    return pow(double(x), double(y));
 }
-}  // namespace cppyy_cuda::power
-using cppyy_cuda::power::pow;
-inline long double powl(long double x, long double y) { return pow(x, y); }
-namespace std {
-using cppyy_cuda::power::pow, ::powf, ::powl;
-}
+CPPYY_CUDA_EXPORT(pow)
 
+// These are glibc's own, with no overloads.
+CPPYY_CUDA_BUILT_IN(void sincos(double, double*, double*); void sincosf(float, float*, float*); double exp10(double);
+                    float exp10f(float); double j0(double); double j1(double); double jn(int, double);
+                    double y0(double); double y1(double); double yn(int, double);)
 CPPYY_CUDA_BUILT_IN(double fma(double, double, double); float fma(float, float, float); float fmaf(float, float, float);
                     double modf(double, double*); float modf(float, float*); float modff(float, float*);
                     double remquo(double, double, int*); float remquo(float, float, int*);
@@ -116,11 +139,14 @@ template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R hypo
 inline long double modfl(long double x, long double* whole) { return modf(double(x), (double*)whole); }
 inline long double modf(long double x, long double* whole) { return modfl(x, whole); }
 inline long double remquol(long double x, long double y, int* n) { return remquo(double(x), double(y), n); }
+template <class T, class U, class R = cppyy_cuda::Real<T, U>> R remquo(T x, U y, int* n) { return remquol(x, y, n); }
 inline long double nanl(const char*) { return NAN; }
 template <class T, class R = cppyy_cuda::Real<T>> R nexttoward(T x, long double y) {
     return x == y ? R(y) : nextafter(R(x), y != y ? R(y) : x < y ? R(HUGE_VAL) : R(-HUGE_VAL));
 }
-CPPYY_CUDA_EXPORT(fma) CPPYY_CUDA_EXPORT(modf) CPPYY_CUDA_EXPORT(remquo) CPPYY_CUDA_EXPORT(nan)
+inline float nexttowardf(float x, long double y) { return nexttoward(x, y); }
+inline long double nexttowardl(long double x, long double y) { return nexttoward(x, y); }
+CPPYY_CUDA_EXPORT(nexttoward) CPPYY_CUDA_EXPORT(fma) CPPYY_CUDA_EXPORT(modf) CPPYY_CUDA_EXPORT(remquo) CPPYY_CUDA_EXPORT(nan)
 
 #define CPPYY_CUDA_CLASSIFY(name)                                                              \
     CPPYY_CUDA_BUILT_IN(bool name(float); bool name(double); bool name(long double);)          \
@@ -140,7 +166,7 @@ CPPYY_CUDA_COMPARE(islessequal, x <= y) CPPYY_CUDA_COMPARE(islessgreater, x < y 
 CPPYY_CUDA_COMPARE(isunordered, x != x || y != y)
 
 namespace std {
-using ::float_t, ::double_t, ::fpclassify, ::isnormal, ::nexttoward, ::hypot;
+using ::float_t, ::double_t, ::fpclassify, ::isnormal, ::hypot;
 template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> constexpr R lerp(T a, U b, V t) {
     if ((a <= 0 && b >= 0) || (a >= 0 && b <= 0)) return R(t) * b + (1 - R(t)) * a;
     if (t == 1) return b;
@@ -149,3 +175,4 @@ template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> conste
 }
 }  // namespace std
 }
+#endif

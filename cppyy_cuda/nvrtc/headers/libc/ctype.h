@@ -1,5 +1,6 @@
 // glibc's declarations, defined for the "C" locale.
-#pragma once
+#ifndef _CPPYY_CUDA_CTYPE_H
+#define _CPPYY_CUDA_CTYPE_H 1
 #include_next <ctype.h>
 
 extern "C" {
@@ -14,3 +15,4 @@ inline int toupper(int c) noexcept { return islower(c) ? c - 'a' + 'A' : c; }
 inline int tolower(int c) noexcept { return isupper(c) ? c - 'A' + 'a' : c; }
 inline int isxdigit(int c) noexcept { return isdigit(c) || (toupper(c) >= 'A' && toupper(c) <= 'F'); }
 }
+#endif

@@ -1,5 +1,6 @@
 // Writes to errno are dropped. Reading it is refused: the device's math functions never set it.
-#pragma once
+#ifndef _CPPYY_CUDA_ERRNO_H
+#define _CPPYY_CUDA_ERRNO_H 1
 #include_next <errno.h>
 
 extern "C++" {
@@ -9,6 +10,8 @@ struct Errno {
     operator int() const;
 };
 }  // namespace cppyy_cuda
+using cppyy_cuda_errno = cppyy_cuda::Errno;
 }
 #undef errno
-#define errno cppyy_cuda::Errno()
+#define errno cppyy_cuda_errno()
+#endif

@@ -1,5 +1,6 @@
 // The compiler's own header, which NVRTC does not have.
-#pragma once
+#ifndef _CPPYY_CUDA_FLOAT_H
+#define _CPPYY_CUDA_FLOAT_H 1
 #define FLT_RADIX __FLT_RADIX__
 #define FLT_ROUNDS 1
 #define FLT_EVAL_METHOD __FLT_EVAL_METHOD__
@@ -37,3 +38,4 @@
 #define LDBL_MIN __LDBL_MIN__
 #define LDBL_EPSILON __LDBL_EPSILON__
 #define LDBL_TRUE_MIN __LDBL_DENORM_MIN__
+#endif

@@ -1,5 +1,6 @@
 // The compiler's half of <limits.h>; glibc adds the rest.
-#pragma once
+#ifndef _CPPYY_CUDA_LIMITS_H
+#define _CPPYY_CUDA_LIMITS_H 1
 #define _GCC_LIMITS_H_
 #define CHAR_BIT 8
 #define SCHAR_MAX __SCHAR_MAX__
@@ -20,3 +21,4 @@
 #define LONG_LONG_MIN (-LONG_LONG_MAX - 1)
 #define ULONG_LONG_MAX (LONG_LONG_MAX * 2ULL + 1)
 #include_next <limits.h>
+#endif

@@ -1,5 +1,7 @@
 // The compiler's own header. NVRTC has va_list and its macros built in.
-#pragma once
+#ifndef _CPPYY_CUDA_STDARG_H
+#define _CPPYY_CUDA_STDARG_H 1
 #define __GNUC_VA_LIST
 #define _VA_LIST_DEFINED
 typedef va_list __gnuc_va_list;
+#endif

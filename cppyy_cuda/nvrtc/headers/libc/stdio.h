@@ -1,14 +1,19 @@
 // glibc's declarations. Writing to stdout and stderr goes to the device's printf; files stay on the host.
-#pragma once
+#ifndef _CPPYY_CUDA_STDIO_H
+#define _CPPYY_CUDA_STDIO_H 1
+#ifdef CPPYY_CUDA_DECLARING
 #define printf cppyy_cuda_host_printf
 #define vprintf cppyy_cuda_host_vprintf
 #define puts cppyy_cuda_host_puts
 #define putchar cppyy_cuda_host_putchar
+#endif
 #include_next <stdio.h>
+#ifdef CPPYY_CUDA_DECLARING
 #undef printf
 #undef puts
 #undef putchar
 #undef vprintf
+#endif
 
 extern "C++" {
 namespace cppyy_cuda {
@@ -16,6 +21,7 @@ struct Console {
     operator FILE*() const;
 };
 }  // namespace cppyy_cuda
+using cppyy_cuda_console = cppyy_cuda::Console;
 template <class... A> int fprintf(cppyy_cuda::Console, const char* format, A... a) { return printf(format, a...); }
 template <class = void> int vprintf(const char*, va_list);
 inline int puts(const char* text) { return printf("%s\n", text); }
@@ -26,5 +32,6 @@ inline int fflush(cppyy_cuda::Console) { return 0; }
 }
 #undef stdout
 #undef stderr
-#define stdout cppyy_cuda::Console()
-#define stderr cppyy_cuda::Console()
+#define stdout cppyy_cuda_console()
+#define stderr cppyy_cuda_console()
+#endif

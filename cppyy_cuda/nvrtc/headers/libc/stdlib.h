@@ -1,5 +1,7 @@
 // glibc's declarations, except for what NVRTC has built in and what must stop the kernel.
-#pragma once
+#ifndef _CPPYY_CUDA_STDLIB_H
+#define _CPPYY_CUDA_STDLIB_H 1
+#ifdef CPPYY_CUDA_DECLARING
 #define malloc cppyy_cuda_host_malloc
 #define free cppyy_cuda_host_free
 #define calloc cppyy_cuda_host_calloc
@@ -10,8 +12,10 @@
 #define _Exit cppyy_cuda_host_Exit
 #define quick_exit cppyy_cuda_host_quick_exit
 #define abort cppyy_cuda_host_abort
+#endif
 #define _ALLOCA_H
 #include_next <stdlib.h>
+#ifdef CPPYY_CUDA_DECLARING
 #undef malloc
 #undef free
 #undef calloc
@@ -22,6 +26,7 @@
 #undef _Exit
 #undef quick_exit
 #undef abort
+#endif
 
 #define CPPYY_CUDA_HERE const char* file = __builtin_FILE(), int line = __builtin_LINE()
 extern "C++" {
@@ -39,3 +44,4 @@ inline div_t div(int a, int b) noexcept { return {a / b, a % b}; }
 inline ldiv_t ldiv(long a, long b) noexcept { return {a / b, a % b}; }
 inline lldiv_t lldiv(long long a, long long b) noexcept { return {a / b, a % b}; }
 }
+#endif

@@ -1,10 +1,15 @@
 // glibc's declarations, except for what NVRTC has built in.
-#pragma once
+#ifndef _CPPYY_CUDA_STRING_H
+#define _CPPYY_CUDA_STRING_H 1
+#ifdef CPPYY_CUDA_DECLARING
 #define memcpy cppyy_cuda_host_memcpy
 #define memset cppyy_cuda_host_memset
+#endif
 #include_next <string.h>
+#ifdef CPPYY_CUDA_DECLARING
 #undef memcpy
 #undef memset
+#endif
 
 extern "C" {
 inline char* strcpy(char* to, const char* from) noexcept { return (char*)memcpy(to, from, strlen(from) + 1); }
@@ -25,3 +30,4 @@ inline char* strstr(const char* text, const char* part) noexcept {
     return (char*)text;
 }
 }
+#endif

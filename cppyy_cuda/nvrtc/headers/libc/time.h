@@ -1,5 +1,11 @@
 // glibc's declarations. Its clock() stays apart from the device's, which counts something else.
-#pragma once
+#ifndef _CPPYY_CUDA_TIME_H
+#define _CPPYY_CUDA_TIME_H 1
+#ifdef CPPYY_CUDA_DECLARING
 #define clock cppyy_cuda_host_clock
+#endif
 #include_next <time.h>
+#ifdef CPPYY_CUDA_DECLARING
 #undef clock
+#endif
+#endif

@@ -1,14 +1,12 @@
 // The host's configuration, less what needs the compiled half of libstdc++ or an x86 type.
-#pragma once
+#ifndef _CPPYY_CUDA_CONFIG_H
+#define _CPPYY_CUDA_CONFIG_H 1
 #include_next <bits/c++config.h>
 #undef _GLIBCXX_EXTERN_TEMPLATE
 #define _GLIBCXX_EXTERN_TEMPLATE 0
 #undef _GLIBCXX_USE_FLOAT128
 #undef _GLIBCXX_HAVE_FLOAT128_MATH
-#undef _GLIBCXX_USE_C99_COMPLEX
-#define _GLIBCXX_USE_C99_COMPLEX 0
-#undef _GLIBCXX_USE_C99_COMPLEX_TR1
-#undef _GLIBCXX_USE_C99_COMPLEX_ARC
 #undef _GLIBCXX_HAVE_TLS
 #undef _GLIBCXX_THROW_OR_ABORT
 #define _GLIBCXX_THROW_OR_ABORT(error) cppyy_cuda::fail("throw " #error, __FILE__, __LINE__)
+#endif

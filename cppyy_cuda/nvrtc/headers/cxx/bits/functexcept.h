@@ -1,5 +1,6 @@
 // Where libstdc++ would throw, the kernel stops.
-#pragma once
+#ifndef _FUNCTEXCEPT_H
+#define _FUNCTEXCEPT_H 1
 #include <bits/c++config.h>
 #include <bits/exception_defines.h>
 
@@ -18,3 +19,4 @@ CPPYY_CUDA_THROWS(system_error) CPPYY_CUDA_THROWS(future_error) CPPYY_CUDA_THROW
 [[noreturn]] void __throw_ios_failure(const char*, int);
 }  // namespace std
 #define __throw_out_of_range_fmt(format, ...) __throw_out_of_range(format)
+#endif

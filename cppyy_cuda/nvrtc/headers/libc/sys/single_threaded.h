@@ -1,3 +1,5 @@
 // A variable of the host's C library, which libstdc++ asks before it counts references.
-#pragma once
+#ifndef _SYS_SINGLE_THREADED_H
+#define _SYS_SINGLE_THREADED_H 1
 constexpr char __libc_single_threaded = 0;
+#endif

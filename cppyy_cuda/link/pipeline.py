@@ -1,0 +1,51 @@
+"""A kernel's route from its needs to checked device code.
+
+The linked PTX is the judge of what the kernel reaches: whatever it leaves undefined is then added, mirrored or refused.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+from cppyy_cuda.cuda_cpp.cuda_unit import compile_cuda
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link import plan as planning
+from cppyy_cuda.link import units, verdicts
+from cppyy_cuda.link.explain import Explainer
+from cppyy_cuda.link.needs import CallSite
+from cppyy_cuda.link.stages import Kernel, Linked, Parts
+from cppyy_cuda.link.units import Compiled, Draft
+from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.rewrite.translation import Rejected, translate
+
+MOST_ROUNDS = 40
+
+
+def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Linked]:
+    plan, compiled, linked = planning.Plan(), None, None
+    for _ in range(MOST_ROUNDS):
+        draft = units.draw_up(kernel, plan, target)
+        try:
+            compiled = _compile(draft, target, earlier=compiled)
+        except Rejected as rejection:
+            plan = planning.after_rejection(plan, rejection, Explainer(kernel.needs_of(CallSite), draft))
+            continue
+        linked = _link(kernel, compiled, earlier=linked)
+        explainer = Explainer(kernel.needs_of(CallSite), draft, compiled)
+        wider = planning.widen(plan, compiled, linked, explainer)
+        if wider == plan:
+            return verdicts.judge(draft, compiled, linked, plan.mirrors, explainer), linked
+        plan = wider
+    raise CompileError(f"the kernel's calls go through more than {MOST_ROUNDS} source files in a row")
+
+
+def _compile(draft: Draft, target: Target, earlier: Compiled | None) -> Compiled:
+    known = {translation.unit.label: translation for translation in earlier.translations} if earlier else {}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        each = pool.map if len(draft.units) > 1 else map
+        translations = each(lambda unit: translate(unit, target, known.get(unit.label)), draft.units)
+        cuda = earlier.cuda if earlier else [compile_cuda(unit, target) for unit in draft.cuda_units]
+        return Compiled(tuple(translations), tuple(cuda))
+
+
+def _link(kernel: Kernel, compiled: Compiled, earlier: Linked | None) -> Linked:
+    return earlier if earlier and earlier.objects == compiled.objects else Linked(kernel, compiled.objects)

@@ -1,0 +1,85 @@
+"""Finds and fills the gaps that NVRTC's code generator would close up, which puts a base in the wrong place.
+
+Each class with several bases gets an assertion from bases.h. Where that fails, its message says what to fill.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.rewrite.edits import Edit, insert
+from cppyy_cuda.rewrite.model import Base, DerivedClass, File, Kind
+
+_GAP = re.compile(r"cppyy_cuda::Gap<(\d+), (\d+), (-?\d+), (\d+)>")
+_OVERLAP = '"NVRTC misplaces a [[no_unique_address]] member that ends in padding"'
+_SPECIFIERS = ("public", "protected", "private", "virtual")
+
+
+@dataclass(frozen=True)
+class Gap:
+    base: int  # It is in front of this one, counting the bases that are not virtual.
+    follows: int  # This is the base before it in memory, or -1 for the vtable pointer.
+    size: int
+    is_mendable: bool
+
+
+def misplaced(name: str) -> str:
+    return (
+        f"NVRTC misplaces a base class of {name}, so the kernel would read the wrong bytes. This happens to a base "
+        "that ends in padding and follows a less aligned one. Reorder or fill the bases"
+    )
+
+
+def _numbered(files: Sequence[File]) -> list[tuple[File, DerivedClass]]:
+    return [(file, derived) for file in files for derived in file.derived_classes]
+
+
+def _is_pack(file: File, base: Base) -> bool:
+    return file.code[base.end : base.end + 20].lstrip().startswith("...")
+
+
+def gap_in(message: str, files: Sequence[File]) -> tuple[DerivedClass, Gap] | None:
+    found = _GAP.search(message)
+    if found is None:
+        return None
+    number, base, follows, size = map(int, found.groups())
+    file, derived = _numbered(files)[number]
+    is_mendable = size > 0 and not any(_is_pack(file, other) for other in derived.bases)
+    return derived, Gap(base, follows, size, is_mendable)
+
+
+def edits(files: Sequence[File], gaps: Mapping[DerivedClass, Sequence[Gap]]) -> Iterator[tuple[File, Edit]]:
+    for number, (file, derived) in enumerate(_numbered(files)):
+        for edit in _class_edits(file, derived, number, gaps.get(derived, ())):
+            yield file, edit
+    for file in files:
+        for _, _, field in file.mentions({"no_unique_address", "__no_unique_address__"}):
+            if field.kind == Kind.FIELD and field.name.isidentifier():
+                check = f"static_assert(cppyy_cuda::overlaps_safely<decltype({field.name})>, {_OVERLAP})"
+                yield file, insert(field.end, f"; {check}")
+
+
+def _class_edits(file: File, derived: DerivedClass, number: int, gaps: Sequence[Gap]) -> Iterator[Edit]:
+    direct, names, starts = [], [], []
+    for base in derived.bases:
+        tokens = lexer.code(file.text, base.start, base.end)
+        if "virtual" not in (token.text for token in tokens[:2]):
+            named = [token for token in tokens if token.text not in _SPECIFIERS]
+            direct.append(base)
+            starts.append(named[0].start)
+            names.append(lexer.one_line(named) + ("..." if _is_pack(file, base) else ""))
+    # An aggregate's braces must keep their meaning, so it cannot have another base.
+    may_be_aggregate = not derived.has_constructors and not derived.has_virtuals
+    for gap in gaps:
+        if may_be_aggregate and gap.follows >= 0:
+            yield insert(starts[gap.follows], "cppyy_cuda::Padded<")
+            yield insert(direct[gap.follows].end, f", {gap.size}>")
+        else:
+            filler = f"cppyy_cuda::Padded<cppyy_cuda::Filler<{number}, {gap.base}>, {gap.size}>"
+            yield insert(direct[gap.base].start, f"public {filler}, ")
+        names[gap.base] = f"cppyy_cuda::AfterFilling<{names[gap.base]}, {gap.size}>"
+    has_vtable = derived.has_virtuals or len(direct) < len(derived.bases)
+    arguments = ", ".join([str(number), str(has_vtable).lower(), *names])
+    check = f" static_assert(cppyy_cuda::FirstGap<{arguments}>::none);"
+    yield insert(file.code.index("{", derived.bases[-1].end) + 1, check)

@@ -1,0 +1,55 @@
+"""From the place of one of NVRTC's errors to the declaration that is there.
+
+NVRTC reports no columns. So declarations that share a place get file names that differ in their trailing spaces.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from cppyy_cuda.nvrtc.compiler import Place, quote
+from cppyy_cuda.rewrite.edits import Edit, insert
+from cppyy_cuda.rewrite.model import Declaration, File
+
+
+@dataclass(frozen=True)
+class Spot:
+    """The part of one line that belongs to one declaration."""
+
+    declaration: Declaration
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.declaration.file.text[self.start : self.end]
+
+
+def spots_at(files: Sequence[File], place: Place) -> list[Spot]:
+    """Of declarations with one start, as in `int a, b;`, this gives the first alone."""
+    spots = []
+    for file in files:
+        for start, end in file.lines_at(place) if file.declarations else ():
+            by_start = {max(found.start, start): found for found in _innermost_last(file.declarations_in(start, end))}
+            spots += [Spot(found, at, min(found.end, end)) for at, found in sorted(by_start.items())]
+    return spots
+
+
+def _innermost_last(declarations: list[Declaration]) -> list[Declaration]:
+    return sorted(declarations, key=lambda found: (found.start, -found.end))
+
+
+def locate(files: Sequence[File], reported: Place) -> list[Spot]:
+    """Gives several spots if the place has yet to be told apart."""
+    name = reported.file.rstrip(" ")
+    spots, number = spots_at(files, Place(name, reported.line)), len(reported.file) - len(name)
+    return spots[number - 1 : number] if 0 < number <= len(spots) else spots
+
+
+def telling_apart(files: Sequence[File], shared: Iterable[Place]) -> Iterator[tuple[File, Edit]]:
+    for place in shared:
+        for number, spot in enumerate(spots_at(files, place), 1):
+            file = spot.declaration.file
+            yield file, insert(spot.start, f"\n#line {place.line} {quote(place.file + ' ' * number)}\n")
+        for file in files:
+            for _, end in file.lines_at(place):
+                yield file, insert(end, f"\n#line {place.line} {quote(place.file)}\n")

@@ -1,0 +1,170 @@
+"""Makes a unit's text for NVRTC, by editing the flat text of its pieces."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.nvrtc.compiler import quote, unquote
+from cppyy_cuda.rewrite import attributes, bases, edits, exceptions, functions, lexer, own_names, places, variables
+from cppyy_cuda.rewrite.edits import Edit
+from cppyy_cuda.rewrite.losses import Losses
+from cppyy_cuda.rewrite.model import LINE_DIRECTIVE, Declaration, File, Function, Kind, Variable
+from cppyy_cuda.rewrite.piece import renamings
+from cppyy_cuda.rewrite.repairs import Repairs
+from cppyy_cuda.rewrite.unit import Missing, Unit
+
+
+@dataclass(frozen=True)
+class Rendering:
+    text: str
+    shown: str  # This is the user's own code and the tail.
+    missing: dict[str, Missing]  # The text leaves these symbols undefined.
+    handlers: list[exceptions.Handler]
+
+
+def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
+    editor = _Editor(unit, repairs, losses)
+    changes: dict[File, list[Edit]] = defaultdict(list)
+    for file, edit in places.telling_apart(unit.files, repairs.told_apart):
+        changes[file].append(edit)
+    for file, edit in bases.edits(unit.files[1:], repairs.gaps):
+        changes[file].append(edit)
+    changes[unit.library.file] += editor.library_edits()
+    for piece in unit.pieces:
+        changes[piece.file] += editor.edits(piece.file)
+    library, *texts = (edits.apply(file.text, changes[file]) for file in unit.files)
+
+    symbols = [
+        f'extern "C" char {name}[];\n' if missing.declaration.kind == Kind.VARIABLE else f'extern "C" void {name}();\n'
+        for name, missing in editor.missing.items()
+    ]
+    halves = headers.for_halves(unit.words.union(*(piece.words for piece in unit.pieces)))
+    parts = [halves, headers.PRELUDE, *symbols, own_names.preamble(unit.renamed, unit.pieces), library]
+    for directives, text in zip(renamings(unit.pieces), [*texts, f"#pragma pack()\n{unit.tail}"], strict=True):
+        parts += ["\n", directives, text]
+    shown = "".join(own for text in texts for own in _own_stretches(text, unit)) + unit.tail
+    return Rendering("".join(parts), lexer.readable(shown), editor.missing, editor.handlers)
+
+
+def _own_stretches(text: str, unit: Unit) -> Iterator[str]:
+    _, *parts = LINE_DIRECTIVE.split(text)
+    for line, name, code in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        if code.strip() and not unit.environment.is_installed(unquote(name)):
+            yield f'#line {line} "{name}"\n{code}'
+
+
+def may_change(static: Variable, unit: Unit) -> set[str]:
+    """Gives the functions that may change a file's static. What kept code lends out, the linked code will show."""
+    return static.changed_by | (static.lent_by - unit.words)
+
+
+@dataclass
+class _Editor:
+    unit: Unit
+    repairs: Repairs
+    losses: Losses
+    missing: dict[str, Missing] = field(default_factory=dict)
+    handlers: list[exceptions.Handler] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.throwers = exceptions.find_throwers(self.unit.declarations, self.unit.library.file.words)
+
+    def library_edits(self) -> Iterator[Edit]:
+        """The standard library is changed only where NVRTC has rejected it."""
+        for found in self.unit.library.file.declarations:
+            if found in self.losses.lost or found in self.losses.broken:
+                yield from self._replacement(found)
+
+    def edits(self, file: File) -> Iterator[Edit]:
+        yield from attributes.respelled(file)
+        for at in file.anonymous_namespaces:  # An undefined variable in one would be an error.
+            if file.text.startswith("namespace", at):
+                yield Edit(at, at + len("namespace"), f"inline namespace {self.unit.namespace}")
+        if "cppyy_cuda::Vtables" in self.unit.tail:  # It derives from the class.
+            finals = (at for at, _, found in file.mentions({"final"}) if found.kind == Kind.CLASS)
+            yield from (Edit(at, at + len("final")) for at in finals)
+        throwing = {found for _, _, found in file.mentions({"throw", "try", *self.throwers})}
+        groups: dict[int, list[Variable]] = defaultdict(list)
+        for found in file.declarations:
+            if isinstance(found, Variable):
+                groups[found.start].append(found)
+        for found in file.declarations:
+            if replacement := self._replacement(found):
+                yield from replacement
+                continue
+            stops = self._stops(found) if found in throwing else exceptions.Rewritten((), ())
+            yield from stops.edits
+            if found in self.repairs.without_asserts:
+                asserts = (token for token in found.tokens if token.text == "CPPYY_CUDA_ASSERT")
+                yield from (Edit(token.start, token.end, "CPPYY_CUDA_IGNORE") for token in asserts)
+            if isinstance(found, Variable):
+                yield from self._variable_edits(found, groups[found.start])
+            elif isinstance(found, Function):
+                if found in self.unit.kept and not self.unit.is_installed(found):
+                    yield from functions.qualify(found)
+                for local in found.statics:
+                    if not stops.removes(local.start):
+                        yield from self._local_edits(local, [v for v in found.statics if v.start == local.start])
+
+    def _stops(self, found: Declaration) -> exceptions.Rewritten:
+        as_void = found in self.repairs.with_void_throws
+        rewritten = exceptions.rewrite(found, self.throwers & frozenset(found.words), as_void=as_void)
+        if not self.unit.is_installed(found):
+            self.handlers += rewritten.handlers
+        return rewritten
+
+    def _symbol(self, missing: Missing) -> str:
+        symbol = f"cppyy_cuda_missing_{self.unit.label}_{len(self.missing)}"
+        self.missing[symbol] = missing
+        return symbol
+
+    def _replacement(self, found: Declaration) -> list[Edit]:
+        """Gives the edits for a declaration whose own code the device does not get."""
+        # With `extern template`, the definitions would have to be found elsewhere, though they are at hand.
+        if found in self.losses.lost or found.kind == Kind.INSTANTIATION and found.text.startswith("extern"):
+            return [functions.remove(found)]
+        if isinstance(found, Variable) and found in self.unit.overridden:
+            return variables.leave_undefined(found)
+        if not isinstance(found, Function):
+            return []
+        if found in self.unit.overridden:
+            return [functions.declare_only(found)]
+        is_left_out = found not in self.unit.kept and functions.can_be_left_out(found)
+        if is_left_out and found.virtual:  # A vtable holds it, whether it is called or not.
+            message = quote(f"{found.qualified} was left out of the device code")
+            return [functions.stub(found, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);")]
+        if is_left_out or found in self.losses.broken:
+            symbol = self._symbol(self.losses.broken.get(found) or Missing(found))
+            inline = functions.make_inline(found) if is_left_out else []
+            return [*inline, functions.stub(found, f"::{symbol}(); __builtin_unreachable();")]
+        return []
+
+    def _is_dynamic(self, variable: Variable) -> bool:
+        """Says whether it takes code to initialise it, as far as can be told before the compiler says so."""
+        is_constant = variables.says(variable, "constexpr", "constinit")
+        has_no_initialiser = variable.end == variable.name_at + len(variable.name)
+        default_built = variable.templated and variable.out_of_line and variable.const and has_no_initialiser
+        return variable in self.repairs.built_at_run_time or (default_built or not variable.plain) and not is_constant
+
+    def _local_edits(self, local: Variable, group: Sequence[Variable]) -> list[Edit]:
+        """The variables of one declaration are a `group`, which shares its keywords and so its fate."""
+        if local.on_device:
+            return []
+        if any(other.changed_by for other in group):
+            return variables.refer_to_symbol(local, self._symbol(Missing(local)))
+        return variables.build_once(local) if any(map(self._is_dynamic, group)) else []
+
+    def _variable_edits(self, variable: Variable, group: Sequence[Variable]) -> list[Edit]:
+        unit = self.unit
+        if variable.on_device or "(lambda" in variable.type_name:
+            return []
+        is_dynamic = any(map(self._is_dynamic, group))
+        if unit.from_cling or not variable.internal:
+            if is_dynamic or not all(other.const for other in group):
+                return variables.leave_undefined(variable)
+        elif any(may_change(other, unit) for other in group) or is_dynamic and variable not in unit.kept:
+            return variables.leave_undefined(variable, unit.namespace)
+        elif is_dynamic:
+            return variables.build_on_use(variable)
+        return []

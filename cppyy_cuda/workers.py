@@ -1,0 +1,142 @@
+"""Runs the compilers in processes of their own, so that one that runs away or crashes costs the session nothing.
+
+A worker imports only the module of the function that it is given, and so neither cppyy nor Numba.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import IO, Any, TypeVar, cast
+
+from cppyy_cuda.errors import CompileError
+
+MOST_BYTES = 4 << 30
+MOST_SECONDS = 240.0
+_OUT_OF_MEMORY, _OUT_OF_TIME = 71, 72  # These are exit statuses.
+_LOOK_EVERY = 0.05
+# The package's own __init__ would start cppyy, so an empty package takes its place.
+_START = """
+import sys, types
+sys.path[:] = {path!r}
+sys.modules["cppyy_cuda"] = package = types.ModuleType("cppyy_cuda")
+package.__path__ = [{folder!r}]
+import cppyy_cuda.workers
+cppyy_cuda.workers.serve()
+"""
+T = TypeVar("T")
+
+
+class Overrun(CompileError):
+    """A compiler went past a limit, or crashed."""
+
+
+@dataclass
+class _Pool:
+    """`lock` guards `idle`. A busy worker belongs to the one thread that took it."""
+
+    idle: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_pools: dict[int, _Pool] = {}  # A fork must not talk to its parent's workers, so each process has a pool.
+
+
+def _take(pool: _Pool) -> subprocess.Popen[bytes]:
+    with pool.lock:
+        while pool.idle:
+            worker = pool.idle.pop()
+            if worker.poll() is None:
+                return worker
+    script = _START.format(path=[os.path.abspath(folder) for folder in sys.path], folder=os.path.dirname(__file__))
+    # In a session of its own, it does not get the Ctrl-C that is meant for the user's Python.
+    return subprocess.Popen(
+        [sys.executable, "-c", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _end(worker: subprocess.Popen[bytes]) -> int:
+    worker.kill()
+    with contextlib.suppress(OSError):
+        worker.communicate()
+    return worker.wait()
+
+
+def overrun(tool: str, *, of_time: bool) -> Overrun:
+    limit = f"{MOST_SECONDS:g} seconds" if of_time else f"{MOST_BYTES / 2**30:g} GiB of memory"
+    return Overrun(f"{tool} was stopped at its limit of {limit}")
+
+
+def after_time_limit(action: Callable[[], None]) -> threading.Timer:
+    timer = threading.Timer(MOST_SECONDS, action)
+    timer.daemon = True
+    timer.start()
+    return timer
+
+
+def run(tool: str, function: Callable[..., T], *arguments: Any) -> T:
+    """Calls a module's function in a worker. Raises `Overrun`, which names the `tool`, if the worker does not last."""
+    pool = _pools.setdefault(os.getpid(), _Pool())
+    job = pickle.dumps((os.getcwd(), MOST_BYTES, MOST_SECONDS, function, arguments))
+    worker = _take(pool)
+    requests, answers = cast(IO[bytes], worker.stdin), cast(IO[bytes], worker.stdout)
+    try:
+        requests.write(job)
+        requests.flush()
+        error, result = pickle.load(answers)
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        status = _end(worker)
+        if status in (_OUT_OF_MEMORY, _OUT_OF_TIME):
+            raise overrun(tool, of_time=status == _OUT_OF_TIME) from None
+        raise Overrun(f"{tool} crashed, or was denied memory") from None
+    except BaseException:
+        _end(worker)
+        raise
+    with pool.lock:
+        pool.idle.append(worker)
+    if error:
+        raise error
+    return cast(T, result)
+
+
+def _resident_bytes() -> int:
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def _watch(done: threading.Event, parent: int, most_bytes: int, most_seconds: float) -> None:
+    deadline = time.monotonic() + most_seconds
+    while not done.wait(_LOOK_EVERY):
+        if _resident_bytes() > most_bytes:
+            os._exit(_OUT_OF_MEMORY)
+        if time.monotonic() > deadline or os.getppid() != parent:
+            os._exit(_OUT_OF_TIME)
+
+
+def serve() -> None:
+    """A worker's whole life, which ends when its parent closes the pipe."""
+    parent, answers = os.getppid(), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a compiler prints must not get among the answers.
+    requests = os.fdopen(0, "rb")
+    while requests.peek(1):
+        directory, most_bytes, most_seconds, function, arguments = pickle.load(requests)
+        done = threading.Event()
+        threading.Thread(target=_watch, args=(done, parent, most_bytes, most_seconds), daemon=True).start()
+        try:
+            os.chdir(directory)
+            answer = None, function(*arguments)
+        except Exception as error:
+            answer = error, None  # type: ignore[assignment]
+        done.set()
+        pickle.dump(answer, answers)
+        answers.flush()
+    os._exit(0)
