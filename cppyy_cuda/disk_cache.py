@@ -5,8 +5,10 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import stat
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +19,7 @@ MOST_BYTES = 512 << 20
 _MOST_ENTRIES = 8192  # so that listing them stays quick
 _stored_since_shrinking: int | None = None
 _CHECKSUM = hashlib.sha256().digest_size
+_OUR_NAMES = re.compile(r"[0-9a-f]{64}|tmp\w{8}\.part")  # These are keys, and entries that are being written.
 T = TypeVar("T")
 
 
@@ -30,10 +33,32 @@ def _private_folder() -> Path:
     path = folder()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.mkdir(mode=0o700, exist_ok=True)
-    status = path.lstat()
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o022:
-        raise PermissionError(path)
+    if reason := distrust():
+        _warn_once(reason)
+        raise PermissionError(reason)
     return path
+
+
+def distrust() -> str:
+    """Says why the folder is not used and what to do, or nothing if it is in order."""
+    try:
+        status = folder().lstat()
+    except OSError:
+        return ""
+    if not stat.S_ISDIR(status.st_mode):
+        fault = "it is a symbolic link" if stat.S_ISLNK(status.st_mode) else "it is no folder"
+    elif status.st_uid != os.getuid():
+        fault = "it belongs to another user"
+    elif status.st_mode & 0o022:
+        fault = "other users can write to it"
+    else:
+        return ""
+    return f"The cache folder {folder()} is not trusted, as {fault}. Remove it, or set CPPYY_CUDA_CACHE_DIR."
+
+
+@functools.cache
+def _warn_once(reason: str) -> None:
+    warnings.warn(f"{reason} Until then, every process compiles its C++ again.", RuntimeWarning, stacklevel=1)
 
 
 def stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
@@ -67,6 +92,8 @@ def load(name: str) -> Any:
         with contextlib.suppress(OSError):
             os.utime(path)
         return pickle.loads(data[_CHECKSUM:])
+    except Warning:  # The user has made warnings into errors.
+        raise
     except Exception:
         return None
 
@@ -95,11 +122,14 @@ def remembered(name: str, compute: Callable[[], T]) -> T:
 
 
 def entries() -> list[tuple[int, int, str]]:
-    """The time of last use, size and path of each entry, oldest first."""
+    """Gives the time of last use, size and path of each entry, oldest first. Other files are not ours to touch."""
+    if distrust():
+        return []
     found = []
     with contextlib.suppress(OSError):
         for entry in os.scandir(folder()):
-            if size_and_time := stamp(entry):
+            is_ours = _OUR_NAMES.fullmatch(entry.name) and entry.is_file(follow_symlinks=False)
+            if is_ours and (size_and_time := stamp(entry)):
                 found.append((size_and_time[1], size_and_time[0], entry.path))
     return sorted(found)
 

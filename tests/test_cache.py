@@ -89,10 +89,13 @@ def test_a_second_process_compiles_nothing_and_is_never_stale(device, tmp_path):
     assert results == list(range(208, 224, 2)) if device.name == "gpu" else len(set(results)) == len(results)
 
 
+ENTRY = disk_cache.key("entry")
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("CPPYY_CUDA_CACHE_DIR", str(tmp_path / "cache"))
-    disk_cache.store("entry", b"x" * 1000)
+    disk_cache.store(ENTRY, b"x" * 1000)
     return disk_cache.folder()
 
 
@@ -100,26 +103,30 @@ def cache(tmp_path, monkeypatch):
     "damage", [lambda d: b"", lambda d: d[:500], lambda d: d[:99] + b"y" + d[100:], lambda d: d + b"."]
 )
 def test_a_damaged_entry_is_rebuilt(cache, damage):
-    assert disk_cache.load("entry") == b"x" * 1000
-    (cache / "entry").write_bytes(damage((cache / "entry").read_bytes()))
-    assert disk_cache.remembered("entry", lambda: 5) == 5
-    assert disk_cache.load("entry") == 5
+    assert disk_cache.load(ENTRY) == b"x" * 1000
+    (cache / ENTRY).write_bytes(damage((cache / ENTRY).read_bytes()))
+    assert disk_cache.remembered(ENTRY, lambda: 5) == 5
+    assert disk_cache.load(ENTRY) == 5
 
 
 def test_it_is_private(cache):
     assert cache.stat().st_mode & 0o777 == cache.parent.stat().st_mode & 0o777 == 0o700
     cache.chmod(0o777)
-    assert disk_cache.load("entry") is None
+    with pytest.warns(RuntimeWarning, match="not trusted, as other users can write") as caught:
+        assert disk_cache.load(ENTRY) is None
+        assert disk_cache.remembered(ENTRY, lambda: 5) == 5
+    assert len(caught) == 1
 
 
 def test_the_least_recently_used_go_first(cache, monkeypatch):
     monkeypatch.setattr(disk_cache, "MOST_BYTES", 3500)
-    for age, name in enumerate(["b", "a", "entry"], 1):
+    a, b, c = map(disk_cache.key, "abc")
+    for age, name in enumerate([b, a, ENTRY], 1):
         disk_cache.store(name, b"x" * 1000)
         os.utime(cache / name, (time.time() - age,) * 2)
-    disk_cache.load("entry")
-    disk_cache.store("c", b"x" * 1000)
-    assert sorted(os.listdir(cache)) == ["b", "c", "entry"]
+    disk_cache.load(ENTRY)
+    disk_cache.store(c, b"x" * 1000)
+    assert sorted(os.listdir(cache)) == sorted([b, c, ENTRY])
 
 
 def test_a_full_or_unwritable_disk_is_a_miss(cache, monkeypatch):
@@ -127,17 +134,17 @@ def test_a_full_or_unwritable_disk_is_a_miss(cache, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(os, "replace", full)
-    assert disk_cache.remembered("new", lambda: 5) == 5
-    assert os.listdir(cache) == ["entry"]
+    assert disk_cache.remembered(disk_cache.key("new"), lambda: 5) == 5
+    assert os.listdir(cache) == [ENTRY]
     monkeypatch.setenv("CPPYY_CUDA_CACHE_DIR", "/proc/nowhere")
-    assert disk_cache.remembered("new", lambda: 6) == 6
+    assert disk_cache.remembered(disk_cache.key("new"), lambda: 6) == 6
 
 
 def _churn(seconds):
     disk_cache.MOST_BYTES, end = 500_000, time.time() + seconds
     while time.time() < end:
         for name in "abcdefgh":
-            assert disk_cache.remembered(name, lambda name=name: name * 100_000) == name * 100_000
+            assert disk_cache.remembered(disk_cache.key(name), lambda name=name: name * 100_000) == name * 100_000
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -150,7 +157,7 @@ def test_sixteen_processes_of_which_half_are_killed(cache):
     for worker in workers:
         worker.join()
     assert [worker.exitcode for worker in workers[8:]] == [0] * 8
-    assert all(disk_cache.load(name) in (None, name * 100_000) for name in "abcdefgh")
+    assert all(disk_cache.load(disk_cache.key(name)) in (None, name * 100_000) for name in "abcdefgh")
 
 
 def test_the_command_shows_and_clears_it(cache):
@@ -160,6 +167,23 @@ def test_the_command_shows_and_clears_it(cache):
     assert f"{cache}: 1 entries" in command()
     assert f"{cache}: 0 entries" in command("clear")
     assert not list(Path(cache).iterdir())
+
+
+def test_clearing_deletes_only_entries(cache, tmp_path):
+    (cache / "notes.txt").write_text("mine")
+    (tmp_path / "thesis").write_text("mine")
+    (cache / disk_cache.key("link")).symlink_to(tmp_path / "thesis")
+    disk_cache.shrink(0)
+    assert sorted(os.listdir(cache)) == sorted(["notes.txt", disk_cache.key("link")])
+
+
+def test_clearing_follows_no_link(cache, tmp_path):
+    cache.rename(tmp_path / "elsewhere")
+    cache.symlink_to(tmp_path / "elsewhere")
+    done = subprocess.run([sys.executable, "-m", "cppyy_cuda", "cache", "clear"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "symbolic link" in done.stderr
+    assert os.listdir(tmp_path / "elsewhere") == [ENTRY]
 
 
 def test_a_long_compile_speaks_only_to_a_terminal(monkeypatch, capsys):

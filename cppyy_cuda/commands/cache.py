@@ -6,6 +6,9 @@ from cppyy_cuda import disk_cache
 
 
 def run(action: str) -> int:
+    if reason := disk_cache.distrust():
+        print(reason, file=sys.stderr)
+        return 1
     if action == "clear":
         try:
             disk_cache.shrink(0)

@@ -37,7 +37,7 @@ def _uses(names: set[str], translations: Sequence[Translation]) -> set[tuple[obj
 
 
 def for_linked_files(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> set[str]:
-    """Gives the names that the user's own linked files must find as written. Refuses if a built-in would take a call."""
+    """Gives the names that the user's linked files must find as written. Refuses if a built-in would take a call."""
     names = _renamed_in(undefined, translations)
     if not names:
         return names

@@ -169,7 +169,7 @@ class _Checks:
                     )
 
     def _way_to_a_throw(self, handler: Handler) -> Symbol | None:
-        """Gives a function that the `try` may call and that may throw. A pointer may lead to any whose address is taken."""
+        """Gives a callee of the `try` that may throw. A pointer may lead to any function whose address is taken."""
         graph = self.explainer.graph
         reached = [graph.symbols[name] for name in graph.search([*self.explainer.shims, generated.VTABLE_KERNEL])]
         guarded = [

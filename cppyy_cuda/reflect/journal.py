@@ -69,6 +69,7 @@ class Chunk:
 chunks: list[Chunk] = []
 started_late = cling.was_in_use
 _calls: Counter[tuple[str, int]] = Counter()
+_executed_words: Counter[str] = Counter()
 _snapshots: dict[str, bytes] = {}
 _shown_as: ContextVar[tuple[str, int] | None] = ContextVar("shown_as", default=None)
 preparers: list[Callable[[str], AbstractContextManager[str]]] = []  # each may change the source
@@ -146,6 +147,8 @@ def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
 
 def _record(source: str, kind: str) -> None:
     chunks.append(new_chunk(source, kind))
+    if kind == "cppexec":
+        _executed_words.update(set(re.findall(r"\w+", source)))
     if chunks[-1].has_directives:
         cling.note_directives()
 
@@ -174,6 +177,11 @@ def cuda_mark() -> str:
 def generation() -> tuple[int, ...]:
     """Changes whenever the answer to a question about C++ may."""
     return len(chunks), len(cuda_chunks), _cuda_edition
+
+
+def redefinitions(text: str) -> int:
+    """Grows whenever a `cppexec` may have given a name in `text` another meaning."""
+    return sum(_executed_words[word] for word in re.findall(r"\w+", text))
 
 
 def digest() -> str:

@@ -260,9 +260,13 @@ def _exposed(address: str) -> tuple[int, Type]:
     return next(lines).size, _read(lines, "", direct=False).type
 
 
-@functools.cache
 def variable(name: str) -> tuple[int, Type]:
     """The address and type of a global or a static member, whatever its access."""
+    return _variable(name, journal.redefinitions(name))
+
+
+@functools.cache
+def _variable(name: str, redefinitions: int) -> tuple[int, Type]:
     return _exposed(f"&::{name}")
 
 
@@ -289,9 +293,13 @@ def bit_fields(class_name: str) -> frozenset[str]:
     return frozenset(line.kind for line in lines)
 
 
-@functools.cache
 def value_of(constant: str, ctype: Scalar | Enum) -> Any:
     """The host's value of a constant expression or variable."""
+    return _value_of(constant, ctype, journal.redefinitions(constant))
+
+
+@functools.cache
+def _value_of(constant: str, ctype: Scalar | Enum, redefinitions: int) -> Any:
     if definitions.is_cuda(constant):
         return nvrtc.integer(constant) % 2**64 if ctype.name.startswith("unsigned") else nvrtc.integer(constant)
     scalar = BY_CODE[(ctype.underlying if isinstance(ctype, Enum) else ctype).code]

@@ -21,8 +21,8 @@ _HARMLESS = frozenset(
     no_thread_safety_analysis no_unique_address noclone nocommon nodebug nodiscard noescape noinline noipa nonnull
     nonstring noplt noreturn nothrow optimize optnone pure regparm reinitializes require_constant_initialization retain
     returns_nonnull section sentinel simd stdcall suppress sysv_abi target target_clones tls_model trivial_abi
-    type_visibility unavailable uninitialized unlikely unused used visibility warn_unused warn_unused_result warning weak
-    weak_import weakref acquire_capability assert_capability capability guarded_by lock_returned locks_excluded
+    type_visibility unavailable uninitialized unlikely unused used visibility warn_unused warn_unused_result warning
+    weak weak_import weakref acquire_capability assert_capability capability guarded_by lock_returned locks_excluded
     pt_guarded_by release_capability requires_capability scoped_lockable try_acquire_capability Owner Pointer
     device host global shared constant managed launch_bounds""".split()
 )

@@ -156,7 +156,7 @@ class _Body:
             yield from self._leading_to_stops(block)
 
     def _leading_to_stops(self, block: int) -> Iterator[Edit]:
-        """Cuts the statements before a stop that have no other way out. They mostly compose the message, on the host."""
+        """Cuts the statements before a stop that have no other way out. They mostly compose its message."""
         code, statements = self.code, self.code.in_block(block)
         for number, stop in enumerate(statements):
             if not self._stops(stop) or not self._leaves_only_the_stop(stop):

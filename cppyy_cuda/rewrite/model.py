@@ -140,9 +140,8 @@ class Declaration:
     virtual: bool = False
     identity: str = ""  # A function's prototype and its definition have the same.
     class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
-    anchors: frozenset[str] = (
-        frozenset()
-    )  # These lead the names of the types that an operator or specialisation is for.
+    # These lead the names of the types that an operator or specialisation is for.
+    anchors: frozenset[str] = frozenset()
 
     @property
     def qualified(self) -> str:

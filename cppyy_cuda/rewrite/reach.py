@@ -1,6 +1,6 @@
 """Which declarations some code may reach, going by names. Only these keep their bodies.
 
-That errs towards too many, which is harmless. Where it errs the other way, the linker misses a symbol and more are kept.
+That errs towards too many, which is harmless. If it errs the other way, the linker misses a symbol and more are kept.
 """
 
 from collections import defaultdict

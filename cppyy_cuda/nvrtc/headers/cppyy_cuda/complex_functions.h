@@ -15,13 +15,13 @@ template <class T> T larger_part(Complex<T> z) { return fmax(fabs(z.re), fabs(z.
 template <class T> bool is_huge(Complex<T> z) { return larger_part(z) > 1 / Limits<T>::epsilon; }
 
 // The product may be in range although exp(x) is not.
-template <class T> T times_exp(T factor, T x) {
-    if (!(x > Limits<T>::exp_overflows)) return factor * exp(x);
+template <class T> T times_exp(T factor, T x, T share = 1) {
+    if (!(x > Limits<T>::exp_overflows)) return factor * (exp(x) * share);
     T quarter = exp(x / 4);
-    return factor * quarter * quarter * quarter * quarter;
+    return factor * quarter * quarter * quarter * (quarter * share);
 }
 template <class T> T times_cosh(T factor, T x) {
-    return fabs(x) > Limits<T>::exp_overflows ? times_exp(factor, fabs(x) - T(M_LN2)) : factor * cosh(x);
+    return fabs(x) > Limits<T>::exp_overflows ? times_exp(factor, fabs(x), T(0.5)) : factor * cosh(x);
 }
 template <class T> T times_sinh(T factor, T x) {
     return fabs(x) > Limits<T>::exp_overflows ? times_cosh(x < 0 ? -factor : factor, x) : factor * sinh(x);
@@ -76,7 +76,7 @@ template <class T> Complex<T> cpow(Complex<T> base, Complex<T> exponent) { retur
 template <class T> Complex<T> ccosh(Complex<T> z) {
     T x = z.re, y = z.im;
     if (y == 0) return {cosh(x), isnan(x) ? y : copysign(T(1), x) * y};
-    if (!isfinite(y)) return {isinf(x) ? INFINITY : NAN, x == 0 ? x : NAN};
+    if (!isfinite(y)) return {isinf(x) ? INFINITY : NAN, x == 0 ? 0 : NAN};
     return {times_cosh(cos(y), x), times_sinh(sin(y), x)};
 }
 template <class T> Complex<T> csinh(Complex<T> z) {

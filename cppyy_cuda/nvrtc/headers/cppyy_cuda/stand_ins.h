@@ -46,11 +46,17 @@ template <class T> struct Complex {
     constexpr bool is_finite() const { return size(re) < infinity() && size(im) < infinity(); }
     constexpr Complex scaled(T factor) const { return {re * factor, im * factor}; }
     constexpr Complex times(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
+    static constexpr T huge = sizeof(T) == 4 ? 0x1p126 : 0x1p1022, tiny = sizeof(T) == 4 ? 0x1p-100 : 0x1p-960;
+    // Near the ends of the range, a number is scaled by a power of two so that no sum overflows or loses its digits.
+    constexpr int scaling() const { return size() >= huge ? -1 : size() < tiny ? 60 : 0; }
+    static constexpr T two_to(int n) { return n >= 0 ? T(1ull << n) : 1 / T(1ull << -n); }
     constexpr Complex over(Complex z) const {
-        // Near the ends of the range, both are scaled by a power of two so that no sum overflows or loses its digits.
-        constexpr T huge = sizeof(T) == 4 ? 0x1p126 : 0x1p1022, tiny = sizeof(T) == 4 ? 0x1p-100 : 0x1p-960;
-        T scale = z.size() >= huge || (size() >= huge && z.size() > 1) ? 0.5 : z.size() < tiny && size() < 1 ? 0x1p60 : 1;
-        Complex a = scaled(scale), b = z.scaled(scale);
+        int up = scaling(), down = z.scaling();
+        if (up == 0 && down == 0) return over_in_range(z);
+        return scaled(two_to(up)).over_in_range(z.scaled(two_to(down))).scaled(two_to(down - up));
+    }
+    constexpr Complex over_in_range(Complex b) const {
+        Complex a = *this;
         // Dividing through by the larger part keeps the denominator from overflowing.
         if (size(b.re) < size(b.im)) a = {a.im, -a.re}, b = {b.im, -b.re};
         T ratio = b.im / b.re, divisor = b.im * ratio + b.re;
