@@ -25,12 +25,9 @@ _BEFORE_HALVES = """#define CUDA_NO_HALF
 namespace std { template <class T> T&& move(T& x) { return static_cast<T&&>(x); } }
 """
 _X86_INTRINSIC = re.compile(r"\b(_(?:[a-z]|MM_|_rd|_builtin_ia32_)\w+)\s*\(")
-# The C library shares /usr/include with every other library, so its headers are told by name.
-_C_LIBRARY = re.compile(
-    r"(?:bits|gnu|sys|asm|asm-generic|linux)/.*|(?:alloca|assert|ctype|dirent|dlfcn|endian|errno|fcntl|features(?:-\w+)?"
-    r"|fenv|inttypes|limits|locale|malloc|memory|pthread|sched|semaphore|setjmp|signal|stdint|stdio|stdlib|strings?"
-    r"|syscall|time|uchar|unistd|wchar|wctype)\.h"
-)
+# The C library shares /usr/include with every other library, so its headers are told by their folder or their notice.
+_SYSTEM_FOLDERS = ("bits/", "gnu/", "sys/", "asm/", "asm-generic/", "linux/")
+_GLIBC_NOTICE = b"This file is part of the GNU C Library"
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,15 @@ class Environment:
 
     def is_standard(self, path: str) -> bool:
         names = (path[len(folder) + 1 :] for folder in self.installed_dirs if is_under(path, [folder]))
-        return is_under(path, self.standard_dirs) or any(map(_C_LIBRARY.fullmatch, names))
+        return is_under(path, self.standard_dirs) or any(_is_of_the_c_library(path, name) for name in names)
+
+
+@functools.lru_cache(maxsize=8192)
+def _is_of_the_c_library(path: str, name: str) -> bool:
+    if name.startswith(_SYSTEM_FOLDERS):
+        return True
+    with open(path, "rb") as header:
+        return name.count("/") < 2 and _GLIBC_NOTICE in header.read(500)
 
 
 def is_under(path: str, directories: Sequence[str]) -> bool:

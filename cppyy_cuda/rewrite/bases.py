@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from cppyy_cuda.rewrite import lexer
 from cppyy_cuda.rewrite.edits import Edit, insert
 from cppyy_cuda.rewrite.model import Base, DerivedClass, File, Kind
+from cppyy_cuda.rewrite.statements import Statements
 
 _GAP = re.compile(r"cppyy_cuda::Gap<(\d+), (\d+), (-?\d+), (\d+)>")
 _OVERLAP = '"NVRTC misplaces a [[no_unique_address]] member that ends in padding"'
@@ -39,6 +40,14 @@ def _is_pack(file: File, base: Base) -> bool:
     return file.code[base.end : base.end + 20].lstrip().startswith("...")
 
 
+def _is_qualified(name: list[lexer.Token]) -> bool:
+    """Such a name needs `typename` anywhere but among the bases."""
+    code, at = Statements(name), 0
+    while code.text(at) not in ("::", ""):
+        at = (code.after_angles(at) if code.text(at) == "<" else None) or code.after(at)
+    return code.text(at) == "::"
+
+
 def gap_in(message: str, files: Sequence[File]) -> tuple[DerivedClass, Gap] | None:
     found = _GAP.search(message)
     if found is None:
@@ -61,19 +70,20 @@ def edits(files: Sequence[File], gaps: Mapping[DerivedClass, Sequence[Gap]]) -> 
 
 
 def _class_edits(file: File, derived: DerivedClass, number: int, gaps: Sequence[Gap]) -> Iterator[Edit]:
-    direct, names, starts = [], [], []
+    direct, names, starts, keywords = [], [], [], []
     for base in derived.bases:
         tokens = lexer.code(file.text, base.start, base.end)
         if "virtual" not in (token.text for token in tokens[:2]):
             named = [token for token in tokens if token.text not in _SPECIFIERS]
             direct.append(base)
             starts.append(named[0].start)
-            names.append(lexer.one_line(named) + ("..." if _is_pack(file, base) else ""))
+            keywords.append("typename " if _is_qualified(named) else "")
+            names.append(keywords[-1] + lexer.one_line(named) + ("..." if _is_pack(file, base) else ""))
     # An aggregate's braces must keep their meaning, so it cannot have another base.
     may_be_aggregate = not derived.has_constructors and not derived.has_virtuals
     for gap in gaps:
         if may_be_aggregate and gap.follows >= 0:
-            yield insert(starts[gap.follows], "cppyy_cuda::Padded<")
+            yield insert(starts[gap.follows], f"cppyy_cuda::Padded<{keywords[gap.follows]}")
             yield insert(direct[gap.follows].end, f", {gap.size}>")
         else:
             filler = f"cppyy_cuda::Padded<cppyy_cuda::Filler<{number}, {gap.base}>, {gap.size}>"

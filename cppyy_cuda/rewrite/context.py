@@ -13,9 +13,18 @@ from cppyy_cuda.rewrite.piece import Piece, renamings
 
 
 def library_for(
-    pieces: Sequence[Piece], environment: Environment, tail: str = "", *, from_cling: bool, everything: bool = False
+    pieces: Sequence[Piece],
+    environment: Environment,
+    tail: str = "",
+    *,
+    from_cling: bool,
+    everything: bool = False,
+    others: Sequence[str] = (),
 ) -> standard.Library:
-    """A source file has what it includes, and what our stand-ins would have brought with them if they were GCC's."""
+    """A source file has what it includes, and what our stand-ins would have brought with them if they were GCC's.
+
+    The `others` are further headers that the tail may need.
+    """
     tail_file = File(tail)
     words = tail_file.words.union(*(piece.words for piece in pieces))
     qualified = predeclared.qualified_names(tail).union(*(piece.standard_names for piece in pieces))
@@ -41,7 +50,7 @@ def library_for(
         library = with_headers(wanted)
         if not from_cling or qualified <= library.file.words:
             return library
-    return with_headers(wanted | set(predeclared.IN_CLING))
+    return with_headers(wanted.union(predeclared.IN_CLING, others, *(piece.earlier_headers for piece in pieces[-1:])))
 
 
 def parse(

@@ -23,6 +23,7 @@ from cppyy_cuda.workers import Overrun
 _IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\b_[_P]')
 _COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
 _ONCE = re.compile(rb"pragma\s+once|#\s*import\b", re.IGNORECASE)
+_POSSIBLE_NAME = re.compile(rb"\b(?:struct|class|enum|namespace)\s+(\w+)|[\w>*&]\s+[*&]*(\w+)\s*[(<]")
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 
 
@@ -48,6 +49,7 @@ class _Run:
     error: str
     undefined_in_conditions: set[str]
     root: str
+    ended_early: bool = True
 
 
 def _origin(chunk: Chunk) -> str:
@@ -179,9 +181,11 @@ class Flattener:
         except Overrun as overrun:
             return _Run([Part() for _ in chunks], state.macros, state.counter, str(overrun), set(), root)
         parts = preprocessor.parts(output, self.environment, last.directory, root)
-        counter = int(parts.pop().text.split()[-1]) if len(parts) > len(chunks) else state.counter
+        ended_early = len(parts) <= len(chunks)
+        counter = state.counter if ended_early else int(parts.pop().text.split()[-1])
         parts += [Part() for _ in chunks[len(parts) :]]
-        return _Run(parts, macros or state.macros, counter, output.error, output.undefined_in_conditions, root)
+        undefined = output.undefined_in_conditions
+        return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early)
 
     def _piece(self, chunk: Chunk, part: Part, run: _Run) -> Piece:
         files, changed = {}, []
@@ -213,6 +217,7 @@ class Flattener:
             standard.headers_among(part.inclusions, self.environment),
             undefined_macros=frozenset(part.undefined | run.undefined_in_conditions),
             fault=fault,
+            unread_names=_possible_names(chunk) if run.ended_early else frozenset(),
         )
 
     @staticmethod
@@ -245,6 +250,12 @@ class Flattener:
         return State(
             run.macros, run.counter, frozenset(read_once), pushes, (*state.history, *history), doubtful, has_gaps
         )
+
+
+def _possible_names(chunk: Chunk) -> frozenset[str]:
+    """Gives the functions, templates and types that unpreprocessed text may declare."""
+    found = (name for text in _texts(chunk) for pair in _POSSIBLE_NAME.findall(text) for name in pair)
+    return frozenset(name.decode() for name in found if name) - lexer.KEYWORDS
 
 
 def _texts(chunk: Chunk) -> list[bytes]:

@@ -30,6 +30,7 @@ class Index:
         self.flattener = Flattener(environment)
         self.state = self.flattener.start()
         self.pieces: list[Piece] = []
+        self._headers: tuple[str, ...] = ()  # These are the standard headers that any piece includes.
         self._declaring: dict[str, set[int]] = defaultdict(set)
         self._global_functions: set[str] = set()
         self._anchors: set[str] = set()  # These are the classes, enums and namespaces of the global scope.
@@ -49,7 +50,9 @@ class Index:
         words = lexer.words(tail)
         while True:
             pieces = self.select(words)
-            library = context.library_for(pieces, self.environment, tail, from_cling=True, everything=everything)
+            library = context.library_for(
+                pieces, self.environment, tail, from_cling=True, everything=everything, others=self._headers
+            )
             called = self._global_functions & library.file.words
             if called <= words:
                 return pieces, library
@@ -61,6 +64,10 @@ class Index:
         if not new:
             return
         flat, state = self.flattener.flatten(new, self.state)
+        for number, piece in enumerate(flat):
+            flat[number] = replace(piece, earlier_headers=self._headers)
+            if piece.standard_headers:
+                self._headers = tuple(dict.fromkeys((*self._headers, *piece.standard_headers)))
         known = len(self.pieces)
         try:
             waiting: list[Piece] = []
@@ -123,7 +130,7 @@ class Index:
         self._anchors |= file.namespaces - {"std"}
         self._anchors |= {d.name for d in file.declarations if d.kind in (Kind.CLASS, Kind.ENUM) and not d.scopes}
         self._global_functions |= {d.name for d in file.declarations if not d.scopes} & piece.function_names
-        names = (file.namespaces - {"std"}) | (file.loose_words - lexer.KEYWORDS)
+        names = (file.namespaces - {"std"}) | (file.loose_words - lexer.KEYWORDS) | piece.unread_names
         if "operator" in file.loose_words or _LASTING_PRAGMA.search(file.text):
             names.add(_ALWAYS)
         for found in file.declarations:

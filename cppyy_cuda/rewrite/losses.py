@@ -7,8 +7,7 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.rewrite import attributes, functions, reach
+from cppyy_cuda.rewrite import attributes, functions, reach, undeclared
 from cppyy_cuda.rewrite.model import Declaration, Function, Kind
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.unit import Missing, Unit
@@ -51,9 +50,8 @@ def of(unit: Unit, repairs: Repairs) -> Losses:
                 spread.blame(found, offset, Missing(found, reason, file.place_of(offset)), for_a_type=False)
     for name in _HOST_NUMBERS:
         spread.forbid(name, Unusable(f"the device has no {name}", is_type=True))
-    if "__m128" in unit.library.file.words:
-        for name in headers.x86_intrinsics() - {found.name for found in unit.declarations}:
-            spread.forbid(name, Unusable(f"{name} is an intrinsic of the host's processor", is_type=False))
+    for name in sorted(undeclared.in_unit(unit)):
+        spread.forbid(name, Unusable(f"the device has no {name}", is_type=False))
     return spread.finish()
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from cppyy_cuda.nvrtc.compiler import Place, quote
 from cppyy_cuda.rewrite.edits import Edit, insert
-from cppyy_cuda.rewrite.model import Declaration, File
+from cppyy_cuda.rewrite.model import Declaration, File, Kind
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,19 @@ def spots_at(files: Sequence[File], place: Place) -> list[Spot]:
         for start, end in file.lines_at(place) if file.declarations else ():
             by_start = {max(found.start, start): found for found in _innermost_last(file.declarations_in(start, end))}
             spots += [Spot(found, at, min(found.end, end)) for at, found in sorted(by_start.items())]
+            if not by_start:  # A line of a class that is in none of its members counts for the class.
+                around = [found for found in file.declarations if found.start < end and start < found.class_end]
+                spots += [Spot(found, start, end) for found in around[-1:]]
     return spots
 
 
 def _innermost_last(declarations: list[Declaration]) -> list[Declaration]:
-    return sorted(declarations, key=lambda found: (found.start, -found.end))
+    """The `struct T` of `struct T member;` is no declaration that could go by itself."""
+    starts = {found.start for found in declarations if found.kind != Kind.CLASS}
+    whole = [
+        found for found in declarations if found.kind != Kind.CLASS or found.class_end or found.start not in starts
+    ]
+    return sorted(whole, key=lambda found: (found.start, -found.end))
 
 
 def locate(files: Sequence[File], reported: Place) -> list[Spot]:

@@ -114,9 +114,12 @@ def _of_cling() -> dict[str, str | None]:
 def as_in_cling(macros: Macros) -> Macros:
     """Gives `macros` with each predefined one as Cling has it."""
     found = macros | left_as_written(CUDA_KEYWORDS)
+    of_gcc_alone = {}
     for name, value in _of_cling().items():
-        if value is None:
-            found.pop(name, None)
-        else:
+        if value is not None:
             found |= defining(name, value)
-    return found
+        elif name in found:
+            of_gcc_alone[name] = found.pop(name).removeprefix(f"#define {name} ")
+    # The standard headers' macros were made with these, as WCHAR_MIN is with __WCHAR_MIN__.
+    use = re.compile(rf"(?<!#define )\b(?:{'|'.join(of_gcc_alone)})\b")
+    return {name: use.sub(lambda word: of_gcc_alone[word[0]], line) for name, line in found.items()}

@@ -136,12 +136,18 @@ template <class T> Complex<T> catan(Complex<T> z) { return swapped(catanh(swappe
 }  // namespace cppyy_cuda::complex_math
 
 // They are templates, so that only those that are called get compiled. The device's long double is a double.
-#define CPPYY_CUDA_COMPLEX_AS(builtin, name, T)                       \
-    template <class... Z> auto __builtin_##builtin(Z... z) {          \
-        return cppyy_cuda::complex_math::name(cppyy_cuda::Complex<T>(z)...); \
+namespace cppyy_cuda::complex_math {
+template <class R, class T> R as(T x) { return x; }
+template <class R, class T> Complex<R> as(Complex<T> z) { return z; }
+}
+#define CPPYY_CUDA_COMPLEX_AS(builtin, name, T, R)                                                          \
+    template <class... Z> auto __builtin_##builtin(Z... z) {                                                \
+        return cppyy_cuda::complex_math::as<R>(cppyy_cuda::complex_math::name(cppyy_cuda::Complex<T>(z)...)); \
     }
-#define CPPYY_CUDA_COMPLEX(name) \
-    CPPYY_CUDA_COMPLEX_AS(name##f, name, float) CPPYY_CUDA_COMPLEX_AS(name, name, double) CPPYY_CUDA_COMPLEX_AS(name##l, name, double)
+#define CPPYY_CUDA_COMPLEX(name)                       \
+    CPPYY_CUDA_COMPLEX_AS(name##f, name, float, float) \
+    CPPYY_CUDA_COMPLEX_AS(name, name, double, double)  \
+    CPPYY_CUDA_COMPLEX_AS(name##l, name, double, long double)
 CPPYY_CUDA_COMPLEX(cabs) CPPYY_CUDA_COMPLEX(carg) CPPYY_CUDA_COMPLEX(cproj) CPPYY_CUDA_COMPLEX(csqrt)
 CPPYY_CUDA_COMPLEX(cexp) CPPYY_CUDA_COMPLEX(clog) CPPYY_CUDA_COMPLEX(cpow)
 CPPYY_CUDA_COMPLEX(ccos) CPPYY_CUDA_COMPLEX(csin) CPPYY_CUDA_COMPLEX(ctan)

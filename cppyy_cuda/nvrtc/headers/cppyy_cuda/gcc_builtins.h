@@ -134,3 +134,13 @@ template <class... A> int __builtin_snprintf(A...);
 extern "C" inline double cppyy_cuda_own_pow(double x, double y) { return pow(x, y); }
 inline double cppyy_cuda_small_power(double x, int n) { return pow(x, n); }
 #define pow cppyy_cuda_own_pow
+// These give an int there, and a bool in C++.
+#define CPPYY_CUDA_TEST(name)                                              \
+    inline bool cppyy_cuda_own_##name(float x) { return name(x); }         \
+    inline bool cppyy_cuda_own_##name(double x) { return name(x); }        \
+    inline bool cppyy_cuda_own_##name(long double x) { return name(double(x)); }
+CPPYY_CUDA_TEST(isnan) CPPYY_CUDA_TEST(isinf) CPPYY_CUDA_TEST(isfinite) CPPYY_CUDA_TEST(signbit)
+#define isnan cppyy_cuda_own_isnan
+#define isinf cppyy_cuda_own_isinf
+#define isfinite cppyy_cuda_own_isfinite
+#define signbit cppyy_cuda_own_signbit

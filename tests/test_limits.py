@@ -1,0 +1,48 @@
+"""No input takes the machine down: a compiler that runs away is stopped, and the session goes on."""
+
+import os
+
+import cppyy_cuda  # isort: skip
+import cppyy
+import pytest
+from isolation import isolated, program
+from support import Target
+
+from cppyy_cuda import workers
+
+# Each takes the device's tools far longer than Cling, which skips the branch.
+DOUBLING = "#define A0 +1\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(40))
+RUNAWAYS = {
+    "The preprocessor": f"{DOUBLING}#ifdef __CUDA_ARCH__\nint big = A40;\n#endif\ndouble t(int) {{ return 1; }}",
+    "libclang": """template <class T, int N> struct Tree : Tree<T*, N - 1>, Tree<T[1], N - 1> {};
+        template <class T> struct Tree<T, 0> {};
+        #ifdef __CUDA_ARCH__
+        Tree<int, 60> big;
+        #endif
+        double t(int) { return 1; }""",
+}
+
+
+def refusal_then_success(source, most_bytes, most_seconds):
+    cppyy.cppdef("double fine(int x) { return x + 1; }")
+    workers.MOST_BYTES, workers.MOST_SECONDS = most_bytes, most_seconds
+    refusal = program(source).refusal("link")
+
+    def body(out):
+        out[0] = cppyy.gbl.fine(1)
+
+    Target("link").gives(body, [2], must_fold=True)
+    return refusal
+
+
+@pytest.mark.parametrize("tool", RUNAWAYS)
+def test_a_tool_is_stopped_at_its_limit(tool):
+    refusal = isolated(refusal_then_success, RUNAWAYS[tool], 400 << 20, 5)
+    assert f"{tool} was stopped at its limit of" in refusal
+    assert "test_limits.py:" in refusal or "<cppdef" in refusal
+
+
+def test_a_crash_of_a_worker_is_an_error():
+    with pytest.raises(cppyy_cuda.CompileError, match="NVRTC crashed"):
+        workers.run("NVRTC", os.abort)
+    assert workers.run("NVRTC", abs, -2) == 2
