@@ -215,7 +215,7 @@ def test_a_layout_that_differs_is_refused(device, members):
 
 @pytest.mark.parametrize("padded", ["alignas(16) long r = 5;", "long r = 5; char z = 1;"])
 @pytest.mark.parametrize("holder", ["struct Holder { T t; };", "struct V { T t; }; struct Holder : virtual V {};"])
-def test_a_base_that_nvrtc_misplaces_is_refused(device, padded, holder):
+def test_a_base_that_nvrtc_would_misplace_is_padded(device, padded, holder):
     ns = cpp(
         f"""struct P {{ int a = 1, b = 2, c = 3; }}; struct Q {{ float q = 4; {padded} }};
         struct T : P, Q {{ char f = 6; }}; {holder}"""
@@ -224,9 +224,5 @@ def test_a_base_that_nvrtc_misplaces_is_refused(device, padded, holder):
     def body(out, holder):
         out[0] = holder.t.q
 
-    try:
-        device.gives(body, [4], ns.Holder())
-    except cppyy_cuda.CompileError as error:
-        assert "misplaces a base class" in str(error)
-    else:  # a later NVRTC may have it right
-        assert "+12]" not in link(body, ns.Holder()).ptx
+    device.gives(body, [4], ns.Holder())
+    assert "+12]" not in link(body, ns.Holder()).ptx

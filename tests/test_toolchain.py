@@ -1,11 +1,20 @@
 """`make test-toolchains` runs these, and the language's tests, with other compilers."""
 
+import fnmatch
 import os
+import re
+import subprocess
 
-from support import cpp
+import cppyy_cuda  # isort: skip
+import cppyy
+import folding
+import numba
+import numpy as np
+from isolation import isolated
+from support import CC, ROOT, cpp, note_device_value
 
 from cppyy_cuda.nvrtc import compiler, headers
-from cppyy_cuda.rewrite import predeclared
+from cppyy_cuda.rewrite import predeclared, predefined, preprocessor, standard
 
 
 def test_the_compilers_are_those_asked_for():
@@ -16,10 +25,41 @@ def test_the_compilers_are_those_asked_for():
 
 
 def test_every_standard_header_may_be_included(device):
-    includes = "".join(f"#include <{header}>\n" for header in predeclared.EVERYTHING)
+    includes = "".join(f"#include <{header}>\n" for header in predeclared.IN_CLING)
     ns = cpp(includes + "class Hidden { int a = 1; double b = 2; public: double sum() { return a + b; } };")
 
     def body(out, hidden):
         out[0] = hidden.sum()
 
     device.gives(body, [3], ns.Hidden())
+
+
+def macros_that_differ():
+    """Gives the predefined macros that only one side has, or has with another value."""
+    host = subprocess.check_output(["c++", "-xc++", "-std=c++20", "-E", "-dM", "-"], input="", text=True)
+    device = standard.macros_in_cling(headers.environment("90", (), ()))
+    names = {*preprocessor.definitions(host), *predefined.names_in_libclang(), *predefined.for_source_files("90")}
+    names = sorted(name for name in names if not device.get(name, "").startswith(f"#define {name}("))
+    text = "#define TEXT(...) #__VA_ARGS__\n#define VALUE(...) TEXT(__VA_ARGS__)\n"
+    text += "constexpr double digest(std::string_view s) { int h = 1; for (char c : s) h = (h * 31 + c) % 99991; return h; }\n"
+    text += "void all(double* out) {\n"
+    for i, name in enumerate(names):
+        text += f"{{\n#ifdef {name}\nconstexpr double d = digest(VALUE({name}));\n#else\ndouble d = 0;\n#endif\n"
+        text += f"out[{i}] = d; }}\n"
+    cppyy.cppdef(text + "}")
+
+    def folded(out):
+        cppyy.gbl.all(out)
+
+    folded(expected := np.zeros(len(names)))
+    found = folding.stored_constants(cppyy_cuda.compile(folded, (numba.types.CPointer(numba.float64),), cc=CC).ptx)
+    return [name for i, name in enumerate(names) if found[i] != expected[i]]
+
+
+def test_the_manual_lists_the_macros_that_differ():
+    section = (ROOT / "docs/support.md").read_text().partition("## Predefined macros")[2].partition("\n## ")[0]
+    listed = re.findall(r"`([\w*]+)`", "".join(re.findall(r"(?m)^\|.*", section)))
+    differing = isolated(macros_that_differ)
+    assert [name for name in differing if not any(fnmatch.fnmatchcase(name, pattern) for pattern in listed)] == []
+    assert {"__CUDA_ARCH__", "__x86_64__", "__clang__"} <= set(differing)
+    note_device_value()

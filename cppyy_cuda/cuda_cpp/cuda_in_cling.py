@@ -44,6 +44,7 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
 
 @contextlib.contextmanager
 def prepared(source: str) -> Iterator[str]:
+    interpreter.expect_a_kernel()
     headers = list(journal.own_headers(source, os.getcwd(), keep=False).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
     if "include" in text:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, journal
-from cppyy_cuda.rewrite import account, sources, standard
+from cppyy_cuda.rewrite import account, preprocessor, sources, standard
 from cppyy_cuda.rewrite.account import Account
 from cppyy_cuda.rewrite.piece import Piece
 from cppyy_cuda.rewrite.unit import Unit
@@ -25,11 +24,12 @@ _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "EXTRA_CLING_ARGS", "CLING_STANDARD
 
 @functools.cache
 def _tools() -> tuple[object, ...]:
-    files = [os.path.realpath(shutil.which("c++") or "/"), cppyy.__file__, clang.__file__]
+    files = [cppyy.__file__, clang.__file__]
     return (
         [(path, disk_cache.stamp(path)) for path in files],
         list(map(os.environ.get, _VARIABLES)),
         compiler.identity(),
+        preprocessor.identity(),
     )
 
 

@@ -46,7 +46,7 @@ class Environment:
         return is_under(path, self.installed_dirs)
 
     def is_standard(self, path: str) -> bool:
-        names = (path[len(folder) + 1 :] for folder in self.installed_dirs if is_under(path, [folder]))
+        names = (path[len(folder) + 1 :] for folder in self.installed_dirs if is_under(path, (folder,)))
         return is_under(path, self.standard_dirs) or any(_is_of_the_c_library(path, name) for name in names)
 
 
@@ -58,7 +58,8 @@ def _is_of_the_c_library(path: str, name: str) -> bool:
         return name.count("/") < 2 and _GLIBC_NOTICE in header.read(500)
 
 
-def is_under(path: str, directories: Sequence[str]) -> bool:
+@functools.lru_cache(maxsize=8192)
+def is_under(path: str, directories: tuple[str, ...]) -> bool:
     return path.startswith(tuple(os.path.join(directory, "") for directory in directories))
 
 
@@ -142,3 +143,8 @@ def _system() -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
 def environment(arch: str, defines: Sequence[str], include_dirs: Sequence[str]) -> Environment:
     users = [folder for folder in dict.fromkeys(include_dirs) if folder not in cling.system_include_dirs()]
     return Environment(arch, tuple(users), *_system(), tuple(defines))
+
+
+def system() -> Environment:
+    """Gives the environment of the standard library, which is the same for every device and every user."""
+    return environment("", (), ())

@@ -26,7 +26,7 @@ _HARMLESS = frozenset(
     pt_guarded_by release_capability requires_capability scoped_lockable try_acquire_capability Owner Pointer
     device host global shared constant managed launch_bounds""".split()
 )
-_START = re.compile(r"\b__attribute(?:__)?\s*\(\s*\(|\[\s*\[")
+_START = re.compile(r"__attribute(?<!\w__attribute)(?:__)?\s*\(\s*\(|\[\s*\[")
 _BRACKET = re.compile(r"[][()]")
 
 

@@ -32,8 +32,6 @@ def library_for(
     wanted = predeclared.standard_headers(qualified)
     if from_cling:
         wanted |= predeclared.global_headers(words)
-        if "std" in words:
-            wanted |= predeclared.rival_headers(name for piece in pieces for name in piece.function_names)
     if any(piece.opens_std for piece in pieces):
         wanted |= predeclared.standard_headers(words)
     macros = (
@@ -41,13 +39,15 @@ def library_for(
         *(line for piece in pieces for line in piece.configuration),
         *(["#define NDEBUG 1"] if from_cling else []),
     )
-    system = headers.environment(environment.arch, (), ())
 
     def with_headers(names: set[str]) -> standard.Library:
-        return standard.library(standard.Request(standard.in_order([*included, *sorted(names)]), macros), system)
+        return standard.library(standard.Request(standard.in_order([*included, *sorted(names)]), macros), headers.system())
 
     if not everything and not any(piece.needs_everything for piece in pieces):
         library = with_headers(wanted)
+        if from_cling and (predeclared.may_name_a_class(qualified) or any(piece.opens_std for piece in pieces)):
+            functions = {name for piece in pieces for name in piece.function_names}
+            library = with_headers(wanted | predeclared.rival_headers(functions, library.file.words))
         if not from_cling or qualified <= library.file.words:
             return library
     return with_headers(wanted.union(predeclared.IN_CLING, others, *(piece.earlier_headers for piece in pieces[-1:])))
@@ -66,7 +66,7 @@ def parse(
     job = outline.Job(texts, outlined, headers.PRELUDE_DIRS, is_source_file=not from_cling)
     files, errors = workers.run("libclang", outline.outline, job)
     for file, piece in zip(files, new, strict=True):
-        file.words = piece.words
+        file.code, file.words = piece.file.code, piece.words
     return [replace(piece, file=file) for piece, file in zip(new, files, strict=True)], errors
 
 

@@ -1,13 +1,16 @@
 """The C++ that cppyy holds, as libclang sees it."""
 
+import contextlib
 import functools
 import re
 from dataclasses import replace
 
 from cppyy_cuda import disk_cache, settings
+from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling, intrinsics, journal
-from cppyy_cuda.rewrite import context, lexer
+from cppyy_cuda.rewrite import context, head_start, lexer
 from cppyy_cuda.rewrite.index import Index
 from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.predefined import Macros
@@ -16,10 +19,21 @@ _index = functools.lru_cache(maxsize=4)(Index)
 _INCLUDE_LINE = re.compile(r"^[ \t]*#[ \t]*include.*", re.MULTILINE)
 
 
-def index(arch: str) -> Index:
+def _environment(arch: str) -> Environment:
     defines = (*cling.command_line_defines(), *settings.current.all_defines)
+    return headers.environment(arch, defines, settings.current.include_dirs)
+
+
+@functools.cache
+def expect_a_kernel() -> None:
+    with contextlib.suppress(CompileError):  # Only a kernel needs the headers.
+        head_start.begin(_environment(""))
+
+
+def index(arch: str) -> Index:
+    head_start.wait()
     with cling.lock:
-        found = _index(headers.environment(arch, defines, settings.current.include_dirs))
+        found = _index(_environment(arch))
         found.catch_up(journal.chunks)
     return found
 
@@ -47,6 +61,7 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
     definitions = _needed(macros | {name: known.state.macros[name] for name in own & known.state.macros.keys()}, text)
     front = replace(included, file=File(included.file.text + definitions), fault="")
     written = replace(included, file=File(_INCLUDE_LINE.sub(lambda line: " " * len(line[0]), text)), fault="")
+    written.file.words = lexer.words(text)  # Its directives have words too.
     selected = known.select(front.words | written.words)
     before = [piece for piece in selected if not without or not piece.origin.file.startswith(without)]
     (_, outlined), errors = context.outlined(before, [front, written], known.environment, from_cling=True)

@@ -13,8 +13,13 @@ QUOTED = rf"(?P<quoted>{_QUOTED})"
 _FLAGS = re.DOTALL | re.ASCII
 _TOKEN = re.compile(rf"(?P<skip>{COMMENT}|\\\r?\n)|(?P<newline>\n)|{_QUOTED}|{NUMBER}|{WORD}|::|->|\S", _FLAGS)
 _WORDS = re.compile(rf"{COMMENT}|#line [^\n]*|{_QUOTED}|{NUMBER}|(?P<word>{WORD})", _FLAGS)
-# A quote after a word is a digit separator, unless the word is a literal's prefix.
-_NOT_CODE = re.compile(r"""\#[^\n]*|"(?:\\.|[^"\\\n])*"|(?:(?<!\w)|(?<=\b[uUL])|(?<=\bu8))'(?:\\.|[^'\\\n])+'""")
+# A quote after a word is a digit separator, unless the word is a literal's prefix. Each branch starts with a plain
+# character, which lets the search skip quickly.
+_NOT_CODE = re.compile(
+    r"""\#[^\n]*|/(?:/[^\n]*|\*(?s:.*?)\*/)|"(?:\\.|[^"\\\n])*\""""
+    r"""|'(?:(?<!\w')|(?<=\b[uUL]')|(?<=\bu8'))(?:\\.|[^'\\\n])+'"""
+)
+_SPACE_BETWEEN_WORDS = bytes(byte if chr(byte).isalnum() or byte == 95 or byte > 127 else 32 for byte in range(256))
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|[^\n])*", re.MULTILINE)
 _DEFINITION = re.compile(r"\s*#\s*(?:define|undef)\s+(\w+)")
 _INCLUSION = re.compile(r'^[ \t]*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
@@ -77,6 +82,12 @@ def words(text: str, start: int = 0, end: int | None = None) -> set[str]:
 def masked(flat: str) -> str:
     """Blanks the directives and quoted literals of flat text, so that a plain search finds nothing but code."""
     return _NOT_CODE.sub(lambda found: " " * len(found[0]), flat)
+
+
+def masked_words(code: str) -> set[str]:
+    """Gives the words of text that `masked` has been through, many times faster than `words`."""
+    runs = set(code.encode("latin-1").translate(_SPACE_BETWEEN_WORDS).split())
+    return {run.decode("latin-1") for run in runs if not run[:1].isdigit()}
 
 
 def directives(text: str) -> list[re.Match[str]]:

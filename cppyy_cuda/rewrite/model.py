@@ -44,7 +44,7 @@ class File:
 
     @functools.cached_property
     def words(self) -> set[str]:
-        return lexer.words(self.text)
+        return lexer.masked_words(self.code)
 
     @functools.cached_property
     def stretches(self) -> list[Stretch]:
@@ -174,7 +174,7 @@ class Declaration:
 
     @functools.cached_property
     def words(self) -> set[str]:
-        return lexer.words(self.file.text, self.start, self.end)
+        return lexer.masked_words(self.file.code[self.start : self.end])
 
     @functools.cached_property
     def tokens(self) -> list[lexer.Token]:

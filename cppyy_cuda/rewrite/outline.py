@@ -1,6 +1,7 @@
 """Asks libclang where the declarations of flat text are. This runs in a worker."""
 
 import bisect
+import ctypes
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from cppyy_cuda.rewrite import lexer, mutation
 from cppyy_cuda.rewrite.model import Base, Declaration, DerivedClass, File, Function, Kind, Variable
 
 _KEEP_GOING = 0x200
+_INCOMPLETE = cindex.TranslationUnit.PARSE_INCOMPLETE  # Functions need not be instantiated to be outlined.
 _OPTIONS = ("-xc++", "-std=c++20", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
 _ROOT = "/cppyy_cuda/root.cpp"
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
@@ -72,7 +74,7 @@ def outline(job: Job) -> tuple[list[File], list[Error]]:
     unsaved = [(path, text.encode("latin-1") + b"\n") for path, text in zip(paths, job.texts, strict=True)]
     root = "".join(f'#include "{path}"\n' for path in paths).encode()
     options = [*_OPTIONS, "-DCPPYY_CUDA_OUTLINE", *(f"-I{folder}" for folder in job.include_dirs)]
-    unit = cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING)
+    unit = cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING | _INCOMPLETE)
 
     numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
     errors = []
@@ -94,6 +96,13 @@ def outline(job: Job) -> tuple[list[File], list[Error]]:
         if job.is_source_file:
             recorder.trace_statics(unit, unit.get_file(path))
     return [recorder.file for recorder in recorders.values()], errors
+
+
+def _offset(location: cindex.SourceLocation) -> int:
+    """The bindings' own property works out the line and column too, which takes ten times as long."""
+    offset = ctypes.c_uint()
+    cindex.conf.lib.clang_getInstantiationLocation(location, None, None, None, ctypes.byref(offset))
+    return offset.value
 
 
 def _kind_of(cursor: Cursor) -> CursorKind:
@@ -146,7 +155,7 @@ class _Recorder:
 
     def _record(self, cursor: Cursor, kind: CursorKind, parent: Cursor) -> None:
         name, extent, text = cursor.spelling, cursor.extent, self.file.text
-        start, end = extent.start.offset, extent.end.offset
+        start, end = _offset(extent.start), _offset(extent.end)
         if (start, name) in self.seen or start >= end:
             return
         self.seen.add((start, name))

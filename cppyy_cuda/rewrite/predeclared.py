@@ -97,6 +97,8 @@ def _by_name(*tables: dict[str, str]) -> dict[str, str]:
 
 
 GLOBAL_HEADERS, GENERIC_HEADERS = _by_name(_GLOBAL), _by_name(_GENERIC)
+_NO_OBJECTS = {*_GLOBAL["math.h"].split(), *_GLOBAL["cstdint"].split(), "size_t", "ptrdiff_t", "numeric_limits"}
+_NO_OBJECTS |= {"make_signed", "make_unsigned", "enable_if", "enable_if_t"}
 _STANDARD_HEADERS = _by_name(_GLOBAL, _STANDARD, _GENERIC)
 
 
@@ -117,9 +119,18 @@ def standard_headers(names: set[str]) -> set[str]:
     return {_STANDARD_HEADERS[name] for name in _STANDARD_HEADERS.keys() & names}
 
 
-def rival_headers(function_names: Iterable[str]) -> set[str]:
-    """Gives the headers of the standard functions that compete with the user's of these names."""
-    return {GENERIC_HEADERS[name] for name in GENERIC_HEADERS.keys() & function_names}
+def may_name_a_class(standard_names: set[str]) -> bool:
+    """Says whether code with these names could have an argument through which a call finds a function of std."""
+    return not all(name in _NO_OBJECTS or name.startswith("is_") for name in standard_names)
+
+
+def rival_headers(function_names: Iterable[str], at_hand: set[str]) -> set[str]:
+    """Gives the headers of the standard functions that compete with the user's of these names.
+
+    One is left out if other headers have brought all its functions among the words `at_hand`.
+    """
+    rivals = {GENERIC_HEADERS[name] for name in GENERIC_HEADERS.keys() & function_names}
+    return {header for header in rivals if not at_hand.issuperset(_GENERIC[header].split())}
 
 
 def libclang_may_lack(error: str) -> bool:

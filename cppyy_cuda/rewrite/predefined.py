@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.nvrtc import compiler
@@ -62,7 +62,8 @@ def may_differ(name: str) -> bool:
 
 @functools.cache
 def _of_gcc() -> Macros:
-    found = preprocessor.definitions(preprocessor.run("", ["-dM"]).text)
+    key = disk_cache.key("GCC's macros", preprocessor.identity())
+    found = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.run("", ["-dM"]).text))
     for name, line in found.items():
         found[name] = re.sub(r"double\((\S+)L\)", r"\1", line)
         if _LONG_DOUBLE.fullmatch(name):  # The device's long double is a double.
@@ -73,20 +74,28 @@ def _of_gcc() -> Macros:
     return {name: line for name, line in found.items() if not _PROCESSOR.fullmatch(name)}
 
 
-@functools.cache
-def _of_nvrtc(arch: str) -> Macros:
-    names = [*(name for name in _of_gcc() if name.startswith("__cpp_")), *_OF_NVRTC_ALONE, *_CUDA_GUARDS]
+def _ask_nvrtc(names: Sequence[str], *options: str) -> Macros:
     question = "#define TEXT(...) #__VA_ARGS__\n#define VALUE(...) TEXT(__VA_ARGS__)\n"
     question += 'static_assert(false, ""\n'
     question += "".join(f'#ifdef {name}\n"{name}=" VALUE({name}) ";"\n#endif\n' for name in names)
-    options = [f"-arch=compute_{arch}", "-std=c++20", "--minimal"]
-    answer = compiler.run(f"{question});".encode(), options).errors[0].message
-    return from_options(re.findall(r"(\w+=[^;]*);", answer))
+
+    def ask() -> Macros:
+        answer = compiler.run(f"{question});".encode(), [*options, "-std=c++20", "--minimal"]).errors[0].message
+        return from_options(re.findall(r"(\w+=[^;]*);", answer))
+
+    return disk_cache.remembered(disk_cache.key(question, options, compiler.identity()), ask)
 
 
-def for_standard_library(arch: str) -> Macros:
+@functools.cache
+def of_device(arch: str) -> Macros:
+    return _ask_nvrtc([*_OF_NVRTC_ALONE, *_CUDA_GUARDS], f"-arch=compute_{arch}")
+
+
+@functools.cache
+def for_standard_library() -> Macros:
     """libstdc++ is told which features NVRTC really has, and that nothing unwinds."""
-    found = {name: line for name, line in _of_gcc().items() if not name.startswith("__cpp_")} | _of_nvrtc(arch)
+    features = [name for name in _of_gcc() if name.startswith("__cpp_")]
+    found = {name: line for name, line in _of_gcc().items() if name not in features} | _ask_nvrtc(features)
     found |= defining("__NO_CTYPE", "1") | defining("NULL", "__null")
     found |= left_as_written(["va_start", "va_arg", "va_end", "va_copy"])
     found["__has_builtin"] = "#define __has_builtin(name) CPPYY_CUDA_HAS##name"
@@ -96,15 +105,19 @@ def for_standard_library(arch: str) -> Macros:
 
 def for_source_files(arch: str) -> Macros:
     """A library's file has what g++ gave it."""
-    return for_standard_library(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
+    return for_standard_library() | of_device(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
+
+
+@functools.cache
+def names_in_libclang() -> list[str]:
+    name = disk_cache.key("libclang's macros")
+    return disk_cache.remembered(name, lambda: workers.run("libclang", outline.predefined_macros))
 
 
 @functools.cache
 def _of_cling() -> dict[str, str | None]:
     """Cling cannot list its macros, so it is asked about those that GCC or libclang has."""
-    name = disk_cache.key("libclang's macros")
-    of_clang = disk_cache.remembered(name, lambda: workers.run("libclang", outline.predefined_macros))
-    candidates = {*_of_gcc(), *of_clang, *_OF_CLING_ALONE}
+    candidates = {*_of_gcc(), *names_in_libclang(), *_OF_CLING_ALONE}
     candidates -= {name for name, line in _of_gcc().items() if line.startswith(f"#define {name}(")}
     asked = sorted(name for name in candidates if not may_differ(name) and name.startswith("_"))
     values = cling.macro_values(asked)

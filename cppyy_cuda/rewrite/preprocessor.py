@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cppyy_cuda import workers
+from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.compiler import quote, unquote
 from cppyy_cuda.nvrtc.headers import Environment
@@ -64,6 +65,12 @@ class Output:
     @property
     def undefined_in_conditions(self) -> set[str]:
         return set(_UNDEFINED_IN_IF.findall(self.messages))
+
+
+def identity() -> tuple[object, ...]:
+    """Tells builds of the preprocessor apart, without starting one."""
+    path = os.path.realpath(shutil.which(_COMMAND[0]) or "/")
+    return path, disk_cache.stamp(path)
 
 
 def search_options(user_dirs: Sequence[str], environment: Environment) -> list[str]:
@@ -183,7 +190,7 @@ class _Reader:
             return ""
         if include := _INCLUDE.match(line):
             folder = os.path.dirname(self.open_files[-1]) if self.open_files else self.directory
-            name = os.fsdecode(include[3].encode("latin-1"))
+            name = os.fsdecode(include[3].encode("latin-1")).removeprefix(self.root)
             self.part.inclusions[Inclusion(name, folder if include[2] == '"' else None, bool(include[1]))] = None
         elif (macro := _MACRO.match(line)) and macro[1] == "define":
             self.part.defined[macro[2]] = line

@@ -75,7 +75,7 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _run(request: Request, environment: Environment, *options: str) -> preprocessor.Output:
-    start = [*predefined.for_standard_library(environment.arch).values(), *request.macros]
+    start = [*predefined.for_standard_library().values(), *request.macros]
     includes = "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in request.headers)
     search = preprocessor.search_options((), environment)
     return preprocessor.run(preprocessor.silently(start) + includes, ["-undef", "-w", *search, *options])
@@ -103,15 +103,18 @@ def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:
 @functools.lru_cache(maxsize=8)
 def _all_macros(request: Request, environment: Environment) -> Macros:
     folders = [folder for root in environment.system_dirs for folder in (root, os.path.join(root, "bits"))]
-    start = predefined.for_standard_library(environment.arch)
+    start = predefined.for_standard_library()
     name = disk_cache.key("standard macros", request, start, stamps(folders))
     return disk_cache.remembered(name, lambda: preprocessor.definitions(_run(request, environment, "-dM").text))
 
 
-def macros_in_cling(environment: Environment) -> Macros:
-    """Cling has read the whole standard library before the user's first line, so that has all its macros."""
+def macros_of_headers(environment: Environment) -> Macros:
     given = predefined.from_options(environment.defines)
     assertions = (given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}"),)
-    request = Request(predeclared.IN_CLING, (*configuring(given), *assertions))
-    system = headers.environment(environment.arch, (), ())
-    return predefined.as_in_cling(_all_macros(request, system)) | given
+    return _all_macros(Request(predeclared.IN_CLING, (*configuring(given), *assertions)), headers.system())
+
+
+def macros_in_cling(environment: Environment) -> Macros:
+    """Cling has read the whole standard library before the user's first line, so that has all its macros."""
+    found = predefined.as_in_cling(macros_of_headers(environment))
+    return found | predefined.of_device(environment.arch) | predefined.from_options(environment.defines)

@@ -1,6 +1,7 @@
 """One translation unit for the device: the chosen pieces, and which of their declarations are wanted."""
 
 import functools
+import re
 from dataclasses import dataclass
 
 from cppyy_cuda.nvrtc.compiler import Place
@@ -53,6 +54,7 @@ class Unit:
     def _reached(self) -> tuple[set[Declaration], set[str]]:
         # No symbol is missed if the standard library calls a virtual function that was left out.
         overriding = {found.name for found in self.declarations if found.virtual} & self.library.file.words
+        overriding = {name for name in overriding if re.search(rf"{name}(?<!\w{name})\s*\(", self.library.file.text)}
         return reach.reached(self.declarations, lexer.words(self.tail) | self.wanted | overriding)
 
     @property
