@@ -136,5 +136,5 @@ def test_a_program_means_what_it_does_in_python(target, seed):
         target.gives(compiled["body"], expected, 3)
     except CompileError as error:
         assert "NVRTC misplaces" in str(error)
-        assert "alignas" in source
+        assert "alignas" in source or "virtual P, virtual Q" in source
         warnings.warn(f"seed {seed} is refused for a misplaced base", stacklevel=1)

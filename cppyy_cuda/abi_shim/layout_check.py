@@ -20,6 +20,12 @@ def conditions(cls: Class, name: str) -> Iterator[str]:
     yield from _field_conditions(name, cls.name)
 
 
+def virtual_base_conditions(name: str) -> Iterator[str]:
+    for derived, base in layout.with_virtual_bases(name):
+        whole = f"&cppyy_cuda::Complete<{derived}>::object"
+        yield f"__INTADDR__((char*)({base}*){whole} - (char*){whole}) == {probe.virtual_base_offset(derived, base)}"
+
+
 def _field_conditions(class_name: str, outermost: str) -> Iterator[str]:
     bases = layout.virtual_bases(class_name)
     for field in [*layout.fields(class_name), *(field for base in bases for field in layout.fields(base))]:

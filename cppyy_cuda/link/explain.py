@@ -14,7 +14,7 @@ from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.ptx import Module, Step, Symbol
 from cppyy_cuda.reflect import journal
-from cppyy_cuda.rewrite import unseen
+from cppyy_cuda.rewrite import bases, unseen
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
 
@@ -110,6 +110,8 @@ class Explainer:
             frames.append(self._frame(missing.place or missing.declaration.place))
         elif advice := self._advice_on_unknown(error.message):
             cause = advice
+        elif outermost.startswith("<layout of ") and bases.has_filled_a_tail(rejection.log):
+            cause = f"{bases.misplaced(outermost[len('<layout of ') : -1])}."
         elif outermost.startswith("<layout of "):
             cause = (
                 f"The layout of {outermost[len('<layout of ') : -1]} on the device is not the host's. Look for members "

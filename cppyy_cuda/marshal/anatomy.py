@@ -58,10 +58,9 @@ def size_of(name: str) -> int:
 _slots: dict[str, tuple[Slot, ...]] = {}
 
 
-def slots(name: str, address: int) -> tuple[Slot, ...]:
-    """`address` holds one such object, which tells where its virtual bases are."""
+def slots(name: str) -> tuple[Slot, ...]:
     if name not in _slots:
-        _slots[name] = tuple(_slots_of_type(type_of(name), name, address, ""))
+        _slots[name] = tuple(_slots_of_type(type_of(name), name, ""))
     return _slots[name]
 
 
@@ -81,16 +80,16 @@ def _moved(slot: Slot, by: int) -> Slot:
     return replace(slot, offset=slot.offset + by, engaged_at=None if slot.engaged_at is None else slot.engaged_at + by)
 
 
-def _slots_of_type(ctype: Type | None, name: str, address: int, label: str) -> Iterator[Slot]:
+def _slots_of_type(ctype: Type | None, name: str, label: str) -> Iterator[Slot]:
     if isinstance(ctype, Pointer):
         yield Slot(Kind.TEXT if ctype.name == "const char*" else Kind.RAW, 0, label)
     elif isinstance(ctype, Array):
-        one = list(_slots_of_type(ctype.element, name_of(ctype.element), address, label))
+        one = list(_slots_of_type(ctype.element, name_of(ctype.element), label))
         yield from _repeated(one, ctype.count, ctype.element.size)
     elif isinstance(ctype, Class) and "(*" in ctype.name.rpartition(">")[2]:
         yield Slot(Kind.RAW, 0, label)
     elif isinstance(ctype, Class):
-        yield from _slots_of_class(ctype, name, address, label)
+        yield from _slots_of_class(ctype, name, label)
 
 
 def _owner(cls: Class, name: str, label: str) -> Slot | None:
@@ -108,18 +107,18 @@ def _owner(cls: Class, name: str, label: str) -> Slot | None:
     return Slot(kind, 0, label, name_of(element)) if kind and element and size_of(name_of(element)) else None
 
 
-def _slots_of_class(cls: Class, name: str, address: int, label: str) -> Iterator[Slot]:
+def _slots_of_class(cls: Class, name: str, label: str) -> Iterator[Slot]:
     if owner := _owner(cls, name, label):
         yield owner
         return
     if cls.name.startswith("std::optional<") and (value := type_of(f"{name}::value_type")):
-        inside = _slots_of_type(value, name_of(value), address, label)
+        inside = _slots_of_type(value, name_of(value), label)
         yield from (replace(slot, engaged_at=size_of(name_of(value))) for slot in inside)
         return
     standard = cls.name.startswith(("std::", "__gnu"))
     if not standard and (cls.polymorphic or layout.virtual_bases(name)):
         yield Slot(Kind.VTABLES, 0, label, name)
-    fields = layout.all_fields(name, address)
+    fields = layout.all_fields(name)
     starts = [field.offset for field in fields if field.member.size > 1]
     for field in fields:
         # Which member of a union is in use cannot be told, so its bytes stay as they are.
@@ -130,7 +129,7 @@ def _slots_of_class(cls: Class, name: str, address: int, label: str) -> Iterator
             one, stride = [Slot(Kind.TEXT if field.type_name == "const char*" else Kind.RAW, 0, inner)], 8
         elif layout.holds_addresses(field.type_name, vtables=True):
             member = type_of(field.type_name)
-            one = list(_slots_of_type(member, field.type_name, address + field.offset, inner))
+            one = list(_slots_of_type(member, field.type_name, inner))
             stride = size_of(field.type_name)
         else:
             continue

@@ -91,7 +91,7 @@ class Image:
         self.plain_size, self.linked_size = self._place(plain=True), self._place(plain=False)
 
     def _visit(self, block: Block, name: str, count: int, label: str) -> None:
-        slots = anatomy.slots(name, block.address)
+        slots = anatomy.slots(name)
         for start in range(0, block.size, block.size // count) if slots else ():
             for slot in slots:
                 if slot.engaged_at is None or ctypes.c_bool.from_address(block.address + start + slot.engaged_at).value:

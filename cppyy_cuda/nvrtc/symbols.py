@@ -23,7 +23,7 @@ def plain(name: str) -> str:
     return as_written(_NOISE.sub("", name))
 
 
-def _without_brackets(name: str) -> str:
+def without_brackets(name: str) -> str:
     while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", name)) != name:
         name = shorter
     return name
@@ -33,7 +33,7 @@ def short(symbol: str) -> str:
     """The qualified name, with no template arguments, parameters or result type."""
     name = readable(symbol)
     operator = _OPERATOR.search(name)
-    words = _without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
+    words = without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
     qualified = next((word for word in reversed(words) if word not in ("const", "&", "&&")), name)
     return (
         qualified + operator[0].removeprefix("operator") if operator and qualified.endswith("operator") else qualified

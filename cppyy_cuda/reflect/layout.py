@@ -66,11 +66,11 @@ def fields(class_name: str, start: int = 0) -> Iterator[Field]:
             yield Field(class_name, member, start + member.offset)
 
 
-def all_fields(class_name: str, address: int) -> list[Field]:
-    """Every field of the complete object at `address`."""
+def all_fields(class_name: str) -> list[Field]:
+    """Gives every field of a complete object."""
     found = list(fields(class_name))
     for base in virtual_bases(class_name):
-        found += fields(base, probe.virtual_base_offset(class_name, base, address))
+        found += fields(base, probe.virtual_base_offset(class_name, base))
     return found
 
 
@@ -92,6 +92,16 @@ def may_point(ctype: Type) -> bool:
     if isinstance(ctype, Class) and ctype.cuda_only:
         return not ctype.flat
     return isinstance(ctype, Pointer) or isinstance(ctype, Class) and holds_addresses(ctype.spelling)
+
+
+def with_virtual_bases(class_name: str) -> list[tuple[str, str]]:
+    """Gives each complete class in this one, with each of its virtual bases."""
+    if not is_known(class_name) or "(" in class_name or class_name.startswith("std::basic_"):
+        return []
+    bases = virtual_bases(class_name)
+    own = [*fields(class_name), *(field for base in bases for field in fields(base))]
+    inner = dict.fromkeys(field.type_name for field in own if not field.is_number and not field.is_address)
+    return [*((class_name, base) for base in bases), *(pair for name in inner for pair in with_virtual_bases(name))]
 
 
 def later_bases(class_name: str) -> tuple[tuple[str, str], ...]:

@@ -276,15 +276,11 @@ def any_type_named(name: str) -> Type:
     return _exposed(f"(cppyy_cuda::Type<{name}>*)nullptr")[1]
 
 
-_virtual_base_offsets: dict[tuple[str, str], int] = {}
-
-
-def virtual_base_offset(derived: str, base: str, address: int) -> int:
-    """Where `base` is in every complete `derived`, of which one is at `address`."""
-    if (derived, base) not in _virtual_base_offsets:
-        lines = _run("", f'cppyy_cuda::probe::tell("", (long)({base}*)({derived}*){address}L)')
-        _virtual_base_offsets[derived, base] = next(lines).size - address
-    return _virtual_base_offsets[derived, base]
+@functools.cache
+def virtual_base_offset(derived: str, base: str) -> int:
+    """Gives where `base` is in every complete `derived`."""
+    question = f"template struct cppyy_cuda::probe::VirtualBase<{derived}, {base}, {next(_serial)}>;"
+    return next(_run(question, "0")).size
 
 
 @functools.cache

@@ -1,18 +1,20 @@
 """Finds and fills the gaps that NVRTC's code generator would close up, which puts a base in the wrong place.
 
-Each class with several bases gets an assertion from bases.h. Where that fails, its message says what to fill.
+Each class with several bases or a virtual one gets an assertion from bases.h. Where that fails, its message says what to fill.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.rewrite import lexer
 from cppyy_cuda.rewrite.edits import Edit, insert
-from cppyy_cuda.rewrite.model import Base, DerivedClass, File, Kind
+from cppyy_cuda.rewrite.model import Base, Declaration, DerivedClass, File, Kind
 from cppyy_cuda.rewrite.statements import Statements
 
 _GAP = re.compile(r"cppyy_cuda::Gap<(\d+), (\d+), (-?\d+), (\d+)>")
+_TAIL = re.compile(r'cppyy_cuda::Tail<(\d+), (.*)>" has no member')
 _OVERLAP = '"NVRTC misplaces a [[no_unique_address]] member that ends in padding"'
 _SPECIFIERS = ("public", "protected", "private", "virtual")
 
@@ -58,7 +60,26 @@ def gap_in(message: str, files: Sequence[File]) -> tuple[DerivedClass, Gap] | No
     return derived, Gap(base, follows, size, is_mendable)
 
 
-def edits(files: Sequence[File], gaps: Mapping[DerivedClass, Sequence[Gap]]) -> Iterator[tuple[File, Edit]]:
+def tail_in(message: str, files: Sequence[File]) -> tuple[str, list[Declaration], int] | None:
+    """Gives the name of a virtual base that ends in padding, the definitions of that name, and the padding's size."""
+    found = _TAIL.search(message)
+    if found is None:
+        return None
+    name = symbols.without_brackets(symbols.plain(found[2]))
+    classes = (d for file in files for d in file.declarations if d.class_end and d.qualified == name)
+    return name, list(classes), int(found[1])
+
+
+def has_filled_a_tail(log: str) -> bool:
+    """That moves a virtual base which the host has in that tail."""
+    return bool(_TAIL.search(log))
+
+
+def edits(
+    files: Sequence[File], gaps: Mapping[DerivedClass, Sequence[Gap]], tails: Mapping[Declaration, int]
+) -> Iterator[tuple[File, Edit]]:
+    for base, size in tails.items():
+        yield base.file, insert(base.class_end - 1, " unsigned char : 8;" * size)
     for number, (file, derived) in enumerate(_numbered(files)):
         for edit in _class_edits(file, derived, number, gaps.get(derived, ())):
             yield file, edit
@@ -70,15 +91,19 @@ def edits(files: Sequence[File], gaps: Mapping[DerivedClass, Sequence[Gap]]) -> 
 
 
 def _class_edits(file: File, derived: DerivedClass, number: int, gaps: Sequence[Gap]) -> Iterator[Edit]:
-    direct, names, starts, keywords = [], [], [], []
+    direct, names, starts, keywords, check = [], [], [], [], ""
     for base in derived.bases:
         tokens = lexer.code(file.text, base.start, base.end)
-        if "virtual" not in (token.text for token in tokens[:2]):
-            named = [token for token in tokens if token.text not in _SPECIFIERS]
+        named = [token for token in tokens if token.text not in _SPECIFIERS]
+        keyword, dots = "typename " if _is_qualified(named) else "", "..." if _is_pack(file, base) else ""
+        if "virtual" in (token.text for token in tokens[:2]):
+            fold = " && ..." if dots else ""
+            check += f" static_assert((cppyy_cuda::TailOf<{keyword}{lexer.one_line(named)}>::none{fold}));"
+        else:
             direct.append(base)
             starts.append(named[0].start)
-            keywords.append("typename " if _is_qualified(named) else "")
-            names.append(keywords[-1] + lexer.one_line(named) + ("..." if _is_pack(file, base) else ""))
+            keywords.append(keyword)
+            names.append(keyword + lexer.one_line(named) + dots)
     # An aggregate's braces must keep their meaning, so it cannot have another base.
     may_be_aggregate = not derived.has_constructors and not derived.has_virtuals
     for gap in gaps:
@@ -91,5 +116,5 @@ def _class_edits(file: File, derived: DerivedClass, number: int, gaps: Sequence[
         names[gap.base] = f"cppyy_cuda::AfterFilling<{names[gap.base]}, {gap.size}>"
     has_vtable = derived.has_virtuals or len(direct) < len(derived.bases)
     arguments = ", ".join([str(number), str(has_vtable).lower(), *names])
-    check = f" static_assert(cppyy_cuda::FirstGap<{arguments}>::none);"
+    check += f" static_assert(cppyy_cuda::FirstGap<{arguments}>::none);"
     yield insert(file.code.index("{", derived.bases[-1].end) + 1, check)

@@ -41,7 +41,9 @@ def library_for(
     )
 
     def with_headers(names: set[str]) -> standard.Library:
-        return standard.library(standard.Request(standard.in_order([*included, *sorted(names)]), macros), headers.system())
+        return standard.library(
+            standard.Request(standard.in_order([*included, *sorted(names)]), macros), headers.system()
+        )
 
     if not everything and not any(piece.needs_everything for piece in pieces):
         library = with_headers(wanted)

@@ -27,7 +27,7 @@ def is_checked(name: str) -> bool:
     return bool(_layout_checks([name]))
 
 
-def _layout_checks(names: Iterable[str]) -> list[str]:
+def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
     lines = [layout_check.TEMPLATE]
     for name in names:
         ctype = anatomy.type_of(name)
@@ -35,7 +35,10 @@ def _layout_checks(names: Iterable[str]) -> list[str]:
         if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in anatomy.name_of(ctype)):
             spelled = name if name.startswith("cppyy_cuda_type") else anatomy.name_of(ctype)
             lines.append(f"#line 1 {quote(f'<layout of {ctype.name}>')}")
-            for condition in dict.fromkeys(layout_check.conditions(ctype, spelled)):
+            conditions = [*layout_check.conditions(ctype, spelled)]
+            if not is_cuda:
+                conditions += layout_check.virtual_base_conditions(spelled)
+            for condition in dict.fromkeys(conditions):
                 lines.append(f"template struct cppyy_cuda_Layout<({condition}), {len(lines)}>;")
         elif ctype is not None:
             layout_check.refuse_long_double(ctype.name, "its value")
@@ -60,12 +63,15 @@ def _vtable_search(classes: Sequence[str]) -> list[str]:
 def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
     names = [*sorted(crossing), *(ctype.spelling for ctype in definitions.types_in(text) if isinstance(ctype, Class))]
     pairs = dict.fromkeys(pair for name in names for pair in layout.later_bases(name))
-    calls = " ".join(f"check_base(cppyy_cuda::BaseTicket<{i}>(), object);" for i in range(len(pairs)))
+    checks = [f"BaseCheck<{derived}, {base}, {i}>" for i, (derived, base) in enumerate(pairs)]
+    if not checks:
+        return []
+    calls = " ".join(f"check_base(cppyy_cuda::BaseTicket<{i}>(), object);" for i in range(len(checks)))
     return [
         '#line 1 "<bases>"',
-        *(f"template struct cppyy_cuda::BaseCheck<{derived}, {base}, {i}>;" for i, (derived, base) in enumerate(pairs)),
+        *(f"template struct cppyy_cuda::{check};" for check in checks),
         f'extern "C" CPPYY_CUDA_KERNEL void {BASES_KERNEL}(char* object) {{ {calls} }}',
-    ] * bool(pairs)
+    ]
 
 
 def tail(shims: Iterable[Shim], crossing: frozenset[str], polymorphic: Sequence[str]) -> str:
@@ -82,7 +88,7 @@ def cuda_tail(shims: Iterable[Shim]) -> str:
     classes = [
         ctype for ctype in definitions.types_in("".join(calls), cuda=True) if isinstance(ctype, Class) and ctype.size
     ]
-    checks = _layout_checks(cls.spelling for cls in classes if not cls.cuda_only)
+    checks = _layout_checks((cls.spelling for cls in classes if not cls.cuda_only), is_cuda=True)
     for cls in (cls for cls in classes if cls.cuda_only):
         checks.append(
             f"#line 1 {quote(f'<layout of {cls.name}>')}\nstatic_assert(sizeof({cls.spelling}) == {cls.size});"

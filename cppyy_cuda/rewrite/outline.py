@@ -200,7 +200,8 @@ class _Recorder:
         methods = [child for child in children if _kind_of(child) in mutation.FUNCTIONS]
         has_virtuals = any(method.is_virtual_method() for method in methods)
         is_pack = self.file.code[bases[0].end.offset : bases[0].end.offset + 20].lstrip().startswith("...")
-        if len(bases) > 1 or has_virtuals or is_pack:
+        is_virtual = "virtual" in lexer.words(self.file.code, bases[0].start.offset, bases[0].end.offset)
+        if len(bases) > 1 or has_virtuals or is_pack or is_virtual:
             spans = tuple(Base(extent.start.offset, extent.end.offset) for extent in bases)
             has_constructors = any(method.spelling.partition("<")[0] == cursor.spelling for method in methods)
             self.file.derived_classes.append(DerivedClass(cursor.spelling, spans, has_virtuals, has_constructors))

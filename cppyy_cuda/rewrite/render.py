@@ -28,7 +28,7 @@ def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
     changes: dict[File, list[Edit]] = defaultdict(list)
     for file, edit in places.telling_apart(unit.files, repairs.told_apart):
         changes[file].append(edit)
-    for file, edit in bases.edits(unit.files[1:], repairs.gaps):
+    for file, edit in bases.edits(unit.files[1:], repairs.gaps, repairs.tails):
         changes[file].append(edit)
     changes[unit.library.file] += editor.library_edits()
     for piece in unit.pieces:

@@ -18,6 +18,7 @@ class Repairs:
     without_asserts: set[Declaration] = field(default_factory=set)
     with_void_throws: set[Declaration] = field(default_factory=set)
     gaps: dict[DerivedClass, tuple[bases.Gap, ...]] = field(default_factory=dict)
+    tails: dict[Declaration, int] = field(default_factory=dict)
     told_apart: set[Place] = field(default_factory=set)
 
     def copy(self) -> "Repairs":
@@ -27,13 +28,21 @@ class Repairs:
 def after(errors: Sequence[Error], unit: Unit, before: Repairs) -> Repairs:
     """Gives the repairs for the next pass. They are the same as `before` if nothing can be done."""
     repairs = before.copy()
-    for error in errors:
+    # A filled tail moves what follows it, so the gaps are only known afterwards.
+    tails = [error for error in errors if bases.tail_in(error.message, ())]
+    for error in tails[:1] or errors:
         if gap := bases.gap_in(error.message, unit.files[1:]):
             derived, found = gap
             if found.is_mendable and found.base not in [known.base for known in before.gaps.get(derived, ())]:
                 repairs.gaps[derived] = (*before.gaps.get(derived, ()), found)
                 continue
             error = replace(error, message=bases.misplaced(derived.name))
+        if tail := bases.tail_in(error.message, unit.files[1:]):
+            name, definitions, size = tail
+            if definitions and definitions[0] not in before.tails:
+                repairs.tails.update(dict.fromkeys(definitions, size))
+                continue
+            error = replace(error, message=bases.misplaced(f"a class derived from {name}"))
         located = [(place, places.locate(unit.files, place)) for place in error.places]
         shared = {Place(place.file.rstrip(" "), place.line) for place, spots in located if len(spots) > 1}
         if shared - before.told_apart:

@@ -97,6 +97,21 @@ template <class T, int> struct BitFields {
 };
 template <class T, int N> int BitFields<T, N>::found = find();
 
+// In a constant expression the compiler knows the complete object, so it needs no vtable to find a virtual base.
+template <class Derived, class Base, int> struct VirtualBase {
+    static int find() {
+        static union Room {
+            Derived object;
+            Room() {}
+            ~Room() {}
+        } room;
+        constexpr const Base* base = (const Base*)__builtin_addressof(room.object);
+        return tell("", (const char*)base - (const char*)&room), 0;
+    }
+    static int found;
+};
+template <class Derived, class Base, int N> int VirtualBase<Derived, Base, N>::found = find();
+
 inline std::string output_of(const char* command) {
     std::ostringstream text;
     auto* old = std::cout.rdbuf(text.rdbuf());

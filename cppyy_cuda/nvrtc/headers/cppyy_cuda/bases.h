@@ -71,6 +71,17 @@ template <int Class, bool HasVtable, class... B>
 using FirstGap =
     Gap<Class, first_gap<B...>(HasVtable).base, first_gap<B...>(HasVtable).follows, first_gap<B...>(HasVtable).size>;
 
+// Where a virtual base lies depends on the complete object. So the padding at its own end is filled instead.
+template <int Size, class B> struct Tail {};
+template <class B> struct Tail<0, B> {
+    static constexpr bool none = true;
+};
+template <class B> using TailOf = Tail<int((alignof(B) - data_size<B>() % alignof(B)) % alignof(B)), B>;
+
+template <class T> struct Complete {
+    static T object;  // Only its address is used, from which the compiler knows where a virtual base is.
+};
+
 // A class that the host shares is also checked in code. If that fails, a call of this is left for the link to find.
 template <class Derived> void misplaced_base();
 template <int> struct BaseTicket {
