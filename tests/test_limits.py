@@ -46,3 +46,9 @@ def test_a_crash_of_a_worker_is_an_error():
     with pytest.raises(cppyy_cuda.CompileError, match="NVRTC crashed"):
         workers.run("NVRTC", os.abort)
     assert workers.run("NVRTC", abs, -2) == 2
+
+
+def test_a_header_on_which_libclang_runs_away_without_rtti():
+    if not os.path.isfile("/usr/include/boost/function.hpp"):
+        pytest.skip("Boost is not installed")
+    assert isolated(program("#include <boost/function.hpp>\ndouble t(int x) { return x; }").refusal, "link") == ""

@@ -185,7 +185,7 @@ HARMLESS = {
         int vla(int n) { int a[n]; return sizeof a; } auto deduced() { return ON_HOST(1); }
         asm(".globl cppyy_cuda_test_label"); int named() asm("other_name"); __m128d wide = _mm_set1_pd(1);
         struct Y { Y() { ON_HOST(1); } virtual ~Y() { ON_HOST(2); } virtual int f() { return typeid(*this).name()[0]; } };
-        double t(int x) { return x; }""",
+        enum Sizes { one = sizeof(_mm_set1_pd(1)), two }; double t(int x) { return x; }""",
     ),
     "an instantiation": program(
         X86,
@@ -216,6 +216,15 @@ SILENT_DIFFERENCES = {
         "struct [[gnu::packed]] A { char a; int b; }; struct B { [[gnu::aligned(32)]] char a; };",
         returning("sizeof(A) + sizeof(B)"),
     ),
+    "attributes after a closing brace": program(
+        """typedef struct { char a; struct { int b; }; } __attribute__((unused)) __attribute__((packed)) A;
+        template <class T> struct B : std::false_type { char a; T b; } __attribute__((packed, aligned(2)));
+        enum class E { one } __attribute__((unused)); enum F { two } __attribute__((packed));
+        struct C { char c; }; struct C make() { return {}; } __attribute__((aligned(64))) const char c = 1;""",
+        returning("sizeof(A) + 10 * sizeof(B<int>) + 100 * sizeof(F) + 1000 * sizeof(C)"),
+    ),
+    "a trigraph": program('#pragma clang diagnostic ignored "-Wtrigraphs"', returning('sizeof("??=")')),
+    "the largest alignment": program("struct A { char a; } __attribute__((aligned));", returning("sizeof(A)")),
     "a base after a less aligned one": program(
         "struct A { int a = 1; }; struct B { long b = 2; char c = 3; }; struct D : A, B { char d = 4; };",
         "double t(int) { D d; return (char*)(B*)&d - (char*)&d + d.b * 100 + d.d * 1000 + sizeof d * 10000; }",
@@ -329,6 +338,10 @@ REFUSED = {
             "void set(int** p) { **p = 50; }",
             "double t(int x) { { [[gnu::cleanup(set)]] int* p = &x; } return x; }",
         ),
+    ),
+    "an enumerator after one that needs the host": (
+        "b",
+        program(X86, "enum E { a = sizeof(_mm_set1_pd(1)), b };", returning("b")),
     ),
     "a member of no length": ("A", program("struct A { int n; char z[0]; };", returning("sizeof(A)"))),
 }

@@ -118,6 +118,11 @@ def was_in_use() -> bool:
     return not numbers or int(numbers[0]) > _INPUTS_OF_CPPYY + 1
 
 
+@functools.cache
+def reads_trigraphs() -> bool:
+    return declare_as_is('static_assert(sizeof("??=") == 2);').accepted
+
+
 def macros_among(names: Iterable[str]) -> set[str]:
     trial = '#ifdef {0}\n#pragma message("defined {0}")\n#endif\n'
     trials = "".join(map(trial.format, names))

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 
 from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.edits import Edit
+from cppyy_cuda.rewrite.edits import Edit, insert
 from cppyy_cuda.rewrite.model import File
+from cppyy_cuda.rewrite.statements import Statements
 
-# NVRTC follows these, but only if they are written `__attribute__((...))`.
+# NVRTC follows these, but not in double brackets, not after a closing brace, and `aligned` only with a number.
 _FOLLOWED = frozenset({"aligned", "packed"})
 # Code means the same without these, or else they leave a symbol undefined.
 _HARMLESS = frozenset(
@@ -27,6 +28,7 @@ _HARMLESS = frozenset(
     device host global shared constant managed launch_bounds""".split()
 )
 _START = re.compile(r"__attribute(?<!\w__attribute)(?:__)?\s*\(\s*\(|\[\s*\[")
+_LARGEST_ALIGNMENT = re.compile(r"\b_*aligned_*\b(?!\s*\()")
 _BRACKET = re.compile(r"[][()]")
 
 
@@ -64,8 +66,39 @@ def offsets_of(name: str, file: File) -> list[int]:
     return [start for start, _, inside in _specifiers(file) if name in _names(inside)]
 
 
+def _opening_brace(code: str, closer: int) -> int:
+    at, depth = closer, 1
+    while depth:
+        opener = code.rfind("{", 0, at)
+        depth += code.count("}", opener, at) - 1
+        at = opener
+    return at
+
+
+def _after_class_key(file: File, closer: int) -> int | None:
+    """Gives the end of the keyword of the class or enum that a brace closes, or None if it closes something else."""
+    opener = _opening_brace(file.code, closer)
+    head_start = max(file.code.rfind(mark, 0, opener) for mark in ";{}") + 1
+    head, at, key = Statements(lexer.code(file.text, head_start, opener)), 0, None
+    while head.text(at):
+        if head.text(at) in ("struct", "class", "union", "enum"):
+            key = head.tokens[at].end
+        elif head.text(at) == "(" and head.text(at - 1) not in ("__attribute__", "alignas", "decltype", "__align__"):
+            return None
+        at = (head.after_angles(at) if head.text(at) == "<" else None) or head.after(at)
+    return key
+
+
 def respelled(file: File) -> Iterator[Edit]:
+    """Writes each attribute that NVRTC follows in the one way, and in a place, where it does."""
+    previous_end, closer = 0, None
     for start, end, inside in _specifiers(file):
-        if file.code[start] == "[" and _FOLLOWED.intersection(_names(inside)):
+        before = file.code[previous_end:start].rstrip()
+        if before:
+            closer = previous_end + len(before) - 1 if before.endswith("}") else None
+        previous_end = end
+        if _FOLLOWED.intersection(_names(inside)):
             plain = re.sub(r"\b(?:using\s+)?_*gnu_*\s*::?", "", " ".join(inside.split()))
-            yield Edit(start, end, f"__attribute__(({plain}))")
+            text = f" __attribute__(({_LARGEST_ALIGNMENT.sub('aligned(16)', plain)})) "
+            key = _after_class_key(file, closer) if closer is not None and file.code[start] != "[" else None
+            yield from [Edit(start, end, text)] if key is None else [insert(key, text), Edit(start, end)]

@@ -46,6 +46,8 @@ def library_for(
         )
 
     if not everything and not any(piece.needs_everything for piece in pieces):
+        if from_cling and not qualified <= with_headers(wanted).file.words:
+            wanted |= set(predeclared.LIGHT)
         library = with_headers(wanted)
         if from_cling and (predeclared.may_name_a_class(qualified) or any(piece.opens_std for piece in pieces)):
             functions = {name for piece in pieces for name in piece.function_names}

@@ -20,7 +20,7 @@ from cppyy_cuda.rewrite.predefined import Macros
 from cppyy_cuda.rewrite.preprocessor import NEXT_PART, Part
 from cppyy_cuda.workers import Overrun
 
-_IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\b_[_P]')
+_IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')
 _COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
 _ONCE = re.compile(rb"pragma\s+once|#\s*import\b", re.IGNORECASE)
 _POSSIBLE_NAME = re.compile(rb"\b(?:struct|class|enum|namespace)\s+(\w+)|[\w>*&]\s+[*&]*(\w+)\s*[(<]")
@@ -158,6 +158,7 @@ class Flattener:
         last = next((chunk for chunk in reversed(chunks) if chunk.include_dirs), chunks[-1])
         folders = self._user_dirs(last)
         options = ["-undef", *(f"-I{root}{folder}" for folder in folders if root)]
+        options += ["-trigraphs"] if cling.reads_trigraphs() else []
         options += preprocessor.search_options(folders, self.environment)
         directories = dict.fromkeys(chunk.directory for chunk in chunks if chunk.include_dirs)
         options += [f"-iquote{directory}" for directory in directories if root or directory != last.directory]

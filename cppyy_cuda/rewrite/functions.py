@@ -71,6 +71,8 @@ def remove(found: Declaration) -> Edit:
     if found.kind == Kind.CLASS and found.class_end:
         colon = next((found.tokens[at] for at in lexer.outermost(found.tokens) if found.tokens[at].text == ":"), None)
         return Edit(colon.start if colon else found.end, found.class_end, "{}")
+    if found.kind == Kind.ENUMERATOR:
+        return Edit(found.start, found.end, found.name)
     start, end = _whole_span(found)
     if found.kind == Kind.ALIAS and found.tokens[0].text != "template":
         return Edit(start, end, f"using {found.name} = cppyy_cuda::Lost<{found.start}>")
@@ -80,8 +82,6 @@ def remove(found: Declaration) -> Edit:
 def _whole_span(found: Declaration) -> tuple[int, int]:
     """libclang's extent may leave out template heads, attributes, `friend` and a linkage."""
     code, start, end = found.file.code, found.start, found.end
-    if found.kind == Kind.ENUMERATOR:
-        return start, end
     before = lexer.code(
         found.file.text, max(code.rfind(mark, max(start - 2000, 0), start) for mark in ";{}") + 1, start
     )

@@ -89,6 +89,9 @@ class _Spread:
             return
         if found.kind not in (Kind.FIELD, Kind.ASSERTION) and not found.is_constructor:
             yield found.name, found.is_type
+        if found.kind == Kind.ENUMERATOR:  # The later ones count on from it.
+            enum = found.file.declarations_in(found.start, found.end)[-2]
+            yield from ((other.name, other.is_type) for other in found.file.declarations_in(enum.start, enum.end))
         is_function = found.kind in (Kind.FUNCTION, Kind.PROTOTYPE)
         is_found_unnamed = found.is_implicit or found.name in reach.CUSTOMARY | self.unit.library.file.words
         is_part_of_class = found.kind in (Kind.FIELD, Kind.ASSERTION, Kind.OTHER) or found.virtual

@@ -80,6 +80,8 @@ _REST = """cmath climits cfloat cassert stddef.h stdlib.h forward_list cfenv fst
 condition_variable shared_mutex charconv compare ctime cinttypes cstdarg cwchar cwctype cuchar clocale csignal csetjmp
 typeinfo typeindex regex filesystem source_location scoped_allocator memory_resource system_error locale barrier latch
 semaphore stop_token syncstream version unistd.h""".split()
+# Most names that the tables lack are in these, which take a tenth of the time of all.
+LIGHT = ("type_traits", "utility", "tuple", "compare", "concepts", "limits", "bit", "cstddef", "cstdint", "cstdlib")
 EVERYTHING = tuple(dict.fromkeys((*_GLOBAL, *_STANDARD, *_GENERIC, *_REST)))
 # Cling starts with these, and so with their macros.
 IN_CLING = tuple(name for name in EVERYTHING if name not in ("ranges", "cppyy_cuda/special_functions.h"))
