@@ -1,6 +1,7 @@
 """Finds and fills the gaps that NVRTC's code generator would close up, which puts a base in the wrong place.
 
-Each class with several bases or a virtual one gets an assertion from bases.h. Where that fails, its message says what to fill.
+Each class with several bases or a virtual one gets an assertion from bases.h. If that fails, its message says
+what to fill.
 """
 
 import re
