@@ -11,6 +11,7 @@ from overheads import compiling, launching, measuring
 
 OVERHEADS = {
     "launching": launching.LAUNCHING,
+    "objects": launching.OBJECTS,
     "compiling": compiling.COMPILING,
     "libraries": compiling.LIBRARIES,
     "memory": compiling.MEMORY,
@@ -26,7 +27,7 @@ def main():
     compileall.compile_dir(Path(__file__).parents[1] / "cppyy_cuda", quiet=1)  # as pip does
     for part in given.only:
         print(f"\n## {part}\n", flush=True)
-        if part in ("kernels", "launching") and not cuda.is_available():
+        if part in ("kernels", "launching", "objects") and not cuda.is_available():
             print("Left out: there is no GPU.")
         elif part == "kernels":
             from kernels import times

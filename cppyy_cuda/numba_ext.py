@@ -8,22 +8,24 @@ from cppyy_cuda.cuda_cpp import cuda_in_cling
 from cppyy_cuda.cuda_cpp.define import cudadef
 from cppyy_cuda.reflect import journal
 from cppyy_cuda.reflect.dtypes import dtype
+from cppyy_cuda.rewrite import host_symbols
 from cppyy_cuda.rewrite.sources import add_sources
 
 PUBLIC: dict[str, Any] = {"add_sources": add_sources, "cudadef": cudadef, "dtype": dtype}
 
 journal.start()  # record the C++ that cppyy is given
 journal.preparers.append(cuda_in_cling.prepared)  # and let it use CUDA's built-in names
+host_symbols.register()  # a pointer may lead to one of its variables or functions
 
 if config.ENABLE_CUDASIM:
     from cppyy_cuda.jit import simulator
 
     simulator.register()
-    PUBLIC |= {"compile": simulator.compile, "to_device": simulator.to_device}
+    PUBLIC |= {"compile": simulator.compile, "to_device": simulator.to_device, "pointer": simulator.pointer}
 else:
     from cppyy_cuda.jit import passes, private, values
     from cppyy_cuda.jit.inference import typing
-    from cppyy_cuda.jit.kernel import cache, launch, link, offline, pickling
+    from cppyy_cuda.jit.kernel import cache, device_objects, launch, link, offline, pickling
 
     private.keep_numpy_2_5_working()
     for flavour in (private.CUDA, private.CPU):
@@ -37,4 +39,4 @@ else:
     launch.register()  # instances and globals go to the device when it is launched
     cache.register()  # cache=True
     pickling.register()  # a pickled kernel carries its C++
-    PUBLIC |= {"compile": offline.compile, "to_device": launch.to_device}
+    PUBLIC |= {"compile": offline.compile, "to_device": device_objects.to_device, "pointer": device_objects.pointer}

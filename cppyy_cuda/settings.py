@@ -13,6 +13,7 @@ _FOR_THE_PREPROCESSOR = re.compile(r"(?P<name>-[DUI]|--(?:un)?define-macro|--inc
 class Settings:
     defines: tuple[str, ...] = ()
     nvrtc_options: tuple[str, ...] = ()
+    on_throw: str = "trap"
 
     def _values_of(self, *names: str) -> list[str]:
         found = (_FOR_THE_PREPROCESSOR.fullmatch(option) for option in self.nvrtc_options)
@@ -52,12 +53,21 @@ def spell_defines(defines: Defines) -> tuple[str, ...]:
     return macros
 
 
-def configure(*, defines: Defines | None = None, nvrtc_options: Iterable[str] | None = None) -> None:
-    """Set macros and NVRTC options for the kernels linked from now on. An argument left out keeps its value."""
+def configure(
+    *, defines: Defines | None = None, nvrtc_options: Iterable[str] | None = None, on_throw: str | None = None
+) -> None:
+    """Sets options for the kernels that are linked from now on. An argument left out keeps its value.
+
+    With `on_throw="raise"`, a launch that can stop waits for its kernel, and raises `RuntimeError` if it did.
+    """
     global current
+    if on_throw not in (None, "trap", "raise"):
+        raise ValueError(f'on_throw must be "trap" or "raise", not {on_throw!r}')
     if isinstance(nvrtc_options, str):
         raise TypeError(f"nvrtc_options must be a list, such as [{nvrtc_options!r}]")
     if defines is not None:
         current = replace(current, defines=spell_defines(defines))
     if nvrtc_options is not None:
         current = replace(current, nvrtc_options=tuple(nvrtc_options))
+    if on_throw is not None:
+        current = replace(current, on_throw=on_throw)

@@ -51,7 +51,9 @@ class Program:
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_text(text)
         if sources := [name for name in self.files if name.endswith((".c", ".cpp"))]:
-            subprocess.run(["gcc", "-w", "-shared", "-fPIC", *self.flags, "-o", "lib.so", *sources], check=True)
+            subprocess.run(
+                ["gcc", "-w", "-shared", "-fPIC", *self.flags, "-o", "lib.so", *sources, "-lstdc++"], check=True
+            )
             cppyy.load_library("./lib.so")
             cppyy_cuda.add_sources(sources)
         names = {"cppyy": cppyy, "gbl": cppyy.gbl, "cppyy_cuda": cppyy_cuda}

@@ -8,6 +8,7 @@ import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import cppyy_cuda  # isort: skip
 import cppyy
@@ -16,6 +17,8 @@ import numba
 import numpy as np
 import pytest
 from numba import cuda
+
+from cppyy_cuda.link import build
 
 ROOT = Path(__file__).parent.parent
 CC = (9, 0)
@@ -34,6 +37,14 @@ def cpp(source):
 
 def link(body, *args, **options):
     return cppyy_cuda.compile(body, tuple(map(numba.typeof, (np.zeros(1), *args))), cc=CC, **options)
+
+
+def program_of(body, *args, **options):
+    """Gives what the link has found out about a kernel."""
+    programs, stock = [], build.build
+    with mock.patch.object(build, "build", lambda *given: programs.append(stock(*given)) or programs[-1]):
+        link(body, *args, **options)
+    return programs[-1]
 
 
 def note_device_value():

@@ -4,7 +4,7 @@ import cppyy
 import numpy as np
 import pytest
 from numba import cuda
-from support import Target, cpp, link
+from support import ERRORS, Target, cpp, link
 
 import cppyy_cuda
 
@@ -94,13 +94,13 @@ struct Model {
     std::shared_ptr<Node> ring = std::make_shared<Node>(Node{1, std::make_shared<Node>(Node{2})}), same = ring;
     std::optional<std::vector<int>> some{{4, 5}}, none;
     const int* cached = ragged[2].data() + 1;
-    std::map<int, int> unread{{1, 2}};
+    std::map<int, int> table{{1, 2}};
     FILE* log = stdout;
     Model() { ring->next->next = ring; }
     double sum() const { double s = 0; for (auto part : parts) if (part) s += part->p(3); return s; }
     int walk(int n) const { auto at = ring; while (n--) at = at->next; return at->v + 10 * (ring == same); }
     int rest() const { return bits[1] + (*some)[1] + none.has_value() + *cached + (brief == "ab") + lengthy.back(); }
-    int lookup() const { return unread.begin()->second; }
+    int lookup() const { return table.begin()->second; }
     void set(int v) { ragged[0][0] = v; }
     void grow() { ragged[1].push_back(1); }
 };
@@ -140,12 +140,11 @@ def test_owned_memory_is_read_only(device):
         device.refuses(body, "Model::ragged", "read-only", args=(model,))
 
 
-@pytest.mark.gpu
-def test_a_host_pointer_is_refused_only_if_it_is_read():
+def test_a_map_is_copied_too(target):
     def body(out, model):
         out[0] = model.lookup()
 
-    GPU.refuses(body, "Model::unread", "host memory", args=(cpp(OWNER).Model(),))
+    target.gives(body, [2], cpp(OWNER).Model())
 
 
 @pytest.mark.gpu
@@ -161,7 +160,7 @@ def test_members_that_point_to_device_memory():
 
     kernel[1, 1](ns.view(on_device.__cuda_array_interface__["data"][0]))
     assert on_device.copy_to_host().tolist() == [0, 5]
-    with pytest.raises(TypeError, match="View::cells"):
+    with pytest.raises(ERRORS, match="View::cells"):
         kernel[1, 1](ns.view(on_host.ctypes.data))
 
 

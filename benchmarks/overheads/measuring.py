@@ -66,7 +66,7 @@ def ratios(pairs):
 
 
 def durations(times):
-    return "", f"{_duration(times)} ({min(times):.3g} to {max(times):.3g})"
+    return "", f"{_duration(times)} ({_duration([min(times)])} to {_duration([max(times)])})"
 
 
 def report(measures):

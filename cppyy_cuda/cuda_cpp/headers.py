@@ -27,8 +27,8 @@ def nvidia_dirs() -> tuple[str, ...]:
 
 
 @functools.cache
-def _forwarders() -> str:
-    folder = Path(host_headers.scratch(), "forwarders")
+def _forwarders(scratch: str) -> str:
+    folder = Path(scratch, "forwarders")
     folder.mkdir()
     for header in (
         path for root in nvidia_dirs() for path in Path(root, "cuda/std").glob("*") if path.name in _FORWARDED
@@ -51,7 +51,7 @@ def installed_dirs() -> list[str]:
 def include_dirs() -> list[str]:
     ours = Path(__file__).parent / "headers", host_headers.OURS, cling.HEADERS
     users = [folder for folder in cling.added_include_dirs() if not folder.startswith(str(cling.HEADERS))]
-    return [*map(str, ours), *users, *nvidia_dirs(), _forwarders(), *installed_dirs()]
+    return [*map(str, ours), *users, *nvidia_dirs(), _forwarders(host_headers.scratch()), *installed_dirs()]
 
 
 def advice_on_missing(header: str) -> str:

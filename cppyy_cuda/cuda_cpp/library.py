@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import headers
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Output, Place, Target, quote
+from cppyy_cuda.nvrtc.headers import temporary_folder
 from cppyy_cuda.reflect import definitions, intrinsics, journal
 from cppyy_cuda.reflect.journal import Chunk
 from cppyy_cuda.rewrite import lexer
@@ -23,12 +23,17 @@ _answers: dict[str, str] = {}  # in case there is no disk cache
 _END = "<end of the question>"
 
 
-@functools.lru_cache(maxsize=2)
-def _workshop(key: str, text: str) -> tempfile.TemporaryDirectory[str]:
+class _Workshop:
     """A folder for the header and for NVRTC's precompiled form of it, which makes a question 20 times cheaper."""
-    folder = tempfile.TemporaryDirectory(prefix="cppyy_cuda_")
-    Path(folder.name, "library.h").write_text(text)
-    return folder
+
+    def __init__(self, text: str) -> None:
+        self.name = temporary_folder(self)
+        Path(self.name, "library.h").write_text(text)
+
+
+@functools.lru_cache(maxsize=2)
+def _workshop(key: str, text: str, process: int) -> _Workshop:
+    return _Workshop(text)
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ class Library:
 
     def compile(self, tail: str, options: Sequence[str], *, precompiled: bool = False) -> Output:
         ours = "".join(f"#include <{name}>\n" for name in _OURS)
-        workshop = _workshop(self.key, f"#pragma once\n{ours}{self.source}")
+        workshop = _workshop(self.key, f"#pragma once\n{ours}{self.source}", os.getpid())
         folders = [*dict.fromkeys(chunk.directory for chunk in self.chunks), *headers.include_dirs()]
         options = [*options, "-std=c++20", "-default-device", "--device-int128", *(f"-I{path}" for path in folders)]
         options += [*(f"-D{macro}" for macro in settings.current.defines)]
@@ -111,7 +116,7 @@ class Library:
 
 def usual_target() -> Target:
     """Questions are asked for this one, so that most kernels can use their precompiled header too."""
-    return Target(compiler.usual_arch(), lto=True)
+    return Target(compiler.usual_arch(), lto=True, raises=settings.current.on_throw == "raise")
 
 
 def current() -> Library:

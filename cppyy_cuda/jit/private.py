@@ -358,8 +358,9 @@ def lowest_cc() -> tuple[int, int]:
     return nvrtc.get_lowest_supported_cc()
 
 
-def core_stream(stream: Any) -> Any:
-    return driver._to_core_stream(stream)
+def stream_handle(stream: Any) -> int:
+    """A configured launch has turned whatever it was given into a stream of cuda.core."""
+    return int(getattr(stream, "handle", stream))
 
 
 def locate_global(module: Any, name: str) -> tuple[int, int]:

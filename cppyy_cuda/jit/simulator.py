@@ -1,6 +1,7 @@
 """With NUMBA_ENABLE_CUDASIM=1 a kernel is plain Python, which calls C++ through cppyy on the host."""
 
 import functools
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -67,17 +68,38 @@ def _thread_value(value: Any) -> Any:
     if isinstance(value, kernel.FakeWithinKernelCUDAArray) and isinstance(array := _unwrapped(value), np.ndarray):
         return array.view(_Array)
     if isinstance(value, cling.Instance):
-        return to_device(value)
+        return _copy(value)
+    if isinstance(value, _Writable):
+        return value.instance
     if isinstance(value, np.integer | np.bool_):  # cppyy takes only Python's
         return value.item()
     return tuple(map(_thread_value, value)) if type(value) is tuple else value
 
 
-def to_device(obj: Any) -> Any:
+def _copy(obj: Any) -> Any:
     try:
         return type(obj)(obj)
     except TypeError:  # it owns memory that cannot be copied, which a kernel may only read
         return obj
+
+
+@dataclass(frozen=True)
+class _Writable:
+    """The threads change the instance itself."""
+
+    instance: Any
+
+    def copy_to_host(self) -> Any:
+        return self.instance
+
+
+def to_device(obj: Any, *, writable: bool = False) -> Any:
+    return _Writable(obj) if writable else _copy(obj)
+
+
+def pointer(array: Any) -> Any:
+    """The simulator's device arrays are in host memory, which cppyy takes as it is."""
+    return getattr(array, "_ary", array)
 
 
 def compile(*args: Any, **options: Any) -> Any:
@@ -89,7 +111,9 @@ def register() -> None:
 
     def run(block: Any, position: Any, *arguments: Any) -> None:
         function = block._f
-        given = (isinstance(value, cling.Instance) or _element_class(_unwrapped(value)) for value in arguments)
+        given = (
+            isinstance(value, cling.Instance | _Writable) or _element_class(_unwrapped(value)) for value in arguments
+        )
         if any(given) or references.names_cpp(function):
             block._f = lambda *values: function(*map(_thread_value, values))
         stock_run(block, position, *arguments)

@@ -89,13 +89,13 @@ class MethodType(Callable):
 class InstanceType(types.Type):
     """An instance on its way in from Python. The function's first statement turns it into an object."""
 
-    def __init__(self, cls: cpp.Class, schema: Schema) -> None:
-        self.cls, self.schema = cls, schema
+    def __init__(self, cls: cpp.Class, schema: Schema, is_writable: bool = False) -> None:
+        self.cls, self.schema, self.is_writable = cls, schema, is_writable
         super().__init__(f"C++ instance of {cls.name}")
 
     @property
     def key(self) -> Any:
-        return self.cls, self.schema
+        return self.cls, self.schema, self.is_writable
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:

@@ -11,10 +11,12 @@ from numba.extending import NativeValue, box, unbox
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import AddressType, CursorType, EntityType, EnumType, InstanceType, MethodType, ObjectType
-from cppyy_cuda.launch.runtime import MOST_BYTES_AS_WORDS, Resident
+from cppyy_cuda.launch import arguments
+from cppyy_cuda.launch.resident import Resident, Writable
 from cppyy_cuda.link.needs import Captured
-from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal import anatomy, image
 from cppyy_cuda.marshal.image import Image
+from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import cling, entities
 from cppyy_cuda.reflect.types import Class, Enum
 
@@ -24,36 +26,42 @@ _captured_by_twins: dict[int, Any] = {}
 
 
 class DeviceCopy:
-    """An instance and what it owns, on the device. Pass it to kernels in place of the instance."""
+    """An instance and all that it points to, on the device. Pass it to kernels in place of the instance."""
 
-    def __init__(self, instance: Any) -> None:
-        cls, image = image_of(instance)
-        self._resident = Resident(image)
-        self._numba_type_ = InstanceType(cls, image.schema)
+    def __init__(self, instance: Any, *, writable: bool = False) -> None:
+        cls, root = root_of(instance)
+        found = Image([root])
+        self._resident = Writable(found) if writable else Resident(found)
+        self._instance = instance if writable else None
+        self._numba_type_ = InstanceType(cls, found.schema(), writable)
+
+    def copy_to_host(self) -> Any:
+        """Waits for all kernels, writes the values of a writable copy back into its instance, and returns that."""
+        if not isinstance(self._resident, Writable):
+            raise TypeError("no kernel can change this copy. Make one with to_device(obj, writable=True).")
+        self._resident.write_back()
+        return self._instance
 
     def __repr__(self) -> str:
-        return f"<device copy of {self._numba_type_.cls.name}>"
+        kind = "writable device copy" if self._numba_type_.is_writable else "device copy"
+        return f"<{kind} of {self._numba_type_.cls.name}>"
 
 
-def image_of(instance: Any) -> tuple[Class, Image]:
+def root_of(instance: Any) -> tuple[Class, Root]:
     cls = entities.class_of(type(instance))
     address = cling.instance_address(instance)
     if cls.polymorphic and (actual := anatomy.type_of(cling.dynamic_type(address)[0])) != cls:
         raise TypeError(f"this {cls.name} is really a {actual.name if actual else 'class that cppyy cannot see'}")
-    return cls, Image(cls.spelling, address, cls.size, cls.name)
+    return cls, Root(cls.spelling, address, cls.size, cls.name, cling.is_owned_by_python(instance))
 
 
 def is_plain(ty: InstanceType) -> bool:
-    """Whether its bytes are all there is to it."""
-    return not ty.schema.links and not ty.schema.polymorphic
+    """Says whether its bytes are all there is to it."""
+    return not anatomy.has_slots(ty.schema.root)
 
 
 def has_type(value: Any, ty: InstanceType) -> bool:
     return _plain_types.get(type(value)) is ty
-
-
-def word_count(ty: InstanceType) -> int:
-    return -(-ty.cls.size // 8) if ty.cls.size <= MOST_BYTES_AS_WORDS else 1
 
 
 def _typeof_instance(value: Any, context: Any) -> types.Type:
@@ -61,9 +69,9 @@ def _typeof_instance(value: Any, context: Any) -> types.Type:
         return ObjectType(entities.class_of(type(value)))
     if type(value) in _plain_types:
         return _plain_types[type(value)]
-    cls, image = image_of(value)
-    ty = InstanceType(cls, image.schema)
-    if not anatomy.has_slots(cls.spelling):
+    cls, root = root_of(value)
+    ty = InstanceType(cls, image.schema_of(root))
+    if is_plain(ty):
         _plain_types[type(value)] = ty
     return ty
 
@@ -106,7 +114,8 @@ def register_models(flavour: Flavour) -> None:
     models, manager = flavour.models, flavour.model_manager
 
     def words(dmm: Any, ty: InstanceType) -> Any:
-        return models.StructModel(dmm, ty, [(f"word{i}", types.int64) for i in range(word_count(ty))])
+        count = arguments.word_count(ty.cls.size) + 1  # The last is its address.
+        return models.StructModel(dmm, ty, [(f"word{i}", types.int64) for i in range(count)])
 
     for kind in (EntityType, ObjectType, CursorType, MethodType, AddressType):
         manager.register(kind, models.OpaqueModel)

@@ -1,228 +1,270 @@
-"""A program on one device, at launch time: its globals, the instances passed to it, and its failures."""
+"""A program on one device, and what a launch takes beyond the launch."""
 
-import ctypes
-import functools
 import struct
-import weakref
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
+import numpy as np
 from cuda.bindings import driver
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.link.pointers import Region
-from cppyy_cuda.link.stages import FAILURE, Program
-from cppyy_cuda.marshal import anatomy
-from cppyy_cuda.marshal.globals import DeviceVariable, known_to_cling
-from cppyy_cuda.marshal.image import Image, Vtables
+from cppyy_cuda.launch import arguments, context
+from cppyy_cuda.launch.context import Memory, checked
+from cppyy_cuda.launch.resident import Copy, Resident, Writable
+from cppyy_cuda.launch.variables import Variables, cannot_be_captured
+from cppyy_cuda.link.effects import Effect
+from cppyy_cuda.link.needs import Argument
+from cppyy_cuda.link.stages import FAILURE, FAILURE_SIZE, Program
+from cppyy_cuda.marshal import anatomy, functions, walker
+from cppyy_cuda.marshal.functions import Callee
+from cppyy_cuda.marshal.image import Destination, Image
+from cppyy_cuda.marshal.slots import rounded_up
+from cppyy_cuda.marshal.walker import Lead, Root
 from cppyy_cuda.rewrite import generated
 
-MOST_BYTES_AS_WORDS = 512  # a larger instance goes through device memory, as kernel parameters are few
-_DIRECT_COPY = 1 << 16
-_memcmp = ctypes.CDLL(None).memcmp
-_memcmp.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
-
-
-def _checked(status: Any, *values: Any) -> Any:
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise RuntimeError(f"CUDA failed with {status.name} while C++ data was sent to the device")
-    return values[0] if values else None
-
-
-@functools.cache
-def _libcuda() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
-
-
-def _on_device(address: int) -> bool:
-    """The plural form gives 0 for an unknown address, where the singular is an error that compute-sanitizer reports."""
-    attribute, seen = (
-        ctypes.c_int(int(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER)),
-        ctypes.c_uint64(),
-    )
-    results = (ctypes.c_void_p * 1)(ctypes.addressof(seen))
-    status = _libcuda().cuPointerGetAttributes(1, ctypes.byref(attribute), results, ctypes.c_uint64(address))
-    return not status and bool(seen.value)
-
-
-def _send(address: int, data: bytearray, stream: int) -> None:
-    if data:
-        _checked(*driver.cuMemcpyHtoDAsync(address, data, len(data), stream))
-
-
-def _send_plain(image: Image, address: int, stream: int) -> None:
-    """Large blocks go straight from where they are; runs of small ones go together."""
-    run, start = bytearray(), 0
-    for block in image.segment(plain=True):
-        if block.size >= _DIRECT_COPY:
-            _checked(*driver.cuMemcpyHtoDAsync(address + block.offset, block.address, block.size, stream))
-            continue
-        if block.offset - start - len(run) >= _DIRECT_COPY:
-            _send(address + start, run, stream)
-            run, start = bytearray(), block.offset
-        run += bytes(block.offset - start - len(run)) + ctypes.string_at(block.address, block.size)
-    _send(address + start, run, stream)
-
-
-class Memory:
-    """Device memory that lasts as long as this object."""
-
-    def __init__(self, size: int) -> None:
-        self.address = int(_checked(*driver.cuMemAlloc(max(size, 1))))
-        weakref.finalize(self, driver.cuMemFree, self.address).atexit = False
+Given = Root | Resident
+Run = Callable[[str, int, int, int], None]
+# Each module has its own copy of a `__device__` variable, so their launches take turns.
+_device_variables_lock = threading.RLock()
 
 
 @dataclass
-class Resident:
-    """An image that stays on the device. Its linked part exists once for each module, whose vtables it points to."""
-
-    image: Image
-
-    def __post_init__(self) -> None:
-        self.context = int(_checked(*driver.cuCtxGetCurrent()))
-        self.plain = Memory(self.image.plain_size)
-        _send_plain(self.image, self.plain.address, 0)
-        _checked(*driver.cuStreamSynchronize(0))
-        self.unusable = self.image.host_pointers(_on_device)
-        self.for_module: weakref.WeakKeyDictionary[Loaded, tuple[Memory, bytearray]] = weakref.WeakKeyDictionary()
-
-    def linked(self, module: "Loaded") -> tuple[Memory, bytearray]:
-        if module not in self.for_module:
-            if module.context != self.context:
-                raise Refusal("this to_device copy was made on another device")
-            module.refuse_unusable(self.image, self.unusable)
-            memory = Memory(self.image.linked_size)
-            data = self.image.linked(self.plain.address, memory.address, module.vtables, self.unusable)
-            _send(memory.address, data, 0)
-            _checked(*driver.cuStreamSynchronize(0))
-            self.for_module[module] = memory, data[: self.image.size]
-        return self.for_module[module]
-
-
-_last_written: dict[str, bytes] = {}  # the device variables that the host has no copy of
-
-
-def _host_address(variable: DeviceVariable) -> int:
-    mirror = known_to_cling(variable.symbol) if variable.known_to_cling else None
-    return mirror.address if mirror else 0
+class _Launch:
+    stream: int
+    is_captured: bool
+    parameters: list[list[int]]
+    afterwards: ExitStack
+    copies: list[Copy] = field(default_factory=list)  # No thread may write these.
 
 
 class Loaded:
-    def __init__(
-        self, program: Program, locate: Callable[[str], tuple[int, int]], run: Callable[[str, int, int], None]
-    ) -> None:
-        """`run(name, blocks, address)` launches another kernel of the module with one thread a block, and waits."""
-        self.program, self.address_of = program, lambda symbol: locate(symbol)[0]
-        self.device_variables = {v.symbol: (*locate(v.symbol), _host_address(v)) for v in program.device_variables}
-        self.context = int(_checked(*driver.cuCtxGetCurrent()))
-        self.vtables = self._find_vtables(run) if program.polymorphic else {}
-        self.plain_mirrors = {m.symbol for m in program.mirrors if not anatomy.has_slots(m.type_name)}
+    def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]], run: Run) -> None:
+        """`run(name, blocks, stream, address)` launches another kernel of the module, with one thread a block."""
+        self.program, self.context = program, context.current()
         self._make_room_on_the_stack()
-        self.sent: dict[str, Any] = {}
-        self.resident: dict[str, Resident] = {}
+        self.variables = Variables(program, locate)
+        self._failure_at = locate(FAILURE)[0] if program.reports_failure else 0
+        vtables, self._callees = self._read_catalogue(run)
+        self._interests = dict(program.effects.interests)
+        for argument in (argument for argument in program.arguments if not argument.word_count):
+            for lead in argument.schema.self_leads:  # A thread's copy works these out from their device values.
+                self._interests.setdefault(lead, walker.COMPARES)
+        self._destination = Destination(self.variables.addresses, vtables, self._is_indexed)
+        self._for_snapshots = Destination({}, vtables, self._is_indexed)
+        self._storages = list(self.variables.addresses)
+        self._state: Resident | None = None  # This has what the variables lead to.
+        self._approved: set[object] = set()
+        self._in_graphs: list[object] = []
+        has_device_variables = program.variables.device_only or any(m.is_on_device for m in self.variables.mirrors)
+        self._lock = _device_variables_lock if has_device_variables else threading.RLock()
+        self._doubted = {thing for thing in program.effects[Effect.PERHAPS_WRITTEN] if thing.lead.target}
+        self._compared = program.effects.roots(Effect.COMPARED)
+
+    def _interest(self, lead: Lead) -> int:
+        return self._interests.get(lead, 0)
+
+    def _is_indexed(self, lead: Lead) -> bool:
+        return bool(self._interest(lead) & walker.INDEXES)
 
     def _make_room_on_the_stack(self) -> None:
         """Where the driver cannot work out a kernel's stack, it gives it 1 KB, however large its frames are."""
         limit = driver.CUlimit.CU_LIMIT_STACK_SIZE
-        if self.program.stack > _checked(*driver.cuCtxGetLimit(limit)):
-            _checked(*driver.cuCtxSetLimit(limit, self.program.stack))
+        if self.program.stack > checked(*driver.cuCtxGetLimit(limit)):
+            checked(*driver.cuCtxSetLimit(limit, self.program.stack))
 
-    def _find_vtables(self, run: Callable[[str, int, int], None]) -> Vtables:
-        classes = self.program.polymorphic
-        offsets = generated.vtable_offsets(classes)
-        memory, data = Memory(offsets[-1]), bytearray(offsets[-1])
-        _checked(*driver.cuMemcpyHtoD(memory.address, data, len(data)))
-        run(generated.VTABLE_KERNEL, len(classes), memory.address)
-        _checked(*driver.cuMemcpyDtoH(data, memory.address, len(data)))
-        words = memoryview(data).cast("Q")
-        return {
-            name: {at - start: words[at // 8] for at in range(start, end, 8) if words[at // 8]}
-            for name, start, end in zip(classes, offsets, offsets[1:], strict=False)
-        }
+    def _read_catalogue(self, run: Run) -> tuple[dict[str, dict[int, int]], dict[Callee, int]]:
+        catalogue = self.program.catalogue
+        if not (size := catalogue.offsets[None]):
+            return {}, {}
+        memory = Memory(self.context, size)
+        self.context.write(memory.address, bytes(size))
+        run(generated.CATALOGUE_KERNEL, max(len(catalogue.classes), 1), self.context.stream, memory.address)
+        words = self.context.read(memory.address, size).view(np.int64)
+        vtables = {}
+        for name in catalogue.classes:
+            dummy = words[catalogue.offsets[name] // 8 :][: anatomy.size_of(name) // 8]
+            vtables[name] = {8 * index: int(dummy[index]) for index in np.flatnonzero(dummy).tolist()}
+        return vtables, {callee: int(words[catalogue.offsets[callee] // 8]) for callee in catalogue.callees}
 
-    def refuse_unusable(self, image: Image, unusable: list) -> None:
-        accesses = self.program.accesses
-        for _, _, label in unusable:
-            if Region("raw", "", label) in accesses.read:
-                raise Refusal(
-                    f"{label} points to host memory, and the kernel reads it. Point it to device memory, or keep the "
-                    "data in a std::vector, std::string, unique_ptr or shared_ptr, which are copied along."
+    def callees_of(self, image: Image) -> Mapping[int, int]:
+        used = [(lead, address) for lead, address in image.findings.callees if self._interest(lead)]
+        named = {address: functions.named(address, lead.target) for lead, address in used}
+        return {address: self._callees[callee] for address, callee in named.items() if callee in self._callees}
+
+    def launch(self, given: Sequence[Given], stream: int, start: Callable[[list[list[int]]], None]) -> None:
+        """`start` launches the kernel, with these parameters for each instance."""
+        if not self.context.is_alive:
+            raise RuntimeError("the CUDA context has been reset since this kernel was loaded: define the kernel again")
+        with self._lock, ExitStack() as afterwards:
+            launch = _Launch(stream, context.is_capturing(stream), [[] for _ in given], afterwards)
+            if launch.is_captured and (self.variables.written or self._failure_at):
+                raise cannot_be_captured("it waits for the kernel, to read a __device__ variable or a failure")
+            self.variables.demand_pledges()
+            self.variables.update_plain(stream, is_captured=launch.is_captured)
+            self._send(given, launch)
+            watched = self._watch(launch)
+            try:
+                start(launch.parameters)
+                if self.variables.written or watched or self._failure_at:
+                    checked(*driver.cuStreamSynchronize(stream))
+                    self.variables.fetch_written()
+            finally:
+                self._raise_failure()
+            self._demand_unchanged(watched)
+
+    def _send(self, given: Sequence[Given], launch: _Launch) -> None:
+        adopted = {argument.number: argument for argument in self.program.arguments}
+        walked: list[tuple[Argument, Root]] = []
+        for number, value in enumerate(given):
+            argument = adopted.get(number)
+            if argument is None:
+                launch.parameters[number] = [0] * (1 + arguments.word_count(_root_of(value).size))
+            elif isinstance(value, Resident):
+                self._send_resident(argument, value, launch)
+            elif self._needs_an_image(argument, value, given):
+                walked.append((argument, value))
+            else:
+                launch.parameters[number] = arguments.straight_from_the_host(value)
+        mirrors = [mirror for mirror in self.variables.linked if mirror.home.is_initialised]
+        names, roots = [argument.name for argument, _ in walked], [root for _, root in walked]
+        image = self._walk(names, roots) if walked else None
+        if mirrors:
+            symbols, variables = [mirror.symbol for mirror in mirrors], [mirror.root for mirror in mirrors]
+            state = self._walk(symbols, variables)
+            is_joint = image is not None and arguments.overlap(state.blocks(), image.blocks())
+            if launch.is_captured and (is_joint or not all(mirror.is_const for mirror in mirrors)):
+                raise cannot_be_captured(f"{mirrors[0].name} holds pointers. Pass it as an argument, with to_device.")
+            copy = self._keep_state(self._walk(symbols + names, variables + roots) if is_joint else state, launch)
+            self.variables.update_linked(mirrors, copy, is_captured=launch.is_captured)
+            if is_joint:
+                return self._pass(walked, copy, len(mirrors), launch)
+        if image:
+            self._pass(walked, self._send_for_one_launch(image, walked, launch), 0, launch)
+
+    def _needs_an_image(self, argument: Argument, root: Root, given: Sequence[Given]) -> bool:
+        placement = self.program.placement
+        if argument.name in placement.changed:
+            others = [v for number, v in enumerate(given) if number != argument.number and isinstance(v, Root)]
+            spans = [(other.address, other.address + other.size, "another argument") for other in others]
+            spans += [(*mirror.storage[:2], mirror.name) for mirror in self.variables.mirrors]
+            arguments.demand_separate(root, spans)
+        may_be_pointed_to = argument.name in placement.perhaps_changed and bool(self._interests)
+        is_in_memory = argument.name in placement.in_place or not argument.word_count
+        return is_in_memory or may_be_pointed_to or anatomy.has_slots(root.shape)
+
+    def _walk(self, names: Sequence[str], roots: Sequence[Root]) -> Image:
+        image = Image(roots, self._interest, self._storages)
+        self._approve(names, image)
+        return image
+
+    def _approve(self, names: Sequence[str], image: Image) -> None:
+        key = *names, image.findings
+        if key not in self._approved:
+            trusted = self.variables.holds_device_pointers()
+            arguments.demand_usable(self.program, names, image.roots, image.findings, trusted)
+            self._approved.add(key)
+
+    def _keep_state(self, image: Image, launch: _Launch) -> Copy:
+        segments, old = image.gather(whole=True), self._state
+        is_same = old and old.image.roots == image.roots and all(map(np.array_equal, old.segments, segments))
+        if not is_same:
+            if old and launch.is_captured:
+                raise cannot_be_captured(
+                    "a variable has changed since the kernel's last launch. Launch it once before."
                 )
-        for label in image.inside:
-            if Region("raw", "", label) in accesses.written:
-                raise Refusal(f"the kernel writes through {label} to memory that the object owns, which is read-only")
-        if missing := image.schema.polymorphic - self.vtables.keys():
-            raise Refusal(f"the kernel was compiled before its objects held a {min(missing)}: define the kernel again")
+            if old:
+                context.wait_for_all_launches()
+            self._state = Resident(image, segments)
+        assert self._state
+        launch.copies.append(self._state.copy_for(self, self._destination))
+        return launch.copies[-1]
 
-    def fetch_device_variables(self) -> None:
-        """After a launch that may write them, so that the host and other kernels see the new values."""
-        for symbol, (address, size, on_host) in self.device_variables.items():
-            if Region("global", symbol) in self.program.accesses.written:
-                _checked(*driver.cuCtxSynchronize())
-                _checked(*driver.cuMemcpyDtoH(data := bytearray(size), address, size))
-                self.sent[symbol] = _last_written[symbol] = bytes(data)
-                if on_host:
-                    ctypes.memmove(on_host, self.sent[symbol], size)
+    def _send_resident(self, argument: Argument, resident: Resident, launch: _Launch) -> None:
+        """It is a snapshot, so its pointers do not go to the kernel's variables."""
+        resident.demand_context()
+        if not resident.is_ready_for(self):
+            self._approve([argument.name], resident.image)
+            for mirror in (mirror for mirror in self.variables.mirrors if mirror.symbol in self._compared):
+                if arguments.overlap(resident.image.blocks(), [mirror.storage[:2]]):
+                    raise Refusal(
+                        f"The kernel compares the address of {mirror.name}, and a to_device copy has its own copy of "
+                        "that. Pass the object itself."
+                    )
+        copy = resident.copy_for(self, self._for_snapshots)
+        if launch.is_captured:
+            self._in_graphs.append(resident)  # Nothing tells us when the graph goes.
+            if isinstance(resident, Writable):
+                resident.hold_still()
+        if not argument.is_writable:
+            launch.copies.append(copy)
+        address = copy.linked_at + resident.image.offset_of(0)
+        launch.parameters[argument.number] = arguments.from_copy(argument, copy, 0, address)
 
-    def update_globals(self) -> None:
-        for symbol, (_, size, on_host) in self.device_variables.items():
-            value = ctypes.string_at(on_host, size) if on_host else _last_written.get(symbol, b"")
-            if len(value) == size and value != self.sent.get(symbol):
-                self._replace(symbol, value)
-                self.sent[symbol] = value
-        for mirror in self.program.mirrors:
-            if mirror.symbol in self.plain_mirrors:
-                sent = self.sent.get(mirror.symbol)
-                if sent is None or _memcmp(mirror.address, sent, mirror.size):
-                    self.sent[mirror.symbol] = sent = ctypes.string_at(mirror.address, mirror.size)
-                    self._replace(mirror.symbol, sent)
-            elif (contents := (image := mirror.image()).contents()) != self.sent.get(mirror.symbol):
-                resident = Resident(image)
-                self._replace(mirror.symbol, resident.linked(self)[1])
-                self.resident[mirror.symbol], self.sent[mirror.symbol] = resident, contents
+    def _send_for_one_launch(self, image: Image, walked: Sequence[tuple[Argument, Root]], launch: _Launch) -> Copy:
+        in_place = self.program.placement.in_place
+        gathered, plain = image.gather()
+        linked, linked_at = gathered.copy(), 0
+        needs_memory = image.has_pointers or any(a.name in in_place or not a.word_count for a, _ in walked)
+        if needs_memory:
+            if launch.is_captured:
+                raise cannot_be_captured(f"its {walked[0][1].label} is copied at each launch. Pass it with to_device.")
+            size = image.linked_size + image.plain_size + context.slack_for(image.align)
+            start = int(checked(*driver.cuMemAllocAsync(size, launch.stream)))
+            launch.afterwards.callback(driver.cuMemFreeAsync, start, launch.stream)
+            linked_at = rounded_up(start, image.align)
+        copy = Copy(image, gathered, linked, linked_at, linked_at + image.linked_size)
+        image.relocate(gathered, linked, (copy.linked_at, copy.plain_at), self._destination, self.callees_of(image))
+        if needs_memory:
+            context.send(linked_at, np.concatenate([linked, plain]), launch.stream)
+            context.send_large_blocks(image, copy.plain_at, launch.stream)
+            launch.copies.append(copy)
+        return copy
 
-    def _replace(self, symbol: str, data: bytes | bytearray) -> None:
-        # Earlier launches, on any stream, must finish with the old value.
-        _checked(*driver.cuCtxSynchronize())
-        _checked(*driver.cuMemcpyHtoD(self.address_of(symbol), bytearray(data), len(data)))
-        _checked(*driver.cuStreamSynchronize(0))
+    def _pass(self, walked: Sequence[tuple[Argument, Root]], copy: Copy, first: int, launch: _Launch) -> None:
+        for number, (argument, root) in enumerate(walked, first):
+            address = copy.linked_at + copy.image.offset_of(number)
+            for storage, on_device in self.variables.addresses.items():
+                if storage.start <= root.address < storage.end:
+                    address = on_device + root.address - storage.start
+            launch.parameters[argument.number] = arguments.from_copy(argument, copy, number, address)
 
-    def words(self, value: Image | Resident, stream: int, afterwards: ExitStack) -> list[int]:
-        """The kernel parameters for an instance. A pointer into the instance itself is given as an offset."""
-        image = value.image if isinstance(value, Resident) else value
-        by_words = image.size <= MOST_BYTES_AS_WORDS
-        if isinstance(value, Resident):
-            memory, root = value.linked(self)
-            address = memory.address
-        else:
-            unusable = image.host_pointers(_on_device)
-            self.refuse_unusable(image, unusable)
-            address = 0
-            if image.owns_memory or not by_words:
-                address = int(_checked(*driver.cuMemAllocAsync(image.linked_size + image.plain_size, stream)))
-                afterwards.callback(driver.cuMemFreeAsync, address, stream)
-            root = image.linked(address + image.linked_size, address, self.vtables, unusable)
-            if address:
-                _send(address, root, stream)
-                _send_plain(image, address + image.linked_size, stream)
-        if not by_words:
-            return [address]
-        words = _as_words(bytes(root[: image.size]))
-        for offset in image.schema.self_pointers:
-            words[offset // 8] -= address
-        return words
+    def _watch(self, launch: _Launch) -> list[tuple[int, np.ndarray, str]]:
+        """Gives what is in the memory that the kernel may or may not write, with a name for each part."""
+        ranges: dict[tuple[int, int], str] = {}
+        for copy in launch.copies if self._doubted else ():
+            if doubted := {thing.lead for thing in self._doubted} & copy.image.findings.copied:
+                labels = " or ".join(sorted({lead.label for lead in doubted})[:3])
+                ranges |= dict.fromkeys(copy.ranges(), f"the memory that {labels} leads to")
+        if not ranges and not self.variables.watched:
+            return []
+        if launch.is_captured:
+            raise cannot_be_captured("it checks afterwards that the kernel has not written to the host's data")
+        context.wait_for_all_launches()
+        ranges |= self.variables.watched_ranges()
+        return [(address, self.context.read(address, size), name) for (address, size), name in ranges.items()]
 
-    def raise_failure(self) -> None:
-        record = bytearray(1024)
-        _checked(*driver.cuMemcpyDtoH(record, self.address_of(FAILURE), len(record)))
-        line, file, message = struct.unpack("i508s512s", record)
+    def _demand_unchanged(self, watched: Sequence[tuple[int, np.ndarray, str]]) -> None:
+        changed = [part for part in watched if not np.array_equal(self.context.read(part[0], len(part[1])), part[1])]
+        for address, before, _ in changed:
+            self.context.write(address, before)
+        if changed:
+            raise RuntimeError(
+                f"The kernel wrote to {changed[0][2]}, of which all its threads share one read-only copy. That may "
+                "have raced, so its results are not to be trusted, and the host does not get the write."
+            )
+
+    def _raise_failure(self) -> None:
+        if not self._failure_at:
+            return
+        line, file, message = struct.unpack("i508s512s", self.context.read(self._failure_at, FAILURE_SIZE).tobytes())
         if line:
-            _checked(*driver.cuMemsetD8(self.address_of(FAILURE), 0, len(record)))
+            self.context.write(self._failure_at, bytes(FAILURE_SIZE))
+            self.variables.forget_unfinished_statics()
             text = b"%s:%d: %s" % (file.rstrip(b"\0 "), line, message.rstrip(b"\0"))
             raise RuntimeError(text.decode(errors="replace"))
 
 
-def _as_words(data: bytes) -> list[int]:
-    return memoryview(data + bytes(-len(data) % 8)).cast("q").tolist()
+def _root_of(given: Given) -> Root:
+    return given.image.roots[0] if isinstance(given, Resident) else given

@@ -5,40 +5,47 @@ from dataclasses import replace
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError, Refusal
-from cppyy_cuda.link import dependencies, pipeline
-from cppyy_cuda.link.needs import Argument, Captured, Element
-from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
-from cppyy_cuda.marshal import globals as host
+from cppyy_cuda.link import crossing, dependencies, pipeline, sharing
+from cppyy_cuda.link.needs import Captured, Element
+from cppyy_cuda.link.stages import FAILURE, Kernel, Linked, Parts, Program
 from cppyy_cuda.nvrtc.compiler import Target
 
 
 def _key(kernel: Kernel, target: Target) -> str:
-    shims = kernel.needs_of(Shim)
-    schemas = [(sorted(n.schema.classes), sorted(n.schema.polymorphic)) for n in kernel.needs_of(Argument)]
+    schemas = [argument.schema.described() for argument in kernel.arguments]
     classes = sorted({need.cls.spelling for kind in (Element, Captured) for need in kernel.needs_of(kind)})
-    names = sorted({shim.name for shim in shims})
+    names = sorted({shim.name for shim in kernel.needs_of(Shim)})
     return disk_cache.key("parts", names, schemas, classes, target, kernel.has_other_code, dependencies.surroundings())
 
 
-def _from_cache(kernel: Kernel, parts: Parts | None) -> Program | None:
-    if parts is None or not parts.dependencies.hold():
+def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program | None:
+    """Other Python may have made the parts, so this link must raise no question that was not settled then."""
+    variables = parts.variables.here() if parts and parts.dependencies.hold() else None
+    if parts is None or variables is None:
         return None
-    mirrors = host.relocated(parts.mirrors.values())
-    if mirrors is None:
-        return None
-    parts = replace(parts, mirrors={mirror.symbol: mirror for mirror in mirrors})
-    linked = Linked(kernel, parts.objects)
-    return linked.program(parts) if linked.is_covered_by(parts) else None
+    parts, linked = replace(parts, variables=variables), Linked(kernel, parts.objects, target)
+    known, catalogue = linked.mirrors(variables.mirrors), parts.crossing.catalogue
+    schemas = {symbol: mirror.schema() for symbol, mirror in known.items()}
+    linked = linked.placed(linked.effects(schemas, catalogue))
+    effects = linked.effects(schemas, catalogue)
+    every_schema = [*schemas.values(), *(argument.schema for argument in kernel.arguments)]
+    is_settled = (
+        {symbol.name for symbol in linked.needed(effects)} <= {*known, FAILURE, *parts.external}
+        and {symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function} <= parts.defined
+        and parts.crossing.covers(crossing.of(every_schema, crossing.Use().with_effects(effects)))
+        and not any(sharing.objections_to(linked, parts, schemas))
+    )
+    return linked.program(parts, schemas) if is_settled else None
 
 
 def build(kernel: Kernel, target: Target) -> Program:
     try:
         key = _key(kernel, target)
-        if program := _from_cache(kernel, disk_cache.load(key)):
+        if program := _from_cache(kernel, target, disk_cache.load(key)):
             return program
         with progress.telling("compiling a kernel's C++ for the GPU"):
-            parts, linked = pipeline.compile_and_link(kernel, target)
+            parts, program = pipeline.compile_and_link(kernel, target)
         disk_cache.store(key, parts)
-        return linked.program(parts)
+        return program
     except Refusal as refusal:
         raise CompileError(str(refusal)) from None

@@ -19,9 +19,21 @@ class CallSite:
 class Argument:
     """An instance among the kernel's arguments."""
 
+    number: int  # So many instances come before it.
     first_parameter: int
-    by_words: bool
+    word_count: int  # So many parameters hold its bytes, if it is small. One more has its address.
     schema: Schema
+    is_writable: bool
+    may_stay: bool  # The compiled Python can use it where it is.
+
+    @property
+    def name(self) -> str:
+        return f"argument {self.number}"
+
+    @property
+    def switch(self) -> str:
+        """Names the function that says whether it stays where it is."""
+        return f"cppyy_cuda_stays_{self.number}"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from cppyy_cuda.link import plan as planning
 from cppyy_cuda.link import units, verdicts
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.needs import CallSite
-from cppyy_cuda.link.stages import Kernel, Linked, Parts
+from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
 from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.rewrite.translation import Rejected, translate
@@ -20,7 +20,7 @@ from cppyy_cuda.rewrite.translation import Rejected, translate
 MOST_ROUNDS = 40
 
 
-def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Linked]:
+def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     plan, compiled, linked = planning.Plan(), None, None
     for _ in range(MOST_ROUNDS):
         draft = units.draw_up(kernel, plan, target)
@@ -29,11 +29,13 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Linked]:
         except Rejected as rejection:
             plan = planning.after_rejection(plan, rejection, Explainer(kernel.needs_of(CallSite), draft))
             continue
-        linked = _link(kernel, compiled, earlier=linked)
+        linked = _link(kernel, compiled, target, earlier=linked)
         explainer = Explainer(kernel.needs_of(CallSite), draft, compiled)
-        wider = planning.widen(plan, compiled, linked, explainer)
+        wider = planning.widen(plan, draft, compiled, linked, explainer)
         if wider == plan:
-            return verdicts.judge(draft, compiled, linked, plan.mirrors, explainer), linked
+            linked = linked.placed(linked.effects(plan.schemas, draft.crossing.catalogue))
+            parts = verdicts.judge(plan, draft, compiled, linked, explainer)
+            return parts, linked.program(parts, plan.schemas)
         plan = wider
     raise CompileError(f"the kernel's calls go through more than {MOST_ROUNDS} source files in a row")
 
@@ -47,5 +49,5 @@ def _compile(draft: Draft, target: Target, earlier: Compiled | None) -> Compiled
         return Compiled(tuple(translations), tuple(cuda))
 
 
-def _link(kernel: Kernel, compiled: Compiled, earlier: Linked | None) -> Linked:
-    return earlier if earlier and earlier.objects == compiled.objects else Linked(kernel, compiled.objects)
+def _link(kernel: Kernel, compiled: Compiled, target: Target, earlier: Linked | None) -> Linked:
+    return earlier if earlier and earlier.objects == compiled.objects else Linked(kernel, compiled.objects, target)

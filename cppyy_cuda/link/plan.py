@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 
-from cppyy_cuda.link import naming, verdicts
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.link import crossing, naming, variables
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.stages import FAILURE, Linked
-from cppyy_cuda.link.units import Compiled
-from cppyy_cuda.marshal import globals as host
+from cppyy_cuda.link.units import Compiled, Draft
+from cppyy_cuda.marshal.image import Schema
+from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.ptx import Symbol
 from cppyy_cuda.rewrite import predeclared, sources
@@ -20,7 +22,9 @@ from cppyy_cuda.rewrite.unit import Missing, Unit
 class Plan:
     sources: tuple["sources.Source", ...] = ()  # The position of each is the label of its unit.
     wanted: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Each unit keeps these names too.
-    mirrors: Mapping[str, host.Mirror] = field(default_factory=dict)
+    mirrors: Mapping[str, Mirror] = field(default_factory=dict)
+    schemas: Mapping[str, Schema] = field(default_factory=dict)  # There is one for each mirror.
+    use: crossing.Use = field(default_factory=crossing.Use)
     library_variables: Mapping[str, Variable] = field(default_factory=dict)
     searched: frozenset[str] = field(default=frozenset(), compare=False)  # The sources were searched for these.
     renamed: frozenset[str] = frozenset()  # Every unit changes these of NVRTC's names, and none changes the next.
@@ -29,6 +33,10 @@ class Plan:
 
     def wanting(self, label: str, names: Set[str]) -> "Plan":
         return replace(self, wanted={**self.wanted, label: self.wanted.get(label, frozenset()) | names})
+
+    def mirroring(self, new: Mapping[str, Mirror]) -> "Plan":
+        schemas = {symbol: mirror.schema() for symbol, mirror in new.items()}
+        return replace(self, mirrors={**self.mirrors, **new}, schemas={**self.schemas, **schemas})
 
     def keeping(self, unit: Unit, names: Set[str]) -> "Plan":
         """Gives the same plan if the unit has nothing more of these names to keep."""
@@ -43,9 +51,39 @@ def after_rejection(plan: Plan, rejection: Rejected, explainer: Explainer) -> Pl
     return replace(plan, every_header=True)
 
 
-def widen(plan: Plan, compiled: Compiled, linked: Linked, explainer: Explainer) -> Plan:
-    """Does something about each undefined symbol. Gives the same plan once there is nothing left to do."""
-    undefined = [symbol for symbol in linked.undefined if symbol.name not in plan.mirrors]
+def widen(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explainer: Explainer) -> Plan:
+    """Gives the same plan once there is nothing left to do."""
+    called = linked.module.search([linked.kernel.entry], through_variables=False)
+    wider = _with_symbols(plan, [s for s in linked.undefined if s.name in called], compiled, linked, explainer)
+    if wider == plan:
+        wider = _with_defined_variables(plan, compiled, linked)
+    if wider != plan:
+        return wider
+    # Only the effects tell which virtual functions are called, and which pointers are followed.
+    effects = linked.effects(plan.schemas, draft.crossing.catalogue)
+    wider = _with_symbols(plan, linked.needed(effects), compiled, linked, explainer)
+    use = plan.use.with_effects(effects)
+    schemas = [*plan.schemas.values(), *(argument.schema for argument in linked.kernel.arguments)]
+    if not draft.crossing.covers(crossing.of(schemas, use)):
+        return replace(wider, use=use)
+    if wider == plan and linked.kernel.has_other_code:
+        functions = [symbol for symbol in linked.needed(effects) if symbol.is_function]
+        return replace(plan, as_written=plan.as_written | naming.for_linked_files(functions, compiled.translations))
+    return wider
+
+
+def _with_defined_variables(plan: Plan, compiled: Compiled, linked: Linked) -> Plan:
+    finder = variables.StaticFinder(linked.module, compiled.translations, linked.kernel.needs_of(Shim))
+    new = finder.settle(linked.reached, plan.mirrors).mirrors
+    for symbol in (symbol for symbol in linked.reached if symbol.defined and not symbol.is_function):
+        if symbol.name not in plan.mirrors and (mirror := variables.of_device_variable(symbol, compiled.translations)):
+            new[symbol.name] = mirror
+    return plan.mirroring(new)
+
+
+def _with_symbols(plan: Plan, wanted: list[Symbol], compiled: Compiled, linked: Linked, explainer: Explainer) -> Plan:
+    """Does something about each of these undefined symbols."""
+    undefined = [symbol for symbol in wanted if symbol.name not in plan.mirrors]
     if names := naming.disagreement(undefined, compiled.translations):
         return replace(plan, renamed=plan.renamed | names)
     wider = plan
@@ -55,17 +93,12 @@ def widen(plan: Plan, compiled: Compiled, linked: Linked, explainer: Explainer) 
             if not plan.every_header and predeclared.nvrtc_may_lack(missing.reason):
                 return replace(plan, every_header=True)
             raise explainer.broken(symbol.name, missing)
-        if unit and missing and symbol.is_function:
+        if unit and missing:
             found = missing.declaration
             types = {other.name for other in unit.declarations if other.is_type}
             wider = wider.keeping(unit, {found.name, found.owner, *(found.words & types)})
-        elif not verdicts.is_uncalled_virtual(symbol, linked.module, compiled):
-            wider = _supplying(wider, symbol, missing, compiled, linked)
-    if wider == plan and linked.kernel.has_other_code:
-        called = [
-            s for s in undefined if s.is_function and not verdicts.is_uncalled_virtual(s, linked.module, compiled)
-        ]
-        return replace(plan, as_written=plan.as_written | naming.for_linked_files(called, compiled.translations))
+        else:
+            wider = _supplying(wider, symbol, compiled, linked)
     return wider
 
 
@@ -81,10 +114,10 @@ def _missing(symbol: str, compiled: Compiled) -> tuple[Unit, Missing] | None:
     return None
 
 
-def _supplying(plan: Plan, symbol: Symbol, missing: Missing | None, compiled: Compiled, linked: Linked) -> Plan:
+def _supplying(plan: Plan, symbol: Symbol, compiled: Compiled, linked: Linked) -> Plan:
     name = symbol.name
-    is_ours = symbols.as_written(name).startswith("cppyy_cuda_")
-    if not missing and not is_ours and sources.added and name not in plan.searched:
+    is_ours = symbols.as_written(name).startswith("cppyy_cuda_") or "cppyy_cuda_file_" in name
+    if not is_ours and sources.added and name not in plan.searched:
         plan = replace(plan, searched=plan.searched | {name})
         if definition := sources.find(name, compiled.parts[0].target.arch):
             source, found = definition
@@ -92,19 +125,10 @@ def _supplying(plan: Plan, symbol: Symbol, missing: Missing | None, compiled: Co
             if isinstance(found, Variable):
                 plan = replace(plan, library_variables={**plan.library_variables, name: found})
             return plan.wanting(str(plan.sources.index(source)), {found.name, found.owner})
-    if symbol.is_function:
-        for translation in compiled.translations:
-            plan = plan.keeping(translation.unit, {symbols.base_name(name)})
-    elif name != FAILURE and (mirror := _mirror(name, missing, plan, compiled, linked)):
-        return replace(plan, mirrors={**plan.mirrors, name: mirror})
+    if not symbol.is_function and name != FAILURE:
+        mirror = linked.kernel.captured.get(name)
+        if mirror := mirror or variables.of_undefined(name, compiled.translations, plan.library_variables.get(name)):
+            return plan.mirroring({name: mirror})
+    for translation in compiled.translations:
+        plan = plan.keeping(translation.unit, {symbols.base_name(name)})
     return plan
-
-
-def _mirror(symbol: str, missing: Missing | None, plan: Plan, compiled: Compiled, linked: Linked) -> host.Mirror | None:
-    if symbol in linked.kernel.captured:
-        return linked.kernel.captured[symbol]
-    if verdicts.is_host_only(symbol, compiled.translations):
-        return None
-    variable = missing.declaration if missing else plan.library_variables.get(symbol)
-    mirror = None if missing else host.known_to_cling(symbol)
-    return mirror or (host.by_host_symbol(symbol, variable) if isinstance(variable, Variable) else None)

@@ -3,17 +3,24 @@
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.link import pointers
+from cppyy_cuda.link import placement, tracing
+from cppyy_cuda.link.crossing import Crossing
 from cppyy_cuda.link.dependencies import Dependencies
+from cppyy_cuda.link.effects import Effect, Effects
 from cppyy_cuda.link.needs import Argument, Captured, Need
-from cppyy_cuda.marshal.globals import DeviceVariable, Mirror
-from cppyy_cuda.nvrtc.ptx import Module, without_dead_frames
+from cppyy_cuda.link.placement import Placement
+from cppyy_cuda.marshal.image import Schema, Sighting
+from cppyy_cuda.marshal.mirrors import Mirror, relocated
+from cppyy_cuda.marshal.origins import Home, Pledge
+from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.nvrtc.ptx import Module, Symbol, without_dead_frames
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import generated
+from cppyy_cuda.rewrite.generated import Catalogue
 
 FAILURE, FAILURE_SIZE = "cppyy_cuda_failure", 1024
 
@@ -22,127 +29,170 @@ FAILURE, FAILURE_SIZE = "cppyy_cuda_failure", 1024
 class Kernel:
     entry: str
     needs: frozenset[Need]
-    link: Callable[[Sequence[bytes]], Sequence[str]]  # the PTX of the kernel with these objects
-    has_other_code: bool  # linked files of the user's own, which may define what ours do not
+    link: Callable[[Sequence[bytes]], Sequence[str]]  # It gives the PTX of the kernel with these objects.
+    has_other_code: bool  # The user has linked files of their own, which may define what ours do not.
 
     def needs_of(self, kind: type) -> list[Any]:
         found = (need for need in self.needs if isinstance(need, kind))
-        return sorted(found, key=lambda need: need.name if isinstance(need, Shim) else repr(need))
+        return sorted(found, key=lambda need: need.name if isinstance(need, Shim | Argument) else repr(need))
+
+    @functools.cached_property
+    def arguments(self) -> list[Argument]:
+        return self.needs_of(Argument)
 
     @functools.cached_property
     def captured(self) -> dict[str, Mirror]:
         return {
-            n.symbol: Mirror(
-                n.symbol,
-                f"the captured {n.cls.name}",
-                n.cls.spelling,
-                cling.instance_address(n.instance),
-                n.cls.size,
-                n,
+            need.symbol: Mirror(
+                need.symbol,
+                f"the captured {need.cls.name}",
+                need.cls.spelling,
+                Home(cling.instance_address(need.instance)),
+                need.cls.size,
+                is_whole=cling.is_owned_by_python(need.instance),
+                keep_alive=need,
             )
-            for n in self.needs_of(Captured)
+            for need in self.needs_of(Captured)
         }
+
+
+@dataclass(frozen=True)
+class Variables:
+    """What is known of the variables that a kernel reaches, by their symbols."""
+
+    mirrors: Mapping[str, Mirror]
+    device_only: frozenset[str]  # These say `__device__`, and the host has no copy.
+    unwritable: Mapping[str, str]  # No kernel may write these. Each has the user's name for it.
+    statics: frozenset[str]  # These are storage as statics.h has it.
+    pledges: frozenset[Pledge]
+
+    def here(self) -> "Variables | None":
+        """Gives those of another process as they are in this one, or None if its code would not be right here."""
+        found = relocated(self.mirrors.values())
+        if found is None or not all(pledge.holds() for pledge in self.pledges):
+            return None
+        return replace(self, mirrors={mirror.symbol: mirror for mirror in found})
 
 
 @dataclass(frozen=True)
 class Parts:
     """The compiled C++, with what was found to be in order when it was linked. This is what the disk cache keeps."""
 
-    objects: tuple[bytes, ...]  # LTO-IR or PTX, as the target asks
+    objects: tuple[bytes, ...]  # These are LTO-IR or PTX, as the target asks.
     source: str
-    mirrors: Mapping[str, Mirror]
-    device_variables: tuple[DeviceVariable, ...]
-    classes: frozenset[str]  # whose layouts are checked
-    polymorphic: tuple[str, ...]
-    uncalled: frozenset[str]  # undefined functions that only vtables refer to
-    external: frozenset[str]  # left to the user's own linked files
-    written: frozenset[str]
-    variables: frozenset[str]
+    variables: Variables
+    defined: frozenset[str]  # These variables were looked into.
+    crossing: Crossing
+    counts_owners: bool  # Its code may ask a shared_ptr for its count.
+    external: frozenset[str]  # These are left to the user's own linked files.
     dependencies: Dependencies
 
 
 @dataclass(frozen=True)
 class Program:
     objects: tuple[bytes, ...]
-    ptx: tuple[str, ...]  # the whole kernel: one text after LTO, or else one for each part
-    improved: bool  # than what the linker would make of the objects again
-    storage: Mapping[str, int]  # the size of each variable that the host fills
+    ptx: tuple[str, ...]  # This is the whole kernel: one text after LTO, or else one for each part.
+    improved: bool  # It is better than what the linker would make of the objects again.
+    storage: Mapping[str, int]  # This is the size of each undefined variable.
     ptx_header: str
-    stubs: tuple[str, ...]  # PTX for the uncalled functions
+    stubs: tuple[str, ...]  # This is PTX for the undefined functions that are never called.
     source: str
-    mirrors: tuple[Mirror, ...]
-    device_variables: tuple[DeviceVariable, ...]
-    polymorphic: tuple[str, ...]
-    accesses: pointers.Accesses
+    variables: Variables
+    arguments: tuple[Argument, ...]
+    placement: Placement
+    catalogue: Catalogue
+    sightings: frozenset[Sighting]
+    effects: Effects
     reports_failure: bool
-    stack: int  # the bytes that a thread needs, if the driver cannot tell
+    stack: int  # This is the bytes that a thread needs, if the driver cannot tell.
     dependencies: Dependencies
 
     @property
     def has_duties(self) -> bool:
-        """Whether a launch takes more than the launch."""
-        return bool(self.mirrors or self.device_variables or self.reports_failure or self.stack)
+        """Says whether a launch takes more than its arguments."""
+        known = self.variables
+        has_state = known.mirrors or known.device_only or known.pledges
+        is_watched = known.unwritable.keys() & self.effects.roots(Effect.PERHAPS_WRITTEN)
+        return bool(has_state or is_watched or self.reports_failure or self.stack)
 
 
 class Linked:
-    def __init__(self, kernel: Kernel, objects: Sequence[bytes]) -> None:
-        texts = tuple(kernel.link(objects))
-        self.kernel, self.objects = kernel, tuple(objects)
+    """A kernel with some objects, and with its instances in some placement."""
+
+    def __init__(
+        self, kernel: Kernel, objects: Sequence[bytes], target: Target, placed: Placement | None = None
+    ) -> None:
+        self.kernel, self.objects, self.target = kernel, tuple(objects), target
+        self.placement = placed or placement.first(kernel.arguments)
+        self._switches = placement.code(kernel.arguments, self.placement, target)
+        texts = tuple(kernel.link([*objects, *self._switches]))
         self.ptx = tuple(map(without_dead_frames, texts))
         self.improved = self.ptx != texts
         self.module = Module(*self.ptx)
-        self.reached = [self.module.symbols[name] for name in self.module.search([kernel.entry])]
-        self.undefined = self.module.undefined([kernel.entry, generated.VTABLE_KERNEL, generated.BASES_KERNEL])
-        self._accesses: pointers.Accesses | None = None
+        self._roots = [kernel.entry, generated.CATALOGUE_KERNEL]
+        self.reached = [self.module.symbols[name] for name in self.module.search(self._roots)]
+        self.undefined = self.module.undefined([*self._roots, generated.BASES_KERNEL])
+        self._traced: tuple[object, Effects] | None = None
 
-    def accesses(self, mirrors: Mapping[str, Mirror]) -> pointers.Accesses:
-        if self._accesses is None:
-            schemas = {symbol: mirror.image().schema for symbol, mirror in mirrors.items()}
-            arguments = [(need.first_parameter, need.by_words, need.schema) for need in self.kernel.needs_of(Argument)]
+    def mirrors(self, known: Mapping[str, Mirror]) -> dict[str, Mirror]:
+        known = {**known, **self.kernel.captured}
+        return {symbol.name: known[symbol.name] for symbol in self.reached if symbol.name in known}
+
+    def effects(self, schemas: Mapping[str, Schema], catalogue: Catalogue) -> Effects:
+        """`schemas` are those of the mirrors."""
+        if self._traced is None or self._traced[0] != (schemas, catalogue):
             has_state = any(s.kind == "global" and not s.name.startswith(("$str", "__cudart")) for s in self.reached)
-            worth_a_look = has_state or any(schema.links for _, _, schema in arguments)
-            entry = self.kernel.entry
-            self._accesses = (
-                pointers.accesses(self.module, entry, arguments, schemas) if worth_a_look else pointers.Accesses()
-            )
-        return self._accesses
+            found = Effects()
+            if has_state or self.kernel.arguments:
+                found = tracing.trace(self.module, self.kernel.entry, self.kernel.arguments, schemas, catalogue)
+            self._traced = (schemas, catalogue), found
+        return self._traced[1]
 
-    def mirrors(self, parts: Parts) -> dict[str, Mirror]:
-        known = {**parts.mirrors, **self.kernel.captured}
-        return {symbol.name: known[symbol.name] for symbol in self.undefined if symbol.name in known}
+    def needed(self, effects: Effects) -> list[Symbol]:
+        """Gives the undefined symbols, less those of virtual functions that are never called."""
+        live = effects.live
+        checks = self.module.search([generated.BASES_KERNEL])
+        return [symbol for symbol in self.undefined if live is None or symbol.name in live or symbol.name in checks]
 
-    def is_covered_by(self, parts: Parts) -> bool:
-        """Whether this link raises no question that was not settled for the one that made the parts."""
-        mirrors = self.mirrors(parts)
-        schemas = [mirror.image().schema for mirror in mirrors.values()]
-        written = self.accesses(mirrors).written
-        return (
-            {symbol.name for symbol in self.undefined} <= {*mirrors, FAILURE, *parts.uncalled, *parts.external}
-            and {symbol.name for symbol in self.reached if symbol.defined and not symbol.is_function} <= parts.variables
-            and all(s.classes <= parts.classes and s.polymorphic <= set(parts.polymorphic) for s in schemas)
-            and all(r.kind != "owned" and (r.kind != "global" or r.name in parts.written) for r in written)
-        )
+    def placed(self, effects: Effects) -> "Linked":
+        """Gives the link in which each instance is where these effects call for."""
+        best = placement.best(self.kernel.arguments, effects)
+        if best.in_place != self.placement.in_place:
+            return Linked(self.kernel, self.objects, self.target, best)
+        self.placement = best
+        return self
 
-    def program(self, parts: Parts) -> Program:
-        mirrors = self.mirrors(parts)
-        sizes = {symbol: mirror.size for symbol, mirror in mirrors.items()}
-        if any(symbol.name == FAILURE for symbol in self.undefined):
+    def program(self, parts: Parts, schemas: Mapping[str, Schema]) -> Program:
+        mirrors, catalogue = self.mirrors(parts.variables.mirrors), parts.crossing.catalogue
+        effects, reached = self.effects(schemas, catalogue), {symbol.name for symbol in self.reached}
+        needed = {symbol.name for symbol in self.needed(effects)}
+        unused = [symbol for symbol in self.undefined if symbol.name not in needed and symbol.name not in mirrors]
+        sizes = {symbol.name: 8 for symbol in unused if not symbol.is_function}
+        sizes |= {symbol.name: mirrors[symbol.name].size for symbol in self.undefined if symbol.name in mirrors}
+        if FAILURE in reached:
             sizes[FAILURE] = FAILURE_SIZE
-        uncalled = (symbol.text.partition(";")[0] for symbol in self.undefined if symbol.name in parts.uncalled)
-        reached = {symbol.name for symbol in self.reached}
+        heads = (symbol.text.partition(";")[0] for symbol in unused if symbol.is_function)
+        every_schema = [*schemas.values(), *(argument.schema for argument in self.kernel.arguments)]
+        known = parts.variables
+        unwritable = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}
+        unwritable |= {symbol: name for symbol, name in known.unwritable.items() if symbol in reached}
         return Program(
-            objects=parts.objects,
+            objects=(*parts.objects, *self._switches),
             ptx=self.ptx,
             improved=self.improved,
             storage=sizes,
             ptx_header=self.module.header,
-            stubs=tuple(re.sub(r"^\.extern", ".visible", head) + "{ trap; }" for head in uncalled),
+            stubs=tuple(re.sub(r"^\.extern", ".visible", head) + "{ trap; }" for head in heads),
             source=parts.source,
-            mirrors=tuple(mirrors.values()),
-            device_variables=tuple(variable for variable in parts.device_variables if variable.symbol in reached),
-            polymorphic=parts.polymorphic,
-            accesses=self.accesses(mirrors),
+            variables=Variables(
+                mirrors, known.device_only & reached, unwritable, known.statics & reached, known.pledges
+            ),
+            arguments=tuple(self.kernel.arguments),
+            placement=self.placement,
+            catalogue=catalogue,
+            sightings=frozenset().union(*(schema.sightings for schema in every_schema)),
+            effects=effects,
             reports_failure=FAILURE in sizes,
-            stack=self.module.unbounded_stack(self.kernel.entry),
+            stack=self.module.unbounded_stack(self._roots),
             dependencies=parts.dependencies,
         )

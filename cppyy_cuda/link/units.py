@@ -1,5 +1,6 @@
 """The translation units of a kernel: one for the journal, one for each source file, and one for `cudadef` code."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -7,8 +8,11 @@ from typing import TYPE_CHECKING
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.link.needs import Argument, Element
+from cppyy_cuda.link import crossing
+from cppyy_cuda.link.crossing import Crossing
+from cppyy_cuda.link.needs import Element
 from cppyy_cuda.link.stages import Kernel
+from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import context, generated, interpreter, own_names, sources, unseen
@@ -24,8 +28,7 @@ if TYPE_CHECKING:
 class Draft:
     units: tuple[Unit, ...]
     cuda_units: tuple[CudaUnit, ...]  # There is at most one.
-    classes: frozenset[str]  # Objects of these cross between host and device, so their layouts are checked.
-    polymorphic: tuple[str, ...]
+    crossing: Crossing
     journal: tuple[Piece, ...]  # All of it counts, as a piece that is left out may define a macro.
     exposure: unseen.Exposure
 
@@ -47,16 +50,13 @@ class Compiled:
 def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
     shims = {shim.name: shim for shim in kernel.needs_of(Shim)}.values()
     host_shims, cuda_shims = [s for s in shims if not s.is_cuda], [s for s in shims if s.is_cuda]
-    schemas = [need.schema for need in kernel.needs_of(Argument)]
-    schemas += [mirror.image().schema for mirror in plan.mirrors.values()]
-    polymorphic = tuple(sorted({name for schema in schemas for name in schema.polymorphic}))
-    elements = {need.cls.spelling for need in kernel.needs_of(Element) if not need.cls.cuda_only}
-    classes = frozenset(elements).union(*(schema.classes for schema in schemas))
+    crossed = crossing.of([*(argument.schema for argument in kernel.arguments), *plan.schemas.values()], plan.use)
+    classes = crossed.classes | {need.cls.spelling for need in kernel.needs_of(Element) if not need.cls.cuda_only}
 
     journal: tuple[Piece, ...] = ()
     units, exposure = [], unseen.Exposure()
     if host_shims or classes:
-        main, journal = _main_unit(generated.tail(host_shims, classes, polymorphic), plan, target)
+        main, journal = _main_unit(generated.tail(host_shims, classes, crossed.catalogue), plan, target)
         exposure = unseen.Exposure.of((found for found in main.kept if not main.is_installed(found)), journal)
         if influence := exposure.influence():
             raise CompileError(unseen.advice(influence))
@@ -66,7 +66,7 @@ def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
         for refusal in filter(None, (piece.refusal() for piece in unit.pieces)):
             raise CompileError(refusal)
     cuda_units = (CudaUnit.of(cuda_shims),) if cuda_shims else ()
-    return Draft(_sharing_virtual_calls(units), cuda_units, classes, polymorphic, journal, exposure)
+    return Draft(_sharing_virtual_calls(units), cuda_units, crossed, journal, exposure)
 
 
 def _planned(unit: Unit, plan: "Plan") -> Unit:
@@ -85,7 +85,11 @@ def _source_unit(source: sources.Source, label: str, plan: "Plan", target: Targe
     environment = source.environment(target.arch)
     piece = sources.piece_of(source, environment)
     library = context.library_for([piece], environment, from_cling=False, everything=plan.every_header)
-    return _planned(Unit(label, environment, library, (piece,), overridden=sources.overridden(piece)), plan)
+    # A file may export nothing, but the first one that the kernel reaches does.
+    first = sources.piece_of(plan.sources[0], plan.sources[0].environment(target.arch))
+    file = SourceFile(os.path.basename(source.path), sources.anchors(piece), sources.anchors(first))
+    unit = Unit(label, environment, library, (piece,), overridden=sources.overridden(piece), source_file=file)
+    return _planned(unit, plan)
 
 
 def _sharing_virtual_calls(units: Sequence[Unit]) -> tuple[Unit, ...]:

@@ -1,111 +1,100 @@
 """What a linked kernel may not do: write shared state, reach what is undefined, or count on a `catch`."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link import sharing, variables
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.explain import Explainer
-from cppyy_cuda.link.pointers import Accesses
-from cppyy_cuda.link.stages import FAILURE, Linked, Parts
+from cppyy_cuda.link.plan import Plan
+from cppyy_cuda.link.stages import FAILURE, Linked, Parts, Variables
 from cppyy_cuda.link.units import Compiled, Draft
-from cppyy_cuda.marshal.globals import DeviceVariable, Mirror
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.ptx import Module, Symbol, is_prototype
-from cppyy_cuda.rewrite import bases, generated, render, variables
+from cppyy_cuda.rewrite import bases, generated
 from cppyy_cuda.rewrite.exceptions import Handler
-from cppyy_cuda.rewrite.model import Function, Variable
+from cppyy_cuda.rewrite.model import Variable
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import Unit
 
 _IGNORE_CATCH = "CPPYY_CUDA_THROW_STOPS"
 
 
-def _variables(unit: Unit) -> Iterator[Variable]:
-    for found in unit.declarations:
-        yield from found.statics if isinstance(found, Function) else [found] if isinstance(found, Variable) else []
-
-
-def _named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, Variable]]:
-    """The variables that a symbol may stand for."""
-    for translation in translations:
-        missing = translation.rendering.missing.get(symbol)
-        if missing and isinstance(missing.declaration, Variable):
-            return [(translation.unit, missing.declaration)]
-    name = symbols.base_name(symbol)
-    return [(t.unit, v) for t in translations for v in _variables(t.unit) if v.name == name]
-
-
-def is_host_only(symbol: str, translations: Sequence[Translation]) -> bool:
-    named = _named(symbol, translations)
-    of_a_source = "cppyy_cuda_file_" in symbol and "cppyy_cuda_file_main" not in symbol
-    per_thread = any(variables.says(variable, "thread_local", "__thread") for _, variable in named)
-    return of_a_source or per_thread or symbols.readable(symbol).startswith(("std::", "vtable", "typeinfo", "VTT"))
-
-
-def is_uncalled_virtual(symbol: Symbol, module: Module, compiled: Compiled) -> bool:
-    """Says whether only a vtable refers to a function, and no code has its name."""
-    name = symbols.base_name(symbol.name).lstrip("~")
-    if not symbol.is_function or any(name in translation.unit.words for translation in compiled.translations):
-        return False
-    users = [user for user in module.symbols.values() if any(word == symbol.name for word, _ in user.mentions)]
-    return not any(user.is_function and user is not symbol for user in users)
-
-
-def judge(
-    draft: Draft, compiled: Compiled, linked: Linked, mirrors: Mapping[str, Mirror], explainer: Explainer
-) -> Parts:
+def judge(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explainer: Explainer) -> Parts:
     """Raises the first refusal, or else records what was found to be in order."""
-    uncalled = {symbol.name for symbol in linked.undefined if is_uncalled_virtual(symbol, linked.module, compiled)}
-    left = [symbol for symbol in linked.undefined if symbol.name not in {*mirrors, FAILURE, *uncalled}]
-    accesses = linked.accesses(mirrors)
-    checks = _Checks(explainer, mirrors)
-    checks.refuse_misplaced_bases(left)
-    checks.refuse_launches(linked.module, linked.kernel.needs_of(Shim))
-    checks.refuse_writes(accesses)
-    checks.refuse_undefined(left, only_ours=linked.kernel.has_other_code)
-    checks.refuse_handlers()
-    return Parts(
+    effects = linked.effects(plan.schemas, draft.crossing.catalogue)
+    left = [symbol for symbol in linked.needed(effects) if symbol.name not in {*plan.mirrors, FAILURE}]
+    finder = variables.StaticFinder(linked.module, compiled.translations, linked.kernel.needs_of(Shim))
+    statics = finder.settle([s for s in linked.reached if effects.live is None or s.name in effects.live], plan.mirrors)
+    checks = _Checks(explainer)
+    parts = Parts(
         objects=compiled.objects,
         source="\n".join(part.source for part in compiled.parts),
-        mirrors={symbol: mirror for symbol, mirror in mirrors.items() if not mirror.keep_alive},
-        device_variables=checks.device_variables(linked.reached),
-        classes=draft.classes,
-        polymorphic=draft.polymorphic,
-        uncalled=frozenset(uncalled),
+        variables=_variables(plan, draft, compiled, linked, statics),
+        defined=frozenset(symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function),
+        crossing=draft.crossing,
+        counts_owners=any("use_count" in unit.words for unit in draft.units),
         external=frozenset(symbol.name for symbol in left),
-        written=frozenset(region.name for region in accesses.written if region.kind == "global"),
-        variables=frozenset(symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function),
         dependencies=Dependencies.of(draft.units, draft.journal, draft.exposure),
+    )
+    checks.refuse_misplaced_bases(left)
+    checks.refuse_launches(linked.module, linked.kernel.needs_of(Shim))
+    if objection := next(sharing.objections_to(linked, parts, plan.schemas), None):
+        raise checks.mentioning(objection.symbol, objection.cause, objection.advice)
+    checks.refuse_undefined(left, only_ours=linked.kernel.has_other_code)
+    if unknown := min(statics.unknown, default=""):
+        raise checks.unreadable(unknown, statics.unknown[unknown].variable, statics.unknown[unknown].unit)
+    checks.refuse_handlers()
+    return parts
+
+
+def _variables(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, statics: variables.Statics) -> Variables:
+    translations = compiled.translations
+    in_cuda = {word for unit in draft.cuda_units for word in unit.library.words}
+    device_only, unwritable = set(), {}
+    for name in (s.name for s in linked.reached if s.kind in ("global", "const") and s.name not in plan.mirrors):
+        named = [variable for _, variable in variables.named(name, translations)]
+        is_of_cuda = not named and symbols.base_name(name) in in_cuda and not name.startswith("_ZT")
+        if linked.module.symbols[name].defined and (is_of_cuda or any(v.on_device and not v.const for v in named)):
+            device_only.add(name)
+        elif named and not any(variable.on_device for variable in named):
+            unwritable[name] = named[0].name
+    return Variables(
+        mirrors={symbol: mirror for symbol, mirror in plan.mirrors.items() if not mirror.keep_alive},
+        device_only=frozenset(device_only),
+        unwritable=unwritable,
+        statics=frozenset(symbol.name for symbol in linked.reached if variables.static_of(symbol.name, translations)),
+        pledges=frozenset(statics.pledges).union(*(translation.rendering.pledges for translation in translations)),
     )
 
 
 @dataclass
 class _Checks:
     explainer: Explainer
-    mirrors: Mapping[str, Mirror]
 
     @property
     def translations(self) -> Sequence[Translation]:
         return self.explainer.compiled.translations
 
-    def _mentioning(self, symbol: str, cause: str, advice: str = "") -> CompileError:
+    def mentioning(self, symbol: str, cause: str, advice: str = "") -> CompileError:
+        if not symbol:
+            return CompileError(cause)
         name = symbols.readable(symbol)
         return self.explainer.reaching(lambda found: symbols.readable(found.name) == name, cause, advice)
 
-    def device_variables(self, reached: Sequence[Symbol]) -> tuple[DeviceVariable, ...]:
-        found = []
-        in_cuda = {word for unit in self.explainer.draft.cuda_units for word in unit.library.words}
-        for symbol in (s for s in reached if s.defined and s.kind in ("global", "const")):
-            named = [variable for _, variable in _named(symbol.name, self.translations)]
-            if any(variable.on_device and not variable.const for variable in named):
-                found.append(DeviceVariable(symbol.name, known_to_cling=not symbol.name.startswith("_ZZ")))
-            elif not named and symbols.base_name(symbol.name) in in_cuda and not symbol.name.startswith("_ZT"):
-                found.append(DeviceVariable(symbol.name, known_to_cling=False))
-        return tuple(found)
+    def unreadable(self, symbol: str, variable: Variable, unit: Unit) -> CompileError:
+        cause = f"The kernel uses {variable.name}, which can change, and its value on the host cannot be read."
+        advice = "Make it const, a parameter, or a global whose type cppyy can name."
+        if unit.source_file:
+            advice = (
+                "Its library must have its symbol table, as it does unless it is stripped, and be the file that was "
+                "loaded. A class in it must be in a header that cppyy has read. Or make the variable const."
+            )
+        return self.mentioning(symbol, cause, advice)
 
     def refuse_misplaced_bases(self, undefined: Sequence[Symbol]) -> None:
         for symbol in (symbol for symbol in undefined if "misplaced_base" in symbol.name):
@@ -118,37 +107,14 @@ class _Checks:
             if any(re.search(rf"(?<!\w)::{re.escape(name)}[<(]", shim.body) for shim in shims):
                 raise CompileError(f"{name} is __global__, and a kernel can only call __device__ functions.")
 
-    def refuse_writes(self, accesses: Accesses) -> None:
-        for region in sorted(accesses.written):
-            if region.kind == "owned":
-                raise CompileError(
-                    f"The kernel may write to or resize the memory that {region.label} owns. All threads share one "
-                    "read-only copy of it, so that would race and be lost. Pass an array for what the kernel writes."
-                )
-            named = (
-                [variable for _, variable in _named(region.name, self.translations)] if region.kind == "global" else []
-            )
-            if region.name in self.mirrors or named and not any(variable.on_device for variable in named):
-                name = self.mirrors[region.name].name if region.name in self.mirrors else named[0].name
-                raise self._mentioning(
-                    region.name,
-                    f"The kernel writes to {name}, a global or static that all its threads would share and race on.",
-                    "Make it a local or a parameter, or declare it __device__ if the threads should share it.",
-                )
-
     def refuse_undefined(self, undefined: Sequence[Symbol], *, only_ours: bool) -> None:
         for symbol in (symbol for symbol in undefined if not symbol.is_function):
-            for unit, variable in _named(symbol.name, self.translations):
-                if variables.says(variable, "thread_local", "__thread"):
+            for unit, variable in variables.named(symbol.name, self.translations)[:1]:
+                if variables.is_thread_local(variable):
                     cause = f"The kernel reaches {variable.name}, which is thread_local and so exists only on the host."
-                    raise self._mentioning(symbol.name, cause)
-                if changers := render.may_change(variable, unit):
-                    raise self._mentioning(
-                        symbol.name,
-                        f"The kernel uses the static {variable.name}, which {', '.join(sorted(changers))} may change, "
-                        "and its value on the host cannot be read.",
-                        "Make it const or a parameter. A static local may only need a host call.",
-                    )
+                    raise self.mentioning(symbol.name, cause)
+                if variable.qualified == symbols.short(symbol.name):
+                    raise self.unreadable(symbol.name, variable, unit)
         if names := {
             s.name for s in undefined if not only_ours or s.name.startswith(("_ZNSt", "_ZSt", "_ZN10cppyy_cuda"))
         }:
@@ -171,7 +137,7 @@ class _Checks:
     def _way_to_a_throw(self, handler: Handler) -> Symbol | None:
         """Gives a callee of the `try` that may throw. A pointer may lead to any function whose address is taken."""
         graph = self.explainer.graph
-        reached = [graph.symbols[name] for name in graph.search([*self.explainer.shims, generated.VTABLE_KERNEL])]
+        reached = [graph.symbols[name] for name in graph.search([*self.explainer.shims, generated.CATALOGUE_KERNEL])]
         guarded = [
             callee
             for symbol in reached

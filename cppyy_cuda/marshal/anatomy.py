@@ -1,49 +1,48 @@
-"""Where a type holds addresses, and what each leads to: all that copying it to the device needs beyond its bytes."""
+"""The shape of each type, from what Cling says of its members."""
 
 import functools
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import layout, probe
-from cppyy_cuda.reflect.types import Array, Class, Pointer, Type, Void
+from cppyy_cuda.marshal import containers
+from cppyy_cuda.marshal.slots import COUNTER, DEQUE_MAP_WORDS, Kind, Shape, Slot
+from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.reflect import cling, layout, probe
+from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type, Void
 
-
-class Kind(Enum):
-    RAW = auto()  # a pointer or reference that owns nothing
-    TEXT = auto()  # a const char*
-    VECTOR = auto()
-    BITS = auto()  # a std::vector<bool>
-    STRING = auto()
-    UNIQUE = auto()
-    SHARED = auto()
-    VTABLES = auto()  # the start of a complete object that has vtable pointers
-
-
-@dataclass(frozen=True)
-class Slot:
-    kind: Kind
-    offset: int
-    label: str  # the member, as the user knows it; empty inside a standard class, for whatever holds that
-    target: str = ""  # the type of what it owns, or of the object that has the vtables
-    engaged_at: int | None = None  # inside a std::optional: the offset of its flag
-
-    @property
-    def pointer_offsets(self) -> tuple[int, ...]:
-        inside = {Kind.VECTOR: (0, 8, 16), Kind.BITS: (0, 16, 32), Kind.VTABLES: ()}.get(self.kind, (0,))
-        return tuple(self.offset + offset for offset in inside)
+_OPAQUE = re.compile(r"(\d+) bytes with pointers at \[(.*)\]")
+_QUALIFIERS = re.compile(r"^(?:(?:const|volatile) )+(?=.*[^*&]$)|(?:\s*\b(?:const|volatile|__restrict))+$")
+_UNNAMED = re.compile(r"\((?:unnamed|lambda|anonymous)")
+_MOST_EXPANDED = 32  # The links of a longer array are described by a stride.
+_shapes: dict[str, Shape] = {name: Shape(name, is_invented=True) for name in ("void", COUNTER)}
 
 
 def name_of(ctype: Type) -> str:
     if isinstance(ctype, Array):
         return f"cppyy_cuda::Type<{name_of(ctype.element)}>[{ctype.count}]"
-    return ctype.name.replace("(anonymous namespace)::", "").replace("(anonymous)::", "")
+    if isinstance(ctype, Pointer):
+        return f"cppyy_cuda::Type<{name_of(ctype.to)}>*"
+    return _visible(ctype.name)
+
+
+def _visible(name: str) -> str:
+    return name.replace("(anonymous namespace)::", "").replace("(anonymous)::", "")
+
+
+def opaque(size: int, pointer_offsets: Sequence[int]) -> str:
+    """Names the shape of a type that Cling does not know."""
+    return f"{size} bytes with pointers at {list(pointer_offsets)}"
 
 
 @functools.cache
 def type_of(name: str) -> Type | None:
+    if name in SCALARS:
+        return SCALARS[name]
+    if _OPAQUE.fullmatch(name) or name in _shapes and _shapes[name].is_invented:
+        return None
     try:
         return probe.any_type_named(name)
     except Refusal:
@@ -55,82 +54,216 @@ def size_of(name: str) -> int:
     return 0 if ctype is None or isinstance(ctype, Void) else ctype.size
 
 
-_slots: dict[str, tuple[Slot, ...]] = {}
-
-
-def slots(name: str) -> tuple[Slot, ...]:
-    if name not in _slots:
-        _slots[name] = tuple(_slots_of_type(type_of(name), name, ""))
-    return _slots[name]
-
-
 def has_slots(name: str) -> bool:
+    return bool(shape_of(name).slots)
+
+
+def shape_of(name: str) -> Shape:
+    if name not in _shapes:
+        with cling.lock:
+            _shapes[name] = _describe(name)
+    return _shapes[name]
+
+
+def _invent(shape: Shape) -> str:
+    return _shapes.setdefault(shape.name, replace(shape, is_invented=True)).name
+
+
+def _describe(name: str) -> Shape:
+    if described := _OPAQUE.fullmatch(name):
+        slots = tuple(Slot(Kind.RAW, int(offset)) for offset in re.findall(r"\d+", described[2]))
+        return Shape(name, int(described[1]), 8, slots, is_invented=True)
     ctype = type_of(name)
-    ctype = ctype.innermost if isinstance(ctype, Array) else ctype
-    return (
-        isinstance(ctype, Pointer) or isinstance(ctype, Class) and layout.holds_addresses(name_of(ctype), vtables=True)
+    if ctype is None or isinstance(ctype, Void) or not ctype.size:
+        return Shape(name, is_invented=True)
+    key = ""
+    if isinstance(ctype, Pointer):
+        slots = (Slot(Kind.RAW, 0, name_of(ctype.to)),)
+    elif isinstance(ctype, Array):
+        slots = _in_place(name_of(ctype.element), ctype.count)
+    elif isinstance(ctype, Class) and (code := _pointer_to_code(ctype.name)):
+        slots = (code,)
+    elif isinstance(ctype, Class):
+        slots = _slots_of_class(name, ctype.name)
+        key = ctype.key if any(slot.kind is Kind.VTABLES and slot.target == name for slot in slots) else ""
+    else:
+        slots = ()
+    return Shape(name, ctype.size, ctype.align, slots, key)
+
+
+def _in_place(element: str, count: int) -> tuple[Slot, ...]:
+    return (Slot(Kind.INLINE, 0, element, count=count),) if has_slots(element) else ()
+
+
+def _outside_templates(name: str) -> str:
+    while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
+        name = shorter
+    return name
+
+
+def _pointer_to_code(type_name: str) -> Slot | None:
+    declarator = re.search(r"\(([^()]*)\)\s*\(", _outside_templates(type_name))
+    if declarator is None:
+        return None
+    stars = re.sub(r"const|\s", "", declarator[1])
+    if stars in ("*", "&"):
+        return Slot(Kind.FUNCTION, 0, type_name.replace("(&)", "(*)"))
+    return Slot(Kind.METHOD, 0, type_name) if stars.endswith("::*") else Slot(Kind.RAW, 0)
+
+
+def _slots_of_field(field: layout.Field) -> Iterator[Slot]:
+    name = _visible(field.type_name)
+    if field.is_number or name.endswith("::*"):
+        return
+    one = _pointer_to_code(_visible(field.member.type_name))  # A method's `const` is a part of its type.
+    if one is None and field.is_address:
+        # Cling shows a pointer to an array as `T(*)`, with the extents of that array.
+        target = name.removesuffix("(*)") if name.endswith("(*)") else name.removesuffix("&&").removesuffix("&")
+        one = Slot(Kind.RAW, 0, _QUALIFIERS.sub("", target[:-1] if target == name else target).strip())
+    if one:
+        size = 16 if one.kind is Kind.METHOD else 8
+        count = field.member.size // size if field.member.extents else 1
+        if count > 1:
+            one = Slot(Kind.INLINE, 0, _invent(Shape(f"an element that is a {name}", size, 8, (one,))), count=count)
+        yield one
+        return
+    if _UNNAMED.search(name):
+        name = probe.alias_of_member(field.owner, field.name)
+    if not name or not layout.holds_addresses(name, vtables=True):
+        return
+    if field.member.extents:
+        yield from _in_place(name, math.prod(field.member.extents))
+    else:
+        yield from _slots_of_class(name, name)
+
+
+@functools.cache
+def _slots_of_class(name: str, shown_as: str) -> tuple[Slot, ...]:
+    """A container's own slots take the place of those that its members seem to have."""
+    own = containers.slots_of(name, shown_as, shape_of, _invent)
+    if own and own[0].kind is Kind.CHOICE:
+        return tuple(slot for slot in own if has_slots(slot.target))
+    taken = {offset for slot in own for offset in slot.pointer_offsets}
+    is_standard = shown_as.startswith(("std::", "__gnu"))
+    found = []
+    if not is_standard and layout.is_known(name) and (cling.is_polymorphic(name) or layout.virtual_bases(name)):
+        found.append(Slot(Kind.VTABLES, 0, name))
+    for owner, offset in _standard_bases(name) if not is_standard else ():
+        inherited = [slot.inside(offset, "") for slot in containers.slots_of(owner, owner, shape_of, _invent)]
+        own += inherited
+        taken.update(at for slot in inherited for at in slot.pointer_offsets)
+    fields = layout.all_fields(name)
+    for field in fields:
+        is_own = not is_standard and not field.owner.startswith(("std::", "__gnu", "cppyy_cuda_member"))
+        label = f"{_visible(shown_as)}::{field.name}" if is_own else ""
+        slots = [slot.inside(field.offset, label) for slot in _slots_of_field(field)]
+        if slots and _is_in_a_union(field, fields):
+            slots = [Slot(Kind.UNSURE, link.offset, label=link.label) for link in _links_of(slots)]
+        found += [slot for slot in slots if slot.offset not in taken]
+    return (*found, *own)
+
+
+def _standard_bases(name: str) -> list[tuple[str, int]]:
+    return [(base, offset) for base, offset in layout.bases(name) if base.startswith("std::")]
+
+
+def _is_in_a_union(field: layout.Field, fields: Sequence[layout.Field]) -> bool:
+    """A later member may lie in the padding at the end of a class, but never in its first word."""
+    for other in fields:
+        overlaps = other.offset < field.offset + 8 and field.offset < other.offset + other.member.size
+        if overlaps and other is not field and (other.is_number or other.is_address or other.member.size > 1):
+            return True
+    return False
+
+
+@dataclass(frozen=True)
+class Link:
+    """A word of a shape that holds an address. With a stride, so does every word a multiple of that from it."""
+
+    offset: int
+    stride: int
+    label: str
+    kind: Kind
+    target: str  # With the label, this names the lead.
+    points_to: str  # This is the shape there, which is the target except in a deque's map.
+    holder_offset: int = 0  # For a vtable pointer, this is where its complete object starts.
+    is_always_there: bool = True
+
+
+@functools.cache
+def links(name: str) -> tuple[Link, ...]:
+    """Gives the addresses in a shape, with those of the objects that it has in place."""
+    return tuple(_links_of(shape_of(name).slots))
+
+
+def _links_of(slots: Sequence[Slot]) -> Iterator[Link]:
+    for slot in slots:
+        if slot.kind in (Kind.INLINE, Kind.CHOICE):
+            yield from _links_in_place(slot)
+        elif slot.kind is Kind.VTABLES:
+            for offset in layout.vtable_pointer_offsets(slot.target):
+                yield Link(slot.offset + offset, 0, slot.label, slot.kind, slot.target, slot.target, slot.offset)
+        else:
+            for offset in slot.pointer_offsets:
+                points_to = slot.target
+                if slot.kind is Kind.DEQUE and offset - slot.offset in DEQUE_MAP_WORDS:
+                    entry = Slot(Kind.INNER, 0, slot.target)
+                    points_to = _invent(Shape(f"an entry of a deque of {slot.target}", 8, 8, (entry,)))
+                yield Link(offset, 0, slot.label, slot.kind, slot.target, points_to)
+
+
+def _links_in_place(slot: Slot) -> Iterator[Link]:
+    size, count = shape_of(slot.target).size, slot.count if slot.kind is Kind.INLINE else 1
+    is_expanded = count <= _MOST_EXPANDED
+    for start in range(slot.offset, slot.offset + size * (count if is_expanded else 1), size or 1):
+        for link in links(slot.target):
+            yield replace(
+                link,
+                offset=start + link.offset,
+                stride=link.stride if is_expanded else math.gcd(link.stride, size),
+                label=link.label or slot.label,
+                holder_offset=start + link.holder_offset,
+                is_always_there=link.is_always_there and slot.kind is Kind.INLINE,
+            )
+
+
+@functools.cache
+def _targets(name: str) -> frozenset[str]:
+    return frozenset(
+        link.points_to for link in links(name) if link.kind not in (Kind.VTABLES, Kind.FUNCTION, Kind.METHOD)
     )
 
 
-def _repeated(one: list[Slot], count: int, stride: int) -> Iterator[Slot]:
-    return (_moved(slot, index * stride) for index in range(count if one else 0) for slot in one)
+@functools.cache
+def _reachable(name: str) -> frozenset[str]:
+    """Gives the shapes that its pointers can lead to, in any number of steps."""
+    found, pending = set(), set(_targets(name))
+    while pending:
+        found |= pending
+        pending = set().union(*map(_targets, pending)) - found
+    return frozenset(found)
 
 
-def _moved(slot: Slot, by: int) -> Slot:
-    return replace(slot, offset=slot.offset + by, engaged_at=None if slot.engaged_at is None else slot.engaged_at + by)
+@functools.cache
+def may_recur(name: str) -> bool:
+    """Says whether there is no end to how far pointers can be followed from it."""
+    return any(shape in _reachable(shape) for shape in _reachable(name) if not shape_of(shape).is_invented)
 
 
-def _slots_of_type(ctype: Type | None, name: str, label: str) -> Iterator[Slot]:
-    if isinstance(ctype, Pointer):
-        yield Slot(Kind.TEXT if ctype.name == "const char*" else Kind.RAW, 0, label)
-    elif isinstance(ctype, Array):
-        one = list(_slots_of_type(ctype.element, name_of(ctype.element), label))
-        yield from _repeated(one, ctype.count, ctype.element.size)
-    elif isinstance(ctype, Class) and "(*" in ctype.name.rpartition(">")[2]:
-        yield Slot(Kind.RAW, 0, label)
-    elif isinstance(ctype, Class):
-        yield from _slots_of_class(ctype, name, label)
+@functools.cache
+def may_lead_to_code(name: str) -> bool:
+    kinds = {link.kind for shape in (name, *_reachable(name)) for link in links(shape)}
+    return not kinds.isdisjoint((Kind.VTABLES, Kind.FUNCTION, Kind.METHOD))
 
 
-def _owner(cls: Class, name: str, label: str) -> Slot | None:
-    """The standard classes whose memory is copied along. The sizes rule out allocators and deleters with state."""
-    template = cls.name.partition("<")[0]
-    if template == "std::vector" and cls.size in (24, 40):
-        element = type_of(f"{name}::value_type")
-        bits = element is not None and element.name == "bool"
-        if element is not None and cls.size == (40 if bits else 24):
-            return Slot(Kind.BITS if bits else Kind.VECTOR, 0, label, "char" if bits else name_of(element))
-    if cls.name in ("std::string", "std::basic_string<char>") and cls.size == 32:
-        return Slot(Kind.STRING, 0, label, "char")
-    kind = {("std::unique_ptr", 8): Kind.UNIQUE, ("std::shared_ptr", 16): Kind.SHARED}.get((template, cls.size))
-    element = type_of(f"{name}::element_type") if kind and "[]" not in cls.name else None
-    return Slot(kind, 0, label, name_of(element)) if kind and element and size_of(name_of(element)) else None
+def classes_in(name: str) -> set[str]:
+    """Gives the types whose layouts must be the same on the device for this shape to be right there."""
+    shape = shape_of(name)
+    in_place = (slot.target for slot in shape.slots if slot.kind in (Kind.INLINE, Kind.CHOICE))
+    own = set() if shape.is_invented or name.startswith(("std::_", "cppyy_cuda_member")) else {name}
+    return own.union(*map(classes_in, in_place))
 
 
-def _slots_of_class(cls: Class, name: str, label: str) -> Iterator[Slot]:
-    if owner := _owner(cls, name, label):
-        yield owner
-        return
-    if cls.name.startswith("std::optional<") and (value := type_of(f"{name}::value_type")):
-        inside = _slots_of_type(value, name_of(value), label)
-        yield from (replace(slot, engaged_at=size_of(name_of(value))) for slot in inside)
-        return
-    standard = cls.name.startswith(("std::", "__gnu"))
-    if not standard and (cls.polymorphic or layout.virtual_bases(name)):
-        yield Slot(Kind.VTABLES, 0, label, name)
-    fields = layout.all_fields(name)
-    starts = [field.offset for field in fields if field.member.size > 1]
-    for field in fields:
-        # Which member of a union is in use cannot be told, so its bytes stay as they are.
-        if field.is_number or starts.count(field.offset) > 1:
-            continue
-        inner = label if standard else f"{cls.name}::{field.name}"
-        if field.is_address:
-            one, stride = [Slot(Kind.TEXT if field.type_name == "const char*" else Kind.RAW, 0, inner)], 8
-        elif layout.holds_addresses(field.type_name, vtables=True):
-            member = type_of(field.type_name)
-            one = list(_slots_of_type(member, field.type_name, inner))
-            stride = size_of(field.type_name)
-        else:
-            continue
-        yield from (_moved(slot, field.offset) for slot in _repeated(one, math.prod(field.member.extents), stride))
+def class_with_symbol(mangled: str) -> str:
+    """Gives the name of a class from its run-time type information."""
+    return symbols.plain(cling.demangle(f"_ZTS{mangled.lstrip('*')}").removeprefix("typeinfo name for "))

@@ -1,194 +1,242 @@
-"""A host object and all that it owns, laid out for the device."""
+"""Host objects and all that they lead to, laid out for the device."""
 
-import bisect
 import ctypes
-import struct
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from cppyy_cuda.errors import Refusal
-from cppyy_cuda.marshal import anatomy
-from cppyy_cuda.marshal.anatomy import Kind, Slot
-from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling
-from cppyy_cuda.reflect.types import Class
+import numpy as np
 
-ALIGNMENT = 64
-POISON = 0xDEAD << 32  # in place of a host address: not null, and never mapped
-_WORD = struct.Struct("Q")
-Vtables = Mapping[str, Mapping[int, int]]  # for each class, the device's vtable pointer at each offset
+from cppyy_cuda.marshal import anatomy, functions, walker
+from cppyy_cuda.marshal.functions import Callee
+from cppyy_cuda.marshal.slots import rounded_up
+from cppyy_cuda.marshal.static_storage import Storage
+from cppyy_cuda.marshal.walker import Lead, Root
+
+ALIGNMENT = 256  # This is what a variable's storage on the device has, and what CUDA gives an allocation.
+IN_ROOT = Lead("", "")
+_Word = ctypes.c_long
 
 
-@dataclass(frozen=True)
-class Link:
-    """In any `owner`, the word at `offset` may point to `target_offset` in a `target`; with no target, anywhere."""
+class Sighting(NamedTuple):
+    """A class behind a lead. A pointer of the lead is `offset` bytes into it, or with -1 it is a part of another."""
 
-    owner: str
+    lead: Lead
+    name: str
     offset: int
-    label: str
-    target: str = ""
-    target_offset: int = 0
+    has_vtables: bool
+    is_owned: bool
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What a kernel must know of an image to be compiled for it. Values differ within one schema."""
+    """What a kernel must know of an object to be compiled for it. Values differ within one schema."""
 
     root: str
-    links: frozenset[Link] = frozenset()
-    classes: frozenset[str] = frozenset()  # all that are copied
-    polymorphic: frozenset[str] = frozenset()
-    self_pointers: tuple[int, ...] = ()  # offsets of the root's words that point into the root
+    label: str = ""
+    sightings: frozenset[Sighting] = frozenset()
+    callees: frozenset[tuple[Lead, Callee]] = frozenset()
+    self_pointers: tuple[int, ...] = ()  # These words of the root point into the root.
+    self_leads: frozenset[Lead] = frozenset()
+    entrances: frozenset[Lead] = frozenset()  # These lead to the root from elsewhere.
+    copied: frozenset[Lead] = frozenset()  # These lead to host memory.
 
-    def covers(self, other: "Schema") -> bool:
-        same_root = (self.root, self.self_pointers) == (other.root, other.self_pointers)
-        return same_root and other.links <= self.links and other.polymorphic <= self.polymorphic
-
-
-@dataclass(eq=False)
-class Block:
-    address: int
-    size: int
-    data: bytearray | None  # None if it holds no addresses, so that it can be copied straight from the host
-    offset: int = 0  # in its segment: the plain one if `data` is None, else the linked one
+    def described(self) -> tuple[object, ...]:
+        """Gives all of it in an order that is the same in every process."""
+        sets = self.sightings, self.callees, self.self_leads, self.entrances, self.copied
+        return self.root, self.label, self.self_pointers, *map(sorted, sets)
 
 
-def _word(address: int) -> int:
-    return ctypes.c_uint64.from_address(address).value
+class Findings(NamedTuple):
+    """What a walk found, apart from the bytes. Each field with a root's number is about that root."""
+
+    leads: tuple[Lead, ...]
+    sightings: frozenset[Sighting]
+    callees: frozenset[tuple[Lead, int]]  # Each has the host's address of a function.
+    self_pointers: frozenset[tuple[int, int, Lead]]
+    entrances: frozenset[tuple[int, Lead]]
+    copied: frozenset[Lead]
+    unfollowed: frozenset[Lead]
+    between_variables: frozenset[Lead]
 
 
-def _bytes(address: int, size: int) -> bytearray:
-    return bytearray((ctypes.c_char * size).from_address(address)) if size else bytearray()
+@functools.lru_cache(maxsize=1024)
+def _findings(*tables: bytes) -> Findings:
+    widths = 4, 5, 2, 3
+    leads, sightings, callees, entrances = (
+        np.frombuffer(table, np.int64).reshape(-1, width).tolist() for table, width in zip(tables, widths, strict=True)
+    )
+    shapes = walker.shapes.names
+    named = [*(Lead(walker.labels.names[label], shapes[target]) for label, target, _, _ in leads), IN_ROOT]
+
+    def having(finding: int) -> frozenset[Lead]:
+        return frozenset(lead for lead, row in zip(named, leads, strict=False) if row[3] & finding)
+
+    return Findings(
+        leads=tuple(named[:-1]),
+        sightings=frozenset(
+            Sighting(named[lead], shapes[shape], offset, bool(has_vtables), bool(is_owned))
+            for lead, shape, offset, has_vtables, is_owned in sightings
+        ),
+        callees=frozenset((named[lead], address) for lead, address in callees),
+        self_pointers=frozenset((root, offset, named[lead]) for root, offset, lead in entrances if offset >= 0),
+        entrances=frozenset((root, named[lead]) for root, offset, lead in entrances if offset < 0),
+        copied=having(walker.COPIED),
+        unfollowed=having(walker.UNFOLLOWED),
+        between_variables=having(walker.BETWEEN_VARIABLES),
+    )
 
 
-@dataclass
+def everything(lead: Lead) -> int:
+    return walker.READS | walker.INDEXES
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a module has what an image points to, and which leads it does not take for arrays."""
+
+    variables: Mapping[Storage, int] = field(default_factory=dict)
+    vtables: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # A class has a pointer at each offset.
+    is_indexed: Callable[[Lead], bool] = lambda _: True
+
+    @functools.cached_property
+    def _tables(self) -> tuple["ctypes.Array[_Word]", ...]:
+        variables = sorted((storage.start, storage.end, address) for storage, address in self.variables.items())
+        vtables = [(walker.shapes(name), *entry) for name in self.vtables for entry in self.vtables[name].items()]
+        return tuple(walker.words(*(value for row in table for value in row)) for table in (variables, vtables))
+
+
+class Segments(NamedTuple):
+    """The bytes of an image. The linked segment has the roots, and all blocks with addresses in them."""
+
+    linked: np.ndarray
+    plain: np.ndarray
+
+
+def host_bytes(address: int, size: int) -> np.ndarray:
+    """Gives a view, and no copy."""
+    return np.ctypeslib.as_array((ctypes.c_ubyte * size).from_address(address))
+
+
+def _pointer(data: np.ndarray) -> ctypes.c_void_p:
+    return ctypes.c_void_p(data.__array_interface__["data"][0])
+
+
 class Image:
-    root_name: str
-    address: int
-    size: int
-    label: str
-    blocks: dict[tuple[int, int], Block] = field(default_factory=dict)
-    pointers: list[tuple[Block, int, Block, int]] = field(default_factory=list)  # from where, to where
-    raw: list[tuple[Block, int, str]] = field(default_factory=list)
-    objects_with_vtables: list[tuple[Block, int, str]] = field(default_factory=list)
+    """The blocks that some roots lead to. It holds no bytes, so the host's objects must last until `gather`."""
 
-    kinds: dict[tuple[Block, int], tuple[Kind, str]] = field(default_factory=dict)  # and the type pointed to
+    def __init__(
+        self,
+        roots: Sequence[Root],
+        interest: Callable[[Lead], int] = everything,
+        variables: Sequence[Storage] = (),
+        *,
+        follow_raw: bool = True,
+    ) -> None:
+        self.roots = roots
+        self._handle = walker.Handle(roots, interest, variables, follow_raw=follow_raw)
+        self.tables = self._handle.tables()
+        self.findings = _findings(*(ctypes.string_at(*table) for table in self.tables[:4]))
 
-    def __post_init__(self) -> None:
-        self.root = Block(self.address, self.size, _bytes(self.address, self.size))
-        self.blocks[self.address, self.size] = self.root
-        self._links: set[Link] = set()
-        self._classes = {self.root_name}
-        self._pending = [(self.root, self.root_name, 1, self.label)]
-        while self._pending:
-            self._visit(*self._pending.pop())
-        self.outside: list[tuple[Block, int, str]] = []  # raw pointers to memory that is not copied
-        self.inside: set[str] = set()  # labels of raw pointers into owned memory
-        self._resolve_raw()
-        own = sorted(at for block, at, target, _ in self.pointers if block is target is self.root)
-        polymorphic = frozenset(name for _, _, name in self.objects_with_vtables)
-        self.schema = Schema(self.root_name, frozenset(self._links), frozenset(self._classes), polymorphic, tuple(own))
-        self.plain_size, self.linked_size = self._place(plain=True), self._place(plain=False)
-
-    def _visit(self, block: Block, name: str, count: int, label: str) -> None:
-        slots = anatomy.slots(name)
-        for start in range(0, block.size, block.size // count) if slots else ():
-            for slot in slots:
-                if slot.engaged_at is None or ctypes.c_bool.from_address(block.address + start + slot.engaged_at).value:
-                    self._follow(block, start, name, slot, slot.label or label)
-
-    def _follow(self, block: Block, start: int, owner: str, slot: Slot, label: str) -> None:
-        at = start + slot.offset
-        if slot.kind is Kind.VTABLES:
-            return self.objects_with_vtables.append((block, at, slot.target))
-        first = _word(block.address + at)
-        target, address, size, count = slot.target, first, 0, 1
-        match slot.kind:
-            case Kind.VECTOR | Kind.BITS:
-                size = _word(block.address + at + (8 if slot.kind is Kind.VECTOR else 32)) - first
-                count = size // anatomy.size_of(target)
-            case Kind.STRING:
-                size = count = _word(block.address + at + 8) + 1
-            case Kind.UNIQUE | Kind.SHARED if first:
-                ctype = anatomy.type_of(target)
-                if isinstance(ctype, Class) and ctype.polymorphic:
-                    target, address = cling.dynamic_type(first)
-                    target = symbols.plain(target)
-                size = anatomy.size_of(target)
-                if target.startswith("__cppyy_internal"):
-                    raise Refusal(f"{label} holds a Python subclass of a C++ class: a kernel cannot run its overrides")
-        self.kinds[block, at] = slot.kind, target
-        if slot.kind is Kind.SHARED and block.data is not None:
-            _WORD.pack_into(block.data, at + 8, 0)  # without a counter, copies of it write nothing
-        if slot.kind in (Kind.RAW, Kind.TEXT) or slot.kind in (Kind.UNIQUE, Kind.SHARED) and first and not size:
-            self._links.add(Link(owner, slot.offset, label))
-            return self.raw.append((block, at, label)) if first else None
-        self._classes.add(target)
-        self._links.update(Link(owner, offset, label, target, first - address) for offset in slot.pointer_offsets)
-        if first:
-            owned = self._block(address, size, target, count, label)
-            for offset in slot.pointer_offsets:
-                distance = _word(block.address + start + offset) - address
-                self.pointers.append((block, start + offset, owned, min(distance, size)))
-
-    def _block(self, address: int, size: int, name: str, count: int, label: str) -> Block:
-        if (address, size) not in self.blocks:
-            linked = size and anatomy.has_slots(name)
-            self.blocks[address, size] = block = Block(address, size, _bytes(address, size) if linked else None)
-            self._pending += [(block, name, count, label)] * bool(linked)
-        return self.blocks[address, size]
-
-    def _resolve_raw(self) -> None:
-        ordered = sorted(self.blocks.values(), key=lambda block: (block.address, block.size))
-        starts = [block.address for block in ordered]
-        for block, at, label in self.raw:
-            value = _word(block.address + at)
-            found = ordered[bisect.bisect_right(starts, value) - 1]
-            if self.address <= value < self.address + self.size:
-                found = self.root
-            if found.address <= value <= found.address + found.size:
-                self.pointers.append((block, at, found, value - found.address))
-                if not (block is found is self.root):
-                    self.inside.add(label)
-            else:
-                self.outside.append((block, at, label))
-
-    def _place(self, *, plain: bool) -> int:
-        end = 0
-        for block in self.segment(plain=plain):
-            block.offset, end = end, end + -(-max(block.size, 1) // ALIGNMENT) * ALIGNMENT
-        return end
-
-    def segment(self, *, plain: bool) -> Iterator[Block]:
-        return (block for block in self.blocks.values() if (block.data is None) == plain)
+    @functools.cached_property
+    def _sizes(self) -> list[int]:
+        sizes = (_Word * 4).from_address(walker.library().image_lay_out(self._handle))[:]
+        self.tables = self._handle.tables()
+        return sizes
 
     @property
-    def owns_memory(self) -> bool:
-        return len(self.blocks) > 1
+    def align(self) -> int:
+        return self._sizes[3]
 
-    def contents(self) -> list[bytearray]:
-        """Equal for two images of an object that did not change."""
-        return [_bytes(block.address, block.size) for block in self.blocks.values()]
+    @property
+    def linked_size(self) -> int:
+        """Gives a size after which the plain segment can follow."""
+        return rounded_up(self._sizes[0], self.align)
 
-    def host_pointers(self, on_device: Callable[[int], bool]) -> list[tuple[Block, int, str]]:
-        return [
-            (b, at, label) for b, at, label in self.outside if not on_device(_WORD.unpack_from(b.data or b"", at)[0])
-        ]
+    @property
+    def plain_size(self) -> int:
+        return self._sizes[2]
 
-    def linked(
-        self, plain_at: int, linked_at: int, vtables: Vtables, unusable: list[tuple[Block, int, str]]
-    ) -> bytearray:
-        """The linked segment, for segments at those device addresses. The root comes first."""
-        data = bytearray(self.linked_size)
-        for block in self.segment(plain=False):
-            data[block.offset : block.offset + block.size] = block.data or b""
-        for block, at, target, distance in self.pointers:
-            _WORD.pack_into(
-                data, block.offset + at, (plain_at if target.data is None else linked_at) + target.offset + distance
-            )
-        for block, at, _ in unusable:
-            _WORD.pack_into(data, block.offset + at, POISON)
-        for block, at, name in self.objects_with_vtables:
-            for offset, pointer in vtables[name].items():
-                _WORD.pack_into(data, block.offset + at + offset, pointer)
-        return data
+    @property
+    def has_pointers(self) -> bool:
+        return bool(self.tables.pointers[1])
+
+    def offset_of(self, root: int) -> int:
+        """Gives where a root is in the linked segment."""
+        assert self._sizes
+        extent = (_Word * 6).from_address(self.tables.extents[0] + 48 * root)
+        return extent[0] + extent[5]
+
+    def blocks(self) -> np.ndarray:
+        """Gives the start and the end of each block on the host, in order."""
+        assert self._sizes
+        return walker.rows(self.tables.blocks, 6)[:, :2]
+
+    def is_laid_out_like(self, other: "Image") -> bool:
+        """Says whether a later walk has found the same pointers, to the same blocks."""
+        ours, theirs = (walker.rows(image.tables.pointers, 8)[:, :3] for image in (self, other))
+        return np.array_equal(self.blocks(), other.blocks()) and np.array_equal(ours, theirs)
+
+    def large_blocks(self) -> Iterable[tuple[int, int, int]]:
+        """Gives the address, the size and the offset of each block that `gather` leaves out unless it is `whole`."""
+        assert self._sizes
+        rows = walker.rows(self.tables.large_blocks, 6).tolist() if self.tables.large_blocks[1] else []
+        return [(start, end - start, start + shift) for start, end, *_, shift in rows]
+
+    def gather(self, *, whole: bool = False) -> Segments:
+        plain_size = self.plain_size if whole else self._sizes[1]
+        found = Segments(np.zeros(self.linked_size, np.uint8), np.zeros(plain_size, np.uint8))
+        walker.library().image_gather(self._handle, *map(_pointer, found), _Word(plain_size))
+        return found
+
+    def scatter(self, now: Segments, before: Segments) -> None:
+        walker.library().image_scatter(self._handle, *map(_pointer, (*now, *before)))
+
+    def relocate(
+        self,
+        gathered: np.ndarray,
+        linked: np.ndarray,
+        addresses: tuple[int, int],
+        to: Destination,
+        callees: Mapping[int, int],
+        *,
+        undo: bool = False,
+    ) -> None:
+        """Sets the addresses in `linked`, for a linked and a plain segment at those `addresses`."""
+        wrong_guesses = walker.words(*(i for i, lead in enumerate(self.findings.leads) if not to.is_indexed(lead)))
+        tables = *to._tables, walker.words(*(value for pair in callees.items() for value in pair)), wrong_guesses
+        fields = [(ctypes.addressof(t), len(t) // width) for t, width in zip(tables, (3, 3, 2, 1), strict=True)]
+        placement = walker.words(*addresses, *(value for pair in fields for value in pair))
+        walker.library().image_relocate(self._handle, placement, _pointer(gathered), _pointer(linked), _Word(undo))
+
+    def schema(self) -> Schema:
+        """Gives that of the first root."""
+        return _schema(self.roots[0].shape, self.roots[0].label, self.findings, functions.edition())
+
+
+@functools.lru_cache(maxsize=1024)
+def _schema(shape: str, label: str, found: Findings, edition: int) -> Schema:
+    return Schema(
+        shape,
+        label,
+        found.sightings,
+        frozenset((lead, functions.named(address, lead.target)) for lead, address in found.callees),
+        tuple(sorted({offset for _, offset, _ in found.self_pointers})),
+        frozenset(lead for _, _, lead in found.self_pointers),
+        frozenset(lead for _, lead in found.entrances),
+        found.copied,
+    )
+
+
+def _what_types_cannot_tell(lead: Lead) -> int:
+    """An array's other elements matter to a schema only for their classes and functions."""
+    return walker.READS | walker.INDEXES if anatomy.may_lead_to_code(lead.target) else walker.READS
+
+
+def schema_of(root: Root) -> Schema:
+    return (
+        Image([root], _what_types_cannot_tell).schema()
+        if anatomy.has_slots(root.shape)
+        else Schema(root.shape, root.label)
+    )

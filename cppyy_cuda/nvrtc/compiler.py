@@ -1,5 +1,6 @@
 """Runs NVRTC, which needs no driver through these bindings, and reads its errors."""
 
+import ctypes
 import functools
 import os
 import re
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuda import pathfinder
-from cuda.bindings import driver, nvrtc
+from cuda.bindings import nvrtc
 
 from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.errors import CompileError
@@ -24,12 +25,13 @@ class Target:
     debug: bool = False
     lineinfo: bool = False
     fastmath: bool = False
+    raises: bool = False  # A stop ends its thread alone, and the launch raises.
 
     @property
     def options(self) -> list[str]:
         wanted = {
             "-dlto": self.lto,
-            "-DCPPYY_CUDA_DEBUG": self.debug,
+            "-DCPPYY_CUDA_REPORTS_FAILURE": self.debug or self.raises,
             "-lineinfo": self.lineinfo or self.debug,
             "--use_fast_math": self.fastmath,
         }
@@ -102,14 +104,22 @@ def identity() -> tuple[object, ...]:
 
 @functools.cache
 def usual_arch() -> str:
-    """For questions that come before any kernel: the first GPU's, or a recent one."""
+    """For questions that come before any kernel: the first GPU's, or a recent one.
+
+    It asks the management library, as no fork of a process that has started CUDA can use it.
+    """
+    device, major, minor = ctypes.c_void_p(), ctypes.c_int(), ctypes.c_int()
     try:
-        driver.cuInit(0)
-        names = (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}" for part in ("MAJOR", "MINOR"))
-        major, minor = (driver.cuDeviceGetAttribute(getattr(driver.CUdevice_attribute, name), 0)[1] for name in names)
-    except (RuntimeError, OSError):
-        major = minor = None
-    return f"{major}{minor}{'a' * (major >= 9)}" if major else "90"  # as numba-cuda spells it
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return "90"
+    if nvml.nvmlInit_v2() == 0:
+        if nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(device)) == 0:
+            nvml.nvmlDeviceGetCudaComputeCapability(device, ctypes.byref(major), ctypes.byref(minor))
+        nvml.nvmlShutdown()
+    if not major.value:
+        return "90"
+    return f"{major.value}{minor.value}{'a' if major.value >= 9 else ''}"  # numba-cuda spells it so.
 
 
 @functools.cache

@@ -1,8 +1,11 @@
 """The include path of device code: Cling's own, with our stand-ins for standard headers slotted in."""
 
+import ctypes
 import functools
+import multiprocessing.util
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,12 +67,16 @@ def is_under(path: str, directories: tuple[str, ...]) -> bool:
 
 
 @functools.cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="cppyy_cuda_headers_")
-
-
 def scratch() -> str:
-    return _scratch().name
+    """Gives a folder of this process's own."""
+    return temporary_folder(None)
+
+
+def temporary_folder(owner: object) -> str:
+    """It goes with its owner, or at the latest with this process. The end of a fork does not take it away."""
+    path = tempfile.mkdtemp(prefix="cppyy_cuda_")
+    multiprocessing.util.Finalize(owner, shutil.rmtree, (path, True), exitpriority=-100)
+    return path
 
 
 def _holding(name: str) -> list[str]:
@@ -110,7 +117,14 @@ def _generated() -> str:
             copy.write_bytes(text.replace(b"__x86_64__", b"__LP64__"))
     for header in x86_headers():
         (folder / header.name).write_text("#include <cppyy_cuda/x86.h>\n")
+    (folder / "cppyy_cuda_bucket_counts.h").write_text(_bucket_counts())
     return str(folder)
+
+
+def _bucket_counts() -> str:
+    """Gives the primes that libstdc++ sizes its hash tables by, up to what a device could hold, and then 0."""
+    primes = (ctypes.c_ulong * 256).in_dll(ctypes.CDLL("libstdc++.so.6"), "_ZNSt8__detail12__prime_listE")
+    return f"namespace cppyy_cuda {{ const unsigned long BUCKET_COUNTS[] = {{{', '.join(map(str, primes))}, 0}}; }}\n"
 
 
 @functools.cache
@@ -148,3 +162,11 @@ def environment(arch: str, defines: Sequence[str], include_dirs: Sequence[str]) 
 def system() -> Environment:
     """Gives the environment of the standard library, which is the same for every device and every user."""
     return environment("", (), ())
+
+
+def _leave_the_parents_files() -> None:
+    for function in (scratch, _generated, _system):
+        function.cache_clear()
+
+
+os.register_at_fork(after_in_child=_leave_the_parents_files)

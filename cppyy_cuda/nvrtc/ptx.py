@@ -1,5 +1,6 @@
 """The functions and variables of PTX, and which refers to which."""
 
+import functools
 import graphlib
 import itertools
 import re
@@ -7,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from cppyy_cuda.nvrtc import instructions
 from cppyy_cuda.nvrtc.compiler import Place, unquote
 
 # Braces, and what may hide one: a comment or a quoted file name.
@@ -22,13 +24,8 @@ _WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za
 _CALL = re.compile(r"\bcall(?:\.uni)?\s[^;]*;")
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
 _FRAME = re.compile(r"__local_depot\d+\[(\d+)\]")
-# A call, or an access that does not name another space. Only an entry has no caller, whose frame it could write to.
-_MAY_SEE_FRAME = re.compile(
-    r"\A(?!.*\.entry)|\b(?:call|cp|wmma|ldmatrix)\b|\b(?:ldu?|atom|red)\.(?!\S*(?:global|param|const|shared))"
-)
-_LOCAL_STORE = re.compile(r"(?m)^\s*(?:@!?%\w+\s+)?st\.local\b.*;$")
 _SPARE_STACK = 2048
-_PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
+PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,10 @@ class Symbol:
     @property
     def calls_pointers(self) -> bool:
         return ".callprototype" in self.text
+
+    @functools.cached_property
+    def body(self) -> instructions.Body:
+        return instructions.read(self.text)
 
 
 def is_prototype(word: str) -> bool:
@@ -69,13 +70,13 @@ class Module:
                 if symbol and (symbol.defined or symbol.name not in self.symbols):
                     self.symbols[symbol.name] = symbol
 
-    def search(self, roots: Iterable[str]) -> dict[str, Step | None]:
+    def search(self, roots: Iterable[str], *, through_variables: bool = True) -> dict[str, Step | None]:
         """Everything that the roots lead to, nearest first, each with the step that first led to it."""
         found: dict[str, Step | None] = {root: None for root in roots if root in self.symbols}
         pending = deque(found)
         while pending:
             symbol = self.symbols[pending.popleft()]
-            for name, place in symbol.mentions:
+            for name, place in symbol.mentions if through_variables or symbol.is_function else ():
                 if name in self.symbols and name not in found:
                     found[name] = symbol, place
                     pending.append(name)
@@ -83,7 +84,7 @@ class Module:
 
     def undefined(self, roots: Iterable[str]) -> list[Symbol]:
         reached = (self.symbols[name] for name in self.search(roots))
-        return [s for s in reached if not s.defined and s.name not in _PROVIDED and s.kind != "shared"]
+        return [s for s in reached if not s.defined and s.name not in PROVIDED and s.kind != "shared"]
 
     def addresses_taken_by(self, symbol: Symbol) -> set[str]:
         """Gives the functions that a symbol mentions other than by calling them."""
@@ -92,9 +93,9 @@ class Module:
             words = {name for name, _ in symbol.mentions}
         return {word for word in words if word in self.symbols and self.symbols[word].is_function}
 
-    def unbounded_stack(self, entry: str) -> int:
+    def unbounded_stack(self, roots: Iterable[str]) -> int:
         """Room for every frame once and for some recursion, or 0 if the calls have a known depth."""
-        reached = [self.symbols[name] for name in self.search([entry])]
+        reached = [self.symbols[name] for name in self.search(roots)]
         callees = {s.name: [name for name, _ in s.mentions if name in self.symbols] for s in reached}
         try:
             graphlib.TopologicalSorter(callees).prepare()
@@ -150,14 +151,28 @@ def _symbol(item: str, files: dict[str, str]) -> Symbol | None:
 
 
 def without_dead_frames(text: str) -> str:
-    """Drop a function's stores to its own frame where nothing can read them.
+    """Drops a kernel's stores to its own frame where nothing can read them.
 
     Link-time optimisation leaves them behind for an object that points into itself, as Eigen's evaluators do.
     """
     if "st.local" not in text:
         return text
-    items = re.split(r"(?m)^(?=\.(?:visible|weak|func|entry)\b)", text)
-    return "".join(
-        item if "__local_depot" not in item or _MAY_SEE_FRAME.search(item) else _LOCAL_STORE.sub("", item)
-        for item in items
-    )
+    for item in _items(text):
+        symbol = _symbol(item, {}) if "st.local" in item else None
+        # Any other function could be storing to its caller's frame.
+        if symbol and symbol.kind == "entry" and not any(map(_may_read_a_frame, symbol.body.instructions)):
+            stores = [
+                found.span for found in symbol.body.instructions if (found.opcode, found.space) == ("st", "local")
+            ]
+            bounds = [0, *itertools.chain(*stores), len(item)]
+            text = text.replace(item, "".join(item[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True)))
+    return text
+
+
+def _may_read_a_frame(instruction: instructions.Instruction) -> bool:
+    """Only a call or an address in brackets reaches memory, and no other thread can see a frame."""
+    if instruction.opcode in ("call", instructions.UNREADABLE):
+        return True
+    if instruction.opcode == "st" or not any(operand.is_address for operand in instruction.operands):
+        return False
+    return instruction.opcode not in ("ld", "ldu", "atom", "red") or instruction.space in ("", "local")

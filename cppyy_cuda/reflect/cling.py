@@ -248,6 +248,11 @@ def instance_address(instance: Any) -> int:
     return address
 
 
+def is_owned_by_python(instance: Any) -> bool:
+    """Such an instance is an allocation of its own, and no part of another object."""
+    return bool(instance.__python_owns__)
+
+
 def dynamic_type(address: int) -> tuple[str, int]:
     """The class and the start of the complete object around a polymorphic one, from its vtable."""
     word = ctypes.c_long.from_address
@@ -268,6 +273,17 @@ def look_up(scope: Any, name: str) -> Any:
 def fall_back(namespace: Any, find: Callable[[Any, str], Any]) -> None:
     """Have `find` supply the attributes that cppyy lacks. Each namespace has a metaclass of its own."""
     type(namespace).__getattr__ = find
+
+
+def guard_assignments(namespace: Any, check: Callable[[Any, str], None]) -> None:
+    """Lets `check` raise before an attribute is set. cppyy would take a name that it lacks for a Python attribute."""
+    metaclass: Any = type(namespace)
+
+    def assign(scope: Any, name: str, value: Any) -> None:
+        check(scope, name)
+        Scope.__setattr__(scope, name, value)
+
+    metaclass.__setattr__ = assign
 
 
 def is_namespace(scope: Any) -> bool:

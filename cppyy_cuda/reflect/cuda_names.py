@@ -24,6 +24,11 @@ class CudaName(Proxy):
             raise AttributeError(name)
         return _attribute(self.__cpp_entity__, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "__cpp_entity__" and isinstance(self.__cpp_entity__, Namespace | TypeName):
+            _refuse_assignment(self.__cpp_entity__, name)
+        super().__setattr__(name, value)
+
     def __getitem__(self, index: Any) -> "CudaName":
         if not isinstance(self.__cpp_entity__, Function | ClassTemplate):
             raise TypeError(f"{self.__cpp_entity__.name} is not a template")
@@ -54,6 +59,20 @@ def _attribute(scope: Namespace | TypeName, name: str) -> Any:
     raise AttributeError(f"{found.name} is a variable of cudadef code: name it inside the kernel")
 
 
+def _refuse_assignment(scope: Namespace | TypeName, name: str) -> None:
+    if not _is_pythons(name) and isinstance(found := entities.cuda_member(scope, name), Variable):
+        raise AttributeError(
+            f"{found.name} is a variable of cudadef code, which the host cannot set. Define it with cppyy.cppdef, or "
+            "set it in a kernel."
+        )
+
+
+def _check_assignment(namespace: Any, name: str) -> None:
+    is_mentioned = any(name in chunk.source or "#" in chunk.source for chunk in journal.cuda_chunks)
+    if is_mentioned and cling.look_up(namespace, name) is None:
+        _refuse_assignment(entities.scope_of(namespace), name)
+
+
 def expose() -> None:
     """Also in those of cppyy's namespaces that the CUDA source adds to."""
     opened = (
@@ -63,5 +82,6 @@ def expose() -> None:
     while pending:
         namespace = pending.pop()
         cling.fall_back(namespace, lambda scope, name: _attribute(entities.scope_of(scope), name))
+        cling.guard_assignments(namespace, _check_assignment)
         inner = (cling.look_up(namespace, name) for name in names)
         pending += [found for found in inner if cling.is_namespace(found) and found is not namespace]

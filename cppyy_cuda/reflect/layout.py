@@ -1,6 +1,7 @@
 """What is where inside a class, as Cling laid it out."""
 
 import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,7 +27,10 @@ class Field:
 
     @property
     def is_address(self) -> bool:
-        return self.type_name.endswith(("*", "&")) or "(*" in self.type_name.rpartition(">")[2]
+        declarator = self.type_name
+        while (shorter := re.sub(r"<[^<>]*>", "", declarator)) != declarator:
+            declarator = shorter
+        return declarator.endswith(("*", "&")) or any(sign in declarator for sign in ("(*", "(&", "::*)"))
 
     @property
     def is_number(self) -> bool:
@@ -54,10 +58,26 @@ def virtual_bases(class_name: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def bases(class_name: str, start: int = 0) -> Iterator[tuple[str, int]]:
+    """Gives each base that is not virtual, at any depth, with its offset."""
+    for base in (_members(class_name) or ([], []))[1]:
+        if base.offset is not None:
+            yield base.name, start + base.offset
+            yield from bases(base.name, start + base.offset)
+
+
+def vtable_pointer_offsets(class_name: str) -> set[int]:
+    parts = [(class_name, 0), *((b, probe.virtual_base_offset(class_name, b)) for b in virtual_bases(class_name))]
+    parts += [base for part in parts for base in bases(*part)]
+    return {offset for name, offset in parts if cling.is_polymorphic(name) or virtual_bases(name)}
+
+
 def fields(class_name: str, start: int = 0) -> Iterator[Field]:
     """The fields of a class and its bases, less its virtual bases, whose place only an instance can tell."""
-    members, bases = _members(class_name) or ([], [])
-    inherited = [field for base in bases if base.offset is not None for field in fields(base.name, start + base.offset)]
+    members, direct = _members(class_name) or ([], [])
+    inherited = [
+        field for base in direct if base.offset is not None for field in fields(base.name, start + base.offset)
+    ]
     yield from inherited
     # A using-declaration shows a base's member once more.
     shown = {(field.name, field.member.type_name, field.member.offset) for field in inherited}
@@ -77,7 +97,7 @@ def all_fields(class_name: str) -> list[Field]:
 @functools.cache
 def holds_addresses(class_name: str, *, vtables: bool = False) -> bool:
     """Whether a class has pointers or references in it, at any depth; with `vtables`, those pointers count too."""
-    if not is_known(class_name):
+    if "(unnamed" in class_name or not is_known(class_name):
         return True
     if vtables and (virtual_bases(class_name) or cling.is_polymorphic(class_name)):
         return True

@@ -277,6 +277,32 @@ def any_type_named(name: str) -> Type:
 
 
 @functools.cache
+def alias_of_member(owner: str, member: str) -> str:
+    """Gives a name for the unnamed class of a member or of its elements, or nothing. Only Cling knows that name."""
+    number = next(_serial)
+    address = f"(cppyy_cuda::CoreOf<decltype({owner}::{member})>*)nullptr"
+    exposed = f"decltype(redeem(cppyy_cuda::probe::Ticket<{number}>()))"
+    source = f"""template struct cppyy_cuda::probe::Expose<{number}, {address}>;
+        using cppyy_cuda_member_{number} = cppyy_cuda::CoreOf<{exposed}>;"""
+    return f"cppyy_cuda_member_{number}" if _declare(source).accepted else ""
+
+
+def pointer_to(element: str, address: int) -> Any:
+    """Gives what cppyy makes of a pointer that C++ returns."""
+    prepare()
+    with cling.lock:
+        return cppyy.gbl.cppyy_cuda.probe.pointer_to[element](address)
+
+
+def first_word_of(constant: str) -> int:
+    """Gives the address in a constant pointer to a function or a method, whatever its access; 0 if it is not valid."""
+    try:
+        return next(_run(f"template struct cppyy_cuda::probe::FirstWord<{constant}, {next(_serial)}>;", "0")).size
+    except Refusal:
+        return 0
+
+
+@functools.cache
 def virtual_base_offset(derived: str, base: str) -> int:
     """Gives where `base` is in every complete `derived`."""
     question = f"template struct cppyy_cuda::probe::VirtualBase<{derived}, {base}, {next(_serial)}>;"

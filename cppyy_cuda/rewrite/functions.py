@@ -7,14 +7,7 @@ from cppyy_cuda.rewrite.model import Declaration, Function, Kind
 
 def _specifiers_at(function: Function) -> int | None:
     """Gives the offset at which a specifier may be put, if that is plain to see."""
-    tokens, at = function.tokens, 0
-    while at < len(tokens) and tokens[at].text == "template":
-        depth = 0
-        for at in lexer.outermost(tokens, at + 1):  # noqa: B020
-            depth += (tokens[at].text == "<") - (tokens[at].text == ">")
-            if depth == 0:
-                break
-        at += 1
+    tokens, at = function.tokens, lexer.after_template_heads(function.tokens)
     if at >= len(tokens) or not tokens[at].text.isidentifier() or tokens[at].text in ("requires", "extern"):
         return None
     return tokens[at].start
@@ -64,6 +57,12 @@ def make_inline(function: Function) -> list[Edit]:
     is_inline = function.head_words & {"inline", "__inline", "__inline__", "__forceinline__"}
     is_special = function.is_constructor or function.name == "main"
     return [insert(at, "inline ")] if function.exported and at is not None and not is_inline and not is_special else []
+
+
+def make_external(template: Function) -> list[Edit]:
+    """NVRTC puts a static function in a namespace of its own, after which the host's symbols could not be told."""
+    head = [template.tokens[at] for at in lexer.outermost(template.tokens[: template.body])]
+    return [] if template.owner else [Edit(token.start, token.end) for token in head if token.text == "static"]
 
 
 def remove(found: Declaration) -> Edit:

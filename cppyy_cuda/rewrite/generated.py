@@ -1,30 +1,55 @@
-"""The C++ that follows the user's in a kernel's unit: shims, layout checks and the search for vtables."""
+"""The C++ that follows the user's in a kernel's unit: shims, layout checks and the catalogue."""
 
-from collections.abc import Iterable, Sequence
+import functools
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from cppyy_cuda.abi_shim import layout_check
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import ALIGNMENT
+from cppyy_cuda.marshal.slots import rounded_up
 from cppyy_cuda.nvrtc.compiler import quote
 from cppyy_cuda.reflect import definitions, layout
 from cppyy_cuda.reflect.types import Array, Class
 from cppyy_cuda.rewrite.lexer import decode
 
-VTABLE_KERNEL = "cppyy_cuda_find_vtables"
+CATALOGUE_KERNEL = "cppyy_cuda_catalogue"
 BASES_KERNEL = "cppyy_cuda_check_bases"
 
 
-def vtable_offsets(classes: Sequence[str]) -> list[int]:
-    """Where each class's dummy is in the buffer of `VTABLE_KERNEL`, and last the buffer's size."""
-    offsets = [0]
-    for name in classes:
-        offsets.append(offsets[-1] + -(-anatomy.size_of(name) // ALIGNMENT) * ALIGNMENT)
-    return offsets
+@dataclass(frozen=True)
+class Catalogue:
+    """The classes and functions whose addresses on the device an image needs. A kernel writes them to a buffer."""
 
+    classes: tuple[str, ...] = ()
+    callees: tuple[Callee, ...] = ()
 
-def is_checked(name: str) -> bool:
-    return bool(_layout_checks([name]))
+    @functools.cached_property
+    def offsets(self) -> dict[str | Callee | None, int]:
+        """Gives where each dummy object and each pointer is in the buffer, and for None the buffer's size."""
+        sizes = [*(rounded_up(anatomy.size_of(name), ALIGNMENT) for name in self.classes), *(16 for _ in self.callees)]
+        return dict(zip((*self.classes, *self.callees, None), itertools.accumulate(sizes, initial=0), strict=True))
+
+    def covers(self, other: "Catalogue") -> bool:
+        return set(other.classes) <= set(self.classes) and set(other.callees) <= set(self.callees)
+
+    def source(self) -> list[str]:
+        """Each class has a block of its own, as finding its vtables ends the thread."""
+        if not self.classes and not self.callees:
+            return []
+        declarations, statements = [], []
+        for number, callee in enumerate(self.callees):
+            declarations.append(f"template struct cppyy_cuda::Callee<{callee.expression}, {number}>;")
+            statements.append(f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});")
+        for number, name in enumerate(self.classes):
+            declarations.append(f"template struct cppyy_cuda::Vtables<{name}, {number}>;")
+            call = f"write_vtables(cppyy_cuda::Ticket<{number}>(), zeros + {self.offsets[name]});"
+            statements.append(f"if (blockIdx.x == {number}) {call}")
+        kernel = f'extern "C" CPPYY_CUDA_KERNEL void {CATALOGUE_KERNEL}(char* zeros) {{'
+        return ['#line 1 "<catalogue>"', "#include <cppyy_cuda/vtables.h>", *declarations, kernel, *statements, "}"]
 
 
 def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
@@ -45,21 +70,6 @@ def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
     return lines if len(lines) > 1 else []
 
 
-def _vtable_search(classes: Sequence[str]) -> list[str]:
-    cases = [
-        f"    if (blockIdx.x == {i}) write_vtables(cppyy_cuda::Ticket<{i}>(), zeros + {offset});"
-        for i, offset in enumerate(vtable_offsets(classes)[:-1])
-    ]
-    return [
-        '#line 1 "<vtables>"',
-        "#include <cppyy_cuda/vtables.h>",
-        *(f"template struct cppyy_cuda::Vtables<{name}, {i}>;" for i, name in enumerate(classes)),
-        f'extern "C" CPPYY_CUDA_KERNEL void {VTABLE_KERNEL}(char* zeros) {{',
-        *cases,
-        "}",
-    ]
-
-
 def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
     names = [*sorted(crossing), *(ctype.spelling for ctype in definitions.types_in(text) if isinstance(ctype, Class))]
     pairs = dict.fromkeys(pair for name in names for pair in layout.later_bases(name))
@@ -74,11 +84,11 @@ def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
     ]
 
 
-def tail(shims: Iterable[Shim], crossing: frozenset[str], polymorphic: Sequence[str]) -> str:
+def tail(shims: Iterable[Shim], crossing: frozenset[str], catalogue: Catalogue) -> str:
     lines = _layout_checks(sorted(crossing))
     lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
     lines += _base_checks("".join(lines), crossing)
-    text = "\n".join([*lines, *(_vtable_search(polymorphic) if polymorphic else ()), ""])
+    text = "\n".join([*lines, *catalogue.source(), ""])
     return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')
 
 

@@ -117,6 +117,19 @@ def partner(found: Sequence[Token], index: int) -> int | None:
     return None
 
 
+def after_template_heads(found: Sequence[Token]) -> int:
+    """Gives the index of what follows each `template <...>` at the start."""
+    at = 0
+    while at < len(found) and found[at].text == "template":
+        depth = 0
+        for at in outermost(found, at + 1):  # noqa: B020
+            depth += (found[at].text == "<") - (found[at].text == ">")
+            if depth == 0:
+                break
+        at += 1
+    return at
+
+
 def outermost(found: Sequence[Token], start: int = 0) -> list[int]:
     """Gives the indices from `start` that are inside no bracket opened since, up to one that closes an earlier."""
     indices, depth = [], 0

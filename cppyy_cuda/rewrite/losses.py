@@ -7,8 +7,8 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cppyy_cuda.rewrite import attributes, functions, reach, undeclared
-from cppyy_cuda.rewrite.model import Declaration, Function, Kind
+from cppyy_cuda.rewrite import attributes, functions, lexer, reach, undeclared
+from cppyy_cuda.rewrite.model import Declaration, Function, Kind, Variable
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
@@ -48,11 +48,24 @@ def of(unit: Unit, repairs: Repairs) -> Losses:
             for found in file.declarations_around(offset):
                 reason = f"NVRTC ignores the attribute {name}"
                 spread.blame(found, offset, Missing(found, reason, file.place_of(offset)), for_a_type=False)
+    for found in unit.declarations:
+        for variable in (found, *found.statics):
+            if _has_unreadable_state(variable):
+                reason = f"{variable.name} can change, and has no type by which its value on the host could be read"
+                spread.blame(found, variable.start, Missing(found, reason, variable.place), for_a_type=False)
     for name in _HOST_NUMBERS:
         spread.forbid(name, Unusable(f"the device has no {name}", is_type=True))
     for name in sorted(undeclared.in_unit(unit)):
         spread.forbid(name, Unusable(f"the device has no {name}", is_type=False))
     return spread.finish()
+
+
+def _has_unreadable_state(found: Declaration) -> bool:
+    """These are a closure that holds values and can change them, and a structured binding outside a function."""
+    if isinstance(found, Variable):
+        is_mutable_closure = "mutable" in found.words or not found.type_name.startswith("(lambda")
+        return "(lambda" in found.type_name and not found.const and found.size > 1 and is_mutable_closure
+    return found.kind == Kind.OTHER and found.name.startswith("[") and "const" not in found.words
 
 
 @dataclass
@@ -89,6 +102,8 @@ class _Spread:
             return
         if found.kind not in (Kind.FIELD, Kind.ASSERTION) and not found.is_constructor:
             yield found.name, found.is_type
+        if found.name.startswith("["):
+            yield from ((name, False) for name in lexer.words(found.name))
         if found.kind == Kind.ENUMERATOR:  # The later ones count on from it.
             enum = found.file.declarations_in(found.start, found.end)[-2]
             yield from ((other.name, other.is_type) for other in found.file.declarations_in(enum.start, enum.end))

@@ -142,6 +142,7 @@ class Declaration:
     class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
     # These lead the names of the types that an operator or specialisation is for.
     anchors: frozenset[str] = frozenset()
+    statics: list["Variable"] = field(default_factory=list)  # These are the static locals in it, or in its lambdas.
 
     @property
     def qualified(self) -> str:
@@ -199,8 +200,13 @@ class Variable(Declaration):
     plain: bool  # No constructor builds it: it is a POD or a lambda.
     internal: bool
     on_device: bool  # It says __device__, __shared__ or __constant__.
-    changed_by: set[str] = field(default_factory=set)  # These functions may change it, where that was looked into.
-    lent_by: set[str] = field(default_factory=set)  # These functions hand its address to code in other files.
+    is_reference: bool = False
+    is_dependent: bool = False  # Its type depends on a template's arguments.
+    is_only_read: bool = False  # No use in this text can change it. That is known for statics.
+    is_closed: bool = False  # Nothing can be changed through it either, if it is const or only read.
+    pointer_offsets: tuple[int, ...] | None = None  # These are known for some types.
+    scope: tuple[int, int] | None = None  # A static local has the span of the declaration that it is in.
+    ordinal: int = 0  # So many statics of its function have its name and come before it.
     uses: set[int] = field(default_factory=set)  # These are known for the statics of source files.
 
 
@@ -209,9 +215,8 @@ class Function(Declaration):
     """A function's definition."""
 
     exported: bool  # Other files can link to it.
-    symbol: str = ""  # This is known in source files only.
+    symbol: str = ""  # A template has none.
     deduced: str = ""  # This is the number type that `auto` stands for, where it is known.
-    statics: list[Variable] = field(default_factory=list)
 
     @functools.cached_property
     def body(self) -> int | None:

@@ -2,16 +2,17 @@
 
 import bisect
 import ctypes
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
-from cppyy_cuda.rewrite import lexer, mutation
+from cppyy_cuda.rewrite import constancy, lexer
 from cppyy_cuda.rewrite.model import Base, Declaration, DerivedClass, File, Function, Kind, Variable
 
 _KEEP_GOING = 0x200
@@ -22,7 +23,7 @@ _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL
 _CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
 _KINDS = {
     **dict.fromkeys(_CLASSES, Kind.CLASS),
-    **dict.fromkeys((*mutation.FUNCTIONS, CursorKind.VAR_DECL), Kind.PROTOTYPE),
+    **dict.fromkeys((*constancy.FUNCTIONS, CursorKind.VAR_DECL), Kind.PROTOTYPE),
     CursorKind.FIELD_DECL: Kind.FIELD,
     CursorKind.ENUM_DECL: Kind.ENUM,
     CursorKind.ENUM_CONSTANT_DECL: Kind.ENUMERATOR,
@@ -128,6 +129,10 @@ class _Recorder:
     seen: set[tuple[int, str]] = field(default_factory=set)
     surroundings: dict[int, tuple[tuple[str, ...], str, bool]] = field(default_factory=dict)
 
+    @functools.cached_property
+    def reader(self) -> constancy.Reader:
+        return constancy.Reader(self.file.code)
+
     def visit_global(self, cursor: Cursor, parent: Cursor) -> None:
         kind = _kind_of(cursor)
         if _is_transparent(cursor, kind):
@@ -163,12 +168,17 @@ class _Recorder:
         common: dict[str, Any] = {"file": self.file, "name": name, "start": start, "end": end, "scopes": scopes}
         common |= {"owner": owner, "templated": templated, "out_of_line": bool(owner) and parent.kind not in _CLASSES}
         found: Declaration
-        if kind in mutation.FUNCTIONS:
+        if kind in constancy.FUNCTIONS:
             found = self._function(cursor, kind, common)
         elif kind == CursorKind.VAR_DECL and cursor.is_definition():
             found = _variable(cursor, common)
+        elif kind == CursorKind.UNEXPOSED_DECL and (template := _variable_template(cursor, common)):
+            found = template
         else:
             found = Declaration(kind=_KINDS.get(kind, Kind.OTHER), **common)
+        initialiser = self.file.code.find("{", start, end) if found.kind in (Kind.VARIABLE, Kind.FIELD) else -1
+        if initialiser >= 0 and self.file.code.find("static", initialiser, end) >= 0:  # It may have a lambda.
+            self._note_locals(cursor, found, common)
         if scopes[:1] == ("std",) or found.is_operator and not scopes:
             found.anchors = _anchors(cursor, kind)
         self.cursors[found] = cursor
@@ -197,7 +207,7 @@ class _Recorder:
         bases = [child.extent for child in children if child._kind_id == CursorKind.CXX_BASE_SPECIFIER.value]
         if not bases:
             return
-        methods = [child for child in children if _kind_of(child) in mutation.FUNCTIONS]
+        methods = [child for child in children if _kind_of(child) in constancy.FUNCTIONS]
         has_virtuals = any(method.is_virtual_method() for method in methods)
         is_pack = self.file.code[bases[0].end.offset : bases[0].end.offset + 20].lstrip().startswith("...")
         is_virtual = "virtual" in lexer.words(self.file.code, bases[0].start.offset, bases[0].end.offset)
@@ -231,6 +241,8 @@ class _Recorder:
             return Declaration(kind=Kind.PROTOTYPE, identity=cursor.get_usr(), **common)
         is_shared = not common["templated"] and (common["out_of_line"] or not common["owner"])
         function = Function(kind=Kind.FUNCTION, exported=is_shared and cursor.linkage == LinkageKind.EXTERNAL, **common)
+        if not function.templated:
+            function.symbol = cursor.mangled_name
         if cursor.canonical != cursor:
             function.identity = cursor.get_usr()
         body = code.find("{", start, end)
@@ -242,20 +254,26 @@ class _Recorder:
             self._note_locals(cursor, function, common)
         return function
 
-    def _note_locals(self, cursor: Cursor, function: Function, common: dict[str, Any]) -> None:
+    def _note_locals(self, cursor: Cursor, holder: Declaration, common: dict[str, Any]) -> None:
         found = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
         for local_class in found:
             if local_class.kind in _CLASSES:
                 self._note_bases(local_class, list(local_class.get_children()))
         statics = [c for c in found if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
-        tracer = mutation.Tracer(lambda name: [cursor])
-        for static in statics:
+        for number, static in enumerate(statics):
             span = {"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset}
-            if span["start"] == static.location.offset and function.statics:  # It follows a comma.
-                span["start"] = function.statics[-1].start
-            variable = _variable(static, common | span | {"out_of_line": False, "virtual": False})
-            tracer.trace(static, variable)
-            function.statics.append(variable)
+            if span["start"] == static.location.offset and holder.statics:  # It follows a comma.
+                span["start"] = holder.statics[-1].start
+            # A generic lambda is a template too.
+            function = static.semantic_parent
+            is_generic = function != cursor and any("auto" in given.type.spelling for given in function.get_arguments())
+            differences = {"out_of_line": False, "virtual": False, "templated": common["templated"] or is_generic}
+            variable = _variable(static, common | span | differences)
+            variable.scope = holder.start, holder.end
+            namesakes = [other for other in statics[:number] if other.spelling == static.spelling]
+            variable.ordinal = sum(other.semantic_parent == function for other in namesakes)
+            variable.is_only_read = not variable.const and self.reader.is_only_read(static, [cursor])
+            holder.statics.append(variable)
 
     def finish(self) -> None:
         file = self.file
@@ -278,10 +296,8 @@ class _Recorder:
 
     def trace_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
         statics: dict[str, list[Variable]] = defaultdict(list)
-        for found, cursor in self.cursors.items():
-            if isinstance(found, Function) and not found.templated:
-                found.symbol = cursor.mangled_name
-            elif isinstance(found, Variable) and found.internal and "constexpr" not in found.words:
+        for found in self.cursors:
+            if isinstance(found, Variable) and found.internal and "constexpr" not in found.words:
                 statics[found.name].append(found)
         for word in re.finditer(lexer.WORD, self.file.code) if statics else ():
             if word[0] in statics:
@@ -290,13 +306,10 @@ class _Recorder:
                     for static in statics[word[0]]:
                         if self.cursors[static].canonical == use.referenced.canonical:
                             static.uses.add(word.start())
-        tracer = mutation.Tracer(self._mentioning())
-        for static in (static for same_name in statics.values() for static in same_name):
-            tracer.trace(self.cursors[static], static)
-
-    def _mentioning(self) -> Callable[[str], list[Cursor]]:
-        code = [found for found in self.cursors if found.kind in (Kind.FUNCTION, Kind.VARIABLE, Kind.FIELD)]
-        return lambda name: [self.cursors[found] for found in code if name in found.words]
+        code = [found for found in self.cursors if found.kind not in (Kind.CLASS, Kind.ENUM)]
+        for static in (static for same_name in statics.values() for static in same_name if not static.const):
+            scopes = [self.cursors[found] for found in code if static.name in found.words]
+            static.is_only_read = self.reader.is_only_read(self.cursors[static], scopes)
 
 
 def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
@@ -304,7 +317,7 @@ def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
     parent = cursor.semantic_parent
     if parent is not None and _kind_of(parent) in _CLASSES:
         return _anchors(parent, parent.kind)
-    if kind in mutation.FUNCTIONS:
+    if kind in constancy.FUNCTIONS:
         types = [child.type for child in cursor.get_children() if child._kind_id == CursorKind.PARM_DECL.value]
     else:
         types = [cursor.type] if kind in _CLASSES else []
@@ -330,9 +343,14 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
     while element._kind_id in (kind.value for kind in _ARRAYS):
         element = element.element_type
     is_class, is_array = element._kind_id == TypeKind.RECORD.value, element is not ctype
+    is_reference = ctype._kind_id in (TypeKind.LVALUEREFERENCE.value, TypeKind.RVALUEREFERENCE.value)
     code, start, end, templated = common["file"].code, common["start"], common["end"], common["templated"]
     if code.count("(", start, end) > code.count(")", start, end) and code[end : end + 200].lstrip().startswith(")"):
         common = common | {"end": code.index(")", end) + 1}  # libclang leaves it out of `T a(f())`.
+    is_constexpr = "constexpr" in code[start : cursor.location.offset]
+    is_dependent = templated and element.get_size() < 0
+    is_const = constancy.is_const(ctype) and (is_dependent or not constancy.may_be_mutable(element))
+    needs_layout = not is_dependent and not (is_constexpr and is_const)
     return Variable(
         kind=Kind.VARIABLE,
         **common,
@@ -340,10 +358,42 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
         symbol="" if templated else cursor.mangled_name,
         type_name=ctype.spelling,
         count=max(ctype.get_array_size(), 0),
-        size=0 if templated else max(ctype.get_size(), 0),
-        const=mutation.is_const(ctype) or ctype._kind_id == TypeKind.LVALUEREFERENCE.value,
+        size=0 if templated else 8 if is_reference else max(ctype.get_size(), 0),
+        const=is_const or ctype._kind_id == TypeKind.LVALUEREFERENCE.value,
         scalar=not is_class and not is_array,
         plain=not is_class or templated or element.is_pod() or "(lambda" in ctype.spelling,
         internal=cursor.linkage != LinkageKind.EXTERNAL,
         on_device=any(child._kind_id == CursorKind.ANNOTATE_ATTR.value for child in cursor.get_children()),
+        is_reference=is_reference,
+        is_dependent=is_dependent,
+        is_closed=needs_layout and constancy.leads_to_nothing_mutable(ctype),
+        pointer_offsets=constancy.pointer_offsets(ctype) if needs_layout and not templated else None,
+    )
+
+
+def _variable_template(cursor: Cursor, common: dict[str, Any]) -> Variable | None:
+    """libclang tells only where one is, so its words are read. A constant expression needs no rewriting."""
+    code, name_at = common["file"].code, cursor.location.offset
+    before = lexer.code(code, common["start"], name_at)
+    head = [token.text for token in before[lexer.after_template_heads(before) :]]
+    if not before or before[0].text != "template" or not head or {"constexpr", "concept"} & set(head):
+        return None
+    if not cursor.is_definition() and not common["owner"]:
+        return None
+    common = common | {"templated": True}
+    declarator = head[max((at for at, text in enumerate(head) if text in "*>"), default=0) :]
+    return Variable(
+        kind=Kind.VARIABLE,
+        **common,
+        name_at=name_at,
+        symbol="",
+        type_name="",
+        count=0,
+        size=0,
+        const="const" in declarator or "*" not in head and "const" in head[:3],
+        scalar=True,
+        plain=True,
+        internal=False,
+        on_device="__device__" in head or "__constant__" in head,
+        is_dependent=True,
     )

@@ -56,6 +56,14 @@ class Piece:
         """Gives its source and its headers as they were written."""
         return [self.source, *map(_header, self.account.digests)]
 
+    def written_files(self, only: str = "") -> Iterator[tuple[Place, str]]:
+        """Gives where each of those texts starts, and the text."""
+        if only in ("", self.origin.file):
+            yield self.origin, self.source
+        paths = {stretch.file for stretch in self.file.stretches} if not only else {only}
+        for path in sorted({*paths, *(() if only else self.account.digests)} - {self.origin.file}):
+            yield Place(path, 1), _header(path)
+
     def refusal(self) -> str:
         """Gives the reason why no kernel can use this piece, or nothing."""
         if pragma := _IGNORED_PRAGMA.search(self.file.text):

@@ -4,14 +4,27 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from cppyy_cuda.marshal.origins import Pledge
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.compiler import quote, unquote
-from cppyy_cuda.rewrite import attributes, bases, edits, exceptions, functions, lexer, own_names, places, variables
+from cppyy_cuda.rewrite import (
+    attributes,
+    bases,
+    edits,
+    exceptions,
+    functions,
+    lexer,
+    own_names,
+    places,
+    statics,
+    variables,
+)
 from cppyy_cuda.rewrite.edits import Edit
 from cppyy_cuda.rewrite.losses import Losses
 from cppyy_cuda.rewrite.model import LINE_DIRECTIVE, Declaration, File, Function, Kind, Variable
 from cppyy_cuda.rewrite.piece import renamings
 from cppyy_cuda.rewrite.repairs import Repairs
+from cppyy_cuda.rewrite.statics import Source, Static
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
 
@@ -21,6 +34,8 @@ class Rendering:
     shown: str  # This is the user's own code and the tail.
     missing: dict[str, Missing]  # The text leaves these symbols undefined.
     handlers: list[exceptions.Handler]
+    statics: dict[str, Static]  # These are by the names of their storage.
+    pledges: frozenset[Pledge]
 
 
 def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
@@ -35,16 +50,14 @@ def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
         changes[piece.file] += editor.edits(piece.file)
     library, *texts = (edits.apply(file.text, changes[file]) for file in unit.files)
 
-    symbols = [
-        f'extern "C" char {name}[];\n' if missing.declaration.kind == Kind.VARIABLE else f'extern "C" void {name}();\n'
-        for name, missing in editor.missing.items()
-    ]
+    symbols = [f'extern "C" void {name}();\n' for name in editor.missing]
     halves = headers.for_halves(unit.words.union(*(piece.words for piece in unit.pieces)))
     parts = [halves, headers.PRELUDE, *symbols, own_names.preamble(unit.renamed, unit.pieces), library]
     for directives, text in zip(renamings(unit.pieces), [*texts, f"#pragma pack()\n{unit.tail}"], strict=True):
         parts += ["\n", directives, text]
     shown = "".join(own for text in texts for own in _own_stretches(text, unit)) + unit.tail
-    return Rendering("".join(parts), lexer.readable(shown), editor.missing, editor.handlers)
+    findings = editor.missing, editor.handlers, editor.statics, frozenset(editor.pledges)
+    return Rendering("".join(parts), lexer.readable(shown), *findings)
 
 
 def _own_stretches(text: str, unit: Unit) -> Iterator[str]:
@@ -54,11 +67,6 @@ def _own_stretches(text: str, unit: Unit) -> Iterator[str]:
             yield f'#line {line} "{name}"\n{code}'
 
 
-def may_change(static: Variable, unit: Unit) -> set[str]:
-    """Gives the functions that may change a file's static. What kept code lends out, the linked code will show."""
-    return static.changed_by | (static.lent_by - unit.words)
-
-
 @dataclass
 class _Editor:
     unit: Unit
@@ -66,6 +74,8 @@ class _Editor:
     losses: Losses
     missing: dict[str, Missing] = field(default_factory=dict)
     handlers: list[exceptions.Handler] = field(default_factory=list)
+    statics: dict[str, Static] = field(default_factory=dict)
+    pledges: set[Pledge] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.throwers = exceptions.find_throwers(self.unit.declarations, self.unit.library.file.words)
@@ -80,7 +90,8 @@ class _Editor:
         yield from attributes.respelled(file)
         for at in file.anonymous_namespaces:  # An undefined variable in one would be an error.
             if file.text.startswith("namespace", at):
-                yield Edit(at, at + len("namespace"), f"inline namespace {self.unit.namespace}")
+                name = self.unit.namespace
+                yield Edit(at, at + len("namespace"), f"namespace {name} {{}} using namespace {name}; namespace {name}")
         if "cppyy_cuda::Vtables" in self.unit.tail:  # It derives from the class.
             finals = (at for at, _, found in file.mentions({"final"}) if found.kind == Kind.CLASS)
             yield from (Edit(at, at + len("final")) for at in finals)
@@ -100,12 +111,11 @@ class _Editor:
                 yield from (Edit(token.start, token.end, "CPPYY_CUDA_IGNORE") for token in asserts)
             if isinstance(found, Variable):
                 yield from self._variable_edits(found, groups[found.start])
-            elif isinstance(found, Function):
-                if found in self.unit.kept and not self.unit.is_installed(found):
-                    yield from functions.qualify(found)
-                for local in found.statics:
-                    if not stops.removes(local.start):
-                        yield from self._local_edits(local, [v for v in found.statics if v.start == local.start])
+            elif isinstance(found, Function) and found in self.unit.kept and not self.unit.is_installed(found):
+                yield from functions.qualify(found)
+            for local in found.statics:
+                if not stops.removes(local.start):
+                    yield from self._local_edits(local, found)
 
     def _stops(self, found: Declaration) -> exceptions.Rewritten:
         as_void = found in self.repairs.with_void_throws
@@ -147,24 +157,52 @@ class _Editor:
         default_built = variable.templated and variable.out_of_line and variable.const and has_no_initialiser
         return variable in self.repairs.built_at_run_time or (default_built or not variable.plain) and not is_constant
 
-    def _local_edits(self, local: Variable, group: Sequence[Variable]) -> list[Edit]:
-        """The variables of one declaration are a `group`, which shares its keywords and so its fate."""
-        if local.on_device:
+    def _sources(self, group: Sequence[Variable], *, is_kept: bool) -> dict[Variable, Source]:
+        """The variables of one declaration are a `group`. They share its keywords, so all are rewritten or none."""
+        found = {
+            variable: statics.source_of(variable, self.unit, is_dynamic=self._is_dynamic(variable), is_kept=is_kept)
+            for variable in group
+        }
+        if set(found.values()) <= {Source.INITIALISER, Source.PLEDGE}:
+            return found
+        as_written = [variable for variable in group if found[variable] in (Source.INITIALISER, Source.PLEDGE)]
+        return found | dict.fromkeys(as_written, Source.EITHER)
+
+    def _as_written(self, variable: Variable, sources: dict[Variable, Source]) -> list[Edit]:
+        if sources[variable] is Source.PLEDGE:
+            self.pledges.add(statics.pledge(variable, self.unit))
+            return [variables.keep_in_memory(variable)]
+        return []
+
+    def _storage_name(self, variable: Variable, *, has_initialiser: bool) -> str:
+        name = statics.storage_name(variable)
+        self.statics[name] = Static(variable, self.unit, has_initialiser)
+        return name
+
+    def _local_edits(self, local: Variable, holder: Declaration) -> list[Edit]:
+        if local.on_device or variables.says(local, "thread_local", "__thread") or "(lambda" in local.type_name:
             return []
-        if any(other.changed_by for other in group):
-            return variables.refer_to_symbol(local, self._symbol(Missing(local)))
-        return variables.build_once(local) if any(map(self._is_dynamic, group)) else []
+        group = [other for other in holder.statics if other.start == local.start]
+        sources = self._sources(group, is_kept=holder in self.unit.kept)
+        if sources[local] in (Source.INITIALISER, Source.PLEDGE):
+            return self._as_written(local, sources)
+        has_initialiser = sources[local] is Source.EITHER
+        name = self._storage_name(local, has_initialiser=has_initialiser)
+        edits = variables.in_storage(local, name, with_initialiser=has_initialiser)
+        if local.templated and self.unit.from_cling and isinstance(holder, Function):
+            edits += functions.make_external(holder)
+        return edits
 
     def _variable_edits(self, variable: Variable, group: Sequence[Variable]) -> list[Edit]:
         unit = self.unit
         if variable.on_device or "(lambda" in variable.type_name:
             return []
-        is_dynamic = any(map(self._is_dynamic, group))
         if unit.from_cling or not variable.internal:
-            if is_dynamic or not all(other.const for other in group):
-                return variables.leave_undefined(variable)
-        elif any(may_change(other, unit) for other in group) or is_dynamic and variable not in unit.kept:
-            return variables.leave_undefined(variable, unit.namespace)
-        elif is_dynamic:
-            return variables.build_on_use(variable)
-        return []
+            is_constant = all(statics.is_const(other, unit) and not self._is_dynamic(other) for other in group)
+            return [] if is_constant else variables.leave_undefined(variable)
+        sources = self._sources(group, is_kept=any(other in unit.kept for other in group))
+        if sources[variable] in (Source.INITIALISER, Source.PLEDGE):
+            return self._as_written(variable, sources)
+        if Source.EITHER in sources.values():
+            return variables.build_on_use(variable, self._storage_name(variable, has_initialiser=True))
+        return variables.leave_undefined(variable, f"{unit.namespace}_own")

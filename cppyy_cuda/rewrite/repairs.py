@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 
 from cppyy_cuda.nvrtc.compiler import Error, Place
 from cppyy_cuda.rewrite import bases, places, variables
-from cppyy_cuda.rewrite.model import Declaration, DerivedClass, Function, Kind, Variable
+from cppyy_cuda.rewrite.model import Declaration, DerivedClass, Kind, Variable
 from cppyy_cuda.rewrite.places import Spot
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
@@ -58,7 +58,7 @@ def _cure(error: Error, place: Place, spot: Spot, unit: Unit, before: Repairs, r
     """Tries what leaves the meaning as it is. Says whether there was something to try."""
     found = spot.declaration
     if place is error.places[0] and "dynamic initialization" in error.message:
-        candidates = found.statics if isinstance(found, Function) else found.file.declarations_in(spot.start, spot.end)
+        candidates = found.statics or found.file.declarations_in(spot.start, spot.end)
         here = [v for v in candidates if isinstance(v, Variable) and v.start < spot.end and spot.start < v.end]
         if fresh := {v for v in here if v not in before.built_at_run_time and not variables.says(v, "constexpr")}:
             repairs.built_at_run_time.update(fresh)

@@ -2,6 +2,7 @@
 
 import functools
 import glob
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -116,6 +117,14 @@ def weak_definitions(piece: Piece) -> list[Function | Variable]:
     names = {(found.scopes, found.name) for found in weak}
     definitions = (found for found in piece.file.declarations if isinstance(found, Function | Variable))
     return [found for found in definitions if (found.scopes, found.name) in names and not found.templated]
+
+
+@functools.lru_cache(maxsize=1024)
+def anchors(piece: Piece) -> tuple[str, ...]:
+    """Gives a few symbols that only this file defines, by which its library can be found."""
+    functions = (found for found in piece.file.declarations if isinstance(found, Function) and found.exported)
+    own = (found for found in functions if found.place.file == piece.origin.file and "inline" not in found.head_words)
+    return tuple(found.symbol for found in itertools.islice(own, 8))
 
 
 def overridden(piece: Piece) -> frozenset[Declaration]:

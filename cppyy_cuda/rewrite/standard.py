@@ -21,6 +21,11 @@ _PATCHES = {
     "__complex__ float": "cppyy_cuda::Complex<float>",
     "__make_integer_seq": "cppyy_cuda::MakeSequence",
     "_Sp_make_shared_tag::_S_eq(__ti)": "false",  # It is in the compiled library, for objects from older compilers.
+    # A shared_ptr from the host has pinned counts: see runtime.h.
+    "__gnu_cxx::__atomic_add_dispatch(&_M_": "cppyy_cuda::add_count(&_M_",
+    "__gnu_cxx::__exchange_and_add_dispatch(&_M_": "cppyy_cuda::add_count(&_M_",
+    "&__count, __count + 1,": "&__count, __count + (__count < cppyy_cuda::PINNED_COUNT),",
+    "return __atomic_load_n(&_M_use_count,": "return ~cppyy_cuda::PINNED_COUNT & __atomic_load_n(&_M_use_count,",
     # NVRTC wants a class complete sooner than GCC does.
     "_OuterIter _M_i = _OuterIter();": "conditional_t<_Const, _OuterIter, _OuterIter> _M_i{};",
 }

@@ -4,6 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 
+from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.rewrite import lexer, reach
@@ -33,6 +34,7 @@ class Unit:
     wanted: frozenset[str] = frozenset()  # The linker has asked for these names.
     renamed: frozenset[str] = frozenset()  # NVRTC has these names built in: see `own_names`.
     overridden: frozenset[Declaration] = frozenset()  # These are weak, and the host's linker chose others.
+    source_file: SourceFile | None = None
 
     @property
     def from_cling(self) -> bool:

@@ -30,10 +30,11 @@ def _declarator(variable: Variable, storage: str) -> list[Edit]:
     """Make the declaration stand without its initialiser, under other storage keywords."""
     text = variable.file.text
     head = [token for token in variable.tokens if token.start < variable.name_at]
-    outside = [head[at] for at in lexer.outermost(head)]
+    outside = [head[at] for at in lexer.outermost(head, lexer.after_template_heads(head))]
     edits = [Edit(token.start, token.end) for token in outside if token.text in _STORAGE]
     if not text[max(variable.start - 20, 0) : variable.start].rstrip().endswith('"C"'):
-        edits.append(insert(variable.start, f"{storage} "))
+        specifiers_at = head[lexer.after_template_heads(head)].start if head else variable.start
+        edits.append(insert(specifiers_at, f"{storage} "))
     for token, following in zip(outside, [*outside[1:], None], strict=True):
         if token.text == "auto":
             bare = variable.type_name.rstrip("&* ") if following else variable.type_name
@@ -50,9 +51,21 @@ def leave_undefined(variable: Variable, namespace: str = "") -> list[Edit]:
     """Turn a definition into a declaration. If the kernel uses it, the linker then misses its symbol."""
     if variable.out_of_line:
         return [functions.remove(variable)]
+    if [token.text for token in variable.tokens[:3]] == ["template", "<", ">"]:
+        return [_as_primary(variable)]
     initialiser = Edit(_initialiser_at(variable), variable.end)
     edits = [*_declarator(variable, "static" if variable.owner else "extern"), initialiser]
     return [*_wrapped(variable, namespace), *edits] if namespace and not variable.owner else edits
+
+
+def _as_primary(specialisation: Variable) -> Edit:
+    """A specialisation cannot be `extern`. The template's own declaration serves, if it gives the same type."""
+    name_at, end = specialisation.name_at, _initialiser_at(specialisation)
+    ctype = lexer.one_line([t for t in specialisation.tokens[3:] if t.start < name_at and t.text not in _STORAGE])
+    name = lexer.one_line([token for token in specialisation.tokens if name_at <= token.start < end])
+    return Edit(
+        specialisation.start, specialisation.end, f"static_assert(cppyy_cuda::is_same<decltype({name}), {ctype}>)"
+    )
 
 
 def _statement_end(variable: Variable) -> int:
@@ -91,26 +104,43 @@ def _as_type(variable: Variable, then: str) -> list[Edit]:
     ]
 
 
-# A lambda that captures nothing cannot depend on the first call's arguments, which differ from thread to thread.
-_ONCE = "cppyy_cuda::once<{type}>([](void* cppyy_cuda_place) { ::new (cppyy_cuda_place) {type}{value}; })"
+def _storage(name: str) -> str:
+    """`__device__` keeps the optimiser from taking it for zeros."""
+    stored = "typename cppyy_cuda::Stored<{type}>::type"
+    return f"static __device__ cppyy_cuda::Static<{stored}> {name} = {{{{}}, 0, &cppyy_cuda::type_tag<{stored}>}};"
 
 
-def build_once(local: Variable) -> list[Edit]:
-    if local.type_name.endswith("&"):
-        return [Edit(token.start, token.end) for token in local.tokens if token.text == "static"][:1]
-    return _as_type(local, f"{{type}}& {local.name} = {_ONCE};")
+def _initialisation(variable: Variable, name: str) -> str:
+    """A lambda that captures nothing cannot depend on the first call's arguments, which differ between threads."""
+    build = "::new (cppyy_cuda_place) {type}{value};"
+    if variable.is_reference:  # This does not compile for a temporary, which would not last.
+        build = "*(typename cppyy_cuda::Stored<{type}>::type*)cppyy_cuda_place = &{value};"
+    return f"cppyy_cuda::initialise<struct {name}_tag>({name}, [](void* cppyy_cuda_place) {{ {build} }});"
 
 
-def refer_to_symbol(local: Variable, symbol: str) -> list[Edit]:
-    return _as_type(local, f"{{type}}& {local.name} = *({{type}}*){symbol};")
+def _value_in(variable: Variable, name: str) -> str:
+    return f"*{'*' if variable.is_reference else ''}(typename cppyy_cuda::Stored<{{type}}>::type*)&{name}"
 
 
-def build_on_use(static: Variable) -> list[Edit]:
+def in_storage(local: Variable, name: str, *, with_initialiser: bool) -> list[Edit]:
+    """Makes a static local a reference to storage that the host can fill."""
+    initialisation = _initialisation(local, name) if with_initialiser else ""
+    keyword = "" if local.is_reference else "static"
+    reference = f"{keyword} {{type}}& {local.name} = {_value_in(local, name)};"
+    return _as_type(
+        local, f"{_storage(name)} {reference if keyword else ''} {initialisation} {'' if keyword else reference}"
+    )
+
+
+def build_on_use(static: Variable, name: str) -> list[Edit]:
     """Makes a file's static, which cannot be read from the host, a function of the same name, and each use a call."""
-    if static.scalar and static.const:
-        getter = f"static {{type}} {static.name}() {{ return {{type}}{{value}}; }}"
-    else:
-        getter = f"static {{type}}& {static.name}() {{ return {_ONCE}; }}"
+    body = f"{_storage(name)} {_initialisation(static, name)} return {_value_in(static, name)};"
     # With a second overload, a use that libclang did not find is an error, and not a function's address.
-    edits = _as_type(static, f"{getter} static void {static.name}(cppyy_cuda::Never);")
+    overload = f"static void {static.name}(cppyy_cuda::Never);"
+    edits = _as_type(static, f"static {{type}}& {static.name}() {{ {body} }} {overload}")
     return edits + [insert(at + len(static.name), "()") for at in static.uses]
+
+
+def keep_in_memory(static: Variable) -> Edit:
+    """The optimiser then leaves each write to it in place, for the link to find."""
+    return insert(static.start, "__device__ ")

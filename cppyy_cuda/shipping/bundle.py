@@ -66,6 +66,7 @@ class Bundle:
         settings.configure(
             defines=dict.fromkeys((*ours.defines, *theirs.defines)).keys(),
             nvrtc_options=dict.fromkeys((*ours.nvrtc_options, *theirs.nvrtc_options)),
+            on_throw="raise" if theirs.on_throw == "raise" else None,
         )
 
     def _place_files(self, directories: list[str]) -> str:

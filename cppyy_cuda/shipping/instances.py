@@ -1,5 +1,6 @@
 """An instance and the memory that it owns, as bytes from which another process builds an ordinary one."""
 
+import bisect
 import ctypes
 import functools
 import itertools
@@ -7,11 +8,13 @@ import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
-from cppyy_cuda.marshal import anatomy
-from cppyy_cuda.marshal.anatomy import Kind
+from cppyy_cuda.marshal import anatomy, walker
 from cppyy_cuda.marshal.image import ALIGNMENT, Image
+from cppyy_cuda.marshal.slots import Kind
+from cppyy_cuda.marshal.walker import Root
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, probe
-from cppyy_cuda.reflect.types import Void
+from cppyy_cuda.reflect.types import SCALARS, Void
 
 _LARGEST_VTABLE = 1 << 16
 _serial = itertools.count()
@@ -103,25 +106,65 @@ def _vtable_pointers(address: int, name: str) -> list[tuple[int, str, int]]:
     ]
 
 
-def flatten(image: Image) -> Flat:
-    number = {block: i for i, block in enumerate(image.blocks.values())}
-    blocks = [bytes(block.data or ctypes.string_at(block.address, block.size)) for block in number]
-    pointers = [((number[block], at), (number[target], offset)) for block, at, target, offset in image.pointers]
-    for block, at, label in image.outside:
-        if image.kinds[block, at][0] is not Kind.TEXT:
+def _allocations(image: Image) -> list[tuple[int, int]]:
+    """Gives the start and end of the root, and then of each extent that is in no other, in order."""
+    root, *extents = walker.rows(image.tables.extents, 6)[:, :2].tolist()
+    found: list[tuple[int, int]] = []
+    for start, end in sorted(extents, key=lambda extent: (extent[0], -extent[1])):
+        is_in_root = root[0] <= start < root[1]
+        if not is_in_root and not (found and start < found[-1][1]):
+            found.append((start, end))
+    return [(root[0], root[1]), *found]
+
+
+def image_for_pickling(root: Root) -> Image:
+    return Image([root], follow_raw=False)
+
+
+def flatten(root: Root) -> Flat:
+    if not anatomy.has_slots(root.shape):
+        return Flat([ctypes.string_at(root.address, root.size)], [], [], [], [])
+    image = image_for_pickling(root)
+    allocations = _allocations(image)
+    blocks = [bytearray(ctypes.string_at(start, end - start)) for start, end in allocations]
+
+    def block_around(address: int) -> int:
+        if allocations[0][0] <= address < allocations[0][1] or len(allocations) == 1:
+            return 0
+        number = bisect.bisect_right(allocations, address, lo=1, key=lambda span: span[0]) - 1
+        return number if address <= allocations[number][1] else 0
+
+    def place_of(address: int, anchor: int) -> Place:
+        start, end = allocations[number := block_around(anchor)]
+        return number, min(address, end) - start  # A vector gets no more room than it needs.
+
+    flat = Flat([], [], [], [], [])
+    leads = image.findings.leads
+    for at, count, anchor, _, _, lead, _, kind in walker.rows(image.tables.pointers, 8).tolist():
+        here, target = place_of(at, at), leads[lead].target
+        flat.pointers.extend(
+            (place_of(word, at), place_of(_word(word).value, anchor)) for word in range(at, at + 8 * count, 8)
+        )
+        if kind == Kind.COUNTED and target in SCALARS and anchor != at + 16:
+            flat.strings.append(here)
+        elif kind == Kind.SHARED:
+            is_polymorphic = bool(anatomy.shape_of(target).key)
+            name = symbols.plain(cling.dynamic_type(anchor)[0]) if is_polymorphic else target
+            flat.shared.append((here, block_around(anchor), name))
+    for kind, at, _, shape, _ in walker.rows(image.tables.patches, 5).tolist():
+        if kind == Kind.VTABLES:
+            name = walker.shapes.names[shape]
+            for offset, symbol, distance in _vtable_pointers(at, name):
+                shown = anatomy.name_of(anatomy.type_of(name) or Void())
+                flat.vtables.append((place_of(at + offset, at), shown, symbol, distance))
+        elif kind == Kind.COUNTER:  # The receiver makes a new one.
+            block, offset = place_of(at, at)
+            blocks[block][offset : offset + 8] = bytes(8)
+        elif kind == Kind.RAW and leads[shape].target == "char":
+            flat.pointers.append((place_of(at, at), (len(blocks), 0)))
+            blocks.append(bytearray(ctypes.string_at(_word(at).value) + b"\0"))
+        else:
+            label = (min(image.findings.callees)[0] if kind == Kind.FUNCTION else leads[shape]).label
             raise pickle.PicklingError(f"{label} points to memory that the object does not own, so it cannot travel")
-        pointers.append(((number[block], at), (len(blocks), 0)))
-        blocks.append(ctypes.string_at(_word(block.address + at).value) + b"\0")
-    owned = {place: target[0] for place, target in pointers}
-    slots = [((number[block], at), kind, name) for (block, at), (kind, name) in image.kinds.items()]
-    return Flat(
-        blocks,
-        pointers,
-        [place for place, kind, _ in slots if kind is Kind.STRING],
-        [(place, owned[place], name) for place, kind, name in slots if kind is Kind.SHARED and place in owned],
-        [
-            ((number[block], at + offset), anatomy.name_of(anatomy.type_of(name) or Void()), symbol, distance)
-            for block, at, name in image.objects_with_vtables
-            for offset, symbol, distance in _vtable_pointers(block.address + at, name)
-        ],
-    )
+    flat.blocks.extend(map(bytes, blocks))
+    return flat

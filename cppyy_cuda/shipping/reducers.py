@@ -15,9 +15,9 @@ import cppyy
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.marshal import anatomy
-from cppyy_cuda.marshal.image import Image
+from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import cling, definitions, entities, journal, probe
-from cppyy_cuda.reflect.types import Class, Void
+from cppyy_cuda.reflect.types import Array, Class, Void
 from cppyy_cuda.rewrite import lexer, sources
 
 if TYPE_CHECKING:  # otherwise imported at the first pickling, so that importing us stays quick
@@ -63,7 +63,14 @@ def _value_of(name: str) -> Any:
         return None
     if not anatomy.has_slots(anatomy.name_of(ctype)):
         return ctypes.string_at(address, ctype.size)
-    if Image(anatomy.name_of(ctype), address, ctype.size, name).raw:
+    from cppyy_cuda.shipping import instances
+
+    found = instances.image_for_pickling(Root(anatomy.name_of(ctype), address, ctype.size, name)).findings
+    if (
+        found.unfollowed
+        or found.callees
+        or not isinstance(ctype.innermost if isinstance(ctype, Array) else ctype, Class)
+    ):
         return None
     if not isinstance(ctype, Class):
         raise pickle.PicklingError(f"the global {name} is an array of objects that own memory, which cannot travel")
@@ -85,9 +92,9 @@ class _Pickler(cloudpickle.CloudPickler):
             from cppyy_cuda.shipping import instances
 
             cls = entities.class_of(type(value))
-            image = Image(cls.spelling, cling.instance_address(value), cls.size, cls.name)
-            flat = instances.flatten(image)
-            self._named(" ".join([*flat.class_names, *image.schema.classes]))
+            root = Root(cls.spelling, cling.instance_address(value), cls.size, cls.name)
+            flat = instances.flatten(root)
+            self._named(" ".join([*flat.class_names, cls.spelling]))
             return _instance, (self._named(type(value).__cpp_name__), flat)
         if cling.is_enum(type(value)):
             return _enumerator, (self._named(type(value).__cpp_name__), int(value))

@@ -16,7 +16,6 @@ from cppyy_cuda.jit.types import InstanceType, parts
 from cppyy_cuda.link import dependencies
 from cppyy_cuda.link.needs import Captured, Constant
 from cppyy_cuda.link.stages import Program
-from cppyy_cuda.marshal import globals as host
 from cppyy_cuda.reflect import journal, probe
 
 
@@ -28,8 +27,7 @@ class _Entry:
 
 
 def _describe(ty: types.Type) -> object:
-    schema = ty.schema if isinstance(ty, InstanceType) else None
-    details = schema and (sorted(map(repr, schema.links)), sorted(schema.polymorphic), schema.self_pointers)
+    details = (ty.schema.described(), ty.is_writable) if isinstance(ty, InstanceType) else None
     return str(ty), getattr(getattr(ty, "ctype", None), "name", None), details
 
 
@@ -54,9 +52,9 @@ def _load(request: private.CacheRequest) -> Any:
         return None
     programs = {}
     for cc, program in entry.programs.items():
-        if not program.dependencies.hold() or (mirrors := host.relocated(program.mirrors)) is None:
+        if not program.dependencies.hold() or (variables := program.variables.here()) is None:
             return None
-        programs[cc] = replace(program, mirrors=tuple(mirrors))
+        programs[cc] = replace(program, variables=variables)
     kernel = private.kernel_from_bytes(entry.kernel, request.argument_types)
     link.programs(kernel.library).update(programs)
     kernel.bind()

@@ -4,6 +4,7 @@ from typing import Any
 
 from numba.cuda.cudadrv.linkable_code import LinkableCode
 
+from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import private
@@ -61,7 +62,8 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
             )
         from cppyy_cuda.link import build  # here, so that importing us stays quick
 
-        target = Target(link.arch, bool(linker.lto), "g" in options, link.has_line_info, bool(options.get("fastmath")))
+        debug, fastmath, raises = "g" in options, bool(options.get("fastmath")), settings.current.on_throw == "raise"
+        target = Target(link.arch, bool(linker.lto), debug, link.has_line_info, fastmath, raises)
         needs = frozenset(marker.need for marker in markers)
         kernel = stages.Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
         programs(link.library)[link.cc] = build.build(kernel, target)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -12,12 +13,14 @@ from cppyy_cuda.abi_shim.shim import Delivery, Shim
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.inference.arguments import Source
 from cppyy_cuda.jit.inference.operations import Operation
-from cppyy_cuda.jit.lowering.emitter import POINTER, WORD, Emitter, wire_type
-from cppyy_cuda.launch.runtime import MOST_BYTES_AS_WORDS
+from cppyy_cuda.jit.lowering.emitter import BYTE, POINTER, WORD, Emitter, wire_type
+from cppyy_cuda.launch.arguments import word_count
 from cppyy_cuda.link.needs import Argument, Element
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.holes import Hole
+
+_GLOBAL_MEMORY = 1  # This is an address space.
 
 
 class Value(NamedTuple):
@@ -165,32 +168,45 @@ class ElementAddress(Action):
 
 @dataclass(repr=False)
 class Adopt(Action):
-    """Makes an argument an object: on the GPU the thread's own copy, and on the CPU the instance itself."""
+    """Makes an argument an object. On the GPU the link decides whether that is the thread's own copy."""
 
     instance: ours.InstanceType
+    number: int
     first_parameter: int
     on_device: bool
+    may_stay: bool = True
 
     def __post_init__(self) -> None:
         self.creates = self.instance.cls if self.on_device else None
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
-        cls, builder, (given,) = self.instance.cls, emit.builder, operands
-        by_words = cls.size <= MOST_BYTES_AS_WORDS
-        emit.require(Argument(self.first_parameter, by_words, self.instance.schema))
+        ty, builder, (given,) = self.instance, emit.builder, operands
+        if not self.on_device:
+            return Value(ours.ObjectType(ty.cls), given.llvm)
+        count = word_count(ty.cls.size)
+        need = Argument(self.number, self.first_parameter, count, ty.schema, ty.is_writable, self.may_stay)
+        emit.require(need)
+        *words, address = (builder.extract_value(given.llvm, i) for i in range(count + 1))
+        switch = cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), need.switch)
+        stays = cgutils.is_not_null(builder, builder.call(switch, []))
+        in_place = builder.addrspacecast(builder.inttoptr(address, BYTE.as_pointer(_GLOBAL_MEMORY)), POINTER)
 
         def fill(slot: Any) -> None:
-            words = emit.pointer(slot, WORD)
-            if by_words:
-                for i in range(-(-cls.size // 8)):
-                    builder.store(builder.extract_value(given.llvm, i), builder.gep(words, [WORD(i)]))
-                origin = WORD(0)
-            else:
-                origin = builder.extract_value(given.llvm, 0)
-                cgutils.memcpy(builder, words, builder.inttoptr(origin, words.type), WORD(-(-cls.size // 8)))
-            for offset in self.instance.schema.self_pointers:
-                word = builder.gep(words, [WORD(offset // 8)])
-                inside = builder.gep(slot, [builder.sub(builder.load(word), origin)])
-                builder.store(inside, emit.pointer(word, POINTER))
+            with builder.if_then(builder.not_(stays)):
+                self._copy(emit, slot, words, address)
 
-        return Value(ours.ObjectType(cls), place(fill) if self.on_device else given.llvm)
+        return Value(ours.ObjectType(ty.cls), builder.select(stays, in_place, place(fill)))
+
+    def _copy(self, emit: Emitter, slot: Any, words: Sequence[Any], address: Any) -> None:
+        builder, first = emit.builder, emit.pointer(slot, WORD)
+        for i, word in enumerate(words):
+            builder.store(word, builder.gep(first, [WORD(i)]))
+        if not words:
+            source = builder.inttoptr(address, first.type)
+            cgutils.memcpy(builder, first, source, WORD(-(-self.instance.cls.size // 8)))
+        # The words have a pointer into the instance itself as an offset.
+        origin = WORD(0) if words else address
+        for offset in self.instance.schema.self_pointers:
+            word = builder.gep(first, [WORD(offset // 8)])
+            inside = builder.gep(slot, [builder.sub(builder.load(word), origin)])
+            builder.store(inside, emit.pointer(word, POINTER))

@@ -123,7 +123,7 @@ class Converter:
         function = callee.typing_key if isinstance(callee, types.Function) else None
         if function is typing.adopt:
             index = self.definitions[value.args[0].name][0].value.index
-            yield from self.adopt(target, value.args[0], self.parameter_count(self.argument_types[:index]))
+            yield from self.adopt(target, value.args[0], self.argument_types[:index])
         elif function is dtypes.dtype:
             yield from self.perform(target, Operation(body.type_of(target)), [], value.loc)
         elif function is not None and not value.vararg:
@@ -138,19 +138,19 @@ class Converter:
             named = dict(zip(keywords, typed[1 + len(value.args) :], strict=False))
             yield from self.perform(target, calling.call(callee, positional, named), operands, value.loc)
 
-    def parameter_count(self, arguments: Any) -> int:
-        return len(self.context.get_arg_packer(arguments).argument_types)
-
-    def adopt(self, target: Any, given: Any, first_parameter: int) -> Iterator[Any]:
+    def adopt(self, target: Any, given: Any, earlier: tuple[types.Type, ...]) -> Iterator[Any]:
+        """`earlier` are the types of all that comes before it among the parameters."""
         body, ty, loc = self.body, self.body.type_of(given), given.loc
         if isinstance(ty, ours.InstanceType):
-            yield body.act(target, Adopt(ty, first_parameter, body.flavour.is_cuda), [given], loc)
+            number = sum(isinstance(part, ours.InstanceType) for other in earlier for part in ours.parts(other))
+            first_parameter = len(self.context.get_arg_packer(earlier).argument_types)
+            yield body.act(target, Adopt(ty, number, first_parameter, body.flavour.is_cuda), [given], loc)
         elif isinstance(ty, types.BaseTuple):
             items = [body.variable(typing.adopted(item), loc) for item in ty]
             for i, item in enumerate(items):
                 part = body.variable(ty[i], loc)
                 yield body.assign(part, body.flavour.ir.Expr.static_getitem(given, i, None, loc), loc)
-                yield from self.adopt(item, part, first_parameter + self.parameter_count(ty.types[:i]))
+                yield from self.adopt(item, part, (*earlier, *ty.types[:i]))
             yield body.assign(target, body.flavour.ir.Expr.build_tuple(items, loc), loc)
         else:
             yield body.assign(target, given, loc)

@@ -118,8 +118,10 @@ def _can_move(site: Step, flow: Flow) -> bool:
     assert ctype
     if isinstance(ctype, Class) and (not ctype.trivially_destructible or layout.virtual_bases(ctype.spelling)):
         return False
-    # An argument's pointers are known not to lead into itself.
-    rooted = action.instance.schema.self_pointers if isinstance(action, Adopt) else layout.may_point(ctype)
+    rooted = layout.may_point(ctype)
+    if isinstance(action, Adopt):  # It is known whether anything points to an argument.
+        ty = action.instance
+        rooted = bool(ty.schema.self_pointers or ty.schema.entrances or ty.is_writable)
     return ctype.size <= MOST_BYTES and not rooted and site not in flow.escaped
 
 
@@ -224,10 +226,12 @@ class Web:
             statement = step.statement
             if step.creates:
                 statement.value.storage = cells[statement.target.name]
+                if isinstance(action := action_of(statement), Adopt):
+                    action.may_stay = False
             elif step.copies:
                 source = statement.value if kind(statement.value) == "Var" else statement.value.value
-                action = _Assign(cells[statement.target.name], cells[source.name])
-                statement.value = body.act(statement.target, action, [source], statement.loc).value
+                assign = _Assign(cells[statement.target.name], cells[source.name])
+                statement.value = body.act(statement.target, assign, [source], statement.loc).value
 
     def _merge_operands(self, step: Step, cells: dict[str, Cell], before: list[Any]) -> None:
         body, call = self.flow.body, step.statement.value

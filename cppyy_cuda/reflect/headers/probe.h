@@ -112,6 +112,18 @@ template <class Derived, class Base, int> struct VirtualBase {
 };
 template <class Derived, class Base, int N> int VirtualBase<Derived, Base, N>::found = find();
 
+template <auto Pointer, int> struct FirstWord {
+    static int find() {
+        auto pointer = Pointer;
+        long word;
+        return memcpy(&word, &pointer, sizeof word), tell("", word), 0;
+    }
+    static int found;
+};
+template <auto Pointer, int N> int FirstWord<Pointer, N>::found = find();
+
+template <class T> T* pointer_to(unsigned long address) { return (T*)address; }
+
 inline std::string output_of(const char* command) {
     std::ostringstream text;
     auto* old = std::cout.rdbuf(text.rdbuf());

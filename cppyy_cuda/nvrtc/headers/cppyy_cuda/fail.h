@@ -1,7 +1,7 @@
 // How device code stops: `throw`, `assert`, `exit` and `abort` all end here.
 #pragma once
 
-#ifdef CPPYY_CUDA_DEBUG
+#ifdef CPPYY_CUDA_REPORTS_FAILURE
 struct cppyy_cuda_Failure {
     int line;
     char file[508], message[512];
@@ -13,7 +13,7 @@ extern "C" __device__ cppyy_cuda_Failure cppyy_cuda_failure;
 namespace cppyy_cuda {
 #ifdef CPPYY_CUDA_OUTLINE
 [[noreturn]] void fail(const char* message, const char* file, int line);
-#elif defined(CPPYY_CUDA_DEBUG)
+#elif defined(CPPYY_CUDA_REPORTS_FAILURE)
 template <int N> __device__ void copy_text(char (&to)[N], const char* from) {
     for (int i = 0; i < N - 1 && from[i]; ++i) to[i] = from[i];
 }
@@ -32,4 +32,11 @@ template <int N> __device__ void copy_text(char (&to)[N], const char* from) {
     __builtin_unreachable();
 }
 #endif
+
+// A thread must not wait for one that has ended.
+__device__ inline void leave_if_another_failed() {
+#ifdef CPPYY_CUDA_REPORTS_FAILURE
+    if (*(volatile int*)&cppyy_cuda_failure.line) asm volatile("exit;" ::: "memory");
+#endif
+}
 }  // namespace cppyy_cuda

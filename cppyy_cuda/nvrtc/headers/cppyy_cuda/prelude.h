@@ -13,3 +13,4 @@
 #include <cppyy_cuda/bases.h>
 #include <cppyy_cuda/fail.h>
 #include <cppyy_cuda/runtime.h>
+#include <cppyy_cuda/statics.h>

@@ -19,24 +19,15 @@ template <long> struct Lost {
 template <class To, class From> To dynamic_cast_needs_the_host(From&&);
 const void* typeid_needs_the_host();
 
-// A static that is built at run time: one thread builds it while the others wait.
-template <class T, class Build> T& once(Build build) {
-    static struct {
-        alignas(T) char bytes[sizeof(T)];
-        int state;
-    } cppyy_cuda_once;
-#ifndef CPPYY_CUDA_OUTLINE
-    volatile int& state = cppyy_cuda_once.state;
-    while (state != 2) {
-        if (atomicCAS(&cppyy_cuda_once.state, 0, 1) != 0) continue;
-        build((void*)cppyy_cuda_once.bytes);
-        __threadfence();
-        state = 2;
-    }
-    __threadfence();
-#endif
-    return *(T*)cppyy_cuda_once.bytes;
+// The counts of a shared_ptr from the host have a high bit set. They never change, so no kernel frees its object.
+constexpr int PINNED_COUNT = 1 << 30;
+#ifdef CPPYY_CUDA_OUTLINE
+int add_count(int* count, int change);
+#else
+inline int add_count(int* count, int change) {
+    return *(volatile int*)count & PINNED_COUNT ? PINNED_COUNT : __atomic_fetch_add(count, change, 0);
 }
+#endif
 
 inline void* allocate(size_t size, size_t alignment, const char* file, int line) {
     // The heap aligns to 16 bytes. For more, the true start is kept in front of the block.

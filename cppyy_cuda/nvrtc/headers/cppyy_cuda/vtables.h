@@ -1,4 +1,4 @@
-// Finds the device's vtable pointers of a class without constructing one.
+// Finds the device's addresses of functions, and the vtable pointers of a class without constructing one.
 // A destructor sets them all before its body runs; this one's body ends the thread, so no more of it runs.
 #pragma once
 
@@ -16,5 +16,13 @@ template <int> struct Ticket {
 template <class T, int N> struct Vtables {
     static_assert(sizeof(Dying<T>) == sizeof(T));
     friend __device__ void write_vtables(Ticket<N>, void* zeros) { ((Dying<T>*)zeros)->Dying<T>::~Dying(); }
+};
+
+template <int> struct CalleeTicket {
+    friend __device__ void write_address(CalleeTicket, void* place);
+};
+// A pointer to a method starts with the address too.
+template <auto Pointer, int N> struct Callee {
+    friend __device__ void write_address(CalleeTicket<N>, void* place) { *(decltype(Pointer)*)place = Pointer; }
 };
 }  // namespace cppyy_cuda

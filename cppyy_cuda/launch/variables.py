@@ -1,0 +1,149 @@
+"""Keeps a module's variables equal to the host's."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.launch import context
+from cppyy_cuda.launch.resident import Copy
+from cppyy_cuda.link.effects import Effect
+from cppyy_cuda.link.stages import Program
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.image import host_bytes
+from cppyy_cuda.marshal.mirrors import Mirror
+
+_BEING_BUILT, _FROM_HOST = struct.pack("q", 1), struct.pack("q", 3)  # statics.h has these states.
+_STATE_FROM_END = 16
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
+_last_written: dict[str, bytes] = {}  # These are the `__device__` variables that a kernel has written.
+
+
+@dataclass
+class _Variable:
+    address: int
+    size: int
+    sent: bytes | None = None
+
+
+def cannot_be_captured(reason: str) -> Refusal:
+    return Refusal(f"this launch cannot be captured in a CUDA graph, as {reason}")
+
+
+class Variables:
+    """The lock of its module guards it."""
+
+    def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]]) -> None:
+        self.context, known, effects = context.current(), program.variables, program.effects
+        self.known, self.mirrors = known, list(known.mirrors.values())
+        self.watched = sorted(known.unwritable.keys() & effects.roots(Effect.PERHAPS_WRITTEN))
+        symbols = {*known.mirrors, *known.device_only, *known.statics, *self.watched}
+        self.on_device = {symbol: _Variable(*locate(symbol)) for symbol in symbols}
+        self.addresses = {m.storage: self.on_device[m.symbol].address for m in self.mirrors if m.is_whole}
+        # A pointer from the host can lead only to what the host has.
+        compared = effects.roots(Effect.COMPARED)
+        self.linked = [
+            m for m in self.mirrors if anatomy.has_slots(m.type_name) or m.symbol in compared and not m.is_whole
+        ]
+        self.plain = [mirror for mirror in self.mirrors if mirror not in self.linked]
+        writable = {*known.device_only, *(mirror.symbol for mirror in self.mirrors if mirror.is_on_device)}
+        writes = Effect.WRITTEN, Effect.PERHAPS_WRITTEN
+        self.written = sorted(writable if effects.leads(*writes) else writable & effects.roots(*writes))
+        self._gathered: dict[str, bytes] = {}
+        self._is_in_a_graph = False
+
+    def demand_pledges(self) -> None:
+        for pledge in self.known.pledges:
+            if not pledge.holds():
+                raise Refusal(
+                    f"The kernel has the initial value of the static {pledge.name} of {pledge.file.name}, and the host "
+                    "has since changed a static of that library, which has no symbol table to tell which. Build the "
+                    "library without stripping it, and define the kernel again."
+                )
+
+    def update_plain(self, stream: int, *, is_captured: bool) -> None:
+        for symbol in self.known.device_only:
+            if len(value := _last_written.get(symbol, b"")) == self.on_device[symbol].size:
+                self._update(symbol, value, is_captured=is_captured)
+        self._is_in_a_graph |= is_captured
+        for mirror in (mirror for mirror in self.plain if mirror.home.is_initialised):
+            variable = self.on_device[mirror.symbol]
+            if self._is_in_a_graph:
+                self._send_in_order(mirror, stream)
+            elif variable.sent is None or _memcmp(mirror.home.address, variable.sent, mirror.size):
+                self._update(mirror.symbol, ctypes.string_at(mirror.home.address, mirror.size), is_captured=False)
+
+    def _send_in_order(self, mirror: Mirror, stream: int) -> None:
+        """A graph reads the host's variable at each replay, so what the device has now is not known."""
+        variable = self.on_device[mirror.symbol]
+        if variable.sent is None:
+            self._update(mirror.symbol, ctypes.string_at(mirror.home.address, mirror.size), is_captured=False)
+        context.send(variable.address, host_bytes(mirror.home.address, mirror.size), stream)
+
+    def update_linked(self, mirrors: Sequence[Mirror], copy: Copy, *, is_captured: bool) -> None:
+        """The mirrors are the first roots of the copy."""
+        for number, mirror in enumerate(mirrors):
+            part = slice(offset := copy.image.offset_of(number), offset + mirror.size)
+            self._gathered[mirror.symbol] = copy.gathered[part].tobytes()
+            self._update(mirror.symbol, copy.linked[part].tobytes(), is_captured=is_captured)
+
+    def _update(self, symbol: str, value: bytes, *, is_captured: bool) -> None:
+        variable = self.on_device[symbol]
+        if value == variable.sent:
+            return
+        if is_captured and variable.sent is not None:
+            raise cannot_be_captured("a variable has changed since the kernel's last launch. Launch it once before.")
+        if variable.sent is not None or symbol in self.known.statics and not is_captured:
+            context.wait_for_all_launches()  # Earlier launches, on any stream, must finish with the old value.
+        self.context.write(variable.address, value)
+        if symbol in self.known.statics and variable.sent is None:
+            self.context.write(self._state_at(symbol), _FROM_HOST)
+        variable.sent = value
+
+    def _state_at(self, symbol: str) -> int:
+        return self.on_device[symbol].address + self.on_device[symbol].size - _STATE_FROM_END
+
+    def watched_ranges(self) -> dict[tuple[int, int], str]:
+        """A static that is yet to be initialised is meant to change."""
+        ranges = {}
+        for symbol in self.watched:
+            if symbol not in self.known.statics or self.context.read(self._state_at(symbol), 8).any():
+                ranges[self.on_device[symbol].address, self.on_device[symbol].size] = self.known.unwritable[symbol]
+        return ranges
+
+    def forget_unfinished_statics(self) -> None:
+        for symbol in self.known.statics:
+            if self.context.read(self._state_at(symbol), 8).tobytes() == _BEING_BUILT:
+                self.context.write(self._state_at(symbol), bytes(8))
+
+    def fetch_written(self) -> None:
+        """Lets the host and other kernels see what a launch has left in `__device__` variables."""
+        for symbol in self.written:
+            variable = self.on_device[symbol]
+            value = self.context.read(variable.address, variable.size).tobytes()
+            if value == variable.sent:
+                continue
+            if mirror := self.known.mirrors.get(symbol):
+                ctypes.memmove(mirror.home.address, self._for_the_host(mirror, value), mirror.size)
+            variable.sent = _last_written[symbol] = value
+
+    def _for_the_host(self, mirror: Mirror, value: bytes) -> bytes:
+        """A pointer keeps the host's value unless the kernel has set it, and one to a variable goes to the host's."""
+        result, sent = bytearray(value), self.on_device[mirror.symbol].sent or b""
+        for link in anatomy.links(mirror.type_name):
+            for offset in range(link.offset, mirror.size - 7, link.stride or mirror.size):
+                word = slice(offset, offset + 8)
+                if value[word] == sent[word]:
+                    result[word] = self._gathered[mirror.symbol][word]
+                    continue
+                pointer = int.from_bytes(value[word], "little")
+                for storage, address in self.addresses.items():
+                    if 0 <= pointer - address < storage.end - storage.start:
+                        result[word] = (pointer - address + storage.start).to_bytes(8, "little")
+        return bytes(result)
+
+    def holds_device_pointers(self) -> set[str]:
+        """The driver does not know the addresses that `new` gives in a kernel."""
+        return {mirror.symbol for mirror in self.linked if mirror.symbol in _last_written}

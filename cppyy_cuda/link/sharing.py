@@ -1,0 +1,63 @@
+"""Checks what a linked kernel does to the variables and objects that its threads share."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from cppyy_cuda.link import objections
+from cppyy_cuda.link.effects import Effect, Effects
+from cppyy_cuda.link.stages import Linked, Parts
+from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal.image import Schema
+
+
+class Objection(NamedTuple):
+    cause: str
+    symbol: str = ""  # The way to this variable is shown, and then the advice.
+    advice: str = ""
+
+
+def objections_to(linked: Linked, parts: Parts, schemas: Mapping[str, Schema]) -> Iterator[Objection]:
+    effects = linked.effects(schemas, parts.crossing.catalogue)
+    yield from _of_variables(linked, parts, schemas, effects)
+    yield from map(Objection, filter(None, _of_arguments(linked, effects)))
+    for schema in (*schemas.values(), *(argument.schema for argument in linked.kernel.arguments)):
+        for lead in sorted(lead for lead, callee in schema.callees if not callee.name):
+            if lead in effects.leads(Effect.READ):
+                yield Objection(objections.to_callee(lead))
+    for lead in sorted(effects.leads(Effect.COUNTED)) if parts.counts_owners else ():
+        yield Objection(
+            f"The kernel asks for a use_count, and may copy or drop {lead.label}. A shared_ptr from the host keeps the "
+            "host's count on the device, so the answer could be wrong."
+        )
+
+
+def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], effects: Effects) -> Iterator[Objection]:
+    mirrors = linked.mirrors(parts.variables.mirrors)
+    names = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}
+    names |= parts.variables.unwritable
+    for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys()):
+        yield Objection(
+            f"The kernel writes to {names[symbol]}, a global or static that all its threads would share and race on.",
+            symbol,
+            "Make it a local or a parameter, or declare it __device__ if the threads should share it.",
+        )
+    for symbol, mirror in mirrors.items():
+        # Only a launch can tell a pointer to another `__device__` variable from one to host memory.
+        copied = set() if mirror.is_on_device else schemas[symbol].copied
+        if not mirror.home.is_initialised and anatomy.has_slots(mirror.type_name):
+            copied = effects.leads(Effect.WRITTEN)  # All that the device builds for it is shared too.
+        if cause := objections.to_use_of(symbol, mirror.name, copied, effects, is_writable=False):
+            yield Objection(cause, symbol)
+
+
+def _of_arguments(linked: Linked, effects: Effects) -> Iterator[str]:
+    for argument in linked.kernel.arguments:
+        name, schema = argument.name, argument.schema
+        if name in linked.placement.with_atomics:
+            yield (
+                f"The kernel does an atomic operation on a member of its {schema.label} argument, of which each thread "
+                "has its own copy. For one that all threads share, pass cppyy_cuda.to_device(obj, writable=True)."
+            )
+        yield objections.to_use_of(name, schema.label, schema.copied, effects, is_writable=argument.is_writable)
+        if name in linked.placement.perhaps_changed:
+            yield objections.to_entrances(schema.label, schema.entrances, effects)

@@ -1,0 +1,162 @@
+"""What libstdc++'s containers own, which the types of their members do not say. Their layouts are part of its ABI."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cppyy_cuda.marshal.slots import COUNTER, IS_WEAK, TO_A_NUMBER, Kind, Shape, Slot, rounded_up
+from cppyy_cuda.reflect import layout
+
+_ADDRESS_AS_KEY = re.compile(r"\*( ?const)?$|^(const )?std::(shared|unique|weak)_ptr<")
+
+
+def template_of(name: str) -> tuple[str, list[str]]:
+    """Gives the template and the arguments of an instantiation, and no arguments for any other name."""
+    template, _, rest = name.partition("<")
+    arguments, start, depth = [], 0, 0
+    for at, character in enumerate(rest):
+        depth += (character in "<([") - (character in ">)]")
+        if depth < 0 or (depth == 0 and character == ","):
+            arguments.append(rest[start:at].strip())
+            start = at + 1
+        if depth < 0:
+            return (template, arguments) if at == len(rest) - 1 else (name, [])
+    return name, []
+
+
+def _find_member(class_name: str, member: str) -> int | None:
+    for field in layout.fields(class_name):
+        if field.name == member:
+            return field.offset
+    for field in layout.fields(class_name):
+        is_implementation = field.name in ("_M_impl", "_M_refcount", "_M_dataplus") or field.name.startswith("_M_pay")
+        if is_implementation and (offset := _find_member(field.type_name, member)) is not None:
+            return field.offset + offset
+    return None
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str  # Cling knows the class by this.
+    arguments: list[str]
+    shape_of: Callable[[str], Shape]
+    invent: Callable[[Shape], str]
+
+    def at(self, member: str) -> int:
+        offset = _find_member(self.name, member)
+        if offset is None:
+            raise LookupError(member)
+        return offset
+
+    def node(self, value: str, links: list[Kind], first: int = 0, size: int = 0) -> str:
+        """Names the shape of a node, which has its links from the offset `first` on, and then a value."""
+        name, held = f"a node of {self.name}", self.shape_of(value)
+        if not held.size:
+            raise LookupError(value)
+        slots = [Slot(kind, first + 8 * i, name) for i, kind in enumerate(links)]
+        offset, align = rounded_up(first + 8 * len(links), held.align), max(held.align, 8)
+        slots.append(Slot(Kind.INLINE, offset, value, count=1))
+        return self.invent(Shape(name, size or rounded_up(offset + held.size, align), align, tuple(slots)))
+
+    @property
+    def is_keyed_by_address(self) -> bool:
+        return bool(_ADDRESS_AS_KEY.search(self.arguments[0]))
+
+
+def _vector(vector: Container) -> list[Slot]:
+    if vector.arguments[0] == "bool":
+        return [Slot(Kind.BITS, vector.at("_M_start"), "unsigned long")]
+    return [Slot(Kind.VECTOR, vector.at("_M_start"), vector.arguments[0])]
+
+
+def _string(text: Container) -> list[Slot]:
+    character = text.arguments[0] if text.arguments else "char"
+    return [Slot(Kind.COUNTED, text.at("_M_p"), character, count=1, other=text.at("_M_string_length"))]
+
+
+def _deque(deque: Container) -> list[Slot]:
+    return [Slot(Kind.DEQUE, deque.at("_M_map"), deque.arguments[0])]
+
+
+def _list(chain: Container) -> list[Slot]:
+    head, node = chain.at("_M_node"), chain.node(chain.arguments[0], [Kind.NEXT, Kind.INNER])
+    return [Slot(Kind.HEAD, head), Slot(Kind.NEXT, head, node), Slot(Kind.INNER, head + 8, node)]
+
+
+def _forward_list(chain: Container) -> list[Slot]:
+    return [Slot(Kind.OWNER, chain.at("_M_head"), chain.node(chain.arguments[0], [Kind.OWNER]))]
+
+
+def _tree(tree: Container) -> list[Slot]:
+    """A node has its colour, its parent and two children. The header has the root, and the first and last nodes."""
+    header, node = tree.at("_M_header"), tree.node(tree.arguments[1], [Kind.INNER, Kind.OWNER, Kind.OWNER], first=8)
+    kinds = [Kind.KEYED] * 3 if tree.is_keyed_by_address else [Kind.OWNER, Kind.INNER, Kind.INNER]
+    return [Slot(kind, header + 8 + 8 * i, node) for i, kind in enumerate(kinds)]
+
+
+def _hash_table(table: Container) -> list[Slot]:
+    size = table.shape_of(f"{table.name}::__node_type").size  # A node may end with its hash.
+    node = table.node(table.arguments[1], [Kind.OWNER], size=size)
+    bucket = table.invent(Shape(f"a bucket of {table.name}", 8, 8, (Slot(Kind.INNER, 0, node),)))
+    return [
+        Slot(Kind.COUNTED, table.at("_M_buckets"), bucket, other=table.at("_M_bucket_count")),
+        Slot(Kind.KEYED if table.is_keyed_by_address else Kind.OWNER, table.at("_M_before_begin"), node),
+        Slot(Kind.INNER, table.at("_M_single_bucket"), node),
+    ]
+
+
+def _unique_pointer(pointer: Container) -> list[Slot]:
+    """With a deleter of the user's it may be to an array, or to device memory. It is then a raw pointer."""
+    owned, *deleter = pointer.arguments
+    if "[" in owned or (deleter and not deleter[0].startswith("std::default_delete<")):
+        return []
+    return [Slot(Kind.OWNER, 0, owned, count=0 if layout.is_known(owned) else TO_A_NUMBER)]
+
+
+def _shared_pointer(pointer: Container, flags: int = 0) -> list[Slot]:
+    counter, element = pointer.at("_M_pi"), re.sub(r" ?\[\d*\]$", "", pointer.arguments[0])
+    if not layout.is_known(element):
+        flags |= TO_A_NUMBER
+    shared = Slot(Kind.SHARED, pointer.at("_M_ptr"), element, count=flags, other=counter)
+    return [shared, Slot(Kind.COUNTER, counter, COUNTER)]
+
+
+def _optional(optional: Container) -> list[Slot]:
+    return [Slot(Kind.CHOICE, 0, optional.arguments[0], count=1, other=optional.at("_M_engaged"))]
+
+
+def _variant(variant: Container) -> list[Slot]:
+    index = variant.at("_M_index")
+    if len(variant.arguments) > 255:
+        raise LookupError("_M_index")
+    return [Slot(Kind.CHOICE, 0, held, count=i, other=index) for i, held in enumerate(variant.arguments)]
+
+
+_BY_TEMPLATE: dict[str, Callable[[Container], list[Slot]]] = {
+    "std::vector": _vector,
+    "std::string": _string,
+    "std::basic_string": _string,
+    "std::deque": _deque,
+    "std::list": _list,
+    "std::forward_list": _forward_list,
+    "std::_Rb_tree": _tree,
+    "std::_Hashtable": _hash_table,
+    "std::unique_ptr": _unique_pointer,
+    "std::shared_ptr": _shared_pointer,
+    "std::weak_ptr": lambda pointer: _shared_pointer(pointer, IS_WEAK),
+    "std::optional": _optional,
+    "std::variant": _variant,
+}
+
+
+def slots_of(name: str, shown_as: str, shape_of: Callable[[str], Shape], invent: Callable[[Shape], str]) -> list[Slot]:
+    """Gives none for another class, or one with other members than we know. Its pointers are then raw ones."""
+    template, arguments = template_of(shown_as.replace("__cxx11::", ""))
+    if template not in _BY_TEMPLATE:
+        return []
+    try:
+        # Whether a type is const makes no difference to copying it.
+        arguments = [re.sub(r"^const (?=.*[^*]$)", "", argument) for argument in arguments]
+        return _BY_TEMPLATE[template](Container(name, arguments, shape_of, invent))
+    except LookupError:
+        return []

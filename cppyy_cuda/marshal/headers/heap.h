@@ -1,0 +1,189 @@
+// The bounds of the allocation around an address, from the chunks of glibc's allocator.
+#pragma once
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <vector>
+
+using Word = long;
+
+inline Word word_at(Word address) {
+    Word value;
+    std::memcpy(&value, (const void*)address, sizeof value);
+    return value;
+}
+
+struct Span {
+    Word start = 0, end = 0;
+    bool holds(Word address, Word size = 0) const { return start <= address && size >= 0 && size <= end - address; }
+    explicit operator bool() const { return end != 0; }
+};
+
+// One view of the process's memory. It is good for one walk, as the program changes its heap between two.
+class Memory {
+  public:
+    bool is_in_main_heap(Word address) const { return main_heap.holds(address); }
+
+    bool is_readable(Word address, Word size) {
+        if (main_heap.holds(address, size)) return true;
+        for (const Mapping* mapping; size >= 0 && (mapping = mapping_at(address));) {
+            if (mapping->span.holds(address, size)) return true;
+            size -= mapping->span.end - address;
+            address = mapping->span.end;
+        }
+        return false;
+    }
+
+    bool is_code(Word address) {
+        const Mapping* mapping = mapping_at(address);
+        return mapping && mapping->is_code;
+    }
+
+    // The address may be one past the end. The span is empty if the bounds are unknown, or the memory is free.
+    Span allocation_around(Word address) {
+        static const bool is_glibcs = dlsym(RTLD_DEFAULT, "malloc") == dlsym(dlopen("libc.so.6", RTLD_LAZY), "malloc");
+        if (!is_glibcs) return {};
+        if (main_heap.holds(address)) return in_chain(main_chunks(), address);
+        const Mapping* mapping = mapping_at(address - 1);
+        if (!mapping || !mapping->is_anonymous || !mapping->is_writable) return {};
+        auto& chunks = chunks_of_thread(address & -THREAD_HEAP, mapping->span);
+        return chunks.empty() ? mapped_chunk(address, mapping->span) : in_chain(chunks, address);
+    }
+
+    // Cling's string literals and constants have no symbols, and lie in small mappings of their own.
+    Span constants_around(Word address) {
+        const Mapping* mapping = mapping_at(address);
+        return mapping && mapping->is_anonymous && !mapping->is_writable ? mapping->span : Span();
+    }
+
+  private:
+    // A chunk starts with two words. The second is its size, with flags in the low bits.
+    static constexpr Word HEADER = 16, PREVIOUS_IN_USE = 1, MAPPED = 2, PAGE = 4096, THREAD_HEAP = 64 << 20;
+    static constexpr int TRIES = 4, PREFETCH_AHEAD = 24;
+    using Chain = std::vector<Word>;
+    struct Mapping {
+        Span span;
+        bool is_anonymous, is_writable, is_code, is_heap;
+    };
+
+    std::vector<Mapping> mappings;
+    std::map<Word, Chain> thread_heaps;
+    std::map<Word, Span> mapped_chunks;  // The key is a chunk's end.
+    std::map<Word, Word> searched_up_to;  // The key is a mapping's start.
+    bool has_main_chunks = false;
+    Span main_heap = {main_heap_start(), Word(sbrk(0))};
+
+    static Word size_of(Word chunk) { return word_at(chunk + 8) & ~7; }
+
+    static std::vector<Mapping> read_mappings() {
+        std::vector<Mapping> found;
+        FILE* file = std::fopen("/proc/self/maps", "re");
+        char *line = nullptr, rights[5];
+        size_t room = 0;
+        while (file && getline(&line, &room, file) > 0) {
+            Span span;
+            int name_at = 0;
+            std::sscanf(line, "%lx-%lx %4s %*s %*s %*s %n", &span.start, &span.end, rights, &name_at);
+            const char* name = line + name_at;
+            // Reading a device's mapping can fault, although it says that it may be read.
+            if (rights[0] != 'r' || !std::strncmp(name, "/dev/", 5) || !std::strncmp(name, "[v", 2)) continue;
+            bool is_anonymous = !*name || !std::strncmp(name, "[anon", 5);
+            found.push_back({span, is_anonymous, rights[1] == 'w', rights[2] == 'x', !std::strncmp(name, "[heap]", 6)});
+        }
+        std::free(line);
+        if (file) std::fclose(file);
+        return found;
+    }
+
+    static Word main_heap_start() {
+        static const Word start = [] {
+            for (const Mapping& mapping : read_mappings())
+                if (mapping.is_heap) return mapping.span.start;
+            return Word(sbrk(0));
+        }();
+        return start;
+    }
+
+    const Mapping* mapping_at(Word address) {
+        if (mappings.empty()) mappings = read_mappings();
+        auto is_before = [address](const Mapping& mapping) { return mapping.span.end <= address; };
+        auto found = std::partition_point(mappings.begin(), mappings.end(), is_before);
+        return found != mappings.end() && found->span.start <= address ? &*found : nullptr;
+    }
+
+    // The sizes must lead exactly to the heap's end. Nothing is allocated on the way, as that would change them.
+    static bool follow(Span heap, Chain& chunks, const Chain& earlier) {
+        chunks.clear();
+        auto hint = earlier.begin();
+        for (Word at = heap.start; chunks.size() < chunks.capacity();) {
+            chunks.push_back(at);
+            // Each step waits for memory, unless the last walk's chunks are fetched ahead of it.
+            for (; earlier.end() - hint > PREFETCH_AHEAD && *hint <= at; ++hint)
+                __builtin_prefetch((const char*)hint[PREFETCH_AHEAD] + 8);
+            Word size = size_of(at);
+            if (size == heap.end - at || (size == 0 && heap.end - at == HEADER)) return true;
+            if (size < HEADER || size % HEADER || size > heap.end - at - HEADER) return false;
+            at += size;
+        }
+        return false;
+    }
+
+    const Chain& main_chunks() {
+        static Chain chunks, earlier;
+        if (has_main_chunks) return chunks;
+        has_main_chunks = true;
+        chunks.swap(earlier);
+        // Another thread may change the heap under a try.
+        for (int failures = 0; failures < TRIES;) {
+            if (chunks.size() == chunks.capacity()) chunks.reserve(std::max<size_t>(2 * chunks.size(), 1 << 18));
+            if (follow({main_heap.start, Word(sbrk(0))}, chunks, earlier)) return chunks;
+            failures += chunks.size() < chunks.capacity();
+        }
+        chunks.clear();
+        return chunks;
+    }
+
+    // Such a heap starts with its arena's address and its own size. How much more comes first depends on the version.
+    const Chain& chunks_of_thread(Word start, Span mapping) {
+        auto [entry, is_new] = thread_heaps.try_emplace(start);
+        Chain& chunks = entry->second;
+        if (!is_new || !mapping.holds(start, PAGE)) return chunks;
+        Word arena = word_at(start), size = word_at(start + 16);
+        if (arena <= 0 || arena % THREAD_HEAP > PAGE || size < PAGE || size % PAGE || !mapping.holds(start, size)) return chunks;
+        chunks.reserve(size / HEADER);
+        for (Word first = start + 2 * HEADER; first < start + PAGE; first += HEADER)
+            if (follow({first, start + size}, chunks, {})) return chunks;
+        chunks.clear();
+        return chunks;
+    }
+
+    // A chunk may use the first word of the next. The last chunk is always free.
+    static Span in_chain(const Chain& chunks, Word address) {
+        auto in_use = [&](long i) {
+            bool is_used = i >= 0 && i + 1 < long(chunks.size()) && word_at(chunks[i + 1] + 8) & PREVIOUS_IN_USE;
+            return is_used ? Span{chunks[i] + HEADER, chunks[i + 1] + 8} : Span();
+        };
+        long i = std::upper_bound(chunks.begin(), chunks.end(), address - HEADER) - chunks.begin() - 1;
+        Span found = in_use(i), next = in_use(i + 1);
+        // The end of one allocation is also one element before the next, as in arrays that count from 1.
+        if (next && address == next.start - 8) return {found ? found.start : address, next.end};
+        return found.holds(address) ? found : Span();
+    }
+
+    // A large allocation is a mapping of its own, which the kernel shows as one with its neighbours.
+    Span mapped_chunk(Word address, Span mapping) {
+        Word& at = searched_up_to.try_emplace(mapping.start, mapping.start).first->second;
+        while (at < address) {
+            Word size = size_of(at);
+            bool is_chunk = word_at(at) == 0 && word_at(at + 8) % PAGE == MAPPED && size > 0 && is_readable(at, size);
+            if (is_chunk) mapped_chunks[at + size] = {at + HEADER, at + size};
+            at += is_chunk ? size : PAGE;
+        }
+        auto found = mapped_chunks.lower_bound(address);
+        return found != mapped_chunks.end() && found->second.holds(address) ? found->second : Span();
+    }
+};

@@ -1,0 +1,133 @@
+// Lays out what a walk found, and relocates it. These are the functions that walker.py calls.
+#include <numeric>
+
+#include "walk.h"
+
+namespace {
+// Blocks of this size go to the device straight from where they are, so they come last.
+constexpr Word LARGE = 1 << 16;
+// cppyy_cuda::add_count in runtime.h leaves a count with this bit alone, so no kernel frees what is in an image.
+constexpr int PINNED_COUNT = 1 << 30;
+
+struct Image {
+    Graph graph;
+    std::vector<Extent> blocks, large_blocks;  // Extents that overlap or touch are one block.
+    struct Sizes {
+        Word linked, small_plain, plain, align;
+    } sizes = {0, 0, 0, 8};
+};
+
+void place(Extent& block, Word& end) {
+    Word offset = end + ((block.start - end) & (block.align - 1));
+    block.shift = offset - block.start;
+    end = (offset + block.end - block.start + 7) & -8;
+}
+
+template <class T> void show(const std::vector<T>& rows, Table<void>* table) { *table = {rows.data(), Word(rows.size() * sizeof(T))}; }
+
+void store(char* segment, Word offset, Word value) { std::memcpy(segment + offset, &value, sizeof value); }
+}  // namespace
+
+extern "C" {
+Image* image_walk(const Questions* questions, const Root* roots, Word count, Word follow_raw) {
+    try {
+        return new Image{Walk(*questions, follow_raw).from({roots, count})};
+    } catch (const std::bad_alloc&) {
+        return nullptr;
+    }
+}
+
+void image_free(Image* image) { delete image; }
+
+// Gives the address and the size in bytes of each table, in the order of `walker.Tables`.
+void image_tables(Image* image, Table<void>* tables) {
+    const Graph& graph = image->graph;
+    show(graph.leads, tables++), show(graph.sightings, tables++), show(graph.callees, tables++);
+    show(graph.entrances, tables++), show(graph.extents, tables++), show(graph.pointers, tables++);
+    show(graph.patches, tables++), show(image->blocks, tables++), show(image->large_blocks, tables++);
+}
+
+const Image::Sizes* image_lay_out(Image* image) {
+    auto& extents = image->graph.extents;
+    auto& blocks = image->blocks;
+    auto& sizes = image->sizes;
+    std::vector<std::pair<Word, Word>> by_start;
+    for (const Extent& extent : extents) by_start.emplace_back(extent.start, by_start.size());
+    std::stable_sort(by_start.begin(), by_start.end());
+    std::vector<Word> block_of(extents.size());
+    for (auto [start, number] : by_start) {
+        const Extent& extent = extents[number];
+        if (blocks.empty() || start > blocks.back().end) blocks.push_back(extent);
+        Extent& block = blocks.back();
+        block.end = std::max(block.end, extent.end);
+        block.align = std::max(block.align, extent.align);
+        block.is_linked |= extent.is_linked;
+        block.is_exact &= extent.is_exact;
+        block_of[number] = blocks.size() - 1;
+        sizes.align = std::max(sizes.align, extent.align);
+    }
+    auto is_large = [](const Extent& block) { return !block.is_linked && block.end - block.start >= LARGE; };
+    for (Extent& block : blocks)
+        if (!is_large(block)) place(block, block.is_linked ? sizes.linked : sizes.small_plain);
+    sizes.plain = sizes.small_plain;
+    for (Extent& block : blocks)
+        if (is_large(block)) place(block, sizes.plain), image->large_blocks.push_back(block);
+    for (size_t i = 0; i < extents.size(); ++i) {
+        extents[i].shift = blocks[block_of[i]].shift;
+        extents[i].is_linked = blocks[block_of[i]].is_linked;
+    }
+    return &sizes;
+}
+
+// Copies the host's bytes into the segments. Of the plain one, only the first `plain_size` bytes are wanted.
+void image_gather(const Image* image, char* linked, char* plain, Word plain_size) {
+    for (const Extent& block : image->blocks)
+        if (block.is_linked || block.end + block.shift <= plain_size)
+            std::memcpy((block.is_linked ? linked : plain) + block.start + block.shift, (const void*)block.start, block.end - block.start);
+}
+
+// Writes to the host the bytes that differ, as some blocks are read-only. One that is not exact may hold other objects
+// too, so it gets only what has changed since `linked_before` and `plain_before`.
+void image_scatter(const Image* image, const char* linked, const char* plain, const char* linked_before, const char* plain_before) {
+    for (const Extent& block : image->blocks) {
+        Word offset = block.start + block.shift;
+        const char *now = (block.is_linked ? linked : plain) + offset, *before = (block.is_linked ? linked_before : plain_before) + offset;
+        char* host = (char*)block.start;
+        for (Word i = 0; i < block.end - block.start; ++i)
+            if (host[i] != now[i] && (block.is_exact || now[i] != before[i])) host[i] = now[i];
+    }
+}
+
+// Gives each pointer in `linked` its device value, from the host's value in `gathered`. With `undo`, it gets the host's.
+void image_relocate(const Image* image, const Placement* to, const char* gathered, char* linked, Word undo) {
+    const auto& extents = image->graph.extents;
+    auto is_wrong = [to](Word guess) { return guess >= 0 && std::ranges::count(to->wrong_guesses, guess); };
+    auto put = [&](Word offset, Word value) { store(linked, offset, undo ? word_at(Word(gathered) + offset) : value); };
+    for (const Pointer& pointer : image->graph.pointers) {
+        if (is_wrong(pointer.guess)) continue;
+        const Extent& target = extents[pointer.extent];
+        Word shift = target.shift + (target.is_linked ? to->linked_at : to->plain_at);
+        auto is_before = [&](const Variable& variable) { return variable.end <= pointer.anchor; };
+        auto variable = std::partition_point(to->variables.begin(), to->variables.end(), is_before);
+        if (variable != to->variables.end() && variable->start <= pointer.anchor) shift = variable->device_address - variable->start;
+        Word first = pointer.at + extents[pointer.holder].shift;
+        for (Word offset = first; offset < first + 8 * pointer.count; offset += 8) put(offset, word_at(Word(gathered) + offset) + shift);
+    }
+    for (const Patch& patch : image->graph.patches) {
+        if (is_wrong(patch.guess)) continue;
+        Word offset = patch.at + extents[patch.holder].shift;
+        if (patch.kind == VTABLES) {
+            for (const VtablePointer& vtable : to->vtables)
+                if (vtable.shape == patch.shape) put(offset + vtable.offset, vtable.value);
+        } else if (patch.kind == FUNCTION) {
+            for (const Function& function : to->functions)
+                if (function.host_address == word_at(Word(gathered) + offset)) put(offset, function.device_address);
+        } else {
+            int counts[2];
+            std::memcpy(counts, gathered + offset + 8, sizeof counts);
+            for (int& count : counts) count |= count ? PINNED_COUNT : 0;
+            put(offset + 8, word_at(Word(counts)));
+        }
+    }
+}
+}

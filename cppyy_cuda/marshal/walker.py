@@ -1,0 +1,228 @@
+"""The compiled walk over host memory, in headers/. It is built once, kept in the disk cache, and called from here."""
+
+import ctypes
+import functools
+import os
+import re
+import subprocess
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cppyy_cuda import disk_cache, progress
+from cppyy_cuda.errors import CompileError, Refusal
+from cppyy_cuda.marshal import anatomy, containers, static_storage
+from cppyy_cuda.marshal.slots import Kind
+from cppyy_cuda.reflect import cling
+
+COMPARES, READS, INDEXES = 1, 2, 4  # These say what a kernel does with the pointers of a lead.
+_MAY_RECUR = 8
+COPIED, UNFOLLOWED, BETWEEN_VARIABLES = 1, 2, 4  # These say what the walk found behind them.
+_SOURCE = Path(__file__).parent / "headers" / "image.cpp"
+_COMMAND = ("c++", "-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
+_RTLD_NOLOAD = 4
+_Word = ctypes.c_long
+
+
+class Lead(NamedTuple):
+    """The pointers that one member holds to one type. The user knows them by the label."""
+
+    label: str
+    target: str
+
+
+class Root(NamedTuple):
+    """An object that a walk starts from. It `is_whole` if it is known to be no part of a larger one."""
+
+    shape: str
+    address: int
+    size: int
+    label: str
+    is_whole: bool = False
+
+
+class Tables(NamedTuple):
+    """Each is the address and the size in bytes of records that records.h describes."""
+
+    leads: tuple[int, int]
+    sightings: tuple[int, int]
+    callees: tuple[int, int]
+    entrances: tuple[int, int]
+    extents: tuple[int, int]
+    pointers: tuple[int, int]
+    patches: tuple[int, int]
+    blocks: tuple[int, int]
+    large_blocks: tuple[int, int]
+
+
+@dataclass
+class Numbering:
+    """The walk knows names by their numbers."""
+
+    names: list[str]
+    numbers: dict[str, int] = field(default_factory=dict)
+
+    def __call__(self, name: str) -> int:
+        if name == self.names[0]:
+            return 0
+        if name not in self.numbers:
+            self.numbers[name] = len(self.names)
+            self.names.append(name)
+        return self.numbers[name]
+
+
+@dataclass
+class _Walk:
+    """The walk that is under way. Cling's lock guards it, with the numberings and the library's own tables."""
+
+    interest: Callable[[Lead], int] = lambda _: 0
+    variables: Sequence[static_storage.Storage] = ()
+    error: BaseException | None = None
+
+
+shapes, labels, _keys = Numbering(["void"]), Numbering([""]), Numbering([""])
+_current = _Walk()
+_described: dict[int, tuple[Any, Any]] = {}
+
+
+def words(*values: int) -> "ctypes.Array[_Word]":
+    return (_Word * len(values))(*values)
+
+
+def rows(table: tuple[int, int], width: int) -> np.ndarray:
+    return np.frombuffer(ctypes.string_at(*table), np.int64).reshape(-1, width)
+
+
+def _build() -> bytes:
+    built = os.memfd_create("cppyy_cuda walker")
+    with open(built, "rb") as file, progress.telling("building the walk over host objects"):
+        command = [*_COMMAND, str(_SOURCE), "-o", f"/proc/self/fd/{built}"]
+        done = subprocess.run(command, capture_output=True, text=True, pass_fds=[built])
+        if done.returncode:
+            raise CompileError("g++ cannot build the code that copies objects to the device.", done.stderr)
+        return file.read()
+
+
+@functools.cache
+def library() -> ctypes.PyDLL:
+    """Its functions keep the GIL, so that no other Python thread changes an object while it is being read."""
+    name = disk_cache.key("walker", os.confstr("CS_GNU_LIBC_VERSION"), cling.system_include_dirs())
+    file = os.memfd_create("cppyy_cuda walker")  # The folder for temporary files may not allow programs.
+    os.write(file, disk_cache.remembered(name, _build))
+    loaded = ctypes.PyDLL(f"/proc/self/fd/{file}")
+    loaded.image_walk.restype = loaded.image_lay_out.restype = ctypes.c_void_p
+    return loaded
+
+
+def _answering(*parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """C++ cannot pass an exception on, so it is kept for the end of the walk."""
+
+    def wrap(function: Callable[..., Any]) -> Any:
+        def answer(*arguments: Any) -> int:
+            try:
+                return function(*arguments) or 0
+            except BaseException as error:
+                _current.error = _current.error or error
+                return 0
+
+        return ctypes.PYFUNCTYPE(_Word, *parameters)(answer)
+
+    return wrap
+
+
+@_answering(_Word)
+def _describe(number: int) -> int:
+    shape = anatomy.shape_of(shapes.names[number])
+    fields = [(s.kind, s.offset, labels(s.label), shapes(s.target), s.count, s.other) for s in shape.slots]
+    slots = words(*(value for slot in fields for value in slot))
+    inherits_label = any(not slot.label and slot.kind is not Kind.VTABLES for slot in shape.slots)
+    record = shape.size, shape.align, _keys(shape.key), inherits_label, len(fields), ctypes.addressof(slots)
+    return ctypes.addressof(_described.setdefault(number, (words(*record), slots))[0])
+
+
+@_answering(ctypes.c_char_p)
+def _class_named(mangled: bytes) -> int:
+    name = anatomy.class_with_symbol(mangled.decode())
+    if name.startswith("__cppyy_internal"):
+        return 0
+    return shapes(name) if anatomy.shape_of(name).key else 0
+
+
+@_answering(ctypes.c_char_p)
+def _class_counted_by(mangled: bytes) -> int:
+    template, arguments = containers.template_of(anatomy.class_with_symbol(mangled.decode()))
+    if template == "std::_Sp_counted_ptr_inplace" and arguments[1].startswith("std::allocator<"):
+        return -shapes(arguments[0]) if anatomy.size_of(arguments[0]) else 0
+    # The others own what came from `new`, if they use plain `delete`.
+    is_deleted = template == "std::_Sp_counted_deleter" and re.fullmatch(r"std::default_delete<[^[]*>", arguments[1])
+    if template == "std::_Sp_counted_ptr" or is_deleted:
+        owned = arguments[0].removesuffix("*")
+        return shapes(owned) if anatomy.size_of(owned) else 0
+    return 0
+
+
+@_answering(_Word, _Word)
+def _interest(label: int, target: int) -> int:
+    name = shapes.names[target]
+    interest = _current.interest(Lead(labels.names[label], name))
+    return interest | _MAY_RECUR if interest & READS and anatomy.may_recur(name) else interest
+
+
+@_answering(_Word, _Word, _Word, ctypes.POINTER(_Word))
+def _variable_around(address: int, target: int, needs_a_name: int, bounds: Any) -> None:
+    if found := static_storage.around(
+        address, shapes.names[target], _current.variables, needs_a_name=bool(needs_a_name)
+    ):
+        for index, value in enumerate(found):
+            bounds[index] = value
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+_questions = words(*map(_address, (_describe, _class_named, _class_counted_by, _interest, _variable_around)), 0)
+
+
+def _look_for_the_driver() -> None:
+    """There is no device memory until something else has loaded it."""
+    if not _questions[5]:
+        try:
+            _questions[5] = _address(ctypes.CDLL("libcuda.so.1", _RTLD_NOLOAD).cuPointerGetAttributes)
+        except OSError:
+            return
+
+
+class Handle:
+    """What a walk found. It stays in the library's memory for as long as this object lives."""
+
+    def __init__(
+        self,
+        roots: Sequence[Root],
+        interest: Callable[[Lead], int],
+        variables: Sequence[static_storage.Storage],
+        *,
+        follow_raw: bool,
+    ) -> None:
+        with cling.lock:
+            _look_for_the_driver()
+            _current.interest, _current.variables, _current.error = interest, variables, None
+            fields = [(r.address, r.size, shapes(r.shape), labels(r.label), r.is_whole) for r in roots]
+            given = words(*(value for root in fields for value in root))
+            address = library().image_walk(_questions, given, _Word(len(roots)), _Word(follow_raw))
+            error = _current.error
+        self._as_parameter_ = ctypes.c_void_p(address)
+        weakref.finalize(self, library().image_free, self._as_parameter_).atexit = False
+        if error:
+            raise error
+        if not address:
+            raise Refusal(f"there is not enough host memory to copy {roots[0].label} and all that it points to")
+
+    def tables(self) -> Tables:
+        found = (_Word * (2 * len(Tables._fields)))()
+        library().image_tables(self, found)
+        return Tables._make(zip(found[::2], found[1::2], strict=True))

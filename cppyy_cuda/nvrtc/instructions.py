@@ -1,0 +1,124 @@
+"""Reads the instructions of a PTX function, and the initialiser of a PTX variable."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+UNREADABLE = "?"  # This is the opcode of a statement that does not have the form of an instruction.
+_SPACES = ("global", "local", "shared", "const", "param")
+_NAME = r"[%$A-Za-z_][\w$]*"
+# Comments, line numbers, scopes and labels come between statements, and have no semicolon of their own.
+_BETWEEN = rf"(?:[\s{{}}]++|//[^\n]*+|/\*.*?\*/|\.loc\b[^\n]*+|{_NAME}\s*+:(?!:))*+"
+_STATEMENT = re.compile(rf"{_BETWEEN}(?P<text>(?:[^;/]++|//[^\n]*+|/)*+);", re.DOTALL)
+_INSTRUCTION = re.compile(rf"(?:@!?{_NAME}\s+)?([a-z]\w*(?:\.[\w:]+)*)(?![\w.:])\s*(.*)", re.DOTALL)
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
+_NAMES = re.compile(rf"(?<![\w.$]){_NAME}")
+_INTEGER = re.compile(r"(?:^|\+)\s*(-?(?:0[xX][0-9a-fA-F]+|\d+))U?\s*\]?\s*$")
+_TYPE = re.compile(r"([bsuf]|bf)(\d+)(?:x(\d))?")
+_VARIABLE = re.compile(rf"\.(?:local|shared|param|global|const)\b[^;=\[]*?({_NAME})\s*(?:[=\[]|$)")
+_PARAMETER = re.compile(rf"\.param\b[^,)\[]*?\.[bsuf](\d+)\b[^,)\[]*?({_NAME})\s*(?:\[(\d*)\])?\s*(?=[,)]|$)")
+_REFERENCE = re.compile(rf"(?<![\w.$])(?!generic\()({_NAME})\)?(?:\+(\d+))?")
+
+
+class Operand(NamedTuple):
+    """A register or symbol with an offset, a list of them, or with no names a constant."""
+
+    names: tuple[str, ...]
+    number: int | None
+    is_address: bool
+    is_list: bool
+
+
+class Instruction(NamedTuple):
+    opcode: str
+    modifiers: tuple[str, ...]
+    operands: tuple[Operand, ...]
+    span: tuple[int, int]
+
+    @property
+    def space(self) -> str:
+        """Gives nothing for a generic address."""
+        return _space(self.modifiers)
+
+    @property
+    def width(self) -> int:
+        """Gives the bytes in one value of its first type."""
+        return _first_type(self.modifiers)[1]
+
+    @property
+    def is_float(self) -> bool:
+        return _first_type(self.modifiers)[0] in ("f", "bf")
+
+
+@functools.cache
+def _space(modifiers: tuple[str, ...]) -> str:
+    return next((name for modifier in modifiers if (name := modifier.partition(":")[0]) in _SPACES), "")
+
+
+@functools.cache
+def _first_type(modifiers: tuple[str, ...]) -> tuple[str, int]:
+    for modifier in modifiers:
+        if found := _TYPE.fullmatch(modifier):
+            return found[1], int(found[2]) * int(found[3] or 1) // 8
+    return "", 0
+
+
+class Parameter(NamedTuple):
+    name: str
+    size: int
+
+
+class Body(NamedTuple):
+    results: list[Parameter]
+    parameters: list[Parameter]
+    variables: set[str]  # These are in memory. Any other name that is not the module's is a register or a label.
+    instructions: list[Instruction]
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _operand(text: str) -> Operand:
+    if text[0] == "{":  # A constant keeps its lane.
+        lanes = (_NAMES.search(lane) for lane in text.split(","))
+        return Operand(tuple(lane[0] if lane else "_" for lane in lanes), None, False, True)
+    integer = _INTEGER.search(text)
+    number = int(integer[1], 16 if "x" in integer[1].lower() else 10) if integer else None
+    return Operand(tuple(_NAMES.findall(text)), number, text[0] == "[", text[0] == "(")
+
+
+def _parameters(text: str) -> list[Parameter]:
+    return [Parameter(name, int(bits) // 8 * int(count or 1)) for bits, name, count in _PARAMETER.findall(text)]
+
+
+def read(function: str) -> Body:
+    start = function.find("{")
+    head = _COMMENT.sub("", function[:start] if start >= 0 else function)
+    result = re.search(r"\.func\s*(?:\.attribute\s*\(.*?\)\s*)?\(([^)]*)\)", head)
+    body = Body(_parameters(result[1]) if result else [], _parameters(head[result.end() if result else 0 :]), set(), [])
+    while start >= 0 and (statement := _STATEMENT.match(function, start)):
+        start, text = statement.end(), statement["text"]
+        if "/" in text:
+            text = _COMMENT.sub("", text)
+        span = statement.start("text"), start
+        if text.startswith("."):
+            body.variables.update(_VARIABLE.findall(text)[:1] if _VARIABLE.match(text) else ())
+        elif found := _INSTRUCTION.match(text):
+            opcode, *modifiers = found[1].split(".")
+            operands = tuple(map(_operand, _OPERAND.findall(found[2])))
+            body.instructions.append(Instruction(opcode, tuple(modifiers), operands, span))
+        elif text:
+            everything = Operand(tuple(_NAMES.findall(text)), None, True, False)
+            body.instructions.append(Instruction(UNREADABLE, (), (everything,), span))
+    return body
+
+
+def addresses_in(variable: str) -> Iterator[tuple[int, str, int]]:
+    """Gives the offset of each address that a variable starts with, and the symbol and offset that it is of."""
+    head, _, initialiser = variable.partition(";")[0].partition("=")
+    if not _NAMES.search(initialiser):
+        return
+    width = _first_type(tuple(re.findall(r"\.(\w+)", head)))[1]
+    for index, element in enumerate(initialiser.split(",")):
+        for name, offset in _REFERENCE.findall(element):
+            yield index * width, name, int(offset or 0)

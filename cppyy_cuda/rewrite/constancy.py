@@ -1,0 +1,182 @@
+"""What libclang can prove of a variable with static storage. A use that is not recognised counts as a change."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from clang.cindex import Cursor, CursorKind, Type, TypeKind, conf
+
+FUNCTIONS = (
+    CursorKind.FUNCTION_DECL,
+    CursorKind.CXX_METHOD,
+    CursorKind.CONSTRUCTOR,
+    CursorKind.FUNCTION_TEMPLATE,
+    CursorKind.CONVERSION_FUNCTION,
+    CursorKind.DESTRUCTOR,
+)
+_ARRAYS = (TypeKind.CONSTANTARRAY.value, TypeKind.INCOMPLETEARRAY.value)
+_NUMBERS = (*range(TypeKind.BOOL.value, TypeKind.LONGDOUBLE.value + 1), TypeKind.ENUM.value, TypeKind.COMPLEX.value)
+_POINTERS = (TypeKind.POINTER.value, TypeKind.LVALUEREFERENCE.value, TypeKind.RVALUEREFERENCE.value)
+# The elements of these are as constant as they are themselves.
+_CONTAINER = re.compile(r"(?:const )?std::(?:vector|basic_string|deque|list|(?:unordered_)?(?:multi)?(?:map|set))<")
+_SEQUENCE = re.compile(r"std::(?:vector|array|basic_string)<")
+_ELEMENT_METHODS, _NUMBER_METHODS = ("operator[]", "at", "front", "back"), ("size", "empty")
+_NAMING = (
+    CursorKind.DECL_REF_EXPR,
+    CursorKind.MEMBER_REF_EXPR,
+    CursorKind.MEMBER_REF,
+    CursorKind.VAR_DECL,
+    CursorKind.PARM_DECL,
+    CursorKind.FIELD_DECL,
+)
+Path = tuple[Cursor, ...]
+
+
+def _element(ctype: Type) -> Type:
+    ctype = ctype.get_canonical()
+    while ctype._kind_id in _ARRAYS:
+        ctype = ctype.element_type
+    return ctype
+
+
+def is_const(ctype: Type) -> bool:
+    return bool(ctype.get_canonical().is_const_qualified() or _element(ctype).is_const_qualified())
+
+
+def _bases(record: Type) -> list[Type]:
+    """libclang shows no children of an instantiation, so this gives those of its template."""
+    declaration = record.get_declaration()
+    children = list(declaration.get_children())
+    if not children and (template := _template_of(declaration)):
+        children = list(template.get_children())
+    return [child.type for child in children if child._kind_id == CursorKind.CXX_BASE_SPECIFIER.value]
+
+
+def _template_of(declaration: Cursor) -> Cursor | None:
+    template = conf.lib.clang_getSpecializedCursorTemplate(declaration)
+    return template.get_definition() if template else None
+
+
+def _arguments(record: Type) -> list[Type]:
+    found = (record.get_template_argument_type(i) for i in range(record.get_num_template_arguments()))
+    return [argument for argument in found if argument._kind_id != TypeKind.INVALID.value]
+
+
+def may_be_mutable(ctype: Type, depth: int = 0) -> bool:
+    """Says whether a const object of this type has a member that can change. A base may hold any argument."""
+    ctype = _element(ctype)
+    if ctype._kind_id != TypeKind.RECORD.value or _CONTAINER.match(ctype.spelling):
+        return False
+    fields, bases = list(ctype.get_fields()), _bases(ctype)
+    inner = [*(field.type for field in fields), *bases, *(_arguments(ctype) if bases else ())]
+    is_mutable = depth > 50 or any(field.is_mutable_field() for field in fields)
+    return is_mutable or any(may_be_mutable(part, depth + 1) for part in inner)
+
+
+def leads_to_nothing_mutable(ctype: Type, depth: int = 0) -> bool:
+    """Says whether all that a const object of this type holds and points to is const."""
+    ctype = _element(ctype)
+    if ctype._kind_id in _POINTERS:
+        target = _element(ctype.get_pointee())
+        return target._kind_id == TypeKind.FUNCTIONPROTO.value or is_const(target) and target._kind_id in _NUMBERS
+    if ctype._kind_id != TypeKind.RECORD.value or depth > 50:
+        return ctype._kind_id in _NUMBERS
+    if _CONTAINER.match(ctype.spelling):
+        inner = _arguments(ctype)[: 2 if "map<" in ctype.spelling.partition("<")[0] + "<" else 1]
+    elif any(field.is_mutable_field() for field in ctype.get_fields()):
+        return False
+    else:
+        inner = [*(field.type for field in ctype.get_fields()), *_bases(ctype)]
+    return all(leads_to_nothing_mutable(part, depth + 1) for part in inner)
+
+
+def pointer_offsets(ctype: Type) -> tuple[int, ...] | None:
+    """Gives None for a type with bases or a vtable, whose layout libclang does not tell in full."""
+    element, size = _element(ctype), ctype.get_size()
+    offsets: list[int] = []
+    if element._kind_id in _POINTERS:
+        offsets, size = [0], size if element._kind_id == TypeKind.POINTER.value else 8
+    elif element._kind_id == TypeKind.RECORD.value:
+        methods = (child for child in element.get_declaration().get_children() if child.kind in FUNCTIONS)
+        if not element.is_pod() and (
+            element.get_num_template_arguments() > 0 or any(m.is_virtual_method() for m in methods)
+        ):
+            return None
+        if _bases(element):
+            return None
+        for field in element.get_fields():
+            inner = pointer_offsets(field.type)
+            if inner is None:
+                return None
+            offsets += [field.get_field_offsetof() // 8 + offset for offset in inner]
+    elif element._kind_id not in _NUMBERS:
+        return None
+    stride = 8 if element._kind_id in _POINTERS else element.get_size()
+    return tuple(start + offset for start in range(0, size, stride) for offset in offsets) if offsets else ()
+
+
+def _paths(cursor: Cursor, above: Path = ()) -> Iterator[Path]:
+    """Gives each cursor that names a variable or a member, with those around it, innermost first."""
+    path = (cursor, *above)
+    if any(cursor._kind_id == kind.value for kind in _NAMING):
+        yield path
+    for child in cursor.get_children():
+        yield from _paths(child, path)
+
+
+class Reader:
+    """Walks each declaration at most once."""
+
+    def __init__(self, code: str) -> None:
+        self._code = code
+        self._named: dict[int, dict[int, Path]] = {}
+
+    def is_only_read(self, variable: Cursor, scopes: Sequence[Cursor]) -> bool:
+        """`scopes` are all the declarations that have its name. Each use must take a value, and not an address."""
+        name = re.compile(rf"\b{re.escape(variable.spelling)}\b")
+        for scope in scopes:
+            if scope.hash not in self._named:
+                self._named[scope.hash] = {path[0].location.offset: path for path in _paths(scope)}
+            for use in name.finditer(self._code, scope.extent.start.offset, scope.extent.end.offset):
+                path = self._named[scope.hash].get(use.start())
+                if path is None:
+                    return False
+                if path[0].kind == CursorKind.DECL_REF_EXPR:
+                    referenced = path[0].referenced
+                    if referenced is None or referenced.canonical == variable.canonical and not _takes_a_value(path):
+                        return False
+        return True
+
+
+def _takes_a_value(path: Path) -> bool:
+    """Goes outwards while the expression stands for a part of the variable."""
+    is_decayed = False
+    for child, parent in itertools.pairwise(path):
+        kind, inner, outer = parent._kind_id, child.type.get_canonical(), parent.type.get_canonical()
+        is_implicit = kind == CursorKind.UNEXPOSED_EXPR.value and parent.extent == child.extent
+        is_method_of_sequence = kind == CursorKind.CALL_EXPR.value and _is_called_on_a_sequence(parent, child)
+        if is_decayed:
+            if kind != CursorKind.ARRAY_SUBSCRIPT_EXPR.value:
+                return False
+            is_decayed = False
+        elif is_implicit and inner._kind_id in _ARRAYS and outer._kind_id == TypeKind.POINTER.value:
+            is_decayed = True
+        elif is_implicit and outer._kind_id in (*_NUMBERS, TypeKind.POINTER.value):
+            return not outer.is_const_qualified()  # A const one is about to be bound to a reference.
+        elif kind == CursorKind.CXX_UNARY_EXPR.value or is_method_of_sequence and parent.spelling in _NUMBER_METHODS:
+            return True
+        elif kind == CursorKind.MEMBER_REF_EXPR.value or is_implicit:
+            if inner._kind_id != TypeKind.RECORD.value:
+                return False
+        elif kind != CursorKind.PAREN_EXPR.value and not (
+            is_method_of_sequence and parent.spelling in _ELEMENT_METHODS
+        ):
+            return False
+    return False
+
+
+def _is_called_on_a_sequence(call: Cursor, child: Cursor) -> bool:
+    method = call.referenced
+    if method is None or method.kind != CursorKind.CXX_METHOD or next(call.get_children()) != child:
+        return False
+    return bool(_SEQUENCE.match(method.semantic_parent.type.get_canonical().spelling))

@@ -1,0 +1,98 @@
+"""Generated object graphs and statics, against cppyy. With no GPU, images are relocated to host buffers."""
+
+import functools
+import os
+import random
+
+import cppyy
+import graphs
+import numpy as np
+import pytest
+from numba import cuda
+from support import ERRORS, cpp, link, note_device_value
+
+import cppyy_cuda
+from cppyy_cuda.jit import values
+from cppyy_cuda.marshal.image import Destination, Image
+
+COUNT = int(os.environ.get("CPPYY_CUDA_PROGRAMS", "0"))
+
+
+@functools.cache
+def _prelude():
+    cppyy.cppdef(graphs.PRELUDE)
+
+
+def made(seed, *, with_statics):
+    _prelude()
+    ns = cpp(graphs.generate(seed, with_statics=with_statics))
+    top, other = ns.Top(), ns.Top()
+    ns.change(other, seed + 1)
+    ns.change(top, seed)
+    top.peer = random.Random(seed).choice([top, other])
+    return ns, top, other
+
+
+def relocated(instances):
+    """Gives the instances as they are in a copy of their image, and the memory of that copy."""
+    image = Image([values.root_of(instance)[1] for instance in instances])
+    gathered, plain = image.gather(whole=True)
+    memory = np.zeros(image.linked_size + image.plain_size + image.align, np.uint8)
+    start = -memory.ctypes.data % image.align
+    linked, linked_at = gathered.copy(), memory.ctypes.data + start
+    image.relocate(gathered, linked, (linked_at, linked_at + image.linked_size), Destination(), {})
+    memory[start:][: len(linked) + len(plain)] = np.concatenate([linked, plain])
+    copies = [cppyy.bind_object(linked_at + image.offset_of(i), type(one)) for i, one in enumerate(instances)]
+    return copies, memory, image
+
+
+@pytest.mark.parametrize("seed", range(COUNT or 12))
+def test_an_image_stands_without_the_objects_that_it_was_made_of(seed):
+    ns, top, other = made(seed, with_statics=False)
+    expected = ns.read(top, other)
+    copies, memory, image = relocated([top, other])
+    assert not image.findings.unfollowed
+    assert ns.read(*copies) == expected
+    # A pointer that still led to the originals would now give another value, or freed memory.
+    for change in range(3):
+        ns.change(top, seed + change + 5)
+        ns.change(other, seed + change + 9)
+    assert ns.read(*copies) == expected != ns.read(top, other)
+    del memory
+
+
+@pytest.mark.parametrize("seed", range(COUNT or 3))
+def test_a_graph_links(seed):
+    ns, top, other = made(seed, with_statics=True)
+
+    def body(out, top, other):
+        out[0] = ns.read(top, other)
+
+    assert link(body, top, other).cubin[:4] == b"\x7fELF"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(COUNT or 12))
+def test_a_kernel_reads_a_graph_as_the_host_does(seed):
+    ns, top, other = made(seed, with_statics=True)
+    out = np.zeros(1)
+
+    def body(out, top, other):
+        out[0] = ns.read(top, other)
+
+    kernel = cuda.jit(body)
+    for change in range(3):
+        try:
+            kernel[1, 1](out, top, other)
+        except ERRORS as error:
+            # A global may now hold a class or a function that it did not.
+            assert change and "define the kernel again" in str(error)
+            kernel = cuda.jit(body)
+            kernel[1, 1](out, top, other)
+        assert out[0] == ns.read(top, other)
+        ns.change(top, seed * 7 + change)
+    top.peer = top
+    resident = cppyy_cuda.to_device(top)
+    cuda.jit(body)[1, 1](out, resident, other)
+    assert out[0] == ns.read(top, other)
+    note_device_value()
