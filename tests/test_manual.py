@@ -11,7 +11,12 @@ LINK_INSTEAD_OF_LAUNCHING = """
 import cppyy_cuda, numba
 from numba import cuda
 cuda.dispatcher.CUDADispatcher.__getitem__ = lambda f, _: lambda *a: cppyy_cuda.compile(f, tuple(map(numba.typeof, a)))
-cppyy_cuda.to_device = lambda instance: instance
+def to_device(instance, writable=False):
+    from cppyy_cuda.jit import types
+    stock = numba.typeof(instance)
+    numba_type = types.InstanceType(stock.cls, stock.schema, writable)
+    return type("Copy", (), {"_numba_type_": numba_type, "copy_to_host": lambda _: instance})()
+cppyy_cuda.to_device = to_device
 """
 
 

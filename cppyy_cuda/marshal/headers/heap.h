@@ -72,7 +72,7 @@ class Memory {
 
     std::vector<Mapping> mappings;
     std::map<Word, Chain> thread_heaps;
-    std::map<Word, Span> mapped_chunks;  // The key is a chunk's end.
+    std::map<Word, Span> mapped_chunks;   // The key is a chunk's end.
     std::map<Word, Word> searched_up_to;  // The key is a mapping's start.
     bool has_main_chunks = false;
     Span main_heap = {main_heap_start(), Word(sbrk(0))};
@@ -153,7 +153,8 @@ class Memory {
         Chain& chunks = entry->second;
         if (!is_new || !mapping.holds(start, PAGE)) return chunks;
         Word arena = word_at(start), size = word_at(start + 16);
-        if (arena <= 0 || arena % THREAD_HEAP > PAGE || size < PAGE || size % PAGE || !mapping.holds(start, size)) return chunks;
+        if (arena <= 0 || arena % THREAD_HEAP > PAGE || size < PAGE || size % PAGE || !mapping.holds(start, size))
+            return chunks;
         chunks.reserve(size / HEADER);
         for (Word first = start + 2 * HEADER; first < start + PAGE; first += HEADER)
             if (follow({first, start + size}, chunks, {})) return chunks;

@@ -23,7 +23,10 @@ void place(Extent& block, Word& end) {
     end = (offset + block.end - block.start + 7) & -8;
 }
 
-template <class T> void show(const std::vector<T>& rows, Table<void>* table) { *table = {rows.data(), Word(rows.size() * sizeof(T))}; }
+template <class T>
+void show(const std::vector<T>& rows, Table<void>* table) {
+    *table = {rows.data(), Word(rows.size() * sizeof(T))};
+}
 
 void store(char* segment, Word offset, Word value) { std::memcpy(segment + offset, &value, sizeof value); }
 }  // namespace
@@ -83,22 +86,26 @@ const Image::Sizes* image_lay_out(Image* image) {
 void image_gather(const Image* image, char* linked, char* plain, Word plain_size) {
     for (const Extent& block : image->blocks)
         if (block.is_linked || block.end + block.shift <= plain_size)
-            std::memcpy((block.is_linked ? linked : plain) + block.start + block.shift, (const void*)block.start, block.end - block.start);
+            std::memcpy((block.is_linked ? linked : plain) + block.start + block.shift, (const void*)block.start,
+                        block.end - block.start);
 }
 
 // Writes to the host the bytes that differ, as some blocks are read-only. One that is not exact may hold other objects
 // too, so it gets only what has changed since `linked_before` and `plain_before`.
-void image_scatter(const Image* image, const char* linked, const char* plain, const char* linked_before, const char* plain_before) {
+void image_scatter(const Image* image, const char* linked, const char* plain, const char* linked_before,
+                   const char* plain_before) {
     for (const Extent& block : image->blocks) {
         Word offset = block.start + block.shift;
-        const char *now = (block.is_linked ? linked : plain) + offset, *before = (block.is_linked ? linked_before : plain_before) + offset;
+        const char *now = (block.is_linked ? linked : plain) + offset,
+                   *before = (block.is_linked ? linked_before : plain_before) + offset;
         char* host = (char*)block.start;
         for (Word i = 0; i < block.end - block.start; ++i)
             if (host[i] != now[i] && (block.is_exact || now[i] != before[i])) host[i] = now[i];
     }
 }
 
-// Gives each pointer in `linked` its device value, from the host's value in `gathered`. With `undo`, it gets the host's.
+// Gives each pointer in `linked` its device value, from the host's value in `gathered`. With `undo`, it gets the
+// host's.
 void image_relocate(const Image* image, const Placement* to, const char* gathered, char* linked, Word undo) {
     const auto& extents = image->graph.extents;
     auto is_wrong = [to](Word guess) { return guess >= 0 && std::ranges::count(to->wrong_guesses, guess); };
@@ -109,9 +116,11 @@ void image_relocate(const Image* image, const Placement* to, const char* gathere
         Word shift = target.shift + (target.is_linked ? to->linked_at : to->plain_at);
         auto is_before = [&](const Variable& variable) { return variable.end <= pointer.anchor; };
         auto variable = std::partition_point(to->variables.begin(), to->variables.end(), is_before);
-        if (variable != to->variables.end() && variable->start <= pointer.anchor) shift = variable->device_address - variable->start;
+        if (variable != to->variables.end() && variable->start <= pointer.anchor)
+            shift = variable->device_address - variable->start;
         Word first = pointer.at + extents[pointer.holder].shift;
-        for (Word offset = first; offset < first + 8 * pointer.count; offset += 8) put(offset, word_at(Word(gathered) + offset) + shift);
+        for (Word offset = first; offset < first + 8 * pointer.count; offset += 8)
+            put(offset, word_at(Word(gathered) + offset) + shift);
     }
     for (const Patch& patch : image->graph.patches) {
         if (is_wrong(patch.guess)) continue;

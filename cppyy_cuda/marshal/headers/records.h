@@ -3,7 +3,26 @@
 #include "heap.h"
 
 // slots.py says what each kind means.
-enum Kind : Word { RAW, OWNER, SHARED, COUNTER, VECTOR, BITS, COUNTED, DEQUE, INNER, HEAD, NEXT, INLINE, CHOICE, VTABLES, FUNCTION, METHOD, UNSURE, KEYED };
+enum Kind : Word {
+    RAW,
+    OWNER,
+    SHARED,
+    COUNTER,
+    VECTOR,
+    BITS,
+    COUNTED,
+    DEQUE,
+    INNER,
+    HEAD,
+    NEXT,
+    INLINE,
+    CHOICE,
+    VTABLES,
+    FUNCTION,
+    METHOD,
+    UNSURE,
+    KEYED
+};
 
 enum Flag : Word { TO_A_NUMBER = 1, IS_WEAK = 2 };
 
@@ -80,7 +99,8 @@ struct Questions {
     int (*cuda_pointer_attributes)(unsigned, const int*, void**, Word);  // It is null until CUDA's driver is loaded.
 };
 
-template <class T> struct Table {
+template <class T>
+struct Table {
     const T* rows;
     Word count;
     const T* begin() const { return rows; }

@@ -66,7 +66,9 @@ class Walk {
     };
     using Key = std::array<Word, 4>;
     struct KeyHash {
-        size_t operator()(const Key& key) const { return key[0] / 8 + 1000003 * (key[1] + 1009 * (key[2] + 1013 * key[3])); }
+        size_t operator()(const Key& key) const {
+            return key[0] / 8 + 1000003 * (key[1] + 1009 * (key[2] + 1013 * key[3]));
+        }
     };
     static constexpr Word COUNTER_SIZE = 16, MOST_ALIGNMENT = 256;
     static constexpr Word POOL = 4096;  // An allocation of this size may hold objects at any offset.
@@ -129,7 +131,9 @@ class Walk {
         Word label = graph.leads[lead].label;
         // A vector that is alive is the only way to its elements. Anything else may lead in a circle.
         bool may_repeat = !is_owned || count == 1;
-        if (may_repeat && !visited.insert({address, count << 24 | number, element.inherits_label ? label : 0, holder.guess}).second) return;
+        if (may_repeat &&
+            !visited.insert({address, count << 24 | number, element.inherits_label ? label : 0, holder.guess}).second)
+            return;
         pending.push_back({address, number, count, extent, label, lead, holder.guess, is_owned});
     }
 
@@ -140,16 +144,20 @@ class Walk {
         if (!follows_raw) graph.patches.push_back({at ? RAW : UNSURE, at, holder.extent, lead, -1});
     }
 
-    // Rubbish that is taken for a linked structure would lead through the whole heap. A pointer to nowhere gives it away.
+    // Rubbish that is taken for a linked structure would lead through the whole heap. A pointer to nowhere gives it
+    // away.
     bool is_plausible(const Visit& visit, Word address, const Shape& object) {
         for (const Slot& slot : Table<Slot>{object.slots, object.slot_count}) {
             Word value = slot.kind == RAW ? word_at(address + slot.offset) : 0;
-            if (!value || !(graph.leads[lead_of(slot.label ? slot.label : visit.label, slot.target)].interest & MAY_RECUR)) continue;
+            if (!value ||
+                !(graph.leads[lead_of(slot.label ? slot.label : visit.label, slot.target)].interest & MAY_RECUR))
+                continue;
             const Shape& target = shape(slot.target);
             if (value % target.align) return false;
             if (is_on_device(value)) continue;
             Span span = bounds_of(value, slot.target, true).span;
-            if (!span.holds(value) || ((value - span.start) % target.size && !target.vtable_key && span.end - span.start < POOL && !has_cookie(value, span, target.size)))
+            if (!span.holds(value) || ((value - span.start) % target.size && !target.vtable_key &&
+                                       span.end - span.start < POOL && !has_cookie(value, span, target.size)))
                 return false;
         }
         return true;
@@ -158,7 +166,8 @@ class Walk {
     // `new[]` puts the count before elements that have a destructor.
     static bool has_cookie(Word value, Span span, Word size) {
         Word before = value - span.start;
-        return (before == 8 || before == 16) && word_at(value - 8) > 0 && word_at(value - 8) <= (span.end - value) / size;
+        return (before == 8 || before == 16) && word_at(value - 8) > 0 &&
+               word_at(value - 8) <= (span.end - value) / size;
     }
 
     void visit_object(const Visit& visit, Word address, const Shape& object) {
@@ -173,7 +182,8 @@ class Walk {
             } else if (slot.kind == INLINE || slot.kind == CHOICE) {
                 if (slot.kind == CHOICE && *(unsigned char*)(address + slot.other) != slot.count) continue;
                 Word count = slot.kind == INLINE ? slot.count : 1;
-                pending.push_back({at, slot.target, count, visit.extent, label, visit.lead, visit.guess, visit.is_owned});
+                pending.push_back(
+                    {at, slot.target, count, visit.extent, label, visit.lead, visit.guess, visit.is_owned});
             } else if (word_at(at)) {
                 if (slot.kind == VECTOR) new_vectors.push_back({word_at(at), word_at(at + 8)});
                 Word lead = lead_of(label, slot.target);
@@ -186,11 +196,16 @@ class Walk {
         Word value = word_at(at), other = at - slot.offset + slot.other;
         switch (slot.kind) {
             case VECTOR: return follow_range(holder, VECTOR, at, 3, word_at(at + 8) - value, lead);
-            case COUNTED: return follow_range(holder, COUNTED, at, 1, (word_at(other) + slot.count) * size_t(shape(slot.target).size), lead);
+            case COUNTED:
+                return follow_range(holder, COUNTED, at, 1,
+                                    (word_at(other) + slot.count) * size_t(shape(slot.target).size), lead);
             case BITS: return follow_bits(holder, at, lead);
             case DEQUE: return follow_deque(holder, at, lead);
-            case OWNER: return slot.count && follows_raw ? follow_raw(holder, at, lead) : follow_owner(holder, OWNER, at, lead);
-            case NEXT: return list_heads.contains(value) ? add_stray(holder, INNER, at, lead) : follow_owner(holder, OWNER, at, lead);
+            case OWNER:
+                return slot.count && follows_raw ? follow_raw(holder, at, lead) : follow_owner(holder, OWNER, at, lead);
+            case NEXT:
+                return list_heads.contains(value) ? add_stray(holder, INNER, at, lead)
+                                                  : follow_owner(holder, OWNER, at, lead);
             case SHARED: return follow_shared(holder, at, word_at(other), slot.count, lead);
             case COUNTER: return follow_counter(holder, at, lead);
             case RAW: return raw_pointers.push_back({holder, at, lead});
@@ -236,8 +251,13 @@ class Walk {
 
     // A deque has a map of buffers, and two iterators into them. Only the buffers between these are in use.
     void follow_deque(const Visit& holder, Word at, Word lead) {
-        struct Iterator { Word element, buffer, buffer_end, entry; };
-        struct Deque { Word map, map_size; Iterator first, last; } deque;
+        struct Iterator {
+            Word element, buffer, buffer_end, entry;
+        };
+        struct Deque {
+            Word map, map_size;
+            Iterator first, last;
+        } deque;
         std::memcpy(&deque, (const void*)at, sizeof deque);
         Span map = {deque.map, deque.map + 8 * deque.map_size};
         Word number = graph.leads[lead].target, buffer_size = deque.first.buffer_end - deque.first.buffer;
@@ -261,7 +281,8 @@ class Walk {
                 used.end = deque.last.element;
             }
             if (element.size && buffer.holds(used.start, used.end - used.start))
-                enter(holder, lead, used.start, number, (used.end - used.start) / element.size, extent, holder.is_owned);
+                enter(holder, lead, used.start, number, (used.end - used.start) / element.size, extent,
+                      holder.is_owned);
         }
     }
 
@@ -323,7 +344,8 @@ class Walk {
     // The counter's class often says that there is just one object, which saves asking the allocator.
     void follow_shared(const Visit& holder, Word at, Word counter, Word flags, Word lead) {
         static std::unordered_map<Word, Word> answers;
-        if (!counter || (!holder.is_owned && !memory.is_readable(counter, COUNTER_SIZE + 8))) return follow_raw(holder, at, lead);
+        if (!counter || (!holder.is_owned && !memory.is_readable(counter, COUNTER_SIZE + 8)))
+            return follow_raw(holder, at, lead);
         bool has_expired = *(const int*)(counter + 8) == 0;
         if (!follows_raw && flags & IS_WEAK) return give_up(holder, lead);
         if (has_expired) return;
@@ -331,9 +353,11 @@ class Walk {
         bool may_be_an_array = answer > 0 && flags & TO_A_NUMBER && follows_raw;
         if (answer && !may_be_an_array) {
             const Shape& counted = shape(std::abs(answer));
-            Word start = answer < 0 ? (counter + COUNTER_SIZE + counted.align - 1) & -counted.align : word_at(counter + COUNTER_SIZE);
+            Word start = answer < 0 ? (counter + COUNTER_SIZE + counted.align - 1) & -counted.align
+                                    : word_at(counter + COUNTER_SIZE);
             Object object = complete_object(word_at(at), lead, holder.is_owned);
-            if (object.address == start && shape(object.shape).size == counted.size) return follow_owner(holder, SHARED, at, lead);
+            if (object.address == start && shape(object.shape).size == counted.size)
+                return follow_owner(holder, SHARED, at, lead);
         }
         // A pickle would lose the counter of any other.
         follows_raw ? follow_raw(holder, at, lead) : give_up(holder, lead);
@@ -366,7 +390,9 @@ class Walk {
         Bounds found = {memory.allocation_around(value), value, false};
         // An allocation may be one of the kernel's variables, which its end then belongs to.
         if (found.span && value > found.span.start) --found.anchor;
-        if (found.span || memory.is_in_main_heap(value) || (!memory.is_readable(value - 1, 1) && !memory.is_readable(value, 1))) return found;
+        if (found.span || memory.is_in_main_heap(value) ||
+            (!memory.is_readable(value - 1, 1) && !memory.is_readable(value, 1)))
+            return found;
         auto [entry, is_new] = static_bounds.try_emplace({value, target, needs_a_name}, found);
         if (is_new) ask.variable_around(value, target, needs_a_name, &entry->second);
         if (!entry->second.span && !needs_a_name) entry->second.span = memory.constants_around(value);
@@ -384,7 +410,8 @@ class Walk {
             if (actual && shape(actual).size && shape(actual).vtable_key != shape(number).vtable_key)
                 return follow_owner(borrower, RAW, at, lead);
         }
-        Bounds bounds = follows_raw ? bounds_of(value, number, holder.guess >= 0 && shape(number).slot_count) : Bounds();
+        Bounds bounds =
+            follows_raw ? bounds_of(value, number, holder.guess >= 0 && shape(number).slot_count) : Bounds();
         if (!bounds.span) return add_stray(holder, RAW, at, lead);
 
         graph.leads[lead].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_doubtful ? BETWEEN_VARIABLES : 0);
@@ -395,7 +422,8 @@ class Walk {
         Span objects = in_use(bounds.span);
         if (objects.holds(value, element.size) && graph.leads[lead].interest & READS) {
             Object object = complete_object(value, lead, false);
-            if (object.shape && objects.holds(object.address, shape(object.shape).size)) enter(borrower, lead, object.address, object.shape, 1, extent, false);
+            if (object.shape && objects.holds(object.address, shape(object.shape).size))
+                enter(borrower, lead, object.address, object.shape, 1, extent, false);
             else give_up(holder, lead);
         }
         if (graph.leads[lead].interest & INDEXES && element.slot_count) guess_array(lead, value, objects, extent);
@@ -406,7 +434,8 @@ class Walk {
         for (Span vector : new_vectors) vector_ends[vector.start] = vector.end;
         new_vectors.clear();
         auto found = vector_ends.find(allocation.start);
-        return found != vector_ends.end() && allocation.holds(found->second) ? Span{allocation.start, found->second} : allocation;
+        return found != vector_ends.end() && allocation.holds(found->second) ? Span{allocation.start, found->second}
+                                                                             : allocation;
     }
 
     Word raw_extent(Span span, Word align) {
@@ -434,9 +463,11 @@ class Walk {
         for (const Extent& extent : graph.extents) by_start.emplace_back(extent.start, by_start.size());
         std::sort(by_start.begin(), by_start.end());
         for (size_t i = 1; i < by_start.size(); ++i)
-            if (graph.extents[by_start[i - 1].second].end > graph.extents[by_start[i].second].end) by_start[i].second = by_start[i - 1].second;
+            if (graph.extents[by_start[i - 1].second].end > graph.extents[by_start[i].second].end)
+                by_start[i].second = by_start[i - 1].second;
         for (Pointer stray : strays) {
-            auto after = std::partition_point(by_start.begin(), by_start.end(), [&](auto entry) { return entry.first <= stray.anchor; });
+            auto after = std::partition_point(by_start.begin(), by_start.end(),
+                                              [&](auto entry) { return entry.first <= stray.anchor; });
             if (after != by_start.begin() && stray.anchor <= graph.extents[after[-1].second].end) {
                 stray.extent = after[-1].second;
                 graph.pointers.push_back(stray);
