@@ -48,8 +48,8 @@ class Loaded:
         self._failure_at = locate(FAILURE)[0] if program.reports_failure else 0
         vtables, self._callees = self._read_catalogue(run)
         self._interests = dict(program.effects.interests)
-        for argument in (argument for argument in program.arguments if not argument.word_count):
-            for lead in argument.schema.self_leads:  # A thread's copy works these out from their device values.
+        for argument in program.arguments:
+            for lead in argument.schema.self_leads:  # The trace counts a read through these as one of the argument.
                 self._interests.setdefault(lead, walker.COMPARES)
         self._destination = Destination(self.variables.addresses, vtables, self._is_indexed)
         self._for_snapshots = Destination({}, vtables, self._is_indexed)
@@ -133,7 +133,11 @@ class Loaded:
         if mirrors:
             symbols, variables = [mirror.symbol for mirror in mirrors], [mirror.root for mirror in mirrors]
             state = self._walk(symbols, variables)
-            is_joint = image is not None and arguments.overlap(state.blocks(), image.blocks())
+            # A pointer with unknown bounds may yet turn out to lead into the other image.
+            is_joint = image is not None and (
+                arguments.overlap(state.blocks(), image.blocks())
+                or bool(state.findings.unfollowed | image.findings.unfollowed)
+            )
             if launch.is_captured and (is_joint or not all(mirror.is_const for mirror in mirrors)):
                 raise cannot_be_captured(f"{mirrors[0].name} holds pointers. Pass it as an argument, with to_device.")
             copy = self._keep_state(self._walk(symbols + names, variables + roots) if is_joint else state, launch)

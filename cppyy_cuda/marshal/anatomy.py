@@ -83,6 +83,11 @@ def _describe(name: str) -> Shape:
         slots = _in_place(name_of(ctype.element), ctype.count)
     elif isinstance(ctype, Class) and (code := _pointer_to_code(ctype.name)):
         slots = (code,)
+    elif isinstance(ctype, Class) and (plain := _QUALIFIERS.sub("", name)) != name:
+        return replace(shape_of(plain), name=name)
+    elif isinstance(ctype, Class) and not layout.is_known(name):
+        # Cling lists no members of it, so any word may be an address.
+        slots = tuple(Slot(Kind.UNSURE, offset) for offset in range(0, ctype.size - 7, 8))
     elif isinstance(ctype, Class):
         slots = _slots_of_class(name, ctype.name)
         key = ctype.key if any(slot.kind is Kind.VTABLES and slot.target == name for slot in slots) else ""

@@ -97,7 +97,8 @@ def all_fields(class_name: str) -> list[Field]:
 @functools.cache
 def holds_addresses(class_name: str, *, vtables: bool = False) -> bool:
     """Whether a class has pointers or references in it, at any depth; with `vtables`, those pointers count too."""
-    if "(unnamed" in class_name or not is_known(class_name):
+    # The standard library keeps some objects, such as a variant's, in storage that is declared as bytes.
+    if "(unnamed" in class_name or not is_known(class_name) or class_name.startswith("__gnu_cxx::__aligned_"):
         return True
     if vtables and (virtual_bases(class_name) or cling.is_polymorphic(class_name)):
         return True

@@ -45,7 +45,9 @@ class Memory {
 
     // The address may be one past the end. The span is empty if the bounds are unknown, or the memory is free.
     Span allocation_around(Word address) {
-        static const bool is_glibcs = dlsym(RTLD_DEFAULT, "malloc") == dlsym(dlopen("libc.so.6", RTLD_LAZY), "malloc");
+        // Other allocators replace this too. `malloc` itself may have the address of a stub in the executable.
+        const char* name = "malloc_usable_size";
+        static const bool is_glibcs = dlsym(RTLD_DEFAULT, name) == dlsym(dlopen("libc.so.6", RTLD_LAZY), name);
         if (!is_glibcs) return {};
         if (main_heap.holds(address)) return in_chain(main_chunks(), address);
         const Mapping* mapping = mapping_at(address - 1);

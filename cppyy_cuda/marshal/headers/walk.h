@@ -456,6 +456,15 @@ class Walk {
             pending.push_back({first, number, count, extent, graph.leads[lead].label, lead, lead, false});
     }
 
+    // A root that is a part of another object says nothing of what lies around it.
+    bool can_settle(const Pointer& stray, Word extent) {
+        const Lead& lead = graph.leads[stray.lead];
+        Span span = {graph.extents[extent].start, graph.extents[extent].end};
+        if (stray.kind != RAW || !(lead.interest & READS)) return span.holds(stray.anchor);
+        bool is_a_part = follows_raw && extent < roots.count && !roots.rows[extent].is_whole;
+        return !is_a_part && (stray.anchor == span.end || span.holds(stray.anchor, shape(lead.target).size));
+    }
+
     void settle_strays() {
         if (strays.empty()) return;
         // Each entry has the start of an extent, and of those up to it the one that ends last.
@@ -468,7 +477,7 @@ class Walk {
         for (Pointer stray : strays) {
             auto after = std::partition_point(by_start.begin(), by_start.end(),
                                               [&](auto entry) { return entry.first <= stray.anchor; });
-            if (after != by_start.begin() && stray.anchor <= graph.extents[after[-1].second].end) {
+            if (after != by_start.begin() && can_settle(stray, after[-1].second)) {
                 stray.extent = after[-1].second;
                 graph.pointers.push_back(stray);
                 graph.extents[stray.holder].is_linked = true;
