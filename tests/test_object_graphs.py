@@ -37,7 +37,7 @@ OWNERS = {
     "functions and methods": "double half(double x) { return x / 2; } int half(int) { return 0; } struct H { double (*f)(double) = half; double (H::*g)(int) const = &H::twice; double twice(int i) const { return 2 * i; } double t(int i) const { return f(i) + (this->*g)(i); } };",
     "what is not read": "struct Log { long double wide; virtual void put() { puts(getenv(\"A\")); } }; struct H { Log* log = new Log; FILE* file = stdout; int* freed = (int*)8; std::function<int()> f = [] { return 1; }; double k = 3; double t(int i) const { return k * i + !!freed; } };",
     "a parent that is weak": "struct N : std::enable_shared_from_this<N> { double v = 4; std::weak_ptr<N> up; std::shared_ptr<N> down; }; struct H { std::shared_ptr<N> top = std::make_shared<N>(); H() { (top->down = std::make_shared<N>())->up = top; top->v = 9; } double t(int) const { return top->down->up.lock()->v + top->up.expired(); } };",
-    "a variant": "struct H { std::variant<double, std::vector<double>> v = std::vector<double>{1, 2, 3}; double t(int i) const { return std::get<1>(v)[i]; } };",
+    "a variant": "struct H { std::variant<double, std::vector<double>> v; H() { v.emplace<1>({1., 2., 3.}); } double t(int i) const { return std::get<1>(v)[i]; } };",
     "a count": "struct H { std::shared_ptr<int> a = std::make_shared<int>(1), b = a; double t(int) const { return a.use_count(); } };",
     "packed": "struct __attribute__((packed)) H { char c = 1; double* p = new double[3]{1, 2, 3}; double t(int i) const { return p[i] + c; } };",
 }  # fmt: skip

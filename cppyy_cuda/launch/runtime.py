@@ -13,6 +13,7 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.launch import arguments, context
 from cppyy_cuda.launch.context import Memory, checked
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
+from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.variables import Variables, cannot_be_captured
 from cppyy_cuda.link.effects import Effect
 from cppyy_cuda.link.needs import Argument
@@ -20,7 +21,6 @@ from cppyy_cuda.link.stages import FAILURE, FAILURE_SIZE, Program
 from cppyy_cuda.marshal import anatomy, functions, walker
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import Destination, Image
-from cppyy_cuda.marshal.slots import rounded_up
 from cppyy_cuda.marshal.walker import Lead, Root
 from cppyy_cuda.rewrite import generated
 
@@ -55,6 +55,7 @@ class Loaded:
         self._for_snapshots = Destination({}, vtables, self._is_indexed)
         self._storages = list(self.variables.addresses)
         self._state: Resident | None = None  # This has what the variables lead to.
+        self._scratch = Scratch(self.context)
         self._approved: set[object] = set()
         self._in_graphs: list[object] = []
         has_device_variables = program.variables.device_only or any(m.is_on_device for m in self.variables.mirrors)
@@ -214,14 +215,12 @@ class Loaded:
         if needs_memory:
             if launch.is_captured:
                 raise cannot_be_captured(f"its {walked[0][1].label} is copied at each launch. Pass it with to_device.")
-            size = image.linked_size + image.plain_size + context.slack_for(image.align)
-            start = int(checked(*driver.cuMemAllocAsync(size, launch.stream)))
-            launch.afterwards.callback(driver.cuMemFreeAsync, start, launch.stream)
-            linked_at = rounded_up(start, image.align)
+            size = image.linked_size + image.plain_size
+            linked_at = self._scratch.room(size, image.align, launch.stream, launch.afterwards)
         copy = Copy(image, gathered, linked, linked_at, linked_at + image.linked_size)
         image.relocate(gathered, linked, (copy.linked_at, copy.plain_at), self._destination, self.callees_of(image))
         if needs_memory:
-            context.send(linked_at, np.concatenate([linked, plain]), launch.stream)
+            self._scratch.send(linked_at, np.concatenate([linked, plain]), launch.stream)
             context.send_large_blocks(image, copy.plain_at, launch.stream)
             launch.copies.append(copy)
         return copy

@@ -55,6 +55,8 @@ const Image::Sizes* image_lay_out(Image* image) {
     auto& blocks = image->blocks;
     auto& sizes = image->sizes;
     std::vector<std::pair<Word, Word>> by_start;
+    by_start.reserve(extents.size());
+    blocks.reserve(extents.size());
     for (const Extent& extent : extents) by_start.emplace_back(extent.start, by_start.size());
     std::stable_sort(by_start.begin(), by_start.end());
     std::vector<Word> block_of(extents.size());

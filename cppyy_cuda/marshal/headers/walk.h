@@ -2,6 +2,7 @@
 #pragma once
 #include <array>
 #include <bit>
+#include <memory_resource>
 #include <set>
 #include <typeinfo>
 #include <unordered_map>
@@ -42,6 +43,7 @@ class Walk {
             Visit visit = pending.back();
             pending.pop_back();
             const Shape& element = shape(visit.shape);
+            make_room_for(visit.count);
             for (Word i = 0; i < visit.count; ++i) {
                 Word address = visit.address + i * element.size;
                 if (visit.guess < 0 || is_plausible(visit, address, element)) visit_object(visit, address, element);
@@ -70,7 +72,7 @@ class Walk {
             return key[0] / 8 + 1000003 * (key[1] + 1009 * (key[2] + 1013 * key[3]));
         }
     };
-    static constexpr Word COUNTER_SIZE = 16, MOST_ALIGNMENT = 256;
+    static constexpr Word COUNTER_SIZE = 16, MOST_ALIGNMENT = 256, RECENT = 32;
     static constexpr Word POOL = 4096;  // An allocation of this size may hold objects at any offset.
 
     const Questions& ask;
@@ -82,11 +84,14 @@ class Walk {
     std::vector<RawPointer> raw_pointers;
     std::vector<Span> new_vectors;
     std::unordered_map<Word, Word> vector_ends;
-    std::unordered_set<Key, KeyHash> visited;
+    std::pmr::monotonic_buffer_resource arena;
+    std::pmr::unordered_set<Key, KeyHash> visited{&arena};
     std::unordered_map<Word, Word> lead_numbers, raw_extents;
     std::unordered_map<Key, Bounds, KeyHash> static_bounds;
+    Word last_lead = -1;
     std::unordered_set<Word> list_heads;
     std::set<Sighting> sightings;
+    Sighting recent_sightings[RECENT] = {};
     std::set<Callee> callees;
     std::vector<Pointer> strays;  // They are settled last, against what else was found.
 
@@ -98,10 +103,27 @@ class Walk {
         return known[number] ? *known[number] : unknown;
     }
 
+    // The elements of a container all have the same leads, so the last answer is often the next.
     Word lead_of(Word label, Word target) {
+        if (last_lead >= 0 && graph.leads[last_lead].label == label && graph.leads[last_lead].target == target)
+            return last_lead;
         auto [entry, is_new] = lead_numbers.try_emplace(label << 32 | target, graph.leads.size());
         if (is_new) graph.leads.push_back({label, target, ask.interest(label, target), 0});
-        return entry->second;
+        return last_lead = entry->second;
+    }
+
+    void add_sighting(const Sighting& sighting) {
+        Sighting& recent = recent_sightings[(2 * sighting.shape + sighting.has_vtables) % RECENT];
+        if (recent != sighting) sightings.insert(recent = sighting);
+    }
+
+    // Growing a large table step by step costs more than the walk itself.
+    void make_room_for(Word objects) {
+        auto reserve = [objects](auto& table) {
+            size_t wanted = table.size() + objects;
+            if (wanted > table.capacity()) table.reserve(std::max(wanted, 2 * table.capacity()));
+        };
+        reserve(graph.extents), reserve(graph.pointers);
     }
 
     // A block keeps its alignment as far as its size or its type makes that matter.
@@ -130,7 +152,8 @@ class Walk {
         if (!(graph.leads[lead].interest & READS) || !element.slot_count || !count) return;
         Word label = graph.leads[lead].label;
         // A vector that is alive is the only way to its elements. Anything else may lead in a circle.
-        bool may_repeat = !is_owned || count == 1;
+        bool leads_nowhere = element.slot_count == 1 && element.slots->kind == VTABLES;
+        bool may_repeat = count == 1 ? !leads_nowhere : !is_owned;
         if (may_repeat &&
             !visited.insert({address, count << 24 | number, element.inherits_label ? label : 0, holder.guess}).second)
             return;
@@ -176,7 +199,7 @@ class Walk {
             if (slot.kind == VTABLES) {
                 if (!visit.is_owned && !class_at(at)) return;
                 add_patch(visit, VTABLES, at, visit.extent, slot.target);
-                sightings.insert({visit.lead, slot.target, -1, true, visit.is_owned});
+                add_sighting({visit.lead, slot.target, -1, true, visit.is_owned});
             } else if (slot.kind == HEAD) {
                 list_heads.insert(at);
             } else if (slot.kind == INLINE || slot.kind == CHOICE) {
@@ -325,7 +348,7 @@ class Walk {
             found.shape = is_owned || memory.is_readable(value, 8) ? class_at(value) : 0;
             if (found.shape) found.address += word_at(word_at(value) - 16);
         }
-        if (found.shape) sightings.insert({lead, found.shape, value - found.address, false, is_owned});
+        if (found.shape) add_sighting({lead, found.shape, value - found.address, false, is_owned});
         return found;
     }
 
