@@ -282,10 +282,17 @@ def test_a_library_built_from_sources(target, library, options):
     target.agrees(body, 3, lambda: (library.Square(4),), **options)
 
 
+def test_a_static_of_a_library_has_the_value_that_the_host_gave_it(target, library):
+    def body(out):
+        out[0] = library.tuned()
+
+    library.tune(2.5)
+    target.gives(body, [2.5], must_fold=False)
+
+
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("tuned", ["setting", "tune"]),
         ("count", ["shapes::lost()", "count", "add_sources"]),
         ("io", ["ifstream", "shape.cpp:9"]),
         ("shapes_invalid", ["invalid.c:2", "valid C++"]),

@@ -189,7 +189,7 @@ HARMLESS = {
     ),
     "an instantiation": program(
         X86,
-        "template <class T> int g(T v) { if constexpr (std::is_same_v<T, long>) return ON_HOST(v); return v; } template int g(long);\n"
+        "template <class T> double g(T v) { if constexpr (std::is_same_v<T, long>) return ON_HOST(v); return v; } template double g(long);\n"
         "double t(int x) { return g(1. * x); }",
     ),
     "headers of the system": program(
@@ -349,7 +349,9 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", AGREEING)
 def test_the_device_agrees_with_the_host(device, name):
-    assert isolated(AGREEING[name].refusal, device.name) == ""
+    # A value that each launch brings from the host is no constant to the compiler.
+    must_fold = not name.endswith("at run time")
+    assert isolated(AGREEING[name].refusal, device.name, must_fold) == ""
 
 
 @pytest.mark.parametrize("name", REFUSED)

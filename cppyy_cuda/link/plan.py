@@ -59,6 +59,10 @@ def widen(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
         wider = _with_defined_variables(plan, compiled, linked)
     if wider != plan:
         return wider
+    if linked.undefined and not linked.kernel.has_other_code:
+        # Tracing a host library's code takes long, and could not save a kernel that calls what is undefined.
+        if names := {symbol.name for symbol in linked.undefined} & linked.module.always_called(linked.kernel.entry):
+            raise explainer.undefined(names)
     # Only the effects tell which virtual functions are called, and which pointers are followed.
     effects = linked.effects(plan.schemas, draft.crossing.catalogue)
     wider = _with_symbols(plan, linked.needed(effects), compiled, linked, explainer)

@@ -5,7 +5,8 @@ number of times for each region that reaches it.
 """
 
 import math
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -79,16 +80,18 @@ class Aim(NamedTuple):
 
 
 class Value:
-    __slots__ = ("aims", "rules")
+    __slots__ = ("aims", "news", "rules")
 
     def __init__(self) -> None:
         self.aims: dict[tuple[Region, Doubt], Aim] = {}
-        self.rules: list[Callable[[Aim], object]] = []
+        self.news: dict[tuple[Region, Doubt], Aim] = {}  # Its rules have not seen these aims yet.
+        self.rules: list[Callable[[Iterable[Aim]], object]] = []
 
 
 class Solver:
     def __init__(self) -> None:
-        self._pending: list[tuple[Callable[[Aim], object], Value, tuple[Region, Doubt]]] = []
+        self._changed: deque[Value] = deque()
+        self._new_rules: list[tuple[Value, Callable[[Iterable[Aim]], object]]] = []
         self._flows: set[tuple[Value, Value, Doubt]] = set()
         self._postponed: dict[Phase, list[Callable[[], object]]] = {}
 
@@ -99,31 +102,47 @@ class Solver:
             if stride == known.stride:
                 return
             aim = known._replace(stride=stride)
-        value.aims[key] = aim
-        self._pending += [(rule, value, key) for rule in value.rules]
+        if not value.news:
+            self._changed.append(value)
+        value.aims[key] = value.news[key] = aim
 
     def for_each(self, value: Value, rule: Callable[[Aim], object]) -> None:
         """Runs the rule for each aim that the value has or gets."""
-        value.rules.append(rule)
-        if value.aims:
-            self._pending += [(rule, value, key) for key in value.aims]
+
+        def run(aims: Iterable[Aim]) -> None:
+            for aim in aims:
+                rule(aim)
+
+        self._new_rules.append((value, run))
 
     def flow(self, source: Value, target: Value, doubt: Doubt = Doubt.NONE) -> None:
+        def run(aims: Iterable[Aim]) -> None:
+            for aim in aims:
+                self.add(target, aim.doubted(doubt))
+
         if (source, target, doubt) not in self._flows:
             self._flows.add((source, target, doubt))
-            self.for_each(source, lambda aim: self.add(target, aim.doubted(doubt)))
+            self._new_rules.append((source, run))
 
     def postpone(self, phase: Phase, action: Callable[[], object]) -> None:
         """Runs an action once no rule, and nothing of an earlier phase, is left."""
         self._postponed.setdefault(phase, []).append(action)
 
     def solve(self) -> None:
-        while self._pending or self._postponed:
-            while self._pending:
-                rule, value, key = self._pending.pop()
-                rule(value.aims[key])
-            for action in self._postponed.pop(min(self._postponed)) if self._postponed else ():
-                action()
+        while self._new_rules or self._changed or self._postponed:
+            if self._new_rules:
+                value, rule = self._new_rules.pop()
+                value.rules.append(rule)
+                rule([aim for key, aim in value.aims.items() if key not in value.news])
+            elif self._changed:
+                # The oldest change goes first, so an aim that widens several times is passed on once.
+                value = self._changed.popleft()
+                news, value.news = value.news, {}
+                for rule in value.rules:
+                    rule(news.values())
+            else:
+                for action in self._postponed.pop(min(self._postponed)):
+                    action()
 
     def stored_at(self, region: Region, cells: Cells) -> Value:
         contents = region.contents

@@ -86,6 +86,17 @@ class Module:
         reached = (self.symbols[name] for name in self.search(roots))
         return [s for s in reached if not s.defined and s.name not in PROVIDED and s.kind != "shared"]
 
+    def always_called(self, root: str) -> set[str]:
+        """Gives the functions that a root reaches by calls alone, whatever its pointers lead to."""
+        found, pending = {root}, [root]
+        while pending:
+            symbol = self.symbols[pending.pop()]
+            mentioned = {name for name, _ in symbol.mentions if name in self.symbols and self.symbols[name].is_function}
+            new = mentioned - self.addresses_taken_by(symbol) - found
+            found |= new
+            pending += new
+        return found
+
     def addresses_taken_by(self, symbol: Symbol) -> set[str]:
         """Gives the functions that a symbol mentions other than by calling them."""
         words = {word for _, _, word in _WORD_OR_LOCATION.findall(_CALL.sub("", symbol.text.partition("{")[2]))}
