@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from cppyy_cuda.cuda_cpp.define import cudadef
     from cppyy_cuda.jit.kernel.device_objects import pointer, to_device
     from cppyy_cuda.jit.kernel.offline import compile
-    from cppyy_cuda.reflect.dtypes import dtype
+    from cppyy_cuda.reflect.dtypes import dtype, record
     from cppyy_cuda.rewrite.sources import add_sources
 
-__all__ = ["CompileError", "add_sources", "compile", "configure", "cudadef", "dtype", "pointer", "to_device"]
+__all__ = ["CompileError", "add_sources", "compile", "configure", "cudadef", "dtype", "pointer", "record", "to_device"]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,11 +7,11 @@ from numba.cuda import config
 from cppyy_cuda.cuda_cpp import cuda_in_cling
 from cppyy_cuda.cuda_cpp.define import cudadef
 from cppyy_cuda.reflect import journal
-from cppyy_cuda.reflect.dtypes import dtype
+from cppyy_cuda.reflect.dtypes import dtype, record
 from cppyy_cuda.rewrite import host_symbols
 from cppyy_cuda.rewrite.sources import add_sources
 
-PUBLIC: dict[str, Any] = {"add_sources": add_sources, "cudadef": cudadef, "dtype": dtype}
+PUBLIC: dict[str, Any] = {"add_sources": add_sources, "cudadef": cudadef, "dtype": dtype, "record": record}
 
 journal.start()  # record the C++ that cppyy is given
 journal.preparers.append(cuda_in_cling.prepared)  # and let it use CUDA's built-in names
@@ -31,7 +31,7 @@ else:
     for flavour in (private.CUDA, private.CPU):
         values.register_typeof(flavour)  # cppyy's objects get Numba types
         values.register_models(flavour)
-        typing.register_unpacking(flavour)
+        typing.register(flavour)
         passes.register(flavour)  # their operations are typed, and lowered to calls of shims
     values.register_boxing()  # the CPU twin takes instances from Python
 

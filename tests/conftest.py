@@ -1,9 +1,10 @@
 import os
 import tempfile
 
+import messages
 import pytest
 from numba import cuda
-from support import Target
+from support import ERRORS, Target
 
 os.environ.setdefault("CPPYY_CRASH_QUIET", "1")
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
@@ -31,6 +32,19 @@ def pytest_runtest_makereport(item):
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"only GPU tests may skip in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _every_refusal_is_well_told(monkeypatch):
+    """Each error of ours that a test expects goes through the rules for messages."""
+    leave = pytest.RaisesExc.__exit__
+
+    def check_and_leave(self, kind, error, traceback):
+        if isinstance(error, (*ERRORS, RuntimeError, ValueError)):
+            messages.check(error)
+        return leave(self, kind, error, traceback)
+
+    monkeypatch.setattr(pytest.RaisesExc, "__exit__", check_and_leave)
 
 
 @pytest.fixture(params=["cpu", "link", GPU])

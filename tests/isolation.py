@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cppyy_cuda  # isort: skip
 import cppyy
+import messages
 import numpy as np
 from support import ERRORS, Target
 
@@ -76,6 +77,7 @@ class Program:
         try:
             Target(target).gives(body, expected, 3, must_fold=must_fold)
         except ERRORS as error:
+            messages.check(error)
             return str(error)
         return ""
 

@@ -13,6 +13,7 @@ from unittest import mock
 import cppyy_cuda  # isort: skip
 import cppyy
 import folding
+import messages
 import numba
 import numpy as np
 import pytest
@@ -95,6 +96,7 @@ class Target:
     def refuses(self, body, *words, args=(), **options):
         with pytest.raises(ERRORS) as caught:
             self.run(body, 1, *args, **options)
+        messages.check(caught.value)
         for word in words:
             assert word in str(caught.value), caught.value
         return caught.value

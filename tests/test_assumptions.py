@@ -6,7 +6,7 @@ import cppyy
 import numba
 import pytest
 from numba import cuda
-from numba.cuda import codegen, dispatcher
+from numba.cuda import codegen, dispatcher, printimpl
 from support import cpp, run_python
 
 from cppyy_cuda.jit import private
@@ -25,6 +25,26 @@ from cppyy_cuda.reflect import cling, journal
 )
 def test_numba_cudas_methods_have_these_parameters(function, parameters):
     assert list(inspect.signature(function).parameters) == parameters.split()
+
+
+@pytest.mark.parametrize("flavour", [private.CPU, private.CUDA], ids=["cpu", "cuda"])
+def test_closures_are_compiled_before_typing_which_comes_before_legalization(flavour):
+    compiler = flavour.module("compiler", "core.compiler")
+    source = inspect.getsource(compiler)
+    assert "add_pass(MakeFunctionToJitFunction" in "".join(source.split())
+    assert source.index("add_pass(NopythonTypeInference") < source.rindex("IRLegalization")
+
+
+@pytest.mark.parametrize("flavour", [private.CPU, private.CUDA], ids=["cpu", "cuda"])
+def test_inference_asks_the_typing_context_about_calls_attributes_and_unpacking(flavour):
+    source = inspect.getsource(flavour.core("typeinfer"))
+    for question in ("resolve_function_type(", "resolve_getattr(", "resolve_setattr(", "class ExhaustIterConstraint"):
+        assert question in source
+
+
+def test_the_device_has_its_own_array_makers_and_prints_item_by_item():
+    assert [maker.__name__ for maker in private.cuda_array_makers()] == ["carray", "farray"]
+    assert "print_item(argtype, context, builder, argval)" in inspect.getsource(printimpl.print_varargs)
 
 
 def test_every_link_goes_through_one_method():
@@ -56,6 +76,18 @@ def test_a_range_iterator_has_its_index_and_count_behind_pointers():
 def test_temporaries_are_told_by_their_names():
     assert private.is_temporary("$12binary_subscr.3")
     assert not private.is_temporary("total.2")
+
+
+def test_a_try_statement_starts_with_a_call():
+    def guarded(x):
+        try:
+            return 1 // x
+        except Exception:
+            return 0
+
+    blocks = numba.core.compiler.run_frontend(guarded).blocks.values()
+    values = [statement.value for block in blocks for statement in block.find_insts(numba.core.ir.Assign)]
+    assert sum(private.starts_try(value.value) for value in values if isinstance(value, numba.core.ir.Global)) == 1
 
 
 def test_every_way_to_give_cppyy_code_is_seen():

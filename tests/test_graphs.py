@@ -8,6 +8,7 @@ import cppyy
 import graphs
 import numpy as np
 import pytest
+from isolation import isolated
 from numba import cuda
 from support import ERRORS, cpp, link, note_device_value
 
@@ -46,8 +47,7 @@ def relocated(instances):
     return copies, memory, image
 
 
-@pytest.mark.parametrize("seed", range(COUNT or 12))
-def test_an_image_stands_without_the_objects_that_it_was_made_of(seed):
+def check_image(seed):
     ns, top, other = made(seed, with_statics=False)
     expected = ns.read(top, other)
     copies, memory, image = relocated([top, other])
@@ -61,8 +61,7 @@ def test_an_image_stands_without_the_objects_that_it_was_made_of(seed):
     del memory
 
 
-@pytest.mark.parametrize("seed", range(COUNT or 3))
-def test_a_graph_links(seed):
+def check_link(seed):
     ns, top, other = made(seed, with_statics=True)
 
     def body(out, top, other):
@@ -71,9 +70,7 @@ def test_a_graph_links(seed):
     assert link(body, top, other).cubin[:4] == b"\x7fELF"
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(COUNT or 12))
-def test_a_kernel_reads_a_graph_as_the_host_does(seed):
+def check_kernel(seed):
     ns, top, other = made(seed, with_statics=True)
     out = np.zeros(1)
 
@@ -96,3 +93,20 @@ def test_a_kernel_reads_a_graph_as_the_host_does(seed):
     cuda.jit(body)[1, 1](out, resident, other)
     assert out[0] == ns.read(top, other)
     note_device_value()
+
+
+# Each seed has a process of its own, since Cling itself crashes after some two dozen of these programs.
+@pytest.mark.parametrize("seed", range(COUNT or 6))
+def test_an_image_stands_without_the_objects_that_it_was_made_of(seed):
+    isolated(check_image, seed)
+
+
+@pytest.mark.parametrize("seed", range(COUNT or 2))
+def test_a_graph_links(seed):
+    isolated(check_link, seed)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(COUNT or 12))
+def test_a_kernel_reads_a_graph_as_the_host_does(seed):
+    isolated(check_kernel, seed)

@@ -32,3 +32,9 @@ def test_a_folder_uses_only_those_before_it():
 def test_nothing_before_jit_imports_numba():
     for folder in IN_ORDER[: IN_ORDER.index("jit")]:
         assert [name for name in imported_by(folder) if name.startswith(("numba", "llvmlite"))] == [], folder
+
+
+def test_the_compilers_folders_form_no_circle():
+    for at, folder in enumerate(in_order := ["inference", "lowering", "storage"]):
+        later = tuple(f"cppyy_cuda.jit.{name}" for name in in_order[at + 1 :])
+        assert [name for name in imported_by(f"jit/{folder}") if name.startswith(later)] == [], folder

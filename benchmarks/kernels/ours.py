@@ -81,6 +81,12 @@ def monte_carlo(n, out):
     out[i] = total
 
 
+def columns(n, out, matrix):
+    i = cuda.grid(1)
+    if i < n:
+        out[i] = work.sum_of_squares(matrix[:, i])
+
+
 KERNELS = {
     "saxpy": shapes.saxpy(work.axpy),
     "options": shapes.options(work.black_scholes),
@@ -94,4 +100,5 @@ KERNELS = {
     "monte_carlo": monte_carlo,
     "grid_stride": shapes.grid_stride(work.axpy),
     "triangle": triangle,
+    "columns": columns,
 }

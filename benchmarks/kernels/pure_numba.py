@@ -186,6 +186,15 @@ def monte_carlo(n, out):
     out[i] = total
 
 
+def columns(n, out, matrix):
+    i = cuda.grid(1)
+    if i < n:
+        total = float32(0)
+        for j in range(matrix.shape[0]):
+            total += matrix[j, i] * matrix[j, i]
+        out[i] = total
+
+
 KERNELS = {
     "saxpy": shapes.saxpy(axpy),
     "options": shapes.options(black_scholes),
@@ -199,4 +208,5 @@ KERNELS = {
     "monte_carlo": monte_carlo,
     "grid_stride": shapes.grid_stride(axpy),
     "triangle": triangle,
+    "columns": columns,
 }

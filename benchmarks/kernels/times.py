@@ -63,11 +63,12 @@ def contenders(key, on_host, arrays, rivals, wrappers, numbast):
 
     flat = [array.ravel() for array in on_host] if workload.struct else on_host
     runs = {
-        RIVAL: compiled(rivals.get_kernel(workload.rival), list(map(address, arrays))),
+        RIVAL: compiled(rivals.get_kernel(workload.rival), [*map(address, arrays), *map(np.int64, workload.layout)]),
         OURS: jitted(ours.KERNELS[key], ours.with_structs(workload, on_host)),
         NUMBA: jitted(pure_numba.KERNELS[key], flat),
-        WRAPPED: jitted(wrapped.KERNELS[key], flat, link=[cuda.Fatbin(wrappers)]),
     }
+    if key in wrapped.KERNELS:
+        runs[WRAPPED] = jitted(wrapped.KERNELS[key], flat, link=[cuda.Fatbin(wrappers)])
     if numbast and (path := numbast / f"{key}.cubin").is_file():
         entry = re.search(rb"\.nv\.constant0\.(_ZN\w+)", code := path.read_bytes())[1].decode()
         arguments = [word for array in arrays for word in as_numba_passes(array)]

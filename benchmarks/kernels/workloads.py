@@ -20,6 +20,7 @@ class Workload:
     threads: int
     arrays: Callable  # from a source of random floats and the threads; the first array holds the result
     struct: str = ""  # the C++ class of the last array's elements, and of any other with rows as long
+    layout: tuple[int, ...] = ()  # the extent and the stride, which the rival takes after the arrays
 
 
 def _bodies(random, n):
@@ -45,6 +46,9 @@ WORKLOADS = {
     "monte_carlo": Workload("cuRAND Monte Carlo", "monte_carlo", 1 << 20, lambda r, n: [np.zeros(n, "f4")]),
     "grid_stride": Workload("saxpy, grid-stride loop", "grid_stride", 1 << 26, lambda r, n: [r(n), r(n), r(n)]),
     "triangle": Workload("N-body, later bodies only", "triangle", 1 << 16, _bodies, "work::Vec3"),
+    "columns": Workload(
+        "Columns as strided views", "columns", 1 << 21, lambda r, n: [r(n), r(64, n)], layout=(64, 1 << 21)
+    ),
 }
 
 

@@ -60,6 +60,17 @@ def many_calls():
     return [(with_calls(200, f"many{k}_"), with_calls(20, f"few{k}_")) for k in range(5)]
 
 
+def many_objects():
+    def with_objects(count, name):
+        source = f"struct {name} {{ double* sum; double x; ~{name}() {{ *sum += x; }} }};"
+        source += f"{name} make_{name}(double* sum, double x) {{ return {{sum, x}}; }}"
+        lines = [f"    a{n} = gbl.make_{name}(out, out[1] + {n}); out[2] += a{n}.x" for n in range(count)]
+        return first_call(cpp_kernel(source, "for turn in range(int(out[3])):", *lines))
+
+    with_objects(2, "Warm")
+    return [(with_objects(200, f"Many{k}"), with_objects(20, f"Few{k}")) for k in range(3)]
+
+
 def memory_growth(make):
     def megabytes():
         gc.collect()
@@ -113,6 +124,7 @@ COMPILING = {
     "First call of a small kernel, over its pure Numba twin": lambda: ratios(apart("small_first_calls()")),
     "`import cppyy_cuda`, over importing cppyy and numba.cuda": lambda: ratios(imports()),
     "200 distinct calls in a kernel, over 20": lambda: ratios(apart("many_calls()")),
+    "200 objects with destructors in a loop, over 20": lambda: ratios(apart("many_objects()")),
     "A small kernel beside 1,000 other definitions, over alone": lambda: ratios(apart(f"crowded({THOUSAND})")),
     "A small kernel beside Eigen, over alone": lambda: ratios(apart(f"crowded([{EIGEN!r}])")),
 }

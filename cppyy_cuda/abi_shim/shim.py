@@ -50,7 +50,9 @@ class Shim:
 
     @property
     def parameters(self) -> list[tuple[Sized, str]]:
-        return self.expression.parameters + [(ADDRESS, "cppyy_cuda_slot")] * (self.delivery is Delivery.IN_SLOT)
+        if self.delivery is Delivery.IN_SLOT:
+            return [*self.expression.parameters, (ADDRESS, "cppyy_cuda_slot")]
+        return self.expression.parameters
 
     @property
     def returns(self) -> Sized:

@@ -16,7 +16,11 @@ from cppyy_cuda.reflect import definitions, intrinsics, journal
 from cppyy_cuda.reflect.journal import Chunk
 from cppyy_cuda.rewrite import lexer
 
-_STANDARD = re.compile(r"(?<![\w:])std::(?=(complex|span|get|tuple_size)\b)")
+# Generated code has these names of the standard library, each with the header of CUDA's version.
+_HEADERS = {"complex": "complex", "span": "span", "get": "tuple", "tuple_size": "tuple"}
+_HEADERS |= {"random_access_iterator_tag": "iterator"}
+_HEADERS |= dict.fromkeys(("mdspan", "dextents", "layout_left", "layout_right", "layout_stride"), "mdspan")
+_STANDARD = re.compile(rf"(?<![\w:])std::(?=({'|'.join(_HEADERS)})\b)")
 _COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
 _OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h")
 _answers: dict[str, str] = {}  # in case there is no disk cache
@@ -126,6 +130,6 @@ def current() -> Library:
 def complete(generated: str) -> str:
     """Generated C++ with the definitions and headers that it needs here."""
     text = f'#line 1 "<types>"\n{definitions.needed_by(generated, cuda=True)}\n{generated}'
-    needed = [f"cuda/std/{name if name in ('complex', 'span') else 'tuple'}" for name in _STANDARD.findall(text)]
+    needed = [f"cuda/std/{_HEADERS[name]}" for name in _STANDARD.findall(text)]
     needed += [header for name, header in intrinsics.HALVES.items() if name in text]
     return "".join(f"#include <{header}>\n" for header in sorted(set(needed))) + _STANDARD.sub("::cuda::std::", text)

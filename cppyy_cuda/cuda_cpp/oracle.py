@@ -43,7 +43,7 @@ def _summary(output: Output) -> str:
                 "Include its header in cudadef too."
             )
     lines = [line.partition(": ")[2] for line in output.log.splitlines() if re.search(r"\): (error|note #332)", line)]
-    return "\n  ".join(re.sub(r"^(error|note #[\w-]+): ", "", line)[:240] for line in lines[:6])
+    return "\n  ".join(re.sub(r"^(error|note #[\w-]+): ", "", line)[:240] for line in lines[:3])
 
 
 def _told(question: str) -> tuple[str, list[int]] | None:
@@ -94,7 +94,13 @@ class Nvrtc:
         for i, hole in enumerate(expression.holes):
             if hole.form is Form.VALUE and isinstance(hole.type, Scalar) and hole.type.kind in "fiu":
                 trials = [*_TOO_LARGE, "-1"]
-                for trial in [0] if hole.type.kind == "f" else range(1, len(trials)) if evaluated else ():
+                if hole.type.kind == "f":
+                    chosen = range(1)
+                elif evaluated:
+                    chosen = range(1, len(trials))
+                else:
+                    continue
+                for trial in chosen:
                     text = f'\n#line 1 "hole_{i}_{trial}"\n({hole.type.spelling})({trials[trial]})\n#line 1 "probe"\n'
                     statements.append(f"(void)({expression.fill([*fillings[:i], text, *fillings[i + 1 :]])})")
         warned = {(int(i), int(n)) for i, n in _WARNING.findall(_in_function(expression, "; ".join(statements)).log)}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from numba import types
 
+from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit.private import Flavour
 
 if TYPE_CHECKING:
@@ -35,13 +36,9 @@ def operands_of(statement: Any) -> list[Any]:
     value = value_of(statement)
     if value is None:
         return list(statement.list_vars())
-    return (
-        [value]
-        if kind(value) == "Var"
-        else list(value.list_vars())
-        if hasattr(value, "op") or kind(value) == "Yield"
-        else []
-    )
+    if kind(value) == "Var":
+        return [value]
+    return list(value.list_vars()) if hasattr(value, "op") or kind(value) == "Yield" else []
 
 
 @dataclass
@@ -89,4 +86,4 @@ class Body:
                 self.blocks[label] = block = rest
 
     def refuse(self, message: str, loc: Any) -> Exception:
-        return self.flavour.core("errors").TypingError(message, loc=loc)
+        return refusals.error(self.flavour, message, loc)

@@ -1,32 +1,43 @@
-"""Our two steps in Numba's pipeline, the same for both targets."""
+"""Our three steps in Numba's pipeline, the same for both targets."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit import private, refusals
 from cppyy_cuda.jit.body import Body, kind
-from cppyy_cuda.jit.inference import prepare, typing
+from cppyy_cuda.jit.inference import prepare
+from cppyy_cuda.jit.inference.origins import Origins
+from cppyy_cuda.jit.inference.rewriting import Rewriter
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import is_ours
 
 
-@functools.cache
-def _install(flavour: Flavour, typing_context: Any) -> None:
-    """Put off until something is compiled, since Numba's contexts are slow to set up."""
-    typing.install(flavour, typing_context)
-
-
-def before_typing(flavour: Flavour, state: Any) -> None:
-    _install(flavour, state.typingctx)
+@contextlib.contextmanager
+def _before_closures_are_compiled(flavour: Flavour, state: Any) -> Iterator[None]:
     body = Body(flavour, state.func_ir.blocks, None, None)
-    if prepare.uses_cpp(body, state.args):
+    if (origins := Origins(body, state.args)).has_cpp:
+        Rewriter(body, origins, state.func_ir.func_id.func.__globals__).run()
+        flavour.refresh_definitions(state.func_ir)
+    yield
+
+
+@contextlib.contextmanager
+def _around_typing(flavour: Flavour, state: Any) -> Iterator[None]:
+    body = Body(flavour, state.func_ir.blocks, None, None)
+    if (origins := Origins(body, state.args)).has_cpp:
+        # Numba has inlined functions since the first step, and their code has not been seen.
+        Rewriter(body, origins, state.func_ir.func_id.func.__globals__).run()
         prepare.announce_names(body)
         prepare.adopt_instances(body, state.args)
         prepare.widen_starting_literals(body)
         flavour.refresh_definitions(state.func_ir)
+    with refusals.shortened(flavour):
+        yield
 
 
 def _calls_helper_with_cpp(state: Any) -> bool:
@@ -44,14 +55,19 @@ def _uses_cpp(flavour: Flavour, state: Any) -> bool:
     return any(map(is_ours, set(state.typemap.values()))) or flavour.is_cuda and _calls_helper_with_cpp(state)
 
 
-def before_lowering(flavour: Flavour, state: Any) -> None:
-    if not state.typemap or not _uses_cpp(flavour, state):
-        return
-    from cppyy_cuda.jit.lowering import steps  # here, so that importing us stays quick
+@contextlib.contextmanager
+def _before_lowering(flavour: Flavour, state: Any) -> Iterator[None]:
+    if state.typemap and _uses_cpp(flavour, state):
+        from cppyy_cuda.jit import steps  # It is imported here so that importing us stays quick.
 
-    steps.prepare(flavour, state)
+        steps.prepare(flavour, state)
+    yield
 
 
 def register(flavour: Flavour) -> None:
-    flavour.before_pass("NopythonTypeInference", functools.partial(before_typing, flavour))
-    flavour.before_pass("IRLegalization", functools.partial(before_lowering, flavour))
+    for name, around in (
+        ("untyped_passes.MakeFunctionToJitFunction", _before_closures_are_compiled),
+        ("typed_passes.NopythonTypeInference", _around_typing),
+        ("typed_passes.IRLegalization", _before_lowering),
+    ):
+        flavour.around_pass(name, functools.partial(around, flavour))

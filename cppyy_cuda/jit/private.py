@@ -5,6 +5,7 @@ import functools
 import importlib
 import importlib.abc
 import importlib.util
+import inspect
 import pickle
 import re
 import sys
@@ -14,13 +15,15 @@ from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import cuda, types
 from numba.cuda import codegen, dispatcher, serialize
 from numba.cuda.core import sigutils
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import driver, nvrtc, nvvm
+from numba.cuda.np import numpy_support
 
 _COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
 _TEMPORARY = re.compile(r"^\$|__v(?:\d+[a-z]|const|phi)")  # inlining turns `$` into `_v`
@@ -60,35 +63,58 @@ class Flavour:
             self.module("models", "core.datamodel"), "cuda_data_manager" if self.is_cuda else "default_manager"
         )
 
-    def before_pass(self, name: str, action: Callable[[Any], None]) -> None:
-        """Rewrites cannot add blocks, and do not run in every pipeline, so ours go in front of a pass."""
-        compiler_pass = getattr(self.core("typed_passes"), name)
+    def around_pass(self, name: str, around: Callable[[Any], contextlib.AbstractContextManager[None]]) -> None:
+        """Rewrites cannot add blocks, and do not run in every pipeline, so ours go around a pass."""
+        module, _, name = name.partition(".")
+        compiler_pass = getattr(self.core(module), name)
         original = compiler_pass.run_pass
 
         def run_pass(self: Any, state: Any) -> Any:
-            action(state)
-            return original(self, state)
+            with around(state):
+                return original(self, state)
 
         compiler_pass.run_pass = run_pass
 
-    def type_unpacking(self, unpacked: Callable[[types.Type, int], types.Type | None]) -> None:
+    def answer_first(self, question: str, answer: Callable[..., Any]) -> None:
+        """Has `answer(context, stock, ...)` take the place of a method of every typing context."""
+        context_class = self.module("typing.context", "core.typing.context").BaseContext
+        stock = getattr(context_class, question)
+        names = list(inspect.signature(stock).parameters)[1:]
+
+        def method(context: Any, *args: Any, **kws: Any) -> Any:
+            return answer(context, stock.__get__(context), *args, *(kws[name] for name in names[len(args) :]))
+
+        setattr(context_class, question, method)
+
+    def type_unpacking(self, unpacked: Callable[[Any, types.Type, int], types.Type | None]) -> None:
         """Numba unpacks only its own tuples into values of several types."""
         constraint = self.core("typeinfer").ExhaustIterConstraint
         original = constraint.__call__
 
         def call(self: Any, inferer: Any) -> None:
-            found = [unpacked(ty, self.count) for ty in inferer.typevars[self.iterator.name].get()]
+            found = [unpacked(inferer.context, ty, self.count) for ty in inferer.typevars[self.iterator.name].get()]
             if not any(ty is not None for ty in found):
                 return original(self, inferer)
             inferer.add_type(self.target, found[0], loc=self.loc)
 
         constraint.__call__ = call
 
+    def jit(self, function: Callable[..., Any]) -> Any:
+        return _dispatcher_of(function, self.is_cuda)
+
     def refresh_definitions(self, func_ir: Any) -> None:
         func_ir._definitions = self.core("ir_utils").build_definitions(func_ir.blocks)
 
 
 CUDA, CPU = Flavour(is_cuda=True), Flavour(is_cuda=False)
+
+
+@functools.cache
+def _dispatcher_of(function: Callable[..., Any], is_cuda: bool) -> Any:
+    """Only compiled code calls it, so its result need not be one that Python can take."""
+    if is_cuda:
+        return cuda.jit(function, device=True)
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 @contextlib.contextmanager
@@ -106,13 +132,22 @@ def is_temporary(name: str) -> bool:
     return bool(_TEMPORARY.search(name))
 
 
+def starts_try(value: Any) -> bool:
+    return getattr(value, "__name__", "") == "mark_try_block"
+
+
 def expression_fields(expression: Any) -> dict[str, Any]:
     return expression._kws
 
 
-def ask_first(context: Any, template: Any, *, attribute: bool) -> None:
-    """Before Numba's own templates for records, which would take a class's members for fields."""
-    (context._attributes if attribute else context._functions)[template.key].insert(0, template(context))
+def cuda_array_makers() -> tuple[Any, Any]:
+    """Gives numba-cuda's own `carray` and `farray`."""
+    return numpy_support.carray, numpy_support.farray
+
+
+def print_as_text(kind: type) -> None:
+    """Has the device's `print` take the values of a type as the addresses of C strings."""
+    CUDA.module("printimpl", "").print_item.register(kind)(lambda ty, context, builder, value: ("%s", [value]))
 
 
 class _WithRowStack(importlib.abc.MetaPathFinder):

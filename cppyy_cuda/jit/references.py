@@ -23,13 +23,18 @@ def _is_users(module: str | None) -> bool:
     return (module or "").partition(".")[0] not in _LIBRARIES
 
 
+def is_compiled(value: Any) -> bool:
+    """Says whether it is a dispatcher of either target."""
+    return not entities.is_cppyys(value) and hasattr(type(value), "get_call_template")
+
+
 def walk(function: Any) -> Iterator[Any]:
     """Code objects, and every other value that is no function, tuple or module of the user's."""
     seen: set[int] = set()
     pending: list[tuple[Any, list[str]]] = [(function, [])]
     while pending:
         value, names = pending.pop()
-        if not entities.is_cppyys(value) and hasattr(type(value), "get_call_template"):
+        if is_compiled(value):
             value = value.py_func
         if inspect.isfunction(value) and (value is function or _is_users(value.__module__)):
             if id(value) not in seen:
@@ -57,6 +62,10 @@ def names_cpp(function: Any) -> bool:
     return any(map(leads_to_cpp, walk(function)))
 
 
+def may_give_cpp(value: Any) -> bool:
+    return leads_to_cpp(value) or (is_compiled(value) and names_cpp(value))
+
+
 def words(function: Any) -> set[str]:
     """Those that may be C++ names: attributes, and the text of template arguments."""
     codes = [value for value in walk(function) if isinstance(value, CodeType)]
@@ -73,7 +82,7 @@ def _describe(value: Any) -> object:
     if isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype):
         return type(value).__name__, value
     if isinstance(value, cling.Overload):
-        return value.im_class.__cpp_name__, value.__name__
+        return value.im_class.__cpp_name__, value.__name__, value.__doc__
     if isinstance(value, cling.Scope):
         return value.__cpp_name__
     if entities.is_cppyys(value) and (entity := entities.entity(value)):

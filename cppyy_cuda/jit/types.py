@@ -1,5 +1,8 @@
 """The Numba types of C++ things, and the way between them and C++ types."""
 
+import enum
+import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,10 +20,10 @@ _HALVES = {"float16": "h2", "__nv_bfloat16": "H2"}
 
 
 class Callable(types.Callable):
-    """inference/typing.py gives these their `get_call_type`."""
+    """inference/typing.py answers the typing context's questions about these."""
 
     def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
-        return context.resolve_function_type(Callable, (self, *args), kws)
+        return context.resolve_function_type(self, args, kws)
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:
         return [], True
@@ -41,7 +44,43 @@ class EntityType(Callable, types.Dummy):
         return self.entity
 
 
-class ObjectType(Callable):
+class MarkerType(Callable, types.Dummy):
+    """A function that inference/rewriting.py has put in the IR, or the first item of a tuple of ours."""
+
+    def __init__(self, marker: "Marker") -> None:
+        self.marker = marker
+        super().__init__(f"function {marker.value}")
+
+
+class Marker(enum.Enum):
+    ADOPT = "adopt"
+    TEMPORARY = "temporary"
+    LETTER = "letter"
+    ISINSTANCE = "isinstance"
+    ANY = "any"
+    ALL = "all"
+    BYREF = "byref"
+    CARRAY = "carray"
+    FARRAY = "farray"
+    # Each of these is the first item of a tuple, and says what the tuple stands for.
+    ZIP = "zip"
+    ADAPTED = "adapted function"
+    SHAPED = "array with extents"
+
+
+class Held(Callable):
+    """Its value is an object's address. A variable may hold one or another."""
+
+    def unify(self, context: Any, other: types.Type) -> types.Type | None:
+        if not isinstance(other, Held):
+            return None
+        members = {*alternatives(self), *alternatives(other)}
+        narrower = {a for a in members for b in members if a != b and b.can_convert_from(context, a)}
+        members -= {member for member in narrower if type(member) is ObjectType and not member.nullable}
+        return EitherType(members) if len(members) > 1 else members.pop()
+
+
+class ObjectType(Held):
     """An object, held by its address, so that two names can be one object."""
 
     mutable = True
@@ -56,11 +95,13 @@ class ObjectType(Callable):
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
-        return f"cpp_{cpp.digest(self.ctype.spelling)}{'p' * self.nullable}", ()
+        return f"{type(self).__name__}_{cpp.digest(self.ctype.spelling)}{'p' if self.nullable else ''}", ()
 
     def can_convert_from(self, context: Any, other: types.Type) -> Conversion | None:
         source = as_object(other) if not isinstance(other, types.Optional) else None
-        return Conversion.safe if source and source.ctype == self.ctype and source.nullable <= self.nullable else None
+        if type(self) is not ObjectType or type(source) is not ObjectType:
+            return None
+        return Conversion.safe if source.ctype == self.ctype and source.nullable <= self.nullable else None
 
     def can_convert_to(self, context: Any, other: types.Type) -> Conversion | None:
         return (
@@ -74,7 +115,38 @@ class CursorType(ObjectType):
     """The state of a `for` loop over an object."""
 
 
-class MethodType(Callable):
+class TemporaryType(ObjectType):
+    """An object that C++ may move from. It goes straight from where it is made to one operation."""
+
+
+class SmartPointerType(ObjectType):
+    """The result of `__smartptr__()`, which does not stand for what it points to."""
+
+
+class EitherType(Held):
+    """One of several classes or methods. Its value is an address, and the position of the member that it is."""
+
+    def __init__(self, members: Iterable[Held]) -> None:
+        self.members = tuple(sorted(members, key=lambda member: (member.name, repr(member.key))))
+        super().__init__(" or ".join(member.name for member in self.members))
+
+    @property
+    def key(self) -> Any:
+        return self.members
+
+    def position_of(self, ty: types.Type) -> int | None:
+        fitting = (i for i, member in enumerate(self.members) if member == ty or member.can_convert_from(None, ty))
+        return next(fitting, None)
+
+    def can_convert_from(self, context: Any, other: types.Type) -> Conversion | None:
+        return None if None in map(self.position_of, alternatives(other)) else Conversion.safe
+
+
+def alternatives(ty: types.Type) -> tuple[types.Type, ...]:
+    return ty.members if isinstance(ty, EitherType) else (ty,)
+
+
+class MethodType(Held):
     """A method with its object, whose address is its value."""
 
     def __init__(self, this: ObjectType, function: Function, through_pointer: bool) -> None:
@@ -83,7 +155,7 @@ class MethodType(Callable):
 
     @property
     def key(self) -> Any:
-        return self.this, self.function
+        return self.this, self.function, self.through_pointer
 
 
 class InstanceType(types.Type):
@@ -103,7 +175,7 @@ class InstanceType(types.Type):
 
 
 class AddressType(types.Type):
-    """A pointer to anything but a class."""
+    """A pointer to anything but a class. One to characters is text, as in cppyy."""
 
     def __init__(self, ctype: cpp.Pointer) -> None:
         self.ctype = ctype
@@ -118,12 +190,20 @@ class AddressType(types.Type):
         return Conversion.safe if same_target or other == types.voidptr else None
 
 
-class EnumType(types.Integer):
-    """An integer, as in cppyy, that remembers its enum."""
+class PrintedType(types.Type):
+    """The address of UTF-8 text, on its way to Numba's `print`."""
 
-    def __init__(self, ctype: cpp.Enum) -> None:
+    def __init__(self) -> None:
+        super().__init__("printed C++ text")
+
+
+class LabelledInteger(types.Integer):
+    """An integer that remembers its C++ type."""
+
+    def __init__(self, ctype: cpp.Enum | cpp.Scalar) -> None:
         self.ctype = ctype
-        super().__init__(np.dtype(ctype.underlying.code.replace("b", "u")).name)  # Numba reads an integer's name
+        code = ctype.underlying.code if isinstance(ctype, cpp.Enum) else ctype.code
+        super().__init__(np.dtype(code.replace("b", "u")).name)  # Numba reads an integer's name
 
     @property
     def key(self) -> Any:
@@ -131,7 +211,7 @@ class EnumType(types.Integer):
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
-        return f"enum_{cpp.digest(self.ctype.spelling)}", ()
+        return f"{type(self).__name__}_{cpp.digest(self.ctype.spelling)}", ()
 
     @property
     def plain(self) -> types.Integer:
@@ -141,18 +221,31 @@ class EnumType(types.Integer):
         return self.plain.cast_python_value(value)
 
     def can_convert_to(self, context: Any, other: types.Type) -> Conversion | None:
-        found = None if isinstance(other, EnumType) else context.can_convert(self.plain, other)
+        found = None if isinstance(other, LabelledInteger) else context.can_convert(self.plain, other)
         return found and max(found, Conversion.promote)
 
     def unify(self, context: Any, other: types.Type) -> types.Type | None:
         return context.unify_pairs(self.plain, other)
 
 
+class EnumType(LabelledInteger):
+    """A value of an enum, which is an integer in cppyy too."""
+
+
+class CharType(LabelledInteger):
+    """A character. It compares and tests as the string of one letter that cppyy makes of it."""
+
+
+class PositionType(LabelledInteger):
+    """`std::string::npos` or the result of `find`. As in cppyy, npos equals both -1 and the largest size_t."""
+
+
 def record_class(ty: types.Type) -> cpp.Class | None:
     """The class of an element of an array whose dtype is from `cppyy_cuda.dtype`."""
-    for field in ty.fields.values() if isinstance(ty, types.Record) else ():
-        if (cls := dtypes.class_titled(field.title)) and cls.size == ty.size:
-            return cls
+    if isinstance(ty, types.Record):
+        for field in ty.fields.values():
+            if (cls := dtypes.class_titled(field.title)) and cls.size == ty.size:
+                return cls
     return None
 
 
@@ -169,7 +262,7 @@ def present(ty: types.Type) -> types.Type:
 
 def element_of(ty: types.Type) -> cpp.Sized | None:
     """The C++ type of a number or an array's element."""
-    if isinstance(ty, EnumType):
+    if isinstance(ty, LabelledInteger):
         return ty.ctype
     if isinstance(ty, types.Number) and ty.name in _HALVES:
         return cpp.BY_CODE[_HALVES[ty.name]]
@@ -197,7 +290,7 @@ def of_result(result: cpp.Result) -> types.Type:
         case cpp.Void():
             return types.none
         case cpp.Scalar():
-            return number(ctype)
+            return CharType(ctype) if ctype.name in cpp.CHARACTERS else number(ctype)
         case cpp.Enum():
             return EnumType(ctype)
         case cpp.Pointer(to=cpp.Class() as cls):
@@ -214,6 +307,8 @@ def parts(ty: types.Type) -> list[types.Type]:
     inner: list[Any] = []
     if isinstance(ty, types.BaseTuple):
         inner = list(ty)
+    elif isinstance(ty, EitherType):
+        inner = list(ty.members)
     elif isinstance(ty, types.Pair):
         inner = [ty.first_type, ty.second_type]
     elif isinstance(ty, types.Optional):
@@ -227,6 +322,13 @@ def parts(ty: types.Type) -> list[types.Type]:
     return [ty, *(part for child in inner for part in parts(child))]
 
 
+@functools.lru_cache(maxsize=1024)
 def is_ours(ty: types.Type) -> bool:
-    ours = Callable | InstanceType | AddressType
+    ours = Callable | InstanceType | AddressType | CharType | PositionType
     return any(isinstance(part, ours) or record_class(part) for part in parts(ty))
+
+
+def marker_of(ty: types.Type) -> Marker | None:
+    """Gives what a tuple stands for, if it is one of ours."""
+    is_marked = isinstance(ty, types.BaseTuple) and len(ty) > 0 and isinstance(ty[0], MarkerType)
+    return ty[0].marker if is_marked else None

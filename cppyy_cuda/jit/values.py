@@ -1,28 +1,28 @@
-"""Python values as Numba sees them: their types, their data models, and their constants."""
+"""Python values as Numba sees them: their types and their data models."""
 
 import sys
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, box, unbox
 
-from cppyy_cuda.jit.kernel import link
+from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.private import Flavour
-from cppyy_cuda.jit.types import AddressType, CursorType, EntityType, EnumType, InstanceType, MethodType, ObjectType
+from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
 from cppyy_cuda.launch.resident import Resident, Writable
-from cppyy_cuda.link.needs import Captured
 from cppyy_cuda.marshal import anatomy, image
 from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import cling, entities
 from cppyy_cuda.reflect.types import Class, Enum
 
-POINTER = ir.IntType(8).as_pointer()
+_OPAQUE = (EntityType, ours.MarkerType, ours.MethodType, AddressType)
+_OPAQUE += (ObjectType, ours.CursorType, ours.TemporaryType, ours.SmartPointerType)  # type: ignore[assignment]
+_INTEGERS = (EnumType, ours.CharType, ours.PositionType)
 _plain_types: dict[type, InstanceType] = {}
-_captured_by_twins: dict[int, Any] = {}
 
 
 class DeviceCopy:
@@ -96,16 +96,9 @@ def register_typeof(flavour: Flavour) -> None:
 
         flavour.typeof_impl.register(python_type, typeof)
 
-    for kind in (
-        cling.Scope,
-        cling.Overload,
-        cling.FunctionTemplate,
-        cling.ClassTemplate,
-        cling.Null,
-        entities.Proxy,
-        type,
-    ):
+    for kind in (*entities.PYTHON_TYPES, cling.Null, type, BuiltinFunctionType):
         in_front(kind, _typeof_entity)
+    in_front(ours.Marker, lambda marker, _: ours.MarkerType(marker))
     in_front(cling.Instance, _typeof_instance)
     in_front(int, _typeof_enum)
 
@@ -117,49 +110,15 @@ def register_models(flavour: Flavour) -> None:
         count = arguments.word_count(ty.cls.size) + 1  # The last is its address.
         return models.StructModel(dmm, ty, [(f"word{i}", types.int64) for i in range(count)])
 
-    for kind in (EntityType, ObjectType, CursorType, MethodType, AddressType):
+    def tagged(dmm: Any, ty: EitherType) -> Any:
+        return models.StructModel(dmm, ty, [("address", types.voidptr), ("position", types.int32)])
+
+    for kind in (*_OPAQUE, ours.PrintedType):
         manager.register(kind, models.OpaqueModel)
-    manager.register(EnumType, models.IntegerModel)
+    for integer in _INTEGERS:
+        manager.register(integer, models.IntegerModel)
+    manager.register(EitherType, tagged)
     manager.register(InstanceType, words if flavour.is_cuda else models.OpaqueModel)
-
-
-def lowering_registry(flavour: Flavour) -> Any:
-    registry = flavour.core("imputils").Registry()
-
-    def reinterpret(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
-        return builder.bitcast(value, context.get_value_type(target))
-
-    for source, target in (
-        (ObjectType, ObjectType),
-        (types.Record, ObjectType),
-        (AddressType, types.CPointer),
-        (AddressType, types.RawPointer),
-    ):
-        registry.lower_cast(source, target)(reinterpret)
-
-    def as_vector(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
-        return builder.load(builder.bitcast(value, context.get_value_type(target).as_pointer()))
-
-    if flavour.is_cuda:
-        registry.lower_cast(ObjectType, flavour.module("vector_types", "").VectorType)(as_vector)
-    registry.lower_constant(ObjectType)(_captured_on_device if flavour.is_cuda else _captured_on_host)
-    return registry
-
-
-def _captured_on_device(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
-    assert isinstance(ty.ctype, Class)
-    symbol = f"cppyy_cuda_captured_{cling.instance_address(instance):x}_{ty.ctype.size}"
-    variable = builder.module.globals.get(symbol)
-    if variable is None:
-        variable = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), ty.ctype.size), symbol, addrspace=1)
-        variable.align = ty.ctype.align
-    link.require(context, Captured(symbol, ty.ctype, instance))
-    return builder.addrspacecast(variable, POINTER)
-
-
-def _captured_on_host(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
-    _captured_by_twins[id(instance)] = instance
-    return context.add_dynamic_addr(builder, cling.instance_address(instance), info=ty.name)
 
 
 def register_boxing() -> None:
@@ -176,6 +135,7 @@ def register_boxing() -> None:
         c.pyapi.err_set_string("PyExc_TypeError", f"a {ty} cannot be returned to the interpreter")
         return c.pyapi.get_null_object()
 
-    for kind in (EntityType, ObjectType, CursorType, MethodType, AddressType):
+    for kind in (*_OPAQUE, EitherType):
         box(kind)(refuse)
+    box(ours.PrintedType)(lambda ty, value, c: c.pyapi.string_from_string(value))
     unbox(EntityType)(lambda ty, value, c: NativeValue(c.context.get_dummy_value()))

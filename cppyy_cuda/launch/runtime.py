@@ -236,10 +236,11 @@ class Loaded:
     def _watch(self, launch: _Launch) -> list[tuple[int, np.ndarray, str]]:
         """Gives what is in the memory that the kernel may or may not write, with a name for each part."""
         ranges: dict[tuple[int, int], str] = {}
-        for copy in launch.copies if self._doubted else ():
-            if doubted := {thing.lead for thing in self._doubted} & copy.image.findings.copied:
-                labels = " or ".join(sorted({lead.label for lead in doubted})[:3])
-                ranges |= dict.fromkeys(copy.ranges(), f"the memory that {labels} leads to")
+        if self._doubted:
+            for copy in launch.copies:
+                if doubted := {thing.lead for thing in self._doubted} & copy.image.findings.copied:
+                    labels = " or ".join(sorted({lead.label for lead in doubted})[:3])
+                    ranges |= dict.fromkeys(copy.ranges(), f"the memory that {labels} leads to")
         if not ranges and not self.variables.watched:
             return []
         if launch.is_captured:

@@ -13,12 +13,12 @@ from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.ptx import Module, Step, Symbol
-from cppyy_cuda.reflect import journal
+from cppyy_cuda.reflect import definitions, journal
 from cppyy_cuda.rewrite import bases, unseen
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
 
-_MOST_STEPS = 7
+_MOST_STEPS = 6
 _WIDTH = 160
 _UNKNOWN_NAME = re.compile(r'(?:identifier|has no(?: member)?) "(\w+)"')
 
@@ -42,7 +42,8 @@ class Explainer:
         return next(filter(None, lines), "")
 
     def _frame(self, place: Place, name: str = "") -> str:
-        return f"  {place.file.rstrip()}:{place.line}{f', in {name}' * bool(name)}\n    {self._line(place)[:_WIDTH]}"
+        inside = f", in {name}" if name else ""
+        return f"  {place.file.rstrip()}:{place.line}{inside}\n    {self._line(place)[:_WIDTH]}"
 
     def _python_frame(self, shim: str) -> list[str]:
         sites = [site for site in self.sites if site.shim == shim][:1]
@@ -56,7 +57,8 @@ class Explainer:
         if "without appropriate operator()" in cause and "cppyy_cuda_functor" in log:
             advice = "If C++ calls a Python function that an earlier call was given, give that function a signature."
         log = log or "\n".join(log for translation in self.compiled.translations for log in translation.logs)
-        return CompileError("\n".join([cause[:600], *frames, *filter(None, [advice])]), log or cause)
+        message = "\n".join([cause[:600], *frames, *filter(None, [advice])])
+        return CompileError(definitions.readable(message), log or cause)
 
     def _frames(self, route: list[Step]) -> list[str]:
         own = [self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self._line(place)]

@@ -24,11 +24,12 @@ def objections_to(linked: Linked, parts: Parts, schemas: Mapping[str, Schema]) -
         for lead in sorted(lead for lead, callee in schema.callees if not callee.name):
             if lead in effects.leads(Effect.READ):
                 yield Objection(objections.to_callee(lead))
-    for lead in sorted(effects.leads(Effect.COUNTED)) if parts.counts_owners else ():
-        yield Objection(
-            f"The kernel asks for a use_count, and may copy or drop {lead.label}. A shared_ptr from the host keeps the "
-            "host's count on the device, so the answer could be wrong."
-        )
+    if parts.counts_owners:
+        for lead in sorted(effects.leads(Effect.COUNTED)):
+            yield Objection(
+                f"The kernel asks for a use_count, and may copy or drop {lead.label}. A shared_ptr from the host keeps "
+                "the host's count on the device, so the answer could be wrong."
+            )
 
 
 def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], effects: Effects) -> Iterator[Objection]:

@@ -266,8 +266,9 @@ class _Function:
         for position, words in enumerate(call.arguments[: len(self.body.parameters)]):
             for word, value in words.items():
                 self.solver.flow(value, self.received(position, word), doubt)
-        for word, value in call.result.items() if self.body.results else ():
-            self.solver.flow(self._returned(word), value, doubt)
+        if self.body.results:
+            for word, value in call.result.items():
+                self.solver.flow(self._returned(word), value, doubt)
 
     def escape(self) -> None:
         for position in range(len(self.body.parameters)):

@@ -153,10 +153,11 @@ def _slots_of_class(name: str, shown_as: str) -> tuple[Slot, ...]:
     found = []
     if not is_standard and layout.is_known(name) and (cling.is_polymorphic(name) or layout.virtual_bases(name)):
         found.append(Slot(Kind.VTABLES, 0, name))
-    for owner, offset in _standard_bases(name) if not is_standard else ():
-        inherited = [slot.inside(offset, "") for slot in containers.slots_of(owner, owner, shape_of, _invent)]
-        own += inherited
-        taken.update(at for slot in inherited for at in slot.pointer_offsets)
+    if not is_standard:
+        for owner, offset in _standard_bases(name):
+            inherited = [slot.inside(offset, "") for slot in containers.slots_of(owner, owner, shape_of, _invent)]
+            own += inherited
+            taken.update(at for slot in inherited for at in slot.pointer_offsets)
     fields = layout.all_fields(name)
     for field in fields:
         is_own = not is_standard and not field.owner.startswith(("std::", "__gnu", "cppyy_cuda_member"))

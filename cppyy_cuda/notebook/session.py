@@ -65,10 +65,11 @@ class Session:
         gone = [self.chunks[replaced] for replaced in old]
         others = [chunk for chunk in journal.cuda_chunks if chunk not in gone]
         at = min(map(journal.cuda_chunks.index, gone), default=len(others))
-        for position in dict.fromkeys([at, len(others)]) if old else ():
-            with contextlib.suppress(CompileError):
-                define.adopt([*others[:position], new, *others[position:]])
-                return []
+        if old:
+            for position in dict.fromkeys([at, len(others)]):
+                with contextlib.suppress(CompileError):
+                    define.adopt([*others[:position], new, *others[position:]])
+                    return []
         define.adopt([*others[:at], new])
         lost = []
         for chunk in others[at:]:

@@ -76,10 +76,11 @@ class Module:
         pending = deque(found)
         while pending:
             symbol = self.symbols[pending.popleft()]
-            for name, place in symbol.mentions if through_variables or symbol.is_function else ():
-                if name in self.symbols and name not in found:
-                    found[name] = symbol, place
-                    pending.append(name)
+            if through_variables or symbol.is_function:
+                for name, place in symbol.mentions:
+                    if name in self.symbols and name not in found:
+                        found[name] = symbol, place
+                        pending.append(name)
         return found
 
     def undefined(self, roots: Iterable[str]) -> list[Symbol]:

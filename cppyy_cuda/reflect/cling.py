@@ -27,6 +27,10 @@ FunctionTemplate: Any = cppyy._backend.TemplateProxy
 ClassTemplate: Any = cppyy._backend.Template
 DataMember: Any = cppyy.types.DataMember
 Null: Any = type(cppyy.nullptr)
+# cppyy has Python objects of its own for these names of the standard library.
+Maker: Any = type(cppyy.gbl.std.make_shared)
+ClassMaker: Any = cppyy.py_make_smartptr
+move: Any = cppyy.gbl.std.move
 
 _interpreter = cppyy.gbl.gInterpreter
 _declare = _interpreter.Declare
@@ -296,6 +300,15 @@ def template_arguments(proxy: Any) -> str:
     if isinstance(bound_to, Instance):
         raise Refusal("a C++ method is bound to an object: pass the object, and call the method on it")
     return expanded(next((text for text in (bound_to, *arguments) if isinstance(text, str)), ""))
+
+
+def is_smart_pointer(cls: Any) -> bool:
+    """Says whether cppyy shows an instance of the class as the object that it points to."""
+    backend = cppyy._cpython_cppyy.c
+    handle_of = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_char_p)(("cppyy_get_scope", backend))
+    is_smart = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t)(("cppyy_is_smartptr", backend))
+    with lock:
+        return bool(is_smart(handle_of(cls.__cpp_name__.encode())))
 
 
 def is_enum(python_type: Any) -> bool:

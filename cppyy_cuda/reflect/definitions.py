@@ -1,11 +1,21 @@
 """The aliases and helpers that generated C++ refers to by name. Cling has each; the device gets those it needs."""
 
+import functools
 import re
 
 from cppyy_cuda.reflect import cling, intrinsics, journal
 from cppyy_cuda.reflect.types import Named
 
-_NAME = re.compile(r"cppyy_cuda_(?:type|default|functor|callback)_[0-9a-f]{16}")
+_NAME = re.compile(r"cppyy_cuda_(?:(?:type|default|functor|callback)_[0-9a-f]{16}|helpers_[a-z]+)")
+_ALIAS_AND_MEANING = re.compile(r"'[^']*cppyy_cuda[^']*' \(aka ('[^']*')\)")
+_READABLE = (
+    (
+        re.compile(r"(?:cppyy_cuda_helpers_arrays::|\b)(?:View|Convertible)<(?=[^<>]*, \d)([^,]*),[^<>]*>"),
+        r"array of \1",
+    ),
+    (re.compile(r"cppyy_cuda_functor_\w+"), "Python function"),
+    (re.compile(r"(?:::)?cppyy_cuda(?:_helpers_[a-z]+)?::(?:Type(?=<))?|cppyy_cuda_(?:own_)?"), ""),
+)
 _texts: dict[str, str] = {}
 _cuda_only: set[str] = set()
 _types: dict[str, Named] = {}
@@ -27,6 +37,16 @@ def define(name: str, text: str, *, better: bool = False) -> None:
                 raise SyntaxError(outcome.diagnostics)
         if name not in _texts or better and not _NAME.search(text.replace(name, "")):
             _texts[name] = text
+
+
+@functools.cache
+def helpers(topic: str) -> str:
+    """Gives the namespace of a header in headers/helpers, which is compiled only for code that names it."""
+    name = f"cppyy_cuda_helpers_{topic}"
+    cling.load(cling.HEADERS / "probe.h")
+    cling.load(cling.HEADERS / "forms.h")
+    define(name, (cling.HEADERS / "helpers" / f"{topic}.h").read_text())
+    return name
 
 
 def define_alias(ctype: Named, spelling: str, *, better: bool) -> None:
@@ -62,3 +82,11 @@ def types_in(source: str, *, cuda: bool = False) -> list[Named]:
 def with_names(text: str) -> str:
     """With the names of types in place of their aliases, which another process lacks."""
     return _NAME.sub(lambda alias: _types[alias[0]].name if alias[0] in _types else alias[0], text)
+
+
+def readable(message: str) -> str:
+    """Gives a message with the user's names in place of the generated ones."""
+    message = with_names(_ALIAS_AND_MEANING.sub(r"\1", message))
+    for pattern, replacement in _READABLE:
+        message = pattern.sub(replacement, message)
+    return message

@@ -1,6 +1,7 @@
 """NumPy dtypes of C++ classes. The first field's title names the class, and survives into Numba's record type."""
 
 import contextlib
+import ctypes
 import math
 from typing import Any
 
@@ -19,9 +20,9 @@ def class_titled(title: object) -> Class | None:
         return None
     if title not in _classes:  # the array comes from another process
         name = title.removeprefix("C++ ")
-        for spelling in [name] * (cling.look_up(cppyy.gbl, name) is not None) or [journal.cuda_mark() + name] * bool(
-            journal.cuda_chunks
-        ):
+        is_the_hosts = cling.look_up(cppyy.gbl, name) is not None
+        if is_the_hosts or journal.cuda_chunks:
+            spelling = name if is_the_hosts else journal.cuda_mark() + name
             with contextlib.suppress(Refusal):
                 if isinstance(found := probe.type_named(spelling), Class):
                     _classes[title] = found
@@ -106,3 +107,14 @@ def of_class(cls: Class) -> np.dtype[Any]:
 def dtype(cls: Any) -> np.dtype[Any]:
     """The NumPy dtype of a C++ class. In compiled code, the elements of such an array are objects of that class."""
     return of_class(entities.class_of(cls))
+
+
+def record(instance: Any) -> np.void:
+    """A copy of a C++ object as an element for an array of its `dtype`, as in `array[i] = record(instance)`."""
+    if not isinstance(type(instance), cling.Scope):
+        raise TypeError(f"record takes an instance of a C++ class, and this is a {type(instance).__name__}")
+    element = dtype(type(instance))
+    address = cppyy.addressof(instance)
+    if not address:
+        raise ValueError(f"this {type(instance).__cpp_name__} is a null pointer")
+    return np.frombuffer(bytearray(ctypes.string_at(address, element.itemsize)), element)[0]

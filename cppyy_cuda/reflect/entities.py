@@ -1,6 +1,7 @@
 """The things that cppyy's Python objects name, as values that can be spelled in C++."""
 
 import ctypes
+import difflib
 import inspect
 import re
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import numpy as np
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling, intrinsics, journal, probe, renaming
-from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Named, Sized, Void
+from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Enum, Named, Scalar, Sized, Void
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Function:
     scope: Namespace | TypeName
     unqualified: str
     template_arguments: str = ""  # with the angle brackets
+    parameters: tuple[str, ...] | None = None  # These are the types of the one that `__overload__` chose.
 
     @property
     def name(self) -> str:
@@ -79,6 +81,17 @@ class Proxy:
         self.__cpp_entity__ = entity
 
 
+PYTHON_TYPES = (
+    cling.Scope,
+    cling.Overload,
+    cling.FunctionTemplate,
+    cling.ClassTemplate,
+    cling.Maker,
+    cling.ClassMaker,
+    Proxy,
+)
+MOVE = Function(Namespace("std"), "move")
+_TYPE_WORDS = frozenset("const char short int long double signed unsigned".split())
 _python_scopes: dict[Namespace | TypeName, Any] = {}
 
 
@@ -136,8 +149,37 @@ def _function_template(proxy: Any) -> Function:
 
 
 def is_cppyys(value: Any) -> bool:
-    kinds = cling.Scope, cling.Instance, cling.Overload, cling.FunctionTemplate, cling.ClassTemplate, Proxy
-    return isinstance(value, kinds) or cling.is_enum(value)
+    return isinstance(value, (cling.Instance, *PYTHON_TYPES)) or cling.is_enum(value) or value is cling.move
+
+
+def split_list(text: str) -> list[str]:
+    """Splits C++ at the commas that are in no brackets."""
+    items, depth = [""], 0
+    for character in re.sub(r'"(?:\\.|[^"])*"|\'(?:\\.|[^\'])*\'', "0", text):
+        depth += (character in "<([{") - (character in ">)]}")
+        if character == "," and not depth:
+            items.append("")
+        else:
+            items[-1] += character
+    return [item.strip() for item in items if item.strip()]
+
+
+def _chosen_parameters(overload: Any) -> tuple[str, ...] | None:
+    """Only its docstring tells that an overload is the result of `__overload__`, and which one it is."""
+    whole = cling.look_up(overload.im_class, overload.__name__)
+    signature = overload.__doc__ or ""
+    if whole is None or "\n" in signature or (isinstance(whole, cling.Overload) and whole.__doc__ == signature):
+        return None
+    if (whole.__doc__ or "").splitlines().count(signature) > 1 and isinstance(whole, cling.Overload):
+        raise Refusal(f"__overload__ chose one of two {signature} that differ only in const, and cppyy hides which")
+    listed = signature[signature.index(f"{overload.__name__}(") + len(overload.__name__) + 1 : signature.rindex(")")]
+    return tuple(_without_name(parameter.partition(" = ")[0]) for parameter in split_list(listed))
+
+
+def _without_name(parameter: str) -> str:
+    start, _, last = parameter.rpartition(" ")
+    is_named = start not in ("", "const") and last.isidentifier() and last not in _TYPE_WORDS
+    return start if is_named else parameter
 
 
 def entity(value: Any) -> Entity | None:
@@ -150,7 +192,13 @@ def entity(value: Any) -> Entity | None:
         if value.im_self is not None:
             raise Refusal(f"{value.__name__} is bound to an object: pass the object, and call the method on it")
         name, bracket, arguments = value.__name__.partition("<")
-        return _preferring_cuda(Function(scope_of(value.im_class), name, cling.expanded(bracket + arguments)))
+        function = Function(scope_of(value.im_class), name, cling.expanded(bracket + arguments))
+        return _preferring_cuda(replace(function, parameters=_chosen_parameters(value)))
+    if value is cling.move:
+        return MOVE
+    if isinstance(value, cling.Maker | cling.ClassMaker):
+        maker = Function(Namespace("std"), "make_unique" if "unique" in value.ptrcls.__cpp_name__ else "make_shared")
+        return instantiate(maker, value.cls) if isinstance(value, cling.ClassMaker) else maker
     if isinstance(value, cling.FunctionTemplate):
         return _function_template(value)
     if isinstance(value, cling.ClassTemplate):
@@ -179,6 +227,21 @@ def refuse_override(scope: Namespace | TypeName, *names: str) -> None:
 def has_member(scope: TypeName, name: str) -> bool:
     """Whether cppyy shows a public member of that name. It leaves out some, such as members of lambdas."""
     return any(name in vars(owner) for owner in getattr(python_scope(scope), "__mro__", ()))
+
+
+def suggestion(scope: Namespace | TypeName, name: str) -> str:
+    """Gives a sentence with the name nearest to one that a scope lacks, or nothing."""
+    python = python_scope(scope)
+    known = {known for owner in getattr(python, "__mro__", ()) for known in vars(owner)}
+    if isinstance(scope, Namespace):
+        # cppyy lists only what has been used, and what is in its dictionaries.
+        texts = [chunk.source for chunk in (*journal.chunks, *journal.cuda_chunks)]
+        texts += [header.decode("latin-1") for chunk in journal.chunks for header in chunk.headers.values()]
+        known |= {*dir(python), *(word for text in texts for word in re.findall(r"[A-Za-z]\w*", text))}
+    for near in difflib.get_close_matches(name, sorted(word for word in known if not word.startswith("_")), 10):
+        if near != name and (isinstance(scope, TypeName) or cling.look_up(python, near) or cuda_member(scope, near)):
+            return f" Did you mean {near}?"
+    return ""
 
 
 def signatures(function: Function) -> list[str]:
@@ -248,19 +311,20 @@ def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
         raise Refusal(f"the C++ {name} is no longer defined")
     name, qualified = current, f"{scope.name}::{current}".removeprefix("::")
     if scope == Namespace("") and name not in intrinsics.EXTREMES and cling.look_up(python, name) is None:
-        intrinsics.declare([name] * (not journal.cuda_chunks))
+        if not journal.cuda_chunks:
+            intrinsics.declare([name])
     value = cling.look_up(python, name)
     if value is None and (isinstance(scope, Namespace) or python is None) and (in_cuda := cuda_member(scope, name)):
         return in_cuda
     holders = [*getattr(type(python), "__mro__", ()), *getattr(python, "__mro__", ())]
     if cling.is_enum(python) or any(isinstance(vars(holder).get(name), cling.DataMember) for holder in holders):
         return Variable(qualified, prefix(scope) + name)
-    if isinstance(value, cling.Overload | cling.FunctionTemplate) or inspect.isroutine(value):
+    if isinstance(value, cling.Overload | cling.FunctionTemplate | cling.Maker) or inspect.isroutine(value):
         return _preferring_cuda(Function(scope, name))
     if found := entity(value):
         return found
     if value is None and isinstance(scope, Namespace):
-        raise Refusal(f"cppyy knows no C++ named {qualified}")
+        raise Refusal(f"cppyy knows no C++ named {qualified}.{suggestion(scope, name)}")
     return Variable(qualified, prefix(scope) + name)
 
 
@@ -278,6 +342,10 @@ def template_argument(value: Any) -> str:
         return str(value.__name__)  # float is C++'s float here, as in cppyy
     if value is complex:
         return SCALARS["std::complex<double>"].name
+    if isinstance(value, Scalar | Enum | Class):
+        return value.spelling
+    if isinstance(value, np.dtype) and value.kind in "biufc":
+        value = value.type
     if isinstance(value, type) and issubclass(value, np.number | np.bool_):
         return BY_CODE[np.dtype(value).str[1:].replace("f2", "h2")].name
     named = value if isinstance(value, Entity) else entity(value)

@@ -1,15 +1,20 @@
 """Expressions with typed holes: the one description behind calls, fields, operators and conversions."""
 
+import string
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum as Choice
 from enum import auto
 
+import numpy as np
+
+from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.types import BY_CODE, Enum, Pointer, Scalar, Sized, Void
 
 Spell = Callable[[str], str]
 _ADDRESS = Pointer(Void())
 _LONG = BY_CODE["i8"]
+_PLAIN_LETTERS = frozenset(string.ascii_letters + string.digits + " ")
 
 
 class Form(Choice):
@@ -26,6 +31,21 @@ class Form(Choice):
     DATA = auto()  # an array's first element's address
     SIZED = auto()
     SPAN = auto()
+    WHOLE = auto()  # an array whose extents are known, as a C array
+    VIEW = auto()
+    CONVERTIBLE = auto()  # an array that converts to an mdspan or a vector
+    VECTOR = auto()
+    MDSPAN = auto()
+    TEXT = auto()  # a string literal, of the characters that the hole's type points to
+    STRING = auto()
+    LETTER = auto()
+
+
+STRIDED_FORMS = (Form.VIEW, Form.CONVERTIBLE, Form.VECTOR, Form.MDSPAN)
+TEXT_FORMS = (Form.TEXT, Form.STRING, Form.LETTER)
+_LAYOUTS = {"C": "layout_right", "F": "layout_left", "A": "layout_stride"}
+_ENCODINGS = {"char": ("", "utf-8"), "wchar_t": ("L", "utf-32-le"), "char32_t": ("U", "utf-32-le")}
+_ENCODINGS["char16_t"] = ("u", "utf-16-le")
 
 
 @dataclass(frozen=True)
@@ -36,29 +56,56 @@ class Hole:
     nullable: bool = False
     const: bool = False
     rank: int = 0
+    bound: int = 0  # A literal fits the same types as this number does.
+    is_temporary: bool = False  # Nothing else refers to the object, so C++ may move from it.
+    text: str = ""
+    order: str = "C"  # This is an array's layout as Numba names it.
+    extents: tuple[int, ...] = ()  # These are an array's, where they are known when compiling.
+    is_borrowed: bool = False  # The memory was not made for this class, so its alignment is checked.
+    row: int = 0  # Each element is a row of so many numbers, whose true length is the last wire.
 
     @property
     def wires(self) -> tuple[Sized, ...]:
         """What crosses the boundary for it. Integers cross as `long`, so no ABI has to agree on widening."""
-        if self.form in (Form.SIZED, Form.SPAN):
-            return (_ADDRESS, *[_LONG] * self.rank)
         if self.form in (Form.VALUE, Form.ANY_ENUM):
             return wires_of(self.type)
-        return (_ADDRESS,)
+        if self.form in TEXT_FORMS:
+            return ()
+        return (_ADDRESS, *[_LONG] * (self.length_count + self.stride_count + bool(self.row)))
+
+    @property
+    def length_count(self) -> int:
+        return self.rank if self.form in (Form.SIZED, Form.SPAN, *STRIDED_FORMS) else 0
+
+    @property
+    def stride_count(self) -> int:
+        return self.rank if self.form in STRIDED_FORMS else 0
 
     @property
     def name(self) -> str:
         """For messages."""
-        if self.form is Form.DATA:
-            return f"{'const ' * self.const}{self.type.name}*"
-        return self.type.name
+        element = f"const {self.type.name}" if self.const else self.type.name
+        if self.form is Form.VIEW:
+            return f"a strided array of {element}"
+        return f"{element}*" if self.form is Form.DATA else self.type.name
+
+    def contiguous(self) -> "Hole":
+        return replace(self, form=Form.DATA, order="C")
 
     def write(self, wires: list[str], spell: Spell = str) -> str:
         """The C++ expression, from the names of its wires."""
+        if self.form in TEXT_FORMS:
+            return self._write_text(spell)
         plain = spell(self.type.spelling + " const" * self.const)
         pointer = f"static_cast<{plain}*>({wires[0]})"
+        if self.row:
+            pointer = f"{definitions.helpers('arrays')}::rows<{plain}>({wires[0]}, {wires[-1]}, {self.row})"
+        elif self.is_borrowed:
+            pointer = f"{definitions.helpers('arrays')}::aligned<{plain}>({wires[0]})"
+        if self.form in STRIDED_FORMS:
+            return self._write_strided(plain, pointer, wires[1:])
         place = f"cppyy_cuda::present({pointer})" if self.nullable else f"(*{pointer})"
-        sized = f"cppyy_cuda::Sized<{plain}, {self.rank}>{{{pointer}, {{{', '.join(wires[1:])}}}}}"
+        sized = f"cppyy_cuda::Sized<{plain}, {self.rank}>{{{pointer}, {{{', '.join(wires[1 : 1 + self.rank])}}}}}"
         match self.form:
             case Form.VALUE if isinstance(self.type, Scalar) and self.type.kind in "hH":
                 return f"cppyy_cuda::from_bits<{plain}>({wires[0]})"
@@ -70,8 +117,6 @@ class Hole:
                 return place
             case Form.MOVED:
                 return f"static_cast<{plain}&&>({place})"
-            case Form.POINTER | Form.DATA:
-                return pointer
             case Form.POINTEE:
                 return f"cppyy_cuda::present({place}.operator->())"
             case Form.POINTEE_POINTER:
@@ -80,6 +125,40 @@ class Hole:
                 return sized
             case Form.SPAN:
                 return f"std::span<{plain}>({pointer}, {sized}.size())"
+            case Form.WHOLE:
+                return f"(*({plain} (*){''.join(f'[{extent}]' for extent in self.extents)}){pointer})"
+        return pointer
+
+    def _write_strided(self, element: str, pointer: str, wires: list[str]) -> str:
+        arrays = definitions.helpers("arrays")
+        lengths, strides = ", ".join(wires[: self.rank]), ", ".join(wires[self.rank : 2 * self.rank])
+        members = f"{{{pointer}, {{{lengths}}}, {{{strides}}}}}"
+        if self.form is Form.VIEW:
+            return f"{arrays}::named({arrays}::View<{element}, {self.rank}, std::random_access_iterator_tag>{members})"
+        convertible = f"{arrays}::Convertible<{element}, {self.rank}, '{self.order}'>{{{members}}}"
+        if self.form is Form.CONVERTIBLE:
+            return convertible
+        if self.form is Form.MDSPAN:
+            target = f"std::mdspan<{element}, std::dextents<long, {self.rank}>, std::{_LAYOUTS[self.order]}>"
+        else:
+            target = "std::vector<" * self.rank + f"cppyy_cuda::Decayed<{element}>" + ">" * self.rank
+        return f"cppyy_cuda::passed<{target}>({convertible})"
+
+    def _write_text(self, spell: Spell) -> str:
+        if self.form is Form.LETTER:
+            return f"{definitions.helpers('text')}::AnyLetter<{spell('unsigned')}, {ord(self.text)}>{{}}"
+        assert isinstance(self.type, Pointer) and isinstance(self.type.to, Scalar)
+        character = self.type.to
+        prefix, encoding = _ENCODINGS[character.name]
+        units = np.frombuffer(self.text.encode(encoding), f"<u{character.size}")
+        # An escape takes all the digits after it, so each is a literal of its own.
+        escaped = (chr(unit) if chr(unit) in _PLAIN_LETTERS else f'\\x{unit:x}" {prefix}"' for unit in units)
+        literal = f'{prefix}"{"".join(escaped)}"'
+        if self.form is Form.STRING:
+            return f"std::basic_string<{spell(character.name)}>({literal}, {len(units)})"
+        if not self.type.const:
+            return f"const_cast<{spell(character.name)}*>({literal})"
+        return f"static_cast<{spell(character.name)} const (&)[{len(units) + 1}]>({literal})"
 
 
 def wires_of(value: Sized) -> tuple[Sized, ...]:

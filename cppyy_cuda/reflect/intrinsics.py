@@ -159,7 +159,8 @@ def declared_types() -> str:
 
 
 def set_variable(name: str, *, built_in: bool) -> None:
-    declare([VARIABLES[name]] * built_in)
+    if built_in:
+        declare([VARIABLES[name]])
     cling.load(cling.HEADERS / "device_only.h")
     definition = f'#define {name} cppyy_cuda::device_value<{VARIABLES[name]}>("{name}")'
     cling.declare_as_is(f"#undef {name}\n{definition * built_in}")

@@ -114,8 +114,10 @@ def own_headers(
     With `keep` they are copied, so that they can be edited or deleted. `header_text` guards the rest.
     """
     found: dict[str, bytes] = {}
-    pending = [(source.encode(), directory)] * ("include" in source)
-    search = [*more, *cling.added_include_dirs(), *installed] if pending else []
+    if "include" not in source:
+        return found
+    pending = [(source.encode(), directory)]
+    search = [*more, *cling.added_include_dirs(), *installed]
     while pending:
         text, folder = pending.pop()
         for name in _INCLUDE.findall(text):

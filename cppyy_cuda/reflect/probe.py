@@ -161,13 +161,14 @@ def _describe_new(ctype: str) -> list[Line]:
 
 def _ask_cling(texts: Sequence[str]) -> Iterator[Line]:
     """The answer is the size of a class. To run code takes ten times as long, so that is done once for each type."""
-    name, count = f"cppyy_cuda_probe_{next(_serial)}", len(texts)
+    question, count = next(_serial), len(texts)
+    name = f"cppyy_cuda_probe_{question}"
 
     def tell(index: int, ctype: str) -> str:
-        number = f"decltype(cppyy_cuda::probe::number_of((cppyy_cuda::probe::Key<{ctype}>*)nullptr))::value"
-        return f"return cppyy_cuda::probe::Answer<{ctype}, {number} * {count} + {index} + 1>()"
+        number = f"(sizeof(cppyy_cuda::probe::number_of((cppyy_cuda::probe::Key<{ctype}>*)nullptr)) - 1)"
+        return f"return cppyy_cuda::probe::Answer<{question}, {ctype}, {number} * {count} + {index} + 1>()"
 
-    template = choice(name, texts, tell, "return cppyy_cuda::probe::Answer<void, 0>()")
+    template = choice(name, texts, tell, f"return cppyy_cuda::probe::Answer<{question}, void, 0>()")
     with cling.lock:
         _demand(f"{template}\nstruct {name}_answer : decltype({name}<cppyy_cuda::probe::Late>()) {{}};")
         if not (answer := cling.size_of(f"{name}_answer") - 1):
@@ -240,14 +241,14 @@ def why_invalid(expression: Expression) -> str:
     return summarise(_in_function(expression, expression.fill(expression.fillings())).diagnostics)
 
 
-def summarise(diagnostics: str, most: int = 6) -> str:
+def summarise(diagnostics: str, most: int = 3) -> str:
     """Clang's first error and its notes, without our generated code."""
     lines: list[str] = []
     for kind, text in _DIAGNOSTIC.findall(diagnostics):
         if kind == "error" and lines:
             break
         if "cppyy_cuda_probe" not in text and not text.endswith("here"):
-            lines.append(re.sub(r"'(?:const )?cppyy_cuda[^']*' \(aka ('[^']*')\)", r"\1", text)[:240])
+            lines.append(definitions.readable(text)[:240])
     return "\n  ".join(lines[:most])
 
 

@@ -155,3 +155,5 @@ SCALARS = {
     }.items()
 }
 BY_CODE = {scalar.code: scalar for scalar in reversed(SCALARS.values())}
+# cppyy makes text of these. Signed and unsigned char are left out, as int8_t and uint8_t are the same types.
+CHARACTERS = frozenset({"char", "wchar_t", "char16_t", "char32_t"})

@@ -299,13 +299,14 @@ class _Recorder:
         for found in self.cursors:
             if isinstance(found, Variable) and found.internal and "constexpr" not in found.words:
                 statics[found.name].append(found)
-        for word in re.finditer(lexer.WORD, self.file.code) if statics else ():
-            if word[0] in statics:
-                use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, word.start()))
-                if _kind_of(use) == CursorKind.DECL_REF_EXPR and use.referenced is not None:
-                    for static in statics[word[0]]:
-                        if self.cursors[static].canonical == use.referenced.canonical:
-                            static.uses.add(word.start())
+        if statics:
+            for word in re.finditer(lexer.WORD, self.file.code):
+                if word[0] in statics:
+                    use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, word.start()))
+                    if _kind_of(use) == CursorKind.DECL_REF_EXPR and use.referenced is not None:
+                        for static in statics[word[0]]:
+                            if self.cursors[static].canonical == use.referenced.canonical:
+                                static.uses.add(word.start())
         code = [found for found in self.cursors if found.kind not in (Kind.CLASS, Kind.ENUM)]
         for static in (static for same_name in statics.values() for static in same_name if not static.const):
             scopes = [self.cursors[found] for found in code if static.name in found.words]

@@ -73,9 +73,10 @@ class Bundle:
         """The folder that has a copy of the sender's files; empty if they are here already, and the same."""
         same = all(os.path.isfile(path) and Path(path).read_bytes() == text for path, text in self.files.items())
         root = "" if same else os.path.join(headers.scratch(), "received")
-        for path, text in self.files.items() if root else ():
-            Path(root + path).parent.mkdir(parents=True, exist_ok=True)
-            Path(root + path).write_bytes(text)
+        if root:
+            for path, text in self.files.items():
+                Path(root + path).parent.mkdir(parents=True, exist_ok=True)
+                Path(root + path).write_bytes(text)
         for folder in dict.fromkeys(map(os.path.realpath, (*directories, *self.include_dirs))):
             if any(path.startswith(folder) for path in self.files) and root + folder not in _copies:
                 _copies.add(root + folder)

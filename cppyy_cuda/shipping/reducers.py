@@ -123,12 +123,13 @@ def pack(value: Any, words: Iterable[str] = (), more: Reducer = lambda _: None) 
 def _unpack(needed: "bundle.Bundle", sender: tuple[str, int], values: bytes, payload: bytes) -> Any:
     needed.define()
     with cling.lock:
-        for name, value in pickle.loads(values).items() if sender != _process() else ():
-            if isinstance(value, bytes):
-                ctypes.memmove(probe.variable(name)[0], value, len(value))
-            else:
-                address = probe.variable(name)[0]
-                cppyy.bind_object(address, type(value)).__assign__(cppyy.gbl.std.move(value))
+        if sender != _process():
+            for name, value in pickle.loads(values).items():
+                if isinstance(value, bytes):
+                    ctypes.memmove(probe.variable(name)[0], value, len(value))
+                else:
+                    address = probe.variable(name)[0]
+                    cppyy.bind_object(address, type(value)).__assign__(cppyy.gbl.std.move(value))
     return pickle.loads(payload)
 
 

@@ -83,4 +83,11 @@ KERNEL monte_carlo(int n, float* out) {
     for (int k = 0; k < 256; ++k) sum += fmaxf(expf(0.2f * curand_normal(&state)) - 1, 0);
     out[i] = sum;
 }
+KERNEL columns(int n, float* out, const float* matrix, long rows, long stride) {
+    if (INDEX; i < n) {
+        float total = 0;
+        for (long j = 0; j < rows; ++j) total += matrix[j * stride + i] * matrix[j * stride + i];
+        out[i] = total;
+    }
+}
 #endif

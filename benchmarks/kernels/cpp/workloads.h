@@ -39,4 +39,10 @@ struct Particle {
         at = at + speed * dt;
     }
 };
+
+template <class Values> __device__ float sum_of_squares(const Values& values) {
+    float total = 0;
+    for (float x : values) total += x * x;
+    return total;
+}
 }  // namespace work

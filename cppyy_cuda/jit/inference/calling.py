@@ -1,117 +1,235 @@
 """What a call means: of a function, a method, a class or a callable object."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.inference import functors
+from cppyy_cuda.jit.inference import borrowing, functors, mismatch
 from cppyy_cuda.jit.inference.arguments import Arguments, Source
-from cppyy_cuda.jit.inference.operations import Operation, calling, refuse_override
-from cppyy_cuda.jit.types import (
-    EntityType,
-    MethodType,
-    ObjectType,
-    as_object,
-    present,
-)
-from cppyy_cuda.reflect import definitions, entities, keywords
+from cppyy_cuda.jit.inference.operation import Operation, calling
+from cppyy_cuda.jit.types import EntityType, MethodType, ObjectType, TemporaryType, as_object
+from cppyy_cuda.reflect import calls, definitions, entities, keywords, probe
 from cppyy_cuda.reflect import types as cpp
+from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
-from cppyy_cuda.reflect.holes import Expression
+from cppyy_cuda.reflect.holes import Expression, Form
 
-Operand = tuple[types.Type, Source]
-
-
-def call(callee: types.Type, positional: Sequence[Operand], named: Mapping[str, Operand]) -> Operation | None:
-    """The callee is operand 0."""
-    callee = present(callee)
-    if this := as_object(callee):
-        refuse_override(callee, "__call__")
-        callee = MethodType(this, Function(TypeName(this.ctype), "operator()"), False)
-    if not isinstance(callee, EntityType | MethodType):
-        return None
-    given = tuple(ty for ty, _ in (*positional, *named.values()))
-
-    def spelled(known: dict[types.Type, functors.Functor]) -> Expression | None:
-        arguments = Arguments(functors=known)
-        _, fixed, patterns = _spell(callee, positional, named, arguments)
-        with contextlib.suppress(Refusal):
-            if found := arguments.attempt(patterns, fixed):
-                return found.expression
-        return Expression(patterns[0], tuple(arguments.holes)) if patterns else None
-
-    arguments = Arguments(functors=functors.discover(f"{callee.key} {given} {list(named)}", given, spelled))
-    function, fixed, patterns = _spell(callee, positional, named, arguments)
-    if not patterns or not (found := arguments.attempt(patterns, fixed)):
-        raise Refusal(_no_match(function, arguments, fixed, list(named), patterns))
-    if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) and callee.entity.boxed:
-        return replace(calling(found, arguments), type=ObjectType(callee.entity.type))
-    return calling(found, arguments)
+_POINTING = (Form.DATA, Form.SIZED)
 
 
-def _spell(
-    callee: EntityType | MethodType, positional: Sequence[Operand], named: Mapping[str, Operand], arguments: Arguments
-) -> tuple[Function, int, list[str]]:
-    """The overload set, how many holes are its object's, and the ways to write the call."""
-    this = arguments.add(callee, Source(0)) if isinstance(callee, MethodType) else ""
-    fixed = len(arguments.holes)
-    texts = [arguments.add(*argument) for argument in positional]
-    by_name = {name: arguments.add(*argument) for name, argument in named.items()}
-    function, heads = _callee(callee, this)
-    if named and definitions.is_cuda(function.spelling):
-        raise Refusal(f"{function.name} comes from cudadef, whose parameters have no names here: pass them in order")
-    lists = (
-        list(keywords.orderings(function, texts, by_name, arguments.type_list(fixed))) if named else [", ".join(texts)]
-    )
-    patterns = [f"{head}({text or '$...$' * (not fixed)})" for text in lists for head in heads]
-    made = callee.entity if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) else None
-    if made and isinstance(made.type, cpp.Class) and made.type.aggregate:
-        if named:
-            patterns = list(keywords.designated(made.type, texts, by_name))
+@dataclass(frozen=True)
+class _Spelled:
+    function: Function
+    arguments: Arguments
+    fixed: int  # So many holes are the object's.
+    patterns: list[str]
+
+    def attempt(self) -> Call | None:
+        return self.arguments.attempt(self.patterns, self.fixed) if self.patterns else None
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The callee is operand 0, and the last operands have the `names`."""
+
+    callee: EntityType | MethodType
+    given: tuple[types.Type, ...]
+    names: tuple[str, ...]
+
+    @property
+    def operands(self) -> list[tuple[types.Type, Source]]:
+        return [(ty, Source(1 + i)) for i, ty in enumerate(self.given)]
+
+    @property
+    def label(self) -> str:
+        return f"{self.callee.key} {self.given} {self.names}"
+
+    def spell(self, known: functors.Functors, borrowed: borrowing.Known) -> _Spelled:
+        arguments = Arguments(functors=dict(known), borrowed=borrowed)
+        this = arguments.add(self.callee, Source(0)) if isinstance(self.callee, MethodType) else ""
+        fixed = len(arguments.holes)
+        texts = [arguments.add(*operand) for operand in self.operands]
+        count = len(texts) - len(self.names)
+        texts, by_name = texts[:count], dict(zip(self.names, texts[count:], strict=True))
+        function, head = _callee(self.callee, this)
+        if self.names and definitions.is_cuda(function.spelling):
+            raise Refusal(
+                f"{function.name} comes from cudadef, whose parameters have no names here: pass them in order"
+            )
+        made = getattr(self.callee, "entity", None)
+        if isinstance(made, TypeName) and isinstance(made.type, cpp.Class) and made.type.aggregate:
+            return _Spelled(function, arguments, fixed, _aggregate(made.type, head, texts, by_name))
+        if isinstance(made, TypeName) and made.boxed and len(texts) == 1:
+            return _Spelled(function, arguments, fixed, [f"{head}(cppyy_cuda::as<{head}>({texts[0]}))"])
+        if self.names:
+            lists = list(keywords.orderings(function, texts, by_name, arguments.type_list(fixed)))
         else:
-            patterns = [*keywords.padded(made.type, texts), *patterns, f"{heads[0]}{{{lists[0]}}}"]
-    if made and isinstance(made.type, cpp.Scalar | cpp.Enum):
-        patterns = (
-            [f"cppyy_cuda::Type<{heads[0]}>(cppyy_cuda::as<{heads[0]}>({lists[0]}))"]
-            if made.boxed and texts
-            else patterns
+            lists = [_listed(function, texts)]
+        patterns = [f"{head}({text or ('' if fixed else '$...$')})" for text in lists]
+        if not self.names and self._may_be_unbound(function):
+            patterns = _static_or_unbound(function, texts)
+        return _Spelled(function, arguments, fixed, patterns)
+
+    def _may_be_unbound(self, function: Function) -> bool:
+        """`Base.f(derived)` calls the base's own method."""
+        is_of_class = function is getattr(self.callee, "entity", None) and isinstance(function.scope, TypeName)
+        return is_of_class and bool(self.given and as_object(self.given[0]))
+
+    def expression(self, known: functors.Functors, borrowed: borrowing.Known, *, if_valid: bool) -> Expression | None:
+        spelled = self.spell(known, borrowed)
+        with contextlib.suppress(Refusal):
+            if found := spelled.attempt():
+                return found.expression
+        if if_valid or not spelled.patterns:
+            return None
+        return Expression(spelled.patterns[0], tuple(spelled.arguments.holes))
+
+    def classes_for(self, *, rows: bool) -> borrowing.Known | None:
+        wanted = borrowing.candidates(self.operands, rows=rows)
+        spell = functools.partial(self.expression, {}, if_valid=True)
+        return borrowing.discover(self.label, wanted, spell) if wanted else None
+
+    def resolve(self, borrowed: borrowing.Known) -> tuple[_Spelled, Call | None]:
+        known = functors.discover(
+            self.label, self.given, lambda known: self.expression(known, borrowed, if_valid=False)
         )
-    return function, fixed, patterns
+        spelled = self.spell(known, borrowed)
+        try:
+            found = spelled.attempt()
+        except Refusal:
+            # To deduce a result, the compiler reads the template's body, where a pointer may not do.
+            holes = [replace(hole, form=Form.VIEW) if hole.rank else hole for hole in spelled.arguments.holes]
+            viewing = replace(spelled, arguments=replace(spelled.arguments, holes=holes))
+            with contextlib.suppress(Refusal):
+                if holes != spelled.arguments.holes and (found := viewing.attempt()):
+                    return viewing, found
+            raise
+        return spelled, found and _with_text_as_text(spelled.function, _with_views_where_needed(found))
 
 
-def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, list[str]]:
-    """The overload set, and the ways to spell what comes before the parentheses."""
+def call(callee: EntityType | MethodType, given: Sequence[types.Type], names: Sequence[str] = ()) -> Operation:
+    request = _Request(callee, tuple(given), tuple(names))
+    _refuse_adoption(callee, given)
+    spelled, found = request.resolve(request.classes_for(rows=False) or {})
+    if not found and (borrowed := request.classes_for(rows=True)):
+        spelled, found = request.resolve(borrowed)
+    if not found:
+        raise Refusal(mismatch.explain(spelled.function, spelled.arguments, spelled.fixed, names, spelled.patterns))
+    if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) and callee.entity.boxed:
+        return replace(calling(found, spelled.arguments), type=ObjectType(callee.entity.type))
+    return calling(found, spelled.arguments)
+
+
+def _refuse_adoption(callee: EntityType | MethodType, given: Sequence[types.Type]) -> None:
+    function = getattr(callee, "entity", None)
+    is_maker = isinstance(function, Function) and function.name.startswith(("std::make_shared", "std::make_unique"))
+    this = as_object(given[0]) if is_maker and len(given) == 1 else None
+    if this and not isinstance(this, TemporaryType) and function.template_arguments == f"<{this.ctype.spelling}>":  # type: ignore[union-attr]
+        raise Refusal(
+            f"cppyy would hand this very {this.ctype.name} to the smart pointer, which compiled code cannot do. "
+            "Pass the constructor's arguments, or a copy."
+        )
+
+
+def _listed(function: Function, texts: Sequence[str]) -> str:
+    chosen = function.parameters
+    if chosen is None:
+        return ", ".join(texts)
+    typed = [f"cppyy_cuda::passed<{ctype}>({text})" for ctype, text in zip(chosen, texts, strict=False)]
+    # One argument too many must not go to another overload.
+    return ", ".join(typed if len(texts) <= len(chosen) else [*typed, f"({texts[-1]}).has_no_parameter"])
+
+
+def _static_or_unbound(function: Function, texts: Sequence[str]) -> list[str]:
+    assert isinstance(function.scope, TypeName)
+    owner, name = function.scope.type.spelling, f"{function.unqualified}{function.template_arguments}"
+    keyword = "template " if function.template_arguments else ""
+    static = f"cppyy_cuda::Once<{owner}, decltype({texts[0]})>::type::{keyword}{name}({_listed(function, texts)})"
+    unbound = f"{texts[0]}.{owner}::{keyword}{name}({_listed(function, texts[1:])})"
+    if function.parameters and len(texts) > len(function.parameters):
+        return [unbound]
+    return [static, unbound]
+
+
+def _aggregate(cls: cpp.Class, head: str, texts: list[str], by_name: dict[str, str]) -> list[str]:
+    if by_name:
+        return list(keywords.designated(cls, texts, by_name))
+    listed = ", ".join(texts)
+    return [*keywords.padded(cls, texts), f"{head}({listed or '$...$'})", f"{head}{{{listed}}}"]
+
+
+def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, str]:
+    """Gives the overload set, and what comes before the parentheses."""
     if isinstance(callee, MethodType):
         function = callee.function
-        keyword = "template " * bool(function.template_arguments)
+        if function.unqualified == "operator()" and not function.template_arguments:
+            return function, this
+        keyword = "template " if function.template_arguments else ""
         access = "->" if callee.through_pointer else "."
-        member = f"{this}{access}{keyword}{function.unqualified}{function.template_arguments}"
-        is_plain_call = function.unqualified == "operator()" and not keyword
-        return function, [this if is_plain_call else member]
+        return function, f"{this}{access}{keyword}{function.unqualified}{function.template_arguments}"
     match entity := callee.entity:
         case Function():
-            return entity, [entity.spelling]
+            return entity, entity.spelling
         case TypeName():
             entities.refuse_override(entity, "__init__", "__new__")
             name = entity.name.partition("<")[0].rpartition("::")[2]
-            return Function(entity, name), [f"cppyy_cuda::Type<{entity.type.spelling}>"]
+            return Function(entity, name), f"cppyy_cuda::Type<{entity.type.spelling}>"
         case ClassTemplate():
-            return Function(Namespace(""), entity.name), [entity.spelling]
+            return Function(Namespace(""), entity.name), entity.spelling
     raise Refusal(f"{entity.name} cannot be called")
 
 
-def _no_match(function: Function, arguments: Arguments, fixed: int, names: list[str], patterns: list[str]) -> str:
-    given = arguments.shown[fixed:]
-    given[len(given) - len(names) :] = [
-        f"{n}={t}" for n, t in zip(names, given[len(given) - len(names) :], strict=False)
+def _respelled(found: Call, expression: Expression) -> Call | None:
+    with contextlib.suppress(Refusal):
+        if valid := probe.first_valid([expression]):
+            return Call(expression, valid[1], found.given)
+    return None
+
+
+def _with_views_where_needed(found: Call) -> Call:
+    """A template that takes anything gets a pointer to a contiguous array, unless its body needs more."""
+    holes = found.expression.holes
+    if not any(hole.form in _POINTING and hole.rank for hole in holes):
+        return found
+
+    def in_form(form: Form, positions: Sequence[int]) -> Expression:
+        changed = (replace(hole, form=form) if i in positions else hole for i, hole in enumerate(holes))
+        return replace(found.expression, holes=tuple(changed))
+
+    arrays = [i for i, hole in enumerate(holes) if hole.form in _POINTING and hole.rank]
+    if calls.instantiates(found.expression):
+        return found
+    for form in (Form.VIEW, Form.SPAN):
+        takers = [i for i in arrays if _respelled(found, in_form(form, [i]))]
+        for positions in dict.fromkeys([tuple(arrays), tuple(takers), *((i,) for i in takers)]):
+            other = _respelled(found, in_form(form, positions)) if positions else None
+            if other and calls.instantiates(other.expression):
+                return other
+    return found
+
+
+def _with_text_as_text(function: Function, found: Call) -> Call:
+    """C++ would rather make a bool of a C string than a std::string, and cppyy would not."""
+    texts = [
+        i
+        for i, hole in enumerate(found.expression.holes)
+        if hole.form in (Form.TEXT, Form.VALUE) and isinstance(hole.type, cpp.Pointer) and hole.type.to.name == "char"
     ]
-    candidates = entities.signatures(function)
-    lines = [f"no overload of {function.name} takes these arguments." + " The candidates are:" * bool(candidates)]
-    lines += [f"  {number}. {text}" for number, text in enumerate(candidates[:12], 1)]
-    lines += [f"  ... and {len(candidates) - 12} more"] * (len(candidates) > 12)
-    lines.append(f"Given: ({', '.join(given)})")
-    why = arguments.why_not(patterns[0]) if patterns else "no candidate has parameters of these names"
-    return "\n".join([*lines, f"C++ says: {why}"])
+    if not texts or not any(re.search(r"\(.*\bbool\b", signature) for signature in entities.signatures(function)):
+        return found
+    for i in texts:
+        pattern = found.expression.pattern
+        trials = [f"{definitions.helpers('text')}::only_text(${i}$)"]
+        trials += [f"cppyy_cuda::passed<std::{name}>(${i}$)" for name in ("string", "string_view")]
+        if calls.exactly([pattern.replace(f"${i}$", trials[0])], found.expression.holes):
+            continue
+        other = calls.exactly([pattern.replace(f"${i}$", trial) for trial in trials[1:]], found.expression.holes)
+        if other is None:
+            raise Refusal(f"{function.name} would take this text as a bool")
+        found = replace(other, given=found.given)
+    return found

@@ -22,16 +22,19 @@ MOST_SIGNATURES = 16
 _POINTER = ir.IntType(8).as_pointer()
 _ROOM = ours.AddressType(cpp.Pointer(cpp.Void()))
 _DELIVER = entities.Proxy(entities.Function(entities.Namespace("cppyy_cuda"), "deliver"))
-_labels: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+_labels: weakref.WeakKeyDictionary[Any, dict[types.Type | None, str]] = weakref.WeakKeyDictionary()
 _namesakes: Counter[str] = Counter()
 
 
-def _label(dispatcher: Any) -> str:
+def _label(function: types.Type) -> str:
     """Unique here, and the same in the next run of the program, which the disk cache likes."""
-    if dispatcher not in _labels:
+    dispatcher = _dispatcher_type(function).dispatcher
+    known = _labels.setdefault(dispatcher, {})
+    captures = _captures(function)
+    if captures not in known:
         _namesakes[name := dispatcher.py_func.__qualname__] += 1
-        _labels[dispatcher] = f"{name} {_namesakes[name]}"
-    return _labels[dispatcher]
+        known[captures] = f"{name} {_namesakes[name]}"
+    return known[captures]
 
 
 def _cpp_type(ty: types.Type, function: str) -> cpp.Sized:
@@ -45,12 +48,43 @@ def _cpp_type(ty: types.Type, function: str) -> cpp.Sized:
     raise Refusal(f"C++ calls the Python function {function}, and has no type for its {ty}")
 
 
+def is_function(ty: types.Type) -> bool:
+    """An adapted function is a tuple of the marker, a dispatcher, and the values that it has captured.
+
+    That dispatcher takes two tuples: those values, and the arguments.
+    """
+    return isinstance(ty, types.Dispatcher) or ours.marker_of(ty) is ours.Marker.ADAPTED
+
+
+def _dispatcher_type(function: types.Type) -> types.Dispatcher:
+    return function if isinstance(function, types.Dispatcher) else function[1]
+
+
+def word_count(captures: types.Type) -> int:
+    """Gives a number of machine words that is enough for a value."""
+    count = 0
+    for part in ours.parts(captures):
+        if isinstance(part, types.Array):
+            count += 5 + 2 * part.ndim
+        elif not isinstance(part, types.BaseTuple):
+            count += 2 if isinstance(part, types.Complex) else getattr(part, "num_elements", 1)
+    return count
+
+
+def _captures(function: types.Type) -> types.Type | None:
+    return function[2] if not isinstance(function, types.Dispatcher) and len(function[2]) else None
+
+
 @dataclass(frozen=True)
 class Callback:
-    """One overload: a C function that takes the address of room for the result, and that of each argument."""
+    """One overload, as a C function. It takes the addresses of the result, of any captures and of each argument."""
 
-    function: types.Dispatcher
+    function: types.Type
     given: tuple[cpp.Sized, ...]
+
+    @property
+    def _pointer_count(self) -> int:
+        return len(self.given) + (2 if _captures(self.function) else 1)
 
     @property
     def parameters(self) -> list[cpp.Sized]:
@@ -62,10 +96,12 @@ class Callback:
 
     @functools.cached_property
     def result(self) -> cpp.Type:
-        dispatcher = self.function.dispatcher
-        name = dispatcher.py_func.__name__
+        callee, arguments = _dispatcher_type(self.function), self.argument_types
+        name = callee.dispatcher.py_func.__name__
+        if callee is not self.function:
+            arguments = (self.function[2], types.Tuple(arguments))
         try:
-            signature = self.function.get_call_type(dispatcher.typingctx, self.argument_types, {})
+            signature = callee.get_call_type(callee.dispatcher.typingctx, arguments, {})
         except TypeError as error:
             raise Refusal(f"C++ calls the Python function {name} with {len(self.given)} arguments: {error}") from None
         if signature is None:
@@ -75,10 +111,10 @@ class Callback:
     @functools.cached_property
     def name(self) -> str:
         spellings = [ctype.spelling for ctype in (self.result, *self.given)]
-        return f"cppyy_cuda_callback_{cpp.digest(repr((_label(self.function.dispatcher), spellings)))}"
+        return f"cppyy_cuda_callback_{cpp.digest(repr((_label(self.function), spellings)))}"
 
     def overload(self) -> str:
-        pointers = ", ".join(["void*"] * (1 + len(self.given)))
+        pointers = ", ".join(["void*"] * self._pointer_count)
         definitions.define(
             self.name,
             f'#ifdef __CUDA_ARCH__\nextern "C" __device__ int {self.name}({pointers});\n'
@@ -89,16 +125,23 @@ class Callback:
             for i, ctype in enumerate(self.parameters)
         ]
         result, passed = self.result.spelling, "".join(f", a{i}" for i in range(len(declared)))
+        if _captures(self.function):
+            passed = f", captures{passed}"
         call = f"cppyy_cuda::call_back<{result}>([](auto... p) {{ return {self.name}(p...); }}{passed})"
         return f"{result} operator()({', '.join(declared)}) const {{ return {call}; }}"
 
     def _wrapper(self, on_device: bool) -> Any:
         """Python of our own, so that Numba sees to defaults and conversions, and we to the life of a result."""
-        names = ", ".join(f"a{i}" for i in range(len(self.given)))
-        body = f"function({names})" if self.result == cpp.Void() else f"deliver(room, function({names}))"
-        scope = {"function": self.function.dispatcher, "deliver": _DELIVER, "__name__": __name__}
-        exec(f"def callback(room, {names}): {body}", scope)
+        names = passed = "".join(f"a{i}, " for i in range(len(self.given)))
         signature = types.none(_ROOM, *self.argument_types)
+        if captures := _captures(self.function):
+            names, passed = f"captures, {names}", f"captures, ({names})"
+            signature = types.none(_ROOM, captures, *self.argument_types)
+        elif not isinstance(self.function, types.Dispatcher):
+            passed = f"(), ({names})"
+        body = f"function({passed})" if self.result == cpp.Void() else f"deliver(room, function({passed}))"
+        scope = {"function": _dispatcher_type(self.function).dispatcher, "deliver": _DELIVER, "__name__": __name__}
+        exec(f"def callback(room, {names}): {body}", scope)
         if on_device:
             wrapper = cuda.jit(scope["callback"], device=True)
             wrapper.compile_device(signature.args)
@@ -109,25 +152,30 @@ class Callback:
         """The CPU twin calls through it. The device calls by name, but NVVM drops a function that nothing uses."""
         module, context = emit.builder.module, emit.context
         if self.name not in module.globals:
-            signature = ir.FunctionType(ir.IntType(32), [_POINTER] * (1 + len(self.given)))
+            signature = ir.FunctionType(ir.IntType(32), [_POINTER] * self._pointer_count)
             function = ir.Function(module, signature, self.name)
             function.linkage = "weak_odr" if emit.flavour.is_cuda else "internal"
             builder = ir.IRBuilder(function.append_basic_block())
             room, *addresses = function.args
+            captured = []
+            if captures := _captures(self.function):
+                place = builder.bitcast(addresses.pop(0), context.get_value_type(captures).as_pointer())
+                captured.append(builder.load(place, align=8))
             arguments = [
                 address
                 if isinstance(ctype, cpp.Class)
                 else context.unpack_value(builder, ty, builder.bitcast(address, context.get_data_type(ty).as_pointer()))
                 for ctype, ty, address in zip(self.given, self.argument_types, addresses, strict=True)
             ]
-            raised = private.call_compiled(context, builder, self._wrapper(emit.flavour.is_cuda), [room, *arguments])
+            wrapper = self._wrapper(emit.flavour.is_cuda)
+            raised = private.call_compiled(context, builder, wrapper, [room, *captured, *arguments])
             builder.ret(builder.zext(raised, signature.return_type))
         return emit.pointer(module.globals[self.name])
 
 
 @dataclass(frozen=True)
 class Functor:
-    function: types.Dispatcher
+    function: types.Type
     callbacks: tuple[Callback, ...] = ()
     # While it has the call that it is searching for, it takes any other arguments too, and the compiler warns of
     # them. It does so once for each class, so each call has its own.
@@ -135,11 +183,16 @@ class Functor:
 
     @property
     def python_name(self) -> str:
-        return str(self.function.dispatcher.py_func.__name__)
+        return str(_dispatcher_type(self.function).dispatcher.py_func.__name__)
+
+    @property
+    def word_count(self) -> int:
+        captures = _captures(self.function)
+        return word_count(captures) if captures else 0
 
     def define(self) -> str:
         """Gives the name of the C++ class."""
-        parts = _label(self.function.dispatcher), [callback.name for callback in self.callbacks], self.searching
+        parts = _label(self.function), [callback.name for callback in self.callbacks], self.searching
         name = f"cppyy_cuda_functor_{cpp.digest(repr(parts))}"
         probe.prepare()
         members = [callback.overload() for callback in self.callbacks]
@@ -153,32 +206,43 @@ class Functor:
             for helper in ("is_same<", "List<", "Decayed<", "Guess<", "called_with<"):
                 generic = generic.replace(helper, f"cppyy_cuda::{helper}")
             members.append(generic)
-        members.append(
-            "template <class R, class... A> operator cppyy_cuda::FunctionPointer<R, A...>() const"
-            f" {{ return [](A... a) {{ return static_cast<R>({name}()(a...)); }}; }}"
-        )
+        parameters, copy = [f"void* p{i}" for i in range(len(self.callbacks))], ""
+        if self.word_count:
+            members.append(f"long captures[{self.word_count}];")
+            parameters.insert(0, "void* words")
+            # Word by word, as a memcpy would stay in local memory.
+            copy = ", ".join(f"((long*)words)[{i}]" for i in range(self.word_count))
+        else:
+            members.append(
+                "template <class R, class... A> operator cppyy_cuda::FunctionPointer<R, A...>() const"
+                f" {{ return [](A... a) {{ return static_cast<R>({name}()(a...)); }}; }}"
+            )
         kept = "".join(f"{c.name} = (decltype({c.name}))p{i}; " for i, c in enumerate(self.callbacks))
-        addresses = ", ".join(f"void* p{i}" for i in range(len(self.callbacks)))
-        members.append(f"static {name} make({addresses}) {{\n#ifndef __CUDA_ARCH__\n{kept}\n#endif\nreturn {{}}; }}")
+        made = f"#ifndef __CUDA_ARCH__\n{kept}\n#endif\nreturn {{{copy}}};"
+        members.append(f"static {name} make({', '.join(parameters)}) {{\n{made} }}")
         source = "\n".join([f"struct {name} {{", *members, "};"])
         definitions.define(name, cling.warning_of(source, "deprecated-declarations") if self.searching else source)
         return name
 
 
-def _types_in(listed: str) -> tuple[cpp.Sized, ...]:
-    depth, count = 0, bool(listed.rpartition("*/")[2]) + 0
-    for character in listed:
-        depth += (character in "<([") - (character in ">)]")
-        count += character == "," and not depth
+def types_in(listed: str) -> tuple[cpp.Sized, ...]:
+    """Gives the types that a warning about `called_with` lists."""
+    count = len(entities.split_list(listed.rpartition("*/")[2]))
     return tuple(entities.type_name(f"cppyy_cuda::Nth<{i}, {listed}>::type").type for i in range(count))
 
 
-def _starting(function: types.Dispatcher, call: str) -> Functor:
+def _starting(function: types.Type, call: str) -> Functor:
     """A function with signatures of its own has just those."""
-    declared = private.declared_signatures(function.dispatcher)
-    name = function.dispatcher.py_func.__name__
+    dispatcher = _dispatcher_type(function).dispatcher
+    declared, name = private.declared_signatures(dispatcher), dispatcher.py_func.__name__
     callbacks = tuple(Callback(function, tuple(_cpp_type(ty, name) for ty in s.args)) for s in declared)
     return Functor(function, callbacks, searching="" if declared else call)
+
+
+def _functions_in(ty: types.Type) -> list[types.Type]:
+    if is_function(ty):
+        return [ty]
+    return [function for item in ty for function in _functions_in(item)] if isinstance(ty, types.BaseTuple) else []
 
 
 Functors = dict[types.Type, Functor]
@@ -189,9 +253,7 @@ def discover(call: str, given: Sequence[types.Type], spell: Callable[[Functors],
 
     What C++ passes next may depend on a result, so they learn one signature at a time.
     """
-    functors = {
-        ty: _starting(ty, call) for whole in given for ty in ours.parts(whole) if isinstance(ty, types.Dispatcher)
-    }
+    functors = {ty: _starting(ty, call) for whole in given for ty in _functions_in(whole)}
     if not functors:
         return {}
     for _ in range(MOST_SIGNATURES):
@@ -207,6 +269,6 @@ def discover(call: str, given: Sequence[types.Type], spell: Callable[[Functors],
         if not calls:
             return {ty: replace(functor, searching="") for ty, functor in functors.items()}
         functor = searching[calls[0][0]]
-        callback = Callback(functor.function, _types_in(calls[0][1]))
+        callback = Callback(functor.function, types_in(calls[0][1]))
         functors[functor.function] = replace(functor, callbacks=(*functor.callbacks, callback))
     raise Refusal(f"C++ calls a Python function with more than {MOST_SIGNATURES} lists of argument types")

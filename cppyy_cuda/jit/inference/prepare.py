@@ -4,16 +4,9 @@ from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit import references
 from cppyy_cuda.jit.body import Body, kind, value_of
-from cppyy_cuda.jit.inference import typing
-from cppyy_cuda.jit.types import InstanceType, is_ours, parts
+from cppyy_cuda.jit.types import InstanceType, Marker, parts
 from cppyy_cuda.reflect import probe
-
-
-def uses_cpp(body: Body, arguments: tuple[types.Type, ...]) -> bool:
-    named = (value.value for value in map(value_of, body.statements()) if kind(value) in ("Global", "FreeVar"))
-    return any(map(references.leads_to_cpp, named)) or any(map(is_ours, arguments))
 
 
 def announce_names(body: Body) -> None:
@@ -24,16 +17,14 @@ def announce_names(body: Body) -> None:
 def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
     ir = body.flavour.ir
     for block in body.blocks.values():
-        for statement in list(block.body):
+        for at, statement in reversed(list(enumerate(block.body))):
             argument, loc = value_of(statement), statement.loc
-            if kind(argument) == "Arg" and any(
-                isinstance(part, InstanceType) for part in parts(arguments[argument.index])
-            ):
+            held = parts(arguments[argument.index]) if kind(argument) == "Arg" else []
+            if any(isinstance(part, InstanceType) for part in held):
                 given, function = body.variable(None, loc), body.variable(None, loc)
-                at = next(i for i, other in enumerate(block.body) if other is statement)
                 block.body[at : at + 1] = [
                     body.assign(given, argument, loc),
-                    body.assign(function, ir.Global("adopt", typing.adopt, loc), loc),
+                    body.assign(function, ir.Global("adopt", Marker.ADOPT, loc), loc),
                     body.assign(statement.target, ir.Expr.call(function, [given], (), loc), loc),
                 ]
 

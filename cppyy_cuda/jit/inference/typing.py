@@ -1,141 +1,139 @@
-"""Tells Numba's type inference the result of each operation on C++ operands."""
+"""Answers the questions of Numba's type inference that have C++ operands, before Numba's own templates see them."""
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from numba import types
-from numba.np import numpy_support
+from numba import cuda, types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.inference import calling, operations
-from cppyy_cuda.jit.inference.arguments import Source, is_integer
-from cppyy_cuda.jit.inference.operations import Operation
+from cppyy_cuda.jit.inference import markers
+from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
+from cppyy_cuda.jit.inference.operation import Substitute, is_cpp
 from cppyy_cuda.jit.private import Flavour
-from cppyy_cuda.reflect import dtypes, entities
-from cppyy_cuda.reflect.types import Class
 
-Describe = Callable[..., Operation | None]
-UNARY: tuple[Any, ...] = (*operations.UNARY, bool, operator.truth, operator.not_, len, int, float, complex)
-
-
-def adopt(instance: Any) -> Any:
-    """Stands in the IR where an instance from Python becomes an object."""
-    return instance
+Stock = Callable[..., Any]
+# These make no assumption about an object. Numba's other built-ins would give what suits its own types.
+_GENERAL_BUILT_INS = (print, getattr, hasattr, type)
 
 
-def adopted(ty: types.Type) -> types.Type:
-    if isinstance(ty, types.BaseTuple):
-        return types.BaseTuple.from_types([adopted(item) for item in ty], getattr(ty, "instance_class", None))
-    return ours.ObjectType(ty.cls) if isinstance(ty, ours.InstanceType) else ty
+def _atomic_operands(callee: Any, given: Sequence[types.Type]) -> Sequence[types.Type]:
+    """An atomic operation takes a pointer as an array. values.py has the cast."""
+    function = function_of(callee)
+    is_atomic = isinstance(function, type) and function in vars(cuda.atomic).values()
+    if not (is_atomic and given and isinstance(given[0], ours.AddressType)):
+        return given
+    element = markers.element_behind(given[0])
+    if element is None or given[0].ctype.const:
+        raise Refusal(f"an atomic operation cannot write through a {given[0].ctype.name}")
+    return (types.Array(element, 1, "C"), *given[1:])
 
 
-def stores_object(array: types.Type, index: types.Type, value: types.Type) -> bool:
-    """Whether `array[index] = value` assigns to one element of an array of a C++ class."""
-    if (
-        not (isinstance(array, types.Array) and array.mutable and ours.record_class(array.dtype))
-        or value == array.dtype
-    ):
-        return False
-    indices = list(index) if isinstance(index, types.BaseTuple) else [index]
-    return len(indices) == array.ndim and all(map(is_integer, indices))
+def _cannot_take(function: Any, given: Sequence[types.Type]) -> Refusal:
+    name = getattr(function, "__name__", function)
+    return Refusal(f"{name}() cannot take ({', '.join(map(str, given))}) in compiled code")
 
 
-def _set_item(container: types.Type, index: types.Type, value: types.Type) -> Operation | None:
-    if stores_object(container, index, value):
-        return operations.assign(container.dtype, value)
-    return operations.set_item(container, index, value)
-
-
-def _dtype(cls: types.Type) -> Operation | None:
-    entity = cls.entity if isinstance(cls, ours.EntityType) else None
-    if isinstance(entity, entities.TypeName) and isinstance(entity.type, Class):
-        return Operation(types.DType(numpy_support.from_dtype(dtypes.of_class(entity.type))))
-    return None
-
-
-def _call(callee: types.Type, *args: types.Type, **kws: types.Type) -> Operation | None:
-    anywhere = Source(0)
-    return calling.call(callee, [(ty, anywhere) for ty in args], {name: (ty, anywhere) for name, ty in kws.items()})
-
-
-def reporting(flavour: Flavour, function: Callable[..., Any], *args: Any, **kws: Any) -> Any:
-    """Numba goes on with inference after its own error, as the types may yet change."""
+def _by_numba(flavour: Flavour, stock: Stock, callee: Any, args: Sequence[types.Type], kws: Any) -> Any:
+    """Numba's own error would list each of its implementations."""
+    args = _atomic_operands(callee, args)
+    function, given = function_of(callee), [*args, *kws.values()]
+    is_built_in = getattr(function, "__module__", "") == "builtins" and function not in _GENERAL_BUILT_INS
+    if is_built_in and any(isinstance(ty, ours.ObjectType) for ty in given):
+        raise _cannot_take(function, given)
     try:
-        return function(*args, **kws)
-    except Refusal as refusal:
-        raise flavour.core("errors").TypingError(str(refusal)) from None
+        return stock(callee, args, kws)
+    except flavour.core("errors").TypingError as error:
+        if not isinstance(callee, types.Function) or not any(map(is_cpp, given)) or refusals.origin(error):
+            raise
+        raise _cannot_take(function, given) from None
 
 
-def _function_template(flavour: Flavour, what: Any, describe: Describe, arity: int | None) -> type:
-    class Template(flavour.templates.AbstractTemplate):  # type: ignore[name-defined]
-        key = what
-        prefer_literal = True
-
-        def generic(self, args: Any, kws: Any) -> Any:
-            if arity is not None and (kws or len(args) != arity):
-                return None
-            operation = reporting(flavour, describe, *args, **dict(kws))
-            return operation and flavour.templates.Signature(operation.type, tuple(args), None)
-
-        apply = generic  # Numba's own would try again without literals
-
-    return Template
-
-
-def _static_get_item(container: types.Type, index: Any) -> Operation | None:
-    if ours.record_class(container) and isinstance(index, int):
-        return operations.get_item(container, types.literal(index))
-    return operations.instantiate(container, index)
+def _call(
+    flavour: Flavour, context: Any, stock: Stock, callee: Any, args: Sequence[Any], kws: Mapping[str, Any]
+) -> Any:
+    kws = dict(kws)
+    given, names, meanings = (*args, *kws.values()), tuple(kws), Meanings(context)
+    if isinstance(callee, str) and callee.startswith("static_"):
+        return stock(callee, args, kws)
+    if (result := markers.result_type(meanings, callee, given, names)) is not None:
+        return flavour.templates.Signature(result, given, None)
+    found = meanings.call(callee, given, names) if is_cpp_callable(callee) else meanings.function(callee, given, names)
+    if isinstance(found, Substitute):
+        return stock(context.resolve_value_type(flavour.jit(found.function)), args, kws)
+    if found:
+        return flavour.templates.Signature(found.type, given, None)
+    if isinstance(callee, ours.Callable):
+        raise Refusal(f"{callee} cannot be called with ({', '.join(map(str, given))})")
+    return _by_numba(flavour, stock, callee, args, kws)
 
 
-def _static_set_item(container: types.Type, index: Any, value: types.Type) -> Operation | None:
-    is_element = ours.record_class(container) and isinstance(index, int)
-    return operations.set_item(container, types.literal(index), value) if is_element else None
+def _attribute(flavour: Flavour, context: Any, stock: Stock, typ: types.Type, attr: str) -> Any:
+    found = Meanings(context).attribute(typ, attr)
+    return found.type if found else stock(typ, attr)
 
 
-def install(flavour: Flavour, context: Any) -> None:
-    registry = flavour.templates.Registry()
-    functions: list[tuple[Any, Describe, int]] = [
-        *((f, functools.partial(operations.binary, f), 2) for f in (*operations.BINARY, *operations.IN_PLACE)),
-        *((f, functools.partial(operations.unary, f), 1) for f in UNARY),
-        (operator.getitem, operations.get_item, 2),
-        (operator.setitem, _set_item, 3),
-        (adopt, lambda ty: Operation(adopted(ty)), 1),
-        (dtypes.dtype, _dtype, 1),
-    ]
-    context.refresh()  # so that Numba's own meaning of each function is there to be added to
-    for function, describe, arity in functions:
-        registry.register_global(function, types.Function(_function_template(flavour, function, describe, arity)))
-    context.install_registry(registry)
-
-    syntax: list[tuple[Any, Describe, int | None]] = [
-        (ours.Callable, _call, None),
-        ("static_getitem", _static_get_item, 2),
-        ("static_setitem", _static_set_item, 3),
-        ("getiter", operations.iterate, 1),
-        ("iternext", operations.advance, 1),
-    ]
-    for key, describe, count in syntax:
-        private.ask_first(context, _function_template(flavour, key, describe, count), attribute=False)
-    for owner in (ours.EntityType, ours.ObjectType, types.Record):
-
-        class Attributes(flavour.templates.AttributeTemplate):  # type: ignore[name-defined]
-            key = owner
-
-            def generic_resolve(self, ty: types.Type, name: str) -> types.Type | None:
-                operation = reporting(flavour, operations.attribute, ty, name)
-                return operation and operation.type
-
-        private.ask_first(context, Attributes, attribute=True)
+def _set_attribute(flavour: Flavour, context: Any, stock: Stock, target: types.Type, attr: str, value: Any) -> Any:
+    if Meanings(context).set_attribute(target, attr, value):
+        return flavour.templates.Signature(types.none, (target, value), None)
+    return stock(target, attr, value)
 
 
-def register_unpacking(flavour: Flavour) -> None:
-    def unpacked(ty: types.Type, count: int) -> types.Type | None:
-        items = reporting(flavour, operations.unpack, ty, count)
+def _set_item(flavour: Flavour, context: Any, stock: Stock, target: types.Type, index: Any, value: Any) -> Any:
+    if Meanings(context).function(operator.setitem, (target, index, value)):
+        return flavour.templates.Signature(types.none, (target, index, value), None)
+    return stock(target, index, value)
+
+
+def _has_own_items(container: types.Type, index: Any) -> bool:
+    """For these Numba is given no answer, so that it asks again with the type of the index."""
+    if ours.record_class(container):
+        return not isinstance(index, str)
+    return any(map(is_cpp, ours.alternatives(ours.present(container))))
+
+
+def _get_constant_item(flavour: Flavour, context: Any, stock: Stock, value: types.Type, index: Any) -> Any:
+    if found := Meanings(context).instantiation(value, index):
+        return flavour.templates.Signature(found.type, (value,), None)
+    return None if _has_own_items(value, index) else stock(value, index)
+
+
+def _set_constant_item(flavour: Flavour, context: Any, stock: Stock, target: types.Type, index: Any, value: Any) -> Any:
+    return None if _has_own_items(target, index) else stock(target, index, value)
+
+
+def _has_ours(question: Any) -> bool:
+    if isinstance(question, types.Type):
+        return ours.is_ours(question)
+    items = question.values() if isinstance(question, dict) else question if isinstance(question, tuple | list) else ()
+    return any(map(_has_ours, items))
+
+
+def _answer(flavour: Flavour, answer: Callable[..., Any], context: Any, stock: Stock, *question: Any) -> Any:
+    if not _has_ours(question):
+        return stock(*question)
+    with refusals.as_typing_errors(flavour):
+        return answer(flavour, context, stock, *question)
+
+
+def register(flavour: Flavour) -> None:
+    answers: dict[str, Callable[..., Any]] = {
+        "resolve_function_type": _call,
+        "resolve_getattr": _attribute,
+        "resolve_setattr": _set_attribute,
+        "resolve_setitem": _set_item,
+        "resolve_static_getitem": _get_constant_item,
+        "resolve_static_setitem": _set_constant_item,
+    }
+    for question, answer in answers.items():
+        flavour.answer_first(question, functools.partial(_answer, flavour, answer))
+
+    def unpacked(context: Any, ty: types.Type, count: int) -> types.Type | None:
+        with refusals.as_typing_errors(flavour):
+            items = Meanings(context).unpacking(ty, count) if ours.is_ours(ty) else None
         return items and types.BaseTuple.from_types([item.type for item in items])
 
     flavour.type_unpacking(unpacked)

@@ -1,6 +1,6 @@
 """The statements that we put in Numba's IR, each with its lowering."""
 
-import math
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,9 +10,11 @@ from numba import types
 from numba.core import cgutils
 
 from cppyy_cuda.abi_shim.shim import Delivery, Shim
+from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.inference.arguments import Source
-from cppyy_cuda.jit.inference.operations import Operation
+from cppyy_cuda.jit.inference import containers, functors, markers
+from cppyy_cuda.jit.inference.arguments import Captures, Source
+from cppyy_cuda.jit.inference.operation import Operation
 from cppyy_cuda.jit.lowering.emitter import BYTE, POINTER, WORD, Emitter, wire_type
 from cppyy_cuda.launch.arguments import word_count
 from cppyy_cuda.link.needs import Argument, Element
@@ -59,13 +61,24 @@ def _pick(emit: Emitter, operands: Sequence[Value], source: Source) -> Value:
     return value
 
 
+def _array_wires(emit: Emitter, hole: Hole, value: Value) -> list[Any]:
+    array = emit.context.make_array(value.type)(emit.context, emit.builder, value.llvm)
+    shape, strides = (
+        cgutils.unpack_tuple(emit.builder, axes, value.type.ndim) for axes in (array.shape, array.strides)
+    )
+    wires = [emit.pointer(array.data), *shape[: hole.length_count], *strides[: hole.stride_count]]
+    return [*wires, shape[-1]] if hole.row else wires
+
+
 def _wires(emit: Emitter, hole: Hole, value: Value) -> list[Any]:
     ty, builder = value.type, emit.builder
-    if cls := ours.record_class(ty.dtype if isinstance(ty, types.Array) else ty):
+    if not hole.wires:
+        return []
+    cls = hole.type if hole.is_borrowed else ours.record_class(ty.dtype if isinstance(ty, types.Array) else ty)
+    if isinstance(cls, cpp.Class) and not cls.cuda_only:
         emit.require(Element(cls))
     if isinstance(ty, types.Array):
-        array = emit.context.make_array(ty)(emit.context, builder, value.llvm)
-        return [emit.pointer(array.data), *cgutils.unpack_tuple(builder, array.shape, ty.ndim)][: len(hole.wires)]
+        return _array_wires(emit, hole, value)
     if not isinstance(hole.wires[0], cpp.Scalar):
         return [emit.pointer(value.llvm)]
     if isinstance(ty, types.Complex):
@@ -75,16 +88,24 @@ def _wires(emit: Emitter, hole: Hole, value: Value) -> list[Any]:
     return [emit.cast(value.llvm, ty, wire_type(hole.wires[0]))]
 
 
-def _array_at(emit: Emitter, ty: types.Array, ctype: cpp.Array, address: Any) -> Any:
-    array = emit.context.make_array(ty)(emit.context, emit.builder)
-    item = ctype.innermost.size
-    strides = [item * math.prod(ctype.shape[axis + 1 :]) for axis in range(ty.ndim)]
-    emit.context.populate_array(
+def _copy_of_captures(emit: Emitter, captures: Value) -> Any:
+    room = emit.room(8 * functors.word_count(captures.type), 8)
+    emit.builder.store(captures.llvm, emit.pointer(room, captures.llvm.type), align=8)
+    return room
+
+
+def array_at(context: Any, builder: Any, ty: types.Array, address: Any, shape: Sequence[Any]) -> Any:
+    """Gives a contiguous array over memory that it does not own."""
+    array = context.make_array(ty)(context, builder)
+    itemsize = WORD(context.get_abi_sizeof(context.get_data_type(ty.dtype)))
+    innermost_first = shape if ty.layout == "F" else shape[::-1]
+    strides = list(itertools.accumulate(innermost_first, builder.mul, initial=itemsize))[:-1]
+    context.populate_array(
         array,
-        data=emit.builder.bitcast(address, array.data.type),
-        shape=list(map(WORD, ctype.shape)),
-        strides=list(map(WORD, strides)),
-        itemsize=WORD(item),
+        data=builder.bitcast(address, array.data.type),
+        shape=list(shape),
+        strides=strides if ty.layout == "F" else strides[::-1],
+        itemsize=itemsize,
         meminfo=None,
     )
     return array._getvalue()
@@ -95,28 +116,34 @@ class Perform(Action):
     operation: Operation
 
     def __post_init__(self) -> None:
-        call, ty = self.operation.call, self.result_type
-        if call and isinstance(ty, ours.ObjectType) and not ty.nullable and not call.result.reference:
-            self.creates = None if self.operation.is_first_operand else ty.ctype
-        self.enters_cpp = call is not None
-
-    @property
-    def result_type(self) -> types.Type:
-        return self.operation.type.first_type if self.operation.only_if else self.operation.type
+        leaves = self.operation.leaves
+        made = {leaf.result_type.ctype if leaf.makes_object else None for leaf in leaves}
+        if len(made) > 1:
+            raise Refusal("the class of this result depends on the class of its operand: write it once for each class")
+        self.creates = made.pop()
+        self.enters_cpp = any(leaf.call or leaf.prepared for leaf in leaves)
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
-        operation, ty = self.operation, self.operation.type
+        operation, ty, given = self.operation, self.operation.type, operands
+        if operation.branches:
+            return self._choose(emit, operands, place)
+        operands = list(operands)
+        for position, step in operation.prepared:
+            operands[position] = Perform(step).lower(emit, [operands[position]], place)
         if operation.folded:
             emit.require(operation.folded)
-        if operation.is_first_operand and not operation.call:
-            return Value(ty, emit.pointer(_present(emit, operands[0]).llvm))
+        if operation.is_first_operand and operation.call:
+            emit.call(Shim.of(operation.call, debug=emit.debug), self._arguments(emit, operation.call, operands))
+            return _as_type(emit, given[0], ty)
+        if operation.is_first_operand:
+            return _as_type(emit, operands[0], ty)
         if operation.call is None and operation.constant is None:
             return Value(ty, emit.context.get_dummy_value())
         if operation.call is None:
             return Value(ty, emit.context.get_constant_generic(emit.builder, types.unliteral(ty), operation.constant))
         if operation.only_if is None:
             return Value(ty, self._call(emit, operation.call, operands, place))
-        result = emit.variable(emit.context.get_value_type(self.result_type))
+        result = emit.variable(emit.context.get_value_type(operation.result_type))
         more = emit.call(Shim.of(operation.only_if), self._arguments(emit, operation.only_if, operands))
         more = cgutils.is_not_null(emit.builder, more)
         emit.builder.store(result.type.pointee(None), result)
@@ -124,29 +151,100 @@ class Perform(Action):
             emit.builder.store(self._call(emit, operation.call, operands, place), result)
         return Value(ty, cgutils.make_anonymous_struct(emit.builder, [emit.builder.load(result), more]))
 
+    def _choose(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
+        operation, builder = self.operation, emit.builder
+        either = _present(emit, operands[operation.chooser])
+        address, position = (builder.extract_value(either.llvm, part) for part in range(2))
+        result = emit.variable(emit.context.get_value_type(operation.type))
+        for index, (member, branch) in enumerate(zip(either.type.members, operation.branches, strict=True)):
+            chosen = [*operands[: operation.chooser], Value(member, address), *operands[operation.chooser + 1 :]]
+            with builder.if_then(builder.icmp_unsigned("==", position, position.type(index))):
+                value = Perform(branch).lower(emit, chosen, place)
+                builder.store(emit.cast(value.llvm, value.type, operation.type), result)
+        return Value(operation.type, builder.load(result))
+
     def _arguments(self, emit: Emitter, call: Call, operands: Sequence[Value]) -> list[Any]:
-        pairs = zip(call.expression.holes, self.operation.sources, strict=True)
-        wires = (
-            _wires(emit, hole, _pick(emit, operands, source)) if isinstance(source, Source) else [source.address(emit)]
-            for hole, source in pairs
-        )
-        return [wire for group in wires for wire in group]
+        wires = []
+        for hole, source in zip(call.expression.holes, self.operation.sources, strict=True):
+            if isinstance(source, Source):
+                wires += _wires(emit, hole, _pick(emit, operands, source))
+            elif isinstance(source, Captures):
+                wires.append(_copy_of_captures(emit, _pick(emit, operands, source.source)))
+            else:
+                wires.append(source.address(emit))
+        return wires
 
     def _call(self, emit: Emitter, call: Call, operands: Sequence[Value], place: Place) -> Any:
-        ty, arguments = self.result_type, self._arguments(emit, call, operands)
+        ty, arguments = self.operation.result_type, self._arguments(emit, call, operands)
         shim = Shim.of(call, Delivery.IN_SLOT if self.creates else None, debug=emit.debug)
         if self.creates:
             return place(lambda slot: emit.call(shim, [*arguments, slot]))
-        if shim.delivery is Delivery.IN_SLOT:  # a complex number or a half
+        if shim.delivery is Delivery.IN_SLOT:  # This is a complex number or a half.
             slot = emit.variable(emit.context.get_value_type(ty))
             emit.call(shim, [*arguments, emit.pointer(slot)])
             return emit.builder.load(slot)
         result = emit.call(shim, arguments)
         if isinstance(ty, types.Array) and isinstance(call.result.type, cpp.Array):
-            return _array_at(emit, ty, call.result.type, result)
+            return array_at(emit.context, emit.builder, ty, result, list(map(WORD, call.result.type.shape)))
         if isinstance(ty, types.Number | types.Boolean):
             return emit.cast(result, wire_type(shim.returns), ty)
         return NOTHING.llvm if ty == types.none else result
+
+
+def _as_type(emit: Emitter, value: Value, ty: types.Type) -> Value:
+    value = _present(emit, value)
+    if isinstance(ty, types.Number | types.Boolean):
+        return Value(ty, emit.cast(value.llvm, value.type, ty))
+    return Value(ty, emit.builder.bitcast(value.llvm, emit.context.get_value_type(ty)))
+
+
+@dataclass(repr=False)
+class ArrayOver(Action):
+    """Makes an array from a pointer and a shape."""
+
+    type: types.Array
+
+    def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
+        pointer, shape = operands
+        if isinstance(cls := ours.record_class(self.type.dtype), cpp.Class):
+            emit.require(Element(cls))
+        return Value(self.type, array_at(emit.context, emit.builder, self.type, pointer.llvm, _integers(emit, shape)))
+
+
+def _integers(emit: Emitter, value: Value) -> list[Any]:
+    """Gives an integer, or the items of a tuple, as machine words."""
+    items = [value]
+    if isinstance(value.type, types.BaseTuple):
+        items = [_pick(emit, [value], Source(0, (i,))) for i in range(len(value.type))]
+    return [emit.cast(item.llvm, item.type, types.intp) for item in items]
+
+
+class AdvanceTogether(Action):
+    """Takes the next item of each iterator of a `zip`, as long as the one before it had one."""
+
+    enters_cpp = True
+
+    def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
+        builder, (zipped,) = emit.builder, operands
+        ty = markers.item_of(zipped.type)
+        items, more = emit.variable(emit.context.get_value_type(ty)), emit.variable(cgutils.bool_t)
+        builder.store(items.type.pointee(None), items)
+        builder.store(cgutils.true_bit, more)
+        for index in range(len(ty)):
+            with builder.if_then(builder.load(more)):
+                pair = self._advance(emit, _pick(emit, operands, Source(0, (1 + index,))), place)
+                builder.store(builder.extract_value(pair, 0), cgutils.gep_inbounds(builder, items, 0, index))
+                builder.store(builder.extract_value(pair, 1), more)
+        pair = cgutils.make_anonymous_struct(builder, [builder.load(items), builder.load(more)])
+        return Value(types.Pair(ty, types.boolean), pair)
+
+    def _advance(self, emit: Emitter, iterator: Value, place: Place) -> Any:
+        if ours.marker_of(iterator.type):
+            return self.lower(emit, [iterator], place).llvm
+        if step := containers.advance(iterator.type):
+            return Perform(step).lower(emit, [iterator], place).llvm
+        signature = types.Pair(iterator.type.yield_type, types.boolean)(iterator.type)
+        return emit.context.get_function("iternext", signature)(emit.builder, [iterator.llvm])
 
 
 @dataclass(repr=False)
@@ -157,10 +255,7 @@ class ElementAddress(Action):
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         whole, index = (_present(emit, operand) for operand in operands)
-        items = [index]
-        if isinstance(index.type, types.BaseTuple):
-            items = [_pick(emit, [index], Source(0, (i,))) for i in range(len(index.type))]
-        indices = [emit.cast(item.llvm, item.type, types.intp) for item in items]
+        indices = _integers(emit, index)
         array = emit.context.make_array(whole.type)(emit.context, emit.builder, whole.llvm)
         address = cgutils.get_item_pointer(emit.context, emit.builder, whole.type, array, indices, wraparound=True)
         return Value(self.type, emit.builder.bitcast(address, emit.context.get_value_type(self.type)))

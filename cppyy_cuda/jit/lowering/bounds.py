@@ -8,11 +8,12 @@ from numba import cuda, types
 
 from cppyy_cuda.jit.body import Body, kind
 
-_MOST_THREADS = 1 << 41  # along one axis of a grid
-_MOST_TURNS = 1 << 48  # of a loop in one thread, which would take days
-_DEEPEST = 60  # definitions to follow in a row
+_MOST_THREADS = 1 << 41  # A grid has no more along one axis.
+_MOST_TURNS = 1 << 48  # One thread would take days for a longer loop.
+_DEEPEST = 60  # A longer chain of definitions is not followed.
 _MONOTONIC = (operator.add, operator.sub, operator.mul)
-_SHRINKING = (operator.floordiv, operator.mod, operator.rshift, operator.and_)  # where neither operand is negative
+# These give no more than their left operand, where neither is negative.
+_SHRINKING = (operator.floordiv, operator.mod, operator.rshift, operator.and_)
 
 
 class Interval(NamedTuple):
@@ -24,100 +25,148 @@ class Interval(NamedTuple):
 
 
 class Loop(NamedTuple):
-    values: Interval | None  # of its index
-    cannot_wrap: bool  # even in the step after the last turn
+    values: Interval | None  # These are the values of its index, if they are known.
+    cannot_wrap: bool  # That holds even for the step after the last turn.
+
+
+def _exactly(value: int) -> Interval:
+    return Interval(value, value)
 
 
 def _all_of(ty: types.Integer) -> Interval:
-    literal = getattr(ty, "literal_value", None)
-    return Interval(ty.minval, ty.maxval) if literal is None else Interval(literal, literal)
+    if isinstance(ty, types.IntegerLiteral):
+        return _exactly(ty.literal_value)
+    return Interval(ty.minval, ty.maxval)
 
 
-def _combined(function: Any, a: Interval, b: Interval) -> Interval:
-    corners = [function(*pair) for pair in itertools.product(a, b)]
+def _combined(function: Any, left: Interval, right: Interval) -> Interval:
+    """Gives the values of a function that has its extremes at the corners."""
+    corners = [function(*pair) for pair in itertools.product(left, right)]
     return Interval(min(corners), max(corners))
 
 
+def _start_stop_and_step(arguments: list[Interval]) -> list[Interval]:
+    match arguments:
+        case [stop]:
+            return [_exactly(0), stop, _exactly(1)]
+        case [start, stop]:
+            return [start, stop, _exactly(1)]
+    return arguments
+
+
 def _values_in_range(start: Interval, stop: Interval, step: Interval, whole: Interval) -> Interval | None:
-    """Where stop - start wraps round, Numba's loop passes its stop, and only time limits the index."""
-    reach = _combined(operator.add, start, _combined(operator.mul, step, Interval(0, _MOST_TURNS)))
+    """Gives the values of a loop's index, whose type has the values `whole`."""
+    distance = _combined(operator.mul, step, Interval(0, _MOST_TURNS))
+    reach = _combined(operator.add, start, distance)
     if step.least >= 0 and stop.least - start.greatest >= whole.least:
-        return Interval(start.least, max(start.greatest, min(stop.greatest - 1, reach.greatest)))
+        last = min(stop.greatest - 1, reach.greatest)
+        return Interval(start.least, max(start.greatest, last))
     if step.greatest < 0 and stop.greatest - start.least <= whole.greatest:
-        return Interval(min(start.greatest, max(stop.least + 1, reach.least)), start.greatest)
+        last = max(stop.least + 1, reach.least)
+        return Interval(min(start.greatest, last), start.greatest)
+    # Where stop - start wraps round, Numba's loop passes its stop, and only time limits the index.
     return reach if whole.holds(reach) else None
 
 
 class Bounds:
-    """A tuple of integers has one interval for all its items."""
+    """Answers for the variables of one function. A tuple of integers has one interval for all its items."""
 
     def __init__(self, body: Body) -> None:
         self.body, self.definitions = body, body.definitions()
-        self.known: dict[str, Interval | None] = {}
+        self.known: dict[str, Interval] = {}
 
     def _value(self, variable: Any) -> Any:
+        """Gives the variable's value, if it has just one definition."""
         statements = self.definitions.get(variable.name, [])
         return statements[0].value if len(statements) == 1 else None
 
     def _origin(self, variable: Any) -> Any:
+        """Gives the value behind a chain of plain assignments."""
         value = self._value(variable)
         return self._origin(value) if kind(value) == "Var" else value
 
-    def _callee(self, value: Any) -> Any:
-        is_plain_call = kind(value) == "call" and not value.vararg
-        return getattr(self.body.type_of(value.func), "typing_key", None) if is_plain_call else None
+    def _calls(self, value: Any, function: Any) -> bool:
+        if kind(value) != "call" or value.vararg:
+            return False
+        return getattr(self.body.type_of(value.func), "typing_key", None) is function
 
     def of_threads(self, value: Any) -> Interval | None:
-        """For an expression that gives a thread's place or the size of its grid."""
-        if any(self._callee(value) is function for function in (cuda.grid, cuda.gridsize)):
+        """Answers for an expression that gives a thread's place or the size of its grid."""
+        if self._calls(value, cuda.grid) or self._calls(value, cuda.gridsize):
             return Interval(0, _MOST_THREADS)
-        is_dimension = kind(value) == "getattr" and str(self.body.type_of(value.value)) == "Dim3"
-        return Interval(0, types.int32.maxval) if is_dimension else None
+        if kind(value) == "getattr" and str(self.body.type_of(value.value)) == "Dim3":
+            return Interval(0, types.int32.maxval)
+        return None
 
     def of(self, variable: Any, depth: int = 0) -> Interval | None:
-        """None if it is no integer."""
-        if variable.name not in self.known:
-            ty = self.body.type_of(variable)
-            ty = ty.dtype if isinstance(ty, types.UniTuple) else ty
-            self.known[variable.name] = whole = _all_of(ty) if isinstance(ty, types.Integer) else None
-            derived = self._derived(self._value(variable), depth + 1) if whole and depth < _DEEPEST else None
-            if whole and derived and whole.holds(derived):  # or else it may have wrapped round
+        """Gives None for a variable that is no integer."""
+        if variable.name in self.known:
+            return self.known[variable.name]
+        ty = self.body.type_of(variable)
+        if isinstance(ty, types.UniTuple):
+            ty = ty.dtype
+        if not isinstance(ty, types.Integer):
+            return None
+        # A definition that leads back to this variable finds all of its type's values.
+        whole = self.known[variable.name] = _all_of(ty)
+        if depth < _DEEPEST:
+            derived = self._of_expression(self._value(variable), depth + 1)
+            if derived and whole.holds(derived):  # Otherwise it may have wrapped round.
                 self.known[variable.name] = derived
         return self.known[variable.name]
 
-    def _derived(self, value: Any, depth: int) -> Interval | None:
+    def _of_expression(self, value: Any, depth: int) -> Interval | None:
         type_of = self.body.type_of
         match kind(value):
             case "Var":
                 return self.of(value, depth)
             case "Const" | "Global" | "FreeVar" if type(value.value) is int:
-                return Interval(value.value, value.value)
+                return _exactly(value.value)
             case "static_getitem" | "exhaust_iter" if isinstance(type_of(value.value), types.UniTuple):
                 return self.of(value.value, depth)
             case "getattr" if value.attr in ("size", "shape") and isinstance(type_of(value.value), types.Array):
                 return Interval(0, types.intp.maxval)
-            case "call" if self._callee(value) is len and isinstance(type_of(value.args[0]), types.Array):
+            case "call" if self._calls(value, len) and isinstance(type_of(value.args[0]), types.Array):
                 return Interval(0, types.intp.maxval)
-            case "pair_first" if loop := self.loop(self._origin(value.value), depth):
-                return loop.values
+            case "pair_first":
+                loop = self.loop(self._origin(value.value), depth)
+                return loop.values if loop else None
             case "binop" if isinstance(type_of(value.lhs), types.Integer):
-                a, b = self.of(value.lhs, depth), self.of(value.rhs, depth)
-                if a and b and value.fn in _MONOTONIC:
-                    return _combined(value.fn, a, b)
-                if a and b and value.fn in _SHRINKING and min(a.least, b.least) >= 0:
-                    return Interval(0, a.greatest)
+                return self._of_operation(value, depth)
         return self.of_threads(value)
 
-    def loop(self, value: Any, depth: int = 0) -> Loop | None:
-        """For the `iternext` of a loop that makes its own iterator of a range, so that none is used after its end."""
-        start: Any = self._origin(value.value) if kind(value) == "iternext" else None
-        if kind(start) != "getiter" or not isinstance(ty := self.body.type_of(start.value), types.RangeType):
+    def _of_operation(self, value: Any, depth: int) -> Interval | None:
+        left, right = self.of(value.lhs, depth), self.of(value.rhs, depth)
+        if left is None or right is None:
             return None
-        call, whole = self._origin(start.value), _all_of(ty.dtype)
-        given = [self.of(bound, depth) for bound in call.args] if self._callee(call) is range else [None]
-        known = [bound for bound in given if bound and whole.holds(bound)]
-        if known != given or not ty.dtype.signed:
-            return Loop(None, cannot_wrap=False)
-        first, stop, step = [*[Interval(0, 0)] * (len(known) == 1), *known, Interval(1, 1)][:3]
-        values = _values_in_range(first, stop, step, whole)
-        return Loop(values, bool(values and whole.holds(_combined(operator.add, values, step))))
+        if value.fn in _MONOTONIC:
+            return _combined(value.fn, left, right)
+        if value.fn in _SHRINKING and left.least >= 0 and right.least >= 0:
+            return Interval(0, left.greatest)
+        return None
+
+    def loop(self, value: Any, depth: int = 0) -> Loop | None:
+        """Answers for the `iternext` of a loop that makes its own iterator of a range, which no other code can use."""
+        if kind(value) != "iternext":
+            return None
+        iterator = self._origin(value.value)
+        if kind(iterator) != "getiter":
+            return None
+        ty = self.body.type_of(iterator.value)
+        if not isinstance(ty, types.RangeType):
+            return None
+        unknown = Loop(None, cannot_wrap=False)
+        call, whole = self._origin(iterator.value), _all_of(ty.dtype)
+        if not self._calls(call, range) or not ty.dtype.signed:
+            return unknown
+        arguments = []
+        for argument in call.args:
+            interval = self.of(argument, depth)
+            if interval is None or not whole.holds(interval):
+                return unknown
+            arguments.append(interval)
+        start, stop, step = _start_stop_and_step(arguments)
+        values = _values_in_range(start, stop, step, whole)
+        if values is None:
+            return unknown
+        return Loop(values, cannot_wrap=whole.holds(_combined(operator.add, values, step)))

@@ -1,37 +1,37 @@
 """After type inference: replaces each statement that has C++ operands with an action."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit import private, refusals
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
-from cppyy_cuda.jit.inference import calling, operations, typing
+from cppyy_cuda.jit.inference import containers, markers, printing
 from cppyy_cuda.jit.inference.arguments import Source
-from cppyy_cuda.jit.inference.operations import Operation
-from cppyy_cuda.jit.lowering.actions import Adopt, ElementAddress, Perform
-from cppyy_cuda.reflect import dtypes
+from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
+from cppyy_cuda.jit.inference.operation import Operation, Substitute
+from cppyy_cuda.jit.lowering.actions import Adopt, AdvanceTogether, ArrayOver, ElementAddress, Perform
+from cppyy_cuda.jit.types import Marker
 from cppyy_cuda.reflect.holes import Form
 
 
 class Converter:
     def __init__(self, body: Body, context: Any, argument_types: tuple[types.Type, ...]) -> None:
         self.body, self.context, self.argument_types = body, context, argument_types
+        self.ir, self.meanings = body.flavour.ir, Meanings(context.typing_context)
         self.definitions = body.definitions()
         self.before: dict[int, list[Any]] = {}  # new statements, by the id of the old one that they precede
 
     def run(self) -> None:
         replacements = {}
         for statement in self.body.statements():
-            try:
+            with refusals.as_typing_errors(self.body.flavour, statement.loc):
                 replacements[id(statement)] = list(self.convert(statement))
-            except Refusal as refusal:
-                raise self.body.refuse(str(refusal), statement.loc) from None
         for block in self.body.blocks.values():
             block.body = [
                 new for old in block.body for new in (*self.before.get(id(old), ()), *(replacements[id(old)] or [old]))
@@ -50,93 +50,146 @@ class Converter:
                 statement.value = self.body.flavour.ir.Expr.null(statement.loc)
 
     def convert(self, statement: Any) -> Iterator[Any]:
+        """Gives the statements that take its place, or none if it stays."""
         body, value, what = self.body, value_of(statement), kind(statement)
+        if not any(ours.is_ours(body.type_of(variable)) for variable in operands_of(statement)):
+            return
         if what == "SetAttr":
             owner, new = statement.target, statement.value
-            operation = operations.set_attribute(body.type_of(owner), statement.attr, body.type_of(new))
+            operation = self.meanings.set_attribute(body.type_of(owner), statement.attr, body.type_of(new))
             yield from self.perform(None, operation, [owner, new], statement.loc)
         elif what in ("SetItem", "StaticSetItem"):
             index = statement.index if what == "SetItem" else statement.index_var
             yield from self.set_item([statement.target, index, statement.value], statement.loc)
-        elif value is not None and hasattr(value, "op"):
+        elif what == "Print":
+            yield from self.print(statement)
+        elif hasattr(value, "op"):
             yield from self.expression(statement.target, value)
 
+    def types_of(self, variables: Sequence[Any]) -> list[types.Type]:
+        return [self.body.type_of(variable) for variable in variables]
+
+    def items_of(self, whole: Any) -> list[Any]:
+        """Gives statements that take a tuple apart."""
+        body, loc = self.body, whole.loc
+        return [
+            body.assign(body.variable(ty, loc), self.ir.Expr.static_getitem(whole, i, None, loc), loc)
+            for i, ty in enumerate(body.type_of(whole))
+        ]
+
     def set_item(self, operands: list[Any], loc: Any) -> Iterator[Any]:
-        body = self.body
-        given = [body.type_of(variable) for variable in operands]
-        if typing.stores_object(*given):
-            element = body.variable(given[0].dtype, loc)
-            yield body.act(element, ElementAddress(given[0].dtype), operands[:2], loc)
-            yield from self.perform(None, operations.assign(given[0].dtype, given[2]), [element, operands[2]], loc)
-        else:
-            yield from self.perform(None, operations.set_item(*given), operands, loc)
+        given = self.types_of(operands)
+        operation = self.meanings.function(operator.setitem, given)
+        assert not isinstance(operation, Substitute)
+        if containers.stores_object(*given):
+            element = self.body.variable(given[0].dtype, loc)
+            yield self.body.act(element, ElementAddress(given[0].dtype), operands[:2], loc)
+            operands = [element, *operands[1:]]
+        yield from self.perform(None, operation, operands, loc)
+
+    def print(self, statement: Any) -> Iterator[Any]:
+        body, loc = self.body, statement.loc
+        yield from (rest := self.items_of(statement.vararg) if statement.vararg else [])
+        printed = [*statement.args, *(item.target for item in rest)]
+        for describe in (printing.made_text, printing.printable):
+            for position, variable in enumerate(printed):
+                if operation := self.meanings.of_object(describe, body.type_of(variable)):
+                    printed[position] = body.variable(operation.type, loc)
+                    yield from self.perform(printed[position], operation, [variable], loc)
+        statement.args, statement.vararg = printed, None
+        del body.calltypes[statement]
+        body.calltypes[statement] = types.none(*self.types_of(printed))
+        yield statement
 
     def expression(self, target: Any, value: Any) -> Iterator[Any]:
-        type_of, operation, operands = self.body.type_of, None, []
+        loc = value.loc
         match value.op:
             case "call":
                 yield from self.call(target, value)
             case "exhaust_iter":
                 yield from self.unpack(target, value)
             case "getattr":
-                operands = [value.value]
-                operation = operations.attribute(type_of(value.value), value.attr)
-            case "static_getitem" if isinstance(type_of(value.value), ours.EntityType | ours.MethodType):
-                operands = [value.value]
-                operation = operations.instantiate(type_of(value.value), value.index)
-            case "getitem" | "static_getitem":
-                operands = [value.value, value.index if value.op == "getitem" else value.index_var]
-                operation = operands[1] and operations.get_item(*map(type_of, operands))
-            case "binop" | "inplace_binop" | "unary":
-                operands = [value.value] if value.op == "unary" else [value.lhs, value.rhs]
-                operation = self.builtin(value.fn, operands)
+                operation = self.meanings.attribute(self.body.type_of(value.value), value.attr)
+                yield from self.perform(target, operation, [value.value], loc)
+            case "static_getitem":
+                if operation := self.meanings.instantiation(self.body.type_of(value.value), value.index):
+                    yield from self.perform(target, operation, [value.value], loc)
+                elif value.index_var:
+                    yield from self.apply(target, operator.getitem, [value.value, value.index_var], value)
+            case "getitem":
+                yield from self.apply(target, operator.getitem, [value.value, value.index], value)
+            case "binop" | "inplace_binop":
+                yield from self.apply(target, value.fn, [value.lhs, value.rhs], value)
+            case "unary":
+                yield from self.apply(target, value.fn, [value.value], value)
             case "getiter" | "iternext":
-                operands = [value.value]
-                operation = (operations.iterate if value.op == "getiter" else operations.advance)(type_of(value.value))
-        yield from self.perform(target, operation, operands, value.loc)
-
-    def builtin(self, function: Any, operands: list[Any]) -> Operation | None:
-        given = [self.body.type_of(variable) for variable in operands]
-        if function in (operator.is_, operator.is_not) and all(map(ours.as_object, given)):
-            if any(isinstance(ty, types.Optional) for ty in given):
-                raise Refusal("`is` cannot compare an object that may be None with another object")
-            return operations.identical(given[0], given[1], "==" if function is operator.is_ else "!=")
-        if len(given) == 2 and (function in operations.BINARY or function in operations.IN_PLACE):
-            return operations.binary(function, *given)
-        if len(given) == 2 and function is operator.getitem:
-            return operations.get_item(*given)
-        # Numba's own test of an optional value comes back here for the value inside.
-        is_optional = any(isinstance(ty, types.Optional) for ty in given) and function in (
-            bool,
-            operator.truth,
-            operator.not_,
-        )
-        return (
-            operations.unary(function, *given)
-            if len(given) == 1 and function in typing.UNARY and not is_optional
-            else None
-        )
+                yield from self.apply(target, value.op, [value.value], value)
 
     def call(self, target: Any, value: Any) -> Iterator[Any]:
-        body = self.body
+        body, loc, keywords = self.body, value.loc, dict(value.kws)
         callee = body.type_of(value.func)
-        function = callee.typing_key if isinstance(callee, types.Function) else None
-        if function is typing.adopt:
-            index = self.definitions[value.args[0].name][0].value.index
-            yield from self.adopt(target, value.args[0], self.argument_types[:index])
-        elif function is dtypes.dtype:
-            yield from self.perform(target, Operation(body.type_of(target)), [], value.loc)
-        elif function is not None and not value.vararg:
-            yield from self.perform(target, self.builtin(function, list(value.args)), list(value.args), value.loc)
-        elif isinstance(ours.present(callee), ours.Callable) or ours.as_object(callee):
-            keywords = dict(value.kws)
-            operands = [value.func, *value.args, *keywords.values(), *filter(None, [value.vararg])]
-            typed = [(body.type_of(variable), Source(i)) for i, variable in enumerate(operands)]
-            positional = typed[1 : 1 + len(value.args)]
-            if value.vararg:
-                positional += [(ty, typed[-1][1].item(i)) for i, ty in enumerate(typed[-1][0])]
-            named = dict(zip(keywords, typed[1 + len(value.args) :], strict=False))
-            yield from self.perform(target, calling.call(callee, positional, named), operands, value.loc)
+        rest = self.items_of(value.vararg) if value.vararg else []
+        operands = [*value.args, *(item.target for item in rest), *keywords.values()]
+        if is_cpp_callable(callee):
+            operation = self.meanings.call(callee, self.types_of(operands), tuple(keywords))
+            statements = list(self.perform(target, operation, [value.func, *operands], loc))
+        else:
+            statements = list(self.marked(target, value, operands))
+            statements = statements or list(self.apply(target, function_of(callee), operands, value))
+        if statements:
+            yield from (*rest, *statements)
+
+    def marked(self, target: Any, call: Any, operands: list[Any]) -> Iterator[Any]:
+        body, loc, ty = self.body, call.loc, self.body.type_of(target)
+        match function_of(body.type_of(call.func)):
+            case Marker.ADOPT:
+                index = self.definitions[operands[0].name][0].value.index
+                yield from self.adopt(target, operands[0], self.argument_types[:index])
+            case Marker.SHAPED if ours.marker_of(ty):
+                yield body.assign(target, self.ir.Expr.build_tuple([call.func, *operands[:2]], loc), loc)
+            case Marker.SHAPED | Marker.TEMPORARY:
+                yield body.assign(target, operands[0], loc)
+            case Marker.CARRAY | Marker.FARRAY:
+                yield body.act(target, ArrayOver(ty), operands[:2], loc)
+
+    def apply(self, target: Any, function: Any, operands: list[Any], value: Any) -> Iterator[Any]:
+        """Converts `value`, which applies one of Python's functions, operators or pieces of syntax."""
+        body, loc, given = self.body, value.loc, self.types_of(operands)
+        names = tuple(dict(value.kws)) if value.op == "call" else ()
+        if given and ours.marker_of(given[0]) is Marker.ZIP and function in ("getiter", iter):
+            yield body.assign(target, operands[0], loc)
+        elif given and ours.marker_of(given[0]) is Marker.ZIP and function == "iternext":
+            yield body.act(target, AdvanceTogether(), operands, loc)
+        elif function is zip and ours.marker_of(body.type_of(target)):
+            yield from self.zip(target, operands, loc)
+        elif isinstance(found := self.meanings.function(function, given, names), Substitute):
+            yield from self.substitute(target, found, operands, loc)
+        else:
+            yield from self.perform(target, found, operands, loc)
+
+    def constant(self, value: Any, ty: types.Type, loc: Any) -> Any:
+        return self.body.assign(self.body.variable(ty, loc), self.ir.Global("function", value, loc), loc)
+
+    def substitute(self, target: Any, found: Substitute, operands: list[Any], loc: Any) -> Iterator[Any]:
+        dispatcher = self.body.flavour.jit(found.function)
+        callee = self.meanings.context.resolve_value_type(dispatcher)
+        yield (function := self.constant(dispatcher, callee, loc))
+        call = self.ir.Expr.call(function.target, operands, (), loc)
+        self.body.calltypes[call] = self.meanings.context.resolve_function_type(callee, self.types_of(operands), {})
+        yield self.body.assign(target, call, loc)
+
+    def zip(self, target: Any, sequences: list[Any], loc: Any) -> Iterator[Any]:
+        body, (marker, *iterators) = self.body, self.body.type_of(target)
+        statements = [self.constant(Marker.ZIP, marker, loc)]
+        yield statements[0]
+        for sequence, iterator in zip(sequences, iterators, strict=True):
+            start = self.ir.Expr.getiter(sequence, loc)
+            body.calltypes[start] = self.meanings.context.resolve_function_type(
+                "getiter", self.types_of([sequence]), {}
+            )
+            statements.append(body.assign(body.variable(iterator, loc), start, loc))
+            yield from list(self.convert(statements[-1])) or statements[-1:]
+        yield body.assign(target, self.ir.Expr.build_tuple([statement.target for statement in statements], loc), loc)
 
     def adopt(self, target: Any, given: Any, earlier: tuple[types.Type, ...]) -> Iterator[Any]:
         """`earlier` are the types of all that comes before it among the parameters."""
@@ -146,7 +199,7 @@ class Converter:
             first_parameter = len(self.context.get_arg_packer(earlier).argument_types)
             yield body.act(target, Adopt(ty, number, first_parameter, body.flavour.is_cuda), [given], loc)
         elif isinstance(ty, types.BaseTuple):
-            items = [body.variable(typing.adopted(item), loc) for item in ty]
+            items = [body.variable(markers.adopted(item), loc) for item in ty]
             for i, item in enumerate(items):
                 part = body.variable(ty[i], loc)
                 yield body.assign(part, body.flavour.ir.Expr.static_getitem(given, i, None, loc), loc)
@@ -157,7 +210,7 @@ class Converter:
 
     def unpack(self, target: Any, value: Any) -> Iterator[Any]:
         body, loc = self.body, value.loc
-        if items := operations.unpack(body.type_of(value.value), value.count):
+        if items := self.meanings.unpacking(body.type_of(value.value), value.count):
             variables = [body.variable(item.type, loc) for item in items]
             for variable, item in zip(variables, items, strict=True):
                 yield body.act(variable, Perform(item), [value.value], loc)
@@ -166,37 +219,44 @@ class Converter:
     def perform(self, target: Any, operation: Operation | None, operands: list[Any], loc: Any) -> Iterator[Any]:
         if operation is None:
             return
-        operands = list(operands)
-        for position, hole in enumerate(operation.call.expression.holes if operation.call else ()):
-            source = operation.sources[position]
-            if not isinstance(source, Source):
-                continue
-            if hole.form is Form.ELEMENT:
-                operands[source.operand] = self.element_address(operands, source, operation)
-            elif hole.form is Form.MOVED and kind(value_of(self.temporary(operands[source.operand]))) not in (
-                "call",
-                "binop",
-                "unary",
-            ):
-                raise Refusal(
-                    f"C++ would move from this {hole.name}, which is still in use. Pass gbl.std.move(...) of it."
-                )
-        if operation.call and operation.is_first_operand:
-            yield self.body.act(
-                None, Perform(replace(operation, type=types.none, is_first_operand=False)), operands, loc
-            )
-            yield self.body.assign(target, operands[0], loc)
+        body, operands = self.body, self.with_references(operation, operands)
+        keeps_operand = operation.is_first_operand and operation.type == ours.present(body.type_of(operands[0]))
+        if keeps_operand and operation.call:
+            # As a plain assignment, this lets the object stay in registers.
+            yield body.act(None, Perform(replace(operation, type=types.none, is_first_operand=False)), operands, loc)
+            yield body.assign(target, operands[0], loc)
+        elif operation.is_first_operand and not operation.prepared and operation.type == body.type_of(operands[0]):
+            yield body.assign(target, operands[0], loc)
         else:
-            yield self.body.act(
-                target, Perform(operation), operands if operation.call or operation.is_first_operand else [], loc
+            needs_operands = operation.call or operation.is_first_operand or operation.branches or operation.prepared
+            yield body.act(target, Perform(operation), operands if needs_operands else [], loc)
+
+    def with_references(self, operation: Operation, operands: list[Any]) -> list[Any]:
+        """Gives the operands, with an address in place of each array element that C++ takes by reference."""
+        wanted = []
+        for leaf in operation.leaves:
+            holes = list(zip(leaf.call.expression.holes, leaf.sources, strict=True)) if leaf.call else []
+            wanted.append(
+                {source for hole, source in holes if hole.form is Form.ELEMENT and isinstance(source, Source)}
             )
+            for hole, source in holes:
+                if hole.form is Form.MOVED and isinstance(source, Source) and not hole.is_temporary:
+                    self.refuse_if_named(operands[source.operand], hole.name)
+        if any(sources != wanted[0] for sources in wanted):
+            raise Refusal("one of the classes that this may be takes a number by reference, and another does not")
+        addresses = {source.operand: self.element_address(operands, source) for source in sorted(wanted[0])}
+        return [addresses.get(position, operand) for position, operand in enumerate(operands)]
+
+    def refuse_if_named(self, variable: Any, name: str) -> None:
+        if kind(value_of(self.temporary(variable))) not in ("call", "binop", "unary"):
+            raise Refusal(f"C++ would move from this {name}, which is still in use. Pass gbl.std.move(...) of it.")
 
     def temporary(self, variable: Any) -> Any:
         """The statement that computes a value written directly in a call's parentheses."""
         found = self.definitions.get(variable.name, [])
         return found[0] if len(found) == 1 and private.is_temporary(variable.name) else None
 
-    def element_address(self, operands: list[Any], source: Source, operation: Operation) -> Any:
+    def element_address(self, operands: list[Any], source: Source) -> Any:
         body = self.body
         statement = None if source.path else self.temporary(operands[source.operand])
         value = value_of(statement)

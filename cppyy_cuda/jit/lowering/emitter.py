@@ -1,6 +1,7 @@
 """Emits LLVM IR for a call of a shim: linked late on the GPU, and by its address in Cling for the CPU twin."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,11 @@ from cppyy_cuda.reflect.types import Scalar, Sized
 
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
 POINTER = BYTE.as_pointer()
+
+
+def in_whole_words(size: int) -> int:
+    """Rounds a size in bytes up to a multiple of eight."""
+    return math.ceil(size / 8) * 8
 
 
 def wire_type(wire: Sized) -> types.Type:
@@ -71,18 +77,19 @@ class Emitter:
 
     def room(self, size: int, align: int) -> Any:
         unit = min(align, 8)
-        place = self.variable(ir.ArrayType(ir.IntType(8 * unit), -(-size // unit)), align=align)
+        place = self.variable(ir.ArrayType(ir.IntType(8 * unit), math.ceil(size / unit)), align=align)
         with self.builder.goto_block(self.lower.entry_block):
             return self.pointer(place)
 
     def call(self, shim: Shim, arguments: Sequence[Any]) -> Any:
         wires = (shim.returns, *(wire for wire, _ in shim.parameters))
         returned, *parameters = (self.context.get_value_type(wire_type(wire)) for wire in wires)
-        signature, result = (
-            ir.FunctionType(ir.IntType(32), [returned.as_pointer(), *parameters]),
-            self.variable(returned),
-        )
-        (self._call_on_device if self.flavour.is_cuda else self._call_on_host)(shim, signature, [result, *arguments])
+        signature = ir.FunctionType(ir.IntType(32), [returned.as_pointer(), *parameters])
+        result = self.variable(returned)
+        if self.flavour.is_cuda:
+            self._call_on_device(shim, signature, [result, *arguments])
+        else:
+            self._call_on_host(shim, signature, [result, *arguments])
         return self.builder.load(result)
 
     def _call_on_device(self, shim: Shim, signature: Any, arguments: list[Any]) -> None:

@@ -25,13 +25,14 @@ class _Advance(Action):
         builder, (iterator,) = emit.builder, operands
         state = emit.context.make_helper(builder, iterator.type, iterator.llvm)
         index, zero = builder.load(state.iter), state.step.type(0)
-        builder.store(builder.add(index, state.step, flags=["nsw"] * self.cannot_wrap), state.iter)
-        left = builder.sub(state.stop, index)  # it wraps round where Numba's own does
+        flags = ["nsw"] if self.cannot_wrap else []
+        builder.store(builder.add(index, state.step, flags=flags), state.iter)
+        left = builder.sub(state.stop, index)  # It wraps round where Numba's own does.
         # Numba's division by -1 leaves the least integer negative, so that there is no turn.
         turned = builder.icmp_signed("==", state.step, zero.type(-1))
         ahead = builder.select(turned, builder.neg(left), left)
         is_upward = builder.or_(turned, builder.icmp_signed(">", state.step, zero))
-        more = builder.select(is_upward, *(builder.icmp_signed(sign, ahead, zero) for sign in "><"))
+        more = builder.select(is_upward, builder.icmp_signed(">", ahead, zero), builder.icmp_signed("<", ahead, zero))
         pair = cgutils.make_anonymous_struct(builder, [index, more])
         return Value(types.Pair(iterator.type.yield_type, types.boolean), pair)
 
@@ -46,7 +47,7 @@ class _NotNegative(Action):
 
 
 def _mark_index(body: Body, header: Any) -> None:
-    """At the start of each turn. In the loop's header the index may be one past the last."""
+    """Marks it at the start of each turn, since in the loop's header the index may be one past the last."""
     parts = {kind(statement.value): statement.target for statement in header.body if kind(statement) == "Assign"}
     index, more, branch = parts.get("pair_first"), parts.get("pair_second"), header.terminator
     if index is not None and more is not None and kind(branch) == "Branch" and branch.cond.name == more.name:

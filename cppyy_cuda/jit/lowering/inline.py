@@ -43,48 +43,52 @@ class _Copier:
         self.variables: dict[str, Any] = {}
         self.stems: dict[str, str] = {}
 
-    def stem(self, name: str) -> str:
+    def stem(self, name: str, loc: Any) -> str:
         if name not in self.stems:
-            self.stems[name] = (
-                name if self.source.blocks is self.target.blocks else self.target.variable(None, self.loc, name).name
-            )
+            is_snapshot = self.source.blocks is self.target.blocks
+            self.stems[name] = name if is_snapshot else self.target.variable(None, loc, name).name
         return self.stems[name]
 
-    def copy(self, node: Any) -> Any:
+    def _variable(self, variable: Any) -> Any:
+        if variable.name not in self.variables:
+            stem, dot, version = variable.name.partition(".")
+            name = self.stem(stem, variable.loc) + dot + version
+            self.variables[variable.name] = self.target.flavour.ir.Var(variable.scope, name, variable.loc)
+            self.target.typemap.setdefault(name, self.source.typemap[variable.name])
+        return self.variables[variable.name]
+
+    def copy(self, node: Any, loc: Any) -> Any:
         if kind(node) == "Var":
-            if node.name not in self.variables:
-                self.loc = node.loc
-                stem, dot, version = node.name.partition(".")
-                name = self.stem(stem) + dot + version
-                self.variables[node.name] = self.target.flavour.ir.Var(node.scope, name, node.loc)
-                self.target.typemap.setdefault(name, self.source.typemap[node.name])
-            return self.variables[node.name]
+            return self._variable(node)
         if type(node) in (list, tuple):
-            return type(node)(map(self.copy, node))
+            return type(node)(self.copy(item, loc) for item in node)
         if isinstance(node, Leave):
-            return Leave(frozenset(map(self.stem, node.names)))
+            return Leave(frozenset(self.stem(name, loc) for name in node.names))
         if not hasattr(node, "list_vars"):
             return node
-        twin = copy.copy(node) if not hasattr(node, "op") else type(node)(node.op, node.loc)
-        fields, into = (private.expression_fields(n) if hasattr(n, "op") else vars(n) for n in (node, twin))
-        into.update({name: self.copy(field) for name, field in fields.items()})
+        if hasattr(node, "op"):
+            twin = type(node)(node.op, node.loc)
+            fields, twins_fields = private.expression_fields(node), private.expression_fields(twin)
+        else:
+            twin = copy.copy(node)
+            fields, twins_fields = vars(node), vars(twin)
+        twins_fields.update({name: self.copy(field, loc) for name, field in fields.items()})
         if node in self.source.calltypes:
             self.target.calltypes[twin] = self.source.calltypes[node]
         return twin
 
     def blocks(self, shift: int) -> dict[int, Any]:
+        """Gives copies of all blocks, with `shift` added to their labels."""
         copies = {}
         for label, block in self.source.blocks.items():
             copies[label + shift] = twin = self.target.flavour.ir.Block(block.scope, block.loc)
-            twin.body = [self.copy(statement) for statement in block.body]
-            for field in (
-                ("target",)
-                if kind(twin.body[-1]) == "Jump"
-                else ("truebr", "falsebr")
-                if kind(twin.body[-1]) == "Branch"
-                else ()
-            ):
-                setattr(twin.body[-1], field, getattr(twin.body[-1], field) + shift)
+            twin.body = [self.copy(statement, statement.loc) for statement in block.body]
+            last = twin.body[-1]
+            if kind(last) == "Jump":
+                last.target += shift
+            elif kind(last) == "Branch":
+                last.truebr += shift
+                last.falsebr += shift
         return copies
 
 
@@ -111,7 +115,7 @@ def _offered(body: Body, context: Any, statement: Any) -> Body | None:
 
 
 def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
-    """One variable for each of the callee's parameters. `before` gets the statements that make them."""
+    """Gives one variable for each of the callee's parameters. `before` gets the statements that make them."""
     ir, signature, loc = body.flavour.ir, body.calltypes[call], call.loc
 
     def made(ty: types.Type, value: Any) -> Any:
@@ -124,8 +128,10 @@ def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
             made(ty, ir.Expr.static_getitem(call.vararg, i, None, loc))
             for i, ty in enumerate(body.type_of(call.vararg))
         ]
-    if signature.recvr or signature.pysig is None:
-        return [made(signature.recvr, call.func)] * bool(signature.recvr) + positional
+    if signature.recvr:
+        return [made(signature.recvr, call.func), *positional]
+    if signature.pysig is None:
+        return positional
     return list(
         body.flavour.templates.fold_arguments(
             signature.pysig,
@@ -139,7 +145,7 @@ def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
 
 
 def _splice(body: Body, label: int, at: int, callee: Body) -> int:
-    """Put `callee` in place of a call, and give the label of what follows it."""
+    """Puts `callee` in place of a call, and gives the label of what follows it."""
     ir, block = body.flavour.ir, body.blocks[label]
     statement, loc = block.body[at], block.body[at].loc
     copier = _Copier(callee, body)

@@ -1,18 +1,20 @@
 """Which objects each variable may refer to, and when each variable is still needed."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from numba import types
 
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.body import Body, action_of, kind, operands_of, value_of
+from cppyy_cuda.jit.storage import cycles
 from cppyy_cuda.reflect import layout
 from cppyy_cuda.reflect.types import Sized
 
 _CARRIERS = ours.ObjectType | ours.MethodType | ours.AddressType | types.Array | types.Record | types.CPointer
-_CARRIERS |= types.RawPointer | types.IteratorType | types.BoundFunction
+_CARRIERS |= types.RawPointer | types.IteratorType | types.BoundFunction | ours.PrintedType
 
 
 @dataclass(eq=False)
@@ -23,14 +25,24 @@ class Step:
     target: str | None
     operands: list[str]
     creates: Sized | None
-    copies: bool  # the target is the very object of the first operand
-    calls: bool  # code that we cannot see runs
+    copies: bool  # The target is the very object of the first operand.
+    calls: bool  # Code runs that we cannot see.
     live_before: frozenset[str] = frozenset()
     live_after: frozenset[str] = frozenset()
+    before: list[Any] = field(default_factory=list)  # The plan puts these statements around it.
+    after: list[Any] = field(default_factory=list)
+
+    @property
+    def ends_a_block(self) -> bool:
+        return bool(getattr(self.statement, "is_terminator", False))
 
 
 def _union_of(sets: dict[str, set[Step]], names: Any) -> set[Step]:
     return set().union(*(sets[name] for name in names))
+
+
+def _can_carry_an_address(ty: types.Type) -> bool:
+    return any(isinstance(part, _CARRIERS) for part in ours.parts(ty))
 
 
 class Flow:
@@ -38,38 +50,51 @@ class Flow:
 
     def __init__(self, body: Body) -> None:
         self.body = body
-        self.carriers = {n for n, ty in body.typemap.items() if any(isinstance(p, _CARRIERS) for p in ours.parts(ty))}
+        self.carriers = {name for name, ty in body.typemap.items() if _can_carry_an_address(ty)}
         self.blocks = {label: [self._step(s) for s in block.body] for label, block in body.blocks.items()}
         self.steps = [step for steps in self.blocks.values() for step in steps]
         self.sites = [step for step in self.steps if step.creates]
         self.successors = {label: block.body[-1].get_targets() for label, block in body.blocks.items()}
+        self.readers: dict[str, list[Step]] = defaultdict(list)
+        self.writers: dict[str, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            for name in step.operands:
+                self.readers[name].append(step)
+            if step.target:
+                self.writers[step.target].append(step)
+        self.position = {step: at for at, step in enumerate(self.steps)}
+        # For each variable, these are the sites whose objects it may refer to: directly; through a pointer inside its
+        # own object; and by an address in memory that those objects own.
         self.points_to: dict[str, set[Step]] = defaultdict(set)
-        self.depends_on: dict[str, set[Step]] = defaultdict(set)  # through a pointer inside its object
-        self.inside: dict[str, set[Step]] = defaultdict(set)  # perhaps in memory that those objects own
-        self.escaped: set[Step] = set()  # C++ may have kept their addresses
+        self.depends_on: dict[str, set[Step]] = defaultdict(set)
+        self.inside: dict[str, set[Step]] = defaultdict(set)
+        self.escaped: set[Step] = set()  # C++ may have kept their addresses.
         if self.sites:
             self._find_liveness()
             self._follow_references()
 
     def _step(self, statement: Any) -> Step:
         action, value = action_of(statement), value_of(statement)
-        target = statement.target.name if value is not None and statement.target.name in self.carriers else None
+        target = None
+        if value is not None and statement.target.name in self.carriers:
+            target = statement.target.name
         operands = [variable.name for variable in operands_of(statement) if variable.name in self.carriers]
         between_objects = bool(target and operands) and all(self.is_object(name) for name in (target, *operands))
         copies = between_objects and kind(value) in ("Var", "cast")
-        calls = action.enters_cpp if action else kind(value) == "call"
-        return Step(statement, target, operands, action.creates if action else None, copies, calls)
+        if action:
+            return Step(statement, target, operands, action.creates, copies, action.enters_cpp)
+        return Step(statement, target, operands, None, copies, calls=kind(value) == "call")
 
     def is_object(self, name: Any) -> bool:
         return isinstance(self.body.typemap[name], ours.ObjectType)
 
     def may_point(self, name: str) -> bool:
-        """Whether what the variable refers to has pointers in it."""
-        found = (
-            part.this if isinstance(part, ours.MethodType) else ours.as_object(part)
-            for part in ours.parts(self.body.typemap[name])
-        )
-        return any(layout.may_point(this.ctype) for this in found if this)
+        """Says whether what the variable refers to has pointers in it."""
+        for part in ours.parts(self.body.typemap[name]):
+            this = part.this if isinstance(part, ours.MethodType) else ours.as_object(part)
+            if this and layout.may_point(this.ctype):
+                return True
+        return False
 
     def _find_liveness(self) -> None:
         entering: dict[int, frozenset[str]] = dict.fromkeys(self.blocks, frozenset())
@@ -84,16 +109,17 @@ class Flow:
                 changed |= live != entering[label]
                 entering[label] = live
 
-    def _follow_references(self) -> None:
-        def size() -> int:
-            return sum(len(s) for sets in (self.points_to, self.depends_on, self.inside) for s in sets.values()) + len(
-                self.escaped
-            )
+    def _count_facts(self) -> int:
+        relations = (self.points_to, self.depends_on, self.inside)
+        return len(self.escaped) + sum(len(sites) for relation in relations for sites in relation.values())
 
-        before = -1
-        while before != (before := size()):
+    def _follow_references(self) -> None:
+        while True:
+            known = self._count_facts()
             for step in self.steps:
                 self._follow(step)
+            if self._count_facts() == known:
+                return
 
     def _follow(self, step: Step) -> None:
         given = _union_of(self.points_to, step.operands)
@@ -109,13 +135,22 @@ class Flow:
                 self.depends_on[step.target] |= given | _union_of(self.depends_on, step.operands)
             return
         self.points_to[step.target] |= given
-        self.depends_on[step.target] |= _union_of(self.depends_on, step.operands) | (self.escaped if holders else set())
+        self.depends_on[step.target] |= _union_of(self.depends_on, step.operands)
+        if holders:
+            self.depends_on[step.target] |= self.escaped
         self.inside[step.target] |= _union_of(self.inside, step.operands) | _union_of(self.points_to, holders)
 
     def may_hold(self, name: str, site: Step) -> bool:
         return site in self.points_to[name] or site in self.depends_on[name]
 
+    def in_order(self, steps: Iterable[Step]) -> list[Step]:
+        return sorted(set(steps), key=self.position.__getitem__)
+
+    def steps_in_loops(self) -> set[Step]:
+        """Gives the steps that may run more than once."""
+        return {step for label in cycles.members(self.successors) for step in self.blocks[label]}
+
     def returned(self) -> list[Step]:
-        """The returns that may hand out an object of this frame."""
+        """Gives the returns that may hand out an object of this frame."""
         returns = (step for step in self.steps if kind(step.statement) == "Return")
         return [step for step in returns if any(self.points_to[n] or self.depends_on[n] for n in step.operands)]

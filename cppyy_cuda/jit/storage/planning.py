@@ -1,60 +1,63 @@
 """Decides where each object of a function lives."""
 
-from collections import defaultdict
-from typing import Any
-
 from numba import types
 
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.lowering import inline
-from cppyy_cuda.jit.storage import by_value, pool
+from cppyy_cuda.jit.storage import lifetimes, tuples, webs
 from cppyy_cuda.jit.storage.flow import Flow, Step
 
 _CONTAINERS = types.List | types.Set | types.ListType | types.DictType
 
 
+def _is_container_of_objects(ty: types.Type) -> bool:
+    return isinstance(ty, _CONTAINERS) and any(isinstance(part, ours.ObjectType) for part in ours.parts(ty))
+
+
 def _refuse_unsupported(flow: Flow) -> None:
     body = flow.body
     for statement in body.statements():
-        if kind(value_of(statement)) == "Yield" and flow.sites:
+        value = value_of(statement)
+        if kind(value) == "Yield" and flow.sites:
             raise body.refuse("a generator cannot make C++ objects", statement.loc)
-        for ty in ours.parts(body.type_of(statement.target)) if value_of(statement) is not None else ():
-            if isinstance(ty, _CONTAINERS) and any(isinstance(part, ours.ObjectType) for part in ours.parts(ty)):
-                message = "a list, set or dict cannot hold C++ objects. Use a tuple, or an array of cppyy_cuda.dtype."
-                raise body.refuse(message, statement.loc)
+        if value is not None and any(map(_is_container_of_objects, ours.parts(body.type_of(statement.target)))):
+            message = "a list, set or dict cannot hold C++ objects. Use a tuple, or an array of cppyy_cuda.dtype."
+            raise body.refuse(message, statement.loc)
     for step in flow.returned():
         if not any(isinstance(part, ours.Callable) for part in ours.parts(body.typemap[step.operands[0]])):
             message = "this would return a view into a C++ object that ends with the function. Return the object."
             raise body.refuse(message, step.statement.loc)
 
 
-def _wants_inlining(flow: Flow, webs: list[set[str]]) -> bool:
-    """It must if it returns its own objects, and is better off if it mixes them with its caller's in one variable."""
+def _wants_inlining(flow: Flow, groups: list[set[str]]) -> bool:
+    """A function must be inlined if it returns its own objects, and is faster if it mixes them with its caller's."""
     arguments = {step.target for step in flow.steps if kind(value_of(step.statement)) == "Arg"}
-    return bool(flow.returned()) or any(web & arguments for web in webs)
+    return bool(flow.returned()) or any(group & arguments for group in groups)
+
+
+def _keep_by_value(flow: Flow, groups: list[set[str]]) -> set[Step]:
+    """Gives the sites whose objects now have cells."""
+    candidates = [webs.Web(flow, names) for names in groups]
+    possible = [web for web in candidates if web.is_possible()]
+    for web in possible:
+        web.apply()
+    return {site for web in possible for site in web.sites}
 
 
 def plan(body: Body) -> None:
-    by_value.forward_tuple_items(body)
+    tuples.forward_items(body)
     flow = Flow(body)
     _refuse_unsupported(flow)
     if not flow.sites:
         return
-    before: dict[Step, list[Any]] = defaultdict(list)
-    after: dict[Step, list[Any]] = defaultdict(list)
-    webs = by_value.webs(flow)
-    if _wants_inlining(flow, webs):
+    groups = webs.find(flow)
+    if _wants_inlining(flow, groups):
         first = flow.blocks[min(flow.blocks)][0]
-        before[first].append(body.act(None, inline.Offer(inline.snapshot(body)), [], first.statement.loc))
-    placed: set[Step] = set()
-    for web in [web for names in webs if (web := by_value.Web(flow, names)).is_possible()]:
-        web.apply(before, after)
-        placed.update(web.sites)
-    planner = pool.Planner(flow, before, after)
-    for site in flow.sites:
-        if site not in placed:
-            planner.add(site)
-    planner.finish()
+        first.before.append(body.act(None, inline.Offer(inline.snapshot(body)), [], first.statement.loc))
+    in_cells = _keep_by_value(flow, groups)
+    lifetimes.plan(flow, [site for site in flow.sites if site not in in_cells])
     for label, steps in flow.blocks.items():
-        body.blocks[label].body = [s for step in steps for s in (*before[step], step.statement, *after[step])]
+        body.blocks[label].body = []
+        for step in steps:
+            body.blocks[label].body += [*step.before, step.statement, *step.after]

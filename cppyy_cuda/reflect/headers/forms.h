@@ -12,6 +12,8 @@ template <class T> struct Peel<const volatile T> : Peel<T> {};
 template <class T> struct Peel<T&> : Peel<T> {};
 template <class T> struct Peel<T&&> : Peel<T> {};
 template <class T> struct Peel<T*> : Peel<T> {};
+template <class R, class... A> struct Peel<R (*)(A...)> : Exactly<R (*)(A...)> {};
+template <class R, class... A> struct Peel<R (*)(A...) noexcept> : Exactly<R (*)(A...) noexcept> {};
 template <class T> struct Core : Peel<T> {};
 template <class T, unsigned long N> struct Core<T[N]> : Core<typename Peel<T>::type> {};
 // The class, enum or number inside any references, pointers and arrays.
@@ -19,8 +21,15 @@ template <class T> using CoreOf = typename Core<typename Peel<T>::type>::type;
 template <class T, class U> constexpr bool is_same = false;
 template <class T> constexpr bool is_same<T, T> = true;
 
+// A member of Once<T, Later>::type is looked up when Later is known, and only then is a misuse no error.
+template <class T, class Later> struct Once : Exactly<T> {};
+
 // An implicit conversion to T, made where the call is written.
 template <class T> T&& as(typename Exactly<T>::type&& x) { return static_cast<T&&>(x); }
+// This has exactly the type of a parameter, and so chooses that overload.
+template <class T> T passed(typename Exactly<T>::type x) { return static_cast<T&&>(x); }
+
+template <class Base, class T> requires (__is_base_of(Base, T)) void derives();
 
 template <class T> void* address(T&& x) { return (void*)&reinterpret_cast<const volatile char&>(x); }
 
@@ -100,9 +109,9 @@ template <class Iterator, class End> struct Cursor {
     bool started;
     bool next() {
         if (started) ++at;
-        started = true;
-        return at != end;
+        return started = at != end;
     }
+    auto item() -> decltype(*at) { return *at; }
 };
 template <class R> auto cursor(R& r) -> Cursor<decltype(cppyy_cuda::begin(r)), decltype(cppyy_cuda::end(r))> {
     return {cppyy_cuda::begin(r), cppyy_cuda::end(r), false};
@@ -126,6 +135,7 @@ template <int N, class T, class... Rest> struct Nth : Nth<N - 1, Rest...> {};
 template <class T, class... Rest> struct Nth<0, T, Rest...> : Exactly<T> {};
 template <class Functor, class... Arguments> [[deprecated]] void called_with() {}
 template <class R, class... A> using FunctionPointer = R (*)(A...);
+template <class R, class... A> bool is_set(const FunctionPointer<R, A...>* function) { return *function; }
 struct Anything {
     template <class T> operator T() const;
 };

@@ -28,9 +28,10 @@ struct Late {
 template <class T> struct Key {};
 
 // Python adds an overload of number_of for each type that it has had described.
-template <long N> using Number = std::integral_constant<long, N>;
+// Cling spoils a class that an invalid question instantiates, so no two questions share one that has members.
+template <long N> using Number = char (&)[N + 1];
 Number<0> number_of(void*);
-template <class T, long N> struct Answer {
+template <int Question, class T, long N> struct Answer {
     using Type = T;
     char size[N + 1];
 };

@@ -3,16 +3,14 @@
 import functools
 from typing import Any
 
-from cppyy_cuda.jit import private, values
+from cppyy_cuda.jit import private
 from cppyy_cuda.jit.body import OPERATION, Body
-from cppyy_cuda.jit.lowering import convert, indices, inline
+from cppyy_cuda.jit.lowering import casts, convert, indices, inline
 from cppyy_cuda.jit.lowering.actions import Value
 from cppyy_cuda.jit.lowering.emitter import Emitter
 from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.storage import planning
 from cppyy_cuda.link.needs import Anything
-
-_lowering_registry = functools.cache(values.lowering_registry)
 
 
 def _lower(flavour: Flavour, lower: Any, expression: Any) -> Any:
@@ -31,7 +29,7 @@ def _lower(flavour: Flavour, lower: Any, expression: Any) -> Any:
 
 
 def prepare(flavour: Flavour, state: Any) -> None:
-    state.targetctx.install_registry(_lowering_registry(flavour))
+    state.targetctx.install_registry(casts.registry(flavour))
     state.targetctx.special_ops[OPERATION] = functools.partial(_lower, flavour)
     body = Body(flavour, state.func_ir.blocks, state.typemap, state.calltypes)
     convert.Converter(body, state.targetctx, state.args).run()

@@ -1,0 +1,112 @@
+"""Finds the class that a parameter wants for a NumPy record or a row of numbers, and checks that the layouts agree."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.np import numpy_support
+
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit.inference import functors
+from cppyy_cuda.jit.inference.arguments import Borrowed, Source
+from cppyy_cuda.jit.types import Marker, marker_of, present, record_class
+from cppyy_cuda.reflect import calls, definitions, dtypes, layout, probe
+from cppyy_cuda.reflect import types as cpp
+from cppyy_cuda.reflect.holes import Expression
+
+Known = dict[Source, Borrowed | str]
+
+
+class _Leaf(NamedTuple):
+    offset: int
+    code: str
+    name: str
+
+
+def _leaves(dtype: np.dtype[Any], offset: int = 0, name: str = "") -> Iterator[_Leaf]:
+    if dtype.subdtype:
+        element, shape = dtype.subdtype
+        for i in range(math.prod(shape)):
+            yield from _leaves(element, offset + i * element.itemsize, f"{name}[{i}]")
+    elif dtype.fields and dtype.names:
+        for field in dtype.names:
+            yield from _leaves(dtype.fields[field][0], offset + dtype.fields[field][1], f"{name}.{field}".lstrip("."))
+    else:
+        yield _Leaf(offset, dtype.str[1:], name)
+
+
+def _is_foreign(ty: types.Type) -> bool:
+    return isinstance(ty, types.Record) and not record_class(ty)
+
+
+def candidates(operands: Sequence[tuple[types.Type, Source]], *, rows: bool) -> dict[Source, types.Type]:
+    """Gives the operands that are foreign records or arrays of them, and with `rows` the matrices of numbers too."""
+    found = {}
+    for ty, source in operands:
+        if marker_of(ty := present(ty)) is Marker.SHAPED:
+            ty, source = ty[1], source.item(1)
+        is_array = isinstance(ty, types.Array)
+        is_matrix = is_array and ty.ndim > 1 and ty.layout == "C" and isinstance(ty.dtype, types.Number)
+        if _is_foreign(ty.dtype if is_array else ty) or (rows and is_matrix):
+            found[source] = ty
+    return found
+
+
+def discover(call: str, wanted: dict[Source, types.Type], spell: Callable[[Known], Expression | None]) -> Known | None:
+    """Gives the class of each of these operands, or None if the call is not valid with classes in their places."""
+
+    def asking(purpose: str) -> tuple[dict[Source, str], Known]:
+        askers = {source: f"cppyy_cuda_functor_{cpp.digest(repr((call, source, purpose)))}" for source in wanted}
+        texts: Known = {}
+        for source, asker in askers.items():
+            definitions.define(asker, f"struct {asker};")
+            ty = wanted[source]
+            kind, element = ("AnyClass", ty.dtype) if isinstance(ty, types.Array) else ("AnyObject", ty)
+            size = element.size if isinstance(element, types.Record) else 0
+            texts[source] = f"{definitions.helpers('asking')}::{kind}<{asker}, {size}>{{}}"
+        return askers, texts
+
+    # The compiler warns once for each asker, so the search for a valid spelling has askers of its own.
+    stand_ins, texts = asking("spelling")
+    if not (expression := spell(texts)):
+        return None
+    askers, pattern = asking("classes")[0], expression.pattern
+    for source in wanted:
+        pattern = pattern.replace(stand_ins[source], askers[source])
+    told = dict(probe.functor_calls(Expression(pattern, expression.holes)))
+    if not set(askers.values()) <= told.keys():
+        return None
+    return {source: _checked(ty, functors.types_in(told[askers[source]])[0]) for source, ty in wanted.items()}
+
+
+def _checked(ty: types.Type, cls: cpp.Sized) -> Borrowed:
+    assert isinstance(cls, cpp.Class)
+    given = numpy_support.as_dtype(ty.dtype if isinstance(ty, types.Array) else ty)
+    row = 0 if given.names else max(cls.size // given.itemsize, 1)
+    whole = np.dtype((given, (row,))) if row else given
+    ours = sorted(_leaves(whole))
+    try:
+        theirs = _members_of_aggregate(cls, ours) if cls.cuda_only else sorted(_leaves(dtypes.of_class(cls)))
+    except TypeError as error:
+        raise Refusal(str(error)) from None
+    is_same = whole.itemsize == cls.size and [leaf[:2] for leaf in ours] == [leaf[:2] for leaf in theirs]
+    if not is_same or (not cls.cuda_only and layout.may_point(cls)):
+        what = f"rows of {given}" if row else f"the dtype {given}"
+        raise Refusal(f"the layout of {cls.name} is not that of {what}. Make the array with cppyy_cuda.dtype.")
+    places = {leaf.name: leaf.offset for leaf in theirs}
+    for leaf in ours:
+        if places.get(leaf.name, leaf.offset) != leaf.offset:
+            raise Refusal(f"{leaf.name} is at another place in {cls.name} than in the dtype {given}")
+    return Borrowed(cls, row)
+
+
+def _members_of_aggregate(cls: cpp.Class, expected: list[_Leaf]) -> list[_Leaf]:
+    """NVRTC does not list a class's members. But with no padding, their types in order are all there is to know."""
+    scalars = [cpp.BY_CODE.get(leaf.code) for leaf in expected]
+    if None in scalars or sum(scalar.size for scalar in scalars if scalar) != cls.size or not cls.aggregate:
+        return []
+    only = f"{definitions.helpers('asking')}::Only"
+    items = ", ".join(f"{only}<{scalar.spelling}>()" for scalar in scalars if scalar)
+    return expected if calls.exactly([f"{cls.spelling}{{{items}, $...$}}"]) else []

@@ -1,0 +1,155 @@
+"""Before type inference: puts in the IR what the spelling of an argument tells cppyy, and its type would not."""
+
+import ctypes
+import dis
+import inspect
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import cppyy
+import numba
+import numpy as np
+from numba import cuda
+
+from cppyy_cuda.jit import private
+from cppyy_cuda.jit.body import Body, kind, value_of
+from cppyy_cuda.jit.inference import adapters
+from cppyy_cuda.jit.inference.origins import Origins
+from cppyy_cuda.jit.types import Marker
+from cppyy_cuda.reflect import entities
+
+# Numba has no meaning for these, or none for C++ operands, and would refuse before it asks.
+_MARKED = (
+    (any, Marker.ANY),
+    (all, Marker.ALL),
+    (ctypes.byref, Marker.BYREF),
+    (numba.carray, Marker.CARRAY),
+    (numba.farray, Marker.FARRAY),
+    *zip(private.cuda_array_makers(), (Marker.CARRAY, Marker.FARRAY), strict=True),
+)
+_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.contains)
+
+
+class Rewriter:
+    def __init__(self, body: Body, origins: Origins, scope: dict[str, Any]) -> None:
+        self.body, self.origins, self.scope = body, origins, scope
+        self.ir = body.flavour.ir
+        self.made: list[Any] = []  # These are the statements of the block so far.
+        self.closures = {
+            statement: statement.value
+            for statement in body.statements()
+            if kind(value_of(statement)) == "make_function" and origins.goes_only_to_cpp(statement.target)
+        }
+
+    def run(self) -> None:
+        for block in self.body.blocks.values():
+            self.made = []
+            for statement in block.body:
+                self.loc = statement.loc
+                self._rewrite(statement)
+                self.made.append(statement)
+            block.body = self.made
+
+    def _value(self, value: Any) -> Any:
+        self.made.append(self.body.assign(self.body.variable(None, self.loc), value, self.loc))
+        return self.made[-1].target
+
+    def _global(self, value: Any) -> Any:
+        return self._value(self.ir.Global("function", value, self.loc))
+
+    def _call(self, marker: Marker, operands: Sequence[Any], keywords: Any = (), rest: Any = None) -> Any:
+        return self.ir.Expr.call(self._global(marker), list(operands), keywords, self.loc, vararg=rest)
+
+    def _tuple(self, items: Sequence[Any]) -> Any:
+        return self._value(self.ir.Expr.build_tuple(list(items), self.loc))
+
+    def _rewrite(self, statement: Any) -> None:
+        origins, value = self.origins, value_of(statement)
+        match kind(value or statement):
+            case "getattr" if origins.constant(value.value) is cppyy and value.attr not in ("gbl", "nullptr"):
+                raise self.body.refuse(f"cppyy.{value.attr} works on the host, and not in compiled code", self.loc)
+            case "Global" if self.body.flavour.is_cuda and private.starts_try(value.value):
+                raise self.body.refuse("a kernel cannot have try and except, as a throw stops it", self.loc)
+            case "build_list" if origins.goes_only_to_cpp(statement.target):
+                statement.value = self.ir.Expr.build_tuple(value.items, self.loc)
+            case "make_function" if statement in self.closures:
+                statement.value = self.ir.Const(None, self.loc)
+            case "call" if origins.is_cpp_call(value):
+                value.args = [self._argument(variable, value.func) for variable in value.args]
+                value.kws = [(name, self._argument(variable, value.func)) for name, variable in dict(value.kws).items()]
+            case "call" if any(map(origins.may_be_cpp, value.args)) or origins.constant(value.func) is ctypes.byref:
+                self._mark_callee(value)
+            case "binop" if value.fn in _COMPARISONS:
+                value.lhs, value.rhs = self._compared(value.lhs, value.rhs), self._compared(value.rhs, value.lhs)
+            case "binop" | "inplace_binop" if origins.may_be_cpp(value.lhs):
+                value.rhs = self._temporary(value.rhs, value.lhs)
+            case "SetAttr" | "SetItem" if origins.may_be_cpp(statement.target):
+                statement.value = self._temporary(statement.value, statement.target)
+
+    def _mark_callee(self, call: Any) -> None:
+        function = self.origins.constant(call.func)
+        marker = next((marker for known, marker in _MARKED if known is function), None)
+        if function is isinstance and self.origins.may_be_cpp(call.args[-1]):
+            marker = Marker.ISINSTANCE
+        if marker:
+            self.origins.statement(call.func).value = self.ir.Global(marker.value, marker, self.loc)
+
+    def _compared(self, variable: Any, other: Any) -> Any:
+        if self.origins.may_be_cpp(variable) and isinstance(self.origins.constant(other), str):
+            return self._value(self._call(Marker.LETTER, [variable]))
+        return variable
+
+    def _argument(self, variable: Any, consumer: Any) -> Any:
+        origins = self.origins
+        statement, constant = origins.statement(variable), origins.constant(variable)
+        value = value_of(statement)
+        if statement in self.closures:
+            return self._closure(self.closures[statement])
+        if not entities.is_cppyys(constant) and inspect.isfunction(constant):
+            return self._global(self.body.flavour.jit(constant))
+        if not entities.is_cppyys(constant) and (inspect.isbuiltin(constant) or isinstance(constant, np.ufunc)):
+            return self._adapted(self.body.flavour.jit(adapters.of_function(constant)), [])
+        callee = origins.constant(value.func) if kind(value) == "call" else None
+        if callee is cuda.shared.array or callee is cuda.local.array:
+            shape = value.args[0] if value.args else dict(value.kws).get("shape")
+            return self._value(self._call(Marker.SHAPED, [variable, shape, consumer])) if shape else variable
+        if kind(origins.unnamed(variable)) == "build_tuple":
+            return self._tuple([self._argument(item, consumer) for item in origins.unnamed(variable).items])
+        return self._temporary(variable, consumer)
+
+    def _temporary(self, variable: Any, consumer: Any) -> Any:
+        value = self.origins.unnamed(variable)
+        if self.origins.is_cpp_call(value):
+            operands = [variable, consumer, value.func, *value.args]
+            return self._value(self._call(Marker.TEMPORARY, operands, value.kws, value.vararg))
+        if kind(value) in ("binop", "unary") and self.origins.may_be_cpp(variable):
+            operands = [value.lhs, value.rhs] if kind(value) == "binop" else [value.value]
+            return self._value(self._call(Marker.TEMPORARY, [variable, consumer, self._global(value.fn), *operands]))
+        return variable
+
+    def _adapted(self, function: Any, captures: Sequence[Any]) -> Any:
+        return self._tuple([self._global(Marker.ADAPTED), self._global(function), self._tuple(captures)])
+
+    def _items(self, whole: Any) -> list[Any]:
+        return list(self.origins.statement(whole).value.items) if whole is not None else []
+
+    def _closure(self, closure: Any) -> Any:
+        code = closure.code
+        if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_kwonlyargcount:
+            raise self.body.refuse("a function that C++ calls cannot have * or ** parameters", closure.loc)
+        stored = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_DEREF"}
+        if changed := stored.intersection(code.co_freevars):
+            raise self.body.refuse(
+                f"C++ gets a copy of {min(changed)}, so {code.co_name} cannot assign to it. Write to an array instead.",
+                closure.loc,
+            )
+        # Python reads a captured variable when the function runs, so it is read as late as can be.
+        captures = [self._variable_behind(cell) for cell in self._items(closure.closure)]
+        defaults = closure.defaults if isinstance(closure.defaults, tuple) else self._items(closure.defaults)
+        adapted = adapters.of_closure(code, len(defaults), self.scope)
+        return self._adapted(self.body.flavour.jit(adapted), [*captures, *defaults])
+
+    def _variable_behind(self, cell: Any) -> Any:
+        value = self.origins.unnamed(cell)
+        return value if kind(value) == "Var" else cell

@@ -1,0 +1,79 @@
+"""Lowers the conversions between our types and Numba's, and the instances that a function names as constants."""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from cppyy_cuda.jit import private
+from cppyy_cuda.jit.kernel import link
+from cppyy_cuda.jit.lowering.actions import array_at
+from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
+from cppyy_cuda.jit.private import Flavour
+from cppyy_cuda.jit.types import AddressType, EitherType, Held, ObjectType, PrintedType
+from cppyy_cuda.link.needs import Captured
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.types import Class
+
+_POSITION = ir.IntType(32)
+_captured_by_twins: dict[int, Any] = {}
+
+
+def _reinterpret(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
+    return builder.bitcast(value, context.get_value_type(target))
+
+
+def _as_vector(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
+    return builder.load(builder.bitcast(value, context.get_value_type(target).as_pointer()))
+
+
+def _as_array(context: Any, builder: Any, source: types.Type, target: types.Array, value: Any) -> Any:
+    """With no length to count back from, a negative index is one before the pointer, as in C++."""
+    return array_at(context, builder, target, value, [WORD(0)])
+
+
+def _as_either(context: Any, builder: Any, source: types.Type, target: EitherType, value: Any) -> Any:
+    if not isinstance(source, EitherType):
+        return cgutils.make_anonymous_struct(builder, [value, _POSITION(target.position_of(source))])
+    old, new = builder.extract_value(value, 1), _POSITION(0)
+    for position, member in enumerate(source.members):
+        is_member = builder.icmp_unsigned("==", old, _POSITION(position))
+        new = builder.select(is_member, _POSITION(target.position_of(member)), new)
+    return builder.insert_value(value, new, 1)
+
+
+def _captured_on_device(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
+    assert isinstance(ty.ctype, Class)
+    symbol = f"cppyy_cuda_captured_{cling.instance_address(instance):x}_{ty.ctype.size}"
+    variable = builder.module.globals.get(symbol)
+    if variable is None:
+        variable = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), ty.ctype.size), symbol, addrspace=1)
+        variable.align = ty.ctype.align
+    link.require(context, Captured(symbol, ty.ctype, instance))
+    return builder.addrspacecast(variable, POINTER)
+
+
+def _captured_on_host(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
+    _captured_by_twins[id(instance)] = instance
+    return context.add_dynamic_addr(builder, cling.instance_address(instance), info=ty.name)
+
+
+@functools.cache
+def registry(flavour: Flavour) -> Any:
+    made = flavour.core("imputils").Registry()
+    for source, target in (
+        (ObjectType, ObjectType),
+        (types.Record, ObjectType),
+        (AddressType, types.CPointer),
+        (AddressType, types.RawPointer),
+    ):
+        made.lower_cast(source, target)(_reinterpret)
+    made.lower_cast(Held, EitherType)(_as_either)
+    made.lower_cast(AddressType, types.Array)(_as_array)
+    made.lower_constant(ObjectType)(_captured_on_device if flavour.is_cuda else _captured_on_host)
+    if flavour.is_cuda:
+        made.lower_cast(ObjectType, flavour.module("vector_types", "").VectorType)(_as_vector)
+        private.print_as_text(PrintedType)
+    return made

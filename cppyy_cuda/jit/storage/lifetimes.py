@@ -1,0 +1,158 @@
+"""Gives each remaining site a pool, and finds the steps after which its objects may be due for destruction."""
+
+from collections import defaultdict
+from typing import Any
+
+from numba import types
+
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.jit import private
+from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.body import action_of, operands_of, value_of
+from cppyy_cuda.jit.lowering.actions import Adopt
+from cppyy_cuda.jit.lowering.inline import Leave
+from cppyy_cuda.jit.storage.flow import Flow, Step
+from cppyy_cuda.jit.storage.pool import MOST_SLOTS, Bind, Collect, DestroyAtExits, Name, Pool
+from cppyy_cuda.reflect import calls, layout
+from cppyy_cuda.reflect.holes import Form, Hole
+from cppyy_cuda.reflect.types import Class
+
+_POINTERS_IN_AN_ARRAY = 3
+
+
+def _destructor(site: Step) -> Shim | None:
+    ctype = site.creates
+    if not isinstance(ctype, Class) or ctype.trivially_destructible:
+        return None
+    if isinstance(action_of(site.statement), Adopt):  # An argument is a copy of bytes; the host destroys the original.
+        return None
+    call = calls.exactly(["cppyy_cuda::destroy($0$)"], (Hole(ctype, Form.OBJECT),))
+    return Shim.of(call) if call else None
+
+
+def _stem(name: str) -> str:
+    """Gives the Python variable that one of Numba's is a version of."""
+    return name.partition(".")[0]
+
+
+def _leaves(ty: types.Type) -> list[types.Type]:
+    return [part for part in ours.parts(ty) if not isinstance(part, types.BaseTuple)]
+
+
+def _pointers_in(ty: types.Type) -> int:
+    return sum(_POINTERS_IN_AN_ARRAY if isinstance(leaf, types.Array) else 1 for leaf in _leaves(ty))
+
+
+def _rebound_stems(step: Step) -> list[str]:
+    """Gives the Python variables that let go of what they held."""
+    statement = step.statement
+    if isinstance(action := action_of(statement), Leave):
+        return sorted(action.names)
+    if value_of(statement) is None:
+        return []
+    stem = _stem(statement.target.name)
+    joins_versions = step.copies and any(_stem(variable.name) == stem for variable in operands_of(statement))
+    return [] if joins_versions else [stem]
+
+
+class _Planner:
+    def __init__(self, flow: Flow) -> None:
+        self.flow, self.body = flow, flow.body
+        self.in_loops = flow.steps_in_loops()
+        self.variables = {variable.name: variable for step in flow.steps for variable in step.statement.list_vars()}
+        self.names: dict[str, Name] = {}
+        self.stems_of: dict[Step, set[str]] = defaultdict(set)
+        self.most_pointers: dict[str, int] = defaultdict(int)
+        for name in self.variables.keys() & flow.carriers:
+            stem = _stem(name)
+            self.most_pointers[stem] = max(self.most_pointers[stem], _pointers_in(self.body.typemap[name]))
+            if not private.is_temporary(name):
+                for site in flow.points_to[name]:
+                    self.stems_of[site].add(stem)
+
+    def _holders(self, live: frozenset[str], site: Step) -> list[Any]:
+        """Gives also those that a `Name` follows: in a swap, a variable's old value is live after it is rebound."""
+        return [self.variables[name] for name in sorted(live) if self.flow.may_hold(name, site)]
+
+    def _refuse_a_reference_into_an_earlier_object(self, site: Step) -> None:
+        assert site.creates
+        if layout.may_point(site.creates) and any(site in self.flow.inside[name] for name in site.live_before):
+            raise self.body.refuse(
+                f"a reference into an earlier {site.creates.name} is still in use when the loop makes the next one. "
+                "Keep the object itself in a variable instead.",
+                site.statement.loc,
+            )
+
+    def give_a_pool(self, site: Step) -> Pool:
+        assert site.creates
+        destructor, repeats = _destructor(site), site in self.in_loops
+        if repeats and destructor:
+            self._refuse_a_reference_into_an_earlier_object(site)
+        names = []
+        # Whether Python would still hold an object shows only in its destructor, or through a pointer kept in C++.
+        if destructor or (repeats and site in self.flow.escaped):
+            for stem in sorted(self.stems_of[site]):
+                names.append(self.names.setdefault(stem, Name(self.most_pointers[stem])))
+        holders, earlier_objects = [], 0
+        if repeats:
+            holders = self._holders(site.live_before, site)
+            earlier_objects += sum(len(_leaves(self.body.type_of(holder))) for holder in holders)
+            earlier_objects += sum(name.count for name in names)
+        if earlier_objects >= MOST_SLOTS:
+            message = f"more than {MOST_SLOTS - 1} variables may hold the objects made here. Use an array of them."
+            raise self.body.refuse(message, site.statement.loc)
+        pool = Pool(site.creates, earlier_objects + 1, names, destructor)
+        site.statement.value.storage, site.statement.value.holders = pool, holders
+        return pool
+
+    def _temporaries_from(self, site: Step) -> set[str]:
+        found, pending = set(), [site.target]
+        while pending:
+            name = pending.pop()
+            if name and name not in found and private.is_temporary(name):
+                found.add(name)
+                pending += [reader.target for reader in self.flow.readers[name]]
+        return found
+
+    def _last_uses(self, site: Step) -> set[Step]:
+        """Gives the steps that may drop a new object before it ever gets a name."""
+        temporaries, found = self._temporaries_from(site), set()
+        for name in temporaries:
+            for step in self.flow.readers[name] + self.flow.writers[name]:
+                hands_it_on = step.target in step.live_after and not step.calls
+                names_it = step.copies and step.target not in temporaries
+                if name not in step.live_after and not hands_it_on and not names_it:
+                    found.add(step)
+        return found
+
+    def bind_names(self) -> dict[Name, list[Step]]:
+        """Has each name follow its variable, and gives the steps that rebind it."""
+        rebindings = defaultdict(list)
+        for step in self.flow.steps:
+            for stem in _rebound_stems(step):
+                if name := self.names.get(stem):
+                    held = [step.statement.target] if step.target else []
+                    step.after.append(self.body.act(None, Bind(name), held, step.statement.loc))
+                    rebindings[name].append(step)
+        return rebindings
+
+    def collect(self, site: Step, pool: Pool, rebindings: dict[Name, list[Step]]) -> None:
+        flow = self.flow
+        steps = self._last_uses(site).union(*(rebindings[name] for name in pool.names))
+        for step in flow.in_order(steps):
+            is_relied_on = any(site in flow.depends_on[name] or site in flow.inside[name] for name in step.live_after)
+            if not step.ends_a_block and not is_relied_on:
+                holders = self._holders(step.live_after, site)
+                step.after.append(self.body.act(None, Collect(pool), holders, step.statement.loc))
+
+
+def plan(flow: Flow, sites: list[Step]) -> None:
+    planner = _Planner(flow)
+    pools = {site: planner.give_a_pool(site) for site in sites}
+    rebindings = planner.bind_names()
+    mortal = {site: pool for site, pool in pools.items() if pool.destructor}
+    for site, pool in reversed(mortal.items()):
+        planner.collect(site, pool, rebindings)
+    if mortal:
+        first = flow.blocks[min(flow.blocks)][0]
+        first.before.insert(0, flow.body.act(None, DestroyAtExits(list(mortal.values())), [], first.statement.loc))
