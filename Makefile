@@ -10,8 +10,10 @@ LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev li
 demo: .venv/ready
 	$(BIN)/cppyy-cuda demo
 
+# Many tests start a process, which would compile the package anew where Python may not write bytecode.
 test: .venv/ready libraries
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m compileall -q cppyy_cuda
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -119,6 +119,8 @@ inline int pick(double) { return 2; }
 // cppyy remembers its last choice for an int, so the large ones have a function of their own.
 inline int pick_wide(int) { return 1; }
 inline int pick_wide(double) { return 2; }
+inline int pick_short(short) { return 1; }
+inline int pick_short(double) { return 2; }
 inline int pick(const char*) { return 3; }
 inline int pick(const Concrete&) { return 4; }
 inline int affine(int x, int scale = 2, int shift = 1) { return x * scale + shift; }
@@ -127,6 +129,8 @@ template <class T> int width(T = T()) { return sizeof(T); }
 template <int N> int times(int v) { return N * v; }
 template <class... T> int count(T...) { return sizeof...(T); }
 struct Bag { int how = 0; Bag() {} Bag(const Bag&) : how(1) {} Bag(Bag&&) : how(2) {} };
+struct Sack { Bag bag; };
+inline int how_passed(Bag b) { return b.how; }
 inline int binds(const Bag&) { return 1; }
 inline int binds(Bag&&) { return 2; }
 inline int up(int v) { return v + 1; }

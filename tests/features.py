@@ -162,6 +162,7 @@ FUNCTIONS = [
     "n.pick(n.Concrete())",
     "n.pick_wide(2**40)",
     "n.pick_wide(1099511627776)",
+    "n.pick_short(70000)",
     "pick_double(1)",
     "n.affine(3)",
     "n.affine(3, scale=4)",
@@ -192,6 +193,8 @@ FUNCTIONS = [
     "f = n.up; f(1)",
     "c = n.Concrete(3); f = c.id; f()",
     "n.refuse(0)",
+    Differs("s = n.Sack(); n.binds(s.bag)", 1, "never moved from"),
+    Differs("b = n.Bag(); n.how_passed(std.move(b))", 2, "moves into a parameter"),
     Refused("n.pick.__overload__('double')(1)", "on the host"),
     Refused("len(n.up.__doc__)", "__doc__"),
 ]

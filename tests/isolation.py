@@ -14,8 +14,10 @@ import messages
 import numpy as np
 from support import ERRORS, Target
 
+# The server of the forks finds its modules through the environment alone.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)]))
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["cppyy_cuda", "pytest"])
+_CONTEXT.set_forkserver_preload(["cppyy_cuda", "pytest", "warm"])
 
 
 def _in_new_folder(variables, function, arguments):

@@ -73,8 +73,10 @@ class Target:
 
     def gives(self, body, expected, *args, rtol=1e-12, must_fold=False, **options):
         """With no GPU, this checks the values that fold, which with `must_fold` have to be all."""
-        out = self.run(body, len(expected), *args, **options)
-        found = dict(enumerate(out)) if out is not None else self._fold(body, len(expected), args, options)
+        found = self._fold(body, len(expected), args, options) if self.name == "link" else {}
+        # Folding links too, so a second link is needed only for what did not fold.
+        if len(found) < len(expected) and (out := self.run(body, len(expected), *args, **options)) is not None:
+            found = dict(enumerate(out))
         wanted = [expected[index] for index in found]
         np.testing.assert_allclose(list(found.values()), wanted, rtol=rtol, equal_nan=False)
         assert not must_fold or len(found) == len(expected), f"only the elements {list(found)} fold"

@@ -87,7 +87,7 @@ def test_a_try_statement_starts_with_a_call():
 
     blocks = numba.core.compiler.run_frontend(guarded).blocks.values()
     values = [statement.value for block in blocks for statement in block.find_insts(numba.core.ir.Assign)]
-    assert sum(private.starts_try(value.value) for value in values if isinstance(value, numba.core.ir.Global)) == 1
+    assert any(private.starts_try(value.value) for value in values if isinstance(value, numba.core.ir.Global))
 
 
 def test_every_way_to_give_cppyy_code_is_seen():

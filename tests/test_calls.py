@@ -114,7 +114,7 @@ def test_no_match_lists_candidates_and_types(target):
     def body(out):
         out[0] = ns.f(out)
 
-    target.refuses(body, "1. int", "2. int", "Given: (double*)", "test_calls.py")
+    target.refuses(body, "1. int", "2. int", "takes (double*)", "test_calls.py")
 
 
 def test_star_arguments_tuples_strings_and_callbacks(target):
@@ -244,6 +244,12 @@ def test_a_reference_is_never_bound_to_a_copy(target):
         ns.bump(x)
 
     target.refuses(body, "bump", "array")
+
+
+def test_a_literal_is_never_cut_short(target):
+    ns = cpp("int brief(short x) { return x; } int narrow(int x) { return x; }")
+    target.refuses(lambda out: ns.brief(70000), "too large", "short")
+    target.refuses(lambda out: ns.narrow(5000000000), "too large", "int")
 
 
 def test_a_counter_starts_as_a_literal(target):

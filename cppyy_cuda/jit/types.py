@@ -57,6 +57,7 @@ class Marker(enum.Enum):
     TEMPORARY = "temporary"
     LETTER = "letter"
     ISINSTANCE = "isinstance"
+    DTYPE = "cppyy_cuda.dtype"
     ANY = "any"
     ALL = "all"
     BYREF = "byref"

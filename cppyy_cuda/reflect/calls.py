@@ -97,7 +97,7 @@ def _refuse_lost_fractions(expression: Expression, given: Holes) -> None:
 
 
 def _refuse_lost_digits(expression: Expression) -> None:
-    large = [i for i, hole in enumerate(expression.holes) if not respelling.fits(hole, SCALARS["int"])]
+    large = [i for i, hole in enumerate(expression.holes) if not respelling.fits(hole, SCALARS["signed char"])]
     converted = probe.conversions(expression, evaluated=True) if large else {}
     for i in large:
         if i in converted and not respelling.fits(expression.holes[i], converted[i]):

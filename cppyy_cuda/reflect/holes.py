@@ -112,7 +112,7 @@ class Hole:
             case Form.VALUE:
                 return f"cppyy_cuda::Type<{plain}>({', '.join(wires)})"
             case Form.ANY_ENUM:
-                return f"cppyy_cuda::AnyEnum<{plain}>{{static_cast<{plain}>({wires[0]})}}"
+                return f"cppyy_cuda::AnyEnum<{plain}, {self.bound}>{{static_cast<{plain}>({wires[0]})}}"
             case Form.ELEMENT | Form.OBJECT:
                 return place
             case Form.MOVED:

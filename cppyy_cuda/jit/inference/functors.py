@@ -1,6 +1,7 @@
 """A compiled Python function as a C++ functor: an overload of `operator()` for each way in which C++ calls it."""
 
 import functools
+import inspect
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -101,9 +102,10 @@ class Callback:
         if callee is not self.function:
             arguments = (self.function[2], types.Tuple(arguments))
         try:
-            signature = callee.get_call_type(callee.dispatcher.typingctx, arguments, {})
+            inspect.signature(callee.dispatcher.py_func).bind(*arguments)
         except TypeError as error:
             raise Refusal(f"C++ calls the Python function {name} with {len(self.given)} arguments: {error}") from None
+        signature = callee.get_call_type(callee.dispatcher.typingctx, arguments, {})
         if signature is None:
             raise Refusal(f"the Python function {name} cannot take ({', '.join(t.name for t in self.given)})")
         return cpp.Void() if signature.return_type == types.none else _cpp_type(signature.return_type, name)

@@ -152,7 +152,7 @@ def _functions() -> dict[tuple[Any, int], Describe]:
         (str, 1): pointee_first(_string),
         ("getiter", 1): pointee_first(containers.iterate),
         ("iternext", 1): containers.advance,
-        (dtypes.dtype, 1): _dtype,
+        (Marker.DTYPE, 1): _dtype,
         (Marker.LETTER, 1): _letter,
         (Marker.BYREF, 1): _by_reference,
         (Marker.ISINSTANCE, 2): pointee_first(_is_instance),

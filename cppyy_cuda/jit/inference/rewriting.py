@@ -17,13 +17,14 @@ from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.inference import adapters
 from cppyy_cuda.jit.inference.origins import Origins
 from cppyy_cuda.jit.types import Marker
-from cppyy_cuda.reflect import entities
+from cppyy_cuda.reflect import dtypes, entities
 
 # Numba has no meaning for these, or none for C++ operands, and would refuse before it asks.
 _MARKED = (
     (any, Marker.ANY),
     (all, Marker.ALL),
     (ctypes.byref, Marker.BYREF),
+    (dtypes.dtype, Marker.DTYPE),
     (numba.carray, Marker.CARRAY),
     (numba.farray, Marker.FARRAY),
     *zip(private.cuda_array_makers(), (Marker.CARRAY, Marker.FARRAY), strict=True),

@@ -76,6 +76,11 @@ def _attribute(flavour: Flavour, context: Any, stock: Stock, typ: types.Type, at
     return found.type if found else stock(typ, attr)
 
 
+def _attribute_template(flavour: Flavour, context: Any, stock: Stock, typ: types.Type, attr: str) -> Any:
+    """Numba looks for one to inline, and its template for records raises on a name that is no field."""
+    return None if Meanings(context).attribute(typ, attr) else stock(typ, attr)
+
+
 def _set_attribute(flavour: Flavour, context: Any, stock: Stock, target: types.Type, attr: str, value: Any) -> Any:
     if Meanings(context).set_attribute(target, attr, value):
         return flavour.templates.Signature(types.none, (target, value), None)
@@ -123,6 +128,7 @@ def register(flavour: Flavour) -> None:
     answers: dict[str, Callable[..., Any]] = {
         "resolve_function_type": _call,
         "resolve_getattr": _attribute,
+        "find_matching_getattr_template": _attribute_template,
         "resolve_setattr": _set_attribute,
         "resolve_setitem": _set_item,
         "resolve_static_getitem": _get_constant_item,

@@ -39,9 +39,9 @@ template <class T> T& present(T* p) {
 }
 
 // Python's enum values are integers, and cppyy lets any integer be an enum.
-template <class I> struct AnyEnum {
+template <class I, long Bound> struct AnyEnum {
     I value;
-    template <class T> requires __is_enum(T) || (!__is_class(T) && requires(T x) { x % 2; })
+    template <class T> requires __is_enum(T) || (!__is_class(T) && requires(T x) { x % 2; } && (sizeof(T) >= sizeof(int) || T(Bound) == Bound))
     operator T() const { return T(value); }
 };
 
