@@ -1,12 +1,13 @@
 """No input takes the machine down: a compiler that runs away is stopped, and the session goes on."""
 
 import os
+import shutil
 
 import cppyy_cuda  # isort: skip
 import cppyy
 import pytest
 from isolation import isolated, program
-from support import Target
+from support import Target, run_python
 
 from cppyy_cuda import workers
 
@@ -40,6 +41,26 @@ def test_a_tool_is_stopped_at_its_limit(tool):
     refusal = isolated(refusal_then_success, RUNAWAYS[tool], 400 << 20, 5)
     assert f"{tool} was stopped at its limit of" in refusal
     assert "test_limits.py:" in refusal or "<cppdef" in refusal
+
+
+def test_a_failure_of_the_preprocessor_is_not_remembered(tmp_path):
+    compiler = tmp_path / "c++"
+    compiler.write_text(f'#!/bin/sh\n[ -e {tmp_path}/broken ] && exit 1\nexec {shutil.which("c++")} "$@"\n')
+    compiler.chmod(0o755)
+    script = """
+        import cppyy_cuda, cppyy, pathlib, pytest
+        from support import Target
+        cppyy.cppdef("double fine() { return 2; }")
+        def body(out):
+            out[0] = cppyy.gbl.fine()
+        pathlib.Path("broken").touch()
+        with pytest.raises(cppyy_cuda.CompileError, match="ended with status 1"):
+            Target("link").run(body, 1)
+        pathlib.Path("broken").unlink()
+        Target("link").gives(body, [2], must_fold=True)
+        """
+    variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CPPYY_CUDA_CACHE_DIR": str(tmp_path / "cache")}
+    run_python(script, tmp_path, env=variables)
 
 
 def test_a_crash_of_a_worker_is_an_error():

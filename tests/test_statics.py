@@ -178,3 +178,20 @@ def test_device_variables_that_hold_pointers():
     Target("gpu").gives(body, [98 - 14])
     Target("gpu").gives(body, [98 - 15])
     assert list(ns.cells) == [14, 15]
+
+
+def test_a_static_that_no_device_code_writes_is_not_taken_for_zeros(device):
+    """The optimiser does that only where a call is left after inlining."""
+    ns = cpp("""
+        __attribute__((noinline)) double apart(int i) { return std::sqrt(i + 3.0); }
+        double& kept() { static double k = 1; return k; }
+        void set() { kept() = 5; }
+        double look(int i) { return kept() + apart(i); }
+    """)
+    ns.set()
+
+    def body(out):
+        out[0] = ns.look(out.size)
+
+    assert [mirror.name for mirror in program_of(body).variables.mirrors.values()] == ["k"]
+    device.gives(body, [7])

@@ -63,7 +63,7 @@ def may_differ(name: str) -> bool:
 @functools.cache
 def _of_gcc() -> Macros:
     key = disk_cache.key("GCC's macros", preprocessor.identity())
-    found = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.run("", ["-dM"]).text))
+    found = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
     for name, line in found.items():
         found[name] = re.sub(r"double\((\S+)L\)", r"\1", line)
         if _LONG_DOUBLE.fullmatch(name):  # The device's long double is a double.

@@ -104,7 +104,17 @@ def run(source: str, options: Sequence[str], directory: str = "/") -> Output:
             raise workers.overrun("The preprocessor", of_time=False)
         if os.fstat(text.fileno()).st_size >= MOST_TEXT_BYTES:
             raise workers.Overrun(f"The preprocessor was stopped at its limit of {MOST_TEXT_BYTES >> 20} MiB of text")
+        if process.returncode and not _ERROR.search(said):
+            raise workers.Overrun(f"The preprocessor ended with status {process.returncode}: {said.strip()[-300:]}")
         return Output(text.read().decode("latin-1"), said, process.returncode != 0)
+
+
+def text_of(source: str, options: Sequence[str]) -> str:
+    """Preprocesses text of our own. Only a whole result may be used, or kept in the cache."""
+    output = run(source, options)
+    if output.failed:
+        raise CompileError(f"g++ cannot preprocess the standard headers: {output.error}")
+    return output.text
 
 
 def _wait(process: subprocess.Popen[bytes]) -> None:

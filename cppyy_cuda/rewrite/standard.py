@@ -79,18 +79,18 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return (*known, *sorted((name for name in wanted if name not in known), key=lambda name: "/" in name))
 
 
-def _run(request: Request, environment: Environment, *options: str) -> preprocessor.Output:
+def _run(request: Request, environment: Environment, *options: str) -> str:
     start = [*predefined.for_standard_library().values(), *request.macros]
     includes = "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in request.headers)
     search = preprocessor.search_options((), environment)
-    return preprocessor.run(preprocessor.silently(start) + includes, ["-undef", "-w", *search, *options])
+    return preprocessor.text_of(preprocessor.silently(start) + includes, ["-undef", "-w", *search, *options])
 
 
 @functools.lru_cache(maxsize=16)
 def library(request: Request, environment: Environment) -> Library:
     if not request.headers:
         return Library(request, File(""), frozenset())
-    text, files = preprocessor.with_line_directives(_run(request, environment, "-DCPPYY_CUDA_DECLARING").text)
+    text, files = preprocessor.with_line_directives(_run(request, environment, "-DCPPYY_CUDA_DECLARING"))
     patches = dict(_PATCHES)
     if compiler.version() < (13, 0) and headers.gcc_version() >= 14:
         patches |= _FOR_NVRTC_12
@@ -110,7 +110,7 @@ def _all_macros(request: Request, environment: Environment) -> Macros:
     folders = [folder for root in environment.system_dirs for folder in (root, os.path.join(root, "bits"))]
     start = predefined.for_standard_library()
     name = disk_cache.key("standard macros", request, start, stamps(folders))
-    return disk_cache.remembered(name, lambda: preprocessor.definitions(_run(request, environment, "-dM").text))
+    return disk_cache.remembered(name, lambda: preprocessor.definitions(_run(request, environment, "-dM")))
 
 
 def macros_of_headers(environment: Environment) -> Macros:

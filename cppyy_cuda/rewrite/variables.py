@@ -105,9 +105,10 @@ def _as_type(variable: Variable, then: str) -> list[Edit]:
 
 
 def _storage(name: str) -> str:
-    """`__device__` keeps the optimiser from taking it for zeros."""
+    """Without `used`, the optimiser may take a variable that no code writes for its zeros."""
     stored = "typename cppyy_cuda::Stored<{type}>::type"
-    return f"static __device__ cppyy_cuda::Static<{stored}> {name} = {{{{}}, 0, &cppyy_cuda::type_tag<{stored}>}};"
+    contents = f"{{{{}}, 0, &cppyy_cuda::type_tag<{stored}>}}"
+    return f"static __device__ __attribute__((used)) cppyy_cuda::Static<{stored}> {name} = {contents};"
 
 
 def _initialisation(variable: Variable, name: str) -> str:
