@@ -1,6 +1,7 @@
 """What the tests share. They run in one Cling, so each piece of C++ gets a namespace of its own."""
 
 import functools
+import gc
 import hashlib
 import os
 import subprocess
@@ -20,6 +21,9 @@ import pytest
 from numba import cuda
 
 from cppyy_cuda.link import build
+
+# Numba makes millions of lasting objects, and with Python's own threshold the collector walks them over and over.
+gc.set_threshold(100_000)
 
 ROOT = Path(__file__).parent.parent
 CC = (9, 0)

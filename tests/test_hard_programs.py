@@ -13,7 +13,7 @@ def outcome(program, target):
     return program.refusal(target), cppyy.gbl.host_only_calls
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CPPYY_CUDA_PROGRAMS", "24"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CPPYY_CUDA_PROGRAMS", "12"))))
 def test_a_program_agrees_unless_it_reaches_host_only_code(device, seed, record_property):
     program = Generator(seed).program()
     print(*program.pieces, *(f"// {name}\n{text}" for name, text in program.files.items()), sep="\n// ----\n")

@@ -123,6 +123,24 @@ def test_destructors_run_once_and_never_early(target):
     target.agrees(body, 4)
 
 
+@pytest.mark.parametrize("names", [1, 3, 10])
+def test_each_of_many_objects_in_a_loop_ends_when_python_ends_it(target, names):
+    ns = cpp("struct Tally { double* log; int n; ~Tally() { *log = std::fmod(*log * 31 + n, 1000003); } };"
+             "Tally tally(double* log, int n) { return {log, n}; }")  # fmt: skip
+    lines = [f"    a{n % names} = ns.tally(out, 10 * turn + {n}); out[1] += out[0]" for n in range(10)]
+    lines = ["def work(out):", "for turn in range(out.size):", *lines]
+    scope = {"ns": ns, "__name__": __name__}
+    exec("\n    ".join(lines), scope)
+    work = register_jitable(scope["work"])
+
+    def body(out):
+        out[0] = out[1] = 0
+        work(out)
+        out[0] = 0  # The last ones end together, in any order.
+
+    target.agrees(body, 2)
+
+
 def test_destructors_run_when_an_exception_passes():
     ns = cpp(GUARD)
 

@@ -60,11 +60,11 @@ def many_calls():
     return [(with_calls(200, f"many{k}_"), with_calls(20, f"few{k}_")) for k in range(5)]
 
 
-def many_objects():
+def many_objects(statement):
     def with_objects(count, name):
         source = f"struct {name} {{ double* sum; double x; ~{name}() {{ *sum += x; }} }};"
         source += f"{name} make_{name}(double* sum, double x) {{ return {{sum, x}}; }}"
-        lines = [f"    a{n} = gbl.make_{name}(out, out[1] + {n}); out[2] += a{n}.x" for n in range(count)]
+        lines = ["    " + statement.format(n=n, new=f"gbl.make_{name}(out, out[1] + {n})") for n in range(count)]
         return first_call(cpp_kernel(source, "for turn in range(int(out[3])):", *lines))
 
     with_objects(2, "Warm")
@@ -118,13 +118,18 @@ EIGEN = "#include <eigen3/Eigen/Dense>\n"
 SOLVE = (
     "double solve(double x) { Eigen::Matrix3d m; m << 2, x, 0, x, 3, 1, 0, 1, 4; return m.inverse().col(1).norm(); }"
 )
+AS_TEMPORARY = "out[2] += {new}.x"
+IN_ONE_VARIABLE = "a = {new}; out[2] += a.x"
+IN_ITS_VARIABLE = "a{n} = {new}; out[2] += a{n}.x"
 THOUSAND = "[f'double other{n}(double x) {{ return x + {n}; }}' for n in range(1000)]"
 
 COMPILING = {
     "First call of a small kernel, over its pure Numba twin": lambda: ratios(apart("small_first_calls()")),
     "`import cppyy_cuda`, over importing cppyy and numba.cuda": lambda: ratios(imports()),
     "200 distinct calls in a kernel, over 20": lambda: ratios(apart("many_calls()")),
-    "200 objects with destructors in a loop, over 20": lambda: ratios(apart("many_objects()")),
+    "200 temporaries with destructors in a loop, over 20": lambda: ratios(apart("many_objects(AS_TEMPORARY)")),
+    "The same, each in turn in one variable": lambda: ratios(apart("many_objects(IN_ONE_VARIABLE)")),
+    "The same, each in a variable of its own": lambda: ratios(apart("many_objects(IN_ITS_VARIABLE)")),
     "A small kernel beside 1,000 other definitions, over alone": lambda: ratios(apart(f"crowded({THOUSAND})")),
     "A small kernel beside Eigen, over alone": lambda: ratios(apart(f"crowded([{EIGEN!r}])")),
 }

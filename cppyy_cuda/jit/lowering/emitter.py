@@ -1,8 +1,9 @@
 """Emits LLVM IR for a call of a shim: linked late on the GPU, and by its address in Cling for the CPU twin."""
 
+import copy
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,6 +81,21 @@ class Emitter:
         place = self.variable(ir.ArrayType(ir.IntType(8 * unit), math.ceil(size / unit)), align=align)
         with self.builder.goto_block(self.lower.entry_block):
             return self.pointer(place)
+
+    def call_apart(self, name: str, fill: Callable[..., None], arguments: Sequence[Any]) -> None:
+        """Calls a function that is never inlined. The first use of a name has `fill(emit, *parameters)` write it."""
+        module = self.builder.module
+        if name not in module.globals:
+            function = ir.Function(module, ir.FunctionType(ir.VoidType(), [value.type for value in arguments]), name)
+            function.linkage = "internal"
+            function.attributes.add("noinline")
+            entry, body = function.append_basic_block("entry"), function.append_basic_block("body")
+            ir.IRBuilder(entry).branch(body)
+            inner = copy.copy(self.lower)
+            inner.builder, inner.entry_block = ir.IRBuilder(body), entry
+            fill(Emitter(self.flavour, inner), *function.args)
+            inner.builder.ret_void()
+        self.builder.call(module.globals[name], arguments)
 
     def call(self, shim: Shim, arguments: Sequence[Any]) -> Any:
         wires = (shim.returns, *(wire for wire, _ in shim.parameters))

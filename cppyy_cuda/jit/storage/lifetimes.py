@@ -8,9 +8,9 @@ from numba import types
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.jit import private
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.body import action_of, operands_of, value_of
+from cppyy_cuda.jit.body import action_of
 from cppyy_cuda.jit.lowering.actions import Adopt
-from cppyy_cuda.jit.lowering.inline import Leave
+from cppyy_cuda.jit.storage.bindings import Bindings, rebound_stems, stem_of
 from cppyy_cuda.jit.storage.flow import Flow, Step
 from cppyy_cuda.jit.storage.pool import MOST_SLOTS, Bind, Collect, DestroyAtExits, Name, Pool
 from cppyy_cuda.reflect import calls, layout
@@ -18,6 +18,7 @@ from cppyy_cuda.reflect.holes import Form, Hole
 from cppyy_cuda.reflect.types import Class
 
 _POINTERS_IN_AN_ARRAY = 3
+_MOST_INLINE_POOLS = 8
 
 
 def _destructor(site: Step) -> Shim | None:
@@ -30,29 +31,12 @@ def _destructor(site: Step) -> Shim | None:
     return Shim.of(call) if call else None
 
 
-def _stem(name: str) -> str:
-    """Gives the Python variable that one of Numba's is a version of."""
-    return name.partition(".")[0]
-
-
 def _leaves(ty: types.Type) -> list[types.Type]:
     return [part for part in ours.parts(ty) if not isinstance(part, types.BaseTuple)]
 
 
 def _pointers_in(ty: types.Type) -> int:
     return sum(_POINTERS_IN_AN_ARRAY if isinstance(leaf, types.Array) else 1 for leaf in _leaves(ty))
-
-
-def _rebound_stems(step: Step) -> list[str]:
-    """Gives the Python variables that let go of what they held."""
-    statement = step.statement
-    if isinstance(action := action_of(statement), Leave):
-        return sorted(action.names)
-    if value_of(statement) is None:
-        return []
-    stem = _stem(statement.target.name)
-    joins_versions = step.copies and any(_stem(variable.name) == stem for variable in operands_of(statement))
-    return [] if joins_versions else [stem]
 
 
 class _Planner:
@@ -64,11 +48,12 @@ class _Planner:
         self.stems_of: dict[Step, set[str]] = defaultdict(set)
         self.most_pointers: dict[str, int] = defaultdict(int)
         for name in self.variables.keys() & flow.carriers:
-            stem = _stem(name)
+            stem = stem_of(name)
             self.most_pointers[stem] = max(self.most_pointers[stem], _pointers_in(self.body.typemap[name]))
             if not private.is_temporary(name):
                 for site in flow.points_to[name]:
                     self.stems_of[site].add(stem)
+        self.bindings = Bindings(flow, self.stems_of)
 
     def _holders(self, live: frozenset[str], site: Step) -> list[Any]:
         """Gives also those that a `Name` follows: in a swap, a variable's old value is live after it is rebound."""
@@ -88,20 +73,21 @@ class _Planner:
         destructor, repeats = _destructor(site), site in self.in_loops
         if repeats and destructor:
             self._refuse_a_reference_into_an_earlier_object(site)
-        names = []
+        names = {}
         # Whether Python would still hold an object shows only in its destructor, or through a pointer kept in C++.
         if destructor or (repeats and site in self.flow.escaped):
             for stem in sorted(self.stems_of[site]):
-                names.append(self.names.setdefault(stem, Name(self.most_pointers[stem])))
+                names[stem] = self.names.setdefault(stem, Name(self.most_pointers[stem]))
+        holding = [name for stem, name in names.items() if site in self.bindings.before(site, stem)]
         holders, earlier_objects = [], 0
         if repeats:
             holders = self._holders(site.live_before, site)
             earlier_objects += sum(len(_leaves(self.body.type_of(holder))) for holder in holders)
-            earlier_objects += sum(name.count for name in names)
+            earlier_objects += sum(name.count for name in holding)
         if earlier_objects >= MOST_SLOTS:
             message = f"more than {MOST_SLOTS - 1} variables may hold the objects made here. Use an array of them."
             raise self.body.refuse(message, site.statement.loc)
-        pool = Pool(site.creates, earlier_objects + 1, names, destructor)
+        pool = Pool(site.creates, earlier_objects + 1, holding, destructor)
         site.statement.value.storage, site.statement.value.holders = pool, holders
         return pool
 
@@ -125,34 +111,47 @@ class _Planner:
                     found.add(step)
         return found
 
-    def bind_names(self) -> dict[Name, list[Step]]:
-        """Has each name follow its variable, and gives the steps that rebind it."""
-        rebindings = defaultdict(list)
+    def bind_names(self) -> dict[Step, list[Step]]:
+        """Has each name follow its variable, and gives for each site the steps where a name may let go of it."""
+        releases = defaultdict(list)
         for step in self.flow.steps:
-            for stem in _rebound_stems(step):
+            for stem in rebound_stems(step):
                 if name := self.names.get(stem):
                     held = [step.statement.target] if step.target else []
                     step.after.append(self.body.act(None, Bind(name), held, step.statement.loc))
-                    rebindings[name].append(step)
-        return rebindings
+                    for site in self.bindings.before(step, stem):
+                        releases[site].append(step)
+        return releases
 
-    def collect(self, site: Step, pool: Pool, rebindings: dict[Name, list[Step]]) -> None:
+    def _names_after(self, step: Step, site: Step) -> list[Name]:
+        """Leaves out a name that has just been given another object, so that no test of it is left to optimise."""
+        stems = self.stems_of[site]
+        if not (step.target and self.flow.may_hold(step.target, site)):
+            stems = stems.difference(rebound_stems(step))
+        return [self.names[stem] for stem in sorted(stems)]
+
+    def collect(self, site: Step, pool: Pool, releases: list[Step]) -> None:
         flow = self.flow
-        steps = self._last_uses(site).union(*(rebindings[name] for name in pool.names))
+        steps = self._last_uses(site).union(releases)
         for step in flow.in_order(steps):
             is_relied_on = any(site in flow.depends_on[name] or site in flow.inside[name] for name in step.live_after)
             if not step.ends_a_block and not is_relied_on:
                 holders = self._holders(step.live_after, site)
-                step.after.append(self.body.act(None, Collect(pool), holders, step.statement.loc))
+                step.after.append(
+                    self.body.act(None, Collect(pool, self._names_after(step, site)), holders, step.statement.loc)
+                )
 
 
 def plan(flow: Flow, sites: list[Step]) -> None:
     planner = _Planner(flow)
     pools = {site: planner.give_a_pool(site) for site in sites}
-    rebindings = planner.bind_names()
+    releases = planner.bind_names()
     mortal = {site: pool for site, pool in pools.items() if pool.destructor}
+    with_many_slots = [pool for pool in mortal.values() if pool.count > 1]
+    for pool in with_many_slots:
+        pool.is_one_of_many = len(with_many_slots) > _MOST_INLINE_POOLS
     for site, pool in reversed(mortal.items()):
-        planner.collect(site, pool, rebindings)
+        planner.collect(site, pool, releases[site])
     if mortal:
         first = flow.blocks[min(flow.blocks)][0]
         first.before.insert(0, flow.body.act(None, DestroyAtExits(list(mortal.values())), [], first.statement.loc))

@@ -5,7 +5,7 @@ them points into. A destructor runs once nothing holds the object, and at the la
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from llvmlite import ir
@@ -46,8 +46,9 @@ class Pool:
 
     ctype: Sized
     count: int
-    names: list[Name]
+    names: list[Name]  # These may hold an earlier object when the next is made.
     destructor: Shim | None
+    is_one_of_many: bool = False
     start: Any = None
     occupied: Any = None
 
@@ -70,13 +71,13 @@ class Pool:
         mask = builder.shl(WORD(1), builder.and_(index, WORD(MOST_SLOTS - 1)))
         return builder.select(builder.icmp_unsigned("<", index, WORD(self.count)), mask, WORD(0))
 
-    def collect(self, emit: Emitter, held: Sequence[Value]) -> Any:
+    def collect(self, emit: Emitter, held: Sequence[Value], names: Sequence[Name]) -> Any:
         """Destroys what nothing holds, and gives the slots that are held."""
         if self.start is None:
             self.start = emit.room(self.count * self.stride, max(self.ctype.align, 8))
             self.occupied = emit.variable(WORD, WORD(0))
         addresses = [address for value in held for address in _addresses(emit, value.llvm)]
-        for name in self.names:
+        for name in names:
             addresses += [emit.builder.load(place) for place in name.open(emit)]
         slots = WORD(0)
         for address in addresses:
@@ -88,6 +89,18 @@ class Pool:
         """Runs the destructor of each occupied slot that is not spared."""
         if self.destructor is None or self.start is None:
             return
+        if not (self.is_one_of_many and emit.flavour.is_cuda):
+            self._destroy_here(emit, spared)
+            return
+
+        def fill(inner: Emitter, start: Any, occupied: Any, spared: Any) -> None:
+            replace(self, start=start, occupied=occupied)._destroy_here(inner, spared)
+
+        # With a loop for each of many pools, NVVM would take time in the cube of their number.
+        emit.call_apart(f"{self.destructor.name}_in_{self.count}_slots", fill, [self.start, self.occupied, spared])
+
+    def _destroy_here(self, emit: Emitter, spared: Any) -> None:
+        assert self.destructor
         builder = emit.builder
         test, body, done = (builder.append_basic_block(f"destroy.{name}") for name in ("test", "body", "done"))
         builder.branch(test)
@@ -104,7 +117,7 @@ class Pool:
 
     def place(self, emit: Emitter, held: Sequence[Value], build: Build) -> Any:
         """Builds a new object in a slot that nothing holds."""
-        bit, address = self._first(emit, emit.builder.not_(self.collect(emit, held)))
+        bit, address = self._first(emit, emit.builder.not_(self.collect(emit, held, self.names)))
         build(address)
         emit.builder.store(emit.builder.or_(emit.builder.load(self.occupied), bit), self.occupied)
         return address
@@ -128,9 +141,10 @@ class Collect(Action):
     """Destroys the objects of a pool that neither the operands nor a name hold."""
 
     pool: Pool
+    names: list[Name]
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Any) -> Value:
-        self.pool.collect(emit, operands)
+        self.pool.collect(emit, operands, self.names)
         return NOTHING
 
 
