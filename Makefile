@@ -4,16 +4,23 @@ CUDA ?= cu13
 BIN := .venv/bin
 TOOLCHAINS := $(CURDIR)/.toolchains
 LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev libboost1.81-dev
+END_TO_END := $(patsubst %,tests/test_%.py,cache installation libraries manual notebook pickling)
+PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 
-.PHONY: demo test lint benchmark test-toolchains libraries
+.PHONY: demo test test-end-to-end bytecode lint benchmark test-toolchains libraries
 
 demo: .venv/ready
 	$(BIN)/cppyy-cuda demo
 
+test: bytecode libraries
+	$(PYTEST) $(addprefix --ignore=,$(END_TO_END))
+
+test-end-to-end: bytecode libraries
+	$(PYTEST) $(END_TO_END)
+
 # Many tests start a process, which would compile the package anew where Python may not write bytecode.
-test: .venv/ready libraries
+bytecode: .venv/ready
 	$(BIN)/python -m compileall -q cppyy_cuda
-	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -25,6 +25,7 @@ _MARKER = re.compile(r'# (\d+) "(.*)"(?: ([12]))?[ 34]*')
 _INCLUDE = re.compile(r'#include(_next)? (["<])(.*)[">]')
 _MACRO = re.compile(r"#(define|undef) (\w+)")
 _ERROR = re.compile(r"^(?:(.*?:\d+)(?::\d+)?: )?.*?error: (.*)", re.MULTILINE)
+_CUT_SHORT = re.compile("(?:fatal|internal compiler) error: ")
 _UNDEFINED_IN_IF = re.compile(r"""["'](\w+)["'] is not defined""")
 
 
@@ -110,9 +111,9 @@ def run(source: str, options: Sequence[str], directory: str = "/") -> Output:
 
 
 def text_of(source: str, options: Sequence[str]) -> str:
-    """Preprocesses text of our own. Only a whole result may be used, or kept in the cache."""
+    """Preprocesses text of our own. An `#error` leaves it whole, and only a whole result may be kept in the cache."""
     output = run(source, options)
-    if output.failed:
+    if output.failed and _CUT_SHORT.search(output.messages):
         raise CompileError(f"g++ cannot preprocess the standard headers: {output.error}")
     return output.text
 
