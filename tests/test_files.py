@@ -320,3 +320,13 @@ def test_a_header_that_the_kernel_does_not_use_is_left_out():
         out[0] = ns.alone()
 
     assert "unnamed_and_unused" not in link(body).source
+
+
+def test_a_function_type_in_a_specialisation_does_not_bring_its_piece_into_every_kernel():
+    cpp("template <class> struct Unwanted; template <class R, class A> struct Unwanted<R(A)> {};")
+    ns = cpp("double wanted() { return 1; }")
+
+    def body(out):
+        out[0] = ns.wanted()
+
+    assert "Unwanted" not in link(body).source

@@ -141,6 +141,19 @@ def test_each_of_many_objects_in_a_loop_ends_when_python_ends_it(target, names):
     target.agrees(body, 2)
 
 
+def test_an_aggregate_that_a_function_returns_is_destroyed_once(target):
+    ns = cpp("struct Counted { double* ends; ~Counted() { *ends += 1; } }; Counted made(double* p) { return {p}; }")
+
+    def body(out):
+        out[0] = 0
+        first = ns.made(out)
+        out[1] = out[0]
+        first = ns.made(out)  # noqa: F841
+        out[2] = out[0]
+
+    target.gives(body, [2, 0, 1], must_fold=True)
+
+
 def test_destructors_run_when_an_exception_passes():
     ns = cpp(GUARD)
 

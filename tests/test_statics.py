@@ -1,6 +1,7 @@
 """Each variable with static storage has the host's value, wherever it is defined, or the kernel is refused."""
 
 import ctypes
+import re
 import struct
 
 import cppyy
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from isolation import Python, isolated, program
 from numba import cuda
-from support import ERRORS, Target, cpp, program_of
+from support import ERRORS, Target, cpp, link, program_of
 
 from cppyy_cuda.marshal.image import Image
 
@@ -195,3 +196,17 @@ def test_a_static_that_no_device_code_writes_is_not_taken_for_zeros(device):
 
     assert [mirror.name for mirror in program_of(body).variables.mirrors.values()] == ["k"]
     device.gives(body, [7])
+
+
+def test_a_static_aggregate_is_built_in_its_place(device):
+    ns = cpp("""
+        struct Owner { double* p; ~Owner() { *p = -1; delete p; } };
+        Owner make() { return {new double(4)}; }
+        double look() { static const Owner owner = make(); return *owner.p; }
+    """)
+
+    def body(out):
+        out[0] = ns.look()
+
+    assert not re.search(r"\bfree\b", link(body).ptx)
+    device.gives(body, [4])

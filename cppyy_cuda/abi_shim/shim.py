@@ -65,18 +65,25 @@ class Shim:
         declared = [f"{_plain(self.returns)}* cppyy_cuda_result", *(f"{_plain(t)} {n}" for t, n in self.parameters)]
         return ", ".join(declared)
 
+    def _initialiser(self, value: str) -> str:
+        """Given another in parentheses, NVRTC would build an aggregate elsewhere, copy it and destroy the first."""
+        ctype = self.result.type
+        head = f"cppyy_cuda::Type<{ctype.spelling}>"
+        if isinstance(ctype, Class) and value.startswith(f"{head}("):
+            return value.removeprefix(head)
+        if isinstance(ctype, Class) and ctype.aggregate and not ctype.trivially_copyable:
+            return f"{{({value})}}"
+        return f"({value})"
+
     @functools.cached_property
     def body(self) -> str:
         value = self.expression.fill(self.expression.fillings())
         spelling = self.result.type.spelling
-        # NVRTC would build an aggregate that is initialised from parentheses elsewhere, and copy it.
-        constructs = isinstance(self.result.type, Class) and value.startswith(f"cppyy_cuda::Type<{spelling}>(")
-        initialiser = value.removeprefix(f"cppyy_cuda::Type<{spelling}>") if constructs else f"({value})"
         statement = {
             Delivery.NOTHING: f"(void)({value});",
             Delivery.VALUE: f"*cppyy_cuda_result = ({_plain(self.returns)})({value});",
             Delivery.ADDRESS: f"*cppyy_cuda_result = cppyy_cuda::address({value});",
-            Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {spelling}{initialiser};",
+            Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {spelling}{self._initialiser(value)};",
         }[self.delivery]
         return " ".join([*self.guards, statement])
 

@@ -40,6 +40,7 @@ _BRACE = re.compile(r"[{}]")
 _HAS_LOCALS = re.compile(r"\b(?:static|struct|class)\b")
 _NOT_DECLARATIONS = (
     CursorKind.CXX_ACCESS_SPEC_DECL,
+    CursorKind.PARM_DECL,  # A class has these as children if a function type is among its template arguments.
     CursorKind.TEMPLATE_TYPE_PARAMETER,
     CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
     CursorKind.TEMPLATE_TEMPLATE_PARAMETER,

@@ -111,9 +111,18 @@ def _storage(name: str) -> str:
     return f"static __device__ __attribute__((used)) cppyy_cuda::Static<{stored}> {name} = {contents};"
 
 
+def _is_copy_initialised(variable: Variable) -> bool:
+    tokens = lexer.code(variable.file.text, _initialiser_at(variable), variable.end)
+    return len(tokens) > 1 and tokens[0].text == "=" and tokens[1].text != "{"
+
+
 def _initialisation(variable: Variable, name: str) -> str:
     """A lambda that captures nothing cannot depend on the first call's arguments, which differ between threads."""
     build = "::new (cppyy_cuda_place) {type}{value};"
+    if _is_copy_initialised(variable) and not variable.scalar and not variable.count:
+        # In parentheses, NVRTC would build an aggregate elsewhere, copy it and destroy the first.
+        build = "struct cppyy_cuda_Whole { {type} part; };"
+        build += " ::new (cppyy_cuda_place) cppyy_cuda_Whole{[]() -> {type} { return {value}; }()};"
     if variable.is_reference:  # This does not compile for a temporary, which would not last.
         build = "*(typename cppyy_cuda::Stored<{type}>::type*)cppyy_cuda_place = &{value};"
     return f"cppyy_cuda::initialise<struct {name}_tag>({name}, [](void* cppyy_cuda_place) {{ {build} }});"
