@@ -93,17 +93,18 @@ def compare(kernel, on_host, given, *results):
 
 
 def survey(source):
-    """Link a kernel that takes each function's address. If a group fails, try its halves."""
+    """Link a kernel that may call each function, with arguments from memory. If a group fails, try its halves."""
     names = re.findall(r"\b(era\w+)\(", (source / "erfa.h").read_text())
+    cppyy.cppdef("template <class R, class... A> long survey_call(R (*f)(A...), long* p) { return f(*(A*)p...), 0; }")
 
     def failures(group):
         wrapper = f"survey_{group[0]}_{len(group)}"
-        cases = " ".join(f"case {i}: return (long)&{name};" for i, name in enumerate(group))
-        cppyy.cppdef(f"long {wrapper}(long i) {{ switch (i) {{ {cases} }} return 0; }}")
+        cases = " ".join(f"case {i}: return survey_call({name}, p);" for i, name in enumerate(group))
+        cppyy.cppdef(f"long {wrapper}(long i, long* p) {{ switch (i) {{ {cases} }} return 0; }}")
         function = getattr(gbl, wrapper)
 
         def kernel(out):
-            out[0] = function(out[0])
+            out[0] = function(out[0], out)
 
         try:
             cppyy_cuda.compile(kernel, (numba.int64[::1],), lto=False)  # inlining a whole group takes minutes
