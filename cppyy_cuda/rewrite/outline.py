@@ -295,19 +295,24 @@ class _Recorder:
             at = max(at, end)
         del file.code  # It is quicker to make again than to send.
 
+    def _note_uses(self, statics: dict[str, list[Variable]], unit: cindex.TranslationUnit, source: cindex.File) -> None:
+        for word in re.finditer(lexer.WORD, self.file.code):
+            if word[0] not in statics:
+                continue
+            use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, word.start()))
+            if _kind_of(use) != CursorKind.DECL_REF_EXPR or use.referenced is None:
+                continue
+            for static in statics[word[0]]:
+                if self.cursors[static].canonical == use.referenced.canonical:
+                    static.uses.add(word.start())
+
     def trace_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
         statics: dict[str, list[Variable]] = defaultdict(list)
         for found in self.cursors:
             if isinstance(found, Variable) and found.internal and "constexpr" not in found.words:
                 statics[found.name].append(found)
         if statics:
-            for word in re.finditer(lexer.WORD, self.file.code):
-                if word[0] in statics:
-                    use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, word.start()))
-                    if _kind_of(use) == CursorKind.DECL_REF_EXPR and use.referenced is not None:
-                        for static in statics[word[0]]:
-                            if self.cursors[static].canonical == use.referenced.canonical:
-                                static.uses.add(word.start())
+            self._note_uses(statics, unit, source)
         code = [found for found in self.cursors if found.kind not in (Kind.CLASS, Kind.ENUM)]
         for static in (static for same_name in statics.values() for static in same_name if not static.const):
             scopes = [self.cursors[found] for found in code if static.name in found.words]

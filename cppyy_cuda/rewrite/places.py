@@ -28,15 +28,14 @@ def spots_at(files: Sequence[File], place: Place) -> list[Spot]:
     """Of declarations with one start, as in `int a, b;`, this gives the first alone."""
     spots = []
     for file in files:
-        if file.declarations:
-            for start, end in file.lines_at(place):
-                by_start = {
-                    max(found.start, start): found for found in _innermost_last(file.declarations_in(start, end))
-                }
-                spots += [Spot(found, at, min(found.end, end)) for at, found in sorted(by_start.items())]
-                if not by_start:  # A line of a class that is in none of its members counts for the class.
-                    around = [found for found in file.declarations if found.start < end and start < found.class_end]
-                    spots += [Spot(found, start, end) for found in around[-1:]]
+        if not file.declarations:
+            continue
+        for start, end in file.lines_at(place):
+            by_start = {max(found.start, start): found for found in _innermost_last(file.declarations_in(start, end))}
+            spots += [Spot(found, at, min(found.end, end)) for at, found in sorted(by_start.items())]
+            if not by_start:  # A line of a class that is in none of its members counts for the class.
+                around = [found for found in file.declarations if found.start < end and start < found.class_end]
+                spots += [Spot(found, start, end) for found in around[-1:]]
     return spots
 
 
