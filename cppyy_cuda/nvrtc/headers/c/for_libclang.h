@@ -1,0 +1,15 @@
+// What the macros of our stand-ins expand to, as C. It follows the C library's own declarations.
+extern int* cppyy_cuda_errno_at;
+#define cppyy_cuda_errno() (*cppyy_cuda_errno_at)
+struct _IO_FILE* cppyy_cuda_console(void);
+void CPPYY_CUDA_ASSERT(const char*, ...);
+#define va_start __builtin_va_start
+#define va_arg __builtin_va_arg
+#define va_end __builtin_va_end
+#define va_copy __builtin_va_copy
+typedef __builtin_va_list va_list;
+int cppyy_cuda_classify(double, unsigned long);
+int cppyy_cuda_isinf(double), isfinite(double), signbit(double), isunordered(double, double);
+int isgreater(double, double), isgreaterequal(double, double), isless(double, double), islessequal(double, double);
+int islessgreater(double, double);
+double _Complex cppyy_cuda_complex(double, double);

@@ -1,0 +1,5 @@
+// In C these are macros.
+#define bool _Bool
+#define true 1
+#define false 0
+#define __bool_true_false_are_defined 1

@@ -1,0 +1,2 @@
+// Each of its macros chooses a function by the types of its arguments.
+#error the device has no <tgmath.h>
