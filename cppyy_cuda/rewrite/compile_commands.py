@@ -1,0 +1,76 @@
+"""Reads from a `compile_commands.json` how each file is compiled."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_WITH_VALUE = re.compile(r"(-[DUIx]|-isystem|-iquote|-idirafter|-include|-imacros)(.*)")
+_FOLDERS = ("-iquote", "-I", "-isystem", "-idirafter")  # They are searched in this order.
+# With these, the host's code means something that the device's does not.
+NOT_FOLLOWED = re.compile(
+    r"-f(?:unsigned-(?:char|bitfields)|no-signed-char|short-(?:enums|wchar)|pack-struct.*|single-precision-constant"
+    r"|wrapv|no-strict-overflow|exec-charset=.*)|-m(?:32|x32|ms-bitfields)"
+)
+
+
+@dataclass(frozen=True)
+class Command:
+    file: str
+    defines: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()
+    forced_includes: tuple[str, ...] = ()
+    language: str = ""
+    options: tuple[str, ...] = ()
+
+
+def _options(arguments: Sequence[str], directory: str) -> Iterator[tuple[str, str]]:
+    """Gives each option and its value, which may be the next argument."""
+    rest = iter(arguments)
+    for argument in rest:
+        if argument.startswith("@"):
+            yield from _options(shlex.split(Path(directory, argument[1:]).read_text()), directory)
+        elif found := _WITH_VALUE.fullmatch(argument):
+            yield found[1], found[2] or next(rest, "")
+        else:
+            yield argument, ""
+
+
+def _command(file: str, directory: str, arguments: Sequence[str]) -> Command:
+    options, defines = list(_options(arguments[1:], directory)), {}
+    for option, value in options:
+        if option == "-D":
+            defines[value.partition("=")[0]] = value
+        elif option == "-U":
+            defines.pop(value, None)
+    folders = [os.path.join(directory, value) for kind in _FOLDERS for option, value in options if option == kind]
+    forced = [value for option, value in options if option in ("-include", "-imacros")]
+    beside = [os.path.join(directory, name) for name in forced]
+    languages = [value for option, value in options if option == "-x"]
+    return Command(
+        file,
+        tuple(defines.values()),
+        tuple(map(os.path.normpath, folders)),
+        tuple(path if os.path.isfile(path) else name for path, name in zip(beside, forced, strict=True)),
+        languages[-1] if languages else "c++" if "++" in os.path.basename(arguments[0]) else "",
+        tuple(option for option, _ in options if option.startswith("-std=") or NOT_FOLLOWED.fullmatch(option)),
+    )
+
+
+def read(path: str, suffixes: tuple[str, ...]) -> list[Command]:
+    """A file that is compiled several times counts as it is the first time."""
+    commands: dict[str, Command] = {}
+    try:
+        for entry in json.loads(Path(path).read_bytes()):
+            directory = os.path.join(os.path.dirname(os.path.abspath(path)), entry["directory"])
+            file = os.path.normpath(os.path.join(directory, entry["file"]))
+            if file.endswith(suffixes) and file not in commands:
+                commands[file] = _command(file, directory, entry.get("arguments") or shlex.split(entry["command"]))
+    except (ValueError, LookupError, TypeError) as error:
+        raise ValueError(f"{path} is not a list of compile commands: {error!r}") from None
+    if not commands:
+        raise FileNotFoundError(f"no C or C++ source file in {path}")
+    return list(commands.values())

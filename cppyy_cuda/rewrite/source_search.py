@@ -1,0 +1,200 @@
+"""Finds the source file that defines a symbol. A file's words only say where to look first, and its outline decides."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.rewrite import lexer, reach, source_pieces, sources
+from cppyy_cuda.rewrite.model import Declaration, Function, Kind, Variable
+from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.rewrite.sources import Source
+
+MOST_FILES_TRIED = 24
+_COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
+_LONG_PART = 3
+_ONLY_USED, _PERHAPS, _LIKELY, _AS_A_MEMBER = range(4)
+_ENDS_IN_A_WORD = re.compile(r"\w")
+_UNINDENTED_HEAD = re.compile(r"(?!extern\b|return\b)(?:\w[^;=(]*)?")
+_HEAD_GOES_ON = re.compile(r"[^;{=]*[{=]|\s*(?:\[[^;]*)?;|\s*\([\w\s,]*\)\s*\w")
+
+
+class Definition(NamedTuple):
+    source: Source
+    declaration: Declaration
+
+
+def piece_of(source: Source, arch: str) -> Piece:
+    return source_pieces.piece_of(source, source.environment(arch))
+
+
+@functools.lru_cache(maxsize=2)
+def _texts(added: tuple[Source, ...]) -> dict[Source, str]:
+    """Gives each file that is compiled by itself, with the text of those that it includes."""
+    by_path = {source.path: source for source in added}
+    texts = {}
+    for source in sources.without_parts(added):
+        parts = (by_path[path].text for path in sorted(source.included_sources) if path in by_path)
+        texts[source] = "\n".join([source.text, *parts])
+    return texts
+
+
+@functools.lru_cache(maxsize=4096)
+def _words_with_headers(source: Source) -> set[str]:
+    own = journal.own_headers(source.text, os.path.dirname(source.path), keep=False, more=source.include_dirs)
+    texts = [source.text, *(text.decode("latin-1") for text in own.values())]
+    return lexer.masked_words(_COMMENT.sub(" ", "\n".join(texts)))
+
+
+def _fewest_parts(name: str, words: set[str]) -> int | None:
+    """Says into how few of these words a name can be cut, as a macro may paste it together."""
+    counts = {0: 0}
+    for start in range(len(name)):
+        if start in counts:
+            ends = [end for end in range(start + 1, len(name) + 1) if name[start:end] in words]
+            for end in ends:
+                counts[end] = min(counts.get(end, len(name)), counts[start] + 1)
+            if name[start] == "_":
+                counts[start + 1] = min(counts.get(start + 1, len(name)), counts[start])
+    return counts.get(len(name))
+
+
+def _pasting(name: str, texts: dict[Source, str]) -> list[Source]:
+    """Gives the files whose macros or headers may make a name that their own text lacks, the likeliest first."""
+    parts = [part for part in name.split("_") if len(part) >= _LONG_PART]
+    ranked: list[tuple[int, int, int, Source]] = []
+    for source, text in texts.items():
+        if all(part not in text for part in parts[-2:]) or name in text:
+            continue
+        own = lexer.masked_words(text)
+        ending = max((len(word) for word in own if name.endswith(word)), default=0)
+        is_in_path = sum(part in source.path for part in parts)
+        ranked.append((-sum(part in text for part in parts) - is_in_path, -ending, len(ranked), source))
+    counted = [(_fewest_parts(name, _words_with_headers(row[-1])), row[-1]) for row in sorted(ranked)[:100]]
+    return [source for count, source in counted if count]
+
+
+def _likelihood(text: str, word: str, scope: str) -> int:
+    """A definition has its class before its name or starts an unindented line, and no semicolon follows at once."""
+    best = _ONLY_USED
+    for use in re.finditer(rf"{re.escape(word)}(?!\w)", text):
+        before = text[text.rfind("\n", 0, use.start()) + 1 : use.start()]
+        if _ENDS_IN_A_WORD.search(before[-1:]):
+            continue
+        if not before[:1].isspace():
+            best = max(best, _PERHAPS)
+        if not _HEAD_GOES_ON.match(text, use.end()):
+            continue
+        if scope and re.search(rf"\b{re.escape(scope)}\s*(?:<.*>)?\s*::\s*~?$", before[-200:]):
+            return _AS_A_MEMBER
+        if _UNINDENTED_HEAD.fullmatch(before[-200:]):
+            best = _LIKELY
+    return best
+
+
+@functools.lru_cache(maxsize=4096)
+def _mentioning(word: str, scope: str, added: tuple[Source, ...]) -> list[tuple[int, Source]]:
+    """Gives each file with its likelihood, the likeliest first. One that is named after the scope is likelier."""
+    texts = _texts(added)
+    found = [(_likelihood(text, word, scope), source) for source, text in texts.items() if word in text]
+    return sorted(
+        found, key=lambda row: (-row[0], scope not in os.path.basename(row[1].path), scope not in texts[row[1]])
+    )
+
+
+def _word_and_scope(symbol: str) -> tuple[str, str]:
+    *scopes, name = symbols.short(symbol).split("::")
+    return "operator" if name.startswith("operator") else name.lstrip("~"), "".join(scopes[-1:])
+
+
+def _likeliest(symbol: str) -> list[Source]:
+    found = _mentioning(*_word_and_scope(symbol), tuple(sources.added.values()))
+    return [source for likelihood, source in found[:1] if likelihood >= _LIKELY]
+
+
+def _candidates(symbol: str) -> Iterator[Source]:
+    (word, scope), added = _word_and_scope(symbol), tuple(sources.added.values())
+    mentioning = _mentioning(word, scope, added)
+    if symbols.is_standard(symbol):  # A library has it only if it plainly defines its own.
+        yield from (
+            source for likelihood, source in mentioning[:2] if likelihood >= (_AS_A_MEMBER if scope else _LIKELY)
+        )
+        return
+    yield from (source for likelihood, source in mentioning if likelihood > _ONLY_USED)
+    # It may be indented in a class or a namespace, or a macro may paste its name together.
+    others = [source for likelihood, source in mentioning if likelihood == _ONLY_USED][:MOST_FILES_TRIED]
+    yield from (source for source in others if not source.is_c)
+    yield from _pasting(word, _texts(added))[:MOST_FILES_TRIED]
+    yield from others
+
+
+def _defines(found: Declaration, symbol: str) -> bool:
+    if not isinstance(found, Function | Variable):
+        return False
+    if isinstance(found, Function) and not found.templated and not found.exported and not found.owner:
+        return False
+    if found.templated:  # It may be instantiated explicitly.
+        return found.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
+    if isinstance(found, Variable) and found.internal:
+        return False
+    # A constructor or destructor has several symbols, which read the same.
+    return symbols.as_written(cling.demangle(found.symbol)) == symbols.as_written(cling.demangle(symbol))
+
+
+def find(symbol: str, arch: str) -> Definition | None:
+    """Raises the fault of a file that could not be read, if no other file has the definition."""
+    faults: list[str] = []
+    name = symbols.base_name(symbol).lstrip("~")
+    for source in _candidates(symbol):
+        piece = piece_of(source, arch)
+        if piece.fault and name in source.text:
+            faults.append(piece.fault)
+        for found in piece.file.declarations:
+            is_named = name.startswith("operator") or name in found.name
+            if is_named and _defines(found, symbol) and found not in source_pieces.overridden(piece):
+                if not found.templated or found.place.file == source.path:
+                    return Definition(source, found)
+    if faults and not symbols.is_standard(symbol):
+        raise CompileError(faults[0])
+    return None
+
+
+def find_all(wanted: Sequence[str], arch: str) -> dict[str, Definition | None]:
+    """Reads the likeliest file for each symbol first, and those side by side."""
+    likeliest = {source for symbol in wanted for source in _likeliest(symbol)}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(source_pieces.piece_of, likeliest, [source.environment(arch) for source in likeliest]))
+    return {symbol: find(symbol, arch) for symbol in wanted}
+
+
+def _left_undefined(declarations: Sequence[Declaration], words: set[str]) -> set[str]:
+    kept, _ = reach.reached(declarations, words)
+    declared = {found.name for found in kept if found.kind == Kind.PROTOTYPE and found.identity and not found.scopes}
+    return declared - {found.name for found in kept if found.kind == Kind.FUNCTION} - reach.CUSTOMARY
+
+
+def called_in_c(declarations: Sequence[Declaration], words: Iterable[str], arch: str) -> list[Source]:
+    """Gives the C files that some code leads to. C has no overloads, so names tell that with no link."""
+    if not any(source.is_c for source in sources.added.values()):
+        return []
+    found: dict[Source, None] = {}
+    asked: set[str] = set()
+    names = _left_undefined(declarations, set(words))
+    while names := {name for name in names - asked if not symbols.is_standard(name)}:
+        asked |= names
+        in_c = [name for name in sorted(names) if any(source.is_c for source in _likeliest(name))]
+        try:
+            definitions = [definition for definition in find_all(in_c, arch).values() if definition]
+        except CompileError:  # The link will say so, if the kernel does reach that file.
+            break
+        for source, declaration in definitions:
+            piece = piece_of(source, arch)
+            if source.is_c and not piece.refusal():
+                found[source] = None
+                names = names | _left_undefined(piece.file.declarations, {declaration.name})
+    return list(found)
