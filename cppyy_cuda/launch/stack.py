@@ -1,0 +1,47 @@
+"""Makes room on the stack. Where the driver cannot work out what a kernel needs, it gives it 1 KB."""
+
+from cuda.bindings import driver
+
+from cppyy_cuda.launch.context import checked
+from cppyy_cuda.link.stack import Stack
+from cppyy_cuda.nvrtc import cubin
+
+DEPTH = 128
+SHARE_OF_MEMORY = 1 / 8  # This is of what is free, as other processes may share the device.
+_SPARE, _REGISTER_SIZE = 2048, 4
+_LIMIT = driver.CUlimit.CU_LIMIT_STACK_SIZE
+
+
+def _most_by_default() -> int:
+    """The driver sets a stack aside for every thread that the device can hold at once."""
+    device, attribute = checked(*driver.cuCtxGetDevice()), driver.CUdevice_attribute
+    processors = checked(*driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device))
+    threads = checked(
+        *driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device)
+    )
+    error, free, _ = driver.cuMemGetInfo()
+    # What the present stack holds counts as free, or else each kernel would take a share of the rest.
+    available = checked(error, free) / (processors * threads) + checked(*driver.cuCtxGetLimit(_LIMIT))
+    return int(available * SHARE_OF_MEMORY)
+
+
+def _raise_to(size: int) -> bool:
+    is_enough = size <= checked(*driver.cuCtxGetLimit(_LIMIT))
+    return bool(is_enough or driver.cuCtxSetLimit(_LIMIT, size)[0] == driver.CUresult.CUDA_SUCCESS)
+
+
+def make_room(stack: Stack, code: bytes) -> int:
+    """Gives the bytes that are left for recursion once every frame has its room."""
+    frames = cubin.frames(code)
+    once = sum(frames.values()) + _SPARE
+    recursive = [size for name, size in frames.items() if any(name.endswith(own) for own in stack.recursive)]
+    # After link-time optimisation the cubin gives a recursive function no frame. It may save every register in one.
+    estimate = stack.largest_locals + _REGISTER_SIZE * cubin.resources(code).registers
+    deep = once + DEPTH * max([*recursive, estimate]) if stack.recursive else once
+    needed = max(once, stack.asked_for)
+    wanted = needed if stack.asked_for else max(min(deep, _most_by_default()), needed)
+    while not _raise_to(wanted):
+        if wanted == needed:
+            raise RuntimeError(f"the device has too little free memory for a stack of {needed} bytes in each thread")
+        wanted = max(wanted // 2, needed)
+    return int(checked(*driver.cuCtxGetLimit(_LIMIT))) - once + _SPARE // 2
