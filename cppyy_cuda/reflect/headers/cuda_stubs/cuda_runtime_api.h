@@ -1,0 +1,1 @@
+// Empty: reflect/intrinsics.py declares what code uses of this CUDA header.
