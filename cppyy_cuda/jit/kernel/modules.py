@@ -1,0 +1,82 @@
+"""Small modules of LTO-IR that are written by hand, for the linker."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.jit import private
+
+# Each type has its letter in inline assembly, and its name in PTX.
+_IN_ASSEMBLY = {"i32": ("r", "b32"), "i64": ("l", "b64"), "float": ("f", "f32"), "double": ("d", "f64")}
+
+
+def variables_as_ltoir(sizes: Mapping[str, int], alignment: int, arch: str) -> bytes:
+    """Marked as used and as initialised from outside, so that the optimiser cannot take them for zeros."""
+    module = private.empty_module()
+    pointer, variables = ir.IntType(8).as_pointer(), []
+    for name, size in sizes.items():
+        variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), size), name, addrspace=1)
+        variable.initializer, variable.align = variable.value_type(None), alignment
+        variables.append(
+            ir.FormattedConstant(pointer, f"addrspacecast ({variable.type} {variable.get_reference()} to i8*)")
+        )
+    used = ir.GlobalVariable(module, ir.ArrayType(pointer, len(variables)), "llvm.used")
+    used.initializer, used.linkage, used.section = used.value_type(variables), "appending", "llvm.metadata"
+    text = str(module).replace("addrspace(1) global", "addrspace(1) externally_initialized global")
+    return private.ltoir_of(text, arch)
+
+
+def constants_as_ltoir(values: Mapping[str, bytes], alignment: int, arch: str) -> bytes:
+    module = private.empty_module()
+    for name, value in values.items():
+        variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), len(value)), name, addrspace=1)
+        variable.initializer, variable.align = variable.value_type(bytearray(value)), alignment
+        variable.global_constant = True
+    return private.ltoir_of(str(module), arch)
+
+
+def _in_a_register(ty: Any) -> Any:
+    """PTX passes a small integer in 32 bits."""
+    if isinstance(ty, ir.PointerType):
+        return ir.IntType(64)
+    widened = ir.IntType(32) if isinstance(ty, ir.IntType) and ty.width < 32 else ty
+    if str(widened) not in _IN_ASSEMBLY:
+        raise CompileError("One module of LTO-IR can take and give only numbers and pointers. Use its PTX, or export.")
+    return widened
+
+
+def assembly_as_ltoir(signature: Any, name: str, inner: str, sizes: Sequence[int], ptx: str, arch: str) -> bytes:
+    """Gives a function that calls `inner` of the PTX, which the module holds as assembly."""
+    module = private.empty_module()
+    function = ir.Function(module, signature, name)
+    builder, returned = ir.IRBuilder(function.append_basic_block()), signature.return_type
+    results = [] if returned == ir.VoidType() else [_in_a_register(returned)]
+    arguments = []
+    for argument in function.args:
+        convert = builder.ptrtoint if isinstance(argument.type, ir.PointerType) else builder.zext
+        register = _in_a_register(argument.type)
+        arguments.append(argument if register == argument.type else convert(argument, register))
+    forms = [_IN_ASSEMBLY[str(ty)] for ty in (*results, *(argument.type for argument in arguments))]
+    lines = [f".param .b{8 * size} p{at};" for at, size in enumerate(sizes)]
+    lines += [f"st.param.{form[1]} [p{at}], ${at};" for at, form in enumerate(forms) if at >= len(results)]
+    passed = ", ".join(f"p{at}" for at in range(len(results), len(forms)))
+    lines.append(f"call (p0), {inner}, ({passed});" if results else f"call {inner}, ({passed});")
+    lines += [f"ld.param.{forms[0][1]} $0, [p0];" for _ in results]
+    constraints = [f"={form[0]}" if at < len(results) else form[0] for at, form in enumerate(forms)]
+    called = ir.FunctionType(results[0] if results else returned, [argument.type for argument in arguments])
+    text = "{ " + " ".join(lines) + " }"
+    value = builder.asm(called, text, ",".join([*constraints, "~{memory}"]), arguments, side_effect=True)
+    if not results:
+        builder.ret_void()
+    elif results[0] == returned:
+        builder.ret(value)
+    else:
+        builder.ret((builder.inttoptr if isinstance(returned, ir.PointerType) else builder.trunc)(value, returned))
+    return with_assembly(module, ptx, arch)
+
+
+def with_assembly(module: Any, ptx: str, arch: str) -> bytes:
+    escaped = (line.replace("\\", "\\5C").replace('"', "\\22") for line in ptx.splitlines())
+    return private.ltoir_of("\n".join([str(module), *(f'module asm "{line}"' for line in escaped)]), arch)
