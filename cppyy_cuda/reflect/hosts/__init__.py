@@ -1,0 +1,19 @@
+"""The builds of cppyy that we run on. What differs between them is in one module for each, and `host` is this one's."""
+
+import cppyy
+
+from cppyy_cuda.reflect.hosts.base import Host
+
+
+def _this_one() -> Host:
+    # Plain cppyy has moved its copy of ROOT's classes into a namespace.
+    if type(cppyy.gbl.gInterpreter).__cpp_name__ == "TInterpreter":
+        from cppyy_cuda.reflect.hosts.root import Root
+
+        return Root()
+    from cppyy_cuda.reflect.hosts.plain import Plain
+
+    return Plain()
+
+
+host = _this_one()

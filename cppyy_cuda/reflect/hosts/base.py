@@ -1,0 +1,68 @@
+"""What a host must tell us, and what it tells the journal."""
+
+import abc
+import os
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import cppyy
+
+interpreter = cppyy.gbl.gInterpreter
+OWN_MARK = "/*cppyy_cuda*/"  # Our own input starts with this.
+
+
+class Listener(Protocol):
+    def declaring(self, source: str, declare: Callable[[str], bool]) -> bool:
+        """Has `declare` give Cling the user's declarations, and says whether they were accepted."""
+
+    def executed(self, source: str) -> None:
+        """Is told of statements and declarations that Cling has run as if they were typed at its prompt."""
+
+    def loaded(self, path: str) -> None:
+        """Is told that Cling has read a file."""
+
+    def overheard(self, source: str, *, is_executed: bool) -> None:
+        """Is told of input that did not come from the user's Python."""
+
+    def unloaded(self, path: str | None) -> None:
+        """Is told that Cling has dropped a file and all that came after it, or with None, we cannot tell what."""
+
+
+class Host(abc.ABC):
+    folder: str  # The host's own headers and libraries are under this.
+    inputs_at_start: int  # Up to this number, Cling's inputs are the host's own.
+    knows_unincluded_headers = False  # Cling has declarations that no include has brought.
+    headers_with_macros: tuple[str, ...] = ()  # Cling starts with the macros of these.
+    preamble = ""  # The host gives Cling this before any code of the user's.
+    leaves_out_std = False  # Its names of types lack `std::`.
+    process_id_class: str
+
+    @abc.abstractmethod
+    def intercept(self, listener: Listener) -> None:
+        """Routes the user's input through the listener."""
+
+    def report_other_input(self) -> None:  # noqa: B027
+        """Tells the listener of what has reached Cling by other ways."""
+
+    @abc.abstractmethod
+    def data_members(self, class_info: Any) -> Any:
+        """Gives Cling's iterator over the data members of a class."""
+
+    @abc.abstractmethod
+    def overloads(self, class_info: Any, name: str) -> list[Any]:
+        """Gives Cling's declarations of the functions of a name in a scope."""
+
+    @abc.abstractmethod
+    def is_smart_pointer(self, cls: Any) -> bool:
+        """Says whether cppyy shows an instance of the class as the object that it points to."""
+
+    def header_dirs(self) -> tuple[str, ...]:
+        """Gives the folders of the headers that were installed with the host."""
+        return (self.folder,)
+
+    def owns_library(self, path: str) -> bool:
+        return os.path.realpath(path).startswith(os.path.join(self.folder, ""))
+
+    def is_alias_of_cppyy(self, module: Any) -> bool:
+        """Says whether a Python module stands for C++'s global namespace."""
+        return False

@@ -1,0 +1,164 @@
+"""The cppyy inside ROOT, from its wheel or from conda-forge."""
+
+import ctypes
+import os
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cppyy
+
+from cppyy_cuda.reflect.hosts.base import Host, Listener, interpreter
+
+_WATCH = Path(__file__).parent / "headers" / "watch.h"
+_ACCEPTED, _REJECTED, _UNFINISHED = 0, 1, 9  # These are error codes, as watch.h has them.
+_WAYS_IN = {
+    "TInterpreter": "ProcessLine ProcessLineSynch Calc LoadFile LoadMacro LoadText ExecuteMacro",
+    "TROOT": "ProcessLine ProcessLineSync ProcessLineFast LoadMacro Macro",
+}
+_COMMAND = re.compile(r"\s*\.(\w+|\W)\s*(.*)", re.DOTALL)
+_MACRO_FILE = re.compile(r'"?(.*?)"?(\+[+kfgOcsvd-]*)?\s*(\(.*|[12&]?>.*)?;?\s*', re.DOTALL)
+_UNNAMED_MACRO = re.compile(r"(?:\s|//.*|#.*|/\*[\s\S]*?\*/)*+\{")
+_DECLARE_NOTHING = "I include files fileEx typedef class Class namespace g ls pwd which help ? ! > stats O".split()
+_SMART_POINTERS = ("auto_ptr<", "shared_ptr<", "unique_ptr<")
+
+
+class _Input(NamedTuple):
+    kind: str
+    error: int
+    text: str
+
+
+def _is_called_by_root() -> bool:
+    """ROOT's pythonizations give Cling code of their own, which no kernel needs."""
+    return str(sys._getframe(2).f_globals.get("__name__")).startswith("ROOT._pythonization")
+
+
+class Root(Host):
+    # How many inputs ROOT makes depends on what has been looked up, so any may have been the user's.
+    inputs_at_start = 0
+    knows_unincluded_headers = True
+    headers_with_macros = ("RVersion.h", "Rtypes.h")
+    preamble = "namespace std {} using namespace std;"
+    leaves_out_std = True
+    process_id_class = "TProcessID"
+
+    def __init__(self) -> None:
+        self.folder = os.path.realpath(str(cppyy.gbl.TROOT.GetLibDir()))
+        self._unfinished = ""
+        self._files: set[str] = set()
+
+    def header_dirs(self) -> tuple[str, ...]:
+        root = cppyy.gbl.TROOT
+        return os.path.realpath(str(root.GetIncludeDir())), os.path.realpath(str(root.GetEtcDir()))
+
+    def is_alias_of_cppyy(self, module: Any) -> bool:
+        return module is sys.modules.get("ROOT", self)
+
+    def intercept(self, listener: Listener) -> None:
+        declare = interpreter.Declare
+        if not declare(f'#include "{_WATCH}"'):
+            raise ImportError("cppyy_cuda cannot follow the interpreter of this version of ROOT")
+        self._listener = listener
+        self._take = ctypes.PYFUNCTYPE(ctypes.c_char_p)(cppyy.addressof(interpreter.FindSym("cppyy_cuda_take_inputs")))
+
+        def declare_and_report(source: str) -> bool:
+            self.report_other_input()
+            accepted = declare(source)
+            self._report(self._inputs()[:-1])
+            return bool(accepted)
+
+        def declaring(source: str) -> Any:
+            return declare(source) if _is_called_by_root() else listener.declaring(str(source), declare_and_report)
+
+        type(interpreter).Declare = staticmethod(declaring)
+        for owner in (interpreter, cppyy.gbl.ROOT.GetROOT()):
+            for name in _WAYS_IN[type(owner).__cpp_name__].split():
+                setattr(type(owner), name, staticmethod(self._reporting(getattr(owner, name))))
+
+    def _reporting(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if _is_called_by_root():
+                return method(*arguments, **keywords)
+            self.report_other_input()
+            result = method(*arguments, **keywords)
+            # The user's own input ends last, after any that it has caused.
+            inputs = self._inputs()
+            for last in inputs[-1:]:
+                self._report([last], is_users=True)
+            self._report(inputs[:-1])
+            return result
+
+        return call
+
+    def _inputs(self) -> list[_Input]:
+        records = self._take().decode(errors="replace").split("\x1e")[:-1]
+        return [_Input(record[0], int(record[1]), record[2:]) for record in records]
+
+    def report_other_input(self) -> None:
+        self._report(self._inputs())
+
+    def _report(self, inputs: list[_Input], *, is_users: bool = False) -> None:
+        for kind, error, text in inputs:
+            command = _COMMAND.fullmatch(text) if kind == "P" and not self._unfinished else None
+            if kind == "U":
+                self._listener.unloaded(None)
+            elif kind in "FL" or command and command[1] in ("L", "x", "X"):
+                self._report_file(command[2] if command else text, error, is_users=is_users)
+            elif command:
+                if command[1] not in _DECLARE_NOTHING:
+                    self._listener.unloaded(None)
+            elif error == _UNFINISHED:
+                self._unfinished += f"{text}\n"
+            else:
+                text, self._unfinished = self._unfinished + text, ""
+                if error == _ACCEPTED and is_users:
+                    self._listener.executed(text)
+                elif error != _REJECTED:
+                    self._listener.overheard(text, is_executed=kind == "P")
+
+    def _report_file(self, argument: str, error: int, *, is_users: bool) -> None:
+        """A file that ROOT compiles, and a library, are known by their dictionaries."""
+        named = _MACRO_FILE.fullmatch(argument)
+        assert named
+        if named[2] or not named[1] or re.search(r"\.so[\d.]*$", named[1]):
+            return
+        folders = [os.getcwd(), *re.findall(r'-I"([^"]*)"', str(interpreter.GetIncludePath()))]
+        path = next(filter(os.path.isfile, (os.path.join(folder, named[1]) for folder in folders)), None)
+        if path is None:
+            if error == _ACCEPTED and not cppyy.gbl.gSystem.FindDynamicLibrary(cppyy.gbl.TString(named[1]), True):
+                self._listener.unloaded(None)
+            return
+        path = os.path.realpath(path)
+        if path in self._files:  # ROOT drops the earlier version first.
+            self._listener.unloaded(path)
+        if error == _REJECTED:
+            self._files.discard(path)
+            return
+        text = Path(path).read_text("latin-1")
+        if start := _UNNAMED_MACRO.match(text):
+            self._listener.overheard(text[: start.end() - 1] + text[start.end() : text.rfind("}")], is_executed=True)
+        elif is_users and error == _ACCEPTED:
+            self._files.add(path)
+            self._listener.loaded(path)
+        else:
+            self._files.add(path)
+            self._listener.overheard(f'#include "{path}"', is_executed=False)
+
+    def data_members(self, class_info: Any) -> Any:
+        return interpreter.DataMemberInfo_Factory(class_info, cppyy.gbl.TDictionary.EMemberSelection.kNoUsingDecls)
+
+    def overloads(self, class_info: Any, name: str) -> list[Any]:
+        """`GetFunctionOverloads` crashes where it has to read from a module."""
+        found, method = [], interpreter.MethodInfo_Factory.__overload__("ClassInfo_t*")(class_info)
+        while interpreter.MethodInfo_Next(method):
+            own = str(interpreter.MethodInfo_Name(method))
+            if own == name or own.partition("<")[0] == name and name.isidentifier():
+                found.append(interpreter.GetDeclId.__overload__("MethodInfo_t*")(method))
+        interpreter.MethodInfo_Delete(method)
+        return found
+
+    def is_smart_pointer(self, cls: Any) -> bool:
+        return bool(cls.__cpp_name__.removeprefix("std::").startswith(_SMART_POINTERS))

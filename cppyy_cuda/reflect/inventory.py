@@ -1,0 +1,109 @@
+"""What Cling has read, and where it has a name from. Clang tells both through its debugging pragmas."""
+
+import functools
+import itertools
+import os
+import re
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cppyy
+
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.hosts import host
+
+_USAGE = re.compile(r"^(.*):1:1: note: file entered (\d+) times? using (\d+)B.*\n(?=(.*))", re.MULTILINE)
+_LOOKUP = re.compile(r"^lookup results for (\w+):$|^(\w+)Decl 0x[^<\n]*<(?!<)([^:\n]*)", re.MULTILINE)
+_MACRO_NOTE = re.compile(r"^(.*):\d+:\d+: note: (?:expanded from )?macro '(\w+)'", re.MULTILINE)
+_KEYWORDS = (
+    "bool char char16_t char32_t const double false float int long short signed true unsigned void volatile wchar_t"
+)
+_UNQUALIFIED = re.compile(
+    rf"(?<![\w:])(?!(?:{'|'.join(_KEYWORDS.split())}|__int128|__restrict)\b)[A-Za-z_]\w*(?![\w ]* at )"
+)
+_BESIDE_STD = ("std", "__gnu_cxx", "__cxxabiv1")
+_UUID_EPOCH = 0x01B21DD213814000  # This is 1970, in the 100 ns since 1582 that a UUID counts.
+_serial = itertools.count()
+
+
+class Text(NamedTuple):
+    """A file, or an input, which Cling names `input_line_` and a number."""
+
+    name: str
+    size: int
+    first_line: str
+
+
+class Found(NamedTuple):
+    kind: str  # This is Clang's name for the kind of declaration.
+    file: str
+
+
+def texts() -> list[Text]:
+    said = cling.declare_as_is("#pragma clang __debug sloc_usage 1000000").diagnostics
+    usage = _USAGE.findall(said)
+    return [Text(os.path.normpath(name), int(size) // int(times) - 1, line) for name, times, size, line in usage]
+
+
+def files_of_macros(names: Iterable[str]) -> dict[str, str]:
+    """Gives where each of these is defined, unless it is empty. The warning about a stray use of it tells."""
+    trials = "".join(f'#line 1 "trial" {name}()\n' for name in names)
+    said = cling.declare_as_is(cling.warning_of(trials, "extra-tokens")).diagnostics if trials else ""
+    return {name: os.path.normpath(file) for file, name in _MACRO_NOTE.findall(said)}
+
+
+def _printed_by(source: str) -> str:
+    """Clang writes a dump straight to the descriptor of the standard error."""
+    with cling.lock, tempfile.TemporaryFile() as output:
+        standard_error = os.dup(2)
+        os.dup2(output.fileno(), 2)
+        try:
+            cling.declare_as_is(source)
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)
+        output.seek(0)
+        return os.fsdecode(output.read())
+
+
+def declarations(namespace: str, names: Iterable[str]) -> dict[str, list[Found]]:
+    """Gives what each name finds where a namespace is open."""
+    dumps = "".join(f"#pragma clang __debug dump {name}\n" for name in names)
+    opening = f"using namespace ::{namespace};" if namespace else ""
+    found: dict[str, list[Found]] = {}
+    current: list[Found] = []
+    said = _printed_by(f"namespace cppyy_cuda_lookup_{next(_serial)} {{ {opening}\n{dumps}}}")
+    for name, kind, file in _LOOKUP.findall(said):
+        if name:
+            current = found.setdefault(name, [])
+        else:
+            current.append(Found(kind, os.path.normpath(file)))
+    return found
+
+
+@functools.cache
+def _is_in_std(name: str) -> bool:
+    is_of_the_library = any("/c++/" in found.file for found in declarations("", [name]).get(name, []))
+    return is_of_the_library and name not in _BESIDE_STD
+
+
+def with_std(type_name: str) -> str:
+    """Gives a type's name from Cling with `std::` wherever the host has left that out."""
+    if not host.leaves_out_std:
+        return type_name
+    return _UNQUALIFIED.sub(lambda name: f"std::{name[0]}" if _is_in_std(name[0]) else name[0], type_name)
+
+
+@functools.cache
+def start_of_cppyy_ns() -> int:
+    """Gives a time before Cling read anything. Its identifier for the process tells when it started."""
+    with open("/proc/self/stat") as status:
+        ticks = int(status.read().rpartition(")")[2].split()[19])
+    age_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - ticks * 10**9 // os.sysconf("SC_CLK_TCK")
+    start_of_process = time.time_ns() - age_ns
+    title = getattr(cppyy.gbl, host.process_id_class).GetSessionProcessID().GetTitle()
+    told = (uuid.UUID(str(title)).time - _UUID_EPOCH) * 100
+    return told if start_of_process <= told <= time.time_ns() else start_of_process

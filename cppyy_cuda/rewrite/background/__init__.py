@@ -1,0 +1,47 @@
+"""Adds to the journal the headers that Cling has read without our seeing it."""
+
+from dataclasses import dataclass, field
+
+from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.rewrite.background import dictionaries, earlier
+from cppyy_cuda.rewrite.background.modules import Implied
+
+
+@dataclass
+class _Progress:
+    """Cling's lock guards this."""
+
+    has_earlier: bool = False
+    libraries: set[str] = field(default_factory=set)  # These have been searched for dictionaries.
+    implied: Implied = field(default_factory=Implied)
+
+
+_progress = _Progress()
+
+
+def register() -> None:
+    """A dictionary gives Cling input as it is loaded, so if there has been none, no library so far has one."""
+    if not journal.started_late():
+        _progress.libraries.update(dictionaries.loaded_libraries())
+
+
+def catch_up(generated: str = "") -> None:
+    """Puts them before the chunks that nothing has read yet. The `generated` C++ may name more."""
+    with cling.lock:
+        host.report_other_input()
+        found = []
+        if not _progress.has_earlier and journal.started_late():
+            if host.preamble:
+                found.append(journal.unwitnessed(host.preamble, "<the interpreter's start>", 0))
+            before = earlier.chunks()
+            _progress.implied.takes_only_the_hosts = before is None
+            found += before or []
+        _progress.has_earlier = True
+        libraries = [path for path in dictionaries.loaded_libraries() if path not in _progress.libraries]
+        _progress.libraries.update(libraries)
+        found += [chunk for path in libraries for chunk in dictionaries.chunks_of(path)]
+        found += journal.unsettled()
+        if host.knows_unincluded_headers:
+            found = _progress.implied.among(found, generated)
+        journal.settle(found)
