@@ -4,10 +4,15 @@ CUDA ?= cu13
 BIN := .venv/bin
 TOOLCHAINS := $(CURDIR)/.toolchains
 LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev libboost1.81-dev
-END_TO_END := $(patsubst %,tests/test_%.py,cache installation libraries manual notebook pickling)
+END_TO_END := $(patsubst %,tests/test_%.py,c_files cache cu_files export graphs hard_programs installation libraries limits \
+	manual notebook pickling sources unseen_headers)
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
+LANGUAGE_TESTS := -m pytest -n auto --dist worksteal -k "not cpu" tests/test_toolchain.py tests/test_language.py
+# Cling takes its headers from the c++ on the PATH.
+with_gcc = PATH="$(TOOLCHAINS)/gcc$(1)/front:$$PATH" LD_LIBRARY_PATH="$(TOOLCHAINS)/gcc$(1)/front" \
+	CLING_STANDARD_PCH="$(TOOLCHAINS)/gcc$(1)/cling.pch"
 
-.PHONY: demo test test-end-to-end bytecode lint benchmark test-toolchains libraries
+.PHONY: demo test test-end-to-end bytecode lint benchmark test-toolchains test-hosts libraries
 
 demo: .venv/ready
 	$(BIN)/cppyy-cuda demo
@@ -15,7 +20,7 @@ demo: .venv/ready
 test: bytecode libraries
 	$(PYTEST) $(addprefix --ignore=,$(END_TO_END))
 
-test-end-to-end: bytecode libraries
+test-end-to-end: bytecode libraries $(TOOLCHAINS)/others/ready
 	$(PYTEST) $(END_TO_END)
 
 # Many tests start a process, which would compile the package anew where Python may not write bytecode.
@@ -30,11 +35,17 @@ lint: .venv/ready
 benchmark: .venv/ready libraries
 	$(BIN)/python benchmarks/run.py
 
-# The standard library's tests again, with GCC 14's headers and NVRTC 12.9. Needs micromamba.
-test-toolchains: .venv/ready $(TOOLCHAINS)/gcc14/ready $(TOOLCHAINS)/cuda12/ready
-	PATH="$(TOOLCHAINS)/gcc14/front:$$PATH" LD_LIBRARY_PATH="$(TOOLCHAINS)/gcc14/front" \
-	CLING_STANDARD_PCH="$(TOOLCHAINS)/gcc14/cling.pch" CPPYY_CUDA_EXPECT="GCC 14, NVRTC 12.9" \
-	$(TOOLCHAINS)/cuda12/bin/python -m pytest -n auto -k "not cpu" tests/test_toolchain.py tests/test_language.py
+# The standard library's tests again, with other compilers. Needs micromamba.
+test-toolchains: .venv/ready $(TOOLCHAINS)/gcc14/ready $(TOOLCHAINS)/gcc15/ready $(TOOLCHAINS)/cuda12/ready
+	$(call with_gcc,14) CPPYY_CUDA_EXPECT="GCC 14, NVRTC 12.9" $(TOOLCHAINS)/cuda12/bin/python $(LANGUAGE_TESTS)
+	$(call with_gcc,15) CPPYY_CUDA_EXPECT="GCC 15, NVRTC 13" $(BIN)/python $(LANGUAGE_TESTS)
+
+# The same with conda-forge's cppyy and with ROOT's wheel, which both run C++17. Needs micromamba.
+test-hosts: $(TOOLCHAINS)/conda/ready $(TOOLCHAINS)/root/ready
+	micromamba run --prefix $(TOOLCHAINS)/conda cppyy-cuda demo
+	micromamba run --prefix $(TOOLCHAINS)/conda python $(LANGUAGE_TESTS)
+	$(TOOLCHAINS)/root/bin/cppyy-cuda demo
+	$(TOOLCHAINS)/root/bin/python $(LANGUAGE_TESTS) tests/test_root.py
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -47,13 +58,29 @@ libraries:
 	@dpkg -s $(LIBRARIES) >/dev/null 2>&1 || { [ "$$(id -u)" = 0 ] && apt-get -qq update && apt-get -qq -y install $(LIBRARIES); } \
 	|| echo "To test with published libraries too: sudo apt install $(LIBRARIES)"
 
-# Cling takes its headers from the c++ on the PATH.
-$(TOOLCHAINS)/gcc14/ready: | .venv/ready
-	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge gxx_linux-64=14
+# Exported code is tested with these, which no other test may find.
+$(TOOLCHAINS)/others/ready: | .venv/ready
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) "numba-cuda-mlir==0.6.*" "cuda-cccl==1.2.*"
+	touch $@
+
+$(TOOLCHAINS)/gcc%/ready: | .venv/ready
+	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge gxx_linux-64=$*
 	mkdir -p $(@D)/front
 	ln -sf ../bin/x86_64-conda-linux-gnu-g++ $(@D)/front/c++
 	ln -sf ../lib/libstdc++.so.6 $(@D)/front/
-	PATH="$(@D)/front:$$PATH" LD_LIBRARY_PATH="$(@D)/front" CLING_STANDARD_PCH="$(@D)/cling.pch" $(BIN)/python -c "import cppyy"
+	$(call with_gcc,$*) $(BIN)/python -c "import cppyy"
+	touch $@
+
+$(TOOLCHAINS)/conda/ready: environment.yml pyproject.toml
+	micromamba create --quiet --yes --prefix $(@D) --file environment.yml
+	micromamba run --prefix $(@D) pip install --quiet pytest pytest-xdist
+	micromamba run --prefix $(@D) python -c "import cppyy"
+	touch $@
+
+$(TOOLCHAINS)/root/ready: beside-root.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet "root==0.1a12" --requirement beside-root.txt pytest pytest-xdist
+	$(@D)/bin/pip install --quiet --no-deps --editable .
 	touch $@
 
 # CUDA 12's wheels, in front of everything else in .venv.

@@ -6,23 +6,49 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from cppyy_cuda import platforms
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.settings import configure
 
 if TYPE_CHECKING:
     from cppyy_cuda.cuda_cpp.define import cudadef
     from cppyy_cuda.jit.kernel.device_objects import pointer, to_device
+    from cppyy_cuda.jit.kernel.elementwise import ufunc
+    from cppyy_cuda.jit.kernel.export import export
+    from cppyy_cuda.jit.kernel.launched import kernel
     from cppyy_cuda.jit.kernel.offline import compile
     from cppyy_cuda.reflect.dtypes import dtype, record
+    from cppyy_cuda.rewrite.host_build import load_sources
     from cppyy_cuda.rewrite.sources import add_sources
 
-__all__ = ["CompileError", "add_sources", "compile", "configure", "cudadef", "dtype", "pointer", "record", "to_device"]
+__version__ = "0.1.0"
+__all__ = [
+    "CompileError",
+    "add_sources",
+    "compile",
+    "configure",
+    "cudadef",
+    "dtype",
+    "export",
+    "kernel",
+    "load_sources",
+    "pointer",
+    "record",
+    "to_device",
+    "ufunc",
+]
 
 
 def __getattr__(name: str) -> Any:
+    """The module of each public function is imported when that is first used."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module("cppyy_cuda.numba_ext").PUBLIC[name]
+    extension = importlib.import_module("cppyy_cuda.numba_ext")
+    return extension.resolve(extension.PUBLIC[name])
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -37,10 +63,12 @@ def _is_command_line() -> bool:
 
 
 def _start() -> None:
+    if reason := platforms.why_unsupported():
+        raise ImportError(reason)
     collecting = gc.isenabled()
     gc.disable()  # it would walk Numba's many objects again and again, and find nothing
     try:
-        globals().update(importlib.import_module("cppyy_cuda.numba_ext").PUBLIC)
+        importlib.import_module("cppyy_cuda.numba_ext")
     finally:
         if collecting:
             gc.enable()

@@ -61,6 +61,9 @@ def _warn_once(reason: str) -> None:
     warnings.warn(f"{reason} Until then, every process compiles its C++ again.", RuntimeWarning, stacklevel=1)
 
 
+_common_facts: list[str] = []
+
+
 def stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
     """Changes whenever an installed file does."""
     try:
@@ -77,9 +80,14 @@ def _own_version() -> str:
     return repr(sorted((name, stamp(f"{root}/{name}") or ()) for root, name in files))
 
 
+def tell_apart_by(*facts: str) -> None:
+    """Makes these a part of every key."""
+    _common_facts.extend(facts)
+
+
 def key(*parts: object) -> str:
     """The `repr` of each part must say all about it, in every process."""
-    return hashlib.sha256(repr((_own_version(), parts)).encode(errors="replace")).hexdigest()
+    return hashlib.sha256(repr((_own_version(), _common_facts, parts)).encode(errors="replace")).hexdigest()
 
 
 def load(name: str) -> Any:
@@ -96,6 +104,10 @@ def load(name: str) -> Any:
         raise
     except Exception:
         return None
+
+
+def has(name: str) -> bool:
+    return os.path.isfile(folder() / name)
 
 
 def store(name: str, value: object) -> None:

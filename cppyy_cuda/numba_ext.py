@@ -1,42 +1,79 @@
 """Makes cppyy's functions, classes and instances usable in `@cuda.jit` and `@njit`."""
 
+import functools
+import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 from numba.cuda import config
 
-from cppyy_cuda.cuda_cpp import cuda_in_cling
-from cppyy_cuda.cuda_cpp.define import cudadef
+from cppyy_cuda.marshal import from_sources, functions, static_storage
 from cppyy_cuda.reflect import journal
-from cppyy_cuda.reflect.dtypes import dtype, record
-from cppyy_cuda.rewrite import host_symbols
-from cppyy_cuda.rewrite.sources import add_sources
+from cppyy_cuda.rewrite import background, sources
 
-PUBLIC: dict[str, Any] = {"add_sources": add_sources, "cudadef": cudadef, "dtype": dtype, "record": record}
 
-journal.start()  # record the C++ that cppyy is given
-journal.preparers.append(cuda_in_cling.prepared)  # and let it use CUDA's built-in names
-host_symbols.register()  # a pointer may lead to one of its variables or functions
+@functools.cache
+def resolve(name: str) -> Any:
+    """Takes `module:name`, inside the package."""
+    return pkgutil.resolve_name(f"cppyy_cuda.{name}")
+
+
+def _later(name: str) -> Callable[..., Any]:
+    """Gives a function whose module is imported at its first call, so that importing us stays quick."""
+    return lambda *arguments: resolve(name)(*arguments)
+
+
+PUBLIC = {
+    "add_sources": "rewrite.sources:add_sources",
+    "compile": "jit.kernel.offline:compile",
+    "cudadef": "cuda_cpp.define:cudadef",
+    "dtype": "reflect.dtypes:dtype",
+    "export": "jit.kernel.export:export",
+    "kernel": "jit.kernel.launched:kernel",
+    "load_sources": "rewrite.host_build:load_sources",
+    "pointer": "jit.kernel.device_objects:pointer",
+    "record": "reflect.dtypes:record",
+    "to_device": "jit.kernel.device_objects:to_device",
+    "ufunc": "jit.kernel.elementwise:ufunc",
+}
+
+# The C++ that cppyy is given is recorded, and may use CUDA's built-in names.
+journal.start()
+journal.preparers.append(_later("cuda_cpp.cuda_in_cling:prepared"))
+
+# A pointer may lead to one of its variables or functions, or to what only a source file defines.
+static_storage.sources_of_variables.append(_later("rewrite.host_symbols:variables"))
+functions.sources_of_symbols.append(_later("rewrite.host_symbols:function_symbols"))
+from_sources.answers = from_sources.Answers(
+    _later("rewrite.source_answers:function_at"),
+    _later("rewrite.source_answers:class_named"),
+    _later("rewrite.source_answers:static_at"),
+    lambda: len(sources.added),
+)
 
 if config.ENABLE_CUDASIM:
     from cppyy_cuda.jit import simulator
 
     simulator.register()
-    PUBLIC |= {"compile": simulator.compile, "to_device": simulator.to_device, "pointer": simulator.pointer}
+    PUBLIC |= {"to_device": "jit.simulator:to_device", "pointer": "jit.simulator:pointer"}
+    PUBLIC |= dict.fromkeys(("compile", "kernel", "ufunc", "export"), "jit.simulator:compile")
 else:
-    from cppyy_cuda.jit import passes, private, values
+    from cppyy_cuda.jit import passes, private, references, values
     from cppyy_cuda.jit.inference import typing
-    from cppyy_cuda.jit.kernel import cache, device_objects, launch, link, offline, pickling
+    from cppyy_cuda.jit.kernel import link, pickling
 
     private.keep_numpy_2_5_working()
     for flavour in (private.CUDA, private.CPU):
-        values.register_typeof(flavour)  # cppyy's objects get Numba types
+        values.register_typeof(flavour)  # cppyy's objects get Numba types.
         values.register_models(flavour)
         typing.register(flavour)
-        passes.register(flavour)  # their operations are typed, and lowered to calls of shims
-    values.register_boxing()  # the CPU twin takes instances from Python
+        passes.register(flavour)  # Their operations are typed, and lowered to calls of shims.
+    values.register_boxing()  # The CPU twin takes instances from Python.
 
-    link.register()  # a kernel's shims become device code when it is linked
-    launch.register()  # instances and globals go to the device when it is launched
-    cache.register()  # cache=True
-    pickling.register()  # a pickled kernel carries its C++
-    PUBLIC |= {"compile": offline.compile, "to_device": device_objects.to_device, "pointer": device_objects.pointer}
+    link.register()  # A kernel's shims become device code when it is linked.
+    private.on_bind(_later("jit.kernel.launch:prepare"))  # Instances and globals go to the device at each launch.
+    private.on_cache(_later("jit.kernel.cache:load"), _later("jit.kernel.cache:save"), references.names_cpp)
+    private.on_compile_functions(_later("jit.kernel.standalone:complete"))
+    pickling.register()  # A pickled kernel carries its C++.
+
+background.register()  # The libraries that are loaded from here on may have dictionaries.

@@ -1,10 +1,13 @@
 """What `configure` sets."""
 
+import operator
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
+MOST_STACK = 500 << 10  # A thread has 512 KiB of local memory in all.
 Defines = Mapping[str, object] | Iterable[str]
 _FOR_THE_PREPROCESSOR = re.compile(r"(?P<name>-[DUI]|--(?:un)?define-macro|--include-path)[= ]?(?P<value>.+)")
 
@@ -14,6 +17,9 @@ class Settings:
     defines: tuple[str, ...] = ()
     nvrtc_options: tuple[str, ...] = ()
     on_throw: str = "trap"
+    host_code: str = "refuse"
+    per_thread: tuple[str, ...] = ()
+    stack: int = 0
 
     def _values_of(self, *names: str) -> list[str]:
         found = (_FOR_THE_PREPROCESSOR.fullmatch(option) for option in self.nvrtc_options)
@@ -53,21 +59,41 @@ def spell_defines(defines: Defines) -> tuple[str, ...]:
     return macros
 
 
+def _listed(setting: str, values: Iterable[str] | None) -> tuple[str, ...] | None:
+    if isinstance(values, str):
+        raise TypeError(f"{setting} must be a list, such as [{values!r}]")
+    return None if values is None else tuple(map(os.fspath, values))
+
+
 def configure(
-    *, defines: Defines | None = None, nvrtc_options: Iterable[str] | None = None, on_throw: str | None = None
+    *,
+    defines: Defines | None = None,
+    nvrtc_options: Iterable[str] | None = None,
+    on_throw: str | None = None,
+    host_code: str | None = None,
+    per_thread: Iterable[str] | None = None,
+    stack: int | None = None,
 ) -> None:
     """Sets options for the kernels that are linked from now on. An argument left out keeps its value.
 
     With `on_throw="raise"`, a launch that can stop waits for its kernel, and raises `RuntimeError` if it did.
+    With `host_code="stop"`, code that cannot run on the device stops the thread that gets there.
+    `per_thread` names variables, functions for their statics, or files for theirs. Each thread has its own copy.
+    `stack` is the bytes of each thread's stack, and 0 is the default.
     """
     global current
     if on_throw not in (None, "trap", "raise"):
         raise ValueError(f'on_throw must be "trap" or "raise", not {on_throw!r}')
-    if isinstance(nvrtc_options, str):
-        raise TypeError(f"nvrtc_options must be a list, such as [{nvrtc_options!r}]")
-    if defines is not None:
-        current = replace(current, defines=spell_defines(defines))
-    if nvrtc_options is not None:
-        current = replace(current, nvrtc_options=tuple(nvrtc_options))
-    if on_throw is not None:
-        current = replace(current, on_throw=on_throw)
+    if host_code not in (None, "refuse", "stop"):
+        raise ValueError(f'host_code must be "refuse" or "stop", not {host_code!r}')
+    if stack is not None and not 0 <= operator.index(stack) <= MOST_STACK:
+        raise ValueError(f"stack must be a number of bytes up to {MOST_STACK}, not {stack!r}")
+    given: dict[str, Any] = {
+        "defines": None if defines is None else spell_defines(defines),
+        "nvrtc_options": _listed("nvrtc_options", nvrtc_options),
+        "on_throw": on_throw,
+        "host_code": host_code,
+        "per_thread": _listed("per_thread", per_thread),
+        "stack": None if stack is None else operator.index(stack),
+    }
+    current = replace(current, **{name: value for name, value in given.items() if value is not None})

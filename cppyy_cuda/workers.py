@@ -4,13 +4,15 @@ A worker imports only the module of the function that it is given, and so neithe
 """
 
 import contextlib
+import gc
+import importlib
 import os
 import pickle
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, TypeVar, cast
 
@@ -27,7 +29,7 @@ sys.path[:] = {path!r}
 sys.modules["cppyy_cuda"] = package = types.ModuleType("cppyy_cuda")
 package.__path__ = [{folder!r}]
 import cppyy_cuda.workers
-cppyy_cuda.workers.serve()
+cppyy_cuda.workers.serve({modules!r})
 """
 T = TypeVar("T")
 
@@ -53,7 +55,19 @@ def _take(pool: _Pool) -> subprocess.Popen[bytes]:
             worker = pool.idle.pop()
             if worker.poll() is None:
                 return worker
-    script = _START.format(path=[os.path.abspath(folder) for folder in sys.path], folder=os.path.dirname(__file__))
+    return _start(())
+
+
+def start_ahead(*modules: str) -> None:
+    """Starts a worker that imports these modules while this process is busy."""
+    pool, worker = _pools.setdefault(os.getpid(), _Pool()), _start(modules)
+    with pool.lock:
+        pool.idle.append(worker)
+
+
+def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
+    path = [os.path.abspath(folder) for folder in sys.path]
+    script = _START.format(path=path, folder=os.path.dirname(__file__), modules=modules)
     # In a session of its own, it does not get the Ctrl-C that is meant for the user's Python.
     return subprocess.Popen(
         [sys.executable, "-c", script],
@@ -122,15 +136,18 @@ def _watch(done: threading.Event, parent: int, most_bytes: int, most_seconds: fl
             os._exit(_OUT_OF_TIME)
 
 
-def serve() -> None:
+def serve(modules: Sequence[str]) -> None:
     """A worker's whole life, which ends when its parent closes the pipe."""
     parent, answers = os.getppid(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a compiler prints must not get among the answers.
     requests = os.fdopen(0, "rb")
+    for name in modules:
+        importlib.import_module(name)
     while requests.peek(1):
         directory, most_bytes, most_seconds, function, arguments = pickle.load(requests)
         done = threading.Event()
         threading.Thread(target=_watch, args=(done, parent, most_bytes, most_seconds), daemon=True).start()
+        gc.disable()  # Most of what a job makes is its answer, so to look for garbage now would only delay that.
         try:
             os.chdir(directory)
             answer = None, function(*arguments)
@@ -139,4 +156,5 @@ def serve() -> None:
         done.set()
         pickle.dump(answer, answers)
         answers.flush()
+        gc.enable()
     os._exit(0)

@@ -19,16 +19,20 @@ class Check:
 
 CHECKS = [
     Check("cppyy", 'pip install "cppyy==3.5.*"'),
+    Check("one cppyy", "make a new environment; beside ROOT, install cppyy-cuda with --no-deps"),
+    Check("platform", "use Python 3.11 to 3.13 on x86-64 Linux"),
     Check("libclang", 'pip install "libclang>=18.1.1,<19"'),
     Check("numba-cuda", 'pip install "numba-cuda>=0.30.4,<0.31"'),
+    Check("cuda-core", 'pip install "cuda-core>=0.7"'),
     Check("NumPy", 'pip install "numpy>=2"'),
     Check("NVRTC", _CUDA),
     Check("nvJitLink", _CUDA),
-    Check("libstdc++ headers", "install g++ 12, 13 or 14 (Debian: apt install g++)"),
+    Check("libstdc++ headers", "install g++ 12 to 15 (Debian: apt install g++)"),
     Check("CUDA headers", _CUDA),
     Check("cuRAND headers", ""),
     Check("driver and GPU", ""),
     Check("small kernel", "mend what is listed above; if that is all in order, see the error"),
+    Check("standard library", "if all above is in order, these headers do not suit this NVRTC: use g++ 12 to 15"),
 ]
 
 

@@ -3,6 +3,8 @@
 import importlib.metadata
 import importlib.util
 import os
+import platform
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -10,12 +12,28 @@ from pathlib import Path
 from typing import Any
 
 
+def _platform() -> str:
+    platforms = runpy.run_path(str(Path(__file__).parents[1] / "platforms.py"))
+    if reason := platforms["why_unsupported"]():
+        sys.exit(reason)
+    return f"Python {platform.python_version()} on {platform.machine()}"
+
+
 def _cppyy() -> str:
     import cppyy
 
-    if importlib.util.find_spec("cppyy_backend") is None:
-        sys.exit(f"{cppyy.__file__} is ROOT's bundled cppyy, which is not supported yet: take ROOT off the PYTHONPATH")
-    return f"{cppyy.__version__}  {Path(cppyy.__file__).parent}"
+    host = "ROOT's " if importlib.util.find_spec("cppyy_backend") is None else ""
+    return f"{host}{cppyy.__version__}  {Path(cppyy.__file__).parent}"
+
+
+def _one_cppyy() -> str:
+    """ROOT's and pip's have the same folder, so one may have overwritten parts of the other."""
+    found = {path for folder in sys.path if (path := Path(folder, "cppyy").resolve()).joinpath("__init__.py").is_file()}
+    if importlib.util.find_spec("ROOT") and importlib.util.find_spec("cppyy_backend"):
+        sys.exit("ROOT has a cppyy of its own, and another is installed beside it")
+    if len(found) > 1:
+        sys.exit(f"there are several: {', '.join(sorted(map(str, found)))}")
+    return "no other is installed"
 
 
 def _libclang() -> str:
@@ -33,6 +51,13 @@ def _numba_cuda() -> str:
     if not numba_cuda.__version__.startswith("0.30."):
         sys.exit(f"{numba_cuda.__version__} has not been tested with cppyy_cuda, which uses its private names")
     return f"{numba_cuda.__version__} (Numba {numba.__version__})  {Path(cuda.__file__).parent}"
+
+
+def _cuda_core() -> str:
+    version = importlib.metadata.version("cuda-core")
+    if tuple(map(int, version.split(".")[:2])) < (0, 7):
+        sys.exit(f"{version} cannot link without a GPU")
+    return version
 
 
 def _numpy() -> str:
@@ -77,8 +102,10 @@ def _headers(*libraries: str) -> str:
     from cuda import pathfinder
 
     found = {library: pathfinder.find_nvidia_header_directory(library) for library in libraries}
-    for library in (library for library in libraries if not found[library]):
-        sys.exit(f"no headers of {library}" + "; for cudadef: pip install nvidia-curand" * (library == "curand"))
+    for library in libraries:
+        if not found[library]:
+            remedy = "; for cudadef: pip install nvidia-curand" if library == "curand" else ""
+            sys.exit(f"no headers of {library}{remedy}")
     return ", ".join(dict.fromkeys(map(str, found.values())))
 
 
@@ -93,14 +120,15 @@ def _gpu() -> str:
     return "CUDA {}.{}  {}, sm_{}{}".format(version // 1000, version % 1000 // 10, name, *device.compute_capability)
 
 
-def _kernel() -> str:
+def _kernel(source: str) -> str:
+    """The source defines `double doctor(double)`."""
     import cppyy_cuda  # isort: skip
     import cppyy
     import numba
     import numpy as np
     from numba import cuda
 
-    cppyy.cppdef("#include <cmath>\ndouble doctor(double x) { return std::sqrt(x); }")
+    cppyy.cppdef(source)
 
     def kernel(out: Any) -> None:
         out[0] = cppyy.gbl.doctor(out[0])
@@ -109,13 +137,26 @@ def _kernel() -> str:
         if not cuda.is_available():
             return f"linked, {len(cppyy_cuda.compile(kernel, (numba.float64[::1],)).cubin)} bytes"
         cuda.jit(kernel)[1, 1](out := np.array([9.0]))
-    return "ran on the GPU" if out[0] == 3 else sys.exit(f"the root of 9 came out as {out[0]}")
+    if not np.isclose(out[0], expected := cppyy.gbl.doctor(9.0)):
+        sys.exit(f"the GPU gave {out[0]}, and the host {expected}")
+    return "ran on the GPU"
+
+
+def _small_kernel() -> str:
+    return _kernel("#include <cmath>\ndouble doctor(double x) { return std::sqrt(x); }")
+
+
+def _standard_library() -> str:
+    return _kernel(Path(__file__).with_name("headers").joinpath("standard_library.h").read_text())
 
 
 CHECKS = {
+    "platform": _platform,
     "cppyy": _cppyy,
+    "one cppyy": _one_cppyy,
     "libclang": _libclang,
     "numba-cuda": _numba_cuda,
+    "cuda-core": _cuda_core,
     "NumPy": _numpy,
     "NVRTC": _nvrtc,
     "nvJitLink": _nvjitlink,
@@ -123,7 +164,8 @@ CHECKS = {
     "CUDA headers": lambda: _headers("cudart", "cccl"),
     "cuRAND headers": lambda: _headers("curand"),
     "driver and GPU": _gpu,
-    "small kernel": _kernel,
+    "small kernel": _small_kernel,
+    "standard library": _standard_library,
 }
 
 if __name__ == "__main__":

@@ -5,13 +5,15 @@ import os
 import re
 from collections.abc import Iterator
 
-from cppyy_cuda.reflect import intrinsics, journal
-from cppyy_cuda.rewrite import interpreter, lexer
+from cppyy_cuda.cuda_cpp import cu_files
+from cppyy_cuda.reflect import cling, cuda_runtime, intrinsics, journal
+from cppyy_cuda.rewrite import interpreter, launches, lexer
 
 _UNDECLARED = re.compile(r"(?:undeclared identifier|unknown type name|no member named) '(\w+)'(?! in (?!the global))")
 _ASSEMBLY = re.compile(r'\b(asm|__asm__|__asm)\s*(volatile|__volatile__)?\s*\(((?:\s*"(?:\\.|[^"\\])*")+)')
 _PTX = re.compile(r"\w\.[a-z]+\d*\b|^\W*(?:exit|trap|brkpt);")
 _UNQUALIFIED_CALL = re.compile(r"(?<![\w:.>])(min|max)\s*\(")
+_RUNTIME_HEADERS = {"cuda_runtime.h", "cuda_runtime_api.h", "cuda.h"}
 _COMMON = {"min", "max", "half"}  # ordinary words, unless the code is plainly CUDA
 
 
@@ -42,13 +44,28 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
     intrinsics.declare(sorted(reserved))
 
 
+def _declare_runtime(text: str) -> None:
+    included = {name for name, _, _ in lexer.inclusions(text)} if "include" in text else set()
+    intrinsics.stand_in_for(included)
+    names = cuda_runtime.names_among(lexer.words(text)) if "cuda" in text else set()
+    # Other code that has such a name has its own stand-in for the runtime.
+    is_cuda = "__global__" in text or "__device__" in text or included & _RUNTIME_HEADERS
+    if "cuComplex.h" in included and not cuda_runtime.has_real_headers():
+        cuda_runtime.open_headers()
+    if names and (is_cuda or cuda_runtime.types()) and not cuda_runtime.has_real_headers():
+        cuda_runtime.declare(names)
+
+
 @contextlib.contextmanager
 def prepared(source: str) -> Iterator[str]:
     interpreter.expect_a_kernel()
     headers = list(journal.own_headers(source, os.getcwd(), keep=False).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
-    if "include" in text:
-        intrinsics.stand_in_for(name for name, _, _ in lexer.inclusions(text))
+    if launches.OPENING in text:
+        cling.load(cling.HEADERS / "device_only.h")
+        whole = lexer.decode(cu_files.spliced(source, lambda text: launches.without(text) != text))
+        source = lexer.readable(launches.without(whole))
+    _declare_runtime(text)
     _declare_missing(source, headers, text)
     if re.search(r"extern\s+__shared__", text):
         intrinsics.allow_extern_shared()

@@ -14,10 +14,11 @@ from cppyy_cuda.rewrite.translation import Rejected
 class CudaUnit:
     library: "library.Library"
     tail: str
+    is_launched: bool  # Its `__global__` functions are compiled as device functions.
 
     @staticmethod
-    def of(shims: Sequence[Shim]) -> "CudaUnit":
-        return CudaUnit(library.current(), library.complete(generated.cuda_tail(shims)))
+    def of(shims: Sequence[Shim], *, is_launched: bool) -> "CudaUnit":
+        return CudaUnit(library.current(), library.complete(generated.cuda_tail(shims)), is_launched)
 
     def line_at(self, place: Place) -> str:
         return self.library.line_at(place)
@@ -35,11 +36,14 @@ class CompiledCuda:
 
     def call_graph_ptx(self) -> str:
         options = replace(self.target, lto=False, lineinfo=False, debug=False).options
-        return (self.unit.library.compile(self.unit.tail, [*options, "-G"]).code or b"").decode("latin-1")
+        return (
+            self.unit.library.compile(self.unit.tail, [*options, "-G"], is_launched=self.unit.is_launched).code or b""
+        ).decode("latin-1")
 
 
 def compile_cuda(unit: CudaUnit, target: Target) -> CompiledCuda:
-    output = unit.library.compile(unit.tail, target.options, precompiled=target == library.usual_target())
+    precompiled = target == library.usual_target() and not unit.is_launched
+    output = unit.library.compile(unit.tail, target.options, precompiled=precompiled, is_launched=unit.is_launched)
     if output.code is None:
         raise Rejected(output.errors[0] if output.errors else None, output.log)
     return CompiledCuda(unit, target, output.code)

@@ -38,7 +38,7 @@ def _forwarders(scratch: str) -> str:
             text += "".join(f"using ::cuda::std::{name};\n" for name in _INTEGERS)
         (folder / header.name).write_text(text)
     for name in ("assert", "float", "limits", "math", "stddef", "stdint", "stdlib", "string"):
-        (folder / f"{name}.h").write_text(f"#include <c{name}>\n" * (folder / f"c{name}").exists())
+        (folder / f"{name}.h").write_text(f"#include <c{name}>\n" if (folder / f"c{name}").exists() else "")
     for built_in in ("cstdio", "stdio.h", "device_launch_parameters.h"):
         (folder / built_in).write_text("")
     return str(folder)
@@ -57,5 +57,6 @@ def include_dirs() -> list[str]:
 def advice_on_missing(header: str) -> str:
     for prefixes, package in _PACKAGES.items():
         if header.startswith(prefixes):
-            return f"Install it with: pip install {package}{'-cu12' * (compiler.version()[0] == 12)}"
+            suffix = "-cu12" if compiler.version()[0] == 12 else ""
+            return f"Install it with: pip install {package}{suffix}"
     return "cudadef code has libcu++ for its standard library. Add your own folders with cppyy.add_include_path."

@@ -23,6 +23,10 @@ _HEADERS |= dict.fromkeys(("mdspan", "dextents", "layout_left", "layout_right", 
 _STANDARD = re.compile(rf"(?<![\w:])std::(?=({'|'.join(_HEADERS)})\b)")
 _COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
 _OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h")
+_AS_DEVICE_FUNCTIONS = "".join(
+    f"#undef {name.partition('(')[0]}\n#define {name} {meaning}\n"
+    for name, meaning in (("__global__", "__device__"), ("__launch_bounds__(...)", ""), ("__grid_constant__", ""))
+)
 _answers: dict[str, str] = {}  # in case there is no disk cache
 _END = "<end of the question>"
 
@@ -64,13 +68,15 @@ class Library:
 
     @functools.cached_property
     def key(self) -> str:
-        """Of all that it depends on. Where that cannot be told, it holds for this process alone."""
+        """Gives a digest of all that the code depends on. Where that is unknown, it holds for this process alone."""
         texts = [self.source.encode(), *self.own_headers.values()]
         process = journal.PROCESS if any(map(_COMPUTED_INCLUDE.search, texts)) else None
         folders = [(path, disk_cache.stamp(path)) for path in headers.nvidia_dirs()]
         return disk_cache.key(texts, folders, settings.current, compiler.identity(), process)
 
-    def compile(self, tail: str, options: Sequence[str], *, precompiled: bool = False) -> Output:
+    def compile(
+        self, tail: str, options: Sequence[str], *, precompiled: bool = False, is_launched: bool = False
+    ) -> Output:
         ours = "".join(f"#include <{name}>\n" for name in _OURS)
         workshop = _workshop(self.key, f"#pragma once\n{ours}{self.source}", os.getpid())
         folders = [*dict.fromkeys(chunk.directory for chunk in self.chunks), *headers.include_dirs()]
@@ -79,15 +85,11 @@ class Library:
         options += [
             o for o in settings.current.nvrtc_options if not precompiled or o not in ("-w", "--disable-warnings")
         ]
-        options += [
-            "--pch",
-            f"--pch-dir={workshop.name}",
-            "--pch-messages=false",
-            "--brief-diagnostics=true",
-        ] * precompiled
+        if precompiled:
+            options += ["--pch", f"--pch-dir={workshop.name}", "--pch-messages=false", "--brief-diagnostics=true"]
         # The declaration ends what is precompiled.
         text = f'#include "{os.path.join(workshop.name, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
-        return compiler.run(text.encode(), options)
+        return compiler.run(f"{_AS_DEVICE_FUNCTIONS if is_launched else ''}{text}".encode(), options)
 
     def ask(self, question: str) -> Output:
         """The diagnostics for some C++. An error of our own stops NVRTC before it generates code."""

@@ -48,7 +48,9 @@ def _summary(output: Output) -> str:
 
 def _told(question: str) -> tuple[str, list[int]] | None:
     output = library.current().ask(question)
-    if told := _TOLD.search(output.log):
+    # With a type that is in error, NVRTC may take any expression for valid.
+    has_its_types = all(error.places[0].file != "<types>" for error in output.errors)
+    if has_its_types and (told := _TOLD.search(output.log)):
         letters, numbers = ([int(number) for number in re.findall(r"-?\d+", part)] for part in told.groups())
         pretty = struct.pack(f"<{len(letters)}q", *letters).decode().rstrip("\0")
         return _plain(pretty.partition("T = ")[2].removesuffix("]")), numbers

@@ -17,7 +17,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import cuda, types
 from numba.cuda import codegen, dispatcher, serialize
 from numba.cuda.core import sigutils
@@ -187,7 +186,7 @@ class Link:
 
     @property
     def arch(self) -> str:
-        return str(nvrtc.get_arch_option(*self.cc)).removeprefix("compute_")
+        return arch_of(self.cc)
 
     @property
     def entry(self) -> str:
@@ -241,24 +240,86 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
     codegen.CUDACodeLibrary._link_all = link_all
 
 
-def variables_as_ltoir(sizes: Mapping[str, int], alignment: int, arch: str) -> bytes:
-    """Marked as used and as initialised from outside, so that the optimiser cannot take them for zeros."""
-    module = codegen.JITCUDACodegen("globals")._create_empty_module("globals")
-    pointer, variables = ir.IntType(8).as_pointer(), []
-    for name, size in sizes.items():
-        variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), size), name, addrspace=1)
-        variable.initializer, variable.align = variable.value_type(None), alignment
-        variables.append(
-            ir.FormattedConstant(pointer, f"addrspacecast ({variable.type} {variable.get_reference()} to i8*)")
-        )
-    used = ir.GlobalVariable(module, ir.ArrayType(pointer, len(variables)), "llvm.used")
-    used.initializer, used.linkage, used.section = used.value_type(variables), "appending", "llvm.metadata"
-    text = str(module).replace("addrspace(1) global", "addrspace(1) externally_initialized global")
+def has_fastmath(library: Any) -> bool:
+    return bool(library._nvvm_options.get("fastmath"))
+
+
+def linked_ptx(objects: Sequence[bytes], cc: tuple[Any, ...]) -> str:
+    linker = driver._Linker(cc=cc, lto=True)
+    for code in objects:
+        linker.add_ltoir(code)
+    return str(linker.get_linked_ptx().decode("latin-1").rstrip("\0"))
+
+
+def empty_module() -> Any:
+    return codegen.JITCUDACodegen("cppyy_cuda")._create_empty_module("cppyy_cuda")
+
+
+def ltoir_of(text: str, arch: str) -> bytes:
     return bytes(nvvm.compile_ir(text, arch=f"compute_{arch}", **{"gen-lto": None}))
+
+
+def device_library(
+    function: Any, signature: tuple[types.Type, ...], cc: tuple[int, ...], name: str, options: Mapping[str, Any]
+) -> tuple[Any, types.Type]:
+    """Gives the code library and the result type of a function with the C ABI, with its C++ yet to be linked."""
+    compile_function = inspect.unwrap(CUDA.module("compiler", "")._compile_pyfunc_with_fixup)
+    with pretending_device(cc):
+        return compile_function(function, signature, cc=cc, abi="c", abi_info={"abi_name": name}, lto=True, **options)
+
+
+@dataclass
+class Completed:
+    """Stands for a code library in numba-cuda's `compile`, `compile_ptx` and `compile_all`."""
+
+    ptx: Callable[[], str]
+    ltoir: Callable[[], bytes]
+    _linking_files: set[Any]
+
+    def get_asm_strs(self, cc: Any) -> list[str]:
+        return [self.ptx()]
+
+    def get_ltoir(self, cc: Any) -> bytes:
+        return self.ltoir()
+
+
+def on_compile_functions(complete: Callable[[Any, str, tuple[Any, ...], bool], Completed | None]) -> None:
+    """Has `complete(library, name, cc, is_kernel)` give the code for those functions, or None to leave it."""
+    module: Any = CUDA.module("compiler", "")
+    original = module._compile_pyfunc_with_fixup
+
+    @functools.wraps(original)
+    def compile_function(function: Any, signature: Any, **options: Any) -> tuple[Any, types.Type]:
+        library, result = original(function, signature, **options)
+        name = next(found.name for found in library._module.functions if found.blocks)
+        cc = module._default_cc(options["cc"])
+        return complete(library, name, cc, not options["device"]) or library, result
+
+    module._compile_pyfunc_with_fixup = compile_function
+
+
+def is_grid_group(ty: types.Type) -> bool:
+    return isinstance(ty, CUDA.module("types", "").GridGroup)
 
 
 def linked_files(library: Any) -> set[Any]:
     return library._linking_files
+
+
+def before_compiling(prepare: Callable[[Any, Callable[[], str]], None]) -> None:
+    """Calls `prepare(function, get_arch)` before a kernel's Python is compiled."""
+    original = dispatcher._Kernel.__init__
+
+    @functools.wraps(original)
+    def initialise(kernel: Any, py_func: Any, *args: Any, **kws: Any) -> None:
+        prepare(py_func, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None)))
+        original(kernel, py_func, *args, **kws)
+
+    dispatcher._Kernel.__init__ = initialise
+
+
+def arch_of(cc: tuple[Any, ...]) -> str:
+    return str(nvrtc.get_arch_option(*cc)).removeprefix("compute_")
 
 
 def on_bind(prepare: Callable[[Any], None]) -> None:

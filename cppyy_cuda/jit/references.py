@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cppyy_cuda.reflect import cling, entities
+from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.rewrite import lexer
 
 _LIBRARIES = frozenset({"numba", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.stdlib_module_names})
@@ -44,7 +45,7 @@ def walk(function: Any) -> Iterator[Any]:
                 found = [*inspect.getclosurevars(value).nonlocals.values(), value.__defaults__]
                 found += [value.__globals__[name] for name in names if name in value.__globals__]
                 pending += [(item, names) for item in found]
-        elif inspect.ismodule(value) and _is_users(value.__name__):
+        elif inspect.ismodule(value) and _is_users(value.__name__) and not host.is_alias_of_cppyy(value):
             if (key := hash((id(value), tuple(names)))) not in seen:
                 seen.add(key)
                 pending += [(vars(value)[name], names) for name in names if name in vars(value)]
@@ -55,7 +56,7 @@ def walk(function: Any) -> Iterator[Any]:
 
 
 def leads_to_cpp(value: Any) -> bool:
-    return entities.is_cppyys(value) or value is sys.modules["cppyy"]
+    return entities.is_cppyys(value) or value is sys.modules["cppyy"] or host.is_alias_of_cppyy(value)
 
 
 def names_cpp(function: Any) -> bool:

@@ -88,7 +88,7 @@ class ObjectType(Held):
 
     def __init__(self, ctype: cpp.Sized, nullable: bool = False) -> None:
         self.ctype, self.nullable = ctype, nullable
-        super().__init__(f"C++ {ctype.name}{'*' * nullable}")
+        super().__init__(f"C++ {ctype.name}*" if nullable else f"C++ {ctype.name}")
 
     @property
     def key(self) -> Any:

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterable, Sequence, Set
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from cppyy_cuda.launch.resident import Copy
 from cppyy_cuda.link import objections
 from cppyy_cuda.link.effects import Effect
 from cppyy_cuda.link.needs import Argument
-from cppyy_cuda.link.stages import Program
 from cppyy_cuda.marshal import functions
 from cppyy_cuda.marshal.image import IN_ROOT, Findings
 from cppyy_cuda.marshal.walker import Root
+
+if TYPE_CHECKING:
+    from cppyy_cuda.link.stages import Program
 
 MOST_BYTES_AS_WORDS = 512  # A larger instance goes through device memory, as kernel parameters are few.
 
@@ -60,7 +63,7 @@ def demand_separate(changed: Root, others: Iterable[tuple[int, int, str]]) -> No
 
 
 def demand_usable(
-    program: Program, names: Sequence[str], roots: Sequence[Root], found: Findings, trusted: Set[str]
+    program: "Program", names: Sequence[str], roots: Sequence[Root], found: Findings, trusted: Set[str]
 ) -> None:
     """Each root has its name in the program's effects. The `trusted` ones may hold unknown pointers."""
     effects, arguments = program.effects, {argument.name: argument for argument in program.arguments}
@@ -93,7 +96,7 @@ def demand_usable(
         raise Refusal(cause)
 
 
-def _unknown_code(program: Program, found: Findings, read: Set[object]) -> list[str]:
+def _unknown_code(program: "Program", found: Findings, read: Set[object]) -> list[str]:
     causes = []
     known = {(sighting.lead.target, sighting.name, sighting.offset) for sighting in program.sightings}
     for sighting in sorted(s for s in found.sightings if s.lead in read or s.lead == IN_ROOT):

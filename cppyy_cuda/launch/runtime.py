@@ -10,13 +10,15 @@ import numpy as np
 from cuda.bindings import driver
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import arguments, context
+from cppyy_cuda.launch import arguments, context, stack
 from cppyy_cuda.launch.context import Memory, checked
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.variables import Variables, cannot_be_captured
+from cppyy_cuda.link import objections
 from cppyy_cuda.link.effects import Effect
 from cppyy_cuda.link.needs import Argument
+from cppyy_cuda.link.stack import ROOM
 from cppyy_cuda.link.stages import FAILURE, FAILURE_SIZE, Program
 from cppyy_cuda.marshal import anatomy, functions, walker
 from cppyy_cuda.marshal.functions import Callee
@@ -40,10 +42,13 @@ class _Launch:
 
 
 class Loaded:
-    def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]], run: Run) -> None:
+    def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]], run: Run, cubin: bytes) -> None:
         """`run(name, blocks, stream, address)` launches another kernel of the module, with one thread a block."""
         self.program, self.context = program, context.current()
-        self._make_room_on_the_stack()
+        if program.stack:
+            room = stack.make_room(program.stack, cubin)
+            if program.stack.is_checked:
+                self.context.write(locate(ROOM)[0], struct.pack("q", room))
         self.variables = Variables(program, locate)
         self._failure_at = locate(FAILURE)[0] if program.reports_failure else 0
         vtables, self._callees = self._read_catalogue(run)
@@ -68,12 +73,6 @@ class Loaded:
 
     def _is_indexed(self, lead: Lead) -> bool:
         return bool(self._interest(lead) & walker.INDEXES)
-
-    def _make_room_on_the_stack(self) -> None:
-        """Where the driver cannot work out a kernel's stack, it gives it 1 KB, however large its frames are."""
-        limit = driver.CUlimit.CU_LIMIT_STACK_SIZE
-        if self.program.stack > checked(*driver.cuCtxGetLimit(limit)):
-            checked(*driver.cuCtxSetLimit(limit, self.program.stack))
 
     def _read_catalogue(self, run: Run) -> tuple[dict[str, dict[int, int]], dict[Callee, int]]:
         catalogue = self.program.catalogue
@@ -162,7 +161,21 @@ class Loaded:
     def _walk(self, names: Sequence[str], roots: Sequence[Root]) -> Image:
         image = Image(roots, self._interest, self._storages)
         self._approve(names, image)
+        self._demand_no_way_to_own_copies(names, image)
         return image
+
+    def _demand_no_way_to_own_copies(self, names: Sequence[str], image: Image) -> None:
+        """A pointer from the host would lead to the value that all threads start from."""
+        for mirror in (
+            mirror for mirror in self.variables.mirrors if mirror.symbol in self.program.variables.per_thread
+        ):
+            if mirror.symbol in names:
+                found, number = image.findings, names.index(mirror.symbol)
+                is_entered = any(entrance[0] == number for entrance in (*found.entrances, *found.self_pointers))
+            else:
+                is_entered = arguments.overlap(image.blocks(), [mirror.storage[:2]])
+            if is_entered:
+                raise Refusal(objections.to_pointer_to_own_copy(mirror.name))
 
     def _approve(self, names: Sequence[str], image: Image) -> None:
         key = *names, image.findings

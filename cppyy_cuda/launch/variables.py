@@ -38,7 +38,7 @@ class Variables:
     def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]]) -> None:
         self.context, known, effects = context.current(), program.variables, program.effects
         self.known, self.mirrors = known, list(known.mirrors.values())
-        self.watched = sorted(known.unwritable.keys() & effects.roots(Effect.PERHAPS_WRITTEN))
+        self.watched = sorted(known.unwritable.keys() & effects.roots(Effect.PERHAPS_WRITTEN) - known.per_thread)
         symbols = {*known.mirrors, *known.device_only, *known.statics, *self.watched}
         self.on_device = {symbol: _Variable(*locate(symbol)) for symbol in symbols}
         self.addresses = {m.storage: self.on_device[m.symbol].address for m in self.mirrors if m.is_whole}
@@ -60,7 +60,7 @@ class Variables:
                 raise Refusal(
                     f"The kernel has the initial value of the static {pledge.name} of {pledge.file.name}, and the host "
                     "has since changed a static of that library, which has no symbol table to tell which. Build the "
-                    "library without stripping it, and define the kernel again."
+                    "library with cppyy_cuda.load_sources, or without stripping it, and define the kernel again."
                 )
 
     def update_plain(self, stream: int, *, is_captured: bool) -> None:

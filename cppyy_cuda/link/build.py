@@ -6,16 +6,28 @@ from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.link import crossing, dependencies, pipeline, sharing
-from cppyy_cuda.link.needs import Captured, Element
+from cppyy_cuda.link.needs import Captured, Element, Launched
 from cppyy_cuda.link.stages import FAILURE, Kernel, Linked, Parts, Program
+from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.reflect import definitions
+from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.rewrite import background
 
 
 def _key(kernel: Kernel, target: Target) -> str:
     schemas = [argument.schema.described() for argument in kernel.arguments]
     classes = sorted({need.cls.spelling for kind in (Element, Captured) for need in kernel.needs_of(kind)})
     names = sorted({shim.name for shim in kernel.needs_of(Shim)})
+    names += [need.name for need in kernel.needs_of(Launched)]
     return disk_cache.key("parts", names, schemas, classes, target, kernel.has_other_code, dependencies.surroundings())
+
+
+def _add_implied_headers(kernel: Kernel) -> None:
+    """They must be in the journal before the key is made of it."""
+    if host.knows_unincluded_headers:
+        calls = "\n".join(shim.device_source for shim in kernel.needs_of(Shim) if not shim.is_cuda)
+        background.catch_up(definitions.with_names(f"{definitions.needed_by(calls)}\n{calls}"))
 
 
 def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program | None:
@@ -23,7 +35,7 @@ def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program 
     variables = parts.variables.here() if parts and parts.dependencies.hold() else None
     if parts is None or variables is None:
         return None
-    parts, linked = replace(parts, variables=variables), Linked(kernel, parts.objects, target)
+    parts, linked = replace(parts, variables=variables), Linked(kernel, parts.objects, target, parts.stopped)
     known, catalogue = linked.mirrors(variables.mirrors), parts.crossing.catalogue
     schemas = {symbol: mirror.schema() for symbol, mirror in known.items()}
     linked = linked.placed(linked.effects(schemas, catalogue))
@@ -39,7 +51,9 @@ def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program 
 
 
 def build(kernel: Kernel, target: Target) -> Program:
+    compiler.check_the_linker()
     try:
+        _add_implied_headers(kernel)
         key = _key(kernel, target)
         if program := _from_cache(kernel, target, disk_cache.load(key)):
             return program

@@ -4,7 +4,6 @@ import functools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import clang
 import cppyy
@@ -13,7 +12,7 @@ from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, journal
-from cppyy_cuda.rewrite import account, preprocessor, sources, standard
+from cppyy_cuda.rewrite import account, background, preprocessor, source_pieces, sources, standard
 from cppyy_cuda.rewrite.account import Account
 from cppyy_cuda.rewrite.piece import Piece
 from cppyy_cuda.rewrite.unit import Unit
@@ -35,6 +34,7 @@ def _tools() -> tuple[object, ...]:
 
 def surroundings() -> tuple[object, ...]:
     """Gives what is known before anything is compiled, for a key."""
+    background.catch_up()
     return (
         _tools(),
         journal.digest(),
@@ -57,7 +57,7 @@ class Dependencies:
     @staticmethod
     def of(units: Sequence[Unit], pieces_of_journal: Sequence[Piece], exposure: Exposure) -> "Dependencies":
         of_sources = [piece for unit in units if not unit.from_cling for piece in unit.pieces]
-        weak = {found.symbol for piece in of_sources for found in sources.weak_definitions(piece)}
+        weak = {found.symbol for piece in of_sources for found in source_pieces.weak_definitions(piece)}
         return Dependencies(
             tuple((at, piece.account) for at, piece in enumerate(pieces_of_journal) if piece.account != Account({})),
             tuple(piece.account for piece in of_sources),
@@ -69,8 +69,11 @@ class Dependencies:
     def hold(self) -> bool:
         try:
             return (
-                all(_holds_for_chunk(read, journal.chunks[at]) for at, read in self.of_chunks)
-                and all(map(_holds_on_disk, self.of_sources))
+                all(
+                    at < len(journal.chunks) and _holds_for_chunk(read, journal.chunks[at])
+                    for at, read in self.of_chunks
+                )
+                and all(read.holds_on_disk() for read in self.of_sources)
                 and all(cling.is_bound_weakly(symbol) == was for symbol, was in self.weak_symbols)
                 and all(disk_cache.stamp(path) == stamp for path, stamp in self.standard_folders)
                 and not self.exposure.influence()
@@ -83,8 +86,3 @@ def _holds_for_chunk(read: Account, chunk: journal.Chunk) -> bool:
     if read.directory not in (None, chunk.directory) or not read.finds_the_same_files():
         return False
     return all(account.digest(journal.header_text(path, chunk.time_ns)) == was for path, was in read.digests.items())
-
-
-def _holds_on_disk(read: Account) -> bool:
-    unchanged = (account.digest(Path(path).read_bytes()) == was for path, was in read.digests.items())
-    return read.finds_the_same_files() and all(unchanged)

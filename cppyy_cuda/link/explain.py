@@ -1,25 +1,29 @@
 """Refusals in the user's terms: the chain from the Python call to the C++ line at fault."""
 
 import linecache
+import os
 import re
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from cppyy_cuda.abi_shim.shim import PREFIX
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link.needs import CallSite
+from cppyy_cuda.link.stops import Stop
 from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.ptx import Module, Step, Symbol
 from cppyy_cuda.reflect import definitions, journal
-from cppyy_cuda.rewrite import bases, unseen
+from cppyy_cuda.rewrite import bases, launches, unseen
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
 
 _MOST_STEPS = 6
 _WIDTH = 160
+_IF_NEVER_REACHED = 'If no thread gets there, cppyy_cuda.configure(host_code="stop") makes it a stop.'
 _UNKNOWN_NAME = re.compile(r'(?:identifier|has no(?: member)?) "(\w+)"')
 
 
@@ -31,7 +35,8 @@ class Explainer:
 
     @cached_property
     def graph(self) -> Module:
-        return Module(*(part.call_graph_ptx() for part in self.compiled.parts))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return Module(*pool.map(lambda part: part.call_graph_ptx(), self.compiled.parts))
 
     @property
     def shims(self) -> list[str]:
@@ -58,7 +63,7 @@ class Explainer:
             advice = "If C++ calls a Python function that an earlier call was given, give that function a signature."
         log = log or "\n".join(log for translation in self.compiled.translations for log in translation.logs)
         message = "\n".join([cause[:600], *frames, *filter(None, [advice])])
-        return CompileError(definitions.readable(message), log or cause)
+        return CompileError(symbols.as_written(definitions.readable(message)), log or cause)
 
     def _frames(self, route: list[Step]) -> list[str]:
         own = [self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self._line(place)]
@@ -72,12 +77,7 @@ class Explainer:
         name = missing.declaration.qualified
         frames = self._frames(route[:-2] if symbol.startswith("cppyy_cuda_missing") else route[:-1])
         frames = frames or (self._python_frame(route[0][0].name) if route else [])
-        in_c = missing.declaration.place.file.endswith(".c")
-        advice = (
-            "C files are compiled as C++, so they must be valid C++ too."
-            if in_c
-            else self._advice_on_unknown(missing.reason)
-        )
+        advice = self._advice_on_unknown(missing.reason) or _IF_NEVER_REACHED
         cause = f"{name} cannot be compiled for the GPU: {missing.reason}"
         return self._error(cause, [*frames, self._frame(missing.place or missing.declaration.place, name)], advice)
 
@@ -90,14 +90,34 @@ class Explainer:
         used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
         declared = {d.name for unit in self.draft.units for d in unit.declarations if not unit.is_installed(d)}
         shown = symbols.short(used).replace("std::basic_", "std::")
-        if "cppyy_cuda::" in shown:
+        if shown == launches.REFUSING:
+            shown = "a launch with <<<...>>>"
+        elif "cppyy_cuda::" in shown:
             feature = {"Errno": "errno", "Printer": "std::ostream", "Console": "FILE*"}.get(shown.split("::")[1])
             shown = feature or symbols.base_name(used).removesuffix("_needs_the_host")
         elif symbols.base_name(goal).lstrip("~") in declared or not symbols.is_standard(goal):
             cause = f"{symbols.readable(goal)[:_WIDTH]} is declared, but the device has no definition of it."
             advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
+            advice += f" {_IF_NEVER_REACHED}"
             return self._error(cause, self._frames(route), advice, log)
-        return self._error(f"The kernel reaches {shown}, which runs only on the host.", self._frames(route), log=log)
+        cause = f"The kernel reaches {shown}, which runs only on the host."
+        return self._error(cause, self._frames(route), _IF_NEVER_REACHED, log)
+
+    def stop_for(self, symbol: str) -> Stop:
+        """It names the last line of the user's own on the shortest way there."""
+        route = self.graph.route(self.shims, lambda found: found.name == symbol)
+        places = [place for _, place in route if place and self._line(place)]
+        places = places or [
+            Place(site.file, site.line) for site in self.sites if route and site.shim == route[0][0].name
+        ]
+        place = places[-1] if places else Place("the kernel", 1)
+        return Stop(f"{symbols.short(symbol)} runs only on the host", place.file.rstrip(), place.line)
+
+    @staticmethod
+    def stop_for_broken(missing: Missing) -> Stop:
+        place = missing.place or missing.declaration.place
+        cause = f"{missing.declaration.qualified} cannot be compiled for the GPU: {missing.reason}"
+        return Stop(symbols.as_written(cause)[:400], place.file, place.line)
 
     def rejected(self, rejection: Rejected) -> CompileError:
         error = rejection.error

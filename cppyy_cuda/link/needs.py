@@ -63,8 +63,15 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class Launched:
+    """The kernel stands for the `__global__` functions of this name, so they are compiled as device functions."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Anything:
     """Says only that the function depends on C++."""
 
 
-Need = Anything | Constant | Shim | CallSite | Argument | Captured | Element
+Need = Anything | Constant | Shim | CallSite | Argument | Captured | Element | Launched

@@ -52,7 +52,15 @@ def to_entrances(label: str, entrances: Set[Lead], effects: Effects) -> str:
 def to_callee(lead: Lead) -> str:
     return (
         f"The kernel calls {lead.label}, which holds a host function that the device has no name for, such as a lambda "
-        "or what a std::function wraps. Point it to a named function, or make the callable a template's argument."
+        "or what a std::function wraps. Point it to a named function, or make the callable a template's argument. "
+        "A library's own function needs its source file, and the symbol table that cppyy_cuda.load_sources keeps."
+    )
+
+
+def to_pointer_to_own_copy(name: str) -> str:
+    return (
+        f"{name} is per_thread, and a pointer that is set before the launch leads into it. That pointer would not lead "
+        "to the thread's own copy."
     )
 
 

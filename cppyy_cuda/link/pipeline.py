@@ -15,6 +15,7 @@ from cppyy_cuda.link.needs import CallSite
 from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
 from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.rewrite import sources
 from cppyy_cuda.rewrite.translation import Rejected, translate
 
 MOST_ROUNDS = 40
@@ -22,6 +23,8 @@ MOST_ROUNDS = 40
 
 def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     plan, compiled, linked = planning.Plan(), None, None
+    if sources.added:
+        plan = planning.foresee(plan, units.draw_up(kernel, plan, target), target.arch)
     for _ in range(MOST_ROUNDS):
         draft = units.draw_up(kernel, plan, target)
         try:
@@ -29,7 +32,7 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
         except Rejected as rejection:
             plan = planning.after_rejection(plan, rejection, Explainer(kernel.needs_of(CallSite), draft))
             continue
-        linked = _link(kernel, compiled, target, earlier=linked)
+        linked = _link(kernel, compiled, plan, target, earlier=linked)
         explainer = Explainer(kernel.needs_of(CallSite), draft, compiled)
         wider = planning.widen(plan, draft, compiled, linked, explainer)
         if wider == plan:
@@ -49,5 +52,7 @@ def _compile(draft: Draft, target: Target, earlier: Compiled | None) -> Compiled
         return Compiled(tuple(translations), tuple(cuda))
 
 
-def _link(kernel: Kernel, compiled: Compiled, target: Target, earlier: Linked | None) -> Linked:
-    return earlier if earlier and earlier.objects == compiled.objects else Linked(kernel, compiled.objects, target)
+def _link(kernel: Kernel, compiled: Compiled, plan: planning.Plan, target: Target, earlier: Linked | None) -> Linked:
+    if earlier and (earlier.objects, earlier.stopped) == (compiled.objects, plan.stopped):
+        return earlier
+    return Linked(kernel, compiled.objects, target, plan.stopped)

@@ -1,26 +1,30 @@
 """What the linker has shown a kernel to need, beyond what the names in its C++ lead to."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
+from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.link import crossing, naming, variables
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.stages import FAILURE, Linked
+from cppyy_cuda.link.stops import Stop
 from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.ptx import Symbol
-from cppyy_cuda.rewrite import predeclared, sources
+from cppyy_cuda.rewrite import lexer, predeclared, source_search, sources
 from cppyy_cuda.rewrite.model import Variable
+from cppyy_cuda.rewrite.source_search import Definition
+from cppyy_cuda.rewrite.sources import Source
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
 
 @dataclass(frozen=True)
 class Plan:
-    sources: tuple["sources.Source", ...] = ()  # The position of each is the label of its unit.
+    sources: tuple[Source, ...] = ()
     wanted: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Each unit keeps these names too.
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
     schemas: Mapping[str, Schema] = field(default_factory=dict)  # There is one for each mirror.
@@ -30,9 +34,13 @@ class Plan:
     renamed: frozenset[str] = frozenset()  # Every unit changes these of NVRTC's names, and none changes the next.
     as_written: frozenset[str] = frozenset()
     every_header: bool = False
+    stopped: Mapping[str, Stop] = field(default_factory=dict)  # These symbols become stops.
 
     def wanting(self, label: str, names: Set[str]) -> "Plan":
         return replace(self, wanted={**self.wanted, label: self.wanted.get(label, frozenset()) | names})
+
+    def with_sources(self, new: Iterable[Source]) -> "Plan":
+        return replace(self, sources=tuple(dict.fromkeys((*self.sources, *new))))
 
     def mirroring(self, new: Mapping[str, Mirror]) -> "Plan":
         schemas = {symbol: mirror.schema() for symbol, mirror in new.items()}
@@ -42,6 +50,13 @@ class Plan:
         """Gives the same plan if the unit has nothing more of these names to keep."""
         new = (names - unit.words) & {found.name for found in unit.declarations}
         return self.wanting(unit.label, new) if new else self
+
+
+def foresee(plan: Plan, draft: Draft, arch: str) -> Plan:
+    """Adds the source files that are sure to be wanted, which saves a link for each step towards them."""
+    for unit in draft.units[:1]:
+        plan = plan.with_sources(source_search.called_in_c(unit.declarations, lexer.words(unit.tail), arch))
+    return plan
 
 
 def after_rejection(plan: Plan, rejection: Rejected, explainer: Explainer) -> Plan:
@@ -62,7 +77,9 @@ def widen(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
     if linked.undefined and not linked.kernel.has_other_code:
         # Tracing a host library's code takes long, and could not save a kernel that calls what is undefined.
         if names := {symbol.name for symbol in linked.undefined} & linked.module.always_called(linked.kernel.entry):
-            raise explainer.undefined(names)
+            if not _may_stop(linked):
+                raise explainer.undefined(names)
+            return _stopping(plan, names, explainer)
     # Only the effects tell which virtual functions are called, and which pointers are followed.
     effects = linked.effects(plan.schemas, draft.crossing.catalogue)
     wider = _with_symbols(plan, linked.needed(effects), compiled, linked, explainer)
@@ -73,7 +90,20 @@ def widen(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
     if wider == plan and linked.kernel.has_other_code:
         functions = [symbol for symbol in linked.needed(effects) if symbol.is_function]
         return replace(plan, as_written=plan.as_written | naming.for_linked_files(functions, compiled.translations))
+    if wider == plan and _may_stop(linked):
+        left = [symbol for symbol in linked.needed(effects) if symbol.name not in {*plan.mirrors, FAILURE}]
+        # A variable of the user's is state, and no stop can stand for that.
+        code = [s for s in left if s.is_function or not variables.named(s.name, compiled.translations)]
+        return _stopping(plan, {symbol.name for symbol in code if "misplaced_base" not in symbol.name}, explainer)
     return wider
+
+
+def _may_stop(linked: Linked) -> bool:
+    return settings.current.host_code == "stop" and not linked.kernel.has_other_code
+
+
+def _stopping(plan: Plan, names: Set[str], explainer: Explainer) -> Plan:
+    return replace(plan, stopped={**plan.stopped, **{name: explainer.stop_for(name) for name in names}})
 
 
 def _with_defined_variables(plan: Plan, compiled: Compiled, linked: Linked) -> Plan:
@@ -90,20 +120,48 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], compiled: Compiled, linked: 
     undefined = [symbol for symbol in wanted if symbol.name not in plan.mirrors]
     if names := naming.disagreement(undefined, compiled.translations):
         return replace(plan, renamed=plan.renamed | names)
-    wider = plan
+    wider, definitions = _searching(plan, undefined, compiled)
     for symbol in undefined:
         unit, missing = _missing(symbol.name, compiled) or (None, None)
         if missing and missing.reason:
             if not plan.every_header and predeclared.nvrtc_may_lack(missing.reason):
                 return replace(plan, every_header=True)
-            raise explainer.broken(symbol.name, missing)
-        if unit and missing:
+            if not _may_stop(linked):
+                raise explainer.broken(symbol.name, missing)
+            wider = replace(wider, stopped={**wider.stopped, symbol.name: explainer.stop_for_broken(missing)})
+        elif unit and missing:
             found = missing.declaration
             types = {other.name for other in unit.declarations if other.is_type}
             wider = wider.keeping(unit, {found.name, found.owner, *(found.words & types)})
+        elif definition := definitions.get(symbol.name):
+            wider = _with_definition(wider, symbol.name, definition, compiled.parts[0].target.arch)
         else:
             wider = _supplying(wider, symbol, compiled, linked)
     return wider
+
+
+def _searching(
+    plan: Plan, undefined: Sequence[Symbol], compiled: Compiled
+) -> tuple[Plan, dict[str, Definition | None]]:
+    names = [symbol.name for symbol in undefined if symbol.name not in plan.searched and not _is_ours(symbol.name)]
+    if not sources.added or not names:
+        return plan, {}
+    return replace(plan, searched=plan.searched.union(names)), source_search.find_all(
+        names, compiled.parts[0].target.arch
+    )
+
+
+def _is_ours(symbol: str) -> bool:
+    return symbols.as_written(symbol).startswith(("cppyy_cuda_", "_ZNK10cppyy_cuda")) or "cppyy_cuda_file_" in symbol
+
+
+def _with_definition(plan: Plan, symbol: str, definition: Definition, arch: str) -> Plan:
+    source, found = definition
+    declarations = source_search.piece_of(source, arch).file.declarations
+    plan = plan.with_sources([source, *source_search.called_in_c(declarations, {found.name}, arch)])
+    if isinstance(found, Variable):
+        plan = replace(plan, library_variables={**plan.library_variables, symbol: found})
+    return plan.wanting(source.label, {found.name, found.owner})
 
 
 def _missing(symbol: str, compiled: Compiled) -> tuple[Unit, Missing] | None:
@@ -120,15 +178,6 @@ def _missing(symbol: str, compiled: Compiled) -> tuple[Unit, Missing] | None:
 
 def _supplying(plan: Plan, symbol: Symbol, compiled: Compiled, linked: Linked) -> Plan:
     name = symbol.name
-    is_ours = symbols.as_written(name).startswith("cppyy_cuda_") or "cppyy_cuda_file_" in name
-    if not is_ours and sources.added and name not in plan.searched:
-        plan = replace(plan, searched=plan.searched | {name})
-        if definition := sources.find(name, compiled.parts[0].target.arch):
-            source, found = definition
-            plan = replace(plan, sources=tuple(dict.fromkeys((*plan.sources, source))))
-            if isinstance(found, Variable):
-                plan = replace(plan, library_variables={**plan.library_variables, name: found})
-            return plan.wanting(str(plan.sources.index(source)), {found.name, found.owner})
     if not symbol.is_function and name != FAILURE:
         mirror = linked.kernel.captured.get(name)
         if mirror := mirror or variables.of_undefined(name, compiled.translations, plan.library_variables.get(name)):

@@ -36,11 +36,18 @@ def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], e
     mirrors = linked.mirrors(parts.variables.mirrors)
     names = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}
     names |= parts.variables.unwritable
-    for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys()):
+    own_copies = linked.own_copies(parts.variables, effects)
+    for symbol in sorted(own_copies & effects.roots(Effect.ATOMIC)):
+        yield Objection(f"The kernel does an atomic operation on {names[symbol]}, which is per_thread.", symbol)
+    for variable in (symbol for symbol in linked.reached if not symbol.is_function):
+        for symbol in sorted(own_copies & {name for name, _ in variable.mentions}):
+            yield Objection(objections.to_pointer_to_own_copy(names[symbol]), symbol)
+    for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys() - own_copies):
         yield Objection(
             f"The kernel writes to {names[symbol]}, a global or static that all its threads would share and race on.",
             symbol,
-            "Make it a local or a parameter, or declare it __device__ if the threads should share it.",
+            f"cppyy_cuda.configure(per_thread=[{names[symbol]!r}]) gives each thread a copy. Each starts from the same "
+            "value, so all would get the same numbers from a random generator.",
         )
     for symbol, mirror in mirrors.items():
         # Only a launch can tell a pointer to another `__device__` variable from one to host memory.

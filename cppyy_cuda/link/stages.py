@@ -6,18 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.link import placement, tracing
+from cppyy_cuda.link import error_paths, own_copies, placement, stack, stops, tracing
 from cppyy_cuda.link.crossing import Crossing
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.effects import Effect, Effects
 from cppyy_cuda.link.needs import Argument, Captured, Need
 from cppyy_cuda.link.placement import Placement
+from cppyy_cuda.link.stack import Stack
+from cppyy_cuda.link.stops import Stop
 from cppyy_cuda.marshal.image import Schema, Sighting
 from cppyy_cuda.marshal.mirrors import Mirror, relocated
 from cppyy_cuda.marshal.origins import Home, Pledge
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.nvrtc.ptx import Module, Symbol, without_dead_frames
+from cppyy_cuda.nvrtc.ptx import Module, Symbol, size_and_alignment, without_dead_frames
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.generated import Catalogue
@@ -65,6 +68,7 @@ class Variables:
     unwritable: Mapping[str, str]  # No kernel may write these. Each has the user's name for it.
     statics: frozenset[str]  # These are storage as statics.h has it.
     pledges: frozenset[Pledge]
+    per_thread: frozenset[str]  # Each thread may have its own copy of these, and in a program it does.
 
     def here(self) -> "Variables | None":
         """Gives those of another process as they are in this one, or None if its code would not be right here."""
@@ -85,6 +89,7 @@ class Parts:
     crossing: Crossing
     counts_owners: bool  # Its code may ask a shared_ptr for its count.
     external: frozenset[str]  # These are left to the user's own linked files.
+    stopped: Mapping[str, Stop]  # These run only on the host.
     dependencies: Dependencies
 
 
@@ -92,7 +97,7 @@ class Parts:
 class Program:
     objects: tuple[bytes, ...]
     ptx: tuple[str, ...]  # This is the whole kernel: one text after LTO, or else one for each part.
-    improved: bool  # It is better than what the linker would make of the objects again.
+    improved: bool  # It has been changed, so the linker must not start again from the objects.
     storage: Mapping[str, int]  # This is the size of each undefined variable.
     ptx_header: str
     stubs: tuple[str, ...]  # This is PTX for the undefined functions that are never called.
@@ -104,7 +109,7 @@ class Program:
     sightings: frozenset[Sighting]
     effects: Effects
     reports_failure: bool
-    stack: int  # This is the bytes that a thread needs, if the driver cannot tell.
+    stack: Stack | None
     dependencies: Dependencies
 
     @property
@@ -120,19 +125,55 @@ class Linked:
     """A kernel with some objects, and with its instances in some placement."""
 
     def __init__(
-        self, kernel: Kernel, objects: Sequence[bytes], target: Target, placed: Placement | None = None
+        self,
+        kernel: Kernel,
+        objects: Sequence[bytes],
+        target: Target,
+        stopped: Mapping[str, Stop],
+        placed: Placement | None = None,
     ) -> None:
-        self.kernel, self.objects, self.target = kernel, tuple(objects), target
+        self.kernel, self.objects, self.target, self.stopped = kernel, tuple(objects), target, stopped
         self.placement = placed or placement.first(kernel.arguments)
         self._switches = placement.code(kernel.arguments, self.placement, target)
         texts = tuple(kernel.link([*objects, *self._switches]))
         self.ptx = tuple(map(without_dead_frames, texts))
-        self.improved = self.ptx != texts
         self.module = Module(*self.ptx)
         self._roots = [kernel.entry, generated.CATALOGUE_KERNEL]
+        if not kernel.has_other_code:  # Other code is linked from the objects, which cannot be changed.
+            self._put_in_stops()
+        self.improved = self.ptx != texts
         self.reached = [self.module.symbols[name] for name in self.module.search(self._roots)]
         self.undefined = self.module.undefined([*self._roots, generated.BASES_KERNEL])
         self._traced: tuple[object, Effects] | None = None
+
+    def _change_to(self, texts: Sequence[str]) -> None:
+        if tuple(texts) != self.ptx:
+            self.ptx, self.module = tuple(texts), Module(*texts)
+
+    def _put_in_stops(self) -> None:
+        entry, made = self.kernel.entry, set(self.stopped.values())
+        if made:
+            self._change_to([stops.in_place_of(text, self.stopped) for text in self.ptx])
+        texts, at_cuts = error_paths.without_error_paths(
+            self.ptx, self.module, entry, sorted(made), has_instances=bool(self.kernel.arguments)
+        )
+        self._change_to(texts)
+        at_overflows: set[Stop] = set()
+        if self.target.debug:
+            texts, at_overflows = stack.with_checks(texts, self.module, entry)
+        if made := made | at_cuts | at_overflows:
+            self._change_to([*(stops.declared(text, made) for text in texts), stops.definitions(made, self.target)])
+
+    def own_copies(self, variables: Variables, effects: Effects) -> frozenset[str]:
+        """A variable that is only read needs no copies."""
+        return variables.per_thread & effects.roots(Effect.WRITTEN, Effect.PERHAPS_WRITTEN)
+
+    def _stack(self) -> Stack | None:
+        recursive = self.module.recursive(self._roots)
+        if not recursive and not any(symbol.calls_pointers for symbol in self.reached):
+            return None
+        largest = stack.largest_locals(self.module.symbols[name] for name in recursive)
+        return Stack(frozenset(recursive), settings.current.stack, stack.ROOM in self.module.symbols, largest)
 
     def mirrors(self, known: Mapping[str, Mirror]) -> dict[str, Mirror]:
         known = {**known, **self.kernel.captured}
@@ -158,7 +199,7 @@ class Linked:
         """Gives the link in which each instance is where these effects call for."""
         best = placement.best(self.kernel.arguments, effects)
         if best.in_place != self.placement.in_place:
-            return Linked(self.kernel, self.objects, self.target, best)
+            return Linked(self.kernel, self.objects, self.target, self.stopped, best)
         self.placement = best
         return self
 
@@ -166,33 +207,40 @@ class Linked:
         mirrors, catalogue = self.mirrors(parts.variables.mirrors), parts.crossing.catalogue
         effects, reached = self.effects(schemas, catalogue), {symbol.name for symbol in self.reached}
         needed = {symbol.name for symbol in self.needed(effects)}
-        unused = [symbol for symbol in self.undefined if symbol.name not in needed and symbol.name not in mirrors]
-        sizes = {symbol.name: 8 for symbol in unused if not symbol.is_function}
+        # The linker also wants what only a table that nothing reads leads to.
+        everywhere = self.undefined if self.kernel.has_other_code else self.module.undefined(self.module.symbols)
+        undefined = {symbol.name: symbol for symbol in everywhere}
+        unused = [symbol for name, symbol in undefined.items() if name not in needed and name not in mirrors]
+        sizes = {symbol.name: size_and_alignment(symbol)[0] for symbol in unused if not symbol.is_function}
         sizes |= {symbol.name: mirrors[symbol.name].size for symbol in self.undefined if symbol.name in mirrors}
-        if FAILURE in reached:
+        if FAILURE in undefined or FAILURE in reached:
             sizes[FAILURE] = FAILURE_SIZE
         heads = (symbol.text.partition(";")[0] for symbol in unused if symbol.is_function)
         every_schema = [*schemas.values(), *(argument.schema for argument in self.kernel.arguments)]
         known = parts.variables
         unwritable = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}
         unwritable |= {symbol: name for symbol, name in known.unwritable.items() if symbol in reached}
+        ptx, copied = self.ptx, self.own_copies(known, effects)
+        if copied:
+            copied_sizes = {name: 0 if self.module.symbols[name].defined else sizes[name] for name in copied}
+            ptx = own_copies.for_each_thread(ptx, self.module, self.kernel.entry, copied_sizes)
         return Program(
             objects=(*parts.objects, *self._switches),
-            ptx=self.ptx,
-            improved=self.improved,
+            ptx=ptx,
+            improved=self.improved or bool(copied),
             storage=sizes,
             ptx_header=self.module.header,
             stubs=tuple(re.sub(r"^\.extern", ".visible", head) + "{ trap; }" for head in heads),
             source=parts.source,
             variables=Variables(
-                mirrors, known.device_only & reached, unwritable, known.statics & reached, known.pledges
+                mirrors, known.device_only & reached, unwritable, known.statics & reached, known.pledges, copied
             ),
             arguments=tuple(self.kernel.arguments),
             placement=self.placement,
             catalogue=catalogue,
             sightings=frozenset().union(*(schema.sightings for schema in every_schema)),
             effects=effects,
-            reports_failure=FAILURE in sizes,
-            stack=self.module.unbounded_stack(self._roots),
+            reports_failure=FAILURE in reached,
+            stack=self._stack(),
             dependencies=parts.dependencies,
         )

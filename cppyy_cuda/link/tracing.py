@@ -10,7 +10,7 @@ from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.link.pointers import EVERY_CELL, Aim, Cells, Doubt, Phase, Region, Solver, Value
 from cppyy_cuda.link.regions import Code, HostMemory, Shared, Stray
 from cppyy_cuda.marshal.image import Schema
-from cppyy_cuda.nvrtc import instructions
+from cppyy_cuda.nvrtc import blocks, instructions
 from cppyy_cuda.nvrtc.instructions import Instruction, Operand
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
 from cppyy_cuda.rewrite.generated import CATALOGUE_KERNEL, Catalogue
@@ -289,7 +289,7 @@ class _Function:
         return [self._value(name) for operand in operands for name in operand.names]
 
     def read(self) -> None:
-        for found in self.body.instructions:
+        for found in blocks.without_copied_constants(self.body):
             if found.opcode == "call":
                 self._read_call(found.operands)
             elif any(operand.is_address for operand in found.operands):

@@ -1,7 +1,7 @@
 """The translation units of a kernel: one for the journal, one for each source file, and one for `cudadef` code."""
 
-import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,12 +10,22 @@ from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link import crossing
 from cppyy_cuda.link.crossing import Crossing
-from cppyy_cuda.link.needs import Element
+from cppyy_cuda.link.needs import Element, Launched
 from cppyy_cuda.link.stages import Kernel
-from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite import context, generated, interpreter, own_names, sources, unseen
+from cppyy_cuda.reflect import cling, definitions
+from cppyy_cuda.rewrite import (
+    background,
+    context,
+    generated,
+    interpreter,
+    lexer,
+    own_names,
+    source_pieces,
+    source_search,
+    sources,
+    unseen,
+)
 from cppyy_cuda.rewrite.piece import Piece
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN, Unit
@@ -58,38 +68,53 @@ def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
     if host_shims or classes:
         main, journal = _main_unit(generated.tail(host_shims, classes, crossed.catalogue), plan, target)
         exposure = unseen.Exposure.of((found for found in main.kept if not main.is_installed(found)), journal)
-        if influence := exposure.influence():
-            raise CompileError(unseen.advice(influence))
         units.append(main)
-    units += [_source_unit(source, str(number), plan, target) for number, source in enumerate(plan.sources)]
-    for unit in units:
-        for refusal in filter(None, (piece.refusal() for piece in unit.pieces)):
+    units += _source_units(plan, crossed.catalogue, target, is_whole=not kernel.has_other_code)
+    for piece in (piece for unit in units for piece in unit.pieces):
+        if refusal := piece.refusal():
             raise CompileError(refusal)
-    cuda_units = (CudaUnit.of(cuda_shims),) if cuda_shims else ()
+    if influence := exposure.influence():
+        raise CompileError(unseen.advice(influence))
+    launched = frozenset(need.name for need in kernel.needs_of(Launched))
+    units = [replace(unit, launched=launched) for unit in units] if launched else units
+    cuda_units = (CudaUnit.of(cuda_shims, is_launched=bool(launched)),) if cuda_shims else ()
     return Draft(_sharing_virtual_calls(units), cuda_units, crossed, journal, exposure)
 
 
 def _planned(unit: Unit, plan: "Plan") -> Unit:
     renamed = (own_names.declared_in(unit.pieces) | plan.renamed) - plan.as_written
-    return replace(unit, wanted=plan.wanted.get(unit.label, frozenset()), renamed=renamed)
+    return replace(unit, wanted=unit.wanted | plan.wanted.get(unit.label, frozenset()), renamed=renamed)
 
 
 def _main_unit(tail: str, plan: "Plan", target: Target) -> tuple[Unit, tuple[Piece, ...]]:
     with cling.lock:
+        background.catch_up(definitions.with_names(tail))
         index = interpreter.index(target.arch)
         pieces, library = index.select_for(tail, everything=plan.every_header)
         return _planned(Unit(MAIN, index.environment, library, tuple(pieces), tail), plan), tuple(index.pieces)
 
 
-def _source_unit(source: sources.Source, label: str, plan: "Plan", target: Target) -> Unit:
-    environment = source.environment(target.arch)
-    piece = sources.piece_of(source, environment)
-    library = context.library_for([piece], environment, from_cling=False, everything=plan.every_header)
-    # A file may export nothing, but the first one that the kernel reaches does.
-    first = sources.piece_of(plan.sources[0], plan.sources[0].environment(target.arch))
-    file = SourceFile(os.path.basename(source.path), sources.anchors(piece), sources.anchors(first))
-    unit = Unit(label, environment, library, (piece,), overridden=sources.overridden(piece), source_file=file)
-    return _planned(unit, plan)
+def _source_units(plan: "Plan", catalogue: generated.Catalogue, target: Target, *, is_whole: bool) -> Iterator[Unit]:
+    """A whole one has all that its file exports, so that the next kernel finds it compiled.
+
+    Beside other code the linker drops nothing, and would want all that those functions use.
+    """
+    files = list(dict.fromkeys([*plan.sources, *(sources.added[path] for path in catalogue.files)]))
+    pieces = [source_search.piece_of(source, target.arch) for source in files]
+    definitions = Counter(found.symbol for piece in pieces for found in source_pieces.exported(piece))
+    # A file may export nothing, but one that leads the kernel to it does.
+    callers = next(filter(None, map(source_pieces.anchors, pieces)), ())
+    for source, piece in zip(files, pieces, strict=True):
+        environment = source.environment(target.arch)
+        library = context.library_for([piece], environment, from_cling=False, everything=plan.every_header)
+        file = source_pieces.file_of(source, piece, callers)
+        # Two libraries may each have a function of one name, which does no harm until it is called.
+        exported = [found for found in source_pieces.exported(piece) if is_whole and definitions[found.symbol] == 1]
+        names = frozenset(name for found in exported for name in (found.name, found.owner))
+        overridden = source_pieces.overridden(piece)
+        tail = lexer.decode(catalogue.source(source.path))
+        unit = Unit(source.label, environment, library, (piece,), tail, names, overridden=overridden, source_file=file)
+        yield _planned(unit, plan)
 
 
 def _sharing_virtual_calls(units: Sequence[Unit]) -> tuple[Unit, ...]:

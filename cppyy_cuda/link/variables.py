@@ -1,10 +1,12 @@
 """Says where each variable that a linked kernel reaches gets its value."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from cppyy_cuda import settings
 from cppyy_cuda.abi_shim import host
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
@@ -14,7 +16,7 @@ from cppyy_cuda.marshal.origins import Origin, Pledge
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite import statics
+from cppyy_cuda.rewrite import lexer, reach, statics
 from cppyy_cuda.rewrite import variables as variable_edits
 from cppyy_cuda.rewrite.model import Variable
 from cppyy_cuda.rewrite.statics import Static
@@ -59,6 +61,29 @@ def _file_namespace(unit: Unit, variable: Variable) -> str:
     return unit.label if is_apart else ""
 
 
+def is_per_thread(symbol: str, translations: Sequence[Translation]) -> bool:
+    """A name may leave out outer scopes, and a path its outer folders."""
+    found = [variable for _, variable in named(symbol, translations)]
+    names = [] if static_of(symbol, translations) else [symbols.short(symbol)]
+    paths = []
+    if len({(variable.qualified, variable.function, variable.place) for variable in found}) == 1 or not found:
+        for variable in found[:1]:
+            names += [
+                variable.function,
+                f"{variable.function}::{variable.name}" if variable.scope else variable.qualified,
+            ]
+            paths.append(variable.place.file)
+    else:
+        names.append(symbols.short(symbol).rpartition("::")[0])
+    paths += [t.unit.pieces[0].origin.file for t in translations if t.unit.source_file and t.unit.label in symbol]
+    for wanted in settings.current.per_thread:
+        if any(f"::{symbols.as_written(name)}".endswith(f"::{wanted.removeprefix('::')}") for name in names):
+            return True
+        if any(f"/{path}".endswith(f"/{wanted}") or path == os.path.realpath(wanted) for path in paths):
+            return True
+    return False
+
+
 def is_thread_local(variable: Variable) -> bool:
     return variable_edits.says(variable, "thread_local", "__thread")
 
@@ -75,7 +100,7 @@ def _type_name(variable: Variable, unit: Unit | None) -> str:
     is_shared_class = not variable.scalar and not is_own_type and unit and unit.from_cling
     if is_shared_class and anatomy.size_of(name) == variable.size:
         return name  # Its layout can then be checked.
-    return anatomy.opaque(variable.size, variable.pointer_offsets)
+    return anatomy.opaque(variable.size, variable.pointer_offsets, variable.function_offsets)
 
 
 def _mirror(symbol: str, variable: Variable, origin: Origin, type_name: str) -> Mirror | None:
@@ -134,6 +159,19 @@ def of_device_variable(symbol: Symbol, translations: Sequence[Translation]) -> M
         return None
     mirror = mirrors.known_to_cling(symbol.name)
     return mirror and replace(mirror, is_on_device=True)
+
+
+def pledges_in_reach(translations: Sequence[Translation]) -> set[Pledge]:
+    """The optimiser may have folded such a static away, so names must tell. What needs no name counts as called."""
+    pledges = {variable: pledge for t in translations for variable, pledge in t.rendering.pledges.items()}
+    if not pledges:
+        return set()
+    units = [translation.unit for translation in translations]
+    declarations = [found for unit in units for found in unit.declarations]
+    unnamed = (found.words for found in declarations if found.is_implicit or found.virtual)
+    roots = set().union(*unnamed, *(lexer.words(unit.tail) | unit.library.file.words for unit in units))
+    _, words = reach.reached(declarations, roots)
+    return {pledge for variable, pledge in pledges.items() if variable.name in words}
 
 
 @dataclass

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link import sharing, variables
@@ -39,6 +40,7 @@ def judge(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
         crossing=draft.crossing,
         counts_owners=any("use_count" in unit.words for unit in draft.units),
         external=frozenset(symbol.name for symbol in left),
+        stopped=plan.stopped,
         dependencies=Dependencies.of(draft.units, draft.journal, draft.exposure),
     )
     checks.refuse_misplaced_bases(left)
@@ -63,12 +65,16 @@ def _variables(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, sta
             device_only.add(name)
         elif named and not any(variable.on_device for variable in named):
             unwritable[name] = named[0].name
+    shared = {*unwritable, *(symbol for symbol, mirror in plan.mirrors.items() if not mirror.is_on_device)}
+    may_be_copied = settings.current.per_thread and not linked.kernel.has_other_code
+    per_thread = [name for name in shared if may_be_copied and variables.is_per_thread(name, translations)]
     return Variables(
         mirrors={symbol: mirror for symbol, mirror in plan.mirrors.items() if not mirror.keep_alive},
         device_only=frozenset(device_only),
         unwritable=unwritable,
         statics=frozenset(symbol.name for symbol in linked.reached if variables.static_of(symbol.name, translations)),
-        pledges=frozenset(statics.pledges).union(*(translation.rendering.pledges for translation in translations)),
+        pledges=frozenset(statics.pledges | variables.pledges_in_reach(translations)),
+        per_thread=frozenset(per_thread),
     )
 
 
@@ -92,13 +98,13 @@ class _Checks:
         if unit.source_file:
             advice = (
                 "Its library must have its symbol table, as it does unless it is stripped, and be the file that was "
-                "loaded. A class in it must be in a header that cppyy has read. Or make the variable const."
+                "loaded: cppyy_cuda.load_sources builds such a library. Or make the variable const."
             )
         return self.mentioning(symbol, cause, advice)
 
     def refuse_misplaced_bases(self, undefined: Sequence[Symbol]) -> None:
-        for symbol in (symbol for symbol in undefined if "misplaced_base" in symbol.name):
-            name = symbols.readable(symbol.name).partition("<")[2].rpartition(">")[0].strip()
+        if marks := [symbol.name for symbol in undefined if "misplaced_base" in symbol.name]:
+            name = symbols.readable(marks[0]).partition("<")[2].rpartition(">")[0].strip()
             raise CompileError(f"{bases.misplaced(name)}.")
 
     def refuse_launches(self, module: Module, shims: Sequence[Shim]) -> None:

@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.marshal import containers
-from cppyy_cuda.marshal.slots import COUNTER, DEQUE_MAP_WORDS, Kind, Shape, Slot
+from cppyy_cuda.marshal import containers, from_sources, hidden
+from cppyy_cuda.marshal.from_sources import HiddenClass, Member
+from cppyy_cuda.marshal.slots import ANY_FUNCTION, COUNTER, DEQUE_MAP_WORDS, Kind, Shape, Slot
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, layout, probe
 from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type, Void
 
-_OPAQUE = re.compile(r"(\d+) bytes with pointers at \[(.*)\]")
+_OPAQUE = re.compile(r"(\d+) bytes with pointers at \[(.*)\], to functions at \[(.*)\]")
 _QUALIFIERS = re.compile(r"^(?:(?:const|volatile) )+(?=.*[^*&]$)|(?:\s*\b(?:const|volatile|__restrict))+$")
+_POINTER_OR_ARRAY = re.compile(r"(?P<inner>[^[(]+)(?:\*|\[(?P<count>\d+)\])")
 _UNNAMED = re.compile(r"\((?:unnamed|lambda|anonymous)")
+ANONYMOUS = "(anonymous namespace)::"  # This stays in the name of a library's class, which Cling cannot have.
 _MOST_EXPANDED = 32  # The links of a longer array are described by a stride.
 _shapes: dict[str, Shape] = {name: Shape(name, is_invented=True) for name in ("void", COUNTER)}
 
@@ -32,16 +35,16 @@ def _visible(name: str) -> str:
     return name.replace("(anonymous namespace)::", "").replace("(anonymous)::", "")
 
 
-def opaque(size: int, pointer_offsets: Sequence[int]) -> str:
+def opaque(size: int, pointer_offsets: Sequence[int], function_offsets: Sequence[int] = ()) -> str:
     """Names the shape of a type that Cling does not know."""
-    return f"{size} bytes with pointers at {list(pointer_offsets)}"
+    return f"{size} bytes with pointers at {list(pointer_offsets)}, to functions at {list(function_offsets)}"
 
 
 @functools.cache
 def type_of(name: str) -> Type | None:
     if name in SCALARS:
         return SCALARS[name]
-    if _OPAQUE.fullmatch(name) or name in _shapes and _shapes[name].is_invented:
+    if _OPAQUE.fullmatch(name) or ANONYMOUS in name or name in _shapes and _shapes[name].is_invented:
         return None
     try:
         return probe.any_type_named(name)
@@ -50,8 +53,39 @@ def type_of(name: str) -> Type | None:
 
 
 def size_of(name: str) -> int:
+    found = _hidden_class(name)
+    return found.size if found else _size_in_cling(name)
+
+
+def _size_in_cling(name: str) -> int:
     ctype = type_of(name)
     return 0 if ctype is None or isinstance(ctype, Void) else ctype.size
+
+
+@functools.cache
+def _hidden_class_among(name: str, file_count: int) -> HiddenClass | None:
+    if _size_in_cling(name):
+        return None
+    derived = _POINTER_OR_ARRAY.fullmatch(_QUALIFIERS.sub("", name))
+    if derived is None:
+        return from_sources.answers.class_named(_QUALIFIERS.sub("", name))
+    # A pointer to such a class, or an array of them, is like a class with that for its one member.
+    inner_name = _QUALIFIERS.sub("", derived["inner"].strip())
+    if (inner := _hidden_class(inner_name)) is None:
+        return None
+    if not derived["count"]:
+        return HiddenClass(inner.file, 8, 8, False, (Member("*", 0, 1, "pointer", inner_name, 8),))
+    member = Member("*", 0, int(derived["count"]), "object", inner_name, inner.size)
+    return HiddenClass(inner.file, inner.size * member.repeats, inner.align, False, (member,))
+
+
+def _hidden_class(name: str) -> HiddenClass | None:
+    file_count = from_sources.answers.file_count()
+    return _hidden_class_among(name, file_count) if file_count else None
+
+
+def vtable_pointer_offsets(name: str) -> Sequence[int]:
+    return [0] if _hidden_class(name) else list(layout.vtable_pointer_offsets(name))
 
 
 def has_slots(name: str) -> bool:
@@ -71,8 +105,12 @@ def _invent(shape: Shape) -> str:
 
 def _describe(name: str) -> Shape:
     if described := _OPAQUE.fullmatch(name):
-        slots = tuple(Slot(Kind.RAW, int(offset)) for offset in re.findall(r"\d+", described[2]))
+        pointers, to_functions = (re.findall(r"\d+", offsets) for offsets in described.groups()[1:])
+        slots = tuple(Slot(Kind.FUNCTION, int(at), ANY_FUNCTION) for at in to_functions)
+        slots += tuple(Slot(Kind.RAW, int(at)) for at in sorted(set(pointers) - set(to_functions), key=int))
         return Shape(name, int(described[1]), 8, slots, is_invented=True)
+    if found := _hidden_class(name):
+        return hidden.shape(name, found, shape_of, _hidden_class)
     ctype = type_of(name)
     if ctype is None or isinstance(ctype, Void) or not ctype.size:
         return Shape(name, is_invented=True)
@@ -207,7 +245,7 @@ def _links_of(slots: Sequence[Slot]) -> Iterator[Link]:
         if slot.kind in (Kind.INLINE, Kind.CHOICE):
             yield from _links_in_place(slot)
         elif slot.kind is Kind.VTABLES:
-            for offset in layout.vtable_pointer_offsets(slot.target):
+            for offset in vtable_pointer_offsets(slot.target):
                 yield Link(slot.offset + offset, 0, slot.label, slot.kind, slot.target, slot.target, slot.offset)
         else:
             for offset in slot.pointer_offsets:
@@ -253,7 +291,8 @@ def _reachable(name: str) -> frozenset[str]:
 @functools.cache
 def may_recur(name: str) -> bool:
     """Says whether there is no end to how far pointers can be followed from it."""
-    return any(shape in _reachable(shape) for shape in _reachable(name) if not shape_of(shape).is_invented)
+    classes = (shape for shape in _reachable(name) if not shape_of(shape).is_invented or shape_of(shape).home)
+    return any(shape in _reachable(shape) for shape in classes)
 
 
 @functools.cache
@@ -270,6 +309,8 @@ def classes_in(name: str) -> set[str]:
     return own.union(*map(classes_in, in_place))
 
 
-def class_with_symbol(mangled: str) -> str:
+def class_with_symbol(mangled: str, *, is_in_a_library: bool) -> str:
     """Gives the name of a class from its run-time type information."""
-    return symbols.plain(cling.demangle(f"_ZTS{mangled.lstrip('*')}").removeprefix("typeinfo name for "))
+    name = cling.demangle(f"_ZTS{mangled.lstrip('*')}").removeprefix("typeinfo name for ")
+    parts = name.split(ANONYMOUS) if is_in_a_library else [name]
+    return ANONYMOUS.join(map(symbols.plain, parts))

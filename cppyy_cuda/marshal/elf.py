@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import mmap
 import os
+import struct
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +17,7 @@ _SYMBOL = np.dtype("u4,u1,u1,u2,u8,u8")
 _RELOCATION = np.dtype("u8,u4,u4,i8")
 _SYMBOL_TABLE, _RELOCATIONS, _NO_BITS, _DYNAMIC_SYMBOLS, _PACKED_RELOCATIONS = 2, 4, 8, 11, 19
 _ALLOCATED, _EXECUTABLE, _THREAD_LOCAL = 2, 4, 0x400
-_OBJECT, _FILE, _LOCAL = 1, 4, 0
+_OBJECT, _FUNCTION, _FILE, _LOCAL = 1, 2, 4, 0
 _RELATIVE, _ABSOLUTE = 8, 1
 _RTLD_NOLOAD, _RTLD_DL_LINKMAP = 4, 2
 
@@ -58,6 +60,13 @@ class Library:
 
     @functools.cached_property
     def variables(self) -> list[Symbol]:
+        return self._symbols(_OBJECT)
+
+    @functools.cached_property
+    def functions(self) -> list[Symbol]:
+        return self._symbols(_FUNCTION)
+
+    def _symbols(self, kind: int) -> list[Symbol]:
         """Gives those with a name, in the order of their addresses."""
         found, file, files = set(), "", Counter[str]()
         for table in (section for section in self.sections if section.kind in (_SYMBOL_TABLE, _DYNAMIC_SYMBOLS)):
@@ -66,7 +75,7 @@ class Library:
                 if info & 15 == _FILE:
                     file = os.path.basename(self._text(names + name))
                     files[file] += 1
-                elif info & 15 == _OBJECT and section and size:
+                elif info & 15 == kind and section and size:
                     owner = file if info >> 4 == _LOCAL else ""
                     found.add(Symbol(self._text(names + name), self.base + value, size, owner))
         shared = {file for file, count in files.items() if file and count > 1}
@@ -87,24 +96,52 @@ class Library:
         if section.kind != _NO_BITS:
             loaded[:] = np.frombuffer(self.data, np.uint8, section.size, section.offset)
         words = np.ndarray((max(section.size - 7, 0),), "i8", loaded, strides=(1,))
+        for place, value in self.pointers.items():
+            if 0 <= place - self.base - section.address < len(words):
+                words[place - self.base - section.address] = value
+        return loaded
+
+    @functools.cached_property
+    def pointers(self) -> dict[int, int]:
+        """Gives the address of each word of data that was given an address at the load, and that address."""
+        found = {}
         for table in self.sections:
             if table.kind == _RELOCATIONS:
                 for place, kind, symbol, addend in self._rows(table, _RELOCATION).tolist():
-                    if 0 <= place - section.address < len(words) and kind in (_RELATIVE, _ABSOLUTE):
+                    if kind in (_RELATIVE, _ABSOLUTE):
                         origin = self.base if kind == _RELATIVE else self._bound(self.sections[table.link], symbol)
-                        words[place - section.address] = origin + addend
+                        found[self.base + place] = origin + addend
             elif table.kind == _PACKED_RELOCATIONS:
                 for place in _unpacked(self._rows(table, np.dtype("u8")).tolist()):
-                    if 0 <= place - section.address < len(words):
-                        words[place - section.address] += self.base
-        return loaded
+                    section = next(s for s in self.sections if s.flags & _ALLOCATED and 0 <= place - s.address < s.size)
+                    stored = np.frombuffer(self.data, "i8", 1, section.offset + place - section.address)[0]
+                    found[self.base + place] = self.base + int(stored)
+        return found
+
+    def references(self) -> dict[str, list[tuple[int, Symbol | None, int]]]:
+        """Gives for each variable of an object file the offset, the symbol and the addend of each address in it."""
+        table = next(section for section in self.sections if section.kind == _SYMBOL_TABLE)
+        rows, names = self._rows(table, _SYMBOL).tolist(), self.sections[table.link].offset
+        defined = (row for row in rows if row[1] & 15 in (_OBJECT, _FUNCTION))
+        owners = {row[3]: Symbol(self._text(names + row[0]), 0, row[5], "") for row in defined}
+        relocations = {section.name: section for section in self.sections if section.kind == _RELOCATIONS}
+        found = {}
+        for number, section in enumerate(self.sections):
+            if number in owners and not section.flags & _EXECUTABLE and f".rela{section.name}" in relocations:
+                entries = self._rows(relocations[f".rela{section.name}"], _RELOCATION).tolist()
+                found[owners[number].name] = [(at, owners.get(rows[to][3]), addend) for at, _, to, addend in entries]
+        return found
 
     def _bound(self, symbols: Section, number: int) -> int:
         return self.address_of(self._text(self.sections[symbols.link].offset + self._rows(symbols, _SYMBOL)[number][0]))
 
+    @functools.cached_property
+    def _scopes(self) -> tuple[ctypes.CDLL, ...]:
+        return ctypes.CDLL(None), ctypes.CDLL(self.path, _RTLD_NOLOAD)
+
     def address_of(self, symbol: str) -> int:
         """Gives the definition that the dynamic linker binds this library's uses to, or 0."""
-        for scope in (ctypes.CDLL(None), ctypes.CDLL(self.path, _RTLD_NOLOAD)):
+        for scope in self._scopes:
             try:
                 return ctypes.addressof(ctypes.c_char.in_dll(scope, symbol))
             except ValueError:
@@ -148,6 +185,24 @@ def _loaded_at(address: int) -> tuple[int, int] | None:
     if not ctypes.CDLL(None).dladdr1(ctypes.c_void_p(address), details, ctypes.byref(link_map), _RTLD_DL_LINKMAP):
         return None
     return details[1] or 0, link_map[0]
+
+
+def library_at(path: str) -> Library | None:
+    """It must be loaded. Its handle is its entry in the loader's list, which starts with its base."""
+    base = ctypes.c_size_t.from_address(ctypes.CDLL(path, _RTLD_NOLOAD)._handle).value
+    return library_around(base)
+
+
+def imports_or_defines(data: mmap.mmap, part_of_a_name: bytes) -> bool:
+    """Looks only at the names of a library's dynamic symbols, so a large file is not read."""
+    (table,), (count,) = struct.unpack_from("<Q", data, 0x28), struct.unpack_from("<H", data, 0x3C)
+    rows = np.frombuffer(data[table : table + count * _SECTION.itemsize], _SECTION).tolist()
+    names = (rows[row[6]] for row in rows if row[1] == _DYNAMIC_SYMBOLS)
+    return any(data.find(part_of_a_name, row[4], row[4] + row[5]) >= 0 for row in names)
+
+
+def is_in_a_library(address: int) -> bool:
+    return _loaded_at(address) is not None
 
 
 def library_around(address: int) -> Library | None:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from cppyy_cuda.marshal import from_sources
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, journal, probe
 
@@ -12,6 +13,7 @@ from cppyy_cuda.reflect import cling, journal, probe
 class Callee(NamedTuple):
     pointer_type: str
     name: str  # This is empty if the function has no name that C++ could use, as for a lambda.
+    file: str = ""  # This source file defines it, if Cling does not know it.
 
     @property
     def expression(self) -> str:
@@ -24,7 +26,7 @@ sources_of_symbols: list[Callable[[], Iterable[str]]] = []
 
 def edition() -> int:
     """Changes whenever a function without a name may have got one."""
-    return len(journal.chunks)
+    return len(journal.chunks) + from_sources.answers.file_count()
 
 
 def _symbols_at(address: int) -> Iterable[str]:
@@ -46,7 +48,8 @@ def _named(address: int, pointer_type: str, edition: int) -> Callee:
         callee = Callee(pointer_type, symbols.short(symbol))
         if probe.first_word_of(callee.expression) == address:
             return callee
-    return Callee(pointer_type, "")
+    file, name = from_sources.answers.function_at(address) or ("", "")
+    return Callee(pointer_type, name, file)
 
 
 def named(address: int, pointer_type: str) -> Callee:

@@ -235,8 +235,7 @@ def _what_types_cannot_tell(lead: Lead) -> int:
 
 
 def schema_of(root: Root) -> Schema:
-    return (
-        Image([root], _what_types_cannot_tell).schema()
-        if anatomy.has_slots(root.shape)
-        else Schema(root.shape, root.label)
-    )
+    """Null pointers lead nowhere, so they spare a first kernel the build of the walk."""
+    if not anatomy.has_slots(root.shape) or root.size <= 64 and not any(ctypes.string_at(root.address, root.size)):
+        return Schema(root.shape, root.label)
+    return Image([root], _what_types_cannot_tell).schema()

@@ -15,6 +15,7 @@ from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling
 
 _DATA, _ZEROS = ".data", ".bss"
+built_here: dict[str, str] = {}  # `load_sources` notes the path of each file's library, by the file's unique name.
 
 
 class Home(NamedTuple):
@@ -45,6 +46,12 @@ class SourceFile:
     name: str
     anchors: tuple[str, ...]
     callers: tuple[str, ...]  # These stand in for the anchors if the library hides them all.
+    unique_name: str = ""  # It has this in a library from `load_sources`.
+    is_c: bool = False
+
+    @property
+    def name_in_library(self) -> str:
+        return self.unique_name if self.unique_name in built_here else self.name
 
     def _addresses(self) -> list[int]:
         found = ([address for address in map(_in_process, names) if address] for names in (self.anchors, self.callers))
@@ -55,6 +62,8 @@ class SourceFile:
         return bool(self._addresses())
 
     def library(self) -> elf.Library | None:
+        if self.unique_name in built_here:
+            return elf.library_at(built_here[self.unique_name])
         found = Counter(map(elf.library_around, self._addresses()))
         return found.most_common(1)[0][0] if found else None
 
@@ -71,7 +80,7 @@ class Origin:
         if self.file is None:
             return next(filter(None, map(_in_cling, self.symbols)), None)
         library = self.file.library()
-        return self._in_library(library, self.file.name) if library else None
+        return self._in_library(library, self.file.name_in_library) if library else None
 
     def _in_library(self, library: elf.Library, file: str) -> Home | None:
         """An optimiser may have shrunk or split the variable, and it is then as good as gone."""
@@ -126,7 +135,7 @@ class Pledge:
         # Clang may split a variable, and keep a flag among the zeros in place of a part.
         only_data = self.is_in_data and not _is_from_clang(library)
         remains = frozenset(symbol for symbol in _numbered(library) if self.name in symbol.name)
-        remains |= {symbol for symbol in _local(library, self.file.name) if self.name in symbol.name}
+        remains |= {symbol for symbol in _local(library, self.file.name_in_library) if self.name in symbol.name}
         return _watch(library, (_DATA,) if only_data else (_DATA, _ZEROS), remains)
 
     def holds(self) -> bool:

@@ -37,6 +37,7 @@ _WORDS: dict[Kind, tuple[int, ...]] = {
 }
 TO_A_NUMBER, IS_WEAK = 1, 2
 COUNTER = "a counter"  # This is the target of a shared_ptr's second pointer.
+ANY_FUNCTION = "void(*)()"  # This stands for a pointer to a function whose type Cling may not know.
 DEQUE_MAP_WORDS = (0, 40, 72)  # These point to a deque's map of buffers, and its other pointers to elements.
 
 
@@ -68,6 +69,7 @@ class Shape:
     slots: tuple[Slot, ...] = ()
     key: str = ""  # This is set for a class with vtable pointers, and is the same under each of its names.
     is_invented: bool = False  # C++ does not know the name.
+    home: str = ""  # This is the source file, for a class that Cling has no definition of.
 
 
 def rounded_up(size: int, align: int) -> int:

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from cppyy_cuda.marshal import anatomy, elf
+from cppyy_cuda.marshal import anatomy, elf, from_sources
 from cppyy_cuda.reflect import layout
 from cppyy_cuda.reflect.types import Array, Class
 
@@ -38,7 +38,10 @@ def _near(address: int, needs_a_name: bool) -> list[Storage]:
     after = bisect.bisect_right(symbols, address, key=lambda symbol: symbol.address)
     found = [Storage(symbol.address, symbol.address + symbol.size) for symbol in symbols[max(after - 4, 0) : after]]
     section = library.section_around(address)
-    if not any(storage.start <= address < storage.end for storage in found) and section and not needs_a_name:
+    is_named = any(storage.start <= address < storage.end for storage in found)
+    if not is_named and (size := from_sources.answers.size_of_static_at(library, address)):
+        return [Storage(address, address + size)]
+    if not is_named and section and not needs_a_name:
         # Whatever has no name lies within its section.
         start = library.base + section.address
         return [Storage(start, start + section.size)] if section.size <= MOST_UNNAMED_BYTES else []

@@ -15,7 +15,7 @@ import numpy as np
 
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.errors import CompileError, Refusal
-from cppyy_cuda.marshal import anatomy, containers, static_storage
+from cppyy_cuda.marshal import anatomy, containers, elf, static_storage
 from cppyy_cuda.marshal.slots import Kind
 from cppyy_cuda.reflect import cling
 
@@ -24,7 +24,7 @@ _MAY_RECUR = 8
 COPIED, UNFOLLOWED, BETWEEN_VARIABLES = 1, 2, 4  # These say what the walk found behind them.
 _SOURCE = Path(__file__).parent / "headers" / "image.cpp"
 _COMMAND = ("c++", "-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
-_RTLD_NOLOAD = 4
+_RTLD_NOLOAD, _CLOSE_ON_EXEC = 4, 1
 _Word = ctypes.c_long
 
 
@@ -97,8 +97,13 @@ def rows(table: tuple[int, int], width: int) -> np.ndarray:
     return np.frombuffer(ctypes.string_at(*table), np.int64).reshape(-1, width)
 
 
+def _file_in_memory() -> int:
+    """conda's Python has no `os.memfd_create`."""
+    return int(ctypes.CDLL(None).memfd_create(b"cppyy_cuda walker", _CLOSE_ON_EXEC))
+
+
 def _build() -> bytes:
-    built = os.memfd_create("cppyy_cuda walker")
+    built = _file_in_memory()
     with open(built, "rb") as file, progress.telling("building the walk over host objects"):
         command = [*_COMMAND, str(_SOURCE), "-o", f"/proc/self/fd/{built}"]
         done = subprocess.run(command, capture_output=True, text=True, pass_fds=[built])
@@ -111,7 +116,7 @@ def _build() -> bytes:
 def library() -> ctypes.PyDLL:
     """Its functions keep the GIL, so that no other Python thread changes an object while it is being read."""
     name = disk_cache.key("walker", os.confstr("CS_GNU_LIBC_VERSION"), cling.system_include_dirs())
-    file = os.memfd_create("cppyy_cuda walker")  # The folder for temporary files may not allow programs.
+    file = _file_in_memory()  # The folder for temporary files may not allow programs.
     os.write(file, disk_cache.remembered(name, _build))
     loaded = ctypes.PyDLL(f"/proc/self/fd/{file}")
     loaded.image_walk.restype = loaded.image_lay_out.restype = ctypes.c_void_p
@@ -144,17 +149,21 @@ def _describe(number: int) -> int:
     return ctypes.addressof(_described.setdefault(number, (words(*record), slots))[0])
 
 
-@_answering(ctypes.c_char_p)
-def _class_named(mangled: bytes) -> int:
-    name = anatomy.class_with_symbol(mangled.decode())
+def _class_with_symbol(address: int) -> str:
+    return anatomy.class_with_symbol(ctypes.string_at(address).decode(), is_in_a_library=elf.is_in_a_library(address))
+
+
+@_answering(_Word)
+def _class_named(mangled: int) -> int:
+    name = _class_with_symbol(mangled)
     if name.startswith("__cppyy_internal"):
         return 0
     return shapes(name) if anatomy.shape_of(name).key else 0
 
 
-@_answering(ctypes.c_char_p)
-def _class_counted_by(mangled: bytes) -> int:
-    template, arguments = containers.template_of(anatomy.class_with_symbol(mangled.decode()))
+@_answering(_Word)
+def _class_counted_by(mangled: int) -> int:
+    template, arguments = containers.template_of(_class_with_symbol(mangled))
     if template == "std::_Sp_counted_ptr_inplace" and arguments[1].startswith("std::allocator<"):
         return -shapes(arguments[0]) if anatomy.size_of(arguments[0]) else 0
     # The others own what came from `new`, if they use plain `delete`.

@@ -50,9 +50,10 @@ class Session:
 
     def run(self, cell: Cell) -> list[Cell]:
         """Gives the cells that it replaced."""
-        for same in (old for old in self.cells if (old.is_cuda, old.source) == (cell.is_cuda, cell.source)):
-            same.identity = same.identity or cell.identity
-            return []
+        for old_cell in self.cells:
+            if (old_cell.is_cuda, old_cell.source) == (cell.is_cuda, cell.source):
+                old_cell.identity = old_cell.identity or cell.identity
+                return []
         cell.examine()
         old = [live for live in self.cells if cell.replaces(live)]
         lost = (self._run_cuda if cell.is_cuda else self._run_cpp)(cell, old)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuda import pathfinder
-from cuda.bindings import nvrtc
+from cuda.bindings import nvjitlink, nvrtc
 
 from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.errors import CompileError
@@ -67,6 +67,7 @@ class Output:
         return found
 
 
+@functools.lru_cache(maxsize=4096)  # Flat text names each of its files many times.
 def quote(text: str) -> str:
     """Gives the string literal, in ASCII, of a file's name or any other text."""
     escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(text))
@@ -88,6 +89,17 @@ def _fetch(program: Any, get_size: Any, get: Any) -> bytes:
     buffer = bytearray(_checked(*get_size(program)))
     _checked(*get(program, buffer))
     return bytes(buffer)
+
+
+@functools.cache
+def check_the_linker() -> None:
+    """An older one rejects NVRTC's code, with a message that does not say why."""
+    linker, own = tuple(nvjitlink.version()), version()
+    if linker < own or linker[0] != own[0]:
+        raise CompileError(
+            f"nvJitLink {linker[0]}.{linker[1]} cannot link the code of NVRTC {own[0]}.{own[1]}. Install one that is "
+            "no older; `cppyy-cuda doctor` shows where each is."
+        )
 
 
 @functools.cache

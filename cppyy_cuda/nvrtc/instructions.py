@@ -12,6 +12,7 @@ _NAME = r"[%$A-Za-z_][\w$]*"
 _BETWEEN = rf"(?:[\s{{}}]++|//[^\n]*+|/\*.*?\*/|\.loc\b[^\n]*+|{_NAME}\s*+:(?!:))*+"
 _STATEMENT = re.compile(rf"{_BETWEEN}(?P<text>(?:[^;/]++|//[^\n]*+|/)*+);", re.DOTALL)
 _INSTRUCTION = re.compile(rf"(?:@!?{_NAME}\s+)?([a-z]\w*(?:\.[\w:]+)*)(?![\w.:])\s*(.*)", re.DOTALL)
+_LABEL = re.compile(rf"({_NAME})\s*:")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 _NAMES = re.compile(rf"(?<![\w.$]){_NAME}")
@@ -36,6 +37,7 @@ class Instruction(NamedTuple):
     modifiers: tuple[str, ...]
     operands: tuple[Operand, ...]
     span: tuple[int, int]
+    is_conditional: bool = False
 
     @property
     def space(self) -> str:
@@ -75,6 +77,7 @@ class Body(NamedTuple):
     parameters: list[Parameter]
     variables: set[str]  # These are in memory. Any other name that is not the module's is a register or a label.
     instructions: list[Instruction]
+    labels: list[tuple[str, int]]  # Each has the index of the instruction that follows it.
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -95,8 +98,10 @@ def read(function: str) -> Body:
     start = function.find("{")
     head = _COMMENT.sub("", function[:start] if start >= 0 else function)
     result = re.search(r"\.func\s*(?:\.attribute\s*\(.*?\)\s*)?\(([^)]*)\)", head)
-    body = Body(_parameters(result[1]) if result else [], _parameters(head[result.end() if result else 0 :]), set(), [])
+    results, parameters = _parameters(result[1]) if result else [], _parameters(head[result.end() if result else 0 :])
+    body = Body(results, parameters, set(), [], [])
     while start >= 0 and (statement := _STATEMENT.match(function, start)):
+        _note_labels(function[start : statement.start("text")], body)
         start, text = statement.end(), statement["text"]
         if "/" in text:
             text = _COMMENT.sub("", text)
@@ -106,11 +111,18 @@ def read(function: str) -> Body:
         elif found := _INSTRUCTION.match(text):
             opcode, *modifiers = found[1].split(".")
             operands = tuple(map(_operand, _OPERAND.findall(found[2])))
-            body.instructions.append(Instruction(opcode, tuple(modifiers), operands, span))
+            body.instructions.append(Instruction(opcode, tuple(modifiers), operands, span, text.startswith("@")))
         elif text:
             everything = Operand(tuple(_NAMES.findall(text)), None, True, False)
             body.instructions.append(Instruction(UNREADABLE, (), (everything,), span))
+    _note_labels(function[start:], body)
     return body
+
+
+def _note_labels(between: str, body: Body) -> None:
+    if ":" in between:
+        labels = _LABEL.findall(_COMMENT.sub("", between))
+        body.labels.extend((label, len(body.instructions)) for label in labels if not label.startswith("prototype_"))
 
 
 def addresses_in(variable: str) -> Iterator[tuple[int, str, int]]:

@@ -1,5 +1,6 @@
 """The functions and variables of PTX, and which refers to which."""
 
+import contextlib
 import functools
 import graphlib
 import itertools
@@ -22,9 +23,8 @@ _VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
 _FILE = re.compile(r'\.file\s+(\d+)\s+"(.*?)"')
 _WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
 _CALL = re.compile(r"\bcall(?:\.uni)?\s[^;]*;")
+_DECLARATION = re.compile(r"(?:\.align\s+(\d+)\s+)?\.[bsuf](\d+)\s+[\w$]+\s*(?:\[(\d*)\])?")
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
-_FRAME = re.compile(r"__local_depot\d+\[(\d+)\]")
-_SPARE_STACK = 2048
 PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
 
 
@@ -65,8 +65,8 @@ class Module:
         self.symbols: dict[str, Symbol] = {}
         for text in texts:
             files = {number: _file_name(quoted) for number, quoted in _FILE.findall(text)}
-            for item in _items(text):
-                symbol = _symbol(item, files)
+            for item in items(text):
+                symbol = symbol_in(item, files)
                 if symbol and (symbol.defined or symbol.name not in self.symbols):
                     self.symbols[symbol.name] = symbol
 
@@ -105,17 +105,22 @@ class Module:
             words = {name for name, _ in symbol.mentions}
         return {word for word in words if word in self.symbols and self.symbols[word].is_function}
 
-    def unbounded_stack(self, roots: Iterable[str]) -> int:
-        """Room for every frame once and for some recursion, or 0 if the calls have a known depth."""
+    def recursive(self, roots: Iterable[str]) -> set[str]:
+        """Gives the functions that may be on the stack twice, and those on a way from one such to another."""
         reached = [self.symbols[name] for name in self.search(roots)]
-        callees = {s.name: [name for name, _ in s.mentions if name in self.symbols] for s in reached}
-        try:
-            graphlib.TopologicalSorter(callees).prepare()
-            bounded = not any(symbol.calls_pointers for symbol in reached)
-        except graphlib.CycleError:
-            bounded = False
-        frames = sum(int(size) for symbol in reached for size in _FRAME.findall(symbol.text))
-        return 0 if bounded else frames + _SPARE_STACK
+        functions = {symbol.name: symbol for symbol in reached if symbol.is_function}
+        has_pointers = any(symbol.calls_pointers for symbol in reached)
+        taken = set().union(*map(self.addresses_taken_by, reached)) if has_pointers else set()
+        callees = {
+            name: {word for word, _ in symbol.mentions if word in functions}
+            | (taken if symbol.calls_pointers else set())
+            for name, symbol in functions.items()
+        }
+        callers = {name: set[str]() for name in functions}
+        for name in functions:
+            for callee in callees[name]:
+                callers[callee].add(name)
+        return _left_by_sorting(callees) & _left_by_sorting(callers)
 
     def route(self, roots: Iterable[str], is_goal: Callable[[Symbol], bool]) -> list[Step]:
         """The shortest way from a root to a goal; empty if there is none."""
@@ -127,13 +132,31 @@ class Module:
         return steps
 
 
+def size_and_alignment(variable: Symbol) -> tuple[int, int]:
+    declaration = _DECLARATION.search(variable.text)
+    assert declaration
+    alignment, bits, count = declaration.groups()
+    return int(bits) // 8 * int(count or 1), int(alignment or int(bits) // 8)
+
+
+def _left_by_sorting(graph: dict[str, set[str]]) -> set[str]:
+    """Gives the nodes that lead to a cycle."""
+    sorter, left = graphlib.TopologicalSorter(graph), set(graph)
+    with contextlib.suppress(graphlib.CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        sorter.done(*ready)
+        left.difference_update(ready)
+    return left
+
+
 def _file_name(quoted: str) -> str:
     path = unquote(quoted)
     # NVRTC takes a name such as <cppdef at ...> for a file in the current directory.
     return path[path.find("/<") + 1 :] if "/<" in path else path
 
 
-def _items(text: str) -> list[str]:
+def items(text: str) -> list[str]:
     """Splits PTX into its declarations. A directive inside a function, such as `.shared`, starts none."""
     starts, depth = [], 0
     for found in _STRUCTURE.finditer(text):
@@ -146,7 +169,7 @@ def _items(text: str) -> list[str]:
     return [text[start:end] for start, end in itertools.pairwise([*starts, len(text)])]
 
 
-def _symbol(item: str, files: dict[str, str]) -> Symbol | None:
+def symbol_in(item: str, files: dict[str, str]) -> Symbol | None:
     head = item[: item.find("{")] if "{" in item else item
     match = None if item.startswith((".file", ".section")) else _FUNCTION.search(head) or _VARIABLE.search(head)
     if not match:
@@ -169,8 +192,8 @@ def without_dead_frames(text: str) -> str:
     """
     if "st.local" not in text:
         return text
-    for item in _items(text):
-        symbol = _symbol(item, {}) if "st.local" in item else None
+    for item in items(text):
+        symbol = symbol_in(item, {}) if "st.local" in item else None
         # Any other function could be storing to its caller's frame.
         if symbol and symbol.kind == "entry" and not any(map(_may_read_a_frame, symbol.body.instructions)):
             stores = [

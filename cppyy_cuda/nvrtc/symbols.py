@@ -1,6 +1,7 @@
 """Linker symbols, as names that a person or Cling can read."""
 
 import ctypes
+import functools
 import re
 
 from cppyy_cuda.reflect import cling
@@ -40,8 +41,12 @@ def short(symbol: str) -> str:
     )
 
 
+@functools.lru_cache(maxsize=4096)
 def is_standard(symbol: str) -> bool:
-    return any(hasattr(ctypes.CDLL(name), symbol) for name in ("libstdc++.so.6", "libc.so.6")) or "_ZNSt" in symbol
+    return (
+        any(hasattr(ctypes.CDLL(name), symbol) for name in ("libstdc++.so.6", "libc.so.6", "libm.so.6"))
+        or "_ZNSt" in symbol
+    )
 
 
 def base_name(symbol: str) -> str:

@@ -11,12 +11,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import cppyy
 import cppyy.types
 
-from cppyy_cuda.errors import Refusal
+from cppyy_cuda.errors import CompileError, Refusal
+from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.reflect.hosts.base import OWN_MARK, Listener
 
 HEADERS = Path(__file__).parent / "headers"
 
@@ -34,14 +36,14 @@ move: Any = cppyy.gbl.std.move
 
 _interpreter = cppyy.gbl.gInterpreter
 _declare = _interpreter.Declare
-_process_line = _interpreter.ProcessLine
 _PUBLIC, _STATIC, _VIRTUAL_BASE, _ENUM = 0x200, 0x4000, 0x200000, 0x8
 _HAS_VIRTUAL = 0x1000
 _RTLD_DL_SYMENT, _STB_WEAK = 1, 2
 lock = threading.RLock()  # Cling takes one input at a time
 _serial = itertools.count()
 _UNRESERVED_NAME = re.compile(r"\b(?!cppyy_cuda|defined\b)[A-Za-z]\w*", re.ASCII)
-_INPUTS_OF_CPPYY = 18  # that it gives Cling as it starts
+_STANDARDS = {"202002L": "c++20", "201703L": "c++17"}
+own_inputs = 0  # This counts what we have given Cling.
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,10 @@ class Outcome:
 
 def declare_as_is(source: str) -> Outcome:
     """Gives Cling our own text, unseen by the journal and open to the user's macros."""
+    global own_inputs
     with lock, cppyy._stderr_capture() as captured:
-        accepted = _declare(source)
+        own_inputs += 1
+        accepted = _declare(f"{OWN_MARK}{source}")
     return Outcome(bool(accepted), captured.err)
 
 
@@ -115,11 +119,38 @@ def load(header: Path) -> None:
         raise ImportError(f"Cling rejected {header}:{outcome.diagnostics}")
 
 
+def load_own_headers() -> None:
+    for name in ("conditions.h", "probe.h", "forms.h"):
+        load(HEADERS / name)
+
+
 @functools.cache
-def was_in_use() -> bool:
-    """Whether Cling had any input between cppyy's start and the first call of this."""
+def first_input() -> int:
+    """Gives the number of the first input that came after we were imported."""
     numbers = re.findall(r"input_line_(\d+)", _messages('#pragma message("")'))
-    return not numbers or int(numbers[0]) > _INPUTS_OF_CPPYY + 1
+    return int(numbers[0]) if numbers else 0
+
+
+def was_in_use() -> bool:
+    """Says whether Cling may have had input of the user's before we were imported."""
+    return first_input() != host.inputs_at_start + 1
+
+
+@functools.cache
+def language_version() -> str:
+    """Gives Cling's `__cplusplus`, where it is one that we know. No option can silence this answer."""
+    known = (version for version in _STANDARDS if declare_as_is(f"static_assert(__cplusplus == {version});").accepted)
+    return next(known, "")
+
+
+def standard() -> str:
+    """Gives the host's C++ standard as `-std` takes it."""
+    if language_version() not in _STANDARDS:
+        raise CompileError(
+            "Cling runs neither C++17 nor C++20, which are what the device's compiler has. Take any other -std out of "
+            "EXTRA_CLING_ARGS, or with conda-forge's ROOT, install root_cxx_standard=20."
+        )
+    return _STANDARDS[language_version()]
 
 
 @functools.cache
@@ -173,18 +204,9 @@ def _let_captures_nest() -> None:
     cppyy._begin_capture_stderr, cppyy._end_capture_stderr = begin_nested, end_nested
 
 
-def intercept(declaring: Callable[[str, Callable[[str], bool]], bool], executed: Callable[[str], None]) -> None:
-    """Route `cppdef` and the includes through `declaring`, and report each successful `cppexec`."""
-
-    def process_line(line: str, *error: Any) -> Any:
-        result = _process_line(line, *error)
-        if not (error and error[0] and error[0][0]):
-            executed(str(line))
-        return result
-
+def intercept(listener: Listener) -> None:
     _let_captures_nest()
-    type(_interpreter).Declare = staticmethod(lambda source: declaring(str(source), _declare))
-    type(_interpreter).ProcessLine = staticmethod(process_line)
+    host.intercept(listener)
 
 
 def on_load(loaded: Callable[[str], None]) -> None:
@@ -222,14 +244,15 @@ def added_include_dirs() -> list[str]:
 
 @functools.cache
 def system_include_dirs() -> list[str]:
-    load(HEADERS / "probe.h")
-    lines = str(cppyy.gbl.cppyy_cuda.probe.output_of(".I")).splitlines()
+    load_own_headers()
+    lines = str(cppyy.gbl.cppyy_cuda.probe.include_options[type(_interpreter)]()).splitlines()
     dirs = (os.path.abspath(path) for flag, path in itertools.pairwise(lines) if flag.endswith("isystem"))
     return [path for path in dict.fromkeys(dirs) if os.path.isdir(path)]
 
 
 def command_line_defines() -> list[str]:
-    return [flag[2:] for flag in shlex.split(os.environ.get("EXTRA_CLING_ARGS", "")) if flag.startswith("-D")]
+    flags = iter(shlex.split(os.environ.get("EXTRA_CLING_ARGS", "")))
+    return [flag[2:] or next(flags, "") for flag in flags if flag.startswith("-D")]
 
 
 @functools.cache
@@ -290,6 +313,17 @@ def guard_assignments(namespace: Any, check: Callable[[Any, str], None]) -> None
     metaclass.__setattr__ = assign
 
 
+def unbound(method: Any) -> tuple[Any, Any]:
+    """Gives the object that a method is bound to and the method of its class, or else None and the value itself."""
+    if isinstance(method, Overload) and method.im_self is not None:
+        return method.im_self, getattr(type(method.im_self), method.__name__)
+    held = [part for part in gc.get_referents(method) if isinstance(part, Instance)]
+    if isinstance(method, FunctionTemplate) and held:
+        owner = next(cls for cls in type(held[0]).__mro__ if method in vars(cls).values())
+        return held[0], next(member for member in vars(owner).values() if member == method)
+    return None, method
+
+
 def is_namespace(scope: Any) -> bool:
     return isinstance(scope, Scope) and repr(scope).startswith("<namespace")
 
@@ -304,11 +338,8 @@ def template_arguments(proxy: Any) -> str:
 
 def is_smart_pointer(cls: Any) -> bool:
     """Says whether cppyy shows an instance of the class as the object that it points to."""
-    backend = cppyy._cpython_cppyy.c
-    handle_of = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_char_p)(("cppyy_get_scope", backend))
-    is_smart = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t)(("cppyy_is_smartptr", backend))
     with lock:
-        return bool(is_smart(handle_of(cls.__cpp_name__.encode())))
+        return host.is_smart_pointer(cls)
 
 
 def is_enum(python_type: Any) -> bool:
@@ -336,13 +367,30 @@ class Base:
     offset: int | None  # None for a virtual base
 
 
+def _defined_class(class_name: str) -> Any:
+    """Gives Cling's record of a class, or None if it has no definition."""
+    info = _interpreter.ClassInfo_Factory(class_name)
+    return info if _interpreter.ClassInfo_IsValid(info) and _interpreter.ClassInfo_IsLoaded(info) else None
+
+
 def members(class_name: str) -> tuple[list[Member], list[Base]] | None:
     """The non-static data members and direct bases of a class, or None if Cling has no definition of it."""
     with lock, cppyy._stderr_capture():
-        info = _interpreter.ClassInfo_Factory(class_name)
-        if not _interpreter.ClassInfo_IsValid(info) or not _interpreter.ClassInfo_IsLoaded(info):
+        if (info := _defined_class(class_name)) is None:
             return None
         return list(_data_members(info)), list(_bases(info))
+
+
+class Definition(NamedTuple):
+    full_name: str
+    file: str  # This is relative to a folder of the include path.
+
+
+def definition_of(class_name: str) -> Definition | None:
+    with lock, cppyy._stderr_capture():
+        if (info := _defined_class(class_name)) is None:
+            return None
+        return Definition(str(_interpreter.ClassInfo_FullName(info)), str(_interpreter.ClassInfo_FileName(info)))
 
 
 def size_of(class_name: str) -> int:
@@ -359,7 +407,7 @@ def is_polymorphic(class_name: str) -> bool:
 
 def _data_members(info: Any) -> Iterator[Member]:
     at = _interpreter
-    member = at.DataMemberInfo_Factory(info)
+    member = host.data_members(info)
     while at.DataMemberInfo_Next(member):
         flags = at.DataMemberInfo_Property(member)
         if not flags & _STATIC:
@@ -398,13 +446,7 @@ def _overloads(scope: str, name: str) -> tuple[Any, list[Any]]:
             return cppyy.nullptr, []
         return cppyy.nullptr, _overloads(scope, name)[1]
     info = _interpreter.ClassInfo_Factory(scope)
-    found = cppyy.gbl.std.vector["const void*"]()
-    _interpreter.GetFunctionOverloads(info, name, found)
-    return info, list(found)
-
-
-def defined_overloads(scope: str, name: str) -> int:
-    return len(_overloads(scope, name)[1])
+    return info, host.overloads(info, name)
 
 
 def overloads(scope: str, name: str, template_arguments: str, argument_types: str) -> list[list[Parameter]]:

@@ -17,7 +17,8 @@ class CudaName(Proxy):
         return f"<CUDA C++ {self.__cpp_entity__.name}>"
 
     def __call__(self, *args: Any, **kws: Any) -> None:
-        raise TypeError(f"{self.__cpp_entity__.name} comes from cudadef, so only a kernel can call it")
+        name = self.__cpp_entity__.name
+        raise TypeError(f"{name} comes from cudadef, whose host code is left out, so only a kernel can call it")
 
     def __getattr__(self, name: str) -> Any:
         if _is_pythons(name) or not isinstance(self.__cpp_entity__, Namespace | TypeName):

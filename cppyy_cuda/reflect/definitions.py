@@ -43,8 +43,7 @@ def define(name: str, text: str, *, better: bool = False) -> None:
 def helpers(topic: str) -> str:
     """Gives the namespace of a header in headers/helpers, which is compiled only for code that names it."""
     name = f"cppyy_cuda_helpers_{topic}"
-    cling.load(cling.HEADERS / "probe.h")
-    cling.load(cling.HEADERS / "forms.h")
+    cling.load_own_headers()
     define(name, (cling.HEADERS / "helpers" / f"{topic}.h").read_text())
     return name
 

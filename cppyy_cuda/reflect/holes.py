@@ -96,7 +96,7 @@ class Hole:
         """The C++ expression, from the names of its wires."""
         if self.form in TEXT_FORMS:
             return self._write_text(spell)
-        plain = spell(self.type.spelling + " const" * self.const)
+        plain = spell(f"{self.type.spelling} const" if self.const else self.type.spelling)
         pointer = f"static_cast<{plain}*>({wires[0]})"
         if self.row:
             pointer = f"{definitions.helpers('arrays')}::rows<{plain}>({wires[0]}, {wires[-1]}, {self.row})"
@@ -193,7 +193,7 @@ class Expression:
         return [hole.write(self.wire_names(i), spell) for i, hole in enumerate(self.holes)]
 
     def unevaluated(self, spell: Spell = str, no_arguments: str = "") -> str:
-        """For `decltype` and `requires`, where no variables are at hand."""
+        """For `decltype`, where no variables are at hand."""
         texts = [
             hole.write([f"cppyy_cuda::value_of<{wire.spelling}>()" for wire in hole.wires], spell)
             for hole in self.holes

@@ -107,7 +107,7 @@ for _name in "__expf __exp10f __logf __log2f __log10f __sinf __cosf __tanf __tan
         f"\n#define {_name} cppyy_cuda{_name}"
     )
 EXTREMES = {
-    name: f"template <class T, class U> auto {name}(T a, U b) -> decltype(a + b) requires (!__is_class(T))"
+    name: f"template <class T, class U, class = char[!__is_class(T)]> auto {name}(T a, U b) -> decltype(a + b)"
     f" {{ using R = decltype(a + b); return a != a || R(b) {beats} R(a) ? b : a; }}"
     for name, beats in (("min", "<"), ("max", ">"))
 }
@@ -125,6 +125,7 @@ _KEYWORDS = """
 #define __shared__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __grid_constant__
 #define __align__(n) __attribute__((aligned(n)))
 """
 
@@ -163,7 +164,7 @@ def set_variable(name: str, *, built_in: bool) -> None:
         declare([VARIABLES[name]])
     cling.load(cling.HEADERS / "device_only.h")
     definition = f'#define {name} cppyy_cuda::device_value<{VARIABLES[name]}>("{name}")'
-    cling.declare_as_is(f"#undef {name}\n{definition * built_in}")
+    cling.declare_as_is(f"#undef {name}\n{definition}" if built_in else f"#undef {name}")
 
 
 def set_assembly(keywords: Iterable[str], *, is_ptx: bool) -> None:

@@ -13,13 +13,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cppyy_cuda import disk_cache
 from cppyy_cuda.reflect import cling, intrinsics
+from cppyy_cuda.reflect.hosts import host
 
 _INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,8 @@ class Chunk:
     shown_as: tuple[str, int] | None = None
     repeat: int = 0  # how many came from the same line of Python before
     include_dirs: tuple[str, ...] = ()  # as they were then
+    fault: str = ""  # This says why no kernel may use what it declares.
+    is_witnessed: bool = True  # Otherwise we do not know just when Cling read it.
 
     @property
     def has_directives(self) -> bool:
@@ -42,7 +46,7 @@ class Chunk:
 
     @functools.cached_property
     def digest(self) -> str:
-        identity = self.source, self.origin, self.kind, self.headers, self.include_dirs
+        identity = self.source, self.origin, self.kind, self.headers, self.include_dirs, self.fault
         return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
     @functools.cached_property
@@ -59,10 +63,8 @@ class Chunk:
             if all(line in python[start + i] for i, line in enumerate(lines))
         ]
         if not starts:
-            return (
-                f"<{self.kind}{f' {self.repeat + 1}' * bool(self.repeat)} at {os.path.basename(file)}:{call_line}>",
-                1,
-            )
+            label = f"{self.kind} {self.repeat + 1}" if self.repeat else self.kind
+            return f"<{label} at {os.path.basename(file)}:{call_line}>", 1
         return file, 1 + min(starts, key=lambda start: abs(start + 1 - call_line))
 
 
@@ -77,6 +79,7 @@ libraries: list[str] = []
 received: set[str] = set()  # source that came in a pickle, ahead of the module that would define it
 cuda_chunks: list[Chunk] = []
 _cuda_edition = 0
+_settled = 0  # So many chunks have their final places.
 CUDA_MARK = "/*cudadef "
 PROCESS = uuid.uuid4().hex
 
@@ -132,7 +135,7 @@ def own_headers(
 def _caller() -> tuple[str, int]:
     frame = sys._getframe()
     while frame.f_back and (
-        frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__") == "cppyy"
+        frame.f_code.co_filename.startswith(PACKAGE) or frame.f_globals.get("__name__") in ("cppyy", "ROOT._facade")
     ):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
@@ -147,12 +150,45 @@ def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
     return Chunk(source, caller, kind, headers, repeat=repeat, shown_as=_shown_as.get(), include_dirs=folders)
 
 
-def _record(source: str, kind: str) -> None:
-    chunks.append(new_chunk(source, kind))
+def _record(source: str, kind: str, written: str = "") -> None:
+    """`written` is the source as the user gave it, if that has been changed."""
+    chunk = new_chunk(source, kind)
+    chunks.append(replace(chunk, shown_as=replace(chunk, source=written).origin) if written else chunk)
     if kind == "cppexec":
         _executed_words.update(set(re.findall(r"\w+", source)))
     if chunks[-1].has_directives:
         cling.note_directives()
+
+
+def changed_since(path: str) -> str:
+    return (
+        f"{path} has changed since cppyy read it, so the device would run other code than the host. "
+        "Restart Python to use the new version."
+    )
+
+
+def unwitnessed(source: str, name: str, read_after_ns: int, directory: str = "/") -> Chunk:
+    """Gives a chunk for text that Cling has read at some time, with the headers that are unchanged since then."""
+    paths = own_headers(source, directory, keep=False)
+    texts = {path: header_text(path, read_after_ns) for path in paths}
+    headers = {path: Path(path).read_bytes() if text is None else text for path, text in texts.items()}
+    folders = tuple(cling.added_include_dirs())
+    cling.note_directives()
+    chunk = Chunk(
+        source, (name, 1), "cppdef", headers, directory, time_ns=read_after_ns, shown_as=(name, 1), include_dirs=folders
+    )
+    return replace(chunk, is_witnessed=False)
+
+
+def unsettled() -> list[Chunk]:
+    return chunks[_settled:]
+
+
+def settle(in_order: Sequence[Chunk]) -> None:
+    """Puts these in the place of the chunks that nothing has read yet."""
+    global _settled
+    chunks[_settled:] = in_order
+    _settled = len(chunks)
 
 
 @contextlib.contextmanager
@@ -190,23 +226,68 @@ def digest() -> str:
     return hashlib.sha256("".join(chunk.digest for chunk in chunks).encode()).hexdigest()
 
 
-def _declaring(source: str, declare: Callable[[str], bool]) -> bool:
-    with cling.lock, contextlib.ExitStack() as stack:
-        if source in received:
-            received.remove(source)
-            return True
-        for prepare in preparers:
-            source = stack.enter_context(prepare(source))
-        accepted = declare(source)
-        if accepted:
-            _record(source, "cppdef")
-    return accepted
+class _Recorder:
+    """The host tells this of Cling's input."""
+
+    def __init__(self) -> None:
+        self._loads: dict[str, tuple[Chunk, int]] = {}  # Each file has its chunk, and the count of our inputs then.
+
+    def declaring(self, source: str, declare: Callable[[str], bool]) -> bool:
+        with cling.lock, contextlib.ExitStack() as stack:
+            if source in received:
+                received.remove(source)
+                return True
+            written = source
+            for prepare in preparers:
+                source = stack.enter_context(prepare(source))
+            accepted = declare(source)
+            if accepted:
+                _record(source, "cppdef", written if written != source else "")
+        return accepted
+
+    def executed(self, source: str) -> None:
+        _record(source, "cppexec")
+
+    def loaded(self, path: str) -> None:
+        _record(f'#include "{path}"', "cppdef")
+        self._loads[path] = chunks[-1], cling.own_inputs
+
+    def overheard(self, source: str, *, is_executed: bool) -> None:
+        def unless_the_hosts(include: re.Match[bytes]) -> bytes:
+            paths = (os.path.join(folder, os.fsdecode(include[1])) for folder in host.header_dirs())
+            return b"" if any(map(os.path.isfile, paths)) else include[0]
+
+        _record(_INCLUDE.sub(unless_the_hosts, source.encode()).decode(), "cppexec" if is_executed else "cppdef")
+        fault = (
+            "This kernel uses a name from C++ that ROOT was given by other C++, or in an unnamed macro, where "
+            f"cppyy_cuda cannot follow it: `{' '.join(source.split())[:100]}`. Give it to gInterpreter.Declare instead."
+        )
+        chunks[-1] = replace(chunks[-1], fault=fault, shown_as=("<input to ROOT>", 1))
+
+    def unloaded(self, path: str | None) -> None:
+        """Only while none of our own declarations has gone with it can the journal go back too."""
+        chunk, own_inputs = self._loads.pop(path or "", (None, -1))
+        if own_inputs == cling.own_inputs and chunk in unsettled():
+            first = chunks.index(chunk)
+            kept = {header for earlier in chunks[:first] for header in earlier.headers}
+            for header in {header for later in chunks[first:] for header in later.headers} - kept:
+                _snapshots.pop(header, None)
+            del chunks[first:]
+            return
+        file, line = _caller()
+        fault = (
+            f"At {file}:{line} ROOT unloaded {path or 'code'} and all that came after it, or ran a command that may "
+            "have, so the device could run other code than the host. Restart Python."
+        )
+        # No piece with an unknown pragma is ever left out.
+        chunks.append(replace(new_chunk("#pragma cppyy_cuda unloaded"), fault=fault))
 
 
 @functools.cache
 def start() -> None:
     if started_late() or cling.command_line_defines():
         cling.note_directives()
+    disk_cache.tell_apart_by(host.folder, cling.language_version())
     intrinsics.define_keywords()
     cling.on_load(libraries.append)
-    cling.intercept(_declaring, lambda line: _record(line, "cppexec"))
+    cling.intercept(_Recorder())

@@ -34,6 +34,11 @@ def _declaring(function: Function, argument_types: str) -> tuple[Namespace | Typ
     return function.scope, []
 
 
+def overloads_of(function: Function) -> list[list[cling.Parameter]]:
+    """Gives the parameters of each overload that Cling can tell without arguments."""
+    return [] if definitions.is_cuda(function.spelling) else _declaring(function, "")[1]
+
+
 def orderings(
     function: Function, positional: Sequence[str], named: Mapping[str, str], argument_types: str
 ) -> Iterator[str]:
@@ -71,9 +76,10 @@ def designated(cls: Class, positional: Sequence[str], named: Mapping[str, str]) 
     values = dict(zip(members, positional, strict=False))
     if named.keys() <= set(members) - values.keys():
         values |= named
-        typed = (
-            f".{m} = cppyy_cuda::as<decltype({cls.spelling}::{m})>({values[m]})" if m in values else f".{m} = {{}}"
-            for m in members
-            if m in values or m in zeroed
-        )
-        yield f"{cls.spelling}{{{', '.join(typed)}}}"
+        typed = {name: f"cppyy_cuda::as<decltype({cls.spelling}::{name})>({text})" for name, text in values.items()}
+        _, bases = cling.members(cls.spelling) or ([], [])
+        if zeroed and not bases:  # Every member then has a value, so C++17 needs no designators.
+            items = [typed.get(name, "{}") for name in members]
+        else:
+            items = [f".{name} = {typed.get(name, '{}')}" for name in members if name in typed or name in zeroed]
+        yield f"{cls.spelling}{{{', '.join(items)}}}"

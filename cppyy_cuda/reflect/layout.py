@@ -3,9 +3,9 @@
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect import cling, inventory, probe
 from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type
 
 
@@ -43,7 +43,11 @@ _defined: dict[str, tuple[list[cling.Member], list[cling.Base]]] = {}
 def _members(class_name: str) -> tuple[list[cling.Member], list[cling.Base]] | None:
     """That there is no definition is not remembered, as one may come."""
     if class_name not in _defined and (found := cling.members(class_name)):
-        _defined[class_name] = found
+        members, direct = found
+        _defined[class_name] = (
+            [replace(member, type_name=inventory.with_std(member.type_name)) for member in members],
+            [replace(base, name=inventory.with_std(base.name)) for base in direct],
+        )
     return _defined.get(class_name)
 
 

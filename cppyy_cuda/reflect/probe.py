@@ -39,8 +39,7 @@ nvrtc: Any = None  # answers the same questions about `cudadef` code, once there
 def prepare() -> int:
     """Gives the address of Cling's answers."""
     with cling.lock:
-        cling.load(cling.HEADERS / "probe.h")
-        cling.load(cling.HEADERS / "forms.h")
+        cling.load_own_headers()
         return cling.symbol_address("cppyy_cuda_answer")
 
 
@@ -140,11 +139,15 @@ def _is_cuda(expression: Expression) -> bool:
 
 def choice(name: str, texts: Sequence[str], tell: Callable[[int, str], str], otherwise: str = "") -> str:
     """A function template that tells the index and type of the first valid text."""
-    branches = "".join(
-        f"if constexpr (requires {{ {text}; }}) {tell(i, f'decltype(({text}))')};\nelse "
-        for i, text in enumerate(texts)
-    )
-    return f"template <class cppyy_cuda_Late, class... cppyy_cuda_None> auto {name}() {{ {branches}{otherwise}; }}"
+    template = "template <class cppyy_cuda_Late, class... cppyy_cuda_None>"
+    trials, branches = "", ""
+    for number, text in enumerate(texts):
+        trial = f"{name}_trial_{number}"
+        trials += f"{template} decltype((void)({text}), char()) {trial}(int);\n{template} long {trial}(long);\n"
+        branches += (
+            f"if constexpr (sizeof({trial}<cppyy_cuda_Late>(0)) == 1) {tell(number, f'decltype(({text}))')};\nelse "
+        )
+    return f"{trials}{template} auto {name}() {{ {branches}{otherwise}; }}"
 
 
 _descriptions: dict[int, list[Line]] = {}  # by the number that `number_of` in probe.h has for their type

@@ -75,11 +75,12 @@ class Pointer:
 
     @property
     def name(self) -> str:
-        return f"{'const ' * self.const}{self.to.name}*"
+        return f"const {self.to.name}*" if self.const else f"{self.to.name}*"
 
     @property
     def spelling(self) -> str:
-        return f"cppyy_cuda::Type<{self.to.spelling}{' const' * self.const}*>"
+        qualifier = " const" if self.const else ""
+        return f"cppyy_cuda::Type<{self.to.spelling}{qualifier}*>"
 
 
 @dataclass(frozen=True)

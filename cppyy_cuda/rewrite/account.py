@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
@@ -25,6 +26,13 @@ class Account:
 
     def finds_the_same_files(self) -> bool:
         return self.is_complete and all(map(os.path.isfile, self.present)) and not any(map(os.path.isfile, self.absent))
+
+    def holds_on_disk(self) -> bool:
+        try:
+            is_unchanged = all(digest(Path(path).read_bytes()) == was for path, was in self.digests.items())
+        except OSError:
+            return False
+        return is_unchanged and self.finds_the_same_files()
 
 
 def digest(text: bytes | None) -> bytes:

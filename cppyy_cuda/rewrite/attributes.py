@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import lexer
 from cppyy_cuda.rewrite.edits import Edit, insert
 from cppyy_cuda.rewrite.model import File
@@ -58,8 +59,11 @@ def _specifiers(file: File) -> list[tuple[int, int, str]]:
 
 def ignored(file: File) -> Iterator[tuple[int, str]]:
     """Gives the offset and name of each attribute that is not known to mean on the device what it does on the host."""
+    known = _HARMLESS | _FOLLOWED
+    if cling.standard() == "c++17":
+        known -= {"no_unique_address"}
     for start, _, inside in _specifiers(file):
-        yield from ((start, name) for name in _names(inside) if name not in _HARMLESS | _FOLLOWED)
+        yield from ((start, name) for name in _names(inside) if name not in known)
 
 
 def offsets_of(name: str, file: File) -> list[int]:

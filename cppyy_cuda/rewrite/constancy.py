@@ -43,7 +43,7 @@ def is_const(ctype: Type) -> bool:
     return bool(ctype.get_canonical().is_const_qualified() or _element(ctype).is_const_qualified())
 
 
-def _bases(record: Type) -> list[Type]:
+def bases_of(record: Type) -> list[Type]:
     """libclang shows no children of an instantiation, so this gives those of its template."""
     declaration = record.get_declaration()
     children = list(declaration.get_children())
@@ -67,7 +67,7 @@ def may_be_mutable(ctype: Type, depth: int = 0) -> bool:
     ctype = _element(ctype)
     if ctype._kind_id != TypeKind.RECORD.value or _CONTAINER.match(ctype.spelling):
         return False
-    fields, bases = list(ctype.get_fields()), _bases(ctype)
+    fields, bases = list(ctype.get_fields()), bases_of(ctype)
     inner = [*(field.type for field in fields), *bases, *(_arguments(ctype) if bases else ())]
     is_mutable = depth > 50 or any(field.is_mutable_field() for field in fields)
     return is_mutable or any(may_be_mutable(part, depth + 1) for part in inner)
@@ -86,26 +86,28 @@ def leads_to_nothing_mutable(ctype: Type, depth: int = 0) -> bool:
     elif any(field.is_mutable_field() for field in ctype.get_fields()):
         return False
     else:
-        inner = [*(field.type for field in ctype.get_fields()), *_bases(ctype)]
+        inner = [*(field.type for field in ctype.get_fields()), *bases_of(ctype)]
     return all(leads_to_nothing_mutable(part, depth + 1) for part in inner)
 
 
-def pointer_offsets(ctype: Type) -> tuple[int, ...] | None:
+def pointer_offsets(ctype: Type, *, to_functions: bool = False) -> tuple[int, ...] | None:
     """Gives None for a type with bases or a vtable, whose layout libclang does not tell in full."""
     element, size = _element(ctype), ctype.get_size()
     offsets: list[int] = []
     if element._kind_id in _POINTERS:
-        offsets, size = [0], size if element._kind_id == TypeKind.POINTER.value else 8
+        size = size if element._kind_id == TypeKind.POINTER.value else 8
+        if not to_functions or element.get_pointee()._kind_id == TypeKind.FUNCTIONPROTO.value:
+            offsets = [0]
     elif element._kind_id == TypeKind.RECORD.value:
         methods = (child for child in element.get_declaration().get_children() if child.kind in FUNCTIONS)
         if not element.is_pod() and (
             element.get_num_template_arguments() > 0 or any(m.is_virtual_method() for m in methods)
         ):
             return None
-        if _bases(element):
+        if bases_of(element):
             return None
         for field in element.get_fields():
-            inner = pointer_offsets(field.type)
+            inner = pointer_offsets(field.type, to_functions=to_functions)
             if inner is None:
                 return None
             offsets += [field.get_field_offsetof() // 8 + offset for offset in inner]

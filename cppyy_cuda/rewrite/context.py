@@ -6,7 +6,7 @@ from dataclasses import replace
 from cppyy_cuda import workers
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.reflect import intrinsics
+from cppyy_cuda.reflect import cling, cuda_runtime, intrinsics
 from cppyy_cuda.rewrite import outline, predeclared, predefined, standard
 from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.piece import Piece, renamings
@@ -64,10 +64,18 @@ def parse(
     pieces = [*before, *new]
     library = library_for(pieces, environment, from_cling=from_cling)
     texts = [headers.PRELUDE, library.file.text, intrinsics.declared_types() if from_cling else ""]
+    if from_cling and cuda_runtime.types() and any(cuda_runtime.names_among(piece.words) for piece in pieces):
+        texts[-1] += cuda_runtime.types()
     for directives, piece in zip(renamings(pieces), pieces, strict=False):
         texts += [directives, piece.file.text]
     outlined = range(len(texts) - 2 * len(new) + 1, len(texts), 2)
-    job = outline.Job(texts, outlined, headers.PRELUDE_DIRS, is_source_file=not from_cling)
+    job = outline.Job(
+        texts,
+        outlined,
+        (*headers.PRELUDE_DIRS, str(cuda_runtime.STUBS)),
+        cling.standard(),
+        is_source_file=not from_cling,
+    )
     files, errors = workers.run("libclang", outline.outline, job)
     for file, piece in zip(files, new, strict=True):
         file.code, file.words = piece.file.code, piece.words
@@ -90,7 +98,7 @@ def outlined(
 def outline_library(library: standard.Library) -> None:
     """The standard library is outlined only once NVRTC has rejected a part of it."""
     if not library.file.declarations:
-        job = outline.Job([headers.PRELUDE, library.file.text], [1], headers.PRELUDE_DIRS)
+        job = outline.Job([headers.PRELUDE, library.file.text], [1], headers.PRELUDE_DIRS, cling.standard())
         (file,), _ = workers.run("libclang", outline.outline, job)
         for found in file.declarations:
             found.file = library.file

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from cppyy_cuda.rewrite import edits, lexer
 from cppyy_cuda.rewrite.model import Kind
 from cppyy_cuda.rewrite.outline import Error
-from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.rewrite.piece import Piece, first_to_declare
 from cppyy_cuda.rewrite.statements import Statements
 
 _CONTROL = ("if", "for", "while", "switch", "do", "try", "{")
@@ -52,6 +52,12 @@ def without_code(text: str, errors: Sequence[Error]) -> str:
     return edits.apply(text, [edits.Edit(*span) for span in spans])
 
 
+def looks_like_code(text: str) -> bool:
+    """Says whether no statement starts as a declaration does."""
+    rest = edits.apply(text, [edits.Edit(*span) for span in _code_spans(text)])
+    return "#pragma" not in rest and all(token.text == ";" for token in lexer.code(rest, 0, len(rest)))
+
+
 def defined_again(text: str, errors: Sequence[Error]) -> frozenset[str]:
     names = (re.match(lexer.WORD, text[e.offset : e.offset + 500]) for e in errors if _DEFINED_AGAIN.search(e.message))
     return frozenset(name[0] for name in names if name)
@@ -59,6 +65,7 @@ def defined_again(text: str, errors: Sequence[Error]) -> frozenset[str]:
 
 def can_be_renamed(name: str, earlier: Sequence[Piece]) -> bool:
     """Says whether a name has had one meaning at a time, so that changing it in earlier text changes nothing else."""
+    earlier = earlier[first_to_declare(name, earlier) :]
     same = [found for piece in earlier for found in piece.file.declarations if found.name == name]
     are_global = all(not found.scopes and found.kind in (Kind.FUNCTION, Kind.VARIABLE) for found in same)
     return are_global and len(same) == 1 + sum(name in piece.redefines for piece in earlier)

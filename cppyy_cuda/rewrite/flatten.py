@@ -11,8 +11,9 @@ from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.compiler import Place, quote
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import account, lexer, preprocessor, standard, unseen
+from cppyy_cuda.rewrite import account, anywhere, lexer, preprocessor, standard, unseen
 from cppyy_cuda.rewrite.account import Account
 from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.piece import Piece
@@ -22,7 +23,7 @@ from cppyy_cuda.workers import Overrun
 
 _IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')
 _COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
-_ONCE = re.compile(rb"pragma\s+once|#\s*import\b", re.IGNORECASE)
+_ONCE = re.compile(rb"pragma\s+once|#\s*import\b")
 _POSSIBLE_NAME = re.compile(rb"\b(?:struct|class|enum|namespace)\s+(\w+)|[\w>*&]\s+[*&]*(\w+)\s*[(<]")
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 
@@ -66,7 +67,9 @@ def _as_it_stands(chunk: Chunk, macros: Macros) -> Piece | None:
     if _IS_MORE_THAN_TOKENS.search(source) or not macros.keys().isdisjoint(lexer.words(source)):
         return None
     text = _COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n") if found["comment"] else found[0], source)
-    return Piece(File(_origin(chunk) + text + _ending(chunk)), Place(*chunk.origin), source, Account({}))
+    return Piece(
+        File(_origin(chunk) + text + _ending(chunk)), Place(*chunk.origin), source, Account({}), fault=chunk.fault
+    )
 
 
 def _batches(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
@@ -129,11 +132,12 @@ class Flattener:
 
     def _batch(self, chunks: Sequence[Chunk], state: State, later: Sequence[Chunk]) -> tuple[list[Piece], State]:
         """Takes chunks in one run, unless something is amiss. Then halving them finds the one at fault."""
-        if len(chunks) == 1 or not state.has_gaps:
+        has_gaps = state.has_gaps or not all(chunk.is_witnessed for chunk in chunks)
+        if len(chunks) == 1 or not has_gaps:
             run = self._run_after(chunks, state)
             pieces = [self._piece(chunk, part, run) for chunk, part in zip(chunks, run.parts, strict=True)]
-            if len(chunks) == 1 and state.has_gaps:
-                pieces = [self._doubted(pieces[0], run, state, later)]
+            if len(chunks) == 1 and has_gaps:
+                pieces = [self._doubted(chunks[0], pieces[0], run, state, later)]
             if len(chunks) == 1 or not any(piece.fault for piece in pieces):
                 return pieces, self._advanced(state, chunks, pieces, run)
         first, state = self._batch(chunks[: len(chunks) // 2], state, later)
@@ -202,16 +206,13 @@ class Flattener:
         if run.root:
             read = replace(read, is_complete=False)
         changed += [path for path in read.present if journal.header_text(path, chunk.time_ns) is None]
-        fault = ""
+        fault = chunk.fault
         if changed:
-            fault = (
-                f"{changed[0]} has changed since cppyy read it, so the device would run other code than the host. "
-                "Restart Python to use the new version."
-            )
-        elif run.error:
+            fault = journal.changed_since(changed[0])
+        elif run.error and not fault:
             fault = f"The C++ at {chunk.origin[0]}:{chunk.origin[1]} cannot be preprocessed for the GPU: {run.error}"
         return Piece(
-            File(part.text),
+            File(anywhere.of_one_width(part.text, chunk.origin[0])),
             Place(*chunk.origin),
             source.decode("latin-1"),
             read,
@@ -222,15 +223,23 @@ class Flattener:
         )
 
     @staticmethod
-    def _doubted(piece: Piece, run: _Run, state: State, later: Sequence[Chunk]) -> Piece:
+    def _doubted(chunk: Chunk, piece: Piece, run: _Run, state: State, later: Sequence[Chunk]) -> Piece:
         """A piece is no better than the macros that it used."""
         used = state.doubtful.keys() & {*run.parts[0].defined, *piece.undefined_macros}
         if used and not piece.fault:
             return replace(piece, fault=state.doubtful[min(used)])
+        if chunk.headers and all(headers.is_under(path, host.header_dirs()) for path in chunk.headers):
+            if not chunk.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
+                return piece
         hidden = unseen.macros_of_cling(piece.undefined_macros - run.macros.keys())
+        # A default that the piece has supplied is right only if Cling has it from there too.
+        defaults = {name: run.macros[name] for name in piece.undefined_macros & run.macros.keys()}
+        hidden |= unseen.defined_elsewhere(defaults, piece) | unseen.empty_in_cling(defaults)
+        following = later[later.index(chunk) + 1 :]
         for name in sorted(hidden):
             definition = re.compile(rf"define\s+{name}\b".encode())
-            if not any(definition.search(text) for chunk in later for text in _texts(chunk)):
+            is_explained = any(definition.search(text) for other in following for text in _texts(other))
+            if not is_explained:
                 return replace(piece, fault=piece.fault or unseen.advice(f"the macro {name}"))
         return piece
 
@@ -239,7 +248,7 @@ class Flattener:
         read_once, pushes, history, doubtful = set(state.read_once), state.pushes_macros, [], dict(state.doubtful)
         for chunk, piece in zip(chunks, pieces, strict=True):
             texts = {os.path.realpath(path): journal.snapshot(path) for path in piece.account.digests}
-            read_once |= {path for path, text in texts.items() if _ONCE.search(text)}
+            read_once |= {path for path, text in texts.items() if _ONCE.search(text.lower())}
             for text in (chunk.source.encode(), *texts.values()):
                 pushes |= text.count(b"push_macro") != text.count(b"pop_macro")
             if chunk.has_directives and not run.error:

@@ -4,6 +4,9 @@ from cppyy_cuda.rewrite import lexer
 from cppyy_cuda.rewrite.edits import Edit, insert
 from cppyy_cuda.rewrite.model import Declaration, Function, Kind
 
+MOST_TOKENS_INLINED = 600
+_ENDINGS = frozenset({"abort", "exit"})
+
 
 def _specifiers_at(function: Function) -> int | None:
     """Gives the offset at which a specifier may be put, if that is plain to see."""
@@ -16,7 +19,18 @@ def _specifiers_at(function: Function) -> int | None:
 def qualify(function: Function) -> list[Edit]:
     """Adds `__device__`. Where that is not done, NVRTC's `-default-device` has the same effect."""
     at = _specifiers_at(function)
-    return [] if at is None or "__device__" in function.head_words else [insert(at, "__device__ ")]
+    return [] if at is None or function.head_words & {"__device__", "__global__"} else [insert(at, "__device__ ")]
+
+
+def keep_apart(function: Function) -> list[Edit]:
+    """The linker would inline a library's every function at every call, which can take it minutes."""
+    at, words = _specifiers_at(function), function.words
+    is_cold = function.returns == "void" and not _ENDINGS.isdisjoint(words)
+    is_large = len(function.tokens) > MOST_TOKENS_INLINED
+    has_a_wish = any("inline" in word or word == "constexpr" for word in function.head_words)
+    if at is None or has_a_wish or not (is_cold or is_large):
+        return []
+    return [insert(at, "__attribute__((noinline)) ")]
 
 
 def _deduces_result(function: Function) -> bool:
@@ -33,8 +47,10 @@ def keeps_type_without_body(function: Function) -> bool:
 
 def can_be_left_out(function: Function) -> bool:
     """Says whether its type and its callers' constant expressions would survive the loss of its body."""
+    if function.templated:
+        return False
     is_constant = function.head_words & {"constexpr", "consteval"}
-    return not function.templated and not is_constant and keeps_type_without_body(function)
+    return not is_constant and keeps_type_without_body(function)
 
 
 def declare_only(function: Function) -> Edit:
@@ -44,7 +60,7 @@ def declare_only(function: Function) -> Edit:
 
 
 def stub(function: Function, statement: str) -> Edit:
-    """Replaces the body with a statement that never returns."""
+    """Replaces the body with a statement that the kernel must not get to."""
     if function.is_constructor or function.body is None:  # Its member initialisers can neither stay nor go.
         return declare_only(function)
     result = f" return cppyy_cuda::Type<{function.deduced}>();" if function.deduced else ""

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cppyy_cuda.abi_shim import layout_check
 from cppyy_cuda.abi_shim.shim import Shim
@@ -36,20 +37,47 @@ class Catalogue:
     def covers(self, other: "Catalogue") -> bool:
         return set(other.classes) <= set(self.classes) and set(other.callees) <= set(self.callees)
 
-    def source(self) -> list[str]:
-        """Each class has a block of its own, as finding its vtables ends the thread."""
-        if not self.classes and not self.callees:
-            return []
-        declarations, statements = [], []
+    def _entries(self) -> Iterator["_Entry"]:
         for number, callee in enumerate(self.callees):
-            declarations.append(f"template struct cppyy_cuda::Callee<{callee.expression}, {number}>;")
-            statements.append(f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});")
+            address = f"&::{callee.name}" if callee.file else callee.expression
+            declaration = f"template struct cppyy_cuda::Callee<{address}, {number}>;"
+            call = f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});"
+            yield _Entry(callee.file, declaration, call)
         for number, name in enumerate(self.classes):
-            declarations.append(f"template struct cppyy_cuda::Vtables<{name}, {number}>;")
+            shape, visible = anatomy.shape_of(name), name.replace(anatomy.ANONYMOUS, "")
+            # Each class has a block of its own, as finding its vtables ends the thread.
             call = f"write_vtables(cppyy_cuda::Ticket<{number}>(), zeros + {self.offsets[name]});"
-            statements.append(f"if (blockIdx.x == {number}) {call}")
-        kernel = f'extern "C" CPPYY_CUDA_KERNEL void {CATALOGUE_KERNEL}(char* zeros) {{'
-        return ['#line 1 "<catalogue>"', "#include <cppyy_cuda/vtables.h>", *declarations, kernel, *statements, "}"]
+            declaration = (
+                f"template struct cppyy_cuda::Vtables<{visible}, {number}, {shape.size if shape.home else 0}>;"
+            )
+            yield _Entry(shape.home, declaration, f"if (blockIdx.x == {number}) {call}")
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        """Gives the source files that alone know some of its names."""
+        return sorted({entry.file for entry in self._entries()} - {""})
+
+    def source(self, file: str = "") -> str:
+        """Gives the kernel, or for a source file the function that the kernel calls there."""
+        if not self.classes and not self.callees or file and file not in self.files:
+            return ""
+        entries = [entry for entry in self._entries() if entry.file == file]
+        parts = [f"{CATALOGUE_KERNEL}_{number}" for number in range(len(self.files))]
+        lines = ['#line 1 "<catalogue>"', "#include <cppyy_cuda/vtables.h>", *(e.declaration for e in entries)]
+        calls = [entry.call for entry in entries]
+        if file:
+            lines.append(f'extern "C" void {parts[self.files.index(file)]}(char* zeros) {{')
+        else:
+            lines += [f'extern "C" void {part}(char*);' for part in parts]
+            lines.append(f'extern "C" CPPYY_CUDA_KERNEL void {CATALOGUE_KERNEL}(char* zeros) {{')
+            calls = [*(f"{part}(zeros);" for part in parts), *calls]
+        return "\n".join([*lines, *calls, "}", ""])
+
+
+class _Entry(NamedTuple):
+    file: str
+    declaration: str
+    call: str
 
 
 def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
@@ -88,7 +116,7 @@ def tail(shims: Iterable[Shim], crossing: frozenset[str], catalogue: Catalogue) 
     lines = _layout_checks(sorted(crossing))
     lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
     lines += _base_checks("".join(lines), crossing)
-    text = "\n".join([*lines, *catalogue.source(), ""])
+    text = "\n".join([*lines, catalogue.source(), ""])
     return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')
 
 

@@ -5,7 +5,6 @@ import mmap
 import re
 from collections.abc import Iterator
 
-from cppyy_cuda.marshal import functions, static_storage
 from cppyy_cuda.marshal.static_storage import Storage
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
@@ -35,7 +34,7 @@ def _variables_in(piece: Piece, index: Index) -> list[Variable]:
 _found: dict[Variable, Storage] = {}
 
 
-def _variables(address: int) -> list[Storage]:
+def variables(address: int) -> list[Storage]:
     """It looks further only if none of those that it has found is around the address."""
     if not any(storage.start < address < storage.end for storage in _found.values()):
         index = _index()
@@ -52,7 +51,7 @@ def _address_of(symbol: str, page: int) -> int:
     return cling.symbol_address(symbol)
 
 
-def _function_symbols() -> Iterator[str]:
+def function_symbols() -> Iterator[str]:
     """Gives the latest first. An inline function has an address only if some code takes it."""
     index = _index()
     for piece in reversed(index.pieces):
@@ -61,8 +60,3 @@ def _function_symbols() -> Iterator[str]:
         for function in sorted(defined, key=lambda found: found.name not in taken):
             if function.name in taken or not function.owner:
                 yield function.symbol
-
-
-def register() -> None:
-    static_storage.sources_of_variables.append(_variables)
-    functions.sources_of_symbols.append(_function_symbols)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import intrinsics
 from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import context, cppexec, lexer, standard
+from cppyy_cuda.rewrite import anywhere, context, cppexec, lexer, standard
 from cppyy_cuda.rewrite.flatten import Flattener
 from cppyy_cuda.rewrite.model import Declaration, File, Kind
 from cppyy_cuda.rewrite.piece import Piece
@@ -72,14 +73,17 @@ class Index:
         try:
             waiting: list[Piece] = []
             for chunk, piece in zip(new, flat, strict=True):
-                if chunk.kind == "cppexec" or piece.fault:
+                is_known = anywhere.is_known(piece)
+                if chunk.kind == "cppexec" or piece.fault or is_known:
                     self._add(waiting)
                     waiting = []
-                if chunk.kind == "cppexec":
+                if chunk.fault:
+                    self._add_overheard(piece, is_executed=chunk.kind == "cppexec")
+                elif chunk.kind == "cppexec":
                     self._add_executed(piece)
                 elif piece.fault:
                     self._add([piece])
-                else:
+                elif not (is_known and self._recall(piece)):
                     waiting.append(piece)
             self._add(waiting)
         except BaseException:
@@ -95,6 +99,14 @@ class Index:
     def _before(self, new: Sequence[Piece]) -> list[Piece]:
         return self.select(set().union(*(piece.words for piece in new)))
 
+    def _surroundings(self) -> object:
+        return self.environment.defines, intrinsics.declared_types()
+
+    def _recall(self, piece: Piece) -> bool:
+        if found := anywhere.recall_outline(piece, self._before([piece]), self._surroundings()):
+            self._note(replace(piece, file=found[0], needs_everything=found[1]))
+        return bool(found)
+
     def _add(self, new: Sequence[Piece]) -> None:
         if not new:
             return
@@ -107,6 +119,8 @@ class Index:
                 return
             pieces = [_unread(new[0], overrun)]
         for piece in pieces:
+            if len(piece.file.text) >= anywhere.WORTH_KEEPING:
+                anywhere.remember_outline(piece, self._before([piece]), self._surroundings())
             self._note(piece)
 
     def _add_executed(self, piece: Piece) -> None:
@@ -125,16 +139,41 @@ class Index:
                 parsed = replace(parsed, fault=fault)
         self._note(parsed)
 
+    def _add_overheard(self, piece: Piece, *, is_executed: bool) -> None:
+        """Such a piece refuses the kernels that select it, so only its own names do, and not its namespace's."""
+        if is_executed and cppexec.looks_like_code(piece.file.text):  # ROOT asks its interpreter many questions.
+            self.pieces.append(replace(piece, file=File("")))
+            return
+        before = [earlier for earlier in self._before([piece]) if not earlier.fault]
+        (parsed,), errors = context.parse(before, [piece], self.environment, from_cling=True)
+        if is_executed and (errors := [error for error in errors if error.file is not None]):
+            piece = replace(piece, file=File(cppexec.without_code(piece.file.text, errors)))
+            (parsed,), _ = context.parse(before, [piece], self.environment, from_cling=True)
+        file, names = parsed.file, set[str]()
+        for found in file.declarations:
+            is_in_a_namespace = found.scopes and found.scopes[0] in file.namespaces - {"std"}
+            if not is_in_a_namespace:
+                names |= self._selectors(found)
+            elif not found.owner or found.out_of_line:
+                names.add(found.name if found.name.isidentifier() else found.scopes[-1])
+        self._append(parsed, names)
+
     def _note(self, piece: Piece) -> None:
         file = piece.file
         self._anchors |= file.namespaces - {"std"}
         self._anchors |= {d.name for d in file.declarations if d.kind in (Kind.CLASS, Kind.ENUM) and not d.scopes}
         self._global_functions |= {d.name for d in file.declarations if not d.scopes} & piece.function_names
-        names = (file.namespaces - {"std"}) | (file.loose_words - lexer.KEYWORDS) | piece.unread_names
-        if "operator" in file.loose_words or _LASTING_PRAGMA.search(file.text):
-            names.add(_ALWAYS)
+        names = file.namespaces - {"std"}
         for found in file.declarations:
             names |= self._selectors(found)
+        self._append(piece, names)
+
+    def _append(self, piece: Piece, declared: set[str]) -> None:
+        """The piece is selected by these names, and by whatever its outline could not account for."""
+        file = piece.file
+        names = declared | (file.loose_words - lexer.KEYWORDS) | piece.unread_names
+        if "operator" in file.loose_words or _LASTING_PRAGMA.search(file.text):
+            names.add(_ALWAYS)
         for name in names:
             self._declaring[name].add(len(self.pieces))
         self.pieces.append(piece)

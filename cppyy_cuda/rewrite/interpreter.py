@@ -5,17 +5,18 @@ import functools
 import re
 from dataclasses import replace
 
-from cppyy_cuda import disk_cache, settings
+from cppyy_cuda import disk_cache, settings, workers
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling, intrinsics, journal
-from cppyy_cuda.rewrite import context, head_start, lexer
+from cppyy_cuda.rewrite import background, context, head_start, lexer, outline, predefined, standard
 from cppyy_cuda.rewrite.index import Index
 from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.predefined import Macros
 
 _index = functools.lru_cache(maxsize=4)(Index)
+_chunks_expected = 0
 _INCLUDE_LINE = re.compile(r"^[ \t]*#[ \t]*include.*", re.MULTILINE)
 
 
@@ -27,12 +28,30 @@ def _environment(arch: str) -> Environment:
 @functools.cache
 def expect_a_kernel() -> None:
     with contextlib.suppress(CompileError):  # Only a kernel needs the headers.
-        head_start.begin(_environment(""))
+        environment = _environment("")
+        if not predefined.is_in_the_cache():  # A thread cannot start the worker, as Cling is about to hold the GIL.
+            workers.start_ahead(compiler.__name__, outline.__name__)
+        head_start.begin(lambda: (standard.macros_of_headers(environment), predefined.names_in_libclang()))
+
+
+def has_new_headers() -> bool:
+    return any("include" in chunk.source for chunk in journal.chunks[_chunks_expected:])
+
+
+def expect_a_link(arch: str) -> None:
+    """Has libclang read new headers while Numba compiles the kernel's Python."""
+    global _chunks_expected
+    _chunks_expected = len(journal.chunks)
+    name = disk_cache.key("expected", journal.digest(), arch)
+    if not disk_cache.has(name):  # Otherwise the link most likely finds all that it needs in the cache.
+        disk_cache.store(name, True)
+        head_start.begin(lambda: index(arch), needs_cling=True)
 
 
 def index(arch: str) -> Index:
     head_start.wait()
     with cling.lock:
+        background.catch_up()
         found = _index(_environment(arch))
         found.catch_up(journal.chunks)
     return found

@@ -5,7 +5,10 @@ import re
 from cppyy_cuda.rewrite import lexer
 
 _NEEDS_A_LOOK = re.compile(r'[\x80-\xff]|\\[uUe]|R"')
-_TOKEN = re.compile(rf"^#[^\n]*|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL | re.ASCII | re.MULTILINE)
+_LINES_WITHOUT_QUOTES = r"""^[^"']*\n"""  # These are most of any text, and are passed over in one step.
+_TOKEN = re.compile(
+    rf"{_LINES_WITHOUT_QUOTES}|^#[^\n]*|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL | re.ASCII | re.MULTILINE
+)
 _PARTS = re.compile(r"""(u8|[uUL]|)(R?)(["'])(.*).""", re.DOTALL)
 _CHARACTER = re.compile(r"\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|[^\x20-\x7e]", re.DOTALL)
 _BETWEEN_LITERALS = re.compile(r"(?:\s|^#[^\n]*)*", re.MULTILINE)

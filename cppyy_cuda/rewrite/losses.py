@@ -41,7 +41,7 @@ def of(unit: Unit, repairs: Repairs) -> Losses:
     for piece in unit.pieces:
         file = piece.file
         for offset, _, found in file.mentions({"__global__"}):
-            if found.kind == Kind.FUNCTION:
+            if found.kind == Kind.FUNCTION and found.name not in unit.launched:
                 reason = f"{found.name} is __global__, and a kernel can only call __device__ functions"
                 spread.break_body(found, Missing(found, reason, file.place_of(offset)))
         for offset, name in attributes.ignored(file):

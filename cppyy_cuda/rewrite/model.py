@@ -64,6 +64,12 @@ class File:
             found[stretch.file].append(stretch)
         return found
 
+    def moved_to(self, text: str) -> None:
+        """Takes a text that differs only in the places that its directives name."""
+        self.text = text
+        for name in ("stretches", "_stretches_by_file"):
+            vars(self).pop(name, None)
+
     def stretch_at(self, offset: int) -> Stretch:
         return self.stretches[bisect.bisect_right(self.stretches, offset, key=lambda stretch: stretch.start) - 1]
 
@@ -205,7 +211,9 @@ class Variable(Declaration):
     is_only_read: bool = False  # No use in this text can change it. That is known for statics.
     is_closed: bool = False  # Nothing can be changed through it either, if it is const or only read.
     pointer_offsets: tuple[int, ...] | None = None  # These are known for some types.
+    function_offsets: tuple[int, ...] = ()  # These of them point to functions.
     scope: tuple[int, int] | None = None  # A static local has the span of the declaration that it is in.
+    function: str = ""  # A static local has the qualified name of that declaration.
     ordinal: int = 0  # So many statics of its function have its name and come before it.
     uses: set[int] = field(default_factory=set)  # These are known for the statics of source files.
 
@@ -216,6 +224,7 @@ class Function(Declaration):
 
     exported: bool  # Other files can link to it.
     symbol: str = ""  # A template has none.
+    returns: str = ""  # This is "void", "scalar" for a number or a pointer, and else empty.
     deduced: str = ""  # This is the number type that `auto` stands for, where it is known.
 
     @functools.cached_property

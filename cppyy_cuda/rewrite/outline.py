@@ -16,8 +16,9 @@ from cppyy_cuda.rewrite import constancy, lexer
 from cppyy_cuda.rewrite.model import Base, Declaration, DerivedClass, File, Function, Kind, Variable
 
 _KEEP_GOING = 0x200
+_GO_ON, _GO_INSIDE = 1, 2  # A visitor gives these answers.
 _INCOMPLETE = cindex.TranslationUnit.PARSE_INCOMPLETE  # Functions need not be instantiated to be outlined.
-_OPTIONS = ("-xc++", "-std=c++20", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
+_OPTIONS = ("-xc++", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
 _ROOT = "/cppyy_cuda/root.cpp"
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
 _CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
@@ -35,6 +36,7 @@ _KINDS = {
 }
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _PLAIN_RESULTS = range(TypeKind.VOID.value, TypeKind.LONGDOUBLE.value + 1)
+_RETURNS = {**dict.fromkeys((*_PLAIN_RESULTS, TypeKind.POINTER.value), "scalar"), TypeKind.VOID.value: "void"}
 _LEADING_NAME = re.compile(r"(?<![\w:])\w+")
 _BRACE = re.compile(r"[{}]")
 _HAS_LOCALS = re.compile(r"\b(?:static|struct|class)\b")
@@ -61,23 +63,38 @@ class Job:
     texts: Sequence[str]  # Together they are one translation unit.
     outlined: Sequence[int]
     include_dirs: Sequence[str]
+    standard: str
     is_source_file: bool = False  # Its symbols are wanted, and what happens to its statics.
 
 
 def predefined_macros() -> list[str]:
     detailed = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
-    unit = cindex.Index.create().parse(_ROOT, _OPTIONS, [(_ROOT, "\n")], detailed)
-    return [cursor.spelling for cursor in unit.cursor.get_children() if cursor.kind == CursorKind.MACRO_DEFINITION]
+    unit = cindex.Index.create().parse(_ROOT, [*_OPTIONS, "-std=c++20"], [(_ROOT, "\n")], detailed)
+    return [cursor.spelling for cursor in _children(unit.cursor) if cursor.kind == CursorKind.MACRO_DEFINITION]
+
+
+def _paths(texts: Sequence[str]) -> list[str]:
+    return [f"/cppyy_cuda/{number}.h" for number in range(len(texts))]
+
+
+def parse(
+    texts: Sequence[str], include_dirs: Sequence[str], standard: str, *more_options: str
+) -> cindex.TranslationUnit:
+    unsaved = [(path, text.encode("latin-1") + b"\n") for path, text in zip(_paths(texts), texts, strict=True)]
+    root = "".join(f'#include "{path}"\n' for path in _paths(texts)).encode()
+    options = [
+        *_OPTIONS,
+        f"-std={standard}",
+        *more_options,
+        "-DCPPYY_CUDA_OUTLINE",
+        *(f"-I{folder}" for folder in include_dirs),
+    ]
+    return cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING | _INCOMPLETE)
 
 
 def outline(job: Job) -> tuple[list[File], list[Error]]:
     """Gives a file for each of the texts that are to be outlined."""
-    paths = [f"/cppyy_cuda/{number}.h" for number in range(len(job.texts))]
-    unsaved = [(path, text.encode("latin-1") + b"\n") for path, text in zip(paths, job.texts, strict=True)]
-    root = "".join(f'#include "{path}"\n' for path in paths).encode()
-    options = [*_OPTIONS, "-DCPPYY_CUDA_OUTLINE", *(f"-I{folder}" for folder in job.include_dirs)]
-    unit = cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING | _INCOMPLETE)
-
+    unit, paths = parse(job.texts, job.include_dirs, job.standard), _paths(job.texts)
     numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
     errors = []
     for diagnostic in unit.diagnostics:
@@ -89,7 +106,7 @@ def outline(job: Job) -> tuple[list[File], list[Error]]:
     for error in errors:
         if error.file is not None:
             recorders[paths[job.outlined[error.file]]].error_offsets.append(error.offset)
-    for cursor in unit.cursor.get_children():
+    for cursor in _children(unit.cursor):
         where = cursor.location.file
         if where and where.name in recorders:
             recorders[where.name].visit_global(cursor, unit.cursor)
@@ -105,6 +122,19 @@ def _offset(location: cindex.SourceLocation) -> int:
     offset = ctypes.c_uint()
     cindex.conf.lib.clang_getInstantiationLocation(location, None, None, None, ctypes.byref(offset))
     return offset.value
+
+
+def _children(cursor: Cursor) -> list[Cursor]:
+    """The bindings' own method calls libclang twice more for each child, only to check it."""
+    found = []
+
+    def visit(child: Cursor, *_: object) -> int:
+        child._tu = cursor._tu
+        found.append(child)
+        return _GO_ON
+
+    cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
+    return found
 
 
 def _kind_of(cursor: Cursor) -> CursorKind:
@@ -138,7 +168,7 @@ class _Recorder:
         kind = _kind_of(cursor)
         if _is_transparent(cursor, kind):
             self._note_if_anonymous(cursor, kind)
-            for child in cursor.get_children():
+            for child in _children(cursor):
                 self.visit_global(child, cursor)
             return
         self.global_spans.append((cursor.extent.start.offset, cursor.extent.end.offset))
@@ -154,7 +184,7 @@ class _Recorder:
         kind = _kind_of(cursor)
         if kind in (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.FRIEND_DECL):
             self._note_if_anonymous(cursor, kind)
-            for child in cursor.get_children():
+            for child in _children(cursor):
                 self.visit(child, cursor)
         elif kind.is_declaration() and kind not in _NOT_DECLARATIONS:
             self._record(cursor, kind, parent)
@@ -185,14 +215,14 @@ class _Recorder:
         self.cursors[found] = cursor
         if found.kind == Kind.CLASS:
             found.templated |= kind in _CLASS_TEMPLATES
-            children = list(cursor.get_children())
+            children = _children(cursor)
             if text.endswith("}", start, end) and (opener := self._opening_brace(start, end)) >= 0:
                 found.end, found.class_end = opener, end
                 self._note_bases(cursor, children)
                 for child in children:
                     self.visit(child, cursor)
         elif found.kind == Kind.ENUM and not cursor.is_scoped_enum():
-            for child in cursor.get_children():
+            for child in _children(cursor):
                 self.visit(child, cursor)
 
     def _opening_brace(self, start: int, end: int) -> int:
@@ -247,6 +277,8 @@ class _Recorder:
         if cursor.canonical != cursor:
             function.identity = cursor.get_usr()
         body = code.find("{", start, end)
+        if "auto" not in code[start:body] and "noreturn" not in code[max(start - 20, 0) : body]:
+            function.returns = _RETURNS.get(cursor.result_type.get_canonical()._kind_id, "")
         if not function.templated and "auto" in code[start:body]:
             result = cursor.result_type.get_canonical()
             if result._kind_id in _PLAIN_RESULTS and not any(start <= offset < end for offset in self.error_offsets):
@@ -259,7 +291,7 @@ class _Recorder:
         found = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
         for local_class in found:
             if local_class.kind in _CLASSES:
-                self._note_bases(local_class, list(local_class.get_children()))
+                self._note_bases(local_class, _children(local_class))
         statics = [c for c in found if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
         for number, static in enumerate(statics):
             span = {"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset}
@@ -270,7 +302,7 @@ class _Recorder:
             is_generic = function != cursor and any("auto" in given.type.spelling for given in function.get_arguments())
             differences = {"out_of_line": False, "virtual": False, "templated": common["templated"] or is_generic}
             variable = _variable(static, common | span | differences)
-            variable.scope = holder.start, holder.end
+            variable.scope, variable.function = (holder.start, holder.end), holder.qualified
             namesakes = [other for other in statics[:number] if other.spelling == static.spelling]
             variable.ordinal = sum(other.semantic_parent == function for other in namesakes)
             variable.is_only_read = not variable.const and self.reader.is_only_read(static, [cursor])
@@ -325,7 +357,7 @@ def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
     if parent is not None and _kind_of(parent) in _CLASSES:
         return _anchors(parent, parent.kind)
     if kind in constancy.FUNCTIONS:
-        types = [child.type for child in cursor.get_children() if child._kind_id == CursorKind.PARM_DECL.value]
+        types = [child.type for child in _children(cursor) if child._kind_id == CursorKind.PARM_DECL.value]
     else:
         types = [cursor.type] if kind in _CLASSES else []
     return frozenset(name for ctype in types for name in _LEADING_NAME.findall(ctype.get_canonical().spelling))
@@ -339,7 +371,7 @@ def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
         if child._kind_id in wanted:
             child._tu = cursor._tu
             found[child.hash] = child
-        return 2
+        return _GO_INSIDE
 
     cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
     return list(found.values())
@@ -358,6 +390,7 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
     is_dependent = templated and element.get_size() < 0
     is_const = constancy.is_const(ctype) and (is_dependent or not constancy.may_be_mutable(element))
     needs_layout = not is_dependent and not (is_constexpr and is_const)
+    pointers = constancy.pointer_offsets(ctype) if needs_layout and not templated else None
     return Variable(
         kind=Kind.VARIABLE,
         **common,
@@ -370,11 +403,12 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
         scalar=not is_class and not is_array,
         plain=not is_class or templated or element.is_pod() or "(lambda" in ctype.spelling,
         internal=cursor.linkage != LinkageKind.EXTERNAL,
-        on_device=any(child._kind_id == CursorKind.ANNOTATE_ATTR.value for child in cursor.get_children()),
+        on_device=any(child._kind_id == CursorKind.ANNOTATE_ATTR.value for child in _children(cursor)),
         is_reference=is_reference,
         is_dependent=is_dependent,
         is_closed=needs_layout and constancy.leads_to_nothing_mutable(ctype),
-        pointer_offsets=constancy.pointer_offsets(ctype) if needs_layout and not templated else None,
+        pointer_offsets=pointers,
+        function_offsets=(constancy.pointer_offsets(ctype, to_functions=True) or ()) if pointers else (),
     )
 
 

@@ -90,6 +90,14 @@ def _header(path: str) -> str:
         return ""
 
 
+def first_to_declare(name: str, pieces: Sequence[Piece]) -> int:
+    """Gives the position of the first piece that has a global of this name. Before it, the name means other things."""
+    for position, piece in enumerate(pieces):
+        if any(found.name == name and not found.scopes for found in piece.file.declarations):
+            return position
+    return 0
+
+
 def renamings(pieces: Sequence[Piece]) -> Iterator[str]:
     """Gives the directives before each piece, and last before the tail, that keep earlier definitions apart."""
     names = sorted({name for piece in pieces for name in piece.redefines})
@@ -98,6 +106,6 @@ def renamings(pieces: Sequence[Piece]) -> Iterator[str]:
         for name in names:
             later = sum(name in piece.redefines for piece in pieces[position + 1 :])
             lines.append(f"#undef {name}\n")
-            if later:
+            if later and position >= first_to_declare(name, pieces):
                 lines.append(f"#define {name} {EARLIER_PREFIX}{later}_{name}\n")
         yield "".join(lines)

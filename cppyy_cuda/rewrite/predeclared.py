@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from cppyy_cuda.reflect import intrinsics
 
-_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor
+MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim floor
 fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan
 nearbyint nextafter nexttoward pow remainder remquo rint round scalbln scalbn sin sinh sqrt tan tanh tgamma
 trunc""".split()
@@ -22,7 +22,7 @@ sph_bessel sph_legendre sph_neumann""".split()
 
 # These are names of C, which need no `std::`.
 _GLOBAL = {
-    "math.h": " ".join(name + suffix for name in _MATH for suffix in ("", "f", "l"))
+    "math.h": " ".join(name + suffix for name in MATH for suffix in ("", "f", "l"))
     + " abs isnan isinf isfinite isnormal signbit fpclassify lerp isgreater isgreaterequal isless islessequal"
     " islessgreater isunordered",
     "cstdint": " ".join(f"{name}_t" for name in _SIZED) + " intptr_t uintptr_t intmax_t uintmax_t",
@@ -87,8 +87,9 @@ EVERYTHING = tuple(dict.fromkeys((*_GLOBAL, *_STANDARD, *_GENERIC, *_REST)))
 # Cling starts with these, and so with their macros.
 IN_CLING = tuple(name for name in EVERYTHING if name not in ("ranges", "cppyy_cuda/special_functions.h"))
 
-_QUALIFIED = re.compile(r"\bstd\s*::\s*(\w+)")
-_USING_STD = re.compile(r"\busing\s+namespace\s+(?:::\s*)?std\s*;")
+# A pattern that starts with plain letters is found ten times as fast as one that starts with a word's boundary.
+_QUALIFIED = re.compile(r"std(?<!\wstd)\s*::\s*(\w+)")
+_USING_STD = re.compile(r"using(?<!\wusing)\s+namespace\s+(?:::\s*)?std\s*;")
 _LACKED_BY_LIBCLANG = re.compile("undeclared identifier|unknown type name|no template named|undefined template")
 _LACKED_BY_NVRTC = re.compile(
     'has no |is undefined|incomplete type|not a template|no instance of|name followed by "::"'

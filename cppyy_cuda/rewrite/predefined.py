@@ -34,7 +34,7 @@ __builtin_is_constant_evaluated __builtin_add_overflow __builtin_sub_overflow __
 __has_unique_object_representations __is_aggregate __is_class __is_enum __is_final __is_function __is_pod
 __is_trivially_copyable __make_integer_seq __remove_cv __remove_cvref __remove_pointer __remove_reference""".split()
 CUDA_KEYWORDS = """__host__ __device__ __global__ __constant__ __managed__ __shared__ __forceinline__ __launch_bounds__
-__align__""".split()
+__align__ __grid_constant__""".split()
 
 
 def defining(name: str, value: str) -> Macros:
@@ -80,7 +80,11 @@ def _ask_nvrtc(names: Sequence[str], *options: str) -> Macros:
     question += "".join(f'#ifdef {name}\n"{name}=" VALUE({name}) ";"\n#endif\n' for name in names)
 
     def ask() -> Macros:
-        answer = compiler.run(f"{question});".encode(), [*options, "-std=c++20", "--minimal"]).errors[0].message
+        answer = (
+            compiler.run(f"{question});".encode(), [*options, f"-std={cling.standard()}", "--minimal"])
+            .errors[0]
+            .message
+        )
         return from_options(re.findall(r"(\w+=[^;]*);", answer))
 
     return disk_cache.remembered(disk_cache.key(question, options, compiler.identity()), ask)
@@ -108,10 +112,18 @@ def for_source_files(arch: str) -> Macros:
     return for_standard_library() | of_device(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
 
 
+def _key_of_names() -> str:
+    return disk_cache.key("libclang's macros")
+
+
+def is_in_the_cache() -> bool:
+    """Says whether an earlier program has asked the compilers for their macros. libclang is asked last."""
+    return disk_cache.has(_key_of_names())
+
+
 @functools.cache
 def names_in_libclang() -> list[str]:
-    name = disk_cache.key("libclang's macros")
-    return disk_cache.remembered(name, lambda: workers.run("libclang", outline.predefined_macros))
+    return disk_cache.remembered(_key_of_names(), lambda: workers.run("libclang", outline.predefined_macros))
 
 
 @functools.cache

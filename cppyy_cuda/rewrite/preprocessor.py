@@ -1,6 +1,7 @@
 """Runs the host's preprocessor, and reads its output: flat text, and its account of the files and macros it met."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -14,12 +15,13 @@ from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.compiler import quote, unquote
 from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import literals
 
 NEXT_PART = "#pragma cppyy_cuda next part"
 MOST_TEXT_BYTES = 256 << 20
 # Without the last option, a line marker could split the arguments of one of NVRTC's own macros.
-_COMMAND = ("c++", "-xc++", "-std=c++20", "-E", "-nostdinc", "-ftrack-macro-expansion=0")
+_COMMAND = ("c++", "-E", "-nostdinc", "-ftrack-macro-expansion=0")
 _DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)
 _MARKER = re.compile(r'# (\d+) "(.*)"(?: ([12]))?[ 34]*')
 _INCLUDE = re.compile(r'#include(_next)? (["<])(.*)[">]')
@@ -74,12 +76,19 @@ def identity() -> tuple[object, ...]:
     return path, disk_cache.stamp(path)
 
 
+@functools.cache
+def own_include_dir() -> str:
+    """Gives the folder of GCC's own headers, such as stddef.h."""
+    return os.fsdecode(subprocess.run([_COMMAND[0], "-print-file-name=include"], capture_output=True).stdout.strip())
+
+
 def search_options(user_dirs: Sequence[str], environment: Environment) -> list[str]:
     return [*(f"-I{folder}" for folder in user_dirs), *(f"-isystem{folder}" for folder in environment.system_dirs)]
 
 
-def run(source: str, options: Sequence[str], directory: str = "/") -> Output:
+def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool = False) -> Output:
     """Preprocesses `source` as if it were a file in `directory`, within the limits that the compilers have."""
+    language = ("-xc", "-std=gnu17") if is_c else ("-xc++", f"-std={cling.standard()}")
     limits = f'ulimit -v {workers.MOST_BYTES >> 10}; ulimit -f {MOST_TEXT_BYTES >> 9}; exec "$@"'
     # The include path is given in full, and the messages are read in English.
     variables = {name: value for name, value in os.environ.items() if name not in ("CPATH", "CPLUS_INCLUDE_PATH")}
@@ -87,7 +96,7 @@ def run(source: str, options: Sequence[str], directory: str = "/") -> Output:
         given.write(source.encode("latin-1"))
         given.seek(0)
         process = subprocess.Popen(
-            ["sh", "-c", limits, "sh", *_COMMAND, *options, "-"],
+            ["sh", "-c", limits, "sh", *_COMMAND, *language, *options, "-"],
             stdin=given,
             stdout=text,
             stderr=messages,
@@ -110,9 +119,9 @@ def run(source: str, options: Sequence[str], directory: str = "/") -> Output:
         return Output(text.read().decode("latin-1"), said, process.returncode != 0)
 
 
-def text_of(source: str, options: Sequence[str]) -> str:
+def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
     """Preprocesses text of our own. An `#error` leaves it whole, and only a whole result may be kept in the cache."""
-    output = run(source, options)
+    output = run(source, options, is_c=is_c)
     if output.failed and _CUT_SHORT.search(output.messages):
         raise CompileError(f"g++ cannot preprocess the standard headers: {output.error}")
     return output.text

@@ -1,5 +1,7 @@
 """Makes a unit's text for NVRTC, by editing the flat text of its pieces."""
 
+import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +10,7 @@ from cppyy_cuda.marshal.origins import Pledge
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.compiler import quote, unquote
 from cppyy_cuda.rewrite import (
+    allocations,
     attributes,
     bases,
     edits,
@@ -16,6 +19,7 @@ from cppyy_cuda.rewrite import (
     lexer,
     own_names,
     places,
+    predeclared,
     statics,
     variables,
 )
@@ -27,6 +31,10 @@ from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.statics import Source, Static
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
+_CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
+_AS_A_DEVICE_FUNCTION = {"__global__": "__device__", "__launch_bounds__": "CPPYY_CUDA_DROP", "__grid_constant__": ""}
+_UNEVALUATED = frozenset({"sizeof", "decltype", "alignof", "noexcept"})
+
 
 @dataclass(frozen=True)
 class Rendering:
@@ -35,7 +43,7 @@ class Rendering:
     missing: dict[str, Missing]  # The text leaves these symbols undefined.
     handlers: list[exceptions.Handler]
     statics: dict[str, Static]  # These are by the names of their storage.
-    pledges: frozenset[Pledge]
+    pledges: dict[Variable, Pledge]
 
 
 def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
@@ -50,13 +58,13 @@ def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
         changes[piece.file] += editor.edits(piece.file)
     library, *texts = (edits.apply(file.text, changes[file]) for file in unit.files)
 
-    symbols = [f'extern "C" void {name}();\n' for name in editor.missing]
+    symbols = [f'extern "C" long {name}();\n' for name in editor.missing]
     halves = headers.for_halves(unit.words.union(*(piece.words for piece in unit.pieces)))
     parts = [halves, headers.PRELUDE, *symbols, own_names.preamble(unit.renamed, unit.pieces), library]
     for directives, text in zip(renamings(unit.pieces), [*texts, f"#pragma pack()\n{unit.tail}"], strict=True):
         parts += ["\n", directives, text]
     shown = "".join(own for text in texts for own in _own_stretches(text, unit)) + unit.tail
-    findings = editor.missing, editor.handlers, editor.statics, frozenset(editor.pledges)
+    findings = editor.missing, editor.handlers, editor.statics, editor.pledges
     return Rendering("".join(parts), lexer.readable(shown), *findings)
 
 
@@ -75,7 +83,7 @@ class _Editor:
     missing: dict[str, Missing] = field(default_factory=dict)
     handlers: list[exceptions.Handler] = field(default_factory=list)
     statics: dict[str, Static] = field(default_factory=dict)
-    pledges: set[Pledge] = field(default_factory=set)
+    pledges: dict[Variable, Pledge] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.throwers = exceptions.find_throwers(self.unit.declarations, self.unit.library.file.words)
@@ -95,7 +103,11 @@ class _Editor:
         if "cppyy_cuda::Vtables" in self.unit.tail:  # It derives from the class.
             finals = (at for at, _, found in file.mentions({"final"}) if found.kind == Kind.CLASS)
             yield from (Edit(at, at + len("final")) for at in finals)
+        for at, word, found in file.mentions({"__global__", "__launch_bounds__", "__grid_constant__"}):
+            if found.name in self.unit.launched:
+                yield Edit(at, at + len(word), _AS_A_DEVICE_FUNCTION[word])
         throwing = {found for _, _, found in file.mentions({"throw", "try", *self.throwers})}
+        allocating = {found for _, _, found in file.mentions({"new"})} & self.unit.kept
         groups: dict[int, list[Variable]] = defaultdict(list)
         for found in file.declarations:
             if isinstance(found, Variable):
@@ -106,6 +118,8 @@ class _Editor:
                 continue
             stops = self._stops(found) if found in throwing else exceptions.Rewritten((), ())
             yield from stops.edits
+            if found in allocating:
+                yield from (edit for edit in allocations.in_place(found) if not stops.removes(edit.start))
             if found in self.repairs.without_asserts:
                 asserts = (token for token in found.tokens if token.text == "CPPYY_CUDA_ASSERT")
                 yield from (Edit(token.start, token.end, "CPPYY_CUDA_IGNORE") for token in asserts)
@@ -113,6 +127,8 @@ class _Editor:
                 yield from self._variable_edits(found, groups[found.start])
             elif isinstance(found, Function) and found in self.unit.kept and not self.unit.is_installed(found):
                 yield from functions.qualify(found)
+                if self.unit.source_file and found.name not in self.unit.launched:
+                    yield from functions.keep_apart(found)
             for local in found.statics:
                 if not stops.removes(local.start):
                     yield from self._local_edits(local, found)
@@ -124,10 +140,14 @@ class _Editor:
             self.handlers += rewritten.handlers
         return rewritten
 
-    def _symbol(self, missing: Missing) -> str:
-        symbol = f"cppyy_cuda_missing_{self.unit.label}_{len(self.missing)}"
+    def _statement_for(self, function: Function, missing: Missing) -> str:
+        """A stub comes back where it can, so that the link sees whether only a stop follows it."""
+        returns = function.returns if missing.reason else ""
+        symbol = f"cppyy_cuda_missing_{self.unit.label}_{len(self.missing)}{'' if returns else '_last'}"
         self.missing[symbol] = missing
-        return symbol
+        if returns == "scalar":
+            return f"return cppyy_cuda::Unknown{{::{symbol}()}};"
+        return f"::{symbol}();" if returns else f"::{symbol}(); __builtin_unreachable();"
 
     def _replacement(self, found: Declaration) -> list[Edit]:
         """Gives the edits for a declaration whose own code the device does not get."""
@@ -145,9 +165,9 @@ class _Editor:
             message = quote(f"{found.qualified} was left out of the device code")
             return [functions.stub(found, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);")]
         if is_left_out or found in self.losses.broken:
-            symbol = self._symbol(self.losses.broken.get(found) or Missing(found))
+            statement = self._statement_for(found, self.losses.broken.get(found) or Missing(found))
             inline = functions.make_inline(found) if is_left_out else []
-            return [*inline, functions.stub(found, f"::{symbol}(); __builtin_unreachable();")]
+            return [*inline, functions.stub(found, statement)]
         return []
 
     def _is_dynamic(self, variable: Variable) -> bool:
@@ -155,7 +175,29 @@ class _Editor:
         is_constant = variables.says(variable, "constexpr", "constinit")
         has_no_initialiser = variable.end == variable.name_at + len(variable.name)
         default_built = variable.templated and variable.out_of_line and variable.const and has_no_initialiser
-        return variable in self.repairs.built_at_run_time or (default_built or not variable.plain) and not is_constant
+        takes_code = default_built or not variable.plain or self._calls_a_function(variable)
+        return variable in self.repairs.built_at_run_time or takes_code and not is_constant
+
+    def _calls_a_function(self, variable: Variable) -> bool:
+        """NVRTC tells of one such static in each pass, so this saves a pass for each."""
+        if not variable.scope or not variable.scalar or not _UNEVALUATED.isdisjoint(variable.words):
+            return False
+        called = _CALLED.findall(variable.file.code, variable.name_at + len(variable.name), variable.end)
+        return any(map(self._is_never_constant, called))
+
+    @functools.cached_property
+    def _functions(self) -> dict[str, list[Function]]:
+        by_name = defaultdict(list)
+        for found in self.unit.declarations:
+            if isinstance(found, Function) and not found.is_constructor:
+                by_name[found.name].append(found)
+        return by_name
+
+    def _is_never_constant(self, name: str) -> bool:
+        own = self._functions.get(name, [])
+        if any(function.words & {"constexpr", "consteval"} for function in own):
+            return False
+        return name in predeclared.MATH or bool(own) and f" {name}(" not in self.unit.library.file.text
 
     def _sources(self, group: Sequence[Variable], *, is_kept: bool) -> dict[Variable, Source]:
         """The variables of one declaration are a `group`. They share its keywords, so all are rewritten or none."""
@@ -170,7 +212,7 @@ class _Editor:
 
     def _as_written(self, variable: Variable, sources: dict[Variable, Source]) -> list[Edit]:
         if sources[variable] is Source.PLEDGE:
-            self.pledges.add(statics.pledge(variable, self.unit))
+            self.pledges[variable] = statics.pledge(variable, self.unit)
             return [variables.keep_in_memory(variable)]
         return []
 

@@ -1,42 +1,58 @@
-"""The .cpp and .c files behind loaded libraries, and which of them defines a symbol."""
+"""The .cpp and .c files behind loaded libraries, as the user names them."""
 
+import fnmatch
 import functools
 import glob
-import itertools
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cppyy_cuda import disk_cache, settings
-from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc import headers, symbols
-from cppyy_cuda.nvrtc.compiler import Place, quote
+from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite import account, attributes, context, predefined, preprocessor, standard
-from cppyy_cuda.rewrite.model import Declaration, File, Function, Variable
-from cppyy_cuda.rewrite.piece import Piece
-from cppyy_cuda.rewrite.preprocessor import NEXT_PART
-from cppyy_cuda.workers import Overrun
+from cppyy_cuda.reflect.types import digest
+from cppyy_cuda.rewrite import compile_commands, lexer
+from cppyy_cuda.rewrite.compile_commands import Command
 
-SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
-_BYTE_ORDER_MARK = "\xef\xbb\xbf"
-_GUARD = re.compile(r"_(?:H|HH|HPP|INCLUDED)_*$")
+SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     path: str
-    text: str  # as it was when added, which is the closest we have to what the library was built from
+    text: str  # This is as it was when added, which is the closest we have to what the library was built from.
     defines: tuple[str, ...]
     include_dirs: tuple[str, ...]
+    forced_includes: tuple[str, ...] = ()
+    language: str = ""  # This is "c" or "c++" where the suffix does not decide.
+    options: tuple[str, ...] = ()  # These options of its compiler bear on what it means.
 
     @functools.cached_property
     def digest(self) -> str:
         return disk_cache.key(self)
+
+    @property
+    def label(self) -> str:
+        """Names its unit, whichever other files a kernel has."""
+        return digest(ascii(self.path))[:10]
+
+    @property
+    def unique_name(self) -> str:
+        return f"{self.label}-{os.path.basename(self.path)}"
+
+    @property
+    def is_c(self) -> bool:
+        return self.language == "c" if self.language else self.path.endswith(".c")
+
+    @functools.cached_property
+    def included_sources(self) -> frozenset[str]:
+        """Gives the source files beside it that it includes."""
+        names = (name for name, _, _ in lexer.inclusions(self.text) if name.endswith(SUFFIXES))
+        return frozenset(os.path.realpath(os.path.join(os.path.dirname(self.path), name)) for name in names)
 
     def environment(self, arch: str) -> Environment:
         defines = (*self.defines, *settings.current.all_defines)
@@ -47,122 +63,73 @@ class Source:
 added: dict[str, Source] = {}
 
 
-def _as_list(paths: PathLike | Iterable[PathLike]) -> list[str]:
+def _as_list(paths: Paths) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
-def _files(path: str) -> list[str]:
+def _commands(path: str) -> list[Command]:
     if os.path.isfile(path):
-        return [path]
+        return compile_commands.read(path, SUFFIXES) if path.endswith(".json") else [Command(path)]
     found = map(str, Path(path).rglob("*")) if os.path.isdir(path) else glob.glob(path, recursive=True)
     files = sorted(file for file in found if file.endswith(SUFFIXES) and os.path.isfile(file))
     if not files:
         raise FileNotFoundError(f"no C or C++ source file at {path}")
-    return files
+    return [Command(file) for file in files]
 
 
-def add_sources(
-    paths: PathLike | Iterable[PathLike],
-    *,
-    defines: settings.Defines = (),
-    include_dirs: PathLike | Iterable[PathLike] = (),
-) -> None:
-    """Name the source files behind a library loaded with `cppyy.load_library`: files, folders or globs.
+def _is_excluded(file: str, root: str, globs: Sequence[str]) -> bool:
+    """A glob may match any end of the path, or of a folder on it below `root`."""
+    path = Path(os.path.abspath(file))
+    folders = [folder for folder in path.parents if Path(root) in folder.parents]
+    patterns = [os.path.abspath(g) for g in globs] + [
+        os.path.join("*", os.path.normpath(g).removeprefix("**/")) for g in globs
+    ]
+    for pattern in patterns:
+        is_rooted = not pattern.startswith("*")
+        for place in (path, *folders):
+            # The folders above the root are no part of the library, so a `*` must not match their names.
+            shown = str(place) if is_rooted or Path(root) not in place.parents else f"/{place.relative_to(root)}"
+            if fnmatch.fnmatchcase(shown, pattern):
+                return True
+    return False
+
+
+def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude: Paths) -> dict[str, Source]:
+    macros, folders = settings.spell_defines(defines), tuple(map(os.path.abspath, _as_list(include_dirs)))
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise FileNotFoundError(f"no include directory at {folder}")
+    found, globs = {}, _as_list(exclude)
+    for path in _as_list(paths):
+        commands = _commands(path)
+        tops = [os.path.dirname(os.path.abspath(command.file)) for command in commands]
+        root = os.path.abspath(path) if os.path.isdir(path) else os.path.dirname(os.path.commonpath(tops))
+        for command in commands:
+            if not (globs and _is_excluded(command.file, root, globs)):
+                file = os.path.realpath(command.file)
+                found[file] = Source(
+                    file,
+                    Path(file).read_bytes().decode("latin-1"),
+                    (*command.defines, *macros),
+                    (*command.include_dirs, *folders),
+                    command.forced_includes,
+                    command.language,
+                    command.options,
+                )
+    return found
+
+
+def without_parts(files: Iterable[Source]) -> list[Source]:
+    """A file that another includes is a part of that one, and need not compile by itself."""
+    files = list(files)
+    parts = {path for source in files for path in source.included_sources - {source.path}}
+    return [source for source in files if source.path not in parts]
+
+
+def add_sources(paths: Paths, *, defines: settings.Defines = (), include_dirs: Paths = (), exclude: Paths = ()) -> None:
+    """Names the source files behind a loaded library: files, folders, globs or a `compile_commands.json`.
 
     `defines` and `include_dirs` are those that the library was built with. cppyy's include path is searched too.
+    `exclude` has globs for files and folders to leave out.
     """
-    macros, dirs = settings.spell_defines(defines), tuple(map(os.path.abspath, _as_list(include_dirs)))
-    for missing in (directory for directory in dirs if not os.path.isdir(directory)):
-        raise FileNotFoundError(f"no include directory at {missing}")
-    files = [os.path.realpath(file) for path in _as_list(paths) for file in _files(path)]
-    added.update({file: Source(file, Path(file).read_bytes().decode("latin-1"), macros, dirs) for file in files})
-
-
-def _flattened(source: Source, environment: Environment) -> Piece:
-    """A source file starts with none of Cling's macros or headers, as its own compiler had none."""
-    is_c, directory = source.path.endswith(".c"), os.path.dirname(source.path)
-    macros = predefined.for_source_files(environment.arch) | predefined.from_options(environment.defines)
-    if is_c:
-        macros |= predefined.from_options(["restrict=__restrict", "_Bool=bool"])
-    text = f"#line 1 {quote(source.path)}\n{source.text.removeprefix(_BYTE_ORDER_MARK)}\n"
-    options = ["-undef", "-w", "-dD", "-dI", *preprocessor.search_options(environment.user_dirs, environment)]
-    output = preprocessor.run(f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{text}", options, directory)
-    (part,) = preprocessor.parts(output, environment, directory) or [preprocessor.Part()]
-    files = {path: Path(path).read_bytes() for path in part.files}
-    written = source.text.encode("latin-1")
-    configuring = {name: line for name, line in part.defined.items() if not _GUARD.search(name)}
-    return Piece(
-        File(f'extern "C" {{\n{part.text}}}\n' if is_c else part.text),
-        Place(source.path, 1),
-        source.text,
-        account.draw_up(written, directory, files, part.inclusions, environment.user_dirs, environment),
-        standard.headers_among(part.inclusions, environment),
-        standard.configuring(configuring),
-        fault=output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}",
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def piece_of(source: Source, environment: Environment) -> Piece:
-    try:
-        (piece,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
-    except Overrun as overrun:
-        raise Overrun(f"{overrun}, as it read {source.path}.") from None
-    return piece
-
-
-@functools.lru_cache(maxsize=1024)
-def weak_definitions(piece: Piece) -> list[Function | Variable]:
-    weak = (found for at in attributes.offsets_of("weak", piece.file) for found in piece.file.declarations_around(at))
-    names = {(found.scopes, found.name) for found in weak}
-    definitions = (found for found in piece.file.declarations if isinstance(found, Function | Variable))
-    return [found for found in definitions if (found.scopes, found.name) in names and not found.templated]
-
-
-@functools.lru_cache(maxsize=1024)
-def anchors(piece: Piece) -> tuple[str, ...]:
-    """Gives a few symbols that only this file defines, by which its library can be found."""
-    functions = (found for found in piece.file.declarations if isinstance(found, Function) and found.exported)
-    own = (found for found in functions if found.place.file == piece.origin.file and "inline" not in found.head_words)
-    return tuple(found.symbol for found in itertools.islice(own, 8))
-
-
-def overridden(piece: Piece) -> frozenset[Declaration]:
-    """Gives the weak definitions that are not known to be the ones that the host's linker chose."""
-    return frozenset(found for found in weak_definitions(piece) if not cling.is_bound_weakly(found.symbol))
-
-
-def _candidates(name: str) -> Iterator[Source]:
-    """The files that mention a name; first those where it is on a line that is not indented, as definitions are."""
-    word = "operator" if name.startswith("operator") else name.lstrip("~")
-    mentioning = [source for source in added.values() if word in source.text]
-    likely = re.compile(rf"^(?:\w[^\n;=]*)?\b{re.escape(word)}\b|::\s*~?{re.escape(word)}\b[^;]*?\{{", re.MULTILINE)
-    yield from sorted(mentioning, key=lambda source: not likely.search(source.text))
-
-
-def _defines(found: Declaration, symbol: str) -> bool:
-    if not isinstance(found, Function | Variable):
-        return False
-    if isinstance(found, Function) and not found.templated and not found.exported and not found.owner:
-        return False
-    if found.templated:  # perhaps instantiated explicitly
-        return found.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
-    # A constructor or destructor has several symbols, which read the same.
-    return cling.demangle(found.symbol) == symbols.as_written(cling.demangle(symbol)) and not (
-        isinstance(found, Variable) and found.internal
-    )
-
-
-def find(symbol: str, arch: str) -> tuple[Source, Declaration] | None:
-    """Raises the fault of a file that could not be read, if no other file has the definition."""
-    faults: list[str] = []
-    for source in _candidates(symbols.base_name(symbol)):
-        piece = piece_of(source, source.environment(arch))
-        faults += filter(None, [piece.fault])
-        for found in piece.file.declarations:
-            if _defines(found, symbol) and found not in overridden(piece):
-                if not found.templated or found.place.file == source.path:
-                    return source, found
-    if faults and not symbols.is_standard(symbol):
-        raise CompileError(faults[0])
-    return None
+    added.update(gather(paths, defines, include_dirs, exclude))

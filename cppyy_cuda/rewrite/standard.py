@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc.compiler import quote
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.rewrite import predeclared, predefined, preprocessor
 from cppyy_cuda.rewrite.model import File
@@ -96,6 +97,7 @@ def library(request: Request, environment: Environment) -> Library:
         patches |= _FOR_NVRTC_12
     for old, new in patches.items():
         text = text.replace(old, new)
+    text = text.replace(quote(headers.scratch())[:-1], '"<generated>')  # The text is then the same in each process.
     folders = {os.path.dirname(path) for path in files if os.path.isabs(path)}
     return Library(request, File(text), frozenset(folders))
 

@@ -114,7 +114,7 @@ def origin(variable: Variable, unit: Unit) -> Origin:
         return Origin(tuple(filter(None, [_symbol_in_cling(variable)])), variable.size)
     is_unique, name_in_c = _names_of_statics(variable.file)[variable.name] == 1, ""
     if is_unique and not variable.scopes:
-        name_in_c = f"{variable.name}." if variable.scope else variable.name
+        name_in_c = symbols.as_written(f"{variable.name}." if variable.scope else variable.name)
     symbol = _numbered(variable)
     # The compilers differ in the tags and numbers of a symbol, which do not show in the name that it is read as.
     names = (symbol, symbols.readable(symbol)) if is_unique or not variable.scope else (symbol,)
@@ -126,7 +126,7 @@ def pledge(variable: Variable, unit: Unit) -> Pledge:
     assert unit.source_file
     initialiser = variable.file.code[variable.name_at : variable.end]
     is_in_data = variable.plain and "(" not in initialiser and bool(_NONZERO_ELEMENT.search(initialiser))
-    return Pledge(variable.name, unit.source_file, is_in_data and variable.size > 8)
+    return Pledge(symbols.as_written(variable.name), unit.source_file, is_in_data and variable.size > 8)
 
 
 def source_of(variable: Variable, unit: Unit, *, is_dynamic: bool, is_kept: bool) -> Source:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cppyy_cuda import settings
+from cppyy_cuda import disk_cache, progress, settings
 from cppyy_cuda.nvrtc import compiler, headers, symbols
 from cppyy_cuda.nvrtc.compiler import Error, Place, Target
-from cppyy_cuda.rewrite import context, lexer, losses, repairs
+from cppyy_cuda.reflect import cling, cuda_runtime
+from cppyy_cuda.rewrite import account, anywhere, context, lexer, losses, repairs
 from cppyy_cuda.rewrite.losses import Losses
 from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.render import Rendering, render
@@ -17,9 +18,7 @@ from cppyy_cuda.workers import Overrun
 
 MOST_PASSES = 24
 _OPTIONS = (
-    "-std=c++20",
     "-default-device",
-    "--minimal",
     "--device-int128",
     "--builtin-move-forward=false",
     "--builtin-initializer-list=false",
@@ -99,8 +98,34 @@ def _refuse_lost_names(tail: str, lost: Losses, logs: Sequence[str]) -> None:
 
 
 def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
+    is_short = len(rendering.text) < anywhere.WORTH_KEEPING and not unit.source_file
+    if is_short or settings.current.other_options:  # An option may name a file, which can change.
+        return _run_anew(unit, rendering.text, options)
+    has_lines = "-G" in options or "-lineinfo" in options
+    placeless = anywhere.key_of_text(rendering.text, unit.pieces) if unit.from_cling and not has_lines else None
+    exact_name, name = (
+        disk_cache.key("NVRTC", key, options, compiler.identity())
+        for key in (account.digest(rendering.text.encode("latin-1")), placeless)
+    )
+    output: compiler.Output | None = disk_cache.load(exact_name) or (disk_cache.load(name) if placeless else None)
+    if output is None:
+        output = _run_anew(unit, rendering.text, options)
+        names_a_script = any(piece.origin.file in output.log for piece in unit.pieces)
+        disk_cache.store(name if placeless and not names_a_script else exact_name, output)
+    return output
+
+
+def _run_anew(unit: Unit, text: str, options: Sequence[str]) -> compiler.Output:
+    if unit.source_file:
+        progress.step(f"compiling {unit.source_file.name}")
+    # C becomes C++20, which has designators.
+    standard = "c++20" if unit.source_file and unit.source_file.is_c else cling.standard()
     try:
-        output = compiler.run(rendering.text.encode("latin-1"), [*_OPTIONS, *options, *settings.current.other_options])
+        minimal = [] if any(cuda_runtime.names_among(piece.words) for piece in unit.pieces) else ["--minimal"]
+        output = compiler.run(
+            text.encode("latin-1"),
+            [f"-std={standard}", *_OPTIONS, *minimal, *options, *settings.current.other_options],
+        )
     except Overrun as overrun:
         origin = unit.pieces[-1].origin if unit.pieces else Place("the kernel", 1)
         raise Overrun(f"{overrun}, as it compiled the C++ up to {origin.file}:{origin.line}.") from None

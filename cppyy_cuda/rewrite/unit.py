@@ -35,6 +35,7 @@ class Unit:
     renamed: frozenset[str] = frozenset()  # NVRTC has these names built in: see `own_names`.
     overridden: frozenset[Declaration] = frozenset()  # These are weak, and the host's linker chose others.
     source_file: SourceFile | None = None
+    launched: frozenset[str] = frozenset()  # The `__global__` functions of these names become device functions.
 
     @property
     def from_cling(self) -> bool:

@@ -1,9 +1,10 @@
 """Edits to globals and statics: those whose value comes from the host, and those built at run time."""
 
+import itertools
 import re
 
-from cppyy_cuda.rewrite import functions, lexer
-from cppyy_cuda.rewrite.edits import Edit, insert
+from cppyy_cuda.rewrite import allocations, functions, lexer
+from cppyy_cuda.rewrite.edits import Edit, apply, insert
 from cppyy_cuda.rewrite.model import Variable
 
 _PUNCTUATION = re.compile("[;{}]")
@@ -35,7 +36,7 @@ def _declarator(variable: Variable, storage: str) -> list[Edit]:
     if not text[max(variable.start - 20, 0) : variable.start].rstrip().endswith('"C"'):
         specifiers_at = head[lexer.after_template_heads(head)].start if head else variable.start
         edits.append(insert(specifiers_at, f"{storage} "))
-    for token, following in zip(outside, [*outside[1:], None], strict=True):
+    for token, following in itertools.zip_longest(outside, outside[1:]):
         if token.text == "auto":
             bare = variable.type_name.rstrip("&* ") if following else variable.type_name
             edits.append(Edit(token.start, token.end, f"cppyy_cuda::Type<{bare}>"))
@@ -83,15 +84,21 @@ def _wrapped(variable: Variable, namespace: str) -> list[Edit]:
     return [insert(variable.start, opening), insert(_statement_end(variable), " } }")]
 
 
+def _initialiser(variable: Variable) -> str:
+    """Gives it on one line, to be written elsewhere."""
+    at = _initialiser_at(variable)
+    changes = [Edit(edit.start - at, edit.end - at, edit.text) for edit in allocations.in_place(variable)]
+    text = apply(variable.file.text[at : variable.end], changes)
+    return lexer.one_line(lexer.code(text, 0, len(text)))
+
+
 def _as_type(variable: Variable, then: str) -> list[Edit]:
     """Turn the declaration into a typedef of its type, and add `then`, where `{type}` and `{value}` may stand."""
     text, at = variable.file.text, _initialiser_at(variable)
     alias = f"cppyy_cuda_{variable.name}_{variable.name_at}"
-    tokens = lexer.code(text, at, variable.end)
-    value = lexer.one_line(tokens)
-    if value.startswith("="):
-        value = value[1:].strip()
-        value = value if value.startswith("{") else f"({value})" if not variable.count else f"{{{value}}}"
+    value = _initialiser(variable).removeprefix("=").strip()
+    if _is_copy_initialised(variable):
+        value = f"{{{value}}}" if variable.count else f"({value})"
     edits = _declarator(variable, "typedef")
     if says(variable, "auto") and variable.templated:
         deduced = f"cppyy_cuda::Unreferenced<decltype({value})>"
@@ -121,8 +128,7 @@ def _initialisation(variable: Variable, name: str) -> str:
     build = "::new (cppyy_cuda_place) {type}{value};"
     if _is_copy_initialised(variable) and not variable.scalar and not variable.count:
         # In parentheses, NVRTC would build an aggregate elsewhere, copy it and destroy the first.
-        build = "struct cppyy_cuda_Whole { {type} part; };"
-        build += " ::new (cppyy_cuda_place) cppyy_cuda_Whole{[]() -> {type} { return {value}; }()};"
+        build = "::new (cppyy_cuda_place) cppyy_cuda::Whole<{type}>{[]() -> {type} { return {value}; }()};"
     if variable.is_reference:  # This does not compile for a temporary, which would not last.
         build = "*(typename cppyy_cuda::Stored<{type}>::type*)cppyy_cuda_place = &{value};"
     return f"cppyy_cuda::initialise<struct {name}_tag>({name}, [](void* cppyy_cuda_place) {{ {build} }});"

@@ -67,6 +67,9 @@ class Bundle:
             defines=dict.fromkeys((*ours.defines, *theirs.defines)).keys(),
             nvrtc_options=dict.fromkeys((*ours.nvrtc_options, *theirs.nvrtc_options)),
             on_throw="raise" if theirs.on_throw == "raise" else None,
+            host_code="stop" if theirs.host_code == "stop" else None,
+            per_thread=dict.fromkeys((*ours.per_thread, *theirs.per_thread)),
+            stack=max(ours.stack, theirs.stack),
         )
 
     def _place_files(self, directories: list[str]) -> str:

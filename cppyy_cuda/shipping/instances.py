@@ -83,9 +83,12 @@ def _vtable(name: str, symbol: str) -> int:
         arguments = ", ".join(f"static_cast<decltype(a{i})>(a{i})" for i in range(len(types)))
         function = f"cppyy_cuda_make_{next(_serial)}"
         cling.declare(
-            f"template <class T> void* {function}({parameters}) {{"
-            f" if constexpr (requires {{ new T({arguments}); }}) return new T({arguments}); else return nullptr; }}\n"
-            f'extern "C" void* {function}_used() {{ return (void*)&{function}<{name}>; }}'
+            f"template <class T> auto {function}({parameters}) -> decltype(new T({arguments}))"
+            f" {{ return new T({arguments}); }}\n"
+            f"template <class T> auto {function}_if_valid(int) -> decltype((void*)&{function}<T>)"
+            f" {{ return (void*)&{function}<T>; }}\n"
+            f"template <class T> void* {function}_if_valid(long) {{ return nullptr; }}\n"
+            f'extern "C" void* {function}_used() {{ return {function}_if_valid<{name}>(0); }}'
         )
         cling.symbol_address(f"{function}_used")
     if not (address := cling.symbol_address(symbol)):

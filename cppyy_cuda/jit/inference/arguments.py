@@ -7,6 +7,7 @@ from typing import NamedTuple
 from numba import types
 
 from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit import private
 from cppyy_cuda.jit.inference import functors
 from cppyy_cuda.jit.inference.functors import Callback, Functor
 from cppyy_cuda.jit.types import (
@@ -114,6 +115,9 @@ class Arguments:
         if isinstance(entity, entities.Function):
             self.shown.append(entity.name)
             return entity.spelling
+        if private.is_grid_group(ty):
+            self.shown.append("grid_group")
+            return "::cooperative_groups::this_grid()"
         if name := vector_name(ty):
             intrinsics.declare([name])
             self.shown.append(name)

@@ -49,7 +49,8 @@ def candidates(operands: Sequence[tuple[types.Type, Source]], *, rows: bool) -> 
             ty, source = ty[1], source.item(1)
         is_array = isinstance(ty, types.Array)
         is_matrix = is_array and ty.ndim > 1 and ty.layout == "C" and isinstance(ty.dtype, types.Number)
-        if _is_foreign(ty.dtype if is_array else ty) or (rows and is_matrix):
+        is_complex = is_array and ty.layout == "C" and isinstance(ty.dtype, types.Complex)
+        if _is_foreign(ty.dtype if is_array else ty) or (rows and (is_matrix or is_complex)):
             found[source] = ty
     return found
 
@@ -84,6 +85,8 @@ def discover(call: str, wanted: dict[Source, types.Type], spell: Callable[[Known
 def _checked(ty: types.Type, cls: cpp.Sized) -> Borrowed:
     assert isinstance(cls, cpp.Class)
     given = numpy_support.as_dtype(ty.dtype if isinstance(ty, types.Array) else ty)
+    if given.kind == "c" and cls.size == given.itemsize:  # A complex number is a record of its two parts.
+        given = np.dtype([("", given.type(0).real.dtype)] * 2)
     row = 0 if given.names else max(cls.size // given.itemsize, 1)
     whole = np.dtype((given, (row,))) if row else given
     ours = sorted(_leaves(whole))

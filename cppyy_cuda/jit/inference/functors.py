@@ -202,10 +202,10 @@ class Functor:
             known = (", ".join(ctype.spelling for ctype in callback.given) for callback in self.callbacks)
             new = "".join(f" && !is_same<List<Decayed<A>...>, List<{given}>>" for given in known)
             generic = (
-                f"template <class... A> requires (true{new}) typename Guess<Decayed<A>...>::type operator()(A&&...) "
+                f"template <class... A, class = If<true{new}>> typename Guess<Decayed<A>...>::type operator()(A&&...) "
                 f"const {{ called_with<{name}, Decayed<A>...>(); return {{}}; }}"
             )
-            for helper in ("is_same<", "List<", "Decayed<", "Guess<", "called_with<"):
+            for helper in ("If<", "is_same<", "List<", "Decayed<", "Guess<", "called_with<"):
                 generic = generic.replace(helper, f"cppyy_cuda::{helper}")
             members.append(generic)
         parameters, copy = [f"void* p{i}" for i in range(len(self.callbacks))], ""

@@ -6,7 +6,7 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.inference import text
+from cppyy_cuda.jit.inference import functors, text
 from cppyy_cuda.jit.inference.arguments import Arguments, Source, is_integer
 from cppyy_cuda.jit.inference.operation import Operation, calling, demand, on
 from cppyy_cuda.jit.types import (
@@ -25,6 +25,7 @@ from cppyy_cuda.link.needs import Constant
 from cppyy_cuda.reflect import calls, definitions, entities, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
+from cppyy_cuda.reflect.holes import Expression
 
 _SAYS_METHOD = ("must be called", "could not be resolved", "bound function", "cannot determine which instance")
 
@@ -122,9 +123,18 @@ def set_attribute(owner: types.Type, value: types.Type, *, name: str) -> Operati
         return None
     if target.call is None:
         raise Refusal(f"{name} is a constant, a function or a type, and cannot be assigned to")
-    arguments = Arguments(list(target.call.given), list(target.sources))
-    pattern = f"(void)({target.call.expression.pattern} = {arguments.add(value, Source(1))})"
-    return demand(arguments, [pattern], f"cannot assign to {name}", fixed=len(target.sources))
+    call, sources = target.call, target.sources
+
+    def spell(known: functors.Functors) -> tuple[Arguments, str]:
+        arguments = Arguments(list(call.given), list(sources), functors=dict(known))
+        return arguments, f"(void)({call.expression.pattern} = {arguments.add(value, Source(1))})"
+
+    def expression(known: functors.Functors) -> Expression:
+        arguments, pattern = spell(known)
+        return Expression(pattern, tuple(arguments.holes))
+
+    arguments, pattern = spell(functors.discover(f"assigning {name} of {owner}", [value], expression))
+    return demand(arguments, [pattern], f"cannot assign to {name}", fixed=len(sources))
 
 
 def instantiate(template: types.Type, *, index: Any) -> Operation:

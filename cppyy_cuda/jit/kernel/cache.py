@@ -46,7 +46,7 @@ def _still_has_value(constant: Constant) -> bool:
         return False
 
 
-def _load(request: private.CacheRequest) -> Any:
+def load(request: private.CacheRequest) -> Any:
     entry: _Entry | None = disk_cache.load(_key(request)) if journal.chunks or journal.cuda_chunks else None
     if entry is None or not all(map(_still_has_value, entry.constants)):
         return None
@@ -61,7 +61,7 @@ def _load(request: private.CacheRequest) -> Any:
     return kernel
 
 
-def _save(request: private.CacheRequest, kernel: Any) -> bool:
+def save(request: private.CacheRequest, kernel: Any) -> bool:
     if not (needs := link.needs_of(kernel.library)):
         return False
     if not any(isinstance(need, Captured) for need in needs):  # the code has this process's symbol for it
@@ -72,7 +72,3 @@ def _save(request: private.CacheRequest, kernel: Any) -> bool:
             return True
         disk_cache.store(_key(request), _Entry(saved, link.programs(kernel.library), constants))
     return True
-
-
-def register() -> None:
-    private.on_cache(_load, _save, references.names_cpp)

@@ -61,7 +61,8 @@ class _Launcher:
             shape = LaunchConfig(grid=blocks, block=1)
             launch(Stream.from_handle(stream), shape, module.get_function(name).kernel, address)
 
-        return Loaded(program, lambda name: private.locate_global(module, name), run)
+        cubin = bytes(self.library.get_cubin().code) if program.stack else b""
+        return Loaded(program, lambda name: private.locate_global(module, name), run, cubin)
 
     def launch(self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> None:
         def start(parameters: list[list[int]]) -> None:
@@ -97,13 +98,16 @@ def _needs_only_words(program: Program, instances: Sequence[InstanceType]) -> bo
     return are_small and not (program.has_duties or placement.in_place or may_overlap)
 
 
-def _prepare(kernel: Any) -> None:
+def prepare(kernel: Any) -> None:
     every_part = [part for ty in kernel.argument_types for part in parts(ty)]
     instances = [ty for ty in every_part if isinstance(ty, InstanceType)]
     flatteners: dict[types.Type, Callable[[Any], Sequence[int]]] = {
         ty: lambda _: [0] for ty in every_part if isinstance(ty, EntityType)
     }
     programs = link.programs(kernel.library).values()
+    # A grid-wide barrier finds its workspace in these registers, which only a cooperative launch sets.
+    if any("%envreg" in text for program in programs for text in program.ptx):
+        kernel.cooperative = True
     if not programs:  # It uses no C++, so it does not look at its instances.
         flatteners |= {ty: _unused(ty) for ty in instances}
     elif all(_needs_only_words(program, instances) for program in programs):
@@ -118,7 +122,3 @@ def _prepare(kernel: Any) -> None:
 
 def _unused(ty: InstanceType) -> Callable[[Any], Sequence[int]]:
     return lambda _: [0] * (arguments.word_count(ty.cls.size) + 1)
-
-
-def register() -> None:
-    private.on_bind(_prepare)

@@ -1,18 +1,21 @@
 """The late link: markers travel with a kernel's code library, and become one program when it is linked."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from numba.cuda.cudadrv.linkable_code import LinkableCode
 
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.jit import private
-from cppyy_cuda.link import stages
+from cppyy_cuda.jit import private, references
+from cppyy_cuda.jit.kernel import modules
 from cppyy_cuda.link.needs import Need
 from cppyy_cuda.marshal.image import ALIGNMENT
-from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import definitions, renaming
+
+if TYPE_CHECKING:
+    from cppyy_cuda.link.stages import Program
 
 _PROGRAMS = "cppyy_cuda_programs"
 
@@ -35,7 +38,7 @@ def require(context: Any, need: Need) -> None:
     context.active_code_library.add_linking_file(Marker(need))
 
 
-def programs(library: Any) -> dict[tuple[Any, ...], stages.Program]:
+def programs(library: Any) -> dict[tuple[Any, ...], "Program"]:
     """What a library was linked with, for each compute capability."""
     return vars(library).setdefault(_PROGRAMS, {})
 
@@ -60,7 +63,9 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
                 f"This kernel would use a version of {old} that has been replaced. It comes in through an object, "
                 "a variable or a helper from before the change: make that again."
             )
-        from cppyy_cuda.link import build  # here, so that importing us stays quick
+        # These are imported here so that importing us stays quick.
+        from cppyy_cuda.link import build, stages
+        from cppyy_cuda.nvrtc.compiler import Target
 
         debug, fastmath, raises = "g" in options, bool(options.get("fastmath")), settings.current.on_throw == "raise"
         target = Target(link.arch, bool(linker.lto), debug, link.has_line_info, fastmath, raises)
@@ -70,7 +75,8 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
     # From objects the linker makes one whole program, in which even a square root is cheaper than in linked PTX.
-    whole = linker.lto and (link.has_other_code or for_ptx or not built.improved)
+    # But beside any PTX, such as the stubs, it would keep every function of every object.
+    whole = linker.lto and (link.has_other_code or for_ptx or not (built.improved or built.stubs))
     if whole or link.has_other_code:
         link.add_own_code(linker, for_ptx)
         for code in built.objects:
@@ -79,12 +85,22 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
         for text in built.ptx:
             linker.add_ptx(text.encode("latin-1"), Marker.default_name)
     if whole and built.storage:
-        linker.add_ltoir(private.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
-    lines = [f".visible .global .align {ALIGNMENT} .b8 {name}[{size}];" for name, size in built.storage.items()]
-    if not for_ptx and (lines := [*lines * (not whole), *built.stubs]):
+        linker.add_ltoir(modules.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
+    lines = list(built.stubs)
+    if not whole:
+        lines[:0] = [f".visible .global .align {ALIGNMENT} .b8 {name}[{size}];" for name, size in built.storage.items()]
+    if lines and not for_ptx:
         linker.add_ptx("\n".join([built.ptx_header, *lines, ""]).encode(), "<C++ globals>")
 
 
+def _look_ahead(function: Any, get_arch: Callable[[], str]) -> None:
+    from cppyy_cuda.rewrite import interpreter  # It is imported here so that importing us stays quick.
+
+    if interpreter.has_new_headers() and references.names_cpp(function):
+        interpreter.expect_a_link(get_arch())
+
+
 def register() -> None:
+    private.before_compiling(_look_ahead)
     private.on_link(Marker, _supply)
     private.recompile_device_functions_if(_outdated)

@@ -12,3 +12,11 @@ template <class T> T device_value(const char* name) { device_only(name); }
 
 inline void cppyy_cuda_ptx() { cppyy_cuda::device_only("inline PTX"); }
 #define cppyy_cuda_ptx(...) cppyy_cuda_ptx()
+
+namespace cppyy_cuda {
+[[noreturn]] inline void no_runtime(const char* name) {
+    throw std::runtime_error(std::string(name) + " needs CUDA's runtime, which cppyy does not have. Allocate arrays in "
+                             "Python, and launch a __global__ function with cppyy_cuda.kernel(f)[grid, block](...)");
+}
+}  // namespace cppyy_cuda
+inline void cppyy_cuda_launch_from_cpp() { cppyy_cuda::no_runtime("a launch with <<<...>>>"); }

@@ -1,10 +1,10 @@
-// The ways a Python value appears in a C++ expression. Cling and NVRTC both read this, so it includes nothing.
+// The ways a Python value appears in a C++ expression. Cling and NVRTC both read this, so it needs no library.
 #pragma once
+#include "conditions.h"
 
 namespace cppyy_cuda {
 template <class T> struct Exactly { using type = T; };
 template <class T> using Type = T;
-template <class T> T&& value_of() noexcept;
 template <class T> struct Peel { using type = T; };
 template <class T> struct Peel<const T> : Peel<T> {};
 template <class T> struct Peel<volatile T> : Peel<T> {};
@@ -18,8 +18,6 @@ template <class T> struct Core : Peel<T> {};
 template <class T, unsigned long N> struct Core<T[N]> : Core<typename Peel<T>::type> {};
 // The class, enum or number inside any references, pointers and arrays.
 template <class T> using CoreOf = typename Core<typename Peel<T>::type>::type;
-template <class T, class U> constexpr bool is_same = false;
-template <class T> constexpr bool is_same<T, T> = true;
 
 // A member of Once<T, Later>::type is looked up when Later is known, and only then is a misuse no error.
 template <class T, class Later> struct Once : Exactly<T> {};
@@ -29,7 +27,7 @@ template <class T> T&& as(typename Exactly<T>::type&& x) { return static_cast<T&
 // This has exactly the type of a parameter, and so chooses that overload.
 template <class T> T passed(typename Exactly<T>::type x) { return static_cast<T&&>(x); }
 
-template <class Base, class T> requires (__is_base_of(Base, T)) void derives();
+template <class Base, class T, class = If<__is_base_of(Base, T)>> void derives();
 
 template <class T> void* address(T&& x) { return (void*)&reinterpret_cast<const volatile char&>(x); }
 
@@ -41,8 +39,12 @@ template <class T> T& present(T* p) {
 // Python's enum values are integers, and cppyy lets any integer be an enum.
 template <class I, long Bound> struct AnyEnum {
     I value;
-    template <class T> requires __is_enum(T) || (!__is_class(T) && requires(T x) { x % 2; } && (sizeof(T) >= sizeof(int) || T(Bound) == Bound))
-    operator T() const { return T(value); }
+    template <class T> static constexpr bool becomes() {
+        if constexpr (__is_enum(T)) return true;
+        else if constexpr (can<Parity, T>) return sizeof(T) >= sizeof(int) || T(Bound) == Bound;
+        else return false;
+    }
+    template <class T, class = If<becomes<T>()>> operator T() const { return T(value); }
 };
 
 template <class T> struct Shape {
@@ -55,24 +57,24 @@ template <class T, unsigned long N> struct Shape<T[N]> {
     using Element = typename Shape<T>::Element;
     static bool is(const long* shape) { return *shape == N && Shape<T>::is(shape + 1); }
 };
-template <class From, class To> concept Fits = is_same<From, To> || is_same<const From, To>;
+template <class From, class To> constexpr bool fits = is_same<From, To> || is_same<const From, To>;
 
 // An array for parameters whose type has a size, which is known only at run time.
 template <class T, int Rank> struct Sized {
     T* data;
     long shape[Rank + 1];
 
-    template <class Row> requires Fits<T, typename Shape<Row>::Element> && (Shape<Row>::rank == 0 || Shape<Row>::rank == Rank - 1)
+    template <class Row, class = If<fits<T, typename Shape<Row>::Element> && (Shape<Row>::rank == 0 || Shape<Row>::rank == Rank - 1)>>
     operator Row*() const {
         if (!Shape<Row>::is(shape + 1)) fail("an array's rows are not as long as the parameter's", __FILE__, __LINE__);
         return (Row*)data;
     }
-    template <class Whole> requires Fits<T, typename Shape<Whole>::Element> && (Shape<Whole>::rank == Rank)
+    template <class Whole, class = If<fits<T, typename Shape<Whole>::Element> && Shape<Whole>::rank == Rank>>
     operator Whole&() const {
         if (!Shape<Whole>::is(shape)) fail("an array's shape is not the parameter's", __FILE__, __LINE__);
         return *(Whole*)data;
     }
-    template <class Span> requires Fits<T, typename Span::element_type> && requires { Span::extent; }
+    template <class Span, class = If<fits<T, typename Span::element_type>>, class = decltype(Span::extent)>
     operator Span() const {
         if (Span::extent != ~0ul && Span::extent != size()) fail("an array's size is not the span's", __FILE__, __LINE__);
         return Span(data, size());
@@ -140,7 +142,9 @@ struct Anything {
     template <class T> operator T() const;
 };
 template <class... A> struct Guess : Exactly<Anything> {};
-template <class T, class... A> requires (!__is_class(T)) && requires(T x) { x * x; } struct Guess<T, A...> : Exactly<T> {};
+template <class T, bool = is_number<T>> struct GuessFrom : Exactly<Anything> {};
+template <class T> struct GuessFrom<T, true> : Exactly<T> {};
+template <class T, class... A> struct Guess<T, A...> : GuessFrom<T> {};
 template <class T, class... A> struct Guess<T*, A...> : Exactly<double> {};
 template <class T> void deliver(void* room, T&& value) { ::new (room) Decayed<T>(static_cast<T&&>(value)); }
 inline void check_callback(int status) {

@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <typeinfo>
 
+#include "conditions.h"
+
 namespace cppyy_cuda {
 [[noreturn]] inline void fail(const char* message, const char*, int) { throw std::runtime_error(message); }
 
@@ -50,8 +52,11 @@ template <class T> constexpr long traits() {
 template <class T> const char* name_of() { return __PRETTY_FUNCTION__; }
 
 // A new `When` makes a new instantiation, which sees whether a class has been completed since the last.
+template <int When, class T, class = void> constexpr bool is_complete = false;
+template <int When, class T> constexpr bool is_complete<When, T, decltype(void(sizeof(T)))> = true;
+
 template <int When, class T> void named(const char* kind) {
-    if constexpr (requires { sizeof(T); })
+    if constexpr (is_complete<When, T>)
         cppyy_cuda_tell(kind, name_of<T>(), typeid(Key<T>).name(), sizeof(T), alignof(T), traits<T>());
     else cppyy_cuda_tell(kind, name_of<T>(), typeid(Key<T>).name(), 0, 1, 0);
 }
@@ -125,10 +130,10 @@ template <auto Pointer, int N> int FirstWord<Pointer, N>::found = find();
 
 template <class T> T* pointer_to(unsigned long address) { return (T*)address; }
 
-inline std::string output_of(const char* command) {
+template <class Interpreter> std::string include_options() {
     std::ostringstream text;
     auto* old = std::cout.rdbuf(text.rdbuf());
-    CppyyLegacy::TInterpreter::Instance()->ProcessLine(command);
+    Interpreter::Instance()->ProcessLine(".I");
     std::cout.rdbuf(old);
     return text.str();
 }

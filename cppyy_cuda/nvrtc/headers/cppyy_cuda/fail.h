@@ -13,11 +13,18 @@ extern "C" __device__ cppyy_cuda_Failure cppyy_cuda_failure;
 namespace cppyy_cuda {
 #ifdef CPPYY_CUDA_OUTLINE
 [[noreturn]] void fail(const char* message, const char* file, int line);
-#elif defined(CPPYY_CUDA_REPORTS_FAILURE)
+#else
+// link/error_paths.py knows these registers, and cuts what can only lead here.
+__device__ __forceinline__ void mark_stop(const char* message, const char* file, int line) {
+    asm volatile("{ .reg .b64 cppyy_cuda_message, cppyy_cuda_file; .reg .b32 cppyy_cuda_line; mov.b64 cppyy_cuda_message, %0;"
+                 " mov.b64 cppyy_cuda_file, %1; mov.b32 cppyy_cuda_line, %2; }" ::"l"(message), "l"(file), "r"(line) : "memory");
+}
+#ifdef CPPYY_CUDA_REPORTS_FAILURE
 template <int N> __device__ void copy_text(char (&to)[N], const char* from) {
     for (int i = 0; i < N - 1 && from[i]; ++i) to[i] = from[i];
 }
 [[noreturn]] __device__ inline void fail(const char* message, const char* file, int line) {
+    mark_stop(message, file, line);
     if (atomicCAS(&cppyy_cuda_failure.line, 0, line) == 0) {
         copy_text(cppyy_cuda_failure.file, file);
         copy_text(cppyy_cuda_failure.message, message);
@@ -27,10 +34,12 @@ template <int N> __device__ void copy_text(char (&to)[N], const char* from) {
 }
 #else
 [[noreturn]] __device__ inline void fail(const char* message, const char* file, int line) {
+    mark_stop(message, file, line);
     __assertfail(message, file, line, "C++", 1);
     __trap();
     __builtin_unreachable();
 }
+#endif
 #endif
 
 // A thread must not wait for one that has ended.

@@ -1,11 +1,13 @@
 // First in every unit of host C++, for NVRTC and (with CPPYY_CUDA_OUTLINE) for libclang.
 // The text that follows is already preprocessed, so the macros here are the only ones that act on it.
 #pragma once
+#include <conditions.h>
 
 #ifdef CPPYY_CUDA_OUTLINE
 #include <cppyy_cuda/outline.h>
 #else
 #include <cppyy_cuda/gcc_builtins.h>
+#include <cppyy_cuda/aggregates.h>
 #include <cppyy_cuda/atomics.h>
 #include <cppyy_cuda/overflow.h>
 #endif

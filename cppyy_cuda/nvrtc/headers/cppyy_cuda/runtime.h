@@ -9,10 +9,16 @@ struct Never {
 [[noreturn]] inline Never raise(const char* text, const char* file, int line) { fail(text, file, line); }
 [[noreturn]] inline void raise_void(const char* text, const char* file, int line) { raise(text, file, line); }
 
+// Stands for the number or pointer that a function would have given, had it compiled.
+struct Unknown {
+    long value;
+    template <class T> operator T() const { return (T)value; }
+};
+
 // Stands for a type that the device cannot have, so that a function that has it keeps its place among its overloads.
 template <long> struct Lost {
     Lost() = default;
-    template <class T> requires (!__is_class(T)) && requires(T x) { x * x; } Lost(T);
+    template <class T, class = If<is_number<T>>> Lost(T);
 };
 
 // Declared only, so that a kernel that reaches one is refused.
@@ -42,8 +48,12 @@ inline void* allocate(size_t size, size_t alignment, const char* file, int line)
 }
 }  // namespace cppyy_cuda
 
+// This stands for `f<<<...>>>(...)`, and is only declared too.
+void cppyy_cuda_launch_from_cpp();
+
 #define CPPYY_CUDA_ASSERT(message, ...) ((__VA_ARGS__) ? (void)0 : cppyy_cuda::fail(message, __FILE__, __LINE__))
 #define CPPYY_CUDA_IGNORE(...) ((void)0)
+#define CPPYY_CUDA_DROP(...)
 #define dynamic_cast cppyy_cuda::dynamic_cast_needs_the_host
 #define typeid(...) (*(const std::type_info*)cppyy_cuda::typeid_needs_the_host())
 

@@ -3,8 +3,8 @@
 
 namespace cppyy_cuda {
 template <unsigned long... I> struct Indices {
-    template <bool odd> struct Doubled { using type = Indices<I..., (sizeof...(I) + I)...>; };
-    template <bool odd> requires odd struct Doubled<odd> {
+    template <bool odd, class = void> struct Doubled { using type = Indices<I..., (sizeof...(I) + I)...>; };
+    template <class Unused> struct Doubled<true, Unused> {
         using type = Indices<I..., (sizeof...(I) + I)..., 2 * sizeof...(I)>;
     };
     template <template <class U, U...> class Sequence, class T> struct As { using type = Sequence<T, T(I)...>; };

@@ -25,10 +25,13 @@ template <class Name, class T, class Build> __attribute__((noinline)) void build
     Static<T>* shared;
     asm volatile("{ .reg .b64 cppyy_cuda_unwatched; mov.b64 cppyy_cuda_unwatched, %1; mov.b64 %0, cppyy_cuda_unwatched; }"
                  : "=l"(shared) : "l"(storage));
+    // A thread's own copy is in local memory, which has no atomics and needs none. CUDA 13.0 cannot link `__isLocal`.
+    int is_own_copy;
+    asm("{ .reg .pred is_local; isspacep.local is_local, %1; selp.s32 %0, 1, 0, is_local; }" : "=r"(is_own_copy) : "l"(shared));
     volatile unsigned long long& state = shared->state;
     while (state != BUILT) {
         leave_if_another_failed();
-        if (atomicCAS(&shared->state, EMPTY, BEING_BUILT) != EMPTY) continue;
+        if (!is_own_copy && atomicCAS(&shared->state, EMPTY, BEING_BUILT) != EMPTY) continue;
         build((void*)shared->bytes);
         __threadfence();
         state = BUILT;

@@ -13,7 +13,8 @@ template <int> struct Ticket {
     friend __device__ void write_vtables(Ticket, void* zeros);
 };
 // Instantiated explicitly, where even a private class may be named.
-template <class T, int N> struct Vtables {
+template <class T, int N, unsigned long SizeOnHost> struct Vtables {
+    static_assert(!SizeOnHost || sizeof(T) == SizeOnHost, "the class has another size on the device");
     static_assert(sizeof(Dying<T>) == sizeof(T));
     friend __device__ void write_vtables(Ticket<N>, void* zeros) { ((Dying<T>*)zeros)->Dying<T>::~Dying(); }
 };

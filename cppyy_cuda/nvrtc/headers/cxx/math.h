@@ -54,9 +54,9 @@ typedef double double_t;
 
 namespace cppyy_cuda {
 // Integers, and long double, go through double.
-template <class T> struct Widened {};
-template <class T> requires __is_enum(T) || requires(T x, int* p) { p + x; requires !__is_class(T); }
-struct Widened<T> { using type = double; };
+template <class T> using AsOffset = decltype(value_of<int*>() + value_of<IfNoClass<T>>());
+template <class T, class = void> struct Widened {};
+template <class T> struct Widened<T, If<__is_enum(T) || can<AsOffset, T>>> { using type = double; };
 template <> struct Widened<float> { using type = float; };
 template <> struct Widened<double> { using type = double; };
 template <> struct Widened<long double> { using type = long double; };

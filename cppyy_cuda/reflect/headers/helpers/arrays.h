@@ -1,7 +1,10 @@
 // A Numba array with any strides, for templates, mdspans and vectors.
 namespace cppyy_cuda_helpers_arrays {
+using cppyy_cuda::can;
 using cppyy_cuda::fail;
+using cppyy_cuda::If;
 using cppyy_cuda::is_same;
+using cppyy_cuda::value_of;
 
 template <class Array> struct Iterator {
     using iterator_category = typename Array::iterator_category;
@@ -61,7 +64,7 @@ template <class T, int Rank, class Category> struct View {
     }
     bool empty() const { return size() == 0; }
 
-    template <class... Index> requires (sizeof...(Index) == Rank) T& operator()(Index... index) const {
+    template <class... Index, class = If<sizeof...(Index) == Rank>> T& operator()(Index... index) const {
         long offset = 0;
         int axis = 0;
         ((offset += long(index) * steps[axis++]), ...);
@@ -109,14 +112,24 @@ template <class Mapping, int Rank> constexpr bool has_order(char order) {
     }
     return order != 'A';
 }
-template <class Mapping> concept Strided = requires(Mapping mapping) { mapping.strides(); } &&
-                                           !requires(typename Mapping::extents_type extents) { Mapping{extents}; };
+template <class Mapping> using Strides = decltype(value_of<Mapping&>().strides());
+template <class Mapping> using FromExtents = decltype(Mapping{value_of<typename Mapping::extents_type&>()});
+template <class Mapping> constexpr bool is_strided = can<Strides, Mapping> && !can<FromExtents, Mapping>;
+template <class Mapping, int Rank> constexpr bool takes_order(char order) {
+    if constexpr (is_strided<Mapping>) return true;
+    else return has_order<Mapping, Rank>(order);
+}
 
-template <class From, class To> concept Holds =
-    is_same<From, To> || !__is_class(From) && !__is_class(To) && (To(0.5) != To(0) && !is_same<To, bool> || requires(From x) { To{x}; });
+template <class To> using IfFractional = If<To(0.5) != To(0) && !is_same<To, bool>>;
+template <class From, class To> using Widened = decltype(To{value_of<From&>()});
+template <class From, class To> constexpr bool holds() {
+    if constexpr (__is_class(From) || __is_class(To)) return is_same<From, To>;
+    else return is_same<From, To> || can<IfFractional, To> || can<Widened, From, To>;
+}
+template <class Vector> using Growing = decltype(void(value_of<Vector&>().reserve(1)), void(value_of<Vector&>().emplace_back()));
 template <class Vector, class T, int Rank> constexpr bool takes_items() {
-    if constexpr (Rank == 0) return Holds<T, Vector>;
-    else if constexpr (requires(Vector v) { v.reserve(1); v.emplace_back(); }) return takes_items<typename Vector::value_type, T, Rank - 1>();
+    if constexpr (Rank == 0) return holds<T, Vector>();
+    else if constexpr (can<Growing, Vector>) return takes_items<typename Vector::value_type, T, Rank - 1>();
     else return false;
 }
 template <class Vector, class Array> Vector copied(const Array& array) {
@@ -132,10 +145,11 @@ template <class Vector, class Array> Vector copied(const Array& array) {
 template <class T, int Rank, char Order> struct Convertible {
     View<T, Rank, void> view;
 
-    template <class Vector> requires (takes_items<Vector, cppyy_cuda::Decayed<T>, Rank>()) operator Vector() const { return copied<Vector>(view); }
+    template <class Vector, class = If<takes_items<Vector, cppyy_cuda::Decayed<T>, Rank>()>> operator Vector() const { return copied<Vector>(view); }
 
-    template <class Span, class Mapping = typename Span::mapping_type>
-    requires cppyy_cuda::Fits<T, typename Span::element_type> && (Span::rank() == Rank) && (Strided<Mapping> || has_order<Mapping, Rank>(Order))
+    template <class Span, class Mapping = typename Span::mapping_type,
+              class = If<cppyy_cuda::fits<T, typename Span::element_type> && Span::rank() == Rank>,
+              class = If<takes_order<Mapping, Rank>(Order)>>
     operator Span() const {
         using Extents = typename Span::extents_type;
         for (int axis = 0; axis < Rank; ++axis) {
@@ -144,8 +158,8 @@ template <class T, int Rank, char Order> struct Convertible {
             cppyy_cuda::fitting<typename Extents::index_type>(view.extent(axis));
         }
         Extents extents = extents_of<Extents, Rank>(view.lengths);
-        if constexpr (Strided<Mapping>) {
-            decltype(cppyy_cuda::value_of<Mapping>().strides()) strides = {};
+        if constexpr (is_strided<Mapping>) {
+            Strides<Mapping> strides = {};
             for (int axis = 0; axis < Rank; ++axis) {
                 if (view.steps[axis] < 0) fail("an mdspan cannot have an array's negative stride", __FILE__, __LINE__);
                 strides[axis] = cppyy_cuda::fitting<typename Extents::index_type>(view.stride(axis));

@@ -1,14 +1,18 @@
 // What cppyy's pythonizations do with containers, decided by the members that a class has.
 namespace cppyy_cuda_helpers_containers {
+using cppyy_cuda::can;
+using cppyy_cuda::If;
 using cppyy_cuda::is_same;
+using cppyy_cuda::value_of;
 
 template <class T> struct Only {
-    template <class U> requires is_same<T, U> operator U() const;
+    template <class U, class = If<is_same<T, U>>> operator U() const;
 };
+template <class R, class Index> using Item = decltype(value_of<R&>()[Only<Index>()]);
+template <class R> using Key = typename R::key_type;
 // No negative index can mean anything else to such a class.
-template <class R>
-requires requires(R& r) { r.size(); r[Only<unsigned long>()]; } && (!requires(R& r) { r[Only<long>()]; }) &&
-         (!requires(R& r) { r[Only<int>()]; }) && (!requires { typename R::key_type; })
+template <class R, class = decltype(value_of<R&>().size()), class = Item<R, unsigned long>,
+          class = If<!can<Item, R, long> && !can<Item, R, int> && !can<Key, R>>>
 void counts_from_zero(R&);
 
 // A loop over a class with no begin() goes by index.
@@ -18,7 +22,8 @@ template <class R> struct IndexCursor {
     bool next() { return ++index < long(whole->size()); }
     decltype(auto) item() const { return (*whole)[index]; }
 };
-template <class R> requires requires(R& r) { long(r.size()); r[0l]; } IndexCursor<R> cursor(R& r) { return {&r, -1}; }
+template <class R, class = decltype(long(value_of<R&>().size())), class = decltype(value_of<R&>()[0l])>
+IndexCursor<R> cursor(R& r) { return {&r, -1}; }
 
 template <class Cursor> Cursor& advanced(Cursor& cursor) {
     if (!cursor.next()) cppyy_cuda::fail("the iterator has no next item, or the container is empty", __FILE__, __LINE__);

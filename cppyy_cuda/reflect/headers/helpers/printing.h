@@ -6,7 +6,8 @@ struct Written {
     const char* c_str() const { return bytes; }
 };
 
-template <class T> requires requires(std::ostream& stream, T& object) { stream << object; } Written written(T& object) {
+template <class T, class = decltype(cppyy_cuda::value_of<std::ostream&>() << cppyy_cuda::value_of<T&>())>
+Written written(T& object) {
     Written text = {};
 #ifdef __CUDA_ARCH__
     cppyy_cuda::Paper paper(text.bytes, text.bytes + ROOM + 1);

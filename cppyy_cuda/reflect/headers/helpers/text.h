@@ -1,16 +1,18 @@
 // C++ text as the Python str that cppyy makes of it: a sequence of code points.
 namespace cppyy_cuda_helpers_text {
+using cppyy_cuda::If;
 using cppyy_cuda::is_same;
-template <class C> concept Character = is_same<C, char> || is_same<C, signed char> || is_same<C, unsigned char> ||
-                                       is_same<C, wchar_t> || is_same<C, char16_t> || is_same<C, char32_t>;
+template <class C> using IfCharacter = If<is_same<C, char> || is_same<C, signed char> || is_same<C, unsigned char> ||
+                                          is_same<C, wchar_t> || is_same<C, char16_t> || is_same<C, char32_t>>;
 
 // A string of one letter converts to a character, and to no other number.
 template <class Code, Code code> struct AnyLetter {
-    template <Character C> requires (sizeof(C) >= 4 || code >> 8 * (sizeof(C) % 4) == 0) operator C() const { return C(code); }
+    template <class C, class = IfCharacter<C>, class = If<(sizeof(C) >= 4 || code >> 8 * (sizeof(C) % 4) == 0)>>
+    operator C() const { return C(code); }
 };
 // This converts to what a string literal is, and not on to bool.
 template <class C> struct OnlyText {
-    template <class T> requires is_same<T, C> operator const T*() const;
+    template <class T, class = If<is_same<T, C>>> operator const T*() const;
 };
 OnlyText<char> only_text(const char*);
 
@@ -37,9 +39,9 @@ struct OneLetter {
     unsigned take() { return is_taken = true, code; }
 };
 
-template <Character C> OneLetter letters(C c) { return {code_of(c), false}; }
+template <class C, class = IfCharacter<C>> OneLetter letters(C c) { return {code_of(c), false}; }
 // cppyy makes an empty string of a null pointer.
-template <Character C> Letters<C> letters(const C* text) {
+template <class C, class = IfCharacter<C>> Letters<C> letters(const C* text) {
     const C* stop = text;
     while (stop && *stop) ++stop;
     return {text, stop};
