@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import tempfile
 
@@ -8,6 +9,7 @@ from support import ERRORS, Target
 
 os.environ.setdefault("CPPYY_CRASH_QUIET", "1")
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+collect_ignore = [] if importlib.util.find_spec("ROOT") else ["test_root.py"]
 
 
 def pytest_configure(config):

@@ -11,10 +11,10 @@ PRELUDE = """
 #include <unordered_map>
 #include <variant>
 namespace graphs {
-using Hash = unsigned long;
-inline Hash mix(Hash h, Hash x) { return (h ^ x) * 0x100000001b3 + (h >> 29); }
+using Digest = unsigned long;
+inline Digest mix(Digest h, Digest x) { return (h ^ x) * 0x100000001b3 + (h >> 29); }
 struct Dice {
-    Hash state;
+    Digest state;
     int roll(int sides) { return ((state = state * 6364136223846793005 + 1442695040888963407) >> 33) % sides; }
 };
 template <class T> struct Owned {  // It owns through `new[]`.
@@ -30,10 +30,10 @@ template <class T> struct Chain {  // It is a ring, and is never freed.
 };
 template <class T> struct Cursor { std::vector<T> items; const T *at = nullptr, *end = nullptr; };
 template <class T> struct Twice { std::shared_ptr<T> a, b; std::weak_ptr<T> seen; const T* raw = nullptr; };
-struct Base { virtual Hash read() const = 0; virtual ~Base() {} };
+struct Base { virtual Digest read() const = 0; virtual ~Base() {} };
 struct Padding { long word = 1; virtual ~Padding() {} };
-template <class T> struct First : Base { T value{}; Hash read() const override; };
-template <class T> struct Second : Padding, Base { T value{}; Hash read() const override; };
+template <class T> struct First : Base { T value{}; Digest read() const override; };
+template <class T> struct Second : Padding, Base { T value{}; Digest read() const override; };
 template <class T> struct Either { std::unique_ptr<Base> held; };
 struct Decoy { int small; unsigned long address; const char* text; double (*function)(double); };
 inline double twice(double x) { return 2 * x; }
@@ -41,20 +41,20 @@ inline double square(double x) { return x * x; }
 
 template <class T> struct Of;
 template <class T> void fill(T& x, Dice& dice) { Of<T>::fill(x, dice); }
-template <class T> Hash digest(const T& x) { return Of<T>::digest(x); }
+template <class T> Digest digest(const T& x) { return Of<T>::digest(x); }
 template <class T> T made(Dice& dice) { T x{}; fill(x, dice); return x; }
-template <class C> Hash digest_all(const C& c) { Hash h = 7; for (auto& x : c) h = mix(h, digest(x)); return h; }
-template <class T> Hash First<T>::read() const { return mix(1, digest(value)); }
-template <class T> Hash Second<T>::read() const { return mix(word + 1, digest(value)); }
+template <class C> Digest digest_all(const C& c) { Digest h = 7; for (auto& x : c) h = mix(h, digest(x)); return h; }
+template <class T> Digest First<T>::read() const { return mix(1, digest(value)); }
+template <class T> Digest Second<T>::read() const { return mix(word + 1, digest(value)); }
 
 #define GRAPHS_OF(...) struct Of<__VA_ARGS__> { using X = __VA_ARGS__; GRAPHS_BODY
 #define GRAPHS_BODY(filling, reading) static void fill(X& x, Dice& dice) { using graphs::fill; filling; } \\
-    static Hash digest(const X& x) { using graphs::digest; reading; } };
+    static Digest digest(const X& x) { using graphs::digest; reading; } };
 template <> GRAPHS_OF(int)(x = dice.roll(1000), return x)
-template <> GRAPHS_OF(double)(x = dice.roll(1000) / 4., return Hash(4 * x))
+template <> GRAPHS_OF(double)(x = dice.roll(1000) / 4., return Digest(4 * x))
 template <> GRAPHS_OF(char)(x = dice.roll(100), return x)
 template <> GRAPHS_OF(std::string)(x.assign(dice.roll(40), 'a' + dice.roll(20)), return digest_all(x))
-template <> GRAPHS_OF(std::vector<bool>)(for (int n = dice.roll(90); n--;) x.push_back(dice.roll(2)), Hash h = 3; for (bool b : x) h = mix(h, b); return h)
+template <> GRAPHS_OF(std::vector<bool>)(for (int n = dice.roll(90); n--;) x.push_back(dice.roll(2)), Digest h = 3; for (bool b : x) h = mix(h, b); return h)
 template <> GRAPHS_OF(Decoy)(
     x = (Decoy{dice.roll(9), (unsigned long)new int, dice.roll(2) ? "left" : "right", dice.roll(2) ? twice : square}),
     return mix(mix(x.small + x.function(3), x.address), x.text[2]))
@@ -70,10 +70,10 @@ template <class T> GRAPHS_OF(std::forward_list<T>)(for (int n = dice.roll(3); n-
 template <> GRAPHS_OF(std::set<int>)(for (int n = dice.roll(30); n--;) x.insert(dice.roll(50)); x.erase(dice.roll(50)), return digest_all(x))
 template <class T> GRAPHS_OF(std::map<int, T>)(
     for (int n = dice.roll(5); n--;) fill(x[dice.roll(9)], dice),
-    Hash h = x.count(3); for (auto at = x.rbegin(); at != x.rend(); ++at) h = mix(h + at->first, digest(at->second)); return h)
+    Digest h = x.count(3); for (auto at = x.rbegin(); at != x.rend(); ++at) h = mix(h + at->first, digest(at->second)); return h)
 template <class T> GRAPHS_OF(std::unordered_map<std::string, T>)(
     for (int n = dice.roll(4); n--;) fill(x[made<std::string>(dice)], dice),
-    Hash h = 5; for (auto& y : x) h = mix(h + x.bucket(y.first), digest(x.find(y.first)->second)); return h)
+    Digest h = 5; for (auto& y : x) h = mix(h + x.bucket(y.first), digest(x.find(y.first)->second)); return h)
 template <class T> GRAPHS_OF(std::optional<T>)(fill(x.emplace(), dice); if (!dice.roll(3)) x.reset(), return x ? digest(*x) : 11)
 template <class T> GRAPHS_OF(std::variant<long, T>)(
     fill(x.template emplace<1>(), dice); if (!dice.roll(3)) x.template emplace<0>(dice.roll(9)),
@@ -81,17 +81,17 @@ template <class T> GRAPHS_OF(std::variant<long, T>)(
 template <class T> GRAPHS_OF(std::unique_ptr<T>)(x.reset(dice.roll(4) ? new T() : nullptr); if (x) fill(*x, dice), return x ? digest(*x) : 13)
 template <class T> GRAPHS_OF(Owned<T>)(
     delete[] x.items; x.items = new T[x.count = dice.roll(4)](); for (int i = 0; i < x.count; ++i) fill(x.items[i], dice),
-    Hash h = 17; for (int i = 0; i < x.count; ++i) h = mix(h, digest(x.items[i])); return h)
+    Digest h = 17; for (int i = 0; i < x.count; ++i) h = mix(h, digest(x.items[i])); return h)
 template <class T> GRAPHS_OF(Chain<T>)(
     for (int n = dice.roll(4); n--;) {
         auto* link = new typename X::Link(); fill(link->value, dice);
         link->next = x.first ? x.first : link; link->previous = x.first ? x.first->previous : link;
         x.first = link->next->previous = link->previous->next = link;
     },
-    Hash h = 19; if (auto* at = x.first) do h = mix(h, digest(at->value)); while ((at = at->previous) != x.first); return h)
+    Digest h = 19; if (auto* at = x.first) do h = mix(h, digest(at->value)); while ((at = at->previous) != x.first); return h)
 template <class T> GRAPHS_OF(Cursor<T>)(
     fill(x.items, dice); x.end = x.items.data() + x.items.size(); x.at = x.end - dice.roll(x.items.size() + 1),
-    Hash h = x.at - x.items.data(); for (auto* at = x.at; at != x.end; ++at) h = mix(h, digest(*at)); return h)
+    Digest h = x.at - x.items.data(); for (auto* at = x.at; at != x.end; ++at) h = mix(h, digest(*at)); return h)
 template <class T> GRAPHS_OF(Twice<T>)(
     x.a = dice.roll(2) ? std::make_shared<T>() : std::shared_ptr<T>(new T()); fill(*x.a, dice);
     x.b = dice.roll(2) ? x.a : std::make_shared<T>(); x.seen = dice.roll(2) ? x.a : std::make_shared<T>(); x.raw = x.b.get(),
@@ -140,10 +140,10 @@ def generate(seed, *, with_statics):
         + " ".join(f"{ctype} m{n}{{}};" for n, ctype in enumerate(members))
         + " const Top* peer = nullptr; };",
         *(rng.choice(_STATICS).format(type=ctype, n=n) for n, ctype in enumerate(statics)),
-        "void change(Top& top, long seed) { Dice dice{Hash(seed)}; "
+        "void change(Top& top, long seed) { Dice dice{Digest(seed)}; "
         + " ".join(f"fill({place}, dice);" for place in places)
         + " }",
-        "double read(const Top& top, const Top& other) { Hash h = (top.peer == &other) + 2 * (top.peer == &top); "
+        "double read(const Top& top, const Top& other) { Digest h = (top.peer == &other) + 2 * (top.peer == &top); "
         + " ".join(f"h = mix(h, digest({place}));" for place in places)
         + " return mix(h, digest(top.peer->m0)) >> 12; }",
     ]

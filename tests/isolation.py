@@ -55,7 +55,7 @@ class Program:
             Path(name).write_text(text)
         if sources := [name for name in self.files if name.endswith((".c", ".cpp"))]:
             subprocess.run(
-                ["gcc", "-w", "-shared", "-fPIC", *self.flags, "-o", "lib.so", *sources, "-lstdc++"], check=True
+                ["gcc", "-w", "-shared", "-fPIC", *self.flags, "-o", "lib.so", *sources, "-lstdc++", "-lm"], check=True
             )
             cppyy.load_library("./lib.so")
             cppyy_cuda.add_sources(sources)

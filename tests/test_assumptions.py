@@ -6,11 +6,11 @@ import cppyy
 import numba
 import pytest
 from numba import cuda
-from numba.cuda import codegen, dispatcher, printimpl
+from numba.cuda import codegen, compiler, dispatcher, printimpl
 from support import cpp, run_python
 
 from cppyy_cuda.jit import private
-from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect import cling, inventory, journal
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,7 @@ from cppyy_cuda.reflect import cling, journal
         (dispatcher._Kernel._prepare_args, "self ty val stream retr kernelargs"),
         (dispatcher._Kernel.launch, "self args griddim blockdim stream sharedmem"),
         (dispatcher._Kernel.bind, "self"),
+        (compiler._default_cc, "cc"),
         (dispatcher.CUDADispatcher._rebuild, "py_func targetoptions"),
         (codegen.CUDACodeLibrary._ensure_cc, "self cc"),
     ],
@@ -29,8 +30,7 @@ def test_numba_cudas_methods_have_these_parameters(function, parameters):
 
 @pytest.mark.parametrize("flavour", [private.CPU, private.CUDA], ids=["cpu", "cuda"])
 def test_closures_are_compiled_before_typing_which_comes_before_legalization(flavour):
-    compiler = flavour.module("compiler", "core.compiler")
-    source = inspect.getsource(compiler)
+    source = inspect.getsource(flavour.module("compiler", "core.compiler"))
     assert "add_pass(MakeFunctionToJitFunction" in "".join(source.split())
     assert source.index("add_pass(NopythonTypeInference") < source.rindex("IRLegalization")
 
@@ -61,6 +61,20 @@ def test_a_kernel_is_bound_when_compiled_but_not_when_loaded_from_a_cache():
         < source.index(".bind()")
         < source.index("save_overload")
     )
+
+
+def test_a_kernel_starts_from_its_python_function_and_says_if_it_is_cooperative():
+    assert list(inspect.signature(dispatcher._Kernel.__init__).parameters)[:2] == ["self", "py_func"]
+    assert "self.cooperative" in inspect.getsource(dispatcher._Kernel.launch)
+    assert private.is_grid_group(cuda.types.grid_group)
+
+
+def test_numba_cudas_compile_functions_go_through_one_function():
+    for function in (compiler.compile, compiler.compile_all):
+        assert "_compile_pyfunc_with_fixup(" in inspect.getsource(function)
+    assert {"cc", "device", "abi", "abi_info", "lto"} <= inspect.signature(
+        compiler._compile_pyfunc_with_fixup
+    ).parameters.keys()
 
 
 def test_the_two_compilers_share_types_and_nothing_else():
@@ -112,3 +126,20 @@ def test_a_template_tells_its_arguments_and_a_class_its_private_members():
         ("a", 0, False),
         ("b", 8, False),
     ]
+
+
+def test_a_bound_method_tells_its_object():
+    made = cpp("struct Bound { int plain() { return 1; } template <class T> T generic(T x) { return x; } };").Bound()
+    assert cling.unbound(made.plain)[0] is made and cling.unbound(made.generic)[0] is made
+
+
+def test_clang_tells_what_it_has_read_and_where_a_name_is_from(tmp_path):
+    header = tmp_path / "told.h"
+    header.write_text("#define TOLD 1\nnamespace told { int f(int); int f(double); }\n")
+    cppyy.include(str(header))
+    assert inventory.Text(str(header), header.stat().st_size, "#define TOLD 1") in inventory.texts()
+    assert inventory.declarations("told", ["f", "absent_name"]) == {
+        "f": [("Function", str(header))] * 2,
+        "absent_name": [],
+    }
+    assert inventory.files_of_macros(["TOLD", "UNTOLD"]) == {"TOLD": str(header)}

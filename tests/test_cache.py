@@ -22,7 +22,7 @@ from numba import cuda
 
 runs = []
 for module, name in ((workers, "run"), (preprocessor, "run")):
-    setattr(module, name, lambda *a, stock=getattr(module, name): runs.append(1) or stock(*a))
+    setattr(module, name, lambda *a, stock=getattr(module, name), **k: runs.append(1) or stock(*a, **k))
 cppyy.add_include_path("first")
 cppyy.add_include_path("second")
 cppyy.cppdef('#include <cstdlib>\\n#include <top.h>\\nint from_source(); double gain = 1; const int drawn = atoi(getenv("DRAWN"));'

@@ -62,6 +62,9 @@ def test_statements_are_read_whatever_surrounds_them():
         ("cp.async.bulk.global.shared::cta [%rd1], [%r1], 16;", "perhaps"),
         ("{ .param .b64 param0; st.param.b64 [param0], %rd1; call.uni unseen, (param0); }", "perhaps"),
         ("add.s64 %rd2, %rd1, 64; sub.s64 %rd3, %rd2, %rd1; add.s64 %rd4, %rd0, %rd3; st.u8 [%rd4], 0;", "no"),
+        ("mov.u64 %rd2, 0; mov.u64 %rd3, %rd2; mov.u64 %rd2, %rd1; st.u8 [%rd3], 0;", "no"),
+        ("mov.u64 %rd2, 0; $L: mov.u64 %rd3, %rd2; mov.u64 %rd2, %rd1; @%p bra $L; st.u8 [%rd3], 0;", "written"),
+        ("mov.u64 %rd2, %rd1; @%p mov.u64 %rd2, 0; mov.u64 %rd3, %rd2; st.u8 [%rd3], 0;", "written"),
         ("and.b64 %rd2, %rd1, 15; sub.s64 %rd3, %rd1, %rd2; st.u8 [%rd3], 0;", "written"),
     ],
 )

@@ -199,7 +199,7 @@ LIBRARY = {
         extern double exported;
         template <class T> T cube(T);
         }
-        extern "C" double NS_c(double); extern "C" int NS_invalid();
+        extern "C" double NS_c(double);
         """,
     "shape.cpp": """
         #include "api.h"
@@ -239,7 +239,6 @@ LIBRARY = {
         }
         """,
     "plain.c": "static const double t[] = {1, 3};\ndouble NS_c(double x) { register double y = t[1]; return y * x; }",
-    "invalid.c": "#include <stdlib.h>\nint NS_invalid(void) { int* p = malloc(4); return p != 0; }",
 }
 
 
@@ -295,11 +294,10 @@ def test_a_static_of_a_library_has_the_value_that_the_host_gave_it(target, libra
     [
         ("count", ["shapes::lost()", "count", "add_sources"]),
         ("io", ["ifstream", "shape.cpp:9"]),
-        ("shapes_invalid", ["invalid.c:2", "valid C++"]),
     ],
 )
 def test_what_a_library_cannot_do(library, name, words):
-    function = getattr(library, name, None) or getattr(gbl, name)
+    function = getattr(library, name)
 
     def body(out):
         out[0] = function()

@@ -70,6 +70,27 @@ def check_link(seed):
     assert link(body, top, other).cubin[:4] == b"\x7fELF"
 
 
+def check_launches(seeds):
+    """Compiles once for each seed, which makes long runs affordable."""
+    failures = {}
+    for seed in seeds:
+        try:
+            check_one_kernel(*made(seed, with_statics=True))
+        except (*ERRORS, AssertionError, RuntimeError) as error:
+            failures[seed] = f"{type(error).__name__}: {error}"[:300]
+    return failures
+
+
+def check_one_kernel(ns, top, other):
+    @cuda.jit
+    def kernel(out, top, other):
+        out[0] = ns.read(top, other)
+
+    kernel[1, 1](out := np.zeros(1), top, other)
+    assert out[0] == ns.read(top, other)
+    note_device_value()
+
+
 def check_kernel(seed):
     ns, top, other = made(seed, with_statics=True)
     out = np.zeros(1)
@@ -107,6 +128,12 @@ def test_a_graph_links(seed):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(COUNT or 12))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_kernel_reads_a_graph_as_the_host_does(seed):
     isolated(check_kernel, seed)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("first", range(0, COUNT or 5, 5))
+def test_many_graphs_are_read_as_the_host_does(first):
+    assert isolated(check_launches, range(first, first + 5)) == {}

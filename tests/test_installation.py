@@ -9,6 +9,7 @@ import zipfile
 import pytest
 from support import ROOT, run_python
 
+import cppyy_cuda
 from cppyy_cuda.commands import doctor
 
 
@@ -29,6 +30,7 @@ def test_the_wheel_has_every_file_and_works_elsewhere(tmp_path):
     install(tmp_path / "copy", site := tmp_path / "site")
     ours, shipped = ({p.relative_to(d) for p in (d / "cppyy_cuda").rglob("*")} for d in (tmp_path / "copy", site))
     assert ours == shipped
+    assert (site / f"cppyy_cuda-{cppyy_cuda.__version__}.dist-info").is_dir()
     assert "they agree" in command("-m", "cppyy_cuda", "demo", folder=site).stdout
 
 
@@ -53,10 +55,56 @@ def test_two_libraries_do_not_disturb_each_other(tmp_path):
     assert run_python(script, tmp_path).stdout == "[1.5 3.  4.5]\nTrue\n[3. 9. 9.]\nFalse\n"
 
 
+def test_an_exported_wheel_needs_no_cppyy(tmp_path):
+    done = command(ROOT / "examples/package/export_wheel.py", tmp_path, folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
+    script = """
+        import sys
+        sys.modules["cppyy"] = sys.modules["cppyy_cuda"] = None
+        import numpy as np
+        np.row_stack = lambda arrays: np.vstack(arrays)  # numba-cuda 0.30.4 needs this under NumPy 2.5.
+        import numba, smoothing_device
+        from cuda.core import Linker, LinkerOptions, ObjectCode
+        from numba import cuda
+
+        def kernel(values, out):
+            out[cuda.grid(1)] = smoothing_device.mean(values, 1, cuda.grid(1))
+
+        if cuda.is_available():
+            cuda.jit(kernel)[1, 3](np.array([0.0, 3, 6]), out := np.zeros(3))
+            print(out)
+        else:
+            import types, numba.cuda.dispatcher
+            numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))
+            parts, _ = cuda.compile_all(kernel, (numba.float64[::1],) * 2, device=False, abi="numba", cc=(9, 0))
+            objects = [ObjectCode.from_ltoir(getattr(part, "data", part)) for part in parts]
+            options = LinkerOptions(arch="sm_90", link_time_optimization=True, ptx=True)
+            ptx = Linker(*objects, options=options).link("ptx").code.decode()
+            print("div.rn.f64" in ptx and "call" not in ptx)
+        """
+    assert run_python(script, tmp_path).stdout in ("[1.5 3.  4.5]\n", "True\n")
+
+
 def test_doctor():
     done = command("-m", "cppyy_cuda", "doctor")
     assert done.returncode == 0, done.stdout
     assert all(check.name in done.stdout for check in doctor.CHECKS)
+
+
+def test_doctor_finds_a_second_cppyy(tmp_path):
+    (tmp_path / "ROOT.py").write_text("")
+    search = os.pathsep.join([str(tmp_path), *sys.path])
+    done = command(ROOT / "cppyy_cuda/commands/doctor_checks.py", "one cppyy", PYTHONPATH=search)
+    assert done.returncode == 1 and "another is installed" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("pretence", "words"),
+    [("platform.machine = lambda: 'aarch64'", "linux on aarch64"), ("sys.version_info = (3, 14, 0)", "3.11 to 3.13")],
+)
+def test_another_platform_is_refused(pretence, words):
+    assert words in command("-c", f"import platform, sys; {pretence}; import cppyy_cuda").stderr
 
 
 def test_doctor_where_things_are_broken(tmp_path):
@@ -70,8 +118,8 @@ def test_doctor_where_things_are_broken(tmp_path):
 
 
 def test_doctor_knows_roots_cppyy(tmp_path):
-    (tmp_path / "cppyy.py").write_text("import sys; sys.modules['cppyy_backend'] = None")
-    assert "ROOT's" in command(ROOT / "cppyy_cuda/commands/doctor_checks.py", "cppyy", PYTHONPATH=str(tmp_path)).stderr
+    (tmp_path / "cppyy.py").write_text("import sys; sys.modules['cppyy_backend'] = None; __version__ = '3.5.0'")
+    assert "ROOT's" in command(ROOT / "cppyy_cuda/commands/doctor_checks.py", "cppyy", PYTHONPATH=str(tmp_path)).stdout
 
 
 def test_doctor_sees_mixed_wheels():

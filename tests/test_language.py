@@ -6,27 +6,37 @@ from numba import cuda
 from support import Target, cpp, link
 
 import cppyy_cuda
+from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.reflect import cling
 
 STANDARD = {
     "algorithm": "double a[] = {3, x, 1, 7}; std::sort(a, a + 4); std::reverse(a, a + 3); return a[0] + *std::lower_bound(a + 2, a + 4, 2);",
     "array": "std::array<double, 3> a{1, x, 3}, b = a; b.fill(x); return a.at(1) + b.back() + (a < b);",
-    "bit": "unsigned u = x * 100; return std::popcount(u) + std::rotl(u, 3) + std::countl_zero(u) + std::bit_ceil(u) + (std::bit_cast<long>(x) >> 50);",
     "complex": "std::complex<double> z(x, -1); return std::abs(std::pow(z, 2.5) / std::log(z)) + std::arg(std::conj(std::sin(z)));",
-    "concepts": "auto f = []<std::floating_point T>(T v) { return 2 * v; }; return f(x);",
     "functional": "std::function<double(double)> f = [x](double y) { return x * y; }; return std::invoke(std::bind(std::plus<>(), f(2), std::placeholders::_1), 1);",
-    "numbers": "return x * std::numbers::pi + std::numbers::sqrt2_v<float>;",
-    "numeric": "int a[4]; std::iota(a, a + 4, int(x)); return std::inner_product(a, a + 4, a, 0) + std::gcd(a[0], 6) + std::midpoint(x, 1.0) + std::reduce(a, a + 4);",
+    "numeric": "int a[4]; std::iota(a, a + 4, int(x)); return std::inner_product(a, a + 4, a, 0) + std::gcd(a[0], 6) + std::reduce(a, a + 4);",
     "optional": "std::optional<double> o; double r = o.value_or(1); o = x; return r + o.value();",
     "random": "std::mt19937 g(x); std::minstd_rand m(7); return std::uniform_real_distribution<>(0, 1)(g) + std::normal_distribution<>(0, 1)(g) + std::uniform_int_distribution<>(1, 99)(m) + std::poisson_distribution<>(3)(g) + std::gamma_distribution<>(2, 1)(g);",
-    "ranges": "double s = 0; for (int i : std::views::iota(0, int(x) + 5) | std::views::filter([](int i) { return i % 2; })) s += i; return s;",
-    "span": "double a[] = {1, x, 3}; return std::span(a).subspan(1).front();",
     "string": 'std::string s = "a long text, which does not fit in place"; s += char(x + 48); return s.find("text") + s.back();',
-    "string_view": 'std::string_view s = "hello world"; return s.substr(x).find("wor") + s.starts_with("he");',
+    "string_view": 'std::string_view s = "hello world"; return s.substr(x).find("wor") + s.compare(0, 2, "he");',
     "tuple": "auto t = std::make_tuple(1, x, 2.f); auto [a, b, c] = t; return std::apply([](auto... v) { return (v + ...); }, t) + b;",
     "variant": "std::variant<int, double> v = 1; v = x; return std::visit([](auto y) { return 2.0 * y; }, v) + v.index() + std::get<1>(v);",
     "vector": "std::vector<double> v(3, x); v.push_back(1); v.insert(v.begin(), 2); return v.size() + v[1];",
     "memory": "auto p = std::make_shared<double>(x); auto q = p; return *q + *std::make_unique<int>(2);",
 }
+if cling.standard() == "c++20":
+    STANDARD |= {
+        "bit": "unsigned u = x * 100; return std::popcount(u) + std::rotl(u, 3) + std::countl_zero(u) + std::bit_ceil(u) + (std::bit_cast<long>(x) >> 50);",
+        "concepts": "auto f = []<std::floating_point T>(T v) { return 2 * v; }; return f(x);",
+        "numbers": "return x * std::numbers::pi + std::numbers::sqrt2_v<float>;",
+        "ranges": "double s = 0; for (int i : std::views::filter(std::views::iota(0, int(x) + 5), [](int i) { return i % 2; })) s += i; return s;",
+        "span": "double a[] = {1, x, 3}; return std::span(a).subspan(1).front();",
+        "cmath": "return std::lerp(x, 1.0, 0.25) + std::midpoint(x, 1.0);",
+    }
+    if headers.gcc_version() < 15:  # Cling itself cannot parse a pipe of later views.
+        STANDARD["ranges"] = STANDARD["ranges"].replace(
+            "return s;", "return s + *(std::views::iota(3) | std::views::drop(2)).begin();"
+        )
 
 
 @pytest.mark.parametrize("header", STANDARD)
@@ -37,6 +47,32 @@ def test_standard_library(device, header):
         out[0] = ns.f(x)
 
     device.agrees(body, 1, lambda: (2.5,))
+
+
+def test_the_device_has_the_hosts_standard(device):
+    ns = cpp("template <class T> double f(T) { return __cplusplus + std::is_same_v<decltype(u8'a'), char>; }")
+
+    def body(out):
+        out[0] = ns.f(1)
+
+    device.agrees(body, 1, must_fold=True)
+
+
+def test_empty_members_take_no_room_or_are_refused(device):
+    ns = cpp("""class Owner { std::unique_ptr<double> value = std::make_unique<double>(3); public: double get() { return *value; } };
+        struct Empty {}; double size() { struct S { [[no_unique_address]] Empty e; long x; }; return sizeof(S); }""")
+
+    def owning(out, owner):
+        out[0] = owner.get()
+
+    def sizing(out):
+        out[0] = ns.size()
+
+    device.gives(owning, [3], ns.Owner())
+    if cling.standard() == "c++17":
+        device.refuses(sizing, "no_unique_address")
+    else:
+        device.gives(sizing, [8], must_fold=True)
 
 
 HOST_ONLY = {

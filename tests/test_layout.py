@@ -3,7 +3,9 @@
 import ast
 import re
 
-from support import ROOT
+from support import ROOT, run_python
+
+import cppyy_cuda
 
 PACKAGE = ROOT / "cppyy_cuda"
 IN_ORDER = re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/internals.md").read_text().partition("In `jit/`")[0])
@@ -32,6 +34,13 @@ def test_a_folder_uses_only_those_before_it():
 def test_nothing_before_jit_imports_numba():
     for folder in IN_ORDER[: IN_ORDER.index("jit")]:
         assert [name for name in imported_by(folder) if name.startswith(("numba", "llvmlite"))] == [], folder
+
+
+def test_the_import_leaves_the_rewriter_and_the_linker_for_later(tmp_path):
+    script = "import sys, cppyy_cuda; print(*sys.modules); print(*(getattr(cppyy_cuda, name).__name__ for name in cppyy_cuda.__all__))"
+    modules, names = (line.split() for line in run_python(script, tmp_path).stdout.splitlines())
+    assert not {"cppyy_cuda.rewrite.interpreter", "cppyy_cuda.link.stages", "clang"} & set(modules)
+    assert names == cppyy_cuda.__all__
 
 
 def test_the_compilers_folders_form_no_circle():

@@ -73,3 +73,8 @@ def test_a_header_on_which_libclang_runs_away_without_rtti():
     if not os.path.isfile("/usr/include/boost/function.hpp"):
         pytest.skip("Boost is not installed")
     assert isolated(program("#include <boost/function.hpp>\ndouble t(int x) { return x; }").refusal, "link") == ""
+
+
+def test_a_worker_that_was_started_ahead_takes_the_next_job_with_its_modules_loaded():
+    workers.start_ahead("colorsys")
+    assert workers.run("Python", eval, "'colorsys' in __import__('sys').modules")

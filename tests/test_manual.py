@@ -8,7 +8,7 @@ from support import ROOT, run_python
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 SNIPPETS = {name: re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL) for name, path in PAGES.items()}
 LINK_INSTEAD_OF_LAUNCHING = """
-import cppyy_cuda, numba
+import collections, cppyy_cuda, numba, numpy
 from numba import cuda
 cuda.dispatcher.CUDADispatcher.__getitem__ = lambda f, _: lambda *a: cppyy_cuda.compile(f, tuple(map(numba.typeof, a)))
 def to_device(instance, writable=False):
@@ -17,6 +17,16 @@ def to_device(instance, writable=False):
     numba_type = types.InstanceType(stock.cls, stock.schema, writable)
     return type("Copy", (), {"_numba_type_": numba_type, "copy_to_host": lambda _: instance})()
 cppyy_cuda.to_device = to_device
+cuda.is_available = lambda: False
+def ufunc(f, stock=cppyy_cuda.ufunc):
+    from cppyy_cuda.jit import private
+    def call(*arrays):
+        with private.pretending_device((9, 0)):
+            return stock(f).element_for([numpy.asarray(array).flat[0] for array in arrays]).results
+    return call
+def kernel(f, stock=cppyy_cuda.kernel):
+    return collections.defaultdict(lambda: lambda *given: stock(f).dispatcher_for(len(given))[1, 1](*given))
+cppyy_cuda.ufunc, cppyy_cuda.kernel = ufunc, kernel
 """
 
 
@@ -34,7 +44,7 @@ def test_links_and_named_tests_exist(page):
     text, tests = PAGES[page].read_text(), "".join(path.read_text() for path in (ROOT / "tests").glob("*.py"))
     assert [
         link
-        for link in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```", "", text))
+        for link in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```|`[^`\n]*\]\([^`\n]*`(?= \|)", "", text))
         if not (PAGES[page].parent / link).exists()
     ] == []
     assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []

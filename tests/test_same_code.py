@@ -49,6 +49,29 @@ THROWS = {
     ),
 }
 
+COUNTED = "struct A { int* ends; ~A() { ++*ends; } }; A make(int* ends) { return {ends}; }"
+
+
+def building(statement):
+    return f"double t(int x) {{ alignas(A) char room[sizeof(A)]; {statement}; return x; }}"
+
+
+ALLOCATIONS = {
+    "new of a returned aggregate": program(COUNTED, building("::new (room) A(make(&x))")),
+    "new auto of a returned aggregate": program(COUNTED, building("new (room) auto(make(&x))")),
+    "new of a const aggregate in braces": program(COUNTED, building("new (room) const A(A{&x})")),
+    "new of an aggregate in a template": program(
+        COUNTED,
+        "template <class T, class F> T* put(void* room, F f) { return new (room) T(f()); }",
+        building("put<A>(room, [&] { return make(&x); })->~A(); x += *put<int>(room, [] { return 7.5; })"),
+    ),
+    "new of what is no aggregate": program(
+        COUNTED,
+        "class B { B(int n) : n(n) {} public: int n; static int of(void* p, int n) { return (new (p) B(n + 1))->n; } };",
+        building("x = B::of(room, x) + (new (room) std::pair(std::pair<int, short>(x, 2)))->second"),
+    ),
+}
+
 SELECTION = {
     "swap in a piece of its own": program(
         "struct P { int a; };",
@@ -252,7 +275,7 @@ SILENT_DIFFERENCES = {
     ),
 }
 
-AGREEING = THROWS | SELECTION | MACROS | HARMLESS | SILENT_DIFFERENCES
+AGREEING = ALLOCATIONS | THROWS | SELECTION | MACROS | HARMLESS | SILENT_DIFFERENCES
 
 # Each has the word that its refusal names.
 REFUSED = {

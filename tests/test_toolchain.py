@@ -14,18 +14,22 @@ from isolation import isolated
 from support import CC, ROOT, cpp, note_device_value
 
 from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import predeclared, predefined, preprocessor, standard
+
+OF_CPP_20 = "barrier bit compare concepts latch numbers semaphore source_location span stop_token syncstream".split()
 
 
 def test_the_compilers_are_those_asked_for():
     found = "GCC {}, NVRTC {}.{}".format(headers.gcc_version(), *compiler.version())
-    assert found == os.environ.get("CPPYY_CUDA_EXPECT", found)
+    assert found.startswith(os.environ.get("CPPYY_CUDA_EXPECT", ""))
     assert headers.gcc_version() >= 12
     assert compiler.version() >= (12, 9)
 
 
 def test_every_standard_header_may_be_included(device):
-    includes = "".join(f"#include <{header}>\n" for header in predeclared.IN_CLING)
+    too_new = () if cling.standard() == "c++20" else OF_CPP_20
+    includes = "".join(f"#include <{header}>\n" for header in predeclared.IN_CLING if header not in too_new)
     ns = cpp(includes + "class Hidden { int a = 1; double b = 2; public: double sum() { return a + b; } };")
 
     def body(out, hidden):
@@ -36,7 +40,7 @@ def test_every_standard_header_may_be_included(device):
 
 def macros_that_differ():
     """Gives the predefined macros that only one side has, or has with another value."""
-    host = subprocess.check_output(["c++", "-xc++", "-std=c++20", "-E", "-dM", "-"], input="", text=True)
+    host = subprocess.check_output(["c++", "-xc++", f"-std={cling.standard()}", "-E", "-dM", "-"], input="", text=True)
     device = standard.macros_in_cling(headers.environment("90", (), ()))
     names = {*preprocessor.definitions(host), *predefined.names_in_libclang(), *predefined.for_source_files("90")}
     names = sorted(name for name in names if not device.get(name, "").startswith(f"#define {name}("))

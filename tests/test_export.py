@@ -1,0 +1,258 @@
+"""Code for others: `compile(device=True)`, numba-cuda's own compile functions, and exported packages."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import cppyy_cuda  # isort: skip
+import cppyy
+import numba
+import numpy as np
+import pytest
+from cppyy import gbl
+from folding import fold
+from isolation import isolated
+from numba import cuda
+from support import CC, ROOT, cpp, note_device_value, run_python
+
+from cppyy_cuda.jit import private
+
+F4, F8 = numba.float32, numba.float64
+SOURCE = """
+#include <fstream>
+double gain = 2; int calls; std::vector<double> table{1, 2};
+inline double& shift() { static double value = 0; return value; }
+double amplify(double x) { return gain * x + shift(); }
+double checked(double x) { if (x < 0) { std::ofstream("log") << x; abort(); } return std::sqrt(x); }
+double counted(double x) { return x + ++calls; }
+double looked_up(int i) { return table[i]; }
+bool is_small(short n) { return n < 5; }
+"""
+
+
+def run_with(code, name, signature, argument, target):
+    """Calls the function from a kernel that knows nothing of cppyy."""
+    function = cuda.declare_device(name, signature, link=[code], abi="c")
+
+    def body(out, x):
+        out[0] = function(x)
+
+    if target == "link":
+        return cppyy_cuda.compile(body, (F8[::1], signature.args[0]), cc=CC).cubin[:4] == b"\x7fELF"
+    cuda.jit(body)[1, 1](out := np.zeros(1), argument)
+    note_device_value()
+    return out[0]
+
+
+@pytest.mark.parametrize("form", ["ptx", "ltoir"])
+@pytest.mark.parametrize(
+    ("name", "signature", "argument", "expected"),
+    [
+        ("amplify", F8(F8), 2.0, 6.5),
+        ("checked", F8(F8), 4.0, 2),
+        ("is_small", numba.boolean(numba.int16), np.int16(-3), 1),
+    ],
+)
+def test_a_device_function_is_complete(device, form, name, signature, argument, expected):
+    ns = cpp(SOURCE + "void set() { gain = 3; shift() = 0.5; }")
+    ns.set()
+    compiled = cppyy_cuda.compile(getattr(ns, name), signature.args, cc=CC, device=True)
+    ns.gain = 100
+    assert re.findall(r"\.extern \.\w+.*?(\w+)\s*[(;\[]", compiled.ptx) in ([], ["__assertfail"])
+    assert re.findall(r"\.visible \.func.*?(\w+)\(\n", compiled.ptx) == [compiled.name]
+    code = cuda.PTXSource(compiled.ptx.encode()) if form == "ptx" else cuda.LTOIR(compiled.ltoir)
+    assert run_with(code, compiled.name, signature, argument, device.name) == (device.name == "link" or expected)
+
+
+@pytest.mark.parametrize(("name", "words"), [("counted", "writes to .*calls"), ("looked_up", "table cannot be frozen")])
+def test_what_cannot_be_frozen_is_refused(name, words):
+    with pytest.raises(cppyy_cuda.CompileError, match=words):
+        cppyy_cuda.compile(getattr(cpp(SOURCE), name), (numba.int32,), cc=CC, device=True)
+
+
+def test_numbas_own_compile_functions_give_complete_code():
+    ns = cpp(SOURCE)
+
+    def louder(x):
+        return ns.amplify(x) + 1
+
+    def kernel(out):
+        out[0] = ns.amplify(out[0])
+
+    ptx, result = cuda.compile_ptx(louder, (F8,), device=True, cc=CC, abi="c")
+    assert result == F8 and ".extern" not in ptx and run_with(cuda.PTXSource(ptx.encode()), "louder", F8(F8), 1, "link")
+    (code,), _ = cuda.compile_all(louder, (F8,), cc=CC)
+    assert run_with(cuda.LTOIR(code), "louder", F8(F8), 1, "link")
+    assert ".extern" not in cuda.compile(louder, (F8,), cc=CC, abi="numba")[0]
+    assert ".visible .entry" in cuda.compile_ptx(kernel, (F8[::1],), cc=CC)[0]
+    code = cuda.compile(kernel, (F8[::1],), cc=CC, device=False, abi="numba", output="ltoir")[0]
+    assert ".entry" in private.linked_ptx([code], CC)
+
+
+LIBRARY = """
+double gain = 2;
+struct Body { double mass; float place[3]; };
+template <class T> T square(T x) { return x * x; }
+double amplify(double x) { return gain * x; }
+double weight(const Body* bodies, long n) { double sum = 0; while (n--) sum += bodies[n].mass * bodies[n].place[2]; return sum; }
+"""
+USER = """
+    import sys
+    sys.modules["cppyy"] = sys.modules["cppyy_cuda"] = None
+    import numpy as np
+    np.row_stack = lambda arrays: np.vstack(arrays)  # numba-cuda 0.30.4 needs this under NumPy 2.5.
+    from numba import cuda
+    import shipped
+
+    @cuda.jit
+    def kernel(out, bodies, matrix):
+        out[0] = shipped.amplify(2) + shipped.weight(bodies) + shipped.square(np.float32(3))
+        shipped.clear(matrix[:, 1])
+
+    bodies, out, matrix = np.zeros(2, shipped.dtypes["Body"]), np.zeros(1), np.ones((2, 2))
+    bodies["mass"], bodies["place"] = [1, 2], 10
+    kernel[1, 1](out, bodies, matrix)
+    print(out[0], matrix.tolist())
+    """
+
+
+def exporting(folder):
+    cppyy.cppdef(LIBRARY)
+    gbl.gain = 3
+
+    def weight(bodies):
+        return gbl.weight(bodies, len(bodies))
+
+    def clear(column):
+        for i in range(len(column)):
+            column[i] = gbl.square(0.0)
+
+    functions = {
+        "amplify": (gbl.amplify, (F8,)),
+        "square": (gbl.square, [(F4,), (F8,)]),
+        "weight": (weight, (numba.from_dtype(cppyy_cuda.dtype(gbl.Body))[::1],)),
+        "clear": (clear, (F8[:],)),
+    }
+    cppyy_cuda.export(folder / "shipped", functions, cc=[(8, 0), (9, 0)])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    isolated(exporting, found := tmp_path_factory.mktemp("exported"))
+    return found
+
+
+def test_exported_functions_are_inlined_with_their_frozen_globals(folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    import shipped
+
+    def body(out):
+        out[0], out[1], out[2] = shipped.amplify(2), shipped.square(np.float32(0.1)), shipped.square(0.1)
+        shipped.clear(out[3:])
+
+    def with_bodies(out, bodies):
+        out[0] = shipped.weight(bodies)
+
+    assert fold(body, 4) == {0: 6, 1: np.float32(0.1) ** 2, 2: 0.1**2, 3: 0}
+    bodies = numba.from_dtype(shipped.dtypes["Body"])[::1]
+    assert "call" not in cppyy_cuda.compile(with_bodies, (F8[::1], bodies), cc=CC).ptx
+    try:  # The words around the package's own are Numba's, so the rules for our messages do not apply.
+        cppyy_cuda.compile(with_bodies, (F8[::1], F8[::1]), cc=CC)
+    except numba.core.errors.TypingError as error:
+        assert "weight takes (array(Body, 1d, C))" in str(error)
+    else:
+        pytest.fail("an array of another dtype was accepted")
+    assert shipped.__format_version__ == 1
+    assert not any(b"namespace" in path.read_bytes() for path in (folder / "shipped").glob("*.*"))
+
+
+@pytest.mark.gpu
+def test_a_package_runs_where_cppyy_cannot_be_imported(folder):
+    assert run_python(USER, folder).stdout == "45.0 [[1.0, 0.0], [1.0, 0.0]]\n"
+    note_device_value()
+
+
+def test_a_toolkit_that_is_too_old_is_told_the_versions(folder, tmp_path, monkeypatch):
+    (copy := tmp_path / "newer").mkdir()
+    for path in (folder / "shipped").glob("*.*"):
+        (copy / path.name).write_bytes(path.read_bytes())
+    manifest = json.loads((copy / "manifest.json").read_text())
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"toolkit": [99, 1]}))
+    monkeypatch.syspath_prepend(tmp_path)
+    import newer
+
+    def body(out):
+        out[0] = newer.amplify(1.0)
+
+    with pytest.raises(Exception, match=r"compiled with CUDA 99\.1.*This one is 1\d\.\d"):
+        fold(body, 1)
+
+
+def test_export_overwrites_no_other_files(tmp_path):
+    Path(tmp_path, "__init__.py").write_text("mine")
+    with pytest.raises(FileExistsError):
+        cppyy_cuda.export(tmp_path, {"amplify": (cpp(SOURCE).amplify, (F8,))})
+    assert Path(tmp_path, "__init__.py").read_text() == "mine"
+
+
+MLIR_USER = """
+    import sys, types, numpy as np
+    sys.modules["cppyy"] = sys.modules["cppyy_cuda"] = sys.modules["numba_cuda"] = None
+    from numba_cuda_mlir import cuda
+    from numba_cuda_mlir.numba_cuda import types as numba_types
+    from numba_cuda_mlir.numba_cuda.cudadrv import devices
+    if not cuda.is_available():  # It asks the driver for the architecture even where it is told.
+        devices.get_context = lambda *_: types.SimpleNamespace(device=types.SimpleNamespace(compute_capability=(9, 0)))
+    import shipped
+
+    def kernel(out, column):
+        out[0] = shipped.amplify(out[1]) + shipped.square(out[2])
+        shipped.clear(column)
+
+    print(bytes(cuda.compile_cubin(kernel, (numba_types.float64[::1], numba_types.float64[:]), chip="sm_90"))[:4])
+    """
+
+
+def test_a_package_links_under_numba_cuda_mlir(folder):
+    assert "ELF" in run_python(MLIR_USER, folder, env={"PYTHONPATH": other_libraries()}).stdout
+
+
+def other_libraries():
+    """Gives the folder that `make test-end-to-end` installs them in, apart from everything else."""
+    folder = os.environ.get("CPPYY_CUDA_OTHER_LIBRARIES") or ROOT / ".toolchains/others"
+    if not os.path.isdir(folder):
+        pytest.skip("numba-cuda-mlir and cuda-cccl are not installed")
+    return str(folder)
+
+
+RAW_OPERATOR = """
+    import cppyy_cuda, cppyy, numba, numpy as np
+    from numba import cuda
+    cppyy.cppdef("double power = 2; double mix(double a, double b) { return std::pow(a, power) + b; }")
+
+    def mixing(a, b, result):
+        result[0] = cppyy.gbl.mix(a[0], b[0])
+
+    compiled = cppyy_cuda.compile(mixing, (numba.types.CPointer(numba.float64),) * 3, device=True)
+    if cuda.is_available():
+        import cupy
+        from cuda import compute
+        from cuda.compute.op import RawOp
+        x, out = cupy.arange(4.0), cupy.zeros(4)
+        compute.binary_transform(d_in1=x, d_in2=x, d_out=out, op=RawOp(ltoir=compiled.ltoir, name=compiled.name), num_items=4)
+        print(out.round(9).tolist())
+    else:  # This is how cuda.compute declares and links an operator.
+        from cuda.core import Linker, LinkerOptions, ObjectCode, Program, ProgramOptions
+        source = f'''extern "C" __device__ void {compiled.name}(void*, void*, void*);
+            extern "C" __global__ void transform(double* x) {{ {compiled.name}(x, x + 1, x + 2); }}'''
+        options = ProgramOptions(arch="sm_90", link_time_optimization=True, relocatable_device_code=True)
+        parts = Program(source, "c++", options).compile("ltoir"), ObjectCode.from_ltoir(compiled.ltoir)
+        print(Linker(*parts, options=LinkerOptions(arch="sm_90", link_time_optimization=True)).link("cubin").code[:4])
+    """
+
+
+def test_an_operator_for_cuda_compute(tmp_path):
+    search = f"{other_libraries()}:{ROOT}:{os.environ.get('PYTHONPATH', '')}"
+    printed = run_python(RAW_OPERATOR, tmp_path, env={"PYTHONPATH": search}).stdout
+    assert printed == "[0.0, 2.0, 6.0, 12.0]\n" if cuda.is_available() else "ELF" in printed

@@ -1,0 +1,139 @@
+"""`per_thread` gives each thread its own copy of a variable, and `stack` room to recurse."""
+
+import cppyy_cuda  # isort: skip
+import cppyy
+import numpy as np
+import pytest
+from isolation import Python, isolated, program
+from numba import cuda
+from support import ERRORS, note_device_value, program_of
+
+APART = "__attribute__((noinline))"
+IN_C = {
+    "scratch.c": "static double work[2] = {0, 5}; void start(double v) { work[1] = v; }\n"
+    f"{APART} static void fill(int x) {{ work[0] = x; }} double t(int x) {{ fill(x); return work[0] + work[1]; }}"
+}
+# In each, t(x) is x + 7 for a thread that starts from the host's value, whatever other threads do.
+CASES = {
+    "a global": (["total"], program("int total; double t(int x) { return total += x; }", Python("gbl.total = 7"))),
+    "through calls and pointers": (
+        ["ns::cells"],
+        program(
+            f"namespace ns {{ short cells[5] = {{0, 1, 2}}; }} {APART} short* cell(int i) {{ return ns::cells + i; }}"
+            f"{APART} void add(short* p, int x) {{ *p += x; }} double t(int x) {{ add(cell(x % 2 + 3), x + 5);"
+            "return ns::cells[2] + ns::cells[3] + ns::cells[4]; }"
+        ),
+    ),
+    "a function's table": (
+        ["table"],
+        program(
+            "inline int table(int n, int x) { static int t[4]; static bool ready; if (!ready) { for (int& e : t) e = x;"
+            "ready = true; } return t[n]; } double t(int x) { table(0, x); return table(x % 4, 0) + 7; }"
+        ),
+    ),
+    "a static object that the device builds": (
+        ["of"],
+        program(
+            "struct Sum { double v; Sum(double v) : v(v) {} }; template <class T> T& of() { static T one(std::sqrt(49.));"
+            "return one; } double t(int x) { return of<Sum>().v += x; }"
+        ),
+    ),
+    "a file's statics": (
+        ["scratch.c"],
+        program('extern "C" { double t(int); void start(double); }', Python("gbl.start(7)"), files=IN_C),
+    ),
+}
+REFUSED = {
+    "atomic": "int v; __device__ double t(int x) { return atomicAdd(&v, x); }",
+    "pointer that is set before": "int v[2]; int* const p[] = {v, v + 1}; double t(int x) { v[1] = x; return *p[x % 2]; }",
+    "limit is": "double v[9000]; double t(int x) { return ++v[x]; }",
+    "writes to other": "int v, other; double t(int x) { return ++v + ++other; }",
+}
+
+
+def each_thread(out):
+    out[cuda.grid(1)] = cppyy.gbl.t(cuda.grid(1))
+
+
+def outcome(names, cpp, target, options):
+    cpp.define()
+    cppyy_cuda.configure(per_thread=names)
+    try:
+        if target == "link":
+            return len(program_of(each_thread, **options).variables.per_thread)
+        kernel, out = cuda.jit(each_thread, **options), np.zeros(512)
+        for _ in range(2):
+            kernel[4, 128](out)
+            np.testing.assert_array_equal(out, np.arange(512) + 7)
+        note_device_value()
+        return 1
+    except ERRORS as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_thread_has_its_own_copy(device, name):
+    assert isolated(outcome, *CASES[name], device.name, {}) in (1, 2)
+
+
+@pytest.mark.parametrize("name", ["through calls and pointers", "a file's statics"])
+def test_each_thread_has_its_own_copy_without_lto(device, name):
+    assert isolated(outcome, *CASES[name], device.name, {"lto": False}) == 1
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_what_copies_would_get_wrong_is_refused(words):
+    assert words in isolated(outcome, ["v"], program(REFUSED[words]), "link", {})
+
+
+def test_the_refusal_of_a_write_names_the_remedy_and_its_danger():
+    message = isolated(outcome, [], CASES["a global"][1], "link", {})
+    assert "per_thread=['total']" in message and "same value" in message and "__device__" not in message
+
+
+@pytest.mark.gpu
+def test_a_pointer_from_the_host_to_such_a_variable_is_refused():
+    source = "int v[2]; int* p = v; double t(int x) { v[0] = x; return *p + 7; }"
+    assert "pointer that is set before" in isolated(outcome, ["v"], program(source), "gpu", {})
+
+
+DEEP = """double down(int n) { volatile double room[8] = {}; room[n % 8] = 1; return n ? down(n - 1) + room[n % 8] : 0; }"""
+
+
+def going_down(out, depth):
+    out[0] = cppyy.gbl.down(depth)
+
+
+def recursing(depth, stack, options):
+    cppyy.cppdef(DEEP)
+    cppyy_cuda.configure(stack=stack)
+    try:
+        cuda.jit(going_down, **options)[1, 64](out := np.zeros(1), depth)
+    except RuntimeError as error:
+        return str(error)
+    note_device_value()
+    return out[0]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("depth", "stack"), [(100, 0), (300, 48_000)])
+def test_recursion_has_room(depth, stack):
+    assert isolated(recursing, depth, stack, {}) == depth
+
+
+@pytest.mark.gpu
+def test_an_overflow_is_reported_under_debug():
+    options = {"debug": True, "opt": False}
+    assert isolated(recursing, 100, 0, options) == 100
+    assert "stack overflowed" in isolated(recursing, 100_000, 0, options)
+
+
+def recursive_functions(options):
+    cppyy.cppdef(DEEP)
+    found = program_of(going_down, 3, **options).stack
+    return [cppyy_cuda.nvrtc.symbols.short(name) for name in found.recursive], found.is_checked
+
+
+@pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}])
+def test_the_link_finds_what_recurses(options):
+    assert isolated(recursive_functions, options) == (["down"], bool(options))

@@ -1,0 +1,245 @@
+"""A library's source files: what only they define, how they are named, and `load_sources`."""
+
+import ctypes
+import json
+import subprocess
+from pathlib import Path
+
+import cppyy_cuda  # isort: skip
+import cppyy
+import pytest
+from isolation import Python, isolated, program
+from numba import cuda
+from support import Target, program_of, run_python
+
+from cppyy_cuda import progress
+from cppyy_cuda.rewrite import sources
+
+METHOD = "typedef struct { const char* name; double (*apply)(double); } method; extern const method* chosen;"
+TABLES = {
+    "tables.c": f"""{METHOD} static double square(double x) {{ return x * x; }} static double half(double x) {{ return x / 2; }}
+        static const method first = {{"square", square}}, second = {{"half", half}};
+        const method *chosen = &first, *other = &second; void choose(void) {{ chosen = other; }}""",
+    "run.c": f"{METHOD} double t(int x) {{ return chosen->apply(x) + chosen->name[0]; }}",
+}
+IN_C = 'extern "C" { double t(int); void choose(); }'
+LAW = """#include <memory>
+#include <vector>
+struct Law { virtual double at(double) const = 0; virtual ~Law() = default; };
+struct Holder { struct Inside; std::shared_ptr<const Law> law; Inside* inside; double sum() const; };
+Holder make(double k);"""
+HIDDEN = {
+    "law.h": LAW,
+    "law.cpp": """#include "law.h"
+        namespace { struct Row { std::vector<double> cells; };
+        struct Table final : Law { std::vector<Row> rows; double (*f)(double);
+            double at(double x) const override { return f(rows[1].cells[2] * x); } };
+        double negated(double x) { return -x; } }
+        struct Holder::Inside { int n; std::unique_ptr<Row> row; };
+        double Holder::sum() const { return inside->n + inside->row->cells[0]; }
+        Holder make(double k) { auto table = std::make_shared<Table>(); table->rows = {{}, {{1, 2, k}}}; table->f = negated;
+            return {table, new Holder::Inside{4, std::make_unique<Row>(Row{{50}})}}; }""",
+}
+AGREEING = {
+    "a table of functions": program(IN_C, Python("gbl.choose()"), files=TABLES),
+    "the same in a stripped library": program(IN_C, Python("gbl.choose()"), files=TABLES, flags=("-s", "-O2")),
+    "a table whose type the file keeps to itself": program(
+        IN_C,
+        Python("gbl.choose()"),
+        files={
+            "a.c": """static int one(int x) { return x + 1; } static int two(int x) { return x + 2; }
+                static struct { int k; int (*f)(int); } steps[] = {{1, one}, {2, one}};
+                void choose(void) { steps[1].f = two; } double t(int x) { return steps[x % 2].f(x); }"""
+        },
+    ),
+    "classes that only a file defines": program(
+        '#include "law.h"\nHolder held = make(5); double t(int x) { return held.law->at(x) + held.sum(); }',
+        files=HIDDEN,
+    ),
+    "a name that a macro pastes together": program(
+        IN_C,
+        files={
+            "maker.c": '#define KIND double\n#include "each.inc"',
+            "each.inc": "#define JOIN(a, b) a##_##b\n#define NAME(a, b) JOIN(a, b)\nKIND NAME(twice, KIND)(KIND x) { return 2 * x; }",
+            "user.c": "double twice_double(double);\ndouble t(int x) {\n  return twice_double(x); }",
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("name", AGREEING)
+def test_what_only_a_source_file_defines(device, name):
+    assert isolated(AGREEING[name].refusal, device.name, False) == ""
+
+
+def calling_t(out):
+    out[0] = cppyy.gbl.t(3)
+
+
+def catalogue_of(cpp):
+    cpp.define()
+    found = program_of(calling_t).catalogue
+    return [*found.classes, *(callee.name for callee in found.callees)]
+
+
+def test_the_device_is_compiled_with_the_functions_and_classes_that_the_host_holds():
+    assert isolated(catalogue_of, AGREEING["the same in a stripped library"]) == ["half"]
+    assert isolated(catalogue_of, AGREEING["classes that only a file defines"]) == [
+        "(anonymous namespace)::Table",
+        "negated",
+    ]
+
+
+def test_a_function_that_a_stripped_library_does_not_name_is_refused():
+    source = """static int one(int x) { return 1; } int (*hook)(int);
+        void choose(void) { hook = one; } double t(int x) { return hook(x); }"""
+    cpp = program(IN_C, Python("gbl.choose()"), files={"a.c": source}, flags=("-s",))
+    assert "load_sources" in isolated(cpp.refusal, "link")
+
+
+@cuda.jit(device=True)
+def cube(x):
+    return x * x * x
+
+
+def calling_back(target):
+    cppyy.cppdef(
+        "struct job { double (*f)(double, void*); double (*g)(double); }; double at(job* j) { return j->g(2); }"
+    )
+
+    def body(out):
+        job = cppyy.gbl.job()
+        job.g = cube
+        out[0] = cppyy.gbl.at(job)
+
+    Target(target).gives(body, [8], must_fold=True)
+
+
+def test_a_python_function_in_a_callback_field(device):
+    isolated(calling_back, device.name)
+
+
+def write(files, root=Path()):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+TREE = {
+    "a/init.c": '#include "part.c"\nstatic int gain = 1; void set_a(int g) { gain = g; } int a(void) { return gain * PART; }',
+    "a/part.c": "enum { PART = BASE };",
+    "b/init.c": "static int gain = 1; void set_b(int g) { gain = g != 0 ? 20 : 1; } int b(void) { return gain; }",
+    "t.cpp": 'extern "C" int a(), b(); double t(int x) { static int calls = 100; return x + a() + b() + calls; }',
+    "tests/main.cpp": "this is left out",
+}
+
+
+def loading(target):
+    write(TREE)
+    cppyy.cppdef('extern "C" { void set_a(int), set_b(int); } double t(int);')
+    with pytest.raises(cppyy_cuda.CompileError, match=r"main.cpp does not build:\n.*main.cpp:1:1: error"):
+        cppyy_cuda.load_sources(".", defines={"BASE": 2})
+    assert not sources.added
+    for _ in range(2):
+        cppyy_cuda.load_sources(".", defines={"BASE": 2}, exclude="tests")
+    cppyy.gbl.set_a(7), cppyy.gbl.set_b(1)
+    assert cppyy.gbl.t(3) == 137
+    Target(target).gives(calling_t, [137])
+    mirrors = program_of(calling_t).variables.mirrors.values()
+    assert sorted(ctypes.c_int.from_address(m.home.address).value for m in mirrors) == [7, 20]
+    with pytest.raises(cppyy_cuda.CompileError, match="already loaded"):
+        cppyy_cuda.load_sources(".", defines={"BASE": 3}, exclude="tests")
+
+
+def test_load_sources_builds_a_library_whose_statics_are_readable(device):
+    isolated(loading, device.name)
+
+
+@pytest.mark.parametrize(
+    ("globs", "left"),
+    [
+        ("main.cpp", 4),
+        ("tests", 4),
+        ("*test*", 4),
+        ("a/*", 3),
+        (["init.c", "*.cpp"], 1),
+        ("**/tests/**", 4),
+        ("nit.c", 5),
+    ],
+)
+def test_exclude(tmp_path, globs, left):
+    write(TREE, tmp_path)
+    assert len(sources.gather(tmp_path, (), (), globs)) == left
+
+
+def with_commands(options):
+    write(
+        {"src/t.c": '#include <k.h>\nextern "C" double t(int x) { return x * K + F + U; }', "in c/k.h": "#define K D"}
+    )
+    write({"f.h": "#define F 10\n#ifndef U\n#define U 100\n#endif"})
+    command = f"g++ -I '../in c' -D D=2 -DU=5 -UU -include ../f.h {options} -c ../src/t.c -o t.o"
+    write({"build/compile_commands.json": json.dumps([{"directory": ".", "file": "../src/t.c", "command": command}])})
+    cppyy_cuda.load_sources("build/compile_commands.json")
+    cppyy.cppdef('extern "C" double t(int);')
+    assert cppyy.gbl.t(3) == 116
+    return program().refusal("link")
+
+
+def test_compile_commands():
+    assert isolated(with_commands, "-O3") == ""
+    assert "-funsigned-char" in isolated(with_commands, "-funsigned-char")
+
+
+def test_compile_commands_that_are_none(tmp_path):
+    write({"compile_commands.json": "[{}]"}, tmp_path)
+    with pytest.raises(ValueError, match="not a list of compile commands"):
+        cppyy_cuda.add_sources(tmp_path / "compile_commands.json")
+
+
+def test_progress_names_each_file(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_is_watched", lambda: True)
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    with progress.telling("building"):
+        while "building" not in capsys.readouterr().err:
+            continue
+        progress.step("a.c")
+    assert "building ... a.c" in capsys.readouterr().err
+
+
+COUNTING = """
+    import cppyy_cuda, cppyy, pathlib, support
+    from cppyy_cuda import workers
+    {before}
+    cppyy.include("{root}/big.h")
+    cppyy_cuda.load_sources("{root}/lib.c")
+    sizes, stock = [], workers.run
+    workers.run = lambda tool, function, *given: sizes.append(repr(given)) or stock(tool, function, *given)
+    def body(out):
+        out[0] = cppyy.gbl.{function}(3)
+    support.Target("link").gives(body, [{expected}], must_fold=True)
+    print(sum("in_the_file" in text for text in sizes), sum("filler999" in text for text in sizes))
+    """
+
+
+def test_no_unchanged_file_is_parsed_or_compiled_again(tmp_path):
+    fillers = "".join(f"inline int filler{n}() {{ return {n}; }}\n" for n in range(1000))
+    header = f'{fillers}extern "C" int f(int), g(int);'
+    write(
+        {
+            "big.h": header,
+            "lib.c": "enum { in_the_file = 1 };\nint f(int x) { return x + 1; }\nint g(int x) { return x + 2; }",
+        },
+        tmp_path,
+    )
+
+    def runs(folder, function, expected, before=""):
+        (tmp_path / folder).mkdir()
+        script = COUNTING.format(root=tmp_path, function=function, expected=expected, before=before)
+        done = run_python(script, tmp_path / folder, env={"CPPYY_CUDA_CACHE_DIR": str(tmp_path / "cache")})
+        return tuple(map(int, done.stdout.split()))
+
+    assert runs("first", "f", 4) == (3, 2)
+    assert runs("moved away", "f", 4, before='cppyy.cppdef("int unrelated;")') == (0, 0)
+    assert runs("other", "g", 5) == (0, 1)
+    subprocess.run(["sed", "-i", "s/x + 2/x + 3/", tmp_path / "lib.c"], check=True)
+    assert runs("edited", "g", 6)[0] == 3

@@ -1,0 +1,138 @@
+"""Headers that cppyy read before we were imported, or through a dictionary, reach the device as they were then."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from support import run_python
+
+HEADERS = {
+    "first.h": "#define STEP 2\ninline int pick(double) { return 1; }\ninline int early() { return pick(1); }\n",
+    "second.h": "inline int pick(int) { return 10; }\ninline int late() { return STEP * pick(1); }\n",
+    "plain_c.h": "static inline int from_c(void) { static int start = 7; return start; }\n",
+    "edited.h": "inline int edited() { return 1; }\n",
+    "level.h": "#ifndef LEVEL\n#define LEVEL 1\n#endif\ninline int level() { return LEVEL; }\n",
+    "kind.h": "template <class T> int kind() { return 1; }\n",
+}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+
+
+def test_headers_from_before_the_import_keep_their_order(tmp_path):
+    write(tmp_path, HEADERS)
+    script = """
+        import cppyy, pathlib
+        for name in ("first.h", "second.h", "edited.h"):
+            cppyy.include(name)
+        cppyy.c_include("plain_c.h")
+        cppyy.cppdef("int in_a_string() { return early(); }")
+        pathlib.Path("edited.h").write_text("inline int edited() { return 2; }\\n")
+        from expressions import agrees, refused
+        agrees("gbl.early() + 100 * gbl.late() + 10000 * gbl.from_c()")
+        cppyy.cppdef("int after() { return STEP + late(); }")
+        agrees("gbl.after()")
+        refused("gbl.edited()", "edited.h has changed")
+        refused("gbl.in_a_string()", "before cppyy_cuda was imported")
+    """
+    run_python(script, tmp_path)
+
+
+@pytest.mark.parametrize("line_break", [" ", "\\n"], ids=["one line", "two lines"])
+def test_an_earlier_string_that_changes_a_header_refuses_it(line_break, tmp_path):
+    write(tmp_path, HEADERS)
+    script = f"""
+        import cppyy
+        cppyy.include("kind.h")
+        cppyy.cppdef("template <>{line_break}int kind<int>() {{ return 50; }}")
+        cppyy.cppdef("{line_break}#define LEVEL 5")
+        from expressions import agrees, refused
+        cppyy.include("level.h")
+        cppyy.include("first.h")
+        refused("gbl.kind['int']()", "before cppyy_cuda was imported")
+        refused("gbl.level()", "LEVEL")
+        agrees("gbl.early()")
+    """
+    run_python(script, tmp_path)
+
+
+def test_a_header_of_the_same_name_in_another_folder_is_not_taken(tmp_path):
+    write(tmp_path, HEADERS)
+    (tmp_path / "other").mkdir()
+    write(tmp_path / "other", {"edited.h": "inline int edited() { return 3; }\n"})
+    script = """
+        import cppyy, os
+        cppyy.include("edited.h")
+        os.chdir("other")
+        from expressions import refused
+        refused("gbl.edited()", "edited.h")
+    """
+    run_python(script, tmp_path)
+
+
+def tool(module):
+    return sys.executable, "-c", f"import sys; from cppyy_backend.{module} import main; sys.exit(main())"
+
+
+def with_a_dictionary(folder):
+    header = """#pragma once\n#include "factor.h"
+        namespace shapes { struct Square { double side; Square(double s = 1) : side(s) {}
+            double area() const { return FACTOR * side * side; } }; }"""
+    write(folder, {"shapes.h": header, "factor.h": "#define FACTOR 3\n"})
+    write(folder, {"selection.xml": '<lcgdict><class name="shapes::Square"/></lcgdict>'})
+    generate = [*tool("_genreflex"), "shapes.h", "--selection=selection.xml", "--rootmap=shapes.rootmap"]
+    subprocess.run([*generate, "--rootmap-lib=libshapes.so"], cwd=folder, check=True)
+    flags = subprocess.check_output([*tool("_cling_config"), "--cppflags"], text=True).split()
+    build = ["c++", *flags, "-w", "-shared", "-fPIC", "shapes_rflx.cpp", "-o", "libshapes.so"]
+    subprocess.run(build, cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def dictionary(tmp_path_factory):
+    return with_a_dictionary(tmp_path_factory.mktemp("dictionary"))
+
+
+@pytest.mark.parametrize(
+    "loading",
+    [
+        'import cppyy_cuda, cppyy; cppyy.load_reflection_info("libshapes.so")',
+        'import cppyy; cppyy.load_reflection_info("libshapes.so"); import cppyy_cuda',
+        "import cppyy_cuda, cppyy",
+    ],
+    ids=["after the import", "before the import", "by its rootmap"],
+)
+def test_a_class_behind_a_dictionary_works(dictionary, loading):
+    script = f"""
+        {loading}
+        from expressions import agrees
+        agrees("gbl.shapes.Square(2.0).area()")
+    """
+    run_python(script, dictionary, env={"LD_LIBRARY_PATH": f"{dictionary}:{os.environ.get('LD_LIBRARY_PATH', '')}"})
+
+
+def test_a_header_that_is_newer_than_its_dictionary_is_refused(tmp_path):
+    with_a_dictionary(tmp_path)
+    script = """
+        import cppyy_cuda, cppyy, pathlib
+        cppyy.load_reflection_info("./libshapes.so")
+        assert cppyy.gbl.shapes.Square(2.0).area() == 12
+        pathlib.Path("factor.h").write_text("#define FACTOR 4\\n")
+        from expressions import refused
+        refused("gbl.shapes.Square(2.0).area()", "factor.h has changed")
+    """
+    run_python(script, tmp_path)
+
+
+def test_a_define_may_be_apart_from_its_flag(tmp_path):
+    script = """
+        import cppyy_cuda, cppyy
+        from expressions import agrees
+        cppyy.cppdef("#ifdef APART\\nint apart() { return APART; }\\n#else\\nint apart() { return 0; }\\n#endif")
+        assert cppyy.gbl.apart() == 7
+        agrees("gbl.apart()")
+    """
+    run_python(script, tmp_path, env={"EXTRA_CLING_ARGS": "-O2 -march=native -D APART=7"})
