@@ -7,11 +7,12 @@ from pathlib import Path
 
 from kernels.workloads import WORKLOADS
 from numba import cuda
-from overheads import compiling, launching, measuring
+from overheads import compiling, interfaces, launching, measuring
 
 OVERHEADS = {
     "launching": launching.LAUNCHING,
     "objects": launching.OBJECTS,
+    "interfaces": interfaces.INTERFACES,
     "compiling": compiling.COMPILING,
     "libraries": compiling.LIBRARIES,
     "memory": compiling.MEMORY,
@@ -27,7 +28,7 @@ def main():
     compileall.compile_dir(Path(__file__).parents[1] / "cppyy_cuda", quiet=1)  # as pip does
     for part in given.only:
         print(f"\n## {part}\n", flush=True)
-        if part in ("kernels", "launching", "objects") and not cuda.is_available():
+        if part in ("kernels", "launching", "objects", "interfaces") and not cuda.is_available():
             print("Left out: there is no GPU.")
         elif part == "kernels":
             from kernels import times

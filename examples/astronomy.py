@@ -2,7 +2,7 @@
 
     python astronomy.py [--survey] [FOLDER]
 
-FOLDER (by default build/erfa) gets the source package of pyerfa, and the host library built from it.
+FOLDER (by default build/erfa) gets the source package of pyerfa.
 --survey also tries to link each function of erfa.h for the device.
 """
 
@@ -12,15 +12,14 @@ import re
 import subprocess
 import sys
 import tarfile
-import time
 from pathlib import Path
 
 import cppyy
 import numba
 import numpy as np
+from beside_host import compare
 from cppyy import gbl
 from numba import cuda
-from timing import milliseconds
 
 WGS84, J2000 = 1, 2451545.0
 HOST_LOOPS = """
@@ -30,6 +29,13 @@ void all_positions(const double* places, double* xyz, int n) {
 void all_earths(const double* days, double* sun, double* centre, int n) {
     using Vectors = double(*)[3];
     for (int i = 0; i < n; ++i) eraEpv00(2451545.0, days[i], Vectors(sun) + 2 * i, Vectors(centre) + 2 * i);
+}
+void observe(const double* star, double* o) {
+    eraAtco13(star[0], star[1], 1e-5, 5e-6, 0.1, 55, 2456384.5, 0.969254051, 0.1550675, -0.527800806, -1.2345856, 2738,
+              2.47230737e-7, 1.82640464e-6, 731, 12.8, 0.59, 0.55, o, o + 1, o + 2, o + 3, o + 4, o + 5);
+}
+void all_observations(const double* stars, double* observed, int n) {
+    for (int i = 0; i < n; ++i) observe(stars + 2 * i, observed + 6 * i);
 }
 """
 
@@ -41,16 +47,11 @@ def load(folder):
         with tarfile.open(next(folder.glob("pyerfa-*.tar.gz"))) as archive:
             archive.extractall(folder, filter="data")
     source = next(folder.glob("pyerfa-*/liberfa/erfa/src"))
-    files = [path for path in sorted(source.glob("*.c")) if not path.name.startswith("t_")]
     versions = {"PACKAGE_VERSION": '"2.0.1"', "SOFA_VERSION": '"20231011"'}
     versions |= {"PACKAGE_VERSION_MAJOR": 2, "PACKAGE_VERSION_MINOR": 0, "PACKAGE_VERSION_MICRO": 1}
-    library = folder / "liberfa.so"
-    if not library.exists():
-        flags = [f"-D{name}={value}" for name, value in versions.items()]
-        subprocess.run(["gcc", "-O2", "-shared", "-fPIC", *flags, "-o", library, *files, "-lm"], check=True)
     cppyy.include(str(source / "erfa.h"))
-    cppyy.load_library(str(library))
-    cppyy_cuda.add_sources(files, defines=versions)
+    cppyy_cuda.load_sources(source, defines=versions, exclude=["t_*.c"])
+    cppyy_cuda.configure(per_thread=["erfadatextra.c"])  # ERFA notes its table of leap seconds there on first use.
     cppyy.cppdef(HOST_LOOPS)
     return source
 
@@ -69,27 +70,12 @@ def earths(days, from_sun, from_centre):
         gbl.eraEpv00(J2000, days[i], from_sun[i], from_centre[i])
 
 
-def compare(kernel, on_host, given, *results):
-    start = time.perf_counter()
-    cppyy_cuda.compile(kernel, tuple(map(numba.typeof, (given, *results))))
-    print(f"{kernel.__name__}: compiled in {time.perf_counter() - start:.1f} s")
-    if not cuda.is_available():
-        return print("  No GPU, so it was not run.")
-    on_host(given, *results, 1)  # cppyy compiles the loop at its first call
-    start = time.perf_counter()
-    on_host(given, *results, len(given))
-    host_ms = 1e3 * (time.perf_counter() - start)
-    arrays = [cuda.to_device(given), *map(cuda.device_array_like, results)]
-    gpu_ms = milliseconds(lambda: kernel[-(-len(given) // 128), 128](*arrays), repeats=5)
-    error = max(
-        (np.linalg.norm(ours.copy_to_host() - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)).max()
-        for ours, theirs in zip(arrays[1:], results, strict=True)
-    )
-    assert error < 1e-12, error
-    print(
-        f"  {len(given)} calls agree to {error:.1e}, and take {gpu_ms:.3f} ms: "
-        f"{host_ms / gpu_ms:.0f} times as fast as one core"
-    )
+@cuda.jit
+def observations(stars, observed):
+    """Takes each star's catalogue place to where an observer in Chile sees it."""
+    i = cuda.grid(1)
+    if i < len(stars):
+        gbl.observe(stars[i], observed[i])
 
 
 def survey(source):
@@ -107,7 +93,7 @@ def survey(source):
             out[0] = function(out[0], out)
 
         try:
-            cppyy_cuda.compile(kernel, (numba.int64[::1],), lto=False)  # inlining a whole group takes minutes
+            cppyy_cuda.compile(kernel, (numba.int64[::1],), lto=False)
         except cppyy_cuda.CompileError as error:
             half = len(group) // 2
             return failures(group[:half]) | failures(group[half:]) if half else {group[0]: str(error).splitlines()[0]}
@@ -131,6 +117,8 @@ def main():
     compare(positions, gbl.all_positions, places, np.empty_like(places))
     days = random.uniform(-3650, 3650, 100_000)
     compare(earths, gbl.all_earths, days, np.empty((len(days), 2, 3)), np.empty((len(days), 2, 3)))
+    stars = random.uniform([0, -1.5], [6, 0.5], (20_000, 2))
+    compare(observations, gbl.all_observations, stars, np.empty((len(stars), 6)))
     if options.survey:
         survey(source)
 

@@ -116,7 +116,7 @@ def plain_launches():
         return best_in_turns(lambda: ours("plain_batch(True)()"), lambda: alone("plain_batch(False)()"))
 
 
-def cached_first_call(with_cpp, warmed):
+def cached_first_call(with_cpp):
     square = cppdef("double square(double x) { return x * x; }").square if with_cpp else mend_numba_alone()
 
     def kernel(out):
@@ -126,20 +126,20 @@ def cached_first_call(with_cpp, warmed):
         out[0] = out[1] * out[1]
 
     out = cuda.device_array(2)
-    if warmed:
-        cuda.jit(lambda out: None)[1, 1](out)
+    cuda.jit(lambda out: None)[1, 1](out)  # Loading from Numba's own cache would set up its compiler, and ours not.
     return seconds(lambda: (cuda.jit(kernel if with_cpp else twin, cache=True)[1, 1](out), cuda.synchronize()))
 
 
-def cached_first_calls(warmed):
+def cached_first_calls():
     with tempfile.TemporaryDirectory() as cache:
-        pairs = [[apart(f"cached_first_call({cpp}, {warmed})", cache) for cpp in (True, False)] for _ in range(4)]
+        pairs = [[apart(f"cached_first_call({cpp})", cache) for cpp in (True, False)] for _ in range(4)]
     return pairs[1:]  # the first fills the caches
 
 
 LAUNCHING = {
-    "First call in a new process with `cache=True` warm, over pure Numba's": lambda: ratios(cached_first_calls(False)),
-    "The same once another kernel has set up Numba's compiler": lambda: ratios(cached_first_calls(True)),
+    "First call with `cache=True` warm, over pure Numba's once its compiler is set up": lambda: ratios(
+        cached_first_calls()
+    ),
     "Launch with an instance, over one with a scalar": lambda: ratios(apart("instance_launches()")),
     "Launch with a `to_device` table of 100 MB, over 1 KB": lambda: ratios(apart("resident_launches()")),
     "Launch of a kernel with no C++, over the same without us": lambda: ratios([plain_launches() for _ in range(5)]),
