@@ -18,7 +18,8 @@ from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import literals
 
-NEXT_PART = "#pragma cppyy_cuda next part"
+# This is a token and no directive, as GCC tells which macros it has used only when it comes to the next token.
+NEXT_PART = "cppyy_cuda_next_part"
 MOST_TEXT_BYTES = 256 << 20
 # Without the last option, a line marker could split the arguments of one of NVRTC's own macros.
 _COMMAND = ("c++", "-E", "-nostdinc", "-ftrack-macro-expansion=0")
