@@ -143,3 +143,11 @@ def test_clang_tells_what_it_has_read_and_where_a_name_is_from(tmp_path):
         "absent_name": [],
     }
     assert inventory.files_of_macros(["TOLD", "UNTOLD"]) == {"TOLD": str(header)}
+
+
+def test_cling_tells_whether_it_has_read_the_file_that_a_path_leads_to(tmp_path):
+    for name in ("read.h", "unread.h"):
+        (tmp_path / name).write_text("// Both have this text.\n")
+    (tmp_path / "link.h").symlink_to("read.h")
+    cppyy.include(str(tmp_path / "read.h"))
+    assert [cling.has_read(str(tmp_path / name)) for name in ("read.h", "link.h", "unread.h")] == [True, True, False]

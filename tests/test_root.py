@@ -120,6 +120,22 @@ refused("ROOT.pick(1)", "before cppyy_cuda was imported")
     run_python(before + START + after, tmp_path)
 
 
+def test_a_header_that_root_has_taken_for_another_is_refused(tmp_path):
+    for name, value in (("a", 1), ("b", 2)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "n.h").write_text(f"#undef N\n#define N {value}\n")
+    script = """
+import os
+for folder in ("a", "../b"):
+    os.chdir(folder)
+    Declare('#include "n.h"')
+Declare("int number() { return N; }")
+assert ROOT.number() == 1
+refused("ROOT.number()", "another n.h")
+"""
+    run_python(START + script, tmp_path)
+
+
 def test_the_manuals_snippet(tmp_path):
     (snippet,) = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs/hosts.md").read_text(), re.DOTALL)
     run_python(f"import ROOT\n{LINK_INSTEAD_OF_LAUNCHING}\n{snippet}", tmp_path)

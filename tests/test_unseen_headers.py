@@ -59,18 +59,94 @@ def test_an_earlier_string_that_changes_a_header_refuses_it(line_break, tmp_path
     run_python(script, tmp_path)
 
 
-def test_a_header_of_the_same_name_in_another_folder_is_not_taken(tmp_path):
-    write(tmp_path, HEADERS)
-    (tmp_path / "other").mkdir()
-    write(tmp_path / "other", {"edited.h": "inline int edited() { return 3; }\n"})
-    script = """
-        import cppyy, os
-        cppyy.include("edited.h")
-        os.chdir("other")
-        from expressions import refused
-        refused("gbl.edited()", "edited.h")
+def test_an_earlier_macro_refuses_the_code_that_it_may_have_changed(tmp_path):
+    script = r"""
+        import cppyy
+        cppyy.cppdef("#define TESTED\n#define lround(x) 7\n#define volatile")
+        from expressions import agrees, refused
+        cppyy.cppdef("#define CHOICE 5")
+        cppyy.cppdef("int pick(double) { return 1; } struct V { operator int() const { return 1; } };")
+        cppyy.cppdef("#ifdef TESTED\n#undef CHOICE\n#define CHOICE 6\n#endif")
+        cppyy.cppdef("#ifdef TESTED\nint pick(int) { return 2; }\n#endif")
+        cppyy.cppdef("int chosen() { return CHOICE; }")
+        cppyy.cppdef("int picked() { return pick(1); }")
+        cppyy.cppdef("long rounded() { return lround(1.2); }")
+        cppyy.cppdef("int qualified() { return std::is_volatile_v<volatile int>; }")
+        cppyy.cppdef("int untouched() { int LATER = 3; return LATER; }")
+        cppyy.cppdef("#define LATER 4")
+        refused("gbl.chosen()", "TESTED")
+        refused("gbl.picked()", "TESTED")
+        refused("gbl.rounded()", "macro lround")
+        refused("gbl.qualified()", "macro volatile")
+        agrees("gbl.untouched()")
     """
     run_python(script, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "before, after, words",
+    [
+        ("#pragma pack(2)", "", "pragma pack"),
+        ("\n#pragma pack(push, 1)\n", "", "pragma pack"),
+        ("\n#define TIGHT", "#ifdef TIGHT\n#pragma pack(1)\n#endif", "TIGHT"),
+        ("#pragma pack(push, 1)\nstruct Tight { char c; int i; };\n#pragma pack(pop)", "", None),
+    ],
+    ids=["one line", "several lines", "under an earlier macro", "taken back"],
+)
+def test_packing_that_an_earlier_string_leaves_in_force_is_refused(before, after, words, tmp_path):
+    script = f"""
+        import cppyy
+        cppyy.cppdef({before!r})
+        from expressions import agrees, refused
+        cppyy.cppdef({after!r})
+        cppyy.cppdef("int size() {{ struct Local {{ char c; double d; }}; return sizeof(Local); }}")
+        refused("gbl.size()", {words!r}) if {words!r} else agrees("gbl.size()")
+    """
+    run_python(script, tmp_path)
+
+
+TWINS = {
+    "both before the import": 'include("a", "n.h"); os.chdir("../b"); import cppyy_cuda',
+    "one before the import": 'include("a", "n.h"); import cppyy_cuda; include("b", "n.h")',
+    "both after the import": 'import cppyy_cuda; include("a", "n.h"); include("b", "n.h")',
+    "inside another header": 'import cppyy_cuda; include("a", "n.h"); include("b", "outer.h")',
+    "also read by its full path": """
+import cppyy_cuda; include("a", "n.h"); include("b", f"{top}/b/n.h"); include("b", "n.h")""",
+    "named by a macro": """
+import cppyy_cuda; include("a", "n.h"); os.chdir("../b"); cppyy.cppdef('#define H "n.h"\\n#include H')""",
+    "where there was none before": """
+import cppyy_cuda; cppyy.add_include_path(f"{top}/a"); include(".", "n.h"); include("b", "n.h")""",
+    "behind a link that has changed": """
+import cppyy_cuda; os.symlink("a", "link"); include(".", f"{top}/link/n.h")
+os.remove("link"); os.symlink("b", "link"); include(".", f"{top}/link/n.h")""",
+}
+APART = {
+    "by a full path": 'import cppyy_cuda; include("a", "n.h"); include("b", f"{top}/b/outer.h")',
+    "by another name": 'import cppyy_cuda; include("a", "n.h"); include(".", "b/n.h")',
+    "in a skipped branch": """
+import cppyy_cuda; include("a", "n.h"); os.chdir("../b"); cppyy.cppdef('#ifdef NEVER\\n#include "n.h"\\n#endif')""",
+    "moving after the import": 'include("a", "n.h"); import cppyy_cuda; os.chdir("../b")',
+}
+
+
+def run_among_twins(steps, check, folder):
+    """The two folders have headers of one name, one size and one first line."""
+    for name, value in (("a", 1), ("b", 2)):
+        (folder / name).mkdir()
+        write(folder / name, {"n.h": f"#undef N\n#define N {value}\n", "outer.h": '#include "n.h"\n'})
+    start = 'import cppyy, os\ntop = os.getcwd()\ndef include(at, name): os.chdir(f"{top}/{at}"); cppyy.include(name)'
+    end = 'from expressions import agrees, refused\ncppyy.cppdef("int number() { return N; }")'
+    run_python("\n".join([start, steps, end, check]), folder)
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_a_header_that_cling_may_have_taken_for_another_is_refused(name, tmp_path):
+    run_among_twins(TWINS[name], 'assert cppyy.gbl.number() == 1; refused("gbl.number()", "another n.h")', tmp_path)
+
+
+@pytest.mark.parametrize("name", APART)
+def test_headers_of_one_name_work_where_cling_tells_them_apart(name, tmp_path):
+    run_among_twins(APART[name], 'agrees("gbl.number()")', tmp_path)
 
 
 def tool(module):

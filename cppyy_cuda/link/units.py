@@ -67,7 +67,7 @@ def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
     units, exposure = [], unseen.Exposure()
     if host_shims or classes:
         main, journal = _main_unit(generated.tail(host_shims, classes, crossed.catalogue), plan, target)
-        exposure = unseen.Exposure.of((found for found in main.kept if not main.is_installed(found)), journal)
+        exposure = unseen.Exposure.of([found for found in main.kept if not main.is_installed(found)], journal)
         units.append(main)
     units += _source_units(plan, crossed.catalogue, target, is_whole=not kernel.has_other_code)
     for piece in (piece for unit in units for piece in unit.pieces):

@@ -238,6 +238,12 @@ def is_bound_weakly(symbol: str) -> bool:
     return entry.value is not None and ctypes.c_ubyte.from_address(entry.value + 4).value >> 4 == _STB_WEAK
 
 
+def has_read(path: str) -> bool:
+    """Says whether Cling has read the very file that an absolute path leads to now, under any name."""
+    with lock:
+        return bool(_interpreter.IsLoaded(path))
+
+
 def added_include_dirs() -> list[str]:
     return [os.path.abspath(flag[2:]) for flag in shlex.split(str(_interpreter.GetIncludePath()))]
 

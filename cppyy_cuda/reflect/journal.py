@@ -17,10 +17,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.reflect import cling, intrinsics
+from cppyy_cuda.reflect import cling, includes, intrinsics, namesakes
 from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.reflect.includes import Include
 
-_INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
@@ -39,14 +39,21 @@ class Chunk:
     include_dirs: tuple[str, ...] = ()  # as they were then
     fault: str = ""  # This says why no kernel may use what it declares.
     is_witnessed: bool = True  # Otherwise we do not know just when Cling read it.
+    mistakable: frozenset[str] = frozenset()  # Cling may have read other files in place of these headers.
 
     @property
     def has_directives(self) -> bool:
         return any(sign in self.source for sign in ("#", "%:", "_Pragma"))
 
+    @property
+    def texts(self) -> list[bytes]:
+        """Gives its source and its headers as they were written."""
+        return [self.source.encode(), *self.headers.values()]
+
     @functools.cached_property
     def digest(self) -> str:
-        identity = self.source, self.origin, self.kind, self.headers, self.include_dirs, self.fault
+        doubts = self.fault, sorted(self.mistakable)
+        identity = self.source, self.origin, self.kind, self.headers, self.include_dirs, doubts
         return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
     @functools.cached_property
@@ -109,6 +116,19 @@ def keeping_no_copies() -> Iterator[None]:
                 del _snapshots[path]
 
 
+def _own_includes(
+    source: str, directory: str, *, keep: bool, more: Sequence[str] = (), installed: Sequence[str] = ()
+) -> list[Include]:
+    def read(path: str) -> bytes | None:
+        if path.startswith("/usr/") and not installed:
+            return None
+        return (header_text(path, sys.maxsize) or b"") if keep else Path(path).read_bytes()
+
+    if "include" not in source:
+        return []
+    return list(includes.follow(source, directory, [*more, *cling.added_include_dirs(), *installed], read))
+
+
 def own_headers(
     source: str, directory: str, *, keep: bool, more: Sequence[str] = (), installed: Sequence[str] = ()
 ) -> dict[str, bytes]:
@@ -116,20 +136,7 @@ def own_headers(
 
     With `keep` they are copied, so that they can be edited or deleted. `header_text` guards the rest.
     """
-    found: dict[str, bytes] = {}
-    if "include" not in source:
-        return found
-    pending = [(source.encode(), directory)]
-    search = [*more, *cling.added_include_dirs(), *installed]
-    while pending:
-        text, folder = pending.pop()
-        for name in _INCLUDE.findall(text):
-            candidates = (os.path.join(place, os.fsdecode(name)) for place in (folder, *search))
-            path = next(filter(os.path.isfile, candidates), None)
-            if path and (real := os.path.realpath(path)) not in found and (installed or not real.startswith("/usr/")):
-                found[real] = (header_text(path, sys.maxsize) or b"") if keep else Path(real).read_bytes()
-                pending.append((found[real], os.path.dirname(path)))
-    return found
+    return includes.texts_by_path(_own_includes(source, directory, keep=keep, more=more, installed=installed))
 
 
 def _caller() -> tuple[str, int]:
@@ -144,10 +151,18 @@ def _caller() -> tuple[str, int]:
 def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
     caller = _caller()
     _calls[caller] += 1
-    headers = own_headers(source, os.getcwd(), keep=True) if kind != "cudadef" else {}
+    included = _own_includes(source, os.getcwd(), keep=True) if kind != "cudadef" else []
     folders = tuple(cling.added_include_dirs()) if "include" in source or "#import" in source else ()
-    repeat = _calls[caller] - 1
-    return Chunk(source, caller, kind, headers, repeat=repeat, shown_as=_shown_as.get(), include_dirs=folders)
+    return Chunk(
+        source,
+        caller,
+        kind,
+        includes.texts_by_path(included),
+        repeat=_calls[caller] - 1,
+        shown_as=_shown_as.get(),
+        include_dirs=folders,
+        mistakable=namesakes.among_read(included, os.getcwd()),
+    )
 
 
 def _record(source: str, kind: str, written: str = "") -> None:
@@ -160,6 +175,11 @@ def _record(source: str, kind: str, written: str = "") -> None:
         cling.note_directives()
 
 
+def refusing_all(fault: str) -> Chunk:
+    """Gives a chunk that refuses every kernel, as no piece with an unknown pragma is ever left out."""
+    return replace(new_chunk("#pragma cppyy_cuda refused"), fault=fault)
+
+
 def changed_since(path: str) -> str:
     return (
         f"{path} has changed since cppyy read it, so the device would run other code than the host. "
@@ -167,17 +187,21 @@ def changed_since(path: str) -> str:
     )
 
 
-def unwitnessed(source: str, name: str, read_after_ns: int, directory: str = "/") -> Chunk:
-    """Gives a chunk for text that Cling has read at some time, with the headers that are unchanged since then."""
-    paths = own_headers(source, directory, keep=False)
-    texts = {path: header_text(path, read_after_ns) for path in paths}
+def unwitnessed(source: str, name: str, read_after_ns: int, directory: str = "/", *, is_pending: bool = False) -> Chunk:
+    """Gives a chunk for text that Cling has read at some time, with the headers that are unchanged since then.
+
+    Text that `is_pending` is read only once Cling needs it.
+    """
+    included = _own_includes(source, directory, keep=False)
+    texts = {path: header_text(path, read_after_ns) for path in includes.texts_by_path(included)}
     headers = {path: Path(path).read_bytes() if text is None else text for path, text in texts.items()}
     folders = tuple(cling.added_include_dirs())
     cling.note_directives()
     chunk = Chunk(
         source, (name, 1), "cppdef", headers, directory, time_ns=read_after_ns, shown_as=(name, 1), include_dirs=folders
     )
-    return replace(chunk, is_witnessed=False)
+    mistakable = (namesakes.among_pending if is_pending else namesakes.among_read)(included, directory)
+    return replace(chunk, is_witnessed=False, mistakable=mistakable)
 
 
 def unsettled() -> list[Chunk]:
@@ -257,7 +281,8 @@ class _Recorder:
             paths = (os.path.join(folder, os.fsdecode(include[1])) for folder in host.header_dirs())
             return b"" if any(map(os.path.isfile, paths)) else include[0]
 
-        _record(_INCLUDE.sub(unless_the_hosts, source.encode()).decode(), "cppexec" if is_executed else "cppdef")
+        own = includes.DIRECTIVE.sub(unless_the_hosts, source.encode()).decode()
+        _record(own, "cppexec" if is_executed else "cppdef")
         fault = (
             "This kernel uses a name from C++ that ROOT was given by other C++, or in an unnamed macro, where "
             f"cppyy_cuda cannot follow it: `{' '.join(source.split())[:100]}`. Give it to gInterpreter.Declare instead."
@@ -279,8 +304,7 @@ class _Recorder:
             f"At {file}:{line} ROOT unloaded {path or 'code'} and all that came after it, or ran a command that may "
             "have, so the device could run other code than the host. Restart Python."
         )
-        # No piece with an unknown pragma is ever left out.
-        chunks.append(replace(new_chunk("#pragma cppyy_cuda unloaded"), fault=fault))
+        chunks.append(refusing_all(fault))
 
 
 @functools.cache

@@ -10,10 +10,10 @@ from pathlib import Path
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.compiler import Place, quote
 from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect import cling, journal, namesakes
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import account, anywhere, lexer, preprocessor, standard, unseen
+from cppyy_cuda.rewrite import account, anywhere, doubts, lexer, preprocessor, standard, unseen
 from cppyy_cuda.rewrite.account import Account
 from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.piece import Piece
@@ -24,7 +24,6 @@ from cppyy_cuda.workers import Overrun
 _IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')
 _COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
 _ONCE = re.compile(rb"pragma\s+once|#\s*import\b")
-_POSSIBLE_NAME = re.compile(rb"\b(?:struct|class|enum|namespace)\s+(\w+)|[\w>*&]\s+[*&]*(\w+)\s*[(<]")
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 
 
@@ -51,6 +50,7 @@ class _Run:
     undefined_in_conditions: set[str]
     root: str
     ended_early: bool = True
+    used_macros: frozenset[str] = frozenset()  # GCC tells only of each one's first use in the whole run.
 
 
 def _origin(chunk: Chunk) -> str:
@@ -190,7 +190,8 @@ class Flattener:
         counter = state.counter if ended_early else int(parts.pop().text.split()[-1])
         parts += [Part() for _ in chunks[len(parts) :]]
         undefined = output.undefined_in_conditions
-        return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early)
+        used = frozenset(name for part in parts for name in part.defined)
+        return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used)
 
     def _piece(self, chunk: Chunk, part: Part, run: _Run) -> Piece:
         files, changed = {}, []
@@ -209,6 +210,8 @@ class Flattener:
         fault = chunk.fault
         if changed:
             fault = journal.changed_since(changed[0])
+        elif mistakable := doubts.mistakable(chunk, part, files):
+            fault = namesakes.advice(mistakable)
         elif run.error and not fault:
             fault = f"The C++ at {chunk.origin[0]}:{chunk.origin[1]} cannot be preprocessed for the GPU: {run.error}"
         return Piece(
@@ -219,15 +222,15 @@ class Flattener:
             standard.headers_among(part.inclusions, self.environment),
             undefined_macros=frozenset(part.undefined | run.undefined_in_conditions),
             fault=fault,
-            unread_names=_possible_names(chunk) if run.ended_early else frozenset(),
+            unread_names=doubts.possible_names(chunk) if run.ended_early else frozenset(),
         )
 
     @staticmethod
     def _doubted(chunk: Chunk, piece: Piece, run: _Run, state: State, later: Sequence[Chunk]) -> Piece:
         """A piece is no better than the macros that it used."""
-        used = state.doubtful.keys() & {*run.parts[0].defined, *piece.undefined_macros}
-        if used and not piece.fault:
-            return replace(piece, fault=state.doubtful[min(used)])
+        used = state.doubtful.keys() & (run.used_macros | piece.undefined_macros)
+        if used:
+            return doubts.faulted(piece, chunk, state.doubtful[min(used)])
         if chunk.headers and all(headers.is_under(path, host.header_dirs()) for path in chunk.headers):
             if not chunk.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
                 return piece
@@ -237,10 +240,8 @@ class Flattener:
         hidden |= unseen.defined_elsewhere(defaults, piece) | unseen.empty_in_cling(defaults)
         following = later[later.index(chunk) + 1 :]
         for name in sorted(hidden):
-            definition = re.compile(rf"define\s+{name}\b".encode())
-            is_explained = any(definition.search(text) for other in following for text in _texts(other))
-            if not is_explained:
-                return replace(piece, fault=piece.fault or unseen.advice(f"the macro {name}"))
+            if not unseen.is_defined_in(following, name):
+                return doubts.faulted(piece, chunk, unseen.advice(f"the macro {name}"))
         return piece
 
     @staticmethod
@@ -255,18 +256,10 @@ class Flattener:
                 history.append((chunk, frozenset(texts)))
             if piece.fault:
                 differing = {name for name, _ in state.macros.items() ^ run.macros.items()}
+                # A directive that was skipped or changed nothing here may have changed its macro for Cling.
+                differing |= {name for text in chunk.texts for name, _ in lexer.macros(text.decode("latin-1"))}
                 doubtful |= dict.fromkeys(differing, piece.fault)
         has_gaps = state.has_gaps or any(piece.fault for piece in pieces)
         return State(
             run.macros, run.counter, frozenset(read_once), pushes, (*state.history, *history), doubtful, has_gaps
         )
-
-
-def _possible_names(chunk: Chunk) -> frozenset[str]:
-    """Gives the functions, templates and types that unpreprocessed text may declare."""
-    found = (name for text in _texts(chunk) for pair in _POSSIBLE_NAME.findall(text) for name in pair)
-    return frozenset(name.decode() for name in found if name) - lexer.KEYWORDS
-
-
-def _texts(chunk: Chunk) -> list[bytes]:
-    return [chunk.source.encode(), *chunk.headers.values()]

@@ -11,10 +11,9 @@ from cppyy_cuda.reflect.journal import Chunk
 from cppyy_cuda.rewrite import anywhere, context, cppexec, lexer, standard
 from cppyy_cuda.rewrite.flatten import Flattener
 from cppyy_cuda.rewrite.model import Declaration, File, Kind
-from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.rewrite.piece import ALWAYS, Piece
 from cppyy_cuda.workers import Overrun
 
-_ALWAYS = ""
 # A range-for and a structured binding call these without naming them.
 _CALLED_BY_THE_LANGUAGE = {"begin", "end", "get"}
 _LASTING_PRAGMA = re.compile(
@@ -39,7 +38,7 @@ class Index:
     def select(self, words: set[str]) -> list[Piece]:
         """Gives in order the pieces that declare a name which these words lead to, or that act without a name."""
         chosen: set[int] = set()
-        pending = [words | _CALLED_BY_THE_LANGUAGE | {_ALWAYS}]
+        pending = [words | _CALLED_BY_THE_LANGUAGE | {ALWAYS}]
         while pending:
             for word in self._declaring.keys() & pending.pop():
                 pending += [self.pieces[number].words for number in self._declaring[word] - chosen]
@@ -173,7 +172,7 @@ class Index:
         file = piece.file
         names = declared | (file.loose_words - lexer.KEYWORDS) | piece.unread_names
         if "operator" in file.loose_words or _LASTING_PRAGMA.search(file.text):
-            names.add(_ALWAYS)
+            names.add(ALWAYS)
         for name in names:
             self._declaring[name].add(len(self.pieces))
         self.pieces.append(piece)
@@ -182,13 +181,13 @@ class Index:
         """Gives the words that code must have for a declaration to matter to it."""
         name = (*found.scopes, found.name)[0]
         if name == "std" or found.is_operator and not found.scopes:
-            return set(found.anchors & self._anchors or {_ALWAYS})
+            return set(found.anchors & self._anchors or {ALWAYS})
         if found.scopes and not name.isidentifier():  # The members of an anonymous union go by their own names.
             return {found.name}
         if found.scopes or name.isidentifier():
             return {name}
         has_no_effect = found.kind in (Kind.ASSERTION, Kind.INSTANTIATION, Kind.CLASS, Kind.ENUM) or found.text == ";"
-        return set() if has_no_effect else {_ALWAYS}
+        return set() if has_no_effect else {ALWAYS}
 
 
 def _unread(piece: Piece, overrun: Overrun) -> Piece:

@@ -13,6 +13,7 @@ from cppyy_cuda.rewrite.account import Account
 from cppyy_cuda.rewrite.model import File, Kind
 
 EARLIER_PREFIX = "cppyy_cuda_earlier_"
+ALWAYS = ""  # A piece that declares this name is in every unit.
 # The host's compilers act on these, and NVRTC passes over them.
 _IGNORED_PRAGMA = re.compile(
     r"^#pragma (?:align|options|ms_struct|weak|redefine_extname|scalar_storage_order|clang attribute)\b.*", re.MULTILINE

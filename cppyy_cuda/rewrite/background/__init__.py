@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect import cling, inventory, journal
 from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.rewrite import unseen
 from cppyy_cuda.rewrite.background import dictionaries, earlier
 from cppyy_cuda.rewrite.background.modules import Implied
 
@@ -13,6 +14,7 @@ class _Progress:
     """Cling's lock guards this."""
 
     has_earlier: bool = False
+    was_packing: bool = False  # A `#pragma pack` was in force when we were imported.
     libraries: set[str] = field(default_factory=set)  # These have been searched for dictionaries.
     implied: Implied = field(default_factory=Implied)
 
@@ -21,8 +23,11 @@ _progress = _Progress()
 
 
 def register() -> None:
-    """A dictionary gives Cling input as it is loaded, so if there has been none, no library so far has one."""
-    if not journal.started_late():
+    """Notes the state of Cling at our import."""
+    if journal.started_late():
+        _progress.was_packing = inventory.packs_classes()
+    else:
+        # A dictionary gives Cling input as it is loaded, so if there has been none, no library so far has one.
         _progress.libraries.update(dictionaries.loaded_libraries())
 
 
@@ -37,6 +42,8 @@ def catch_up(generated: str = "") -> None:
             before = earlier.chunks()
             _progress.implied.takes_only_the_hosts = before is None
             found += before or []
+            if _progress.was_packing and not before:
+                found.append(journal.refusing_all(unseen.advice("a `#pragma pack` that is left in force")))
         _progress.has_earlier = True
         libraries = [path for path in dictionaries.loaded_libraries() if path not in _progress.libraries]
         _progress.libraries.update(libraries)

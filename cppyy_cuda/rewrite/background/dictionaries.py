@@ -43,7 +43,11 @@ def chunks_of(path: str) -> list[Chunk]:
     built_at = os.stat(path).st_ctime_ns
     return [
         journal.unwitnessed(
-            f"#define __ROOTCLING__ 1\n{text}\n#undef __ROOTCLING__", f"<dictionary {name}>", built_at, os.getcwd()
+            f"#define __ROOTCLING__ 1\n{text}\n#undef __ROOTCLING__",
+            f"<dictionary {name}>",
+            built_at,
+            os.getcwd(),
+            is_pending=True,
         )
         for name, text in payloads
     ]

@@ -31,19 +31,6 @@ def _chunk(source: str, name: str) -> Chunk:
     return journal.unwitnessed(source, f"<the include of {name}>", inventory.start_of_cppyy_ns(), _DIRECTORY)
 
 
-def _may_be(path: str, text: Text | None) -> bool:
-    """From another working directory, a name may lead to another file than Cling read."""
-    found = Path(path).read_bytes()
-    first_line = found.decode(errors="replace").partition("\n")[0]
-    # Clang shows a line with its tabs and unprintable characters changed.
-    is_as_shown = first_line.isascii() and first_line.isprintable()
-    return (
-        text is not None
-        and text.size == len(found)
-        and (text.first_line == first_line or not is_as_shown or not first_line)
-    )
-
-
 def _only_forwards(path: str, text: str) -> bool:
     """The C library has such headers, without the notice by which its others are known."""
     return headers.system().is_installed(path) and bool(_INCLUDE.fullmatch(text))
@@ -89,7 +76,6 @@ def chunks() -> list[Chunk] | None:
     """Gives None if there was input that cannot be read. It may have changed what any header means."""
     texts = {text.name: text for text in inventory.texts()}
     files = [os.path.join(_DIRECTORY, name) for name in texts if "input_line_" not in name]
-    by_path = {os.path.realpath(os.path.join(_DIRECTORY, name)): text for name, text in texts.items()}
     found = []
     for text in _users_inputs(texts):
         chunk = _chunk_of(text, files)
@@ -98,8 +84,6 @@ def chunks() -> list[Chunk] | None:
         first = next(iter(chunk.headers), None)
         if first and headers.is_under(first, host.header_dirs()):
             continue
-        if first and not _may_be(first, by_path.get(first)):
-            chunk = replace(chunk, fault=journal.changed_since(first))
         found.append(chunk)
     # Strings matter here only for what they may have done to the headers.
     return found if any(_INCLUDE.search(chunk.source) for chunk in found) else []

@@ -91,7 +91,9 @@ class Implied:
         new = [path for path in new if not headers.system().is_standard(path) and self._may_be_added(path)]
         self.included.update(new)
         source = "".join(f'#include "{path}"\n' for path in new)
-        return [journal.unwitnessed(source, "<ROOT's headers>", inventory.start_of_cppyy_ns())] if new else []
+        if not new:
+            return []
+        return [journal.unwitnessed(source, "<ROOT's headers>", inventory.start_of_cppyy_ns(), is_pending=True)]
 
     def _may_be_added(self, path: str) -> bool:
         """One of the user's that came by other input stays refused."""

@@ -1,0 +1,49 @@
+"""Where flat text may not be what Cling read, and what the text that it did read may have declared."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cppyy_cuda.reflect import namesakes
+from cppyy_cuda.reflect.includes import Include
+from cppyy_cuda.reflect.journal import Chunk
+from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.rewrite.piece import ALWAYS, Piece
+from cppyy_cuda.rewrite.preprocessor import Part
+
+_POSSIBLE_NAME = re.compile(rb"\b(?:struct|class|enum|namespace)\s+(\w+)|[\w>*&]\s+[*&]*(\w+)\s*[(<]")
+_OPERATOR_PARAMETERS = re.compile(rb"\boperator\b[^(;]*\(([^)]*)")
+_POSSIBLE_TYPE = re.compile(rb"[A-Za-z_]\w*")
+_PACK = re.compile(rb"[Pp]ragma\W+pack\b")
+
+
+def mistakable(chunk: Chunk, part: Part, files: Iterable[str]) -> str | None:
+    """Gives one of the files that the preprocessor read, if Cling may have read another in its place."""
+    named_by_macros = []  # The journal could not follow these.
+    for inclusion in part.inclusions:
+        if inclusion.beside != chunk.directory:
+            continue
+        path = os.path.realpath(os.path.join(chunk.directory, inclusion.name))
+        if os.path.isfile(path) and path not in chunk.headers:
+            named_by_macros.append(Include(inclusion.name, "", path, is_relative=not os.path.isabs(inclusion.name)))
+    doubtful = chunk.mistakable | namesakes.among_read(named_by_macros, chunk.directory)
+    return next((path for path in files if os.path.realpath(path) in doubtful), None) if doubtful else None
+
+
+def possible_names(chunk: Chunk) -> frozenset[str]:
+    """Gives the functions, templates and types that unpreprocessed text may declare."""
+    found: set[str] = set()
+    for text in chunk.texts:
+        found |= {name.decode() for pair in _POSSIBLE_NAME.findall(text) for name in pair if name}
+        # An operator is called with no name of its own, so the types of its parameters stand for it.
+        for parameters in _OPERATOR_PARAMETERS.findall(text):
+            found |= {name.decode() for name in _POSSIBLE_TYPE.findall(parameters)}
+        if _PACK.search(text):
+            found.add(ALWAYS)
+    return frozenset(found) - lexer.KEYWORDS
+
+
+def faulted(piece: Piece, chunk: Chunk, fault: str) -> Piece:
+    """Takes a piece for which Cling may have had other macros, and so have read the branches that were skipped."""
+    return replace(piece, fault=piece.fault or fault, unread_names=possible_names(chunk))
