@@ -105,48 +105,27 @@ def test_packing_that_an_earlier_string_leaves_in_force_is_refused(before, after
     run_python(script, tmp_path)
 
 
-TWINS = {
-    "both before the import": 'include("a", "n.h"); os.chdir("../b"); import cppyy_cuda',
-    "one before the import": 'include("a", "n.h"); import cppyy_cuda; include("b", "n.h")',
-    "both after the import": 'import cppyy_cuda; include("a", "n.h"); include("b", "n.h")',
-    "inside another header": 'import cppyy_cuda; include("a", "n.h"); include("b", "outer.h")',
-    "also read by its full path": """
-import cppyy_cuda; include("a", "n.h"); include("b", f"{top}/b/n.h"); include("b", "n.h")""",
-    "named by a macro": """
-import cppyy_cuda; include("a", "n.h"); os.chdir("../b"); cppyy.cppdef('#define H "n.h"\\n#include H')""",
-    "where there was none before": """
-import cppyy_cuda; cppyy.add_include_path(f"{top}/a"); include(".", "n.h"); include("b", "n.h")""",
-    "behind a link that has changed": """
-import cppyy_cuda; os.symlink("a", "link"); include(".", f"{top}/link/n.h")
-os.remove("link"); os.symlink("b", "link"); include(".", f"{top}/link/n.h")""",
-}
-APART = {
-    "by a full path": 'import cppyy_cuda; include("a", "n.h"); include("b", f"{top}/b/outer.h")',
-    "by another name": 'import cppyy_cuda; include("a", "n.h"); include(".", "b/n.h")',
-    "in a skipped branch": """
-import cppyy_cuda; include("a", "n.h"); os.chdir("../b"); cppyy.cppdef('#ifdef NEVER\\n#include "n.h"\\n#endif')""",
-    "moving after the import": 'include("a", "n.h"); import cppyy_cuda; os.chdir("../b")',
-}
-
-
-def run_among_twins(steps, check, folder):
-    """The two folders have headers of one name, one size and one first line."""
-    for name, value in (("a", 1), ("b", 2)):
-        (folder / name).mkdir()
-        write(folder / name, {"n.h": f"#undef N\n#define N {value}\n", "outer.h": '#include "n.h"\n'})
-    start = 'import cppyy, os\ntop = os.getcwd()\ndef include(at, name): os.chdir(f"{top}/{at}"); cppyy.include(name)'
-    end = 'from expressions import agrees, refused\ncppyy.cppdef("int number() { return N; }")'
-    run_python("\n".join([start, steps, end, check]), folder)
-
-
-@pytest.mark.parametrize("name", TWINS)
-def test_a_header_that_cling_may_have_taken_for_another_is_refused(name, tmp_path):
-    run_among_twins(TWINS[name], 'assert cppyy.gbl.number() == 1; refused("gbl.number()", "another n.h")', tmp_path)
-
-
-@pytest.mark.parametrize("name", APART)
-def test_headers_of_one_name_work_where_cling_tells_them_apart(name, tmp_path):
-    run_among_twins(APART[name], 'agrees("gbl.number()")', tmp_path)
+def test_an_earlier_declaration_refuses_the_code_that_would_find_it(tmp_path):
+    script = r"""
+        import cppyy
+        cppyy.cppdef("#undef M_PI\n#define M_PI 3\ndouble sqrt(int) { return 7; } double norm(int) { return 7; }")
+        cppyy.cppdef("namespace a { typedef float real; }\nnamespace b { template <class T> int kind(T) { return 7; } }")
+        cppyy.cppdef("int step(int) { return 7; }\nnamespace c { int unrelated() { return 7; } }")
+        from expressions import agrees, refused
+        cppyy.cppdef("double rooted() { return sqrt(4); }")
+        cppyy.cppdef("typedef double real; namespace a { int width() { return sizeof(real); } }")
+        cppyy.cppdef("namespace b { struct B {}; } int kind(...) { return 1; } int sought() { return kind(b::B()); }")
+        cppyy.cppdef("struct V { double norm() { return 2; } };")
+        cppyy.cppdef("namespace c { double apart() { auto step = [] { return 1; }; return step() + V().norm(); } }")
+        refused("gbl.rooted()", "another sqrt")
+        refused("gbl.sqrt(4)", "another sqrt")
+        refused("gbl.a.width()", "another real")
+        refused("gbl.sought()", "another kind")
+        agrees("gbl.c.apart() + gbl.std.sqrt(4.0)")
+        cppyy.cppdef("double pi() { return M_PI; }")
+        refused("gbl.pi()", "macro M_PI")
+    """
+    run_python(script, tmp_path)
 
 
 def tool(module):

@@ -14,9 +14,9 @@ from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, journal
 from cppyy_cuda.rewrite import account, background, preprocessor, source_pieces, sources, standard
 from cppyy_cuda.rewrite.account import Account
+from cppyy_cuda.rewrite.exposure import Exposure
 from cppyy_cuda.rewrite.piece import Piece
 from cppyy_cuda.rewrite.unit import Unit
-from cppyy_cuda.rewrite.unseen import Exposure
 
 _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "EXTRA_CLING_ARGS", "CLING_STANDARD_PCH")
 

@@ -26,6 +26,7 @@ from cppyy_cuda.rewrite import (
     sources,
     unseen,
 )
+from cppyy_cuda.rewrite.exposure import Exposure
 from cppyy_cuda.rewrite.piece import Piece
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN, Unit
@@ -40,7 +41,7 @@ class Draft:
     cuda_units: tuple[CudaUnit, ...]  # There is at most one.
     crossing: Crossing
     journal: tuple[Piece, ...]  # All of it counts, as a piece that is left out may define a macro.
-    exposure: unseen.Exposure
+    exposure: Exposure
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,10 @@ def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
     classes = crossed.classes | {need.cls.spelling for need in kernel.needs_of(Element) if not need.cls.cuda_only}
 
     journal: tuple[Piece, ...] = ()
-    units, exposure = [], unseen.Exposure()
+    units, exposure = [], Exposure()
     if host_shims or classes:
         main, journal = _main_unit(generated.tail(host_shims, classes, crossed.catalogue), plan, target)
-        exposure = unseen.Exposure.of([found for found in main.kept if not main.is_installed(found)], journal)
+        exposure = Exposure.of(main, journal)
         units.append(main)
     units += _source_units(plan, crossed.catalogue, target, is_whole=not kernel.has_other_code)
     for piece in (piece for unit in units for piece in unit.pieces):

@@ -244,6 +244,11 @@ def has_read(path: str) -> bool:
         return bool(_interpreter.IsLoaded(path))
 
 
+def finds_header(operand: str) -> bool:
+    """Gives Cling's answer to `__has_include`. It takes a name with its quotes or brackets."""
+    return "warning: found" in _messages(f'#if __has_include({operand})\n#pragma message("found")\n#endif')
+
+
 def added_include_dirs() -> list[str]:
     return [os.path.abspath(flag[2:]) for flag in shlex.split(str(_interpreter.GetIncludePath()))]
 

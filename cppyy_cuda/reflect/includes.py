@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 DIRECTIVE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_PROBE = re.compile(rb'__has_include\s*\(\s*(["<][^">\n]+[">])')
 
 
 class Include(NamedTuple):
@@ -42,6 +43,11 @@ def follow(
             yield include
             if is_new:
                 pending.append((include, os.path.dirname(found)))
+
+
+def probed_for(text: bytes) -> list[str]:
+    """Gives the names in each `__has_include`, with their quotes or brackets."""
+    return [os.fsdecode(name) for name in _PROBE.findall(text)]
 
 
 def texts_by_path(includes: Sequence[Include]) -> dict[str, bytes]:

@@ -53,12 +53,6 @@ def file_names() -> list[str]:
     return [text.name for text in texts() if "input_line_" not in text.name]
 
 
-def packs_classes() -> bool:
-    """Says whether a pragma is in force that lowers the alignment of members."""
-    trial = "struct alignas(32) Wide {}; struct Holder { Wide member; }; return alignof(Holder) == 32;"
-    return not cling.declare(f"static_assert([] {{ {trial} }}());").accepted
-
-
 def files_of_macros(names: Iterable[str]) -> dict[str, str]:
     """Gives where each of these is defined, unless it is empty. The warning about a stray use of it tells."""
     trials = "".join(f'#line 1 "trial" {name}()\n' for name in names)

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.reflect import cling, includes, intrinsics, namesakes
+from cppyy_cuda.reflect import cling, includes, intrinsics, namesakes, packing
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.includes import Include
 
@@ -161,6 +161,7 @@ def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
         repeat=_calls[caller] - 1,
         shown_as=_shown_as.get(),
         include_dirs=folders,
+        fault=namesakes.stale_answer(source, included) if kind != "cudadef" else "",
         mistakable=namesakes.among_read(included, os.getcwd()),
     )
 
@@ -173,6 +174,11 @@ def _record(source: str, kind: str, written: str = "") -> None:
         _executed_words.update(set(re.findall(r"\w+", source)))
     if chunks[-1].has_directives:
         cling.note_directives()
+
+
+def _may_change_packing(source: str) -> bool:
+    texts = [source.encode(), *own_headers(source, os.getcwd(), keep=False).values()]
+    return any(map(packing.may_change, texts))
 
 
 def refusing_all(fault: str) -> Chunk:
@@ -267,6 +273,8 @@ class _Recorder:
             accepted = declare(source)
             if accepted:
                 _record(source, "cppdef", written if written != source else "")
+            elif _may_change_packing(source):
+                _record(packing.in_force(), "cppdef")
         return accepted
 
     def executed(self, source: str) -> None:

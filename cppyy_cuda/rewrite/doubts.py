@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from cppyy_cuda.reflect import namesakes
+from cppyy_cuda.reflect import cling, journal, namesakes, packing
 from cppyy_cuda.reflect.includes import Include
 from cppyy_cuda.reflect.journal import Chunk
 from cppyy_cuda.rewrite import lexer
@@ -15,7 +15,7 @@ from cppyy_cuda.rewrite.preprocessor import Part
 _POSSIBLE_NAME = re.compile(rb"\b(?:struct|class|enum|namespace)\s+(\w+)|[\w>*&]\s+[*&]*(\w+)\s*[(<]")
 _OPERATOR_PARAMETERS = re.compile(rb"\boperator\b[^(;]*\(([^)]*)")
 _POSSIBLE_TYPE = re.compile(rb"[A-Za-z_]\w*")
-_PACK = re.compile(rb"[Pp]ragma\W+pack\b")
+_ONCE = re.compile(rb"pragma\s+once|#\s*import\b")
 
 
 def mistakable(chunk: Chunk, part: Part, files: Iterable[str]) -> str | None:
@@ -31,6 +31,19 @@ def mistakable(chunk: Chunk, part: Part, files: Iterable[str]) -> str | None:
     return next((path for path in files if os.path.realpath(path) in doubtful), None) if doubtful else None
 
 
+def is_read_once(text: bytes) -> bool:
+    return bool(_ONCE.search(text.lower()))
+
+
+def skipped_copy(found: Iterable[str], read: frozenset[str]) -> str | None:
+    """Gives a header that the preprocessor found and passed over as a copy of another, though Cling has read it."""
+    for path in sorted(set(map(os.path.realpath, found)) - read):
+        text = journal.snapshot(path)
+        if is_read_once(text) and any(journal.snapshot(other) == text for other in read) and cling.has_read(path):
+            return path
+    return None
+
+
 def possible_names(chunk: Chunk) -> frozenset[str]:
     """Gives the functions, templates and types that unpreprocessed text may declare."""
     found: set[str] = set()
@@ -39,7 +52,7 @@ def possible_names(chunk: Chunk) -> frozenset[str]:
         # An operator is called with no name of its own, so the types of its parameters stand for it.
         for parameters in _OPERATOR_PARAMETERS.findall(text):
             found |= {name.decode() for name in _POSSIBLE_TYPE.findall(parameters)}
-        if _PACK.search(text):
+        if packing.may_change(text):
             found.add(ALWAYS)
     return frozenset(found) - lexer.KEYWORDS
 

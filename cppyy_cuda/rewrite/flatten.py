@@ -23,7 +23,6 @@ from cppyy_cuda.workers import Overrun
 
 _IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')
 _COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
-_ONCE = re.compile(rb"pragma\s+once|#\s*import\b")
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 
 
@@ -51,6 +50,7 @@ class _Run:
     root: str
     ended_early: bool = True
     used_macros: frozenset[str] = frozenset()  # GCC tells only of each one's first use in the whole run.
+    files: frozenset[str] = frozenset()  # The whole run has read these real paths.
 
 
 def _origin(chunk: Chunk) -> str:
@@ -147,8 +147,7 @@ class Flattener:
     def _run_after(self, chunks: Sequence[Chunk], state: State) -> _Run:
         if not state.pushes_macros:
             run = self._run(chunks, state)
-            read = {os.path.realpath(path.removeprefix(run.root)) for part in run.parts for path in part.files}
-            if state.read_once.isdisjoint(read):
+            if state.read_once.isdisjoint(run.files):
                 return run
         earlier = [chunk for chunk, _ in state.history]
         run = self._run([*earlier, *chunks], replace(self.start(), counter=state.counter))
@@ -191,7 +190,8 @@ class Flattener:
         parts += [Part() for _ in chunks[len(parts) :]]
         undefined = output.undefined_in_conditions
         used = frozenset(name for part in parts for name in part.defined)
-        return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used)
+        files = frozenset(os.path.realpath(path.removeprefix(root)) for part in parts for path in part.files)
+        return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used, files)
 
     def _piece(self, chunk: Chunk, part: Part, run: _Run) -> Piece:
         files, changed = {}, []
@@ -212,6 +212,11 @@ class Flattener:
             fault = journal.changed_since(changed[0])
         elif mistakable := doubts.mistakable(chunk, part, files):
             fault = namesakes.advice(mistakable)
+        elif copy := doubts.skipped_copy(read.present, run.files):
+            fault = (
+                f"g++ takes {copy} for another header with the same text, the same time and `#pragma once`, where "
+                "cppyy has read both. Touch one of the two, and restart Python."
+            )
         elif run.error and not fault:
             fault = f"The C++ at {chunk.origin[0]}:{chunk.origin[1]} cannot be preprocessed for the GPU: {run.error}"
         return Piece(
@@ -221,6 +226,7 @@ class Flattener:
             read,
             standard.headers_among(part.inclusions, self.environment),
             undefined_macros=frozenset(part.undefined | run.undefined_in_conditions),
+            used_macros=frozenset(part.defined),
             fault=fault,
             unread_names=doubts.possible_names(chunk) if run.ended_early else frozenset(),
         )
@@ -249,7 +255,7 @@ class Flattener:
         read_once, pushes, history, doubtful = set(state.read_once), state.pushes_macros, [], dict(state.doubtful)
         for chunk, piece in zip(chunks, pieces, strict=True):
             texts = {os.path.realpath(path): journal.snapshot(path) for path in piece.account.digests}
-            read_once |= {path for path, text in texts.items() if _ONCE.search(text.lower())}
+            read_once |= {path for path, text in texts.items() if doubts.is_read_once(text)}
             for text in (chunk.source.encode(), *texts.values()):
                 pushes |= text.count(b"push_macro") != text.count(b"pop_macro")
             if chunk.has_directives and not run.error:

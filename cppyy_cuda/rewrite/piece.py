@@ -30,6 +30,7 @@ class Piece:
     earlier_headers: tuple[str, ...] = ()  # The journal had included these standard headers by then.
     configuration: tuple[str, ...] = ()  # These macros of a source file configure the standard library.
     undefined_macros: frozenset[str] = frozenset()  # It tested these.
+    used_macros: frozenset[str] = frozenset()  # It was the first in its run of the preprocessor to use these.
     fault: str = ""  # This says why the text may not be what the host read.
     unread_names: frozenset[str] = frozenset()  # It may declare these, in text that the preprocessor did not get to.
     needs_everything: bool = False  # It uses a standard name that `predeclared` lacks.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cppyy_cuda.reflect import cling, inventory, journal
+from cppyy_cuda.reflect import cling, journal, packing
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.rewrite import unseen
 from cppyy_cuda.rewrite.background import dictionaries, earlier
@@ -25,7 +25,7 @@ _progress = _Progress()
 def register() -> None:
     """Notes the state of Cling at our import."""
     if journal.started_late():
-        _progress.was_packing = inventory.packs_classes()
+        _progress.was_packing = packing.in_force() != packing.NONE
     else:
         # A dictionary gives Cling input as it is loaded, so if there has been none, no library so far has one.
         _progress.libraries.update(dictionaries.loaded_libraries())

@@ -3,6 +3,7 @@
 Cling tells the size and the first line of each input. That is all of an include, but not of a longer `cppdef`.
 """
 
+import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from cppyy_cuda.rewrite import lexer, unseen
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]\s*')
 _DIRECTORY = os.getcwd()  # Cling does not tell which it was in.
 _END_OF_START = "namespace __cppyy_internal { struct Sep; }"
-# These start calls, helpers, dictionaries, and statements, of which `unseen.Exposure` finds those that matter.
+# These start calls, helpers, dictionaries, and statements, of which `Exposure` finds those that matter.
 _WRITTEN_BY_CPPYY = re.compile(
     r"#pragma clang diagnostic push$|__attribute__\(\(used\)\)|namespace _+cppyy_internal|void __cling_Un1Qu3"
     r'|#include [<"](?:CPyCppyy/|Python\.h)|#line 1 ".* dictionary '
@@ -59,17 +60,27 @@ def _users_inputs(texts: Mapping[str, Text]) -> list[Text]:
     return [text for text in inputs[start:] if not _WRITTEN_BY_CPPYY.match(text.first_line)]
 
 
+def _is_whole(text: Text) -> bool:
+    return text.size == len(text.first_line.encode()) + 1
+
+
 def _chunk_of(text: Text, files: Sequence[str]) -> Chunk | None:
     """Gives None where not all of the input is known."""
-    is_whole = text.size == len(text.first_line.encode()) + 1
-    if is_whole and (include := _INCLUDE.fullmatch(text.first_line)):
+    if _is_whole(text) and (include := _INCLUDE.fullmatch(text.first_line)):
         return _chunk(text.first_line, include[1])
-    if is_whole:
+    if _is_whole(text):
         fault = unseen.advice(f"`{text.first_line[:80]}`")
         return replace(_chunk(text.first_line, "a string"), fault=fault, headers={})
     if text.first_line == 'extern "C" {' and (name := _name_in_c_include(text, files)):
         return _chunk(_AS_C.format(name), name)
     return None
+
+
+@functools.cache
+def had_strings() -> bool:
+    """Says whether there was input of the user's other than a plain include."""
+    inputs = _users_inputs({text.name: text for text in inventory.texts()})
+    return not all(_is_whole(text) and _INCLUDE.fullmatch(text.first_line) for text in inputs)
 
 
 def chunks() -> list[Chunk] | None:
