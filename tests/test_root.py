@@ -72,6 +72,8 @@ Declare("int level() { return LEVEL; }")
 for call in ("pick(1)", "mine.inner(1)", "kind['int']()", "again()"):
     refused(f"ROOT.{call}", "gInterpreter.Declare instead")
 agrees("ROOT.level() + ROOT.alone() + ROOT.TMath.Sq(2.0)")
+Declare("int level_above() {\\nint level = LEVEL;\\nreturn level + 1;\\n}")
+agrees("ROOT.level_above()")
 """,
     "its own use of Cling does no harm": """
 Declare("double x(double v) { return v + 1; }")

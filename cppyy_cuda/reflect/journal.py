@@ -39,6 +39,7 @@ class Chunk:
     include_dirs: tuple[str, ...] = ()  # as they were then
     fault: str = ""  # This says why no kernel may use what it declares.
     is_witnessed: bool = True  # Otherwise we do not know just when Cling read it.
+    is_overheard: bool = False  # Its `fault` is about its declarations alone, and its directives are as Cling had them.
     mistakable: frozenset[str] = frozenset()  # Cling may have read other files in place of these headers.
 
     @property
@@ -295,7 +296,9 @@ class _Recorder:
             "This kernel uses a name from C++ that ROOT was given by other C++, or in an unnamed macro, where "
             f"cppyy_cuda cannot follow it: `{' '.join(source.split())[:100]}`. Give it to gInterpreter.Declare instead."
         )
-        chunks[-1] = replace(chunks[-1], fault=fault, shown_as=("<input to ROOT>", 1))
+        chunks[-1] = replace(chunks[-1], shown_as=("<input to ROOT>", 1))
+        if not chunks[-1].fault:
+            chunks[-1] = replace(chunks[-1], fault=fault, is_overheard=True)
 
     def unloaded(self, path: str | None) -> None:
         """Only while none of our own declarations has gone with it can the journal go back too."""

@@ -57,6 +57,12 @@ def possible_names(chunk: Chunk) -> frozenset[str]:
     return frozenset(found) - lexer.KEYWORDS
 
 
+def has_sound_macros(piece: Piece, chunk: Chunk) -> bool:
+    return not piece.fault or chunk.is_overheard and piece.fault == chunk.fault
+
+
 def faulted(piece: Piece, chunk: Chunk, fault: str) -> Piece:
     """Takes a piece for which Cling may have had other macros, and so have read the branches that were skipped."""
-    return replace(piece, fault=piece.fault or fault, unread_names=possible_names(chunk))
+    if not has_sound_macros(piece, chunk):
+        fault = piece.fault
+    return replace(piece, fault=fault, unread_names=possible_names(chunk))

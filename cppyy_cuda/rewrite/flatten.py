@@ -260,7 +260,7 @@ class Flattener:
                 pushes |= text.count(b"push_macro") != text.count(b"pop_macro")
             if chunk.has_directives and not run.error:
                 history.append((chunk, frozenset(texts)))
-            if piece.fault:
+            if run.error or not doubts.has_sound_macros(piece, chunk):
                 differing = {name for name, _ in state.macros.items() ^ run.macros.items()}
                 # A directive that was skipped or changed nothing here may have changed its macro for Cling.
                 differing |= {name for text in chunk.texts for name, _ in lexer.macros(text.decode("latin-1"))}
