@@ -9,14 +9,12 @@ FOLDER (by default build/erfa) gets the source package of pyerfa.
 import cppyy_cuda  # isort: skip
 import argparse
 import re
-import subprocess
-import sys
-import tarfile
 from pathlib import Path
 
 import cppyy
 import numba
 import numpy as np
+import source_packages
 from beside_host import compare
 from cppyy import gbl
 from numba import cuda
@@ -41,11 +39,7 @@ void all_observations(const double* stars, double* observed, int n) {
 
 
 def load(folder):
-    if not any(folder.glob("pyerfa-*/")):
-        command = ["pip", "download", "-q", "--no-deps", "--no-binary", "pyerfa", "-d", folder, "pyerfa==2.0.1.5"]
-        subprocess.run([sys.executable, "-m", *command], check=True)
-        with tarfile.open(next(folder.glob("pyerfa-*.tar.gz"))) as archive:
-            archive.extractall(folder, filter="data")
+    source_packages.unpack("pyerfa", "2.0.1.5", folder)
     source = next(folder.glob("pyerfa-*/liberfa/erfa/src"))
     versions = {"PACKAGE_VERSION": '"2.0.1"', "SOFA_VERSION": '"20231011"'}
     versions |= {"PACKAGE_VERSION_MAJOR": 2, "PACKAGE_VERSION_MINOR": 0, "PACKAGE_VERSION_MICRO": 1}

@@ -8,13 +8,11 @@ FOLDER (by default build/h3) gets the source package of h3.
 import cppyy_cuda  # isort: skip
 import argparse
 import re
-import subprocess
-import sys
-import tarfile
 from pathlib import Path
 
 import cppyy
 import numpy as np
+import source_packages
 from beside_host import compare
 from cppyy import gbl
 from numba import cuda
@@ -29,11 +27,7 @@ void all_cells(const double* places, uint64_t* cells, int n) {{
 
 def configured_library(folder):
     """Gives H3's folder, with the one header that its own build would make."""
-    if not any(folder.glob("h3-*/")):
-        command = ["pip", "download", "-q", "--no-deps", "--no-binary", "h3", "-d", folder, "h3==4.5.1"]
-        subprocess.run([sys.executable, "-m", *command], check=True)
-        with tarfile.open(next(folder.glob("h3-*.tar.gz"))) as archive:
-            archive.extractall(folder, filter="data")
+    source_packages.unpack("h3", "4.5.1", folder)
     library = next(folder.glob("h3-*/src/h3lib/src/h3lib"))
     (library / "include/h3api.h").write_text(re.sub(r"@\w+@", "0", (library / "include/h3api.h.in").read_text()))
     return library
