@@ -28,7 +28,7 @@ def spliced(source: str, is_wanted: Callable[[str], bool], directory: str = "", 
         if path in around:
             return ""
         text, folder = _text_of(path), os.path.dirname(path)
-        headers = journal.own_headers(text, folder, keep=False).values()
+        headers = journal.own_headers(text, folder).values()
         if not any(map(is_wanted, [text, *(header.decode("latin-1") for header in headers)])):
             # The text around it no longer is in the folder where its name is first looked for.
             return (

@@ -59,7 +59,7 @@ def _declare_runtime(text: str) -> None:
 @contextlib.contextmanager
 def prepared(source: str) -> Iterator[str]:
     interpreter.expect_a_kernel()
-    headers = list(journal.own_headers(source, os.getcwd(), keep=False).values())
+    headers = list(journal.own_headers(source, os.getcwd()).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
     if launches.OPENING in text:
         cling.load(cling.HEADERS / "device_only.h")

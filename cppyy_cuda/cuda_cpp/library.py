@@ -58,7 +58,7 @@ class Library:
             path: text
             for chunk in self.chunks
             for path, text in journal.own_headers(
-                chunk.source, chunk.directory, keep=False, installed=headers.installed_dirs()
+                chunk.source, chunk.directory, installed=headers.installed_dirs()
             ).items()
         }
 

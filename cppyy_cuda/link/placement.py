@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link.effects import Effect, Effects
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.nvrtc import compiler
@@ -47,11 +46,5 @@ def code(arguments: Sequence[Argument], placement: Placement, target: Target) ->
         for argument in arguments
     )
     options = ["--minimal", *target.options]
-
-    def compile_it() -> bytes:
-        output = compiler.run(source.encode(), options)
-        if output.code is None:
-            raise CompileError(f"NVRTC failed: {output.log.strip()[-500:]}", output.log)
-        return output.code
-
-    return (disk_cache.remembered(disk_cache.key("placement", source, options, compiler.identity()), compile_it),)
+    name = disk_cache.key("placement", source, options, compiler.identity())
+    return (disk_cache.remembered(name, lambda: compiler.code_of(source, options)),)

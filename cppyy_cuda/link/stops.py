@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc import compiler, editing, headers
 from cppyy_cuda.nvrtc.compiler import Target, quote
 from cppyy_cuda.nvrtc.ptx import Module, Symbol
@@ -38,14 +37,8 @@ def definitions(stops: Iterable[Stop], target: Target) -> str:
         for stop in sorted(stops)
     )
     options = ["--minimal", f"-I{headers.OURS}", *(o for o in target.options if o not in ("-dlto", "-lineinfo"))]
-
-    def compile_it() -> str:
-        output = compiler.run(source.encode(), options)
-        if output.code is None:
-            raise CompileError(f"NVRTC failed: {output.log.strip()[-500:]}", output.log)
-        return output.code.decode("latin-1")
-
-    return disk_cache.remembered(disk_cache.key("stops", source, options, compiler.identity()), compile_it)
+    name = disk_cache.key("stops", source, options, compiler.identity())
+    return disk_cache.remembered(name, lambda: compiler.code_of(source, options).decode("latin-1"))
 
 
 def in_place_of(text: str, stopped: Mapping[str, Stop]) -> str:

@@ -145,6 +145,14 @@ def run(source: bytes, options: Sequence[str]) -> Output:
     return workers.run("NVRTC", _run_here, source, [*options, "--no-cache"])
 
 
+def code_of(source: str, options: Sequence[str]) -> bytes:
+    """Compiles text of our own, in which an error is no fault of the user's C++."""
+    output = run(source.encode(), options)
+    if output.code is None:
+        raise CompileError(f"NVRTC failed: {output.log.strip()[-500:]}", output.log)
+    return output.code
+
+
 def _run_here(source: bytes, options: Sequence[str]) -> Output:
     if "--pch" in options:
         _make_room_for_precompiled_headers()

@@ -120,6 +120,8 @@ def keeping_no_copies() -> Iterator[None]:
 def _own_includes(
     source: str, directory: str, *, keep: bool, more: Sequence[str] = (), installed: Sequence[str] = ()
 ) -> list[Include]:
+    """With `keep` the headers are copied, so that they can be edited or deleted. `header_text` guards the rest."""
+
     def read(path: str) -> bytes | None:
         if path.startswith("/usr/") and not installed:
             return None
@@ -131,13 +133,10 @@ def _own_includes(
 
 
 def own_headers(
-    source: str, directory: str, *, keep: bool, more: Sequence[str] = (), installed: Sequence[str] = ()
+    source: str, directory: str, *, more: Sequence[str] = (), installed: Sequence[str] = ()
 ) -> dict[str, bytes]:
-    """The user's own headers that `source` may include, and those in the `installed` folders, by their real paths.
-
-    With `keep` they are copied, so that they can be edited or deleted. `header_text` guards the rest.
-    """
-    return includes.texts_by_path(_own_includes(source, directory, keep=keep, more=more, installed=installed))
+    """Gives the user's own headers that `source` may include, and those in the `installed` folders, by real path."""
+    return includes.texts_by_path(_own_includes(source, directory, keep=False, more=more, installed=installed))
 
 
 def _caller() -> tuple[str, int]:
@@ -178,7 +177,7 @@ def _record(source: str, kind: str, written: str = "") -> None:
 
 
 def _may_change_packing(source: str) -> bool:
-    texts = [source.encode(), *own_headers(source, os.getcwd(), keep=False).values()]
+    texts = [source.encode(), *own_headers(source, os.getcwd()).values()]
     return any(map(packing.may_change, texts))
 
 
@@ -200,8 +199,9 @@ def unwitnessed(source: str, name: str, read_after_ns: int, directory: str = "/"
     Text that `is_pending` is read only once Cling needs it.
     """
     included = _own_includes(source, directory, keep=False)
-    texts = {path: header_text(path, read_after_ns) for path in includes.texts_by_path(included)}
-    headers = {path: Path(path).read_bytes() if text is None else text for path, text in texts.items()}
+    headers = includes.texts_by_path(included)
+    copies = {path: header_text(path, read_after_ns) for path in headers}
+    headers |= {path: copy for path, copy in copies.items() if copy is not None}
     folders = tuple(cling.added_include_dirs())
     cling.note_directives()
     chunk = Chunk(

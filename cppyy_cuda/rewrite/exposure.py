@@ -44,7 +44,7 @@ def _by_namespace(names: _Names) -> list[tuple[str, list[str]]]:
 
 @dataclass(frozen=True)
 class Exposure:
-    """It holds no answer of Cling's about unseen input, so a unit from the cache can be checked again."""
+    """What to ask Cling about a unit. The cache keeps it, as another process may have had other unseen input."""
 
     files: frozenset[str] = frozenset()  # The journal has read these.
     tested_macros: frozenset[str] = frozenset()  # The journal tests these, and Cling has none of them.

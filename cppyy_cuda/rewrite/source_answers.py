@@ -9,12 +9,13 @@ from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.marshal import elf, initialisers
 from cppyy_cuda.marshal.from_sources import HiddenClass
 from cppyy_cuda.nvrtc import compiler, headers, symbols
-from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import context, hidden_classes, host_build, source_pieces, source_search, sources
 from cppyy_cuda.rewrite.model import Function, Kind
 from cppyy_cuda.rewrite.sources import Source
 
 _EACH_APART = ("-O0", "-fPIC", "-w", "-fdata-sections", "-ffunction-sections")
+_with_headers = functools.lru_cache(maxsize=4096)(source_search.with_headers)
 
 
 def _static_function(source: Source, symbol: str) -> Function | None:
@@ -80,12 +81,6 @@ def function_at(address: int) -> tuple[str, str] | None:
         if library and (found := next(search(library, address), None)):
             return found[0].path, found[1].qualified
     return None
-
-
-@functools.lru_cache(maxsize=4096)
-def _with_headers(source: Source) -> str:
-    own = journal.own_headers(source.text, os.path.dirname(source.path), keep=False, more=source.include_dirs)
-    return "\n".join([source.text, *(text.decode("latin-1") for text in own.values())])
 
 
 def _defining(name: str) -> Iterator[Source]:

@@ -44,11 +44,15 @@ def _texts(added: tuple[Source, ...]) -> dict[Source, str]:
     return texts
 
 
+def with_headers(source: Source) -> str:
+    """Gives a file and its own headers as they are written."""
+    own = journal.own_headers(source.text, os.path.dirname(source.path), more=source.include_dirs)
+    return "\n".join([source.text, *(text.decode("latin-1") for text in own.values())])
+
+
 @functools.lru_cache(maxsize=4096)
 def _words_with_headers(source: Source) -> set[str]:
-    own = journal.own_headers(source.text, os.path.dirname(source.path), keep=False, more=source.include_dirs)
-    texts = [source.text, *(text.decode("latin-1") for text in own.values())]
-    return lexer.masked_words(_COMMENT.sub(" ", "\n".join(texts)))
+    return lexer.masked_words(_COMMENT.sub(" ", with_headers(source)))
 
 
 def _fewest_parts(name: str, words: set[str]) -> int | None:

@@ -28,11 +28,11 @@ def is_unseen(file: str, known: frozenset[str]) -> bool:
     """Takes the file that Cling names for a macro or a declaration, and the real paths of the headers that we have."""
     if number := re.fullmatch(r"input_line_(\d+)", file):
         return host.inputs_at_start < int(number[1]) < cling.first_input()
-    # Cling keeps a relative name, and the working directory may have changed since.
-    directories = {chunk.directory for chunk in journal.chunks}
-    paths = {os.path.realpath(os.path.join(directory, file)) for directory in directories}
-    if not os.path.isabs(file) and any(map(cling.has_read, paths & known)):
-        return False
+    if not os.path.isabs(file):  # Cling keeps such a name, and the working directory may have changed since.
+        directories = {chunk.directory for chunk in journal.chunks}
+        paths = {os.path.realpath(os.path.join(directory, file)) for directory in directories}
+        if any(map(cling.has_read, paths & known)):
+            return False
     if not os.path.isfile(file):  # A `#line` has given this name, or a module that was built elsewhere.
         return not os.path.isabs(file) and not any(file in chunk.source for chunk in journal.chunks)
     path = os.path.realpath(file)

@@ -132,9 +132,9 @@ def _for_names(words: frozenset[str], state: object) -> Bundle:
     chunks = [chunk for chunk, piece in zip(journal.chunks, index.pieces, strict=False) if piece in shipped]
     files = {path: text for chunk in chunks for path, text in chunk.headers.items()}
     for chunk in journal.cuda_chunks:
-        files |= journal.own_headers(chunk.source, chunk.directory, keep=False)
+        files |= journal.own_headers(chunk.source, chunk.directory)
     for source in sources.added.values():
-        files |= journal.own_headers(source.text, os.path.dirname(source.path), keep=False, more=source.include_dirs)
+        files |= journal.own_headers(source.text, os.path.dirname(source.path), more=source.include_dirs)
     kept, _ = reach.reached([found for piece in pieces for found in piece.file.declarations], wanted)
     mutable = (found for found in kept if isinstance(found, Variable) and not found.const and not found.templated)
     variables = (variable for variable in mutable if not index.environment.is_installed(variable.place.file))

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import private
 from cppyy_cuda.jit.kernel import link, modules
 from cppyy_cuda.link import freezing, stages
@@ -19,18 +18,12 @@ from cppyy_cuda.nvrtc.ptx import Module
 _ANCHOR = "cppyy_cuda_anchor"
 
 
-def _nvrtc(source: str, target: Target) -> bytes:
-    output = compiler.run(source.encode(), ["--minimal", *target.options])
-    if output.code is None:
-        raise CompileError(f"NVRTC failed: {output.log.strip()[-500:]}", output.log)
-    return output.code
-
-
 def _anchor(names: Sequence[str], target: Target) -> bytes:
     """The linker keeps only what a kernel reaches. Through a volatile pointer, a function keeps its ABI too."""
     declared = "".join(f'extern "C" __device__ void {name}();\n' for name in names)
     calls = "".join(f"{{ void (*volatile f)() = {name}; f(); }}" for name in names)
-    return _nvrtc(f'{declared}extern "C" __global__ void {_ANCHOR}() {{ {calls} }}', target)
+    source = f'{declared}extern "C" __global__ void {_ANCHOR}() {{ {calls} }}'
+    return compiler.code_of(source, ["--minimal", *target.options])
 
 
 @dataclass(frozen=True)
@@ -90,10 +83,11 @@ class Standalone:
         if self.is_kernel:
             assembly = self.ptx.removeprefix(self.program.ptx_header)
             return modules.with_assembly(private.empty_module(), assembly, self._target.arch)
-        inner, body = f"{name}_cppyy_cuda", Module(self.ptx).symbols[name].body
+        symbols = Module(self.ptx).symbols
+        inner, body = f"{name}_cppyy_cuda", symbols[name].body
         text = self.ptx.removeprefix(self.program.ptx_header).replace(".visible ", "")
         # Other modules will have symbols of the names that the linker gave to these.
-        own = [symbol for symbol, found in Module(self.ptx).symbols.items() if found.defined]
+        own = [symbol for symbol, found in symbols.items() if found.defined]
         renaming = re.compile(rf"(?<![\w$.%])(?:{'|'.join(map(re.escape, own))})(?![\w$])")
         text = renaming.sub(lambda found: inner if found[0] == name else f"{found[0]}_{inner}", text)
         sizes = [parameter.size for parameter in (*body.results, *body.parameters)]

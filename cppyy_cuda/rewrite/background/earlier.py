@@ -77,15 +77,20 @@ def _chunk_of(text: Text, files: Sequence[str]) -> Chunk | None:
 
 
 @functools.cache
+def _texts_by_name() -> dict[str, Text]:
+    return {text.name: text for text in inventory.texts()}
+
+
+@functools.cache
 def had_strings() -> bool:
     """Says whether there was input of the user's other than a plain include."""
-    inputs = _users_inputs({text.name: text for text in inventory.texts()})
+    inputs = _users_inputs(_texts_by_name())
     return not all(_is_whole(text) and _INCLUDE.fullmatch(text.first_line) for text in inputs)
 
 
 def chunks() -> list[Chunk] | None:
     """Gives None if there was input that cannot be read. It may have changed what any header means."""
-    texts = {text.name: text for text in inventory.texts()}
+    texts = _texts_by_name()
     files = [os.path.join(_DIRECTORY, name) for name in texts if "input_line_" not in name]
     found = []
     for text in _users_inputs(texts):

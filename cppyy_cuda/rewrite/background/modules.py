@@ -59,7 +59,7 @@ def _names_in(text: str) -> set[_Use]:
 @functools.cache
 def _macros_at_start() -> set[str]:
     includes = "".join(f'#include "{name}"\n' for name in host.headers_with_macros)
-    texts = journal.own_headers(includes, "/", keep=False, installed=host.header_dirs()).values()
+    texts = journal.own_headers(includes, "/", installed=host.header_dirs()).values()
     return {name for text in texts for name, _ in lexer.macros(text.decode("latin-1")) if name[0] != "_"}
 
 

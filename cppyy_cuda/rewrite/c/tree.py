@@ -57,10 +57,6 @@ class Node:
         return self.cursor.type.get_canonical()
 
     @property
-    def is_expression(self) -> bool:
-        return self.cursor._kind_id in _STATEMENTS and self.cursor._kind_id < CursorKind.UNEXPOSED_STMT.value
-
-    @property
     def is_implicit(self) -> bool:
         """Says whether it is a conversion that the text does not show."""
         if self.kind != CursorKind.UNEXPOSED_EXPR or len(self.children) != 1:
