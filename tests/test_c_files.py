@@ -89,6 +89,50 @@ FOLDING = {
         "return first() + table[1];",
         "static const int table[2]; static int first(void) { return table[0]; } static const int table[2] = {4, 5};",
     ),
+    "tags that would hide other names": body(
+        "struct __attribute__((packed)) X { char a; int b; }; struct T { char a; }; enum f { A }; enum n { B };"
+        'return sizeof(X) + 100 * sizeof(T) + 1e4 * sizeof(struct X) + f(x) + ((n) - x) + sizeof "struct X";',
+        "int X[7]; typedef struct T { double d[3]; } T; static int f(int a) { return a * 9; } static const int n = 40;",
+    ),
+    "members that would hide other names": body(
+        "struct P p = {{1}, {x}}; return p.color.r + p.back.r + sizeof p;",
+        "typedef struct { int r; } color; typedef char N[9]; struct P { color color, back; int N; char b[sizeof(N)]; };",
+    ),
+    "one tag for two types": in_c(
+        "enum __attribute__((packed)) E { A }; double u(int); double t(int x) { enum E e = 255; e += x; return e + u(x); }",
+        "enum E { B = -1 }; double u(int x) { enum E e = 255; e += x; return e; }",
+    ),
+    "the types of expressions": body(
+        "char a = 1; typeof('a') c = 300; typeof(x ? a : a) d = 300; typeof(a) e = 300; __auto_type b = x > 1; b += 5;"
+        "return b + c + d + e + (typeof(x < 1))7.5 + 1000 * __alignof__('a');"
+    ),
+    "constant expressions": body(
+        "switch (x) { case 2 + (A - 1 < 0): x = 10; } switch (x) { case 6 + sizeof('a'): x = 20; } return x + R;",
+        "enum { A, R = 1 + sizeof('a') };",
+    ),
+    "narrow bit-fields": body(
+        "struct { enum E e : 2; unsigned u : 3; } s = {D, 1}; return (s.e - 4 < 0) + 2 * (s.u++ - 5 < 0) + 4 * (s.u - 5 < 0);",
+        "enum E { A, B, C, D };",
+    ),
+    "generic selections": body(
+        "int y = _Generic(x++, int: 1, default: x++); _Generic(x, int: y, default: x) += 7;"
+        "return x + y + 10 * K('a') + 100 * K(K(x) * 1.f) + 1000 * __builtin_choose_expr(SAME(x, int), 4, (void)0);",
+        "#define K(v) _Generic((v), int: 1, float: 2, default: 3)\n#define SAME(v, T) __builtin_types_compatible_p(typeof(v), T)",
+    ),
+    "counting with void* and _Bool": body(
+        "char c[] = {1, 2, 3, 4, 5}; void* p = c; p += x; void* r = p++; --p; p -= 1; _Bool b = 0, d = 0; b++; b++; d--;"
+        "return *(char*)p + 10 * (r - p) + 100 * (b + d);"
+    ),
+    "strings with no terminator": body(
+        r'char a[3] = "a\0b", b[2] = {"\377\n"}; struct { char m[2], k; } s = {"xy", 1}; return a[2] + b[0] + b[1] + s.m[1] + s.k;'
+    ),
+    "the name of a function": body(
+        "return new() + sizeof __PRETTY_FUNCTION__;", "static int new(void) { return sizeof __func__; }"
+    ),
+    "statements": body(
+        "int s = 0; for (int i = 0; i < x; i++) { int i = 5; s += i; } switch (x) { case 1 ... 5: s *= 2; } return s;"
+    ),
+    "the size of a type of variable length": body("return sizeof(double[x++][2]) + 100 * sizeof(int* [2]);"),
     "a jump past a declaration": body("if (x) goto end; int y = 2; x += y; end: return x;"),
 }
 RUNNING = {
@@ -106,6 +150,15 @@ RUNNING = {
     "a large array of variable length": body(
         "double a[x * 100]; for (int i = 0; i < 300; ++i) a[i] = i; return a[x * 99];"
     ),
+    "arrays of two structs with one tag": in_c(
+        "struct V { char a; }; double u(int); double t(int x) { struct V v[x]; v[2].a = 4; return sizeof v + v[2].a + u(x); }",
+        "struct V { double a, b; }; double u(int x) { struct V v[x]; v[2] = (struct V){2, 5}; return 100 * sizeof v + v[2].b; }",
+    ),
+    "type-generic math": body(
+        "double complex z = x + 4 * I; return pow(x, 2) + fabs(z) + creal(sqrt(z)) + fmax(x, 2.5f) + ldexp(1.f, x)"
+        " + 100 * sizeof(pow(1.f, 2)) + 1000 * sizeof(sqrt(fabs(floor(exp(1.f)))));",
+        "#include <tgmath.h>",
+    ),
     "malloc": body("double* p = calloc(x, sizeof *p); p[1] = 2; x += p[1]; free(p); return x;", "#include <stdlib.h>"),
     "complex functions": body("return cabs(cexp(I * x)) + cargf(csqrtf(-x));", "#include <complex.h>"),
     "a literal outside functions": body("return p[1] * x;", "static const int* const p = (const int[]){1, 7};"),
@@ -121,7 +174,12 @@ REFUSED = {
     "already initialised": body(
         "struct Q q = {1, 2}; struct { struct Q q; } p = {.q = q, .q.x = 5}; return p.q.y;", "struct Q { int x, y; };"
     ),
-    "tgmath": body("return sizeof(sqrt(1.f));", "#include <tgmath.h>"),
+    "cast to a union": body("return ((union U)2.5).d;", "union U { int i; double d; };"),
+    "hide the local name N": body(
+        "typedef char N[9]; struct S { int N; char b[sizeof(N)]; }; return sizeof(struct S);"
+    ),
+    "takes its type from an array": body("int m[x][x]; typeof(m[0]) r; r[0] = 1; return r[0];"),
+    "cannot be compiled": body("struct { unsigned b : 3; } s = {1}; return _Generic(s.b, unsigned: 1, default: 2);"),
     "t cannot be compiled": body("int a[x]; a[0] = 1; return **&a;"),
 }
 

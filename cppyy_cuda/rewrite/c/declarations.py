@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from clang.cindex import CursorKind, StorageClass, TypeKind
 
 from cppyy_cuda.rewrite import constancy
+from cppyy_cuda.rewrite.c.names import TAG
 from cppyy_cuda.rewrite.c.tree import RECORDS, Node, Text
 
-_TAG = re.compile(r"\b(?:struct|union|enum)\s+(\w+)")
 _STATIC = re.compile(r"\bstatic\b")
 
 
@@ -26,10 +26,10 @@ def type_definition(node: Node, text: Text) -> None:
     if not node.cursor.is_definition():
         return
     opener = text.code.index("{", node.start)
-    tag = _TAG.match(text.code, node.start, opener)
+    tag = TAG.match(text.code, node.start, opener)
     is_enum = node.kind == CursorKind.ENUM_DECL
     holders = [holder for holder in node.ancestors() if holder.kind in RECORDS]
-    name = tag[0] if tag else f"enum cppyy_cuda_enum_{node.start}"
+    name = f"{tag['keyword']} {tag['name']}" if tag else f"enum cppyy_cuda_enum_{node.start}"
     if is_enum:
         text.prepend(opener, f": {node.cursor.enum_type.get_canonical().spelling} ")
         if holders and not tag:
@@ -40,13 +40,6 @@ def type_definition(node: Node, text: Text) -> None:
         definition = text.take(node.start, node.end)
         text.replace(node.start, node.end, name)
         text.append(_statement_start(holders[-1].start, text), f" {definition};")
-
-
-def tags_apart(nodes: Sequence[Node], text: str) -> str:
-    """A tag may have the name of a typedef for another type. This comes after all other changes."""
-    typedefs = (node for node in nodes if node.kind == CursorKind.TYPEDEF_DECL)
-    names = {node.cursor.spelling for node in typedefs if node.type.get_declaration().spelling != node.cursor.spelling}
-    return _TAG.sub(lambda tag: f"{tag[0]}_cppyy_cuda_tag" if tag[1] in names else tag[0], text)
 
 
 def _has_initialiser(variable: Node, text: Text) -> bool:

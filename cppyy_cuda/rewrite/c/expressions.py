@@ -1,4 +1,4 @@
-"""Writes out the conversions that C makes by itself, and gives each expression the type that it has in C."""
+"""Writes out the conversions that C makes by itself, and the operations that C++ lacks."""
 
 import re
 
@@ -7,7 +7,14 @@ from clang.cindex import CursorKind, Type, TypeKind
 from cppyy_cuda.rewrite.c.tree import ARRAYS, FUNCTIONS, Node, Text, Unsupported, is_variable_array
 
 _QUALIFIERS = re.compile(r"^(?:(?:const|volatile) )+(?=[^*]*$)|(?:\s*\b(?:const|volatile|restrict))+$")
-_SIZED_BY_THE_DEVICE = (*ARRAYS, TypeKind.RECORD, TypeKind.LONGDOUBLE, TypeKind.COMPLEX)
+_PROMOTED_BY_WIDTH = (
+    TypeKind.ENUM,
+    TypeKind.UINT,
+    TypeKind.LONG,
+    TypeKind.ULONG,
+    TypeKind.LONGLONG,
+    TypeKind.ULONGLONG,
+)
 
 
 def unqualified(ctype: Type) -> str:
@@ -38,9 +45,12 @@ def _decay(node: Node, source: Type, text: Text) -> None:
 
 
 def _number_needs_a_cast(node: Node) -> bool:
-    """C++ would choose an overload by an argument's own type, and lets no number narrow between braces."""
+    """C++ promotes bit-fields otherwise, chooses overloads by type, and lets no number narrow between braces."""
     parent = node.parent
-    if parent is None or parent.kind == CursorKind.CALL_EXPR:
+    may_be_promotion = (
+        node.type.kind in (TypeKind.INT, TypeKind.UINT) and node.children[0].type.kind in _PROMOTED_BY_WIDTH
+    )
+    if may_be_promotion or parent is None or parent.kind == CursorKind.CALL_EXPR:
         return True
     is_designated = parent.kind == CursorKind.UNEXPOSED_EXPR and not parent.is_implicit
     is_exact = node.type.kind == TypeKind.DOUBLE and node.children[0].kind == CursorKind.FLOATING_LITERAL
@@ -69,24 +79,23 @@ def enumerator(node: Node, text: Text) -> None:
         text.wrap(node, f"(({node.type.spelling})" if node.type.kind != TypeKind.ENUM else "(+")
 
 
-def size(node: Node, text: Text) -> None:
-    """C gives other types to characters, comparisons and more, and an array of variable length knows its own size."""
-    operand = node.children[-1] if node.children else None
-    if operand is None or operand.end != node.end or not text.code.startswith("sizeof", node.start):
-        return
-    if is_variable_array(operand.type):
-        text.replace(node.start, node.start + len("sizeof"), "cppyy_cuda::c::size_of(")
-        text.append(node.end, ")")
-    elif operand.type.kind not in _SIZED_BY_THE_DEVICE and operand.type.get_size() > 0:
-        text.replace(node.start, node.end, f"sizeof(char[{operand.type.get_size()}])")
-
-
 def bit_field(node: Node, text: Text) -> None:
-    """GCC does arithmetic on a bit-field of 33 to 63 bits in that many bits, and C++ in 64."""
     member = node.cursor.referenced
-    if member is None or not member.is_bitfield() or not 32 < member.get_bitfield_width() < 64:
+    if member is None or not member.is_bitfield():
         return
-    use = next(outer for outer in node.ancestors() if outer.as_written() is not node)
+    use, width = (
+        next(outer for outer in node.ancestors() if outer.as_written() is not node),
+        member.get_bitfield_width(),
+    )
+    is_postfix = use.kind == CursorKind.UNARY_OPERATOR and text.code.endswith(("++", "--"), 0, use.end)
+    if width < 32 and is_postfix and node.type.kind in _PROMOTED_BY_WIDTH:
+        text.wrap(use, "((int)(", "))")  # GCC promotes this result by its width too, and libclang does not.
+    elif 32 < width < 64:
+        _check_wide_bit_field(node, use, text)
+
+
+def _check_wide_bit_field(node: Node, use: Node, text: Text) -> None:
+    """GCC does arithmetic on a bit-field of 33 to 63 bits in that many bits, and C++ in 64."""
     if use.kind == CursorKind.UNARY_OPERATOR:
         is_narrow = text.code[use.start] in "-~" and not text.code.startswith("--", use.start)
     elif use.kind == CursorKind.BINARY_OPERATOR:
@@ -100,7 +109,7 @@ def bit_field(node: Node, text: Text) -> None:
         is_narrow = use.kind == CursorKind.CONDITIONAL_OPERATOR and use.children[0].as_written() is not node
     if is_narrow:
         raise Unsupported(
-            f"GCC would do this arithmetic in the width of the bit-field {member.spelling}: cast it first"
+            f"GCC would do this arithmetic in the width of the bit-field {node.cursor.spelling}: cast it first"
         )
 
 
@@ -109,14 +118,40 @@ def imaginary(node: Node, text: Text) -> None:
     text.replace(node.start, node.end, f"cppyy_cuda::c::imaginary({real})")
 
 
+def _is_void_pointer(node: Node) -> bool:
+    return bool(node.type.kind == TypeKind.POINTER and node.type.get_pointee().kind == TypeKind.VOID)
+
+
 def arithmetic(node: Node, text: Text) -> None:
     """GCC counts in bytes on a `void*`."""
-    if node.type.kind != TypeKind.POINTER or node.type.get_pointee().kind != TypeKind.VOID:
+    if node.type.kind != TypeKind.LONG and not _is_void_pointer(node):
         return
     left, right = node.children
-    if text.code[left.end : right.start].strip() in ("+", "-"):
-        text.wrap(left if left.type.kind == TypeKind.POINTER else right, "(char*)(")
-        text.wrap(node, "((void*)(", "))")
+    pointers = [operand for operand in node.children if _is_void_pointer(operand)]
+    if pointers and text.code[left.end : right.start].strip() in ("+", "-"):
+        for pointer in pointers:
+            text.wrap(pointer, "(char*)(")
+        text.wrap(node, f"(({unqualified(node.type)})(", "))")
+
+
+def step(node: Node, text: Text) -> None:
+    """C++ can neither count with a `bool` nor move a `void*`."""
+    if node.type.kind != TypeKind.BOOL and not _is_void_pointer(node):
+        return
+    variable = node.children[0]
+    operator = text.code[node.start : variable.start] + text.code[variable.end : node.end]
+    if (
+        operator.strip() in ("++", "--")
+        or node.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR
+        and _is_void_pointer(node)
+    ):
+        text.wrap(variable, " cppyy_cuda::c::stepped(")
+
+
+def cast(node: Node, text: Text) -> None:
+    """C++ would give the value to a union's first member, where GCC gives it to the member of its type."""
+    if node.type.kind == TypeKind.RECORD and node.type.get_declaration() != node.children[-1].type.get_declaration():
+        raise Unsupported("a value is cast to a union")
 
 
 def call_without_prototype(node: Node, text: Text) -> None:

@@ -1,8 +1,8 @@
-"""Writes a list with designators in the order of the members, and gives each compound literal its storage."""
+"""Initialisers that C++ lacks: designators in any order, compound literals, and strings with no terminator."""
 
+import ast
 from dataclasses import dataclass, field
 
-from clang import cindex
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from cppyy_cuda.rewrite.c.tree import ARRAYS, Node, Text, Unsupported
@@ -49,12 +49,9 @@ class _Object:
         return f"{{{', '.join(values)}}}"
 
 
-def _number(node: Node) -> int:
-    library = cindex.conf.lib
-    library.clang_Cursor_Evaluate.argtypes, library.clang_Cursor_Evaluate.restype = [Cursor], cindex.c_object_p
-    result = library.clang_Cursor_Evaluate(node.cursor)
-    number = int(library.clang_EvalResult_getAsInt(result))
-    library.clang_EvalResult_dispose(result)
+def _index(designator: Node) -> int:
+    if (number := designator.number()) is None:
+        raise Unsupported("an index in an initialiser is not constant")
     return number
 
 
@@ -81,9 +78,9 @@ def _designated_paths(whole: _Object, item: Node, text: Text) -> list[list[_Obje
         elif designators and text.code[designator.end : designators[0].start].strip() == "...":
             if "(" in text.code[designator.end : item.end]:
                 raise Unsupported("a range of indices has a value that would be worked out for each")
-            indices = list(range(_number(designator), _number(designators.pop(0)) + 1))
+            indices = list(range(_index(designator), _index(designators.pop(0)) + 1))
         else:
-            indices = [_number(designator)]
+            indices = [_index(designator)]
         paths = [[*path, path[-1].enter(index)] for path in paths for index in indices]
     return paths
 
@@ -122,3 +119,16 @@ def compound_literal(node: Node, text: Text) -> None:
     else:
         text.append(node.outermost.start, f"static cppyy_cuda::Type<{ctype}> {name} = {initialiser}; ")
         text.replace(node.start, node.end, name)
+
+
+def characters(node: Node, text: Text) -> None:
+    """A string may fill an array of C and leave no room for its terminator."""
+    holder = node.parent
+    if holder is None or holder.is_implicit or node.type.kind not in ARRAYS or node.cursor.spelling[0] != '"':
+        return
+    codes, room = ast.literal_eval(f"b{node.cursor.spelling}"), node.type.get_array_size()
+    if len(codes) >= room:
+        values = ", ".join(f"({node.type.element_type.spelling}){code}" for code in codes[:room])
+        is_in_list = holder.kind == CursorKind.INIT_LIST_EXPR and holder.type.kind in ARRAYS
+        has_braces = is_in_list and holder.type.element_type.kind not in (*ARRAYS, TypeKind.RECORD)
+        text.replace(node.start, node.end, values if has_braces else f"{{{values}}}")

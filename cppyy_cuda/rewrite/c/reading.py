@@ -12,7 +12,7 @@ from cppyy_cuda.rewrite.predefined import Macros
 HEADERS = headers.OURS / "c"  # These come before the other stand-ins, and give only macros.
 _OF_CPP_ALONE = ("__cplusplus", "__cpp_", "_GNU_SOURCE", "__GNUG__", "__GXX_", "__EXCEPTIONS", "__GLIBCXX_")
 _OF_C_ALONE = ("__STDC_VERSION__=201710L", "NULL=((void*)0)", "__GNUC_STDC_INLINE__")
-_FOR_THE_DEVICE = {"complex.h": "cppyy_cuda/c_complex.h"}
+_FOR_THE_DEVICE = dict.fromkeys(("complex.h", "tgmath.h"), "cppyy_cuda/c_complex.h")
 # With the version that Clang claims, glibc uses nothing that Clang lacks.
 _AS_CLANG = ("-U__GNUC__", "-D__GNUC__=4", "-U__GNUC_MINOR__", "-D__GNUC_MINOR__=2", "-w", "-P")
 

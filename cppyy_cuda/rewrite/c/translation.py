@@ -1,12 +1,27 @@
 """Has libclang read flat text as C, and makes each change that C++ needs. This runs in a worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from clang import cindex
 from clang.cindex import CursorKind
 
-from cppyy_cuda.rewrite.c import arrays, declarations, expressions, functions, initialisers, tree, words
+from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.rewrite.c import (
+    arrays,
+    declarations,
+    expressions,
+    functions,
+    initialisers,
+    names,
+    selections,
+    statements,
+    tree,
+    type_queries,
+    words,
+)
 from cppyy_cuda.rewrite.c.tree import Node, Text
+
+Rule = Callable[[Node, Text], None]
 
 _FILE, _STANDARD = "/cppyy_cuda/file.c", "/cppyy_cuda/standard.h"
 # GCC 12 only warns of these.
@@ -16,16 +31,22 @@ _OPTIONS = (
     *("-Wno-everything", "-Wimplicit-int", "-Wno-error=implicit-int", *(f"-Wno-{name}" for name in _TOLERATED)),
 )
 _KEEP_GOING = 0x200
-_RULES: dict[CursorKind | None, Callable[[Node, Text], None]] = {
+_RULES: dict[CursorKind | None, Rule] = {
     CursorKind.UNEXPOSED_EXPR: expressions.convert,
     CursorKind.DECL_REF_EXPR: expressions.enumerator,
-    CursorKind.CXX_UNARY_EXPR: expressions.size,
+    CursorKind.CXX_UNARY_EXPR: type_queries.size,
     CursorKind.IMAGINARY_LITERAL: expressions.imaginary,
     CursorKind.BINARY_OPERATOR: expressions.arithmetic,
+    CursorKind.UNARY_OPERATOR: expressions.step,
+    CursorKind.COMPOUND_ASSIGNMENT_OPERATOR: expressions.step,
+    CursorKind.CSTYLE_CAST_EXPR: expressions.cast,
     CursorKind.MEMBER_REF_EXPR: expressions.bit_field,
     CursorKind.CALL_EXPR: expressions.call_without_prototype,
     CursorKind.INIT_LIST_EXPR: initialisers.in_order,
     CursorKind.COMPOUND_LITERAL_EXPR: initialisers.compound_literal,
+    CursorKind.STRING_LITERAL: initialisers.characters,
+    CursorKind.FOR_STMT: statements.loop,
+    CursorKind.CASE_STMT: statements.case_range,
     CursorKind.PARM_DECL: arrays.parameter,
     CursorKind.DECL_STMT: arrays.statement,
     **dict.fromkeys((*tree.RECORDS, CursorKind.ENUM_DECL), declarations.type_definition),
@@ -58,22 +79,43 @@ def _heed(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: Text) -> No
                     _spoil(node, diagnostic.spelling, text)
 
 
-def translate(standard: str, flat: str) -> str:
-    """`standard` has the C library's declarations."""
-    text = Text(words.without_keywords_of_cpp(flat))
-    unsaved = [(_STANDARD, standard.encode("latin-1")), (_FILE, text.text.encode("latin-1"))]
-    unit = cindex.Index.create().parse(_FILE, _OPTIONS, unsaved, _KEEP_GOING)
-    nodes = tree.nodes_of(unit, text.code)
-    unsupported = []
+def _parse(standard: str, text: str) -> cindex.TranslationUnit:
+    unsaved = [(_STANDARD, standard.encode("latin-1")), (_FILE, text.encode("latin-1"))]
+    return cindex.Index.create().parse(_FILE, _OPTIONS, unsaved, _KEEP_GOING)
+
+
+def _steps(nodes: Sequence[Node], text: Text) -> Iterator[tuple[Rule, Node]]:
+    """Gives each rule with the node that it changes, from the inside out."""
+    for node in nodes:
+        if node.kind in tree.RECORDS and not any(outer.kind in tree.RECORDS for outer in node.ancestors()):
+            yield names.look_past_members, node
+    queried = set(type_queries.operands(nodes, text))
     for node in nodes:
         if rule := _RULES.get(node.kind):
-            try:
-                rule(node, text)
-            except tree.Unsupported as reason:
-                unsupported.append((node.outermost, str(reason)))
+            yield rule, node
+        if node in queried:
+            yield type_queries.give_its_type, node
+
+
+def translate(standard: str, flat: str) -> str:
+    """`standard` has the C library's declarations."""
+
+    def read(source: str) -> list[Node]:
+        return tree.nodes_of(_parse(standard, source), lexer.masked(source))
+
+    text = Text(selections.resolved(words.without_keywords_of_cpp(flat), read))
+    unit = _parse(standard, text.text)
+    nodes = tree.nodes_of(unit, text.code)
+    names.spell_out_functions(nodes, text)
+    unsupported = []
+    for rule, node in _steps(nodes, text):
+        try:
+            rule(node, text)
+        except tree.Unsupported as reason:
+            unsupported.append((node.outermost, str(reason)))
     for declaration, why in unsupported:
         _spoil(declaration, why, text)
     _heed(unit, nodes, text)
     functions.declare_all(nodes, text)
     declarations.define_variables_once(nodes, text)
-    return words.without_keywords_of_c(declarations.tags_apart(nodes, text.finished()))
+    return words.without_keywords_of_c(names.with_tags_apart(nodes, text.finished()))

@@ -19,7 +19,7 @@ RECORDS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
 _KINDS = {kind.value: kind for kind in CursorKind.get_all_kinds()}
 _STATEMENTS = range(CursorKind.UNEXPOSED_EXPR.value, CursorKind.TRANSLATION_UNIT.value)
 _CONTINUE, _RECURSE = 1, 2
-_MORE_THAN_A_PROTOTYPE = re.compile(r"[{\[]")
+_MORE_THAN_A_PROTOTYPE = re.compile(r"[{\[]|typeof")
 _FIRST_REFERENCE = CursorKind.OBJC_SUPER_CLASS_REF.value
 
 
@@ -75,6 +75,24 @@ class Node:
             yield node
             node = node.parent
 
+    def descendants(self) -> Iterator["Node"]:
+        pending = list(self.children)
+        while pending:
+            node = pending.pop()
+            pending += node.children
+            yield node
+
+    def number(self) -> int | None:
+        """Gives the value of a constant integer expression."""
+        library = cindex.conf.lib
+        library.clang_Cursor_Evaluate.argtypes, library.clang_Cursor_Evaluate.restype = [Cursor], cindex.c_object_p
+        library.clang_EvalResult_getAsLongLong.restype = ctypes.c_longlong
+        if not (result := library.clang_Cursor_Evaluate(self.cursor)):
+            return None
+        number = int(library.clang_EvalResult_getAsLongLong(result))
+        library.clang_EvalResult_dispose(result)
+        return number
+
     @property
     def outermost(self) -> "Node":
         return [self, *self.ancestors()][-1]
@@ -101,6 +119,8 @@ def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:
     def visit(cursor: Cursor, parent: Cursor, _: object) -> int:
         cursor._tu, key = unit, _identity(cursor)
         holder = nodes.get(_identity(parent))
+        if holder is not None and nodes.get(key) is holder:
+            return _RECURSE  # A constant expression is shown as its own only child.
         if key in nodes or holder is None and not is_own(cursor.location):
             return _CONTINUE
         nodes[key] = node = Node(cursor, holder)

@@ -2,21 +2,6 @@
 #pragma once
 
 namespace cppyy_cuda::c {
-struct AnyEnum {
-    long long value;
-    template <class E, class = If<__is_enum(E)>> constexpr operator E() const { return E(value); }
-};
-template <class T> constexpr AnyEnum to_enum(T value) { return {(long long)value}; }
-
-struct AnyPointer {
-    const volatile void* value;
-    template <class T> constexpr operator T*() const { return (T*)value; }
-};
-template <class T> constexpr AnyPointer to_pointer(T value) { return {(const volatile void*)value}; }
-
-template <class T> struct Literal { T value; };
-template <class T> T& kept(void* room, const Literal<T>& made) { return *(T*)memcpy(room, (const void*)&made, sizeof(T)); }
-
 template <class T> struct Complex : cppyy_cuda::Complex<T> {
     using Parts = cppyy_cuda::Complex<T>;
     Complex() = default;
@@ -48,6 +33,36 @@ template <class T> struct Complex : cppyy_cuda::Complex<T> {
     CPPYY_CUDA_COMPLEX_OPERATOR(*, *=) CPPYY_CUDA_COMPLEX_OPERATOR(/, /=)
 };
 template <class T> constexpr Complex<T> imaginary(T x) { return {0, x}; }
+
+// Two files of C may give one tag to different types, so what is made of their types is each file's own.
+namespace {
+struct AnyEnum {
+    long long value;
+    template <class E, class = If<__is_enum(E)>> constexpr operator E() const { return E(value); }
+};
+template <class T> constexpr AnyEnum to_enum(T value) { return {(long long)value}; }
+
+struct AnyPointer {
+    const volatile void* value;
+    template <class T> constexpr operator T*() const { return (T*)value; }
+};
+template <class T> constexpr AnyPointer to_pointer(T value) { return {(const volatile void*)value}; }
+
+template <class T> struct Literal { T value; };
+template <class T> T& kept(void* room, const Literal<T>& made) { return *(T*)memcpy(room, (const void*)&made, sizeof(T)); }
+
+// A variable that is counted up or down as another type.
+template <class T, class As> struct Stepped {
+    T& variable;
+    T operator+=(long steps) { return variable = (T)((As)variable + steps); }
+    T operator-=(long steps) { return *this += -steps; }
+    T operator++() { return *this += 1; }
+    T operator--() { return *this -= 1; }
+    T operator++(int) { T before = variable; ++*this; return before; }
+    T operator--(int) { T before = variable; --*this; return before; }
+};
+inline Stepped<bool, int> stepped(bool& variable) { return {variable}; }
+template <class Void> Stepped<Void*, char*> stepped(Void*& variable) { return {variable}; }
 
 template <int Rank> struct Extents {
     long of[Rank];
@@ -102,18 +117,19 @@ template <class T, int Rank> struct Array : View<T, Rank> {
         if (size_of(*this) > sizeof room) free((void*)this->data);
     }
 };
+}  // namespace
 }  // namespace cppyy_cuda::c
 
 // An enum of C is an integer.
 #define CPPYY_CUDA_ON_ENUMS(op, assign) \
-    template <class E, class T, class = cppyy_cuda::If<__is_enum(E)>> constexpr E& operator assign(E& e, T x) { return e = E(+e op x); }
+    template <class E, class T, class = cppyy_cuda::If<__is_enum(E)>> static constexpr E& operator assign(E& e, T x) { return e = E(+e op x); }
 CPPYY_CUDA_ON_ENUMS(+, +=) CPPYY_CUDA_ON_ENUMS(-, -=) CPPYY_CUDA_ON_ENUMS(*, *=) CPPYY_CUDA_ON_ENUMS(/, /=)
 CPPYY_CUDA_ON_ENUMS(%, %=) CPPYY_CUDA_ON_ENUMS(&, &=) CPPYY_CUDA_ON_ENUMS(|, |=) CPPYY_CUDA_ON_ENUMS(^, ^=)
 CPPYY_CUDA_ON_ENUMS(<<, <<=) CPPYY_CUDA_ON_ENUMS(>>, >>=)
-template <class E, class = cppyy_cuda::If<__is_enum(E)>> constexpr E& operator++(E& e) { return e += 1; }
-template <class E, class = cppyy_cuda::If<__is_enum(E)>> constexpr E& operator--(E& e) { return e -= 1; }
-template <class E, class = cppyy_cuda::If<__is_enum(E)>> constexpr E operator++(E& e, int) { return E(+(e += 1) - 1); }
-template <class E, class = cppyy_cuda::If<__is_enum(E)>> constexpr E operator--(E& e, int) { return E(+(e -= 1) + 1); }
+template <class E, class = cppyy_cuda::If<__is_enum(E)>> static constexpr E& operator++(E& e) { return e += 1; }
+template <class E, class = cppyy_cuda::If<__is_enum(E)>> static constexpr E& operator--(E& e) { return e -= 1; }
+template <class E, class = cppyy_cuda::If<__is_enum(E)>> static constexpr E operator++(E& e, int) { return E(+(e += 1) - 1); }
+template <class E, class = cppyy_cuda::If<__is_enum(E)>> static constexpr E operator--(E& e, int) { return E(+(e -= 1) + 1); }
 
 // The macros of c/math.h call these.
 inline int cppyy_cuda_isinf(double x) { return (x > __DBL_MAX__) - (x < -__DBL_MAX__); }
