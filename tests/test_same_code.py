@@ -57,6 +57,20 @@ def building(statement):
 
 
 ALLOCATIONS = {
+    **{
+        f"a temporary in an aggregate, in {form}": program(
+            "struct B { int* n; B(int* n) : n(n) {} ~B() { *n = *n * 10 + 1; } }; template <class T> struct View {"
+            " const T& b; const T* begin() const { return &b; } const T* end() const { return &b + 1; } };"
+            "using V = View<B>; struct Outer { V v; };",
+            f"double t(int x) {{ {{ {statement} x += 2; }} return x; }}",
+        )
+        for form, statement in {
+            "a loop": "if (x) for (auto& b : View<B>{B(&x)}) x += 5; else x = 0;",
+            "a reference": "const V& v = V{B(&x)};",
+            "a structured binding": "auto&& [v] = Outer{{B(&x)}};",
+        }.items()
+    },
+    "a loop over a braced list": program("double t(int x) { for (int i : {1, 2}) x += i; return x; }"),
     "new of a returned aggregate": program(COUNTED, building("::new (room) A(make(&x))")),
     "new auto of a returned aggregate": program(COUNTED, building("new (room) auto(make(&x))")),
     "new of a const aggregate in braces": program(COUNTED, building("new (room) const A(A{&x})")),

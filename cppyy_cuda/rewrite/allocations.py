@@ -15,12 +15,7 @@ def _may_be_a_temporary(code: Statements, opener: int) -> bool:
     is_simple = closer - first < 2 or code.after_name(first) == closer or code.text(first) in ("{", "&")
     if is_simple or is_lambda or is_pack:
         return False
-    at = first
-    while at < closer and code.text(at) != ",":
-        after_angles = code.after_angles(at) if code.text(at) == "<" else None
-        is_template = after_angles and code.text(after_angles) in ("(", "{", "::")
-        at = after_angles if after_angles and is_template else code.after(at)
-    return at == closer
+    return code.after_argument(first) == closer
 
 
 def _after_type(code: Statements, at: int) -> int:

@@ -35,6 +35,7 @@ class File:
     declarations: list["Declaration"] = field(default_factory=list)  # These are in the order of their starts.
     derived_classes: list["DerivedClass"] = field(default_factory=list)
     anonymous_namespaces: list[int] = field(default_factory=list)
+    math_calls: dict[int, str] = field(default_factory=dict)  # See `global_math`. The keys are offsets.
     namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
     loose_words: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
 

@@ -12,7 +12,7 @@ from typing import Any
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
-from cppyy_cuda.rewrite import constancy, lexer
+from cppyy_cuda.rewrite import constancy, global_math, lexer
 from cppyy_cuda.rewrite.model import Base, Declaration, DerivedClass, File, Function, Kind, Variable
 
 _KEEP_GOING = 0x200
@@ -114,6 +114,7 @@ def outline(job: Job) -> tuple[list[File], list[Error]]:
         recorder.finish()
         if job.is_source_file:
             recorder.trace_statics(unit, unit.get_file(path))
+            recorder.file.math_calls = dict(global_math.find(recorder.file, unit, unit.get_file(path)))
     return [recorder.file for recorder in recorders.values()], errors
 
 

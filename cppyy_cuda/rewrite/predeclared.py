@@ -90,9 +90,11 @@ IN_CLING = tuple(name for name in EVERYTHING if name not in ("ranges", "cppyy_cu
 # A pattern that starts with plain letters is found ten times as fast as one that starts with a word's boundary.
 _QUALIFIED = re.compile(r"std(?<!\wstd)\s*::\s*(\w+)")
 _USING_STD = re.compile(r"using(?<!\wusing)\s+namespace\s+(?:::\s*)?std\s*;")
-_LACKED_BY_LIBCLANG = re.compile("undeclared identifier|unknown type name|no template named|undefined template")
+_LACKED_BY_LIBCLANG = re.compile(
+    "undeclared identifier|unknown type name|no template named|undefined template|; include <"
+)
 _LACKED_BY_NVRTC = re.compile(
-    'has no |is undefined|incomplete type|not a template|no instance of|name followed by "::"'
+    'has no |is undefined|incomplete type|not a template|no instance of|name followed by "::"|an #include <'
 )
 
 

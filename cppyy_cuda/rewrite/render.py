@@ -16,11 +16,13 @@ from cppyy_cuda.rewrite import (
     edits,
     exceptions,
     functions,
+    global_math,
     lexer,
     own_names,
     places,
     predeclared,
     statics,
+    temporaries,
     variables,
 )
 from cppyy_cuda.rewrite.edits import Edit
@@ -61,6 +63,7 @@ def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
     symbols = [f'extern "C" long {name}();\n' for name in editor.missing]
     halves = headers.for_halves(unit.words.union(*(piece.words for piece in unit.pieces)))
     parts = [halves, headers.PRELUDE, *symbols, own_names.preamble(unit.renamed, unit.pieces), library]
+    parts.append(global_math.preamble(unit.files))
     for directives, text in zip(renamings(unit.pieces), [*texts, f"#pragma pack()\n{unit.tail}"], strict=True):
         parts += ["\n", directives, text]
     shown = "".join(own for text in texts for own in _own_stretches(text, unit)) + unit.tail
@@ -87,6 +90,7 @@ class _Editor:
 
     def __post_init__(self) -> None:
         self.throwers = exceptions.find_throwers(self.unit.declarations, self.unit.library.file.words)
+        self.referring = temporaries.referring_aggregates(self.unit.declarations)
 
     def library_edits(self) -> Iterator[Edit]:
         """The standard library is changed only where NVRTC has rejected it."""
@@ -108,6 +112,8 @@ class _Editor:
                 yield Edit(at, at + len(word), _AS_A_DEVICE_FUNCTION[word])
         throwing = {found for _, _, found in file.mentions({"throw", "try", *self.throwers})}
         allocating = {found for _, _, found in file.mentions({"new"})} & self.unit.kept
+        referring = {found for _, _, found in file.mentions(self.referring)} & self.unit.kept
+        calling_math = {found for at in file.math_calls for found in file.declarations_in(at, at + 1)}
         groups: dict[int, list[Variable]] = defaultdict(list)
         for found in file.declarations:
             if isinstance(found, Variable):
@@ -118,8 +124,14 @@ class _Editor:
                 continue
             stops = self._stops(found) if found in throwing else exceptions.Rewritten((), ())
             yield from stops.edits
+            mends: list[Edit] = []
             if found in allocating:
-                yield from (edit for edit in allocations.in_place(found) if not stops.removes(edit.start))
+                mends += allocations.in_place(found)
+            if found in referring:
+                mends += temporaries.kept_alive(found, self.referring)
+            if found in calling_math:
+                mends += global_math.as_on_the_host(found)
+            yield from (edit for edit in mends if not stops.removes(edit.start))
             if found in self.repairs.without_asserts:
                 asserts = (token for token in found.tokens if token.text == "CPPYY_CUDA_ASSERT")
                 yield from (Edit(token.start, token.end, "CPPYY_CUDA_IGNORE") for token in asserts)

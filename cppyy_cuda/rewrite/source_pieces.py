@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from cppyy_cuda import disk_cache, progress
@@ -16,6 +17,7 @@ from cppyy_cuda.rewrite import (
     attributes,
     compile_commands,
     context,
+    global_math,
     launches,
     predefined,
     preprocessor,
@@ -32,6 +34,12 @@ _BYTE_ORDER_MARK = "\xef\xbb\xbf"
 _GUARD = re.compile(r"_(?:H|HH|HPP|INCLUDED)_*$")
 
 
+def _whole_text(source: Source) -> str:
+    start = f"#line 1 {quote(source.path)}\n"
+    forced = "".join(f'{start}#include "{os.fsencode(name).decode("latin-1")}"\n' for name in source.forced_includes)
+    return f"{forced}{start}{source.text.removeprefix(_BYTE_ORDER_MARK)}\n"
+
+
 def _preprocessed(source: Source, environment: Environment) -> preprocessor.Output:
     """A source file starts with none of Cling's macros or headers, as its own compiler had none."""
     macros = predefined.for_source_files(environment.arch)
@@ -40,11 +48,21 @@ def _preprocessed(source: Source, environment: Environment) -> preprocessor.Outp
         macros = reading.macros(macros)
         options.insert(0, f"-isystem{reading.HEADERS}")
     macros = macros | predefined.from_options(environment.defines)
-    start = f"#line 1 {quote(source.path)}\n"
-    forced = "".join(f'{start}#include "{os.fsencode(name).decode("latin-1")}"\n' for name in source.forced_includes)
-    text = f"{forced}{start}{source.text.removeprefix(_BYTE_ORDER_MARK)}\n"
-    text = f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{text}"
+    text = f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{_whole_text(source)}"
     return preprocessor.run(text, options, os.path.dirname(source.path), is_c=source.is_c)
+
+
+def _math_calls(source: Source, file: File, environment: Environment) -> dict[int, str]:
+    """The host's compiler reads other headers than the device's, such as those of intrinsics, so it is asked."""
+    if not file.math_calls or source.path.endswith(".cu"):
+        return {}
+    libstdcxx = headers.libstdcxx_dirs()
+    system = (*libstdcxx, preprocessor.own_include_dir(), *environment.installed_dirs)
+    options = preprocessor.search_options(environment.user_dirs, replace(environment, system_dirs=system))
+    macros = preprocessor.silently([*predefined.from_options(environment.defines).values()])
+    output = preprocessor.run(macros + _whole_text(source), ["-w", *options], os.path.dirname(source.path))
+    on_the_host = File(preprocessor.with_line_directives(output.text)[0])
+    return global_math.before_the_overloads(file, on_the_host, libstdcxx, os.path.dirname(source.path))
 
 
 def _fault(source: Source, output: preprocessor.Output) -> str:
@@ -89,6 +107,7 @@ def piece_of(source: Source, environment: Environment) -> Piece:
     progress.step(f"reading {os.path.basename(source.path)}")
     try:
         (piece,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
+        piece.file.math_calls = _math_calls(source, piece.file, environment)
     except Overrun as overrun:
         raise Overrun(f"{overrun}, as it read {source.path}.") from None
     if not piece.fault:

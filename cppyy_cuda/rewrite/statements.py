@@ -87,6 +87,14 @@ class Statements:
             at += 1
         return at
 
+    def after_argument(self, at: int) -> int:
+        """Gives the index of the comma or the bracket that ends an argument."""
+        while self.text(at) not in (",", "", *lexer.CLOSERS.values()):
+            after_angles = self.after_angles(at) if self.text(at) == "<" else None
+            is_template = after_angles and self.text(after_angles) in ("(", "{", "::", ",", ")")
+            at = after_angles if after_angles and is_template else self.after(at)
+        return at
+
     def after_angles(self, at: int) -> int | None:
         depth = 0
         while self.text(at) not in (";", "", *lexer.CLOSERS.values()):

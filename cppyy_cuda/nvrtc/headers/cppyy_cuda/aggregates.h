@@ -1,4 +1,4 @@
-// Builds an aggregate that a function returns in the place that `new` has made for it. rewrite/allocations.py uses this.
+// Gives aggregates the lifetimes that C++ says. rewrite/allocations.py and rewrite/temporaries.py use this.
 #pragma once
 
 namespace cppyy_cuda {
@@ -24,3 +24,7 @@ template <class T> constexpr T* part_of(Whole<T>* whole) { return (T*)whole; }
 #define CPPYY_CUDA_NEW(start, named, ...)                                                                            \
     ::cppyy_cuda::part_of(CPPYY_CUDA_BARE start typename ::cppyy_cuda::Built<                                        \
         decltype(CPPYY_CUDA_BARE start CPPYY_CUDA_BARE named(__VA_ARGS__)), decltype((__VA_ARGS__))>::type(__VA_ARGS__))
+
+// The last argument of each declares `kept`.
+#define CPPYY_CUDA_FOR(kept, head, ...) if (__VA_ARGS__; false) {} else for (CPPYY_CUDA_BARE head : kept)
+#define CPPYY_CUDA_REFER(kept, declarator, ...) __VA_ARGS__; CPPYY_CUDA_BARE declarator = static_cast<decltype(kept)&&>(kept)
