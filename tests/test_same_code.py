@@ -70,6 +70,26 @@ ALLOCATIONS = {
             "a structured binding": "auto&& [v] = Outer{{B(&x)}};",
         }.items()
     },
+    "an array of a pack": program(
+        "template <class... T> struct Sizes { static constexpr int all[] = {sizeof(T)...}; };",
+        returning("Sizes<char, long>::all[1] + sizeof(Sizes<char, long>::all)"),
+    ),
+    "a friend from a using-declaration": program(
+        "namespace n { namespace inner { struct Key { template <class T> int open(T lock) { return lock.code; } }; }"
+        " using inner::Key; template <class T> class Lock { friend struct Key; T code = 7; }; }",
+        returning("n::Key().open(n::Lock<int>())"),
+    ),
+    "new of an over-aligned class, at run time": program(
+        "struct alignas(256) A { char c; }; double t(int x) { A* a = new A; x += (long)a % 256; delete a; return x; }"
+    ),
+    "the C library, at run time": program(
+        "struct P { int key, value; }; int by_key(const void* a, const void* b) { return *(int*)a - *(int*)b; }"
+        "double t(int x) { P all[] = {{2, 1}, {1, 2}, {2, 3}, {9, 4}, {1, 5}, {x, 6}, {0, 7}}; double sum = 0;"
+        " qsort(all, 7, sizeof(P), by_key); for (P p : all) sum = 10 * sum + p.value;"
+        " for (int c = -1; c < 256; ++c) sum += c * (!!ispunct(c) + 2 * !!isgraph(c) + 4 * !!iscntrl(c) + 8 * !!isblank(c));"
+        " int absent = 5; return sum + ((P*)bsearch(&x, all, 7, sizeof(P), by_key))->value"
+        " + !bsearch(&absent, all, 7, sizeof(P), by_key) + j0(x) + yn(2, x); }"
+    ),
     "a loop over a braced list": program("double t(int x) { for (int i : {1, 2}) x += i; return x; }"),
     "new of a returned aggregate": program(COUNTED, building("::new (room) A(make(&x))")),
     "new auto of a returned aggregate": program(COUNTED, building("new (room) auto(make(&x))")),

@@ -13,7 +13,7 @@ from numba import cuda
 from support import Target, program_of, run_python
 
 from cppyy_cuda import progress
-from cppyy_cuda.rewrite import sources
+from cppyy_cuda.rewrite import source_search, sources
 
 METHOD = "typedef struct { const char* name; double (*apply)(double); } method; extern const method* chosen;"
 TABLES = {
@@ -194,6 +194,22 @@ def test_compile_commands_that_are_none(tmp_path):
     write({"compile_commands.json": "[{}]"}, tmp_path)
     with pytest.raises(ValueError, match="not a list of compile commands"):
         cppyy_cuda.add_sources(tmp_path / "compile_commands.json")
+
+
+def _first_candidate(symbol):
+    Path("a.cpp").write_text("namespace n {\n  double price(Kind);\n  double g(Kind k) {\n    return price(k); } }")
+    Path("b.cpp").write_text("Other Other::operator*(Kind) { return {}; }\ndouble Other::price(Kind) { return 0; }")
+    Path("c.cpp").write_text("namespace n {\n  int operator+(Kind, Kind) { return 0; } }")
+    Path("d.cpp").write_text(
+        "namespace n {\n  double price(Kind) { return 1; }\n  int operator *(Kind, Kind) { return 2; } }"
+    )
+    cppyy_cuda.add_sources(".")
+    return Path(next(source_search._candidates(symbol)).path).name
+
+
+@pytest.mark.parametrize("symbol", ["_ZN1n5priceENS_4KindE", "_ZN1nmlENS_4KindES0_"])
+def test_the_file_with_a_definition_is_read_before_those_that_only_have_its_name(symbol):
+    assert isolated(_first_candidate, symbol) == "d.cpp"
 
 
 def test_progress_names_each_file(monkeypatch, capsys):

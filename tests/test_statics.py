@@ -136,6 +136,14 @@ def test_an_initialiser_stands_in_where_nothing_has_changed(device, flags):
     assert isolated(library(source, *flags).refusal, device.name, False) == ""
 
 
+def test_the_initialisers_of_a_stripped_library_may_use_each_other(device):
+    source = """#include <cmath>
+        static const double second = 1e9, hertz = 1 / second; static const double s = second * 2;
+        static const double alias = s; static const double unused = 3 / alias; static const double cut = abs(-2.5 * s / second / 2);
+        void set() {} double t(int x) { static const double local = alias * hertz; return x * local + cut; }"""
+    assert isolated(library(source, "-s", "-O2").refusal, device.name, False) == ""
+
+
 def _launch_around_a_change(case):
     case.define()
     kernel, out = cuda.jit(call_t), np.zeros(1)

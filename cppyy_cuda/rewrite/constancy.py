@@ -14,7 +14,7 @@ FUNCTIONS = (
     CursorKind.CONVERSION_FUNCTION,
     CursorKind.DESTRUCTOR,
 )
-_ARRAYS = (TypeKind.CONSTANTARRAY.value, TypeKind.INCOMPLETEARRAY.value)
+_ARRAYS = (TypeKind.CONSTANTARRAY.value, TypeKind.INCOMPLETEARRAY.value, TypeKind.DEPENDENTSIZEDARRAY.value)
 _NUMBERS = (*range(TypeKind.BOOL.value, TypeKind.LONGDOUBLE.value + 1), TypeKind.ENUM.value, TypeKind.COMPLEX.value)
 _POINTERS = (TypeKind.POINTER.value, TypeKind.LVALUEREFERENCE.value, TypeKind.RVALUEREFERENCE.value)
 # The elements of these are as constant as they are themselves.

@@ -32,6 +32,8 @@ def library_for(
     wanted = predeclared.standard_headers(qualified)
     if from_cling:
         wanted |= predeclared.global_headers(words)
+    if "new" in words and not words.isdisjoint(("alignas", "aligned", "__aligned__")):
+        wanted.add("new")  # It defines the allocation of over-aligned types, which GCC has with no header.
     if any(piece.opens_std for piece in pieces):
         wanted |= predeclared.standard_headers(words)
     macros = (

@@ -15,6 +15,7 @@ from cppyy_cuda.rewrite import (
     bases,
     edits,
     exceptions,
+    friends,
     functions,
     global_math,
     lexer,
@@ -100,6 +101,7 @@ class _Editor:
 
     def edits(self, file: File) -> Iterator[Edit]:
         yield from attributes.respelled(file)
+        yield from friends.found_by_using(file, self.unit.declarations)
         for at in file.anonymous_namespaces:  # An undefined variable in one would be an error.
             if file.text.startswith("namespace", at):
                 name = self.unit.namespace
@@ -118,7 +120,9 @@ class _Editor:
         for found in file.declarations:
             if isinstance(found, Variable):
                 groups[found.start].append(found)
-        for found in file.declarations:
+        # What a variable becomes may use one that the same declaration names before it.
+        in_order = sorted(file.declarations, key=lambda d: (d.start, d.name_at if isinstance(d, Variable) else 0))
+        for found in in_order:
             if replacement := self._replacement(found):
                 yield from replacement
                 continue

@@ -18,10 +18,20 @@ from cppyy_cuda.rewrite.sources import Source
 MOST_FILES_TRIED = 24
 _COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
 _LONG_PART = 3
-_ONLY_USED, _PERHAPS, _LIKELY, _AS_A_MEMBER = range(4)
+_ONLY_USED, _IN_ANOTHER_SCOPE, _PERHAPS, _LIKELY, _AS_A_MEMBER = range(5)
 _ENDS_IN_A_WORD = re.compile(r"\w")
 _UNINDENTED_HEAD = re.compile(r"(?!extern\b|return\b)(?:\w[^;=(]*)?")
 _HEAD_GOES_ON = re.compile(r"[^;{=]*[{=]|\s*(?:\[[^;]*)?;|\s*\([\w\s,]*\)\s*\w")
+_BODY_FOLLOWS = re.compile(r"\s*\((?:[^(){};]|\([^(){};]*\))*\)[\w\s]*\{")
+_OWNER = re.compile(r"\b(\w+)\s*(?:<.*>)?\s*::\s*~?$")
+_OPERATOR = re.compile(r"operator\b(\W*)")
+
+
+class _Sought(NamedTuple):
+    word: str
+    pattern: str  # This finds its name, which for an operator is more than the word.
+    scope: str
+    types: frozenset[str]  # These are the words of its parameters.
 
 
 class Definition(NamedTuple):
@@ -83,57 +93,70 @@ def _pasting(name: str, texts: dict[Source, str]) -> list[Source]:
     return [source for count, source in counted if count]
 
 
-def _likelihood(text: str, word: str, scope: str) -> int:
-    """A definition has its class before its name or starts an unindented line, and no semicolon follows at once."""
+def _likelihood(text: str, sought: _Sought) -> int:
+    """A definition has its class or its type before its name, or starts an unindented line. No semicolon follows."""
     best = _ONLY_USED
-    for use in re.finditer(rf"{re.escape(word)}(?!\w)", text):
-        before = text[text.rfind("\n", 0, use.start()) + 1 : use.start()]
+    for use in re.finditer(sought.pattern, text):
+        before = text[text.rfind("\n", 0, use.start()) + 1 : use.start()][-200:]
         if _ENDS_IN_A_WORD.search(before[-1:]):
             continue
+        owner = _OWNER.search(before) if "::" in before else None
+        is_elsewhere = owner is not None and owner[1] != sought.scope  # Its owner may be a macro or an alias, though.
         if not before[:1].isspace():
-            best = max(best, _PERHAPS)
+            best = max(best, _IN_ANOTHER_SCOPE if is_elsewhere else _PERHAPS)
         if not _HEAD_GOES_ON.match(text, use.end()):
             continue
-        if scope and re.search(rf"\b{re.escape(scope)}\s*(?:<.*>)?\s*::\s*~?$", before[-200:]):
+        if is_elsewhere:
+            best = max(best, _IN_ANOTHER_SCOPE)
+        elif owner:
             return _AS_A_MEMBER
-        if _UNINDENTED_HEAD.fullmatch(before[-200:]):
+        elif _UNINDENTED_HEAD.fullmatch(before) or _BODY_FOLLOWS.match(text, use.end()):
             best = _LIKELY
     return best
 
 
 @functools.lru_cache(maxsize=4096)
-def _mentioning(word: str, scope: str, added: tuple[Source, ...]) -> list[tuple[int, Source]]:
-    """Gives each file with its likelihood, the likeliest first. One that is named after the scope is likelier."""
+def _mentioning(sought: _Sought, added: tuple[Source, ...]) -> list[tuple[int, Source]]:
+    """Gives each file with its likelihood, the likeliest first. The names of its scope and its types break ties."""
     texts = _texts(added)
-    found = [(_likelihood(text, word, scope), source) for source, text in texts.items() if word in text]
+
+    def rank(row: tuple[int, Source]) -> tuple[int, ...]:
+        likelihood, source = row
+        text, name = texts[source], os.path.basename(source.path)
+        lacking = sum(word not in text for word in sought.types)
+        return -likelihood, sought.scope not in name, lacking, sought.scope not in text
+
     return sorted(
-        found, key=lambda row: (-row[0], scope not in os.path.basename(row[1].path), scope not in texts[row[1]])
+        ((_likelihood(text, sought), source) for source, text in texts.items() if sought.word in text), key=rank
     )
 
 
-def _word_and_scope(symbol: str) -> tuple[str, str]:
+def _sought(symbol: str) -> _Sought:
     *scopes, name = symbols.short(symbol).split("::")
-    return "operator" if name.startswith("operator") else name.lstrip("~"), "".join(scopes[-1:])
+    scope, types = "".join(scopes[-1:]), frozenset(lexer.words(cling.demangle(symbol).partition("(")[2]))
+    if sign := _OPERATOR.match(name):
+        return _Sought("operator", r"operator\s*" + r"\s*".join(map(re.escape, sign[1].strip())), scope, types)
+    return _Sought(name.lstrip("~"), rf"{re.escape(name.lstrip('~'))}(?!\w)", scope, types)
 
 
 def _likeliest(symbol: str) -> list[Source]:
-    found = _mentioning(*_word_and_scope(symbol), tuple(sources.added.values()))
+    found = _mentioning(_sought(symbol), tuple(sources.added.values()))
     return [source for likelihood, source in found[:1] if likelihood >= _LIKELY]
 
 
 def _candidates(symbol: str) -> Iterator[Source]:
-    (word, scope), added = _word_and_scope(symbol), tuple(sources.added.values())
-    mentioning = _mentioning(word, scope, added)
+    sought, added = _sought(symbol), tuple(sources.added.values())
+    mentioning = _mentioning(sought, added)
     if symbols.is_standard(symbol):  # A library has it only if it plainly defines its own.
         yield from (
-            source for likelihood, source in mentioning[:2] if likelihood >= (_AS_A_MEMBER if scope else _LIKELY)
+            source for likelihood, source in mentioning[:2] if likelihood >= (_AS_A_MEMBER if sought.scope else _LIKELY)
         )
         return
     yield from (source for likelihood, source in mentioning if likelihood > _ONLY_USED)
     # It may be indented in a class or a namespace, or a macro may paste its name together.
     others = [source for likelihood, source in mentioning if likelihood == _ONLY_USED][:MOST_FILES_TRIED]
     yield from (source for source in others if not source.is_c)
-    yield from _pasting(word, _texts(added))[:MOST_FILES_TRIED]
+    yield from _pasting(sought.word, _texts(added))[:MOST_FILES_TRIED]
     yield from others
 
 

@@ -3,8 +3,8 @@
 import itertools
 import re
 
-from cppyy_cuda.rewrite import allocations, functions, lexer
-from cppyy_cuda.rewrite.edits import Edit, apply, insert
+from cppyy_cuda.rewrite import functions, lexer
+from cppyy_cuda.rewrite.edits import Edit, insert, moved
 from cppyy_cuda.rewrite.model import Variable
 
 _PUNCTUATION = re.compile("[;{}]")
@@ -84,19 +84,11 @@ def _wrapped(variable: Variable, namespace: str) -> list[Edit]:
     return [insert(variable.start, opening), insert(_statement_end(variable), " } }")]
 
 
-def _initialiser(variable: Variable) -> str:
-    """Gives it on one line, to be written elsewhere."""
-    at = _initialiser_at(variable)
-    changes = [Edit(edit.start - at, edit.end - at, edit.text) for edit in allocations.in_place(variable)]
-    text = apply(variable.file.text[at : variable.end], changes)
-    return lexer.one_line(lexer.code(text, 0, len(text)))
-
-
 def _as_type(variable: Variable, then: str) -> list[Edit]:
     """Turn the declaration into a typedef of its type, and add `then`, where `{type}` and `{value}` may stand."""
     text, at = variable.file.text, _initialiser_at(variable)
     alias = f"cppyy_cuda_{variable.name}_{variable.name_at}"
-    value = _initialiser(variable).removeprefix("=").strip()
+    value = moved(at + text.startswith("=", at), variable.end) if at < variable.end else ""
     if _is_copy_initialised(variable):
         value = f"{{{value}}}" if variable.count else f"({value})"
     edits = _declarator(variable, "typedef")
@@ -154,7 +146,7 @@ def build_on_use(static: Variable, name: str) -> list[Edit]:
     # With a second overload, a use that libclang did not find is an error, and not a function's address.
     overload = f"static void {static.name}(cppyy_cuda::Never);"
     edits = _as_type(static, f"static {{type}}& {static.name}() {{ {body} }} {overload}")
-    return edits + [insert(at + len(static.name), "()") for at in static.uses]
+    return edits + [Edit(at, at + len(static.name), f"{static.name}()") for at in static.uses]
 
 
 def keep_in_memory(static: Variable) -> Edit:

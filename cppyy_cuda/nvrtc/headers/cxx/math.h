@@ -126,6 +126,11 @@ CPPYY_CUDA_EXPORT(pow)
 CPPYY_CUDA_BUILT_IN(void sincos(double, double*, double*); void sincosf(float, float*, float*); double exp10(double);
                     float exp10f(float); double j0(double); double j1(double); double jn(int, double);
                     double y0(double); double y1(double); double yn(int, double);)
+#define CPPYY_CUDA_OF_INTEGERS(name) template <class T, class = cppyy_cuda::AsOffset<T>> double name(T x) { return name(double(x)); }
+CPPYY_CUDA_OF_INTEGERS(exp10) CPPYY_CUDA_OF_INTEGERS(j0) CPPYY_CUDA_OF_INTEGERS(j1)
+CPPYY_CUDA_OF_INTEGERS(y0) CPPYY_CUDA_OF_INTEGERS(y1)
+template <class T, class = cppyy_cuda::AsOffset<T>> double jn(int n, T x) { return jn(n, double(x)); }
+template <class T, class = cppyy_cuda::AsOffset<T>> double yn(int n, T x) { return yn(n, double(x)); }
 CPPYY_CUDA_BUILT_IN(double fma(double, double, double); float fma(float, float, float); float fmaf(float, float, float);
                     double modf(double, double*); float modf(float, float*); float modff(float, float*);
                     double remquo(double, double, int*); float remquo(float, float, int*);

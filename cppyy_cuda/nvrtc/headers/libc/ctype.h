@@ -11,6 +11,10 @@ inline int isalpha(int c) noexcept { return isupper(c) || islower(c); }
 inline int isalnum(int c) noexcept { return isalpha(c) || isdigit(c); }
 inline int isspace(int c) noexcept { return c == ' ' || (c >= '\t' && c <= '\r'); }
 inline int isprint(int c) noexcept { return c >= ' ' && c <= '~'; }
+inline int isgraph(int c) noexcept { return isprint(c) && c != ' '; }
+inline int ispunct(int c) noexcept { return isgraph(c) && !isalnum(c); }
+inline int iscntrl(int c) noexcept { return (c >= 0 && c < ' ') || c == 127; }
+inline int isblank(int c) noexcept { return c == ' ' || c == '\t'; }
 inline int toupper(int c) noexcept { return islower(c) ? c - 'a' + 'A' : c; }
 inline int tolower(int c) noexcept { return isupper(c) ? c - 'A' + 'a' : c; }
 inline int isxdigit(int c) noexcept { return isdigit(c) || (toupper(c) >= 'A' && toupper(c) <= 'F'); }

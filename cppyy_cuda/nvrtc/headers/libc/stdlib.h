@@ -43,5 +43,32 @@ extern "C" {
 inline div_t div(int a, int b) noexcept { return {a / b, a % b}; }
 inline ldiv_t ldiv(long a, long b) noexcept { return {a / b, a % b}; }
 inline lldiv_t lldiv(long long a, long long b) noexcept { return {a / b, a % b}; }
+inline void* bsearch(const void* key, const void* items, size_t count, size_t size, int (*compare)(const void*, const void*)) {
+    for (size_t low = 0, high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        char* item = (char*)items + middle * size;
+        int order = compare(key, item);
+        if (order == 0) return item;
+        if (order < 0) high = middle;
+        else low = middle + 1;
+    }
+    return nullptr;
+}
+// It merges, so equal items keep their order, as they do in glibc.
+inline void qsort(void* items, size_t count, size_t size, int (*compare)(const void*, const void*)) {
+    char* all = (char*)items;
+    char* merged = (char*)cppyy_cuda::allocate(count * size, 1, __FILE__, __LINE__);
+    for (size_t run = 1; run < count; run *= 2) {
+        for (size_t start = 0; start < count; start += 2 * run) {
+            size_t middle = start + run < count ? start + run : count, end = middle + run < count ? middle + run : count;
+            for (size_t to = start, left = start, right = middle; to < end; ++to) {
+                bool takes_left = right == end || (left < middle && compare(all + left * size, all + right * size) <= 0);
+                memcpy(merged + to * size, all + (takes_left ? left++ : right++) * size, size);
+            }
+        }
+        memcpy(all, merged, count * size);
+    }
+    free(merged);
+}
 }
 #endif
