@@ -76,8 +76,9 @@ ALLOCATIONS = {
     ),
     "a friend from a using-declaration": program(
         "namespace n { namespace inner { struct Key { template <class T> int open(T lock) { return lock.code; } }; }"
-        " using inner::Key; template <class T> class Lock { friend struct Key; T code = 7; }; }",
-        returning("n::Key().open(n::Lock<int>())"),
+        " using inner::Key; template <class T> class Lock { friend struct Key; T code = 7; }; }"
+        "class Safe { friend struct ::n::Key; int code = 20; };",
+        returning("n::Key().open(n::Lock<int>()) + n::Key().open(Safe()) + __is_same_as(int, int)"),
     ),
     "new of an over-aligned class, at run time": program(
         "struct alignas(256) A { char c; }; double t(int x) { A* a = new A; x += (long)a % 256; delete a; return x; }"
@@ -89,6 +90,11 @@ ALLOCATIONS = {
         " for (int c = -1; c < 256; ++c) sum += c * (!!ispunct(c) + 2 * !!isgraph(c) + 4 * !!iscntrl(c) + 8 * !!isblank(c));"
         " int absent = 5; return sum + ((P*)bsearch(&x, all, 7, sizeof(P), by_key))->value"
         " + !bsearch(&absent, all, 7, sizeof(P), by_key) + j0(x) + yn(2, x); }"
+    ),
+    "a template that names itself in a static": program(
+        "template <class T> int letter(const char* name, T at) { return name[at]; }"
+        'template <class F> int run(F f) { static const char* function = "run<%1%>"; return letter(function, f()); }',
+        returning("run([x] { return x; })"),
     ),
     "a loop over a braced list": program("double t(int x) { for (int i : {1, 2}) x += i; return x; }"),
     "new of a returned aggregate": program(COUNTED, building("::new (room) A(make(&x))")),

@@ -196,6 +196,27 @@ def test_compile_commands_that_are_none(tmp_path):
         cppyy_cuda.add_sources(tmp_path / "compile_commands.json")
 
 
+def _loading_a_borrowed_file(target):
+    write(
+        {
+            "core.h": "double t(int);",
+            "core.c": "static int shared(int x) { return x + 1; }\n#ifndef ONLY_SHARED\ndouble t(int x) { return shared(x); }\n#endif",
+            "fast.c": '#define ONLY_SHARED\n#include "core.c"\nint fast(int x) { return shared(x); }',
+            "inner.h": "int inner(void);",
+            "inner.c": "int inner(void) { return 5; }",
+            "all.c": '#include "inner.c"',
+        }
+    )
+    cppyy.c_include("core.h")
+    cppyy_cuda.load_sources(".")
+    assert cppyy.gbl.t(3) == 4
+    Target(target).gives(calling_t, [4], must_fold=True)
+
+
+def test_a_file_that_another_includes_may_be_whole_too(device):
+    isolated(_loading_a_borrowed_file, device.name)
+
+
 def _first_candidate(symbol):
     Path("a.cpp").write_text("namespace n {\n  double price(Kind);\n  double g(Kind k) {\n    return price(k); } }")
     Path("b.cpp").write_text("Other Other::operator*(Kind) { return {}; }\ndouble Other::price(Kind) { return 0; }")

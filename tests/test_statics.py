@@ -71,6 +71,7 @@ REFUSED = {
     "a structured binding": (program("struct P { double a, b; }; auto [first, second] = P{1, 2}; void set() { first = 5; } double t(int x) { return first * x; }", SET), "first"),
     "a write through a static's pointer": (program(CONFIG + "Config& c() { static auto* one = new Config; return *one; } double t(int x) { return c().k += x; }"), "one"),
     "a write to a template's static": (program("template <class T> T next() { static T calls; return ++calls; } double t(int x) { return next<int>(); }"), "calls"),
+    "a template's caption that a callee moves": (program('template <class T> int next(const char*& at, T) { return *at++; } template <class F> int run(F f) { static const char* text = "abcdefgh"; return next(text, f); } double t(int x) { return run([] {}); }'), "next"),
     "a write to a stripped static": (library(TABLE + "void set() {} double t(int x) { w[0] = x; return sum(w, x); }", "-s"), "w"),
 }  # fmt: skip
 

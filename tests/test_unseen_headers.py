@@ -191,3 +191,21 @@ def test_a_define_may_be_apart_from_its_flag(tmp_path):
         agrees("gbl.apart()")
     """
     run_python(script, tmp_path, env={"EXTRA_CLING_ARGS": "-O2 -march=native -D APART=7"})
+
+
+def test_an_installed_header_that_gives_up_on_the_device_is_named_as_the_cause(tmp_path):
+    (tmp_path / "fussy.h").write_text(
+        "#ifndef __x86_64__\n#error unknown processor\n#include <stop_here>\n#endif\nnamespace fussy { struct A {}; }"
+    )
+    script = """
+        from support import Target
+        import cppyy
+        cppyy.include("fussy.h")
+        cppyy.cppdef("int size() { fussy::A a; return sizeof a; }")
+
+        def body(out):
+            out[0] = cppyy.gbl.size()
+
+        Target("link").refuses(body, "unknown processor")
+        """
+    run_python(script, tmp_path, env={"CPLUS_INCLUDE_PATH": str(tmp_path)})

@@ -13,11 +13,11 @@ from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link.needs import CallSite
 from cppyy_cuda.link.stops import Stop
 from cppyy_cuda.link.units import Compiled, Draft
-from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.nvrtc import headers, symbols
 from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.ptx import Module, Step, Symbol
 from cppyy_cuda.reflect import definitions, journal
-from cppyy_cuda.rewrite import bases, launches, unseen
+from cppyy_cuda.rewrite import bases, doubts, launches, predeclared, unseen
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
 
@@ -77,7 +77,7 @@ class Explainer:
         name = missing.declaration.qualified
         frames = self._frames(route[:-2] if symbol.startswith("cppyy_cuda_missing") else route[:-1])
         frames = frames or (self._python_frame(route[0][0].name) if route else [])
-        advice = self._advice_on_unknown(missing.reason) or _IF_NEVER_REACHED
+        advice = self._advice_on_unknown(missing.reason) or self._advice_on_unread(missing) or _IF_NEVER_REACHED
         cause = f"{name} cannot be compiled for the GPU: {missing.reason}"
         return self._error(cause, [*frames, self._frame(missing.place or missing.declaration.place, name)], advice)
 
@@ -140,6 +140,20 @@ class Explainer:
                 "or alignment that depend on macros, and set those with cppyy_cuda.configure(defines=...)."
             )
         return self._error(cause, frames, log=rejection.log)
+
+    def _advice_on_unread(self, missing: Missing) -> str:
+        """A name may be unknown because the device's preprocessor gave up on the installed header that has it."""
+        faulted = [piece for piece in self.draft.journal if piece.fault]
+        if not faulted or not predeclared.nvrtc_may_lack(missing.reason):
+            return ""
+        files = [file for unit in self.draft.units for file in unit.files]
+        known = set().union(*(file.namespaces | {found.name for found in file.declarations} for file in files))
+        unknown = missing.declaration.words - known - files[0].words
+        for piece in faulted:
+            texts = journal.own_headers(piece.source, os.getcwd(), installed=headers.system().installed_dirs)
+            if not unknown.isdisjoint(doubts.names_in(texts.values())):
+                return piece.fault
+        return ""
 
     def _advice_on_unknown(self, message: str) -> str:
         unknown = _UNKNOWN_NAME.search(message)

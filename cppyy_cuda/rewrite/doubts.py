@@ -44,10 +44,10 @@ def skipped_copy(found: Iterable[str], read: frozenset[str]) -> str | None:
     return None
 
 
-def possible_names(chunk: Chunk) -> frozenset[str]:
+def names_in(texts: Iterable[bytes]) -> frozenset[str]:
     """Gives the functions, templates and types that unpreprocessed text may declare."""
     found: set[str] = set()
-    for text in chunk.texts:
+    for text in texts:
         found |= {name.decode() for pair in _POSSIBLE_NAME.findall(text) for name in pair if name}
         # An operator is called with no name of its own, so the types of its parameters stand for it.
         for parameters in _OPERATOR_PARAMETERS.findall(text):
@@ -65,4 +65,4 @@ def faulted(piece: Piece, chunk: Chunk, fault: str) -> Piece:
     """Takes a piece for which Cling may have had other macros, and so have read the branches that were skipped."""
     if not has_sound_macros(piece, chunk):
         fault = piece.fault
-    return replace(piece, fault=fault, unread_names=possible_names(chunk))
+    return replace(piece, fault=fault, unread_names=names_in(chunk.texts))

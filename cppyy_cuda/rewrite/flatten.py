@@ -228,7 +228,7 @@ class Flattener:
             undefined_macros=frozenset(part.undefined | run.undefined_in_conditions),
             used_macros=frozenset(part.defined),
             fault=fault,
-            unread_names=doubts.possible_names(chunk) if run.ended_early else frozenset(),
+            unread_names=doubts.names_in(chunk.texts) if run.ended_early else frozenset(),
         )
 
     @staticmethod

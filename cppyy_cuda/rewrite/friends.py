@@ -1,4 +1,4 @@
-"""NVRTC takes `friend class X;` for a new class where X comes from a using-declaration. `friend X;` only finds it."""
+"""NVRTC does not find the class of `friend class X;` through a using-declaration, but does that of `friend X;`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,12 @@ from collections.abc import Iterator, Sequence
 from cppyy_cuda.rewrite.edits import Edit
 from cppyy_cuda.rewrite.model import Declaration, File, Kind
 
-_FRIEND = re.compile(r"friend(?<!\wfriend)\s+(class|struct)\s+(\w+)\s*;")
+_FRIEND = re.compile(r"friend(?<!\wfriend)\s+(class|struct)\s+((?:\w*\s*::\s*)*)(\w+)\s*;")
+
+
+def _namespace_at(file: File, offset: int) -> tuple[str, ...] | None:
+    classes = (found for found in file.declarations if found.start < offset < found.class_end)
+    return next((outermost.scopes for outermost in classes), None)
 
 
 def found_by_using(file: File, declarations: Sequence[Declaration]) -> Iterator[Edit]:
@@ -16,8 +21,7 @@ def found_by_using(file: File, declarations: Sequence[Declaration]) -> Iterator[
     others = (found for found in declarations if found.kind == Kind.OTHER and not found.owner)
     brought = {(found.scopes, found.name) for found in others if found.text.startswith("using")}
     names = {name for _, name in brought}
-    for friend in (friend for friend in friends if friend[2] in names):
-        classes = (found for found in file.declarations if found.start < friend.start() < found.class_end)
-        outermost = next(classes, None)
-        if outermost and (outermost.scopes, friend[2]) in brought:
+    for friend in friends:
+        _, qualifier, name = friend.groups()
+        if name in names and (qualifier or (_namespace_at(file, friend.start()), name) in brought):
             yield Edit(*friend.span(1))

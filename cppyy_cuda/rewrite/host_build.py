@@ -1,5 +1,6 @@
 """`load_sources`: builds source files into a library for the host. The disk cache keeps each object and the library."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -102,6 +103,23 @@ def _link(objects: dict[Source, Object]) -> bytes:
         return Path(folder, "library").read_bytes()
 
 
+def _with_parts(
+    objects: dict[Source, Object], parts: Sequence[Source], cling_dirs: Sequence[str]
+) -> dict[Source, Object]:
+    """Adds each part that builds by itself, and defines nothing that the others do."""
+    for part in parts:
+        with contextlib.suppress(CompileError):
+            wider = objects | {part: object_of(part, cling_dirs)}
+            _library(wider)
+            objects = wider
+    return objects
+
+
+def _library(objects: dict[Source, Object]) -> tuple[str, bytes]:
+    name = disk_cache.key("library", [account.digest(made.code) for made in objects.values()])
+    return name, disk_cache.remembered(name, lambda: _link(objects))
+
+
 def load_sources(
     paths: Paths, *, defines: settings.Defines = (), include_dirs: Paths = (), exclude: Paths = ()
 ) -> None:
@@ -119,14 +137,14 @@ def load_sources(
             objects = dict(zip(whole, pool.map(lambda source: object_of(source, cling_dirs), whole), strict=True))
         finally:
             pool.shutdown(cancel_futures=True)
-        name = disk_cache.key("library", [account.digest(made.code) for made in objects.values()])
-        library = disk_cache.remembered(name, lambda: _link(objects))
+        objects = _with_parts(objects, sources.whole_too(found.values()), cling_dirs)
+        name, library = _library(objects)
     if name not in _loaded:
-        if again := next((s.path for s in whole if s.unique_name in origins.built_here), ""):
+        if again := next((s.path for s in objects if s.unique_name in origins.built_here), ""):
             raise CompileError(f"{again} is already loaded in another build, which cppyy would go on calling.")
         path = Path(headers.scratch(), f"lib{name[:16]}.so")
         path.write_bytes(library)
         cppyy.load_library(str(path))
         _loaded.add(name)
-        origins.built_here.update({source.unique_name: str(path) for source in whole})
+        origins.built_here.update({source.unique_name: str(path) for source in objects})
     sources.added.update(found)

@@ -26,7 +26,7 @@ from cppyy_cuda.rewrite import (
     temporaries,
     variables,
 )
-from cppyy_cuda.rewrite.edits import Edit
+from cppyy_cuda.rewrite.edits import Edit, insert
 from cppyy_cuda.rewrite.losses import Losses
 from cppyy_cuda.rewrite.model import LINE_DIRECTIVE, Declaration, File, Function, Kind, Variable
 from cppyy_cuda.rewrite.piece import renamings
@@ -240,6 +240,8 @@ class _Editor:
     def _local_edits(self, local: Variable, holder: Declaration) -> list[Edit]:
         if local.on_device or variables.says(local, "thread_local", "__thread") or "(lambda" in local.type_name:
             return []
+        if holder in self.unit.kept and statics.is_a_caption(local, holder, self.unit):
+            return [insert(local.name_at, "const ")]
         group = [other for other in holder.statics if other.start == local.start]
         sources = self._sources(group, is_kept=holder in self.unit.kept)
         if sources[local] in (Source.INITIALISER, Source.PLEDGE):

@@ -158,6 +158,7 @@ def _candidates(symbol: str) -> Iterator[Source]:
     yield from (source for source in others if not source.is_c)
     yield from _pasting(sought.word, _texts(added))[:MOST_FILES_TRIED]
     yield from others
+    yield from (part for part in sources.whole_too(added) if sought.word in part.text)
 
 
 def _defines(found: Declaration, symbol: str) -> bool:

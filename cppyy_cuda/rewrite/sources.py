@@ -126,6 +126,14 @@ def without_parts(files: Iterable[Source]) -> list[Source]:
     return [source for source in files if source.path not in parts]
 
 
+def whole_too(files: Iterable[Source]) -> list[Source]:
+    """Gives the parts that have a header of their own name. Another file may borrow only a little of such a one."""
+    files = list(files)
+    whole = set(without_parts(files))
+    parts = (source for source in files if source not in whole)
+    return [part for part in parts if any(Path(part.path).with_suffix(end).is_file() for end in (".h", ".hpp"))]
+
+
 def add_sources(paths: Paths, *, defines: settings.Defines = (), include_dirs: Paths = (), exclude: Paths = ()) -> None:
     """Names the source files behind a loaded library: files, folders, globs or a `compile_commands.json`.
 

@@ -12,7 +12,7 @@ from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.types import digest
 from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.model import File, Kind, Variable
+from cppyy_cuda.rewrite.model import Declaration, File, Kind, Variable
 from cppyy_cuda.rewrite.piece import Piece
 from cppyy_cuda.rewrite.unit import Unit
 
@@ -83,6 +83,21 @@ def is_const(variable: Variable, unit: Unit) -> bool:
 
 def keeps_its_value(variable: Variable, unit: Unit) -> bool:
     return is_const(variable, unit) or variable.is_only_read and not _is_named_in_skipped_text(variable, unit)
+
+
+def is_a_caption(local: Variable, holder: Declaration, unit: Unit) -> bool:
+    """Says whether a template only passes on a static that points to a literal, as it does to name itself in errors.
+
+    What a call in a template does with an argument is unknown. So the static is made const, and NVRTC checks that.
+    """
+    texts = [token.text for token in local.tokens]
+    if not local.templated or texts[:6] != ["static", "const", "char", "*", local.name, "="]:
+        return False
+    later = [token.text for token in holder.tokens if token.start >= local.end]
+    around = {(later[at - 1], later[at + 1]) for at, text in enumerate(later) if text == local.name}
+    is_only_passed = all(before in "(," and after in ",)" for before, after in around) and "const_cast" not in later
+    is_literal = all(text.startswith('"') for text in texts[6:]) and later[0] == ";"
+    return is_literal and is_only_passed and not _is_named_in_skipped_text(local, unit)
 
 
 @functools.lru_cache(maxsize=256)

@@ -31,6 +31,7 @@
 #define _Float16 cppyy_cuda::Lost<-3>
 #define __bf16 cppyy_cuda::Lost<-4>
 #define __is_same(...) cppyy_cuda::same<__VA_ARGS__>
+#define __is_same_as __is_same
 // NVRTC reserves these two names.
 #define type_info cppyy_cuda_type_info
 #define __class_type_info cppyy_cuda_class_type_info
