@@ -46,10 +46,8 @@ def _decay(node: Node, source: Type, text: Text) -> None:
 
 def _number_needs_a_cast(node: Node) -> bool:
     """C++ promotes bit-fields otherwise, chooses overloads by type, and lets no number narrow between braces."""
-    parent = node.parent
-    may_be_promotion = (
-        node.type.kind in (TypeKind.INT, TypeKind.UINT) and node.children[0].type.kind in _PROMOTED_BY_WIDTH
-    )
+    parent, source = node.parent, node.children[0].type.kind
+    may_be_promotion = node.type.kind in (TypeKind.INT, TypeKind.UINT) and source in _PROMOTED_BY_WIDTH
     if may_be_promotion or parent is None or parent.kind == CursorKind.CALL_EXPR:
         return True
     is_designated = parent.kind == CursorKind.UNEXPOSED_EXPR and not parent.is_implicit
@@ -83,10 +81,8 @@ def bit_field(node: Node, text: Text) -> None:
     member = node.cursor.referenced
     if member is None or not member.is_bitfield():
         return
-    use, width = (
-        next(outer for outer in node.ancestors() if outer.as_written() is not node),
-        member.get_bitfield_width(),
-    )
+    use = next(outer for outer in node.ancestors() if outer.as_written() is not node)
+    width = member.get_bitfield_width()
     is_postfix = use.kind == CursorKind.UNARY_OPERATOR and text.code.endswith(("++", "--"), 0, use.end)
     if width < 32 and is_postfix and node.type.kind in _PROMOTED_BY_WIDTH:
         text.wrap(use, "((int)(", "))")  # GCC promotes this result by its width too, and libclang does not.
@@ -140,11 +136,8 @@ def step(node: Node, text: Text) -> None:
         return
     variable = node.children[0]
     operator = text.code[node.start : variable.start] + text.code[variable.end : node.end]
-    if (
-        operator.strip() in ("++", "--")
-        or node.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR
-        and _is_void_pointer(node)
-    ):
+    is_moved = node.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR and _is_void_pointer(node)
+    if is_moved or operator.strip() in ("++", "--"):
         text.wrap(variable, " cppyy_cuda::c::stepped(")
 
 
