@@ -133,6 +133,11 @@ FOLDING = {
         "int s = 0; for (int i = 0; i < x; i++) { int i = 5; s += i; } switch (x) { case 1 ... 5: s *= 2; } return s;"
     ),
     "the size of a type of variable length": body("return sizeof(double[x++][2]) + 100 * sizeof(int* [2]);"),
+    "flexible array members": body(
+        "double room[9]; struct F* f = (struct F*)room; const struct F* g = f; f->n = 1; f->v[0][1] = x; *(f->v)[1] = 4;"
+        "return g->v[0][1] + room[3] + 10 * sizeof *f + 1000 * offsetof(struct F, v) + 1e4 * sizeof(Z) + 1e5 * sizeof f->v[0];",
+        "#include <stddef.h>\nstruct F { char n; double v[][2]; }; typedef struct { short n; int z[0]; } Z;",
+    ),
     "a jump past a declaration": body("if (x) goto end; int y = 2; x += y; end: return x;"),
 }
 RUNNING = {

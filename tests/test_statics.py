@@ -61,6 +61,7 @@ CHANGED = {
 TABLE = "static double w[4] = {1, 2, 3, 4}; static double sum(const double* p, int n) { return n ? *p + sum(p + 1, n - 1) : 0; }"
 UNCHANGED = {
     "never initialised on the host": "std::vector<double>& v() { static std::vector<double> all(4, 2.5); return all; } double t(int x) { return v()[x]; }",
+    "a constant long double": "double t(int x) { static const long double v = std::sqrt(4.L); return v * x; }",
     "never compiled on the host": "inline double& k() { static double v = 5; return v; } template <class = void> double t(int x) { return k() * x; }",
 }  # fmt: skip
 REFUSED = {
@@ -72,6 +73,9 @@ REFUSED = {
     "a write through a static's pointer": (program(CONFIG + "Config& c() { static auto* one = new Config; return *one; } double t(int x) { return c().k += x; }"), "one"),
     "a write to a template's static": (program("template <class T> T next() { static T calls; return ++calls; } double t(int x) { return next<int>(); }"), "calls"),
     "a template's caption that a callee moves": (program('template <class T> int next(const char*& at, T) { return *at++; } template <class F> int run(F f) { static const char* text = "abcdefgh"; return next(text, f); } double t(int x) { return run([] {}); }'), "next"),
+    "a long double in a library": (library("static long double w[] = {1, 2, 3, 4}; void set() { w[3] = 5; } double t(int x) { return w[x]; }"), "w", "long"),
+    "a long double in a static local": (program("long double& k() { static long double v = 1; return v; } void set() { k() = 5; } double t(int x) { return k() * x; }", SET), "v", "long"),
+    "a long double in a file's own class": (library("struct S { long double a; double b; }; static S* s; void set() { s = new S{1, 5}; } double t(int x) { return s->b * x; }"), "S", "long"),
     "a write to a stripped static": (library(TABLE + "void set() {} double t(int x) { w[0] = x; return sum(w, x); }", "-s"), "w"),
 }  # fmt: skip
 

@@ -89,7 +89,9 @@ def is_thread_local(variable: Variable) -> bool:
 
 
 def _type_name(variable: Variable, unit: Unit | None) -> str:
-    """Gives nothing if it cannot be told where the variable has addresses."""
+    """Gives nothing if it cannot be told where the variable has addresses, or if its bytes cannot be copied."""
+    if variable.has_long_double:
+        return ""
     name = re.sub(r" ?&+$", "*", variable.type_name) if variable.is_reference else variable.type_name
     is_own_type = "(" in name.partition("(*")[0] and not (unit and unit.from_cling)
     name = name.replace("(anonymous namespace)::", "")

@@ -93,6 +93,9 @@ class _Checks:
         return self.explainer.reaching(lambda found: symbols.readable(found.name) == name, cause, advice)
 
     def unreadable(self, symbol: str, variable: Variable, unit: Unit) -> CompileError:
+        if variable.has_long_double:
+            cause = f"The kernel needs the host's {variable.name}, which has a long double"
+            return self.mentioning(symbol, f"{cause}: the device lays that out as a double.")
         cause = f"The kernel uses {variable.name}, which can change, and its value on the host cannot be read."
         advice = "Make it const, a parameter, or a global whose type cppyy can name."
         if unit.source_file:

@@ -88,6 +88,12 @@ def vtable_pointer_offsets(name: str) -> Sequence[int]:
     return [0] if _hidden_class(name) else list(layout.vtable_pointer_offsets(name))
 
 
+def hides_a_long_double(name: str) -> bool:
+    """Says whether this is a class that Cling cannot check, and that has one."""
+    found = _hidden_class(name)
+    return bool(found and found.has_long_double)
+
+
 def has_slots(name: str) -> bool:
     return bool(shape_of(name).slots)
 
@@ -305,7 +311,8 @@ def classes_in(name: str) -> set[str]:
     """Gives the types whose layouts must be the same on the device for this shape to be right there."""
     shape = shape_of(name)
     in_place = (slot.target for slot in shape.slots if slot.kind in (Kind.INLINE, Kind.CHOICE))
-    own = set() if shape.is_invented or name.startswith(("std::_", "cppyy_cuda_member")) else {name}
+    is_unnamed = shape.is_invented or name.startswith(("std::_", "cppyy_cuda_member"))
+    own = set() if is_unnamed and not hides_a_long_double(name) else {name}
     return own.union(*map(classes_in, in_place))
 
 

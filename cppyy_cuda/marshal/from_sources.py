@@ -26,6 +26,7 @@ class HiddenClass(NamedTuple):
     align: int
     is_polymorphic: bool
     members: tuple[Member, ...]
+    has_long_double: bool = False
 
 
 @dataclass

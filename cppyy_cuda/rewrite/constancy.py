@@ -90,6 +90,17 @@ def leads_to_nothing_mutable(ctype: Type, depth: int = 0) -> bool:
     return all(leads_to_nothing_mutable(part, depth + 1) for part in inner)
 
 
+def has_long_double(ctype: Type, depth: int = 0) -> bool:
+    """Says whether the type has one in place, so that the host's bytes would mean something else on the device."""
+    ctype = _element(ctype)
+    if ctype._kind_id == TypeKind.COMPLEX.value:
+        ctype = ctype.element_type
+    if ctype._kind_id != TypeKind.RECORD.value or depth > 50:
+        return bool(ctype._kind_id == TypeKind.LONGDOUBLE.value)
+    parts = [*(field.type for field in ctype.get_fields()), *bases_of(ctype)]
+    return any(has_long_double(part, depth + 1) for part in parts)
+
+
 def pointer_offsets(ctype: Type, *, to_functions: bool = False) -> tuple[int, ...] | None:
     """Gives None for a type with bases or a vtable, whose layout libclang does not tell in full."""
     element, size = _element(ctype), ctype.get_size()

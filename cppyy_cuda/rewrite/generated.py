@@ -83,6 +83,8 @@ class _Entry(NamedTuple):
 def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
     lines = [layout_check.TEMPLATE]
     for name in names:
+        if anatomy.hides_a_long_double(name):
+            layout_check.refuse_long_double("long double", f"a member of {name}")
         ctype = anatomy.type_of(name)
         ctype = ctype.innermost if isinstance(ctype, Array) else ctype
         if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in anatomy.name_of(ctype)):

@@ -15,7 +15,7 @@ _QUALIFIERS = re.compile(r"^(?:(?:const|volatile) )+(?=.*[^*&]$)")
 
 
 class _Unknown(Exception):
-    """libclang does not tell where a part of the class is, or the device would have it elsewhere."""
+    """libclang does not tell where a part of the class is."""
 
 
 def _name(ctype: Type) -> str:
@@ -37,7 +37,7 @@ def _members(name: str, offset: int, ctype: Type, *, is_in_a_union: bool) -> Ite
     count = 1
     while ctype.kind == TypeKind.CONSTANTARRAY:
         count, ctype = count * ctype.element_count, ctype.element_type
-    if ctype.kind in (TypeKind.LONGDOUBLE, TypeKind.MEMBERPOINTER, TypeKind.INCOMPLETEARRAY):
+    if ctype.kind in (TypeKind.MEMBERPOINTER, TypeKind.INCOMPLETEARRAY):
         raise _Unknown
     if constancy.pointer_offsets(ctype) == ():
         return
@@ -77,6 +77,8 @@ def describe(
     if len(found) < 3 or (record := found[_WANTED].underlying_typedef_type.get_canonical()).get_size() <= 0:
         return None
     is_polymorphic = found[f"{_WANTED}_kind"].type.get_size() == 2
+    if constancy.has_long_double(record):
+        return HiddenClass(path, record.get_size(), record.get_align(), is_polymorphic, (), has_long_double=True)
     try:
         members, base = list(_fields(record, 0)), _only_base(record)
         if base is not None and constancy.pointer_offsets(base) != ():

@@ -209,6 +209,7 @@ class Variable(Declaration):
     on_device: bool  # It says __device__, __shared__ or __constant__.
     is_reference: bool = False
     is_dependent: bool = False  # Its type depends on a template's arguments.
+    has_long_double: bool = False
     is_only_read: bool = False  # No use in this text can change it. That is known for statics.
     is_closed: bool = False  # Nothing can be changed through it either, if it is const or only read.
     pointer_offsets: tuple[int, ...] | None = None  # These are known for some types.

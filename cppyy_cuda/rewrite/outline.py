@@ -407,6 +407,7 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
         on_device=any(child._kind_id == CursorKind.ANNOTATE_ATTR.value for child in _children(cursor)),
         is_reference=is_reference,
         is_dependent=is_dependent,
+        has_long_double=needs_layout and not templated and constancy.has_long_double(ctype),
         is_closed=needs_layout and constancy.leads_to_nothing_mutable(ctype),
         pointer_offsets=pointers,
         function_offsets=(constancy.pointer_offsets(ctype, to_functions=True) or ()) if pointers else (),

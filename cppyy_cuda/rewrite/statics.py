@@ -152,7 +152,7 @@ def source_of(variable: Variable, unit: Unit, *, is_dynamic: bool, is_kept: bool
         return Source.EITHER if variable.scope else Source.NOWHERE
     if not is_dynamic and keeps_its_value(variable, unit):
         return Source.INITIALISER
-    home = None if variable.templated else origin(variable, unit).find()
+    home = None if variable.templated or variable.has_long_double else origin(variable, unit).find()
     if home and home.is_initialised:
         return Source.HOST
     if home or is_dynamic or variable.templated or unit.from_cling:

@@ -10,6 +10,7 @@ from cppyy_cuda.rewrite.c import (
     arrays,
     declarations,
     expressions,
+    flexible,
     functions,
     initialisers,
     names,
@@ -31,25 +32,26 @@ _OPTIONS = (
     *("-Wno-everything", "-Wimplicit-int", "-Wno-error=implicit-int", *(f"-Wno-{name}" for name in _TOLERATED)),
 )
 _KEEP_GOING = 0x200
-_RULES: dict[CursorKind | None, Rule] = {
-    CursorKind.UNEXPOSED_EXPR: expressions.convert,
-    CursorKind.DECL_REF_EXPR: expressions.enumerator,
-    CursorKind.CXX_UNARY_EXPR: type_queries.size,
-    CursorKind.IMAGINARY_LITERAL: expressions.imaginary,
-    CursorKind.BINARY_OPERATOR: expressions.arithmetic,
-    CursorKind.UNARY_OPERATOR: expressions.step,
-    CursorKind.COMPOUND_ASSIGNMENT_OPERATOR: expressions.step,
-    CursorKind.CSTYLE_CAST_EXPR: expressions.cast,
-    CursorKind.MEMBER_REF_EXPR: expressions.bit_field,
-    CursorKind.CALL_EXPR: expressions.call_without_prototype,
-    CursorKind.INIT_LIST_EXPR: initialisers.in_order,
-    CursorKind.COMPOUND_LITERAL_EXPR: initialisers.compound_literal,
-    CursorKind.STRING_LITERAL: initialisers.characters,
-    CursorKind.FOR_STMT: statements.loop,
-    CursorKind.CASE_STMT: statements.case_range,
-    CursorKind.PARM_DECL: arrays.parameter,
-    CursorKind.DECL_STMT: arrays.statement,
-    **dict.fromkeys((*tree.RECORDS, CursorKind.ENUM_DECL), declarations.type_definition),
+_RULES: dict[CursorKind | None, tuple[Rule, ...]] = {
+    CursorKind.UNEXPOSED_EXPR: (expressions.convert, flexible.offset),
+    CursorKind.DECL_REF_EXPR: (expressions.enumerator,),
+    CursorKind.CXX_UNARY_EXPR: (type_queries.size,),
+    CursorKind.IMAGINARY_LITERAL: (expressions.imaginary,),
+    CursorKind.BINARY_OPERATOR: (expressions.arithmetic,),
+    CursorKind.UNARY_OPERATOR: (expressions.step,),
+    CursorKind.COMPOUND_ASSIGNMENT_OPERATOR: (expressions.step,),
+    CursorKind.CSTYLE_CAST_EXPR: (expressions.cast,),
+    CursorKind.MEMBER_REF_EXPR: (expressions.bit_field, flexible.use),
+    CursorKind.CALL_EXPR: (expressions.call_without_prototype,),
+    CursorKind.INIT_LIST_EXPR: (initialisers.in_order,),
+    CursorKind.COMPOUND_LITERAL_EXPR: (initialisers.compound_literal,),
+    CursorKind.STRING_LITERAL: (initialisers.characters,),
+    CursorKind.FOR_STMT: (statements.loop,),
+    CursorKind.CASE_STMT: (statements.case_range,),
+    CursorKind.FIELD_DECL: (flexible.member,),
+    CursorKind.PARM_DECL: (arrays.parameter,),
+    CursorKind.DECL_STMT: (arrays.statement,),
+    **dict.fromkeys((*tree.RECORDS, CursorKind.ENUM_DECL), (declarations.type_definition,)),
 }
 
 
@@ -91,7 +93,7 @@ def _steps(nodes: Sequence[Node], text: Text) -> Iterator[tuple[Rule, Node]]:
             yield names.look_past_members, node
     queried = set(type_queries.operands(nodes, text))
     for node in nodes:
-        if rule := _RULES.get(node.kind):
+        for rule in _RULES.get(node.kind, ()):
             yield rule, node
         if node in queried:
             yield type_queries.give_its_type, node
