@@ -4,7 +4,7 @@ CUDA ?= cu13
 BIN := .venv/bin
 TOOLCHAINS := $(CURDIR)/.toolchains
 LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev libboost1.81-dev
-END_TO_END := $(patsubst %,tests/test_%.py,c_files cache clings_memory cu_files export graphs hard_programs installation \
+END_TO_END := $(patsubst %,tests/test_%.py,c_files cache clings_memory cu_files cu_host_parts export graphs hard_programs installation \
 	libraries limits manual notebook pickling sources unseen_headers)
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
 LANGUAGE_TESTS := -m pytest -n auto --dist worksteal -k "not cpu" tests/test_toolchain.py tests/test_language.py

@@ -63,7 +63,7 @@ def prepared(source: str) -> Iterator[str]:
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
     if launches.OPENING in text:
         cling.load(cling.HEADERS / "device_only.h")
-        whole = lexer.decode(cu_files.spliced(source, lambda text: launches.without(text) != text))
+        whole = lexer.decode(cu_files.spliced(source, cu_files.leads_to_a_launch))
         source = lexer.readable(launches.without(whole))
     _declare_runtime(text)
     _declare_missing(source, headers, text)

@@ -1,19 +1,23 @@
 """`cudadef`."""
 
+import os
 import re
 from dataclasses import replace
 
-from cppyy_cuda import progress
+from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.cuda_cpp import cu_files, headers, host_parts, library, oracle
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.nvrtc.headers import is_under
 from cppyy_cuda.reflect import cuda_names, journal, probe
 from cppyy_cuda.reflect.journal import Chunk
+from cppyy_cuda.reflect.types import digest
+from cppyy_cuda.rewrite import launches, lexer
 
 _THRUST = "NVRTC cannot compile Thrust's containers and algorithms, which are host code. CUB and libcu++ work."
 _MISSING_HEADER = re.compile(r'open source file "(.*?)"')
 
 
-def adopt(chunks: list[Chunk]) -> None:
+def adopt(chunks: list[Chunk], left_out: host_parts.Outcome | None = None) -> None:
     """Make these all the CUDA source that there is, if they compile."""
     candidate = library.Library(chunks)
     with progress.telling("reading CUDA C++"):
@@ -22,21 +26,58 @@ def adopt(chunks: list[Chunk]) -> None:
         error = output.errors[0]
         lines = [f"The CUDA C++ does not compile: {error.message}"]
         lines += [f"  {at.file}:{at.line}\n    {candidate.line_at(at)}".rstrip() for at in reversed(error.places[-4:])]
-        lines += [headers.advice_on_missing(name) for name in _MISSING_HEADER.findall(error.message)]
-        if "/thrust/" in output.log or "thrust" in error.message:
-            lines[-1:] = [lines[-1], _THRUST] if "Install it" not in lines[-1] else [_THRUST]
+        written = candidate.line_at(error.places[-1])
+        if "/thrust/" in output.log or "thrust" in error.message or "thrust::" in written:
+            lines.append(_THRUST)
+        elif library.IS_HOST_CODE not in error.message:
+            lines += [headers.advice_on_missing(name) for name in _MISSING_HEADER.findall(error.message)]
+            lines += _notes_on(left_out, lexer.words(written)) if left_out else []
         raise CompileError("\n".join(lines), output.log)
     probe.nvrtc = oracle.Nvrtc()
     journal.set_cuda_chunks(chunks)
     cuda_names.expose()
 
 
+def _notes_on(left_out: host_parts.Outcome, words: set[str]) -> list[str]:
+    """Says what was set aside that the words of a line in error may have needed."""
+    notes = [f"{name} was set aside as host code: {why}" for name, why in left_out.names.items() if name in words]
+    notes += [f"<{name}> was left out: {why}" for name, why in left_out.headers.items() if why]
+    if "std" in words and (standard := [f"<{name}>" for name, why in left_out.headers.items() if not why]):
+        notes.append(f"Device code in cudadef has libcu++ alone, and not {', '.join(standard)}.")
+    return notes[:3]
+
+
+def _for_nvrtc(chunk: Chunk, earlier: library.Library) -> host_parts.Outcome:
+    """Text that compiles as it is stays so. A launch compiles too, but cannot be linked."""
+    whole = library.Library([*earlier.chunks, chunk])
+    texts = [chunk.source.encode(), *journal.own_headers(chunk.source, chunk.directory).values()]
+    if not any(launches.OPENING.encode() in text for text in texts) and not whole.ask("").errors:
+        return host_parts.Outcome(chunk.source)
+
+    spliced_before = cu_files.spliced_into(earlier.source)
+    nvidias = tuple(map(os.path.realpath, headers.nvidia_dirs()))
+
+    def is_the_files_own(path: str) -> bool:
+        """A header that earlier code included as it is must stay an include, for its `#pragma once` to work."""
+        return path in spliced_before or path not in earlier.own_headers and not is_under(path, nvidias)
+
+    def sort() -> host_parts.Outcome:
+        source = cu_files.spliced(chunk.source, is_the_files_own, chunk.origin)
+        return host_parts.without(source, library.Draft(earlier, chunk))
+
+    return disk_cache.remembered(disk_cache.key("host parts", whole.key, chunk.origin), sort)
+
+
 def cudadef(source: str) -> None:
     """Like `cppyy.cppdef`, for CUDA C++ that Cling cannot parse. Its names appear in `cppyy.gbl`, for kernels only."""
     if not isinstance(source, str):
         raise TypeError(f"cudadef takes C++ source as a string, not {type(source).__name__}")
-    whole = cu_files.spliced(source, host_parts.has_any)
-    code = host_parts.without(whole) if host_parts.has_any(whole) else source
-    if all(code != chunk.source for chunk in journal.cuda_chunks):
-        written = journal.new_chunk(source, "cudadef")
-        adopt([*journal.cuda_chunks, replace(written, source=code, shown_as=written.origin)])
+    # Text that was changed for NVRTC ends with this, by which it is known when it is given again.
+    seal = f"\n// {digest(ascii([source, *journal.own_headers(source, os.getcwd()).values()]))}"
+    if any(chunk.source == source or chunk.source.endswith(seal) for chunk in journal.cuda_chunks):
+        return
+    written = journal.new_chunk(source, "cudadef")
+    with progress.telling("reading CUDA C++"):
+        outcome = _for_nvrtc(written, library.current())
+    code = source if outcome.code == source else outcome.code + seal
+    adopt([*journal.cuda_chunks, replace(written, source=code, shown_as=written.origin)], outcome)

@@ -33,7 +33,9 @@ def _forwarders(scratch: str) -> str:
     for header in (
         path for root in nvidia_dirs() for path in Path(root, "cuda/std").glob("*") if path.name in _FORWARDED
     ):
-        text = f"#pragma once\n#include <cuda/std/{header.name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+        # It may be included inside `extern "C"`, and some of these headers declare no namespace.
+        text = f'#pragma once\nextern "C++" {{\n#include <cuda/std/{header.name}>\n}}\n'
+        text += "namespace cuda { namespace std {} }\nnamespace std { using namespace ::cuda::std; }\n"
         if header.name == "cstdint":
             text += "".join(f"using ::cuda::std::{name};\n" for name in _INTEGERS)
         (folder / header.name).write_text(text)

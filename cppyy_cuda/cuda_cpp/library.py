@@ -4,13 +4,13 @@ import functools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import headers
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.nvrtc.compiler import Output, Place, Target, quote
+from cppyy_cuda.nvrtc.compiler import Output, Place, Target, quote, unquote
 from cppyy_cuda.nvrtc.headers import temporary_folder
 from cppyy_cuda.reflect import definitions, intrinsics, journal
 from cppyy_cuda.reflect.journal import Chunk
@@ -22,13 +22,18 @@ _HEADERS |= {"random_access_iterator_tag": "iterator"}
 _HEADERS |= dict.fromkeys(("mdspan", "dextents", "layout_left", "layout_right", "layout_stride"), "mdspan")
 _STANDARD = re.compile(rf"(?<![\w:])std::(?=({'|'.join(_HEADERS)})\b)")
 _COMPUTED_INCLUDE = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
-_OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h")
+_OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h", "cppyy_cuda/host_code.h")
 _AS_DEVICE_FUNCTIONS = "".join(
     f"#undef {name.partition('(')[0]}\n#define {name} {meaning}\n"
     for name, meaning in (("__global__", "__device__"), ("__launch_bounds__(...)", ""), ("__grid_constant__", ""))
 )
 _answers: dict[str, str] = {}  # in case there is no disk cache
 _END = "<end of the question>"
+_LINE = re.compile(r'#line (\d+) "(.*)"')
+
+IS_HOST_CODE = "is host code of a .cu file"
+END_OF_A_DRAFT = 'static assertion failed with "end of the draft"'
+_USE_OF_HOST_CODE = re.compile(rf'warning #\d+-D: [^\n]*? was declared deprecated \("([^"]* {IS_HOST_CODE}[^"]*)"\)')
 
 
 class _Workshop:
@@ -82,14 +87,15 @@ class Library:
         folders = [*dict.fromkeys(chunk.directory for chunk in self.chunks), *headers.include_dirs()]
         options = [*options, "-std=c++20", "-default-device", "--device-int128", *(f"-I{path}" for path in folders)]
         options += [*(f"-D{macro}" for macro in settings.current.defines)]
-        options += [
-            o for o in settings.current.nvrtc_options if not precompiled or o not in ("-w", "--disable-warnings")
-        ]
+        # Warnings carry answers, and tell of each use of host code.
+        options += [option for option in settings.current.nvrtc_options if option not in ("-w", "--disable-warnings")]
         if precompiled:
             options += ["--pch", f"--pch-dir={workshop.name}", "--pch-messages=false", "--brief-diagnostics=true"]
         # The declaration ends what is precompiled.
         text = f'#include "{os.path.join(workshop.name, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
-        return compiler.run(f"{_AS_DEVICE_FUNCTIONS if is_launched else ''}{text}".encode(), options)
+        output = compiler.run(f"{_AS_DEVICE_FUNCTIONS if is_launched else ''}{text}".encode(), options)
+        log, uses_of_host_code = _USE_OF_HOST_CODE.subn(r"error: \1", output.log)
+        return Output(None, log) if uses_of_host_code else output
 
     def ask(self, question: str) -> Output:
         """The diagnostics for some C++. An error of our own stops NVRTC before it generates code."""
@@ -112,12 +118,31 @@ class Library:
 
     def line_at(self, place: Place) -> str:
         """The user's own text there, or nothing."""
-        texts = [(*chunk.origin, chunk.source) for chunk in self.chunks]
-        texts += [(path, 1, text.decode(errors="replace")) for path, text in self.own_headers.items()]
-        for file, first, text in texts:
-            if place.file == file and 0 <= place.line - first <= text.count("\n"):
-                return text.split("\n")[place.line - first].strip()
+        header = self.own_headers.get(place.file, b"").decode(errors="replace")
+        file, number = place.file, 1
+        for line in (header or self.source).split("\n"):
+            if moved := _LINE.fullmatch(line):
+                file, number = unquote(moved[2]), int(moved[1])
+            elif (file, number) == (place.file, place.line) and line.strip():
+                return line.strip()
+            else:
+                number += 1
         return ""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Tries out texts in the place of a chunk that is to follow the earlier ones."""
+
+    earlier: Library
+    chunk: Chunk
+
+    def diagnose(self, text: str) -> Output:
+        """`text` is decoded as by the lexer. An error of our own stops NVRTC before it generates code."""
+        candidate = Library([*self.earlier.chunks, replace(self.chunk, source=lexer.readable(text))])
+        ending = f'#line 1 "{_END}"\nstatic_assert(false, "end of the draft");'
+        every_error = ["--brief-diagnostics=true", "-Xcudafe=--error_limit=100000"]
+        return candidate.compile(ending, [*usual_target().options, *every_error])
 
 
 def usual_target() -> Target:

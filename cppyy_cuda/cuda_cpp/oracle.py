@@ -48,6 +48,8 @@ def _summary(output: Output) -> str:
 
 def _told(question: str) -> tuple[str, list[int]] | None:
     output = library.current().ask(question)
+    if use := next((error for error in output.errors if library.IS_HOST_CODE in error.message), None):
+        raise Refusal(use.message)
     # With a type that is in error, NVRTC may take any expression for valid.
     has_its_types = all(error.places[0].file != "<types>" for error in output.errors)
     if has_its_types and (told := _TOLD.search(output.log)):

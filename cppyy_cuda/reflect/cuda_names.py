@@ -49,13 +49,10 @@ def _attribute(scope: Namespace | TypeName, name: str) -> Any:
         raise AttributeError(f"neither cppyy nor cudadef knows any C++ named {f'{scope.name}::{name}'.lstrip(':')}")
     if not isinstance(found, Variable):
         return CudaName(found)
-    call = calls.exactly([found.spelling])
-    if (
-        call
-        and isinstance(ctype := call.result.type, Scalar | Enum)
-        and (isinstance(ctype, Enum) or ctype.kind in "iu")
-    ):
-        with contextlib.suppress(Refusal):
+    with contextlib.suppress(Refusal):
+        call = calls.exactly([found.spelling])
+        ctype = call.result.type if call else None
+        if isinstance(ctype, Enum) or isinstance(ctype, Scalar) and ctype.kind in "iu":
             return probe.value_of(found.spelling, ctype)
     raise AttributeError(f"{found.name} is a variable of cudadef code: name it inside the kernel")
 

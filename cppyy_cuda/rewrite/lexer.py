@@ -117,9 +117,8 @@ def partner(found: Sequence[Token], index: int) -> int | None:
     return None
 
 
-def after_template_heads(found: Sequence[Token]) -> int:
-    """Gives the index of what follows each `template <...>` at the start."""
-    at = 0
+def after_template_heads(found: Sequence[Token], at: int = 0) -> int:
+    """Gives the index of what follows each `template <...>` that starts at `at`."""
     while at < len(found) and found[at].text == "template":
         depth = 0
         for at in outermost(found, at + 1):  # noqa: B020
