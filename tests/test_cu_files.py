@@ -202,6 +202,39 @@ def test_cudas_own_types_in_cppdef(device):
     assert isolated(with_cuda_types, device.name)
 
 
+def with_the_habits_of_launchers(target):
+    cppyy.cppdef("__device__ unsigned width() { return blockDim.x; }")
+    cppyy.cppdef("""#include <cuda_runtime.h>
+        __device__ unsigned threads() { return min(blockDim.x, 64u) * gridDim.x; }
+        __global__ void count(double* x) { *x = threads() + warpSize; }
+        #ifdef __CUDA_RUNTIME_H__
+        int blocks_for(int n) { dim3 blockDim(16), gridDim((n + blockDim.x - 1) / blockDim.x); return gridDim.x; }
+        #endif
+        void launch(double* x, cudaDeviceProp& device, cudaLaunchConfig_t& config) {
+            config.blockDim = dim3(device.warpSize);
+            cudaStreamCreateWithFlags(&config.stream, cudaStreamNonBlocking);
+            count<<<config.gridDim, config.blockDim>>>(x);
+        }""")
+
+    def body(out):
+        out[0] = gbl.blocks_for(33)
+
+    assert gbl.blocks_for(33) == 3
+    Target(target).gives(body, [3], must_fold=True)
+    for reading in (gbl.width, gbl.threads):
+        with pytest.raises(Exception, match="blockDim exists only on the GPU"):
+            reading()
+    count, x = cppyy_cuda.kernel(gbl.count), np.zeros(1)
+    if target == "link":
+        return "%nctaid.x" in ptx_of(count, x)
+    count[2, 8](x)
+    return x[0] == 48
+
+
+def test_host_code_may_use_the_runtimes_flags_and_reuse_built_in_names(device):
+    assert isolated(with_the_habits_of_launchers, device.name)
+
+
 def test_thrust_is_refused_by_name():
     with pytest.raises(cppyy_cuda.CompileError, match="NVRTC cannot compile Thrust"):
         cppyy_cuda.cudadef("#include <thrust/device_vector.h>")

@@ -25,6 +25,12 @@ def _undeclared(source: str, headers: list[bytes], names: set[str]) -> set[str]:
     return {name for error in errors for name in _UNDECLARED.findall(error)} & names
 
 
+def _is_also_the_codes_own(name: str, text: str) -> bool:
+    """Says whether it is used as a field or declared, as in `dim3 blockDim(16)`, which a macro would break."""
+    pattern = rf"(?:(?:\.|->)\s*{name}\b|\b(?:dim3|uint3|int|unsigned|auto|size_t)\b[\s&]*{name}\b|\b{name}\s*[({{])"
+    return bool(re.search(pattern, re.sub(lexer.COMMENT, " ", text, flags=re.DOTALL)))
+
+
 def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
     words = lexer.words(text)
     names = words & (intrinsics.NAMES.keys() | intrinsics.VARIABLES.keys()) - intrinsics.declared.keys()
@@ -40,7 +46,10 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
         missing |= {word for _, line in lexer.macros(text) for word in lexer.words(line)} & intrinsics.VARIABLES.keys()
         intrinsics.declare(sorted(missing))
         for name in names & intrinsics.VARIABLES.keys():
-            intrinsics.set_variable(name, built_in=name in missing)
+            if name in missing and _is_also_the_codes_own(name, text):
+                intrinsics.set_shadowed_variable(name)
+            else:
+                intrinsics.set_variable(name, built_in=name in missing)
     intrinsics.declare(sorted(reserved))
 
 

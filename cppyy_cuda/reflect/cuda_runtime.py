@@ -17,6 +17,7 @@ _TYPE_HEADERS = ("driver_types.h", "texture_types.h", "surface_types.h")
 _GUARDS = ("__VECTOR_TYPES_H__", "__HOST_DEFINES_H__", "__VECTOR_FUNCTIONS_H__", "__device_builtin__")
 _NAME = re.compile(r"cuda[A-Z]\w+")
 _FETCH = re.compile(r"(?:tex|surf)(?:[123]D|Cubemap)(?:Layered)?(?:fetch|Lod|Grad|gather|read|write)?")
+_FLAG = re.compile(r"^#define (cuda[A-Z]\w+) +([^/\n]+)", re.MULTILINE)
 _RESULTS = {"cudaGetErrorString": "const char*", "cudaGetErrorName": "const char*"}
 _RESULTS["cudaCreateChannelDesc"] = "cudaChannelFormatDesc"
 _declared: set[str] = set()
@@ -38,6 +39,13 @@ def _type_words() -> frozenset[str]:
     return frozenset(
         word for name in _TYPE_HEADERS for word in _NAME.findall(Path(_folder(), name).read_text("latin-1"))
     )
+
+
+@functools.cache
+def _flags() -> dict[str, str]:
+    """Gives the macros, such as cudaStreamNonBlocking, that the types' header hides together with its includes."""
+    text = Path(_folder(), "driver_types.h").read_text("latin-1")
+    return dict(_FLAG.findall(text.rpartition("__CUDA_INTERNAL_COMPILATION__")[0]))
 
 
 def names_among(words: Set[str]) -> set[str]:
@@ -80,7 +88,10 @@ def declare(names: Set[str]) -> None:
         open_headers()
         _declared.add("types")
         cling.load(cling.HEADERS / "device_only.h")
-        cling.declare_as_is(types())
+        with intrinsics.variables_undefined():  # The runtime's structs have fields of these names.
+            cling.declare_as_is(types())
+        # The device has this guard too, and libraries ask it whether they may use the runtime.
+        cling.declare_as_is("#ifndef __CUDA_RUNTIME_H__\n#define __CUDA_RUNTIME_H__\n#endif")
     for name in sorted(names - _declared):
         _declared.add(name)
         if _FETCH.fullmatch(name):
@@ -88,6 +99,8 @@ def declare(names: Set[str]) -> None:
             cling.declare(
                 f'template <class T = void, class... A> {result} {name}(A...) {{ cppyy_cuda::device_only("{name}"); }}'
             )
+        elif name in _flags():
+            cling.declare(f"const auto {name} = {_flags()[name]};")
         elif name in _functions():
             head = f"template <class T = void, class... A> {_RESULTS.get(name, 'cudaError_t')} {name}(A&&...)"
             cling.declare(f'{head} {{ cppyy_cuda::no_runtime("{name}"); }}')

@@ -1,8 +1,9 @@
 """What NVRTC knows without an include, declared for Cling one name at a time. On the host, a device function raises."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import cppyy
 
@@ -115,6 +116,7 @@ EXTREMES = {
 VARIABLES = {"threadIdx": "uint3", "blockIdx": "uint3", "blockDim": "dim3", "gridDim": "dim3", "warpSize": "int"}
 NAMES = TYPES | FUNCTIONS | EXTREMES
 declared: dict[str, str] = {}
+_shadowed: set[str] = set()
 
 _KEYWORDS = """
 #define __host__
@@ -165,6 +167,26 @@ def set_variable(name: str, *, built_in: bool) -> None:
     cling.load(cling.HEADERS / "device_only.h")
     definition = f'#define {name} cppyy_cuda::device_value<{VARIABLES[name]}>("{name}")'
     cling.declare_as_is(f"#undef {name}\n{definition}" if built_in else f"#undef {name}")
+
+
+def set_shadowed_variable(name: str) -> None:
+    """Code that also has a local or a field of this name cannot have a macro. It gets an object that raises if read."""
+    set_variable(name, built_in=False)
+    if name in _shadowed:
+        return
+    _shadowed.add(name)
+    declare([VARIABLES[name]])
+    unreadable = "Unreadable" if VARIABLES[name] == "int" else "UnreadableAxes"
+    cling.declare(f'constexpr cppyy_cuda::{unreadable}<{VARIABLES[name]}> {name}{{"{name}"}};')
+
+
+@contextlib.contextmanager
+def variables_undefined() -> Iterator[None]:
+    cling.declare_as_is("".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in VARIABLES))
+    try:
+        yield
+    finally:
+        cling.declare_as_is("".join(f'#pragma pop_macro("{name}")\n' for name in VARIABLES))
 
 
 def set_assembly(keywords: Iterable[str], *, is_ptx: bool) -> None:

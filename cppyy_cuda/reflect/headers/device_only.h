@@ -8,6 +8,19 @@ namespace cppyy_cuda {
     throw std::runtime_error(std::string(name) + " exists only on the GPU: call this function from a kernel");
 }
 template <class T> T device_value(const char* name) { device_only(name); }
+
+template <class T> struct Unreadable {
+    const char* name;
+    operator T() const { device_only(name); }
+};
+// CUDA's min and max are declared for numbers alone.
+template <class T, class U> auto min(Unreadable<T> a, U b) -> decltype(T() + b) { return a; }
+template <class T, class U> auto max(Unreadable<T> a, U b) -> decltype(T() + b) { return a; }
+template <class T> struct UnreadableAxes {
+    const char* name;
+    Unreadable<unsigned> x{name}, y{name}, z{name};
+    operator T() const { device_only(name); }
+};
 }  // namespace cppyy_cuda
 
 inline void cppyy_cuda_ptx() { cppyy_cuda::device_only("inline PTX"); }
