@@ -1,6 +1,7 @@
 """The host's parts of a .cu file in `cudadef`: harmless where no kernel reaches them, and never replaced by others."""
 
 import pickle
+import random
 from pathlib import Path
 
 import cppyy_cuda  # isort: skip
@@ -12,6 +13,9 @@ from cppyy import gbl
 from isolation import isolated
 from numba import cuda
 from support import CC, Target, note_device_value
+
+from cppyy_cuda.cuda_cpp import declarations, stand_ins
+from cppyy_cuda.rewrite import lexer
 
 HEADERS = "#include <iostream>\n#include <string>\n#include <vector>\n#include <errno.h>\n#include <sys/types.h>\n"
 KERNEL = "__global__ void fill(double* x) { *x = five(); }\nvoid launch(double* x) { fill<<<1, 1>>>(x); }\n"
@@ -209,6 +213,26 @@ def loading(pickled):
 
 def test_two_files_share_a_header_and_travel_in_a_pickle(device):
     assert isolated(loading, isolated(two_files, device.name))
+
+
+def test_mangled_text_is_split_without_a_crash_and_loses_no_word():
+    words = [
+        token.text
+        for token in lexer.code(HARMLESS, 0, len(HARMLESS))
+        if token.text not in ("namespace", "extern", "public")
+    ]
+    for seed in range(3000):
+        chance = random.Random(seed)
+        some = words[(start := chance.randrange(len(words))) : start + 25]
+        some[chance.randrange(len(some))] = chance.choice(words)
+        tokens = lexer.code(text := " ".join(some), 0, len(text))
+        found = declarations.split(tokens)
+        assert {token for token in tokens if token.text not in ";}"} <= {
+            token for each in found for token in each.tokens
+        }
+        for member in (member for each in found for member in each.and_members()):
+            for stand_in in stand_ins.of(member, "", set()):
+                assert all(member.tokens[0].start <= edit.start <= member.tokens[-1].end for edit in stand_in.edits)
 
 
 def test_a_mistake_in_text_with_no_host_parts_is_an_error_at_once():

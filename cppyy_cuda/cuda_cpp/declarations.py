@@ -88,7 +88,7 @@ def _after(tokens: Sequence[Token], opener: int) -> int:
 
 def _function(tokens: Sequence[Token], start: int, head_end: int, body: int, owner: Declaration | None) -> Declaration:
     end = _after(tokens, body)
-    while end + 2 < len(tokens) and tokens[end].text == "catch":
+    while end + 2 < len(tokens) and (tokens[end].text, tokens[end + 1].text) == ("catch", "("):
         handler = _after(tokens, end + 1)
         end = _after(tokens, handler) if handler < len(tokens) and tokens[handler].text == "{" else handler
     return Declaration(Kind.FUNCTION, tokens[start:end], tokens[start:head_end], owner)

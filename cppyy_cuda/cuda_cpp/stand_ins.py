@@ -75,8 +75,9 @@ def _may_lose_its_head(found: Declaration, macros: set[str]) -> bool:
         return False
     if names_of(found, macros) or words & {"using", "friend", "static_assert"}:
         return True
-    is_a_specialisation = [token.text for token in found.tokens[:3]] == ["template", "<", ">"]
-    is_an_instantiation = found.tokens[0].text == "template" and found.tokens[1].text != "<"
+    opening = [token.text for token in found.tokens[:3]]
+    is_a_specialisation = opening == ["template", "<", ">"]
+    is_an_instantiation = opening[0] == "template" and opening[1:2] != ["<"]
     declarator = texts[: texts.index("=")] if "=" in texts else texts
     return is_an_instantiation or declarator[-2:-1] == ["::"] and not is_a_specialisation
 
@@ -124,6 +125,9 @@ def _for_a_class(found: Declaration, macros: set[str]) -> Iterator[StandIn]:
 
 def of(found: Declaration, cause: str, macros: set[str]) -> Iterator[StandIn]:
     """Gives those to try, in order."""
+    needed = {Kind.CLASS: CLASS_KEYS, Kind.FUNCTION: ("(",)}.get(found.kind)
+    if needed and set(needed).isdisjoint(found.outline_texts):
+        return  # Its brackets do not match, so there is no telling what it declares.
     if found.kind is Kind.CLASS:
         yield from _for_a_class(found, macros)
         return
