@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cppyy_cuda.nvrtc.compiler import quote, unquote
-from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect import cling, includes, journal
 from cppyy_cuda.reflect.types import digest
 from cppyy_cuda.rewrite import launches, lexer
 
@@ -42,10 +42,9 @@ def spliced(source: str, is_wanted: Callable[[str], bool], origin: tuple[str, in
         def contents(include: re.Match[str]) -> str:
             if not include["name"]:
                 return include[0]
-            places = (os.path.join(folder, include["name"]) for folder in (directory, *cling.added_include_dirs()))
-            path = os.path.realpath(next(filter(os.path.isfile, places), "/"))
-            if not os.path.isfile(path):
+            if not (found := includes.first_file(include["name"], (directory, *cling.added_include_dirs()))):
                 return include[0]
+            path = os.path.realpath(found)
             # The text around it no longer is in the folder where its name is first looked for.
             is_beside = directory and os.path.isfile(os.path.join(directory, include["name"]))
             by_path = f'#include "{path}"' if is_beside else include[0]

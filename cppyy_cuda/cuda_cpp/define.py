@@ -47,10 +47,10 @@ def _notes_on(left_out: host_parts.Outcome, words: set[str]) -> list[str]:
     return notes[:3]
 
 
-def _for_nvrtc(chunk: Chunk, earlier: library.Library) -> host_parts.Outcome:
+def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.Library) -> host_parts.Outcome:
     """Text that compiles as it is stays so. A launch compiles too, but cannot be linked."""
     whole = library.Library([*earlier.chunks, chunk])
-    texts = [chunk.source.encode(), *journal.own_headers(chunk.source, chunk.directory).values()]
+    texts = [chunk.source.encode(), *own_headers]
     if not any(launches.OPENING.encode() in text for text in texts) and not whole.ask("").errors:
         return host_parts.Outcome(chunk.source)
 
@@ -72,12 +72,13 @@ def cudadef(source: str) -> None:
     """Like `cppyy.cppdef`, for CUDA C++ that Cling cannot parse. Its names appear in `cppyy.gbl`, for kernels only."""
     if not isinstance(source, str):
         raise TypeError(f"cudadef takes C++ source as a string, not {type(source).__name__}")
+    own_headers = list(journal.own_headers(source, os.getcwd()).values())
     # Text that was changed for NVRTC ends with this, by which it is known when it is given again.
-    seal = f"\n// {digest(ascii([source, *journal.own_headers(source, os.getcwd()).values()]))}"
+    seal = f"\n// {digest(ascii([source, *own_headers]))}"
     if any(chunk.source == source or chunk.source.endswith(seal) for chunk in journal.cuda_chunks):
         return
     written = journal.new_chunk(source, "cudadef")
     with progress.telling("reading CUDA C++"):
-        outcome = _for_nvrtc(written, library.current())
+        outcome = _for_nvrtc(written, own_headers, library.current())
     code = source if outcome.code == source else outcome.code + seal
     adopt([*journal.cuda_chunks, replace(written, source=code, shown_as=written.origin)], outcome)

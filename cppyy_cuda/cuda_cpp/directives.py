@@ -1,6 +1,5 @@
 """What the preprocessor lines of a .cu file come to under NVRTC: the branches it takes, and the host's headers."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from cppyy_cuda.cuda_cpp import headers, library
 from cppyy_cuda.nvrtc import headers as host_headers
 from cppyy_cuda.nvrtc.compiler import quote
-from cppyy_cuda.reflect import cling, journal
+from cppyy_cuda.reflect import cling, includes, journal
 from cppyy_cuda.rewrite import lexer, preprocessor
 from cppyy_cuda.rewrite.edits import Edit
 from cppyy_cuda.rewrite.lexer import Token
@@ -84,23 +83,19 @@ def _directives(tokens: Sequence[Token]) -> list[Directive]:
     return [Directive(start, line[-1].end, line[1].text, line[2:]) for start, line in lines.items() if len(line) > 1]
 
 
-def _first_holding(header: str, folders: Iterable[str]) -> str:
-    return next(filter(os.path.isfile, (os.path.join(folder, header) for folder in folders)), "")
-
-
 def _standard_dirs() -> list[str]:
     return [*cling.system_include_dirs(), preprocessor.own_include_dir()]
 
 
 def _is_of_the_hosts_standard_library(header: str) -> bool:
     for_nvrtc = [folder for folder in headers.include_dirs() if folder not in headers.installed_dirs()]
-    path = _first_holding(header, _standard_dirs())
+    path = includes.first_file(header, _standard_dirs())
     is_standard = path and (path.startswith(preprocessor.own_include_dir()) or host_headers.system().is_standard(path))
-    return bool(is_standard) and not _first_holding(header, for_nvrtc)
+    return bool(is_standard) and not includes.first_file(header, for_nvrtc)
 
 
 def _is_nvidias(header: str) -> bool:
-    return host_headers.is_under(_first_holding(header, headers.include_dirs()), headers.nvidia_dirs())
+    return host_headers.is_under(includes.first_file(header, headers.include_dirs()), headers.nvidia_dirs())
 
 
 def _run_alone(reading: Reading, draft: library.Draft, checks: dict[Directive, str]) -> list[tuple[Directive, str]]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 DIRECTIVE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
@@ -15,6 +15,11 @@ class Include(NamedTuple):
     path: str = ""  # This is the real path that the name leads to, or empty where we do not follow it.
     text: bytes = b""
     is_relative: bool = False  # The way to it starts in the working directory.
+
+
+def first_file(name: str, folders: Iterable[str]) -> str:
+    """Gives the path of `name` in the first folder that has such a file, or nothing."""
+    return next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), "")
 
 
 def follow(

@@ -95,7 +95,7 @@ def stale_answer(source: str, included: Sequence[Include]) -> str:
     for operand in _probes(source, included):
         name = operand[1:-1]
         folders = cling.added_include_dirs() if operand[0] == "<" else [os.getcwd(), *cling.added_include_dirs()]
-        path = next(filter(os.path.isfile, (os.path.join(folder, name) for folder in folders)), "")
+        path = includes.first_file(name, folders)
         meanings = _paths_by_name[os.path.basename(name)]
         meanings.add(path and os.path.realpath(path))
         # Cling would remember our question too, so it is asked only about a name that has come or gone.

@@ -10,6 +10,7 @@ from cppyy_cuda import disk_cache
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.nvrtc.compiler import quote
 from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect.includes import first_file
 from cppyy_cuda.rewrite import predeclared, predefined, preprocessor
 from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.predefined import Macros
@@ -59,8 +60,7 @@ def configuring(macros: Macros) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=4096)
 def _is_header(name: str, environment: Environment) -> bool:
-    paths = (os.path.join(folder, name) for folder in (*environment.user_dirs, *environment.system_dirs))
-    return environment.is_standard(next(filter(os.path.isfile, paths), ""))
+    return environment.is_standard(first_file(name, (*environment.user_dirs, *environment.system_dirs)))
 
 
 def headers_among(inclusions: Iterable[Inclusion], environment: Environment) -> tuple[str, ...]:

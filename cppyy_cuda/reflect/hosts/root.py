@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import cppyy
 
+from cppyy_cuda.reflect import includes
 from cppyy_cuda.reflect.hosts.base import Host, Listener, interpreter
 
 _WATCH = Path(__file__).parent / "headers" / "watch.h"
@@ -126,8 +127,8 @@ class Root(Host):
         if named[2] or not named[1] or re.search(r"\.so[\d.]*$", named[1]):
             return
         folders = [os.getcwd(), *re.findall(r'-I"([^"]*)"', str(interpreter.GetIncludePath()))]
-        path = next(filter(os.path.isfile, (os.path.join(folder, named[1]) for folder in folders)), None)
-        if path is None:
+        path = includes.first_file(named[1], folders)
+        if not path:
             if error == _ACCEPTED and not cppyy.gbl.gSystem.FindDynamicLibrary(cppyy.gbl.TString(named[1]), True):
                 self._listener.unloaded(None)
             return

@@ -13,6 +13,7 @@ import cppyy
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling, inventory, journal
 from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.reflect.includes import first_file
 from cppyy_cuda.reflect.inventory import Found
 from cppyy_cuda.reflect.journal import Chunk
 from cppyy_cuda.rewrite import lexer
@@ -86,7 +87,7 @@ class Implied:
         names = list(host.headers_with_macros) if _macros_at_start() & lexer.words(text) else []
         names += self._files_behind(text)
         folders = cling.added_include_dirs()
-        paths = (next(filter(os.path.isfile, (os.path.join(at, name) for at in folders)), "") for name in names)
+        paths = (first_file(name, folders) for name in names)
         new = [path for path in dict.fromkeys(map(os.path.realpath, filter(None, paths))) if path not in self.included]
         new = [path for path in new if not headers.system().is_standard(path) and self._may_be_added(path)]
         self.included.update(new)
