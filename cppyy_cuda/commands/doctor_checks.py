@@ -110,14 +110,14 @@ def _headers(*libraries: str) -> str:
 
 
 def _gpu() -> str:
-    from cuda.bindings import driver
     from numba import cuda
+    from numba.cuda.cudadrv.driver import driver
 
     if not cuda.is_available():
         sys.exit("none; kernels can be compiled but not run")
-    version, device = driver.cuDriverGetVersion()[1], cuda.get_current_device()
+    version, device = driver.get_version(), cuda.get_current_device()
     name = device.name.decode() if isinstance(device.name, bytes) else device.name
-    return "CUDA {}.{}  {}, sm_{}{}".format(version // 1000, version % 1000 // 10, name, *device.compute_capability)
+    return "CUDA {}.{}  {}, sm_{}{}".format(*version, name, *device.compute_capability)
 
 
 def _kernel(source: str) -> str:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import context
+from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.marshal.image import Destination, Image, Segments
 
@@ -41,7 +41,7 @@ class Resident:
         self.segments = segments or image.gather()
         self.plain = Memory(self.context, image.plain_size, image.align)
         if len(self.segments.plain) < image.plain_size:
-            with context.outside_any_graph():
+            with driver.outside_any_graph():
                 context.send_large_blocks(image, self.plain.address, self.context.stream)
         self.context.write(self.plain.address, self.segments.plain)
         self._copies: weakref.WeakKeyDictionary[Module, tuple[Copy, Memory]] = weakref.WeakKeyDictionary()
@@ -87,7 +87,7 @@ class Writable(Resident):
 
     def _fetch_linked(self) -> np.ndarray:
         """Gives the linked segment as it is now, with the host's values for its pointers."""
-        context.wait_for_all_launches()
+        driver.wait_for_all_launches()
         now = self.context.read(self._linked.address, self.image.linked_size)
         if not np.array_equal(self._relocated(now, self._holder, undo=False), now):
             raise RuntimeError(f"a kernel has changed a pointer in the writable copy of {self.image.roots[0].label}")

@@ -7,11 +7,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
-from cuda.bindings import driver
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import arguments, context, stack
-from cppyy_cuda.launch.context import Memory, checked
+from cppyy_cuda.launch import arguments, context, driver, stack
+from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.variables import Variables, cannot_be_captured
@@ -98,7 +97,7 @@ class Loaded:
         if not self.context.is_alive:
             raise RuntimeError("the CUDA context has been reset since this kernel was loaded: define the kernel again")
         with self._lock, ExitStack() as afterwards:
-            launch = _Launch(stream, context.is_capturing(stream), [[] for _ in given], afterwards)
+            launch = _Launch(stream, driver.is_capturing(stream), [[] for _ in given], afterwards)
             if launch.is_captured and (self.variables.written or self._failure_at):
                 raise cannot_be_captured("it waits for the kernel, to read a __device__ variable or a failure")
             self.variables.demand_pledges()
@@ -108,7 +107,7 @@ class Loaded:
             try:
                 start(launch.parameters)
                 if self.variables.written or watched or self._failure_at:
-                    checked(*driver.cuStreamSynchronize(stream))
+                    driver.wait_for_stream(stream)
                     self.variables.fetch_written()
             finally:
                 self._raise_failure()
@@ -193,7 +192,7 @@ class Loaded:
                     "a variable has changed since the kernel's last launch. Launch it once before."
                 )
             if old:
-                context.wait_for_all_launches()
+                driver.wait_for_all_launches()
             self._state = Resident(image, segments)
         assert self._state
         launch.copies.append(self._state.copy_for(self, self._destination))
@@ -258,7 +257,7 @@ class Loaded:
             return []
         if launch.is_captured:
             raise cannot_be_captured("it checks afterwards that the kernel has not written to the host's data")
-        context.wait_for_all_launches()
+        driver.wait_for_all_launches()
         ranges |= self.variables.watched_ranges()
         return [(address, self.context.read(address, size), name) for (address, size), name in ranges.items()]
 

@@ -3,10 +3,9 @@
 from contextlib import ExitStack
 
 import numpy as np
-from cuda.bindings import driver
 
-from cppyy_cuda.launch import context
-from cppyy_cuda.launch.context import Context, Memory, checked
+from cppyy_cuda.launch import context, driver
+from cppyy_cuda.launch.context import Context, Memory
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.marshal.slots import rounded_up
 
@@ -29,14 +28,13 @@ class Scratch:
     def room(self, size: int, align: int, stream: int, afterwards: ExitStack) -> int:
         """Gives an address that is good for launches in `stream` until `afterwards` is closed."""
         if size <= KEPT_BYTES and align <= ALIGNMENT:
-            # A handle may be given to a new stream, and an identity is not.
-            identity = int(checked(*driver.cuStreamGetId(stream)))
+            identity = driver.stream_identity(stream)
             if self._kept is None:
                 self._kept, self._stream_identity = Memory(self._context, KEPT_BYTES), identity
             if identity == self._stream_identity:
                 return self._kept.address
-        start = int(checked(*driver.cuMemAllocAsync(size + context.slack_for(align), stream)))
-        afterwards.callback(driver.cuMemFreeAsync, start, stream)
+        start = driver.allocate_in_stream(size + context.slack_for(align), stream)
+        afterwards.callback(driver.free_in_stream, start, stream)
         return rounded_up(start, align)
 
     def send(self, address: int, data: np.ndarray, stream: int) -> None:

@@ -1,33 +1,23 @@
 """Makes room on the stack. Where the driver cannot work out what a kernel needs, it gives it 1 KB."""
 
-from cuda.bindings import driver
-
-from cppyy_cuda.launch.context import checked
+from cppyy_cuda.launch import driver
 from cppyy_cuda.link.stack import Stack
 from cppyy_cuda.nvrtc import cubin
 
 DEPTH = 128
 SHARE_OF_MEMORY = 1 / 8  # This is of what is free, as other processes may share the device.
 _SPARE, _REGISTER_SIZE = 2048, 4
-_LIMIT = driver.CUlimit.CU_LIMIT_STACK_SIZE
 
 
 def _most_by_default() -> int:
     """The driver sets a stack aside for every thread that the device can hold at once."""
-    device, attribute = checked(*driver.cuCtxGetDevice()), driver.CUdevice_attribute
-    processors = checked(*driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device))
-    threads = checked(
-        *driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device)
-    )
-    error, free, _ = driver.cuMemGetInfo()
     # What the present stack holds counts as free, or else each kernel would take a share of the rest.
-    available = checked(error, free) / (processors * threads) + checked(*driver.cuCtxGetLimit(_LIMIT))
+    available = driver.free_bytes() / driver.most_resident_threads() + driver.stack_size()
     return int(available * SHARE_OF_MEMORY)
 
 
 def _raise_to(size: int) -> bool:
-    is_enough = size <= checked(*driver.cuCtxGetLimit(_LIMIT))
-    return bool(is_enough or driver.cuCtxSetLimit(_LIMIT, size)[0] == driver.CUresult.CUDA_SUCCESS)
+    return size <= driver.stack_size() or driver.try_to_set_stack_size(size)
 
 
 def make_room(stack: Stack, code: bytes) -> int:
@@ -44,4 +34,4 @@ def make_room(stack: Stack, code: bytes) -> int:
         if wanted == needed:
             raise RuntimeError(f"the device has too little free memory for a stack of {needed} bytes in each thread")
         wanted = max(wanted // 2, needed)
-    return int(checked(*driver.cuCtxGetLimit(_LIMIT))) - once + _SPARE // 2
+    return driver.stack_size() - once + _SPARE // 2

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import context
+from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.resident import Copy
 from cppyy_cuda.link.effects import Effect
 from cppyy_cuda.link.stages import Program
@@ -96,7 +96,7 @@ class Variables:
         if is_captured and variable.sent is not None:
             raise cannot_be_captured("a variable has changed since the kernel's last launch. Launch it once before.")
         if variable.sent is not None or symbol in self.known.statics and not is_captured:
-            context.wait_for_all_launches()  # Earlier launches, on any stream, must finish with the old value.
+            driver.wait_for_all_launches()  # Earlier launches, on any stream, must finish with the old value.
         self.context.write(variable.address, value)
         if symbol in self.known.statics and variable.sent is None:
             self.context.write(self._state_at(symbol), _FROM_HOST)

@@ -6,13 +6,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from cuda.core import LaunchConfig, Stream, launch
 from numba import cuda, types
 
 from cppyy_cuda.jit import private, values
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
-from cppyy_cuda.launch import arguments
+from cppyy_cuda.launch import arguments, driver
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.runtime import Given, Loaded
 from cppyy_cuda.link.stages import Program
@@ -58,8 +57,7 @@ class _Launcher:
         program = next(found for cc, found in link.programs(self.library).items() if cc[:2] == capability)
 
         def run(name: str, blocks: int, stream: int, address: int) -> None:
-            shape = LaunchConfig(grid=blocks, block=1)
-            launch(Stream.from_handle(stream), shape, module.get_function(name).kernel, address)
+            driver.launch_single_threads(module.get_function(name).kernel, blocks, stream, address)
 
         cubin = bytes(self.library.get_cubin().code) if program.stack else b""
         return Loaded(program, lambda name: private.locate_global(module, name), run, cubin)

@@ -1,0 +1,152 @@
+"""The calls that launches make to the CUDA driver, as functions of plain integers that raise where the driver fails.
+
+Numba makes the context, loads the module and starts the kernel. Whatever else this package asks of the driver goes
+through this module, with one exception: the C++ that walks an object (`marshal/walker.py`) is given the address of
+`cuPointerGetAttributes`, to tell device pointers from the host's.
+
+Addresses, streams and contexts are the driver's handles as integers. Stream 0 is the default stream.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from cuda.bindings import driver
+from cuda.core import Kernel, LaunchConfig, Stream, launch
+
+_SUCCESS = driver.CUresult.CUDA_SUCCESS
+_STACK_SIZE = driver.CUlimit.CU_LIMIT_STACK_SIZE
+
+
+def _check(answer: tuple[driver.CUresult, ...]) -> None:
+    """Raises if a call has failed. Each call of the bindings gives a status, and then its results."""
+    if answer[0] != _SUCCESS:
+        raise RuntimeError(f"CUDA failed with {answer[0].name} while C++ data was copied to or from the device")
+
+
+def _result(answer: tuple[driver.CUresult, ...]) -> int:
+    """Gives the first result of a call, or raises if it has failed."""
+    _check(answer)
+    return int(answer[1])
+
+
+# Contexts
+
+
+def current_context() -> int:
+    """Gives the calling thread's context, or 0 if it has none."""
+    return _result(driver.cuCtxGetCurrent())
+
+
+def context_identity(context: int) -> int | None:
+    """Gives a number that no other context ever has, or None if the context is gone.
+
+    A context that is reset keeps its handle, and gets another identity.
+    """
+    status, identity = driver.cuCtxGetId(context)
+    return int(identity) if status == _SUCCESS else None
+
+
+def wait_for_all_launches() -> None:
+    _check(driver.cuCtxSynchronize())
+
+
+def most_resident_threads() -> int:
+    """Gives the number of threads that the current device can hold at once."""
+    device, attribute = _result(driver.cuCtxGetDevice()), driver.CUdevice_attribute
+    processors = driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device)
+    threads = driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device)
+    return _result(processors) * _result(threads)
+
+
+def stack_size() -> int:
+    """Gives the bytes of stack that each thread has."""
+    return _result(driver.cuCtxGetLimit(_STACK_SIZE))
+
+
+def try_to_set_stack_size(size: int) -> bool:
+    """Gives whether the device has the memory for it."""
+    return bool(driver.cuCtxSetLimit(_STACK_SIZE, size)[0] == _SUCCESS)
+
+
+# Streams and graphs
+
+
+def create_stream() -> int:
+    """Gives a new stream that does not wait for the default stream."""
+    return _result(driver.cuStreamCreate(int(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)))
+
+
+def stream_identity(stream: int) -> int:
+    """Gives a number that no other stream ever has, whereas a handle may be given to a new stream."""
+    return _result(driver.cuStreamGetId(stream))
+
+
+def wait_for_stream(stream: int) -> None:
+    _check(driver.cuStreamSynchronize(stream))
+
+
+def is_capturing(stream: int) -> bool:
+    """Gives whether the stream's work is being recorded in a CUDA graph."""
+    status, state = driver.cuStreamIsCapturing(stream) if stream else (None, None)
+    return status == _SUCCESS and state != driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
+
+
+@contextlib.contextmanager
+def outside_any_graph() -> Iterator[None]:
+    """Lets this thread allocate and wait while another stream is being captured."""
+    relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    answer = driver.cuThreadExchangeStreamCaptureMode(relaxed)
+    _check(answer)
+    try:
+        yield
+    finally:
+        driver.cuThreadExchangeStreamCaptureMode(answer[1])
+
+
+def launch_single_threads(kernel: Kernel, blocks: int, stream: int, address: int) -> None:
+    """Launches a kernel whose one parameter is an address, with one thread in each block."""
+    launch(Stream.from_handle(stream), LaunchConfig(grid=blocks, block=1), kernel, address)
+
+
+# Memory
+
+
+def free_bytes() -> int:
+    return _result(driver.cuMemGetInfo())
+
+
+def allocate(size: int) -> int:
+    return _result(driver.cuMemAlloc(size))
+
+
+def free(address: int) -> None:
+    """Never raises, as it runs in finalisers, also after a kernel's fault has ended the context."""
+    driver.cuMemFree(address)
+
+
+def allocate_in_stream(size: int, stream: int) -> int:
+    """Gives memory that the stream's later work may use."""
+    return _result(driver.cuMemAllocAsync(size, stream))
+
+
+def free_in_stream(address: int, stream: int) -> None:
+    """Frees the memory once the stream's earlier work is done. Like `free`, it never raises."""
+    driver.cuMemFreeAsync(address, stream)
+
+
+def copy_to_device(address: int, source: int | bytes, size: int, stream: int) -> None:
+    """Ordinary host memory has been read when this returns. Pinned memory is read only when the stream gets there."""
+    _check(driver.cuMemcpyHtoDAsync(address, source, size, stream))
+
+
+def copy_to_host(destination: int, address: int, size: int, stream: int) -> None:
+    _check(driver.cuMemcpyDtoHAsync(destination, address, size, stream))
+
+
+def is_pinned(host_address: int) -> bool:
+    """This form of the question is no error for ordinary memory, so compute-sanitizer does not report it."""
+    answer = driver.cuPointerGetAttributes(
+        1, [driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE], host_address
+    )
+    _check(answer)
+    return bool(answer[1][0])
