@@ -11,15 +11,15 @@ from cppyy_cuda.errors import CompileError
 from cppyy_cuda.settings import configure
 
 if TYPE_CHECKING:
+    from cppyy_cuda.api.compile import compile
+    from cppyy_cuda.api.export import export
+    from cppyy_cuda.api.kernel import kernel
+    from cppyy_cuda.api.to_device import pointer, to_device
+    from cppyy_cuda.api.ufunc import ufunc
     from cppyy_cuda.cuda_cpp.define import cudadef
-    from cppyy_cuda.jit.kernel.device_objects import pointer, to_device
-    from cppyy_cuda.jit.kernel.elementwise import ufunc
-    from cppyy_cuda.jit.kernel.export import export
-    from cppyy_cuda.jit.kernel.launched import kernel
-    from cppyy_cuda.jit.kernel.offline import compile
+    from cppyy_cuda.libraries.host_build import load_sources
+    from cppyy_cuda.libraries.sources import add_sources
     from cppyy_cuda.reflect.dtypes import dtype, record
-    from cppyy_cuda.rewrite.host_build import load_sources
-    from cppyy_cuda.rewrite.sources import add_sources
 
 __version__ = "0.1.0"
 __all__ = [

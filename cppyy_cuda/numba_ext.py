@@ -7,9 +7,10 @@ from typing import Any
 
 from numba.cuda import config
 
+from cppyy_cuda.frontend.unseen import background
+from cppyy_cuda.libraries import sources
 from cppyy_cuda.marshal import from_sources, functions, static_storage
-from cppyy_cuda.reflect import journal
-from cppyy_cuda.rewrite import background, sources
+from cppyy_cuda.reflect.journal import journal
 
 
 @functools.cache
@@ -24,17 +25,17 @@ def _later(name: str) -> Callable[..., Any]:
 
 
 PUBLIC = {
-    "add_sources": "rewrite.sources:add_sources",
-    "compile": "jit.kernel.offline:compile",
+    "add_sources": "libraries.sources:add_sources",
+    "compile": "api.compile:compile",
     "cudadef": "cuda_cpp.define:cudadef",
     "dtype": "reflect.dtypes:dtype",
-    "export": "jit.kernel.export:export",
-    "kernel": "jit.kernel.launched:kernel",
-    "load_sources": "rewrite.host_build:load_sources",
-    "pointer": "jit.kernel.device_objects:pointer",
+    "export": "api.export:export",
+    "kernel": "api.kernel:kernel",
+    "load_sources": "libraries.host_build:load_sources",
+    "pointer": "api.to_device:pointer",
     "record": "reflect.dtypes:record",
-    "to_device": "jit.kernel.device_objects:to_device",
-    "ufunc": "jit.kernel.elementwise:ufunc",
+    "to_device": "api.to_device:to_device",
+    "ufunc": "api.ufunc:ufunc",
 }
 
 # The C++ that cppyy is given is recorded, and may use CUDA's built-in names.
@@ -42,12 +43,12 @@ journal.start()
 journal.preparers.append(_later("cuda_cpp.cuda_in_cling:prepared"))
 
 # A pointer may lead to one of its variables or functions, or to what only a source file defines.
-static_storage.sources_of_variables.append(_later("rewrite.host_symbols:variables"))
-functions.sources_of_symbols.append(_later("rewrite.host_symbols:function_symbols"))
+static_storage.sources_of_variables.append(_later("frontend.index.host_symbols:variables"))
+functions.sources_of_symbols.append(_later("frontend.index.host_symbols:function_symbols"))
 from_sources.answers = from_sources.Answers(
-    _later("rewrite.source_answers:function_at"),
-    _later("rewrite.source_answers:class_named"),
-    _later("rewrite.source_answers:static_at"),
+    _later("libraries.source_answers:function_at"),
+    _later("libraries.source_answers:class_named"),
+    _later("libraries.source_answers:static_at"),
     lambda: len(sources.added),
 )
 
@@ -58,7 +59,8 @@ if config.ENABLE_CUDASIM:
     PUBLIC |= {"to_device": "jit.simulator:to_device", "pointer": "jit.simulator:pointer"}
     PUBLIC |= dict.fromkeys(("compile", "kernel", "ufunc", "export"), "jit.simulator:compile")
 else:
-    from cppyy_cuda.jit import passes, private, references, values
+    from cppyy_cuda.jit import passes, references, values
+    from cppyy_cuda.jit.backends import private
     from cppyy_cuda.jit.inference import typing
     from cppyy_cuda.jit.kernel import link, pickling
 

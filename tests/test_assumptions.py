@@ -1,4 +1,4 @@
-"""What jit/private.py and reflect/cling.py assume of private names. Look here first when a dependency is upgraded."""
+"""What jit/backends/private.py and reflect/cling.py assume of private names. Look here first when a dependency is upgraded."""
 
 import inspect
 
@@ -9,8 +9,9 @@ from numba import cuda
 from numba.cuda import codegen, compiler, dispatcher, printimpl
 from support import cpp, run_python
 
-from cppyy_cuda.jit import private
-from cppyy_cuda.reflect import cling, inventory, journal
+from cppyy_cuda.jit.backends import private
+from cppyy_cuda.reflect import cling, inventory
+from cppyy_cuda.reflect.journal import journal
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from isolation import isolated
 from numba import cuda
 from support import CC, Target, note_device_value, program_of
 
-from cppyy_cuda.rewrite import launches
+from cppyy_cuda.cxx import launch_syntax
 
 HEADER = """#pragma once
 #include <cuda_runtime.h>
@@ -129,7 +129,7 @@ def test_calling_a_host_part_says_why_it_cannot_run():
     ],
 )
 def test_a_launch_is_found_by_its_tokens(text, left):
-    assert launches.without(text) == (left or text).replace("@", launches.REFUSING)
+    assert launch_syntax.without(text) == (left or text).replace("@", launch_syntax.REFUSING)
 
 
 def launching_with_objects(target):

@@ -14,8 +14,8 @@ from isolation import isolated
 from numba import cuda
 from support import CC, Target, note_device_value
 
-from cppyy_cuda.cuda_cpp import declarations, stand_ins
-from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.cuda_cpp import stand_ins
+from cppyy_cuda.cxx import declarations, lexer
 
 HEADERS = "#include <iostream>\n#include <string>\n#include <vector>\n#include <errno.h>\n#include <sys/types.h>\n"
 KERNEL = "__global__ void fill(double* x) { *x = five(); }\nvoid launch(double* x) { fill<<<1, 1>>>(x); }\n"

@@ -5,10 +5,10 @@ import pytest
 from numba import cuda
 from support import Target, cpp, program_of
 
-from cppyy_cuda.link import pointers, tracing
-from cppyy_cuda.link.effects import Effect
-from cppyy_cuda.nvrtc import instructions
-from cppyy_cuda.nvrtc.ptx import Module, without_dead_frames
+from cppyy_cuda.link.analysis import points_to, solver
+from cppyy_cuda.link.analysis.effects import Effect
+from cppyy_cuda.ptx import instructions
+from cppyy_cuda.ptx.symbol_graph import Module, without_dead_frames
 from cppyy_cuda.rewrite.generated import Catalogue
 
 HEAD = (
@@ -24,7 +24,7 @@ def kernel(body, before=""):
 
 
 def verdict(text):
-    effects = tracing.trace(Module(text), "k", [], {}, Catalogue())
+    effects = points_to.trace(Module(text), "k", [], {}, Catalogue())
     return "written" if effects.roots(Effect.WRITTEN) else "perhaps" if effects.roots(Effect.PERHAPS_WRITTEN) else "no"
 
 
@@ -79,9 +79,9 @@ def test_the_work_grows_as_the_kernel_does(monkeypatch):
             st.local.u64 [frame], %rd2; ld.local.u64 %rd1, [frame]; add.s64 %rd1, %rd1, 8; {1} }}\n"""
         bodies = ["st.u8 [%rd1], 0;", *(call.format(i) for i in range(count))]
         text = kernel(call.format(count), "".join(function.format(i, body) for i, body in enumerate(bodies)))
-        calls, stock = [], pointers.Solver.add
+        calls, stock = [], solver.Solver.add
         with monkeypatch.context() as patch:
-            patch.setattr(pointers.Solver, "add", lambda *given: calls.append(stock(*given)))
+            patch.setattr(solver.Solver, "add", lambda *given: calls.append(stock(*given)))
             assert verdict(text) == "written"
         return len(calls)
 

@@ -8,7 +8,7 @@ from isolation import isolated, program
 from numba import cuda
 from support import link, note_device_value, program_of
 
-from cppyy_cuda.link import stops
+from cppyy_cuda.link.passes import stops
 
 LOG = '#include <fstream>\nvoid note(int x) { std::ofstream("log") << x; }'
 HARMLESS = {

@@ -16,7 +16,7 @@ from isolation import isolated
 from numba import cuda
 from support import CC, ROOT, cpp, note_device_value, run_python
 
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit.backends import private
 
 F4, F8 = numba.float32, numba.float64
 SOURCE = """

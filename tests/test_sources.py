@@ -13,7 +13,7 @@ from numba import cuda
 from support import Target, program_of, run_python
 
 from cppyy_cuda import progress
-from cppyy_cuda.rewrite import source_search, sources
+from cppyy_cuda.libraries import source_search, sources
 
 METHOD = "typedef struct { const char* name; double (*apply)(double); } method; extern const method* chosen;"
 TABLES = {

@@ -13,9 +13,9 @@ import numpy as np
 from isolation import isolated
 from support import CC, ROOT, cpp, note_device_value
 
+from cppyy_cuda.frontend.preprocess import implicit_includes, initial_macros, preprocessor, standard_library
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite import predeclared, predefined, preprocessor, standard
 
 OF_CPP_20 = "barrier bit compare concepts latch numbers semaphore source_location span stop_token syncstream".split()
 
@@ -29,7 +29,7 @@ def test_the_compilers_are_those_asked_for():
 
 def test_every_standard_header_may_be_included(device):
     too_new = () if cling.standard() == "c++20" else OF_CPP_20
-    includes = "".join(f"#include <{header}>\n" for header in predeclared.IN_CLING if header not in too_new)
+    includes = "".join(f"#include <{header}>\n" for header in implicit_includes.IN_CLING if header not in too_new)
     ns = cpp(includes + "class Hidden { int a = 1; double b = 2; public: double sum() { return a + b; } };")
 
     def body(out, hidden):
@@ -41,8 +41,12 @@ def test_every_standard_header_may_be_included(device):
 def macros_that_differ():
     """Gives the predefined macros that only one side has, or has with another value."""
     host = subprocess.check_output(["c++", "-xc++", f"-std={cling.standard()}", "-E", "-dM", "-"], input="", text=True)
-    device = standard.macros_in_cling(headers.environment("90", (), ()))
-    names = {*preprocessor.definitions(host), *predefined.names_in_libclang(), *predefined.for_source_files("90")}
+    device = standard_library.macros_in_cling(headers.environment("90", (), ()))
+    names = {
+        *preprocessor.definitions(host),
+        *initial_macros.names_in_libclang(),
+        *initial_macros.for_source_files("90"),
+    }
     names = sorted(name for name in names if not device.get(name, "").startswith(f"#define {name}("))
     text = "#define TEXT(...) #__VA_ARGS__\n#define VALUE(...) TEXT(__VA_ARGS__)\n"
     text += "constexpr double digest(std::string_view s) { int h = 1; for (char c : s) h = (h * 31 + c) % 99991; return h; }\n"

@@ -7,8 +7,8 @@ import pytest
 from numba import cuda
 from support import CC, Target, cpp, note_device_value
 
-from cppyy_cuda.jit import private
-from cppyy_cuda.jit.kernel import array_kinds, broadcasting, elementwise
+from cppyy_cuda.api import array_kinds, broadcasting, ufunc
+from cppyy_cuda.jit.backends import private
 
 F8 = np.dtype("f8")
 SOURCE = """
@@ -51,7 +51,7 @@ def test_an_element_has_the_results_and_the_references_that_were_left_out(name, 
 @pytest.mark.parametrize("method", ["at", "above"])
 def test_the_kernel_of_a_bound_method_links(method):
     hill = cpp(SOURCE).Hill(9.0)
-    kernel = elementwise._kernel(element_of(getattr(hill, method), hill, 1.0), (None, F8, F8), 2, True)
+    kernel = ufunc._kernel(element_of(getattr(hill, method), hill, 1.0), (None, F8, F8), 2, True)
     signature = (*[numba.int64] * 2, numba.typeof(hill), *[numba.int64] * 6)
     assert "st.global.f64" in cppyy_cuda.compile(kernel, signature, cc=CC).ptx
 

@@ -3,8 +3,8 @@
 import cppyy_cuda  # isort: skip
 from numba.cuda.descriptor import cuda_target
 
+import cppyy_cuda.api.compile
 import cppyy_cuda.cuda_cpp.cuda_in_cling
-import cppyy_cuda.jit.kernel.offline
 import cppyy_cuda.link.build  # noqa: F401
 
 cuda_target.typing_context.refresh()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.reflect import cling, journal, probe
+from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect.journal import journal
 
 _addresses: dict[tuple[str, tuple[int, ...]], int] = {}
 _serial = itertools.count()

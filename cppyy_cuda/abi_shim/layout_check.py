@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import intrinsics, layout, probe
+from cppyy_cuda.reflect import layout, probe
+from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.types import SCALARS, Class
 
 TEMPLATE = 'template <bool same, int> struct cppyy_cuda_Layout { static_assert(same, "layouts differ"); };'

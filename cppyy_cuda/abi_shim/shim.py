@@ -7,7 +7,7 @@ from enum import auto
 
 from cppyy_cuda.reflect import definitions, probe
 from cppyy_cuda.reflect.calls import Call
-from cppyy_cuda.reflect.holes import Expression, Form, wires_of
+from cppyy_cuda.reflect.expressions import Expression, Form, wires_of
 from cppyy_cuda.reflect.types import Array, Class, Enum, Pointer, Result, Scalar, Sized, Void, digest
 
 ADDRESS = Pointer(Void())

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from cppyy_cuda.nvrtc.compiler import quote, unquote
-from cppyy_cuda.reflect import cling, includes, journal
+from cppyy_cuda.cxx import launch_syntax, lexer
+from cppyy_cuda.cxx.locations import quote, unquote
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal import includes, journal
 from cppyy_cuda.reflect.types import digest
-from cppyy_cuda.rewrite import launches, lexer
 
 _INCLUDE = re.compile(
     rf'{lexer.COMMENT}|^[ \t]*#[ \t]*include[ \t]*["<](?P<name>[^">\n]+)[">]|{lexer.QUOTED}', re.MULTILINE | re.DOTALL
@@ -23,7 +24,9 @@ def _text_of(path: str) -> str:
 def leads_to_a_launch(path: str) -> bool:
     text = _text_of(path)
     headers = journal.own_headers(text, os.path.dirname(path)).values()
-    return any(launches.without(each) != each for each in (text, *(header.decode("latin-1") for header in headers)))
+    return any(
+        launch_syntax.without(each) != each for each in (text, *(header.decode("latin-1") for header in headers))
+    )
 
 
 def spliced_into(text: str) -> set[str]:

@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterator
 
 from cppyy_cuda.cuda_cpp import cu_files
-from cppyy_cuda.reflect import cling, cuda_runtime, intrinsics, journal
-from cppyy_cuda.rewrite import interpreter, launches, lexer
+from cppyy_cuda.cxx import launch_syntax, lexer
+from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.cuda import intrinsics, runtime_api
+from cppyy_cuda.reflect.journal import journal
 
 _UNDECLARED = re.compile(r"(?:undeclared identifier|unknown type name|no member named) '(\w+)'(?! in (?!the global))")
 _ASSEMBLY = re.compile(r'\b(asm|__asm__|__asm)\s*(volatile|__volatile__)?\s*\(((?:\s*"(?:\\.|[^"\\])*")+)')
@@ -56,13 +59,13 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
 def _declare_runtime(text: str) -> None:
     included = {name for name, _, _ in lexer.inclusions(text)} if "include" in text else set()
     intrinsics.stand_in_for(included)
-    names = cuda_runtime.names_among(lexer.words(text)) if "cuda" in text else set()
+    names = runtime_api.names_among(lexer.words(text)) if "cuda" in text else set()
     # Other code that has such a name has its own stand-in for the runtime.
     is_cuda = "__global__" in text or "__device__" in text or included & _RUNTIME_HEADERS
-    if "cuComplex.h" in included and not cuda_runtime.has_real_headers():
-        cuda_runtime.open_headers()
-    if names and (is_cuda or cuda_runtime.types()) and not cuda_runtime.has_real_headers():
-        cuda_runtime.declare(names)
+    if "cuComplex.h" in included and not runtime_api.has_real_headers():
+        runtime_api.open_headers()
+    if names and (is_cuda or runtime_api.types()) and not runtime_api.has_real_headers():
+        runtime_api.declare(names)
 
 
 @contextlib.contextmanager
@@ -70,10 +73,10 @@ def prepared(source: str) -> Iterator[str]:
     interpreter.expect_a_kernel()
     headers = list(journal.own_headers(source, os.getcwd()).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
-    if launches.OPENING in text:
+    if launch_syntax.OPENING in text:
         cling.load(cling.HEADERS / "device_only.h")
         whole = lexer.decode(cu_files.spliced(source, cu_files.leads_to_a_launch))
-        source = lexer.readable(launches.without(whole))
+        source = lexer.readable(launch_syntax.without(whole))
     _declare_runtime(text)
     _declare_missing(source, headers, text)
     if re.search(r"extern\s+__shared__", text):

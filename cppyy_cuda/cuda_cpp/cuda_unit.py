@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp import library
-from cppyy_cuda.nvrtc.compiler import Place, Target
+from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.translation import Rejected
 

@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.cuda_cpp import cu_files, headers, host_parts, library, oracle
+from cppyy_cuda.cxx import launch_syntax, lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.headers import is_under
-from cppyy_cuda.reflect import cuda_names, journal, probe
-from cppyy_cuda.reflect.journal import Chunk
+from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect.cuda import cudadef_names
+from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.journal import Chunk
 from cppyy_cuda.reflect.types import digest
-from cppyy_cuda.rewrite import launches, lexer
 
 _THRUST = "NVRTC cannot compile Thrust's containers and algorithms, which are host code. CUB and libcu++ work."
 _MISSING_HEADER = re.compile(r'open source file "(.*?)"')
@@ -35,7 +37,7 @@ def adopt(chunks: list[Chunk], left_out: host_parts.Outcome | None = None) -> No
         raise CompileError("\n".join(lines), output.log)
     probe.nvrtc = oracle.Nvrtc()
     journal.set_cuda_chunks(chunks)
-    cuda_names.expose()
+    cudadef_names.expose()
 
 
 def _notes_on(left_out: host_parts.Outcome, words: set[str]) -> list[str]:
@@ -51,7 +53,7 @@ def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.Library)
     """Text that compiles as it is stays so. A launch compiles too, but cannot be linked."""
     whole = library.Library([*earlier.chunks, chunk])
     texts = [chunk.source.encode(), *own_headers]
-    if not any(launches.OPENING.encode() in text for text in texts) and not whole.ask("").errors:
+    if not any(launch_syntax.OPENING.encode() in text for text in texts) and not whole.ask("").errors:
         return host_parts.Outcome(chunk.source)
 
     spliced_before = cu_files.spliced_into(earlier.source)

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cppyy_cuda.cuda_cpp import headers, library
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.edits import Edit
+from cppyy_cuda.cxx.lexer import Token
+from cppyy_cuda.cxx.locations import quote
+from cppyy_cuda.frontend.preprocess import preprocessor
 from cppyy_cuda.nvrtc import headers as host_headers
-from cppyy_cuda.nvrtc.compiler import quote
-from cppyy_cuda.reflect import cling, includes, journal
-from cppyy_cuda.rewrite import lexer, preprocessor
-from cppyy_cuda.rewrite.edits import Edit
-from cppyy_cuda.rewrite.lexer import Token
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal import includes, journal
 
 _IN_PLACE_OF_A_HOST_HEADER = "#include <cppyy_cuda/host_integers.h>"
 _OPENERS = ("if", "ifdef", "ifndef")

@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cppyy_cuda.cuda_cpp import declarations, directives, library, stand_ins
-from cppyy_cuda.cuda_cpp.declarations import Declaration, Kind
+from cppyy_cuda.cuda_cpp import directives, library, stand_ins
 from cppyy_cuda.cuda_cpp.stand_ins import StandIn
+from cppyy_cuda.cxx import declarations, edits, launch_syntax, lexer
+from cppyy_cuda.cxx.declarations import Declaration, Kind
+from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.compiler import Error
-from cppyy_cuda.rewrite import edits, launches, lexer
-from cppyy_cuda.rewrite.edits import Edit, insert
 
 MOST_PASSES = 40
 _FOR_THE_DEVICE = ("__global__", "__device__", "__constant__", "__shared__", "__managed__")
@@ -53,7 +53,7 @@ class _Sorter:
             if found.kind is Kind.FUNCTION and not found.owner and stand_ins.names_of(found, self.macros) == ["main"]:
                 # Nothing may call it, and two files may each have one.
                 self.chosen[found] = StandIn(stand_ins.blanks(found.tokens), is_the_same_definition=False)
-        for found in self.functions_that_say(launches.OPENING):
+        for found in self.functions_that_say(launch_syntax.OPENING):
             if self.may_be_the_hosts(found):
                 self.take_the_next_stand_in(found, [])
 

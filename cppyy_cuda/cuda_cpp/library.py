@@ -9,12 +9,15 @@ from pathlib import Path
 
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import headers
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place, quote, unquote
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.nvrtc.compiler import Output, Place, Target, quote, unquote
+from cppyy_cuda.nvrtc.compiler import Output, Target
 from cppyy_cuda.nvrtc.headers import temporary_folder
-from cppyy_cuda.reflect import definitions, intrinsics, journal
-from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.reflect import definitions
+from cppyy_cuda.reflect.cuda import intrinsics
+from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.journal import Chunk
 
 # Generated code has these names of the standard library, each with the header of CUDA's version.
 _HEADERS = {"complex": "complex", "span": "span", "get": "tuple", "tuple_size": "tuple"}

@@ -8,7 +8,7 @@ from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.nvrtc.compiler import Output
 from cppyy_cuda.reflect import probe
-from cppyy_cuda.reflect.holes import Expression, Form
+from cppyy_cuda.reflect.expressions import Expression, Form
 from cppyy_cuda.reflect.probe import Line
 from cppyy_cuda.reflect.types import BY_CODE, Scalar
 

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cppyy_cuda.cuda_cpp.declarations import CLASS_KEYS, Declaration, Kind
 from cppyy_cuda.cuda_cpp.library import IS_HOST_CODE
-from cppyy_cuda.nvrtc.compiler import quote
-from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.edits import Edit, insert
-from cppyy_cuda.rewrite.lexer import Token
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.declarations import CLASS_KEYS, Declaration, Kind
+from cppyy_cuda.cxx.edits import Edit, insert
+from cppyy_cuda.cxx.lexer import Token
+from cppyy_cuda.cxx.locations import quote
 
 _BODY = " { ::cppyy_cuda::host_code_of_a_cu_file(); __builtin_unreachable(); }"
 _AFTER_A_NAME = ("(", "=", "{", "[", ",", "")

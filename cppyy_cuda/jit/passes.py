@@ -7,13 +7,14 @@ from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit import private, refusals
+from cppyy_cuda.jit import refusals
+from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.private import Flavour
 from cppyy_cuda.jit.body import Body, kind
 from cppyy_cuda.jit.inference import prepare
 from cppyy_cuda.jit.inference.origins import Origins
 from cppyy_cuda.jit.inference.rewriting import Rewriter
 from cppyy_cuda.jit.kernel import link
-from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import is_ours
 
 

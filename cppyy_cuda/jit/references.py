@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from cppyy_cuda.cxx import lexer
 from cppyy_cuda.reflect import cling, entities
 from cppyy_cuda.reflect.hosts import host
-from cppyy_cuda.rewrite import lexer
 
 _LIBRARIES = frozenset({"numba", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.stdlib_module_names})
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.private import Flavour
+from cppyy_cuda.jit.backends.private import Flavour
 from cppyy_cuda.reflect import definitions
 
 _MOST_CAUSE_LINES = 9

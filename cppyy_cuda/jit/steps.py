@@ -3,12 +3,12 @@
 import functools
 from typing import Any
 
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.private import Flavour
 from cppyy_cuda.jit.body import OPERATION, Body
 from cppyy_cuda.jit.lowering import casts, convert, indices, inline
 from cppyy_cuda.jit.lowering.actions import Value
 from cppyy_cuda.jit.lowering.emitter import Emitter
-from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.storage import planning
 from cppyy_cuda.link.needs import Anything
 

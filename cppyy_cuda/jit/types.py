@@ -12,8 +12,9 @@ from numba.cuda import types as cuda_types
 from numba.np import numpy_support
 
 from cppyy_cuda.marshal.image import Schema
-from cppyy_cuda.reflect import dtypes, intrinsics
+from cppyy_cuda.reflect import dtypes
 from cppyy_cuda.reflect import types as cpp
+from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.entities import Entity, Function
 
 _HALVES = {"float16": "h2", "__nv_bfloat16": "H2"}

@@ -9,11 +9,11 @@ from numba import types
 from numba.extending import NativeValue, box, unbox
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.private import Flavour
+from cppyy_cuda.jit.backends.private import Flavour
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
 from cppyy_cuda.launch.resident import Resident, Writable
-from cppyy_cuda.marshal import anatomy, image
+from cppyy_cuda.marshal import image, pointer_maps
 from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import cling, entities
@@ -50,14 +50,14 @@ class DeviceCopy:
 def root_of(instance: Any) -> tuple[Class, Root]:
     cls = entities.class_of(type(instance))
     address = cling.instance_address(instance)
-    if cls.polymorphic and (actual := anatomy.type_of(cling.dynamic_type(address)[0])) != cls:
+    if cls.polymorphic and (actual := pointer_maps.type_of(cling.dynamic_type(address)[0])) != cls:
         raise TypeError(f"this {cls.name} is really a {actual.name if actual else 'class that cppyy cannot see'}")
     return cls, Root(cls.spelling, address, cls.size, cls.name, cling.is_owned_by_python(instance))
 
 
 def is_plain(ty: InstanceType) -> bool:
     """Says whether its bytes are all there is to it."""
-    return not anatomy.has_slots(ty.schema.root)
+    return not pointer_maps.has_slots(ty.schema.root)
 
 
 def has_type(value: Any, ty: InstanceType) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.launch.resident import Copy
-from cppyy_cuda.link import objections
-from cppyy_cuda.link.effects import Effect
+from cppyy_cuda.link import object_checks
+from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.marshal import functions
 from cppyy_cuda.marshal.image import IN_ROOT, Findings
@@ -69,14 +69,14 @@ def demand_usable(
     effects, arguments = program.effects, {argument.name: argument for argument in program.arguments}
     read = {thing.lead for thing in effects[Effect.READ] if thing.root in names and thing.root not in trusted}
     compared = effects.leads(Effect.COMPARED)
-    causes = [objections.to_unfollowed(lead) for lead in sorted(found.unfollowed & read)]
+    causes = [object_checks.to_unfollowed(lead) for lead in sorted(found.unfollowed & read)]
     for number, (name, root) in enumerate(zip(names, roots, strict=True)):
         argument = arguments.get(name)
         is_writable = bool(argument and argument.is_writable)
-        causes.append(objections.to_use_of(name, root.label, found.copied, effects, is_writable=is_writable))
+        causes.append(object_checks.to_use_of(name, root.label, found.copied, effects, is_writable=is_writable))
         entrances = {lead for entered, lead in found.entrances if entered == number}
         if name in program.placement.perhaps_changed:
-            causes.append(objections.to_entrances(root.label, entrances, effects))
+            causes.append(object_checks.to_entrances(root.label, entrances, effects))
         mirror = program.variables.mirrors.get(name)
         if mirror and not mirror.is_whole and name in effects.roots(Effect.COMPARED) and entrances & compared:
             causes.append(
@@ -107,7 +107,7 @@ def _unknown_code(program: "Program", found: Findings, read: Set[object]) -> lis
     for lead, address in sorted(callee for callee in found.callees if callee[0] in read):
         callee = functions.named(address, lead.target)
         if not callee.name:
-            causes.append(objections.to_callee(lead))
+            causes.append(object_checks.to_callee(lead))
         elif callee not in program.catalogue.callees:
             causes.append(f"the kernel was compiled before {lead.label} held {callee.name}: define the kernel again")
     return causes

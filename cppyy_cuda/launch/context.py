@@ -6,7 +6,7 @@ import numpy as np
 
 from cppyy_cuda.launch import driver
 from cppyy_cuda.marshal.image import ALIGNMENT, Image, host_bytes
-from cppyy_cuda.marshal.slots import rounded_up
+from cppyy_cuda.marshal.pointer_fields import rounded_up
 
 
 class Context:

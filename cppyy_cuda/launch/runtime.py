@@ -14,12 +14,12 @@ from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.variables import Variables, cannot_be_captured
-from cppyy_cuda.link import objections
-from cppyy_cuda.link.effects import Effect
+from cppyy_cuda.link import object_checks
+from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
-from cppyy_cuda.link.stack import ROOM
+from cppyy_cuda.link.passes.stack import ROOM
 from cppyy_cuda.link.stages import FAILURE, FAILURE_SIZE, Program
-from cppyy_cuda.marshal import anatomy, functions, walker
+from cppyy_cuda.marshal import functions, pointer_maps, walker
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import Destination, Image
 from cppyy_cuda.marshal.walker import Lead, Root
@@ -83,7 +83,7 @@ class Loaded:
         words = self.context.read(memory.address, size).view(np.int64)
         vtables = {}
         for name in catalogue.classes:
-            dummy = words[catalogue.offsets[name] // 8 :][: anatomy.size_of(name) // 8]
+            dummy = words[catalogue.offsets[name] // 8 :][: pointer_maps.size_of(name) // 8]
             vtables[name] = {8 * index: int(dummy[index]) for index in np.flatnonzero(dummy).tolist()}
         return vtables, {callee: int(words[catalogue.offsets[callee] // 8]) for callee in catalogue.callees}
 
@@ -155,7 +155,7 @@ class Loaded:
             arguments.demand_separate(root, spans)
         may_be_pointed_to = argument.name in placement.perhaps_changed and bool(self._interests)
         is_in_memory = argument.name in placement.in_place or not argument.word_count
-        return is_in_memory or may_be_pointed_to or anatomy.has_slots(root.shape)
+        return is_in_memory or may_be_pointed_to or pointer_maps.has_slots(root.shape)
 
     def _walk(self, names: Sequence[str], roots: Sequence[Root]) -> Image:
         image = Image(roots, self._interest, self._storages)
@@ -174,7 +174,7 @@ class Loaded:
             else:
                 is_entered = arguments.overlap(image.blocks(), [mirror.storage[:2]])
             if is_entered:
-                raise Refusal(objections.to_pointer_to_own_copy(mirror.name))
+                raise Refusal(object_checks.to_pointer_to_own_copy(mirror.name))
 
     def _approve(self, names: Sequence[str], image: Image) -> None:
         key = *names, image.findings

@@ -7,7 +7,7 @@ import numpy as np
 from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.context import Context, Memory
 from cppyy_cuda.marshal.image import ALIGNMENT
-from cppyy_cuda.marshal.slots import rounded_up
+from cppyy_cuda.marshal.pointer_fields import rounded_up
 
 KEPT_BYTES = 1 << 15
 

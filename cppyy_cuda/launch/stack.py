@@ -1,7 +1,7 @@
 """Makes room on the stack. Where the driver cannot work out what a kernel needs, it gives it 1 KB."""
 
 from cppyy_cuda.launch import driver
-from cppyy_cuda.link.stack import Stack
+from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.nvrtc import cubin
 
 DEPTH = 128

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.resident import Copy
-from cppyy_cuda.link.effects import Effect
+from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.stages import Program
-from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import host_bytes
 from cppyy_cuda.marshal.mirrors import Mirror
 
@@ -45,7 +45,7 @@ class Variables:
         # A pointer from the host can lead only to what the host has.
         compared = effects.roots(Effect.COMPARED)
         self.linked = [
-            m for m in self.mirrors if anatomy.has_slots(m.type_name) or m.symbol in compared and not m.is_whole
+            m for m in self.mirrors if pointer_maps.has_slots(m.type_name) or m.symbol in compared and not m.is_whole
         ]
         self.plain = [mirror for mirror in self.mirrors if mirror not in self.linked]
         writable = {*known.device_only, *(mirror.symbol for mirror in self.mirrors if mirror.is_on_device)}
@@ -132,7 +132,7 @@ class Variables:
     def _for_the_host(self, mirror: Mirror, value: bytes) -> bytes:
         """A pointer keeps the host's value unless the kernel has set it, and one to a variable goes to the host's."""
         result, sent = bytearray(value), self.on_device[mirror.symbol].sent or b""
-        for link in anatomy.links(mirror.type_name):
+        for link in pointer_maps.links(mirror.type_name):
             for offset in range(link.offset, mirror.size - 7, link.stride or mirror.size):
                 word = slice(offset, offset + 8)
                 if value[word] == sent[word]:

@@ -5,14 +5,15 @@ from dataclasses import replace
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError, Refusal
-from cppyy_cuda.link import crossing, dependencies, pipeline, sharing
+from cppyy_cuda.frontend.unseen import background
+from cppyy_cuda.link import dependencies, pipeline, sharing
+from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.needs import Captured, Element, Launched
 from cppyy_cuda.link.stages import FAILURE, Kernel, Linked, Parts, Program
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.hosts import host
-from cppyy_cuda.rewrite import background
 
 
 def _key(kernel: Kernel, target: Target) -> str:
@@ -44,7 +45,7 @@ def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program 
     is_settled = (
         {symbol.name for symbol in linked.needed(effects)} <= {*known, FAILURE, *parts.external}
         and {symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function} <= parts.defined
-        and parts.crossing.covers(crossing.of(every_schema, crossing.Use().with_effects(effects)))
+        and parts.crossing.covers(transferred_types.of(every_schema, transferred_types.Use().with_effects(effects)))
         and not any(sharing.objections_to(linked, parts, schemas))
     )
     return linked.program(parts, schemas) if is_settled else None

@@ -10,12 +10,15 @@ import cppyy
 
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import library
+from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, standard_library
+from cppyy_cuda.frontend.preprocess.include_dependencies import Account
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.unseen import background
+from cppyy_cuda.frontend.unseen.interference import Exposure
+from cppyy_cuda.libraries import source_chunks, sources
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.reflect import cling, journal
-from cppyy_cuda.rewrite import account, background, preprocessor, source_pieces, sources, standard
-from cppyy_cuda.rewrite.account import Account
-from cppyy_cuda.rewrite.exposure import Exposure
-from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.rewrite.unit import Unit
 
 _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "EXTRA_CLING_ARGS", "CLING_STANDARD_PCH")
@@ -57,12 +60,12 @@ class Dependencies:
     @staticmethod
     def of(units: Sequence[Unit], pieces_of_journal: Sequence[Piece], exposure: Exposure) -> "Dependencies":
         of_sources = [piece for unit in units if not unit.from_cling for piece in unit.pieces]
-        weak = {found.symbol for piece in of_sources for found in source_pieces.weak_definitions(piece)}
+        weak = {found.symbol for piece in of_sources for found in source_chunks.weak_definitions(piece)}
         return Dependencies(
             tuple((at, piece.account) for at, piece in enumerate(pieces_of_journal) if piece.account != Account({})),
             tuple(piece.account for piece in of_sources),
             tuple((symbol, cling.is_bound_weakly(symbol)) for symbol in sorted(weak)),
-            standard.stamps({folder for unit in units for folder in unit.library.folders}),
+            standard_library.stamps({folder for unit in units for folder in unit.library.folders}),
             exposure,
         )
 
@@ -85,4 +88,7 @@ class Dependencies:
 def _holds_for_chunk(read: Account, chunk: journal.Chunk) -> bool:
     if read.directory not in (None, chunk.directory) or not read.finds_the_same_files():
         return False
-    return all(account.digest(journal.header_text(path, chunk.time_ns)) == was for path, was in read.digests.items())
+    return all(
+        include_dependencies.digest(journal.header_text(path, chunk.time_ns)) == was
+        for path, was in read.digests.items()
+    )

@@ -9,17 +9,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cppyy_cuda.abi_shim.shim import PREFIX
+from cppyy_cuda.cxx import launch_syntax
+from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.frontend.preprocess import implicit_includes
+from cppyy_cuda.frontend.unseen import mismatches, unseen_input
 from cppyy_cuda.link.needs import CallSite
-from cppyy_cuda.link.stops import Stop
+from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.nvrtc import headers, symbols
-from cppyy_cuda.nvrtc.compiler import Place
-from cppyy_cuda.nvrtc.ptx import Module, Step, Symbol
-from cppyy_cuda.reflect import definitions, journal
-from cppyy_cuda.rewrite import bases, doubts, launches, predeclared, unseen
+from cppyy_cuda.ptx.symbol_graph import Module, Step, Symbol
+from cppyy_cuda.reflect import definitions
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
+from cppyy_cuda.rewrite.workarounds import bases
 
 _MOST_STEPS = 6
 _WIDTH = 160
@@ -90,7 +94,7 @@ class Explainer:
         used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
         declared = {d.name for unit in self.draft.units for d in unit.declarations if not unit.is_installed(d)}
         shown = symbols.short(used).replace("std::basic_", "std::")
-        if shown == launches.REFUSING:
+        if shown == launch_syntax.REFUSING:
             shown = "a launch with <<<...>>>"
         elif "cppyy_cuda::" in shown:
             feature = {"Errno": "errno", "Printer": "std::ostream", "Console": "FILE*"}.get(shown.split("::")[1])
@@ -144,14 +148,14 @@ class Explainer:
     def _advice_on_unread(self, missing: Missing) -> str:
         """A name may be unknown because the device's preprocessor gave up on the installed header that has it."""
         faulted = [piece for piece in self.draft.journal if piece.fault]
-        if not faulted or not predeclared.nvrtc_may_lack(missing.reason):
+        if not faulted or not implicit_includes.nvrtc_may_lack(missing.reason):
             return ""
         files = [file for unit in self.draft.units for file in unit.files]
         known = set().union(*(file.namespaces | {found.name for found in file.declarations} for file in files))
         unknown = missing.declaration.words - known - files[0].words
         for piece in faulted:
             texts = journal.own_headers(piece.source, os.getcwd(), installed=headers.system().installed_dirs)
-            if not unknown.isdisjoint(doubts.names_in(texts.values())):
+            if not unknown.isdisjoint(mismatches.names_in(texts.values())):
                 return piece.fault
         return ""
 
@@ -160,4 +164,4 @@ class Explainer:
         if not unknown or not journal.started_late() or unknown[1].startswith("_"):
             return ""
         seen = any(found.name == unknown[1] for unit in self.draft.units for found in unit.declarations)
-        return "" if seen else unseen.advice(unknown[1])
+        return "" if seen else unseen_input.advice(unknown[1])

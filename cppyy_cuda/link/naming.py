@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.nvrtc.ptx import Module, Symbol
-from cppyy_cuda.rewrite import lexer
+from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.rewrite.translation import Translation
 
 

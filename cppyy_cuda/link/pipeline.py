@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cppyy_cuda.cuda_cpp.cuda_unit import compile_cuda
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.libraries import sources
+from cppyy_cuda.link import checks, units
 from cppyy_cuda.link import plan as planning
-from cppyy_cuda.link import units, verdicts
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.needs import CallSite
 from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
 from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.rewrite import sources
 from cppyy_cuda.rewrite.translation import Rejected, translate
 
 MOST_ROUNDS = 40
@@ -37,7 +37,7 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
         wider = planning.widen(plan, draft, compiled, linked, explainer)
         if wider == plan:
             linked = linked.placed(linked.effects(plan.schemas, draft.crossing.catalogue))
-            parts = verdicts.judge(plan, draft, compiled, linked, explainer)
+            parts = checks.judge(plan, draft, compiled, linked, explainer)
             return parts, linked.program(parts, plan.schemas)
         plan = wider
     raise CompileError(f"the kernel's calls go through more than {MOST_ROUNDS} source files in a row")

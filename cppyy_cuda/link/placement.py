@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.link.effects import Effect, Effects
+from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target

@@ -5,19 +5,22 @@ from dataclasses import dataclass, field, replace
 
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.link import crossing, naming, variables
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.frontend.preprocess import implicit_includes
+from cppyy_cuda.libraries import source_search, sources
+from cppyy_cuda.libraries.source_search import Definition
+from cppyy_cuda.libraries.sources import Source
+from cppyy_cuda.link import naming, variables
+from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.explain import Explainer
+from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.stages import FAILURE, Linked
-from cppyy_cuda.link.stops import Stop
 from cppyy_cuda.link.units import Compiled, Draft
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.nvrtc.ptx import Symbol
-from cppyy_cuda.rewrite import lexer, predeclared, source_search, sources
-from cppyy_cuda.rewrite.model import Variable
-from cppyy_cuda.rewrite.source_search import Definition
-from cppyy_cuda.rewrite.sources import Source
+from cppyy_cuda.ptx.symbol_graph import Symbol
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
@@ -28,7 +31,7 @@ class Plan:
     wanted: Mapping[str, frozenset[str]] = field(default_factory=dict)  # Each unit keeps these names too.
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
     schemas: Mapping[str, Schema] = field(default_factory=dict)  # There is one for each mirror.
-    use: crossing.Use = field(default_factory=crossing.Use)
+    use: transferred_types.Use = field(default_factory=transferred_types.Use)
     library_variables: Mapping[str, Variable] = field(default_factory=dict)
     searched: frozenset[str] = field(default=frozenset(), compare=False)  # The sources were searched for these.
     renamed: frozenset[str] = frozenset()  # Every unit changes these of NVRTC's names, and none changes the next.
@@ -61,7 +64,7 @@ def foresee(plan: Plan, draft: Draft, arch: str) -> Plan:
 
 def after_rejection(plan: Plan, rejection: Rejected, explainer: Explainer) -> Plan:
     """Raises the refusal, unless a standard header that Cling has may be all that is missing."""
-    if plan.every_header or not rejection.error or not predeclared.nvrtc_may_lack(rejection.error.message):
+    if plan.every_header or not rejection.error or not implicit_includes.nvrtc_may_lack(rejection.error.message):
         raise explainer.rejected(rejection) from None
     return replace(plan, every_header=True)
 
@@ -85,7 +88,7 @@ def widen(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
     wider = _with_symbols(plan, linked.needed(effects), compiled, linked, explainer)
     use = plan.use.with_effects(effects)
     schemas = [*plan.schemas.values(), *(argument.schema for argument in linked.kernel.arguments)]
-    if not draft.crossing.covers(crossing.of(schemas, use)):
+    if not draft.crossing.covers(transferred_types.of(schemas, use)):
         return replace(wider, use=use)
     if wider == plan and linked.kernel.has_other_code:
         functions = [symbol for symbol in linked.needed(effects) if symbol.is_function]
@@ -124,7 +127,7 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], compiled: Compiled, linked: 
     for symbol in undefined:
         unit, missing = _missing(symbol.name, compiled) or (None, None)
         if missing and missing.reason:
-            if not plan.every_header and predeclared.nvrtc_may_lack(missing.reason):
+            if not plan.every_header and implicit_includes.nvrtc_may_lack(missing.reason):
                 return replace(plan, every_header=True)
             if not _may_stop(linked):
                 raise explainer.broken(symbol.name, missing)

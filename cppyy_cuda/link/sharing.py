@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from cppyy_cuda.link import objections
-from cppyy_cuda.link.effects import Effect, Effects
+from cppyy_cuda.link import object_checks
+from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.stages import Linked, Parts
-from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import Schema
 
 
@@ -23,7 +23,7 @@ def objections_to(linked: Linked, parts: Parts, schemas: Mapping[str, Schema]) -
     for schema in (*schemas.values(), *(argument.schema for argument in linked.kernel.arguments)):
         for lead in sorted(lead for lead, callee in schema.callees if not callee.name):
             if lead in effects.leads(Effect.READ):
-                yield Objection(objections.to_callee(lead))
+                yield Objection(object_checks.to_callee(lead))
     if parts.counts_owners:
         for lead in sorted(effects.leads(Effect.COUNTED)):
             yield Objection(
@@ -41,7 +41,7 @@ def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], e
         yield Objection(f"The kernel does an atomic operation on {names[symbol]}, which is per_thread.", symbol)
     for variable in (symbol for symbol in linked.reached if not symbol.is_function):
         for symbol in sorted(own_copies & {name for name, _ in variable.mentions}):
-            yield Objection(objections.to_pointer_to_own_copy(names[symbol]), symbol)
+            yield Objection(object_checks.to_pointer_to_own_copy(names[symbol]), symbol)
     for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys() - own_copies):
         yield Objection(
             f"The kernel writes to {names[symbol]}, a global or static that all its threads would share and race on.",
@@ -52,9 +52,9 @@ def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], e
     for symbol, mirror in mirrors.items():
         # Only a launch can tell a pointer to another `__device__` variable from one to host memory.
         copied = set() if mirror.is_on_device else schemas[symbol].copied
-        if not mirror.home.is_initialised and anatomy.has_slots(mirror.type_name):
+        if not mirror.home.is_initialised and pointer_maps.has_slots(mirror.type_name):
             copied = effects.leads(Effect.WRITTEN)  # All that the device builds for it is shared too.
-        if cause := objections.to_use_of(symbol, mirror.name, copied, effects, is_writable=False):
+        if cause := object_checks.to_use_of(symbol, mirror.name, copied, effects, is_writable=False):
             yield Objection(cause, symbol)
 
 
@@ -66,6 +66,6 @@ def _of_arguments(linked: Linked, effects: Effects) -> Iterator[str]:
                 f"The kernel does an atomic operation on a member of its {schema.label} argument, of which each thread "
                 "has its own copy. For one that all threads share, pass cppyy_cuda.to_device(obj, writable=True)."
             )
-        yield objections.to_use_of(name, schema.label, schema.copied, effects, is_writable=argument.is_writable)
+        yield object_checks.to_use_of(name, schema.label, schema.copied, effects, is_writable=argument.is_writable)
         if name in linked.placement.perhaps_changed:
-            yield objections.to_entrances(schema.label, schema.entrances, effects)
+            yield object_checks.to_entrances(schema.label, schema.entrances, effects)

@@ -8,19 +8,21 @@ from typing import Any
 
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.link import error_paths, own_copies, placement, stack, stops, tracing
-from cppyy_cuda.link.crossing import Crossing
+from cppyy_cuda.link import placement
+from cppyy_cuda.link.analysis import points_to
+from cppyy_cuda.link.analysis.effects import Effect, Effects
+from cppyy_cuda.link.analysis.transferred_types import Crossing
 from cppyy_cuda.link.dependencies import Dependencies
-from cppyy_cuda.link.effects import Effect, Effects
 from cppyy_cuda.link.needs import Argument, Captured, Need
+from cppyy_cuda.link.passes import error_paths, per_thread, stack, stops
+from cppyy_cuda.link.passes.stack import Stack
+from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.placement import Placement
-from cppyy_cuda.link.stack import Stack
-from cppyy_cuda.link.stops import Stop
 from cppyy_cuda.marshal.image import Schema, Sighting
 from cppyy_cuda.marshal.mirrors import Mirror, relocated
 from cppyy_cuda.marshal.origins import Home, Pledge
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.nvrtc.ptx import Module, Symbol, size_and_alignment, without_dead_frames
+from cppyy_cuda.ptx.symbol_graph import Module, Symbol, size_and_alignment, without_dead_frames
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.generated import Catalogue
@@ -185,7 +187,7 @@ class Linked:
             has_state = any(s.kind == "global" and not s.name.startswith(("$str", "__cudart")) for s in self.reached)
             found = Effects()
             if has_state or self.kernel.arguments:
-                found = tracing.trace(self.module, self.kernel.entry, self.kernel.arguments, schemas, catalogue)
+                found = points_to.trace(self.module, self.kernel.entry, self.kernel.arguments, schemas, catalogue)
             self._traced = (schemas, catalogue), found
         return self._traced[1]
 
@@ -223,7 +225,7 @@ class Linked:
         ptx, copied = self.ptx, self.own_copies(known, effects)
         if copied:
             copied_sizes = {name: 0 if self.module.symbols[name].defined else sizes[name] for name in copied}
-            ptx = own_copies.for_each_thread(ptx, self.module, self.kernel.entry, copied_sizes)
+            ptx = per_thread.for_each_thread(ptx, self.module, self.kernel.entry, copied_sizes)
         return Program(
             objects=(*parts.objects, *self._switches),
             ptx=ptx,

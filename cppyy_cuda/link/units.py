@@ -7,29 +7,24 @@ from typing import TYPE_CHECKING
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit
+from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.link import crossing
-from cppyy_cuda.link.crossing import Crossing
+from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.frontend.preprocess import context
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.unseen import background, unseen_input
+from cppyy_cuda.frontend.unseen.interference import Exposure
+from cppyy_cuda.libraries import source_chunks, source_search, sources
+from cppyy_cuda.link.analysis import transferred_types
+from cppyy_cuda.link.analysis.transferred_types import Crossing
 from cppyy_cuda.link.needs import Element, Launched
 from cppyy_cuda.link.stages import Kernel
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import cling, definitions
-from cppyy_cuda.rewrite import (
-    background,
-    context,
-    generated,
-    interpreter,
-    lexer,
-    own_names,
-    source_pieces,
-    source_search,
-    sources,
-    unseen,
-)
-from cppyy_cuda.rewrite.exposure import Exposure
-from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN, Unit
+from cppyy_cuda.rewrite.workarounds import own_names
 
 if TYPE_CHECKING:
     from cppyy_cuda.link.plan import Plan
@@ -61,7 +56,9 @@ class Compiled:
 def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
     shims = {shim.name: shim for shim in kernel.needs_of(Shim)}.values()
     host_shims, cuda_shims = [s for s in shims if not s.is_cuda], [s for s in shims if s.is_cuda]
-    crossed = crossing.of([*(argument.schema for argument in kernel.arguments), *plan.schemas.values()], plan.use)
+    crossed = transferred_types.of(
+        [*(argument.schema for argument in kernel.arguments), *plan.schemas.values()], plan.use
+    )
     classes = crossed.classes | {need.cls.spelling for need in kernel.needs_of(Element) if not need.cls.cuda_only}
 
     journal: tuple[Piece, ...] = ()
@@ -75,7 +72,7 @@ def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
         if refusal := piece.refusal():
             raise CompileError(refusal)
     if influence := exposure.influence():
-        raise CompileError(unseen.advice(influence))
+        raise CompileError(unseen_input.advice(influence))
     launched = frozenset(need.name for need in kernel.needs_of(Launched))
     units = [replace(unit, launched=launched) for unit in units] if launched else units
     cuda_units = (CudaUnit.of(cuda_shims, is_launched=bool(launched)),) if cuda_shims else ()
@@ -102,17 +99,17 @@ def _source_units(plan: "Plan", catalogue: generated.Catalogue, target: Target, 
     """
     files = list(dict.fromkeys([*plan.sources, *(sources.added[path] for path in catalogue.files)]))
     pieces = [source_search.piece_of(source, target.arch) for source in files]
-    definitions = Counter(found.symbol for piece in pieces for found in source_pieces.exported(piece))
+    definitions = Counter(found.symbol for piece in pieces for found in source_chunks.exported(piece))
     # A file may export nothing, but one that leads the kernel to it does.
-    callers = next(filter(None, map(source_pieces.anchors, pieces)), ())
+    callers = next(filter(None, map(source_chunks.anchors, pieces)), ())
     for source, piece in zip(files, pieces, strict=True):
         environment = source.environment(target.arch)
         library = context.library_for([piece], environment, from_cling=False, everything=plan.every_header)
-        file = source_pieces.file_of(source, piece, callers)
+        file = source_chunks.file_of(source, piece, callers)
         # Two libraries may each have a function of one name, which does no harm until it is called.
-        exported = [found for found in source_pieces.exported(piece) if is_whole and definitions[found.symbol] == 1]
+        exported = [found for found in source_chunks.exported(piece) if is_whole and definitions[found.symbol] == 1]
         names = frozenset(name for found in exported for name in (found.name, found.owner))
-        overridden = source_pieces.overridden(piece)
+        overridden = source_chunks.overridden(piece)
         tail = lexer.decode(catalogue.source(source.path))
         unit = Unit(source.label, environment, library, (piece,), tail, names, overridden=overridden, source_file=file)
         yield _planned(unit, plan)

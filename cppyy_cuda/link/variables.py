@@ -9,16 +9,18 @@ from dataclasses import dataclass, field, replace
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim import host
 from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.marshal import anatomy, mirrors
+from cppyy_cuda.frontend.outline import reachability
+from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.marshal import mirrors, pointer_maps
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import Origin, Pledge
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.nvrtc.ptx import Module, Symbol
+from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite import lexer, reach, statics
+from cppyy_cuda.rewrite import statics
 from cppyy_cuda.rewrite import variables as variable_edits
-from cppyy_cuda.rewrite.model import Variable
 from cppyy_cuda.rewrite.statics import Static
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN, Unit
@@ -95,14 +97,14 @@ def _type_name(variable: Variable, unit: Unit | None) -> str:
     name = re.sub(r" ?&+$", "*", variable.type_name) if variable.is_reference else variable.type_name
     is_own_type = "(" in name.partition("(*")[0] and not (unit and unit.from_cling)
     name = name.replace("(anonymous namespace)::", "")
-    if variable.pointer_offsets != () and not is_own_type and anatomy.size_of(name) == variable.size:
+    if variable.pointer_offsets != () and not is_own_type and pointer_maps.size_of(name) == variable.size:
         return name
     if variable.pointer_offsets is None:
         return ""
     is_shared_class = not variable.scalar and not is_own_type and unit and unit.from_cling
-    if is_shared_class and anatomy.size_of(name) == variable.size:
+    if is_shared_class and pointer_maps.size_of(name) == variable.size:
         return name  # Its layout can then be checked.
-    return anatomy.opaque(variable.size, variable.pointer_offsets, variable.function_offsets)
+    return pointer_maps.opaque(variable.size, variable.pointer_offsets, variable.function_offsets)
 
 
 def _mirror(symbol: str, variable: Variable, origin: Origin, type_name: str) -> Mirror | None:
@@ -172,7 +174,7 @@ def pledges_in_reach(translations: Sequence[Translation]) -> set[Pledge]:
     declarations = [found for unit in units for found in unit.declarations]
     unnamed = (found.words for found in declarations if found.is_implicit or found.virtual)
     roots = set().union(*unnamed, *(lexer.words(unit.tail) | unit.library.file.words for unit in units))
-    _, words = reach.reached(declarations, roots)
+    _, words = reachability.reached(declarations, roots)
     return {pledge for variable, pledge in pledges.items() if variable.name in words}
 
 
@@ -224,7 +226,7 @@ class StaticFinder:
         variable, unit = static.variable, static.unit
         if variable.templated:
             type_name = _instance_type(symbol)
-            origin = _instance_origin(symbol, static, anatomy.size_of(type_name))
+            origin = _instance_origin(symbol, static, pointer_maps.size_of(type_name))
         else:
             type_name, origin = _type_name(variable, unit), statics.origin(variable, unit)
         mirror = _mirror(symbol.name, variable, origin, type_name)
@@ -238,7 +240,7 @@ class StaticFinder:
         if not static.has_initialiser or not statics.keeps_its_value(variable, static.unit):
             return False
         if variable.is_dependent:
-            shape = anatomy.shape_of(_instance_type(symbol))
+            shape = pointer_maps.shape_of(_instance_type(symbol))
             is_closed = bool(shape.size) and not shape.slots
         else:
             is_closed = variable.is_closed

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cppyy_cuda.marshal.slots import COUNTER, IS_WEAK, TO_A_NUMBER, Kind, Shape, Slot, rounded_up
+from cppyy_cuda.marshal.pointer_fields import COUNTER, IS_WEAK, TO_A_NUMBER, Kind, Shape, Slot, rounded_up
 from cppyy_cuda.reflect import layout
 
 _ADDRESS_AS_KEY = re.compile(r"\*( ?const)?$|^(const )?std::(shared|unique|weak)_ptr<")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cppyy_cuda.marshal import from_sources
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling, journal, probe
+from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect.journal import journal
 
 
 class Callee(NamedTuple):

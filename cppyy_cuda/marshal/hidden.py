@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from cppyy_cuda.marshal import containers
 from cppyy_cuda.marshal.from_sources import HiddenClass, Member
-from cppyy_cuda.marshal.slots import ANY_FUNCTION, COUNTER, Kind, Shape, Slot
+from cppyy_cuda.marshal.pointer_fields import ANY_FUNCTION, COUNTER, Kind, Shape, Slot
 
 
 def _of_container(name: str) -> list[Slot] | None:

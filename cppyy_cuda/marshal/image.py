@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cppyy_cuda.marshal import anatomy, functions, walker
+from cppyy_cuda.marshal import functions, pointer_maps, walker
 from cppyy_cuda.marshal.functions import Callee
-from cppyy_cuda.marshal.slots import rounded_up
+from cppyy_cuda.marshal.pointer_fields import rounded_up
 from cppyy_cuda.marshal.static_storage import Storage
 from cppyy_cuda.marshal.walker import Lead, Root
 
@@ -231,11 +231,11 @@ def _schema(shape: str, label: str, found: Findings, edition: int) -> Schema:
 
 def _what_types_cannot_tell(lead: Lead) -> int:
     """An array's other elements matter to a schema only for their classes and functions."""
-    return walker.READS | walker.INDEXES if anatomy.may_lead_to_code(lead.target) else walker.READS
+    return walker.READS | walker.INDEXES if pointer_maps.may_lead_to_code(lead.target) else walker.READS
 
 
 def schema_of(root: Root) -> Schema:
     """Null pointers lead nowhere, so they spare a first kernel the build of the walk."""
-    if not anatomy.has_slots(root.shape) or root.size <= 64 and not any(ctypes.string_at(root.address, root.size)):
+    if not pointer_maps.has_slots(root.shape) or root.size <= 64 and not any(ctypes.string_at(root.address, root.size)):
         return Schema(root.shape, root.label)
     return Image([root], _what_types_cannot_tell).schema()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.marshal import anatomy, image
+from cppyy_cuda.marshal import image, pointer_maps
 from cppyy_cuda.marshal.origins import Home, Origin
 from cppyy_cuda.marshal.static_storage import Storage
 from cppyy_cuda.marshal.walker import Root
@@ -48,7 +48,7 @@ def known_to_cling(symbol: str) -> Mirror | None:
         return None
     if isinstance(ctype, Void) or not ctype.size or not address:
         return None
-    return Mirror(symbol, name, anatomy.name_of(ctype), Home(address), ctype.size)
+    return Mirror(symbol, name, pointer_maps.name_of(ctype), Home(address), ctype.size)
 
 
 def relocated(mirrors: Iterable[Mirror]) -> list[Mirror] | None:

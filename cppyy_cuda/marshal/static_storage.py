@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from cppyy_cuda.marshal import anatomy, elf, from_sources
+from cppyy_cuda.marshal import elf, from_sources, pointer_maps
 from cppyy_cuda.reflect import layout
 from cppyy_cuda.reflect.types import Array, Class
 
@@ -50,10 +50,10 @@ def _near(address: int, needs_a_name: bool) -> list[Storage]:
 
 def _may_end_in_an_array(type_name: str, element_size: int) -> bool:
     """A pointer to bytes, or to what is unknown, fits any array."""
-    ctype = anatomy.type_of(type_name) if type_name else None
+    ctype = pointer_maps.type_of(type_name) if type_name else None
     if isinstance(ctype, Array):
         is_row = ctype.element.size == element_size or element_size <= 1
-        return is_row or _may_end_in_an_array(anatomy.name_of(ctype.element), element_size)
+        return is_row or _may_end_in_an_array(pointer_maps.name_of(ctype.element), element_size)
     if not isinstance(ctype, Class):
         return ctype is None
     last = max(layout.all_fields(type_name), key=lambda field: field.offset, default=None)
@@ -77,9 +77,9 @@ def around(address: int, target: str, known: Sequence[Storage], *, needs_a_name:
         return None
     if not inside:
         return Bounds(before.start, before.end, address - 1, False, before.is_on_device)
-    if inside.end - address < anatomy.size_of(target):
+    if inside.end - address < pointer_maps.size_of(target):
         return Bounds(before.start, inside.end, address - 1, False, before.is_on_device)
-    if not _may_end_in_an_array(before.type_name, anatomy.size_of(target)):
+    if not _may_end_in_an_array(before.type_name, pointer_maps.size_of(target)):
         return Bounds(before.start, inside.end, address, False, inside.is_on_device)
     # The device has its own copies of the kernel's variables apart, so the pointer goes to the joint copy.
     is_doubtful = before in known or inside in known

@@ -15,8 +15,8 @@ import numpy as np
 
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.errors import CompileError, Refusal
-from cppyy_cuda.marshal import anatomy, containers, elf, static_storage
-from cppyy_cuda.marshal.slots import Kind
+from cppyy_cuda.marshal import containers, elf, pointer_maps, static_storage
+from cppyy_cuda.marshal.pointer_fields import Kind
 from cppyy_cuda.reflect import cling
 
 COMPARES, READS, INDEXES = 1, 2, 4  # These say what a kernel does with the pointers of a lead.
@@ -141,7 +141,7 @@ def _answering(*parameters: Any) -> Callable[[Callable[..., Any]], Any]:
 
 @_answering(_Word)
 def _describe(number: int) -> int:
-    shape = anatomy.shape_of(shapes.names[number])
+    shape = pointer_maps.shape_of(shapes.names[number])
     fields = [(s.kind, s.offset, labels(s.label), shapes(s.target), s.count, s.other) for s in shape.slots]
     slots = words(*(value for slot in fields for value in slot))
     inherits_label = any(not slot.label and slot.kind is not Kind.VTABLES for slot in shape.slots)
@@ -150,7 +150,9 @@ def _describe(number: int) -> int:
 
 
 def _class_with_symbol(address: int) -> str:
-    return anatomy.class_with_symbol(ctypes.string_at(address).decode(), is_in_a_library=elf.is_in_a_library(address))
+    return pointer_maps.class_with_symbol(
+        ctypes.string_at(address).decode(), is_in_a_library=elf.is_in_a_library(address)
+    )
 
 
 @_answering(_Word)
@@ -158,19 +160,19 @@ def _class_named(mangled: int) -> int:
     name = _class_with_symbol(mangled)
     if name.startswith("__cppyy_internal"):
         return 0
-    return shapes(name) if anatomy.shape_of(name).key else 0
+    return shapes(name) if pointer_maps.shape_of(name).key else 0
 
 
 @_answering(_Word)
 def _class_counted_by(mangled: int) -> int:
     template, arguments = containers.template_of(_class_with_symbol(mangled))
     if template == "std::_Sp_counted_ptr_inplace" and arguments[1].startswith("std::allocator<"):
-        return -shapes(arguments[0]) if anatomy.size_of(arguments[0]) else 0
+        return -shapes(arguments[0]) if pointer_maps.size_of(arguments[0]) else 0
     # The others own what came from `new`, if they use plain `delete`.
     is_deleted = template == "std::_Sp_counted_deleter" and re.fullmatch(r"std::default_delete<[^[]*>", arguments[1])
     if template == "std::_Sp_counted_ptr" or is_deleted:
         owned = arguments[0].removesuffix("*")
-        return shapes(owned) if anatomy.size_of(owned) else 0
+        return shapes(owned) if pointer_maps.size_of(owned) else 0
     return 0
 
 
@@ -178,7 +180,7 @@ def _class_counted_by(mangled: int) -> int:
 def _interest(label: int, target: int) -> int:
     name = shapes.names[target]
     interest = _current.interest(Lead(labels.names[label], name))
-    return interest | _MAY_RECUR if interest & READS and anatomy.may_recur(name) else interest
+    return interest | _MAY_RECUR if interest & READS and pointer_maps.may_recur(name) else interest
 
 
 @_answering(_Word, _Word, _Word, ctypes.POINTER(_Word))

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from cppyy_cuda.reflect import renaming
-from cppyy_cuda.rewrite import edits, interpreter, lexer
-from cppyy_cuda.rewrite.model import Declaration, File, Function, Kind
+from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.frontend.outline.model import Declaration, File, Function, Kind
+from cppyy_cuda.reflect.journal import renaming
 
 LABEL = "Cell In"
 

@@ -9,7 +9,8 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import references
 from cppyy_cuda.notebook.cell import LABEL, Cell
 from cppyy_cuda.notebook.session import Session
-from cppyy_cuda.reflect import entities, journal, renaming
+from cppyy_cuda.reflect import entities
+from cppyy_cuda.reflect.journal import journal, renaming
 from cppyy_cuda.shipping import reducers
 
 
@@ -21,7 +22,7 @@ def _session() -> Session:
 
 
 if not config.ENABLE_CUDASIM:  # the simulator has no compiler to import
-    from cppyy_cuda.jit import private
+    from cppyy_cuda.jit.backends import private
 
 
 def _refresh(variables: dict[str, Any]) -> None:

@@ -10,12 +10,14 @@ from collections.abc import Iterator
 import cppyy
 
 from cppyy_cuda.cuda_cpp import define
+from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.frontend.outline.model import Function
 from cppyy_cuda.notebook.cell import LABEL, Cell, renamed
-from cppyy_cuda.reflect import cling, journal, renaming
-from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import interpreter, lexer
-from cppyy_cuda.rewrite.model import Function
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal import journal, renaming
+from cppyy_cuda.reflect.journal.journal import Chunk
 
 _FIRST_LINE = 2  # after the magic
 

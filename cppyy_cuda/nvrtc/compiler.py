@@ -12,6 +12,7 @@ from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvrtc
 
 from cppyy_cuda import disk_cache, workers
+from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
 
 _ERROR = re.compile(r"^(?P<file>.+?)\((?P<line>\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (?P<message>.*)")
@@ -39,12 +40,6 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Place:
-    file: str
-    line: int
-
-
-@dataclass(frozen=True)
 class Error:
     message: str
     places: tuple[Place, ...]  # Where it is comes first, then each point of instantiation, outwards.
@@ -65,18 +60,6 @@ class Output:
                 place = Place(match["file"] or found[-1].places[0].file, int(match["line"]))
                 found[-1] = Error(found[-1].message, (*found[-1].places, place))
         return found
-
-
-@functools.lru_cache(maxsize=4096)  # Flat text names each of its files many times.
-def quote(text: str) -> str:
-    """Gives the string literal, in ASCII, of a file's name or any other text."""
-    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(text))
-    return f'"{"".join(escaped)}"'
-
-
-def unquote(contents: str) -> str:
-    """Gives the text that the inside of a string literal stands for."""
-    return os.fsdecode(contents.encode("latin-1").decode("unicode_escape").encode("latin-1"))
 
 
 def _checked(status: Any, *values: Any) -> Any:

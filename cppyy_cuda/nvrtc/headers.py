@@ -14,7 +14,8 @@ from pathlib import Path
 from cuda import pathfinder
 
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.reflect import cling, intrinsics
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.cuda import intrinsics
 
 OURS = Path(__file__).parent / "headers"
 # NVRTC and libclang read the prelude themselves, after the user's macros are gone.

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import definitions, journal, probe, respelling
-from cppyy_cuda.reflect.holes import Expression, Form, Hole
+from cppyy_cuda.reflect import definitions, probe, respelling
+from cppyy_cuda.reflect.expressions import Expression, Form, Hole
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.respelling import Holes
 from cppyy_cuda.reflect.types import SCALARS, Result, Scalar
 

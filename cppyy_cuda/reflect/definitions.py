@@ -3,7 +3,9 @@
 import functools
 import re
 
-from cppyy_cuda.reflect import cling, intrinsics, journal
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.cuda import intrinsics
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import Named
 
 _NAME = re.compile(r"cppyy_cuda_(?:(?:type|default|functor|callback)_[0-9a-f]{16}|helpers_[a-z]+)")

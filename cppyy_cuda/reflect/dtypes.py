@@ -9,7 +9,8 @@ import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, entities, journal, layout, probe
+from cppyy_cuda.reflect import cling, entities, layout, probe
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum
 
 _classes: dict[str, Class] = {}

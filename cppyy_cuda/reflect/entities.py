@@ -12,7 +12,9 @@ import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, intrinsics, journal, probe, renaming
+from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect.cuda import intrinsics
+from cppyy_cuda.reflect.journal import journal, renaming
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Enum, Named, Scalar, Sized, Void
 
 

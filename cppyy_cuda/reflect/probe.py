@@ -12,8 +12,10 @@ import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, definitions, intrinsics, journal
-from cppyy_cuda.reflect.holes import Expression, Form, Hole
+from cppyy_cuda.reflect import cling, definitions
+from cppyy_cuda.reflect.cuda import intrinsics
+from cppyy_cuda.reflect.expressions import Expression, Form, Hole
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
 
 _CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .* to '([^']*)'(?: \(aka '([^']*)'\))?")

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from cppyy_cuda.reflect import journal
-from cppyy_cuda.reflect.holes import Form, Hole
+from cppyy_cuda.reflect.expressions import Form, Hole
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum, Pointer, Scalar
 
 MOST_ATTEMPTS = 400

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
-from cppyy_cuda.nvrtc.compiler import Place, quote
-from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.edits import Edit
-from cppyy_cuda.rewrite.model import Declaration, Function, Kind
-from cppyy_cuda.rewrite.statements import Statements
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.edits import Edit
+from cppyy_cuda.cxx.locations import Place, quote
+from cppyy_cuda.cxx.statements import Statements
+from cppyy_cuda.frontend.outline.model import Declaration, Function, Kind
 
 _WAYS_OUT = {"return", "break", "continue", "goto", "co_return", "co_yield", "co_await", "longjmp", "siglongjmp"}
 _WAYS_IN = {"case", "default"}

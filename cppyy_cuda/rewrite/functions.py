@@ -1,8 +1,8 @@
 """Edits to functions, and to any declaration that has to go."""
 
-from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.edits import Edit, insert
-from cppyy_cuda.rewrite.model import Declaration, Function, Kind
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.edits import Edit, insert
+from cppyy_cuda.frontend.outline.model import Declaration, Function, Kind
 
 MOST_TOKENS_INLINED = 600
 _ENDINGS = frozenset({"abort", "exit"})

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from cppyy_cuda.abi_shim import layout_check
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.cxx.lexer import decode
+from cppyy_cuda.cxx.locations import quote
+from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import ALIGNMENT
-from cppyy_cuda.marshal.slots import rounded_up
-from cppyy_cuda.nvrtc.compiler import quote
+from cppyy_cuda.marshal.pointer_fields import rounded_up
 from cppyy_cuda.reflect import definitions, layout
 from cppyy_cuda.reflect.types import Array, Class
-from cppyy_cuda.rewrite.lexer import decode
 
 CATALOGUE_KERNEL = "cppyy_cuda_catalogue"
 BASES_KERNEL = "cppyy_cuda_check_bases"
@@ -31,7 +31,10 @@ class Catalogue:
     @functools.cached_property
     def offsets(self) -> dict[str | Callee | None, int]:
         """Gives where each dummy object and each pointer is in the buffer, and for None the buffer's size."""
-        sizes = [*(rounded_up(anatomy.size_of(name), ALIGNMENT) for name in self.classes), *(16 for _ in self.callees)]
+        sizes = [
+            *(rounded_up(pointer_maps.size_of(name), ALIGNMENT) for name in self.classes),
+            *(16 for _ in self.callees),
+        ]
         return dict(zip((*self.classes, *self.callees, None), itertools.accumulate(sizes, initial=0), strict=True))
 
     def covers(self, other: "Catalogue") -> bool:
@@ -44,7 +47,7 @@ class Catalogue:
             call = f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});"
             yield _Entry(callee.file, declaration, call)
         for number, name in enumerate(self.classes):
-            shape, visible = anatomy.shape_of(name), name.replace(anatomy.ANONYMOUS, "")
+            shape, visible = pointer_maps.shape_of(name), name.replace(pointer_maps.ANONYMOUS, "")
             # Each class has a block of its own, as finding its vtables ends the thread.
             call = f"write_vtables(cppyy_cuda::Ticket<{number}>(), zeros + {self.offsets[name]});"
             declaration = (
@@ -83,12 +86,12 @@ class _Entry(NamedTuple):
 def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
     lines = [layout_check.TEMPLATE]
     for name in names:
-        if anatomy.hides_a_long_double(name):
+        if pointer_maps.hides_a_long_double(name):
             layout_check.refuse_long_double("long double", f"a member of {name}")
-        ctype = anatomy.type_of(name)
+        ctype = pointer_maps.type_of(name)
         ctype = ctype.innermost if isinstance(ctype, Array) else ctype
-        if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in anatomy.name_of(ctype)):
-            spelled = name if name.startswith("cppyy_cuda_type") else anatomy.name_of(ctype)
+        if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in pointer_maps.name_of(ctype)):
+            spelled = name if name.startswith("cppyy_cuda_type") else pointer_maps.name_of(ctype)
             lines.append(f"#line 1 {quote(f'<layout of {ctype.name}>')}")
             conditions = [*layout_check.conditions(ctype, spelled)]
             if not is_cuda:

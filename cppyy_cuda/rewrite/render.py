@@ -6,33 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.cxx.edits import Edit, insert
+from cppyy_cuda.cxx.locations import quote, unquote
+from cppyy_cuda.frontend.outline.model import LINE_DIRECTIVE, Declaration, File, Function, Kind, Variable
+from cppyy_cuda.frontend.preprocess import implicit_includes
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import renamings
 from cppyy_cuda.marshal.origins import Pledge
 from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.nvrtc.compiler import quote, unquote
-from cppyy_cuda.rewrite import (
-    allocations,
-    attributes,
-    bases,
-    edits,
-    exceptions,
-    friends,
-    functions,
-    global_math,
-    lexer,
-    own_names,
-    places,
-    predeclared,
-    statics,
-    temporaries,
-    variables,
-)
-from cppyy_cuda.rewrite.edits import Edit, insert
-from cppyy_cuda.rewrite.losses import Losses
-from cppyy_cuda.rewrite.model import LINE_DIRECTIVE, Declaration, File, Function, Kind, Variable
-from cppyy_cuda.rewrite.piece import renamings
+from cppyy_cuda.rewrite import error_locations, exceptions, functions, statics, variables
+from cppyy_cuda.rewrite.removal import Losses
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.statics import Source, Static
 from cppyy_cuda.rewrite.unit import Missing, Unit
+from cppyy_cuda.rewrite.workarounds import allocations, attributes, bases, friends, global_math, own_names, temporaries
 
 _CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
 _AS_A_DEVICE_FUNCTION = {"__global__": "__device__", "__launch_bounds__": "CPPYY_CUDA_DROP", "__grid_constant__": ""}
@@ -52,7 +39,7 @@ class Rendering:
 def render(unit: Unit, repairs: Repairs, losses: Losses) -> Rendering:
     editor = _Editor(unit, repairs, losses)
     changes: dict[File, list[Edit]] = defaultdict(list)
-    for file, edit in places.telling_apart(unit.files, repairs.told_apart):
+    for file, edit in error_locations.telling_apart(unit.files, repairs.told_apart):
         changes[file].append(edit)
     for file, edit in bases.edits(unit.files[1:], repairs.gaps, repairs.tails):
         changes[file].append(edit)
@@ -213,7 +200,7 @@ class _Editor:
         own = self._functions.get(name, [])
         if any(function.words & {"constexpr", "consteval"} for function in own):
             return False
-        return name in predeclared.MATH or bool(own) and f" {name}(" not in self.unit.library.file.text
+        return name in implicit_includes.MATH or bool(own) and f" {name}(" not in self.unit.library.file.text
 
     def _sources(self, group: Sequence[Variable], *, is_kept: bool) -> dict[Variable, Source]:
         """The variables of one declaration are a `group`. They share its keywords, so all are rewritten or none."""

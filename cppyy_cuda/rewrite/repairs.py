@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 
-from cppyy_cuda.nvrtc.compiler import Error, Place
-from cppyy_cuda.rewrite import bases, places, variables
-from cppyy_cuda.rewrite.model import Declaration, DerivedClass, Kind, Variable
-from cppyy_cuda.rewrite.places import Spot
+from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.frontend.outline.model import Declaration, DerivedClass, Kind, Variable
+from cppyy_cuda.nvrtc.compiler import Error
+from cppyy_cuda.rewrite import error_locations, variables
+from cppyy_cuda.rewrite.error_locations import Spot
 from cppyy_cuda.rewrite.unit import Missing, Unit
+from cppyy_cuda.rewrite.workarounds import bases
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def after(errors: Sequence[Error], unit: Unit, before: Repairs) -> Repairs:
                 repairs.tails.update(dict.fromkeys(definitions, size))
                 continue
             error = replace(error, message=bases.misplaced(f"a class derived from {name}"))
-        located = [(place, places.locate(unit.files, place)) for place in error.places]
+        located = [(place, error_locations.locate(unit.files, place)) for place in error.places]
         shared = {Place(place.file.rstrip(" "), place.line) for place, spots in located if len(spots) > 1}
         if shared - before.told_apart:
             repairs.told_apart.update(shared)

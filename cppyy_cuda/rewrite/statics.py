@@ -6,14 +6,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.frontend.outline.model import Declaration, File, Kind, Variable
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
 from cppyy_cuda.marshal.origins import Origin, Pledge
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.types import digest
-from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.model import Declaration, File, Kind, Variable
-from cppyy_cuda.rewrite.piece import Piece
 from cppyy_cuda.rewrite.unit import Unit
 
 PREFIX = "cppyy_cuda_static_"

@@ -5,12 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cppyy_cuda import disk_cache, progress, settings
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.frontend.index import relocatable_keys
+from cppyy_cuda.frontend.outline.model import File
+from cppyy_cuda.frontend.preprocess import context, include_dependencies
 from cppyy_cuda.nvrtc import compiler, headers, symbols
-from cppyy_cuda.nvrtc.compiler import Error, Place, Target
-from cppyy_cuda.reflect import cling, cuda_runtime
-from cppyy_cuda.rewrite import account, anywhere, context, lexer, losses, repairs
-from cppyy_cuda.rewrite.losses import Losses
-from cppyy_cuda.rewrite.model import File
+from cppyy_cuda.nvrtc.compiler import Error, Target
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.cuda import runtime_api
+from cppyy_cuda.rewrite import removal, repairs
+from cppyy_cuda.rewrite.removal import Losses
 from cppyy_cuda.rewrite.render import Rendering, render
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.unit import Missing, Unit
@@ -67,7 +72,7 @@ def translate(unit: Unit, target: Target, earlier: Translation | None = None) ->
     repaired = earlier.repairs if earlier and is_same_code else Repairs()
     logs: list[str] = []
     for _ in range(MOST_PASSES):
-        lost = losses.of(unit, repaired)
+        lost = removal.of(unit, repaired)
         _refuse_lost_names(unit.tail, lost, logs)
         rendering = render(unit, repaired, lost)
         output = _run(unit, rendering, target.options)
@@ -98,14 +103,14 @@ def _refuse_lost_names(tail: str, lost: Losses, logs: Sequence[str]) -> None:
 
 
 def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
-    is_short = len(rendering.text) < anywhere.WORTH_KEEPING and not unit.source_file
+    is_short = len(rendering.text) < relocatable_keys.WORTH_KEEPING and not unit.source_file
     if is_short or settings.current.other_options:  # An option may name a file, which can change.
         return _run_anew(unit, rendering.text, options)
     has_lines = "-G" in options or "-lineinfo" in options
-    placeless = anywhere.key_of_text(rendering.text, unit.pieces) if unit.from_cling and not has_lines else None
+    placeless = relocatable_keys.key_of_text(rendering.text, unit.pieces) if unit.from_cling and not has_lines else None
     exact_name, name = (
         disk_cache.key("NVRTC", key, options, compiler.identity())
-        for key in (account.digest(rendering.text.encode("latin-1")), placeless)
+        for key in (include_dependencies.digest(rendering.text.encode("latin-1")), placeless)
     )
     output: compiler.Output | None = disk_cache.load(exact_name) or (disk_cache.load(name) if placeless else None)
     if output is None:
@@ -121,7 +126,7 @@ def _run_anew(unit: Unit, text: str, options: Sequence[str]) -> compiler.Output:
     # C becomes C++20, which has designators.
     standard = "c++20" if unit.source_file and unit.source_file.is_c else cling.standard()
     try:
-        minimal = [] if any(cuda_runtime.names_among(piece.words) for piece in unit.pieces) else ["--minimal"]
+        minimal = [] if any(runtime_api.names_among(piece.words) for piece in unit.pieces) else ["--minimal"]
         output = compiler.run(
             text.encode("latin-1"),
             [f"-std={standard}", *_OPTIONS, *minimal, *options, *settings.current.other_options],

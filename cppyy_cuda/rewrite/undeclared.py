@@ -5,9 +5,9 @@ import functools
 import re
 from collections.abc import Iterator
 
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.rewrite import lexer
-from cppyy_cuda.rewrite.model import File
 from cppyy_cuda.rewrite.unit import Unit
 
 _UNEVALUATED = re.compile(r"\b(?:decltype|sizeof|noexcept|__typeof__)\s*\(|\brequires\s*(?:\([^{};]*\)\s*)?\{")

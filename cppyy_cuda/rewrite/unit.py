@@ -4,13 +4,14 @@ import functools
 import re
 from dataclasses import dataclass
 
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.frontend.outline import reachability
+from cppyy_cuda.frontend.outline.model import Declaration, File
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.standard_library import Library
 from cppyy_cuda.marshal.origins import SourceFile
-from cppyy_cuda.nvrtc.compiler import Place
 from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.rewrite import lexer, reach
-from cppyy_cuda.rewrite.model import Declaration, File
-from cppyy_cuda.rewrite.piece import Piece
-from cppyy_cuda.rewrite.standard import Library
 
 MAIN = "main"  # This labels the unit of the journal's pieces. Each source file has a unit of its own.
 
@@ -58,7 +59,7 @@ class Unit:
         # No symbol is missed if the standard library calls a virtual function that was left out.
         overriding = {found.name for found in self.declarations if found.virtual} & self.library.file.words
         overriding = {name for name in overriding if re.search(rf"{name}(?<!\w{name})\s*\(", self.library.file.text)}
-        return reach.reached(self.declarations, lexer.words(self.tail) | self.wanted | overriding)
+        return reachability.reached(self.declarations, lexer.words(self.tail) | self.wanted | overriding)
 
     @property
     def kept(self) -> set[Declaration]:

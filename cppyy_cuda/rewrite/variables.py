@@ -3,9 +3,10 @@
 import itertools
 import re
 
-from cppyy_cuda.rewrite import functions, lexer
-from cppyy_cuda.rewrite.edits import Edit, insert, moved
-from cppyy_cuda.rewrite.model import Variable
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.edits import Edit, insert, moved
+from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.rewrite import functions
 
 _PUNCTUATION = re.compile("[;{}]")
 _STORAGE = ("static", "inline", "constinit", "thread_local", "__thread", "extern")

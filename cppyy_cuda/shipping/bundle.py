@@ -13,13 +13,17 @@ import cppyy
 
 from cppyy_cuda import settings
 from cppyy_cuda.cuda_cpp import define
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.frontend.index.chunk_index import Index
+from cppyy_cuda.frontend.outline import reachability
+from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.libraries import sources
 from cppyy_cuda.nvrtc import compiler, headers
-from cppyy_cuda.reflect import cling, journal, renaming
-from cppyy_cuda.reflect.journal import Chunk
-from cppyy_cuda.rewrite import interpreter, lexer, reach, sources
-from cppyy_cuda.rewrite.index import Index
-from cppyy_cuda.rewrite.model import Variable
-from cppyy_cuda.rewrite.piece import Piece
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal import journal, renaming
+from cppyy_cuda.reflect.journal.journal import Chunk
 
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 _CHANGED_MACRO = re.compile(r'#\s*(?:define\s+|undef\s+|pragma\s+p\w+_macro\s*\(\s*")(\w+)')
@@ -135,7 +139,7 @@ def _for_names(words: frozenset[str], state: object) -> Bundle:
         files |= journal.own_headers(chunk.source, chunk.directory)
     for source in sources.added.values():
         files |= journal.own_headers(source.text, os.path.dirname(source.path), more=source.include_dirs)
-    kept, _ = reach.reached([found for piece in pieces for found in piece.file.declarations], wanted)
+    kept, _ = reachability.reached([found for piece in pieces for found in piece.file.declarations], wanted)
     mutable = (found for found in kept if isinstance(found, Variable) and not found.const and not found.templated)
     variables = (variable for variable in mutable if not index.environment.is_installed(variable.place.file))
     return Bundle(

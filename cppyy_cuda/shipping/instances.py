@@ -8,9 +8,9 @@ import pickle
 from dataclasses import dataclass
 from pathlib import Path
 
-from cppyy_cuda.marshal import anatomy, walker
+from cppyy_cuda.marshal import pointer_maps, walker
 from cppyy_cuda.marshal.image import ALIGNMENT, Image
-from cppyy_cuda.marshal.slots import Kind
+from cppyy_cuda.marshal.pointer_fields import Kind
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, probe
@@ -101,7 +101,7 @@ def _vtable_pointers(address: int, name: str) -> list[tuple[int, str, int]]:
     symbol = "_ZTV" + ctypes.string_at(_word(type_info + 8).value).decode()
     if not (start := cling.symbol_address(symbol)):
         raise pickle.PicklingError(f"a {name} cannot be pickled, as its vtable has no symbol")
-    words = ((offset, _word(address + offset).value) for offset in range(0, anatomy.size_of(name), 8))
+    words = ((offset, _word(address + offset).value) for offset in range(0, pointer_maps.size_of(name), 8))
     return [
         (offset, symbol, value - start)
         for offset, value in words
@@ -125,7 +125,7 @@ def image_for_pickling(root: Root) -> Image:
 
 
 def flatten(root: Root) -> Flat:
-    if not anatomy.has_slots(root.shape):
+    if not pointer_maps.has_slots(root.shape):
         return Flat([ctypes.string_at(root.address, root.size)], [], [], [], [])
     image = image_for_pickling(root)
     allocations = _allocations(image)
@@ -151,14 +151,14 @@ def flatten(root: Root) -> Flat:
         if kind == Kind.COUNTED and target in SCALARS and anchor != at + 16:
             flat.strings.append(here)
         elif kind == Kind.SHARED:
-            is_polymorphic = bool(anatomy.shape_of(target).key)
+            is_polymorphic = bool(pointer_maps.shape_of(target).key)
             name = symbols.plain(cling.dynamic_type(anchor)[0]) if is_polymorphic else target
             flat.shared.append((here, block_around(anchor), name))
     for kind, at, _, shape, _ in walker.rows(image.tables.patches, 5).tolist():
         if kind == Kind.VTABLES:
             name = walker.shapes.names[shape]
             for offset, symbol, distance in _vtable_pointers(at, name):
-                shown = anatomy.name_of(anatomy.type_of(name) or Void())
+                shown = pointer_maps.name_of(pointer_maps.type_of(name) or Void())
                 flat.vtables.append((place_of(at + offset, at), shown, symbol, distance))
         elif kind == Kind.COUNTER:  # The receiver makes a new one.
             block, offset = place_of(at, at)

@@ -13,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 import cppyy
 
+from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.marshal import anatomy
+from cppyy_cuda.libraries import sources
+from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.walker import Root
-from cppyy_cuda.reflect import cling, definitions, entities, journal, probe
+from cppyy_cuda.reflect import cling, definitions, entities, probe
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import Array, Class, Void
-from cppyy_cuda.rewrite import lexer, sources
 
 if TYPE_CHECKING:  # otherwise imported at the first pickling, so that importing us stays quick
     from cppyy_cuda.shipping import bundle, instances
@@ -61,11 +63,11 @@ def _value_of(name: str) -> Any:
         return None
     if isinstance(ctype, Void) or not address:
         return None
-    if not anatomy.has_slots(anatomy.name_of(ctype)):
+    if not pointer_maps.has_slots(pointer_maps.name_of(ctype)):
         return ctypes.string_at(address, ctype.size)
     from cppyy_cuda.shipping import instances
 
-    found = instances.image_for_pickling(Root(anatomy.name_of(ctype), address, ctype.size, name)).findings
+    found = instances.image_for_pickling(Root(pointer_maps.name_of(ctype), address, ctype.size, name)).findings
     if (
         found.unfollowed
         or found.callees

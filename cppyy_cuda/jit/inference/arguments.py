@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.inference import functors
 from cppyy_cuda.jit.inference.functors import Callback, Functor
 from cppyy_cuda.jit.types import (
@@ -22,9 +22,10 @@ from cppyy_cuda.jit.types import (
     present,
     vector_name,
 )
-from cppyy_cuda.reflect import calls, entities, intrinsics, probe, respelling
+from cppyy_cuda.reflect import calls, entities, probe, respelling
 from cppyy_cuda.reflect.calls import Call
-from cppyy_cuda.reflect.holes import Expression, Form, Hole
+from cppyy_cuda.reflect.cuda import intrinsics
+from cppyy_cuda.reflect.expressions import Expression, Form, Hole
 from cppyy_cuda.reflect.types import SCALARS, Class, Pointer, Scalar, Void
 
 

@@ -14,7 +14,7 @@ from cppyy_cuda.jit.inference.arguments import Borrowed, Source
 from cppyy_cuda.jit.types import Marker, marker_of, present, record_class
 from cppyy_cuda.reflect import calls, definitions, dtypes, layout, probe
 from cppyy_cuda.reflect import types as cpp
-from cppyy_cuda.reflect.holes import Expression
+from cppyy_cuda.reflect.expressions import Expression
 
 Known = dict[Source, Borrowed | str]
 

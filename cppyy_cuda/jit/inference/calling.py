@@ -17,7 +17,7 @@ from cppyy_cuda.reflect import calls, definitions, entities, keywords, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
-from cppyy_cuda.reflect.holes import Expression, Form
+from cppyy_cuda.reflect.expressions import Expression, Form
 
 _POINTING = (Form.DATA, Form.SIZED)
 

@@ -11,7 +11,7 @@ from cppyy_cuda.jit.inference.operation import Operation, calling, demand, is_cp
 from cppyy_cuda.jit.types import CharType, CursorType, ObjectType, as_object, of_result, present, record_class
 from cppyy_cuda.reflect import calls, definitions, probe
 from cppyy_cuda.reflect import types as cpp
-from cppyy_cuda.reflect.holes import Form, Hole
+from cppyy_cuda.reflect.expressions import Form, Hole
 
 
 def _has(this: ObjectType, pattern: str) -> bool:

@@ -13,11 +13,11 @@ from llvmlite import ir
 from numba import cuda, types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import private
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.reflect import cling, definitions, entities, probe
 from cppyy_cuda.reflect import types as cpp
-from cppyy_cuda.reflect.holes import Expression
+from cppyy_cuda.reflect.expressions import Expression
 
 MOST_SIGNATURES = 16
 _POINTER = ir.IntType(8).as_pointer()

@@ -25,7 +25,7 @@ from cppyy_cuda.link.needs import Constant
 from cppyy_cuda.reflect import calls, definitions, entities, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
-from cppyy_cuda.reflect.holes import Expression
+from cppyy_cuda.reflect.expressions import Expression
 
 _SAYS_METHOD = ("must be called", "could not be resolved", "bound function", "cannot determine which instance")
 

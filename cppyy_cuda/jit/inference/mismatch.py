@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cppyy_cuda.jit.inference.arguments import Arguments
 from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.entities import Function
-from cppyy_cuda.reflect.holes import Form
+from cppyy_cuda.reflect.expressions import Form
 
 _MOST_CANDIDATES = 4
 

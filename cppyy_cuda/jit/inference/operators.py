@@ -13,10 +13,10 @@ from cppyy_cuda.jit.inference import text
 from cppyy_cuda.jit.inference.arguments import Arguments, is_integer
 from cppyy_cuda.jit.inference.operation import Operation, calling, demand, is_cpp, on, refuse_override
 from cppyy_cuda.jit.types import EntityType, ObjectType, PositionType, as_object, present
-from cppyy_cuda.reflect import journal
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
-from cppyy_cuda.reflect.holes import Form
+from cppyy_cuda.reflect.expressions import Form
+from cppyy_cuda.reflect.journal import journal
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "and": "&", "or": "|", "xor": "^"}
 _SYMBOLS |= {"lshift": "<<", "rshift": ">>"}

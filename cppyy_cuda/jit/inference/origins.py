@@ -7,7 +7,8 @@ from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit import private, references
+from cppyy_cuda.jit import references
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
 from cppyy_cuda.jit.types import is_ours
 

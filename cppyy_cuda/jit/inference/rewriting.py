@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import cuda
 
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.inference import adapters
 from cppyy_cuda.jit.inference.origins import Origins

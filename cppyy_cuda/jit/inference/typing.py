@@ -10,10 +10,10 @@ from numba import cuda, types
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends.private import Flavour
 from cppyy_cuda.jit.inference import markers
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
 from cppyy_cuda.jit.inference.operation import Substitute, is_cpp
-from cppyy_cuda.jit.private import Flavour
 
 Stock = Callable[..., Any]
 # These make no assumption about an object. Numba's other built-ins would give what suits its own types.

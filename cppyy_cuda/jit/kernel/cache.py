@@ -10,13 +10,15 @@ from numba import types
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import private, references
+from cppyy_cuda.jit import references
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import InstanceType, parts
 from cppyy_cuda.link import dependencies
 from cppyy_cuda.link.needs import Captured, Constant
 from cppyy_cuda.link.stages import Program
-from cppyy_cuda.reflect import journal, probe
+from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect.journal import journal
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import Any
 
 from numba import cuda, types
 
-from cppyy_cuda.jit import private, values
+from cppyy_cuda.jit import values
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
 from cppyy_cuda.launch import arguments, driver

@@ -8,11 +8,13 @@ from numba.cuda.cudadrv.linkable_code import LinkableCode
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.jit import private, references
+from cppyy_cuda.jit import references
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.kernel import modules
 from cppyy_cuda.link.needs import Need
 from cppyy_cuda.marshal.image import ALIGNMENT
-from cppyy_cuda.reflect import definitions, renaming
+from cppyy_cuda.reflect import definitions
+from cppyy_cuda.reflect.journal import renaming
 
 if TYPE_CHECKING:
     from cppyy_cuda.link.stages import Program
@@ -94,7 +96,7 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
 
 
 def _look_ahead(function: Any, get_arch: Callable[[], str]) -> None:
-    from cppyy_cuda.rewrite import interpreter  # It is imported here so that importing us stays quick.
+    from cppyy_cuda.frontend.index import interpreter  # It is imported here so that importing us stays quick.
 
     if interpreter.has_new_headers() and references.names_cpp(function):
         interpreter.expect_a_link(get_arch())

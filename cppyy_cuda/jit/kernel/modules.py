@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit.backends import private
 
 # Each type has its letter in inline assembly, and its name in PTX.
 _IN_ASSEMBLY = {"i32": ("r", "b32"), "i64": ("l", "b64"), "float": ("f", "f32"), "double": ("d", "f64")}

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from cppyy_cuda.jit import private, references
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.jit import references
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.reflect import dtypes
-from cppyy_cuda.rewrite import lexer
 from cppyy_cuda.shipping import reducers
 
 

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.kernel import link, modules
-from cppyy_cuda.link import freezing, stages
+from cppyy_cuda.link import stages
+from cppyy_cuda.link.passes import freezing
 from cppyy_cuda.link.stages import Program
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.nvrtc.ptx import Module
+from cppyy_cuda.ptx.symbol_graph import Module
 
 _ANCHOR = "cppyy_cuda_anchor"
 

@@ -20,7 +20,7 @@ from cppyy_cuda.launch.arguments import word_count
 from cppyy_cuda.link.needs import Argument, Element
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
-from cppyy_cuda.reflect.holes import Hole
+from cppyy_cuda.reflect.expressions import Hole
 
 _GLOBAL_MEMORY = 1  # This is an address space.
 

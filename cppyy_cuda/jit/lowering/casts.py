@@ -7,11 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from cppyy_cuda.jit import private
+from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.private import Flavour
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
-from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.jit.types import AddressType, EitherType, Held, ObjectType, PrintedType
 from cppyy_cuda.link.needs import Captured
 from cppyy_cuda.reflect import cling

@@ -8,8 +8,9 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import private, refusals
+from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
 from cppyy_cuda.jit.inference import containers, markers, printing
 from cppyy_cuda.jit.inference.arguments import Source
@@ -17,7 +18,7 @@ from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_calla
 from cppyy_cuda.jit.inference.operation import Operation, Substitute
 from cppyy_cuda.jit.lowering.actions import Adopt, AdvanceTogether, ArrayOver, ElementAddress, Perform
 from cppyy_cuda.jit.types import Marker
-from cppyy_cuda.reflect.holes import Form
+from cppyy_cuda.reflect.expressions import Form
 
 
 class Converter:

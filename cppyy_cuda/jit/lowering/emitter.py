@@ -13,10 +13,10 @@ from numba.core import cgutils
 
 from cppyy_cuda.abi_shim import host
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.jit import private
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.private import Flavour
 from cppyy_cuda.jit.kernel import link
-from cppyy_cuda.jit.private import Flavour
 from cppyy_cuda.link.needs import CallSite, Need
 from cppyy_cuda.reflect.types import Scalar, Sized
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit import private
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Value
 

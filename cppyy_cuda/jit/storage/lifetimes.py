@@ -6,15 +6,15 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.abi_shim.shim import Shim
-from cppyy_cuda.jit import private
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.body import action_of
 from cppyy_cuda.jit.lowering.actions import Adopt
 from cppyy_cuda.jit.storage.bindings import Bindings, rebound_stems, stem_of
 from cppyy_cuda.jit.storage.flow import Flow, Step
 from cppyy_cuda.jit.storage.pool import MOST_SLOTS, Bind, Collect, DestroyAtExits, Name, Pool
 from cppyy_cuda.reflect import calls, layout
-from cppyy_cuda.reflect.holes import Form, Hole
+from cppyy_cuda.reflect.expressions import Form, Hole
 from cppyy_cuda.reflect.types import Class
 
 _POINTERS_IN_AN_ARRAY = 3

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import cppyy
 
-from cppyy_cuda.reflect import includes
 from cppyy_cuda.reflect.hosts.base import Host, Listener, interpreter
+from cppyy_cuda.reflect.journal import includes
 
 _WATCH = Path(__file__).parent / "headers" / "watch.h"
 _ACCEPTED, _REJECTED, _UNFINISHED = 0, 1, 9  # These are error codes, as watch.h has them.

@@ -1,4 +1,4 @@
-// Gives aggregates the lifetimes that C++ says. rewrite/allocations.py and rewrite/temporaries.py use this.
+// Gives aggregates the lifetimes that C++ says. rewrite/workarounds/allocations.py and rewrite/workarounds/temporaries.py use this.
 #pragma once
 
 namespace cppyy_cuda {

@@ -14,7 +14,7 @@ namespace cppyy_cuda {
 #ifdef CPPYY_CUDA_OUTLINE
 [[noreturn]] void fail(const char* message, const char* file, int line);
 #else
-// link/error_paths.py knows these registers, and cuts what can only lead here.
+// link/passes/error_paths.py knows these registers, and cuts what can only lead here.
 __device__ __forceinline__ void mark_stop(const char* message, const char* file, int line) {
     asm volatile("{ .reg .b64 cppyy_cuda_message, cppyy_cuda_file; .reg .b32 cppyy_cuda_line; mov.b64 cppyy_cuda_message, %0;"
                  " mov.b64 cppyy_cuda_file, %1; mov.b32 cppyy_cuda_line, %2; }" ::"l"(message), "l"(file), "r"(line) : "memory");

@@ -1,4 +1,4 @@
-// Gives a call C's own function where the host has no overloads of it. rewrite/global_math.py uses this.
+// Gives a call C's own function where the host has no overloads of it. rewrite/workarounds/global_math.py uses this.
 #pragma once
 
 namespace cppyy_cuda {

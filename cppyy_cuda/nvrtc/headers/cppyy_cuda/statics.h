@@ -21,7 +21,7 @@ template <class T> struct alignas(alignof(T) < 16 ? 16 : alignof(T)) Static {
 // One thread builds it while the others wait. The link looks at what this reaches, so it keeps its name.
 template <class Name, class T, class Build> __attribute__((noinline)) void build_once(Static<T>* storage, Build build) {
 #ifndef CPPYY_CUDA_OUTLINE
-    // link/tracing.py knows this register, and does not count the writes through it.
+    // link/analysis/points_to.py knows this register, and does not count the writes through it.
     Static<T>* shared;
     asm volatile("{ .reg .b64 cppyy_cuda_unwatched; mov.b64 cppyy_cuda_unwatched, %1; mov.b64 %0, cppyy_cuda_unwatched; }"
                  : "=l"(shared) : "l"(storage));

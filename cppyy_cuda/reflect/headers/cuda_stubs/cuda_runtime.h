@@ -1,1 +1,1 @@
-// Empty: reflect/intrinsics.py declares what code uses of this CUDA header.
+// Empty: reflect/cuda/intrinsics.py declares what code uses of this CUDA header.

@@ -1,1 +1,1 @@
-// Empty: reflect/intrinsics.py defines the keywords of this CUDA header, which not every installation has.
+// Empty: reflect/cuda/intrinsics.py defines the keywords of this CUDA header, which not every installation has.

@@ -1,0 +1,115 @@
+"""`kernel`: launches a `__global__` function, as a device function that a kernel of Numba's does nothing but call."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from numba import cuda
+
+from cppyy_cuda.cuda_cpp import library
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.jit.kernel import link
+from cppyy_cuda.libraries import sources
+from cppyy_cuda.link.needs import Launched
+from cppyy_cuda.nvrtc import compiler
+from cppyy_cuda.reflect import definitions, entities, probe
+from cppyy_cuda.reflect.entities import Function
+from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.types import SCALARS
+
+_BOUNDS = re.compile(r"__launch_bounds__\s*\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+_COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
+
+
+class _Head(NamedTuple):
+    template: str
+    bounds: str
+
+
+def _texts(function: Function) -> list[str]:
+    if definitions.is_cuda(function.spelling):
+        code = library.current()
+        return [
+            _COMMENT.sub(" ", text) for text in (code.source, *(h.decode("latin-1") for h in code.own_headers.values()))
+        ]
+    words = lexer.words(function.name)
+    files = [_COMMENT.sub(" ", source.text) for source in sources.added.values() if source.path.endswith(".cu")]
+    return [*(piece.file.code for piece in interpreter.index(compiler.usual_arch()).select(words)), *files]
+
+
+def _heads(function: Function) -> Iterator[_Head]:
+    """Gives what each `__global__` declaration of the name says before its body."""
+    for text in _texts(function):
+        for use in re.finditer(rf"\b{re.escape(function.unqualified)}\s*\(", text):
+            before = text[max(text.rfind(mark, 0, use.start()) for mark in ";{}") + 1 : use.start()]
+            if "__global__" in before:
+                tokens = lexer.code(before, 0, len(before))
+                bounds = _BOUNDS.search(before)
+                yield _Head(lexer.one_line(tokens[: lexer.after_template_heads(tokens)]), bounds[1] if bounds else "")
+
+
+def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:
+    """Gives None where the bounds depend on what is only deduced."""
+    mark = function.spelling[: function.spelling.index("*/") + 2] if definitions.is_cuda(function.spelling) else ""
+    values = []
+    for bound in entities.split_list(head.bounds):
+        if head.template and lexer.words(bound) & lexer.words(head.template):
+            parameters = head.template.removeprefix("template")
+            bound = f"[]{parameters}() {{ return {bound}; }}.template operator(){function.template_arguments}()"
+        try:
+            values.append(int(bound) if bound.isdigit() else int(probe.value_of(f"{mark}int({bound})", SCALARS["int"])))
+        except Refusal:
+            return None
+    return tuple(values)
+
+
+class Kernel:
+    def __init__(self, function: Function) -> None:
+        heads = set(_heads(function))
+        if not heads:
+            raise TypeError(f"{function.name} is not __global__. Call it from a kernel, or use cppyy_cuda.ufunc.")
+        bounded = [head for head in heads if head.bounds]
+        self._function = function
+        self._bounds = _evaluated(function, bounded[0]) if len(bounded) == 1 else None
+        self._is_bounded = bool(bounded)
+        self.dispatcher_for = functools.cache(self._make_dispatcher)
+
+    def __repr__(self) -> str:
+        return f"<the kernel {self._function.name}>"
+
+    def _make_dispatcher(self, count: int, threads: int = 0) -> Any:
+        names = ", ".join(f"a{number}" for number in range(count))
+        scope: dict[str, Any] = {"function": entities.Proxy(self._function), "__name__": __name__}
+        exec(f"def launch({names}): function({names})", scope)
+        scope["launch"].__name__ = scope["launch"].__qualname__ = self._function.unqualified
+        marker = link.Marker(Launched(self._function.unqualified))
+        return cuda.jit(scope["launch"], link=[marker], launch_bounds=self._bounds or threads or None)
+
+    def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
+        if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
+            raise ValueError("a launch takes [grid, block], and may add a stream and bytes of dynamic shared memory")
+        # Bounds that cannot be worked out must at least let this block run.
+        block = configuration[1] if isinstance(configuration[1], tuple | list) else [configuration[1]]
+        threads = int(math.prod(block)) if self._is_bounded and not self._bounds else 0
+
+        def launch(*arguments: Any) -> None:
+            if not cuda.is_available():
+                raise RuntimeError(f"{self._function.name} needs a GPU, and none is available")
+            self.dispatcher_for(len(arguments), threads)[configuration](*arguments)
+
+        return launch
+
+
+_kernels = functools.lru_cache(maxsize=256)(lambda function, generation: Kernel(function))
+
+
+def kernel(f: Any) -> Kernel:
+    """Gives what launches a `__global__` function or template, as in `kernel(f)[grid, block, stream, shared](...)`."""
+    function = entities.entity(f)
+    if not isinstance(function, Function):
+        raise TypeError(f"kernel takes a __global__ function of C++, not {f!r}")
+    return _kernels(function, (journal.redefinitions(function.name), journal.cuda_mark()))

@@ -1,0 +1,208 @@
+"""`ufunc`: applies a C++ function to each element of arrays, through kernels that it writes as they are needed."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import cuda, types
+from numba.np import numpy_support
+
+from cppyy_cuda.api import array_kinds, broadcasting
+from cppyy_cuda.api.array_kinds import Kind, View
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit import values
+from cppyy_cuda.jit.kernel import raw_arrays
+from cppyy_cuda.reflect import cling, entities, keywords
+from cppyy_cuda.reflect import types as cpp
+from cppyy_cuda.reflect.entities import Function
+
+BLOCK, MOST_OUTPUTS = 256, 8
+_TYPING_ERRORS = (numba.core.errors.TypingError, cuda.core.errors.TypingError)
+_type_of = functools.lru_cache(maxsize=256)(numba.from_dtype)
+
+
+class Element(NamedTuple):
+    """A device function from one element of each input to a tuple with one of each output."""
+
+    function: Any
+    results: tuple[np.dtype[Any], ...]
+
+
+def _compiled(source: str, name: str, **scope: Any) -> Any:
+    exec(source, scope := {"__name__": __name__, "cuda": cuda, **scope})
+    return scope[name]
+
+
+@functools.lru_cache(maxsize=256)
+def _kernel(element: Element, dtypes: tuple[np.dtype[Any] | None, ...], rank: int, is_short: bool) -> Any:
+    """Has a dtype for each array, of the inputs and then the outputs, and None for each other input.
+
+    The kernel takes the count, the lengths of all axes but the first, and each array as its address and its strides.
+    The last index changes fastest. It is found with 32 bits where those are enough.
+    """
+    scope = {"element": element.function, "unsigned": np.uint32 if is_short else np.uint64, "signed": np.int64}
+    parameters = ["count", *(f"length{axis}" for axis in range(1, rank))]
+    lines = ["i0 = unsigned(cuda.grid(1))", "if i0 >= count: return"]
+    for axis in range(rank - 1, 0, -1):
+        lines.append(f"n = unsigned(length{axis}); i{axis} = unsigned(i0 % n); i0 = unsigned(i0 // n)")
+    operands = []
+    for number, dtype in enumerate(dtypes):
+        parameters.append(name := f"a{number}")
+        if dtype is None:
+            operands.append(name)
+            continue
+        parameters += [f"{name}_step{axis}" for axis in range(rank)]
+        offset = " + ".join(f"signed(i{axis}) * {name}_step{axis}" for axis in range(rank))
+        scope[f"{name}_at"] = raw_arrays.maker(types.Array(numba.from_dtype(dtype), 1, "C"), is_global=True)
+        operands.append(f"{name}_at({name} + {offset}, (1, 0))[0]")
+    first_output = len(dtypes) - len(element.results)
+    lines.append(f"{', '.join(operands[first_output:])}, = element({', '.join(operands[:first_output])})")
+    source = "\n    ".join([f"def elementwise({', '.join(parameters)}):", *lines])
+    return cuda.jit(_compiled(source, "elementwise", **scope))
+
+
+class Ufunc:
+    def __init__(self, function: Function, this: Any) -> None:
+        self._function, self._bound = function, [] if this is None else [this]
+        self._element = functools.cache(self._find_element)
+
+    def __repr__(self) -> str:
+        return f"<ufunc of {self._function.name}>"
+
+    def _possible_outputs(self, given: Sequence[types.Type]) -> Iterator[tuple[np.dtype[Any], ...]]:
+        """Gives the types that trailing references may have. A template's are tried as those of its arguments."""
+        yield ()
+        with contextlib.suppress(Refusal):
+            for parameters in keywords.overloads_of(self._function):
+                left = [parameter.type_name for parameter in parameters[len(given) :] if not parameter.default]
+                scalars = [cpp.SCALARS.get(name.removesuffix("&").strip()) for name in left if name.endswith("&")]
+                if left and len(scalars) == len(left) and all(scalar and scalar.kind in "biuf" for scalar in scalars):
+                    yield tuple(np.dtype(scalar.code) for scalar in scalars if scalar)
+        for ty in dict.fromkeys(ty for ty in given if isinstance(ty, types.Integer | types.Float)):
+            yield from ((numpy_support.as_dtype(ty),) * count for count in range(1, MOST_OUTPUTS + 1))
+
+    def _typed(self, given: tuple[types.Type, ...], outputs: Sequence[np.dtype[Any]]) -> Element:
+        names, boxes = [f"a{n}" for n in range(len(given))], [f"b{n}" for n in range(len(outputs))]
+        callee = f"a0.{self._function.unqualified}" if self._bound else "function"
+        call = f"{callee}({', '.join([*names[len(self._bound) :], *boxes])})"
+        head = f"def element({', '.join(names)}):\n    " + "".join(f"{box} = make_{box}(); " for box in boxes)
+        scope = {f"make_{box}": np.ctypeslib.as_ctypes_type(dtype) for box, dtype in zip(boxes, outputs, strict=True)}
+        scope["function"] = entities.Proxy(self._function)
+
+        def returning(expression: str) -> tuple[Any, types.Type]:
+            function = cuda.jit(_compiled(f"{head}{expression}", "element", **scope), device=True)
+            return function, function.compile_device(given).signature.return_type
+
+        kept = "".join(f"{box}.value, " for box in boxes)
+        function, results = returning(f"return ({call}, {kept})")
+        if results[0] == types.none and outputs:
+            function, results = returning(f"{call}; return ({kept})")
+        for result in results:
+            if not isinstance(result, types.Number | types.Boolean):
+                raise TypeError(f"a ufunc gives numbers, and {self._function.name} gives {result}")
+        return Element(function, tuple(map(numpy_support.as_dtype, results)))
+
+    def _find_element(self, given: tuple[types.Type, ...]) -> Element:
+        errors = []
+        for outputs in dict.fromkeys(self._possible_outputs(given[len(self._bound) :])):
+            try:
+                return self._typed(given, outputs)
+            except _TYPING_ERRORS as error:
+                errors.append(error)
+        raise errors[0]
+
+    def element_for(self, inputs: Sequence[Any]) -> Element:
+        return self._element(tuple(_type_of(x.dtype) if isinstance(x, View) else numba.typeof(x) for x in inputs))
+
+    def __call__(self, *arguments: Any, out: Any = None) -> Any:
+        if not cuda.is_available():
+            raise RuntimeError(f"the ufunc of {self._function.name} needs a GPU, and none is available")
+        given = list(map(array_kinds.kind_of, arguments))
+        given_out = [] if out is None else list(map(array_kinds.kind_of, out if isinstance(out, tuple) else [out]))
+        lead = array_kinds.leading([*given, *given_out])
+        with lead.device():
+            _wait_for_other_streams([*given, *given_out], lead)
+            inputs = [*self._bound, *map(_on_device, given)]
+            shapes = {x.shape for x in inputs if isinstance(x, View)} | {tuple(x.array.shape) for x in given_out}
+            shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+            element = self.element_for(inputs)
+            if given_out and len(given_out) != len(element.results):
+                raise ValueError(f"out has {len(given_out)} arrays, and there are {len(element.results)} results")
+            answers = given_out or [array_kinds.kind_of(lead.empty(shape, dtype)) for dtype in element.results]
+            outputs = [_for_results(x, dtype, shape) for x, dtype in zip(answers, element.results, strict=True)]
+            if math.prod(shape):
+                _launch(element, inputs, outputs, shape, lead.stream())
+            _bring_back(outputs, answers, lead)
+        is_scalar = not shape and not given_out and type(lead) is Kind
+        results = tuple(answer.array[()] if is_scalar else answer.array for answer in answers)
+        return results[0] if len(results) == 1 else results
+
+
+def _wait_for_other_streams(kinds: Sequence[Kind], lead: Kind) -> None:
+    for kind in kinds:
+        if kind.is_on_device and kind is not lead and kind.stream_handle() != lead.stream_handle():
+            (kind.stream() or cuda.default_stream()).synchronize()
+
+
+def _on_device(given: Kind) -> Any:
+    """Gives a view for an array, and a number or an object as it is."""
+    if given.is_on_device:
+        return given.view()
+    if np.isscalar(given.array) or isinstance(given.array, cling.Instance | values.DeviceCopy):
+        return given.array
+    if np.ma.isMaskedArray(given.array):
+        raise TypeError("a ufunc takes no masked arrays")
+    array = np.asarray(given.array)
+    if not array.ndim:
+        return array[()]
+    copy = cuda.to_device(np.ascontiguousarray(array, array.dtype.newbyteorder("=")))
+    cuda.default_stream().synchronize()  # The launch may be in a stream that does not wait for this one.
+    return array_kinds.view_of(copy)
+
+
+def _for_results(answer: Kind, dtype: np.dtype[Any], shape: tuple[int, ...]) -> View:
+    if tuple(answer.array.shape) != shape:
+        raise ValueError(f"out has the shape {tuple(answer.array.shape)}, and the arguments broadcast to {shape}")
+    if answer.is_on_device:
+        output = answer.view()
+    else:
+        output = array_kinds.view_of(cuda.device_array(shape, np.asarray(answer.array).dtype.newbyteorder("=")))
+    if output.dtype != dtype and not np.can_cast(dtype, output.dtype, "same_kind"):
+        raise TypeError(f"out is of {output.dtype}, which cannot hold a result of {dtype}")
+    return output
+
+
+def _bring_back(outputs: Sequence[View], answers: Sequence[Kind], lead: Kind) -> None:
+    for output, answer in zip(outputs, answers, strict=True):
+        if not answer.is_on_device:
+            (lead.stream() or cuda.default_stream()).synchronize()
+            np.asarray(answer.array)[...] = output.owner.copy_to_host().reshape(output.shape)
+
+
+def _launch(element: Element, inputs: list[Any], outputs: list[View], shape: tuple[int, ...], stream: Any) -> None:
+    operands = [*inputs, *outputs]
+    arrays = [x for x in operands if isinstance(x, View)]
+    broadcasting.check(arrays, outputs, shape)
+    lengths, steps = broadcasting.merged(shape, [broadcasting.stretched(array, shape) for array in arrays])
+    count, steps_of_each = math.prod(shape), iter(steps)
+    arguments = [count, *lengths[1:]]
+    for operand in operands:
+        arguments += [operand.address, *next(steps_of_each)] if isinstance(operand, View) else [operand]
+    dtypes = tuple(x.dtype if isinstance(x, View) else None for x in operands)
+    _kernel(element, dtypes, len(lengths), count < 1 << 31)[-(-count // BLOCK), BLOCK, stream](*arguments)
+
+
+def ufunc(f: Any) -> Ufunc:
+    """Gives a C++ function, template or bound method as a function of arrays, which it broadcasts as NumPy does.
+
+    Trailing `T&` parameters that a call leaves out come back in a tuple, after the function's own result.
+    """
+    this, unbound = cling.unbound(f)
+    function = entities.entity(unbound)
+    if not isinstance(function, Function):
+        raise TypeError(f"ufunc takes a C++ function, template or bound method, not {f!r}")
+    return Ufunc(function, this)

@@ -1,0 +1,142 @@
+"""Splits the tokens of a .cu file into declarations and members, since no parser that we can ask knows all of CUDA."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.lexer import Token
+
+CLASS_KEYS = ("struct", "class", "union")
+_ACCESS = ("public", "protected", "private")
+_AFTER_PARAMETERS = (")", "const", "noexcept", "override", "&", "try")
+
+
+class Kind(Enum):
+    FUNCTION = auto()  # It has a body.
+    CLASS = auto()  # It has members.
+    OTHER = auto()
+
+
+@dataclass(eq=False)
+class Declaration:
+    kind: Kind
+    tokens: Sequence[Token]
+    head: Sequence[Token]  # It ends before a body, a list of bases or of initialisers, or the semicolon.
+    owner: "Declaration | None"
+    members: list["Declaration"] = field(default_factory=list)
+    tail: Sequence[Token] = ()  # This follows the closing brace of a class.
+
+    @property
+    def specifiers(self) -> int:
+        """Gives the index of what follows each `template <...>` and `extern "C"`."""
+        at = lexer.after_template_heads(self.tokens)
+        return at + 2 if _is_linkage(self.tokens, at) else at
+
+    @functools.cached_property
+    def outline(self) -> list[Token]:
+        """Gives the head without what is inside brackets of any kind."""
+        depth, kept = 0, []
+        for at in lexer.outermost(self.head, self.specifiers):
+            text, is_symbol = self.head[at].text, _is_in_an_operators_name(self.head, at)
+            depth -= text == ">" and depth > 0 and not is_symbol
+            if depth == 0:
+                kept.append(self.head[at])
+            depth += text == "<" and not is_symbol
+        return kept
+
+    @functools.cached_property
+    def outline_texts(self) -> list[str]:
+        return [token.text for token in self.outline]
+
+    def and_members(self) -> Iterator["Declaration"]:
+        yield self
+        for member in self.members:
+            yield from member.and_members()
+
+
+def _is_linkage(tokens: Sequence[Token], at: int) -> bool:
+    return at + 2 < len(tokens) and tokens[at].text == "extern" and tokens[at + 1].text.startswith('"')
+
+
+def _is_in_an_operators_name(tokens: Sequence[Token], at: int) -> bool:
+    while at and tokens[at].text in "<=>!+-*/%&|^":
+        at -= 1
+    return tokens[at].text == "operator"
+
+
+def _is_an_initialisers_sign(tokens: Sequence[Token], at: int) -> bool:
+    before, after = (tokens[i].text if 0 <= i < len(tokens) else "" for i in (at - 1, at + 1))
+    compares = before in ("=", "!", "<", ">") and tokens[at - 1].end == tokens[at].start or after == "="
+    return tokens[at].text == "=" and not compares and not _is_in_an_operators_name(tokens, at)
+
+
+def _inside_of_scope(tokens: Sequence[Token], at: int) -> int | None:
+    """Gives the index after the brace, if a namespace or an `extern "C"` block opens here."""
+    if _is_linkage(tokens, at) and tokens[at + 2].text == "{":
+        return at + 3
+    if [token.text for token in tokens[at : at + 2]] == ["inline", "namespace"] or tokens[at].text == "namespace":
+        end = next((i for i in range(at, len(tokens)) if tokens[i].text in ("{", ";")), at)
+        return end + 1 if tokens[end].text == "{" else None
+    return None
+
+
+def _after(tokens: Sequence[Token], opener: int) -> int:
+    return (lexer.partner(tokens, opener) or len(tokens) - 1) + 1
+
+
+def _function(tokens: Sequence[Token], start: int, head_end: int, body: int, owner: Declaration | None) -> Declaration:
+    end = _after(tokens, body)
+    while end + 2 < len(tokens) and (tokens[end].text, tokens[end + 1].text) == ("catch", "("):
+        handler = _after(tokens, end + 1)
+        end = _after(tokens, handler) if handler < len(tokens) and tokens[handler].text == "{" else handler
+    return Declaration(Kind.FUNCTION, tokens[start:end], tokens[start:head_end], owner)
+
+
+def _class(tokens: Sequence[Token], start: int, head_end: int, body: int, owner: Declaration | None) -> Declaration:
+    after = _after(tokens, body)
+    end = next((i + 1 for i in range(after, len(tokens)) if tokens[i].text == ";"), len(tokens))
+    found = Declaration(Kind.CLASS, tokens[start:end], tokens[start:head_end], owner, tail=tokens[after:end])
+    found.members = split(tokens[body + 1 : after - 1], found)
+    return found
+
+
+def _first(tokens: Sequence[Token], start: int, owner: Declaration | None) -> Declaration:
+    seen: set[str] = set()
+    at, head_end, has_an_initialiser = lexer.after_template_heads(tokens, start), 0, False
+    while at < len(tokens) and tokens[at].text not in (";", "}"):
+        text, before = tokens[at].text, tokens[at - 1].text
+        has_an_initialiser = has_an_initialiser or _is_an_initialisers_sign(tokens, at)
+        if text in (":", "try") and not head_end:
+            head_end = at
+        if text == "{" and not has_an_initialiser:
+            ends_as_a_function = tokens[(head_end or at) - 1].text in _AFTER_PARAMETERS or "->" in seen
+            if seen.intersection(CLASS_KEYS) and "enum" not in seen and not ("(" in seen and ends_as_a_function):
+                return _class(tokens, start, head_end or at, at, owner)
+            initialises_a_member = head_end and before not in (")", "}", ".", "try")
+            if "(" in seen and not initialises_a_member:
+                return _function(tokens, start, head_end or at, at, owner)
+        seen.add(text)
+        at = _after(tokens, at) if text in lexer.CLOSERS else at + 1
+        if text == "{" and "enum" not in seen and at < len(tokens) and tokens[at].text.isidentifier():
+            break  # This was a body after all, and the next declaration must not be taken for part of it.
+    end = at + (at < len(tokens) and tokens[at].text == ";")
+    return Declaration(Kind.OTHER, tokens[start:end], tokens[start:at], owner)
+
+
+def split(tokens: Sequence[Token], owner: Declaration | None = None) -> list[Declaration]:
+    """Namespaces and `extern "C"` blocks are looked through."""
+    found: list[Declaration] = []
+    at = 0
+    while at < len(tokens):
+        if tokens[at].text in (";", "}"):
+            at += 1
+        elif owner and tokens[at].text in _ACCESS:
+            at += 2
+        elif inside := _inside_of_scope(tokens, at):
+            at = inside
+        else:
+            found.append(_first(tokens, at, owner))
+            at += len(found[-1].tokens)
+    return found

@@ -1,0 +1,1 @@
+"""From the user's C and C++ to preprocessed, outlined text."""

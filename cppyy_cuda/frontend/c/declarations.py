@@ -1,0 +1,76 @@
+"""Types and variables whose declarations mean something else in C++, or nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from clang.cindex import CursorKind, StorageClass, TypeKind
+
+from cppyy_cuda.frontend.c.names import TAG
+from cppyy_cuda.frontend.c.tree import RECORDS, Node, Text
+from cppyy_cuda.frontend.outline import constancy
+
+_STATIC = re.compile(r"\bstatic\b")
+
+
+def _statement_start(at: int, text: Text) -> int:
+    while at and text.code[at - 1] not in ";{}":
+        at -= 1
+    while text.code[at].isspace():  # A directive must stay at the start of its line.
+        at += 1
+    return at
+
+
+def type_definition(node: Node, text: Text) -> None:
+    """An enum holds any value of its integer type, and a struct is no scope for the types that it defines."""
+    if not node.cursor.is_definition():
+        return
+    opener = text.code.index("{", node.start)
+    tag = TAG.match(text.code, node.start, opener)
+    is_enum = node.kind == CursorKind.ENUM_DECL
+    holders = [holder for holder in node.ancestors() if holder.kind in RECORDS]
+    name = f"{tag['keyword']} {tag['name']}" if tag else f"enum cppyy_cuda_enum_{node.start}"
+    if is_enum:
+        text.prepend(opener, f": {node.cursor.enum_type.get_canonical().spelling} ")
+        if holders and not tag:
+            text.replace(node.start, node.start + len("enum"), f"{name} ")
+    elif not node.children:  # It has no bytes in C, and one in C++.
+        text.append(opener + 1, 'static_assert(false, "an empty struct has another size in C");')
+    if holders and (tag or is_enum):
+        definition = text.take(node.start, node.end)
+        text.replace(node.start, node.end, name)
+        text.append(_statement_start(holders[-1].start, text), f" {definition};")
+
+
+def _has_initialiser(variable: Node, text: Text) -> bool:
+    return "=" in text.code[variable.name_at : variable.end]
+
+
+def _in_unnamed_namespace(variable: Node, keyword: str, text: Text) -> None:
+    """C++ has no other way to declare a file's own variable before it is defined."""
+    if static := _STATIC.search(text.code, variable.start, variable.name_at):
+        text.replace(*static.span(), keyword)
+    text.prepend(variable.start, 'extern "C++" { namespace { ')
+    text.append(text.code.index(";", variable.end) + 1, " } }")
+
+
+def define_variables_once(nodes: Sequence[Node], text: Text) -> None:
+    """C lets a file repeat a definition that has no initialiser, and other files can link to its constants."""
+    by_name: dict[str, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node.kind == CursorKind.VAR_DECL and not node.parent and node.cursor.storage_class != StorageClass.EXTERN:
+            by_name[node.cursor.spelling].append(node)
+    external = set()
+    for same_name in by_name.values():
+        definition = next((found for found in same_name if _has_initialiser(found, text)), same_name[-1])
+        is_const = constancy.is_const(definition.type)
+        if is_const and not _has_initialiser(definition, text) and definition.type.kind != TypeKind.INCOMPLETEARRAY:
+            text.append(definition.end, " = {}")
+        for found in same_name:
+            keyword = "extern" if found is not definition or is_const else ""
+            if same_name[0].cursor.storage_class != StorageClass.STATIC:
+                external |= {found.start} if keyword else set()
+            elif len(same_name) > 1:
+                _in_unnamed_namespace(found, keyword, text)
+    for start in external:
+        text.prepend(start, "extern ")

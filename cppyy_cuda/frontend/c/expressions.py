@@ -1,0 +1,155 @@
+"""Writes out the conversions that C makes by itself, and the operations that C++ lacks."""
+
+import re
+
+from clang.cindex import CursorKind, Type, TypeKind
+
+from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, Node, Text, Unsupported, is_variable_array
+
+_QUALIFIERS = re.compile(r"^(?:(?:const|volatile) )+(?=[^*]*$)|(?:\s*\b(?:const|volatile|restrict))+$")
+_PROMOTED_BY_WIDTH = (
+    TypeKind.ENUM,
+    TypeKind.UINT,
+    TypeKind.LONG,
+    TypeKind.ULONG,
+    TypeKind.LONGLONG,
+    TypeKind.ULONGLONG,
+)
+
+
+def unqualified(ctype: Type) -> str:
+    return _QUALIFIERS.sub("", ctype.spelling)
+
+
+def _is_callee(node: Node) -> bool:
+    return bool(node.parent and node.parent.kind == CursorKind.CALL_EXPR and node.parent.children[0] is node)
+
+
+def _cast_to_pointer(node: Node, text: Text) -> None:
+    spelling = unqualified(node.cursor.type)
+    if is_variable_array(node.type.get_pointee()):
+        text.wrap(node, "((void*)(", "))")
+    elif "(unnamed " in spelling or "(anonymous " in spelling:
+        text.wrap(node, "cppyy_cuda::c::to_pointer(")
+    else:
+        text.wrap(node, f"(({spelling})(", "))")
+
+
+def _decay(node: Node, source: Type, text: Text) -> None:
+    is_indexed = node.parent is not None and node.parent.kind == CursorKind.ARRAY_SUBSCRIPT_EXPR
+    is_object = is_variable_array(source) and not is_variable_array(source.element_type) and not is_indexed
+    has_parameters_now = source.kind == TypeKind.FUNCTIONNOPROTO and not _is_callee(node)
+    is_const_now = node.children[0].kind == CursorKind.STRING_LITERAL and node.parent and not node.parent.is_implicit
+    if is_object or has_parameters_now or is_const_now:
+        _cast_to_pointer(node, text)
+
+
+def _number_needs_a_cast(node: Node) -> bool:
+    """C++ promotes bit-fields otherwise, chooses overloads by type, and lets no number narrow between braces."""
+    parent, source = node.parent, node.children[0].type.kind
+    may_be_promotion = node.type.kind in (TypeKind.INT, TypeKind.UINT) and source in _PROMOTED_BY_WIDTH
+    if may_be_promotion or parent is None or parent.kind == CursorKind.CALL_EXPR:
+        return True
+    is_designated = parent.kind == CursorKind.UNEXPOSED_EXPR and not parent.is_implicit
+    is_exact = node.type.kind == TypeKind.DOUBLE and node.children[0].kind == CursorKind.FLOATING_LITERAL
+    return (parent.kind == CursorKind.INIT_LIST_EXPR or is_designated) and not is_exact
+
+
+def convert(node: Node, text: Text) -> None:
+    if not node.is_implicit or node.type == node.children[0].type and node.type.kind != TypeKind.ENUM:
+        return
+    target, source = node.type, node.children[0].type
+    if source.kind in (*ARRAYS, *FUNCTIONS):
+        return _decay(node, source, text)
+    if unqualified(target) == unqualified(source) or _is_callee(node) or target.kind in (TypeKind.VOID, *ARRAYS):
+        return
+    if target.kind == TypeKind.ENUM:
+        text.wrap(node, "cppyy_cuda::c::to_enum(")
+    elif target.kind == TypeKind.POINTER:
+        _cast_to_pointer(node, text)
+    elif {target.kind, source.kind} & {TypeKind.COMPLEX, TypeKind.POINTER} or _number_needs_a_cast(node):
+        text.wrap(node, f"(({unqualified(target)})(", "))")
+
+
+def enumerator(node: Node, text: Text) -> None:
+    named = node.cursor.referenced
+    if named is not None and named._kind_id == CursorKind.ENUM_CONSTANT_DECL.value:
+        text.wrap(node, f"(({node.type.spelling})" if node.type.kind != TypeKind.ENUM else "(+")
+
+
+def bit_field(node: Node, text: Text) -> None:
+    member = node.cursor.referenced
+    if member is None or not member.is_bitfield():
+        return
+    use = next(outer for outer in node.ancestors() if outer.as_written() is not node)
+    width = member.get_bitfield_width()
+    is_postfix = use.kind == CursorKind.UNARY_OPERATOR and text.code.endswith(("++", "--"), 0, use.end)
+    if width < 32 and is_postfix and node.type.kind in _PROMOTED_BY_WIDTH:
+        text.wrap(use, "((int)(", "))")  # GCC promotes this result by its width too, and libclang does not.
+    elif 32 < width < 64:
+        _check_wide_bit_field(node, use, text)
+
+
+def _check_wide_bit_field(node: Node, use: Node, text: Text) -> None:
+    """GCC does arithmetic on a bit-field of 33 to 63 bits in that many bits, and C++ in 64."""
+    if use.kind == CursorKind.UNARY_OPERATOR:
+        is_narrow = text.code[use.start] in "-~" and not text.code.startswith("--", use.start)
+    elif use.kind == CursorKind.BINARY_OPERATOR:
+        left, right = use.children
+        operator = text.code[left.end : right.start].strip()
+        other = (right if left.as_written() is node else left).as_written()
+        is_wide = other.type.get_size() == 8 and other.kind != CursorKind.MEMBER_REF_EXPR and operator != "<<"
+        may_overflow = operator in ("+", "-", "*", "<<") or other.kind != CursorKind.INTEGER_LITERAL
+        is_narrow = may_overflow and not is_wide and operator not in ("=", ",", "&&", "||", "&", ">>")
+    else:
+        is_narrow = use.kind == CursorKind.CONDITIONAL_OPERATOR and use.children[0].as_written() is not node
+    if is_narrow:
+        raise Unsupported(
+            f"GCC would do this arithmetic in the width of the bit-field {node.cursor.spelling}: cast it first"
+        )
+
+
+def imaginary(node: Node, text: Text) -> None:
+    real = re.sub("[ijIJ]", "", text.code[node.start : node.end])
+    text.replace(node.start, node.end, f"cppyy_cuda::c::imaginary({real})")
+
+
+def _is_void_pointer(node: Node) -> bool:
+    return bool(node.type.kind == TypeKind.POINTER and node.type.get_pointee().kind == TypeKind.VOID)
+
+
+def arithmetic(node: Node, text: Text) -> None:
+    """GCC counts in bytes on a `void*`."""
+    if node.type.kind != TypeKind.LONG and not _is_void_pointer(node):
+        return
+    left, right = node.children
+    pointers = [operand for operand in node.children if _is_void_pointer(operand)]
+    if pointers and text.code[left.end : right.start].strip() in ("+", "-"):
+        for pointer in pointers:
+            text.wrap(pointer, "(char*)(")
+        text.wrap(node, f"(({unqualified(node.type)})(", "))")
+
+
+def step(node: Node, text: Text) -> None:
+    """C++ can neither count with a `bool` nor move a `void*`."""
+    if node.type.kind != TypeKind.BOOL and not _is_void_pointer(node):
+        return
+    variable = node.children[0]
+    operator = text.code[node.start : variable.start] + text.code[variable.end : node.end]
+    is_moved = node.kind == CursorKind.COMPOUND_ASSIGNMENT_OPERATOR and _is_void_pointer(node)
+    if is_moved or operator.strip() in ("++", "--"):
+        text.wrap(variable, " cppyy_cuda::c::stepped(")
+
+
+def cast(node: Node, text: Text) -> None:
+    """C++ would give the value to a union's first member, where GCC gives it to the member of its type."""
+    if node.type.kind == TypeKind.RECORD and node.type.get_declaration() != node.children[-1].type.get_declaration():
+        raise Unsupported("a value is cast to a union")
+
+
+def call_without_prototype(node: Node, text: Text) -> None:
+    callee, *arguments = node.children
+    is_through_pointer = callee.as_written().type.kind == TypeKind.POINTER or not callee.as_written().cursor.referenced
+    if is_through_pointer and callee.type.get_pointee().kind == TypeKind.FUNCTIONNOPROTO:
+        parameters = ", ".join(argument.cursor.type.spelling for argument in arguments)
+        text.wrap(callee, f"((cppyy_cuda::Type<{node.cursor.type.spelling}> (*)({parameters}))(", "))")

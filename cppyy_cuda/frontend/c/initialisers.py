@@ -1,0 +1,134 @@
+"""Initialisers that C++ lacks: designators in any order, compound literals, and strings with no terminator."""
+
+import ast
+from dataclasses import dataclass, field
+
+from clang.cindex import Cursor, CursorKind, Type, TypeKind
+
+from cppyy_cuda.frontend.c.tree import ARRAYS, Node, Text, Unsupported
+
+
+@dataclass
+class _Object:
+    """The object that is initialised, or a part of it. It has a `value` of its own, or else `parts`."""
+
+    type: Type
+    value: str = ""
+    parts: dict[int, "_Object"] = field(default_factory=dict)
+    next: int = 0
+
+    @property
+    def fields(self) -> list[Cursor]:
+        return [member for member in self.type.get_fields() if member.spelling or not member.is_bitfield()]
+
+    @property
+    def is_union(self) -> bool:
+        return bool(self.type.get_declaration().kind == CursorKind.UNION_DECL)
+
+    @property
+    def is_full(self) -> bool:
+        if self.type.kind in ARRAYS:
+            return 0 <= self.type.get_array_size() <= self.next
+        return self.next >= (1 if self.is_union else len(self.fields))
+
+    def enter(self, index: int) -> "_Object":
+        if self.value:
+            raise Unsupported("a designator changes a part of what is already initialised")
+        if self.is_union and index not in self.parts:
+            self.parts.clear()
+        self.next = index + 1
+        ctype = self.type.element_type if self.type.kind in ARRAYS else self.fields[index].type
+        return self.parts.setdefault(index, _Object(ctype.get_canonical()))
+
+    def spelled(self) -> str:
+        if self.value:
+            return self.value
+        if self.is_union and (index := min(self.parts)):
+            return f"{{.{self.fields[index].spelling} = {self.parts[index].spelled()}}}"
+        values = (self.parts[at].spelled() if at in self.parts else "{}" for at in range(max(self.parts) + 1))
+        return f"{{{', '.join(values)}}}"
+
+
+def _index(designator: Node) -> int:
+    if (number := designator.number()) is None:
+        raise Unsupported("an index in an initialiser is not constant")
+    return number
+
+
+def _is_designated(node: Node) -> bool:
+    return node.kind == CursorKind.UNEXPOSED_EXPR and len(node.children) > 1 and node.type.kind == TypeKind.VOID
+
+
+def _takes_whole(part: _Object, value: Node) -> bool:
+    """Otherwise the braces around the part are left out, and the value is for its first member."""
+    if part.type.kind not in (*ARRAYS, TypeKind.RECORD) or value.kind == CursorKind.INIT_LIST_EXPR:
+        return True
+    if part.type.kind == TypeKind.RECORD:
+        return bool(value.type.get_declaration() == part.type.get_declaration())
+    return value.type.kind in ARRAYS and part.type.element_type.kind not in (*ARRAYS, TypeKind.RECORD)
+
+
+def _designated_paths(whole: _Object, item: Node, text: Text) -> list[list[_Object]]:
+    """Gives the objects from the whole to the designated part. A range of indices designates several."""
+    paths, (*designators, _) = [[whole]], item.children
+    while designators:
+        designator = designators.pop(0)
+        if designator.kind == CursorKind.MEMBER_REF:
+            indices = [paths[0][-1].fields.index(designator.cursor.referenced)]
+        elif designators and text.code[designator.end : designators[0].start].strip() == "...":
+            if "(" in text.code[designator.end : item.end]:
+                raise Unsupported("a range of indices has a value that would be worked out for each")
+            indices = list(range(_index(designator), _index(designators.pop(0)) + 1))
+        else:
+            indices = [_index(designator)]
+        paths = [[*path, path[-1].enter(index)] for path in paths for index in indices]
+    return paths
+
+
+def in_order(node: Node, text: Text) -> None:
+    if not any(map(_is_designated, node.children)):
+        return
+    whole = _Object(node.type)
+    path = [whole]
+    for item in node.children:
+        if _is_designated(item):
+            value, paths = item.children[-1], _designated_paths(whole, item, text)
+        else:
+            while path and path[-1].is_full:
+                path.pop()
+            if not path:
+                raise Unsupported("an initialiser has too many values")
+            value, paths = item, [[*path, path[-1].enter(path[-1].next)]]
+        spelling = text.take(value.start, value.end)
+        for path in paths:
+            while not _takes_whole(path[-1], value):
+                path.append(path[-1].enter(0))
+            path.pop().value = spelling
+    text.replace(node.start, node.end, whole.spelled())
+
+
+def compound_literal(node: Node, text: Text) -> None:
+    """It lasts as long as its block, where a temporary of C++ would end with its statement."""
+    values, name = node.children[-1], f"cppyy_cuda_literal_{node.start}"
+    ctype, initialiser = node.cursor.type.spelling, text.take(values.start, values.end)
+    if body := node.outermost.body:
+        text.append(body.start + 1, f" alignas({node.type.get_align()}) char {name}[{node.type.get_size()}];")
+        text.replace(
+            node.start, node.end, f"cppyy_cuda::c::kept({name}, cppyy_cuda::c::Literal<{ctype}>{{{initialiser}}})"
+        )
+    else:
+        text.append(node.outermost.start, f"static cppyy_cuda::Type<{ctype}> {name} = {initialiser}; ")
+        text.replace(node.start, node.end, name)
+
+
+def characters(node: Node, text: Text) -> None:
+    """A string may fill an array of C and leave no room for its terminator."""
+    holder = node.parent
+    if holder is None or holder.is_implicit or node.type.kind not in ARRAYS or node.cursor.spelling[0] != '"':
+        return
+    codes, room = ast.literal_eval(f"b{node.cursor.spelling}"), node.type.get_array_size()
+    if len(codes) >= room:
+        values = ", ".join(f"({node.type.element_type.spelling}){code}" for code in codes[:room])
+        is_in_list = holder.kind == CursorKind.INIT_LIST_EXPR and holder.type.kind in ARRAYS
+        has_braces = is_in_list and holder.type.element_type.kind not in (*ARRAYS, TypeKind.RECORD)
+        text.replace(node.start, node.end, values if has_braces else f"{{{values}}}")

@@ -1,0 +1,66 @@
+"""Names that would mean something else in C++, where tags and members have no name spaces of their own."""
+
+import re
+from bisect import bisect
+from collections.abc import Sequence
+
+from clang.cindex import CursorKind
+
+from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.frontend.c import words
+from cppyy_cuda.frontend.c.tree import RECORDS, Node, Text, Unsupported
+
+_ATTRIBUTE = r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)"
+_OF_THE_FUNCTION = re.compile(r"\b__(?:func|FUNCTION|PRETTY_FUNCTION)__\b")
+TAG = re.compile(rf"\b(?P<keyword>struct|union|enum)\b\s*(?:{_ATTRIBUTE}\s*)*(?!__attribute__)(?P<name>\w+)")
+
+
+def _ordinary_name(node: Node) -> str:
+    """Gives the name of the variable, function, enumerator or typedef that a node refers to, if any."""
+    if node.kind == CursorKind.DECL_REF_EXPR:
+        return str(node.cursor.spelling)
+    if node.kind == CursorKind.TYPE_REF and node.cursor.referenced.kind == CursorKind.TYPEDEF_DECL:
+        return str(node.cursor.referenced.spelling)
+    return ""
+
+
+def look_past_members(record: Node, text: Text) -> None:
+    """Qualifies each name inside an outermost struct or union that one of its members would hide."""
+    inside = list(record.descendants())
+    members = {node.cursor.spelling for node in inside if node.kind == CursorKind.FIELD_DECL} - {""}
+    for node in inside:
+        if (name := _ordinary_name(node)) not in members:
+            continue
+        scope = node.cursor.referenced.semantic_parent
+        while scope.kind in (*RECORDS, CursorKind.ENUM_DECL):
+            scope = scope.semantic_parent
+        if scope.kind != CursorKind.TRANSLATION_UNIT:
+            raise Unsupported(f"a member would hide the local name {name}")
+        text.prepend(node.start, " ::")
+
+
+def spell_out_functions(nodes: Sequence[Node], text: Text) -> None:
+    """Each of `__func__` and its kin is the plain name that the function has in the user's file."""
+    uses = [use.span() for use in _OF_THE_FUNCTION.finditer(text.code)]
+    functions = [node for node in nodes if not node.parent and node.body] if uses else []
+    for function in functions:
+        name = function.cursor.spelling.removeprefix(words.OWN_PREFIX)
+        for start, end in uses[bisect(uses, (function.start,)) : bisect(uses, (function.end,))]:
+            text.replace(start, end, f'"{name}"')
+
+
+def _clashing_tags(nodes: Sequence[Node]) -> set[str]:
+    """Outside functions, C++ itself lets a variable or a function hide a tag. Those tags keep the host's names."""
+    typedefs = (node for node in nodes if node.kind == CursorKind.TYPEDEF_DECL)
+    names = {node.cursor.spelling for node in typedefs if node.type.get_declaration().spelling != node.cursor.spelling}
+    types = (node for node in nodes if node.kind in (*RECORDS, CursorKind.ENUM_DECL))
+    if local_tags := {node.cursor.spelling for node in types if node.outermost.body}:
+        names |= local_tags.intersection(map(_ordinary_name, nodes))
+    return names
+
+
+def with_tags_apart(nodes: Sequence[Node], text: str) -> str:
+    """This comes after all other changes, since those spell tags too."""
+    clashing = _clashing_tags(nodes)
+    uses = (tag for tag in TAG.finditer(lexer.masked(text)) if tag["name"] in clashing)
+    return edits.apply(text, (edits.insert(tag.end(), "_cppyy_cuda_tag") for tag in uses))

@@ -1,0 +1,123 @@
+"""Has libclang read flat text as C, and makes each change that C++ needs. This runs in a worker."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from clang import cindex
+from clang.cindex import CursorKind
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.c import (
+    arrays,
+    declarations,
+    expressions,
+    flexible,
+    functions,
+    initialisers,
+    names,
+    selections,
+    statements,
+    tree,
+    type_queries,
+    words,
+)
+from cppyy_cuda.frontend.c.tree import Node, Text
+
+Rule = Callable[[Node, Text], None]
+
+_FILE, _STANDARD = "/cppyy_cuda/file.c", "/cppyy_cuda/standard.h"
+# GCC 12 only warns of these.
+_TOLERATED = "implicit-function-declaration int-conversion incompatible-function-pointer-types return-type".split()
+_OPTIONS = (
+    *("-xc", "-std=gnu17", "-nostdinc", "-undef", "-ferror-limit=0", "-fno-spell-checking", "-include", _STANDARD),
+    *("-Wno-everything", "-Wimplicit-int", "-Wno-error=implicit-int", *(f"-Wno-{name}" for name in _TOLERATED)),
+)
+_KEEP_GOING = 0x200
+_RULES: dict[CursorKind | None, tuple[Rule, ...]] = {
+    CursorKind.UNEXPOSED_EXPR: (expressions.convert, flexible.offset),
+    CursorKind.DECL_REF_EXPR: (expressions.enumerator,),
+    CursorKind.CXX_UNARY_EXPR: (type_queries.size,),
+    CursorKind.IMAGINARY_LITERAL: (expressions.imaginary,),
+    CursorKind.BINARY_OPERATOR: (expressions.arithmetic,),
+    CursorKind.UNARY_OPERATOR: (expressions.step,),
+    CursorKind.COMPOUND_ASSIGNMENT_OPERATOR: (expressions.step,),
+    CursorKind.CSTYLE_CAST_EXPR: (expressions.cast,),
+    CursorKind.MEMBER_REF_EXPR: (expressions.bit_field, flexible.use),
+    CursorKind.CALL_EXPR: (expressions.call_without_prototype,),
+    CursorKind.INIT_LIST_EXPR: (initialisers.in_order,),
+    CursorKind.COMPOUND_LITERAL_EXPR: (initialisers.compound_literal,),
+    CursorKind.STRING_LITERAL: (initialisers.characters,),
+    CursorKind.FOR_STMT: (statements.loop,),
+    CursorKind.CASE_STMT: (statements.case_range,),
+    CursorKind.FIELD_DECL: (flexible.member,),
+    CursorKind.PARM_DECL: (arrays.parameter,),
+    CursorKind.DECL_STMT: (arrays.statement,),
+    **dict.fromkeys((*tree.RECORDS, CursorKind.ENUM_DECL), (declarations.type_definition,)),
+}
+
+
+def _spoil(declaration: Node, reason: str, text: Text) -> None:
+    """Makes NVRTC reject a declaration, which might otherwise compile with the meaning that it has in C++."""
+    message = reason.replace("\\", "").replace('"', "'")
+    assertion = f'static_assert(false, "{message}");'
+    if declaration.body:
+        text.append(declaration.body.start + 1, assertion)
+    elif (
+        declaration.kind == CursorKind.VAR_DECL and (at := text.code.find("=", declaration.start, declaration.end)) > 0
+    ):
+        text.replace(at + 1, declaration.end, f"[] {{ {assertion} }}()")
+
+
+def _heed(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: Text) -> None:
+    outermost = [node for node in nodes if not node.parent]
+    for diagnostic in unit.diagnostics:
+        where = diagnostic.location
+        if not where.file or where.file.name != _FILE:
+            continue
+        if diagnostic.option == "-Wimplicit-int" and diagnostic.spelling.startswith("type specifier missing"):
+            text.prepend(where.offset, "int ")
+        elif diagnostic.severity >= cindex.Diagnostic.Error:
+            for node in outermost:
+                if node.start <= where.offset < node.end:
+                    _spoil(node, diagnostic.spelling, text)
+
+
+def _parse(standard: str, text: str) -> cindex.TranslationUnit:
+    unsaved = [(_STANDARD, standard.encode("latin-1")), (_FILE, text.encode("latin-1"))]
+    return cindex.Index.create().parse(_FILE, _OPTIONS, unsaved, _KEEP_GOING)
+
+
+def _steps(nodes: Sequence[Node], text: Text) -> Iterator[tuple[Rule, Node]]:
+    """Gives each rule with the node that it changes, from the inside out."""
+    for node in nodes:
+        if node.kind in tree.RECORDS and not any(outer.kind in tree.RECORDS for outer in node.ancestors()):
+            yield names.look_past_members, node
+    queried = set(type_queries.operands(nodes, text))
+    for node in nodes:
+        for rule in _RULES.get(node.kind, ()):
+            yield rule, node
+        if node in queried:
+            yield type_queries.give_its_type, node
+
+
+def translate(standard: str, flat: str) -> str:
+    """`standard` has the C library's declarations."""
+
+    def read(source: str) -> list[Node]:
+        return tree.nodes_of(_parse(standard, source), lexer.masked(source))
+
+    text = Text(selections.resolved(words.without_keywords_of_cpp(flat), read))
+    unit = _parse(standard, text.text)
+    nodes = tree.nodes_of(unit, text.code)
+    names.spell_out_functions(nodes, text)
+    unsupported = []
+    for rule, node in _steps(nodes, text):
+        try:
+            rule(node, text)
+        except tree.Unsupported as reason:
+            unsupported.append((node.outermost, str(reason)))
+    for declaration, why in unsupported:
+        _spoil(declaration, why, text)
+    _heed(unit, nodes, text)
+    functions.declare_all(nodes, text)
+    declarations.define_variables_once(nodes, text)
+    return words.without_keywords_of_c(names.with_tags_apart(nodes, text.finished()))

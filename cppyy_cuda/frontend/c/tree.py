@@ -1,0 +1,198 @@
+"""libclang's tree of a C file, as plain nodes, and the changes that are made to its text."""
+
+import ctypes
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from clang import cindex
+from clang.cindex import Cursor, CursorKind, Type, TypeKind
+
+from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.cxx.edits import Edit
+
+ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.VARIABLEARRAY)
+FUNCTIONS = (TypeKind.FUNCTIONPROTO, TypeKind.FUNCTIONNOPROTO)
+RECORDS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
+_KINDS = {kind.value: kind for kind in CursorKind.get_all_kinds()}
+_STATEMENTS = range(CursorKind.UNEXPOSED_EXPR.value, CursorKind.TRANSLATION_UNIT.value)
+_CONTINUE, _RECURSE = 1, 2
+_MORE_THAN_A_PROTOTYPE = re.compile(r"[{\[]|typeof")
+_FIRST_REFERENCE = CursorKind.OBJC_SUPER_CLASS_REF.value
+
+
+class Unsupported(Exception):
+    """The declaration around it is left as it is, with an error in it."""
+
+
+def offset_of(location: cindex.SourceLocation) -> int:
+    """Inside a macro's argument, this is where the argument is written."""
+    offset = ctypes.c_uint()
+    cindex.conf.lib.clang_getFileLocation(location, None, None, None, ctypes.byref(offset))
+    return offset.value
+
+
+class Node:
+    def __init__(self, cursor: Cursor, parent: "Node | None") -> None:
+        self.cursor, self.parent = cursor, parent
+        self.kind = _KINDS.get(cursor._kind_id)
+        self.children: list[Node] = []
+
+    @functools.cached_property
+    def start(self) -> int:
+        return offset_of(self.cursor.extent.start)
+
+    @functools.cached_property
+    def end(self) -> int:
+        return offset_of(self.cursor.extent.end)
+
+    @functools.cached_property
+    def name_at(self) -> int:
+        return offset_of(self.cursor.location)
+
+    @functools.cached_property
+    def type(self) -> Type:
+        return self.cursor.type.get_canonical()
+
+    @property
+    def is_implicit(self) -> bool:
+        """Says whether it is a conversion that the text does not show."""
+        if self.kind != CursorKind.UNEXPOSED_EXPR or len(self.children) != 1:
+            return False
+        return bool(self.cursor.extent == self.children[0].cursor.extent)
+
+    def as_written(self) -> "Node":
+        node = self
+        while node.is_implicit or node.kind == CursorKind.PAREN_EXPR:
+            node = node.children[0]
+        return node
+
+    def ancestors(self) -> Iterator["Node"]:
+        node = self.parent
+        while node:
+            yield node
+            node = node.parent
+
+    def descendants(self) -> Iterator["Node"]:
+        pending = list(self.children)
+        while pending:
+            node = pending.pop()
+            pending += node.children
+            yield node
+
+    def number(self) -> int | None:
+        """Gives the value of a constant integer expression."""
+        library = cindex.conf.lib
+        library.clang_Cursor_Evaluate.argtypes, library.clang_Cursor_Evaluate.restype = [Cursor], cindex.c_object_p
+        library.clang_EvalResult_getAsLongLong.restype = ctypes.c_longlong
+        if not (result := library.clang_Cursor_Evaluate(self.cursor)):
+            return None
+        number = int(library.clang_EvalResult_getAsLongLong(result))
+        library.clang_EvalResult_dispose(result)
+        return number
+
+    @property
+    def outermost(self) -> "Node":
+        return [self, *self.ancestors()][-1]
+
+    @property
+    def body(self) -> "Node | None":
+        is_defined = self.kind == CursorKind.FUNCTION_DECL and self.children
+        return self.children[-1] if is_defined and self.children[-1].kind == CursorKind.COMPOUND_STMT else None
+
+
+def _identity(cursor: Cursor) -> tuple[Any, ...]:
+    kind, data = cursor._kind_id, cursor.data
+    if kind in _STATEMENTS:
+        return (data[1],)
+    return (data[0],) if kind < _FIRST_REFERENCE else (data[0], data[1])
+
+
+def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:
+    """Gives the nodes of the main file, each after those inside it. libclang shows some twice, and this does not."""
+    nodes: dict[tuple[Any, ...], Node] = {}
+    is_own = cindex.conf.lib.clang_Location_isFromMainFile
+    is_own.argtypes = [cindex.SourceLocation]
+
+    def visit(cursor: Cursor, parent: Cursor, _: object) -> int:
+        cursor._tu, key = unit, _identity(cursor)
+        holder = nodes.get(_identity(parent))
+        if holder is not None and nodes.get(key) is holder:
+            return _RECURSE  # A constant expression is shown as its own only child.
+        if key in nodes or holder is None and not is_own(cursor.location):
+            return _CONTINUE
+        nodes[key] = node = Node(cursor, holder)
+        if holder:
+            holder.children.append(node)
+        elif node.kind == CursorKind.FUNCTION_DECL and not _MORE_THAN_A_PROTOTYPE.search(code, node.start, node.end):
+            return _CONTINUE  # Headers have thousands of these.
+        return _RECURSE
+
+    cindex.conf.lib.clang_visitChildren(unit.cursor, cindex.callbacks["cursor_visit"](visit), None)
+    backwards, pending = [], [node for node in nodes.values() if node.parent is None]
+    while pending:
+        backwards.append(pending.pop())
+        pending += backwards[-1].children
+    return backwards[::-1]
+
+
+def spelled(ctype: Type) -> str:
+    """Gives a type in a form that can stand before a name."""
+    return f"cppyy_cuda::Type<{ctype.spelling}>"
+
+
+def is_variable_array(ctype: Type) -> bool:
+    return bool(ctype.kind == TypeKind.VARIABLEARRAY or ctype.kind in ARRAYS and is_variable_array(ctype.element_type))
+
+
+class Text:
+    """Changes are made from the inside out, so a later `wrap` goes around an earlier one."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.code = text, lexer.masked(text)
+        self._before: dict[int, str] = defaultdict(str)
+        self._after: dict[int, str] = defaultdict(str)
+        self._replaced: dict[int, Edit] = {}
+
+    def wrap(self, node: Node, before: str, after: str = ")") -> None:
+        self.prepend(node.start, before)
+        self.append(node.end, after)
+
+    def prepend(self, start: int, text: str) -> None:
+        self._before[start] = text + self._before[start]
+
+    def append(self, end: int, text: str) -> None:
+        self._after[end] += text
+
+    def take(self, start: int, end: int) -> str:
+        """Removes a span, and gives it on one line, with its changes."""
+        changes = [edit for at in range(start, end + 1) for edit in self._pop(at, start, end)]
+        self._replaced[start] = Edit(start, end)
+        text = edits.apply(self.text[start:end], (Edit(a - start, b - start, new) for a, b, new in changes))
+        return lexer.one_line(lexer.code(text, 0, len(text)))
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        self.take(start, end)
+        self._replaced[start] = Edit(start, end, text)
+
+    def _pop(self, at: int, start: int, end: int) -> Iterator[Edit]:
+        after = self._after.pop(at, "") if at > start else ""
+        before = self._before.pop(at, "") if at < end else ""
+        if after or before:
+            yield edits.insert(at, f"{after} {before}")
+        if at < end and at in self._replaced:
+            yield self._replaced.pop(at)
+
+    def finished(self) -> str:
+        places = {*self._before, *self._after, *self._replaced}
+        return edits.apply(self.text, [edit for at in places for edit in self._pop(at, -1, len(self.text) + 1)])
+
+    def closer_of(self, opener: int) -> int:
+        depth = 0
+        for at in range(opener, len(self.code)):
+            depth += (self.code[at] in "([{") - (self.code[at] in ")]}")
+            if depth == 0:
+                return at
+        return len(self.code)

@@ -1,0 +1,1 @@
+"""The journal, preprocessed and indexed."""

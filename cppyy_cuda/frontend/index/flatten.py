@@ -1,0 +1,275 @@
+"""Preprocesses the journal's chunks in order, each with the macros that Cling had when it read that chunk."""
+
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place, quote
+from cppyy_cuda.frontend.index import relocatable_keys
+from cppyy_cuda.frontend.outline.model import File
+from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, standard_library
+from cppyy_cuda.frontend.preprocess.include_dependencies import Account
+from cppyy_cuda.frontend.preprocess.initial_macros import Macros
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART, Part
+from cppyy_cuda.frontend.unseen import mismatches, unseen_input
+from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.reflect.journal import ambiguous_includes, journal
+from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.workers import Overrun
+
+_IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')
+_COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
+_ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
+
+
+@dataclass(frozen=True)
+class State:
+    """What the preprocessor carries from one chunk to the next."""
+
+    macros: Macros
+    counter: int = 0
+    read_once: frozenset[str] = frozenset()
+    pushes_macros: bool = False
+    # A new run cannot be told of `#pragma once` or of pushed macros, so it may have to read these again.
+    history: tuple[tuple[Chunk, frozenset[str]], ...] = ()
+    doubtful: dict[str, str] = field(default_factory=dict)  # These macros come from a piece with this fault.
+    has_gaps: bool = False  # Cling may have macros that are not among `macros`.
+
+
+@dataclass(frozen=True)
+class _Run:
+    parts: list[Part]
+    macros: Macros
+    counter: int
+    error: str
+    undefined_in_conditions: set[str]
+    root: str
+    ended_early: bool = True
+    used_macros: frozenset[str] = frozenset()  # GCC tells only of each one's first use in the whole run.
+    files: frozenset[str] = frozenset()  # The whole run has read these real paths.
+
+
+def _origin(chunk: Chunk) -> str:
+    return f"#line {chunk.origin[1]} {quote(chunk.origin[0])}\n"
+
+
+def _ending(chunk: Chunk) -> str:
+    return "\n;\n" if chunk.kind == "cppexec" else "\n"
+
+
+def _as_it_stands(chunk: Chunk, macros: Macros) -> Piece | None:
+    """Spares a chunk of plain tokens the preprocessor, which would cost a small kernel a fifth of its time."""
+    source = lexer.decode(chunk.source)
+    if _IS_MORE_THAN_TOKENS.search(source) or not macros.keys().isdisjoint(lexer.words(source)):
+        return None
+    text = _COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n") if found["comment"] else found[0], source)
+    return Piece(
+        File(_origin(chunk) + text + _ending(chunk)), Place(*chunk.origin), source, Account({}), fault=chunk.fault
+    )
+
+
+def _batches(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
+    """Gives runs of chunks that look for headers in the same folders."""
+    batches: list[list[Chunk]] = [[]]
+    folders = None
+    for chunk in chunks:
+        if chunk.include_dirs:
+            if folders not in (None, (chunk.directory, chunk.include_dirs)):
+                batches.append([])
+            folders = chunk.directory, chunk.include_dirs
+        batches[-1].append(chunk)
+    return batches
+
+
+def _contents(path: str) -> bytes | None:
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return None
+
+
+def _overlay(chunks: Sequence[Chunk]) -> str:
+    """Gives a folder with the user's headers as Cling read them, or nothing if they are still that way."""
+    copies = {path: text for chunk in chunks for path, text in chunk.headers.items()}
+    if all(_contents(path) == text for path, text in copies.items()):
+        return ""
+    root = os.path.join(headers.scratch(), f"as_read_{os.getpid()}")
+    for path, text in copies.items():
+        if _contents(root + path) != text:
+            Path(root + path).parent.mkdir(parents=True, exist_ok=True)
+            Path(root + path).write_bytes(text)
+    for chunk in chunks:
+        os.makedirs(root + chunk.directory, exist_ok=True)
+    return root
+
+
+@dataclass(frozen=True)
+class Flattener:
+    environment: Environment
+
+    def start(self) -> State:
+        return State(standard_library.macros_in_cling(self.environment), has_gaps=journal.started_late())
+
+    def flatten(self, chunks: Sequence[Chunk], state: State) -> tuple[list[Piece], State]:
+        pieces: list[Piece] = []
+        for batch in _batches(chunks):
+            while batch and (plain := _as_it_stands(batch[0], state.macros)):
+                pieces.append(plain)
+                del batch[0]
+            if batch:
+                new, state = self._batch(batch, state, later=chunks)
+                pieces += new
+        return pieces, state
+
+    def _user_dirs(self, chunk: Chunk) -> list[str]:
+        # Folders that were added since must not hide what Cling found.
+        folders = [*chunk.include_dirs, *self.environment.user_dirs]
+        return [folder for folder in dict.fromkeys(folders) if folder not in cling.system_include_dirs()]
+
+    def _batch(self, chunks: Sequence[Chunk], state: State, later: Sequence[Chunk]) -> tuple[list[Piece], State]:
+        """Takes chunks in one run, unless something is amiss. Then halving them finds the one at fault."""
+        has_gaps = state.has_gaps or not all(chunk.is_witnessed for chunk in chunks)
+        if len(chunks) == 1 or not has_gaps:
+            run = self._run_after(chunks, state)
+            pieces = [self._piece(chunk, part, run) for chunk, part in zip(chunks, run.parts, strict=True)]
+            if len(chunks) == 1 and has_gaps:
+                pieces = [self._doubted(chunks[0], pieces[0], run, state, later)]
+            if len(chunks) == 1 or not any(piece.fault for piece in pieces):
+                return pieces, self._advanced(state, chunks, pieces, run)
+        first, state = self._batch(chunks[: len(chunks) // 2], state, later)
+        second, state = self._batch(chunks[len(chunks) // 2 :], state, later)
+        return first + second, state
+
+    def _run_after(self, chunks: Sequence[Chunk], state: State) -> _Run:
+        if not state.pushes_macros:
+            run = self._run(chunks, state)
+            if state.read_once.isdisjoint(run.files):
+                return run
+        earlier = [chunk for chunk, _ in state.history]
+        run = self._run([*earlier, *chunks], replace(self.start(), counter=state.counter))
+        for (chunk, files), part in zip(state.history, run.parts, strict=False):
+            if not run.error and files != {os.path.realpath(path.removeprefix(run.root)) for path in part.files}:
+                run = replace(run, error=f"the includes at {chunk.origin[0]}:{chunk.origin[1]} now find other files")
+        return replace(run, parts=run.parts[len(earlier) :])
+
+    def _run(self, chunks: Sequence[Chunk], state: State) -> _Run:
+        root = _overlay(chunks)
+        last = next((chunk for chunk in reversed(chunks) if chunk.include_dirs), chunks[-1])
+        folders = self._user_dirs(last)
+        options = ["-undef", *(f"-I{root}{folder}" for folder in folders if root)]
+        options += ["-trigraphs"] if cling.reads_trigraphs() else []
+        options += preprocessor.search_options(folders, self.environment)
+        directories = dict.fromkeys(chunk.directory for chunk in chunks if chunk.include_dirs)
+        options += [f"-iquote{directory}" for directory in directories if root or directory != last.directory]
+
+        def copied(include: re.Match[str]) -> str:
+            copy = lexer.decode(root) + os.path.realpath(include[2].encode("latin-1")).decode("latin-1")
+            return include[1] + (copy if root and os.path.isfile(copy.encode("latin-1")) else include[2])
+
+        text = preprocessor.silently([*state.macros.values(), "__COUNTER__ " * state.counter])
+        for chunk in chunks:
+            source = _ABSOLUTE_INCLUDE.sub(copied, lexer.decode(chunk.source))
+            text += f"{NEXT_PART}\n{_origin(chunk)}{source}\n{_ending(chunk)}"
+        text += f"{NEXT_PART}\n__COUNTER__\n"
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                listing = None
+                if any(chunk.has_directives for chunk in chunks):
+                    listing = pool.submit(preprocessor.run, text, [*options, "-w", "-dM"], root + last.directory)
+                output = preprocessor.run(text, [*options, "-dU", "-dI", "-Wundef"], root + last.directory)
+                macros = preprocessor.definitions(listing.result().text) if listing else state.macros
+        except Overrun as overrun:
+            return _Run([Part() for _ in chunks], state.macros, state.counter, str(overrun), set(), root)
+        parts = preprocessor.parts(output, self.environment, last.directory, root)
+        ended_early = len(parts) <= len(chunks)
+        counter = state.counter if ended_early else int(parts.pop().text.split()[-1])
+        parts += [Part() for _ in chunks[len(parts) :]]
+        undefined = output.undefined_in_conditions
+        used = frozenset(name for part in parts for name in part.defined)
+        files = frozenset(os.path.realpath(path.removeprefix(root)) for part in parts for path in part.files)
+        return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used, files)
+
+    def _piece(self, chunk: Chunk, part: Part, run: _Run) -> Piece:
+        files, changed = {}, []
+        for path in part.files:
+            original = path.removeprefix(run.root)
+            files[original] = _contents(path) or b""
+            if journal.header_text(original, chunk.time_ns) != files[original]:
+                changed.append(original)
+        source = chunk.source.encode()
+        read = include_dependencies.draw_up(
+            source, chunk.directory, files, part.inclusions, self._user_dirs(chunk), self.environment
+        )
+        if run.root:
+            read = replace(read, is_complete=False)
+        changed += [path for path in read.present if journal.header_text(path, chunk.time_ns) is None]
+        fault = chunk.fault
+        if changed:
+            fault = journal.changed_since(changed[0])
+        elif mistakable := mismatches.mistakable(chunk, part, files):
+            fault = ambiguous_includes.advice(mistakable)
+        elif copy := mismatches.skipped_copy(read.present, run.files):
+            fault = (
+                f"g++ takes {copy} for another header with the same text, the same time and `#pragma once`, where "
+                "cppyy has read both. Touch one of the two, and restart Python."
+            )
+        elif run.error and not fault:
+            fault = f"The C++ at {chunk.origin[0]}:{chunk.origin[1]} cannot be preprocessed for the GPU: {run.error}"
+        return Piece(
+            File(relocatable_keys.of_one_width(part.text, chunk.origin[0])),
+            Place(*chunk.origin),
+            source.decode("latin-1"),
+            read,
+            standard_library.headers_among(part.inclusions, self.environment),
+            undefined_macros=frozenset(part.undefined | run.undefined_in_conditions),
+            used_macros=frozenset(part.defined),
+            fault=fault,
+            unread_names=mismatches.names_in(chunk.texts) if run.ended_early else frozenset(),
+        )
+
+    @staticmethod
+    def _doubted(chunk: Chunk, piece: Piece, run: _Run, state: State, later: Sequence[Chunk]) -> Piece:
+        """A piece is no better than the macros that it used."""
+        used = state.doubtful.keys() & (run.used_macros | piece.undefined_macros)
+        if used:
+            return mismatches.faulted(piece, chunk, state.doubtful[min(used)])
+        if chunk.headers and all(headers.is_under(path, host.header_dirs()) for path in chunk.headers):
+            if not chunk.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
+                return piece
+        hidden = unseen_input.macros_of_cling(piece.undefined_macros - run.macros.keys())
+        # A default that the piece has supplied is right only if Cling has it from there too.
+        defaults = {name: run.macros[name] for name in piece.undefined_macros & run.macros.keys()}
+        hidden |= unseen_input.defined_elsewhere(defaults, piece) | unseen_input.empty_in_cling(defaults)
+        following = later[later.index(chunk) + 1 :]
+        for name in sorted(hidden):
+            if not unseen_input.is_defined_in(following, name):
+                return mismatches.faulted(piece, chunk, unseen_input.advice(f"the macro {name}"))
+        return piece
+
+    @staticmethod
+    def _advanced(state: State, chunks: Sequence[Chunk], pieces: Sequence[Piece], run: _Run) -> State:
+        read_once, pushes, history, doubtful = set(state.read_once), state.pushes_macros, [], dict(state.doubtful)
+        for chunk, piece in zip(chunks, pieces, strict=True):
+            texts = {os.path.realpath(path): journal.snapshot(path) for path in piece.account.digests}
+            read_once |= {path for path, text in texts.items() if mismatches.is_read_once(text)}
+            for text in (chunk.source.encode(), *texts.values()):
+                pushes |= text.count(b"push_macro") != text.count(b"pop_macro")
+            if chunk.has_directives and not run.error:
+                history.append((chunk, frozenset(texts)))
+            if run.error or not mismatches.has_sound_macros(piece, chunk):
+                differing = {name for name, _ in state.macros.items() ^ run.macros.items()}
+                # A directive that was skipped or changed nothing here may have changed its macro for Cling.
+                differing |= {name for text in chunk.texts for name, _ in lexer.macros(text.decode("latin-1"))}
+                doubtful |= dict.fromkeys(differing, piece.fault)
+        has_gaps = state.has_gaps or any(piece.fault for piece in pieces)
+        return State(
+            run.macros, run.counter, frozenset(read_once), pushes, (*state.history, *history), doubtful, has_gaps
+        )

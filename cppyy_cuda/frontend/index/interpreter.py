@@ -1,0 +1,103 @@
+"""The C++ that cppyy holds, as libclang sees it."""
+
+import contextlib
+import functools
+import re
+from dataclasses import replace
+
+from cppyy_cuda import disk_cache, settings, workers
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.frontend.index import prefetch
+from cppyy_cuda.frontend.index.chunk_index import Index
+from cppyy_cuda.frontend.outline import outliner
+from cppyy_cuda.frontend.outline.model import File
+from cppyy_cuda.frontend.preprocess import context, initial_macros, standard_library
+from cppyy_cuda.frontend.preprocess.initial_macros import Macros
+from cppyy_cuda.frontend.unseen import background
+from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.cuda import intrinsics
+from cppyy_cuda.reflect.journal import journal
+
+_index = functools.lru_cache(maxsize=4)(Index)
+_chunks_expected = 0
+_INCLUDE_LINE = re.compile(r"^[ \t]*#[ \t]*include.*", re.MULTILINE)
+
+
+def _environment(arch: str) -> Environment:
+    defines = (*cling.command_line_defines(), *settings.current.all_defines)
+    return headers.environment(arch, defines, settings.current.include_dirs)
+
+
+@functools.cache
+def expect_a_kernel() -> None:
+    with contextlib.suppress(CompileError):  # Only a kernel needs the headers.
+        environment = _environment("")
+        if not initial_macros.is_in_the_cache():  # A thread cannot start the worker, as Cling is about to hold the GIL.
+            workers.start_ahead(compiler.__name__, outliner.__name__)
+        prefetch.begin(lambda: (standard_library.macros_of_headers(environment), initial_macros.names_in_libclang()))
+
+
+def has_new_headers() -> bool:
+    return any("include" in chunk.source for chunk in journal.chunks[_chunks_expected:])
+
+
+def expect_a_link(arch: str) -> None:
+    """Has libclang read new headers while Numba compiles the kernel's Python."""
+    global _chunks_expected
+    _chunks_expected = len(journal.chunks)
+    name = disk_cache.key("expected", journal.digest(), arch)
+    if not disk_cache.has(name):  # Otherwise the link most likely finds all that it needs in the cache.
+        disk_cache.store(name, True)
+        prefetch.begin(lambda: index(arch), needs_cling=True)
+
+
+def index(arch: str) -> Index:
+    prefetch.wait()
+    with cling.lock:
+        background.catch_up()
+        found = _index(_environment(arch))
+        found.catch_up(journal.chunks)
+    return found
+
+
+def examine(source: str, header_texts: list[bytes], *, without: str = "") -> tuple[File, list[str]]:
+    """Gives the declarations and errors of C++ that cppyy is yet to be given, with offsets into it as written.
+
+    Pieces from the files whose names start with `without` are left out.
+    """
+    state = journal.digest(), intrinsics.declared_types(), settings.current, cling.added_include_dirs()
+    name = disk_cache.key("examine", source, header_texts, without, state)
+    return disk_cache.remembered(name, lambda: _examine(source, without))
+
+
+def _examine(source: str, without: str) -> tuple[File, list[str]]:
+    """Only its directives go through the preprocessor. libclang is then given the macros that its text needs."""
+    known, text = index(compiler.usual_arch()), lexer.decode(source)
+    directives = lexer.readable("\n".join(line[0] for line in lexer.directives(text)))
+    folders = tuple(cling.added_include_dirs())
+    chunk = journal.Chunk(directives, ("", 1), "cppdef", {}, shown_as=("<examined>", 1), include_dirs=folders)
+    with journal.keeping_no_copies():
+        (included,), state = known.flattener.flatten([chunk], known.state)
+    own = {name for name, _ in lexer.macros(text)}
+    macros = {name: line for name, line in state.macros.items() if name not in own}
+    definitions = _needed(macros | {name: known.state.macros[name] for name in own & known.state.macros.keys()}, text)
+    front = replace(included, file=File(included.file.text + definitions), fault="")
+    written = replace(included, file=File(_INCLUDE_LINE.sub(lambda line: " " * len(line[0]), text)), fault="")
+    written.file.words = lexer.words(text)  # Its directives have words too.
+    selected = known.select(front.words | written.words)
+    before = [piece for piece in selected if not without or not piece.origin.file.startswith(without)]
+    (_, outlined), errors = context.outlined(before, [front, written], known.environment, from_cling=True)
+    outlined.file.text = text
+    return outlined.file, [error.message for error in errors]
+
+
+def _needed(macros: Macros, text: str) -> str:
+    lines: Macros = {}
+    pending = lexer.words(text)
+    while names := (pending & macros.keys()) - lines.keys():
+        lines |= {name: macros[name] for name in names}
+        pending = set().union(*(lexer.words(macros[name]) for name in names))
+    return "".join(f"{line}\n" for name, line in lines.items() if line != f"#define {name} {name}")

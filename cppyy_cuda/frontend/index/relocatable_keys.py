@@ -1,0 +1,74 @@
+"""Lets the disk cache know a piece again when the script that has it has moved, or has other lines around it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from cppyy_cuda import disk_cache
+from cppyy_cuda.cxx.locations import quote
+from cppyy_cuda.frontend.outline.model import File
+from cppyy_cuda.frontend.preprocess import include_dependencies
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.libraries import source_chunks
+
+WORTH_KEEPING = 1 << 14  # A shorter text is parsed and compiled in next to no time.
+_WIDTH = 400
+_TELLS_ITS_PLACE = re.compile(r"\b(?:__FILE__|__LINE__|CPPYY_CUDA_ASSERT|exit|_Exit|quick_exit|abort|__throw_\w+)\b")
+_ASKS_FOR_THE_CALLERS = {"source_location", "__builtin_FILE", "__builtin_LINE"}
+
+
+def _directives(files: Iterable[str]) -> re.Pattern[str]:
+    names = "|".join(re.escape(quote(file)) for file in sorted(set(files)))
+    return re.compile(rf"#line \d+ (?:{names})\n")
+
+
+def of_one_width(text: str, script: str) -> str:
+    """Pads each directive that names the script, so that no offset depends on its name."""
+    if len(text) < WORTH_KEEPING:
+        return text
+    return _directives([script]).sub(lambda found: "\n".ljust(_WIDTH - len(found[0])) + f"\n{found[0]}", text)
+
+
+def _blanked(text: str, scripts: Iterable[str]) -> bytes:
+    return include_dependencies.digest(
+        re.sub(r"\n *\n#line\n", "\n", _directives(scripts).sub("#line\n", text)).encode("latin-1")
+    )
+
+
+def key_of_text(text: str, pieces: Sequence[Piece]) -> bytes | None:
+    """Gives None if the compiled code could hold a place in a script."""
+    scripts = [piece.origin.file for piece in pieces]
+    if not pieces or any(piece.words & _ASKS_FOR_THE_CALLERS for piece in pieces):
+        return None
+    for directive in _directives(scripts).finditer(text):
+        end = text.find("\n#line ", directive.end() - 1)
+        if _TELLS_ITS_PLACE.search(text, directive.end(), end if end >= 0 else len(text)):
+            return None
+    return _blanked(text, scripts)
+
+
+def _identity(piece: Piece) -> bytes:
+    return _blanked(piece.file.text, [piece.origin.file])
+
+
+def _name(piece: Piece) -> str:
+    return disk_cache.key("outline", _identity(piece), piece.standard_headers, source_chunks.tools())
+
+
+def is_known(piece: Piece) -> bool:
+    return len(piece.file.text) >= WORTH_KEEPING and disk_cache.has(_name(piece))
+
+
+def remember_outline(piece: Piece, before: Sequence[Piece], surroundings: object) -> None:
+    if not piece.fault:
+        context = [*map(_identity, before), surroundings]
+        disk_cache.store(_name(piece), (context, len(piece.file.text), piece.file, piece.needs_everything))
+
+
+def recall_outline(piece: Piece, before: Sequence[Piece], surroundings: object) -> tuple[File, bool] | None:
+    """Gives the outlined file, and whether it needs every standard header."""
+    entry = disk_cache.load(_name(piece))
+    if entry is None or entry[:2] != ([*map(_identity, before), surroundings], len(piece.file.text)):
+        return None
+    file: File = entry[2]
+    file.moved_to(piece.file.text)
+    return file, entry[3]

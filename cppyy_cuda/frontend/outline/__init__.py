@@ -1,0 +1,1 @@
+"""What libclang says of a text."""

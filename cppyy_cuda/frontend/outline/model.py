@@ -1,0 +1,260 @@
+"""What the rewrite knows of flat text: where each declaration is in it, and where each line came from."""
+
+import bisect
+import enum
+import functools
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, field
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place, unquote
+
+LINE_DIRECTIVE = re.compile(r'^#line (\d+) "(.*)"\n', re.MULTILINE)
+_END_OF_HEAD = re.compile("[;{}]")
+_IS_WORD = re.compile(r"\w")
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive lines of one of the user's files."""
+
+    start: int
+    end: int
+    file: str
+    lines: range
+
+
+@dataclass(eq=False)
+class File:
+    """The flat text of a piece, or of the standard library. The outline fills in the other fields."""
+
+    text: str
+    declarations: list["Declaration"] = field(default_factory=list)  # These are in the order of their starts.
+    derived_classes: list["DerivedClass"] = field(default_factory=list)
+    anonymous_namespaces: list[int] = field(default_factory=list)
+    math_calls: dict[int, str] = field(default_factory=dict)  # See `global_math`. The keys are offsets.
+    namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
+    loose_words: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
+
+    @functools.cached_property
+    def code(self) -> str:
+        return lexer.masked(self.text)
+
+    @functools.cached_property
+    def words(self) -> set[str]:
+        return lexer.masked_words(self.code)
+
+    @functools.cached_property
+    def stretches(self) -> list[Stretch]:
+        directives = list(LINE_DIRECTIVE.finditer(self.text))
+        ends = [*(directive.start() for directive in directives[1:]), len(self.text)]
+        name_of = functools.cache(unquote)
+        found = []
+        for directive, end in zip(directives, ends, strict=False):
+            first, count = int(directive[1]), self.text.count("\n", directive.end(), end)
+            found.append(Stretch(directive.end(), end, name_of(directive[2]), range(first, first + count)))
+        return found
+
+    @functools.cached_property
+    def _stretches_by_file(self) -> dict[str, list[Stretch]]:
+        found = defaultdict(list)
+        for stretch in self.stretches:
+            found[stretch.file].append(stretch)
+        return found
+
+    def moved_to(self, text: str) -> None:
+        """Takes a text that differs only in the places that its directives name."""
+        self.text = text
+        for name in ("stretches", "_stretches_by_file"):
+            vars(self).pop(name, None)
+
+    def stretch_at(self, offset: int) -> Stretch:
+        return self.stretches[bisect.bisect_right(self.stretches, offset, key=lambda stretch: stretch.start) - 1]
+
+    def place_of(self, offset: int) -> Place:
+        stretch = self.stretch_at(offset)
+        return Place(stretch.file, stretch.lines.start + self.text.count("\n", stretch.start, offset))
+
+    def lines_at(self, place: Place) -> list[tuple[int, int]]:
+        """Gives the span of each line that came from there. A header that is included twice has two."""
+        spans = []
+        for stretch in self._stretches_by_file.get(place.file, ()):
+            if place.line in stretch.lines:
+                start = stretch.start
+                for _ in range(place.line - stretch.lines.start):
+                    start = self.text.index("\n", start) + 1
+                spans.append((start, self.text.index("\n", start)))
+        return spans
+
+    @functools.cached_property
+    def _furthest_ends(self) -> list[int]:
+        return list(itertools.accumulate((found.end for found in self.declarations), max))
+
+    def declarations_in(self, start: int, end: int) -> list["Declaration"]:
+        """Gives the declarations that overlap a span, with an inner one after the one around it."""
+        first = bisect.bisect_right(self._furthest_ends, start)
+        last = bisect.bisect_left(self.declarations, end, key=lambda found: found.start)
+        return [found for found in self.declarations[first:last] if found.end > start]
+
+    def declarations_around(self, offset: int) -> list["Declaration"]:
+        """Gives the innermost declaration there. libclang's extents may leave out attributes and template heads."""
+        if inside := self.declarations_in(offset, offset + 1):
+            return inside[-1:]
+        start = max(self.code.rfind(";", 0, offset), self.code.rfind("{", max(offset - 1000, 0), offset)) + 1
+        end = _END_OF_HEAD.search(self.code, offset)
+        beside = self.declarations_in(start, end.start() if end else offset)
+        is_trailing = self.code.startswith(("__attribute", "["), offset) and end and end[0] == ";"
+        following = [found for found in beside if found.start > offset]
+        return following[:1] or (beside if is_trailing else [])
+
+    def mentions(self, names: Set[str]) -> Iterator[tuple[int, str, "Declaration"]]:
+        """Gives the offset of each use of these names, the name, and the declaration that it is in."""
+        if present := self.words & names:
+            for use in re.finditer(rf"(?:{'|'.join(present)})\b", self.code):
+                if not _IS_WORD.match(self.code, use.start() - 1):
+                    yield from ((use.start(), use[0], found) for found in self.declarations_around(use.start()))
+
+
+class Kind(enum.Enum):
+    FUNCTION = enum.auto()  # This is a definition, and so is the next.
+    VARIABLE = enum.auto()
+    PROTOTYPE = enum.auto()  # This declares a function or a variable that is defined elsewhere.
+    CLASS = enum.auto()  # Its text is the head alone, as each member is a declaration of its own.
+    FIELD = enum.auto()
+    ENUM = enum.auto()
+    ENUMERATOR = enum.auto()
+    ALIAS = enum.auto()
+    USING_DIRECTIVE = enum.auto()
+    ASSERTION = enum.auto()
+    INSTANTIATION = enum.auto()
+    OTHER = enum.auto()
+
+
+@dataclass(eq=False, kw_only=True)
+class Declaration:
+    kind: Kind
+    file: File
+    name: str
+    start: int
+    end: int
+    scopes: tuple[str, ...] = ()  # These are the namespaces and classes around it, less anonymous and inline ones.
+    owner: str = ""  # This is its class.
+    templated: bool = False
+    out_of_line: bool = False
+    virtual: bool = False
+    identity: str = ""  # A function's prototype and its definition have the same.
+    class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
+    # These lead the names of the types that an operator or specialisation is for.
+    anchors: frozenset[str] = frozenset()
+    statics: list["Variable"] = field(default_factory=list)  # These are the static locals in it, or in its lambdas.
+
+    @property
+    def qualified(self) -> str:
+        return "::".join((*self.scopes, self.name))
+
+    @property
+    def is_type(self) -> bool:
+        return self.kind in (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
+
+    @property
+    def is_operator(self) -> bool:
+        return self.name.startswith("operator") and not self.name.isidentifier()
+
+    @property
+    def is_constructor(self) -> bool:
+        return self.kind in (Kind.FUNCTION, Kind.PROTOTYPE) and self.name.partition("<")[0] == self.owner
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether it is called without being named."""
+        return self.is_constructor or self.is_operator or self.name.startswith("~")
+
+    @property
+    def text(self) -> str:
+        return self.file.text[self.start : self.end]
+
+    @property
+    def place(self) -> Place:
+        return self.file.place_of(self.start)
+
+    @functools.cached_property
+    def words(self) -> set[str]:
+        return lexer.masked_words(self.file.code[self.start : self.end])
+
+    @functools.cached_property
+    def tokens(self) -> list[lexer.Token]:
+        return lexer.code(self.file.text, self.start, self.end)
+
+    @functools.cached_property
+    def head_words(self) -> set[str]:
+        return self.words
+
+
+@dataclass(eq=False, kw_only=True)
+class Variable(Declaration):
+    """A definition of a global, a static member or a static local."""
+
+    name_at: int
+    symbol: str
+    type_name: str
+    count: int  # This counts an array's elements.
+    size: int
+    const: bool
+    scalar: bool
+    plain: bool  # No constructor builds it: it is a POD or a lambda.
+    internal: bool
+    on_device: bool  # It says __device__, __shared__ or __constant__.
+    is_reference: bool = False
+    is_dependent: bool = False  # Its type depends on a template's arguments.
+    has_long_double: bool = False
+    is_only_read: bool = False  # No use in this text can change it. That is known for statics.
+    is_closed: bool = False  # Nothing can be changed through it either, if it is const or only read.
+    pointer_offsets: tuple[int, ...] | None = None  # These are known for some types.
+    function_offsets: tuple[int, ...] = ()  # These of them point to functions.
+    scope: tuple[int, int] | None = None  # A static local has the span of the declaration that it is in.
+    function: str = ""  # A static local has the qualified name of that declaration.
+    ordinal: int = 0  # So many statics of its function have its name and come before it.
+    uses: set[int] = field(default_factory=set)  # These are known for the statics of source files.
+
+
+@dataclass(eq=False, kw_only=True)
+class Function(Declaration):
+    """A function's definition."""
+
+    exported: bool  # Other files can link to it.
+    symbol: str = ""  # A template has none.
+    returns: str = ""  # This is "void", "scalar" for a number or a pointer, and else empty.
+    deduced: str = ""  # This is the number type that `auto` stands for, where it is known.
+
+    @functools.cached_property
+    def body(self) -> int | None:
+        """Gives the index in `tokens` of what follows the declarator: the body, its initialisers or its `try`."""
+        tokens = self.tokens
+        opener = lexer.partner(tokens, len(tokens) - 1) if tokens and tokens[-1].text == "}" else None
+        if opener is None:
+            return None
+        starters = ("try", ":") if self.is_constructor else ("try",)
+        return next((at for at in lexer.outermost(tokens) if tokens[at].text in starters), opener)
+
+    @functools.cached_property
+    def head_words(self) -> set[str]:
+        return {token.text for token in self.tokens[: self.body]}
+
+
+@dataclass(frozen=True)
+class Base:
+    start: int  # The span includes its access and `virtual`.
+    end: int
+
+
+@dataclass(frozen=True, eq=False)
+class DerivedClass:
+    """A class, local ones too, in which something comes before a base: another base, or a vtable pointer."""
+
+    name: str
+    bases: tuple[Base, ...]
+    has_virtuals: bool
+    has_constructors: bool

@@ -1,0 +1,444 @@
+"""Asks libclang where the declarations of flat text are. This runs in a worker."""
+
+import bisect
+import ctypes
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from clang import cindex
+from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.outline import constancy
+from cppyy_cuda.frontend.outline.model import Base, Declaration, DerivedClass, File, Function, Kind, Variable
+from cppyy_cuda.rewrite.workarounds import global_math
+
+_KEEP_GOING = 0x200
+_GO_ON, _GO_INSIDE = 1, 2  # A visitor gives these answers.
+_INCOMPLETE = cindex.TranslationUnit.PARSE_INCOMPLETE  # Functions need not be instantiated to be outlined.
+_OPTIONS = ("-xc++", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
+_ROOT = "/cppyy_cuda/root.cpp"
+_CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
+_CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
+_KINDS = {
+    **dict.fromkeys(_CLASSES, Kind.CLASS),
+    **dict.fromkeys((*constancy.FUNCTIONS, CursorKind.VAR_DECL), Kind.PROTOTYPE),
+    CursorKind.FIELD_DECL: Kind.FIELD,
+    CursorKind.ENUM_DECL: Kind.ENUM,
+    CursorKind.ENUM_CONSTANT_DECL: Kind.ENUMERATOR,
+    CursorKind.TYPEDEF_DECL: Kind.ALIAS,
+    CursorKind.TYPE_ALIAS_DECL: Kind.ALIAS,
+    CursorKind.TYPE_ALIAS_TEMPLATE_DECL: Kind.ALIAS,
+    CursorKind.USING_DIRECTIVE: Kind.USING_DIRECTIVE,
+    CursorKind.STATIC_ASSERT: Kind.ASSERTION,
+}
+_ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
+_PLAIN_RESULTS = range(TypeKind.VOID.value, TypeKind.LONGDOUBLE.value + 1)
+_RETURNS = {**dict.fromkeys((*_PLAIN_RESULTS, TypeKind.POINTER.value), "scalar"), TypeKind.VOID.value: "void"}
+_LEADING_NAME = re.compile(r"(?<![\w:])\w+")
+_BRACE = re.compile(r"[{}]")
+_HAS_LOCALS = re.compile(r"\b(?:static|struct|class)\b")
+_NOT_DECLARATIONS = (
+    CursorKind.CXX_ACCESS_SPEC_DECL,
+    CursorKind.PARM_DECL,  # A class has these as children if a function type is among its template arguments.
+    CursorKind.TEMPLATE_TYPE_PARAMETER,
+    CursorKind.TEMPLATE_NON_TYPE_PARAMETER,
+    CursorKind.TEMPLATE_TEMPLATE_PARAMETER,
+)
+# libclang has no cursor for the explicit instantiation of a function.
+_INSTANTIATION = re.compile(r"(?:(?<=[;{}])|\A)\s*((?:extern\s+)?template\s+[\w:][^;{}]*);")
+
+
+@dataclass(frozen=True)
+class Error:
+    file: int | None  # This is the index of the text that it is in, if that is an outlined one.
+    offset: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Job:
+    texts: Sequence[str]  # Together they are one translation unit.
+    outlined: Sequence[int]
+    include_dirs: Sequence[str]
+    standard: str
+    is_source_file: bool = False  # Its symbols are wanted, and what happens to its statics.
+
+
+def predefined_macros() -> list[str]:
+    detailed = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
+    unit = cindex.Index.create().parse(_ROOT, [*_OPTIONS, "-std=c++20"], [(_ROOT, "\n")], detailed)
+    return [cursor.spelling for cursor in _children(unit.cursor) if cursor.kind == CursorKind.MACRO_DEFINITION]
+
+
+def _paths(texts: Sequence[str]) -> list[str]:
+    return [f"/cppyy_cuda/{number}.h" for number in range(len(texts))]
+
+
+def parse(
+    texts: Sequence[str], include_dirs: Sequence[str], standard: str, *more_options: str
+) -> cindex.TranslationUnit:
+    unsaved = [(path, text.encode("latin-1") + b"\n") for path, text in zip(_paths(texts), texts, strict=True)]
+    root = "".join(f'#include "{path}"\n' for path in _paths(texts)).encode()
+    options = [
+        *_OPTIONS,
+        f"-std={standard}",
+        *more_options,
+        "-DCPPYY_CUDA_OUTLINE",
+        *(f"-I{folder}" for folder in include_dirs),
+    ]
+    return cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING | _INCOMPLETE)
+
+
+def outline(job: Job) -> tuple[list[File], list[Error]]:
+    """Gives a file for each of the texts that are to be outlined."""
+    unit, paths = parse(job.texts, job.include_dirs, job.standard), _paths(job.texts)
+    numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
+    errors = []
+    for diagnostic in unit.diagnostics:
+        if diagnostic.severity >= cindex.Diagnostic.Error:
+            where = diagnostic.location
+            errors.append(Error(numbers.get(where.file.name if where.file else ""), where.offset, diagnostic.spelling))
+
+    recorders = {path: _Recorder(File(job.texts[job.outlined[position]])) for path, position in numbers.items()}
+    for error in errors:
+        if error.file is not None:
+            recorders[paths[job.outlined[error.file]]].error_offsets.append(error.offset)
+    for cursor in _children(unit.cursor):
+        where = cursor.location.file
+        if where and where.name in recorders:
+            recorders[where.name].visit_global(cursor, unit.cursor)
+    for path, recorder in recorders.items():
+        recorder.finish()
+        if job.is_source_file:
+            recorder.trace_statics(unit, unit.get_file(path))
+            recorder.file.math_calls = dict(global_math.find(recorder.file, unit, unit.get_file(path)))
+    return [recorder.file for recorder in recorders.values()], errors
+
+
+def _offset(location: cindex.SourceLocation) -> int:
+    """The bindings' own property works out the line and column too, which takes ten times as long."""
+    offset = ctypes.c_uint()
+    cindex.conf.lib.clang_getInstantiationLocation(location, None, None, None, ctypes.byref(offset))
+    return offset.value
+
+
+def _children(cursor: Cursor) -> list[Cursor]:
+    """The bindings' own method calls libclang twice more for each child, only to check it."""
+    found = []
+
+    def visit(child: Cursor, *_: object) -> int:
+        child._tu = cursor._tu
+        found.append(child)
+        return _GO_ON
+
+    cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
+    return found
+
+
+def _kind_of(cursor: Cursor) -> CursorKind:
+    try:
+        return cursor.kind
+    except ValueError:  # It is newer than these bindings.
+        return CursorKind.UNEXPOSED_DECL
+
+
+def _is_transparent(cursor: Cursor, kind: CursorKind) -> bool:
+    """Says whether the names inside a cursor belong to the scope around it."""
+    if kind == CursorKind.NAMESPACE:
+        return not cursor.spelling or bool(cindex.conf.lib.clang_Cursor_isInlineNamespace(cursor))
+    return kind in (CursorKind.LINKAGE_SPEC, CursorKind.FRIEND_DECL)
+
+
+@dataclass
+class _Recorder:
+    file: File
+    error_offsets: list[int] = field(default_factory=list)
+    cursors: dict[Declaration, Cursor] = field(default_factory=dict)
+    global_spans: list[tuple[int, int]] = field(default_factory=list)
+    seen: set[tuple[int, str]] = field(default_factory=set)
+    surroundings: dict[int, tuple[tuple[str, ...], str, bool]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def reader(self) -> constancy.Reader:
+        return constancy.Reader(self.file.code)
+
+    def visit_global(self, cursor: Cursor, parent: Cursor) -> None:
+        kind = _kind_of(cursor)
+        if _is_transparent(cursor, kind):
+            self._note_if_anonymous(cursor, kind)
+            for child in _children(cursor):
+                self.visit_global(child, cursor)
+            return
+        self.global_spans.append((cursor.extent.start.offset, cursor.extent.end.offset))
+        if kind == CursorKind.NAMESPACE:
+            self.file.namespaces.add(cursor.spelling)
+        self.visit(cursor, parent)
+
+    def _note_if_anonymous(self, cursor: Cursor, kind: CursorKind) -> None:
+        if kind == CursorKind.NAMESPACE and not cursor.spelling:
+            self.file.anonymous_namespaces.append(cursor.extent.start.offset)
+
+    def visit(self, cursor: Cursor, parent: Cursor) -> None:
+        kind = _kind_of(cursor)
+        if kind in (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.FRIEND_DECL):
+            self._note_if_anonymous(cursor, kind)
+            for child in _children(cursor):
+                self.visit(child, cursor)
+        elif kind.is_declaration() and kind not in _NOT_DECLARATIONS:
+            self._record(cursor, kind, parent)
+
+    def _record(self, cursor: Cursor, kind: CursorKind, parent: Cursor) -> None:
+        name, extent, text = cursor.spelling, cursor.extent, self.file.text
+        start, end = _offset(extent.start), _offset(extent.end)
+        if (start, name) in self.seen or start >= end:
+            return
+        self.seen.add((start, name))
+        scopes, owner, templated = self._surroundings_of(cursor.semantic_parent or parent)
+        common: dict[str, Any] = {"file": self.file, "name": name, "start": start, "end": end, "scopes": scopes}
+        common |= {"owner": owner, "templated": templated, "out_of_line": bool(owner) and parent.kind not in _CLASSES}
+        found: Declaration
+        if kind in constancy.FUNCTIONS:
+            found = self._function(cursor, kind, common)
+        elif kind == CursorKind.VAR_DECL and cursor.is_definition():
+            found = _variable(cursor, common)
+        elif kind == CursorKind.UNEXPOSED_DECL and (template := _variable_template(cursor, common)):
+            found = template
+        else:
+            found = Declaration(kind=_KINDS.get(kind, Kind.OTHER), **common)
+        initialiser = self.file.code.find("{", start, end) if found.kind in (Kind.VARIABLE, Kind.FIELD) else -1
+        if initialiser >= 0 and self.file.code.find("static", initialiser, end) >= 0:  # It may have a lambda.
+            self._note_locals(cursor, found, common)
+        if scopes[:1] == ("std",) or found.is_operator and not scopes:
+            found.anchors = _anchors(cursor, kind)
+        self.cursors[found] = cursor
+        if found.kind == Kind.CLASS:
+            found.templated |= kind in _CLASS_TEMPLATES
+            children = _children(cursor)
+            if text.endswith("}", start, end) and (opener := self._opening_brace(start, end)) >= 0:
+                found.end, found.class_end = opener, end
+                self._note_bases(cursor, children)
+                for child in children:
+                    self.visit(child, cursor)
+        elif found.kind == Kind.ENUM and not cursor.is_scoped_enum():
+            for child in _children(cursor):
+                self.visit(child, cursor)
+
+    def _opening_brace(self, start: int, end: int) -> int:
+        """Finds a class's body. A brace before it can only be inside a template's arguments or a constraint."""
+        depth, opener = 0, -1
+        for brace in _BRACE.finditer(self.file.code, start, end):
+            if depth == 0:
+                opener = brace.start()
+            depth += 1 if brace[0] == "{" else -1
+        return opener
+
+    def _note_bases(self, cursor: Cursor, children: list[Cursor]) -> None:
+        bases = [child.extent for child in children if child._kind_id == CursorKind.CXX_BASE_SPECIFIER.value]
+        if not bases:
+            return
+        methods = [child for child in children if _kind_of(child) in constancy.FUNCTIONS]
+        has_virtuals = any(method.is_virtual_method() for method in methods)
+        is_pack = self.file.code[bases[0].end.offset : bases[0].end.offset + 20].lstrip().startswith("...")
+        is_virtual = "virtual" in lexer.words(self.file.code, bases[0].start.offset, bases[0].end.offset)
+        if len(bases) > 1 or has_virtuals or is_pack or is_virtual:
+            spans = tuple(Base(extent.start.offset, extent.end.offset) for extent in bases)
+            has_constructors = any(method.spelling.partition("<")[0] == cursor.spelling for method in methods)
+            self.file.derived_classes.append(DerivedClass(cursor.spelling, spans, has_virtuals, has_constructors))
+
+    def _surroundings_of(self, parent: Cursor) -> tuple[tuple[str, ...], str, bool]:
+        """Gives the scopes inside `parent`, the class if it is one, and whether it is in a template."""
+        kind = _kind_of(parent)
+        if kind == CursorKind.TRANSLATION_UNIT:
+            return (), "", False
+        if parent.hash not in self.surroundings:
+            scopes, owner, templated = self._surroundings_of(parent.semantic_parent)
+            if kind in _CLASSES:
+                scopes, owner = (*scopes, parent.spelling), parent.spelling
+                templated |= kind in _CLASS_TEMPLATES
+            elif kind == CursorKind.NAMESPACE and not _is_transparent(parent, kind):
+                scopes = (*scopes, parent.spelling)
+            self.surroundings[parent.hash] = scopes, owner, templated
+        return self.surroundings[parent.hash]
+
+    def _function(self, cursor: Cursor, kind: CursorKind, common: dict[str, Any]) -> Declaration:
+        start, end, code = common["start"], common["end"], self.file.code
+        common["virtual"] = bool(common["owner"]) and cursor.is_virtual_method()
+        common["templated"] |= kind == CursorKind.FUNCTION_TEMPLATE
+        if kind == CursorKind.FUNCTION_DECL:  # A friend is in the template that it is written in.
+            common["templated"] |= self._surroundings_of(cursor.lexical_parent)[2]
+        if not code.endswith("}", start, end):
+            return Declaration(kind=Kind.PROTOTYPE, identity=cursor.get_usr(), **common)
+        is_shared = not common["templated"] and (common["out_of_line"] or not common["owner"])
+        function = Function(kind=Kind.FUNCTION, exported=is_shared and cursor.linkage == LinkageKind.EXTERNAL, **common)
+        if not function.templated:
+            function.symbol = cursor.mangled_name
+        if cursor.canonical != cursor:
+            function.identity = cursor.get_usr()
+        body = code.find("{", start, end)
+        if "auto" not in code[start:body] and "noreturn" not in code[max(start - 20, 0) : body]:
+            function.returns = _RETURNS.get(cursor.result_type.get_canonical()._kind_id, "")
+        if not function.templated and "auto" in code[start:body]:
+            result = cursor.result_type.get_canonical()
+            if result._kind_id in _PLAIN_RESULTS and not any(start <= offset < end for offset in self.error_offsets):
+                function.deduced = result.spelling
+        if _HAS_LOCALS.search(code, body, end):
+            self._note_locals(cursor, function, common)
+        return function
+
+    def _note_locals(self, cursor: Cursor, holder: Declaration, common: dict[str, Any]) -> None:
+        found = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
+        for local_class in found:
+            if local_class.kind in _CLASSES:
+                self._note_bases(local_class, _children(local_class))
+        statics = [c for c in found if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
+        for number, static in enumerate(statics):
+            span = {"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset}
+            if span["start"] == static.location.offset and holder.statics:  # It follows a comma.
+                span["start"] = holder.statics[-1].start
+            # A generic lambda is a template too.
+            function = static.semantic_parent
+            is_generic = function != cursor and any("auto" in given.type.spelling for given in function.get_arguments())
+            differences = {"out_of_line": False, "virtual": False, "templated": common["templated"] or is_generic}
+            variable = _variable(static, common | span | differences)
+            variable.scope, variable.function = (holder.start, holder.end), holder.qualified
+            namesakes = [other for other in statics[:number] if other.spelling == static.spelling]
+            variable.ordinal = sum(other.semantic_parent == function for other in namesakes)
+            variable.is_only_read = not variable.const and self.reader.is_only_read(static, [cursor])
+            holder.statics.append(variable)
+
+    def finish(self) -> None:
+        file = self.file
+        instantiations = {found.start(1): found.end(1) for found in _INSTANTIATION.finditer(file.code)}
+        declarations = sorted(self.cursors, key=lambda found: (found.start, -found.end))
+        starts = [found.start for found in declarations]
+        superseded: set[Declaration] = set()
+        for start, end in instantiations.items():
+            superseded.update(declarations[bisect.bisect_left(starts, start) : bisect.bisect_left(starts, end)])
+        file.declarations = [found for found in declarations if found not in superseded]
+        for start, end in instantiations.items():
+            file.declarations.append(Declaration(kind=Kind.INSTANTIATION, file=file, name="", start=start, end=end))
+        file.declarations.sort(key=lambda found: found.start)
+        at = 0
+        for start, end in sorted([*self.global_spans, (len(file.text), len(file.text))]):
+            if at < start:
+                file.loose_words |= lexer.words(file.code, at, start)
+            at = max(at, end)
+        del file.code  # It is quicker to make again than to send.
+
+    def _note_uses(self, statics: dict[str, list[Variable]], unit: cindex.TranslationUnit, source: cindex.File) -> None:
+        for word in re.finditer(lexer.WORD, self.file.code):
+            if word[0] not in statics:
+                continue
+            use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, word.start()))
+            if _kind_of(use) != CursorKind.DECL_REF_EXPR or use.referenced is None:
+                continue
+            for static in statics[word[0]]:
+                if self.cursors[static].canonical == use.referenced.canonical:
+                    static.uses.add(word.start())
+
+    def trace_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
+        statics: dict[str, list[Variable]] = defaultdict(list)
+        for found in self.cursors:
+            if isinstance(found, Variable) and found.internal and "constexpr" not in found.words:
+                statics[found.name].append(found)
+        if statics:
+            self._note_uses(statics, unit, source)
+        code = [found for found in self.cursors if found.kind not in (Kind.CLASS, Kind.ENUM)]
+        for static in (static for same_name in statics.values() for static in same_name if not static.const):
+            scopes = [self.cursors[found] for found in code if static.name in found.words]
+            static.is_only_read = self.reader.is_only_read(self.cursors[static], scopes)
+
+
+def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
+    """Looks through aliases, as code can use the type behind one without naming it."""
+    parent = cursor.semantic_parent
+    if parent is not None and _kind_of(parent) in _CLASSES:
+        return _anchors(parent, parent.kind)
+    if kind in constancy.FUNCTIONS:
+        types = [child.type for child in _children(cursor) if child._kind_id == CursorKind.PARM_DECL.value]
+    else:
+        types = [cursor.type] if kind in _CLASSES else []
+    return frozenset(name for ctype in types for name in _LEADING_NAME.findall(ctype.get_canonical().spelling))
+
+
+def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
+    """Lets libclang recurse, which is many times faster than walking."""
+    wanted, found = {kind.value for kind in kinds}, {}
+
+    def visit(child: Cursor, *_: object) -> int:
+        if child._kind_id in wanted:
+            child._tu = cursor._tu
+            found[child.hash] = child
+        return _GO_INSIDE
+
+    cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
+    return list(found.values())
+
+
+def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
+    ctype = element = cursor.type.get_canonical()
+    while element._kind_id in (kind.value for kind in _ARRAYS):
+        element = element.element_type
+    is_class, is_array = element._kind_id == TypeKind.RECORD.value, element is not ctype
+    is_reference = ctype._kind_id in (TypeKind.LVALUEREFERENCE.value, TypeKind.RVALUEREFERENCE.value)
+    code, start, end, templated = common["file"].code, common["start"], common["end"], common["templated"]
+    if code.count("(", start, end) > code.count(")", start, end) and code[end : end + 200].lstrip().startswith(")"):
+        common = common | {"end": code.index(")", end) + 1}  # libclang leaves it out of `T a(f())`.
+    is_constexpr = "constexpr" in code[start : cursor.location.offset]
+    is_dependent = templated and element.get_size() < 0
+    is_const = constancy.is_const(ctype) and (is_dependent or not constancy.may_be_mutable(element))
+    needs_layout = not is_dependent and not (is_constexpr and is_const)
+    pointers = constancy.pointer_offsets(ctype) if needs_layout and not templated else None
+    return Variable(
+        kind=Kind.VARIABLE,
+        **common,
+        name_at=cursor.location.offset,
+        symbol="" if templated else cursor.mangled_name,
+        type_name=ctype.spelling,
+        count=max(ctype.get_array_size(), 0),
+        size=0 if templated else 8 if is_reference else max(ctype.get_size(), 0),
+        const=is_const or ctype._kind_id == TypeKind.LVALUEREFERENCE.value,
+        scalar=not is_class and not is_array,
+        plain=not is_class or templated or element.is_pod() or "(lambda" in ctype.spelling,
+        internal=cursor.linkage != LinkageKind.EXTERNAL,
+        on_device=any(child._kind_id == CursorKind.ANNOTATE_ATTR.value for child in _children(cursor)),
+        is_reference=is_reference,
+        is_dependent=is_dependent,
+        has_long_double=needs_layout and not templated and constancy.has_long_double(ctype),
+        is_closed=needs_layout and constancy.leads_to_nothing_mutable(ctype),
+        pointer_offsets=pointers,
+        function_offsets=(constancy.pointer_offsets(ctype, to_functions=True) or ()) if pointers else (),
+    )
+
+
+def _variable_template(cursor: Cursor, common: dict[str, Any]) -> Variable | None:
+    """libclang tells only where one is, so its words are read. A constant expression needs no rewriting."""
+    code, name_at = common["file"].code, cursor.location.offset
+    before = lexer.code(code, common["start"], name_at)
+    head = [token.text for token in before[lexer.after_template_heads(before) :]]
+    if not before or before[0].text != "template" or not head or {"constexpr", "concept"} & set(head):
+        return None
+    if not cursor.is_definition() and not common["owner"]:
+        return None
+    common = common | {"templated": True}
+    declarator = head[max((at for at, text in enumerate(head) if text in "*>"), default=0) :]
+    return Variable(
+        kind=Kind.VARIABLE,
+        **common,
+        name_at=name_at,
+        symbol="",
+        type_name="",
+        count=0,
+        size=0,
+        const="const" in declarator or "*" not in head and "const" in head[:3],
+        scalar=True,
+        plain=True,
+        internal=False,
+        on_device="__device__" in head or "__constant__" in head,
+        is_dependent=True,
+    )

@@ -1,0 +1,1 @@
+"""The preprocessor, macros and standard headers."""

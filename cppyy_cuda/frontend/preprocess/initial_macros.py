@@ -1,0 +1,151 @@
+"""The macros that code starts with. They are the host's own, apart from those that say what the device is."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+
+from cppyy_cuda import disk_cache, workers
+from cppyy_cuda.frontend.outline import outliner
+from cppyy_cuda.frontend.preprocess import preprocessor
+from cppyy_cuda.nvrtc import compiler
+from cppyy_cuda.reflect import cling
+
+Macros = dict[str, str]  # Each name has the whole line that defines it.
+
+# The device has neither the processor nor its number types, so libraries must take their portable code.
+_PROCESSOR = re.compile(
+    r"__(?:x86_64|amd64|k8|tune_\w+|code_model_\w+|MMX|SSE\w*|FXSR|SEG_[FG]S|seg_[fg]s|REGISTER_PREFIX|NO_MATH_INLINES"
+    r"|(?:SIZEOF_)?FLOAT(?:80|128)|B?FLT\d+X?_\w+|DEC(?:\d+|_EVAL|IMAL_BID)_\w+|GCC_ASM_FLAG_OUTPUTS|ATOMIC_HLE_\w+|CET"
+    r"|GCC_HAVE_SYNC_COMPARE_AND_SWAP_\d+|BITINT_MAXWIDTH)(?:__)?"
+)
+# To the user's code the device's compiler is the GCC whose headers it reads, where Cling says that it is Clang.
+_IDENTITY = re.compile(r"__(?:clang\w*|llvm|GNU[CG]\w*|VERSION|GXX_ABI_VERSION)(?:__)?")
+_LONG_DOUBLE = re.compile(r"__(?:LDBL_\w+|DECIMAL_DIG__)")
+_UNWINDING = ("__cpp_exceptions", "__EXCEPTIONS", "__cpp_rtti", "__GXX_RTTI")
+_OF_CLING_ALONE = ("__CLING__", "__FAST_MATH__", "__CHAR_UNSIGNED__", "__OPTIMIZE__", "__STRICT_ANSI__", "_REENTRANT")
+_OF_NVRTC_ALONE = """__CUDA_ARCH__ __CUDA_ARCH_LIST__ __CUDA_ARCH_SPECIFIC__ __CUDA_ARCH_FAMILY_SPECIFIC__
+__CUDA_ARCH_FEAT_SM90_ALL __CUDA_ARCH_FEAT_SM100_ALL __CUDA_ARCH_FEAT_SM120_ALL""".split()
+# NVRTC has read these headers of CUDA's before it starts.
+_CUDA_GUARDS = """__HOST_DEFINES_H__ __VECTOR_TYPES_H__ __VECTOR_FUNCTIONS_H__ __DRIVER_TYPES_H__ __BUILTIN_TYPES_H__
+__DEVICE_TYPES_H__ __DEVICE_LAUNCH_PARAMETERS_H__ __CUDA_RUNTIME_H__ __CUDA_RUNTIME_API_H__""".split()
+# Both NVRTC 12.9 and the prelude have these, so a library may take the code that uses them.
+BUILT_INS = """__builtin_COLUMN __builtin_FILE __builtin_FUNCTION __builtin_LINE __builtin_addressof
+__builtin_assume_aligned __builtin_bit_cast __builtin_expect __builtin_source_location __builtin_unreachable
+__builtin_is_constant_evaluated __builtin_add_overflow __builtin_sub_overflow __builtin_mul_overflow
+__has_unique_object_representations __is_aggregate __is_class __is_enum __is_final __is_function __is_pod
+__is_trivially_copyable __make_integer_seq __remove_cv __remove_cvref __remove_pointer __remove_reference""".split()
+CUDA_KEYWORDS = """__host__ __device__ __global__ __constant__ __managed__ __shared__ __forceinline__ __launch_bounds__
+__align__ __grid_constant__""".split()
+
+
+def defining(name: str, value: str) -> Macros:
+    return {name: f"#define {name} {value}"}
+
+
+def from_options(defines: Iterable[str]) -> Macros:
+    """Takes macros as they are written after `-D`."""
+    found = {}
+    for macro in defines:
+        head, has_value, value = macro.partition("=")
+        line = f"#define {head} {value if has_value else 1}"
+        found[head.partition("(")[0]] = line.encode().decode("latin-1")
+    return found
+
+
+def left_as_written(names: Iterable[str]) -> Macros:
+    """Such a name counts as a macro, and stays in the flat text for NVRTC to expand."""
+    return {name: f"#define {name} {name}" for name in names}
+
+
+def may_differ(name: str) -> bool:
+    return bool(_PROCESSOR.fullmatch(name) or _IDENTITY.fullmatch(name) or _LONG_DOUBLE.fullmatch(name))
+
+
+@functools.cache
+def _of_gcc() -> Macros:
+    key = disk_cache.key("GCC's macros", preprocessor.identity())
+    found = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
+    for name, line in found.items():
+        found[name] = re.sub(r"double\((\S+)L\)", r"\1", line)
+        if _LONG_DOUBLE.fullmatch(name):  # The device's long double is a double.
+            double = "__DBL_DECIMAL_DIG__" if name == "__DECIMAL_DIG__" else name.replace("LDBL", "DBL")
+            found[name] = (
+                f"#define {name} ((long double){double})" if line.endswith("L") else f"#define {name} {double}"
+            )
+    return {name: line for name, line in found.items() if not _PROCESSOR.fullmatch(name)}
+
+
+def _ask_nvrtc(names: Sequence[str], *options: str) -> Macros:
+    question = "#define TEXT(...) #__VA_ARGS__\n#define VALUE(...) TEXT(__VA_ARGS__)\n"
+    question += 'static_assert(false, ""\n'
+    question += "".join(f'#ifdef {name}\n"{name}=" VALUE({name}) ";"\n#endif\n' for name in names)
+
+    def ask() -> Macros:
+        answer = (
+            compiler.run(f"{question});".encode(), [*options, f"-std={cling.standard()}", "--minimal"])
+            .errors[0]
+            .message
+        )
+        return from_options(re.findall(r"(\w+=[^;]*);", answer))
+
+    return disk_cache.remembered(disk_cache.key(question, options, compiler.identity()), ask)
+
+
+@functools.cache
+def of_device(arch: str) -> Macros:
+    return _ask_nvrtc([*_OF_NVRTC_ALONE, *_CUDA_GUARDS], f"-arch=compute_{arch}")
+
+
+@functools.cache
+def for_standard_library() -> Macros:
+    """libstdc++ is told which features NVRTC really has, and that nothing unwinds."""
+    features = [name for name in _of_gcc() if name.startswith("__cpp_")]
+    found = {name: line for name, line in _of_gcc().items() if name not in features} | _ask_nvrtc(features)
+    found |= defining("__NO_CTYPE", "1") | defining("NULL", "__null")
+    found |= left_as_written(["va_start", "va_arg", "va_end", "va_copy"])
+    found["__has_builtin"] = "#define __has_builtin(name) CPPYY_CUDA_HAS##name"
+    found |= {f"CPPYY_CUDA_HAS{name}": f"#define CPPYY_CUDA_HAS{name} 1" for name in BUILT_INS}
+    return {name: line for name, line in found.items() if name not in _UNWINDING}
+
+
+def for_source_files(arch: str) -> Macros:
+    """A library's file has what g++ gave it."""
+    return for_standard_library() | of_device(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
+
+
+def _key_of_names() -> str:
+    return disk_cache.key("libclang's macros")
+
+
+def is_in_the_cache() -> bool:
+    """Says whether an earlier program has asked the compilers for their macros. libclang is asked last."""
+    return disk_cache.has(_key_of_names())
+
+
+@functools.cache
+def names_in_libclang() -> list[str]:
+    return disk_cache.remembered(_key_of_names(), lambda: workers.run("libclang", outliner.predefined_macros))
+
+
+@functools.cache
+def _of_cling() -> dict[str, str | None]:
+    """Cling cannot list its macros, so it is asked about those that GCC or libclang has."""
+    candidates = {*_of_gcc(), *names_in_libclang(), *_OF_CLING_ALONE}
+    candidates -= {name for name, line in _of_gcc().items() if line.startswith(f"#define {name}(")}
+    asked = sorted(name for name in candidates if not may_differ(name) and name.startswith("_"))
+    values = cling.macro_values(asked)
+    return {name: values.get(name) for name in asked}
+
+
+def as_in_cling(macros: Macros) -> Macros:
+    """Gives `macros` with each predefined one as Cling has it."""
+    found = macros | left_as_written(CUDA_KEYWORDS)
+    of_gcc_alone = {}
+    for name, value in _of_cling().items():
+        if value is not None:
+            found |= defining(name, value)
+        elif name in found:
+            of_gcc_alone[name] = found.pop(name).removeprefix(f"#define {name} ")
+    # The standard headers' macros were made with these, as WCHAR_MIN is with __WCHAR_MIN__.
+    use = re.compile(rf"(?<!#define )\b(?:{'|'.join(of_gcc_alone)})\b")
+    return {name: use.sub(lambda word: of_gcc_alone[word[0]], line) for name, line in found.items()}

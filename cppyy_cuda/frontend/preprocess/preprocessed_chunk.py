@@ -1,0 +1,114 @@
+"""A `cppdef` or a source file as flat text, and what must come before it in a unit."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.frontend.outline.model import File, Kind
+from cppyy_cuda.frontend.preprocess import implicit_includes
+from cppyy_cuda.frontend.preprocess.include_dependencies import Account
+from cppyy_cuda.reflect.journal import journal
+
+EARLIER_PREFIX = "cppyy_cuda_earlier_"
+ALWAYS = ""  # A piece that declares this name is in every unit.
+# The host's compilers act on these, and NVRTC passes over them.
+_IGNORED_PRAGMA = re.compile(
+    r"^#pragma (?:align|options|ms_struct|weak|redefine_extname|scalar_storage_order|clang attribute)\b.*", re.MULTILINE
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    file: File
+    origin: Place  # This is where the first line of `source` is.
+    source: str  # This is as the user wrote it.
+    account: Account
+    standard_headers: tuple[str, ...] = ()
+    earlier_headers: tuple[str, ...] = ()  # The journal had included these standard headers by then.
+    configuration: tuple[str, ...] = ()  # These macros of a source file configure the standard library.
+    undefined_macros: frozenset[str] = frozenset()  # It tested these.
+    used_macros: frozenset[str] = frozenset()  # It was the first in its run of the preprocessor to use these.
+    fault: str = ""  # This says why the text may not be what the host read.
+    unread_names: frozenset[str] = frozenset()  # It may declare these, in text that the preprocessor did not get to.
+    needs_everything: bool = False  # It uses a standard name that `predeclared` lacks.
+    redefines: frozenset[str] = frozenset()  # Only `cppexec` can define a name again.
+
+    @property
+    def words(self) -> set[str]:
+        return self.file.words
+
+    @functools.cached_property
+    def standard_names(self) -> set[str]:
+        return implicit_includes.qualified_names(self.file.text) if "std" in self.words else set()
+
+    @functools.cached_property
+    def opens_std(self) -> bool:
+        return implicit_includes.opens_std(self.file.text)
+
+    @functools.cached_property
+    def function_names(self) -> set[str]:
+        """Gives the names of its functions that are not members, which a call may find by its arguments."""
+        kinds = (Kind.FUNCTION, Kind.PROTOTYPE, Kind.OTHER)
+        return {found.name for found in self.file.declarations if found.kind in kinds and not found.owner}
+
+    def written_texts(self) -> list[str]:
+        """Gives its source and its headers as they were written."""
+        return [self.source, *map(_header, self.account.digests)]
+
+    def written_files(self, only: str = "") -> Iterator[tuple[Place, str]]:
+        """Gives where each of those texts starts, and the text."""
+        if only in ("", self.origin.file):
+            yield self.origin, self.source
+        paths = {stretch.file for stretch in self.file.stretches} if not only else {only}
+        for path in sorted({*paths, *(() if only else self.account.digests)} - {self.origin.file}):
+            yield Place(path, 1), _header(path)
+
+    def refusal(self) -> str:
+        """Gives the reason why no kernel can use this piece, or nothing."""
+        if pragma := _IGNORED_PRAGMA.search(self.file.text):
+            place = self.file.place_of(pragma.start())
+            return self.fault or f"{place.file}:{place.line}: NVRTC would ignore `{pragma[0]}`."
+        return self.fault
+
+    def line_at(self, place: Place) -> str:
+        """Gives the user's own text there, or nothing if that is no part of this piece."""
+        if place.file == self.origin.file:
+            text, index = self.source, place.line - self.origin.line
+        elif self.file.lines_at(place):
+            text, index = _header(place.file), place.line - 1
+        else:
+            return ""
+        lines = text.split("\n")
+        return lexer.readable(lines[index]).strip() if 0 <= index < len(lines) else ""
+
+
+def _header(path: str) -> str:
+    try:
+        return (journal.snapshot(path) or Path(path).read_bytes()).decode("latin-1")
+    except OSError:
+        return ""
+
+
+def first_to_declare(name: str, pieces: Sequence[Piece]) -> int:
+    """Gives the position of the first piece that has a global of this name. Before it, the name means other things."""
+    for position, piece in enumerate(pieces):
+        if any(found.name == name and not found.scopes for found in piece.file.declarations):
+            return position
+    return 0
+
+
+def renamings(pieces: Sequence[Piece]) -> Iterator[str]:
+    """Gives the directives before each piece, and last before the tail, that keep earlier definitions apart."""
+    names = sorted({name for piece in pieces for name in piece.redefines})
+    for position in range(len(pieces) + 1):
+        lines = []
+        for name in names:
+            later = sum(name in piece.redefines for piece in pieces[position + 1 :])
+            lines.append(f"#undef {name}\n")
+            if later and position >= first_to_declare(name, pieces):
+                lines.append(f"#define {name} {EARLIER_PREFIX}{later}_{name}\n")
+        yield "".join(lines)

@@ -1,0 +1,245 @@
+"""Runs the host's preprocessor, and reads its output: flat text, and its account of the files and macros it met."""
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cppyy_cuda import disk_cache, workers
+from cppyy_cuda.cxx import literals
+from cppyy_cuda.cxx.locations import quote, unquote
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import cling
+
+# This is a token and no directive, as GCC tells which macros it has used only when it comes to the next token.
+NEXT_PART = "cppyy_cuda_next_part"
+MOST_TEXT_BYTES = 256 << 20
+# Without the last option, a line marker could split the arguments of one of NVRTC's own macros.
+_COMMAND = ("c++", "-E", "-nostdinc", "-ftrack-macro-expansion=0")
+_DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)
+_MARKER = re.compile(r'# (\d+) "(.*)"(?: ([12]))?[ 34]*')
+_INCLUDE = re.compile(r'#include(_next)? (["<])(.*)[">]')
+_MACRO = re.compile(r"#(define|undef) (\w+)")
+_ERROR = re.compile(r"^(?:(.*?:\d+)(?::\d+)?: )?.*?error: (.*)", re.MULTILINE)
+_CUT_SHORT = re.compile("(?:fatal|internal compiler) error: ")
+_UNDEFINED_IN_IF = re.compile(r"""["'](\w+)["'] is not defined""")
+
+
+@dataclass(frozen=True)
+class Inclusion:
+    name: str
+    beside: str | None  # A name in quotes is first looked for in this folder.
+    is_next: bool = False  # The search goes on past the first file that has the name.
+
+
+@dataclass
+class Part:
+    """What became of one piece of the input. Standard headers are left out of its text, and only named."""
+
+    text: str = ""
+    files: dict[str, None] = field(default_factory=dict)  # The other files that were read, in order.
+    inclusions: dict[Inclusion, None] = field(default_factory=dict)
+    defined: dict[str, str] = field(default_factory=dict)  # The macros used, or with -dD those defined, by their lines.
+    undefined: set[str] = field(default_factory=set)  # These were tested and had no definition.
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    messages: str
+    failed: bool
+
+    @property
+    def error(self) -> str:
+        """Gives the first error with its place, or nothing."""
+        if not self.failed:
+            return ""
+        found = _ERROR.search(self.messages)
+        if found is None:
+            return self.messages.strip()[-300:]
+        return f"{found[1]}: {found[2]}" if found[1] else found[2]
+
+    @property
+    def undefined_in_conditions(self) -> set[str]:
+        return set(_UNDEFINED_IN_IF.findall(self.messages))
+
+
+def identity() -> tuple[object, ...]:
+    """Tells builds of the preprocessor apart, without starting one."""
+    path = os.path.realpath(shutil.which(_COMMAND[0]) or "/")
+    return path, disk_cache.stamp(path)
+
+
+@functools.cache
+def own_include_dir() -> str:
+    """Gives the folder of GCC's own headers, such as stddef.h."""
+    return os.fsdecode(subprocess.run([_COMMAND[0], "-print-file-name=include"], capture_output=True).stdout.strip())
+
+
+def search_options(user_dirs: Sequence[str], environment: Environment) -> list[str]:
+    return [*(f"-I{folder}" for folder in user_dirs), *(f"-isystem{folder}" for folder in environment.system_dirs)]
+
+
+def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool = False) -> Output:
+    """Preprocesses `source` as if it were a file in `directory`, within the limits that the compilers have."""
+    language = ("-xc", "-std=gnu17") if is_c else ("-xc++", f"-std={cling.standard()}")
+    limits = f'ulimit -v {workers.MOST_BYTES >> 10}; ulimit -f {MOST_TEXT_BYTES >> 9}; exec "$@"'
+    # The include path is given in full, and the messages are read in English.
+    variables = {name: value for name, value in os.environ.items() if name not in ("CPATH", "CPLUS_INCLUDE_PATH")}
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as text, tempfile.TemporaryFile() as messages:
+        given.write(source.encode("latin-1"))
+        given.seek(0)
+        process = subprocess.Popen(
+            ["sh", "-c", limits, "sh", *_COMMAND, *language, *options, "-"],
+            stdin=given,
+            stdout=text,
+            stderr=messages,
+            cwd=directory if os.path.isdir(directory) else "/",
+            env=variables | {"LC_ALL": "C"},
+            start_new_session=True,
+        )
+        _wait(process)
+        text.seek(0)
+        messages.seek(0)
+        said = os.fsdecode(messages.read(1 << 20))
+        if process.returncode == 127:
+            raise CompileError("cppyy_cuda needs the preprocessor of g++, and finds no c++ on the PATH. Install g++.")
+        if process.returncode and re.search("out of memory|memory exhausted", said):
+            raise workers.overrun("The preprocessor", of_time=False)
+        if os.fstat(text.fileno()).st_size >= MOST_TEXT_BYTES:
+            raise workers.Overrun(f"The preprocessor was stopped at its limit of {MOST_TEXT_BYTES >> 20} MiB of text")
+        if process.returncode and not _ERROR.search(said):
+            raise workers.Overrun(f"The preprocessor ended with status {process.returncode}: {said.strip()[-300:]}")
+        return Output(text.read().decode("latin-1"), said, process.returncode != 0)
+
+
+def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
+    """Preprocesses text of our own. An `#error` leaves it whole, and only a whole result may be kept in the cache."""
+    output = run(source, options, is_c=is_c)
+    if output.failed and _CUT_SHORT.search(output.messages):
+        raise CompileError(f"g++ cannot preprocess the standard headers: {output.error}")
+    return output.text
+
+
+def _wait(process: subprocess.Popen[bytes]) -> None:
+    """Waits without polling, which would add to the time of every small kernel."""
+    ended = workers.after_time_limit(lambda: _kill(process))
+    try:
+        process.wait()
+    except BaseException:
+        _kill(process)
+        raise
+    finally:
+        ended.cancel()
+    if process.returncode == -signal.SIGKILL:
+        raise workers.overrun("The preprocessor", of_time=True)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def definitions(listing: str) -> dict[str, str]:
+    """Gives the line of each macro that `-dM` listed, by its name."""
+    return {found[2]: line for line in listing.split("\n") if (found := _MACRO.match(line))}
+
+
+def silently(lines: Sequence[str]) -> str:
+    """Gives macros' definitions as a system header, where one may replace a built-in without a warning."""
+    return "\n".join(['# 1 "<macros>" 3', *lines, '# 1 "<start>"', ""])
+
+
+def with_line_directives(text: str) -> tuple[str, set[str]]:
+    """Gives all of an output as flat text, and the files that it came from."""
+    files = set()
+
+    def converted(directive: re.Match[str]) -> str:
+        marker = _MARKER.fullmatch(directive[0])
+        if marker is None:
+            return directive[0]
+        files.add(name := unquote(marker[2]))
+        return f"#line {max(int(marker[1]), 1)} {quote(name)}"
+
+    return _DIRECTIVE.sub(converted, text), files
+
+
+def parts(output: Output, environment: Environment, directory: str, root: str = "") -> list[Part]:
+    """Splits an output at each `NEXT_PART`. Files under `root` are copies, and go by the names of their originals."""
+    found = []
+    for text in literals.in_ascii(output.text).split(f"\n{NEXT_PART}\n")[1:]:
+        reader = _Reader(environment, directory, root)
+        found.append(reader.read(text))
+    return found
+
+
+@dataclass
+class _Reader:
+    environment: Environment
+    directory: str
+    root: str
+    part: Part = field(default_factory=Part)
+    open_files: list[str] = field(default_factory=list)
+    standard_depth: int = 0  # How many of the open files are a standard header, or inside one.
+    shown_as: dict[str, str] = field(default_factory=dict)
+
+    def read(self, text: str) -> Part:
+        kept, at = [], 0
+        for directive in _DIRECTIVE.finditer(text):
+            if not self.standard_depth:
+                kept.append(text[at : directive.start()])
+            replacement = self._directive(directive[0])
+            if not self.standard_depth:
+                kept.append(replacement)
+            at = directive.end()
+        if not self.standard_depth:
+            kept.append(text[at:])
+        self.part.text = "".join([*kept, "\n"])
+        return self.part
+
+    def _directive(self, line: str) -> str:
+        if marker := _MARKER.fullmatch(line):
+            return self._marker(max(int(marker[1]), 1), marker[2], marker[3])
+        if self.standard_depth:
+            return ""
+        if include := _INCLUDE.match(line):
+            folder = os.path.dirname(self.open_files[-1]) if self.open_files else self.directory
+            name = os.fsdecode(include[3].encode("latin-1")).removeprefix(self.root)
+            self.part.inclusions[Inclusion(name, folder if include[2] == '"' else None, bool(include[1]))] = None
+        elif (macro := _MACRO.match(line)) and macro[1] == "define":
+            self.part.defined[macro[2]] = line
+        elif macro:
+            self.part.undefined.add(macro[2])
+        else:
+            return line
+        return ""
+
+    def _marker(self, line: int, quoted: str, flag: str | None) -> str:
+        if flag == "1" and self.standard_depth:
+            self.standard_depth += 1
+        elif flag == "1":
+            self._enter(quoted)
+        elif flag == "2" and self.standard_depth:
+            self.standard_depth -= 1
+        elif flag == "2":
+            self.open_files.pop()
+        if self.standard_depth:
+            return ""
+        return f"#line {line} {self.shown_as.get(quoted) or quote(unquote(quoted))}"
+
+    def _enter(self, quoted: str) -> None:
+        path = os.path.join(self.root + self.directory, unquote(quoted))
+        original = path.removeprefix(self.root)
+        if self.environment.is_standard(original):
+            self.standard_depth = 1
+            return
+        self.open_files.append(original)
+        self.part.files[path] = None
+        self.shown_as[quoted] = quote(os.path.normpath(original))

@@ -1,0 +1,1 @@
+"""C++ that the journal missed."""

@@ -1,0 +1,151 @@
+"""ROOT knows its headers without an include. This finds those that some code needs, from where its names are."""
+
+import functools
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cppyy
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.reflect import cling, inventory
+from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.reflect.inventory import Found
+from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.includes import first_file
+from cppyy_cuda.reflect.journal.journal import Chunk
+
+MOST_HEADER_BYTES = 256 << 10  # A larger library is taken to include what it needs.
+_MOST_ARGUMENT_TEXT = 1000
+_NOT_CODE = re.compile(rf"{lexer.COMMENT}|{lexer.QUOTED}|^[ \t]*#[ \t]*include[^\n]*", re.DOTALL | re.MULTILINE)
+_NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*(?:\s*::\s*[A-Za-z_]\w*)*", re.ASCII)
+_BRACKET = re.compile(r"[<>;{}]")
+_TYPES = ("CXXRecord", "Typedef", "TypeAlias", "UsingShadow", "ClassTemplate", "TypeAliasTemplate")
+
+
+class _Use(NamedTuple):
+    """The `parts` of a qualified name are yet to be looked up in the namespace."""
+
+    namespace: str
+    parts: tuple[str, ...]
+    template_arguments: str
+    is_qualified: bool
+
+
+def _template_arguments(text: str, at: int) -> str:
+    if not text[at : at + _MOST_ARGUMENT_TEXT].lstrip().startswith("<"):
+        return ""
+    depth = 0
+    for bracket in _BRACKET.finditer(text, at, at + _MOST_ARGUMENT_TEXT):
+        if bracket[0] not in "<>":
+            break
+        depth += 1 if bracket[0] == "<" else -1
+        if depth == 0:
+            return text[at : bracket.end()]
+    return ""
+
+
+def _names_in(text: str) -> set[_Use]:
+    code, found = _NOT_CODE.sub(" ", text), set()
+    for name in _NAME.finditer(code):
+        parts = tuple(re.findall(r"\w+", name[0]))
+        if parts[0] not in lexer.KEYWORDS and parts[0] != "std" and not parts[0].startswith(("cppyy_cuda", "__")):
+            found.add(_Use("", parts, _template_arguments(code, name.end()), len(parts) > 1))
+    return found
+
+
+@functools.cache
+def _macros_at_start() -> set[str]:
+    includes = "".join(f'#include "{name}"\n' for name in host.headers_with_macros)
+    texts = journal.own_headers(includes, "/", installed=host.header_dirs()).values()
+    return {name for text in texts for name, _ in lexer.macros(text.decode("latin-1")) if name[0] != "_"}
+
+
+@dataclass
+class Implied:
+    included: set[str] = field(default_factory=set)  # These headers are in the journal.
+    classes: set[str] = field(default_factory=set)  # These have been looked into.
+    takes_only_the_hosts: bool = False  # Input that cannot be read may have changed the user's headers.
+
+    def among(self, chunks: Sequence[Chunk], generated: str) -> list[Chunk]:
+        """Gives the chunks, each after includes for the headers that it takes for granted."""
+        found = []
+        later = {path for chunk in chunks if not chunk.fault for path in chunk.headers}
+        self.included |= {path for path in later if not headers.is_under(path, host.header_dirs())}
+        for chunk in chunks:
+            if not chunk.fault:
+                own = [text for path, text in chunk.headers.items() if not headers.is_under(path, host.header_dirs())]
+                own = own if sum(map(len, own)) <= MOST_HEADER_BYTES else own[:1]
+                found += self._includes("\n".join([chunk.source, *(text.decode("latin-1") for text in own)]))
+            found.append(chunk)
+        return found + self._includes(generated)
+
+    def _includes(self, text: str) -> list[Chunk]:
+        names = list(host.headers_with_macros) if _macros_at_start() & lexer.words(text) else []
+        names += self._files_behind(text)
+        folders = cling.added_include_dirs()
+        paths = (first_file(name, folders) for name in names)
+        new = [path for path in dict.fromkeys(map(os.path.realpath, filter(None, paths))) if path not in self.included]
+        new = [path for path in new if not headers.system().is_standard(path) and self._may_be_added(path)]
+        self.included.update(new)
+        source = "".join(f'#include "{path}"\n' for path in new)
+        if not new:
+            return []
+        return [journal.unwitnessed(source, "<ROOT's headers>", inventory.start_of_cppyy_ns(), is_pending=True)]
+
+    def _may_be_added(self, path: str) -> bool:
+        """One of the user's that came by other input stays refused."""
+        if headers.is_under(path, (journal.PACKAGE,)):
+            return False
+        if self.takes_only_the_hosts:
+            return headers.is_under(path, host.header_dirs())
+        return not any(path in chunk.headers for chunk in journal.chunks if chunk.fault)
+
+    def _files_behind(self, text: str) -> Iterator[str]:
+        names = _names_in(text)
+        pending, opened, types = set(names), set[str](), set[str]()
+        while pending:
+            found, uses, pending = _look_up(pending), sorted(pending), set()
+            for namespace, (name, *rest), arguments, is_qualified in uses:
+                declarations = found[namespace].get(name, [])
+                qualified = f"{namespace}::{name}".removeprefix("::")
+                if not is_qualified and any(map(_is_standard, declarations)):
+                    continue  # Other overloads of such a name come with the classes that they are for.
+                if not any(declaration.kind.startswith("Namespace") for declaration in declarations):
+                    yield from (declaration.file for declaration in declarations if not _is_standard(declaration))
+                    if any(declaration.kind in _TYPES for declaration in declarations):
+                        types.add(qualified + arguments)
+                    continue
+                yield from (declaration.file for declaration in declarations if declaration.kind == "NamespaceAlias")
+                if _is_namespace(qualified):
+                    pending |= {_Use(qualified, tuple(rest), arguments, is_qualified)} if rest else set()
+                    if not rest and qualified not in opened:  # A using-directive or a definition may have opened it.
+                        opened.add(qualified)
+                        pending |= {use._replace(namespace=qualified) for use in names}
+        for name in sorted(types - self.classes):
+            self.classes.add(name)
+            if definition := cling.definition_of(name):
+                yield definition.file
+                yield from self._files_behind(definition.full_name)
+
+
+def _is_standard(declaration: Found) -> bool:
+    """ROOT's modules name the standard headers of the machine that built them."""
+    file = declaration.file
+    return headers.system().is_standard(file) if os.path.isfile(file) else os.path.isabs(file)
+
+
+def _is_namespace(qualified: str) -> bool:
+    """A lookup in a namespace also finds the namespaces that are global."""
+    return cling.is_namespace(cling.look_up(cppyy.gbl, qualified))
+
+
+def _look_up(uses: set[_Use]) -> dict[str, dict[str, list[Found]]]:
+    names = defaultdict(set)
+    for use in uses:
+        names[use.namespace].add(use.parts[0])
+    return {namespace: inventory.declarations(namespace, sorted(wanted)) for namespace, wanted in names.items()}

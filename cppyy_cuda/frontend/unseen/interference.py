@@ -1,0 +1,125 @@
+"""Where C++ from before our import would change what a unit means, with no error from NVRTC."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.outline.model import Declaration, Function, Kind, Variable
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.unseen import unseen_input
+from cppyy_cuda.frontend.unseen.background import earlier
+from cppyy_cuda.reflect import inventory
+from cppyy_cuda.reflect.inventory import Found
+from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.rewrite.unit import Unit
+
+_UNQUALIFIED_CALL = re.compile(r"(?<![\w.])(?<!->)(?<!\w::)([A-Za-z]\w*)\s*[(<]")
+_Names = frozenset[tuple[str, str]]  # Each name follows its namespace, which is empty for the global one.
+
+
+def _called_in(text: str) -> set[str]:
+    return set(_UNQUALIFIED_CALL.findall(lexer.masked(text))) - lexer.KEYWORDS
+
+
+def _sought_in_namespaces(own_code: Sequence[Declaration], called: set[str]) -> _Names:
+    """Code looks for its words in the namespaces around it, and for a function also in those of the arguments."""
+    classes = {found.qualified for found in own_code if found.kind == Kind.CLASS}
+    sought: dict[str, set[str]] = defaultdict(called.copy)
+    for found in own_code:
+        words = lexer.words(found.text) - lexer.KEYWORDS
+        for depth in range(1, len(found.scopes) + 1):
+            scope = "::".join(found.scopes[:depth])
+            if scope in classes:
+                break
+            sought[scope] |= words
+    return frozenset((namespace, name) for namespace, names in sought.items() for name in names)
+
+
+def _by_namespace(names: _Names) -> list[tuple[str, list[str]]]:
+    grouped = defaultdict(list)
+    for namespace, name in sorted(names):
+        grouped[namespace].append(name)
+    return list(grouped.items())
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """What to ask Cling about a unit. The cache keeps it, as another process may have had other unseen input."""
+
+    files: frozenset[str] = frozenset()  # The journal has read these.
+    tested_macros: frozenset[str] = frozenset()  # The journal tests these, and Cling has none of them.
+    used_macros: frozenset[str] = frozenset()
+    words: frozenset[str] = frozenset()  # The code has these, which no macro of the journal's has replaced.
+    declared: _Names = frozenset()  # These are the functions and variables of the code.
+    standard_calls: _Names = frozenset()
+    sought: _Names = frozenset()
+
+    @staticmethod
+    def of(unit: Unit, pieces: Sequence[Piece]) -> "Exposure":
+        """Takes all pieces of the journal, as one that the unit leaves out may define a macro."""
+        if not journal.started_late():
+            return Exposure()
+        own_code = [found for found in unit.kept if not unit.is_installed(found)]
+        tested = {name for piece in pieces for name in piece.undefined_macros}
+        free = [found for found in own_code if isinstance(found, Function | Variable) and not found.owner]
+        called = _called_in("\n".join([*(found.text for found in own_code), unit.tail]))
+        called -= {found.name for found in own_code if found.owner}
+        return Exposure(
+            files=unseen_input.files_of(pieces),
+            tested_macros=frozenset(tested - unseen_input.macros_of_cling(tested)),
+            used_macros=frozenset(name for piece in pieces if not piece.fault for name in piece.used_macros),
+            words=frozenset(word for found in own_code for word in lexer.words(found.text)),
+            declared=frozenset(("::".join(found.scopes), found.name) for found in free if found.name.isidentifier()),
+            standard_calls=frozenset(("", name) for name in called & unit.library.file.words),
+            sought=_sought_in_namespaces(own_code, called),
+        )
+
+    def influence(self) -> str | None:
+        """Names something unseen that may change what the unit means."""
+        if macros := unseen_input.macros_of_cling(self.tested_macros) or self._replaced_words():
+            return f"the macro {min(macros)}"
+        rivals = self._overloads(self.declared)
+        if journal.started_late() and earlier.had_strings():
+            if macros := self._redefined_macros():
+                return f"the macro {min(macros)}"
+            rivals = rivals or self._overloads(self.standard_calls) or self._hiding_names()
+        return f"another {min(rivals)}" if rivals else None
+
+    def _is_unseen(self, found: Found) -> bool:
+        return found.kind != "Namespace" and unseen_input.is_unseen(found.file, self.files)
+
+    def _replaced_words(self) -> set[str]:
+        """Gives the words for which Cling has a macro from unseen input. It tells no place for an empty one."""
+        macros = unseen_input.macros_of_cling(self.words)
+        places = inventory.files_of_macros(sorted(macros))
+        placed = {name for name in macros & places.keys() if unseen_input.is_unseen(places[name], self.files)}
+        return placed | {
+            name for name in macros - places.keys() if not unseen_input.is_defined_in(journal.chunks, name)
+        }
+
+    def _redefined_macros(self) -> set[str]:
+        places = inventory.files_of_macros(sorted(unseen_input.macros_of_cling(self.used_macros)))
+        # A name in angle brackets stands for the command line, whose macros we have.
+        return {name for name, file in places.items() if file[0] != "<" and unseen_input.is_unseen(file, self.files)}
+
+    def _overloads(self, names: _Names) -> set[str]:
+        found = set()
+        for namespace, wanted in _by_namespace(names):
+            for name, declarations in inventory.declarations(namespace, wanted).items():
+                if any(self._is_unseen(one) for one in declarations if one.kind.startswith(("Function", "Var"))):
+                    found.add(name)
+        return found
+
+    def _hiding_names(self) -> set[str]:
+        """Gives the names that a namespace has from unseen input, and that may hide those of an outer one."""
+        found = set()
+        for namespace, wanted in _by_namespace(self.sought):
+            inside = inventory.declarations(namespace, wanted)
+            suspects = [name for name, declarations in inside.items() if any(map(self._is_unseen, declarations))]
+            # A lookup in a namespace also finds what is global.
+            for name, outside in inventory.declarations("", suspects).items():
+                if any(map(self._is_unseen, Counter(inside[name]) - Counter(outside))):
+                    found.add(name)
+        return found

@@ -1,0 +1,65 @@
+"""C++ that cppyy was given before we were imported. The device cannot have it, and must not silently do without."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.reflect import cling, inventory
+from cppyy_cuda.reflect.cuda import intrinsics
+from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.journal import Chunk
+
+
+def advice(name: str) -> str:
+    of_root = " If it is one of ROOT's own, include its header." if host.knows_unincluded_headers else ""
+    return (
+        f"cppyy_cuda has not seen the source of {name}: it was defined before cppyy_cuda was imported. "
+        f"Put `import cppyy_cuda` before the first C++ that cppyy is given, and restart Python.{of_root}"
+    )
+
+
+def macros_of_cling(names: Iterable[str]) -> set[str]:
+    """Leaves out reserved names and our own stand-ins for CUDA's, which are not the user's to have defined."""
+    return cling.macros_among(name for name in names if name[0] != "_" and name not in intrinsics.VARIABLES)
+
+
+def is_unseen(file: str, known: frozenset[str]) -> bool:
+    """Takes the file that Cling names for a macro or a declaration, and the real paths of the headers that we have."""
+    if number := re.fullmatch(r"input_line_(\d+)", file):
+        return host.inputs_at_start < int(number[1]) < cling.first_input()
+    if not os.path.isabs(file):  # Cling keeps such a name, and the working directory may have changed since.
+        directories = {chunk.directory for chunk in journal.chunks}
+        paths = {os.path.realpath(os.path.join(directory, file)) for directory in directories}
+        if any(map(cling.has_read, paths & known)):
+            return False
+    if not os.path.isfile(file):  # A `#line` has given this name, or a module that was built elsewhere.
+        return not os.path.isabs(file) and not any(file in chunk.source for chunk in journal.chunks)
+    path = os.path.realpath(file)
+    is_installed = headers.is_under(path, (*host.header_dirs(), journal.PACKAGE))
+    return not (is_installed or path in known or headers.system().is_standard(file))
+
+
+def files_of(pieces: Iterable[Piece]) -> frozenset[str]:
+    return frozenset(os.path.realpath(path) for piece in pieces for path in piece.account.digests)
+
+
+def defined_elsewhere(names: Iterable[str], piece: Piece) -> set[str]:
+    """Gives the macros that Cling has from earlier input, or from a header that the piece has not read."""
+    known, places = files_of([piece]), inventory.files_of_macros(name for name in names if name[0] != "_")
+    return {name for name, file in places.items() if is_unseen(file, known)}
+
+
+def is_defined_in(chunks: Iterable[Chunk], macro: str) -> bool:
+    """Says whether the text of a chunk or of its headers may define the macro."""
+    definition = re.compile(rf"define\s+{macro}\b".encode())
+    return any(definition.search(text) for chunk in chunks for text in chunk.texts)
+
+
+def empty_in_cling(macros: Mapping[str, str]) -> set[str]:
+    """Takes the lines that define macros, and gives those whose body has more than names, but is empty to Cling."""
+    bodies = {name: line.partition(f" {name} ")[2] for name, line in macros.items() if name[0] != "_"}
+    filled = [name for name, body in bodies.items() if re.search(r"(?<!\w)\d|[^\w\s(),]", body)]
+    return {name for name, value in cling.macro_values(filled).items() if not value}

@@ -1,0 +1,1 @@
+"""A library's files, options, build and symbols."""

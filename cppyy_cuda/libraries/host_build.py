@@ -1,0 +1,153 @@
+"""`load_sources`: builds source files into a library for the host. The disk cache keeps each object and the library."""
+
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import cppyy
+
+from cppyy_cuda import disk_cache, progress, settings, workers
+from cppyy_cuda.cxx.locations import quote
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor
+from cppyy_cuda.frontend.preprocess.include_dependencies import Account
+from cppyy_cuda.libraries import sources
+from cppyy_cuda.libraries.sources import Paths, Source
+from cppyy_cuda.marshal import origins
+from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.reflect import cling
+
+# These keep each static whole and under its own name, so that a kernel can read it.
+_READABLE = ("-fno-toplevel-reorder", "-fno-ipa-reference-addressable", "-fno-ipa-icf")
+_COMMON = ("-O2", "-fPIC", "-w", "-fno-semantic-interposition", *_READABLE)
+_DIAGNOSIS = re.compile(r"error|undefined|multiple definition")
+_loaded: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Object:
+    code: bytes
+    account: Account
+
+
+def run_compiler(arguments: Sequence[str], failure: str, directory: str = "/") -> None:
+    limit = f'ulimit -v {workers.MOST_BYTES >> 10}; exec "$@"'
+    command, variables = ["sh", "-c", limit, "sh", "c++", *arguments], os.environ | {"LC_ALL": "C"}
+    try:
+        done = subprocess.run(command, capture_output=True, cwd=directory, env=variables, timeout=workers.MOST_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise CompileError(f"{failure}: {workers.overrun('g++', of_time=True)}") from None
+    if done.returncode:
+        log = os.fsdecode(done.stderr)
+        lines = [line for line in log.splitlines() if _DIAGNOSIS.search(line)] or log.splitlines()
+        raise CompileError("\n".join([f"{failure}:", *(f"  {line[:300]}" for line in lines[:5])]), log)
+
+
+def _options(source: Source, folders: Sequence[str]) -> list[str]:
+    # Without `-fpermissive`, GCC 14 rejects the old habits of C.
+    language = (
+        ("-xc", "-std=gnu17", "-fpermissive")
+        if source.is_c
+        else ("-xc++", f"-std={cling.standard().replace('c', 'gnu')}")
+    )
+    forced = (f"-include{name}" for name in source.forced_includes)
+    macros = (f"-D{macro}" for macro in (*source.defines, *settings.current.all_defines))
+    return [*language, *source.options, *macros, *(f"-I{folder}" for folder in folders), *forced]
+
+
+def _account(source: Source, preprocessed: str, folders: Sequence[str]) -> Account:
+    environment, directory = headers.environment("", (), folders), os.path.dirname(source.path)
+    output = preprocessor.Output(f"\n{preprocessor.NEXT_PART}\n{preprocessed}", "", failed=False)
+    (part,) = preprocessor.parts(output, environment, directory)
+    files = {path: Path(path).read_bytes() for path in part.files}
+    return include_dependencies.draw_up(
+        source.text.encode("latin-1"), directory, files, part.inclusions, folders, environment
+    )
+
+
+def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] = _COMMON) -> Object:
+    """Compiles the text that the file had when it was added, which is what the device gets."""
+    folders = (*source.include_dirs, *cling_dirs, *settings.current.include_dirs)
+    given = [*_options(source, folders), *options]
+    name = disk_cache.key("object", source.digest, given, preprocessor.identity())
+    known: Object | None = disk_cache.load(name)
+    if known and known.account.holds_on_disk():
+        return known
+    progress.step(os.path.basename(source.path))
+    failure, directory = f"{source.path} does not build", os.path.dirname(source.path)
+    with tempfile.TemporaryDirectory() as folder:
+        # The symbol table has the name of this copy, which tells files of one name apart.
+        copy, flat, built = Path(folder, source.unique_name), Path(folder, "flat"), Path(folder, "built")
+        text = source.text.removeprefix("\xef\xbb\xbf")
+        copy.write_bytes(f"#line 1 {quote(source.path)}\n{text}".encode("latin-1"))
+        run_compiler([f"-iquote{directory}", *given, "-E", "-dI", str(copy), "-o", str(flat)], failure, directory)
+        run_compiler([f"-iquote{directory}", *given, "-c", str(copy), "-o", str(built)], failure, directory)
+        made = Object(built.read_bytes(), _account(source, flat.read_bytes().decode("latin-1"), folders))
+    disk_cache.store(name, made)
+    return made
+
+
+def _link(objects: dict[Source, Object]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        names = []
+        for number, (source, made) in enumerate(objects.items()):
+            names.append(f"{number}-{re.sub(r'[^A-Za-z0-9_.]', '_', os.path.basename(source.path))}.o")
+            Path(folder, names[-1]).write_bytes(made.code)
+        Path(folder, "objects").write_text("\n".join(names))
+        # Its calls go to its own functions, as they do on the device, whatever else the process has loaded.
+        arguments = ["-shared", "-Wl,-Bsymbolic-functions", "@objects", "-o", "library"]
+        run_compiler(arguments, "The source files do not link; `exclude` leaves some out", folder)
+        return Path(folder, "library").read_bytes()
+
+
+def _with_parts(
+    objects: dict[Source, Object], parts: Sequence[Source], cling_dirs: Sequence[str]
+) -> dict[Source, Object]:
+    """Adds each part that builds by itself, and defines nothing that the others do."""
+    for part in parts:
+        with contextlib.suppress(CompileError):
+            wider = objects | {part: object_of(part, cling_dirs)}
+            _library(wider)
+            objects = wider
+    return objects
+
+
+def _library(objects: dict[Source, Object]) -> tuple[str, bytes]:
+    name = disk_cache.key("library", [include_dependencies.digest(made.code) for made in objects.values()])
+    return name, disk_cache.remembered(name, lambda: _link(objects))
+
+
+def load_sources(
+    paths: Paths, *, defines: settings.Defines = (), include_dirs: Paths = (), exclude: Paths = ()
+) -> None:
+    """Builds source files for the host, loads the library into cppyy, and does what `add_sources` does."""
+    found = sources.gather(paths, defines, include_dirs, exclude)
+    if not found:
+        raise FileNotFoundError("`exclude` leaves no source file to build")
+    cling_dirs = cling.added_include_dirs()
+    whole = [source for source in sources.without_parts(found.values()) if not source.path.endswith(".cu")]
+    if not whole:
+        raise FileNotFoundError("g++ cannot build .cu files, and there is no other. Name them with add_sources.")
+    headers.system()  # Cling answers this, which the threads then need not ask.
+    with progress.telling(f"building {len(whole)} files for the host"), ThreadPoolExecutor(os.cpu_count()) as pool:
+        try:
+            objects = dict(zip(whole, pool.map(lambda source: object_of(source, cling_dirs), whole), strict=True))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        objects = _with_parts(objects, sources.whole_too(found.values()), cling_dirs)
+        name, library = _library(objects)
+    if name not in _loaded:
+        if again := next((s.path for s in objects if s.unique_name in origins.built_here), ""):
+            raise CompileError(f"{again} is already loaded in another build, which cppyy would go on calling.")
+        path = Path(headers.scratch(), f"lib{name[:16]}.so")
+        path.write_bytes(library)
+        cppyy.load_library(str(path))
+        _loaded.add(name)
+        origins.built_here.update({source.unique_name: str(path) for source in objects})
+    sources.added.update(found)

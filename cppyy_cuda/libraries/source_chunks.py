@@ -1,0 +1,143 @@
+"""A source file as a piece. The disk cache keeps it, so a file is read again only if it or a header has changed."""
+
+import functools
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from cppyy_cuda import disk_cache, progress
+from cppyy_cuda.cxx import launch_syntax
+from cppyy_cuda.cxx.locations import Place, quote
+from cppyy_cuda.frontend.c import reading
+from cppyy_cuda.frontend.outline.model import Declaration, File, Function, Variable
+from cppyy_cuda.frontend.preprocess import context, include_dependencies, initial_macros, preprocessor, standard_library
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART
+from cppyy_cuda.libraries import compile_commands
+from cppyy_cuda.libraries.sources import Source
+from cppyy_cuda.marshal.origins import SourceFile
+from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.rewrite.workarounds import attributes, global_math
+from cppyy_cuda.workers import Overrun
+
+_BYTE_ORDER_MARK = "\xef\xbb\xbf"
+_GUARD = re.compile(r"_(?:H|HH|HPP|INCLUDED)_*$")
+
+
+def _whole_text(source: Source) -> str:
+    start = f"#line 1 {quote(source.path)}\n"
+    forced = "".join(f'{start}#include "{os.fsencode(name).decode("latin-1")}"\n' for name in source.forced_includes)
+    return f"{forced}{start}{source.text.removeprefix(_BYTE_ORDER_MARK)}\n"
+
+
+def _preprocessed(source: Source, environment: Environment) -> preprocessor.Output:
+    """A source file starts with none of Cling's macros or headers, as its own compiler had none."""
+    macros = initial_macros.for_source_files(environment.arch)
+    options = ["-undef", "-w", "-dD", "-dI", *preprocessor.search_options(environment.user_dirs, environment)]
+    if source.is_c:
+        macros = reading.macros(macros)
+        options.insert(0, f"-isystem{reading.HEADERS}")
+    macros = macros | initial_macros.from_options(environment.defines)
+    text = f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{_whole_text(source)}"
+    return preprocessor.run(text, options, os.path.dirname(source.path), is_c=source.is_c)
+
+
+def _math_calls(source: Source, file: File, environment: Environment) -> dict[int, str]:
+    """The host's compiler reads other headers than the device's, such as those of intrinsics, so it is asked."""
+    if not file.math_calls or source.path.endswith(".cu"):
+        return {}
+    libstdcxx = headers.libstdcxx_dirs()
+    system = (*libstdcxx, preprocessor.own_include_dir(), *environment.installed_dirs)
+    options = preprocessor.search_options(environment.user_dirs, replace(environment, system_dirs=system))
+    macros = preprocessor.silently([*initial_macros.from_options(environment.defines).values()])
+    output = preprocessor.run(macros + _whole_text(source), ["-w", *options], os.path.dirname(source.path))
+    on_the_host = File(preprocessor.with_line_directives(output.text)[0])
+    return global_math.before_the_overloads(file, on_the_host, libstdcxx, os.path.dirname(source.path))
+
+
+def _fault(source: Source, output: preprocessor.Output) -> str:
+    if option := next(filter(compile_commands.NOT_FOLLOWED.fullmatch, source.options), ""):
+        return f"{source.path} is compiled with {option}, which the device's compiler does not have."
+    return output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}"
+
+
+def _flattened(source: Source, environment: Environment) -> Piece:
+    output, directory = _preprocessed(source, environment), os.path.dirname(source.path)
+    (part,) = preprocessor.parts(output, environment, directory) or [preprocessor.Part()]
+    files = {path: Path(path).read_bytes() for path in part.files}
+    written = source.text.encode("latin-1")
+    text, included = launch_syntax.without(part.text), standard_library.headers_among(part.inclusions, environment)
+    configuration = standard_library.configuring(
+        {name: line for name, line in part.defined.items() if not _GUARD.search(name)}
+    )
+    if source.is_c:
+        given = standard_library.configuring(initial_macros.from_options(environment.defines))
+        text = reading.as_cpp(text, included, (*given, *configuration))
+        included = reading.headers_for_the_device(included)
+    return Piece(
+        File(text),
+        Place(source.path, 1),
+        source.text,
+        include_dependencies.draw_up(written, directory, files, part.inclusions, environment.user_dirs, environment),
+        included,
+        configuration=configuration,
+        fault=_fault(source, output),
+    )
+
+
+@functools.cache
+def tools() -> tuple[object, ...]:
+    return preprocessor.identity(), compiler.identity(), standard_library.stamps(headers.system().system_dirs)
+
+
+@functools.lru_cache(maxsize=2048)
+def piece_of(source: Source, environment: Environment) -> Piece:
+    name = disk_cache.key(source.digest, environment.arch, environment.user_dirs, environment.defines, tools())
+    piece: Piece | None = disk_cache.load(name)
+    if piece and piece.account.holds_on_disk():
+        return piece
+    progress.step(f"reading {os.path.basename(source.path)}")
+    try:
+        (piece,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
+        piece.file.math_calls = _math_calls(source, piece.file, environment)
+    except Overrun as overrun:
+        raise Overrun(f"{overrun}, as it read {source.path}.") from None
+    if not piece.fault:
+        disk_cache.store(name, piece)
+    return piece
+
+
+@functools.lru_cache(maxsize=2048)
+def weak_definitions(piece: Piece) -> list[Function | Variable]:
+    weak = (found for at in attributes.offsets_of("weak", piece.file) for found in piece.file.declarations_around(at))
+    names = {(found.scopes, found.name) for found in weak}
+    definitions = (found for found in piece.file.declarations if isinstance(found, Function | Variable))
+    return [found for found in definitions if (found.scopes, found.name) in names and not found.templated]
+
+
+@functools.lru_cache(maxsize=2048)
+def exported(piece: Piece) -> list[Function]:
+    """Gives the functions that other files count on this one to define."""
+    functions = (found for found in piece.file.declarations if isinstance(found, Function) and found.exported)
+    inline = {"inline", "__inline", "__inline__", "constexpr"}
+    return [found for found in functions if found.name != "main" and inline.isdisjoint(found.head_words)]
+
+
+def anchors(piece: Piece) -> tuple[str, ...]:
+    """Gives a few symbols that only this file defines, by which its library can be found."""
+    variables = (found for found in piece.file.declarations if isinstance(found, Variable) and not found.internal)
+    own = (found for found in variables if found.symbol and "inline" not in found.words)
+    symbols = [found.symbol for found in exported(piece)] or [found.symbol for found in own]
+    return tuple(symbols[:8])
+
+
+def file_of(source: Source, piece: Piece, callers: tuple[str, ...]) -> SourceFile:
+    return SourceFile(os.path.basename(source.path), anchors(piece), callers, source.unique_name, source.is_c)
+
+
+def overridden(piece: Piece) -> frozenset[Declaration]:
+    """Gives the weak definitions that are not known to be the ones that the host's linker chose."""
+    return frozenset(found for found in weak_definitions(piece) if not cling.is_bound_weakly(found.symbol))

@@ -1,0 +1,144 @@
+"""The .cpp and .c files behind loaded libraries, as the user names them."""
+
+import fnmatch
+import functools
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cppyy_cuda import disk_cache, settings
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.libraries import compile_commands
+from cppyy_cuda.libraries.compile_commands import Command
+from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.types import digest
+
+SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    path: str
+    text: str  # This is as it was when added, which is the closest we have to what the library was built from.
+    defines: tuple[str, ...]
+    include_dirs: tuple[str, ...]
+    forced_includes: tuple[str, ...] = ()
+    language: str = ""  # This is "c" or "c++" where the suffix does not decide.
+    options: tuple[str, ...] = ()  # These options of its compiler bear on what it means.
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return disk_cache.key(self)
+
+    @property
+    def label(self) -> str:
+        """Names its unit, whichever other files a kernel has."""
+        return digest(ascii(self.path))[:10]
+
+    @property
+    def unique_name(self) -> str:
+        return f"{self.label}-{os.path.basename(self.path)}"
+
+    @property
+    def is_c(self) -> bool:
+        return self.language == "c" if self.language else self.path.endswith(".c")
+
+    @functools.cached_property
+    def included_sources(self) -> frozenset[str]:
+        """Gives the source files beside it that it includes."""
+        names = (name for name, _, _ in lexer.inclusions(self.text) if name.endswith(SUFFIXES))
+        return frozenset(os.path.realpath(os.path.join(os.path.dirname(self.path), name)) for name in names)
+
+    def environment(self, arch: str) -> Environment:
+        defines = (*self.defines, *settings.current.all_defines)
+        folders = (*self.include_dirs, *cling.added_include_dirs(), *settings.current.include_dirs)
+        return headers.environment(arch, defines, folders)
+
+
+added: dict[str, Source] = {}
+
+
+def _as_list(paths: Paths) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def _commands(path: str) -> list[Command]:
+    if os.path.isfile(path):
+        return compile_commands.read(path, SUFFIXES) if path.endswith(".json") else [Command(path)]
+    found = map(str, Path(path).rglob("*")) if os.path.isdir(path) else glob.glob(path, recursive=True)
+    files = sorted(file for file in found if file.endswith(SUFFIXES) and os.path.isfile(file))
+    if not files:
+        raise FileNotFoundError(f"no C or C++ source file at {path}")
+    return [Command(file) for file in files]
+
+
+def _is_excluded(file: str, root: str, globs: Sequence[str]) -> bool:
+    """A glob may match any end of the path, or of a folder on it below `root`."""
+    path = Path(os.path.abspath(file))
+    folders = [folder for folder in path.parents if Path(root) in folder.parents]
+    patterns = [os.path.abspath(g) for g in globs] + [
+        os.path.join("*", os.path.normpath(g).removeprefix("**/")) for g in globs
+    ]
+    for pattern in patterns:
+        is_rooted = not pattern.startswith("*")
+        for place in (path, *folders):
+            # The folders above the root are no part of the library, so a `*` must not match their names.
+            shown = str(place) if is_rooted or Path(root) not in place.parents else f"/{place.relative_to(root)}"
+            if fnmatch.fnmatchcase(shown, pattern):
+                return True
+    return False
+
+
+def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude: Paths) -> dict[str, Source]:
+    macros, folders = settings.spell_defines(defines), tuple(map(os.path.abspath, _as_list(include_dirs)))
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise FileNotFoundError(f"no include directory at {folder}")
+    found, globs = {}, _as_list(exclude)
+    for path in _as_list(paths):
+        commands = _commands(path)
+        tops = [os.path.dirname(os.path.abspath(command.file)) for command in commands]
+        root = os.path.abspath(path) if os.path.isdir(path) else os.path.dirname(os.path.commonpath(tops))
+        for command in commands:
+            if not (globs and _is_excluded(command.file, root, globs)):
+                file = os.path.realpath(command.file)
+                found[file] = Source(
+                    file,
+                    Path(file).read_bytes().decode("latin-1"),
+                    (*command.defines, *macros),
+                    (*command.include_dirs, *folders),
+                    command.forced_includes,
+                    command.language,
+                    command.options,
+                )
+    return found
+
+
+def without_parts(files: Iterable[Source]) -> list[Source]:
+    """A file that another includes is a part of that one, and need not compile by itself."""
+    files = list(files)
+    parts = {path for source in files for path in source.included_sources - {source.path}}
+    return [source for source in files if source.path not in parts]
+
+
+def whole_too(files: Iterable[Source]) -> list[Source]:
+    """Gives the parts that have a header of their own name. Another file may borrow only a little of such a one."""
+    files = list(files)
+    whole = set(without_parts(files))
+    parts = (source for source in files if source not in whole)
+    return [part for part in parts if any(Path(part.path).with_suffix(end).is_file() for end in (".h", ".hpp"))]
+
+
+def add_sources(paths: Paths, *, defines: settings.Defines = (), include_dirs: Paths = (), exclude: Paths = ()) -> None:
+    """Names the source files behind a loaded library: files, folders, globs or a `compile_commands.json`.
+
+    `defines` and `include_dirs` are those that the library was built with. cppyy's include path is searched too.
+    `exclude` has globs for files and folders to leave out.
+    """
+    added.update(gather(paths, defines, include_dirs, exclude))

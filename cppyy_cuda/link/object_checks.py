@@ -1,0 +1,72 @@
+"""What a kernel may not do to the host's objects. The link asks with the schemas, a launch with what it found."""
+
+from collections.abc import Set
+
+from cppyy_cuda.link.analysis.effects import Effect, Effects
+from cppyy_cuda.marshal.image import IN_ROOT
+from cppyy_cuda.marshal.walker import Lead
+
+
+def lost_write(label: str) -> str:
+    return (
+        f"The kernel may write to or resize the memory that {label} leads to. All threads share one read-only copy of "
+        "it, so that would race and be lost. Pass an array for what the kernel writes, or pass the object as "
+        "cppyy_cuda.to_device(obj, writable=True)."
+    )
+
+
+def to_use_of(root: str, label: str, copied: Set[Lead], effects: Effects, *, is_writable: bool) -> str:
+    """Gives the first objection, or nothing. `copied` are the root's leads to host memory."""
+
+    def on_the_host(effect: Effect) -> list[Lead]:
+        things = (thing for thing in effects[effect] if thing.root == root)
+        return sorted(thing.lead for thing in things if thing.is_owned or thing.lead in copied)
+
+    if is_writable:
+        rewired = [IN_ROOT] if root in effects.roots(Effect.REWIRED) else []
+        if leads := [*on_the_host(Effect.REWIRED), *rewired]:
+            return (
+                f"The kernel may resize {leads[0].label or label}, or change where it points. A writable copy keeps "
+                "the sizes and the pointers that it has on the host: give it room before to_device."
+            )
+    elif leads := on_the_host(Effect.WRITTEN):
+        return lost_write(leads[0].label)
+    if leads := on_the_host(Effect.STRAYED):
+        return (
+            f"The kernel follows a pointer that it finds behind {leads[0].label}, whose type does not have it, so what "
+            f"that leads to cannot be copied. Give {leads[0].label} the type of what it points to."
+        )
+    return ""
+
+
+def to_entrances(label: str, entrances: Set[Lead], effects: Effects) -> str:
+    """A thread changes its own copy of an argument, which the pointers of other objects do not lead to."""
+    if used := sorted(entrances & effects.leads(Effect.READ, Effect.COMPARED)):
+        return (
+            f"The kernel changes its {label} argument, of which each thread then has its own copy, and {used[0].label} "
+            "would not lead to that copy. Pass it as cppyy_cuda.to_device(obj, writable=True), or leave it unchanged."
+        )
+    return ""
+
+
+def to_callee(lead: Lead) -> str:
+    return (
+        f"The kernel calls {lead.label}, which holds a host function that the device has no name for, such as a lambda "
+        "or what a std::function wraps. Point it to a named function, or make the callable a template's argument. "
+        "A library's own function needs its source file, and the symbol table that cppyy_cuda.load_sources keeps."
+    )
+
+
+def to_pointer_to_own_copy(name: str) -> str:
+    return (
+        f"{name} is per_thread, and a pointer that is set before the launch leads into it. That pointer would not lead "
+        "to the thread's own copy."
+    )
+
+
+def to_unfollowed(lead: Lead) -> str:
+    return (
+        f"{lead.label} points to host memory that cannot be copied, and the kernel reads it. The bounds of that memory "
+        "or the class of the object are not known, or it is behind a union, or its container is keyed by addresses. "
+        "Keep the data in a standard container or in memory from new or malloc, or use cppyy_cuda.pointer."
+    )

@@ -1,0 +1,1 @@
+"""Passes from PTX to PTX."""

@@ -1,0 +1,213 @@
+"""The functions and variables of PTX, and which refers to which."""
+
+import contextlib
+import functools
+import graphlib
+import itertools
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from cppyy_cuda.cxx.locations import Place, unquote
+from cppyy_cuda.ptx import instructions
+
+# Braces, and what may hide one: a comment or a quoted file name.
+_STRUCTURE = re.compile(
+    r'//.*|"[^"\n]*"|(?P<open>\{)|(?P<close>\})'
+    r"|^[ \t]*(?P<item>\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)",
+    re.MULTILINE,
+)
+_FUNCTION = re.compile(r"\.(func|entry)\s+(?:\.attribute\s*\(.*?\)\s*)?(?:\([^)]*\)\s*)?([\w$]+)")
+_VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
+_FILE = re.compile(r'\.file\s+(\d+)\s+"(.*?)"')
+_WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
+_CALL = re.compile(r"\bcall(?:\.uni)?\s[^;]*;")
+_DECLARATION = re.compile(r"(?:\.align\s+(\d+)\s+)?\.[bsuf](\d+)\s+[\w$]+\s*(?:\[(\d*)\])?")
+_HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
+PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    kind: str  # func, entry, global, const or shared
+    text: str
+    defined: bool
+    mentions: tuple[tuple[str, Place | None], ...]
+
+    @property
+    def is_function(self) -> bool:
+        return self.kind in ("func", "entry")
+
+    @property
+    def calls_pointers(self) -> bool:
+        return ".callprototype" in self.text
+
+    @functools.cached_property
+    def body(self) -> instructions.Body:
+        return instructions.read(self.text)
+
+
+def is_prototype(word: str) -> bool:
+    """Says whether a word that a function mentions is the label of a call through a pointer."""
+    return word.startswith("prototype_")
+
+
+Step = tuple[Symbol, Place | None]  # a symbol, and where it refers to the next
+
+
+class Module:
+    """One or more PTX texts, taken together."""
+
+    def __init__(self, *texts: str) -> None:
+        self.header = "\n".join(_HEADER.findall(texts[0])[:3])
+        self.symbols: dict[str, Symbol] = {}
+        for text in texts:
+            files = {number: _file_name(quoted) for number, quoted in _FILE.findall(text)}
+            for item in items(text):
+                symbol = symbol_in(item, files)
+                if symbol and (symbol.defined or symbol.name not in self.symbols):
+                    self.symbols[symbol.name] = symbol
+
+    def search(self, roots: Iterable[str], *, through_variables: bool = True) -> dict[str, Step | None]:
+        """Everything that the roots lead to, nearest first, each with the step that first led to it."""
+        found: dict[str, Step | None] = {root: None for root in roots if root in self.symbols}
+        pending = deque(found)
+        while pending:
+            symbol = self.symbols[pending.popleft()]
+            if through_variables or symbol.is_function:
+                for name, place in symbol.mentions:
+                    if name in self.symbols and name not in found:
+                        found[name] = symbol, place
+                        pending.append(name)
+        return found
+
+    def undefined(self, roots: Iterable[str]) -> list[Symbol]:
+        reached = (self.symbols[name] for name in self.search(roots))
+        return [s for s in reached if not s.defined and s.name not in PROVIDED and s.kind != "shared"]
+
+    def always_called(self, root: str) -> set[str]:
+        """Gives the functions that a root reaches by calls alone, whatever its pointers lead to."""
+        found, pending = {root}, [root]
+        while pending:
+            symbol = self.symbols[pending.pop()]
+            mentioned = {name for name, _ in symbol.mentions if name in self.symbols and self.symbols[name].is_function}
+            new = mentioned - self.addresses_taken_by(symbol) - found
+            found |= new
+            pending += new
+        return found
+
+    def addresses_taken_by(self, symbol: Symbol) -> set[str]:
+        """Gives the functions that a symbol mentions other than by calling them."""
+        words = {word for _, _, word in _WORD_OR_LOCATION.findall(_CALL.sub("", symbol.text.partition("{")[2]))}
+        if not symbol.is_function:
+            words = {name for name, _ in symbol.mentions}
+        return {word for word in words if word in self.symbols and self.symbols[word].is_function}
+
+    def recursive(self, roots: Iterable[str]) -> set[str]:
+        """Gives the functions that may be on the stack twice, and those on a way from one such to another."""
+        reached = [self.symbols[name] for name in self.search(roots)]
+        functions = {symbol.name: symbol for symbol in reached if symbol.is_function}
+        has_pointers = any(symbol.calls_pointers for symbol in reached)
+        taken = set().union(*map(self.addresses_taken_by, reached)) if has_pointers else set()
+        callees = {
+            name: {word for word, _ in symbol.mentions if word in functions}
+            | (taken if symbol.calls_pointers else set())
+            for name, symbol in functions.items()
+        }
+        callers = {name: set[str]() for name in functions}
+        for name in functions:
+            for callee in callees[name]:
+                callers[callee].add(name)
+        return _left_by_sorting(callees) & _left_by_sorting(callers)
+
+    def route(self, roots: Iterable[str], is_goal: Callable[[Symbol], bool]) -> list[Step]:
+        """The shortest way from a root to a goal; empty if there is none."""
+        found = self.search(roots)
+        goal = next((self.symbols[name] for name in found if is_goal(self.symbols[name])), None)
+        steps: list[Step] = [(goal, None)] if goal else []
+        while steps and (step := found[steps[0][0].name]):
+            steps.insert(0, step)
+        return steps
+
+
+def size_and_alignment(variable: Symbol) -> tuple[int, int]:
+    declaration = _DECLARATION.search(variable.text)
+    assert declaration
+    alignment, bits, count = declaration.groups()
+    return int(bits) // 8 * int(count or 1), int(alignment or int(bits) // 8)
+
+
+def _left_by_sorting(graph: dict[str, set[str]]) -> set[str]:
+    """Gives the nodes that lead to a cycle."""
+    sorter, left = graphlib.TopologicalSorter(graph), set(graph)
+    with contextlib.suppress(graphlib.CycleError):
+        sorter.prepare()
+    while ready := sorter.get_ready():
+        sorter.done(*ready)
+        left.difference_update(ready)
+    return left
+
+
+def _file_name(quoted: str) -> str:
+    path = unquote(quoted)
+    # NVRTC takes a name such as <cppdef at ...> for a file in the current directory.
+    return path[path.find("/<") + 1 :] if "/<" in path else path
+
+
+def items(text: str) -> list[str]:
+    """Splits PTX into its declarations. A directive inside a function, such as `.shared`, starts none."""
+    starts, depth = [], 0
+    for found in _STRUCTURE.finditer(text):
+        if found["open"]:
+            depth += 1
+        elif found["close"]:
+            depth -= 1
+        elif found["item"] and depth == 0:
+            starts.append(found.start("item"))
+    return [text[start:end] for start, end in itertools.pairwise([*starts, len(text)])]
+
+
+def symbol_in(item: str, files: dict[str, str]) -> Symbol | None:
+    head = item[: item.find("{")] if "{" in item else item
+    match = None if item.startswith((".file", ".section")) else _FUNCTION.search(head) or _VARIABLE.search(head)
+    if not match:
+        return None
+    defined = "{" in item if match.re is _FUNCTION else not item.startswith(".extern")
+    mentions: dict[tuple[str, Place | None], None] = {}
+    place = None
+    for file, line, word in _WORD_OR_LOCATION.findall(item, match.end() - 1):
+        if word:
+            mentions[word, place] = None
+        elif file in files and line != "0":
+            place = Place(files[file], int(line))
+    return Symbol(match[2], match[1], item, defined, tuple(mentions))
+
+
+def without_dead_frames(text: str) -> str:
+    """Drops a kernel's stores to its own frame where nothing can read them.
+
+    Link-time optimisation leaves them behind for an object that points into itself, as Eigen's evaluators do.
+    """
+    if "st.local" not in text:
+        return text
+    for item in items(text):
+        symbol = symbol_in(item, {}) if "st.local" in item else None
+        # Any other function could be storing to its caller's frame.
+        if symbol and symbol.kind == "entry" and not any(map(_may_read_a_frame, symbol.body.instructions)):
+            stores = [
+                found.span for found in symbol.body.instructions if (found.opcode, found.space) == ("st", "local")
+            ]
+            bounds = [0, *itertools.chain(*stores), len(item)]
+            text = text.replace(item, "".join(item[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True)))
+    return text
+
+
+def _may_read_a_frame(instruction: instructions.Instruction) -> bool:
+    """Only a call or an address in brackets reaches memory, and no other thread can see a frame."""
+    if instruction.opcode in ("call", instructions.UNREADABLE):
+        return True
+    if instruction.opcode == "st" or not any(operand.is_address for operand in instruction.operands):
+        return False
+    return instruction.opcode not in ("ld", "ldu", "atom", "red") or instruction.space in ("", "local")

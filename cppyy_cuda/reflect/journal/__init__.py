@@ -1,0 +1,1 @@
+"""The C++ that cppyy has accepted."""
