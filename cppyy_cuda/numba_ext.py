@@ -65,11 +65,11 @@ else:
     from cppyy_cuda.jit.kernel import link, pickling
 
     private.keep_numpy_2_5_working()
-    for flavour in (private.CUDA, private.CPU):
-        values.register_typeof(flavour)  # cppyy's objects get Numba types.
-        values.register_models(flavour)
-        typing.register(flavour)
-        passes.register(flavour)  # Their operations are typed, and lowered to calls of shims.
+    for backend in (private.CUDA, private.CPU):
+        values.register_typeof(backend)  # cppyy's objects get Numba types.
+        values.register_models(backend)
+        typing.register(backend)
+        passes.register(backend)  # Their operations are typed, and lowered to calls of shims.
     values.register_boxing()  # The CPU twin takes instances from Python.
 
     link.register()  # A kernel's shims become device code when it is linked.

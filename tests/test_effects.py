@@ -9,7 +9,7 @@ from cppyy_cuda.link.analysis import points_to, solver
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.ptx import instructions
 from cppyy_cuda.ptx.symbol_graph import Module, without_dead_frames
-from cppyy_cuda.rewrite.generated import Catalogue
+from cppyy_cuda.rewrite.generated import AddressTable
 
 HEAD = (
     ".version 8.0\n.target sm_90\n.address_size 64\n.extern .global .b8 g[64];\n.extern .func unseen(.param .b64 a);\n"
@@ -24,7 +24,7 @@ def kernel(body, before=""):
 
 
 def verdict(text):
-    effects = points_to.trace(Module(text), "k", [], {}, Catalogue())
+    effects = points_to.trace(Module(text), "k", [], {}, AddressTable())
     return "written" if effects.roots(Effect.WRITTEN) else "perhaps" if effects.roots(Effect.PERHAPS_WRITTEN) else "no"
 
 
@@ -114,7 +114,7 @@ def test_the_virtual_functions_of_an_argument_count():
     def write(out, owner):
         out[0] = owner.ask(True)
 
-    assert not program_of(read, ns.Owner()).effects.leads(Effect.WRITTEN, Effect.PERHAPS_WRITTEN)
+    assert not program_of(read, ns.Owner()).effects.field_keys(Effect.WRITTEN, Effect.PERHAPS_WRITTEN)
     Target("link").refuses(write, "Mine::t", args=(ns.Owner(),))
 
 
@@ -128,7 +128,7 @@ def poke(out, h, i):
 
 def test_a_write_that_cannot_be_shown_is_not_refused():
     program = program_of(poke, cpp(HIDDEN).H(), 0)
-    assert program.effects.roots(Effect.PERHAPS_WRITTEN) and program.effects.leads(Effect.PERHAPS_WRITTEN)
+    assert program.effects.roots(Effect.PERHAPS_WRITTEN) and program.effects.field_keys(Effect.PERHAPS_WRITTEN)
 
 
 @pytest.mark.gpu

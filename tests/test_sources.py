@@ -78,7 +78,7 @@ def calling_t(out):
 
 def catalogue_of(cpp):
     cpp.define()
-    found = program_of(calling_t).catalogue
+    found = program_of(calling_t).address_table
     return [*found.classes, *(callee.name for callee in found.callees)]
 
 

@@ -7,7 +7,7 @@ from enum import auto
 
 from cppyy_cuda.reflect import definitions, probe
 from cppyy_cuda.reflect.calls import Call
-from cppyy_cuda.reflect.expressions import Expression, Form, wires_of
+from cppyy_cuda.reflect.expressions import Expression, Form, abi_parameters_of
 from cppyy_cuda.reflect.types import Array, Class, Enum, Pointer, Result, Scalar, Sized, Void, digest
 
 ADDRESS = Pointer(Void())
@@ -57,7 +57,7 @@ class Shim:
     @property
     def returns(self) -> Sized:
         if self.delivery is Delivery.VALUE and not isinstance(self.result.type, Void):
-            return wires_of(self.result.type)[0]
+            return abi_parameters_of(self.result.type)[0]
         return ADDRESS
 
     @functools.cached_property
@@ -115,8 +115,8 @@ class Shim:
         return ""
 
 
-def _plain(wire: Sized) -> str:
-    return "void*" if wire == ADDRESS else wire.spelling
+def _plain(abi_parameter: Sized) -> str:
+    return "void*" if abi_parameter == ADDRESS else abi_parameter.spelling
 
 
 def _quotable(text: str) -> str:
@@ -127,13 +127,13 @@ def _range_guards(call: Call) -> tuple[str, ...]:
     """Checks that each integer fits the parameter that takes it."""
     expression = call.expression
     integers = {
-        i: hole.type
-        for i, hole in enumerate(expression.holes)
-        if hole.form is Form.VALUE and isinstance(hole.type, Scalar) and hole.type.kind in "iu"
+        i: placeholder.type
+        for i, placeholder in enumerate(expression.placeholders)
+        if placeholder.form is Form.VALUE and isinstance(placeholder.type, Scalar) and placeholder.type.kind in "iu"
     }
     targets = [*integers.items(), *(probe.conversions(expression, evaluated=True).items() if integers else ())]
     return tuple(
-        f"cppyy_cuda::fitting<{target.spelling}>(({call.given[i].type.spelling}){expression.wire_names(i)[0]});"
+        f"cppyy_cuda::fitting<{target.spelling}>(({call.given[i].type.spelling}){expression.abi_names(i)[0]});"
         for i, target in targets
         if i in integers and target.kind in "iu" and target != call.given[i].type
     )

@@ -20,7 +20,7 @@ class View(NamedTuple):
     owner: Any
 
 
-class Kind:
+class ArrayKind:
     """This holds a NumPy array or another value of the host, and is the base of the other kinds."""
 
     is_on_device = False
@@ -45,7 +45,7 @@ class Kind:
         return view_of(self.array)
 
 
-class Numba(Kind):
+class Numba(ArrayKind):
     """This also stands for any other array that has the CUDA array interface."""
 
     is_on_device = True
@@ -104,20 +104,20 @@ def _on_device_number(number: int) -> contextlib.AbstractContextManager[Any]:
 
 
 @functools.cache
-def _kind_of_class(cls: type) -> type[Kind] | None:
+def _kind_of_class(cls: type) -> type[ArrayKind] | None:
     modules = {base.__module__.partition(".")[0] for base in cls.__mro__}
     return Torch if "torch" in modules else CuPy if "cupy" in modules else None
 
 
-def kind_of(value: Any) -> Kind:
-    kind = _kind_of_class(value.__class__) or (Numba if hasattr(value, "__cuda_array_interface__") else Kind)
+def kind_of(value: Any) -> ArrayKind:
+    kind = _kind_of_class(value.__class__) or (Numba if hasattr(value, "__cuda_array_interface__") else ArrayKind)
     return kind(value)
 
 
-def leading(kinds: Sequence[Kind]) -> Kind:
+def leading(kinds: Sequence[ArrayKind]) -> ArrayKind:
     """The first array on the device decides the kind of the answer, and its stream."""
     in_order = sorted(kinds, key=lambda kind: not kind.is_on_device)
-    return next((kind for kind in in_order if type(kind) is not Kind), Kind())
+    return next((kind for kind in in_order if type(kind) is not ArrayKind), ArrayKind())
 
 
 def view_of(array: Any) -> View:

@@ -36,9 +36,9 @@ def _texts(function: Function) -> list[str]:
         return [
             _COMMENT.sub(" ", text) for text in (code.source, *(h.decode("latin-1") for h in code.own_headers.values()))
         ]
-    words = lexer.words(function.name)
+    identifiers = lexer.identifiers(function.name)
     files = [_COMMENT.sub(" ", source.text) for source in sources.added.values() if source.path.endswith(".cu")]
-    return [*(piece.file.code for piece in interpreter.index(compiler.usual_arch()).select(words)), *files]
+    return [*(chunk.file.code for chunk in interpreter.index(compiler.usual_arch()).select(identifiers)), *files]
 
 
 def _heads(function: Function) -> Iterator[_Head]:
@@ -57,7 +57,7 @@ def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:
     mark = function.spelling[: function.spelling.index("*/") + 2] if definitions.is_cuda(function.spelling) else ""
     values = []
     for bound in entities.split_list(head.bounds):
-        if head.template and lexer.words(bound) & lexer.words(head.template):
+        if head.template and lexer.identifiers(bound) & lexer.identifiers(head.template):
             parameters = head.template.removeprefix("template")
             bound = f"[]{parameters}() {{ return {bound}; }}.template operator(){function.template_arguments}()"
         try:
@@ -67,7 +67,7 @@ def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:
     return tuple(values)
 
 
-class Kernel:
+class GlobalKernel:
     def __init__(self, function: Function) -> None:
         heads = set(_heads(function))
         if not heads:
@@ -86,7 +86,7 @@ class Kernel:
         scope: dict[str, Any] = {"function": entities.Proxy(self._function), "__name__": __name__}
         exec(f"def launch({names}): function({names})", scope)
         scope["launch"].__name__ = scope["launch"].__qualname__ = self._function.unqualified
-        marker = link.Marker(Launched(self._function.unqualified))
+        marker = link.NeedMarker(Launched(self._function.unqualified))
         return cuda.jit(scope["launch"], link=[marker], launch_bounds=self._bounds or threads or None)
 
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
@@ -104,10 +104,10 @@ class Kernel:
         return launch
 
 
-_kernels = functools.lru_cache(maxsize=256)(lambda function, generation: Kernel(function))
+_kernels = functools.lru_cache(maxsize=256)(lambda function, generation: GlobalKernel(function))
 
 
-def kernel(f: Any) -> Kernel:
+def kernel(f: Any) -> GlobalKernel:
     """Gives what launches a `__global__` function or template, as in `kernel(f)[grid, block, stream, shared](...)`."""
     function = entities.entity(f)
     if not isinstance(function, Function):

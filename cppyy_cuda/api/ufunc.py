@@ -12,7 +12,7 @@ from numba import cuda, types
 from numba.np import numpy_support
 
 from cppyy_cuda.api import array_kinds, broadcasting
-from cppyy_cuda.api.array_kinds import Kind, View
+from cppyy_cuda.api.array_kinds import ArrayKind, View
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import values
 from cppyy_cuda.jit.kernel import raw_arrays
@@ -25,7 +25,7 @@ _TYPING_ERRORS = (numba.core.errors.TypingError, cuda.core.errors.TypingError)
 _type_of = functools.lru_cache(maxsize=256)(numba.from_dtype)
 
 
-class Element(NamedTuple):
+class ElementFunction(NamedTuple):
     """A device function from one element of each input to a tuple with one of each output."""
 
     function: Any
@@ -38,7 +38,7 @@ def _compiled(source: str, name: str, **scope: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(element: Element, dtypes: tuple[np.dtype[Any] | None, ...], rank: int, is_short: bool) -> Any:
+def _kernel(element: ElementFunction, dtypes: tuple[np.dtype[Any] | None, ...], rank: int, is_short: bool) -> Any:
     """Has a dtype for each array, of the inputs and then the outputs, and None for each other input.
 
     The kernel takes the count, the lengths of all axes but the first, and each array as its address and its strides.
@@ -85,7 +85,7 @@ class Ufunc:
         for ty in dict.fromkeys(ty for ty in given if isinstance(ty, types.Integer | types.Float)):
             yield from ((numpy_support.as_dtype(ty),) * count for count in range(1, MOST_OUTPUTS + 1))
 
-    def _typed(self, given: tuple[types.Type, ...], outputs: Sequence[np.dtype[Any]]) -> Element:
+    def _typed(self, given: tuple[types.Type, ...], outputs: Sequence[np.dtype[Any]]) -> ElementFunction:
         names, boxes = [f"a{n}" for n in range(len(given))], [f"b{n}" for n in range(len(outputs))]
         callee = f"a0.{self._function.unqualified}" if self._bound else "function"
         call = f"{callee}({', '.join([*names[len(self._bound) :], *boxes])})"
@@ -104,9 +104,9 @@ class Ufunc:
         for result in results:
             if not isinstance(result, types.Number | types.Boolean):
                 raise TypeError(f"a ufunc gives numbers, and {self._function.name} gives {result}")
-        return Element(function, tuple(map(numpy_support.as_dtype, results)))
+        return ElementFunction(function, tuple(map(numpy_support.as_dtype, results)))
 
-    def _find_element(self, given: tuple[types.Type, ...]) -> Element:
+    def _find_element(self, given: tuple[types.Type, ...]) -> ElementFunction:
         errors = []
         for outputs in dict.fromkeys(self._possible_outputs(given[len(self._bound) :])):
             try:
@@ -115,7 +115,7 @@ class Ufunc:
                 errors.append(error)
         raise errors[0]
 
-    def element_for(self, inputs: Sequence[Any]) -> Element:
+    def element_for(self, inputs: Sequence[Any]) -> ElementFunction:
         return self._element(tuple(_type_of(x.dtype) if isinstance(x, View) else numba.typeof(x) for x in inputs))
 
     def __call__(self, *arguments: Any, out: Any = None) -> Any:
@@ -123,32 +123,32 @@ class Ufunc:
             raise RuntimeError(f"the ufunc of {self._function.name} needs a GPU, and none is available")
         given = list(map(array_kinds.kind_of, arguments))
         given_out = [] if out is None else list(map(array_kinds.kind_of, out if isinstance(out, tuple) else [out]))
-        lead = array_kinds.leading([*given, *given_out])
-        with lead.device():
-            _wait_for_other_streams([*given, *given_out], lead)
+        field_key = array_kinds.leading([*given, *given_out])
+        with field_key.device():
+            _wait_for_other_streams([*given, *given_out], field_key)
             inputs = [*self._bound, *map(_on_device, given)]
             shapes = {x.shape for x in inputs if isinstance(x, View)} | {tuple(x.array.shape) for x in given_out}
             shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
             element = self.element_for(inputs)
             if given_out and len(given_out) != len(element.results):
                 raise ValueError(f"out has {len(given_out)} arrays, and there are {len(element.results)} results")
-            answers = given_out or [array_kinds.kind_of(lead.empty(shape, dtype)) for dtype in element.results]
+            answers = given_out or [array_kinds.kind_of(field_key.empty(shape, dtype)) for dtype in element.results]
             outputs = [_for_results(x, dtype, shape) for x, dtype in zip(answers, element.results, strict=True)]
             if math.prod(shape):
-                _launch(element, inputs, outputs, shape, lead.stream())
-            _bring_back(outputs, answers, lead)
-        is_scalar = not shape and not given_out and type(lead) is Kind
+                _launch(element, inputs, outputs, shape, field_key.stream())
+            _bring_back(outputs, answers, field_key)
+        is_scalar = not shape and not given_out and type(field_key) is ArrayKind
         results = tuple(answer.array[()] if is_scalar else answer.array for answer in answers)
         return results[0] if len(results) == 1 else results
 
 
-def _wait_for_other_streams(kinds: Sequence[Kind], lead: Kind) -> None:
+def _wait_for_other_streams(kinds: Sequence[ArrayKind], field_key: ArrayKind) -> None:
     for kind in kinds:
-        if kind.is_on_device and kind is not lead and kind.stream_handle() != lead.stream_handle():
+        if kind.is_on_device and kind is not field_key and kind.stream_handle() != field_key.stream_handle():
             (kind.stream() or cuda.default_stream()).synchronize()
 
 
-def _on_device(given: Kind) -> Any:
+def _on_device(given: ArrayKind) -> Any:
     """Gives a view for an array, and a number or an object as it is."""
     if given.is_on_device:
         return given.view()
@@ -164,7 +164,7 @@ def _on_device(given: Kind) -> Any:
     return array_kinds.view_of(copy)
 
 
-def _for_results(answer: Kind, dtype: np.dtype[Any], shape: tuple[int, ...]) -> View:
+def _for_results(answer: ArrayKind, dtype: np.dtype[Any], shape: tuple[int, ...]) -> View:
     if tuple(answer.array.shape) != shape:
         raise ValueError(f"out has the shape {tuple(answer.array.shape)}, and the arguments broadcast to {shape}")
     if answer.is_on_device:
@@ -176,14 +176,16 @@ def _for_results(answer: Kind, dtype: np.dtype[Any], shape: tuple[int, ...]) -> 
     return output
 
 
-def _bring_back(outputs: Sequence[View], answers: Sequence[Kind], lead: Kind) -> None:
+def _bring_back(outputs: Sequence[View], answers: Sequence[ArrayKind], field_key: ArrayKind) -> None:
     for output, answer in zip(outputs, answers, strict=True):
         if not answer.is_on_device:
-            (lead.stream() or cuda.default_stream()).synchronize()
+            (field_key.stream() or cuda.default_stream()).synchronize()
             np.asarray(answer.array)[...] = output.owner.copy_to_host().reshape(output.shape)
 
 
-def _launch(element: Element, inputs: list[Any], outputs: list[View], shape: tuple[int, ...], stream: Any) -> None:
+def _launch(
+    element: ElementFunction, inputs: list[Any], outputs: list[View], shape: tuple[int, ...], stream: Any
+) -> None:
     operands = [*inputs, *outputs]
     arrays = [x for x in operands if isinstance(x, View)]
     broadcasting.check(arrays, outputs, shape)

@@ -35,9 +35,9 @@ def _is_also_the_codes_own(name: str, text: str) -> bool:
 
 
 def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
-    words = lexer.words(text)
-    names = words & (intrinsics.NAMES.keys() | intrinsics.VARIABLES.keys()) - intrinsics.declared.keys()
-    if not (names - _COMMON or "__device__" in words):
+    identifiers = lexer.identifiers(text)
+    names = identifiers & (intrinsics.NAMES.keys() | intrinsics.VARIABLES.keys()) - intrinsics.declared.keys()
+    if not (names - _COMMON or "__device__" in identifiers):
         return
     names -= intrinsics.EXTREMES.keys() - set(_UNQUALIFIED_CALL.findall(text))
     reserved = {name for name in names & intrinsics.FUNCTIONS.keys() if name.startswith("__")}
@@ -46,7 +46,9 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
         intrinsics.declare(sorted(missing))
         if missing & intrinsics.TYPES.keys():  # an unknown type hides the errors around it
             missing |= _undeclared(source, headers, names)
-        missing |= {word for _, line in lexer.macros(text) for word in lexer.words(line)} & intrinsics.VARIABLES.keys()
+        missing |= {
+            word for _, line in lexer.macros(text) for word in lexer.identifiers(line)
+        } & intrinsics.VARIABLES.keys()
         intrinsics.declare(sorted(missing))
         for name in names & intrinsics.VARIABLES.keys():
             if name in missing and _is_also_the_codes_own(name, text):
@@ -59,7 +61,7 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
 def _declare_runtime(text: str) -> None:
     included = {name for name, _, _ in lexer.inclusions(text)} if "include" in text else set()
     intrinsics.stand_in_for(included)
-    names = runtime_api.names_among(lexer.words(text)) if "cuda" in text else set()
+    names = runtime_api.names_among(lexer.identifiers(text)) if "cuda" in text else set()
     # Other code that has such a name has its own stand-in for the runtime.
     is_cuda = "__global__" in text or "__device__" in text or included & _RUNTIME_HEADERS
     if "cuComplex.h" in included and not runtime_api.has_real_headers():

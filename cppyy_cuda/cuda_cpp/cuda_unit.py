@@ -13,7 +13,7 @@ from cppyy_cuda.rewrite.translation import Rejected
 
 @dataclass(frozen=True)
 class CudaUnit:
-    library: "library.Library"
+    library: "library.CudaLibrary"
     tail: str
     is_launched: bool  # Its `__global__` functions are compiled as device functions.
 

@@ -19,9 +19,9 @@ _THRUST = "NVRTC cannot compile Thrust's containers and algorithms, which are ho
 _MISSING_HEADER = re.compile(r'open source file "(.*?)"')
 
 
-def adopt(chunks: list[Chunk], left_out: host_parts.Outcome | None = None) -> None:
+def adopt(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -> None:
     """Make these all the CUDA source that there is, if they compile."""
-    candidate = library.Library(chunks)
+    candidate = library.CudaLibrary(chunks)
     with progress.telling("reading CUDA C++"):
         output = candidate.ask("")
     if output.errors:
@@ -33,28 +33,28 @@ def adopt(chunks: list[Chunk], left_out: host_parts.Outcome | None = None) -> No
             lines.append(_THRUST)
         elif library.IS_HOST_CODE not in error.message:
             lines += [headers.advice_on_missing(name) for name in _MISSING_HEADER.findall(error.message)]
-            lines += _notes_on(left_out, lexer.words(written)) if left_out else []
+            lines += _notes_on(left_out, lexer.identifiers(written)) if left_out else []
         raise CompileError("\n".join(lines), output.log)
     probe.nvrtc = oracle.Nvrtc()
     journal.set_cuda_chunks(chunks)
     cudadef_names.expose()
 
 
-def _notes_on(left_out: host_parts.Outcome, words: set[str]) -> list[str]:
+def _notes_on(left_out: host_parts.SplitResult, identifiers: set[str]) -> list[str]:
     """Says what was set aside that the words of a line in error may have needed."""
-    notes = [f"{name} was set aside as host code: {why}" for name, why in left_out.names.items() if name in words]
+    notes = [f"{name} was set aside as host code: {why}" for name, why in left_out.names.items() if name in identifiers]
     notes += [f"<{name}> was left out: {why}" for name, why in left_out.headers.items() if why]
-    if "std" in words and (standard := [f"<{name}>" for name, why in left_out.headers.items() if not why]):
+    if "std" in identifiers and (standard := [f"<{name}>" for name, why in left_out.headers.items() if not why]):
         notes.append(f"Device code in cudadef has libcu++ alone, and not {', '.join(standard)}.")
     return notes[:3]
 
 
-def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.Library) -> host_parts.Outcome:
+def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.CudaLibrary) -> host_parts.SplitResult:
     """Text that compiles as it is stays so. A launch compiles too, but cannot be linked."""
-    whole = library.Library([*earlier.chunks, chunk])
+    whole = library.CudaLibrary([*earlier.chunks, chunk])
     texts = [chunk.source.encode(), *own_headers]
     if not any(launch_syntax.OPENING.encode() in text for text in texts) and not whole.ask("").errors:
-        return host_parts.Outcome(chunk.source)
+        return host_parts.SplitResult(chunk.source)
 
     spliced_before = cu_files.spliced_into(earlier.source)
     nvidias = tuple(map(os.path.realpath, headers.nvidia_dirs()))
@@ -63,7 +63,7 @@ def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.Library)
         """A header that earlier code included as it is must stay an include, for its `#pragma once` to work."""
         return path in spliced_before or path not in earlier.own_headers and not is_under(path, nvidias)
 
-    def sort() -> host_parts.Outcome:
+    def sort() -> host_parts.SplitResult:
         source = cu_files.spliced(chunk.source, is_the_files_own, chunk.origin)
         return host_parts.without(source, library.Draft(earlier, chunk))
 

@@ -30,7 +30,7 @@ class Directive:
     operands: Sequence[Token]
 
     @property
-    def words(self) -> set[str]:
+    def identifiers(self) -> set[str]:
         return {token.text for token in self.operands}
 
     @property
@@ -62,9 +62,9 @@ class Reading:
                 bodies[directive.operands[0].text] |= spelled(directive.operands[1:])
         return bodies
 
-    def with_macros_for(self, words: Iterable[str]) -> set[str]:
+    def with_macros_for(self, identifiers: Iterable[str]) -> set[str]:
         """Adds the macros that may expand to one of these."""
-        found, bodies = set(words), self.macros()
+        found, bodies = set(identifiers), self.macros()
         while new := {name for name, body in bodies.items() if name not in found and body & found}:
             found |= new
         return found
@@ -161,7 +161,7 @@ def misled_condition(reading: Reading, draft: library.Draft) -> tuple[Directive,
         if directive.name in _OPENERS:
             openers.append(directive)
         if directive.name in _CONDITIONS and openers and directive.start > first_gap:
-            asked = directive.words
+            asked = directive.identifiers
             while new := set().union(*(bodies.get(word, ()) for word in asked)) - asked:
                 asked |= new
             for name in sorted(asked & missing):

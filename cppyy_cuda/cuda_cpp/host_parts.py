@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cppyy_cuda.cuda_cpp import directives, library, stand_ins
-from cppyy_cuda.cuda_cpp.stand_ins import StandIn
+from cppyy_cuda.cuda_cpp.stand_ins import PlaceholderDeclaration
 from cppyy_cuda.cxx import declarations, edits, launch_syntax, lexer
-from cppyy_cuda.cxx.declarations import Declaration, Kind
+from cppyy_cuda.cxx.declarations import TokenDeclaration, TokenDeclarationKind
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.compiler import Error
@@ -30,7 +30,7 @@ _NEVER_DEFINED = re.compile(r'function "(?:\w+::)*(\w+)[<(].*" was referenced bu
 
 
 @dataclass
-class Outcome:
+class SplitResult:
     code: str
     headers: dict[str, str] = field(default_factory=dict)  # Those that were left out, with NVRTC's complaints.
     names: dict[str, str] = field(default_factory=dict)  # The same for declarations.
@@ -43,24 +43,32 @@ class _Sorter:
         self.macros = set(reading.macros())
         self.marks = reading.with_macros_for(_FOR_THE_DEVICE)
         self.with_declarations = reading.with_macros_for("{;}") & self.macros
-        self.untried: dict[Declaration, Iterator[StandIn]] = {}
-        self.chosen: dict[Declaration, StandIn] = {}
-        self.causes: dict[Declaration, str] = {}
-        self.hopeless: set[Declaration] = set()
+        self.untried: dict[TokenDeclaration, Iterator[PlaceholderDeclaration]] = {}
+        self.chosen: dict[TokenDeclaration, PlaceholderDeclaration] = {}
+        self.causes: dict[TokenDeclaration, str] = {}
+        self.hopeless: set[TokenDeclaration] = set()
 
     def set_aside_launchers(self) -> None:
         for found in self.all:
-            if found.kind is Kind.FUNCTION and not found.owner and stand_ins.names_of(found, self.macros) == ["main"]:
+            if (
+                found.kind is TokenDeclarationKind.FUNCTION
+                and not found.owner
+                and stand_ins.names_of(found, self.macros) == ["main"]
+            ):
                 # Nothing may call it, and two files may each have one.
-                self.chosen[found] = StandIn(stand_ins.blanks(found.tokens), is_the_same_definition=False)
+                self.chosen[found] = PlaceholderDeclaration(
+                    stand_ins.blanks(found.tokens), is_the_same_definition=False
+                )
         for found in self.functions_that_say(launch_syntax.OPENING):
             if self.may_be_the_hosts(found):
                 self.take_the_next_stand_in(found, [])
 
-    def may_be_the_hosts(self, found: Declaration) -> bool:
-        return found not in self.hopeless and (found.kind is Kind.CLASS or self.marks.isdisjoint(found.outline_texts))
+    def may_be_the_hosts(self, found: TokenDeclaration) -> bool:
+        return found not in self.hopeless and (
+            found.kind is TokenDeclarationKind.CLASS or self.marks.isdisjoint(found.outline_texts)
+        )
 
-    def take_the_next_stand_in(self, found: Declaration, errors: list[Error]) -> None:
+    def take_the_next_stand_in(self, found: TokenDeclaration, errors: list[Error]) -> None:
         lacks = [error for error in errors if _SOMETHING_IS_MISSING.search(error.message)]
         cause = self.causes.setdefault(found, _cause(lacks or errors))
         following = next(self.untried.setdefault(found, stand_ins.of(found, cause, self.macros)), None)
@@ -71,7 +79,7 @@ class _Sorter:
             self.chosen.pop(found, None)
             self.hopeless.add(found)
 
-    def present(self) -> list[Declaration]:
+    def present(self) -> list[TokenDeclaration]:
         """Leaves out the members of classes that were set aside."""
         gone = {member for found in self.chosen for member in found.and_members() if member is not found}
         return [found for found in self.all if found not in gone]
@@ -83,15 +91,19 @@ class _Sorter:
         replaced = [edit for found in self.present() if found in self.chosen for edit in self.chosen[found].edits]
         return [*self.reading.without_the_hosts_headers(), *hosts, *replaced]
 
-    def errors(self) -> dict[Declaration, list[Error]]:
+    def errors(self) -> dict[TokenDeclaration, list[Error]]:
         """Each declaration is compiled as a file of its own name, so that an error tells where it is."""
         present = {f"part_{number}": found for number, found in enumerate(self.present())}
         # A semicolon is where NVRTC finds its way again after a syntax error.
-        aids = [insert(found.tokens[-1].end, ";") for found in present.values() if found.kind is Kind.FUNCTION]
+        aids = [
+            insert(found.tokens[-1].end, ";")
+            for found in present.values()
+            if found.kind is TokenDeclarationKind.FUNCTION
+        ]
         for name, found in present.items():
             aids += [insert(token.start, f'\n#line 1 "{name}"\n') for token in (found.tokens[0], *found.tail[:1])]
         aids += [Edit(each.start, each.end) for each in self.reading.directives if each.name == "line"]
-        blamed: dict[Declaration, list[Error]] = {}
+        blamed: dict[TokenDeclaration, list[Error]] = {}
         for error in self.draft.diagnose(edits.apply(self.reading.text, [*aids, *self.changes()])).errors:
             culprits = [present[name] for name in {place.file for place in error.places} & present.keys()]
             if undefined := _NEVER_DEFINED.match(error.message):  # NVRTC names its declaration, and no caller.
@@ -100,10 +112,14 @@ class _Sorter:
                 blamed.setdefault(found, []).append(error)
         return blamed
 
-    def functions_that_say(self, word: str) -> list[Declaration]:
-        words = self.reading.with_macros_for([word])
-        whole = (found for found in self.present() if found.kind is Kind.FUNCTION and found not in self.chosen)
-        return [found for found in whole if words & directives.spelled(found.tokens[len(found.head) :])]
+    def functions_that_say(self, word: str) -> list[TokenDeclaration]:
+        identifiers = self.reading.with_macros_for([word])
+        whole = (
+            found
+            for found in self.present()
+            if found.kind is TokenDeclarationKind.FUNCTION and found not in self.chosen
+        )
+        return [found for found in whole if identifiers & directives.spelled(found.tokens[len(found.head) :])]
 
     def run_a_pass(self) -> bool:
         """Gives whether anything changed. A member that has no stand-in takes its class with it."""
@@ -136,21 +152,23 @@ def _edited(reading: directives.Reading, changes: list[Edit]) -> str:
     return lexer.readable(edits.apply(reading.text, changes))
 
 
-def _failing_in_a_directive(reading: directives.Reading, changes: list[Edit]) -> Outcome:
+def _failing_in_a_directive(reading: directives.Reading, changes: list[Edit]) -> SplitResult:
     """The code is left out, or the errors in its host parts would come before the one that matters."""
     code = stand_ins.blanks(lexer.code(reading.text, 0, len(reading.text)))
-    return Outcome(_edited(reading, [*reading.without_the_hosts_headers(), *code, *changes]))
+    return SplitResult(_edited(reading, [*reading.without_the_hosts_headers(), *code, *changes]))
 
 
-def without(source: str, draft: library.Draft) -> Outcome:
+def without(source: str, draft: library.Draft) -> SplitResult:
     """`source` has the user's own headers spliced in. Errors that remain are left for the caller to report."""
     reading = directives.read(lexer.decode(source), draft)
     if not reading.is_read_to_the_end:
         return _failing_in_a_directive(reading, [])
-    words = directives.spelled(reading.code)
-    has_kernels, has_device_code = (words & reading.with_macros_for([mark]) for mark in ("__global__", "__device__"))
+    identifiers = directives.spelled(reading.code)
+    has_kernels, has_device_code = (
+        identifiers & reading.with_macros_for([mark]) for mark in ("__global__", "__device__")
+    )
     if not (has_kernels or has_device_code and reading.names_a_host_header):
-        return Outcome(source)  # In other text, a function that says nothing is for the device.
+        return SplitResult(source)  # In other text, a function that says nothing is for the device.
     if misled := directives.misled_condition(reading, draft):
         opener, macro = misled
         error = f"#error This condition needs {macro} from a header of the host. Define it with configure(defines=...)"
@@ -160,7 +178,7 @@ def without(source: str, draft: library.Draft) -> Outcome:
     for _ in range(MOST_PASSES):
         if not sorter.run_a_pass():
             headers = {directive.header: why for directive, why in reading.of_the_host.items()}
-            return Outcome(_edited(reading, sorter.changes()), headers, sorter.causes_by_name())
+            return SplitResult(_edited(reading, sorter.changes()), headers, sorter.causes_by_name())
     raise CompileError(
         f"Setting aside the host code of {draft.chunk.origin[0]} passed the limit of {MOST_PASSES} compiler passes. "
         "Give cudadef the kernels alone."

@@ -53,7 +53,7 @@ def _workshop(key: str, text: str, process: int) -> _Workshop:
 
 
 @dataclass(frozen=True)
-class Library:
+class CudaLibrary:
     chunks: Sequence[Chunk]
 
     @property
@@ -71,8 +71,10 @@ class Library:
         }
 
     @functools.cached_property
-    def words(self) -> set[str]:
-        return lexer.words(self.source).union(*(lexer.words(h.decode("latin-1")) for h in self.own_headers.values()))
+    def identifiers(self) -> set[str]:
+        return lexer.identifiers(self.source).union(
+            *(lexer.identifiers(h.decode("latin-1")) for h in self.own_headers.values())
+        )
 
     @functools.cached_property
     def key(self) -> str:
@@ -137,12 +139,12 @@ class Library:
 class Draft:
     """Tries out texts in the place of a chunk that is to follow the earlier ones."""
 
-    earlier: Library
+    earlier: CudaLibrary
     chunk: Chunk
 
     def diagnose(self, text: str) -> Output:
         """`text` is decoded as by the lexer. An error of our own stops NVRTC before it generates code."""
-        candidate = Library([*self.earlier.chunks, replace(self.chunk, source=lexer.readable(text))])
+        candidate = CudaLibrary([*self.earlier.chunks, replace(self.chunk, source=lexer.readable(text))])
         ending = f'#line 1 "{_END}"\nstatic_assert(false, "end of the draft");'
         every_error = ["--brief-diagnostics=true", "-Xcudafe=--error_limit=100000"]
         return candidate.compile(ending, [*usual_target().options, *every_error])
@@ -153,8 +155,8 @@ def usual_target() -> Target:
     return Target(compiler.usual_arch(), lto=True, raises=settings.current.on_throw == "raise")
 
 
-def current() -> Library:
-    return Library(tuple(journal.cuda_chunks))
+def current() -> CudaLibrary:
+    return CudaLibrary(tuple(journal.cuda_chunks))
 
 
 def complete(generated: str) -> str:

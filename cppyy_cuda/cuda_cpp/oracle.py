@@ -76,7 +76,7 @@ def _describe(ctype: str, index: int = 0) -> str:
 
 
 def _in_function(expression: Expression, body: str) -> Output:
-    parameters = ", ".join(f"{wire.spelling} {name}" for wire, name in expression.parameters)
+    parameters = ", ".join(f"{abi_parameter.spelling} {name}" for abi_parameter, name in expression.parameters)
     return library.current().ask(f'#line 1 "probe"\nvoid cppyy_cuda_probe({parameters}) {{ {body}; }}')
 
 
@@ -95,17 +95,22 @@ class Nvrtc:
     def conversions(self, expression: Expression, *, evaluated: bool) -> dict[int, Scalar]:
         """Told by which constants NVRTC warns of, in the place of each number."""
         statements, fillings = [], expression.fillings()
-        for i, hole in enumerate(expression.holes):
-            if hole.form is Form.VALUE and isinstance(hole.type, Scalar) and hole.type.kind in "fiu":
+        for i, placeholder in enumerate(expression.placeholders):
+            if (
+                placeholder.form is Form.VALUE
+                and isinstance(placeholder.type, Scalar)
+                and placeholder.type.kind in "fiu"
+            ):
                 trials = [*_TOO_LARGE, "-1"]
-                if hole.type.kind == "f":
+                if placeholder.type.kind == "f":
                     chosen = range(1)
                 elif evaluated:
                     chosen = range(1, len(trials))
                 else:
                     continue
                 for trial in chosen:
-                    text = f'\n#line 1 "hole_{i}_{trial}"\n({hole.type.spelling})({trials[trial]})\n#line 1 "probe"\n'
+                    text = f"({placeholder.type.spelling})({trials[trial]})"
+                    text = f'\n#line 1 "hole_{i}_{trial}"\n{text}\n#line 1 "probe"\n'
                     statements.append(f"(void)({expression.fill([*fillings[:i], text, *fillings[i + 1 :]])})")
         warned = {(int(i), int(n)) for i, n in _WARNING.findall(_in_function(expression, "; ".join(statements)).log)}
         found = {}
@@ -134,7 +139,7 @@ class Nvrtc:
         """What a name is, which NVRTC says when it is used as a type."""
         scope, _, name = spelling.rpartition("::")
         names = self.expected if name in self.expected else [name]
-        asked = library.Library(()) if built_in else library.current()
+        asked = library.CudaLibrary(()) if built_in else library.current()
         trials = "".join(f"using cppyy_cuda_probe_{i} = {scope}::{trial};\n" for i, trial in enumerate(names))
         errors = asked.ask(f'#line 1 "probe"\n{trials}').errors
         messages = [

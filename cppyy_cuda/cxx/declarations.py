@@ -13,19 +13,19 @@ _ACCESS = ("public", "protected", "private")
 _AFTER_PARAMETERS = (")", "const", "noexcept", "override", "&", "try")
 
 
-class Kind(Enum):
+class TokenDeclarationKind(Enum):
     FUNCTION = auto()  # It has a body.
     CLASS = auto()  # It has members.
     OTHER = auto()
 
 
 @dataclass(eq=False)
-class Declaration:
-    kind: Kind
+class TokenDeclaration:
+    kind: TokenDeclarationKind
     tokens: Sequence[Token]
     head: Sequence[Token]  # It ends before a body, a list of bases or of initialisers, or the semicolon.
-    owner: "Declaration | None"
-    members: list["Declaration"] = field(default_factory=list)
+    owner: "TokenDeclaration | None"
+    members: list["TokenDeclaration"] = field(default_factory=list)
     tail: Sequence[Token] = ()  # This follows the closing brace of a class.
 
     @property
@@ -50,7 +50,7 @@ class Declaration:
     def outline_texts(self) -> list[str]:
         return [token.text for token in self.outline]
 
-    def and_members(self) -> Iterator["Declaration"]:
+    def and_members(self) -> Iterator["TokenDeclaration"]:
         yield self
         for member in self.members:
             yield from member.and_members()
@@ -86,23 +86,29 @@ def _after(tokens: Sequence[Token], opener: int) -> int:
     return (lexer.partner(tokens, opener) or len(tokens) - 1) + 1
 
 
-def _function(tokens: Sequence[Token], start: int, head_end: int, body: int, owner: Declaration | None) -> Declaration:
+def _function(
+    tokens: Sequence[Token], start: int, head_end: int, body: int, owner: TokenDeclaration | None
+) -> TokenDeclaration:
     end = _after(tokens, body)
     while end + 2 < len(tokens) and (tokens[end].text, tokens[end + 1].text) == ("catch", "("):
         handler = _after(tokens, end + 1)
         end = _after(tokens, handler) if handler < len(tokens) and tokens[handler].text == "{" else handler
-    return Declaration(Kind.FUNCTION, tokens[start:end], tokens[start:head_end], owner)
+    return TokenDeclaration(TokenDeclarationKind.FUNCTION, tokens[start:end], tokens[start:head_end], owner)
 
 
-def _class(tokens: Sequence[Token], start: int, head_end: int, body: int, owner: Declaration | None) -> Declaration:
+def _class(
+    tokens: Sequence[Token], start: int, head_end: int, body: int, owner: TokenDeclaration | None
+) -> TokenDeclaration:
     after = _after(tokens, body)
     end = next((i + 1 for i in range(after, len(tokens)) if tokens[i].text == ";"), len(tokens))
-    found = Declaration(Kind.CLASS, tokens[start:end], tokens[start:head_end], owner, tail=tokens[after:end])
+    found = TokenDeclaration(
+        TokenDeclarationKind.CLASS, tokens[start:end], tokens[start:head_end], owner, tail=tokens[after:end]
+    )
     found.members = split(tokens[body + 1 : after - 1], found)
     return found
 
 
-def _first(tokens: Sequence[Token], start: int, owner: Declaration | None) -> Declaration:
+def _first(tokens: Sequence[Token], start: int, owner: TokenDeclaration | None) -> TokenDeclaration:
     seen: set[str] = set()
     at, head_end, has_an_initialiser = lexer.after_template_heads(tokens, start), 0, False
     while at < len(tokens) and tokens[at].text not in (";", "}"):
@@ -122,12 +128,12 @@ def _first(tokens: Sequence[Token], start: int, owner: Declaration | None) -> De
         if text == "{" and "enum" not in seen and at < len(tokens) and tokens[at].text.isidentifier():
             break  # This was a body after all, and the next declaration must not be taken for part of it.
     end = at + (at < len(tokens) and tokens[at].text == ";")
-    return Declaration(Kind.OTHER, tokens[start:end], tokens[start:at], owner)
+    return TokenDeclaration(TokenDeclarationKind.OTHER, tokens[start:end], tokens[start:at], owner)
 
 
-def split(tokens: Sequence[Token], owner: Declaration | None = None) -> list[Declaration]:
+def split(tokens: Sequence[Token], owner: TokenDeclaration | None = None) -> list[TokenDeclaration]:
     """Namespaces and `extern "C"` blocks are looked through."""
-    found: list[Declaration] = []
+    found: list[TokenDeclaration] = []
     at = 0
     while at < len(tokens):
         if tokens[at].text in (";", "}"):

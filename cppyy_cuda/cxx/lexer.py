@@ -74,7 +74,7 @@ def one_line(found: Sequence[Token]) -> str:
     return "".join([*(token.text for token in found[:1]), *parts])
 
 
-def words(text: str, start: int = 0, end: int | None = None) -> set[str]:
+def identifiers(text: str, start: int = 0, end: int | None = None) -> set[str]:
     """Gives the identifiers and keywords."""
     return {word for _, word in _WORDS.findall(text, start, len(text) if end is None else end)} - {""}
 
@@ -84,7 +84,7 @@ def masked(flat: str) -> str:
     return _NOT_CODE.sub(lambda found: " " * len(found[0]), flat)
 
 
-def masked_words(code: str) -> set[str]:
+def masked_identifiers(code: str) -> set[str]:
     """Gives the words of text that `masked` has been through, many times faster than `words`."""
     runs = set(code.encode("latin-1").translate(_SPACE_BETWEEN_WORDS).split())
     return {run.decode("latin-1") for run in runs if not run[:1].isdigit()}

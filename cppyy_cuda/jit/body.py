@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numba import types
 
 from cppyy_cuda.jit import refusals
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 
 if TYPE_CHECKING:
     from cppyy_cuda.jit.lowering.actions import Action
@@ -43,7 +43,7 @@ def operands_of(statement: Any) -> list[Any]:
 
 @dataclass
 class Body:
-    flavour: Flavour
+    backend: Backend
     blocks: dict[int, Any]
     typemap: Any
     calltypes: Any
@@ -68,22 +68,22 @@ class Body:
         return variable
 
     def assign(self, target: Any, value: Any, loc: Any) -> Any:
-        return self.flavour.ir.Assign(value, target, loc)
+        return self.backend.ir.Assign(value, target, loc)
 
     def act(self, target: Any, action: "Action", operands: Sequence[Any], loc: Any) -> Any:
         """A statement that `action` lowers. With no `target`, its result is dropped."""
         target = target or self.variable(types.none, loc)
-        value = self.flavour.ir.Expr(OPERATION, loc, action=action, args=list(operands), type=self.type_of(target))
+        value = self.backend.ir.Expr(OPERATION, loc, action=action, args=list(operands), type=self.type_of(target))
         return self.assign(target, value, loc)
 
     def split_long_blocks(self) -> None:
         """Numba's lowering takes time in the square of a block's length, and each C++ call is several statements."""
         for block in list(self.blocks.values()):
             while len(block.body) > 2 * _LONG_BLOCK:
-                label, rest = max(self.blocks) + 1, self.flavour.ir.Block(block.scope, block.loc)
+                label, rest = max(self.blocks) + 1, self.backend.ir.Block(block.scope, block.loc)
                 rest.body = block.body[_LONG_BLOCK:]
-                block.body = [*block.body[:_LONG_BLOCK], self.flavour.ir.Jump(label, rest.body[0].loc)]
+                block.body = [*block.body[:_LONG_BLOCK], self.backend.ir.Jump(label, rest.body[0].loc)]
                 self.blocks[label] = block = rest
 
     def refuse(self, message: str, loc: Any) -> Exception:
-        return refusals.error(self.flavour, message, loc)
+        return refusals.error(self.backend, message, loc)

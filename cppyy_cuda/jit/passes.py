@@ -9,7 +9,7 @@ from numba import types
 
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 from cppyy_cuda.jit.body import Body, kind
 from cppyy_cuda.jit.inference import prepare
 from cppyy_cuda.jit.inference.origins import Origins
@@ -19,25 +19,25 @@ from cppyy_cuda.jit.types import is_ours
 
 
 @contextlib.contextmanager
-def _before_closures_are_compiled(flavour: Flavour, state: Any) -> Iterator[None]:
-    body = Body(flavour, state.func_ir.blocks, None, None)
+def _before_closures_are_compiled(backend: Backend, state: Any) -> Iterator[None]:
+    body = Body(backend, state.func_ir.blocks, None, None)
     if (origins := Origins(body, state.args)).has_cpp:
         Rewriter(body, origins, state.func_ir.func_id.func.__globals__).run()
-        flavour.refresh_definitions(state.func_ir)
+        backend.refresh_definitions(state.func_ir)
     yield
 
 
 @contextlib.contextmanager
-def _around_typing(flavour: Flavour, state: Any) -> Iterator[None]:
-    body = Body(flavour, state.func_ir.blocks, None, None)
+def _around_typing(backend: Backend, state: Any) -> Iterator[None]:
+    body = Body(backend, state.func_ir.blocks, None, None)
     if (origins := Origins(body, state.args)).has_cpp:
         # Numba has inlined functions since the first step, and their code has not been seen.
         Rewriter(body, origins, state.func_ir.func_id.func.__globals__).run()
         prepare.announce_names(body)
         prepare.adopt_instances(body, state.args)
         prepare.widen_starting_literals(body)
-        flavour.refresh_definitions(state.func_ir)
-    with refusals.shortened(flavour):
+        backend.refresh_definitions(state.func_ir)
+    with refusals.shortened(backend):
         yield
 
 
@@ -51,24 +51,24 @@ def _calls_helper_with_cpp(state: Any) -> bool:
     )
 
 
-def _uses_cpp(flavour: Flavour, state: Any) -> bool:
+def _uses_cpp(backend: Backend, state: Any) -> bool:
     """Through a helper too, so that moving a call into one does not slow the loops around it."""
-    return any(map(is_ours, set(state.typemap.values()))) or flavour.is_cuda and _calls_helper_with_cpp(state)
+    return any(map(is_ours, set(state.typemap.values()))) or backend.is_cuda and _calls_helper_with_cpp(state)
 
 
 @contextlib.contextmanager
-def _before_lowering(flavour: Flavour, state: Any) -> Iterator[None]:
-    if state.typemap and _uses_cpp(flavour, state):
+def _before_lowering(backend: Backend, state: Any) -> Iterator[None]:
+    if state.typemap and _uses_cpp(backend, state):
         from cppyy_cuda.jit import steps  # It is imported here so that importing us stays quick.
 
-        steps.prepare(flavour, state)
+        steps.prepare(backend, state)
     yield
 
 
-def register(flavour: Flavour) -> None:
+def register(backend: Backend) -> None:
     for name, around in (
         ("untyped_passes.MakeFunctionToJitFunction", _before_closures_are_compiled),
         ("typed_passes.NopythonTypeInference", _around_typing),
         ("typed_passes.IRLegalization", _before_lowering),
     ):
-        flavour.around_pass(name, functools.partial(around, flavour))
+        backend.around_pass(name, functools.partial(around, backend))

@@ -67,11 +67,11 @@ def may_give_cpp(value: Any) -> bool:
     return leads_to_cpp(value) or (is_compiled(value) and names_cpp(value))
 
 
-def words(function: Any) -> set[str]:
+def identifiers(function: Any) -> set[str]:
     """Those that may be C++ names: attributes, and the text of template arguments."""
     codes = [value for value in walk(function) if isinstance(value, CodeType)]
     texts = [repr(const) for code in codes for const in code.co_consts if isinstance(const, str | tuple)]
-    return {name for code in codes for name in code.co_names} | lexer.words(" ".join(texts).replace("'", " "))
+    return {name for code in codes for name in code.co_names} | lexer.identifiers(" ".join(texts).replace("'", " "))
 
 
 def _describe(value: Any) -> object:

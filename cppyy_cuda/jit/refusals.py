@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 from cppyy_cuda.reflect import definitions
 
 _MOST_CAUSE_LINES = 9
@@ -34,8 +34,8 @@ _recent: deque[_Told] = deque(maxlen=64)
 
 
 @functools.cache
-def _short_error_class(flavour: Flavour) -> type[Exception]:
-    class TypingError(flavour.core("errors").TypingError):  # type: ignore[misc]
+def _short_error_class(backend: Backend) -> type[Exception]:
+    class TypingError(backend.core("errors").TypingError):  # type: ignore[misc]
         def __init__(self, text: str, loc: Any = None) -> None:
             super().__init__(text)
             self.text, self.loc = text, loc
@@ -50,27 +50,27 @@ def _short_error_class(flavour: Flavour) -> type[Exception]:
     return TypingError
 
 
-def _error(flavour: Flavour, told: _Told, loc: Any) -> Exception:
+def _error(backend: Backend, told: _Told, loc: Any) -> Exception:
     if loc is not None and not loc.filename.startswith(_PACKAGE) and loc.line:
         source = linecache.getline(loc.filename, loc.line).strip()[:160]
         frame = f'  File "{loc.filename}", line {loc.line}\n    {source}'.rstrip()
         if frame not in told.frames[:1]:
             told = told._replace(frames=(frame, *told.frames))
     _recent.append(told)
-    return _short_error_class(flavour)(str(told), loc)
+    return _short_error_class(backend)(str(told), loc)
 
 
-def error(flavour: Flavour, cause: str, loc: Any = None) -> Exception:
-    return _error(flavour, _Told(cause), loc)
+def error(backend: Backend, cause: str, loc: Any = None) -> Exception:
+    return _error(backend, _Told(cause), loc)
 
 
 @contextlib.contextmanager
-def as_typing_errors(flavour: Flavour, loc: Any = None) -> Iterator[None]:
+def as_typing_errors(backend: Backend, loc: Any = None) -> Iterator[None]:
     """Numba goes on with inference after its own error, as the types may yet change."""
     try:
         yield
     except Refusal as refusal:
-        raise error(flavour, str(refusal), loc) from None
+        raise error(backend, str(refusal), loc) from None
 
 
 def _squeezed(text: object) -> str:
@@ -83,24 +83,24 @@ def origin(wrapped: Exception) -> _Told | None:
     return max(found, key=lambda told: len(str(told)), default=None)
 
 
-def _place(flavour: Flavour, text: str) -> Any:
+def _place(backend: Backend, text: str) -> Any:
     """numba-cuda's errors keep their place only in their text, with a relative path."""
     places = re.findall(r'(?m)^File "(.*)", line (\d+):$', text)
     if not places:
         return None
     name, line = places[-1]
-    return flavour.ir.Loc(name if name.startswith("<") else os.path.abspath(name), int(line))
+    return backend.ir.Loc(name if name.startswith("<") else os.path.abspath(name), int(line))
 
 
 @contextlib.contextmanager
-def shortened(flavour: Flavour) -> Iterator[None]:
+def shortened(backend: Backend) -> Iterator[None]:
     """Errors that have nothing to do with C++ stay as Numba wrote them."""
     try:
         yield
-    except flavour.core("errors").TypingError as wrapped:
+    except backend.core("errors").TypingError as wrapped:
         plain = re.sub(r"\x1b\[\d+m", "", str(wrapped))
         headline = re.split(r"\n\s*\n|\nDuring: |, defined at ", plain)[0].strip()
         told = origin(wrapped) or (_Told(headline) if "C++ " in headline else None)
         if told is None:
             raise
-        raise _error(flavour, told, wrapped.loc or _place(flavour, plain)) from None
+        raise _error(backend, told, wrapped.loc or _place(backend, plain)) from None

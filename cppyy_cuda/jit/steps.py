@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 from cppyy_cuda.jit.body import OPERATION, Body
 from cppyy_cuda.jit.lowering import casts, convert, indices, inline
 from cppyy_cuda.jit.lowering.actions import Value
@@ -13,8 +13,8 @@ from cppyy_cuda.jit.storage import planning
 from cppyy_cuda.link.needs import Anything
 
 
-def _lower(flavour: Flavour, lower: Any, expression: Any) -> Any:
-    emit, fields = Emitter(flavour, lower), private.expression_fields(expression)
+def _lower(backend: Backend, lower: Any, expression: Any) -> Any:
+    emit, fields = Emitter(backend, lower), private.expression_fields(expression)
 
     emit.require(Anything())
 
@@ -28,13 +28,13 @@ def _lower(flavour: Flavour, lower: Any, expression: Any) -> Any:
     return emit.cast(result.llvm, result.type, expression.type)
 
 
-def prepare(flavour: Flavour, state: Any) -> None:
-    state.targetctx.install_registry(casts.registry(flavour))
-    state.targetctx.special_ops[OPERATION] = functools.partial(_lower, flavour)
-    body = Body(flavour, state.func_ir.blocks, state.typemap, state.calltypes)
+def prepare(backend: Backend, state: Any) -> None:
+    state.targetctx.install_registry(casts.registry(backend))
+    state.targetctx.special_ops[OPERATION] = functools.partial(_lower, backend)
+    body = Body(backend, state.func_ir.blocks, state.typemap, state.calltypes)
     convert.Converter(body, state.targetctx, state.args).run()
     indices.simplify(body)
     inline.inline_calls(body, state.targetctx)
     planning.plan(body)
     body.split_long_blocks()
-    flavour.refresh_definitions(state.func_ir)
+    backend.refresh_definitions(state.func_ir)

@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import NativeValue, box, unbox
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
 from cppyy_cuda.launch.resident import Resident, Writable
@@ -57,7 +57,7 @@ def root_of(instance: Any) -> tuple[Class, Root]:
 
 def is_plain(ty: InstanceType) -> bool:
     """Says whether its bytes are all there is to it."""
-    return not pointer_maps.has_slots(ty.schema.root)
+    return not pointer_maps.has_pointers(ty.schema.root)
 
 
 def has_type(value: Any, ty: InstanceType) -> bool:
@@ -86,15 +86,15 @@ def _typeof_enum(value: Any, context: Any) -> types.Type | None:
     return EnumType(scope.type) if isinstance(scope, entities.TypeName) and isinstance(scope.type, Enum) else None
 
 
-def register_typeof(flavour: Flavour) -> None:
+def register_typeof(backend: Backend) -> None:
     def in_front(python_type: type, ours: Callable[[Any, Any], types.Type | None]) -> None:
-        theirs = flavour.typeof_impl.dispatch(python_type)
+        theirs = backend.typeof_impl.dispatch(python_type)
 
         def typeof(value: Any, context: Any) -> Any:
-            yields = not flavour.is_cuda and "cppyy.numba_ext" in sys.modules
+            yields = not backend.is_cuda and "cppyy.numba_ext" in sys.modules
             return (None if yields else ours(value, context)) or theirs(value, context)
 
-        flavour.typeof_impl.register(python_type, typeof)
+        backend.typeof_impl.register(python_type, typeof)
 
     for kind in (*entities.PYTHON_TYPES, cling.Null, type, BuiltinFunctionType):
         in_front(kind, _typeof_entity)
@@ -103,8 +103,8 @@ def register_typeof(flavour: Flavour) -> None:
     in_front(int, _typeof_enum)
 
 
-def register_models(flavour: Flavour) -> None:
-    models, manager = flavour.models, flavour.model_manager
+def register_models(backend: Backend) -> None:
+    models, manager = backend.models, backend.model_manager
 
     def words(dmm: Any, ty: InstanceType) -> Any:
         count = arguments.word_count(ty.cls.size) + 1  # The last is its address.
@@ -118,7 +118,7 @@ def register_models(flavour: Flavour) -> None:
     for integer in _INTEGERS:
         manager.register(integer, models.IntegerModel)
     manager.register(EitherType, tagged)
-    manager.register(InstanceType, words if flavour.is_cuda else models.OpaqueModel)
+    manager.register(InstanceType, words if backend.is_cuda else models.OpaqueModel)
 
 
 def register_boxing() -> None:

@@ -67,28 +67,32 @@ def demand_usable(
 ) -> None:
     """Each root has its name in the program's effects. The `trusted` ones may hold unknown pointers."""
     effects, arguments = program.effects, {argument.name: argument for argument in program.arguments}
-    read = {thing.lead for thing in effects[Effect.READ] if thing.root in names and thing.root not in trusted}
-    compared = effects.leads(Effect.COMPARED)
-    causes = [object_checks.to_unfollowed(lead) for lead in sorted(found.unfollowed & read)]
+    read = {
+        location.field_key
+        for location in effects[Effect.READ]
+        if location.root in names and location.root not in trusted
+    }
+    compared = effects.field_keys(Effect.COMPARED)
+    causes = [object_checks.to_unfollowed(field_key) for field_key in sorted(found.unfollowed & read)]
     for number, (name, root) in enumerate(zip(names, roots, strict=True)):
         argument = arguments.get(name)
         is_writable = bool(argument and argument.is_writable)
         causes.append(object_checks.to_use_of(name, root.label, found.copied, effects, is_writable=is_writable))
-        entrances = {lead for entered, lead in found.entrances if entered == number}
+        incoming_pointers = {field_key for entered, field_key in found.incoming_pointers if entered == number}
         if name in program.placement.perhaps_changed:
-            causes.append(object_checks.to_entrances(root.label, entrances, effects))
+            causes.append(object_checks.to_incoming_pointers(root.label, incoming_pointers, effects))
         mirror = program.variables.mirrors.get(name)
-        if mirror and not mirror.is_whole and name in effects.roots(Effect.COMPARED) and entrances & compared:
+        if mirror and not mirror.is_whole and name in effects.roots(Effect.COMPARED) and incoming_pointers & compared:
             causes.append(
                 f"The kernel compares the address of {root.label}, which is a part of another object, with "
-                f"{min(entrances & compared).label}. Pass it as an argument."
+                f"{min(incoming_pointers & compared).label}. Pass it as an argument."
             )
         own = tuple(sorted({offset for entered, offset, _ in found.self_pointers if entered == number}))
         if argument and not set(own) <= set(argument.schema.self_pointers) and name not in program.placement.in_place:
             causes.append(f"the kernel was specialised for another kind of {root.label} than this one")
-    for lead in sorted(found.between_variables & compared):
+    for field_key in sorted(found.between_variables & compared):
         causes.append(
-            f"{lead.label} points to where one variable ends and the next begins, and the kernel compares it. The "
+            f"{field_key.label} points to where one variable ends and the next begins, and the kernel compares it. The "
             "device has the two apart, and cannot tell which is meant. Keep an index, or put the two in one struct."
         )
     causes += _unknown_code(program, found, read)
@@ -98,16 +102,23 @@ def demand_usable(
 
 def _unknown_code(program: "Program", found: Findings, read: Set[object]) -> list[str]:
     causes = []
-    known = {(sighting.lead.target, sighting.name, sighting.offset) for sighting in program.sightings}
-    for sighting in sorted(s for s in found.sightings if s.lead in read or s.lead == IN_ROOT):
-        is_derived = sighting.offset >= 0 and sighting.name != sighting.lead.target
-        is_new = is_derived and (sighting.lead.target, sighting.name, sighting.offset) not in known
-        if is_new or sighting.has_vtables and sighting.name not in program.catalogue.classes:
-            causes.append(f"the kernel was compiled before its objects held a {sighting.name}: define the kernel again")
-    for lead, address in sorted(callee for callee in found.callees if callee[0] in read):
-        callee = functions.named(address, lead.target)
+    known = {
+        (dynamic_type.field_key.target, dynamic_type.name, dynamic_type.offset)
+        for dynamic_type in program.dynamic_types
+    }
+    for dynamic_type in sorted(s for s in found.dynamic_types if s.field_key in read or s.field_key == IN_ROOT):
+        is_derived = dynamic_type.offset >= 0 and dynamic_type.name != dynamic_type.field_key.target
+        is_new = is_derived and (dynamic_type.field_key.target, dynamic_type.name, dynamic_type.offset) not in known
+        if is_new or dynamic_type.has_vtables and dynamic_type.name not in program.address_table.classes:
+            causes.append(
+                f"the kernel was compiled before its objects held a {dynamic_type.name}: define the kernel again"
+            )
+    for field_key, address in sorted(callee for callee in found.callees if callee[0] in read):
+        callee = functions.named(address, field_key.target)
         if not callee.name:
-            causes.append(object_checks.to_callee(lead))
-        elif callee not in program.catalogue.callees:
-            causes.append(f"the kernel was compiled before {lead.label} held {callee.name}: define the kernel again")
+            causes.append(object_checks.to_callee(field_key))
+        elif callee not in program.address_table.callees:
+            causes.append(
+                f"the kernel was compiled before {field_key.label} held {callee.name}: define the kernel again"
+            )
     return causes

@@ -13,7 +13,7 @@ from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.marshal.image import Destination, Image, Segments
 
 
-class Module(Protocol):
+class LoadedModule(Protocol):
     """A loaded kernel, to whose vtables and functions an image points."""
 
     def callees_of(self, image: Image) -> Mapping[int, int]: ...
@@ -44,7 +44,7 @@ class Resident:
             with driver.outside_any_graph():
                 context.send_large_blocks(image, self.plain.address, self.context.stream)
         self.context.write(self.plain.address, self.segments.plain)
-        self._copies: weakref.WeakKeyDictionary[Module, tuple[Copy, Memory]] = weakref.WeakKeyDictionary()
+        self._copies: weakref.WeakKeyDictionary[LoadedModule, tuple[Copy, Memory]] = weakref.WeakKeyDictionary()
 
     def demand_context(self) -> None:
         if not self.context.is_alive:
@@ -52,10 +52,10 @@ class Resident:
         if context.current() is not self.context:
             raise Refusal("this to_device copy was made on another device")
 
-    def is_ready_for(self, module: Module) -> bool:
+    def is_ready_for(self, module: LoadedModule) -> bool:
         return module in self._copies
 
-    def copy_for(self, module: Module, to: Destination) -> Copy:
+    def copy_for(self, module: LoadedModule, to: Destination) -> Copy:
         if module not in self._copies:
             memory, linked = Memory(self.context, self.image.linked_size, self.image.align), self.segments.linked.copy()
             addresses = memory.address, self.plain.address
@@ -93,14 +93,14 @@ class Writable(Resident):
             raise RuntimeError(f"a kernel has changed a pointer in the writable copy of {self.image.roots[0].label}")
         return self._relocated(now, self._holder, undo=True)
 
-    def is_ready_for(self, module: Module) -> bool:
+    def is_ready_for(self, module: LoadedModule) -> bool:
         return module in self._copies and self._copies[module][0].linked is self._sent
 
     def hold_still(self) -> None:
         """A graph will replay a launch with the pointers as they are now."""
         self._is_in_a_graph = True
 
-    def copy_for(self, module: Module, to: Destination) -> Copy:
+    def copy_for(self, module: LoadedModule, to: Destination) -> Copy:
         if self.is_ready_for(module):
             return self._copies[module][0]
         holder = to, module.callees_of(self.image)

@@ -13,7 +13,7 @@ from cppyy_cuda.launch import arguments, context, driver, stack
 from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
-from cppyy_cuda.launch.variables import Variables, cannot_be_captured
+from cppyy_cuda.launch.variables import MirroredVariables, cannot_be_captured
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
@@ -22,7 +22,7 @@ from cppyy_cuda.link.stages import FAILURE, FAILURE_SIZE, Program
 from cppyy_cuda.marshal import functions, pointer_maps, walker
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import Destination, Image
-from cppyy_cuda.marshal.walker import Lead, Root
+from cppyy_cuda.marshal.walker import FieldKey, Root
 from cppyy_cuda.rewrite import generated
 
 Given = Root | Resident
@@ -48,13 +48,15 @@ class Loaded:
             room = stack.make_room(program.stack, cubin)
             if program.stack.is_checked:
                 self.context.write(locate(ROOM)[0], struct.pack("q", room))
-        self.variables = Variables(program, locate)
+        self.variables = MirroredVariables(program, locate)
         self._failure_at = locate(FAILURE)[0] if program.reports_failure else 0
-        vtables, self._callees = self._read_catalogue(run)
+        vtables, self._callees = self._read_address_table(run)
         self._interests = dict(program.effects.interests)
         for argument in program.arguments:
-            for lead in argument.schema.self_leads:  # The trace counts a read through these as one of the argument.
-                self._interests.setdefault(lead, walker.COMPARES)
+            for (
+                field_key
+            ) in argument.schema.self_field_keys:  # The trace counts a read through these as one of the argument.
+                self._interests.setdefault(field_key, walker.COMPARES)
         self._destination = Destination(self.variables.addresses, vtables, self._is_indexed)
         self._for_snapshots = Destination({}, vtables, self._is_indexed)
         self._storages = list(self.variables.addresses)
@@ -64,32 +66,32 @@ class Loaded:
         self._in_graphs: list[object] = []
         has_device_variables = program.variables.device_only or any(m.is_on_device for m in self.variables.mirrors)
         self._lock = _device_variables_lock if has_device_variables else threading.RLock()
-        self._doubted = {thing for thing in program.effects[Effect.PERHAPS_WRITTEN] if thing.lead.target}
+        self._doubted = {location for location in program.effects[Effect.PERHAPS_WRITTEN] if location.field_key.target}
         self._compared = program.effects.roots(Effect.COMPARED)
 
-    def _interest(self, lead: Lead) -> int:
-        return self._interests.get(lead, 0)
+    def _interest(self, field_key: FieldKey) -> int:
+        return self._interests.get(field_key, 0)
 
-    def _is_indexed(self, lead: Lead) -> bool:
-        return bool(self._interest(lead) & walker.INDEXES)
+    def _is_indexed(self, field_key: FieldKey) -> bool:
+        return bool(self._interest(field_key) & walker.INDEXES)
 
-    def _read_catalogue(self, run: Run) -> tuple[dict[str, dict[int, int]], dict[Callee, int]]:
-        catalogue = self.program.catalogue
-        if not (size := catalogue.offsets[None]):
+    def _read_address_table(self, run: Run) -> tuple[dict[str, dict[int, int]], dict[Callee, int]]:
+        address_table = self.program.address_table
+        if not (size := address_table.offsets[None]):
             return {}, {}
         memory = Memory(self.context, size)
         self.context.write(memory.address, bytes(size))
-        run(generated.CATALOGUE_KERNEL, max(len(catalogue.classes), 1), self.context.stream, memory.address)
+        run(generated.ADDRESS_TABLE_KERNEL, max(len(address_table.classes), 1), self.context.stream, memory.address)
         words = self.context.read(memory.address, size).view(np.int64)
         vtables = {}
-        for name in catalogue.classes:
-            dummy = words[catalogue.offsets[name] // 8 :][: pointer_maps.size_of(name) // 8]
+        for name in address_table.classes:
+            dummy = words[address_table.offsets[name] // 8 :][: pointer_maps.size_of(name) // 8]
             vtables[name] = {8 * index: int(dummy[index]) for index in np.flatnonzero(dummy).tolist()}
-        return vtables, {callee: int(words[catalogue.offsets[callee] // 8]) for callee in catalogue.callees}
+        return vtables, {callee: int(words[address_table.offsets[callee] // 8]) for callee in address_table.callees}
 
     def callees_of(self, image: Image) -> Mapping[int, int]:
-        used = [(lead, address) for lead, address in image.findings.callees if self._interest(lead)]
-        named = {address: functions.named(address, lead.target) for lead, address in used}
+        used = [(field_key, address) for field_key, address in image.findings.callees if self._interest(field_key)]
+        named = {address: functions.named(address, field_key.target) for field_key, address in used}
         return {address: self._callees[callee] for address, callee in named.items() if callee in self._callees}
 
     def launch(self, given: Sequence[Given], stream: int, start: Callable[[list[list[int]]], None]) -> None:
@@ -100,7 +102,7 @@ class Loaded:
             launch = _Launch(stream, driver.is_capturing(stream), [[] for _ in given], afterwards)
             if launch.is_captured and (self.variables.written or self._failure_at):
                 raise cannot_be_captured("it waits for the kernel, to read a __device__ variable or a failure")
-            self.variables.demand_pledges()
+            self.variables.demand_data_guards()
             self.variables.update_plain(stream, is_captured=launch.is_captured)
             self._send(given, launch)
             watched = self._watch(launch)
@@ -155,7 +157,7 @@ class Loaded:
             arguments.demand_separate(root, spans)
         may_be_pointed_to = argument.name in placement.perhaps_changed and bool(self._interests)
         is_in_memory = argument.name in placement.in_place or not argument.word_count
-        return is_in_memory or may_be_pointed_to or pointer_maps.has_slots(root.shape)
+        return is_in_memory or may_be_pointed_to or pointer_maps.has_pointers(root.shape)
 
     def _walk(self, names: Sequence[str], roots: Sequence[Root]) -> Image:
         image = Image(roots, self._interest, self._storages)
@@ -170,7 +172,10 @@ class Loaded:
         ):
             if mirror.symbol in names:
                 found, number = image.findings, names.index(mirror.symbol)
-                is_entered = any(entrance[0] == number for entrance in (*found.entrances, *found.self_pointers))
+                is_entered = any(
+                    incoming_pointer[0] == number
+                    for incoming_pointer in (*found.incoming_pointers, *found.self_pointers)
+                )
             else:
                 is_entered = arguments.overlap(image.blocks(), [mirror.storage[:2]])
             if is_entered:
@@ -250,8 +255,8 @@ class Loaded:
         ranges: dict[tuple[int, int], str] = {}
         if self._doubted:
             for copy in launch.copies:
-                if doubted := {thing.lead for thing in self._doubted} & copy.image.findings.copied:
-                    labels = " or ".join(sorted({lead.label for lead in doubted})[:3])
+                if doubted := {location.field_key for location in self._doubted} & copy.image.findings.copied:
+                    labels = " or ".join(sorted({field_key.label for field_key in doubted})[:3])
                     ranges |= dict.fromkeys(copy.ranges(), f"the memory that {labels} leads to")
         if not ranges and not self.variables.watched:
             return []

@@ -32,7 +32,7 @@ def cannot_be_captured(reason: str) -> Refusal:
     return Refusal(f"this launch cannot be captured in a CUDA graph, as {reason}")
 
 
-class Variables:
+class MirroredVariables:
     """The lock of its module guards it."""
 
     def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]]) -> None:
@@ -45,20 +45,21 @@ class Variables:
         # A pointer from the host can lead only to what the host has.
         compared = effects.roots(Effect.COMPARED)
         self.linked = [
-            m for m in self.mirrors if pointer_maps.has_slots(m.type_name) or m.symbol in compared and not m.is_whole
+            m for m in self.mirrors if pointer_maps.has_pointers(m.type_name) or m.symbol in compared and not m.is_whole
         ]
         self.plain = [mirror for mirror in self.mirrors if mirror not in self.linked]
         writable = {*known.device_only, *(mirror.symbol for mirror in self.mirrors if mirror.is_on_device)}
         writes = Effect.WRITTEN, Effect.PERHAPS_WRITTEN
-        self.written = sorted(writable if effects.leads(*writes) else writable & effects.roots(*writes))
+        self.written = sorted(writable if effects.field_keys(*writes) else writable & effects.roots(*writes))
         self._gathered: dict[str, bytes] = {}
         self._is_in_a_graph = False
 
-    def demand_pledges(self) -> None:
-        for pledge in self.known.pledges:
-            if not pledge.holds():
+    def demand_data_guards(self) -> None:
+        for data_guard in self.known.data_guards:
+            if not data_guard.holds():
                 raise Refusal(
-                    f"The kernel has the initial value of the static {pledge.name} of {pledge.file.name}, and the host "
+                    f"The kernel has the initial value of the static {data_guard.name} of {data_guard.file.name}, "
+                    "and the host "
                     "has since changed a static of that library, which has no symbol table to tell which. Build the "
                     "library with cppyy_cuda.load_sources, or without stripping it, and define the kernel again."
                 )

@@ -16,7 +16,7 @@ from cppyy_cuda import disk_cache, progress, settings, workers
 from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor
-from cppyy_cuda.frontend.preprocess.include_dependencies import Account
+from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.libraries import sources
 from cppyy_cuda.libraries.sources import Paths, Source
 from cppyy_cuda.marshal import origins
@@ -33,7 +33,7 @@ _loaded: set[str] = set()
 @dataclass(frozen=True)
 class Object:
     code: bytes
-    account: Account
+    include_deps: IncludeDependencies
 
 
 def run_compiler(arguments: Sequence[str], failure: str, directory: str = "/") -> None:
@@ -61,9 +61,9 @@ def _options(source: Source, folders: Sequence[str]) -> list[str]:
     return [*language, *source.options, *macros, *(f"-I{folder}" for folder in folders), *forced]
 
 
-def _account(source: Source, preprocessed: str, folders: Sequence[str]) -> Account:
+def _include_deps(source: Source, preprocessed: str, folders: Sequence[str]) -> IncludeDependencies:
     environment, directory = headers.environment("", (), folders), os.path.dirname(source.path)
-    output = preprocessor.Output(f"\n{preprocessor.NEXT_PART}\n{preprocessed}", "", failed=False)
+    output = preprocessor.PreprocessorOutput(f"\n{preprocessor.NEXT_PART}\n{preprocessed}", "", failed=False)
     (part,) = preprocessor.parts(output, environment, directory)
     files = {path: Path(path).read_bytes() for path in part.files}
     return include_dependencies.draw_up(
@@ -77,7 +77,7 @@ def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] 
     given = [*_options(source, folders), *options]
     name = disk_cache.key("object", source.digest, given, preprocessor.identity())
     known: Object | None = disk_cache.load(name)
-    if known and known.account.holds_on_disk():
+    if known and known.include_deps.holds_on_disk():
         return known
     progress.step(os.path.basename(source.path))
     failure, directory = f"{source.path} does not build", os.path.dirname(source.path)
@@ -88,7 +88,7 @@ def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] 
         copy.write_bytes(f"#line 1 {quote(source.path)}\n{text}".encode("latin-1"))
         run_compiler([f"-iquote{directory}", *given, "-E", "-dI", str(copy), "-o", str(flat)], failure, directory)
         run_compiler([f"-iquote{directory}", *given, "-c", str(copy), "-o", str(built)], failure, directory)
-        made = Object(built.read_bytes(), _account(source, flat.read_bytes().decode("latin-1"), folders))
+        made = Object(built.read_bytes(), _include_deps(source, flat.read_bytes().decode("latin-1"), folders))
     disk_cache.store(name, made)
     return made
 

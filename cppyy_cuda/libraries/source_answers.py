@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.frontend.outline import hidden_classes
-from cppyy_cuda.frontend.outline.model import Function, Kind
+from cppyy_cuda.frontend.outline.model import FunctionDefinition, Kind
 from cppyy_cuda.frontend.preprocess import context
 from cppyy_cuda.libraries import host_build, source_chunks, source_search, sources
 from cppyy_cuda.libraries.sources import Source
@@ -20,19 +20,23 @@ _EACH_APART = ("-O0", "-fPIC", "-w", "-fdata-sections", "-ffunction-sections")
 _with_headers = functools.lru_cache(maxsize=4096)(source_search.with_headers)
 
 
-def _static_function(source: Source, symbol: str) -> Function | None:
-    declarations = source_search.piece_of(source, compiler.usual_arch()).file.declarations
-    for found in (found for found in declarations if isinstance(found, Function) and not found.templated):
+def _static_function(source: Source, symbol: str) -> FunctionDefinition | None:
+    declarations = source_search.chunk_of(source, compiler.usual_arch()).file.declarations
+    for found in (found for found in declarations if isinstance(found, FunctionDefinition) and not found.templated):
         if symbols.readable(symbol) in (symbols.readable(found.symbol), source.is_c and symbols.as_written(found.name)):
             return found
     return None
 
 
-def _by_symbol_table(library: elf.Library, address: int) -> Iterator[tuple[Source, Function]]:
+def _by_symbol_table(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, FunctionDefinition]]:
     for symbol in (symbol for symbol in library.functions if symbol.address == address):
         if not symbol.file:
             definition = source_search.find(symbol.name, compiler.usual_arch())
-            if definition and isinstance(definition.declaration, Function) and not definition.declaration.templated:
+            if (
+                definition
+                and isinstance(definition.declaration, FunctionDefinition)
+                and not definition.declaration.templated
+            ):
                 yield definition.source, definition.declaration
             continue
         files = [s for s in sources.added.values() if symbol.file in (os.path.basename(s.path), s.unique_name)]
@@ -44,36 +48,36 @@ def _by_symbol_table(library: elf.Library, address: int) -> Iterator[tuple[Sourc
             yield from fitting
 
 
-def _may_be_of(library: elf.Library, source: Source) -> bool:
-    file = source_chunks.file_of(source, source_search.piece_of(source, compiler.usual_arch()), ())
+def _may_be_of(library: elf.SharedLibrary, source: Source) -> bool:
+    file = source_chunks.file_of(source, source_search.chunk_of(source, compiler.usual_arch()), ())
     return file.library() in (library, None)
 
 
 @functools.lru_cache(maxsize=1024)
-def _names_behind(library: elf.Library, variable: elf.Symbol, source: Source) -> dict[int, elf.Symbol]:
+def _names_behind(library: elf.SharedLibrary, variable: elf.ElfSymbol, source: Source) -> dict[int, elf.ElfSymbol]:
     built = host_build.object_of(source, cling.added_include_dirs(), _EACH_APART)
     return initialisers.names_behind(library, variable, built.code)
 
 
-def _lost_symbols(library: elf.Library, address: int) -> Iterator[tuple[Source, elf.Symbol]]:
+def _lost_symbols(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, elf.ElfSymbol]]:
     for variable in initialisers.leading_to(library, address):
         definition = source_search.find(variable.name, compiler.usual_arch())
         if definition and (symbol := _names_behind(library, variable, definition.source).get(address)):
             yield definition.source, symbol
 
 
-def _by_initialisers(library: elf.Library, address: int) -> Iterator[tuple[Source, Function]]:
+def _by_initialisers(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, FunctionDefinition]]:
     for source, symbol in _lost_symbols(library, address):
         if function := _static_function(source, symbol.name):
             yield source, function
 
 
 @functools.lru_cache(maxsize=4096)
-def _size_of_static(library: elf.Library, address: int, file_count: int) -> int:
+def _size_of_static(library: elf.SharedLibrary, address: int, file_count: int) -> int:
     return next((symbol.size for _, symbol in _lost_symbols(library, address)), 0)
 
 
-def static_at(library: elf.Library, address: int) -> int:
+def static_at(library: elf.SharedLibrary, address: int) -> int:
     return _size_of_static(library, address, len(sources.added)) if sources.added else 0
 
 
@@ -92,7 +96,7 @@ def _defining(name: str) -> Iterator[Source]:
     mentioning = [source for source in sources.without_parts(sources.added.values()) if scopes[-1] in source.text]
     own = [source for source in mentioning if definition.search(source.text)]
     for source in own or (source for source in mentioning if definition.search(_with_headers(source))):
-        declarations = source_search.piece_of(source, compiler.usual_arch()).file.declarations
+        declarations = source_search.chunk_of(source, compiler.usual_arch()).file.declarations
         if any(d.kind == Kind.CLASS and d.class_end and [*d.scopes, d.name] == scopes for d in declarations):
             yield source
             if not own:  # Every file has the same from a header.
@@ -101,10 +105,10 @@ def _defining(name: str) -> Iterator[Source]:
 
 def _described(name: str, source: Source) -> HiddenClass | None:
     environment = source.environment(compiler.usual_arch())
-    piece = source_chunks.piece_of(source, environment)
-    library = context.library_for([piece], environment, from_cling=False)
+    chunk = source_chunks.chunk_of(source, environment)
+    library = context.library_for([chunk], environment, from_cling=False)
     question = (
-        [headers.PRELUDE, library.file.text, piece.file.text],
+        [headers.PRELUDE, library.file.text, chunk.file.text],
         headers.PRELUDE_DIRS,
         cling.standard(),
         name,

@@ -10,9 +10,9 @@ from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.cxx import launch_syntax
 from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.frontend.c import reading
-from cppyy_cuda.frontend.outline.model import Declaration, File, Function, Variable
+from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, VariableDefinition
 from cppyy_cuda.frontend.preprocess import context, include_dependencies, initial_macros, preprocessor, standard_library
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART
 from cppyy_cuda.libraries import compile_commands
 from cppyy_cuda.libraries.sources import Source
@@ -33,7 +33,7 @@ def _whole_text(source: Source) -> str:
     return f"{forced}{start}{source.text.removeprefix(_BYTE_ORDER_MARK)}\n"
 
 
-def _preprocessed(source: Source, environment: Environment) -> preprocessor.Output:
+def _preprocessed(source: Source, environment: Environment) -> preprocessor.PreprocessorOutput:
     """A source file starts with none of Cling's macros or headers, as its own compiler had none."""
     macros = initial_macros.for_source_files(environment.arch)
     options = ["-undef", "-w", "-dD", "-dI", *preprocessor.search_options(environment.user_dirs, environment)]
@@ -58,13 +58,13 @@ def _math_calls(source: Source, file: File, environment: Environment) -> dict[in
     return global_math.before_the_overloads(file, on_the_host, libstdcxx, os.path.dirname(source.path))
 
 
-def _fault(source: Source, output: preprocessor.Output) -> str:
+def _fault(source: Source, output: preprocessor.PreprocessorOutput) -> str:
     if option := next(filter(compile_commands.NOT_FOLLOWED.fullmatch, source.options), ""):
         return f"{source.path} is compiled with {option}, which the device's compiler does not have."
     return output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}"
 
 
-def _flattened(source: Source, environment: Environment) -> Piece:
+def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
     output, directory = _preprocessed(source, environment), os.path.dirname(source.path)
     (part,) = preprocessor.parts(output, environment, directory) or [preprocessor.Part()]
     files = {path: Path(path).read_bytes() for path in part.files}
@@ -77,7 +77,7 @@ def _flattened(source: Source, environment: Environment) -> Piece:
         given = standard_library.configuring(initial_macros.from_options(environment.defines))
         text = reading.as_cpp(text, included, (*given, *configuration))
         included = reading.headers_for_the_device(included)
-    return Piece(
+    return PreprocessedChunk(
         File(text),
         Place(source.path, 1),
         source.text,
@@ -94,50 +94,54 @@ def tools() -> tuple[object, ...]:
 
 
 @functools.lru_cache(maxsize=2048)
-def piece_of(source: Source, environment: Environment) -> Piece:
+def chunk_of(source: Source, environment: Environment) -> PreprocessedChunk:
     name = disk_cache.key(source.digest, environment.arch, environment.user_dirs, environment.defines, tools())
-    piece: Piece | None = disk_cache.load(name)
-    if piece and piece.account.holds_on_disk():
-        return piece
+    chunk: PreprocessedChunk | None = disk_cache.load(name)
+    if chunk and chunk.include_deps.holds_on_disk():
+        return chunk
     progress.step(f"reading {os.path.basename(source.path)}")
     try:
-        (piece,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
-        piece.file.math_calls = _math_calls(source, piece.file, environment)
+        (chunk,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
+        chunk.file.math_calls = _math_calls(source, chunk.file, environment)
     except Overrun as overrun:
         raise Overrun(f"{overrun}, as it read {source.path}.") from None
-    if not piece.fault:
-        disk_cache.store(name, piece)
-    return piece
+    if not chunk.fault:
+        disk_cache.store(name, chunk)
+    return chunk
 
 
 @functools.lru_cache(maxsize=2048)
-def weak_definitions(piece: Piece) -> list[Function | Variable]:
-    weak = (found for at in attributes.offsets_of("weak", piece.file) for found in piece.file.declarations_around(at))
+def weak_definitions(chunk: PreprocessedChunk) -> list[FunctionDefinition | VariableDefinition]:
+    weak = (found for at in attributes.offsets_of("weak", chunk.file) for found in chunk.file.declarations_around(at))
     names = {(found.scopes, found.name) for found in weak}
-    definitions = (found for found in piece.file.declarations if isinstance(found, Function | Variable))
+    definitions = (
+        found for found in chunk.file.declarations if isinstance(found, FunctionDefinition | VariableDefinition)
+    )
     return [found for found in definitions if (found.scopes, found.name) in names and not found.templated]
 
 
 @functools.lru_cache(maxsize=2048)
-def exported(piece: Piece) -> list[Function]:
+def exported(chunk: PreprocessedChunk) -> list[FunctionDefinition]:
     """Gives the functions that other files count on this one to define."""
-    functions = (found for found in piece.file.declarations if isinstance(found, Function) and found.exported)
+    functions = (found for found in chunk.file.declarations if isinstance(found, FunctionDefinition) and found.exported)
     inline = {"inline", "__inline", "__inline__", "constexpr"}
-    return [found for found in functions if found.name != "main" and inline.isdisjoint(found.head_words)]
+    return [found for found in functions if found.name != "main" and inline.isdisjoint(found.head_identifiers)]
 
 
-def anchors(piece: Piece) -> tuple[str, ...]:
+def anchors(chunk: PreprocessedChunk) -> tuple[str, ...]:
     """Gives a few symbols that only this file defines, by which its library can be found."""
-    variables = (found for found in piece.file.declarations if isinstance(found, Variable) and not found.internal)
-    own = (found for found in variables if found.symbol and "inline" not in found.words)
-    symbols = [found.symbol for found in exported(piece)] or [found.symbol for found in own]
+    variables = (
+        found for found in chunk.file.declarations if isinstance(found, VariableDefinition) and not found.internal
+    )
+    own = (found for found in variables if found.symbol and "inline" not in found.identifiers)
+    symbols = [found.symbol for found in exported(chunk)] or [found.symbol for found in own]
     return tuple(symbols[:8])
 
 
-def file_of(source: Source, piece: Piece, callers: tuple[str, ...]) -> SourceFile:
-    return SourceFile(os.path.basename(source.path), anchors(piece), callers, source.unique_name, source.is_c)
+def file_of(source: Source, chunk: PreprocessedChunk, callers: tuple[str, ...]) -> SourceFile:
+    return SourceFile(os.path.basename(source.path), anchors(chunk), callers, source.unique_name, source.is_c)
 
 
-def overridden(piece: Piece) -> frozenset[Declaration]:
+def overridden(chunk: PreprocessedChunk) -> frozenset[Declaration]:
     """Gives the weak definitions that are not known to be the ones that the host's linker chose."""
-    return frozenset(found for found in weak_definitions(piece) if not cling.is_bound_weakly(found.symbol))
+    return frozenset(found for found in weak_definitions(chunk) if not cling.is_bound_weakly(found.symbol))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline import reachability
-from cppyy_cuda.frontend.outline.model import Declaration, Function, Kind, Variable
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.libraries import source_chunks, sources
 from cppyy_cuda.libraries.sources import Source
 from cppyy_cuda.nvrtc import symbols
@@ -37,13 +37,13 @@ class _Sought(NamedTuple):
     types: frozenset[str]  # These are the words of its parameters.
 
 
-class Definition(NamedTuple):
+class SourceDefinition(NamedTuple):
     source: Source
     declaration: Declaration
 
 
-def piece_of(source: Source, arch: str) -> Piece:
-    return source_chunks.piece_of(source, source.environment(arch))
+def chunk_of(source: Source, arch: str) -> PreprocessedChunk:
+    return source_chunks.chunk_of(source, source.environment(arch))
 
 
 @functools.lru_cache(maxsize=2)
@@ -64,16 +64,16 @@ def with_headers(source: Source) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _words_with_headers(source: Source) -> set[str]:
-    return lexer.masked_words(_COMMENT.sub(" ", with_headers(source)))
+def _identifiers_with_headers(source: Source) -> set[str]:
+    return lexer.masked_identifiers(_COMMENT.sub(" ", with_headers(source)))
 
 
-def _fewest_parts(name: str, words: set[str]) -> int | None:
+def _fewest_parts(name: str, identifiers: set[str]) -> int | None:
     """Says into how few of these words a name can be cut, as a macro may paste it together."""
     counts = {0: 0}
     for start in range(len(name)):
         if start in counts:
-            ends = [end for end in range(start + 1, len(name) + 1) if name[start:end] in words]
+            ends = [end for end in range(start + 1, len(name) + 1) if name[start:end] in identifiers]
             for end in ends:
                 counts[end] = min(counts.get(end, len(name)), counts[start] + 1)
             if name[start] == "_":
@@ -88,11 +88,11 @@ def _pasting(name: str, texts: dict[Source, str]) -> list[Source]:
     for source, text in texts.items():
         if all(part not in text for part in parts[-2:]) or name in text:
             continue
-        own = lexer.masked_words(text)
+        own = lexer.masked_identifiers(text)
         ending = max((len(word) for word in own if name.endswith(word)), default=0)
         is_in_path = sum(part in source.path for part in parts)
         ranked.append((-sum(part in text for part in parts) - is_in_path, -ending, len(ranked), source))
-    counted = [(_fewest_parts(name, _words_with_headers(row[-1])), row[-1]) for row in sorted(ranked)[:100]]
+    counted = [(_fewest_parts(name, _identifiers_with_headers(row[-1])), row[-1]) for row in sorted(ranked)[:100]]
     return [source for count, source in counted if count]
 
 
@@ -136,7 +136,7 @@ def _mentioning(sought: _Sought, added: tuple[Source, ...]) -> list[tuple[int, S
 
 def _sought(symbol: str) -> _Sought:
     *scopes, name = symbols.short(symbol).split("::")
-    scope, types = "".join(scopes[-1:]), frozenset(lexer.words(cling.demangle(symbol).partition("(")[2]))
+    scope, types = "".join(scopes[-1:]), frozenset(lexer.identifiers(cling.demangle(symbol).partition("(")[2]))
     if sign := _OPERATOR.match(name):
         return _Sought("operator", r"operator\s*" + r"\s*".join(map(re.escape, sign[1].strip())), scope, types)
     return _Sought(name.lstrip("~"), rf"{re.escape(name.lstrip('~'))}(?!\w)", scope, types)
@@ -165,57 +165,57 @@ def _candidates(symbol: str) -> Iterator[Source]:
 
 
 def _defines(found: Declaration, symbol: str) -> bool:
-    if not isinstance(found, Function | Variable):
+    if not isinstance(found, FunctionDefinition | VariableDefinition):
         return False
-    if isinstance(found, Function) and not found.templated and not found.exported and not found.owner:
+    if isinstance(found, FunctionDefinition) and not found.templated and not found.exported and not found.owner:
         return False
     if found.templated:  # It may be instantiated explicitly.
         return found.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
-    if isinstance(found, Variable) and found.internal:
+    if isinstance(found, VariableDefinition) and found.internal:
         return False
     # A constructor or destructor has several symbols, which read the same.
     return symbols.as_written(cling.demangle(found.symbol)) == symbols.as_written(cling.demangle(symbol))
 
 
-def find(symbol: str, arch: str) -> Definition | None:
+def find(symbol: str, arch: str) -> SourceDefinition | None:
     """Raises the fault of a file that could not be read, if no other file has the definition."""
     faults: list[str] = []
     name = symbols.base_name(symbol).lstrip("~")
     for source in _candidates(symbol):
-        piece = piece_of(source, arch)
-        if piece.fault and name in source.text:
-            faults.append(piece.fault)
-        for found in piece.file.declarations:
+        chunk = chunk_of(source, arch)
+        if chunk.fault and name in source.text:
+            faults.append(chunk.fault)
+        for found in chunk.file.declarations:
             is_named = name.startswith("operator") or name in found.name
-            if is_named and _defines(found, symbol) and found not in source_chunks.overridden(piece):
+            if is_named and _defines(found, symbol) and found not in source_chunks.overridden(chunk):
                 if not found.templated or found.place.file == source.path:
-                    return Definition(source, found)
+                    return SourceDefinition(source, found)
     if faults and not symbols.is_standard(symbol):
         raise CompileError(faults[0])
     return None
 
 
-def find_all(wanted: Sequence[str], arch: str) -> dict[str, Definition | None]:
+def find_all(wanted: Sequence[str], arch: str) -> dict[str, SourceDefinition | None]:
     """Reads the likeliest file for each symbol first, and those side by side."""
     likeliest = {source for symbol in wanted for source in _likeliest(symbol)}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(source_chunks.piece_of, likeliest, [source.environment(arch) for source in likeliest]))
+        list(pool.map(source_chunks.chunk_of, likeliest, [source.environment(arch) for source in likeliest]))
     return {symbol: find(symbol, arch) for symbol in wanted}
 
 
-def _left_undefined(declarations: Sequence[Declaration], words: set[str]) -> set[str]:
-    kept, _ = reachability.reached(declarations, words)
+def _left_undefined(declarations: Sequence[Declaration], identifiers: set[str]) -> set[str]:
+    kept, _ = reachability.reached(declarations, identifiers)
     declared = {found.name for found in kept if found.kind == Kind.PROTOTYPE and found.identity and not found.scopes}
     return declared - {found.name for found in kept if found.kind == Kind.FUNCTION} - reachability.CUSTOMARY
 
 
-def called_in_c(declarations: Sequence[Declaration], words: Iterable[str], arch: str) -> list[Source]:
+def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str], arch: str) -> list[Source]:
     """Gives the C files that some code leads to. C has no overloads, so names tell that with no link."""
     if not any(source.is_c for source in sources.added.values()):
         return []
     found: dict[Source, None] = {}
     asked: set[str] = set()
-    names = _left_undefined(declarations, set(words))
+    names = _left_undefined(declarations, set(identifiers))
     while names := {name for name in names - asked if not symbols.is_standard(name)}:
         asked |= names
         in_c = [name for name in sorted(names) if any(source.is_c for source in _likeliest(name))]
@@ -224,8 +224,8 @@ def called_in_c(declarations: Sequence[Declaration], words: Iterable[str], arch:
         except CompileError:  # The link will say so, if the kernel does reach that file.
             break
         for source, declaration in definitions:
-            piece = piece_of(source, arch)
-            if source.is_c and not piece.refusal():
+            chunk = chunk_of(source, arch)
+            if source.is_c and not chunk.refusal():
                 found[source] = None
-                names = names | _left_undefined(piece.file.declarations, {declaration.name})
+                names = names | _left_undefined(chunk.file.declarations, {declaration.name})
     return list(found)

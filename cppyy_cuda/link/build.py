@@ -37,10 +37,10 @@ def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program 
     if parts is None or variables is None:
         return None
     parts, linked = replace(parts, variables=variables), Linked(kernel, parts.objects, target, parts.stopped)
-    known, catalogue = linked.mirrors(variables.mirrors), parts.crossing.catalogue
+    known, address_table = linked.mirrors(variables.mirrors), parts.crossing.address_table
     schemas = {symbol: mirror.schema() for symbol, mirror in known.items()}
-    linked = linked.placed(linked.effects(schemas, catalogue))
-    effects = linked.effects(schemas, catalogue)
+    linked = linked.placed(linked.effects(schemas, address_table))
+    effects = linked.effects(schemas, address_table)
     every_schema = [*schemas.values(), *(argument.schema for argument in kernel.arguments)]
     is_settled = (
         {symbol.name for symbol in linked.needed(effects)} <= {*known, FAILURE, *parts.external}

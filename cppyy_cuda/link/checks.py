@@ -8,13 +8,13 @@ from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.link import sharing, variables
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.link.stages import FAILURE, Linked, Parts, Variables
-from cppyy_cuda.link.units import Compiled, Draft
+from cppyy_cuda.link.units import CompiledUnits, DraftUnit
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol, is_prototype
 from cppyy_cuda.rewrite import generated
@@ -26,9 +26,9 @@ from cppyy_cuda.rewrite.workarounds import bases
 _IGNORE_CATCH = "CPPYY_CUDA_THROW_STOPS"
 
 
-def judge(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explainer: Explainer) -> Parts:
+def judge(plan: Plan, draft: DraftUnit, compiled: CompiledUnits, linked: Linked, explainer: Explainer) -> Parts:
     """Raises the first refusal, or else records what was found to be in order."""
-    effects = linked.effects(plan.schemas, draft.crossing.catalogue)
+    effects = linked.effects(plan.schemas, draft.crossing.address_table)
     left = [symbol for symbol in linked.needed(effects) if symbol.name not in {*plan.mirrors, FAILURE}]
     finder = variables.StaticFinder(linked.module, compiled.translations, linked.kernel.needs_of(Shim))
     statics = finder.settle([s for s in linked.reached if effects.live is None or s.name in effects.live], plan.mirrors)
@@ -39,7 +39,7 @@ def judge(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
         variables=_variables(plan, draft, compiled, linked, statics),
         defined=frozenset(symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function),
         crossing=draft.crossing,
-        counts_owners=any("use_count" in unit.words for unit in draft.units),
+        counts_owners=any("use_count" in unit.identifiers for unit in draft.units),
         external=frozenset(symbol.name for symbol in left),
         stopped=plan.stopped,
         dependencies=Dependencies.of(draft.units, draft.journal, draft.exposure),
@@ -55,9 +55,11 @@ def judge(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
     return parts
 
 
-def _variables(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, statics: variables.Statics) -> Variables:
+def _variables(
+    plan: Plan, draft: DraftUnit, compiled: CompiledUnits, linked: Linked, statics: variables.Statics
+) -> Variables:
     translations = compiled.translations
-    in_cuda = {word for unit in draft.cuda_units for word in unit.library.words}
+    in_cuda = {word for unit in draft.cuda_units for word in unit.library.identifiers}
     device_only, unwritable = set(), {}
     for name in (s.name for s in linked.reached if s.kind in ("global", "const") and s.name not in plan.mirrors):
         named = [variable for _, variable in variables.named(name, translations)]
@@ -74,7 +76,7 @@ def _variables(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, sta
         device_only=frozenset(device_only),
         unwritable=unwritable,
         statics=frozenset(symbol.name for symbol in linked.reached if variables.static_of(symbol.name, translations)),
-        pledges=frozenset(statics.pledges | variables.pledges_in_reach(translations)),
+        data_guards=frozenset(statics.data_guards | variables.data_guards_in_reach(translations)),
         per_thread=frozenset(per_thread),
     )
 
@@ -93,7 +95,7 @@ class _Checks:
         name = symbols.readable(symbol)
         return self.explainer.reaching(lambda found: symbols.readable(found.name) == name, cause, advice)
 
-    def unreadable(self, symbol: str, variable: Variable, unit: Unit) -> CompileError:
+    def unreadable(self, symbol: str, variable: VariableDefinition, unit: Unit) -> CompileError:
         if variable.has_long_double:
             cause = f"The kernel needs the host's {variable.name}, which has a long double"
             return self.mentioning(symbol, f"{cause}: the device lays that out as a double.")
@@ -147,7 +149,9 @@ class _Checks:
     def _way_to_a_throw(self, handler: Handler) -> Symbol | None:
         """Gives a callee of the `try` that may throw. A pointer may lead to any function whose address is taken."""
         graph = self.explainer.graph
-        reached = [graph.symbols[name] for name in graph.search([*self.explainer.shims, generated.CATALOGUE_KERNEL])]
+        reached = [
+            graph.symbols[name] for name in graph.search([*self.explainer.shims, generated.ADDRESS_TABLE_KERNEL])
+        ]
         guarded = [
             callee
             for symbol in reached

@@ -11,10 +11,10 @@ import cppyy
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, standard_library
-from cppyy_cuda.frontend.preprocess.include_dependencies import Account
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background
-from cppyy_cuda.frontend.unseen.interference import Exposure
+from cppyy_cuda.frontend.unseen.interference import Interference
 from cppyy_cuda.libraries import source_chunks, sources
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
@@ -51,19 +51,25 @@ def surroundings() -> tuple[object, ...]:
 
 @dataclass(frozen=True)
 class Dependencies:
-    of_chunks: tuple[tuple[int, Account], ...]  # Each has the position of its chunk in the journal.
-    of_sources: tuple[Account, ...]
+    of_chunks: tuple[tuple[int, IncludeDependencies], ...]  # Each has the position of its chunk in the journal.
+    of_sources: tuple[IncludeDependencies, ...]
     weak_symbols: tuple[tuple[str, bool], ...]  # Each says whether the host's linker chose the weak definition.
     standard_folders: tuple[tuple[str, object], ...]
-    exposure: Exposure
+    exposure: Interference
 
     @staticmethod
-    def of(units: Sequence[Unit], pieces_of_journal: Sequence[Piece], exposure: Exposure) -> "Dependencies":
-        of_sources = [piece for unit in units if not unit.from_cling for piece in unit.pieces]
-        weak = {found.symbol for piece in of_sources for found in source_chunks.weak_definitions(piece)}
+    def of(
+        units: Sequence[Unit], chunks_of_journal: Sequence[PreprocessedChunk], exposure: Interference
+    ) -> "Dependencies":
+        of_sources = [chunk for unit in units if not unit.from_cling for chunk in unit.chunks]
+        weak = {found.symbol for chunk in of_sources for found in source_chunks.weak_definitions(chunk)}
         return Dependencies(
-            tuple((at, piece.account) for at, piece in enumerate(pieces_of_journal) if piece.account != Account({})),
-            tuple(piece.account for piece in of_sources),
+            tuple(
+                (at, chunk.include_deps)
+                for at, chunk in enumerate(chunks_of_journal)
+                if chunk.include_deps != IncludeDependencies({})
+            ),
+            tuple(chunk.include_deps for chunk in of_sources),
             tuple((symbol, cling.is_bound_weakly(symbol)) for symbol in sorted(weak)),
             standard_library.stamps({folder for unit in units for folder in unit.library.folders}),
             exposure,
@@ -85,7 +91,7 @@ class Dependencies:
             return False
 
 
-def _holds_for_chunk(read: Account, chunk: journal.Chunk) -> bool:
+def _holds_for_chunk(read: IncludeDependencies, chunk: journal.Chunk) -> bool:
     if read.directory not in (None, chunk.directory) or not read.finds_the_same_files():
         return False
     return all(

@@ -16,7 +16,7 @@ from cppyy_cuda.frontend.preprocess import implicit_includes
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
 from cppyy_cuda.link.needs import CallSite
 from cppyy_cuda.link.passes.stops import Stop
-from cppyy_cuda.link.units import Compiled, Draft
+from cppyy_cuda.link.units import CompiledUnits, DraftUnit
 from cppyy_cuda.nvrtc import headers, symbols
 from cppyy_cuda.ptx.symbol_graph import Module, Step, Symbol
 from cppyy_cuda.reflect import definitions
@@ -34,8 +34,8 @@ _UNKNOWN_NAME = re.compile(r'(?:identifier|has no(?: member)?) "(\w+)"')
 @dataclass
 class Explainer:
     sites: Sequence[CallSite]
-    draft: Draft
-    compiled: Compiled = field(default_factory=lambda: Compiled((), ()))
+    draft: DraftUnit
+    compiled: CompiledUnits = field(default_factory=lambda: CompiledUnits((), ()))
 
     @cached_property
     def graph(self) -> Module:
@@ -147,16 +147,16 @@ class Explainer:
 
     def _advice_on_unread(self, missing: Missing) -> str:
         """A name may be unknown because the device's preprocessor gave up on the installed header that has it."""
-        faulted = [piece for piece in self.draft.journal if piece.fault]
+        faulted = [chunk for chunk in self.draft.journal if chunk.fault]
         if not faulted or not implicit_includes.nvrtc_may_lack(missing.reason):
             return ""
         files = [file for unit in self.draft.units for file in unit.files]
         known = set().union(*(file.namespaces | {found.name for found in file.declarations} for file in files))
-        unknown = missing.declaration.words - known - files[0].words
-        for piece in faulted:
-            texts = journal.own_headers(piece.source, os.getcwd(), installed=headers.system().installed_dirs)
+        unknown = missing.declaration.identifiers - known - files[0].identifiers
+        for chunk in faulted:
+            texts = journal.own_headers(chunk.source, os.getcwd(), installed=headers.system().installed_dirs)
             if not unknown.isdisjoint(mismatches.names_in(texts.values())):
-                return piece.fault
+                return chunk.fault
         return ""
 
     def _advice_on_unknown(self, message: str) -> str:

@@ -10,7 +10,7 @@ from cppyy_cuda.rewrite.translation import Translation
 
 
 def _names_in(symbol: str) -> set[str]:
-    return lexer.words(symbols.readable(symbol))
+    return lexer.identifiers(symbols.readable(symbol))
 
 
 def _renamed_in(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> set[str]:

@@ -4,7 +4,7 @@ from collections.abc import Set
 
 from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.marshal.image import IN_ROOT
-from cppyy_cuda.marshal.walker import Lead
+from cppyy_cuda.marshal.walker import FieldKey
 
 
 def lost_write(label: str) -> str:
@@ -15,33 +15,34 @@ def lost_write(label: str) -> str:
     )
 
 
-def to_use_of(root: str, label: str, copied: Set[Lead], effects: Effects, *, is_writable: bool) -> str:
+def to_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects, *, is_writable: bool) -> str:
     """Gives the first objection, or nothing. `copied` are the root's leads to host memory."""
 
-    def on_the_host(effect: Effect) -> list[Lead]:
-        things = (thing for thing in effects[effect] if thing.root == root)
-        return sorted(thing.lead for thing in things if thing.is_owned or thing.lead in copied)
+    def on_the_host(effect: Effect) -> list[FieldKey]:
+        locations = (location for location in effects[effect] if location.root == root)
+        return sorted(location.field_key for location in locations if location.is_owned or location.field_key in copied)
 
     if is_writable:
         rewired = [IN_ROOT] if root in effects.roots(Effect.REWIRED) else []
-        if leads := [*on_the_host(Effect.REWIRED), *rewired]:
+        if field_keys := [*on_the_host(Effect.REWIRED), *rewired]:
             return (
-                f"The kernel may resize {leads[0].label or label}, or change where it points. A writable copy keeps "
-                "the sizes and the pointers that it has on the host: give it room before to_device."
+                f"The kernel may resize {field_keys[0].label or label}, or change where it points. A writable copy "
+                "keeps the sizes and the pointers that it has on the host: give it room before to_device."
             )
-    elif leads := on_the_host(Effect.WRITTEN):
-        return lost_write(leads[0].label)
-    if leads := on_the_host(Effect.STRAYED):
+    elif field_keys := on_the_host(Effect.WRITTEN):
+        return lost_write(field_keys[0].label)
+    if field_keys := on_the_host(Effect.STRAYED):
         return (
-            f"The kernel follows a pointer that it finds behind {leads[0].label}, whose type does not have it, so what "
-            f"that leads to cannot be copied. Give {leads[0].label} the type of what it points to."
+            f"The kernel follows a pointer that it finds behind {field_keys[0].label}, whose type does not have it, "
+            "so what "
+            f"that leads to cannot be copied. Give {field_keys[0].label} the type of what it points to."
         )
     return ""
 
 
-def to_entrances(label: str, entrances: Set[Lead], effects: Effects) -> str:
+def to_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effects: Effects) -> str:
     """A thread changes its own copy of an argument, which the pointers of other objects do not lead to."""
-    if used := sorted(entrances & effects.leads(Effect.READ, Effect.COMPARED)):
+    if used := sorted(incoming_pointers & effects.field_keys(Effect.READ, Effect.COMPARED)):
         return (
             f"The kernel changes its {label} argument, of which each thread then has its own copy, and {used[0].label} "
             "would not lead to that copy. Pass it as cppyy_cuda.to_device(obj, writable=True), or leave it unchanged."
@@ -49,9 +50,10 @@ def to_entrances(label: str, entrances: Set[Lead], effects: Effects) -> str:
     return ""
 
 
-def to_callee(lead: Lead) -> str:
+def to_callee(field_key: FieldKey) -> str:
     return (
-        f"The kernel calls {lead.label}, which holds a host function that the device has no name for, such as a lambda "
+        f"The kernel calls {field_key.label}, which holds a host function that the device has no name for, "
+        "such as a lambda "
         "or what a std::function wraps. Point it to a named function, or make the callable a template's argument. "
         "A library's own function needs its source file, and the symbol table that cppyy_cuda.load_sources keeps."
     )
@@ -64,9 +66,10 @@ def to_pointer_to_own_copy(name: str) -> str:
     )
 
 
-def to_unfollowed(lead: Lead) -> str:
+def to_unfollowed(field_key: FieldKey) -> str:
     return (
-        f"{lead.label} points to host memory that cannot be copied, and the kernel reads it. The bounds of that memory "
+        f"{field_key.label} points to host memory that cannot be copied, and the kernel reads it. "
+        "The bounds of that memory "
         "or the class of the object are not known, or it is behind a union, or its container is keyed by addresses. "
         "Keep the data in a standard container or in memory from new or malloc, or use cppyy_cuda.pointer."
     )

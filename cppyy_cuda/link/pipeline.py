@@ -14,7 +14,7 @@ from cppyy_cuda.link import plan as planning
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.needs import CallSite
 from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
-from cppyy_cuda.link.units import Compiled, Draft
+from cppyy_cuda.link.units import CompiledUnits, DraftUnit
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.rewrite.translation import Rejected, translate
 
@@ -36,23 +36,25 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
         explainer = Explainer(kernel.needs_of(CallSite), draft, compiled)
         wider = planning.widen(plan, draft, compiled, linked, explainer)
         if wider == plan:
-            linked = linked.placed(linked.effects(plan.schemas, draft.crossing.catalogue))
+            linked = linked.placed(linked.effects(plan.schemas, draft.crossing.address_table))
             parts = checks.judge(plan, draft, compiled, linked, explainer)
             return parts, linked.program(parts, plan.schemas)
         plan = wider
     raise CompileError(f"the kernel's calls go through more than {MOST_ROUNDS} source files in a row")
 
 
-def _compile(draft: Draft, target: Target, earlier: Compiled | None) -> Compiled:
+def _compile(draft: DraftUnit, target: Target, earlier: CompiledUnits | None) -> CompiledUnits:
     known = {translation.unit.label: translation for translation in earlier.translations} if earlier else {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         each = pool.map if len(draft.units) > 1 else map
         translations = each(lambda unit: translate(unit, target, known.get(unit.label)), draft.units)
         cuda = earlier.cuda if earlier else [compile_cuda(unit, target) for unit in draft.cuda_units]
-        return Compiled(tuple(translations), tuple(cuda))
+        return CompiledUnits(tuple(translations), tuple(cuda))
 
 
-def _link(kernel: Kernel, compiled: Compiled, plan: planning.Plan, target: Target, earlier: Linked | None) -> Linked:
+def _link(
+    kernel: Kernel, compiled: CompiledUnits, plan: planning.Plan, target: Target, earlier: Linked | None
+) -> Linked:
     if earlier and (earlier.objects, earlier.stopped) == (compiled.objects, plan.stopped):
         return earlier
     return Linked(kernel, compiled.objects, target, plan.stopped)

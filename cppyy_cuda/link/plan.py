@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx import lexer
-from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess import implicit_includes
 from cppyy_cuda.libraries import source_search, sources
-from cppyy_cuda.libraries.source_search import Definition
+from cppyy_cuda.libraries.source_search import SourceDefinition
 from cppyy_cuda.libraries.sources import Source
 from cppyy_cuda.link import naming, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.stages import FAILURE, Linked
-from cppyy_cuda.link.units import Compiled, Draft
+from cppyy_cuda.link.units import CompiledUnits, DraftUnit
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
@@ -32,7 +32,7 @@ class Plan:
     mirrors: Mapping[str, Mirror] = field(default_factory=dict)
     schemas: Mapping[str, Schema] = field(default_factory=dict)  # There is one for each mirror.
     use: transferred_types.Use = field(default_factory=transferred_types.Use)
-    library_variables: Mapping[str, Variable] = field(default_factory=dict)
+    library_variables: Mapping[str, VariableDefinition] = field(default_factory=dict)
     searched: frozenset[str] = field(default=frozenset(), compare=False)  # The sources were searched for these.
     renamed: frozenset[str] = frozenset()  # Every unit changes these of NVRTC's names, and none changes the next.
     as_written: frozenset[str] = frozenset()
@@ -51,14 +51,14 @@ class Plan:
 
     def keeping(self, unit: Unit, names: Set[str]) -> "Plan":
         """Gives the same plan if the unit has nothing more of these names to keep."""
-        new = (names - unit.words) & {found.name for found in unit.declarations}
+        new = (names - unit.identifiers) & {found.name for found in unit.declarations}
         return self.wanting(unit.label, new) if new else self
 
 
-def foresee(plan: Plan, draft: Draft, arch: str) -> Plan:
+def foresee(plan: Plan, draft: DraftUnit, arch: str) -> Plan:
     """Adds the source files that are sure to be wanted, which saves a link for each step towards them."""
     for unit in draft.units[:1]:
-        plan = plan.with_sources(source_search.called_in_c(unit.declarations, lexer.words(unit.tail), arch))
+        plan = plan.with_sources(source_search.called_in_c(unit.declarations, lexer.identifiers(unit.tail), arch))
     return plan
 
 
@@ -69,7 +69,7 @@ def after_rejection(plan: Plan, rejection: Rejected, explainer: Explainer) -> Pl
     return replace(plan, every_header=True)
 
 
-def widen(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explainer: Explainer) -> Plan:
+def widen(plan: Plan, draft: DraftUnit, compiled: CompiledUnits, linked: Linked, explainer: Explainer) -> Plan:
     """Gives the same plan once there is nothing left to do."""
     called = linked.module.search([linked.kernel.entry], through_variables=False)
     wider = _with_symbols(plan, [s for s in linked.undefined if s.name in called], compiled, linked, explainer)
@@ -84,7 +84,7 @@ def widen(plan: Plan, draft: Draft, compiled: Compiled, linked: Linked, explaine
                 raise explainer.undefined(names)
             return _stopping(plan, names, explainer)
     # Only the effects tell which virtual functions are called, and which pointers are followed.
-    effects = linked.effects(plan.schemas, draft.crossing.catalogue)
+    effects = linked.effects(plan.schemas, draft.crossing.address_table)
     wider = _with_symbols(plan, linked.needed(effects), compiled, linked, explainer)
     use = plan.use.with_effects(effects)
     schemas = [*plan.schemas.values(), *(argument.schema for argument in linked.kernel.arguments)]
@@ -109,7 +109,7 @@ def _stopping(plan: Plan, names: Set[str], explainer: Explainer) -> Plan:
     return replace(plan, stopped={**plan.stopped, **{name: explainer.stop_for(name) for name in names}})
 
 
-def _with_defined_variables(plan: Plan, compiled: Compiled, linked: Linked) -> Plan:
+def _with_defined_variables(plan: Plan, compiled: CompiledUnits, linked: Linked) -> Plan:
     finder = variables.StaticFinder(linked.module, compiled.translations, linked.kernel.needs_of(Shim))
     new = finder.settle(linked.reached, plan.mirrors).mirrors
     for symbol in (symbol for symbol in linked.reached if symbol.defined and not symbol.is_function):
@@ -118,7 +118,9 @@ def _with_defined_variables(plan: Plan, compiled: Compiled, linked: Linked) -> P
     return plan.mirroring(new)
 
 
-def _with_symbols(plan: Plan, wanted: list[Symbol], compiled: Compiled, linked: Linked, explainer: Explainer) -> Plan:
+def _with_symbols(
+    plan: Plan, wanted: list[Symbol], compiled: CompiledUnits, linked: Linked, explainer: Explainer
+) -> Plan:
     """Does something about each of these undefined symbols."""
     undefined = [symbol for symbol in wanted if symbol.name not in plan.mirrors]
     if names := naming.disagreement(undefined, compiled.translations):
@@ -135,7 +137,7 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], compiled: Compiled, linked: 
         elif unit and missing:
             found = missing.declaration
             types = {other.name for other in unit.declarations if other.is_type}
-            wider = wider.keeping(unit, {found.name, found.owner, *(found.words & types)})
+            wider = wider.keeping(unit, {found.name, found.owner, *(found.identifiers & types)})
         elif definition := definitions.get(symbol.name):
             wider = _with_definition(wider, symbol.name, definition, compiled.parts[0].target.arch)
         else:
@@ -144,8 +146,8 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], compiled: Compiled, linked: 
 
 
 def _searching(
-    plan: Plan, undefined: Sequence[Symbol], compiled: Compiled
-) -> tuple[Plan, dict[str, Definition | None]]:
+    plan: Plan, undefined: Sequence[Symbol], compiled: CompiledUnits
+) -> tuple[Plan, dict[str, SourceDefinition | None]]:
     names = [symbol.name for symbol in undefined if symbol.name not in plan.searched and not _is_ours(symbol.name)]
     if not sources.added or not names:
         return plan, {}
@@ -158,28 +160,30 @@ def _is_ours(symbol: str) -> bool:
     return symbols.as_written(symbol).startswith(("cppyy_cuda_", "_ZNK10cppyy_cuda")) or "cppyy_cuda_file_" in symbol
 
 
-def _with_definition(plan: Plan, symbol: str, definition: Definition, arch: str) -> Plan:
+def _with_definition(plan: Plan, symbol: str, definition: SourceDefinition, arch: str) -> Plan:
     source, found = definition
-    declarations = source_search.piece_of(source, arch).file.declarations
+    declarations = source_search.chunk_of(source, arch).file.declarations
     plan = plan.with_sources([source, *source_search.called_in_c(declarations, {found.name}, arch)])
-    if isinstance(found, Variable):
+    if isinstance(found, VariableDefinition):
         plan = replace(plan, library_variables={**plan.library_variables, symbol: found})
     return plan.wanting(source.label, {found.name, found.owner})
 
 
-def _missing(symbol: str, compiled: Compiled) -> tuple[Unit, Missing] | None:
+def _missing(symbol: str, compiled: CompiledUnits) -> tuple[Unit, Missing] | None:
     for translation in compiled.translations:
         if symbol in translation.rendering.missing:
             return translation.unit, translation.rendering.missing[symbol]
         # These have no stub, so their own symbols are undefined.
-        without_stub = {found: missing for found, missing in translation.losses.broken.items() if found.is_constructor}
-        for found, missing in (without_stub | translation.losses.lost).items():
+        without_stub = {
+            found: missing for found, missing in translation.removals.broken.items() if found.is_constructor
+        }
+        for found, missing in (without_stub | translation.removals.lost).items():
             if found.name.partition("<")[0] == symbols.base_name(symbol):
                 return translation.unit, missing
     return None
 
 
-def _supplying(plan: Plan, symbol: Symbol, compiled: Compiled, linked: Linked) -> Plan:
+def _supplying(plan: Plan, symbol: Symbol, compiled: CompiledUnits, linked: Linked) -> Plan:
     name = symbol.name
     if not symbol.is_function and name != FAILURE:
         mirror = linked.kernel.captured.get(name)

@@ -17,17 +17,18 @@ class Objection(NamedTuple):
 
 
 def objections_to(linked: Linked, parts: Parts, schemas: Mapping[str, Schema]) -> Iterator[Objection]:
-    effects = linked.effects(schemas, parts.crossing.catalogue)
+    effects = linked.effects(schemas, parts.crossing.address_table)
     yield from _of_variables(linked, parts, schemas, effects)
     yield from map(Objection, filter(None, _of_arguments(linked, effects)))
     for schema in (*schemas.values(), *(argument.schema for argument in linked.kernel.arguments)):
-        for lead in sorted(lead for lead, callee in schema.callees if not callee.name):
-            if lead in effects.leads(Effect.READ):
-                yield Objection(object_checks.to_callee(lead))
+        for field_key in sorted(field_key for field_key, callee in schema.callees if not callee.name):
+            if field_key in effects.field_keys(Effect.READ):
+                yield Objection(object_checks.to_callee(field_key))
     if parts.counts_owners:
-        for lead in sorted(effects.leads(Effect.COUNTED)):
+        for field_key in sorted(effects.field_keys(Effect.COUNTED)):
             yield Objection(
-                f"The kernel asks for a use_count, and may copy or drop {lead.label}. A shared_ptr from the host keeps "
+                f"The kernel asks for a use_count, and may copy or drop {field_key.label}. A shared_ptr "
+                "from the host keeps "
                 "the host's count on the device, so the answer could be wrong."
             )
 
@@ -52,8 +53,8 @@ def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], e
     for symbol, mirror in mirrors.items():
         # Only a launch can tell a pointer to another `__device__` variable from one to host memory.
         copied = set() if mirror.is_on_device else schemas[symbol].copied
-        if not mirror.home.is_initialised and pointer_maps.has_slots(mirror.type_name):
-            copied = effects.leads(Effect.WRITTEN)  # All that the device builds for it is shared too.
+        if not mirror.home.is_initialised and pointer_maps.has_pointers(mirror.type_name):
+            copied = effects.field_keys(Effect.WRITTEN)  # All that the device builds for it is shared too.
         if cause := object_checks.to_use_of(symbol, mirror.name, copied, effects, is_writable=False):
             yield Objection(cause, symbol)
 
@@ -68,4 +69,4 @@ def _of_arguments(linked: Linked, effects: Effects) -> Iterator[str]:
             )
         yield object_checks.to_use_of(name, schema.label, schema.copied, effects, is_writable=argument.is_writable)
         if name in linked.placement.perhaps_changed:
-            yield object_checks.to_entrances(schema.label, schema.entrances, effects)
+            yield object_checks.to_incoming_pointers(schema.label, schema.incoming_pointers, effects)

@@ -11,21 +11,21 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.link import placement
 from cppyy_cuda.link.analysis import points_to
 from cppyy_cuda.link.analysis.effects import Effect, Effects
-from cppyy_cuda.link.analysis.transferred_types import Crossing
+from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.needs import Argument, Captured, Need
 from cppyy_cuda.link.passes import error_paths, per_thread, stack, stops
 from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.placement import Placement
-from cppyy_cuda.marshal.image import Schema, Sighting
+from cppyy_cuda.marshal.image import DynamicType, Schema
 from cppyy_cuda.marshal.mirrors import Mirror, relocated
-from cppyy_cuda.marshal.origins import Home, Pledge
+from cppyy_cuda.marshal.origins import HostAddress, UnchangedDataGuard
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol, size_and_alignment, without_dead_frames
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import generated
-from cppyy_cuda.rewrite.generated import Catalogue
+from cppyy_cuda.rewrite.generated import AddressTable
 
 FAILURE, FAILURE_SIZE = "cppyy_cuda_failure", 1024
 
@@ -52,7 +52,7 @@ class Kernel:
                 need.symbol,
                 f"the captured {need.cls.name}",
                 need.cls.spelling,
-                Home(cling.instance_address(need.instance)),
+                HostAddress(cling.instance_address(need.instance)),
                 need.cls.size,
                 is_whole=cling.is_owned_by_python(need.instance),
                 keep_alive=need,
@@ -69,13 +69,13 @@ class Variables:
     device_only: frozenset[str]  # These say `__device__`, and the host has no copy.
     unwritable: Mapping[str, str]  # No kernel may write these. Each has the user's name for it.
     statics: frozenset[str]  # These are storage as statics.h has it.
-    pledges: frozenset[Pledge]
+    data_guards: frozenset[UnchangedDataGuard]
     per_thread: frozenset[str]  # Each thread may have its own copy of these, and in a program it does.
 
     def here(self) -> "Variables | None":
         """Gives those of another process as they are in this one, or None if its code would not be right here."""
         found = relocated(self.mirrors.values())
-        if found is None or not all(pledge.holds() for pledge in self.pledges):
+        if found is None or not all(data_guard.holds() for data_guard in self.data_guards):
             return None
         return replace(self, mirrors={mirror.symbol: mirror for mirror in found})
 
@@ -88,7 +88,7 @@ class Parts:
     source: str
     variables: Variables
     defined: frozenset[str]  # These variables were looked into.
-    crossing: Crossing
+    crossing: TransferredTypes
     counts_owners: bool  # Its code may ask a shared_ptr for its count.
     external: frozenset[str]  # These are left to the user's own linked files.
     stopped: Mapping[str, Stop]  # These run only on the host.
@@ -107,8 +107,8 @@ class Program:
     variables: Variables
     arguments: tuple[Argument, ...]
     placement: Placement
-    catalogue: Catalogue
-    sightings: frozenset[Sighting]
+    address_table: AddressTable
+    dynamic_types: frozenset[DynamicType]
     effects: Effects
     reports_failure: bool
     stack: Stack | None
@@ -118,7 +118,7 @@ class Program:
     def has_duties(self) -> bool:
         """Says whether a launch takes more than its arguments."""
         known = self.variables
-        has_state = known.mirrors or known.device_only or known.pledges
+        has_state = known.mirrors or known.device_only or known.data_guards
         is_watched = known.unwritable.keys() & self.effects.roots(Effect.PERHAPS_WRITTEN)
         return bool(has_state or is_watched or self.reports_failure or self.stack)
 
@@ -140,7 +140,7 @@ class Linked:
         texts = tuple(kernel.link([*objects, *self._switches]))
         self.ptx = tuple(map(without_dead_frames, texts))
         self.module = Module(*self.ptx)
-        self._roots = [kernel.entry, generated.CATALOGUE_KERNEL]
+        self._roots = [kernel.entry, generated.ADDRESS_TABLE_KERNEL]
         if not kernel.has_other_code:  # Other code is linked from the objects, which cannot be changed.
             self._put_in_stops()
         self.improved = self.ptx != texts
@@ -181,14 +181,14 @@ class Linked:
         known = {**known, **self.kernel.captured}
         return {symbol.name: known[symbol.name] for symbol in self.reached if symbol.name in known}
 
-    def effects(self, schemas: Mapping[str, Schema], catalogue: Catalogue) -> Effects:
+    def effects(self, schemas: Mapping[str, Schema], address_table: AddressTable) -> Effects:
         """`schemas` are those of the mirrors."""
-        if self._traced is None or self._traced[0] != (schemas, catalogue):
+        if self._traced is None or self._traced[0] != (schemas, address_table):
             has_state = any(s.kind == "global" and not s.name.startswith(("$str", "__cudart")) for s in self.reached)
             found = Effects()
             if has_state or self.kernel.arguments:
-                found = points_to.trace(self.module, self.kernel.entry, self.kernel.arguments, schemas, catalogue)
-            self._traced = (schemas, catalogue), found
+                found = points_to.trace(self.module, self.kernel.entry, self.kernel.arguments, schemas, address_table)
+            self._traced = (schemas, address_table), found
         return self._traced[1]
 
     def needed(self, effects: Effects) -> list[Symbol]:
@@ -206,8 +206,8 @@ class Linked:
         return self
 
     def program(self, parts: Parts, schemas: Mapping[str, Schema]) -> Program:
-        mirrors, catalogue = self.mirrors(parts.variables.mirrors), parts.crossing.catalogue
-        effects, reached = self.effects(schemas, catalogue), {symbol.name for symbol in self.reached}
+        mirrors, address_table = self.mirrors(parts.variables.mirrors), parts.crossing.address_table
+        effects, reached = self.effects(schemas, address_table), {symbol.name for symbol in self.reached}
         needed = {symbol.name for symbol in self.needed(effects)}
         # The linker also wants what only a table that nothing reads leads to.
         everywhere = self.undefined if self.kernel.has_other_code else self.module.undefined(self.module.symbols)
@@ -235,12 +235,12 @@ class Linked:
             stubs=tuple(re.sub(r"^\.extern", ".visible", head) + "{ trap; }" for head in heads),
             source=parts.source,
             variables=Variables(
-                mirrors, known.device_only & reached, unwritable, known.statics & reached, known.pledges, copied
+                mirrors, known.device_only & reached, unwritable, known.statics & reached, known.data_guards, copied
             ),
             arguments=tuple(self.kernel.arguments),
             placement=self.placement,
-            catalogue=catalogue,
-            sightings=frozenset().union(*(schema.sightings for schema in every_schema)),
+            address_table=address_table,
+            dynamic_types=frozenset().union(*(schema.dynamic_types for schema in every_schema)),
             effects=effects,
             reports_failure=FAILURE in reached,
             stack=self._stack(),

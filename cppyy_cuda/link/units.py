@@ -11,12 +11,12 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.frontend.preprocess import context
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background, unseen_input
-from cppyy_cuda.frontend.unseen.interference import Exposure
+from cppyy_cuda.frontend.unseen.interference import Interference
 from cppyy_cuda.libraries import source_chunks, source_search, sources
 from cppyy_cuda.link.analysis import transferred_types
-from cppyy_cuda.link.analysis.transferred_types import Crossing
+from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
 from cppyy_cuda.link.needs import Element, Launched
 from cppyy_cuda.link.stages import Kernel
 from cppyy_cuda.nvrtc.compiler import Target
@@ -31,16 +31,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Draft:
+class DraftUnit:
     units: tuple[Unit, ...]
     cuda_units: tuple[CudaUnit, ...]  # There is at most one.
-    crossing: Crossing
-    journal: tuple[Piece, ...]  # All of it counts, as a piece that is left out may define a macro.
-    exposure: Exposure
+    crossing: TransferredTypes
+    journal: tuple[PreprocessedChunk, ...]  # All of it counts, as a piece that is left out may define a macro.
+    exposure: Interference
 
 
 @dataclass(frozen=True)
-class Compiled:
+class CompiledUnits:
     translations: tuple[Translation, ...]
     cuda: tuple[CompiledCuda, ...]
 
@@ -53,7 +53,7 @@ class Compiled:
         return tuple(part.code for part in self.parts)
 
 
-def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
+def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> DraftUnit:
     shims = {shim.name: shim for shim in kernel.needs_of(Shim)}.values()
     host_shims, cuda_shims = [s for s in shims if not s.is_cuda], [s for s in shims if s.is_cuda]
     crossed = transferred_types.of(
@@ -61,65 +61,69 @@ def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> Draft:
     )
     classes = crossed.classes | {need.cls.spelling for need in kernel.needs_of(Element) if not need.cls.cuda_only}
 
-    journal: tuple[Piece, ...] = ()
-    units, exposure = [], Exposure()
+    journal: tuple[PreprocessedChunk, ...] = ()
+    units, exposure = [], Interference()
     if host_shims or classes:
-        main, journal = _main_unit(generated.tail(host_shims, classes, crossed.catalogue), plan, target)
-        exposure = Exposure.of(main, journal)
+        main, journal = _main_unit(generated.tail(host_shims, classes, crossed.address_table), plan, target)
+        exposure = Interference.of(main, journal)
         units.append(main)
-    units += _source_units(plan, crossed.catalogue, target, is_whole=not kernel.has_other_code)
-    for piece in (piece for unit in units for piece in unit.pieces):
-        if refusal := piece.refusal():
+    units += _source_units(plan, crossed.address_table, target, is_whole=not kernel.has_other_code)
+    for chunk in (chunk for unit in units for chunk in unit.chunks):
+        if refusal := chunk.refusal():
             raise CompileError(refusal)
     if influence := exposure.influence():
         raise CompileError(unseen_input.advice(influence))
     launched = frozenset(need.name for need in kernel.needs_of(Launched))
     units = [replace(unit, launched=launched) for unit in units] if launched else units
     cuda_units = (CudaUnit.of(cuda_shims, is_launched=bool(launched)),) if cuda_shims else ()
-    return Draft(_sharing_virtual_calls(units), cuda_units, crossed, journal, exposure)
+    return DraftUnit(_sharing_virtual_calls(units), cuda_units, crossed, journal, exposure)
 
 
 def _planned(unit: Unit, plan: "Plan") -> Unit:
-    renamed = (own_names.declared_in(unit.pieces) | plan.renamed) - plan.as_written
+    renamed = (own_names.declared_in(unit.chunks) | plan.renamed) - plan.as_written
     return replace(unit, wanted=unit.wanted | plan.wanted.get(unit.label, frozenset()), renamed=renamed)
 
 
-def _main_unit(tail: str, plan: "Plan", target: Target) -> tuple[Unit, tuple[Piece, ...]]:
+def _main_unit(tail: str, plan: "Plan", target: Target) -> tuple[Unit, tuple[PreprocessedChunk, ...]]:
     with cling.lock:
         background.catch_up(definitions.with_names(tail))
         index = interpreter.index(target.arch)
-        pieces, library = index.select_for(tail, everything=plan.every_header)
-        return _planned(Unit(MAIN, index.environment, library, tuple(pieces), tail), plan), tuple(index.pieces)
+        chunks, library = index.select_for(tail, everything=plan.every_header)
+        return _planned(Unit(MAIN, index.environment, library, tuple(chunks), tail), plan), tuple(index.chunks)
 
 
-def _source_units(plan: "Plan", catalogue: generated.Catalogue, target: Target, *, is_whole: bool) -> Iterator[Unit]:
+def _source_units(
+    plan: "Plan", address_table: generated.AddressTable, target: Target, *, is_whole: bool
+) -> Iterator[Unit]:
     """A whole one has all that its file exports, so that the next kernel finds it compiled.
 
     Beside other code the linker drops nothing, and would want all that those functions use.
     """
-    files = list(dict.fromkeys([*plan.sources, *(sources.added[path] for path in catalogue.files)]))
-    pieces = [source_search.piece_of(source, target.arch) for source in files]
-    definitions = Counter(found.symbol for piece in pieces for found in source_chunks.exported(piece))
+    files = list(dict.fromkeys([*plan.sources, *(sources.added[path] for path in address_table.files)]))
+    chunks = [source_search.chunk_of(source, target.arch) for source in files]
+    definitions = Counter(found.symbol for chunk in chunks for found in source_chunks.exported(chunk))
     # A file may export nothing, but one that leads the kernel to it does.
-    callers = next(filter(None, map(source_chunks.anchors, pieces)), ())
-    for source, piece in zip(files, pieces, strict=True):
+    callers = next(filter(None, map(source_chunks.anchors, chunks)), ())
+    for source, chunk in zip(files, chunks, strict=True):
         environment = source.environment(target.arch)
-        library = context.library_for([piece], environment, from_cling=False, everything=plan.every_header)
-        file = source_chunks.file_of(source, piece, callers)
+        library = context.library_for([chunk], environment, from_cling=False, everything=plan.every_header)
+        file = source_chunks.file_of(source, chunk, callers)
         # Two libraries may each have a function of one name, which does no harm until it is called.
-        exported = [found for found in source_chunks.exported(piece) if is_whole and definitions[found.symbol] == 1]
+        exported = [found for found in source_chunks.exported(chunk) if is_whole and definitions[found.symbol] == 1]
         names = frozenset(name for found in exported for name in (found.name, found.owner))
-        overridden = source_chunks.overridden(piece)
-        tail = lexer.decode(catalogue.source(source.path))
-        unit = Unit(source.label, environment, library, (piece,), tail, names, overridden=overridden, source_file=file)
+        overridden = source_chunks.overridden(chunk)
+        tail = lexer.decode(address_table.source(source.path))
+        unit = Unit(source.label, environment, library, (chunk,), tail, names, overridden=overridden, source_file=file)
         yield _planned(unit, plan)
 
 
 def _sharing_virtual_calls(units: Sequence[Unit]) -> tuple[Unit, ...]:
     """A virtual function may be called in one unit and be in a vtable of another."""
     while len(units) > 1:
-        words = set().union(*(unit.words for unit in units))
-        lacking = [({d.name for d in unit.declarations if d.virtual} & words) - unit.words for unit in units]
+        identifiers = set().union(*(unit.identifiers for unit in units))
+        lacking = [
+            ({d.name for d in unit.declarations if d.virtual} & identifiers) - unit.identifiers for unit in units
+        ]
         if not any(lacking):
             break
         pairs = zip(units, lacking, strict=True)

@@ -12,10 +12,10 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline import reachability
-from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.marshal import mirrors, pointer_maps
 from cppyy_cuda.marshal.mirrors import Mirror
-from cppyy_cuda.marshal.origins import Origin, Pledge
+from cppyy_cuda.marshal.origins import Origin, UnchangedDataGuard
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.reflect import cling
@@ -30,10 +30,10 @@ _FILE_NAMESPACE = re.compile(r"cppyy_cuda_file_([a-z0-9]+)")
 _ANONYMOUS_ON_DEVICE, _ANONYMOUS_ON_HOST = f"20cppyy_cuda_file_{MAIN}", "12_GLOBAL__N_1"
 
 
-def _variables(unit: Unit) -> Iterator[Variable]:
+def _variables(unit: Unit) -> Iterator[VariableDefinition]:
     for found in unit.declarations:
         yield from found.statics
-        if isinstance(found, Variable):
+        if isinstance(found, VariableDefinition):
             yield found
 
 
@@ -45,7 +45,7 @@ def static_of(symbol: str, translations: Sequence[Translation]) -> Static | None
     return next((t.rendering.statics[name[0]] for t in translations if name[0] in t.rendering.statics), None)
 
 
-def named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, Variable]]:
+def named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, VariableDefinition]]:
     """Gives the variables that a symbol may stand for."""
     if static := static_of(symbol, translations):
         return [(static.unit, static.variable)]
@@ -58,7 +58,7 @@ def named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, 
     return [pair for pair in found if _file_namespace(*pair) == (label[1] if label else "")] or found
 
 
-def _file_namespace(unit: Unit, variable: Variable) -> str:
+def _file_namespace(unit: Unit, variable: VariableDefinition) -> str:
     is_apart = _ANONYMOUS_ON_HOST in variable.symbol or variable.internal and not unit.from_cling
     return unit.label if is_apart else ""
 
@@ -77,7 +77,7 @@ def is_per_thread(symbol: str, translations: Sequence[Translation]) -> bool:
             paths.append(variable.place.file)
     else:
         names.append(symbols.short(symbol).rpartition("::")[0])
-    paths += [t.unit.pieces[0].origin.file for t in translations if t.unit.source_file and t.unit.label in symbol]
+    paths += [t.unit.chunks[0].origin.file for t in translations if t.unit.source_file and t.unit.label in symbol]
     for wanted in settings.current.per_thread:
         if any(f"::{symbols.as_written(name)}".endswith(f"::{wanted.removeprefix('::')}") for name in names):
             return True
@@ -86,11 +86,11 @@ def is_per_thread(symbol: str, translations: Sequence[Translation]) -> bool:
     return False
 
 
-def is_thread_local(variable: Variable) -> bool:
+def is_thread_local(variable: VariableDefinition) -> bool:
     return variable_edits.says(variable, "thread_local", "__thread")
 
 
-def _type_name(variable: Variable, unit: Unit | None) -> str:
+def _type_name(variable: VariableDefinition, unit: Unit | None) -> str:
     """Gives nothing if it cannot be told where the variable has addresses, or if its bytes cannot be copied."""
     if variable.has_long_double:
         return ""
@@ -107,14 +107,16 @@ def _type_name(variable: Variable, unit: Unit | None) -> str:
     return pointer_maps.opaque(variable.size, variable.pointer_offsets, variable.function_offsets)
 
 
-def _mirror(symbol: str, variable: Variable, origin: Origin, type_name: str) -> Mirror | None:
+def _mirror(symbol: str, variable: VariableDefinition, origin: Origin, type_name: str) -> Mirror | None:
     home = origin.find() if type_name and origin.size else None
     if home is None:
         return None
     return Mirror(symbol, variable.name, type_name, home, origin.size, origin, is_const=variable.const)
 
 
-def of_undefined(symbol: str, translations: Sequence[Translation], exported: Variable | None) -> Mirror | None:
+def of_undefined(
+    symbol: str, translations: Sequence[Translation], exported: VariableDefinition | None
+) -> Mirror | None:
     """`exported` is its definition in a source file that no unit has yet."""
     if symbols.readable(symbol).startswith(("std::", "vtable", "construction vtable", "typeinfo", "VTT")):
         return None
@@ -165,17 +167,19 @@ def of_device_variable(symbol: Symbol, translations: Sequence[Translation]) -> M
     return mirror and replace(mirror, is_on_device=True)
 
 
-def pledges_in_reach(translations: Sequence[Translation]) -> set[Pledge]:
+def data_guards_in_reach(translations: Sequence[Translation]) -> set[UnchangedDataGuard]:
     """The optimiser may have folded such a static away, so names must tell. What needs no name counts as called."""
-    pledges = {variable: pledge for t in translations for variable, pledge in t.rendering.pledges.items()}
-    if not pledges:
+    data_guards = {
+        variable: data_guard for t in translations for variable, data_guard in t.rendering.data_guards.items()
+    }
+    if not data_guards:
         return set()
     units = [translation.unit for translation in translations]
     declarations = [found for unit in units for found in unit.declarations]
-    unnamed = (found.words for found in declarations if found.is_implicit or found.virtual)
-    roots = set().union(*unnamed, *(lexer.words(unit.tail) | unit.library.file.words for unit in units))
-    _, words = reachability.reached(declarations, roots)
-    return {pledge for variable, pledge in pledges.items() if variable.name in words}
+    unnamed = (found.identifiers for found in declarations if found.is_implicit or found.virtual)
+    roots = set().union(*unnamed, *(lexer.identifiers(unit.tail) | unit.library.file.identifiers for unit in units))
+    _, identifiers = reachability.reached(declarations, roots)
+    return {data_guard for variable, data_guard in data_guards.items() if variable.name in identifiers}
 
 
 @dataclass
@@ -183,7 +187,7 @@ class Statics:
     """What has been settled about the statics that have storage of ours."""
 
     mirrors: dict[str, Mirror] = field(default_factory=dict)
-    pledges: set[Pledge] = field(default_factory=set)
+    data_guards: set[UnchangedDataGuard] = field(default_factory=set)
     unknown: dict[str, Static] = field(default_factory=dict)
 
 
@@ -208,7 +212,7 @@ class StaticFinder:
             elif unit.from_cling and (mirror := self._mirror(symbol, static, compile_first=True)):
                 found.mirrors[symbol.name] = mirror
             elif unit.source_file and self._may_be_pledged(symbol, static, known):
-                found.pledges.add(statics.pledge(variable, unit))
+                found.data_guards.add(statics.data_guard(variable, unit))
             else:
                 found.unknown[symbol.name] = static
         return found
@@ -216,7 +220,7 @@ class StaticFinder:
     def _may_be_pledged(self, symbol: Symbol, static: Static, known: Mapping[str, Mirror]) -> bool:
         """A static local whose library has not changed is yet to be initialised. Any other was, at the load."""
         is_timeless = bool(static.variable.scope) or self._has_pure_initialiser(symbol, known, set())
-        return static.has_initialiser and is_timeless and statics.pledge(static.variable, static.unit).holds()
+        return static.has_initialiser and is_timeless and statics.data_guard(static.variable, static.unit).holds()
 
     def _mirror(self, symbol: Symbol, static: Static, *, compile_first: bool) -> Mirror | None:
         # Cling gives a static of an inline function its place once some code needs that function.
@@ -240,8 +244,8 @@ class StaticFinder:
         if not static.has_initialiser or not statics.keeps_its_value(variable, static.unit):
             return False
         if variable.is_dependent:
-            shape = pointer_maps.shape_of(_instance_type(symbol))
-            is_closed = bool(shape.size) and not shape.slots
+            shape = pointer_maps.pointer_map_of(_instance_type(symbol))
+            is_closed = bool(shape.size) and not shape.fields
         else:
             is_closed = variable.is_closed
         return is_closed and self._has_pure_initialiser(symbol, known, asked or set())

@@ -4,7 +4,15 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cppyy_cuda.marshal.pointer_fields import COUNTER, IS_WEAK, TO_A_NUMBER, Kind, Shape, Slot, rounded_up
+from cppyy_cuda.marshal.pointer_fields import (
+    COUNTER,
+    IS_WEAK,
+    TO_A_NUMBER,
+    PointerField,
+    PointerKind,
+    PointerMap,
+    rounded_up,
+)
 from cppyy_cuda.reflect import layout
 
 _ADDRESS_AS_KEY = re.compile(r"\*( ?const)?$|^(const )?std::(shared|unique|weak)_ptr<")
@@ -39,8 +47,8 @@ def _find_member(class_name: str, member: str) -> int | None:
 class Container:
     name: str  # Cling knows the class by this.
     arguments: list[str]
-    shape_of: Callable[[str], Shape]
-    invent: Callable[[Shape], str]
+    pointer_map_of: Callable[[str], PointerMap]
+    invent: Callable[[PointerMap], str]
 
     def at(self, member: str) -> int:
         offset = _find_member(self.name, member)
@@ -48,91 +56,104 @@ class Container:
             raise LookupError(member)
         return offset
 
-    def node(self, value: str, links: list[Kind], first: int = 0, size: int = 0) -> str:
+    def node(self, value: str, links: list[PointerKind], first: int = 0, size: int = 0) -> str:
         """Names the shape of a node, which has its links from the offset `first` on, and then a value."""
-        name, held = f"a node of {self.name}", self.shape_of(value)
+        name, held = f"a node of {self.name}", self.pointer_map_of(value)
         if not held.size:
             raise LookupError(value)
-        slots = [Slot(kind, first + 8 * i, name) for i, kind in enumerate(links)]
+        fields = [PointerField(kind, first + 8 * i, name) for i, kind in enumerate(links)]
         offset, align = rounded_up(first + 8 * len(links), held.align), max(held.align, 8)
-        slots.append(Slot(Kind.INLINE, offset, value, count=1))
-        return self.invent(Shape(name, size or rounded_up(offset + held.size, align), align, tuple(slots)))
+        fields.append(PointerField(PointerKind.INLINE, offset, value, count=1))
+        return self.invent(PointerMap(name, size or rounded_up(offset + held.size, align), align, tuple(fields)))
 
     @property
     def is_keyed_by_address(self) -> bool:
         return bool(_ADDRESS_AS_KEY.search(self.arguments[0]))
 
 
-def _vector(vector: Container) -> list[Slot]:
+def _vector(vector: Container) -> list[PointerField]:
     if vector.arguments[0] == "bool":
-        return [Slot(Kind.BITS, vector.at("_M_start"), "unsigned long")]
-    return [Slot(Kind.VECTOR, vector.at("_M_start"), vector.arguments[0])]
+        return [PointerField(PointerKind.BITS, vector.at("_M_start"), "unsigned long")]
+    return [PointerField(PointerKind.VECTOR, vector.at("_M_start"), vector.arguments[0])]
 
 
-def _string(text: Container) -> list[Slot]:
+def _string(text: Container) -> list[PointerField]:
     character = text.arguments[0] if text.arguments else "char"
-    return [Slot(Kind.COUNTED, text.at("_M_p"), character, count=1, other=text.at("_M_string_length"))]
+    return [PointerField(PointerKind.COUNTED, text.at("_M_p"), character, count=1, other=text.at("_M_string_length"))]
 
 
-def _deque(deque: Container) -> list[Slot]:
-    return [Slot(Kind.DEQUE, deque.at("_M_map"), deque.arguments[0])]
+def _deque(deque: Container) -> list[PointerField]:
+    return [PointerField(PointerKind.DEQUE, deque.at("_M_map"), deque.arguments[0])]
 
 
-def _list(chain: Container) -> list[Slot]:
-    head, node = chain.at("_M_node"), chain.node(chain.arguments[0], [Kind.NEXT, Kind.INNER])
-    return [Slot(Kind.HEAD, head), Slot(Kind.NEXT, head, node), Slot(Kind.INNER, head + 8, node)]
-
-
-def _forward_list(chain: Container) -> list[Slot]:
-    return [Slot(Kind.OWNER, chain.at("_M_head"), chain.node(chain.arguments[0], [Kind.OWNER]))]
-
-
-def _tree(tree: Container) -> list[Slot]:
-    """A node has its colour, its parent and two children. The header has the root, and the first and last nodes."""
-    header, node = tree.at("_M_header"), tree.node(tree.arguments[1], [Kind.INNER, Kind.OWNER, Kind.OWNER], first=8)
-    kinds = [Kind.KEYED] * 3 if tree.is_keyed_by_address else [Kind.OWNER, Kind.INNER, Kind.INNER]
-    return [Slot(kind, header + 8 + 8 * i, node) for i, kind in enumerate(kinds)]
-
-
-def _hash_table(table: Container) -> list[Slot]:
-    size = table.shape_of(f"{table.name}::__node_type").size  # A node may end with its hash.
-    node = table.node(table.arguments[1], [Kind.OWNER], size=size)
-    bucket = table.invent(Shape(f"a bucket of {table.name}", 8, 8, (Slot(Kind.INNER, 0, node),)))
+def _list(chain: Container) -> list[PointerField]:
+    head, node = chain.at("_M_node"), chain.node(chain.arguments[0], [PointerKind.NEXT, PointerKind.INNER])
     return [
-        Slot(Kind.COUNTED, table.at("_M_buckets"), bucket, other=table.at("_M_bucket_count")),
-        Slot(Kind.KEYED if table.is_keyed_by_address else Kind.OWNER, table.at("_M_before_begin"), node),
-        Slot(Kind.INNER, table.at("_M_single_bucket"), node),
+        PointerField(PointerKind.HEAD, head),
+        PointerField(PointerKind.NEXT, head, node),
+        PointerField(PointerKind.INNER, head + 8, node),
     ]
 
 
-def _unique_pointer(pointer: Container) -> list[Slot]:
+def _forward_list(chain: Container) -> list[PointerField]:
+    return [PointerField(PointerKind.OWNER, chain.at("_M_head"), chain.node(chain.arguments[0], [PointerKind.OWNER]))]
+
+
+def _tree(tree: Container) -> list[PointerField]:
+    """A node has its colour, its parent and two children. The header has the root, and the first and last nodes."""
+    header, node = (
+        tree.at("_M_header"),
+        tree.node(tree.arguments[1], [PointerKind.INNER, PointerKind.OWNER, PointerKind.OWNER], first=8),
+    )
+    kinds = (
+        [PointerKind.KEYED] * 3
+        if tree.is_keyed_by_address
+        else [PointerKind.OWNER, PointerKind.INNER, PointerKind.INNER]
+    )
+    return [PointerField(kind, header + 8 + 8 * i, node) for i, kind in enumerate(kinds)]
+
+
+def _hash_table(table: Container) -> list[PointerField]:
+    size = table.pointer_map_of(f"{table.name}::__node_type").size  # A node may end with its hash.
+    node = table.node(table.arguments[1], [PointerKind.OWNER], size=size)
+    bucket = table.invent(PointerMap(f"a bucket of {table.name}", 8, 8, (PointerField(PointerKind.INNER, 0, node),)))
+    return [
+        PointerField(PointerKind.COUNTED, table.at("_M_buckets"), bucket, other=table.at("_M_bucket_count")),
+        PointerField(
+            PointerKind.KEYED if table.is_keyed_by_address else PointerKind.OWNER, table.at("_M_before_begin"), node
+        ),
+        PointerField(PointerKind.INNER, table.at("_M_single_bucket"), node),
+    ]
+
+
+def _unique_pointer(pointer: Container) -> list[PointerField]:
     """With a deleter of the user's it may be to an array, or to device memory. It is then a raw pointer."""
     owned, *deleter = pointer.arguments
     if "[" in owned or (deleter and not deleter[0].startswith("std::default_delete<")):
         return []
-    return [Slot(Kind.OWNER, 0, owned, count=0 if layout.is_known(owned) else TO_A_NUMBER)]
+    return [PointerField(PointerKind.OWNER, 0, owned, count=0 if layout.is_known(owned) else TO_A_NUMBER)]
 
 
-def _shared_pointer(pointer: Container, flags: int = 0) -> list[Slot]:
+def _shared_pointer(pointer: Container, flags: int = 0) -> list[PointerField]:
     counter, element = pointer.at("_M_pi"), re.sub(r" ?\[\d*\]$", "", pointer.arguments[0])
     if not layout.is_known(element):
         flags |= TO_A_NUMBER
-    shared = Slot(Kind.SHARED, pointer.at("_M_ptr"), element, count=flags, other=counter)
-    return [shared, Slot(Kind.COUNTER, counter, COUNTER)]
+    shared = PointerField(PointerKind.SHARED, pointer.at("_M_ptr"), element, count=flags, other=counter)
+    return [shared, PointerField(PointerKind.COUNTER, counter, COUNTER)]
 
 
-def _optional(optional: Container) -> list[Slot]:
-    return [Slot(Kind.CHOICE, 0, optional.arguments[0], count=1, other=optional.at("_M_engaged"))]
+def _optional(optional: Container) -> list[PointerField]:
+    return [PointerField(PointerKind.CHOICE, 0, optional.arguments[0], count=1, other=optional.at("_M_engaged"))]
 
 
-def _variant(variant: Container) -> list[Slot]:
+def _variant(variant: Container) -> list[PointerField]:
     index = variant.at("_M_index")
     if len(variant.arguments) > 255:
         raise LookupError("_M_index")
-    return [Slot(Kind.CHOICE, 0, held, count=i, other=index) for i, held in enumerate(variant.arguments)]
+    return [PointerField(PointerKind.CHOICE, 0, held, count=i, other=index) for i, held in enumerate(variant.arguments)]
 
 
-_BY_TEMPLATE: dict[str, Callable[[Container], list[Slot]]] = {
+_BY_TEMPLATE: dict[str, Callable[[Container], list[PointerField]]] = {
     "std::vector": _vector,
     "std::string": _string,
     "std::basic_string": _string,
@@ -149,7 +170,9 @@ _BY_TEMPLATE: dict[str, Callable[[Container], list[Slot]]] = {
 }
 
 
-def slots_of(name: str, shown_as: str, shape_of: Callable[[str], Shape], invent: Callable[[Shape], str]) -> list[Slot]:
+def fields_of(
+    name: str, shown_as: str, pointer_map_of: Callable[[str], PointerMap], invent: Callable[[PointerMap], str]
+) -> list[PointerField]:
     """Gives none for another class, or one with other members than we know. Its pointers are then raw ones."""
     template, arguments = template_of(shown_as.replace("__cxx11::", ""))
     if template not in _BY_TEMPLATE:
@@ -157,6 +180,6 @@ def slots_of(name: str, shown_as: str, shape_of: Callable[[str], Shape], invent:
     try:
         # Whether a type is const makes no difference to copying it.
         arguments = [re.sub(r"^const (?=.*[^*]$)", "", argument) for argument in arguments]
-        return _BY_TEMPLATE[template](Container(name, arguments, shape_of, invent))
+        return _BY_TEMPLATE[template](Container(name, arguments, pointer_map_of, invent))
     except LookupError:
         return []

@@ -32,7 +32,7 @@ class Section(NamedTuple):
     link: int
 
 
-class Symbol(NamedTuple):
+class ElfSymbol(NamedTuple):
     name: str
     address: int
     size: int
@@ -40,7 +40,7 @@ class Symbol(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Library:
+class SharedLibrary:
     path: str
     base: int
     data: bytes
@@ -59,14 +59,14 @@ class Library:
         return np.frombuffer(self.data, record, section.size // record.itemsize, section.offset)
 
     @functools.cached_property
-    def variables(self) -> list[Symbol]:
+    def variables(self) -> list[ElfSymbol]:
         return self._symbols(_OBJECT)
 
     @functools.cached_property
-    def functions(self) -> list[Symbol]:
+    def functions(self) -> list[ElfSymbol]:
         return self._symbols(_FUNCTION)
 
-    def _symbols(self, kind: int) -> list[Symbol]:
+    def _symbols(self, kind: int) -> list[ElfSymbol]:
         """Gives those with a name, in the order of their addresses."""
         found, file, files = set(), "", Counter[str]()
         for table in (section for section in self.sections if section.kind in (_SYMBOL_TABLE, _DYNAMIC_SYMBOLS)):
@@ -77,7 +77,7 @@ class Library:
                     files[file] += 1
                 elif info & 15 == kind and section and size:
                     owner = file if info >> 4 == _LOCAL else ""
-                    found.add(Symbol(self._text(names + name), self.base + value, size, owner))
+                    found.add(ElfSymbol(self._text(names + name), self.base + value, size, owner))
         shared = {file for file, count in files.items() if file and count > 1}
         told_apart = (symbol._replace(file="?") if symbol.file in shared else symbol for symbol in found)
         return sorted(told_apart, key=lambda symbol: symbol.address)
@@ -118,12 +118,12 @@ class Library:
                     found[self.base + place] = self.base + int(stored)
         return found
 
-    def references(self) -> dict[str, list[tuple[int, Symbol | None, int]]]:
+    def references(self) -> dict[str, list[tuple[int, ElfSymbol | None, int]]]:
         """Gives for each variable of an object file the offset, the symbol and the addend of each address in it."""
         table = next(section for section in self.sections if section.kind == _SYMBOL_TABLE)
         rows, names = self._rows(table, _SYMBOL).tolist(), self.sections[table.link].offset
         defined = (row for row in rows if row[1] & 15 in (_OBJECT, _FUNCTION))
-        owners = {row[3]: Symbol(self._text(names + row[0]), 0, row[5], "") for row in defined}
+        owners = {row[3]: ElfSymbol(self._text(names + row[0]), 0, row[5], "") for row in defined}
         relocations = {section.name: section for section in self.sections if section.kind == _RELOCATIONS}
         found = {}
         for number, section in enumerate(self.sections):
@@ -173,11 +173,11 @@ def _mapped_file(address: int) -> str:
 
 
 @functools.cache
-def _library(first_byte: int, base: int) -> Library | None:
+def _library(first_byte: int, base: int) -> SharedLibrary | None:
     path = _mapped_file(first_byte)
     if not os.path.isfile(path):  # It has been deleted or built again since it was loaded.
         return None
-    return Library(path, base, Path(path).read_bytes())
+    return SharedLibrary(path, base, Path(path).read_bytes())
 
 
 def _loaded_at(address: int) -> tuple[int, int] | None:
@@ -187,7 +187,7 @@ def _loaded_at(address: int) -> tuple[int, int] | None:
     return details[1] or 0, link_map[0]
 
 
-def library_at(path: str) -> Library | None:
+def library_at(path: str) -> SharedLibrary | None:
     """It must be loaded. Its handle is its entry in the loader's list, which starts with its base."""
     base = ctypes.c_size_t.from_address(ctypes.CDLL(path, _RTLD_NOLOAD)._handle).value
     return library_around(base)
@@ -205,7 +205,7 @@ def is_in_a_library(address: int) -> bool:
     return _loaded_at(address) is not None
 
 
-def library_around(address: int) -> Library | None:
+def library_around(address: int) -> SharedLibrary | None:
     """Gives None also for a library whose file is gone."""
     loaded = _loaded_at(address)
     return _library(*loaded) if loaded else None

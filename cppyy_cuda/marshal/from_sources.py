@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cppyy_cuda.marshal.elf import Library
+from cppyy_cuda.marshal.elf import SharedLibrary
 
 
-class Member(NamedTuple):
+class SourceMember(NamedTuple):
     """A field, or with no name a base. `repeats` is more than 1 for an array."""
 
     name: str
@@ -25,7 +25,7 @@ class HiddenClass(NamedTuple):
     size: int
     align: int
     is_polymorphic: bool
-    members: tuple[Member, ...]
+    members: tuple[SourceMember, ...]
     has_long_double: bool = False
 
 
@@ -33,7 +33,7 @@ class HiddenClass(NamedTuple):
 class Answers:
     function_at: Callable[[int], tuple[str, str] | None] = lambda _: None  # It gives a file and a qualified name.
     class_named: Callable[[str], HiddenClass | None] = lambda _: None
-    size_of_static_at: Callable[[Library, int], int] = lambda *_: 0
+    size_of_static_at: Callable[[SharedLibrary, int], int] = lambda *_: 0
     file_count: Callable[[], int] = lambda: 0
 
 

@@ -12,17 +12,17 @@ from cppyy_cuda.marshal import functions, pointer_maps, walker
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.pointer_fields import rounded_up
 from cppyy_cuda.marshal.static_storage import Storage
-from cppyy_cuda.marshal.walker import Lead, Root
+from cppyy_cuda.marshal.walker import FieldKey, Root
 
 ALIGNMENT = 256  # This is what a variable's storage on the device has, and what CUDA gives an allocation.
-IN_ROOT = Lead("", "")
+IN_ROOT = FieldKey("", "")
 _Word = ctypes.c_long
 
 
-class Sighting(NamedTuple):
+class DynamicType(NamedTuple):
     """A class behind a lead. A pointer of the lead is `offset` bytes into it, or with -1 it is a part of another."""
 
-    lead: Lead
+    field_key: FieldKey
     name: str
     offset: int
     has_vtables: bool
@@ -35,60 +35,64 @@ class Schema:
 
     root: str
     label: str = ""
-    sightings: frozenset[Sighting] = frozenset()
-    callees: frozenset[tuple[Lead, Callee]] = frozenset()
+    dynamic_types: frozenset[DynamicType] = frozenset()
+    callees: frozenset[tuple[FieldKey, Callee]] = frozenset()
     self_pointers: tuple[int, ...] = ()  # These words of the root point into the root.
-    self_leads: frozenset[Lead] = frozenset()
-    entrances: frozenset[Lead] = frozenset()  # These lead to the root from elsewhere.
-    copied: frozenset[Lead] = frozenset()  # These lead to host memory.
+    self_field_keys: frozenset[FieldKey] = frozenset()
+    incoming_pointers: frozenset[FieldKey] = frozenset()  # These lead to the root from elsewhere.
+    copied: frozenset[FieldKey] = frozenset()  # These lead to host memory.
 
     def described(self) -> tuple[object, ...]:
         """Gives all of it in an order that is the same in every process."""
-        sets = self.sightings, self.callees, self.self_leads, self.entrances, self.copied
+        sets = self.dynamic_types, self.callees, self.self_field_keys, self.incoming_pointers, self.copied
         return self.root, self.label, self.self_pointers, *map(sorted, sets)
 
 
 class Findings(NamedTuple):
     """What a walk found, apart from the bytes. Each field with a root's number is about that root."""
 
-    leads: tuple[Lead, ...]
-    sightings: frozenset[Sighting]
-    callees: frozenset[tuple[Lead, int]]  # Each has the host's address of a function.
-    self_pointers: frozenset[tuple[int, int, Lead]]
-    entrances: frozenset[tuple[int, Lead]]
-    copied: frozenset[Lead]
-    unfollowed: frozenset[Lead]
-    between_variables: frozenset[Lead]
+    field_keys: tuple[FieldKey, ...]
+    dynamic_types: frozenset[DynamicType]
+    callees: frozenset[tuple[FieldKey, int]]  # Each has the host's address of a function.
+    self_pointers: frozenset[tuple[int, int, FieldKey]]
+    incoming_pointers: frozenset[tuple[int, FieldKey]]
+    copied: frozenset[FieldKey]
+    unfollowed: frozenset[FieldKey]
+    between_variables: frozenset[FieldKey]
 
 
 @functools.lru_cache(maxsize=1024)
 def _findings(*tables: bytes) -> Findings:
     widths = 4, 5, 2, 3
-    leads, sightings, callees, entrances = (
+    field_keys, dynamic_types, callees, incoming_pointers = (
         np.frombuffer(table, np.int64).reshape(-1, width).tolist() for table, width in zip(tables, widths, strict=True)
     )
     shapes = walker.shapes.names
-    named = [*(Lead(walker.labels.names[label], shapes[target]) for label, target, _, _ in leads), IN_ROOT]
+    named = [*(FieldKey(walker.labels.names[label], shapes[target]) for label, target, _, _ in field_keys), IN_ROOT]
 
-    def having(finding: int) -> frozenset[Lead]:
-        return frozenset(lead for lead, row in zip(named, leads, strict=False) if row[3] & finding)
+    def having(finding: int) -> frozenset[FieldKey]:
+        return frozenset(field_key for field_key, row in zip(named, field_keys, strict=False) if row[3] & finding)
 
     return Findings(
-        leads=tuple(named[:-1]),
-        sightings=frozenset(
-            Sighting(named[lead], shapes[shape], offset, bool(has_vtables), bool(is_owned))
-            for lead, shape, offset, has_vtables, is_owned in sightings
+        field_keys=tuple(named[:-1]),
+        dynamic_types=frozenset(
+            DynamicType(named[field_key], shapes[shape], offset, bool(has_vtables), bool(is_owned))
+            for field_key, shape, offset, has_vtables, is_owned in dynamic_types
         ),
-        callees=frozenset((named[lead], address) for lead, address in callees),
-        self_pointers=frozenset((root, offset, named[lead]) for root, offset, lead in entrances if offset >= 0),
-        entrances=frozenset((root, named[lead]) for root, offset, lead in entrances if offset < 0),
+        callees=frozenset((named[field_key], address) for field_key, address in callees),
+        self_pointers=frozenset(
+            (root, offset, named[field_key]) for root, offset, field_key in incoming_pointers if offset >= 0
+        ),
+        incoming_pointers=frozenset(
+            (root, named[field_key]) for root, offset, field_key in incoming_pointers if offset < 0
+        ),
         copied=having(walker.COPIED),
         unfollowed=having(walker.UNFOLLOWED),
         between_variables=having(walker.BETWEEN_VARIABLES),
     )
 
 
-def everything(lead: Lead) -> int:
+def everything(field_key: FieldKey) -> int:
     return walker.READS | walker.INDEXES
 
 
@@ -98,7 +102,7 @@ class Destination:
 
     variables: Mapping[Storage, int] = field(default_factory=dict)
     vtables: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # A class has a pointer at each offset.
-    is_indexed: Callable[[Lead], bool] = lambda _: True
+    is_indexed: Callable[[FieldKey], bool] = lambda _: True
 
     @functools.cached_property
     def _tables(self) -> tuple["ctypes.Array[_Word]", ...]:
@@ -129,7 +133,7 @@ class Image:
     def __init__(
         self,
         roots: Sequence[Root],
-        interest: Callable[[Lead], int] = everything,
+        interest: Callable[[FieldKey], int] = everything,
         variables: Sequence[Storage] = (),
         *,
         follow_raw: bool = True,
@@ -204,7 +208,9 @@ class Image:
         undo: bool = False,
     ) -> None:
         """Sets the addresses in `linked`, for a linked and a plain segment at those `addresses`."""
-        wrong_guesses = walker.words(*(i for i, lead in enumerate(self.findings.leads) if not to.is_indexed(lead)))
+        wrong_guesses = walker.words(
+            *(i for i, field_key in enumerate(self.findings.field_keys) if not to.is_indexed(field_key))
+        )
         tables = *to._tables, walker.words(*(value for pair in callees.items() for value in pair)), wrong_guesses
         fields = [(ctypes.addressof(t), len(t) // width) for t, width in zip(tables, (3, 3, 2, 1), strict=True)]
         placement = walker.words(*addresses, *(value for pair in fields for value in pair))
@@ -220,22 +226,26 @@ def _schema(shape: str, label: str, found: Findings, edition: int) -> Schema:
     return Schema(
         shape,
         label,
-        found.sightings,
-        frozenset((lead, functions.named(address, lead.target)) for lead, address in found.callees),
+        found.dynamic_types,
+        frozenset((field_key, functions.named(address, field_key.target)) for field_key, address in found.callees),
         tuple(sorted({offset for _, offset, _ in found.self_pointers})),
-        frozenset(lead for _, _, lead in found.self_pointers),
-        frozenset(lead for _, lead in found.entrances),
+        frozenset(field_key for _, _, field_key in found.self_pointers),
+        frozenset(field_key for _, field_key in found.incoming_pointers),
         found.copied,
     )
 
 
-def _what_types_cannot_tell(lead: Lead) -> int:
+def _what_types_cannot_tell(field_key: FieldKey) -> int:
     """An array's other elements matter to a schema only for their classes and functions."""
-    return walker.READS | walker.INDEXES if pointer_maps.may_lead_to_code(lead.target) else walker.READS
+    return walker.READS | walker.INDEXES if pointer_maps.may_lead_to_code(field_key.target) else walker.READS
 
 
 def schema_of(root: Root) -> Schema:
     """Null pointers lead nowhere, so they spare a first kernel the build of the walk."""
-    if not pointer_maps.has_slots(root.shape) or root.size <= 64 and not any(ctypes.string_at(root.address, root.size)):
+    if (
+        not pointer_maps.has_pointers(root.shape)
+        or root.size <= 64
+        and not any(ctypes.string_at(root.address, root.size))
+    ):
         return Schema(root.shape, root.label)
     return Image([root], _what_types_cannot_tell).schema()

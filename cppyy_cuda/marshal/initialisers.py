@@ -6,20 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from cppyy_cuda.marshal import elf
-from cppyy_cuda.marshal.elf import Library, Symbol
+from cppyy_cuda.marshal.elf import ElfSymbol, SharedLibrary
 
 _MOST_STEPS = 4
 
 
 @functools.cache
-def _places_by_value(library: Library) -> dict[int, list[int]]:
+def _places_by_value(library: SharedLibrary) -> dict[int, list[int]]:
     found = defaultdict(list)
     for place, value in library.pointers.items():
         found[value].append(place)
     return found
 
 
-def leading_to(library: Library, address: int) -> Iterator[Symbol]:
+def leading_to(library: SharedLibrary, address: int) -> Iterator[ElfSymbol]:
     """Gives the exported variables whose initialisers may lead to an address. `names_behind` tells which do."""
     holders = _places_by_value(library)
     targets, wanted = sorted(holders), {address}
@@ -33,9 +33,9 @@ def leading_to(library: Library, address: int) -> Iterator[Symbol]:
                 wanted.update(targets[: bisect.bisect_right(targets, place)][-1:])
 
 
-def names_behind(library: Library, variable: Symbol, object_file: bytes) -> dict[int, Symbol]:
+def names_behind(library: SharedLibrary, variable: ElfSymbol, object_file: bytes) -> dict[int, ElfSymbol]:
     """The object file has each function and variable in a section of its own. Gives nothing if it does not fit."""
-    references = elf.Library("", 0, object_file).references()
+    references = elf.SharedLibrary("", 0, object_file).references()
     found, pending = {variable.address: variable}, [(variable.name, variable.address)]
     while pending:
         name, start = pending.pop()

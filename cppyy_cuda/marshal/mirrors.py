@@ -6,7 +6,7 @@ from typing import Any
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.marshal import image, pointer_maps
-from cppyy_cuda.marshal.origins import Home, Origin
+from cppyy_cuda.marshal.origins import HostAddress, Origin
 from cppyy_cuda.marshal.static_storage import Storage
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import symbols
@@ -19,7 +19,7 @@ class Mirror:
     symbol: str  # This is the device's.
     name: str
     type_name: str
-    home: Home
+    home: HostAddress
     size: int
     origin: Origin | None = None  # Without one, Cling knows it by name.
     is_const: bool = False
@@ -48,7 +48,7 @@ def known_to_cling(symbol: str) -> Mirror | None:
         return None
     if isinstance(ctype, Void) or not ctype.size or not address:
         return None
-    return Mirror(symbol, name, pointer_maps.name_of(ctype), Home(address), ctype.size)
+    return Mirror(symbol, name, pointer_maps.name_of(ctype), HostAddress(address), ctype.size)
 
 
 def relocated(mirrors: Iterable[Mirror]) -> list[Mirror] | None:

@@ -18,7 +18,7 @@ _DATA, _ZEROS = ".data", ".bss"
 built_here: dict[str, str] = {}  # `load_sources` notes the path of each file's library, by the file's unique name.
 
 
-class Home(NamedTuple):
+class HostAddress(NamedTuple):
     address: int
     guard: int = 0  # The byte there is set once a static local has been initialised. Other variables have none.
 
@@ -61,7 +61,7 @@ class SourceFile:
     def is_loaded(self) -> bool:
         return bool(self._addresses())
 
-    def library(self) -> elf.Library | None:
+    def library(self) -> elf.SharedLibrary | None:
         if self.unique_name in built_here:
             return elf.library_at(built_here[self.unique_name])
         found = Counter(map(elf.library_around, self._addresses()))
@@ -76,13 +76,13 @@ class Origin:
     name_in_c: str = ""  # This is set if no other static of the file has the same.
     is_shared: bool = False  # It belongs to no one file.
 
-    def find(self) -> Home | None:
+    def find(self) -> HostAddress | None:
         if self.file is None:
             return next(filter(None, map(_in_cling, self.symbols)), None)
         library = self.file.library()
         return self._in_library(library, self.file.name_in_library) if library else None
 
-    def _in_library(self, library: elf.Library, file: str) -> Home | None:
+    def _in_library(self, library: elf.SharedLibrary, file: str) -> HostAddress | None:
         """An optimiser may have shrunk or split the variable, and it is then as good as gone."""
         by_name = _by_name(library)
         for name in filter(None, (*self.symbols, self.name_in_c)):
@@ -90,24 +90,26 @@ class Origin:
             if len(found) == 1 and found[0].size == self.size:
                 guard = f"_ZGV{found[0].name[2:]}"
                 guards = [symbol for symbol in by_name.get(guard, ()) if symbol.file == found[0].file]
-                return Home(*(not s.file and library.address_of(s.name) or s.address for s in (found[0], *guards[:1])))
+                return HostAddress(
+                    *(not s.file and library.address_of(s.name) or s.address for s in (found[0], *guards[:1]))
+                )
         return None
 
 
-_homes_in_cling: dict[str, Home] = {}
+_homes_in_cling: dict[str, HostAddress] = {}
 
 
-def _in_cling(symbol: str) -> Home | None:
+def _in_cling(symbol: str) -> HostAddress | None:
     if symbol not in _homes_in_cling and (address := cling.symbol_address(symbol)):
         guard = cling.symbol_address(f"_ZGV{symbol[2:]}") if symbol.startswith("_ZZ") else 0
-        _homes_in_cling[symbol] = Home(address, guard)
+        _homes_in_cling[symbol] = HostAddress(address, guard)
     return _homes_in_cling.get(symbol)
 
 
 @functools.cache
-def _by_name(library: elf.Library) -> dict[str, list[elf.Symbol]]:
+def _by_name(library: elf.SharedLibrary) -> dict[str, list[elf.ElfSymbol]]:
     """GCC numbers a static local of C, and the compilers differ in the tags that they add to a name of C++."""
-    found: dict[str, list[elf.Symbol]] = {}
+    found: dict[str, list[elf.ElfSymbol]] = {}
     for symbol in library.variables:
         names = {symbol.name}
         if symbol.name.startswith(("_ZL", "_ZZ", "_ZN")) and "." not in symbol.name:
@@ -120,7 +122,7 @@ def _by_name(library: elf.Library) -> dict[str, list[elf.Symbol]]:
 
 
 @dataclass(frozen=True)
-class Pledge:
+class UnchangedDataGuard:
     """Says that a static without a symbol has its initial value, as no unnamed byte of its library has changed."""
 
     name: str
@@ -144,17 +146,17 @@ class Pledge:
 
 
 @functools.cache
-def _is_from_clang(library: elf.Library) -> bool:
+def _is_from_clang(library: elf.SharedLibrary) -> bool:
     return b"clang version" in library.data
 
 
 @functools.cache
-def _numbered(library: elf.Library) -> list[elf.Symbol]:
+def _numbered(library: elf.SharedLibrary) -> list[elf.ElfSymbol]:
     return [symbol for symbol in library.variables if "." in symbol.name]
 
 
 @functools.cache
-def _local(library: elf.Library, file: str) -> list[elf.Symbol]:
+def _local(library: elf.SharedLibrary, file: str) -> list[elf.ElfSymbol]:
     """Gives the symbols that may be of this file. Optimising the whole library loses the names of files."""
     is_known = any(symbol.file == file for symbol in library.variables)
     return [s for s in library.variables if s.file == file or s.file == "?" or not is_known and s.file]
@@ -171,7 +173,7 @@ class Watch:
 
 
 @functools.cache
-def _watch(library: elf.Library, names: tuple[str, ...], remains: frozenset[elf.Symbol]) -> Watch:
+def _watch(library: elf.SharedLibrary, names: tuple[str, ...], remains: frozenset[elf.ElfSymbol]) -> Watch:
     parts = []
     for section in (section for section in library.sections if section.name in names):
         start, unnamed = library.base + section.address, np.ones(section.size, bool)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
 
-class Kind(IntEnum):
+class PointerKind(IntEnum):
     """records.h has the same list."""
 
     RAW = 0  # It may point anywhere, to any number of objects.
@@ -27,13 +27,13 @@ class Kind(IntEnum):
     KEYED = auto()  # Its container is ordered or hashed by addresses, which a copy would change.
 
 
-_WORDS: dict[Kind, tuple[int, ...]] = {
-    Kind.VECTOR: (0, 8, 16),
-    Kind.BITS: (0, 16, 32),
-    Kind.DEQUE: (0, *range(16, 80, 8)),
-    Kind.HEAD: (),
-    Kind.INLINE: (),
-    Kind.CHOICE: (),
+_WORDS: dict[PointerKind, tuple[int, ...]] = {
+    PointerKind.VECTOR: (0, 8, 16),
+    PointerKind.BITS: (0, 16, 32),
+    PointerKind.DEQUE: (0, *range(16, 80, 8)),
+    PointerKind.HEAD: (),
+    PointerKind.INLINE: (),
+    PointerKind.CHOICE: (),
 }
 TO_A_NUMBER, IS_WEAK = 1, 2
 COUNTER = "a counter"  # This is the target of a shared_ptr's second pointer.
@@ -42,8 +42,8 @@ DEQUE_MAP_WORDS = (0, 40, 72)  # These point to a deque's map of buffers, and it
 
 
 @dataclass(frozen=True)
-class Slot:
-    kind: Kind
+class PointerField:
+    kind: PointerKind
     offset: int
     target: str = "void"  # This names the shape that it leads to.
     label: str = ""  # This is the member as the user knows it. A standard class goes by whatever holds it.
@@ -54,19 +54,19 @@ class Slot:
     def pointer_offsets(self) -> tuple[int, ...]:
         return tuple(self.offset + offset for offset in _WORDS.get(self.kind, (0,)))
 
-    def inside(self, offset: int, label: str) -> "Slot":
+    def inside(self, offset: int, label: str) -> "PointerField":
         """Gives this slot as it is in an object that has its type for a member."""
         return replace(self, offset=self.offset + offset, other=self.other + offset, label=self.label or label)
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class PointerMap:
     """All that copying a type to the device needs. The size is 0 if nothing is known of it."""
 
     name: str
     size: int = 0
     align: int = 1
-    slots: tuple[Slot, ...] = ()
+    fields: tuple[PointerField, ...] = ()
     key: str = ""  # This is set for a class with vtable pointers, and is the same under each of its names.
     is_invented: bool = False  # C++ does not know the name.
     home: str = ""  # This is the source file, for a class that Cling has no definition of.

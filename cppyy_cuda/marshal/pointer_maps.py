@@ -8,8 +8,15 @@ from dataclasses import dataclass, replace
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.marshal import containers, from_sources, hidden
-from cppyy_cuda.marshal.from_sources import HiddenClass, Member
-from cppyy_cuda.marshal.pointer_fields import ANY_FUNCTION, COUNTER, DEQUE_MAP_WORDS, Kind, Shape, Slot
+from cppyy_cuda.marshal.from_sources import HiddenClass, SourceMember
+from cppyy_cuda.marshal.pointer_fields import (
+    ANY_FUNCTION,
+    COUNTER,
+    DEQUE_MAP_WORDS,
+    PointerField,
+    PointerKind,
+    PointerMap,
+)
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, layout, probe
 from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type, Void
@@ -20,7 +27,7 @@ _POINTER_OR_ARRAY = re.compile(r"(?P<inner>[^[(]+)(?:\*|\[(?P<count>\d+)\])")
 _UNNAMED = re.compile(r"\((?:unnamed|lambda|anonymous)")
 ANONYMOUS = "(anonymous namespace)::"  # This stays in the name of a library's class, which Cling cannot have.
 _MOST_EXPANDED = 32  # The links of a longer array are described by a stride.
-_shapes: dict[str, Shape] = {name: Shape(name, is_invented=True) for name in ("void", COUNTER)}
+_shapes: dict[str, PointerMap] = {name: PointerMap(name, is_invented=True) for name in ("void", COUNTER)}
 
 
 def name_of(ctype: Type) -> str:
@@ -74,8 +81,8 @@ def _hidden_class_among(name: str, file_count: int) -> HiddenClass | None:
     if (inner := _hidden_class(inner_name)) is None:
         return None
     if not derived["count"]:
-        return HiddenClass(inner.file, 8, 8, False, (Member("*", 0, 1, "pointer", inner_name, 8),))
-    member = Member("*", 0, int(derived["count"]), "object", inner_name, inner.size)
+        return HiddenClass(inner.file, 8, 8, False, (SourceMember("*", 0, 1, "pointer", inner_name, 8),))
+    member = SourceMember("*", 0, int(derived["count"]), "object", inner_name, inner.size)
     return HiddenClass(inner.file, inner.size * member.repeats, inner.align, False, (member,))
 
 
@@ -94,54 +101,62 @@ def hides_a_long_double(name: str) -> bool:
     return bool(found and found.has_long_double)
 
 
-def has_slots(name: str) -> bool:
-    return bool(shape_of(name).slots)
+def has_pointers(name: str) -> bool:
+    return bool(pointer_map_of(name).fields)
 
 
-def shape_of(name: str) -> Shape:
+def pointer_map_of(name: str) -> PointerMap:
     if name not in _shapes:
         with cling.lock:
             _shapes[name] = _describe(name)
     return _shapes[name]
 
 
-def _invent(shape: Shape) -> str:
+def _invent(shape: PointerMap) -> str:
     return _shapes.setdefault(shape.name, replace(shape, is_invented=True)).name
 
 
-def _describe(name: str) -> Shape:
+def _describe(name: str) -> PointerMap:
     if described := _OPAQUE.fullmatch(name):
         pointers, to_functions = (re.findall(r"\d+", offsets) for offsets in described.groups()[1:])
-        slots = tuple(Slot(Kind.FUNCTION, int(at), ANY_FUNCTION) for at in to_functions)
-        slots += tuple(Slot(Kind.RAW, int(at)) for at in sorted(set(pointers) - set(to_functions), key=int))
-        return Shape(name, int(described[1]), 8, slots, is_invented=True)
+        fields = tuple(PointerField(PointerKind.FUNCTION, int(at), ANY_FUNCTION) for at in to_functions)
+        fields += tuple(
+            PointerField(PointerKind.RAW, int(at)) for at in sorted(set(pointers) - set(to_functions), key=int)
+        )
+        return PointerMap(name, int(described[1]), 8, fields, is_invented=True)
     if found := _hidden_class(name):
-        return hidden.shape(name, found, shape_of, _hidden_class)
+        return hidden.shape(name, found, pointer_map_of, _hidden_class)
     ctype = type_of(name)
     if ctype is None or isinstance(ctype, Void) or not ctype.size:
-        return Shape(name, is_invented=True)
+        return PointerMap(name, is_invented=True)
     key = ""
     if isinstance(ctype, Pointer):
-        slots = (Slot(Kind.RAW, 0, name_of(ctype.to)),)
+        fields = (PointerField(PointerKind.RAW, 0, name_of(ctype.to)),)
     elif isinstance(ctype, Array):
-        slots = _in_place(name_of(ctype.element), ctype.count)
+        fields = _in_place(name_of(ctype.element), ctype.count)
     elif isinstance(ctype, Class) and (code := _pointer_to_code(ctype.name)):
-        slots = (code,)
+        fields = (code,)
     elif isinstance(ctype, Class) and (plain := _QUALIFIERS.sub("", name)) != name:
-        return replace(shape_of(plain), name=name)
+        return replace(pointer_map_of(plain), name=name)
     elif isinstance(ctype, Class) and not layout.is_known(name):
         # Cling lists no members of it, so any word may be an address.
-        slots = tuple(Slot(Kind.UNSURE, offset) for offset in range(0, ctype.size - 7, 8))
+        fields = tuple(PointerField(PointerKind.UNSURE, offset) for offset in range(0, ctype.size - 7, 8))
     elif isinstance(ctype, Class):
-        slots = _slots_of_class(name, ctype.name)
-        key = ctype.key if any(slot.kind is Kind.VTABLES and slot.target == name for slot in slots) else ""
+        fields = _fields_of_class(name, ctype.name)
+        key = (
+            ctype.key
+            if any(
+                pointer_field.kind is PointerKind.VTABLES and pointer_field.target == name for pointer_field in fields
+            )
+            else ""
+        )
     else:
-        slots = ()
-    return Shape(name, ctype.size, ctype.align, slots, key)
+        fields = ()
+    return PointerMap(name, ctype.size, ctype.align, fields, key)
 
 
-def _in_place(element: str, count: int) -> tuple[Slot, ...]:
-    return (Slot(Kind.INLINE, 0, element, count=count),) if has_slots(element) else ()
+def _in_place(element: str, count: int) -> tuple[PointerField, ...]:
+    return (PointerField(PointerKind.INLINE, 0, element, count=count),) if has_pointers(element) else ()
 
 
 def _outside_templates(name: str) -> str:
@@ -150,17 +165,17 @@ def _outside_templates(name: str) -> str:
     return name
 
 
-def _pointer_to_code(type_name: str) -> Slot | None:
+def _pointer_to_code(type_name: str) -> PointerField | None:
     declarator = re.search(r"\(([^()]*)\)\s*\(", _outside_templates(type_name))
     if declarator is None:
         return None
     stars = re.sub(r"const|\s", "", declarator[1])
     if stars in ("*", "&"):
-        return Slot(Kind.FUNCTION, 0, type_name.replace("(&)", "(*)"))
-    return Slot(Kind.METHOD, 0, type_name) if stars.endswith("::*") else Slot(Kind.RAW, 0)
+        return PointerField(PointerKind.FUNCTION, 0, type_name.replace("(&)", "(*)"))
+    return PointerField(PointerKind.METHOD, 0, type_name) if stars.endswith("::*") else PointerField(PointerKind.RAW, 0)
 
 
-def _slots_of_field(field: layout.Field) -> Iterator[Slot]:
+def _fields_of_member(field: layout.Field) -> Iterator[PointerField]:
     name = _visible(field.type_name)
     if field.is_number or name.endswith("::*"):
         return
@@ -168,12 +183,14 @@ def _slots_of_field(field: layout.Field) -> Iterator[Slot]:
     if one is None and field.is_address:
         # Cling shows a pointer to an array as `T(*)`, with the extents of that array.
         target = name.removesuffix("(*)") if name.endswith("(*)") else name.removesuffix("&&").removesuffix("&")
-        one = Slot(Kind.RAW, 0, _QUALIFIERS.sub("", target[:-1] if target == name else target).strip())
+        one = PointerField(PointerKind.RAW, 0, _QUALIFIERS.sub("", target[:-1] if target == name else target).strip())
     if one:
-        size = 16 if one.kind is Kind.METHOD else 8
+        size = 16 if one.kind is PointerKind.METHOD else 8
         count = field.member.size // size if field.member.extents else 1
         if count > 1:
-            one = Slot(Kind.INLINE, 0, _invent(Shape(f"an element that is a {name}", size, 8, (one,))), count=count)
+            one = PointerField(
+                PointerKind.INLINE, 0, _invent(PointerMap(f"an element that is a {name}", size, 8, (one,))), count=count
+            )
         yield one
         return
     if _UNNAMED.search(name):
@@ -183,33 +200,36 @@ def _slots_of_field(field: layout.Field) -> Iterator[Slot]:
     if field.member.extents:
         yield from _in_place(name, math.prod(field.member.extents))
     else:
-        yield from _slots_of_class(name, name)
+        yield from _fields_of_class(name, name)
 
 
 @functools.cache
-def _slots_of_class(name: str, shown_as: str) -> tuple[Slot, ...]:
+def _fields_of_class(name: str, shown_as: str) -> tuple[PointerField, ...]:
     """A container's own slots take the place of those that its members seem to have."""
-    own = containers.slots_of(name, shown_as, shape_of, _invent)
-    if own and own[0].kind is Kind.CHOICE:
-        return tuple(slot for slot in own if has_slots(slot.target))
-    taken = {offset for slot in own for offset in slot.pointer_offsets}
+    own = containers.fields_of(name, shown_as, pointer_map_of, _invent)
+    if own and own[0].kind is PointerKind.CHOICE:
+        return tuple(pointer_field for pointer_field in own if has_pointers(pointer_field.target))
+    taken = {offset for pointer_field in own for offset in pointer_field.pointer_offsets}
     is_standard = shown_as.startswith(("std::", "__gnu"))
     found = []
     if not is_standard and layout.is_known(name) and (cling.is_polymorphic(name) or layout.virtual_bases(name)):
-        found.append(Slot(Kind.VTABLES, 0, name))
+        found.append(PointerField(PointerKind.VTABLES, 0, name))
     if not is_standard:
         for owner, offset in _standard_bases(name):
-            inherited = [slot.inside(offset, "") for slot in containers.slots_of(owner, owner, shape_of, _invent)]
+            inherited = [
+                pointer_field.inside(offset, "")
+                for pointer_field in containers.fields_of(owner, owner, pointer_map_of, _invent)
+            ]
             own += inherited
-            taken.update(at for slot in inherited for at in slot.pointer_offsets)
+            taken.update(at for pointer_field in inherited for at in pointer_field.pointer_offsets)
     fields = layout.all_fields(name)
     for field in fields:
         is_own = not is_standard and not field.owner.startswith(("std::", "__gnu", "cppyy_cuda_member"))
         label = f"{_visible(shown_as)}::{field.name}" if is_own else ""
-        slots = [slot.inside(field.offset, label) for slot in _slots_of_field(field)]
-        if slots and _is_in_a_union(field, fields):
-            slots = [Slot(Kind.UNSURE, link.offset, label=link.label) for link in _links_of(slots)]
-        found += [slot for slot in slots if slot.offset not in taken]
+        inner = [pointer_field.inside(field.offset, label) for pointer_field in _fields_of_member(field)]
+        if inner and _is_in_a_union(field, fields):
+            inner = [PointerField(PointerKind.UNSURE, link.offset, label=link.label) for link in _links_of(inner)]
+        found += [pointer_field for pointer_field in inner if pointer_field.offset not in taken]
     return (*found, *own)
 
 
@@ -227,13 +247,13 @@ def _is_in_a_union(field: layout.Field, fields: Sequence[layout.Field]) -> bool:
 
 
 @dataclass(frozen=True)
-class Link:
+class PointerWord:
     """A word of a shape that holds an address. With a stride, so does every word a multiple of that from it."""
 
     offset: int
     stride: int
     label: str
-    kind: Kind
+    kind: PointerKind
     target: str  # With the label, this names the lead.
     points_to: str  # This is the shape there, which is the target except in a deque's map.
     holder_offset: int = 0  # For a vtable pointer, this is where its complete object starts.
@@ -241,46 +261,59 @@ class Link:
 
 
 @functools.cache
-def links(name: str) -> tuple[Link, ...]:
+def links(name: str) -> tuple[PointerWord, ...]:
     """Gives the addresses in a shape, with those of the objects that it has in place."""
-    return tuple(_links_of(shape_of(name).slots))
+    return tuple(_links_of(pointer_map_of(name).fields))
 
 
-def _links_of(slots: Sequence[Slot]) -> Iterator[Link]:
-    for slot in slots:
-        if slot.kind in (Kind.INLINE, Kind.CHOICE):
-            yield from _links_in_place(slot)
-        elif slot.kind is Kind.VTABLES:
-            for offset in vtable_pointer_offsets(slot.target):
-                yield Link(slot.offset + offset, 0, slot.label, slot.kind, slot.target, slot.target, slot.offset)
+def _links_of(fields: Sequence[PointerField]) -> Iterator[PointerWord]:
+    for pointer_field in fields:
+        if pointer_field.kind in (PointerKind.INLINE, PointerKind.CHOICE):
+            yield from _links_in_place(pointer_field)
+        elif pointer_field.kind is PointerKind.VTABLES:
+            for offset in vtable_pointer_offsets(pointer_field.target):
+                yield PointerWord(
+                    pointer_field.offset + offset,
+                    0,
+                    pointer_field.label,
+                    pointer_field.kind,
+                    pointer_field.target,
+                    pointer_field.target,
+                    pointer_field.offset,
+                )
         else:
-            for offset in slot.pointer_offsets:
-                points_to = slot.target
-                if slot.kind is Kind.DEQUE and offset - slot.offset in DEQUE_MAP_WORDS:
-                    entry = Slot(Kind.INNER, 0, slot.target)
-                    points_to = _invent(Shape(f"an entry of a deque of {slot.target}", 8, 8, (entry,)))
-                yield Link(offset, 0, slot.label, slot.kind, slot.target, points_to)
+            for offset in pointer_field.pointer_offsets:
+                points_to = pointer_field.target
+                if pointer_field.kind is PointerKind.DEQUE and offset - pointer_field.offset in DEQUE_MAP_WORDS:
+                    entry = PointerField(PointerKind.INNER, 0, pointer_field.target)
+                    points_to = _invent(PointerMap(f"an entry of a deque of {pointer_field.target}", 8, 8, (entry,)))
+                yield PointerWord(offset, 0, pointer_field.label, pointer_field.kind, pointer_field.target, points_to)
 
 
-def _links_in_place(slot: Slot) -> Iterator[Link]:
-    size, count = shape_of(slot.target).size, slot.count if slot.kind is Kind.INLINE else 1
+def _links_in_place(pointer_field: PointerField) -> Iterator[PointerWord]:
+    size, count = (
+        pointer_map_of(pointer_field.target).size,
+        pointer_field.count if pointer_field.kind is PointerKind.INLINE else 1,
+    )
     is_expanded = count <= _MOST_EXPANDED
-    for start in range(slot.offset, slot.offset + size * (count if is_expanded else 1), size or 1):
-        for link in links(slot.target):
+    for start in range(pointer_field.offset, pointer_field.offset + size * (count if is_expanded else 1), size or 1):
+        for link in links(pointer_field.target):
             yield replace(
                 link,
                 offset=start + link.offset,
                 stride=link.stride if is_expanded else math.gcd(link.stride, size),
-                label=link.label or slot.label,
+                label=link.label or pointer_field.label,
                 holder_offset=start + link.holder_offset,
-                is_always_there=link.is_always_there and slot.kind is Kind.INLINE,
+                is_always_there=link.is_always_there and pointer_field.kind is PointerKind.INLINE,
             )
 
 
 @functools.cache
 def _targets(name: str) -> frozenset[str]:
     return frozenset(
-        link.points_to for link in links(name) if link.kind not in (Kind.VTABLES, Kind.FUNCTION, Kind.METHOD)
+        link.points_to
+        for link in links(name)
+        if link.kind not in (PointerKind.VTABLES, PointerKind.FUNCTION, PointerKind.METHOD)
     )
 
 
@@ -297,20 +330,26 @@ def _reachable(name: str) -> frozenset[str]:
 @functools.cache
 def may_recur(name: str) -> bool:
     """Says whether there is no end to how far pointers can be followed from it."""
-    classes = (shape for shape in _reachable(name) if not shape_of(shape).is_invented or shape_of(shape).home)
+    classes = (
+        shape for shape in _reachable(name) if not pointer_map_of(shape).is_invented or pointer_map_of(shape).home
+    )
     return any(shape in _reachable(shape) for shape in classes)
 
 
 @functools.cache
 def may_lead_to_code(name: str) -> bool:
     kinds = {link.kind for shape in (name, *_reachable(name)) for link in links(shape)}
-    return not kinds.isdisjoint((Kind.VTABLES, Kind.FUNCTION, Kind.METHOD))
+    return not kinds.isdisjoint((PointerKind.VTABLES, PointerKind.FUNCTION, PointerKind.METHOD))
 
 
 def classes_in(name: str) -> set[str]:
     """Gives the types whose layouts must be the same on the device for this shape to be right there."""
-    shape = shape_of(name)
-    in_place = (slot.target for slot in shape.slots if slot.kind in (Kind.INLINE, Kind.CHOICE))
+    shape = pointer_map_of(name)
+    in_place = (
+        pointer_field.target
+        for pointer_field in shape.fields
+        if pointer_field.kind in (PointerKind.INLINE, PointerKind.CHOICE)
+    )
     is_unnamed = shape.is_invented or name.startswith(("std::_", "cppyy_cuda_member"))
     own = set() if is_unnamed and not hides_a_long_double(name) else {name}
     return own.union(*map(classes_in, in_place))

@@ -18,7 +18,7 @@ class Storage(NamedTuple):
     is_on_device: bool = False  # It says `__device__`, so a kernel may write it.
 
 
-class Bounds(NamedTuple):
+class StorageBounds(NamedTuple):
     start: int
     end: int
     anchor: int  # This is inside the variable that the pointer belongs to.
@@ -63,7 +63,7 @@ def _may_end_in_an_array(type_name: str, element_size: int) -> bool:
     return _may_end_in_an_array(f"cppyy_cuda::Type<{last.type_name}>{extents}", element_size)
 
 
-def around(address: int, target: str, known: Sequence[Storage], *, needs_a_name: bool) -> Bounds | None:
+def around(address: int, target: str, known: Sequence[Storage], *, needs_a_name: bool) -> StorageBounds | None:
     """Two variables that meet at the address are copied together, so that a pointer is right for both."""
     candidates = [storage for storage in known if storage.start < address < storage.end] or [
         *known,
@@ -72,15 +72,15 @@ def around(address: int, target: str, known: Sequence[Storage], *, needs_a_name:
     inside = next((storage for storage in candidates if storage.start <= address < storage.end), None)
     before = next((storage for storage in candidates if storage.end == address > storage.start), None)
     if inside and (not before or inside.start < address):
-        return Bounds(inside.start, inside.end, address, False, inside.is_on_device)
+        return StorageBounds(inside.start, inside.end, address, False, inside.is_on_device)
     if not before:
         return None
     if not inside:
-        return Bounds(before.start, before.end, address - 1, False, before.is_on_device)
+        return StorageBounds(before.start, before.end, address - 1, False, before.is_on_device)
     if inside.end - address < pointer_maps.size_of(target):
-        return Bounds(before.start, inside.end, address - 1, False, before.is_on_device)
+        return StorageBounds(before.start, inside.end, address - 1, False, before.is_on_device)
     if not _may_end_in_an_array(before.type_name, pointer_maps.size_of(target)):
-        return Bounds(before.start, inside.end, address, False, inside.is_on_device)
+        return StorageBounds(before.start, inside.end, address, False, inside.is_on_device)
     # The device has its own copies of the kernel's variables apart, so the pointer goes to the joint copy.
     is_doubtful = before in known or inside in known
-    return Bounds(before.start, inside.end, 0 if is_doubtful else address, is_doubtful)
+    return StorageBounds(before.start, inside.end, 0 if is_doubtful else address, is_doubtful)

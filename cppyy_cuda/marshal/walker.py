@@ -16,7 +16,7 @@ import numpy as np
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.marshal import containers, elf, pointer_maps, static_storage
-from cppyy_cuda.marshal.pointer_fields import Kind
+from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.reflect import cling
 
 COMPARES, READS, INDEXES = 1, 2, 4  # These say what a kernel does with the pointers of a lead.
@@ -28,7 +28,7 @@ _RTLD_NOLOAD, _CLOSE_ON_EXEC = 4, 1
 _Word = ctypes.c_long
 
 
-class Lead(NamedTuple):
+class FieldKey(NamedTuple):
     """The pointers that one member holds to one type. The user knows them by the label."""
 
     label: str
@@ -48,10 +48,10 @@ class Root(NamedTuple):
 class Tables(NamedTuple):
     """Each is the address and the size in bytes of records that records.h describes."""
 
-    leads: tuple[int, int]
-    sightings: tuple[int, int]
+    field_keys: tuple[int, int]
+    dynamic_types: tuple[int, int]
     callees: tuple[int, int]
-    entrances: tuple[int, int]
+    incoming_pointers: tuple[int, int]
     extents: tuple[int, int]
     pointers: tuple[int, int]
     patches: tuple[int, int]
@@ -79,7 +79,7 @@ class Numbering:
 class _Walk:
     """The walk that is under way. Cling's lock guards it, with the numberings and the library's own tables."""
 
-    interest: Callable[[Lead], int] = lambda _: 0
+    interest: Callable[[FieldKey], int] = lambda _: 0
     variables: Sequence[static_storage.Storage] = ()
     error: BaseException | None = None
 
@@ -141,12 +141,14 @@ def _answering(*parameters: Any) -> Callable[[Callable[..., Any]], Any]:
 
 @_answering(_Word)
 def _describe(number: int) -> int:
-    shape = pointer_maps.shape_of(shapes.names[number])
-    fields = [(s.kind, s.offset, labels(s.label), shapes(s.target), s.count, s.other) for s in shape.slots]
-    slots = words(*(value for slot in fields for value in slot))
-    inherits_label = any(not slot.label and slot.kind is not Kind.VTABLES for slot in shape.slots)
-    record = shape.size, shape.align, _keys(shape.key), inherits_label, len(fields), ctypes.addressof(slots)
-    return ctypes.addressof(_described.setdefault(number, (words(*record), slots))[0])
+    shape = pointer_maps.pointer_map_of(shapes.names[number])
+    rows = [(s.kind, s.offset, labels(s.label), shapes(s.target), s.count, s.other) for s in shape.fields]
+    fields = words(*(value for row in rows for value in row))
+    inherits_label = any(
+        not pointer_field.label and pointer_field.kind is not PointerKind.VTABLES for pointer_field in shape.fields
+    )
+    record = shape.size, shape.align, _keys(shape.key), inherits_label, len(rows), ctypes.addressof(fields)
+    return ctypes.addressof(_described.setdefault(number, (words(*record), fields))[0])
 
 
 def _class_with_symbol(address: int) -> str:
@@ -160,7 +162,7 @@ def _class_named(mangled: int) -> int:
     name = _class_with_symbol(mangled)
     if name.startswith("__cppyy_internal"):
         return 0
-    return shapes(name) if pointer_maps.shape_of(name).key else 0
+    return shapes(name) if pointer_maps.pointer_map_of(name).key else 0
 
 
 @_answering(_Word)
@@ -179,7 +181,7 @@ def _class_counted_by(mangled: int) -> int:
 @_answering(_Word, _Word)
 def _interest(label: int, target: int) -> int:
     name = shapes.names[target]
-    interest = _current.interest(Lead(labels.names[label], name))
+    interest = _current.interest(FieldKey(labels.names[label], name))
     return interest | _MAY_RECUR if interest & READS and pointer_maps.may_recur(name) else interest
 
 
@@ -214,7 +216,7 @@ class Handle:
     def __init__(
         self,
         roots: Sequence[Root],
-        interest: Callable[[Lead], int],
+        interest: Callable[[FieldKey], int],
         variables: Sequence[static_storage.Storage],
         *,
         follow_raw: bool,

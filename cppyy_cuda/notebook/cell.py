@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda.cxx import edits, lexer
 from cppyy_cuda.frontend.index import interpreter
-from cppyy_cuda.frontend.outline.model import Declaration, File, Function, Kind
+from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, Kind
 from cppyy_cuda.reflect.journal import renaming
 
 LABEL = "Cell In"
@@ -19,7 +19,7 @@ def _is_definition(found: Declaration) -> bool:
 
 
 def _head(found: Declaration) -> str:
-    tokens = found.tokens[: found.body] if isinstance(found, Function) else found.tokens
+    tokens = found.tokens[: found.body] if isinstance(found, FunctionDefinition) else found.tokens
     return " ".join(token.text for token in tokens)
 
 
@@ -30,7 +30,7 @@ def _has_own_name(found: Declaration) -> bool:
 
 
 @dataclass(eq=False)
-class Cell:
+class NotebookCell:
     is_cuda: bool
     source: str
     label: str
@@ -56,13 +56,13 @@ class Cell:
 
     def _definitions(self, *, overloads_differ: bool) -> set[object]:
         named = {
-            (name, _head(found) if overloads_differ and isinstance(found, Function) else "")
+            (name, _head(found) if overloads_differ and isinstance(found, FunctionDefinition) else "")
             for name, declarations in self.names.items()
             for found in declarations
         }
         return {*named, *map(_head, self.nameless), *self.macros}
 
-    def replaces(self, old: "Cell") -> bool:
+    def replaces(self, old: "NotebookCell") -> bool:
         """Without identities, a function of the same name is taken for an edit, not for an overload."""
         told_apart = bool(self.identity and old.identity)
         ours, theirs = (cell._definitions(overloads_differ=told_apart) for cell in (self, old))
@@ -74,15 +74,15 @@ class Cell:
 
 def _mentions(file: File, names: Mapping[str, str] | set[str]) -> Iterator[tuple[lexer.Token, str]]:
     """The tokens that stand for these qualified names, and not for a member or another namespace's name."""
-    by_word: dict[str, list[str]] = {}
+    by_identifier: dict[str, list[str]] = {}
     for name in names:
-        by_word.setdefault(name.rpartition("::")[2], []).append(name)
+        by_identifier.setdefault(name.rpartition("::")[2], []).append(name)
     members = {(d.owner, d.name) for d in file.declarations if d.owner and d.name != d.owner}
     included = [range(start, end) for _, start, end in lexer.inclusions(file.text)]
-    tokens = lexer.tokens(file.text) if by_word.keys() & file.words else []
+    tokens = lexer.tokens(file.text) if by_identifier.keys() & file.identifiers else []
     for at, token in enumerate(tokens):
         before = [earlier.text for earlier in tokens[max(at - 2, 0) : at]]
-        if token.text not in by_word or before[-1:] == ["."] or before[-1:] == ["->"] and before[0] != ")":
+        if token.text not in by_identifier or before[-1:] == ["."] or before[-1:] == ["->"] and before[0] != ")":
             continue
         around = [d for d in file.declarations if d.start <= token.start < d.end]
         is_qualified = before[-1:] == ["::"] and (
@@ -95,7 +95,9 @@ def _mentions(file: File, names: Mapping[str, str] | set[str]) -> Iterator[tuple
         if any(token.start in span for span in included):
             continue
         scopes = max((d.scopes for d in around), key=len, default=())
-        fitting = [name for name in by_word[token.text] if not qualifier or name.split("::")[-2:-1] == [qualifier]]
+        fitting = [
+            name for name in by_identifier[token.text] if not qualifier or name.split("::")[-2:-1] == [qualifier]
+        ]
         if fitting:
             yield (
                 token,

@@ -7,16 +7,16 @@ from numba.cuda import config
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import references
-from cppyy_cuda.notebook.cell import LABEL, Cell
-from cppyy_cuda.notebook.session import Session
+from cppyy_cuda.notebook.cell import LABEL, NotebookCell
+from cppyy_cuda.notebook.session import Notebook
 from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.journal import journal, renaming
 from cppyy_cuda.shipping import reducers
 
 
 @functools.cache
-def _session() -> Session:
-    session = Session()
+def _session() -> Notebook:
+    session = Notebook()
     journal.preparers.insert(0, session.with_current_names)
     return session
 
@@ -50,7 +50,7 @@ def load(shell: Any) -> None:
         if line.strip():
             raise ValueError(f"%%{'cuda' if is_cuda else 'cpp'} takes no arguments; the C++ starts on the next line")
         number = shell.history_manager.input_hist_raw and len(shell.history_manager.input_hist_raw) - 1
-        cell = Cell(is_cuda, source, f"{LABEL}[{number or shell.execution_count}]", identity[0])
+        cell = NotebookCell(is_cuda, source, f"{LABEL}[{number or shell.execution_count}]", identity[0])
         if replaced := _session().run(cell):
             _refresh(shell.user_ns)
         for old in (old for old in replaced if not cell.identity or old.identity != cell.identity):

@@ -13,8 +13,8 @@ from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import interpreter
-from cppyy_cuda.frontend.outline.model import Function
-from cppyy_cuda.notebook.cell import LABEL, Cell, renamed
+from cppyy_cuda.frontend.outline.model import FunctionDefinition
+from cppyy_cuda.notebook.cell import LABEL, NotebookCell, renamed
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal, renaming
 from cppyy_cuda.reflect.journal.journal import Chunk
@@ -29,15 +29,15 @@ def _is_known(name: str) -> bool:
     return found is not None
 
 
-def _warn_of_loss(cell: Cell, error: CompileError) -> None:
+def _warn_of_loss(cell: NotebookCell, error: CompileError) -> None:
     warnings.warn(f"{cell.label} no longer compiles, so its names are gone until it is fixed:\n{error}", stacklevel=1)
 
 
-class Session:
+class Notebook:
     def __init__(self) -> None:
-        self.cells: list[Cell] = []
+        self.cells: list[NotebookCell] = []
         self.declared: set[str] = set()
-        self.chunks: dict[Cell, Chunk] = {}  # of the CUDA cells
+        self.chunks: dict[NotebookCell, Chunk] = {}  # of the CUDA cells
         self.versions = itertools.count(2)
         self.is_declaring = False
 
@@ -45,12 +45,12 @@ class Session:
     def with_current_names(self, source: str) -> Iterator[str]:
         """For C++ that is given to cppyy outside a cell."""
         bare = {name.rpartition("::")[2] for name in renaming.current}
-        if self.is_declaring or bare.isdisjoint(lexer.words(source)):
+        if self.is_declaring or bare.isdisjoint(lexer.identifiers(source)):
             yield source
         else:
             yield renamed(interpreter.examine(source, [], without=LABEL)[0], renaming.current)
 
-    def run(self, cell: Cell) -> list[Cell]:
+    def run(self, cell: NotebookCell) -> list[NotebookCell]:
         """Gives the cells that it replaced."""
         for old_cell in self.cells:
             if (old_cell.is_cuda, old_cell.source) == (cell.is_cuda, cell.source):
@@ -62,7 +62,7 @@ class Session:
         self.cells = [*(live for live in self.cells if live not in old and live not in lost), cell]
         return old
 
-    def _run_cuda(self, cell: Cell, old: list[Cell]) -> list[Cell]:
+    def _run_cuda(self, cell: NotebookCell, old: list[NotebookCell]) -> list[NotebookCell]:
         with journal.showing_as(cell.label, _FIRST_LINE):
             new = self.chunks[cell] = journal.new_chunk(cell.source, "cudadef")
         gone = [self.chunks[replaced] for replaced in old]
@@ -83,7 +83,7 @@ class Session:
                 warnings.warn(f"{chunk.origin[0]} no longer compiles, and is dropped:\n{error}", stacklevel=1)
         return lost
 
-    def _affected(self, cell: Cell, old: list[Cell]) -> list[Cell]:
+    def _affected(self, cell: NotebookCell, old: list[NotebookCell]) -> list[NotebookCell]:
         """The cells to declare, each after those that it uses."""
         others = [live for live in self.cells if not live.is_cuda and live not in old]
         changing = [*old, cell] if old else []
@@ -91,7 +91,10 @@ class Session:
             names = changed.names.keys() | changed.macros
             # What has no name of its own is new only if one of its types is.
             anchors = {
-                word for found in changed.nameless if changed is not cell for word in (found.owner, *found.head_words)
+                word
+                for found in changed.nameless
+                if changed is not cell
+                for word in (found.owner, *found.head_identifiers)
             }
             for live in (live for live in others if live not in changing):
                 is_anchor = any(d.is_type and d.name in anchors for found in live.names.values() for d in found)
@@ -106,7 +109,7 @@ class Session:
         except graphlib.CycleError:
             return [cell, *chosen[:-1]]
 
-    def _declare(self, cell: Cell, identifiers: dict[str, str]) -> None:
+    def _declare(self, cell: NotebookCell, identifiers: dict[str, str]) -> None:
         self.is_declaring = True
         try:
             with journal.showing_as(cell.label, _FIRST_LINE):
@@ -120,13 +123,13 @@ class Session:
         finally:
             self.is_declaring = False
 
-    def _set_aside_overloads(self, cell: Cell) -> None:
+    def _set_aside_overloads(self, cell: NotebookCell) -> None:
         """A function that adds to one from elsewhere, such as `sqrt`, must keep its name."""
         for name, found in list(cell.names.items()):
-            if name not in self.declared and all(isinstance(d, Function) for d in found) and _is_known(name):
+            if name not in self.declared and all(isinstance(d, FunctionDefinition) for d in found) and _is_known(name):
                 cell.nameless += cell.names.pop(name)
 
-    def _run_cpp(self, cell: Cell, old: list[Cell]) -> list[Cell]:
+    def _run_cpp(self, cell: NotebookCell, old: list[NotebookCell]) -> list[NotebookCell]:
         self._set_aside_overloads(cell)
         order, version = self._affected(cell, old), next(self.versions)
         again = {

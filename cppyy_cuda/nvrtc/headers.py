@@ -134,10 +134,10 @@ def _cuda_dirs() -> tuple[str, ...]:
     return (found,) if found else ()
 
 
-def for_halves(words: set[str]) -> str:
+def for_halves(identifiers: set[str]) -> str:
     """Gives CUDA's own headers for the halves that some code names. They must come before the prelude."""
     names = [name for name in intrinsics.HALVES if name in intrinsics.declared]
-    if not names or not any("half" in word or "bfloat16" in word for word in words):
+    if not names or not any("half" in word or "bfloat16" in word for word in identifiers):
         return ""
     if not _cuda_dirs():
         raise CompileError("CUDA's headers for float16 are missing. Install them with: pip install nvidia-cuda-runtime")

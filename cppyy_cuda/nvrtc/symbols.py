@@ -34,8 +34,8 @@ def short(symbol: str) -> str:
     """The qualified name, with no template arguments, parameters or result type."""
     name = readable(symbol)
     operator = _OPERATOR.search(name)
-    words = without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
-    qualified = next((word for word in reversed(words) if word not in ("const", "&", "&&")), name)
+    identifiers = without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
+    qualified = next((word for word in reversed(identifiers) if word not in ("const", "&", "&&")), name)
     return (
         qualified + operator[0].removeprefix("operator") if operator and qualified.endswith("operator") else qualified
     )

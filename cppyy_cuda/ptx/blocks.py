@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from cppyy_cuda.ptx.instructions import UNREADABLE, Body, Instruction, Operand
+from cppyy_cuda.ptx.instructions import UNREADABLE, Instruction, Operand, PtxBody
 
 _ENDINGS = ("bra", "brx", "ret", "exit", "trap")
 _MOST_BLOCKS_SEARCHED = 64
@@ -18,7 +18,7 @@ class Block:
     predecessors: list["Block"] = field(default_factory=list)
 
 
-def blocks_of(body: Body) -> list[Block]:
+def blocks_of(body: PtxBody) -> list[Block]:
     """Gives them in the order of the text. The last has no instructions, and stands for running off the end."""
     count = len(body.instructions)
     after_endings = (at + 1 for at, found in enumerate(body.instructions) if found.opcode in (*_ENDINGS, UNREADABLE))
@@ -72,7 +72,7 @@ def _last_settings(register: str, before: Iterable[Instruction], block: Block) -
             pending += [(earlier, earlier.instructions) for earlier in new]
 
 
-def without_copied_constants(body: Body) -> Iterator[Instruction]:
+def without_copied_constants(body: PtxBody) -> Iterator[Instruction]:
     """Leaves out each copy of a register that can only hold a constant there.
 
     NVVM takes a null pointer from any register that has just been given one, whatever that holds elsewhere.

@@ -67,14 +67,14 @@ def _first_type(modifiers: tuple[str, ...]) -> tuple[str, int]:
     return "", 0
 
 
-class Parameter(NamedTuple):
+class PtxParameter(NamedTuple):
     name: str
     size: int
 
 
-class Body(NamedTuple):
-    results: list[Parameter]
-    parameters: list[Parameter]
+class PtxBody(NamedTuple):
+    results: list[PtxParameter]
+    parameters: list[PtxParameter]
     variables: set[str]  # These are in memory. Any other name that is not the module's is a register or a label.
     instructions: list[Instruction]
     labels: list[tuple[str, int]]  # Each has the index of the instruction that follows it.
@@ -90,16 +90,16 @@ def _operand(text: str) -> Operand:
     return Operand(tuple(_NAMES.findall(text)), number, text[0] == "[", text[0] == "(")
 
 
-def _parameters(text: str) -> list[Parameter]:
-    return [Parameter(name, int(bits) // 8 * int(count or 1)) for bits, name, count in _PARAMETER.findall(text)]
+def _parameters(text: str) -> list[PtxParameter]:
+    return [PtxParameter(name, int(bits) // 8 * int(count or 1)) for bits, name, count in _PARAMETER.findall(text)]
 
 
-def read(function: str) -> Body:
+def read(function: str) -> PtxBody:
     start = function.find("{")
     head = _COMMENT.sub("", function[:start] if start >= 0 else function)
     result = re.search(r"\.func\s*(?:\.attribute\s*\(.*?\)\s*)?\(([^)]*)\)", head)
     results, parameters = _parameters(result[1]) if result else [], _parameters(head[result.end() if result else 0 :])
-    body = Body(results, parameters, set(), [], [])
+    body = PtxBody(results, parameters, set(), [], [])
     while start >= 0 and (statement := _STATEMENT.match(function, start)):
         _note_labels(function[start : statement.start("text")], body)
         start, text = statement.end(), statement["text"]
@@ -119,7 +119,7 @@ def read(function: str) -> Body:
     return body
 
 
-def _note_labels(between: str, body: Body) -> None:
+def _note_labels(between: str, body: PtxBody) -> None:
     if ":" in between:
         labels = _LABEL.findall(_COMMENT.sub("", between))
         body.labels.extend((label, len(body.instructions)) for label in labels if not label.startswith("prototype_"))

@@ -45,7 +45,7 @@ class Symbol:
         return ".callprototype" in self.text
 
     @functools.cached_property
-    def body(self) -> instructions.Body:
+    def body(self) -> instructions.PtxBody:
         return instructions.read(self.text)
 
 
@@ -100,10 +100,10 @@ class Module:
 
     def addresses_taken_by(self, symbol: Symbol) -> set[str]:
         """Gives the functions that a symbol mentions other than by calling them."""
-        words = {word for _, _, word in _WORD_OR_LOCATION.findall(_CALL.sub("", symbol.text.partition("{")[2]))}
+        identifiers = {word for _, _, word in _WORD_OR_LOCATION.findall(_CALL.sub("", symbol.text.partition("{")[2]))}
         if not symbol.is_function:
-            words = {name for name, _ in symbol.mentions}
-        return {word for word in words if word in self.symbols and self.symbols[word].is_function}
+            identifiers = {name for name, _ in symbol.mentions}
+        return {word for word in identifiers if word in self.symbols and self.symbols[word].is_function}
 
     def recursive(self, roots: Iterable[str]) -> set[str]:
         """Gives the functions that may be on the stack twice, and those on a way from one such to another."""

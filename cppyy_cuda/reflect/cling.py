@@ -373,7 +373,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Base:
+class ReflectedBase:
     name: str
     offset: int | None  # None for a virtual base
 
@@ -384,7 +384,7 @@ def _defined_class(class_name: str) -> Any:
     return info if _interpreter.ClassInfo_IsValid(info) and _interpreter.ClassInfo_IsLoaded(info) else None
 
 
-def members(class_name: str) -> tuple[list[Member], list[Base]] | None:
+def members(class_name: str) -> tuple[list[Member], list[ReflectedBase]] | None:
     """The non-static data members and direct bases of a class, or None if Cling has no definition of it."""
     with lock, cppyy._stderr_capture():
         if (info := _defined_class(class_name)) is None:
@@ -434,12 +434,12 @@ def _data_members(info: Any) -> Iterator[Member]:
     at.DataMemberInfo_Delete(member)
 
 
-def _bases(info: Any) -> Iterator[Base]:
+def _bases(info: Any) -> Iterator[ReflectedBase]:
     at = _interpreter
     base = at.BaseClassInfo_Factory(info)
     while at.BaseClassInfo_Next(base, 1):
         virtual = at.BaseClassInfo_Property(base) & _VIRTUAL_BASE
-        yield Base(str(at.BaseClassInfo_FullName(base)), None if virtual else at.BaseClassInfo_Offset(base))
+        yield ReflectedBase(str(at.BaseClassInfo_FullName(base)), None if virtual else at.BaseClassInfo_Offset(base))
     at.BaseClassInfo_Delete(base)
 
 

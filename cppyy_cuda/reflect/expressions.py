@@ -49,7 +49,7 @@ _ENCODINGS["char16_t"] = ("u", "utf-16-le")
 
 
 @dataclass(frozen=True)
-class Hole:
+class Placeholder:
     type: Sized
     form: Form
     literal: bool = False  # an integer whose type Python left open
@@ -65,10 +65,10 @@ class Hole:
     row: int = 0  # Each element is a row of so many numbers, whose true length is the last wire.
 
     @property
-    def wires(self) -> tuple[Sized, ...]:
+    def abi_parameters(self) -> tuple[Sized, ...]:
         """What crosses the boundary for it. Integers cross as `long`, so no ABI has to agree on widening."""
         if self.form in (Form.VALUE, Form.ANY_ENUM):
-            return wires_of(self.type)
+            return abi_parameters_of(self.type)
         if self.form in TEXT_FORMS:
             return ()
         return (_ADDRESS, *[_LONG] * (self.length_count + self.stride_count + bool(self.row)))
@@ -89,30 +89,34 @@ class Hole:
             return f"a strided array of {element}"
         return f"{element}*" if self.form is Form.DATA else self.type.name
 
-    def contiguous(self) -> "Hole":
+    def contiguous(self) -> "Placeholder":
         return replace(self, form=Form.DATA, order="C")
 
-    def write(self, wires: list[str], spell: Spell = str) -> str:
+    def write(self, abi_parameters: list[str], spell: Spell = str) -> str:
         """The C++ expression, from the names of its wires."""
         if self.form in TEXT_FORMS:
             return self._write_text(spell)
         plain = spell(f"{self.type.spelling} const" if self.const else self.type.spelling)
-        pointer = f"static_cast<{plain}*>({wires[0]})"
+        pointer = f"static_cast<{plain}*>({abi_parameters[0]})"
         if self.row:
-            pointer = f"{definitions.helpers('arrays')}::rows<{plain}>({wires[0]}, {wires[-1]}, {self.row})"
+            pointer = (
+                f"{definitions.helpers('arrays')}::rows<{plain}>({abi_parameters[0]}, {abi_parameters[-1]}, {self.row})"
+            )
         elif self.is_borrowed:
-            pointer = f"{definitions.helpers('arrays')}::aligned<{plain}>({wires[0]})"
+            pointer = f"{definitions.helpers('arrays')}::aligned<{plain}>({abi_parameters[0]})"
         if self.form in STRIDED_FORMS:
-            return self._write_strided(plain, pointer, wires[1:])
+            return self._write_strided(plain, pointer, abi_parameters[1:])
         place = f"cppyy_cuda::present({pointer})" if self.nullable else f"(*{pointer})"
-        sized = f"cppyy_cuda::Sized<{plain}, {self.rank}>{{{pointer}, {{{', '.join(wires[1 : 1 + self.rank])}}}}}"
+        sized = (
+            f"cppyy_cuda::Sized<{plain}, {self.rank}>{{{pointer}, {{{', '.join(abi_parameters[1 : 1 + self.rank])}}}}}"
+        )
         match self.form:
             case Form.VALUE if isinstance(self.type, Scalar) and self.type.kind in "hH":
-                return f"cppyy_cuda::from_bits<{plain}>({wires[0]})"
+                return f"cppyy_cuda::from_bits<{plain}>({abi_parameters[0]})"
             case Form.VALUE:
-                return f"cppyy_cuda::Type<{plain}>({', '.join(wires)})"
+                return f"cppyy_cuda::Type<{plain}>({', '.join(abi_parameters)})"
             case Form.ANY_ENUM:
-                return f"cppyy_cuda::AnyEnum<{plain}, {self.bound}>{{static_cast<{plain}>({wires[0]})}}"
+                return f"cppyy_cuda::AnyEnum<{plain}, {self.bound}>{{static_cast<{plain}>({abi_parameters[0]})}}"
             case Form.ELEMENT | Form.OBJECT:
                 return place
             case Form.MOVED:
@@ -129,9 +133,9 @@ class Hole:
                 return f"(*({plain} (*){''.join(f'[{extent}]' for extent in self.extents)}){pointer})"
         return pointer
 
-    def _write_strided(self, element: str, pointer: str, wires: list[str]) -> str:
+    def _write_strided(self, element: str, pointer: str, abi_parameters: list[str]) -> str:
         arrays = definitions.helpers("arrays")
-        lengths, strides = ", ".join(wires[: self.rank]), ", ".join(wires[self.rank : 2 * self.rank])
+        lengths, strides = ", ".join(abi_parameters[: self.rank]), ", ".join(abi_parameters[self.rank : 2 * self.rank])
         members = f"{{{pointer}, {{{lengths}}}, {{{strides}}}}}"
         if self.form is Form.VIEW:
             return f"{arrays}::named({arrays}::View<{element}, {self.rank}, std::random_access_iterator_tag>{members})"
@@ -161,7 +165,7 @@ class Hole:
         return f"static_cast<{spell(character.name)} const (&)[{len(units) + 1}]>({literal})"
 
 
-def wires_of(value: Sized) -> tuple[Sized, ...]:
+def abi_parameters_of(value: Sized) -> tuple[Sized, ...]:
     if isinstance(value, Scalar) and value.kind == "c":
         return (BY_CODE[f"f{value.size // 2}"],) * 2
     if isinstance(value, Scalar) and value.kind == "f":
@@ -174,14 +178,21 @@ class Expression:
     """`pattern` is C++ with `$0$`, `$1$`, ... for the holes, and `$...$` for the arguments of a call that has none."""
 
     pattern: str
-    holes: tuple[Hole, ...] = ()
+    placeholders: tuple[Placeholder, ...] = ()
 
-    def wire_names(self, hole: int) -> list[str]:
-        return [f"cppyy_cuda_{hole}_{wire}" for wire in range(len(self.holes[hole].wires))]
+    def abi_names(self, placeholder: int) -> list[str]:
+        return [
+            f"cppyy_cuda_{placeholder}_{abi_parameter}"
+            for abi_parameter in range(len(self.placeholders[placeholder].abi_parameters))
+        ]
 
     @property
     def parameters(self) -> list[tuple[Sized, str]]:
-        return [pair for i, hole in enumerate(self.holes) for pair in zip(hole.wires, self.wire_names(i), strict=True)]
+        return [
+            pair
+            for i, placeholder in enumerate(self.placeholders)
+            for pair in zip(placeholder.abi_parameters, self.abi_names(i), strict=True)
+        ]
 
     def fill(self, texts: list[str], no_arguments: str = "") -> str:
         text = self.pattern.replace("$...$", no_arguments)
@@ -190,12 +201,15 @@ class Expression:
         return text
 
     def fillings(self, spell: Spell = str) -> list[str]:
-        return [hole.write(self.wire_names(i), spell) for i, hole in enumerate(self.holes)]
+        return [placeholder.write(self.abi_names(i), spell) for i, placeholder in enumerate(self.placeholders)]
 
     def unevaluated(self, spell: Spell = str, no_arguments: str = "") -> str:
         """For `decltype`, where no variables are at hand."""
         texts = [
-            hole.write([f"cppyy_cuda::value_of<{wire.spelling}>()" for wire in hole.wires], spell)
-            for hole in self.holes
+            placeholder.write(
+                [f"cppyy_cuda::value_of<{abi_parameter.spelling}>()" for abi_parameter in placeholder.abi_parameters],
+                spell,
+            )
+            for placeholder in self.placeholders
         ]
         return self.fill(texts, no_arguments)

@@ -37,10 +37,10 @@ class Field:
         return not self.is_address and (self.member.enum or self.type_name in SCALARS or "__int128" in self.type_name)
 
 
-_defined: dict[str, tuple[list[cling.Member], list[cling.Base]]] = {}
+_defined: dict[str, tuple[list[cling.Member], list[cling.ReflectedBase]]] = {}
 
 
-def _members(class_name: str) -> tuple[list[cling.Member], list[cling.Base]] | None:
+def _members(class_name: str) -> tuple[list[cling.Member], list[cling.ReflectedBase]] | None:
     """That there is no definition is not remembered, as one may come."""
     if class_name not in _defined and (found := cling.members(class_name)):
         members, direct = found

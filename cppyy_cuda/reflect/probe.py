@@ -14,7 +14,7 @@ import numpy as np
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling, definitions
 from cppyy_cuda.reflect.cuda import intrinsics
-from cppyy_cuda.reflect.expressions import Expression, Form, Hole
+from cppyy_cuda.reflect.expressions import Expression, Form, Placeholder
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
 
@@ -196,7 +196,7 @@ def _first_valid(expressions: tuple[Expression, ...], generation: tuple[int, ...
 
 
 def _in_function(expression: Expression, body: str) -> cling.Outcome:
-    parameters = ", ".join(f"{wire.spelling} {name}" for wire, name in expression.parameters)
+    parameters = ", ".join(f"{abi_parameter.spelling} {name}" for abi_parameter, name in expression.parameters)
     function = f"inline void cppyy_cuda_probe_{next(_serial)}({parameters}) {{ {body}; }}"
     return _declare(cling.warning_of(function, "conversion", "sign-conversion"))
 
@@ -204,7 +204,7 @@ def _in_function(expression: Expression, body: str) -> cling.Outcome:
 @functools.cache
 def _demand_warnings() -> None:
     """Without them a float would be narrowed in silence."""
-    if not _converted(Expression("[](int) {}($0$)", (Hole(SCALARS["double"], Form.VALUE),)), evaluated=False):
+    if not _converted(Expression("[](int) {}($0$)", (Placeholder(SCALARS["double"], Form.VALUE),)), evaluated=False):
         raise Refusal(
             "cppyy_cuda learns from Cling's warnings what a call converts, and cannot read them. In EXTRA_CLING_ARGS, "
             "write -Wno-everything for -w, and leave out options that change the look of diagnostics."
@@ -215,8 +215,8 @@ def _converted(expression: Expression, *, evaluated: bool) -> dict[int, Scalar]:
     texts = [f'\n#line 1 "hole_{i}"\n{text}\n#line 1 "probe"\n' for i, text in enumerate(expression.fillings())]
     outcome = _in_function(expression, f"if constexpr ({str(evaluated).lower()}) (void)({expression.fill(texts)})")
     found = _CONVERSION.findall(outcome.diagnostics)
-    names = {int(hole): (canonical or name).removeprefix("const ") for hole, name, canonical in found}
-    return {hole: SCALARS[name] for hole, name in names.items() if name in SCALARS}
+    names = {int(placeholder): (canonical or name).removeprefix("const ") for placeholder, name, canonical in found}
+    return {placeholder: SCALARS[name] for placeholder, name in names.items() if name in SCALARS}
 
 
 def conversions(expression: Expression, *, evaluated: bool = False) -> dict[int, Scalar]:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from cppyy_cuda.reflect.expressions import Form, Hole
+from cppyy_cuda.reflect.expressions import Form, Placeholder
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum, Pointer, Scalar
 
@@ -24,8 +24,8 @@ _SAME_BITS["unsigned char"] = "char"
 
 _BOUNDS = sorted({limit for bits in (7, 8, 15, 16, 31, 32, 63, 64) for limit in (-(2**bits), 2**bits - 1)}, key=abs)
 
-Holes = tuple[Hole, ...]
-Change = Callable[[int, Hole], Hole]
+Placeholders = tuple[Placeholder, ...]
+Change = Callable[[int, Placeholder], Placeholder]
 
 
 def bound_of(literal: int) -> int:
@@ -33,63 +33,76 @@ def bound_of(literal: int) -> int:
     return next(bound for bound in _BOUNDS if min(bound, 0) <= literal <= max(bound, 0))
 
 
-def fits(hole: Hole, ctype: Scalar) -> bool:
+def fits(placeholder: Placeholder, ctype: Scalar) -> bool:
     """Says whether a type has room for a literal. A negative one may wrap round, as it does in C++."""
     if ctype.kind not in "iu":
         return True
     bits = 8 * ctype.size
-    return -(2 ** (bits - 1)) <= hole.bound < 2 ** (bits - (ctype.kind == "i"))
+    return -(2 ** (bits - 1)) <= placeholder.bound < 2 ** (bits - (ctype.kind == "i"))
 
 
-def is_number(hole: Hole, kinds: str) -> bool:
-    return hole.form is Form.VALUE and isinstance(hole.type, Scalar) and hole.type.kind in kinds
+def is_number(placeholder: Placeholder, kinds: str) -> bool:
+    return placeholder.form is Form.VALUE and isinstance(placeholder.type, Scalar) and placeholder.type.kind in kinds
 
 
 def numbers_as(name: str, kinds: str) -> Change:
     ctype = SCALARS[name]
-    return lambda _, hole: replace(hole, type=ctype) if is_number(hole, kinds) and fits(hole, ctype) else hole
+    return lambda _, placeholder: (
+        replace(placeholder, type=ctype) if is_number(placeholder, kinds) and fits(placeholder, ctype) else placeholder
+    )
 
 
-def _in_form(form: Form, applies: Callable[[int, Hole], bool]) -> Change:
-    return lambda i, hole: replace(hole, form=form) if applies(i, hole) else hole
+def _in_form(form: Form, applies: Callable[[int, Placeholder], bool]) -> Change:
+    return lambda i, placeholder: replace(placeholder, form=form) if applies(i, placeholder) else placeholder
 
 
-def _with_same_bits(_: int, hole: Hole) -> Hole:
-    shares_memory = hole.form is not Form.VALUE and hole.type.name in _SAME_BITS
-    return replace(hole, type=SCALARS[_SAME_BITS[hole.type.name]]) if shares_memory else hole
+def _with_same_bits(_: int, placeholder: Placeholder) -> Placeholder:
+    shares_memory = placeholder.form is not Form.VALUE and placeholder.type.name in _SAME_BITS
+    return replace(placeholder, type=SCALARS[_SAME_BITS[placeholder.type.name]]) if shares_memory else placeholder
 
 
-def _as_integer(_: int, hole: Hole) -> Hole:
-    return replace(hole, type=hole.type.underlying) if hole.form is Form.VALUE and isinstance(hole.type, Enum) else hole
+def _as_integer(_: int, placeholder: Placeholder) -> Placeholder:
+    return (
+        replace(placeholder, type=placeholder.type.underlying)
+        if placeholder.form is Form.VALUE and isinstance(placeholder.type, Enum)
+        else placeholder
+    )
 
 
-def _object_changes(holes: Holes, fixed: int) -> Iterator[Change]:
-    objects = [i for i, hole in enumerate(holes) if hole.form is Form.OBJECT and i >= fixed]
+def _object_changes(placeholders: Placeholders, fixed: int) -> Iterator[Change]:
+    objects = [i for i, placeholder in enumerate(placeholders) if placeholder.form is Form.OBJECT and i >= fixed]
     subsets = [set(s) for n in range(1, len(objects) + 1) for s in itertools.combinations(objects[:6], n)]
     for form in (Form.POINTER, Form.MOVED, Form.POINTEE, Form.POINTEE_POINTER):
         for subset in [*subsets, set(objects)]:
-            if form is Form.POINTER or all(isinstance(holes[i].type, Class) for i in subset):
+            if form is Form.POINTER or all(isinstance(placeholders[i].type, Class) for i in subset):
                 yield _in_form(form, lambda i, _, subset=subset: i in subset)  # type: ignore[misc]
 
 
-def _families(holes: Holes, fixed: int) -> list[list[Change]]:
+def _families(placeholders: Placeholders, fixed: int) -> list[list[Change]]:
     """Ways to respell the arguments, best first. An attempt takes at most one from each family."""
     own_integers = sorted(
-        {hole.type for hole in holes if is_number(hole, "iu") and not hole.literal}, key=lambda t: (-t.size, t.name)
+        {placeholder.type for placeholder in placeholders if is_number(placeholder, "iu") and not placeholder.literal},
+        key=lambda t: (-t.size, t.name),
     )
-    own_floats = sorted({hole.type for hole in holes if is_number(hole, "f")}, key=lambda t: -t.size)
+    own_floats = sorted(
+        {placeholder.type for placeholder in placeholders if is_number(placeholder, "f")}, key=lambda t: -t.size
+    )
     return [
-        [_in_form(Form.ELEMENT, lambda _, hole: hole.form is Form.VALUE and not hole.literal)],
+        [_in_form(Form.ELEMENT, lambda _, placeholder: placeholder.form is Form.VALUE and not placeholder.literal)],
         [
-            _in_form(Form.SIZED, lambda _, hole: hole.form is Form.DATA),
-            _in_form(Form.SPAN, lambda _, hole: hole.form is Form.DATA),
-            lambda _, hole: replace(hole, form=Form.SPAN, const=True) if hole.form is Form.DATA else hole,
+            _in_form(Form.SIZED, lambda _, placeholder: placeholder.form is Form.DATA),
+            _in_form(Form.SPAN, lambda _, placeholder: placeholder.form is Form.DATA),
+            lambda _, placeholder: (
+                replace(placeholder, form=Form.SPAN, const=True) if placeholder.form is Form.DATA else placeholder
+            ),
         ],
-        list(_object_changes(holes, fixed)),
+        list(_object_changes(placeholders, fixed)),
         [_with_same_bits],
         [
             *(numbers_as(name, "iu") for name in (*(t.name for t in own_integers), *_INTEGERS)),
-            _in_form(Form.ANY_ENUM, lambda _, hole: is_number(hole, "iu") and fits(hole, SCALARS["int"])),
+            _in_form(
+                Form.ANY_ENUM, lambda _, placeholder: is_number(placeholder, "iu") and fits(placeholder, SCALARS["int"])
+            ),
             *(numbers_as(name, "iuf") for name in (*(t.name for t in own_floats), "double", "float")),
         ],
         [numbers_as("double", "f"), numbers_as("float", "f")],
@@ -97,8 +110,8 @@ def _families(holes: Holes, fixed: int) -> list[list[Change]]:
     ]
 
 
-def _of_numbers_and_objects(holes: Holes, fixed: int) -> Iterator[Holes]:
-    def changed(start: Holes, families: Sequence[list[Change]]) -> Iterator[Holes]:
+def _of_numbers_and_objects(placeholders: Placeholders, fixed: int) -> Iterator[Placeholders]:
+    def changed(start: Placeholders, families: Sequence[list[Change]]) -> Iterator[Placeholders]:
         if not families:
             yield start
             return
@@ -106,52 +119,52 @@ def _of_numbers_and_objects(holes: Holes, fixed: int) -> Iterator[Holes]:
             if step != start:
                 yield from changed(step, families[1:])
 
-    families = _families(holes, fixed)
+    families = _families(placeholders, fixed)
     for count in range(1, len(families) + 1):
         for chosen in itertools.combinations(families, count):
-            yield from changed(holes, chosen)
+            yield from changed(placeholders, chosen)
 
 
-def _array_changes(is_cuda: bool) -> Iterator[Callable[[Hole], Hole]]:
+def _array_changes(is_cuda: bool) -> Iterator[Callable[[Placeholder], Placeholder]]:
     forms = [Form.VIEW, Form.CONVERTIBLE]
     if not is_cuda:
         forms.append(Form.VECTOR)
     elif any("mdspan" in chunk.source for chunk in journal.cuda_chunks):
         forms.append(Form.MDSPAN)
-    yield lambda hole: replace(hole, form=Form.WHOLE) if hole.extents else hole
+    yield lambda placeholder: replace(placeholder, form=Form.WHOLE) if placeholder.extents else placeholder
     for form in forms:
-        yield lambda hole, form=form: replace(hole, form=form) if hole.rank else hole  # type: ignore[misc]
+        yield lambda placeholder, form=form: replace(placeholder, form=form) if placeholder.rank else placeholder  # type: ignore[misc]
 
 
-def _text_changes(is_cuda: bool) -> Iterator[Callable[[Hole], Hole]]:
-    yield lambda hole: replace(hole, form=Form.LETTER) if len(hole.text) == 1 else hole
-    yield lambda hole: replace(hole, type=Pointer(SCALARS["char"]))
+def _text_changes(is_cuda: bool) -> Iterator[Callable[[Placeholder], Placeholder]]:
+    yield lambda placeholder: replace(placeholder, form=Form.LETTER) if len(placeholder.text) == 1 else placeholder
+    yield lambda placeholder: replace(placeholder, type=Pointer(SCALARS["char"]))
     for name in ("char", "wchar_t", "char16_t", "char32_t"):
         for form in (Form.TEXT,) if is_cuda else (Form.TEXT, Form.STRING):
             ctype = Pointer(SCALARS[name], const=True)
-            yield lambda hole, form=form, ctype=ctype: replace(hole, form=form, type=ctype)  # type: ignore[misc]
+            yield lambda placeholder, form=form, ctype=ctype: replace(placeholder, form=form, type=ctype)  # type: ignore[misc]
 
 
-def _of_arrays_and_text(holes: Holes, is_cuda: bool) -> Iterator[Holes]:
+def _of_arrays_and_text(placeholders: Placeholders, is_cuda: bool) -> Iterator[Placeholders]:
     """Gives each mixture of forms, the plainest first."""
     choices = []
-    for hole in holes:
-        changes: Iterator[Callable[[Hole], Hole]] = iter(())
-        if hole.form in (Form.DATA, Form.VIEW):
+    for placeholder in placeholders:
+        changes: Iterator[Callable[[Placeholder], Placeholder]] = iter(())
+        if placeholder.form in (Form.DATA, Form.VIEW):
             changes = _array_changes(is_cuda)
-        elif hole.form is Form.TEXT:
+        elif placeholder.form is Form.TEXT:
             changes = _text_changes(is_cuda)
-        choices.append(list(dict.fromkeys([hole, *(change(hole) for change in changes)])))
+        choices.append(list(dict.fromkeys([placeholder, *(change(placeholder) for change in changes)])))
     # With many arrays, the mixtures would use up the attempts before all arrays have changed alike.
     for form in dict.fromkeys(other.form for choice in choices for other in choice[1:]):
         yield tuple(next((other for other in choice[1:] if other.form is form), choice[0]) for choice in choices)
     yield from itertools.islice(itertools.product(*choices), 1, MOST_ATTEMPTS // 2)
 
 
-def respellings(holes: Holes, fixed: int, is_cuda: bool) -> Iterator[Holes]:
+def respellings(placeholders: Placeholders, fixed: int, is_cuda: bool) -> Iterator[Placeholders]:
     """Gives other spellings, best first. The first `fixed` holes are objects that stay as they are."""
-    yield from itertools.islice(_of_numbers_and_objects(holes, fixed), MOST_ATTEMPTS)
-    starts = list(dict.fromkeys(_of_arrays_and_text(holes, is_cuda)))
+    yield from itertools.islice(_of_numbers_and_objects(placeholders, fixed), MOST_ATTEMPTS)
+    starts = list(dict.fromkeys(_of_arrays_and_text(placeholders, is_cuda)))
     in_turn = itertools.zip_longest(*(_of_numbers_and_objects(start, fixed) for start in starts))
     further = (spelling for spellings in in_turn for spelling in spellings if spelling)
     yield from itertools.islice(itertools.chain(starts, further), MOST_ATTEMPTS)

@@ -9,7 +9,7 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.edits import Edit
 from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.cxx.statements import Statements
-from cppyy_cuda.frontend.outline.model import Declaration, Function, Kind
+from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind
 
 _WAYS_OUT = {"return", "break", "continue", "goto", "co_return", "co_yield", "co_await", "longjmp", "siglongjmp"}
 _WAYS_IN = {"case", "default"}
@@ -56,8 +56,12 @@ def _all_throw(overloads: Sequence[Declaration], throwers: frozenset[str]) -> bo
     for found in overloads:
         if found.virtual or found.is_constructor:
             return False
-        if isinstance(found, Function):
-            if found.body is None or found.words & _WAYS_OUT or not _Body(found, throwers).only_throws(found.body):
+        if isinstance(found, FunctionDefinition):
+            if (
+                found.body is None
+                or found.identifiers & _WAYS_OUT
+                or not _Body(found, throwers).only_throws(found.body)
+            ):
                 return False
         elif not found.identity or found.identity not in defined:
             return False
@@ -76,7 +80,9 @@ def rewrite(found: Declaration, throwers: frozenset[str], *, as_void: bool) -> R
 class _Body:
     def __init__(self, found: Declaration, throwers: frozenset[str]) -> None:
         self.file, self.code = found.file, Statements(found.tokens)
-        self.throwers = {name for name in throwers & found.words if name != found.name and self._is_only_called(name)}
+        self.throwers = {
+            name for name in throwers & found.identifiers if name != found.name and self._is_only_called(name)
+        }
 
     def _is_only_called(self, name: str) -> bool:
         """Otherwise the name may be a parameter's, a local's or a member's."""

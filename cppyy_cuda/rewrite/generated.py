@@ -17,12 +17,12 @@ from cppyy_cuda.marshal.pointer_fields import rounded_up
 from cppyy_cuda.reflect import definitions, layout
 from cppyy_cuda.reflect.types import Array, Class
 
-CATALOGUE_KERNEL = "cppyy_cuda_catalogue"
+ADDRESS_TABLE_KERNEL = "cppyy_cuda_catalogue"
 BASES_KERNEL = "cppyy_cuda_check_bases"
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class AddressTable:
     """The classes and functions whose addresses on the device an image needs. A kernel writes them to a buffer."""
 
     classes: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Catalogue:
         ]
         return dict(zip((*self.classes, *self.callees, None), itertools.accumulate(sizes, initial=0), strict=True))
 
-    def covers(self, other: "Catalogue") -> bool:
+    def covers(self, other: "AddressTable") -> bool:
         return set(other.classes) <= set(self.classes) and set(other.callees) <= set(self.callees)
 
     def _entries(self) -> Iterator["_Entry"]:
@@ -47,7 +47,7 @@ class Catalogue:
             call = f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});"
             yield _Entry(callee.file, declaration, call)
         for number, name in enumerate(self.classes):
-            shape, visible = pointer_maps.shape_of(name), name.replace(pointer_maps.ANONYMOUS, "")
+            shape, visible = pointer_maps.pointer_map_of(name), name.replace(pointer_maps.ANONYMOUS, "")
             # Each class has a block of its own, as finding its vtables ends the thread.
             call = f"write_vtables(cppyy_cuda::Ticket<{number}>(), zeros + {self.offsets[name]});"
             declaration = (
@@ -65,14 +65,14 @@ class Catalogue:
         if not self.classes and not self.callees or file and file not in self.files:
             return ""
         entries = [entry for entry in self._entries() if entry.file == file]
-        parts = [f"{CATALOGUE_KERNEL}_{number}" for number in range(len(self.files))]
+        parts = [f"{ADDRESS_TABLE_KERNEL}_{number}" for number in range(len(self.files))]
         lines = ['#line 1 "<catalogue>"', "#include <cppyy_cuda/vtables.h>", *(e.declaration for e in entries)]
         calls = [entry.call for entry in entries]
         if file:
             lines.append(f'extern "C" void {parts[self.files.index(file)]}(char* zeros) {{')
         else:
             lines += [f'extern "C" void {part}(char*);' for part in parts]
-            lines.append(f'extern "C" CPPYY_CUDA_KERNEL void {CATALOGUE_KERNEL}(char* zeros) {{')
+            lines.append(f'extern "C" CPPYY_CUDA_KERNEL void {ADDRESS_TABLE_KERNEL}(char* zeros) {{')
             calls = [*(f"{part}(zeros);" for part in parts), *calls]
         return "\n".join([*lines, *calls, "}", ""])
 
@@ -117,11 +117,11 @@ def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
     ]
 
 
-def tail(shims: Iterable[Shim], crossing: frozenset[str], catalogue: Catalogue) -> str:
+def tail(shims: Iterable[Shim], crossing: frozenset[str], address_table: AddressTable) -> str:
     lines = _layout_checks(sorted(crossing))
     lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
     lines += _base_checks("".join(lines), crossing)
-    text = "\n".join([*lines, catalogue.source(), ""])
+    text = "\n".join([*lines, address_table.source(), ""])
     return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.outline import reachability
-from cppyy_cuda.frontend.outline.model import Declaration, Function, Kind, Variable
+from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.rewrite import functions, undeclared
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.unit import Missing, Unit
@@ -20,7 +20,7 @@ _HOST_NUMBERS = ("__float128", "__float80", "_Float16", "__bf16")
 
 
 @dataclass(frozen=True)
-class Unusable:
+class Poisoned:
     """Why code cannot use a name. A type's name can still stand in a function's declaration."""
 
     reason: str
@@ -29,20 +29,20 @@ class Unusable:
 
 
 @dataclass
-class Losses:
+class Removals:
     broken: dict[Declaration, Missing] = field(default_factory=dict)
     lost: dict[Declaration, Missing] = field(default_factory=dict)
-    names: dict[str, Unusable] = field(default_factory=dict)
+    names: dict[str, Poisoned] = field(default_factory=dict)
 
 
-def of(unit: Unit, repairs: Repairs) -> Losses:
+def of(unit: Unit, repairs: Repairs) -> Removals:
     spread = _Spread(unit)
     for found, missing in repairs.lost.items():
         spread.lose(found, missing)
     for found, missing in repairs.broken.items():
         spread.break_body(found, missing)
-    for piece in unit.pieces:
-        file = piece.file
+    for chunk in unit.chunks:
+        file = chunk.file
         for offset, _, found in file.mentions({"__global__"}):
             if found.kind == Kind.FUNCTION and found.name not in unit.launched:
                 reason = f"{found.name} is __global__, and a kernel can only call __device__ functions"
@@ -57,47 +57,47 @@ def of(unit: Unit, repairs: Repairs) -> Losses:
                 reason = f"{variable.name} can change, and has no type by which its value on the host could be read"
                 spread.blame(found, variable.start, Missing(found, reason, variable.place), for_a_type=False)
     for name in _HOST_NUMBERS:
-        spread.forbid(name, Unusable(f"the device has no {name}", is_type=True))
+        spread.forbid(name, Poisoned(f"the device has no {name}", is_type=True))
     for name in sorted(undeclared.in_unit(unit)):
-        spread.forbid(name, Unusable(f"the device has no {name}", is_type=False))
+        spread.forbid(name, Poisoned(f"the device has no {name}", is_type=False))
     return spread.finish()
 
 
 def _has_unreadable_state(found: Declaration) -> bool:
     """These are a closure that holds values and can change them, and a structured binding outside a function."""
-    if isinstance(found, Variable):
-        is_mutable_closure = "mutable" in found.words or not found.type_name.startswith("(lambda")
+    if isinstance(found, VariableDefinition):
+        is_mutable_closure = "mutable" in found.identifiers or not found.type_name.startswith("(lambda")
         return "(lambda" in found.type_name and not found.const and found.size > 1 and is_mutable_closure
-    return found.kind == Kind.OTHER and found.name.startswith("[") and "const" not in found.words
+    return found.kind == Kind.OTHER and found.name.startswith("[") and "const" not in found.identifiers
 
 
 @dataclass
 class _Spread:
     unit: Unit
-    losses: Losses = field(default_factory=Losses)
+    removals: Removals = field(default_factory=Removals)
     pending: set[str] = field(default_factory=set)
 
-    def forbid(self, name: str, unusable: Unusable) -> None:
-        known = self.losses.names.get(name)
-        if name.isidentifier() and (known is None or known.is_type and not unusable.is_type):
-            self.losses.names[name] = unusable
+    def forbid(self, name: str, poisoned: Poisoned) -> None:
+        known = self.removals.names.get(name)
+        if name.isidentifier() and (known is None or known.is_type and not poisoned.is_type):
+            self.removals.names[name] = poisoned
             self.pending.add(name)
 
     def break_body(self, function: Declaration, missing: Missing) -> None:
-        assert isinstance(function, Function)
+        assert isinstance(function, FunctionDefinition)
         if functions.keeps_type_without_body(function):
-            self.losses.broken.setdefault(function, missing)
+            self.removals.broken.setdefault(function, missing)
         else:
             self.lose(function, missing)
 
     def lose(self, found: Declaration, missing: Missing) -> None:
-        if found not in self.losses.lost:
-            self.losses.lost[found] = missing
+        if found not in self.removals.lost:
+            self.removals.lost[found] = missing
             self._forbid_names_of(found, missing)
 
     def _forbid_names_of(self, found: Declaration, missing: Missing) -> None:
         for name, is_type in self._names_of(found):
-            self.forbid(name, Unusable(missing.reason, is_type, missing))
+            self.forbid(name, Poisoned(missing.reason, is_type, missing))
 
     def _names_of(self, found: Declaration) -> Iterator[tuple[str, bool]]:
         """Gives the names by which code could come to depend on a declaration, and whether each is a type's."""
@@ -106,26 +106,28 @@ class _Spread:
         if found.kind not in (Kind.FIELD, Kind.ASSERTION) and not found.is_constructor:
             yield found.name, found.is_type
         if found.name.startswith("["):
-            yield from ((name, False) for name in lexer.words(found.name))
+            yield from ((name, False) for name in lexer.identifiers(found.name))
         if found.kind == Kind.ENUMERATOR:  # The later ones count on from it.
             enum = found.file.declarations_in(found.start, found.end)[-2]
             yield from ((other.name, other.is_type) for other in found.file.declarations_in(enum.start, enum.end))
         is_function = found.kind in (Kind.FUNCTION, Kind.PROTOTYPE)
-        is_found_unnamed = found.is_implicit or found.name in reachability.CUSTOMARY | self.unit.library.file.words
+        is_found_unnamed = (
+            found.is_implicit or found.name in reachability.CUSTOMARY | self.unit.library.file.identifiers
+        )
         is_part_of_class = found.kind in (Kind.FIELD, Kind.ASSERTION, Kind.OTHER) or found.virtual
         if found.owner and (is_part_of_class or not found.name.isidentifier() or is_function and is_found_unnamed):
             yield from ((scope, True) for scope in found.scopes if scope in self._type_names)
             around = found.file.declarations_in(found.start, found.end)
             yield from ((other.name, other.is_type) for other in around if other.end > found.end)
         elif found.kind == Kind.ASSERTION or is_function and is_found_unnamed or not found.name.isidentifier():
-            yield from ((name, True) for name in found.head_words & self._type_names)
+            yield from ((name, True) for name in found.head_identifiers & self._type_names)
 
     @functools.cached_property
     def _type_names(self) -> set[str]:
         return {found.name for found in self.unit.declarations if found.is_type}
 
     def blame(self, found: Declaration, offset: int, missing: Missing, *, for_a_type: bool) -> None:
-        if isinstance(found, Function):
+        if isinstance(found, FunctionDefinition):
             is_in_body = found.body is not None and offset >= found.tokens[found.body].start
             if is_in_body or for_a_type:
                 return self.break_body(found, missing)
@@ -135,19 +137,19 @@ class _Spread:
             return self._forbid_names_of(found, missing)
         self.lose(found, missing)
 
-    def finish(self) -> Losses:
+    def finish(self) -> Removals:
         while self.pending:
             names, self.pending = self.pending, set()
-            for piece in self.unit.pieces:
-                for offset, name, found in piece.file.mentions(names):
+            for chunk in self.unit.chunks:
+                for offset, name, found in chunk.file.mentions(names):
                     if not _is_own_name(found, offset, name):
-                        unusable = self.losses.names[name]
-                        reason = f"it uses {name}, and {unusable.reason}" if unusable.missing else unusable.reason
-                        if unusable.reason.startswith("it uses "):
-                            reason = unusable.reason
-                        missing = Missing(found, reason, piece.file.place_of(offset))
-                        self.blame(found, offset, missing, for_a_type=unusable.is_type)
-        return self.losses
+                        poisoned = self.removals.names[name]
+                        reason = f"it uses {name}, and {poisoned.reason}" if poisoned.missing else poisoned.reason
+                        if poisoned.reason.startswith("it uses "):
+                            reason = poisoned.reason
+                        missing = Missing(found, reason, chunk.file.place_of(offset))
+                        self.blame(found, offset, missing, for_a_type=poisoned.is_type)
+        return self.removals
 
 
 def _is_own_name(found: Declaration, offset: int, name: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 
 from cppyy_cuda.cxx.locations import Place
-from cppyy_cuda.frontend.outline.model import Declaration, DerivedClass, Kind, Variable
+from cppyy_cuda.frontend.outline.model import Declaration, DerivedClass, Kind, VariableDefinition
 from cppyy_cuda.nvrtc.compiler import Error
 from cppyy_cuda.rewrite import error_locations, variables
 from cppyy_cuda.rewrite.error_locations import Spot
@@ -16,7 +16,7 @@ from cppyy_cuda.rewrite.workarounds import bases
 class Repairs:
     broken: dict[Declaration, Missing] = field(default_factory=dict)  # These functions lose their bodies.
     lost: dict[Declaration, Missing] = field(default_factory=dict)  # Not even the declaration of these can stay.
-    built_at_run_time: set[Variable] = field(default_factory=set)
+    built_at_run_time: set[VariableDefinition] = field(default_factory=set)
     without_asserts: set[Declaration] = field(default_factory=set)
     with_void_throws: set[Declaration] = field(default_factory=set)
     gaps: dict[DerivedClass, tuple[bases.Gap, ...]] = field(default_factory=dict)
@@ -61,7 +61,9 @@ def _cure(error: Error, place: Place, spot: Spot, unit: Unit, before: Repairs, r
     found = spot.declaration
     if place is error.places[0] and "dynamic initialization" in error.message:
         candidates = found.statics or found.file.declarations_in(spot.start, spot.end)
-        here = [v for v in candidates if isinstance(v, Variable) and v.start < spot.end and spot.start < v.end]
+        here = [
+            v for v in candidates if isinstance(v, VariableDefinition) and v.start < spot.end and spot.start < v.end
+        ]
         if fresh := {v for v in here if v not in before.built_at_run_time and not variables.says(v, "constexpr")}:
             repairs.built_at_run_time.update(fresh)
             return True
@@ -87,7 +89,7 @@ def _set_aside(error: Error, around: list[tuple[Place, Spot]], unit: Unit, befor
     missing = Missing(culprit, error.message, Place(own_place.file.rstrip(" "), own_place.line))
     if culprit.kind == Kind.FUNCTION and culprit not in before.broken:
         repairs.broken.setdefault(culprit, missing)
-    elif isinstance(culprit, Variable) and culprit not in before.built_at_run_time:
+    elif isinstance(culprit, VariableDefinition) and culprit not in before.built_at_run_time:
         repairs.built_at_run_time.add(culprit)
     else:
         repairs.lost.setdefault(culprit, before.broken.get(culprit, missing))

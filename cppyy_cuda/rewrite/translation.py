@@ -15,7 +15,7 @@ from cppyy_cuda.nvrtc.compiler import Error, Target
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import runtime_api
 from cppyy_cuda.rewrite import removal, repairs
-from cppyy_cuda.rewrite.removal import Losses
+from cppyy_cuda.rewrite.removal import Removals
 from cppyy_cuda.rewrite.render import Rendering, render
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.unit import Missing, Unit
@@ -44,7 +44,7 @@ class Translation:
     unit: Unit
     target: Target
     repairs: Repairs
-    losses: Losses
+    removals: Removals
     rendering: Rendering
     code: bytes
     logs: tuple[str, ...]
@@ -61,14 +61,14 @@ class Translation:
     def with_names(self, renamed: frozenset[str]) -> "Translation":
         """Gives the text that it would have with these of NVRTC's names changed. Its code is not compiled again."""
         unit = replace(self.unit, renamed=renamed)
-        return replace(self, unit=unit, rendering=render(unit, self.repairs, self.losses))
+        return replace(self, unit=unit, rendering=render(unit, self.repairs, self.removals))
 
 
 def translate(unit: Unit, target: Target, earlier: Translation | None = None) -> Translation:
     """An `earlier` translation of the same pieces saves finding the same errors again."""
     if earlier and earlier.unit.has_same_text(unit):
         return replace(earlier, unit=unit)
-    is_same_code = earlier and (earlier.unit.pieces, earlier.unit.library) == (unit.pieces, unit.library)
+    is_same_code = earlier and (earlier.unit.chunks, earlier.unit.library) == (unit.chunks, unit.library)
     repaired = earlier.repairs if earlier and is_same_code else Repairs()
     logs: list[str] = []
     for _ in range(MOST_PASSES):
@@ -93,13 +93,13 @@ def _is_in_library_alone(error: Error, unit: Unit) -> bool:
     return all(unit.library.file.lines_at(place) for place in error.places)
 
 
-def _refuse_lost_names(tail: str, lost: Losses, logs: Sequence[str]) -> None:
-    if names := lexer.words(tail) & lost.names.keys():
+def _refuse_lost_names(tail: str, lost: Removals, logs: Sequence[str]) -> None:
+    if names := lexer.identifiers(tail) & lost.names.keys():
         file, name = File(tail), min(names)
         use = [found.start() for found in re.finditer(rf"\b{name}\b", file.code)][-1]
-        unusable = lost.names[name]
+        poisoned = lost.names[name]
         places_of_use: tuple[Place, ...] = (file.place_of(use),)
-        raise Rejected(Error(unusable.reason, places_of_use), "\n".join(logs), unusable.missing)
+        raise Rejected(Error(poisoned.reason, places_of_use), "\n".join(logs), poisoned.missing)
 
 
 def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
@@ -107,7 +107,7 @@ def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.O
     if is_short or settings.current.other_options:  # An option may name a file, which can change.
         return _run_anew(unit, rendering.text, options)
     has_lines = "-G" in options or "-lineinfo" in options
-    placeless = relocatable_keys.key_of_text(rendering.text, unit.pieces) if unit.from_cling and not has_lines else None
+    placeless = relocatable_keys.key_of_text(rendering.text, unit.chunks) if unit.from_cling and not has_lines else None
     exact_name, name = (
         disk_cache.key("NVRTC", key, options, compiler.identity())
         for key in (include_dependencies.digest(rendering.text.encode("latin-1")), placeless)
@@ -115,7 +115,7 @@ def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.O
     output: compiler.Output | None = disk_cache.load(exact_name) or (disk_cache.load(name) if placeless else None)
     if output is None:
         output = _run_anew(unit, rendering.text, options)
-        names_a_script = any(piece.origin.file in output.log for piece in unit.pieces)
+        names_a_script = any(chunk.origin.file in output.log for chunk in unit.chunks)
         disk_cache.store(name if placeless and not names_a_script else exact_name, output)
     return output
 
@@ -126,12 +126,12 @@ def _run_anew(unit: Unit, text: str, options: Sequence[str]) -> compiler.Output:
     # C becomes C++20, which has designators.
     standard = "c++20" if unit.source_file and unit.source_file.is_c else cling.standard()
     try:
-        minimal = [] if any(runtime_api.names_among(piece.words) for piece in unit.pieces) else ["--minimal"]
+        minimal = [] if any(runtime_api.names_among(chunk.identifiers) for chunk in unit.chunks) else ["--minimal"]
         output = compiler.run(
             text.encode("latin-1"),
             [f"-std={standard}", *_OPTIONS, *minimal, *options, *settings.current.other_options],
         )
     except Overrun as overrun:
-        origin = unit.pieces[-1].origin if unit.pieces else Place("the kernel", 1)
+        origin = unit.chunks[-1].origin if unit.chunks else Place("the kernel", 1)
         raise Overrun(f"{overrun}, as it compiled the C++ up to {origin.file}:{origin.line}.") from None
     return replace(output, log=symbols.as_written(output.log))

@@ -52,7 +52,7 @@ def _is_the_hosts(name: str) -> bool:
 
 
 def in_unit(unit: Unit) -> set[str]:
-    tried = set().union(*(_tried_calls(piece.file) for piece in unit.pieces)) - _BUILT_IN
+    tried = set().union(*(_tried_calls(chunk.file) for chunk in unit.chunks)) - _BUILT_IN
     if not tried:
         return tried
-    return tried - unit.library.file.words - {found.name for found in unit.declarations if not found.owner}
+    return tried - unit.library.file.identifiers - {found.name for found in unit.declarations if not found.owner}

@@ -8,8 +8,8 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import Declaration, File
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
-from cppyy_cuda.frontend.preprocess.standard_library import Library
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
+from cppyy_cuda.frontend.preprocess.standard_library import StandardLibrary
 from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc.headers import Environment
 
@@ -29,8 +29,8 @@ class Missing:
 class Unit:
     label: str
     environment: Environment
-    library: Library
-    pieces: tuple[Piece, ...]
+    library: StandardLibrary
+    chunks: tuple[PreprocessedChunk, ...]
     tail: str = ""  # This is generated code, which follows the pieces.
     wanted: frozenset[str] = frozenset()  # The linker has asked for these names.
     renamed: frozenset[str] = frozenset()  # NVRTC has these names built in: see `own_names`.
@@ -48,30 +48,30 @@ class Unit:
 
     @functools.cached_property
     def files(self) -> list[File]:
-        return [self.library.file, *(piece.file for piece in self.pieces)]
+        return [self.library.file, *(chunk.file for chunk in self.chunks)]
 
     @functools.cached_property
     def declarations(self) -> list[Declaration]:
-        return [found for piece in self.pieces for found in piece.file.declarations]
+        return [found for chunk in self.chunks for found in chunk.file.declarations]
 
     @functools.cached_property
     def _reached(self) -> tuple[set[Declaration], set[str]]:
         # No symbol is missed if the standard library calls a virtual function that was left out.
-        overriding = {found.name for found in self.declarations if found.virtual} & self.library.file.words
+        overriding = {found.name for found in self.declarations if found.virtual} & self.library.file.identifiers
         overriding = {name for name in overriding if re.search(rf"{name}(?<!\w{name})\s*\(", self.library.file.text)}
-        return reachability.reached(self.declarations, lexer.words(self.tail) | self.wanted | overriding)
+        return reachability.reached(self.declarations, lexer.identifiers(self.tail) | self.wanted | overriding)
 
     @property
     def kept(self) -> set[Declaration]:
         return self._reached[0]
 
     @property
-    def words(self) -> set[str]:
+    def identifiers(self) -> set[str]:
         """Gives the words of all that is kept."""
         return self._reached[1]
 
     def has_same_text(self, other: "Unit") -> bool:
-        ours, theirs = ((unit.library, unit.pieces, unit.tail, unit.renamed, unit.kept) for unit in (self, other))
+        ours, theirs = ((unit.library, unit.chunks, unit.tail, unit.renamed, unit.kept) for unit in (self, other))
         return ours == theirs
 
     def is_installed(self, found: Declaration) -> bool:
@@ -80,4 +80,4 @@ class Unit:
     def line_at(self, place: Place) -> str:
         """Gives the user's own text there, or nothing if it is not in the user's code."""
         written = Place(place.file.rstrip(" "), place.line)
-        return next(filter(None, (piece.line_at(written) for piece in self.pieces)), "")
+        return next(filter(None, (chunk.line_at(written) for chunk in self.chunks)), "")

@@ -5,18 +5,18 @@ import re
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.edits import Edit, insert, moved
-from cppyy_cuda.frontend.outline.model import Variable
+from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.rewrite import functions
 
 _PUNCTUATION = re.compile("[;{}]")
 _STORAGE = ("static", "inline", "constinit", "thread_local", "__thread", "extern")
 
 
-def says(variable: Variable, *words: str) -> bool:
-    return any(token.text in words for token in variable.tokens if token.start < variable.name_at)
+def says(variable: VariableDefinition, *identifiers: str) -> bool:
+    return any(token.text in identifiers for token in variable.tokens if token.start < variable.name_at)
 
 
-def _initialiser_at(variable: Variable) -> int:
+def _initialiser_at(variable: VariableDefinition) -> int:
     after = [token for token in variable.tokens if token.start > variable.name_at]
     at, in_declarator = 0, False
     while at < len(after):
@@ -28,7 +28,7 @@ def _initialiser_at(variable: Variable) -> int:
     return variable.end
 
 
-def _declarator(variable: Variable, storage: str) -> list[Edit]:
+def _declarator(variable: VariableDefinition, storage: str) -> list[Edit]:
     """Make the declaration stand without its initialiser, under other storage keywords."""
     text = variable.file.text
     head = [token for token in variable.tokens if token.start < variable.name_at]
@@ -49,7 +49,7 @@ def _declarator(variable: Variable, storage: str) -> list[Edit]:
     return edits
 
 
-def leave_undefined(variable: Variable, namespace: str = "") -> list[Edit]:
+def leave_undefined(variable: VariableDefinition, namespace: str = "") -> list[Edit]:
     """Turn a definition into a declaration. If the kernel uses it, the linker then misses its symbol."""
     if variable.out_of_line:
         return [functions.remove(variable)]
@@ -60,7 +60,7 @@ def leave_undefined(variable: Variable, namespace: str = "") -> list[Edit]:
     return [*_wrapped(variable, namespace), *edits] if namespace and not variable.owner else edits
 
 
-def _as_primary(specialisation: Variable) -> Edit:
+def _as_primary(specialisation: VariableDefinition) -> Edit:
     """A specialisation cannot be `extern`. The template's own declaration serves, if it gives the same type."""
     name_at, end = specialisation.name_at, _initialiser_at(specialisation)
     ctype = lexer.one_line([t for t in specialisation.tokens[3:] if t.start < name_at and t.text not in _STORAGE])
@@ -70,7 +70,7 @@ def _as_primary(specialisation: Variable) -> Edit:
     )
 
 
-def _statement_end(variable: Variable) -> int:
+def _statement_end(variable: VariableDefinition) -> int:
     depth = 0
     for mark in _PUNCTUATION.finditer(variable.file.code, variable.end):
         if mark[0] == ";" and depth <= 0:
@@ -79,13 +79,13 @@ def _statement_end(variable: Variable) -> int:
     return variable.end
 
 
-def _wrapped(variable: Variable, namespace: str) -> list[Edit]:
+def _wrapped(variable: VariableDefinition, namespace: str) -> list[Edit]:
     """Keeps a file's static apart from another file's of the same name, now that it is no longer static."""
     opening = f'extern "C++" {{ inline namespace {namespace} {{ '
     return [insert(variable.start, opening), insert(_statement_end(variable), " } }")]
 
 
-def _as_type(variable: Variable, then: str) -> list[Edit]:
+def _as_type(variable: VariableDefinition, then: str) -> list[Edit]:
     """Turn the declaration into a typedef of its type, and add `then`, where `{type}` and `{value}` may stand."""
     text, at = variable.file.text, _initialiser_at(variable)
     alias = f"cppyy_cuda_{variable.name}_{variable.name_at}"
@@ -111,12 +111,12 @@ def _storage(name: str) -> str:
     return f"static __device__ __attribute__((used)) cppyy_cuda::Static<{stored}> {name} = {contents};"
 
 
-def _is_copy_initialised(variable: Variable) -> bool:
+def _is_copy_initialised(variable: VariableDefinition) -> bool:
     tokens = lexer.code(variable.file.text, _initialiser_at(variable), variable.end)
     return len(tokens) > 1 and tokens[0].text == "=" and tokens[1].text != "{"
 
 
-def _initialisation(variable: Variable, name: str) -> str:
+def _initialisation(variable: VariableDefinition, name: str) -> str:
     """A lambda that captures nothing cannot depend on the first call's arguments, which differ between threads."""
     build = "::new (cppyy_cuda_place) {type}{value};"
     if _is_copy_initialised(variable) and not variable.scalar and not variable.count:
@@ -127,11 +127,11 @@ def _initialisation(variable: Variable, name: str) -> str:
     return f"cppyy_cuda::initialise<struct {name}_tag>({name}, [](void* cppyy_cuda_place) {{ {build} }});"
 
 
-def _value_in(variable: Variable, name: str) -> str:
+def _value_in(variable: VariableDefinition, name: str) -> str:
     return f"*{'*' if variable.is_reference else ''}(typename cppyy_cuda::Stored<{{type}}>::type*)&{name}"
 
 
-def in_storage(local: Variable, name: str, *, with_initialiser: bool) -> list[Edit]:
+def in_storage(local: VariableDefinition, name: str, *, with_initialiser: bool) -> list[Edit]:
     """Makes a static local a reference to storage that the host can fill."""
     initialisation = _initialisation(local, name) if with_initialiser else ""
     keyword = "" if local.is_reference else "static"
@@ -141,7 +141,7 @@ def in_storage(local: Variable, name: str, *, with_initialiser: bool) -> list[Ed
     )
 
 
-def build_on_use(static: Variable, name: str) -> list[Edit]:
+def build_on_use(static: VariableDefinition, name: str) -> list[Edit]:
     """Makes a file's static, which cannot be read from the host, a function of the same name, and each use a call."""
     body = f"{_storage(name)} {_initialisation(static, name)} return {_value_in(static, name)};"
     # With a second overload, a use that libclang did not find is an error, and not a function's address.
@@ -150,6 +150,6 @@ def build_on_use(static: Variable, name: str) -> list[Edit]:
     return edits + [Edit(at, at + len(static.name), f"{static.name}()") for at in static.uses]
 
 
-def keep_in_memory(static: Variable) -> Edit:
+def keep_in_memory(static: VariableDefinition) -> Edit:
     """The optimiser then leaves each write to it in place, for the link to find."""
     return insert(static.start, "__device__ ")

@@ -17,8 +17,8 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.frontend.index.chunk_index import Index
 from cppyy_cuda.frontend.outline import reachability
-from cppyy_cuda.frontend.outline.model import Variable
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.outline.model import VariableDefinition
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.libraries import sources
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.reflect import cling
@@ -46,17 +46,17 @@ class Bundle:
     def define(self) -> None:
         """Whatever of it this process lacks."""
         with cling.lock:
-            known = {chunk.source: chunk for chunk in (*journal.chunks, *journal.cuda_chunks)}
-            for chunk in (chunk for chunk in self.chunks if chunk.source in known):
-                if sorted(chunk.headers.values()) != sorted(known[chunk.source].headers.values()):
-                    raise pickle.UnpicklingError(f"this process has other versions of {', '.join(chunk.headers)}")
+            known = {original.source: original for original in (*journal.chunks, *journal.cuda_chunks)}
+            for original in (original for original in self.chunks if original.source in known):
+                if sorted(original.headers.values()) != sorted(known[original.source].headers.values()):
+                    raise pickle.UnpicklingError(f"this process has other versions of {', '.join(original.headers)}")
             new = [c for c in (*self.chunks, *self.cuda_chunks) if c.source not in known and c.source not in _received]
             texts = {source.text for source in sources.added.values()}
             new_sources = [source for source in self.sources if source.text not in texts]
             self._adopt_settings()
-            root = self._place_files([chunk.directory for chunk in new]) if new or new_sources else ""
-            for chunk in new:
-                self._define(chunk, root)
+            root = self._place_files([original.directory for original in new]) if new or new_sources else ""
+            for original in new:
+                self._define(original, root)
             for source in new_sources:
                 dirs = tuple(root + os.path.realpath(folder) for folder in source.include_dirs)
                 sources.added[root + source.path] = replace(source, path=root + source.path, include_dirs=dirs)
@@ -90,66 +90,74 @@ class Bundle:
                 cppyy.add_include_path(root + folder)
         return root
 
-    def _define(self, chunk: Chunk, root: str) -> None:
+    def _define(self, original: Chunk, root: str) -> None:
         def moved(include: re.Match[str]) -> str:
             path = os.path.realpath(include[2])
             return include[1] + (root + path if root and path in self.files else include[2])
 
-        with journal.showing_as(*chunk.origin):
-            (define.cudadef if chunk.kind == "cudadef" else cppyy.cppdef)(_ABSOLUTE_INCLUDE.sub(moved, chunk.source))
-        _received.add(chunk.source)
-        journal.received.add(chunk.source)
+        with journal.showing_as(*original.origin):
+            (define.cudadef if original.kind == "cudadef" else cppyy.cppdef)(
+                _ABSOLUTE_INCLUDE.sub(moved, original.source)
+            )
+        _received.add(original.source)
+        journal.received.add(original.source)
 
 
 @functools.lru_cache(maxsize=4096)
-def _as_written(piece: Piece) -> tuple[set[str], set[str], bool]:
+def _as_written(chunk: PreprocessedChunk) -> tuple[set[str], set[str], bool]:
     """Gives the words of a piece before preprocessing, the macros that it changes, and whether it pastes words."""
-    texts = piece.written_texts()
+    texts = chunk.written_texts()
     changed = {name for text in texts for name in _CHANGED_MACRO.findall(text)}
-    return set().union(*map(lexer.words, texts)), changed, any("##" in text for text in texts)
+    return set().union(*map(lexer.identifiers, texts)), changed, any("##" in text for text in texts)
 
 
-def _with_macros(index: Index, pieces: Sequence[Piece]) -> set[Piece]:
+def _with_macros(index: Index, chunks: Sequence[PreprocessedChunk]) -> set[PreprocessedChunk]:
     """The receiver preprocesses the pieces again, so it also needs those that define their macros."""
-    shipped, new = set(), set(pieces)
+    shipped, new = set(), set(chunks)
     while new:
         shipped |= new
-        words = set().union(*(_as_written(piece)[0] for piece in new))
-        pastes = any(_as_written(piece)[2] for piece in new)
-        changes = {piece: _as_written(piece)[1] for piece in index.pieces if piece not in shipped}
-        defining = [piece for piece, names in changes.items() if names and (pastes or names & words)]
-        new = {*defining, *index.select(set().union(*(piece.words for piece in defining)))} - shipped
+        identifiers = set().union(*(_as_written(chunk)[0] for chunk in new))
+        pastes = any(_as_written(chunk)[2] for chunk in new)
+        changes = {chunk: _as_written(chunk)[1] for chunk in index.chunks if chunk not in shipped}
+        defining = [chunk for chunk, names in changes.items() if names and (pastes or names & identifiers)]
+        new = {*defining, *index.select(set().union(*(chunk.identifiers for chunk in defining)))} - shipped
     return shipped
 
 
-def for_names(words: frozenset[str]) -> Bundle:
+def for_names(identifiers: frozenset[str]) -> Bundle:
     state = journal.generation(), len(sources.added), len(journal.libraries), settings.current
-    return _for_names(words, state)
+    return _for_names(identifiers, state)
 
 
 @functools.lru_cache(maxsize=64)
-def _for_names(words: frozenset[str], state: object) -> Bundle:
-    wanted = set(words) | {new for name, new in renaming.current.items() if name.rpartition("::")[2] in words}
+def _for_names(identifiers: frozenset[str], state: object) -> Bundle:
+    wanted = set(identifiers) | {
+        new for name, new in renaming.current.items() if name.rpartition("::")[2] in identifiers
+    }
     index = interpreter.index(compiler.usual_arch())
-    pieces = index.select(wanted)
-    shipped = _with_macros(index, pieces)
-    chunks = [chunk for chunk, piece in zip(journal.chunks, index.pieces, strict=False) if piece in shipped]
-    files = {path: text for chunk in chunks for path, text in chunk.headers.items()}
-    for chunk in journal.cuda_chunks:
-        files |= journal.own_headers(chunk.source, chunk.directory)
+    chunks = index.select(wanted)
+    shipped = _with_macros(index, chunks)
+    originals = [original for original, chunk in zip(journal.chunks, index.chunks, strict=False) if chunk in shipped]
+    files = {path: text for original in originals for path, text in original.headers.items()}
+    for original in journal.cuda_chunks:
+        files |= journal.own_headers(original.source, original.directory)
     for source in sources.added.values():
         files |= journal.own_headers(source.text, os.path.dirname(source.path), more=source.include_dirs)
-    kept, _ = reachability.reached([found for piece in pieces for found in piece.file.declarations], wanted)
-    mutable = (found for found in kept if isinstance(found, Variable) and not found.const and not found.templated)
+    kept, _ = reachability.reached([found for chunk in chunks for found in chunk.file.declarations], wanted)
+    mutable = (
+        found for found in kept if isinstance(found, VariableDefinition) and not found.const and not found.templated
+    )
     variables = (variable for variable in mutable if not index.environment.is_installed(variable.place.file))
     return Bundle(
-        chunks=tuple(replace(chunk, shown_as=chunk.origin) for chunk in chunks),
-        cuda_chunks=tuple(replace(chunk, shown_as=chunk.origin) for chunk in journal.cuda_chunks),
+        chunks=tuple(replace(original, shown_as=original.origin) for original in originals),
+        cuda_chunks=tuple(replace(original, shown_as=original.origin) for original in journal.cuda_chunks),
         sources=tuple(sources.added.values()),
         files=files,
         include_dirs=tuple(cling.added_include_dirs()),
         libraries=tuple(journal.libraries),
         settings=settings.current,
-        renamed={name: new for name, new in renaming.current.items() if any(new in c.source for c in chunks) and new},
+        renamed={
+            name: new for name, new in renaming.current.items() if any(new in c.source for c in originals) and new
+        },
         variables=tuple(sorted(variable.qualified for variable in variables)),
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cppyy_cuda.marshal import pointer_maps, walker
 from cppyy_cuda.marshal.image import ALIGNMENT, Image
-from cppyy_cuda.marshal.pointer_fields import Kind
+from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, probe
@@ -125,7 +125,7 @@ def image_for_pickling(root: Root) -> Image:
 
 
 def flatten(root: Root) -> Flat:
-    if not pointer_maps.has_slots(root.shape):
+    if not pointer_maps.has_pointers(root.shape):
         return Flat([ctypes.string_at(root.address, root.size)], [], [], [], [])
     image = image_for_pickling(root)
     allocations = _allocations(image)
@@ -142,32 +142,32 @@ def flatten(root: Root) -> Flat:
         return number, min(address, end) - start  # A vector gets no more room than it needs.
 
     flat = Flat([], [], [], [], [])
-    leads = image.findings.leads
-    for at, count, anchor, _, _, lead, _, kind in walker.rows(image.tables.pointers, 8).tolist():
-        here, target = place_of(at, at), leads[lead].target
+    field_keys = image.findings.field_keys
+    for at, count, anchor, _, _, field_key, _, kind in walker.rows(image.tables.pointers, 8).tolist():
+        here, target = place_of(at, at), field_keys[field_key].target
         flat.pointers.extend(
             (place_of(word, at), place_of(_word(word).value, anchor)) for word in range(at, at + 8 * count, 8)
         )
-        if kind == Kind.COUNTED and target in SCALARS and anchor != at + 16:
+        if kind == PointerKind.COUNTED and target in SCALARS and anchor != at + 16:
             flat.strings.append(here)
-        elif kind == Kind.SHARED:
-            is_polymorphic = bool(pointer_maps.shape_of(target).key)
+        elif kind == PointerKind.SHARED:
+            is_polymorphic = bool(pointer_maps.pointer_map_of(target).key)
             name = symbols.plain(cling.dynamic_type(anchor)[0]) if is_polymorphic else target
             flat.shared.append((here, block_around(anchor), name))
     for kind, at, _, shape, _ in walker.rows(image.tables.patches, 5).tolist():
-        if kind == Kind.VTABLES:
+        if kind == PointerKind.VTABLES:
             name = walker.shapes.names[shape]
             for offset, symbol, distance in _vtable_pointers(at, name):
                 shown = pointer_maps.name_of(pointer_maps.type_of(name) or Void())
                 flat.vtables.append((place_of(at + offset, at), shown, symbol, distance))
-        elif kind == Kind.COUNTER:  # The receiver makes a new one.
+        elif kind == PointerKind.COUNTER:  # The receiver makes a new one.
             block, offset = place_of(at, at)
             blocks[block][offset : offset + 8] = bytes(8)
-        elif kind == Kind.RAW and leads[shape].target == "char":
+        elif kind == PointerKind.RAW and field_keys[shape].target == "char":
             flat.pointers.append((place_of(at, at), (len(blocks), 0)))
             blocks.append(bytearray(ctypes.string_at(_word(at).value) + b"\0"))
         else:
-            label = (min(image.findings.callees)[0] if kind == Kind.FUNCTION else leads[shape]).label
+            label = (min(image.findings.callees)[0] if kind == PointerKind.FUNCTION else field_keys[shape]).label
             raise pickle.PicklingError(f"{label} points to memory that the object does not own, so it cannot travel")
     flat.blocks.extend(map(bytes, blocks))
     return flat

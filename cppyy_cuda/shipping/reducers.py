@@ -63,7 +63,7 @@ def _value_of(name: str) -> Any:
         return None
     if isinstance(ctype, Void) or not address:
         return None
-    if not pointer_maps.has_slots(pointer_maps.name_of(ctype)):
+    if not pointer_maps.has_pointers(pointer_maps.name_of(ctype)):
         return ctypes.string_at(address, ctype.size)
     from cppyy_cuda.shipping import instances
 
@@ -82,11 +82,11 @@ def _value_of(name: str) -> Any:
 class _Pickler(cloudpickle.CloudPickler):
     def __init__(self, file: io.BytesIO, more: Reducer) -> None:
         super().__init__(file)
-        self.more, self.words = more, set[str]()
+        self.more, self.identifiers = more, set[str]()
 
     def _named(self, name: str) -> str:
         name = definitions.with_names(name)
-        self.words |= lexer.words(name)
+        self.identifiers |= lexer.identifiers(name)
         return name
 
     def reducer_override(self, value: Any) -> Any:
@@ -107,18 +107,18 @@ class _Pickler(cloudpickle.CloudPickler):
         return self.more(value) or super().reducer_override(value)
 
 
-def pack(value: Any, words: Iterable[str] = (), more: Reducer = lambda _: None) -> tuple[Any, ...]:
+def pack(value: Any, identifiers: Iterable[str] = (), more: Reducer = lambda _: None) -> tuple[Any, ...]:
     """What `__reduce__` gives for something that has cppyy's objects in it."""
     from cppyy_cuda.shipping import bundle
 
     pickler = _Pickler(payload := io.BytesIO(), more)
     pickler.dump(value)
-    needed = bundle.for_names(frozenset(pickler.words.union(words)))
+    needed = bundle.for_names(frozenset(pickler.identifiers.union(identifiers)))
     values = {name: found for name in needed.variables if (found := _value_of(name)) is not None}
     globals_pickler = _Pickler(pickled_globals := io.BytesIO(), more)
     globals_pickler.dump(values)
-    if globals_pickler.words:  # the classes that its pointers lead to
-        needed = bundle.for_names(frozenset(pickler.words.union(words, globals_pickler.words)))
+    if globals_pickler.identifiers:  # the classes that its pointers lead to
+        needed = bundle.for_names(frozenset(pickler.identifiers.union(identifiers, globals_pickler.identifiers)))
     return _unpack, (needed, _process(), pickled_globals.getvalue(), payload.getvalue())
 
 

@@ -4,7 +4,7 @@ import re
 
 from clang.cindex import CursorKind, Type, TypeKind
 
-from cppyy_cuda.frontend.c.tree import ARRAYS, Node, Text, is_variable_array
+from cppyy_cuda.frontend.c.tree import ARRAYS, EditedText, Node, is_variable_array
 
 _BRACKET = re.compile(r"[\s)]*\[")
 _ONLY_IN_C = re.compile(r"[\s)]*\[\s*(?:static|const|volatile|restrict|__restrict|__restrict__)\b")
@@ -16,7 +16,7 @@ def _innermost(ctype: Type) -> str:
     return str(ctype.spelling)
 
 
-def _brackets(variable: Node, text: Text) -> list[tuple[int, int]]:
+def _brackets(variable: Node, text: EditedText) -> list[tuple[int, int]]:
     """Gives the span of each extent after its name."""
     spans, at = [], variable.name_at + len(variable.cursor.spelling)
     if not variable.cursor.spelling:
@@ -27,7 +27,7 @@ def _brackets(variable: Node, text: Text) -> list[tuple[int, int]]:
     return spans
 
 
-def _extents(spans: list[tuple[int, int]], text: Text) -> str:
+def _extents(spans: list[tuple[int, int]], text: EditedText) -> str:
     return ", ".join(f"(long)({text.take(*span)})" for span in spans)
 
 
@@ -37,7 +37,7 @@ def _rows(ctype: Type) -> Type | None:
     return inner if ctype.kind in (*ARRAYS, TypeKind.POINTER) and is_variable_array(inner) else None
 
 
-def parameter(node: Node, text: Text) -> None:
+def parameter(node: Node, text: EditedText) -> None:
     if "[" not in text.code[node.start : node.end] or node.type.kind not in (*ARRAYS, TypeKind.POINTER):
         return
     spans, name = _brackets(node, text), node.cursor.spelling
@@ -51,14 +51,14 @@ def parameter(node: Node, text: Text) -> None:
         text.replace(*spans[0], "")
 
 
-def _declarator_start(variable: Node, text: Text) -> int:
+def _declarator_start(variable: Node, text: EditedText) -> int:
     at = variable.name_at
     while text.code[at - 1] in "*( \n\t":
         at -= 1
     return at
 
 
-def statement(node: Node, text: Text) -> None:
+def statement(node: Node, text: EditedText) -> None:
     """Splits a declaration around each such variable, so that the others stay as they are."""
     variables = [child for child in node.children if child.kind == CursorKind.VAR_DECL]
     special = [v for v in variables if (is_variable_array(v.type) or _rows(v.type)) and _brackets(v, text)]

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from clang.cindex import CursorKind, StorageClass, TypeKind
 
 from cppyy_cuda.frontend.c.names import TAG
-from cppyy_cuda.frontend.c.tree import RECORDS, Node, Text
+from cppyy_cuda.frontend.c.tree import RECORDS, EditedText, Node
 from cppyy_cuda.frontend.outline import constancy
 
 _STATIC = re.compile(r"\bstatic\b")
 
 
-def _statement_start(at: int, text: Text) -> int:
+def _statement_start(at: int, text: EditedText) -> int:
     while at and text.code[at - 1] not in ";{}":
         at -= 1
     while text.code[at].isspace():  # A directive must stay at the start of its line.
@@ -21,7 +21,7 @@ def _statement_start(at: int, text: Text) -> int:
     return at
 
 
-def type_definition(node: Node, text: Text) -> None:
+def type_definition(node: Node, text: EditedText) -> None:
     """An enum holds any value of its integer type, and a struct is no scope for the types that it defines."""
     if not node.cursor.is_definition():
         return
@@ -42,11 +42,11 @@ def type_definition(node: Node, text: Text) -> None:
         text.append(_statement_start(holders[-1].start, text), f" {definition};")
 
 
-def _has_initialiser(variable: Node, text: Text) -> bool:
+def _has_initialiser(variable: Node, text: EditedText) -> bool:
     return "=" in text.code[variable.name_at : variable.end]
 
 
-def _in_unnamed_namespace(variable: Node, keyword: str, text: Text) -> None:
+def _in_unnamed_namespace(variable: Node, keyword: str, text: EditedText) -> None:
     """C++ has no other way to declare a file's own variable before it is defined."""
     if static := _STATIC.search(text.code, variable.start, variable.name_at):
         text.replace(*static.span(), keyword)
@@ -54,7 +54,7 @@ def _in_unnamed_namespace(variable: Node, keyword: str, text: Text) -> None:
     text.append(text.code.index(";", variable.end) + 1, " } }")
 
 
-def define_variables_once(nodes: Sequence[Node], text: Text) -> None:
+def define_variables_once(nodes: Sequence[Node], text: EditedText) -> None:
     """C lets a file repeat a definition that has no initialiser, and other files can link to its constants."""
     by_name: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:

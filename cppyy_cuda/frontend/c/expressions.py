@@ -4,7 +4,7 @@ import re
 
 from clang.cindex import CursorKind, Type, TypeKind
 
-from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, Node, Text, Unsupported, is_variable_array
+from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, EditedText, Node, Unsupported, is_variable_array
 
 _QUALIFIERS = re.compile(r"^(?:(?:const|volatile) )+(?=[^*]*$)|(?:\s*\b(?:const|volatile|restrict))+$")
 _PROMOTED_BY_WIDTH = (
@@ -25,7 +25,7 @@ def _is_callee(node: Node) -> bool:
     return bool(node.parent and node.parent.kind == CursorKind.CALL_EXPR and node.parent.children[0] is node)
 
 
-def _cast_to_pointer(node: Node, text: Text) -> None:
+def _cast_to_pointer(node: Node, text: EditedText) -> None:
     spelling = unqualified(node.cursor.type)
     if is_variable_array(node.type.get_pointee()):
         text.wrap(node, "((void*)(", "))")
@@ -35,7 +35,7 @@ def _cast_to_pointer(node: Node, text: Text) -> None:
         text.wrap(node, f"(({spelling})(", "))")
 
 
-def _decay(node: Node, source: Type, text: Text) -> None:
+def _decay(node: Node, source: Type, text: EditedText) -> None:
     is_indexed = node.parent is not None and node.parent.kind == CursorKind.ARRAY_SUBSCRIPT_EXPR
     is_object = is_variable_array(source) and not is_variable_array(source.element_type) and not is_indexed
     has_parameters_now = source.kind == TypeKind.FUNCTIONNOPROTO and not _is_callee(node)
@@ -55,7 +55,7 @@ def _number_needs_a_cast(node: Node) -> bool:
     return (parent.kind == CursorKind.INIT_LIST_EXPR or is_designated) and not is_exact
 
 
-def convert(node: Node, text: Text) -> None:
+def convert(node: Node, text: EditedText) -> None:
     if not node.is_implicit or node.type == node.children[0].type and node.type.kind != TypeKind.ENUM:
         return
     target, source = node.type, node.children[0].type
@@ -71,13 +71,13 @@ def convert(node: Node, text: Text) -> None:
         text.wrap(node, f"(({unqualified(target)})(", "))")
 
 
-def enumerator(node: Node, text: Text) -> None:
+def enumerator(node: Node, text: EditedText) -> None:
     named = node.cursor.referenced
     if named is not None and named._kind_id == CursorKind.ENUM_CONSTANT_DECL.value:
         text.wrap(node, f"(({node.type.spelling})" if node.type.kind != TypeKind.ENUM else "(+")
 
 
-def bit_field(node: Node, text: Text) -> None:
+def bit_field(node: Node, text: EditedText) -> None:
     member = node.cursor.referenced
     if member is None or not member.is_bitfield():
         return
@@ -90,7 +90,7 @@ def bit_field(node: Node, text: Text) -> None:
         _check_wide_bit_field(node, use, text)
 
 
-def _check_wide_bit_field(node: Node, use: Node, text: Text) -> None:
+def _check_wide_bit_field(node: Node, use: Node, text: EditedText) -> None:
     """GCC does arithmetic on a bit-field of 33 to 63 bits in that many bits, and C++ in 64."""
     if use.kind == CursorKind.UNARY_OPERATOR:
         is_narrow = text.code[use.start] in "-~" and not text.code.startswith("--", use.start)
@@ -109,7 +109,7 @@ def _check_wide_bit_field(node: Node, use: Node, text: Text) -> None:
         )
 
 
-def imaginary(node: Node, text: Text) -> None:
+def imaginary(node: Node, text: EditedText) -> None:
     real = re.sub("[ijIJ]", "", text.code[node.start : node.end])
     text.replace(node.start, node.end, f"cppyy_cuda::c::imaginary({real})")
 
@@ -118,7 +118,7 @@ def _is_void_pointer(node: Node) -> bool:
     return bool(node.type.kind == TypeKind.POINTER and node.type.get_pointee().kind == TypeKind.VOID)
 
 
-def arithmetic(node: Node, text: Text) -> None:
+def arithmetic(node: Node, text: EditedText) -> None:
     """GCC counts in bytes on a `void*`."""
     if node.type.kind != TypeKind.LONG and not _is_void_pointer(node):
         return
@@ -130,7 +130,7 @@ def arithmetic(node: Node, text: Text) -> None:
         text.wrap(node, f"(({unqualified(node.type)})(", "))")
 
 
-def step(node: Node, text: Text) -> None:
+def step(node: Node, text: EditedText) -> None:
     """C++ can neither count with a `bool` nor move a `void*`."""
     if node.type.kind != TypeKind.BOOL and not _is_void_pointer(node):
         return
@@ -141,13 +141,13 @@ def step(node: Node, text: Text) -> None:
         text.wrap(variable, " cppyy_cuda::c::stepped(")
 
 
-def cast(node: Node, text: Text) -> None:
+def cast(node: Node, text: EditedText) -> None:
     """C++ would give the value to a union's first member, where GCC gives it to the member of its type."""
     if node.type.kind == TypeKind.RECORD and node.type.get_declaration() != node.children[-1].type.get_declaration():
         raise Unsupported("a value is cast to a union")
 
 
-def call_without_prototype(node: Node, text: Text) -> None:
+def call_without_prototype(node: Node, text: EditedText) -> None:
     callee, *arguments = node.children
     is_through_pointer = callee.as_written().type.kind == TypeKind.POINTER or not callee.as_written().cursor.referenced
     if is_through_pointer and callee.type.get_pointee().kind == TypeKind.FUNCTIONNOPROTO:

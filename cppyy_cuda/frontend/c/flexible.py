@@ -2,7 +2,7 @@
 
 from clang.cindex import Cursor, CursorKind, TypeKind
 
-from cppyy_cuda.frontend.c.tree import Node, Text, spelled
+from cppyy_cuda.frontend.c.tree import EditedText, Node, spelled
 
 
 def _is_flexible(field: Cursor | None) -> bool:
@@ -14,7 +14,7 @@ def _is_flexible(field: Cursor | None) -> bool:
     )
 
 
-def member(node: Node, text: Text) -> None:
+def member(node: Node, text: EditedText) -> None:
     """One that shares its declaration with others stays as it is, and NVRTC rejects it."""
     record = node.parent
     if record is None or not _is_flexible(node.cursor):
@@ -29,7 +29,7 @@ def member(node: Node, text: Text) -> None:
     text.append(keyword_end, f" __attribute__((aligned({record.type.get_align()})))")
 
 
-def use(node: Node, text: Text) -> None:
+def use(node: Node, text: EditedText) -> None:
     """The method gives a pointer, so it serves only where the array would decay to one."""
     if _is_flexible(node.cursor.referenced):
         around = next(outer for outer in node.ancestors() if outer.kind != CursorKind.PAREN_EXPR)
@@ -37,7 +37,7 @@ def use(node: Node, text: Text) -> None:
             text.append(node.end, "()")
 
 
-def offset(node: Node, text: Text) -> None:
+def offset(node: Node, text: EditedText) -> None:
     """Works out an `offsetof` of such a member."""
     if len(node.children) < 2:
         return

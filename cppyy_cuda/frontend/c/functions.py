@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from clang.cindex import CursorKind, StorageClass, TypeKind
 
 from cppyy_cuda.cxx import lexer
-from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, Node, Text, spelled
+from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, EditedText, Node, spelled
 
 _NAMES_ALONE = re.compile(r"\w+[\s)]*(\(\s*(?:\w+\s*(?:,\s*\w+\s*)*)?\))")
 _INLINE = re.compile(r"\b(?:inline|__inline|__inline__)\b")
 
 
-def _listed_names(function: Node, text: Text) -> re.Match[str] | None:
+def _listed_names(function: Node, text: EditedText) -> re.Match[str] | None:
     found = _NAMES_ALONE.match(text.code, function.name_at)
     if found is None:
         return None
@@ -21,7 +21,7 @@ def _listed_names(function: Node, text: Text) -> re.Match[str] | None:
     return found if re.findall(r"\w+", found[1]) in ([], names) else None
 
 
-def _define_in_new_style(function: Node, body: Node, listed: re.Match[str], text: Text) -> None:
+def _define_in_new_style(function: Node, body: Node, listed: re.Match[str], text: EditedText) -> None:
     """A caller passes a float as a double, and a short as an int."""
     parameters, copies = [], ""
     for own, passed in zip(function.cursor.get_arguments(), function.type.argument_types(), strict=True):
@@ -35,11 +35,11 @@ def _define_in_new_style(function: Node, body: Node, listed: re.Match[str], text
     text.append(body.start + 1, copies)
 
 
-def _define_once(declarations: Sequence[Node], text: Text) -> None:
+def _define_once(declarations: Sequence[Node], text: EditedText) -> None:
     """In C, one declaration that is not `inline` makes this file the home of an inline function."""
     heads = [text.code[found.start : found.name_at] for found in declarations]
     is_static = declarations[0].cursor.storage_class == StorageClass.STATIC
-    is_home = any(not _INLINE.search(head) or "extern" in lexer.words(head) for head in heads)
+    is_home = any(not _INLINE.search(head) or "extern" in lexer.identifiers(head) for head in heads)
     if is_home and not is_static and not any("gnu_inline" in head for head in heads):
         for found in declarations:
             for keyword in _INLINE.finditer(text.code, found.start, found.name_at):
@@ -54,7 +54,7 @@ def _parameters(declarations: Sequence[Node], calls: Sequence[Node]) -> str:
     return ", ".join(argument.type.spelling for call in calls[:1] for argument in call.children[1:])
 
 
-def declare_all(nodes: Sequence[Node], text: Text) -> None:
+def declare_all(nodes: Sequence[Node], text: EditedText) -> None:
     declarations: dict[str, list[Node]] = defaultdict(list)
     calls: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
@@ -69,9 +69,9 @@ def declare_all(nodes: Sequence[Node], text: Text) -> None:
             _define_once(same_name, text)
         for found in same_name:
             listed = _listed_names(found, text)
-            if listed and not found.body and not lexer.words(listed[1]):
+            if listed and not found.body and not lexer.identifiers(listed[1]):
                 text.replace(*listed.span(1), f"({_parameters(same_name, calls[name])})")
-            elif listed and found.body and lexer.words(listed[1]):
+            elif listed and found.body and lexer.identifiers(listed[1]):
                 _define_in_new_style(found, found.body, listed, text)
     for name, its_calls in calls.items():
         same_name = declarations[name]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
-from cppyy_cuda.frontend.c.tree import ARRAYS, Node, Text, Unsupported
+from cppyy_cuda.frontend.c.tree import ARRAYS, EditedText, Node, Unsupported
 
 
 @dataclass
@@ -68,7 +68,7 @@ def _takes_whole(part: _Object, value: Node) -> bool:
     return value.type.kind in ARRAYS and part.type.element_type.kind not in (*ARRAYS, TypeKind.RECORD)
 
 
-def _designated_paths(whole: _Object, item: Node, text: Text) -> list[list[_Object]]:
+def _designated_paths(whole: _Object, item: Node, text: EditedText) -> list[list[_Object]]:
     """Gives the objects from the whole to the designated part. A range of indices designates several."""
     paths, (*designators, _) = [[whole]], item.children
     while designators:
@@ -85,7 +85,7 @@ def _designated_paths(whole: _Object, item: Node, text: Text) -> list[list[_Obje
     return paths
 
 
-def in_order(node: Node, text: Text) -> None:
+def in_order(node: Node, text: EditedText) -> None:
     if not any(map(_is_designated, node.children)):
         return
     whole = _Object(node.type)
@@ -107,7 +107,7 @@ def in_order(node: Node, text: Text) -> None:
     text.replace(node.start, node.end, whole.spelled())
 
 
-def compound_literal(node: Node, text: Text) -> None:
+def compound_literal(node: Node, text: EditedText) -> None:
     """It lasts as long as its block, where a temporary of C++ would end with its statement."""
     values, name = node.children[-1], f"cppyy_cuda_literal_{node.start}"
     ctype, initialiser = node.cursor.type.spelling, text.take(values.start, values.end)
@@ -121,7 +121,7 @@ def compound_literal(node: Node, text: Text) -> None:
         text.replace(node.start, node.end, name)
 
 
-def characters(node: Node, text: Text) -> None:
+def characters(node: Node, text: EditedText) -> None:
     """A string may fill an array of C and leave no room for its terminator."""
     holder = node.parent
     if holder is None or holder.is_implicit or node.type.kind not in ARRAYS or node.cursor.spelling[0] != '"':

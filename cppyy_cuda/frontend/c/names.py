@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from clang.cindex import CursorKind
 
 from cppyy_cuda.cxx import edits, lexer
-from cppyy_cuda.frontend.c import words
-from cppyy_cuda.frontend.c.tree import RECORDS, Node, Text, Unsupported
+from cppyy_cuda.frontend.c import identifiers
+from cppyy_cuda.frontend.c.tree import RECORDS, EditedText, Node, Unsupported
 
 _ATTRIBUTE = r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)"
 _OF_THE_FUNCTION = re.compile(r"\b__(?:func|FUNCTION|PRETTY_FUNCTION)__\b")
@@ -24,7 +24,7 @@ def _ordinary_name(node: Node) -> str:
     return ""
 
 
-def look_past_members(record: Node, text: Text) -> None:
+def look_past_members(record: Node, text: EditedText) -> None:
     """Qualifies each name inside an outermost struct or union that one of its members would hide."""
     inside = list(record.descendants())
     members = {node.cursor.spelling for node in inside if node.kind == CursorKind.FIELD_DECL} - {""}
@@ -39,12 +39,12 @@ def look_past_members(record: Node, text: Text) -> None:
         text.prepend(node.start, " ::")
 
 
-def spell_out_functions(nodes: Sequence[Node], text: Text) -> None:
+def spell_out_functions(nodes: Sequence[Node], text: EditedText) -> None:
     """Each of `__func__` and its kin is the plain name that the function has in the user's file."""
     uses = [use.span() for use in _OF_THE_FUNCTION.finditer(text.code)]
     functions = [node for node in nodes if not node.parent and node.body] if uses else []
     for function in functions:
-        name = function.cursor.spelling.removeprefix(words.OWN_PREFIX)
+        name = function.cursor.spelling.removeprefix(identifiers.OWN_PREFIX)
         for start, end in uses[bisect(uses, (function.start,)) : bisect(uses, (function.end,))]:
             text.replace(start, end, f'"{name}"')
 

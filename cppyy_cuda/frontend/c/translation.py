@@ -12,17 +12,17 @@ from cppyy_cuda.frontend.c import (
     expressions,
     flexible,
     functions,
+    identifiers,
     initialisers,
     names,
     selections,
     statements,
     tree,
     type_queries,
-    words,
 )
-from cppyy_cuda.frontend.c.tree import Node, Text
+from cppyy_cuda.frontend.c.tree import EditedText, Node
 
-Rule = Callable[[Node, Text], None]
+Rule = Callable[[Node, EditedText], None]
 
 _FILE, _STANDARD = "/cppyy_cuda/file.c", "/cppyy_cuda/standard.h"
 # GCC 12 only warns of these.
@@ -55,7 +55,7 @@ _RULES: dict[CursorKind | None, tuple[Rule, ...]] = {
 }
 
 
-def _spoil(declaration: Node, reason: str, text: Text) -> None:
+def _spoil(declaration: Node, reason: str, text: EditedText) -> None:
     """Makes NVRTC reject a declaration, which might otherwise compile with the meaning that it has in C++."""
     message = reason.replace("\\", "").replace('"', "'")
     assertion = f'static_assert(false, "{message}");'
@@ -67,7 +67,7 @@ def _spoil(declaration: Node, reason: str, text: Text) -> None:
         text.replace(at + 1, declaration.end, f"[] {{ {assertion} }}()")
 
 
-def _heed(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: Text) -> None:
+def _heed(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: EditedText) -> None:
     outermost = [node for node in nodes if not node.parent]
     for diagnostic in unit.diagnostics:
         where = diagnostic.location
@@ -86,7 +86,7 @@ def _parse(standard: str, text: str) -> cindex.TranslationUnit:
     return cindex.Index.create().parse(_FILE, _OPTIONS, unsaved, _KEEP_GOING)
 
 
-def _steps(nodes: Sequence[Node], text: Text) -> Iterator[tuple[Rule, Node]]:
+def _steps(nodes: Sequence[Node], text: EditedText) -> Iterator[tuple[Rule, Node]]:
     """Gives each rule with the node that it changes, from the inside out."""
     for node in nodes:
         if node.kind in tree.RECORDS and not any(outer.kind in tree.RECORDS for outer in node.ancestors()):
@@ -105,7 +105,7 @@ def translate(standard: str, flat: str) -> str:
     def read(source: str) -> list[Node]:
         return tree.nodes_of(_parse(standard, source), lexer.masked(source))
 
-    text = Text(selections.resolved(words.without_keywords_of_cpp(flat), read))
+    text = EditedText(selections.resolved(identifiers.without_keywords_of_cpp(flat), read))
     unit = _parse(standard, text.text)
     nodes = tree.nodes_of(unit, text.code)
     names.spell_out_functions(nodes, text)
@@ -120,4 +120,4 @@ def translate(standard: str, flat: str) -> str:
     _heed(unit, nodes, text)
     functions.declare_all(nodes, text)
     declarations.define_variables_once(nodes, text)
-    return words.without_keywords_of_c(names.with_tags_apart(nodes, text.finished()))
+    return identifiers.without_keywords_of_c(names.with_tags_apart(nodes, text.finished()))

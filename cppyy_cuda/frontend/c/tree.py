@@ -147,7 +147,7 @@ def is_variable_array(ctype: Type) -> bool:
     return bool(ctype.kind == TypeKind.VARIABLEARRAY or ctype.kind in ARRAYS and is_variable_array(ctype.element_type))
 
 
-class Text:
+class EditedText:
     """Changes are made from the inside out, so a later `wrap` goes around an earlier one."""
 
     def __init__(self, text: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from clang.cindex import CursorKind, TypeKind
 
 from cppyy_cuda.frontend.c.expressions import unqualified
-from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, Node, Text, Unsupported, is_variable_array
+from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, EditedText, Node, Unsupported, is_variable_array
 
 _SIZED_BY_THE_DEVICE = (*ARRAYS, TypeKind.RECORD, TypeKind.LONGDOUBLE, TypeKind.COMPLEX)
 _BEFORE_OPERAND = re.compile(r"\b(?:typeof|__typeof|__typeof__|_Alignof|__alignof|__alignof__)\b\s*")
@@ -14,7 +14,7 @@ _ARRAY_TYPE = re.compile(r"sizeof\s*\([\w\s*]+\[")
 _OBJECTS = (CursorKind.DECL_REF_EXPR, CursorKind.MEMBER_REF_EXPR, CursorKind.ARRAY_SUBSCRIPT_EXPR)
 
 
-def _size_of_variable_type(node: Node, text: Text) -> None:
+def _size_of_variable_type(node: Node, text: EditedText) -> None:
     """Multiplies the element's size by each extent."""
     element = _ARRAY_TYPE.match(text.code, node.start)
     if element is None or node.number() is not None:
@@ -27,7 +27,7 @@ def _size_of_variable_type(node: Node, text: Text) -> None:
     text.replace(node.start, node.end, f"({' * '.join(factors)})")
 
 
-def size(node: Node, text: Text) -> None:
+def size(node: Node, text: EditedText) -> None:
     operand = node.children[-1] if node.children else None
     if operand is None or not text.code.startswith("sizeof", node.start):
         return
@@ -40,7 +40,7 @@ def size(node: Node, text: Text) -> None:
         text.replace(node.start, node.end, f"sizeof(char[{known}])")
 
 
-def operands(nodes: Sequence[Node], text: Text) -> Iterator[Node]:
+def operands(nodes: Sequence[Node], text: EditedText) -> Iterator[Node]:
     """Gives each expression under `typeof` or `_Alignof`, and each that initialises an `__auto_type`."""
     if starts := {keyword.end() for keyword in _BEFORE_OPERAND.finditer(text.code)}:
         for node in nodes:
@@ -54,7 +54,7 @@ def operands(nodes: Sequence[Node], text: Text) -> Iterator[Node]:
                 yield from node.children[-1:]
 
 
-def give_its_type(operand: Node, text: Text) -> None:
+def give_its_type(operand: Node, text: EditedText) -> None:
     """An object has its declared type in both languages, and any other value is cast to the type that C gives it."""
     written, ctype = operand.as_written(), operand.type
     if is_variable_array(ctype) or is_variable_array(ctype.get_pointee()):

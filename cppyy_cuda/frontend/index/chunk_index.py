@@ -10,7 +10,7 @@ from cppyy_cuda.frontend.index import cppexec, relocatable_keys
 from cppyy_cuda.frontend.index.flatten import Flattener
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind
 from cppyy_cuda.frontend.preprocess import context, standard_library
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, PreprocessedChunk
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal.journal import Chunk
@@ -31,61 +31,63 @@ class Index:
         self.environment = environment
         self.flattener = Flattener(environment)
         self.state = self.flattener.start()
-        self.pieces: list[Piece] = []
+        self.chunks: list[PreprocessedChunk] = []
         self._headers: tuple[str, ...] = ()  # These are the standard headers that any piece includes.
         self._declaring: dict[str, set[int]] = defaultdict(set)
         self._global_functions: set[str] = set()
         self._anchors: set[str] = set()  # These are the classes, enums and namespaces of the global scope.
 
-    def select(self, words: set[str]) -> list[Piece]:
+    def select(self, identifiers: set[str]) -> list[PreprocessedChunk]:
         """Gives in order the pieces that declare a name which these words lead to, or that act without a name."""
         chosen: set[int] = set()
-        pending = [words | _CALLED_BY_THE_LANGUAGE | {ALWAYS}]
+        pending = [identifiers | _CALLED_BY_THE_LANGUAGE | {ALWAYS}]
         while pending:
             for word in self._declaring.keys() & pending.pop():
-                pending += [self.pieces[number].words for number in self._declaring[word] - chosen]
+                pending += [self.chunks[number].identifiers for number in self._declaring[word] - chosen]
                 chosen |= self._declaring[word]
-        return [self.pieces[number] for number in sorted(chosen)]
+        return [self.chunks[number] for number in sorted(chosen)]
 
-    def select_for(self, tail: str, *, everything: bool) -> tuple[list[Piece], standard_library.Library]:
+    def select_for(
+        self, tail: str, *, everything: bool
+    ) -> tuple[list[PreprocessedChunk], standard_library.StandardLibrary]:
         """Selects also the functions that the standard library's templates may call."""
-        words = lexer.words(tail)
+        identifiers = lexer.identifiers(tail)
         while True:
-            pieces = self.select(words)
+            chunks = self.select(identifiers)
             library = context.library_for(
-                pieces, self.environment, tail, from_cling=True, everything=everything, others=self._headers
+                chunks, self.environment, tail, from_cling=True, everything=everything, others=self._headers
             )
-            called = self._global_functions & library.file.words
-            if called <= words:
-                return pieces, library
-            words |= called
+            called = self._global_functions & library.file.identifiers
+            if called <= identifiers:
+                return chunks, library
+            identifiers |= called
 
-    def catch_up(self, chunks: Sequence[Chunk]) -> None:
+    def catch_up(self, originals: Sequence[Chunk]) -> None:
         """Adds the chunks that came since the last time."""
-        new = chunks[len(self.pieces) :]
+        new = originals[len(self.chunks) :]
         if not new:
             return
         flat, state = self.flattener.flatten(new, self.state)
-        for number, piece in enumerate(flat):
-            flat[number] = replace(piece, earlier_headers=self._headers)
-            if piece.standard_headers:
-                self._headers = tuple(dict.fromkeys((*self._headers, *piece.standard_headers)))
-        known = len(self.pieces)
+        for number, chunk in enumerate(flat):
+            flat[number] = replace(chunk, earlier_headers=self._headers)
+            if chunk.standard_headers:
+                self._headers = tuple(dict.fromkeys((*self._headers, *chunk.standard_headers)))
+        known = len(self.chunks)
         try:
-            waiting: list[Piece] = []
-            for chunk, piece in zip(new, flat, strict=True):
-                is_known = relocatable_keys.is_known(piece)
-                if chunk.kind == "cppexec" or piece.fault or is_known:
+            waiting: list[PreprocessedChunk] = []
+            for original, chunk in zip(new, flat, strict=True):
+                is_known = relocatable_keys.is_known(chunk)
+                if original.kind == "cppexec" or chunk.fault or is_known:
                     self._add(waiting)
                     waiting = []
-                if chunk.fault:
-                    self._add_overheard(piece, is_executed=chunk.kind == "cppexec")
-                elif chunk.kind == "cppexec":
-                    self._add_executed(piece)
-                elif piece.fault:
-                    self._add([piece])
-                elif not (is_known and self._recall(piece)):
-                    waiting.append(piece)
+                if original.fault:
+                    self._add_overheard(chunk, is_executed=original.kind == "cppexec")
+                elif original.kind == "cppexec":
+                    self._add_executed(chunk)
+                elif chunk.fault:
+                    self._add([chunk])
+                elif not (is_known and self._recall(chunk)):
+                    waiting.append(chunk)
             self._add(waiting)
         except BaseException:
             self._forget_from(known)
@@ -93,63 +95,63 @@ class Index:
         self.state = state
 
     def _forget_from(self, count: int) -> None:
-        del self.pieces[count:]
+        del self.chunks[count:]
         for numbers in self._declaring.values():
             numbers -= {number for number in numbers if number >= count}
 
-    def _before(self, new: Sequence[Piece]) -> list[Piece]:
-        return self.select(set().union(*(piece.words for piece in new)))
+    def _before(self, new: Sequence[PreprocessedChunk]) -> list[PreprocessedChunk]:
+        return self.select(set().union(*(chunk.identifiers for chunk in new)))
 
     def _surroundings(self) -> object:
         return self.environment.defines, intrinsics.declared_types()
 
-    def _recall(self, piece: Piece) -> bool:
-        if found := relocatable_keys.recall_outline(piece, self._before([piece]), self._surroundings()):
-            self._note(replace(piece, file=found[0], needs_everything=found[1]))
+    def _recall(self, chunk: PreprocessedChunk) -> bool:
+        if found := relocatable_keys.recall_outline(chunk, self._before([chunk]), self._surroundings()):
+            self._note(replace(chunk, file=found[0], needs_everything=found[1]))
         return bool(found)
 
-    def _add(self, new: Sequence[Piece]) -> None:
+    def _add(self, new: Sequence[PreprocessedChunk]) -> None:
         if not new:
             return
         try:
-            pieces, _ = context.outlined(self._before(new), new, self.environment, from_cling=True)
+            chunks, _ = context.outlined(self._before(new), new, self.environment, from_cling=True)
         except Overrun as overrun:
             if len(new) > 1:
                 self._add(new[: len(new) // 2])
                 self._add(new[len(new) // 2 :])
                 return
-            pieces = [_unread(new[0], overrun)]
-        for piece in pieces:
-            if len(piece.file.text) >= relocatable_keys.WORTH_KEEPING:
-                relocatable_keys.remember_outline(piece, self._before([piece]), self._surroundings())
-            self._note(piece)
+            chunks = [_unread(new[0], overrun)]
+        for chunk in chunks:
+            if len(chunk.file.text) >= relocatable_keys.WORTH_KEEPING:
+                relocatable_keys.remember_outline(chunk, self._before([chunk]), self._surroundings())
+            self._note(chunk)
 
-    def _add_executed(self, piece: Piece) -> None:
-        before = self._before([piece])
-        (parsed,), errors = context.parse(before, [piece], self.environment, from_cling=True)
+    def _add_executed(self, chunk: PreprocessedChunk) -> None:
+        before = self._before([chunk])
+        (parsed,), errors = context.parse(before, [chunk], self.environment, from_cling=True)
         if errors := [error for error in errors if error.file is not None]:
-            piece = replace(piece, file=File(cppexec.without_code(piece.file.text, errors)))
-            (parsed,), errors = context.outlined(before, [piece], self.environment, from_cling=True)
-        if again := cppexec.defined_again(piece.file.text, [error for error in errors if error.file is not None]):
-            piece = replace(parsed, redefines=again)
-            (parsed,), _ = context.parse(before, [piece], self.environment, from_cling=True)
+            chunk = replace(chunk, file=File(cppexec.without_code(chunk.file.text, errors)))
+            (parsed,), errors = context.outlined(before, [chunk], self.environment, from_cling=True)
+        if again := cppexec.defined_again(chunk.file.text, [error for error in errors if error.file is not None]):
+            chunk = replace(parsed, redefines=again)
+            (parsed,), _ = context.parse(before, [chunk], self.environment, from_cling=True)
         for name in sorted(again):
             if not cppexec.can_be_renamed(name, before):
-                where = f"{piece.origin.file}:{piece.origin.line}"
+                where = f"{chunk.origin.file}:{chunk.origin.line}"
                 fault = f"{where}: cppexec defines {name} again, and the device cannot tell its meanings apart."
                 parsed = replace(parsed, fault=fault)
         self._note(parsed)
 
-    def _add_overheard(self, piece: Piece, *, is_executed: bool) -> None:
+    def _add_overheard(self, chunk: PreprocessedChunk, *, is_executed: bool) -> None:
         """Such a piece refuses the kernels that select it, so only its own names do, and not its namespace's."""
-        if is_executed and cppexec.looks_like_code(piece.file.text):  # ROOT asks its interpreter many questions.
-            self.pieces.append(replace(piece, file=File("")))
+        if is_executed and cppexec.looks_like_code(chunk.file.text):  # ROOT asks its interpreter many questions.
+            self.chunks.append(replace(chunk, file=File("")))
             return
-        before = [earlier for earlier in self._before([piece]) if not earlier.fault]
-        (parsed,), errors = context.parse(before, [piece], self.environment, from_cling=True)
+        before = [earlier for earlier in self._before([chunk]) if not earlier.fault]
+        (parsed,), errors = context.parse(before, [chunk], self.environment, from_cling=True)
         if is_executed and (errors := [error for error in errors if error.file is not None]):
-            piece = replace(piece, file=File(cppexec.without_code(piece.file.text, errors)))
-            (parsed,), _ = context.parse(before, [piece], self.environment, from_cling=True)
+            chunk = replace(chunk, file=File(cppexec.without_code(chunk.file.text, errors)))
+            (parsed,), _ = context.parse(before, [chunk], self.environment, from_cling=True)
         file, names = parsed.file, set[str]()
         for found in file.declarations:
             is_in_a_namespace = found.scopes and found.scopes[0] in file.namespaces - {"std"}
@@ -159,25 +161,25 @@ class Index:
                 names.add(found.name if found.name.isidentifier() else found.scopes[-1])
         self._append(parsed, names)
 
-    def _note(self, piece: Piece) -> None:
-        file = piece.file
+    def _note(self, chunk: PreprocessedChunk) -> None:
+        file = chunk.file
         self._anchors |= file.namespaces - {"std"}
         self._anchors |= {d.name for d in file.declarations if d.kind in (Kind.CLASS, Kind.ENUM) and not d.scopes}
-        self._global_functions |= {d.name for d in file.declarations if not d.scopes} & piece.function_names
+        self._global_functions |= {d.name for d in file.declarations if not d.scopes} & chunk.function_names
         names = file.namespaces - {"std"}
         for found in file.declarations:
             names |= self._selectors(found)
-        self._append(piece, names)
+        self._append(chunk, names)
 
-    def _append(self, piece: Piece, declared: set[str]) -> None:
+    def _append(self, chunk: PreprocessedChunk, declared: set[str]) -> None:
         """The piece is selected by these names, and by whatever its outline could not account for."""
-        file = piece.file
-        names = declared | (file.loose_words - lexer.KEYWORDS) | piece.unread_names
-        if "operator" in file.loose_words or _LASTING_PRAGMA.search(file.text):
+        file = chunk.file
+        names = declared | (file.loose_identifiers - lexer.KEYWORDS) | chunk.unread_names
+        if "operator" in file.loose_identifiers or _LASTING_PRAGMA.search(file.text):
             names.add(ALWAYS)
         for name in names:
-            self._declaring[name].add(len(self.pieces))
-        self.pieces.append(piece)
+            self._declaring[name].add(len(self.chunks))
+        self.chunks.append(chunk)
 
     def _selectors(self, found: Declaration) -> set[str]:
         """Gives the words that code must have for a declaration to matter to it."""
@@ -192,7 +194,7 @@ class Index:
         return set() if has_no_effect else {ALWAYS}
 
 
-def _unread(piece: Piece, overrun: Overrun) -> Piece:
+def _unread(chunk: PreprocessedChunk, overrun: Overrun) -> PreprocessedChunk:
     """Any name of a piece that libclang cannot read may be one that it declares."""
-    fault = f"{overrun}, as it read the C++ at {piece.origin.file}:{piece.origin.line}."
-    return replace(piece, file=File("", loose_words=piece.words - {"operator", "std"}), fault=fault)
+    fault = f"{overrun}, as it read the C++ at {chunk.origin.file}:{chunk.origin.line}."
+    return replace(chunk, file=File("", loose_identifiers=chunk.identifiers - {"operator", "std"}), fault=fault)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from cppyy_cuda.cxx import edits, lexer
 from cppyy_cuda.cxx.statements import Statements
 from cppyy_cuda.frontend.outline.model import Kind
-from cppyy_cuda.frontend.outline.outliner import Error
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece, first_to_declare
+from cppyy_cuda.frontend.outline.outliner import ParseError
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk, first_to_declare
 
 _CONTROL = ("if", "for", "while", "switch", "do", "try", "{")
 _STARTS_EXPRESSION = ("return", "delete", "new", "throw", "sizeof", "static_cast", "reinterpret_cast", "const_cast")
@@ -46,7 +46,7 @@ def _code_spans(text: str) -> Iterator[tuple[int, int]]:
             yield code.tokens[first].start, code.tokens[at - 1].end
 
 
-def without_code(text: str, errors: Sequence[Error]) -> str:
+def without_code(text: str, errors: Sequence[ParseError]) -> str:
     """Drops each statement that neither looks like a declaration nor parses as one. The host has run it."""
     spans = [span for span in _code_spans(text) if any(span[0] <= error.offset <= span[1] for error in errors)]
     return edits.apply(text, [edits.Edit(*span) for span in spans])
@@ -58,14 +58,14 @@ def looks_like_code(text: str) -> bool:
     return "#pragma" not in rest and all(token.text == ";" for token in lexer.code(rest, 0, len(rest)))
 
 
-def defined_again(text: str, errors: Sequence[Error]) -> frozenset[str]:
+def defined_again(text: str, errors: Sequence[ParseError]) -> frozenset[str]:
     names = (re.match(lexer.WORD, text[e.offset : e.offset + 500]) for e in errors if _DEFINED_AGAIN.search(e.message))
     return frozenset(name[0] for name in names if name)
 
 
-def can_be_renamed(name: str, earlier: Sequence[Piece]) -> bool:
+def can_be_renamed(name: str, earlier: Sequence[PreprocessedChunk]) -> bool:
     """Says whether a name has had one meaning at a time, so that changing it in earlier text changes nothing else."""
     earlier = earlier[first_to_declare(name, earlier) :]
-    same = [found for piece in earlier for found in piece.file.declarations if found.name == name]
+    same = [found for chunk in earlier for found in chunk.file.declarations if found.name == name]
     are_global = all(not found.scopes and found.kind in (Kind.FUNCTION, Kind.VARIABLE) for found in same)
-    return are_global and len(same) == 1 + sum(name in piece.redefines for piece in earlier)
+    return are_global and len(same) == 1 + sum(name in chunk.redefines for chunk in earlier)

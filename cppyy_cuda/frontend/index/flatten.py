@@ -12,9 +12,9 @@ from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.frontend.index import relocatable_keys
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, standard_library
-from cppyy_cuda.frontend.preprocess.include_dependencies import Account
+from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART, Part
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
 from cppyy_cuda.nvrtc import headers
@@ -57,35 +57,39 @@ class _Run:
     files: frozenset[str] = frozenset()  # The whole run has read these real paths.
 
 
-def _origin(chunk: Chunk) -> str:
-    return f"#line {chunk.origin[1]} {quote(chunk.origin[0])}\n"
+def _origin(original: Chunk) -> str:
+    return f"#line {original.origin[1]} {quote(original.origin[0])}\n"
 
 
-def _ending(chunk: Chunk) -> str:
-    return "\n;\n" if chunk.kind == "cppexec" else "\n"
+def _ending(original: Chunk) -> str:
+    return "\n;\n" if original.kind == "cppexec" else "\n"
 
 
-def _as_it_stands(chunk: Chunk, macros: Macros) -> Piece | None:
+def _as_it_stands(original: Chunk, macros: Macros) -> PreprocessedChunk | None:
     """Spares a chunk of plain tokens the preprocessor, which would cost a small kernel a fifth of its time."""
-    source = lexer.decode(chunk.source)
-    if _IS_MORE_THAN_TOKENS.search(source) or not macros.keys().isdisjoint(lexer.words(source)):
+    source = lexer.decode(original.source)
+    if _IS_MORE_THAN_TOKENS.search(source) or not macros.keys().isdisjoint(lexer.identifiers(source)):
         return None
     text = _COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n") if found["comment"] else found[0], source)
-    return Piece(
-        File(_origin(chunk) + text + _ending(chunk)), Place(*chunk.origin), source, Account({}), fault=chunk.fault
+    return PreprocessedChunk(
+        File(_origin(original) + text + _ending(original)),
+        Place(*original.origin),
+        source,
+        IncludeDependencies({}),
+        fault=original.fault,
     )
 
 
-def _batches(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
+def _batches(originals: Sequence[Chunk]) -> list[list[Chunk]]:
     """Gives runs of chunks that look for headers in the same folders."""
     batches: list[list[Chunk]] = [[]]
     folders = None
-    for chunk in chunks:
-        if chunk.include_dirs:
-            if folders not in (None, (chunk.directory, chunk.include_dirs)):
+    for original in originals:
+        if original.include_dirs:
+            if folders not in (None, (original.directory, original.include_dirs)):
                 batches.append([])
-            folders = chunk.directory, chunk.include_dirs
-        batches[-1].append(chunk)
+            folders = original.directory, original.include_dirs
+        batches[-1].append(original)
     return batches
 
 
@@ -96,9 +100,9 @@ def _contents(path: str) -> bytes | None:
         return None
 
 
-def _overlay(chunks: Sequence[Chunk]) -> str:
+def _overlay(originals: Sequence[Chunk]) -> str:
     """Gives a folder with the user's headers as Cling read them, or nothing if they are still that way."""
-    copies = {path: text for chunk in chunks for path, text in chunk.headers.items()}
+    copies = {path: text for original in originals for path, text in original.headers.items()}
     if all(_contents(path) == text for path, text in copies.items()):
         return ""
     root = os.path.join(headers.scratch(), f"as_read_{os.getpid()}")
@@ -106,8 +110,8 @@ def _overlay(chunks: Sequence[Chunk]) -> str:
         if _contents(root + path) != text:
             Path(root + path).parent.mkdir(parents=True, exist_ok=True)
             Path(root + path).write_bytes(text)
-    for chunk in chunks:
-        os.makedirs(root + chunk.directory, exist_ok=True)
+    for original in originals:
+        os.makedirs(root + original.directory, exist_ok=True)
     return root
 
 
@@ -118,56 +122,60 @@ class Flattener:
     def start(self) -> State:
         return State(standard_library.macros_in_cling(self.environment), has_gaps=journal.started_late())
 
-    def flatten(self, chunks: Sequence[Chunk], state: State) -> tuple[list[Piece], State]:
-        pieces: list[Piece] = []
-        for batch in _batches(chunks):
+    def flatten(self, originals: Sequence[Chunk], state: State) -> tuple[list[PreprocessedChunk], State]:
+        chunks: list[PreprocessedChunk] = []
+        for batch in _batches(originals):
             while batch and (plain := _as_it_stands(batch[0], state.macros)):
-                pieces.append(plain)
+                chunks.append(plain)
                 del batch[0]
             if batch:
-                new, state = self._batch(batch, state, later=chunks)
-                pieces += new
-        return pieces, state
+                new, state = self._batch(batch, state, later=originals)
+                chunks += new
+        return chunks, state
 
-    def _user_dirs(self, chunk: Chunk) -> list[str]:
+    def _user_dirs(self, original: Chunk) -> list[str]:
         # Folders that were added since must not hide what Cling found.
-        folders = [*chunk.include_dirs, *self.environment.user_dirs]
+        folders = [*original.include_dirs, *self.environment.user_dirs]
         return [folder for folder in dict.fromkeys(folders) if folder not in cling.system_include_dirs()]
 
-    def _batch(self, chunks: Sequence[Chunk], state: State, later: Sequence[Chunk]) -> tuple[list[Piece], State]:
+    def _batch(
+        self, originals: Sequence[Chunk], state: State, later: Sequence[Chunk]
+    ) -> tuple[list[PreprocessedChunk], State]:
         """Takes chunks in one run, unless something is amiss. Then halving them finds the one at fault."""
-        has_gaps = state.has_gaps or not all(chunk.is_witnessed for chunk in chunks)
-        if len(chunks) == 1 or not has_gaps:
-            run = self._run_after(chunks, state)
-            pieces = [self._piece(chunk, part, run) for chunk, part in zip(chunks, run.parts, strict=True)]
-            if len(chunks) == 1 and has_gaps:
-                pieces = [self._doubted(chunks[0], pieces[0], run, state, later)]
-            if len(chunks) == 1 or not any(piece.fault for piece in pieces):
-                return pieces, self._advanced(state, chunks, pieces, run)
-        first, state = self._batch(chunks[: len(chunks) // 2], state, later)
-        second, state = self._batch(chunks[len(chunks) // 2 :], state, later)
+        has_gaps = state.has_gaps or not all(original.is_witnessed for original in originals)
+        if len(originals) == 1 or not has_gaps:
+            run = self._run_after(originals, state)
+            chunks = [self._chunk(original, part, run) for original, part in zip(originals, run.parts, strict=True)]
+            if len(originals) == 1 and has_gaps:
+                chunks = [self._doubted(originals[0], chunks[0], run, state, later)]
+            if len(originals) == 1 or not any(chunk.fault for chunk in chunks):
+                return chunks, self._advanced(state, originals, chunks, run)
+        first, state = self._batch(originals[: len(originals) // 2], state, later)
+        second, state = self._batch(originals[len(originals) // 2 :], state, later)
         return first + second, state
 
-    def _run_after(self, chunks: Sequence[Chunk], state: State) -> _Run:
+    def _run_after(self, originals: Sequence[Chunk], state: State) -> _Run:
         if not state.pushes_macros:
-            run = self._run(chunks, state)
+            run = self._run(originals, state)
             if state.read_once.isdisjoint(run.files):
                 return run
-        earlier = [chunk for chunk, _ in state.history]
-        run = self._run([*earlier, *chunks], replace(self.start(), counter=state.counter))
-        for (chunk, files), part in zip(state.history, run.parts, strict=False):
+        earlier = [original for original, _ in state.history]
+        run = self._run([*earlier, *originals], replace(self.start(), counter=state.counter))
+        for (original, files), part in zip(state.history, run.parts, strict=False):
             if not run.error and files != {os.path.realpath(path.removeprefix(run.root)) for path in part.files}:
-                run = replace(run, error=f"the includes at {chunk.origin[0]}:{chunk.origin[1]} now find other files")
+                run = replace(
+                    run, error=f"the includes at {original.origin[0]}:{original.origin[1]} now find other files"
+                )
         return replace(run, parts=run.parts[len(earlier) :])
 
-    def _run(self, chunks: Sequence[Chunk], state: State) -> _Run:
-        root = _overlay(chunks)
-        last = next((chunk for chunk in reversed(chunks) if chunk.include_dirs), chunks[-1])
+    def _run(self, originals: Sequence[Chunk], state: State) -> _Run:
+        root = _overlay(originals)
+        last = next((original for original in reversed(originals) if original.include_dirs), originals[-1])
         folders = self._user_dirs(last)
         options = ["-undef", *(f"-I{root}{folder}" for folder in folders if root)]
         options += ["-trigraphs"] if cling.reads_trigraphs() else []
         options += preprocessor.search_options(folders, self.environment)
-        directories = dict.fromkeys(chunk.directory for chunk in chunks if chunk.include_dirs)
+        directories = dict.fromkeys(original.directory for original in originals if original.include_dirs)
         options += [f"-iquote{directory}" for directory in directories if root or directory != last.directory]
 
         def copied(include: re.Match[str]) -> str:
@@ -175,46 +183,46 @@ class Flattener:
             return include[1] + (copy if root and os.path.isfile(copy.encode("latin-1")) else include[2])
 
         text = preprocessor.silently([*state.macros.values(), "__COUNTER__ " * state.counter])
-        for chunk in chunks:
-            source = _ABSOLUTE_INCLUDE.sub(copied, lexer.decode(chunk.source))
-            text += f"{NEXT_PART}\n{_origin(chunk)}{source}\n{_ending(chunk)}"
+        for original in originals:
+            source = _ABSOLUTE_INCLUDE.sub(copied, lexer.decode(original.source))
+            text += f"{NEXT_PART}\n{_origin(original)}{source}\n{_ending(original)}"
         text += f"{NEXT_PART}\n__COUNTER__\n"
         try:
             with ThreadPoolExecutor(1) as pool:
                 listing = None
-                if any(chunk.has_directives for chunk in chunks):
+                if any(original.has_directives for original in originals):
                     listing = pool.submit(preprocessor.run, text, [*options, "-w", "-dM"], root + last.directory)
                 output = preprocessor.run(text, [*options, "-dU", "-dI", "-Wundef"], root + last.directory)
                 macros = preprocessor.definitions(listing.result().text) if listing else state.macros
         except Overrun as overrun:
-            return _Run([Part() for _ in chunks], state.macros, state.counter, str(overrun), set(), root)
+            return _Run([Part() for _ in originals], state.macros, state.counter, str(overrun), set(), root)
         parts = preprocessor.parts(output, self.environment, last.directory, root)
-        ended_early = len(parts) <= len(chunks)
+        ended_early = len(parts) <= len(originals)
         counter = state.counter if ended_early else int(parts.pop().text.split()[-1])
-        parts += [Part() for _ in chunks[len(parts) :]]
+        parts += [Part() for _ in originals[len(parts) :]]
         undefined = output.undefined_in_conditions
         used = frozenset(name for part in parts for name in part.defined)
         files = frozenset(os.path.realpath(path.removeprefix(root)) for part in parts for path in part.files)
         return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used, files)
 
-    def _piece(self, chunk: Chunk, part: Part, run: _Run) -> Piece:
+    def _chunk(self, original: Chunk, part: Part, run: _Run) -> PreprocessedChunk:
         files, changed = {}, []
         for path in part.files:
-            original = path.removeprefix(run.root)
-            files[original] = _contents(path) or b""
-            if journal.header_text(original, chunk.time_ns) != files[original]:
-                changed.append(original)
-        source = chunk.source.encode()
+            real = path.removeprefix(run.root)
+            files[real] = _contents(path) or b""
+            if journal.header_text(real, original.time_ns) != files[real]:
+                changed.append(real)
+        source = original.source.encode()
         read = include_dependencies.draw_up(
-            source, chunk.directory, files, part.inclusions, self._user_dirs(chunk), self.environment
+            source, original.directory, files, part.inclusions, self._user_dirs(original), self.environment
         )
         if run.root:
             read = replace(read, is_complete=False)
-        changed += [path for path in read.present if journal.header_text(path, chunk.time_ns) is None]
-        fault = chunk.fault
+        changed += [path for path in read.present if journal.header_text(path, original.time_ns) is None]
+        fault = original.fault
         if changed:
             fault = journal.changed_since(changed[0])
-        elif mistakable := mismatches.mistakable(chunk, part, files):
+        elif mistakable := mismatches.mistakable(original, part, files):
             fault = ambiguous_includes.advice(mistakable)
         elif copy := mismatches.skipped_copy(read.present, run.files):
             fault = (
@@ -222,54 +230,58 @@ class Flattener:
                 "cppyy has read both. Touch one of the two, and restart Python."
             )
         elif run.error and not fault:
-            fault = f"The C++ at {chunk.origin[0]}:{chunk.origin[1]} cannot be preprocessed for the GPU: {run.error}"
-        return Piece(
-            File(relocatable_keys.of_one_width(part.text, chunk.origin[0])),
-            Place(*chunk.origin),
+            fault = (
+                f"The C++ at {original.origin[0]}:{original.origin[1]} cannot be preprocessed for the GPU: {run.error}"
+            )
+        return PreprocessedChunk(
+            File(relocatable_keys.of_one_width(part.text, original.origin[0])),
+            Place(*original.origin),
             source.decode("latin-1"),
             read,
             standard_library.headers_among(part.inclusions, self.environment),
             undefined_macros=frozenset(part.undefined | run.undefined_in_conditions),
             used_macros=frozenset(part.defined),
             fault=fault,
-            unread_names=mismatches.names_in(chunk.texts) if run.ended_early else frozenset(),
+            unread_names=mismatches.names_in(original.texts) if run.ended_early else frozenset(),
         )
 
     @staticmethod
-    def _doubted(chunk: Chunk, piece: Piece, run: _Run, state: State, later: Sequence[Chunk]) -> Piece:
+    def _doubted(
+        original: Chunk, chunk: PreprocessedChunk, run: _Run, state: State, later: Sequence[Chunk]
+    ) -> PreprocessedChunk:
         """A piece is no better than the macros that it used."""
-        used = state.doubtful.keys() & (run.used_macros | piece.undefined_macros)
+        used = state.doubtful.keys() & (run.used_macros | chunk.undefined_macros)
         if used:
-            return mismatches.faulted(piece, chunk, state.doubtful[min(used)])
-        if chunk.headers and all(headers.is_under(path, host.header_dirs()) for path in chunk.headers):
-            if not chunk.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
-                return piece
-        hidden = unseen_input.macros_of_cling(piece.undefined_macros - run.macros.keys())
+            return mismatches.faulted(chunk, original, state.doubtful[min(used)])
+        if original.headers and all(headers.is_under(path, host.header_dirs()) for path in original.headers):
+            if not original.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
+                return chunk
+        hidden = unseen_input.macros_of_cling(chunk.undefined_macros - run.macros.keys())
         # A default that the piece has supplied is right only if Cling has it from there too.
-        defaults = {name: run.macros[name] for name in piece.undefined_macros & run.macros.keys()}
-        hidden |= unseen_input.defined_elsewhere(defaults, piece) | unseen_input.empty_in_cling(defaults)
-        following = later[later.index(chunk) + 1 :]
+        defaults = {name: run.macros[name] for name in chunk.undefined_macros & run.macros.keys()}
+        hidden |= unseen_input.defined_elsewhere(defaults, chunk) | unseen_input.empty_in_cling(defaults)
+        following = later[later.index(original) + 1 :]
         for name in sorted(hidden):
             if not unseen_input.is_defined_in(following, name):
-                return mismatches.faulted(piece, chunk, unseen_input.advice(f"the macro {name}"))
-        return piece
+                return mismatches.faulted(chunk, original, unseen_input.advice(f"the macro {name}"))
+        return chunk
 
     @staticmethod
-    def _advanced(state: State, chunks: Sequence[Chunk], pieces: Sequence[Piece], run: _Run) -> State:
+    def _advanced(state: State, originals: Sequence[Chunk], chunks: Sequence[PreprocessedChunk], run: _Run) -> State:
         read_once, pushes, history, doubtful = set(state.read_once), state.pushes_macros, [], dict(state.doubtful)
-        for chunk, piece in zip(chunks, pieces, strict=True):
-            texts = {os.path.realpath(path): journal.snapshot(path) for path in piece.account.digests}
+        for original, chunk in zip(originals, chunks, strict=True):
+            texts = {os.path.realpath(path): journal.snapshot(path) for path in chunk.include_deps.digests}
             read_once |= {path for path, text in texts.items() if mismatches.is_read_once(text)}
-            for text in (chunk.source.encode(), *texts.values()):
+            for text in (original.source.encode(), *texts.values()):
                 pushes |= text.count(b"push_macro") != text.count(b"pop_macro")
-            if chunk.has_directives and not run.error:
-                history.append((chunk, frozenset(texts)))
-            if run.error or not mismatches.has_sound_macros(piece, chunk):
+            if original.has_directives and not run.error:
+                history.append((original, frozenset(texts)))
+            if run.error or not mismatches.has_sound_macros(chunk, original):
                 differing = {name for name, _ in state.macros.items() ^ run.macros.items()}
                 # A directive that was skipped or changed nothing here may have changed its macro for Cling.
-                differing |= {name for text in chunk.texts for name, _ in lexer.macros(text.decode("latin-1"))}
-                doubtful |= dict.fromkeys(differing, piece.fault)
-        has_gaps = state.has_gaps or any(piece.fault for piece in pieces)
+                differing |= {name for text in original.texts for name, _ in lexer.macros(text.decode("latin-1"))}
+                doubtful |= dict.fromkeys(differing, chunk.fault)
+        has_gaps = state.has_gaps or any(chunk.fault for chunk in chunks)
         return State(
             run.macros, run.counter, frozenset(read_once), pushes, (*state.history, *history), doubtful, has_gaps
         )

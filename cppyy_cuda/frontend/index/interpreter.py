@@ -86,9 +86,9 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
     definitions = _needed(macros | {name: known.state.macros[name] for name in own & known.state.macros.keys()}, text)
     front = replace(included, file=File(included.file.text + definitions), fault="")
     written = replace(included, file=File(_INCLUDE_LINE.sub(lambda line: " " * len(line[0]), text)), fault="")
-    written.file.words = lexer.words(text)  # Its directives have words too.
-    selected = known.select(front.words | written.words)
-    before = [piece for piece in selected if not without or not piece.origin.file.startswith(without)]
+    written.file.identifiers = lexer.identifiers(text)  # Its directives have words too.
+    selected = known.select(front.identifiers | written.identifiers)
+    before = [chunk for chunk in selected if not without or not chunk.origin.file.startswith(without)]
     (_, outlined), errors = context.outlined(before, [front, written], known.environment, from_cling=True)
     outlined.file.text = text
     return outlined.file, [error.message for error in errors]
@@ -96,8 +96,8 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
 
 def _needed(macros: Macros, text: str) -> str:
     lines: Macros = {}
-    pending = lexer.words(text)
+    pending = lexer.identifiers(text)
     while names := (pending & macros.keys()) - lines.keys():
         lines |= {name: macros[name] for name in names}
-        pending = set().union(*(lexer.words(macros[name]) for name in names))
+        pending = set().union(*(lexer.identifiers(macros[name]) for name in names))
     return "".join(f"{line}\n" for name, line in lines.items() if line != f"#define {name} {name}")

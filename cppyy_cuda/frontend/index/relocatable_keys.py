@@ -7,7 +7,7 @@ from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import include_dependencies
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.libraries import source_chunks
 
 WORTH_KEEPING = 1 << 14  # A shorter text is parsed and compiled in next to no time.
@@ -34,10 +34,10 @@ def _blanked(text: str, scripts: Iterable[str]) -> bytes:
     )
 
 
-def key_of_text(text: str, pieces: Sequence[Piece]) -> bytes | None:
+def key_of_text(text: str, chunks: Sequence[PreprocessedChunk]) -> bytes | None:
     """Gives None if the compiled code could hold a place in a script."""
-    scripts = [piece.origin.file for piece in pieces]
-    if not pieces or any(piece.words & _ASKS_FOR_THE_CALLERS for piece in pieces):
+    scripts = [chunk.origin.file for chunk in chunks]
+    if not chunks or any(chunk.identifiers & _ASKS_FOR_THE_CALLERS for chunk in chunks):
         return None
     for directive in _directives(scripts).finditer(text):
         end = text.find("\n#line ", directive.end() - 1)
@@ -46,29 +46,31 @@ def key_of_text(text: str, pieces: Sequence[Piece]) -> bytes | None:
     return _blanked(text, scripts)
 
 
-def _identity(piece: Piece) -> bytes:
-    return _blanked(piece.file.text, [piece.origin.file])
+def _identity(chunk: PreprocessedChunk) -> bytes:
+    return _blanked(chunk.file.text, [chunk.origin.file])
 
 
-def _name(piece: Piece) -> str:
-    return disk_cache.key("outline", _identity(piece), piece.standard_headers, source_chunks.tools())
+def _name(chunk: PreprocessedChunk) -> str:
+    return disk_cache.key("outline", _identity(chunk), chunk.standard_headers, source_chunks.tools())
 
 
-def is_known(piece: Piece) -> bool:
-    return len(piece.file.text) >= WORTH_KEEPING and disk_cache.has(_name(piece))
+def is_known(chunk: PreprocessedChunk) -> bool:
+    return len(chunk.file.text) >= WORTH_KEEPING and disk_cache.has(_name(chunk))
 
 
-def remember_outline(piece: Piece, before: Sequence[Piece], surroundings: object) -> None:
-    if not piece.fault:
+def remember_outline(chunk: PreprocessedChunk, before: Sequence[PreprocessedChunk], surroundings: object) -> None:
+    if not chunk.fault:
         context = [*map(_identity, before), surroundings]
-        disk_cache.store(_name(piece), (context, len(piece.file.text), piece.file, piece.needs_everything))
+        disk_cache.store(_name(chunk), (context, len(chunk.file.text), chunk.file, chunk.needs_everything))
 
 
-def recall_outline(piece: Piece, before: Sequence[Piece], surroundings: object) -> tuple[File, bool] | None:
+def recall_outline(
+    chunk: PreprocessedChunk, before: Sequence[PreprocessedChunk], surroundings: object
+) -> tuple[File, bool] | None:
     """Gives the outlined file, and whether it needs every standard header."""
-    entry = disk_cache.load(_name(piece))
-    if entry is None or entry[:2] != ([*map(_identity, before), surroundings], len(piece.file.text)):
+    entry = disk_cache.load(_name(chunk))
+    if entry is None or entry[:2] != ([*map(_identity, before), surroundings], len(chunk.file.text)):
         return None
     file: File = entry[2]
-    file.moved_to(piece.file.text)
+    file.moved_to(chunk.file.text)
     return file, entry[3]

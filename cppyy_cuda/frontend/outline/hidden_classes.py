@@ -7,7 +7,7 @@ from clang import cindex
 from clang.cindex import CursorKind, Type, TypeKind
 
 from cppyy_cuda.frontend.outline import constancy, outliner
-from cppyy_cuda.marshal.from_sources import HiddenClass, Member
+from cppyy_cuda.marshal.from_sources import HiddenClass, SourceMember
 
 _WANTED = "cppyy_cuda_wanted"
 _POINTERS = (TypeKind.POINTER, TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)
@@ -33,7 +33,7 @@ def _only_base(record: Type) -> Type | None:
     return bases[0].get_canonical() if bases else None
 
 
-def _members(name: str, offset: int, ctype: Type, *, is_in_a_union: bool) -> Iterator[Member]:
+def _members(name: str, offset: int, ctype: Type, *, is_in_a_union: bool) -> Iterator[SourceMember]:
     count = 1
     while ctype.kind == TypeKind.CONSTANTARRAY:
         count, ctype = count * ctype.element_count, ctype.element_type
@@ -42,10 +42,10 @@ def _members(name: str, offset: int, ctype: Type, *, is_in_a_union: bool) -> Ite
     if constancy.pointer_offsets(ctype) == ():
         return
     if is_in_a_union:
-        yield Member(name, offset, count, "unsure", "", 8 if ctype.kind in _POINTERS else ctype.get_size())
+        yield SourceMember(name, offset, count, "unsure", "", 8 if ctype.kind in _POINTERS else ctype.get_size())
     elif ctype.kind in _POINTERS:
         target = ctype.get_pointee()
-        yield Member(
+        yield SourceMember(
             name, offset, count, "function" if target.kind == TypeKind.FUNCTIONPROTO else "pointer", _name(target), 8
         )
     elif (
@@ -53,13 +53,13 @@ def _members(name: str, offset: int, ctype: Type, *, is_in_a_union: bool) -> Ite
         and "(unnamed" not in ctype.spelling
         and not ctype.get_declaration().is_anonymous()
     ):
-        yield Member(name, offset, count, "object", _name(ctype), ctype.get_size())
+        yield SourceMember(name, offset, count, "object", _name(ctype), ctype.get_size())
     else:
         for start in range(offset, offset + count * ctype.get_size(), ctype.get_size()):
             yield from _fields(ctype, start)
 
 
-def _fields(record: Type, start: int) -> Iterator[Member]:
+def _fields(record: Type, start: int) -> Iterator[SourceMember]:
     is_union = record.get_declaration().kind == CursorKind.UNION_DECL
     for field in record.get_fields():
         offset = start + field.get_field_offsetof() // 8
@@ -83,7 +83,7 @@ def describe(
         members, base = list(_fields(record, 0)), _only_base(record)
         if base is not None and constancy.pointer_offsets(base) != ():
             # The reader of this checks that the base has the vtable pointer, and so comes first.
-            members.insert(0, Member("", 0, 1, "object", _name(base), base.get_size()))
+            members.insert(0, SourceMember("", 0, 1, "object", _name(base), base.get_size()))
     except _Unknown:
         return None
     return HiddenClass(path, record.get_size(), record.get_align(), is_polymorphic, tuple(members))

@@ -37,15 +37,15 @@ class File:
     anonymous_namespaces: list[int] = field(default_factory=list)
     math_calls: dict[int, str] = field(default_factory=dict)  # See `global_math`. The keys are offsets.
     namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
-    loose_words: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
+    loose_identifiers: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
 
     @functools.cached_property
     def code(self) -> str:
         return lexer.masked(self.text)
 
     @functools.cached_property
-    def words(self) -> set[str]:
-        return lexer.masked_words(self.code)
+    def identifiers(self) -> set[str]:
+        return lexer.masked_identifiers(self.code)
 
     @functools.cached_property
     def stretches(self) -> list[Stretch]:
@@ -112,7 +112,7 @@ class File:
 
     def mentions(self, names: Set[str]) -> Iterator[tuple[int, str, "Declaration"]]:
         """Gives the offset of each use of these names, the name, and the declaration that it is in."""
-        if present := self.words & names:
+        if present := self.identifiers & names:
             for use in re.finditer(rf"(?:{'|'.join(present)})\b", self.code):
                 if not _IS_WORD.match(self.code, use.start() - 1):
                     yield from ((use.start(), use[0], found) for found in self.declarations_around(use.start()))
@@ -149,7 +149,9 @@ class Declaration:
     class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
     # These lead the names of the types that an operator or specialisation is for.
     anchors: frozenset[str] = frozenset()
-    statics: list["Variable"] = field(default_factory=list)  # These are the static locals in it, or in its lambdas.
+    statics: list["VariableDefinition"] = field(
+        default_factory=list
+    )  # These are the static locals in it, or in its lambdas.
 
     @property
     def qualified(self) -> str:
@@ -181,20 +183,20 @@ class Declaration:
         return self.file.place_of(self.start)
 
     @functools.cached_property
-    def words(self) -> set[str]:
-        return lexer.masked_words(self.file.code[self.start : self.end])
+    def identifiers(self) -> set[str]:
+        return lexer.masked_identifiers(self.file.code[self.start : self.end])
 
     @functools.cached_property
     def tokens(self) -> list[lexer.Token]:
         return lexer.code(self.file.text, self.start, self.end)
 
     @functools.cached_property
-    def head_words(self) -> set[str]:
-        return self.words
+    def head_identifiers(self) -> set[str]:
+        return self.identifiers
 
 
 @dataclass(eq=False, kw_only=True)
-class Variable(Declaration):
+class VariableDefinition(Declaration):
     """A definition of a global, a static member or a static local."""
 
     name_at: int
@@ -221,7 +223,7 @@ class Variable(Declaration):
 
 
 @dataclass(eq=False, kw_only=True)
-class Function(Declaration):
+class FunctionDefinition(Declaration):
     """A function's definition."""
 
     exported: bool  # Other files can link to it.
@@ -240,7 +242,7 @@ class Function(Declaration):
         return next((at for at in lexer.outermost(tokens) if tokens[at].text in starters), opener)
 
     @functools.cached_property
-    def head_words(self) -> set[str]:
+    def head_identifiers(self) -> set[str]:
         return {token.text for token in self.tokens[: self.body]}
 
 

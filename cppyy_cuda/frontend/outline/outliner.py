@@ -14,7 +14,15 @@ from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.outline import constancy
-from cppyy_cuda.frontend.outline.model import Base, Declaration, DerivedClass, File, Function, Kind, Variable
+from cppyy_cuda.frontend.outline.model import (
+    Base,
+    Declaration,
+    DerivedClass,
+    File,
+    FunctionDefinition,
+    Kind,
+    VariableDefinition,
+)
 from cppyy_cuda.rewrite.workarounds import global_math
 
 _KEEP_GOING = 0x200
@@ -54,7 +62,7 @@ _INSTANTIATION = re.compile(r"(?:(?<=[;{}])|\A)\s*((?:extern\s+)?template\s+[\w:
 
 
 @dataclass(frozen=True)
-class Error:
+class ParseError:
     file: int | None  # This is the index of the text that it is in, if that is an outlined one.
     offset: int
     message: str
@@ -94,7 +102,7 @@ def parse(
     return cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING | _INCOMPLETE)
 
 
-def outline(job: Job) -> tuple[list[File], list[Error]]:
+def outline(job: Job) -> tuple[list[File], list[ParseError]]:
     """Gives a file for each of the texts that are to be outlined."""
     unit, paths = parse(job.texts, job.include_dirs, job.standard), _paths(job.texts)
     numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
@@ -102,7 +110,9 @@ def outline(job: Job) -> tuple[list[File], list[Error]]:
     for diagnostic in unit.diagnostics:
         if diagnostic.severity >= cindex.Diagnostic.Error:
             where = diagnostic.location
-            errors.append(Error(numbers.get(where.file.name if where.file else ""), where.offset, diagnostic.spelling))
+            errors.append(
+                ParseError(numbers.get(where.file.name if where.file else ""), where.offset, diagnostic.spelling)
+            )
 
     recorders = {path: _Recorder(File(job.texts[job.outlined[position]])) for path, position in numbers.items()}
     for error in errors:
@@ -244,7 +254,7 @@ class _Recorder:
         methods = [child for child in children if _kind_of(child) in constancy.FUNCTIONS]
         has_virtuals = any(method.is_virtual_method() for method in methods)
         is_pack = self.file.code[bases[0].end.offset : bases[0].end.offset + 20].lstrip().startswith("...")
-        is_virtual = "virtual" in lexer.words(self.file.code, bases[0].start.offset, bases[0].end.offset)
+        is_virtual = "virtual" in lexer.identifiers(self.file.code, bases[0].start.offset, bases[0].end.offset)
         if len(bases) > 1 or has_virtuals or is_pack or is_virtual:
             spans = tuple(Base(extent.start.offset, extent.end.offset) for extent in bases)
             has_constructors = any(method.spelling.partition("<")[0] == cursor.spelling for method in methods)
@@ -274,7 +284,9 @@ class _Recorder:
         if not code.endswith("}", start, end):
             return Declaration(kind=Kind.PROTOTYPE, identity=cursor.get_usr(), **common)
         is_shared = not common["templated"] and (common["out_of_line"] or not common["owner"])
-        function = Function(kind=Kind.FUNCTION, exported=is_shared and cursor.linkage == LinkageKind.EXTERNAL, **common)
+        function = FunctionDefinition(
+            kind=Kind.FUNCTION, exported=is_shared and cursor.linkage == LinkageKind.EXTERNAL, **common
+        )
         if not function.templated:
             function.symbol = cursor.mangled_name
         if cursor.canonical != cursor:
@@ -326,11 +338,13 @@ class _Recorder:
         at = 0
         for start, end in sorted([*self.global_spans, (len(file.text), len(file.text))]):
             if at < start:
-                file.loose_words |= lexer.words(file.code, at, start)
+                file.loose_identifiers |= lexer.identifiers(file.code, at, start)
             at = max(at, end)
         del file.code  # It is quicker to make again than to send.
 
-    def _note_uses(self, statics: dict[str, list[Variable]], unit: cindex.TranslationUnit, source: cindex.File) -> None:
+    def _note_uses(
+        self, statics: dict[str, list[VariableDefinition]], unit: cindex.TranslationUnit, source: cindex.File
+    ) -> None:
         for word in re.finditer(lexer.WORD, self.file.code):
             if word[0] not in statics:
                 continue
@@ -342,15 +356,15 @@ class _Recorder:
                     static.uses.add(word.start())
 
     def trace_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
-        statics: dict[str, list[Variable]] = defaultdict(list)
+        statics: dict[str, list[VariableDefinition]] = defaultdict(list)
         for found in self.cursors:
-            if isinstance(found, Variable) and found.internal and "constexpr" not in found.words:
+            if isinstance(found, VariableDefinition) and found.internal and "constexpr" not in found.identifiers:
                 statics[found.name].append(found)
         if statics:
             self._note_uses(statics, unit, source)
         code = [found for found in self.cursors if found.kind not in (Kind.CLASS, Kind.ENUM)]
         for static in (static for same_name in statics.values() for static in same_name if not static.const):
-            scopes = [self.cursors[found] for found in code if static.name in found.words]
+            scopes = [self.cursors[found] for found in code if static.name in found.identifiers]
             static.is_only_read = self.reader.is_only_read(self.cursors[static], scopes)
 
 
@@ -380,7 +394,7 @@ def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
     return list(found.values())
 
 
-def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
+def _variable(cursor: Cursor, common: dict[str, Any]) -> VariableDefinition:
     ctype = element = cursor.type.get_canonical()
     while element._kind_id in (kind.value for kind in _ARRAYS):
         element = element.element_type
@@ -394,7 +408,7 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
     is_const = constancy.is_const(ctype) and (is_dependent or not constancy.may_be_mutable(element))
     needs_layout = not is_dependent and not (is_constexpr and is_const)
     pointers = constancy.pointer_offsets(ctype) if needs_layout and not templated else None
-    return Variable(
+    return VariableDefinition(
         kind=Kind.VARIABLE,
         **common,
         name_at=cursor.location.offset,
@@ -416,7 +430,7 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> Variable:
     )
 
 
-def _variable_template(cursor: Cursor, common: dict[str, Any]) -> Variable | None:
+def _variable_template(cursor: Cursor, common: dict[str, Any]) -> VariableDefinition | None:
     """libclang tells only where one is, so its words are read. A constant expression needs no rewriting."""
     code, name_at = common["file"].code, cursor.location.offset
     before = lexer.code(code, common["start"], name_at)
@@ -427,7 +441,7 @@ def _variable_template(cursor: Cursor, common: dict[str, Any]) -> Variable | Non
         return None
     common = common | {"templated": True}
     declarator = head[max((at for at, text in enumerate(head) if text in "*>"), default=0) :]
-    return Variable(
+    return VariableDefinition(
         kind=Kind.VARIABLE,
         **common,
         name_at=name_at,

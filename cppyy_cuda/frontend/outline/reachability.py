@@ -17,23 +17,23 @@ def _triggers(found: Declaration, type_names: set[str]) -> Iterable[str]:
         return [found.owner, found.name]
     if found.kind != Kind.FUNCTION or not found.is_implicit:
         return [found.name]
-    return [found.owner] if found.owner else found.words & type_names or [""]
+    return [found.owner] if found.owner else found.identifiers & type_names or [""]
 
 
-def reached(declarations: Sequence[Declaration], words: set[str]) -> tuple[set[Declaration], set[str]]:
+def reached(declarations: Sequence[Declaration], identifiers: set[str]) -> tuple[set[Declaration], set[str]]:
     """Gives the declarations that `words` lead to, and all the words in them."""
     type_names = {found.name for found in declarations if found.is_type}
-    by_word: dict[str, list[Declaration]] = defaultdict(list)
+    by_identifier: dict[str, list[Declaration]] = defaultdict(list)
     for found in declarations:
         for word in _triggers(found, type_names):
-            by_word[word].append(found)
+            by_identifier[word].append(found)
 
     kept: set[Declaration] = set()
     seen: set[str] = set()
-    pending = words | CUSTOMARY | {""}
+    pending = identifiers | CUSTOMARY | {""}
     while pending:
         seen |= pending
-        new = {found for word in by_word.keys() & pending for found in by_word[word]} - kept
+        new = {found for word in by_identifier.keys() & pending for found in by_identifier[word]} - kept
         kept |= new
-        pending = set().union(*(found.words for found in new)) - seen
+        pending = set().union(*(found.identifiers for found in new)) - seen
     return kept, seen

@@ -108,8 +108,8 @@ _NO_OBJECTS |= {"make_signed", "make_unsigned", "enable_if", "enable_if_t"}
 _STANDARD_HEADERS = _by_name(_GLOBAL, _STANDARD, _GENERIC)
 
 
-def global_headers(words: set[str]) -> set[str]:
-    return {GLOBAL_HEADERS[word] for word in GLOBAL_HEADERS.keys() & words}
+def global_headers(identifiers: set[str]) -> set[str]:
+    return {GLOBAL_HEADERS[word] for word in GLOBAL_HEADERS.keys() & identifiers}
 
 
 def qualified_names(text: str) -> set[str]:

@@ -17,7 +17,7 @@ _PROBE = re.compile(rb'(define\s+)?__has_include(_next)?\s*\(\s*(?:(["<])([^">\n
 
 
 @dataclass(frozen=True)
-class Account:
+class IncludeDependencies:
     digests: Mapping[str, bytes]  # These are of the files that were read.
     present: frozenset[str] = frozenset()
     absent: frozenset[str] = frozenset()
@@ -60,7 +60,7 @@ def draw_up(
     inclusions: Iterable[Inclusion],
     user_dirs: Sequence[str],
     environment: Environment,
-) -> Account:
+) -> IncludeDependencies:
     """Takes the text that was preprocessed in `directory`, the files that it read, and its directives."""
     probes = [*_probes(source, directory)]
     for path, text in files.items():
@@ -76,7 +76,7 @@ def draw_up(
                 (present if is_there else absent).add(path)
             if is_there and not inclusion.is_next:
                 break
-    return Account(
+    return IncludeDependencies(
         {path: digest(text) for path, text in files.items()},
         frozenset(present - files.keys()),
         frozenset(absent),

@@ -10,7 +10,7 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import File, Kind
 from cppyy_cuda.frontend.preprocess import implicit_includes
-from cppyy_cuda.frontend.preprocess.include_dependencies import Account
+from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.reflect.journal import journal
 
 EARLIER_PREFIX = "cppyy_cuda_earlier_"
@@ -22,11 +22,11 @@ _IGNORED_PRAGMA = re.compile(
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class PreprocessedChunk:
     file: File
     origin: Place  # This is where the first line of `source` is.
     source: str  # This is as the user wrote it.
-    account: Account
+    include_deps: IncludeDependencies
     standard_headers: tuple[str, ...] = ()
     earlier_headers: tuple[str, ...] = ()  # The journal had included these standard headers by then.
     configuration: tuple[str, ...] = ()  # These macros of a source file configure the standard library.
@@ -38,12 +38,12 @@ class Piece:
     redefines: frozenset[str] = frozenset()  # Only `cppexec` can define a name again.
 
     @property
-    def words(self) -> set[str]:
-        return self.file.words
+    def identifiers(self) -> set[str]:
+        return self.file.identifiers
 
     @functools.cached_property
     def standard_names(self) -> set[str]:
-        return implicit_includes.qualified_names(self.file.text) if "std" in self.words else set()
+        return implicit_includes.qualified_names(self.file.text) if "std" in self.identifiers else set()
 
     @functools.cached_property
     def opens_std(self) -> bool:
@@ -57,14 +57,14 @@ class Piece:
 
     def written_texts(self) -> list[str]:
         """Gives its source and its headers as they were written."""
-        return [self.source, *map(_header, self.account.digests)]
+        return [self.source, *map(_header, self.include_deps.digests)]
 
     def written_files(self, only: str = "") -> Iterator[tuple[Place, str]]:
         """Gives where each of those texts starts, and the text."""
         if only in ("", self.origin.file):
             yield self.origin, self.source
         paths = {stretch.file for stretch in self.file.stretches} if not only else {only}
-        for path in sorted({*paths, *(() if only else self.account.digests)} - {self.origin.file}):
+        for path in sorted({*paths, *(() if only else self.include_deps.digests)} - {self.origin.file}):
             yield Place(path, 1), _header(path)
 
     def refusal(self) -> str:
@@ -93,22 +93,22 @@ def _header(path: str) -> str:
         return ""
 
 
-def first_to_declare(name: str, pieces: Sequence[Piece]) -> int:
+def first_to_declare(name: str, chunks: Sequence[PreprocessedChunk]) -> int:
     """Gives the position of the first piece that has a global of this name. Before it, the name means other things."""
-    for position, piece in enumerate(pieces):
-        if any(found.name == name and not found.scopes for found in piece.file.declarations):
+    for position, chunk in enumerate(chunks):
+        if any(found.name == name and not found.scopes for found in chunk.file.declarations):
             return position
     return 0
 
 
-def renamings(pieces: Sequence[Piece]) -> Iterator[str]:
+def renamings(chunks: Sequence[PreprocessedChunk]) -> Iterator[str]:
     """Gives the directives before each piece, and last before the tail, that keep earlier definitions apart."""
-    names = sorted({name for piece in pieces for name in piece.redefines})
-    for position in range(len(pieces) + 1):
+    names = sorted({name for chunk in chunks for name in chunk.redefines})
+    for position in range(len(chunks) + 1):
         lines = []
         for name in names:
-            later = sum(name in piece.redefines for piece in pieces[position + 1 :])
+            later = sum(name in chunk.redefines for chunk in chunks[position + 1 :])
             lines.append(f"#undef {name}\n")
-            if later and position >= first_to_declare(name, pieces):
+            if later and position >= first_to_declare(name, chunks):
                 lines.append(f"#define {name} {EARLIER_PREFIX}{later}_{name}\n")
         yield "".join(lines)

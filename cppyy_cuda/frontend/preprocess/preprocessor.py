@@ -51,7 +51,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Output:
+class PreprocessorOutput:
     text: str
     messages: str
     failed: bool
@@ -87,7 +87,7 @@ def search_options(user_dirs: Sequence[str], environment: Environment) -> list[s
     return [*(f"-I{folder}" for folder in user_dirs), *(f"-isystem{folder}" for folder in environment.system_dirs)]
 
 
-def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool = False) -> Output:
+def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool = False) -> PreprocessorOutput:
     """Preprocesses `source` as if it were a file in `directory`, within the limits that the compilers have."""
     language = ("-xc", "-std=gnu17") if is_c else ("-xc++", f"-std={cling.standard()}")
     limits = f'ulimit -v {workers.MOST_BYTES >> 10}; ulimit -f {MOST_TEXT_BYTES >> 9}; exec "$@"'
@@ -117,7 +117,7 @@ def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool
             raise workers.Overrun(f"The preprocessor was stopped at its limit of {MOST_TEXT_BYTES >> 20} MiB of text")
         if process.returncode and not _ERROR.search(said):
             raise workers.Overrun(f"The preprocessor ended with status {process.returncode}: {said.strip()[-300:]}")
-        return Output(text.read().decode("latin-1"), said, process.returncode != 0)
+        return PreprocessorOutput(text.read().decode("latin-1"), said, process.returncode != 0)
 
 
 def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
@@ -171,7 +171,7 @@ def with_line_directives(text: str) -> tuple[str, set[str]]:
     return _DIRECTIVE.sub(converted, text), files
 
 
-def parts(output: Output, environment: Environment, directory: str, root: str = "") -> list[Part]:
+def parts(output: PreprocessorOutput, environment: Environment, directory: str, root: str = "") -> list[Part]:
     """Splits an output at each `NEXT_PART`. Files under `root` are copies, and go by the names of their originals."""
     found = []
     for text in literals.in_ascii(output.text).split(f"\n{NEXT_PART}\n")[1:]:

@@ -48,7 +48,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class Library:
+class StandardLibrary:
     request: Request
     file: File
     folders: frozenset[str]  # Its headers came from these.
@@ -88,9 +88,9 @@ def _run(request: Request, environment: Environment, *options: str) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def library(request: Request, environment: Environment) -> Library:
+def library(request: Request, environment: Environment) -> StandardLibrary:
     if not request.headers:
-        return Library(request, File(""), frozenset())
+        return StandardLibrary(request, File(""), frozenset())
     text, files = preprocessor.with_line_directives(_run(request, environment, "-DCPPYY_CUDA_DECLARING"))
     patches = dict(_PATCHES)
     if compiler.version() < (13, 0) and headers.gcc_version() >= 14:
@@ -99,7 +99,7 @@ def library(request: Request, environment: Environment) -> Library:
         text = text.replace(old, new)
     text = text.replace(quote(headers.scratch())[:-1], '"<generated>')  # The text is then the same in each process.
     folders = {os.path.dirname(path) for path in files if os.path.isabs(path)}
-    return Library(request, File(text), frozenset(folders))
+    return StandardLibrary(request, File(text), frozenset(folders))
 
 
 def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cppyy_cuda.cxx import lexer
-from cppyy_cuda.frontend.outline.model import Declaration, Function, Kind, Variable
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.frontend.unseen.background import earlier
 from cppyy_cuda.reflect import inventory
@@ -28,12 +28,12 @@ def _sought_in_namespaces(own_code: Sequence[Declaration], called: set[str]) -> 
     classes = {found.qualified for found in own_code if found.kind == Kind.CLASS}
     sought: dict[str, set[str]] = defaultdict(called.copy)
     for found in own_code:
-        words = lexer.words(found.text) - lexer.KEYWORDS
+        identifiers = lexer.identifiers(found.text) - lexer.KEYWORDS
         for depth in range(1, len(found.scopes) + 1):
             scope = "::".join(found.scopes[:depth])
             if scope in classes:
                 break
-            sought[scope] |= words
+            sought[scope] |= identifiers
     return frozenset((namespace, name) for namespace, names in sought.items() for name in names)
 
 
@@ -45,40 +45,44 @@ def _by_namespace(names: _Names) -> list[tuple[str, list[str]]]:
 
 
 @dataclass(frozen=True)
-class Exposure:
+class Interference:
     """What to ask Cling about a unit. The cache keeps it, as another process may have had other unseen input."""
 
     files: frozenset[str] = frozenset()  # The journal has read these.
     tested_macros: frozenset[str] = frozenset()  # The journal tests these, and Cling has none of them.
     used_macros: frozenset[str] = frozenset()
-    words: frozenset[str] = frozenset()  # The code has these, which no macro of the journal's has replaced.
+    identifiers: frozenset[str] = frozenset()  # The code has these, which no macro of the journal's has replaced.
     declared: _Names = frozenset()  # These are the functions and variables of the code.
     standard_calls: _Names = frozenset()
     sought: _Names = frozenset()
 
     @staticmethod
-    def of(unit: Unit, pieces: Sequence[Piece]) -> "Exposure":
+    def of(unit: Unit, chunks: Sequence[PreprocessedChunk]) -> "Interference":
         """Takes all pieces of the journal, as one that the unit leaves out may define a macro."""
         if not journal.started_late():
-            return Exposure()
+            return Interference()
         own_code = [found for found in unit.kept if not unit.is_installed(found)]
-        tested = {name for piece in pieces for name in piece.undefined_macros}
-        free = [found for found in own_code if isinstance(found, Function | Variable) and not found.owner]
+        tested = {name for chunk in chunks for name in chunk.undefined_macros}
+        free = [
+            found
+            for found in own_code
+            if isinstance(found, FunctionDefinition | VariableDefinition) and not found.owner
+        ]
         called = _called_in("\n".join([*(found.text for found in own_code), unit.tail]))
         called -= {found.name for found in own_code if found.owner}
-        return Exposure(
-            files=unseen_input.files_of(pieces),
+        return Interference(
+            files=unseen_input.files_of(chunks),
             tested_macros=frozenset(tested - unseen_input.macros_of_cling(tested)),
-            used_macros=frozenset(name for piece in pieces if not piece.fault for name in piece.used_macros),
-            words=frozenset(word for found in own_code for word in lexer.words(found.text)),
+            used_macros=frozenset(name for chunk in chunks if not chunk.fault for name in chunk.used_macros),
+            identifiers=frozenset(word for found in own_code for word in lexer.identifiers(found.text)),
             declared=frozenset(("::".join(found.scopes), found.name) for found in free if found.name.isidentifier()),
-            standard_calls=frozenset(("", name) for name in called & unit.library.file.words),
+            standard_calls=frozenset(("", name) for name in called & unit.library.file.identifiers),
             sought=_sought_in_namespaces(own_code, called),
         )
 
     def influence(self) -> str | None:
         """Names something unseen that may change what the unit means."""
-        if macros := unseen_input.macros_of_cling(self.tested_macros) or self._replaced_words():
+        if macros := unseen_input.macros_of_cling(self.tested_macros) or self._replaced_identifiers():
             return f"the macro {min(macros)}"
         rivals = self._overloads(self.declared)
         if journal.started_late() and earlier.had_strings():
@@ -90,9 +94,9 @@ class Exposure:
     def _is_unseen(self, found: Found) -> bool:
         return found.kind != "Namespace" and unseen_input.is_unseen(found.file, self.files)
 
-    def _replaced_words(self) -> set[str]:
+    def _replaced_identifiers(self) -> set[str]:
         """Gives the words for which Cling has a macro from unseen input. It tells no place for an empty one."""
-        macros = unseen_input.macros_of_cling(self.words)
+        macros = unseen_input.macros_of_cling(self.identifiers)
         places = inventory.files_of_macros(sorted(macros))
         placed = {name for name in macros & places.keys() if unseen_input.is_unseen(places[name], self.files)}
         return placed | {
@@ -108,7 +112,9 @@ class Exposure:
         found = set()
         for namespace, wanted in _by_namespace(names):
             for name, declarations in inventory.declarations(namespace, wanted).items():
-                if any(self._is_unseen(one) for one in declarations if one.kind.startswith(("Function", "Var"))):
+                if any(
+                    self._is_unseen(one) for one in declarations if one.kind.startswith(("FunctionDefinition", "Var"))
+                ):
                     found.add(name)
         return found
 

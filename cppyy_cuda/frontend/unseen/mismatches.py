@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cppyy_cuda.cxx import lexer
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import Part
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import ambiguous_includes, journal, packing
@@ -19,16 +19,16 @@ _POSSIBLE_TYPE = re.compile(rb"[A-Za-z_]\w*")
 _ONCE = re.compile(rb"pragma\s+once|#\s*import\b")
 
 
-def mistakable(chunk: Chunk, part: Part, files: Iterable[str]) -> str | None:
+def mistakable(original: Chunk, part: Part, files: Iterable[str]) -> str | None:
     """Gives one of the files that the preprocessor read, if Cling may have read another in its place."""
     named_by_macros = []  # The journal could not follow these.
     for inclusion in part.inclusions:
-        if inclusion.beside != chunk.directory:
+        if inclusion.beside != original.directory:
             continue
-        path = os.path.realpath(os.path.join(chunk.directory, inclusion.name))
-        if os.path.isfile(path) and path not in chunk.headers:
+        path = os.path.realpath(os.path.join(original.directory, inclusion.name))
+        if os.path.isfile(path) and path not in original.headers:
             named_by_macros.append(Include(inclusion.name, "", path, is_relative=not os.path.isabs(inclusion.name)))
-    doubtful = chunk.mistakable | ambiguous_includes.among_read(named_by_macros, chunk.directory)
+    doubtful = original.mistakable | ambiguous_includes.among_read(named_by_macros, original.directory)
     return next((path for path in files if os.path.realpath(path) in doubtful), None) if doubtful else None
 
 
@@ -58,12 +58,12 @@ def names_in(texts: Iterable[bytes]) -> frozenset[str]:
     return frozenset(found) - lexer.KEYWORDS
 
 
-def has_sound_macros(piece: Piece, chunk: Chunk) -> bool:
-    return not piece.fault or chunk.is_overheard and piece.fault == chunk.fault
+def has_sound_macros(chunk: PreprocessedChunk, original: Chunk) -> bool:
+    return not chunk.fault or original.is_overheard and chunk.fault == original.fault
 
 
-def faulted(piece: Piece, chunk: Chunk, fault: str) -> Piece:
+def faulted(chunk: PreprocessedChunk, original: Chunk, fault: str) -> PreprocessedChunk:
     """Takes a piece for which Cling may have had other macros, and so have read the branches that were skipped."""
-    if not has_sound_macros(piece, chunk):
-        fault = piece.fault
-    return replace(piece, fault=fault, unread_names=names_in(chunk.texts))
+    if not has_sound_macros(chunk, original):
+        fault = chunk.fault
+    return replace(chunk, fault=fault, unread_names=names_in(original.texts))

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.cuda import intrinsics
@@ -42,13 +42,13 @@ def is_unseen(file: str, known: frozenset[str]) -> bool:
     return not (is_installed or path in known or headers.system().is_standard(file))
 
 
-def files_of(pieces: Iterable[Piece]) -> frozenset[str]:
-    return frozenset(os.path.realpath(path) for piece in pieces for path in piece.account.digests)
+def files_of(chunks: Iterable[PreprocessedChunk]) -> frozenset[str]:
+    return frozenset(os.path.realpath(path) for chunk in chunks for path in chunk.include_deps.digests)
 
 
-def defined_elsewhere(names: Iterable[str], piece: Piece) -> set[str]:
+def defined_elsewhere(names: Iterable[str], chunk: PreprocessedChunk) -> set[str]:
     """Gives the macros that Cling has from earlier input, or from a header that the piece has not read."""
-    known, places = files_of([piece]), inventory.files_of_macros(name for name in names if name[0] != "_")
+    known, places = files_of([chunk]), inventory.files_of_macros(name for name in names if name[0] != "_")
     return {name for name, file in places.items() if is_unseen(file, known)}
 
 

@@ -29,7 +29,7 @@ _TEMPORARY = re.compile(r"^\$|__v(?:\d+[a-z]|const|phi)")  # inlining turns `$` 
 
 
 @dataclass(frozen=True)
-class Flavour:
+class Backend:
     """numba-cuda has its own copy of Numba's compiler; only the type classes are shared."""
 
     is_cuda: bool
@@ -105,7 +105,7 @@ class Flavour:
         func_ir._definitions = self.core("ir_utils").build_definitions(func_ir.blocks)
 
 
-CUDA, CPU = Flavour(is_cuda=True), Flavour(is_cuda=False)
+CUDA, CPU = Backend(is_cuda=True), Backend(is_cuda=False)
 
 
 @functools.cache
@@ -175,7 +175,7 @@ def libraries_of(context: Any, function: types.Type, signature: Any) -> Sequence
 
 
 @dataclass(frozen=True)
-class Link:
+class LinkRequest:
     """One link of a kernel's code library, before anything is added to it."""
 
     library: Any
@@ -215,7 +215,7 @@ class Link:
         return [linker.get_linked_ptx().decode("latin-1").rstrip("\0")]
 
 
-def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> None:
+def on_link(marker: type, supply: Callable[[LinkRequest, list[Any], bool], None]) -> None:
     """Have `supply(link, markers, for_ptx)` fill the linker of a library that has markers among its linked files."""
     original = codegen.CUDACodeLibrary._link_all
 
@@ -234,7 +234,7 @@ def on_link(marker: type, supply: Callable[[Link, list[Any], bool], None]) -> No
                 original(library, to, cc, ignoring)
 
         with global_compiler_lock:
-            link = Link(library, linker, cc, bool(others or library.needs_cudadevrt), add_own_code)
+            link = LinkRequest(library, linker, cc, bool(others or library.needs_cudadevrt), add_own_code)
             supply(link, markers, ignore_nonlto)
 
     codegen.CUDACodeLibrary._link_all = link_all

@@ -10,13 +10,13 @@ from numba.np import numpy_support
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.inference import functors
-from cppyy_cuda.jit.inference.arguments import Borrowed, Source
+from cppyy_cuda.jit.inference.arguments import Borrowed, OperandSource
 from cppyy_cuda.jit.types import Marker, marker_of, present, record_class
 from cppyy_cuda.reflect import calls, definitions, dtypes, layout, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.expressions import Expression
 
-Known = dict[Source, Borrowed | str]
+Known = dict[OperandSource, Borrowed | str]
 
 
 class _Leaf(NamedTuple):
@@ -41,7 +41,7 @@ def _is_foreign(ty: types.Type) -> bool:
     return isinstance(ty, types.Record) and not record_class(ty)
 
 
-def candidates(operands: Sequence[tuple[types.Type, Source]], *, rows: bool) -> dict[Source, types.Type]:
+def candidates(operands: Sequence[tuple[types.Type, OperandSource]], *, rows: bool) -> dict[OperandSource, types.Type]:
     """Gives the operands that are foreign records or arrays of them, and with `rows` the matrices of numbers too."""
     found = {}
     for ty, source in operands:
@@ -55,10 +55,12 @@ def candidates(operands: Sequence[tuple[types.Type, Source]], *, rows: bool) -> 
     return found
 
 
-def discover(call: str, wanted: dict[Source, types.Type], spell: Callable[[Known], Expression | None]) -> Known | None:
+def discover(
+    call: str, wanted: dict[OperandSource, types.Type], spell: Callable[[Known], Expression | None]
+) -> Known | None:
     """Gives the class of each of these operands, or None if the call is not valid with classes in their places."""
 
-    def asking(purpose: str) -> tuple[dict[Source, str], Known]:
+    def asking(purpose: str) -> tuple[dict[OperandSource, str], Known]:
         askers = {source: f"cppyy_cuda_functor_{cpp.digest(repr((call, source, purpose)))}" for source in wanted}
         texts: Known = {}
         for source, asker in askers.items():
@@ -76,7 +78,7 @@ def discover(call: str, wanted: dict[Source, types.Type], spell: Callable[[Known
     askers, pattern = asking("classes")[0], expression.pattern
     for source in wanted:
         pattern = pattern.replace(stand_ins[source], askers[source])
-    told = dict(probe.functor_calls(Expression(pattern, expression.holes)))
+    told = dict(probe.functor_calls(Expression(pattern, expression.placeholders)))
     if not set(askers.values()) <= told.keys():
         return None
     return {source: _checked(ty, functors.types_in(told[askers[source]])[0]) for source, ty in wanted.items()}

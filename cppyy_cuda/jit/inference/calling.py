@@ -10,7 +10,7 @@ from numba import types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.inference import borrowing, functors, mismatch
-from cppyy_cuda.jit.inference.arguments import Arguments, Source
+from cppyy_cuda.jit.inference.arguments import Arguments, OperandSource
 from cppyy_cuda.jit.inference.operation import Operation, calling
 from cppyy_cuda.jit.types import EntityType, MethodType, ObjectType, TemporaryType, as_object
 from cppyy_cuda.reflect import calls, definitions, entities, keywords, probe
@@ -42,8 +42,8 @@ class _Request:
     names: tuple[str, ...]
 
     @property
-    def operands(self) -> list[tuple[types.Type, Source]]:
-        return [(ty, Source(1 + i)) for i, ty in enumerate(self.given)]
+    def operands(self) -> list[tuple[types.Type, OperandSource]]:
+        return [(ty, OperandSource(1 + i)) for i, ty in enumerate(self.given)]
 
     @property
     def label(self) -> str:
@@ -51,8 +51,8 @@ class _Request:
 
     def spell(self, known: functors.Functors, borrowed: borrowing.Known) -> _Spelled:
         arguments = Arguments(functors=dict(known), borrowed=borrowed)
-        this = arguments.add(self.callee, Source(0)) if isinstance(self.callee, MethodType) else ""
-        fixed = len(arguments.holes)
+        this = arguments.add(self.callee, OperandSource(0)) if isinstance(self.callee, MethodType) else ""
+        fixed = len(arguments.placeholders)
         texts = [arguments.add(*operand) for operand in self.operands]
         count = len(texts) - len(self.names)
         texts, by_name = texts[:count], dict(zip(self.names, texts[count:], strict=True))
@@ -87,7 +87,7 @@ class _Request:
                 return found.expression
         if if_valid or not spelled.patterns:
             return None
-        return Expression(spelled.patterns[0], tuple(spelled.arguments.holes))
+        return Expression(spelled.patterns[0], tuple(spelled.arguments.placeholders))
 
     def classes_for(self, *, rows: bool) -> borrowing.Known | None:
         wanted = borrowing.candidates(self.operands, rows=rows)
@@ -103,10 +103,13 @@ class _Request:
             found = spelled.attempt()
         except Refusal:
             # To deduce a result, the compiler reads the template's body, where a pointer may not do.
-            holes = [replace(hole, form=Form.VIEW) if hole.rank else hole for hole in spelled.arguments.holes]
-            viewing = replace(spelled, arguments=replace(spelled.arguments, holes=holes))
+            placeholders = [
+                replace(placeholder, form=Form.VIEW) if placeholder.rank else placeholder
+                for placeholder in spelled.arguments.placeholders
+            ]
+            viewing = replace(spelled, arguments=replace(spelled.arguments, placeholders=placeholders))
             with contextlib.suppress(Refusal):
-                if holes != spelled.arguments.holes and (found := viewing.attempt()):
+                if placeholders != spelled.arguments.placeholders and (found := viewing.attempt()):
                     return viewing, found
             raise
         return spelled, found and _with_text_as_text(spelled.function, _with_views_where_needed(found))
@@ -193,15 +196,18 @@ def _respelled(found: Call, expression: Expression) -> Call | None:
 
 def _with_views_where_needed(found: Call) -> Call:
     """A template that takes anything gets a pointer to a contiguous array, unless its body needs more."""
-    holes = found.expression.holes
-    if not any(hole.form in _POINTING and hole.rank for hole in holes):
+    placeholders = found.expression.placeholders
+    if not any(placeholder.form in _POINTING and placeholder.rank for placeholder in placeholders):
         return found
 
     def in_form(form: Form, positions: Sequence[int]) -> Expression:
-        changed = (replace(hole, form=form) if i in positions else hole for i, hole in enumerate(holes))
-        return replace(found.expression, holes=tuple(changed))
+        changed = (
+            replace(placeholder, form=form) if i in positions else placeholder
+            for i, placeholder in enumerate(placeholders)
+        )
+        return replace(found.expression, placeholders=tuple(changed))
 
-    arrays = [i for i, hole in enumerate(holes) if hole.form in _POINTING and hole.rank]
+    arrays = [i for i, placeholder in enumerate(placeholders) if placeholder.form in _POINTING and placeholder.rank]
     if calls.instantiates(found.expression):
         return found
     for form in (Form.VIEW, Form.SPAN):
@@ -217,8 +223,10 @@ def _with_text_as_text(function: Function, found: Call) -> Call:
     """C++ would rather make a bool of a C string than a std::string, and cppyy would not."""
     texts = [
         i
-        for i, hole in enumerate(found.expression.holes)
-        if hole.form in (Form.TEXT, Form.VALUE) and isinstance(hole.type, cpp.Pointer) and hole.type.to.name == "char"
+        for i, placeholder in enumerate(found.expression.placeholders)
+        if placeholder.form in (Form.TEXT, Form.VALUE)
+        and isinstance(placeholder.type, cpp.Pointer)
+        and placeholder.type.to.name == "char"
     ]
     if not texts or not any(re.search(r"\(.*\bbool\b", signature) for signature in entities.signatures(function)):
         return found
@@ -226,9 +234,9 @@ def _with_text_as_text(function: Function, found: Call) -> Call:
         pattern = found.expression.pattern
         trials = [f"{definitions.helpers('text')}::only_text(${i}$)"]
         trials += [f"cppyy_cuda::passed<std::{name}>(${i}$)" for name in ("string", "string_view")]
-        if calls.exactly([pattern.replace(f"${i}$", trials[0])], found.expression.holes):
+        if calls.exactly([pattern.replace(f"${i}$", trials[0])], found.expression.placeholders):
             continue
-        other = calls.exactly([pattern.replace(f"${i}$", trial) for trial in trials[1:]], found.expression.holes)
+        other = calls.exactly([pattern.replace(f"${i}$", trial) for trial in trials[1:]], found.expression.placeholders)
         if other is None:
             raise Refusal(f"{function.name} would take this text as a bool")
         found = replace(other, given=found.given)

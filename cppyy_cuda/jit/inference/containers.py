@@ -6,16 +6,16 @@ from numba import types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.inference import text
-from cppyy_cuda.jit.inference.arguments import Arguments, Source, is_integer
+from cppyy_cuda.jit.inference.arguments import Arguments, OperandSource, is_integer
 from cppyy_cuda.jit.inference.operation import Operation, calling, demand, is_cpp, on, refuse_override
 from cppyy_cuda.jit.types import CharType, CursorType, ObjectType, as_object, of_result, present, record_class
 from cppyy_cuda.reflect import calls, definitions, probe
 from cppyy_cuda.reflect import types as cpp
-from cppyy_cuda.reflect.expressions import Form, Hole
+from cppyy_cuda.reflect.expressions import Form, Placeholder
 
 
 def _has(this: ObjectType, pattern: str) -> bool:
-    return calls.exactly([pattern], (Hole(this.ctype, Form.OBJECT),)) is not None
+    return calls.exactly([pattern], (Placeholder(this.ctype, Form.OBJECT),)) is not None
 
 
 def _tuple_size(this: ObjectType) -> int | None:
@@ -42,9 +42,9 @@ def _element(container: types.Type, index: types.Type) -> tuple[Arguments, list[
     if isinstance(index, types.SliceType):
         raise Refusal(f"{arguments.shown[0]} cannot be sliced in compiled code: loop over the indices")
     if isinstance(index, types.BaseTuple):
-        items = ", ".join(arguments.add(ty, Source(1, (i,))) for i, ty in enumerate(index))
+        items = ", ".join(arguments.add(ty, OperandSource(1, (i,))) for i, ty in enumerate(index))
         return arguments, [f"{whole}({items})", f"{whole}[{{{items}}}]"]
-    at = arguments.add(index, Source(1))
+    at = arguments.add(index, OperandSource(1))
     if this and _counts_from_the_end(this, present(index)):
         at = f"cppyy_cuda::from_either_end({whole}, {at})"
     patterns = [f"{whole}[{at}]", f"{whole}({at})"]
@@ -91,7 +91,7 @@ def set_item(container: types.Type, index: types.Type, value: types.Type) -> Ope
         return None
     refuse_override(container, "__setitem__")
     arguments, places = _element(container, index)
-    new = arguments.add(value, Source(2))
+    new = arguments.add(value, OperandSource(2))
     patterns = [f"(void)({place} = {new})" for place in places]
     return demand(arguments, patterns, f"cannot assign to an item of {arguments.shown[0]}")
 
@@ -107,7 +107,7 @@ def stores_object(array: types.Type, index: types.Type, value: types.Type) -> bo
 def _store(element: types.Type, value: types.Type) -> Operation:
     """Gives `array[i] = value`, for which the element has to take the array's place among the operands."""
     arguments, (place,) = on(element)
-    new = arguments.add(value, Source(2))
+    new = arguments.add(value, OperandSource(2))
     return demand(arguments, [f"(void)({place} = {new})"], f"cannot store {value} in this array")
 
 

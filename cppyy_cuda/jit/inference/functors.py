@@ -156,7 +156,7 @@ class Callback:
         if self.name not in module.globals:
             signature = ir.FunctionType(ir.IntType(32), [_POINTER] * self._pointer_count)
             function = ir.Function(module, signature, self.name)
-            function.linkage = "weak_odr" if emit.flavour.is_cuda else "internal"
+            function.linkage = "weak_odr" if emit.backend.is_cuda else "internal"
             builder = ir.IRBuilder(function.append_basic_block())
             room, *addresses = function.args
             captured = []
@@ -169,7 +169,7 @@ class Callback:
                 else context.unpack_value(builder, ty, builder.bitcast(address, context.get_data_type(ty).as_pointer()))
                 for ctype, ty, address in zip(self.given, self.argument_types, addresses, strict=True)
             ]
-            wrapper = self._wrapper(emit.flavour.is_cuda)
+            wrapper = self._wrapper(emit.backend.is_cuda)
             raised = private.call_compiled(context, builder, wrapper, [room, *captured, *arguments])
             builder.ret(builder.zext(raised, signature.return_type))
         return emit.pointer(module.globals[self.name])

@@ -7,7 +7,7 @@ from numba import types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.inference import functors, text
-from cppyy_cuda.jit.inference.arguments import Arguments, Source, is_integer
+from cppyy_cuda.jit.inference.arguments import Arguments, OperandSource, is_integer
 from cppyy_cuda.jit.inference.operation import Operation, calling, demand, on
 from cppyy_cuda.jit.types import (
     AddressType,
@@ -127,11 +127,11 @@ def set_attribute(owner: types.Type, value: types.Type, *, name: str) -> Operati
 
     def spell(known: functors.Functors) -> tuple[Arguments, str]:
         arguments = Arguments(list(call.given), list(sources), functors=dict(known))
-        return arguments, f"(void)({call.expression.pattern} = {arguments.add(value, Source(1))})"
+        return arguments, f"(void)({call.expression.pattern} = {arguments.add(value, OperandSource(1))})"
 
     def expression(known: functors.Functors) -> Expression:
         arguments, pattern = spell(known)
-        return Expression(pattern, tuple(arguments.holes))
+        return Expression(pattern, tuple(arguments.placeholders))
 
     arguments, pattern = spell(functors.discover(f"assigning {name} of {owner}", [value], expression))
     return demand(arguments, [pattern], f"cannot assign to {name}", fixed=len(sources))

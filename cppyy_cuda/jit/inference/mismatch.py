@@ -29,8 +29,11 @@ def explain(function: Function, arguments: Arguments, fixed: int, names: Sequenc
 
 def _on_strides(arguments: Arguments, fixed: int, patterns: Sequence[str]) -> str:
     """Gives advice only if contiguous arrays would have made the call valid."""
-    holes = [hole.contiguous() if hole.form is Form.VIEW else hole for hole in arguments.holes]
-    if holes == arguments.holes or not patterns or not Arguments(holes).attempt(patterns, fixed):
+    placeholders = [
+        placeholder.contiguous() if placeholder.form is Form.VIEW else placeholder
+        for placeholder in arguments.placeholders
+    ]
+    if placeholders == arguments.placeholders or not patterns or not Arguments(placeholders).attempt(patterns, fixed):
         return ""
     return (
         "It needs a C-contiguous array, and this one may have gaps. "

@@ -7,7 +7,7 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.inference.arguments import Arguments, Captures, Source
+from cppyy_cuda.jit.inference.arguments import Arguments, Captures, OperandSource
 from cppyy_cuda.jit.inference.functors import Callback
 from cppyy_cuda.jit.types import AddressType, ObjectType, as_object, of_result, present
 from cppyy_cuda.link.needs import Constant
@@ -22,7 +22,7 @@ class Operation:
 
     type: types.Type
     call: Call | None = None
-    sources: tuple[Source | Captures | Callback, ...] = ()
+    sources: tuple[OperandSource | Captures | Callback, ...] = ()
     constant: Any = None
     is_first_operand: bool = False
     folded: Constant | None = None
@@ -66,7 +66,7 @@ def calling(call: Call, arguments: Arguments) -> Operation:
 def on(*operands: types.Type) -> tuple[Arguments, list[str]]:
     """Gives the holes for some operands, and the C++ text of each."""
     arguments = Arguments()
-    return arguments, [arguments.add(ty, Source(i)) for i, ty in enumerate(operands)]
+    return arguments, [arguments.add(ty, OperandSource(i)) for i, ty in enumerate(operands)]
 
 
 def demand(arguments: Arguments, patterns: Sequence[str], what: str, fixed: int = 1) -> Operation:

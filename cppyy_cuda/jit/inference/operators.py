@@ -96,7 +96,7 @@ def identical(left: types.Type, right: types.Type, *, symbol: str) -> Operation 
     arguments, (a, b) = on(*operands)
     if not {a, b} <= {"$0$", "$1$", "nullptr"}:
         return None
-    arguments.holes = [replace(hole, form=Form.POINTER) for hole in arguments.holes]
+    arguments.placeholders = [replace(placeholder, form=Form.POINTER) for placeholder in arguments.placeholders]
     call = arguments.exactly(f"(void*){a} {symbol} (void*){b}")
     return calling(call, arguments) if call else None
 
@@ -152,7 +152,7 @@ def truth(function: Callable[..., Any], operand: types.Type) -> Operation | None
     arguments, (x,) = on(operand)
     if this is None or isinstance(this.ctype, cpp.Scalar):
         return demand(arguments, [f"{negation}bool({x})"], "no truth value")
-    arguments.holes[0] = replace(arguments.holes[0], form=Form.POINTER)
+    arguments.placeholders[0] = replace(arguments.placeholders[0], form=Form.POINTER)
     exists = f"{x} && " if this.nullable else ""
     # The third is valid only for a pointer to a function.
     tests = (f"{x}->operator bool()", f"{x}->size() != 0", f"cppyy_cuda::is_set({x})", "true")

@@ -15,7 +15,7 @@ def announce_names(body: Body) -> None:
 
 
 def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
-    ir = body.flavour.ir
+    ir = body.backend.ir
     for block in body.blocks.values():
         for at, statement in reversed(list(enumerate(block.body))):
             argument, loc = value_of(statement), statement.loc
@@ -44,5 +44,5 @@ def widen_starting_literals(body: Body) -> None:
         for i, (incoming, label) in enumerate(zip(phi.incoming_values, phi.incoming_blocks, strict=True)):
             if (value := integer(incoming)) is not None:
                 phi.incoming_values[i] = wide = body.variable(None, phi.loc)
-                constant = body.flavour.ir.Const(value, phi.loc, use_literal_type=False)
+                constant = body.backend.ir.Const(value, phi.loc, use_literal_type=False)
                 body.blocks[label].insert_before_terminator(body.assign(wide, constant, phi.loc))

@@ -35,7 +35,7 @@ _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt,
 class Rewriter:
     def __init__(self, body: Body, origins: Origins, scope: dict[str, Any]) -> None:
         self.body, self.origins, self.scope = body, origins, scope
-        self.ir = body.flavour.ir
+        self.ir = body.backend.ir
         self.made: list[Any] = []  # These are the statements of the block so far.
         self.closures = {
             statement: statement.value
@@ -70,7 +70,7 @@ class Rewriter:
         match kind(value or statement):
             case "getattr" if origins.constant(value.value) is cppyy and value.attr not in ("gbl", "nullptr"):
                 raise self.body.refuse(f"cppyy.{value.attr} works on the host, and not in compiled code", self.loc)
-            case "Global" if self.body.flavour.is_cuda and private.starts_try(value.value):
+            case "Global" if self.body.backend.is_cuda and private.starts_try(value.value):
                 raise self.body.refuse("a kernel cannot have try and except, as a throw stops it", self.loc)
             case "build_list" if origins.goes_only_to_cpp(statement.target):
                 statement.value = self.ir.Expr.build_tuple(value.items, self.loc)
@@ -108,9 +108,9 @@ class Rewriter:
         if statement in self.closures:
             return self._closure(self.closures[statement])
         if not entities.is_cppyys(constant) and inspect.isfunction(constant):
-            return self._global(self.body.flavour.jit(constant))
+            return self._global(self.body.backend.jit(constant))
         if not entities.is_cppyys(constant) and (inspect.isbuiltin(constant) or isinstance(constant, np.ufunc)):
-            return self._adapted(self.body.flavour.jit(adapters.of_function(constant)), [])
+            return self._adapted(self.body.backend.jit(adapters.of_function(constant)), [])
         callee = origins.constant(value.func) if kind(value) == "call" else None
         if callee is cuda.shared.array or callee is cuda.local.array:
             shape = value.args[0] if value.args else dict(value.kws).get("shape")
@@ -149,7 +149,7 @@ class Rewriter:
         captures = [self._variable_behind(cell) for cell in self._items(closure.closure)]
         defaults = closure.defaults if isinstance(closure.defaults, tuple) else self._items(closure.defaults)
         adapted = adapters.of_closure(code, len(defaults), self.scope)
-        return self._adapted(self.body.flavour.jit(adapted), [*captures, *defaults])
+        return self._adapted(self.body.backend.jit(adapted), [*captures, *defaults])
 
     def _variable_behind(self, cell: Any) -> Any:
         value = self.origins.unnamed(cell)

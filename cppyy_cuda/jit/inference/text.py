@@ -5,7 +5,7 @@ from dataclasses import replace
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.inference.arguments import Arguments, Source, is_integer
+from cppyy_cuda.jit.inference.arguments import Arguments, OperandSource, is_integer
 from cppyy_cuda.jit.inference.operation import Operation, demand
 from cppyy_cuda.jit.types import AddressType, CharType, CursorType, PositionType, as_object, present
 from cppyy_cuda.reflect import definitions, entities
@@ -40,11 +40,11 @@ def apply(pattern: str, *operands: types.Type) -> Operation:
     """In the pattern, `{0}` and `{1}` are the operands' letters, and `{text}` is the namespace of text.h."""
     helpers, arguments, letters = definitions.helpers("text"), Arguments(), []
     for position, ty in enumerate(operands):
-        spelled = arguments.add(ty, Source(position))
+        spelled = arguments.add(ty, OperandSource(position))
         reader = "literal" if isinstance(ty, types.StringLiteral) else "letters"
         letters.append(f"{helpers}::{reader}({spelled})" if has_letters(ty) else spelled)
     what = f"text has no such operation for ({', '.join(arguments.shown)})"
-    return demand(arguments, [pattern.format(*letters, text=helpers)], what, fixed=len(arguments.holes))
+    return demand(arguments, [pattern.format(*letters, text=helpers)], what, fixed=len(arguments.placeholders))
 
 
 def compare(symbol: str, left: types.Type, right: types.Type) -> Operation | None:

@@ -10,7 +10,7 @@ from numba import cuda, types
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 from cppyy_cuda.jit.inference import markers
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
 from cppyy_cuda.jit.inference.operation import Substitute, is_cpp
@@ -37,7 +37,7 @@ def _cannot_take(function: Any, given: Sequence[types.Type]) -> Refusal:
     return Refusal(f"{name}() cannot take ({', '.join(map(str, given))}) in compiled code")
 
 
-def _by_numba(flavour: Flavour, stock: Stock, callee: Any, args: Sequence[types.Type], kws: Any) -> Any:
+def _by_numba(backend: Backend, stock: Stock, callee: Any, args: Sequence[types.Type], kws: Any) -> Any:
     """Numba's own error would list each of its implementations."""
     args = _atomic_operands(callee, args)
     function, given = function_of(callee), [*args, *kws.values()]
@@ -46,50 +46,50 @@ def _by_numba(flavour: Flavour, stock: Stock, callee: Any, args: Sequence[types.
         raise _cannot_take(function, given)
     try:
         return stock(callee, args, kws)
-    except flavour.core("errors").TypingError as error:
+    except backend.core("errors").TypingError as error:
         if not isinstance(callee, types.Function) or not any(map(is_cpp, given)) or refusals.origin(error):
             raise
         raise _cannot_take(function, given) from None
 
 
 def _call(
-    flavour: Flavour, context: Any, stock: Stock, callee: Any, args: Sequence[Any], kws: Mapping[str, Any]
+    backend: Backend, context: Any, stock: Stock, callee: Any, args: Sequence[Any], kws: Mapping[str, Any]
 ) -> Any:
     kws = dict(kws)
     given, names, meanings = (*args, *kws.values()), tuple(kws), Meanings(context)
     if isinstance(callee, str) and callee.startswith("static_"):
         return stock(callee, args, kws)
     if (result := markers.result_type(meanings, callee, given, names)) is not None:
-        return flavour.templates.Signature(result, given, None)
+        return backend.templates.Signature(result, given, None)
     found = meanings.call(callee, given, names) if is_cpp_callable(callee) else meanings.function(callee, given, names)
     if isinstance(found, Substitute):
-        return stock(context.resolve_value_type(flavour.jit(found.function)), args, kws)
+        return stock(context.resolve_value_type(backend.jit(found.function)), args, kws)
     if found:
-        return flavour.templates.Signature(found.type, given, None)
+        return backend.templates.Signature(found.type, given, None)
     if isinstance(callee, ours.Callable):
         raise Refusal(f"{callee} cannot be called with ({', '.join(map(str, given))})")
-    return _by_numba(flavour, stock, callee, args, kws)
+    return _by_numba(backend, stock, callee, args, kws)
 
 
-def _attribute(flavour: Flavour, context: Any, stock: Stock, typ: types.Type, attr: str) -> Any:
+def _attribute(backend: Backend, context: Any, stock: Stock, typ: types.Type, attr: str) -> Any:
     found = Meanings(context).attribute(typ, attr)
     return found.type if found else stock(typ, attr)
 
 
-def _attribute_template(flavour: Flavour, context: Any, stock: Stock, typ: types.Type, attr: str) -> Any:
+def _attribute_template(backend: Backend, context: Any, stock: Stock, typ: types.Type, attr: str) -> Any:
     """Numba looks for one to inline, and its template for records raises on a name that is no field."""
     return None if Meanings(context).attribute(typ, attr) else stock(typ, attr)
 
 
-def _set_attribute(flavour: Flavour, context: Any, stock: Stock, target: types.Type, attr: str, value: Any) -> Any:
+def _set_attribute(backend: Backend, context: Any, stock: Stock, target: types.Type, attr: str, value: Any) -> Any:
     if Meanings(context).set_attribute(target, attr, value):
-        return flavour.templates.Signature(types.none, (target, value), None)
+        return backend.templates.Signature(types.none, (target, value), None)
     return stock(target, attr, value)
 
 
-def _set_item(flavour: Flavour, context: Any, stock: Stock, target: types.Type, index: Any, value: Any) -> Any:
+def _set_item(backend: Backend, context: Any, stock: Stock, target: types.Type, index: Any, value: Any) -> Any:
     if Meanings(context).function(operator.setitem, (target, index, value)):
-        return flavour.templates.Signature(types.none, (target, index, value), None)
+        return backend.templates.Signature(types.none, (target, index, value), None)
     return stock(target, index, value)
 
 
@@ -100,13 +100,13 @@ def _has_own_items(container: types.Type, index: Any) -> bool:
     return any(map(is_cpp, ours.alternatives(ours.present(container))))
 
 
-def _get_constant_item(flavour: Flavour, context: Any, stock: Stock, value: types.Type, index: Any) -> Any:
+def _get_constant_item(backend: Backend, context: Any, stock: Stock, value: types.Type, index: Any) -> Any:
     if found := Meanings(context).instantiation(value, index):
-        return flavour.templates.Signature(found.type, (value,), None)
+        return backend.templates.Signature(found.type, (value,), None)
     return None if _has_own_items(value, index) else stock(value, index)
 
 
-def _set_constant_item(flavour: Flavour, context: Any, stock: Stock, target: types.Type, index: Any, value: Any) -> Any:
+def _set_constant_item(backend: Backend, context: Any, stock: Stock, target: types.Type, index: Any, value: Any) -> Any:
     return None if _has_own_items(target, index) else stock(target, index, value)
 
 
@@ -117,14 +117,14 @@ def _has_ours(question: Any) -> bool:
     return any(map(_has_ours, items))
 
 
-def _answer(flavour: Flavour, answer: Callable[..., Any], context: Any, stock: Stock, *question: Any) -> Any:
+def _answer(backend: Backend, answer: Callable[..., Any], context: Any, stock: Stock, *question: Any) -> Any:
     if not _has_ours(question):
         return stock(*question)
-    with refusals.as_typing_errors(flavour):
-        return answer(flavour, context, stock, *question)
+    with refusals.as_typing_errors(backend):
+        return answer(backend, context, stock, *question)
 
 
-def register(flavour: Flavour) -> None:
+def register(backend: Backend) -> None:
     answers: dict[str, Callable[..., Any]] = {
         "resolve_function_type": _call,
         "resolve_getattr": _attribute,
@@ -135,11 +135,11 @@ def register(flavour: Flavour) -> None:
         "resolve_static_setitem": _set_constant_item,
     }
     for question, answer in answers.items():
-        flavour.answer_first(question, functools.partial(_answer, flavour, answer))
+        backend.answer_first(question, functools.partial(_answer, backend, answer))
 
     def unpacked(context: Any, ty: types.Type, count: int) -> types.Type | None:
-        with refusals.as_typing_errors(flavour):
+        with refusals.as_typing_errors(backend):
             items = Meanings(context).unpacking(ty, count) if ours.is_ours(ty) else None
         return items and types.BaseTuple.from_types([item.type for item in items])
 
-    flavour.type_unpacking(unpacked)
+    backend.type_unpacking(unpacked)

@@ -69,7 +69,7 @@ def save(request: private.CacheRequest, kernel: Any) -> bool:
     if not any(isinstance(need, Captured) for need in needs):  # the code has this process's symbol for it
         constants = [need for need in needs if isinstance(need, Constant) and journal.CUDA_MARK not in need.spelling]
         try:
-            saved = private.kernel_as_bytes(kernel, link.Marker)
+            saved = private.kernel_as_bytes(kernel, link.NeedMarker)
         except pickle.PicklingError:
             return True
         disk_cache.store(_key(request), _Entry(saved, link.programs(kernel.library), constants))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _PROGRAMS = "cppyy_cuda_programs"
 
 
-class Marker(LinkableCode):
+class NeedMarker(LinkableCode):
     default_name = "<C++ from cppyy>"
 
     def __init__(self, need: Need) -> None:
@@ -33,11 +33,11 @@ class Marker(LinkableCode):
         return hash(self.need)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Marker) and self.need == other.need
+        return isinstance(other, NeedMarker) and self.need == other.need
 
 
 def require(context: Any, need: Need) -> None:
-    context.active_code_library.add_linking_file(Marker(need))
+    context.active_code_library.add_linking_file(NeedMarker(need))
 
 
 def programs(library: Any) -> dict[tuple[Any, ...], "Program"]:
@@ -46,7 +46,7 @@ def programs(library: Any) -> dict[tuple[Any, ...], "Program"]:
 
 
 def needs_of(library: Any) -> list[Need]:
-    return [file.need for file in private.linked_files(library) if isinstance(file, Marker)]
+    return [file.need for file in private.linked_files(library) if isinstance(file, NeedMarker)]
 
 
 def _outdated(library: Any) -> str | None:
@@ -57,7 +57,7 @@ def _outdated(library: Any) -> str | None:
     return renaming.outdated(" ".join([*texts, definitions.needed_by(" ".join(texts))]))
 
 
-def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
+def _supply(link: private.LinkRequest, markers: list[NeedMarker], for_ptx: bool) -> None:
     linker, options = link.linker, link.nvvm_options
     if link.cc not in programs(link.library):
         if old := _outdated(link.library):
@@ -82,10 +82,10 @@ def _supply(link: private.Link, markers: list[Marker], for_ptx: bool) -> None:
     if whole or link.has_other_code:
         link.add_own_code(linker, for_ptx)
         for code in built.objects:
-            (linker.add_ltoir if linker.lto else linker.add_ptx)(code, Marker.default_name)
+            (linker.add_ltoir if linker.lto else linker.add_ptx)(code, NeedMarker.default_name)
     else:
         for text in built.ptx:
-            linker.add_ptx(text.encode("latin-1"), Marker.default_name)
+            linker.add_ptx(text.encode("latin-1"), NeedMarker.default_name)
     if whole and built.storage:
         linker.add_ltoir(modules.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
     lines = list(built.stubs)
@@ -104,5 +104,5 @@ def _look_ahead(function: Any, get_arch: Callable[[], str]) -> None:
 
 def register() -> None:
     private.before_compiling(_look_ahead)
-    private.on_link(Marker, _supply)
+    private.on_link(NeedMarker, _supply)
     private.recompile_device_functions_if(_outdated)

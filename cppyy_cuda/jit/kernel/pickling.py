@@ -14,8 +14,8 @@ def _reduce(dispatcher: Any) -> tuple[Any, ...] | None:
     classes = " ".join(dtypes.class_names())
     if not classes and not references.names_cpp(dispatcher.py_func):
         return None
-    words = references.words(dispatcher.py_func) | lexer.words(classes)
-    return reducers.pack(dispatcher, words, private.reduce_dispatcher)
+    identifiers = references.identifiers(dispatcher.py_func) | lexer.identifiers(classes)
+    return reducers.pack(dispatcher, identifiers, private.reduce_dispatcher)
 
 
 def register() -> None:

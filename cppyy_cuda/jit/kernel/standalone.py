@@ -47,7 +47,7 @@ class Standalone:
     @property
     def other_files(self) -> set[Any]:
         files = (file for library in self.libraries for file in private.linked_files(library))
-        return {file for file in files if not isinstance(file, link.Marker)}
+        return {file for file in files if not isinstance(file, link.NeedMarker)}
 
     @functools.cached_property
     def program(self) -> Program:

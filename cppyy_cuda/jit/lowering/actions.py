@@ -13,14 +13,14 @@ from cppyy_cuda.abi_shim.shim import Delivery, Shim
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.inference import containers, functors, markers
-from cppyy_cuda.jit.inference.arguments import Captures, Source
+from cppyy_cuda.jit.inference.arguments import Captures, OperandSource
 from cppyy_cuda.jit.inference.operation import Operation
-from cppyy_cuda.jit.lowering.emitter import BYTE, POINTER, WORD, Emitter, wire_type
+from cppyy_cuda.jit.lowering.emitter import BYTE, POINTER, WORD, Emitter, abi_type
 from cppyy_cuda.launch.arguments import word_count
 from cppyy_cuda.link.needs import Argument, Element
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
-from cppyy_cuda.reflect.expressions import Hole
+from cppyy_cuda.reflect.expressions import Placeholder
 
 _GLOBAL_MEMORY = 1  # This is an address space.
 
@@ -53,7 +53,7 @@ def _present(emit: Emitter, value: Value) -> Value:
     return Value(inner, emit.cast(value.llvm, value.type, inner))
 
 
-def _pick(emit: Emitter, operands: Sequence[Value], source: Source) -> Value:
+def _pick(emit: Emitter, operands: Sequence[Value], source: OperandSource) -> Value:
     value = _present(emit, operands[source.operand])
     for index in source.path:
         item = value.type.base_type if ours.vector_name(value.type) else value.type[index]
@@ -61,31 +61,39 @@ def _pick(emit: Emitter, operands: Sequence[Value], source: Source) -> Value:
     return value
 
 
-def _array_wires(emit: Emitter, hole: Hole, value: Value) -> list[Any]:
+def _array_abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[Any]:
     array = emit.context.make_array(value.type)(emit.context, emit.builder, value.llvm)
     shape, strides = (
         cgutils.unpack_tuple(emit.builder, axes, value.type.ndim) for axes in (array.shape, array.strides)
     )
-    wires = [emit.pointer(array.data), *shape[: hole.length_count], *strides[: hole.stride_count]]
-    return [*wires, shape[-1]] if hole.row else wires
+    abi_parameters = [
+        emit.pointer(array.data),
+        *shape[: placeholder.length_count],
+        *strides[: placeholder.stride_count],
+    ]
+    return [*abi_parameters, shape[-1]] if placeholder.row else abi_parameters
 
 
-def _wires(emit: Emitter, hole: Hole, value: Value) -> list[Any]:
+def _abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[Any]:
     ty, builder = value.type, emit.builder
-    if not hole.wires:
+    if not placeholder.abi_parameters:
         return []
-    cls = hole.type if hole.is_borrowed else ours.record_class(ty.dtype if isinstance(ty, types.Array) else ty)
+    cls = (
+        placeholder.type
+        if placeholder.is_borrowed
+        else ours.record_class(ty.dtype if isinstance(ty, types.Array) else ty)
+    )
     if isinstance(cls, cpp.Class) and not cls.cuda_only:
         emit.require(Element(cls))
     if isinstance(ty, types.Array):
-        return _array_wires(emit, hole, value)
-    if not isinstance(hole.wires[0], cpp.Scalar):
+        return _array_abi_arguments(emit, placeholder, value)
+    if not isinstance(placeholder.abi_parameters[0], cpp.Scalar):
         return [emit.pointer(value.llvm)]
     if isinstance(ty, types.Complex):
         return [builder.extract_value(value.llvm, part) for part in range(2)]
-    if isinstance(hole.type, cpp.Scalar) and hole.type.kind in "hH":
+    if isinstance(placeholder.type, cpp.Scalar) and placeholder.type.kind in "hH":
         return [builder.zext(value.llvm, WORD)]
-    return [emit.cast(value.llvm, ty, wire_type(hole.wires[0]))]
+    return [emit.cast(value.llvm, ty, abi_type(placeholder.abi_parameters[0]))]
 
 
 def _copy_of_captures(emit: Emitter, captures: Value) -> Any:
@@ -164,15 +172,15 @@ class Perform(Action):
         return Value(operation.type, builder.load(result))
 
     def _arguments(self, emit: Emitter, call: Call, operands: Sequence[Value]) -> list[Any]:
-        wires = []
-        for hole, source in zip(call.expression.holes, self.operation.sources, strict=True):
-            if isinstance(source, Source):
-                wires += _wires(emit, hole, _pick(emit, operands, source))
+        abi_parameters = []
+        for placeholder, source in zip(call.expression.placeholders, self.operation.sources, strict=True):
+            if isinstance(source, OperandSource):
+                abi_parameters += _abi_arguments(emit, placeholder, _pick(emit, operands, source))
             elif isinstance(source, Captures):
-                wires.append(_copy_of_captures(emit, _pick(emit, operands, source.source)))
+                abi_parameters.append(_copy_of_captures(emit, _pick(emit, operands, source.source)))
             else:
-                wires.append(source.address(emit))
-        return wires
+                abi_parameters.append(source.address(emit))
+        return abi_parameters
 
     def _call(self, emit: Emitter, call: Call, operands: Sequence[Value], place: Place) -> Any:
         ty, arguments = self.operation.result_type, self._arguments(emit, call, operands)
@@ -187,7 +195,7 @@ class Perform(Action):
         if isinstance(ty, types.Array) and isinstance(call.result.type, cpp.Array):
             return array_at(emit.context, emit.builder, ty, result, list(map(WORD, call.result.type.shape)))
         if isinstance(ty, types.Number | types.Boolean):
-            return emit.cast(result, wire_type(shim.returns), ty)
+            return emit.cast(result, abi_type(shim.returns), ty)
         return NOTHING.llvm if ty == types.none else result
 
 
@@ -215,7 +223,7 @@ def _integers(emit: Emitter, value: Value) -> list[Any]:
     """Gives an integer, or the items of a tuple, as machine words."""
     items = [value]
     if isinstance(value.type, types.BaseTuple):
-        items = [_pick(emit, [value], Source(0, (i,))) for i in range(len(value.type))]
+        items = [_pick(emit, [value], OperandSource(0, (i,))) for i in range(len(value.type))]
     return [emit.cast(item.llvm, item.type, types.intp) for item in items]
 
 
@@ -232,7 +240,7 @@ class AdvanceTogether(Action):
         builder.store(cgutils.true_bit, more)
         for index in range(len(ty)):
             with builder.if_then(builder.load(more)):
-                pair = self._advance(emit, _pick(emit, operands, Source(0, (1 + index,))), place)
+                pair = self._advance(emit, _pick(emit, operands, OperandSource(0, (1 + index,))), place)
                 builder.store(builder.extract_value(pair, 0), cgutils.gep_inbounds(builder, items, 0, index))
                 builder.store(builder.extract_value(pair, 1), more)
         pair = cgutils.make_anonymous_struct(builder, [builder.load(items), builder.load(more)])

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
@@ -61,8 +61,8 @@ def _captured_on_host(context: Any, builder: Any, ty: ObjectType, instance: Any)
 
 
 @functools.cache
-def registry(flavour: Flavour) -> Any:
-    made = flavour.core("imputils").Registry()
+def registry(backend: Backend) -> Any:
+    made = backend.core("imputils").Registry()
     for source, target in (
         (ObjectType, ObjectType),
         (types.Record, ObjectType),
@@ -72,8 +72,8 @@ def registry(flavour: Flavour) -> Any:
         made.lower_cast(source, target)(_reinterpret)
     made.lower_cast(Held, EitherType)(_as_either)
     made.lower_cast(AddressType, types.Array)(_as_array)
-    made.lower_constant(ObjectType)(_captured_on_device if flavour.is_cuda else _captured_on_host)
-    if flavour.is_cuda:
-        made.lower_cast(ObjectType, flavour.module("vector_types", "").VectorType)(_as_vector)
+    made.lower_constant(ObjectType)(_captured_on_device if backend.is_cuda else _captured_on_host)
+    if backend.is_cuda:
+        made.lower_cast(ObjectType, backend.module("vector_types", "").VectorType)(_as_vector)
         private.print_as_text(PrintedType)
     return made

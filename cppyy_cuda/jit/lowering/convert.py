@@ -13,7 +13,7 @@ from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
 from cppyy_cuda.jit.inference import containers, markers, printing
-from cppyy_cuda.jit.inference.arguments import Source
+from cppyy_cuda.jit.inference.arguments import OperandSource
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
 from cppyy_cuda.jit.inference.operation import Operation, Substitute
 from cppyy_cuda.jit.lowering.actions import Adopt, AdvanceTogether, ArrayOver, ElementAddress, Perform
@@ -24,14 +24,14 @@ from cppyy_cuda.reflect.expressions import Form
 class Converter:
     def __init__(self, body: Body, context: Any, argument_types: tuple[types.Type, ...]) -> None:
         self.body, self.context, self.argument_types = body, context, argument_types
-        self.ir, self.meanings = body.flavour.ir, Meanings(context.typing_context)
+        self.ir, self.meanings = body.backend.ir, Meanings(context.typing_context)
         self.definitions = body.definitions()
         self.before: dict[int, list[Any]] = {}  # new statements, by the id of the old one that they precede
 
     def run(self) -> None:
         replacements = {}
         for statement in self.body.statements():
-            with refusals.as_typing_errors(self.body.flavour, statement.loc):
+            with refusals.as_typing_errors(self.body.backend, statement.loc):
                 replacements[id(statement)] = list(self.convert(statement))
         for block in self.body.blocks.values():
             block.body = [
@@ -48,7 +48,7 @@ class Converter:
                 and statement.target.name not in used
                 and isinstance(statement.value.value, tuple)
             ):
-                statement.value = self.body.flavour.ir.Expr.null(statement.loc)
+                statement.value = self.body.backend.ir.Expr.null(statement.loc)
 
     def convert(self, statement: Any) -> Iterator[Any]:
         """Gives the statements that take its place, or none if it stays."""
@@ -172,7 +172,7 @@ class Converter:
         return self.body.assign(self.body.variable(ty, loc), self.ir.Global("function", value, loc), loc)
 
     def substitute(self, target: Any, found: Substitute, operands: list[Any], loc: Any) -> Iterator[Any]:
-        dispatcher = self.body.flavour.jit(found.function)
+        dispatcher = self.body.backend.jit(found.function)
         callee = self.meanings.context.resolve_value_type(dispatcher)
         yield (function := self.constant(dispatcher, callee, loc))
         call = self.ir.Expr.call(function.target, operands, (), loc)
@@ -198,14 +198,14 @@ class Converter:
         if isinstance(ty, ours.InstanceType):
             number = sum(isinstance(part, ours.InstanceType) for other in earlier for part in ours.parts(other))
             first_parameter = len(self.context.get_arg_packer(earlier).argument_types)
-            yield body.act(target, Adopt(ty, number, first_parameter, body.flavour.is_cuda), [given], loc)
+            yield body.act(target, Adopt(ty, number, first_parameter, body.backend.is_cuda), [given], loc)
         elif isinstance(ty, types.BaseTuple):
             items = [body.variable(markers.adopted(item), loc) for item in ty]
             for i, item in enumerate(items):
                 part = body.variable(ty[i], loc)
-                yield body.assign(part, body.flavour.ir.Expr.static_getitem(given, i, None, loc), loc)
+                yield body.assign(part, body.backend.ir.Expr.static_getitem(given, i, None, loc), loc)
                 yield from self.adopt(item, part, (*earlier, *ty.types[:i]))
-            yield body.assign(target, body.flavour.ir.Expr.build_tuple(items, loc), loc)
+            yield body.assign(target, body.backend.ir.Expr.build_tuple(items, loc), loc)
         else:
             yield body.assign(target, given, loc)
 
@@ -215,7 +215,7 @@ class Converter:
             variables = [body.variable(item.type, loc) for item in items]
             for variable, item in zip(variables, items, strict=True):
                 yield body.act(variable, Perform(item), [value.value], loc)
-            yield body.assign(target, body.flavour.ir.Expr.build_tuple(variables, loc), loc)
+            yield body.assign(target, body.backend.ir.Expr.build_tuple(variables, loc), loc)
 
     def perform(self, target: Any, operation: Operation | None, operands: list[Any], loc: Any) -> Iterator[Any]:
         if operation is None:
@@ -236,13 +236,21 @@ class Converter:
         """Gives the operands, with an address in place of each array element that C++ takes by reference."""
         wanted = []
         for leaf in operation.leaves:
-            holes = list(zip(leaf.call.expression.holes, leaf.sources, strict=True)) if leaf.call else []
+            placeholders = list(zip(leaf.call.expression.placeholders, leaf.sources, strict=True)) if leaf.call else []
             wanted.append(
-                {source for hole, source in holes if hole.form is Form.ELEMENT and isinstance(source, Source)}
+                {
+                    source
+                    for placeholder, source in placeholders
+                    if placeholder.form is Form.ELEMENT and isinstance(source, OperandSource)
+                }
             )
-            for hole, source in holes:
-                if hole.form is Form.MOVED and isinstance(source, Source) and not hole.is_temporary:
-                    self.refuse_if_named(operands[source.operand], hole.name)
+            for placeholder, source in placeholders:
+                if (
+                    placeholder.form is Form.MOVED
+                    and isinstance(source, OperandSource)
+                    and not placeholder.is_temporary
+                ):
+                    self.refuse_if_named(operands[source.operand], placeholder.name)
         if any(sources != wanted[0] for sources in wanted):
             raise Refusal("one of the classes that this may be takes a number by reference, and another does not")
         addresses = {source.operand: self.element_address(operands, source) for source in sorted(wanted[0])}
@@ -257,7 +265,7 @@ class Converter:
         found = self.definitions.get(variable.name, [])
         return found[0] if len(found) == 1 and private.is_temporary(variable.name) else None
 
-    def element_address(self, operands: list[Any], source: Source) -> Any:
+    def element_address(self, operands: list[Any], source: OperandSource) -> Any:
         body = self.body
         statement = None if source.path else self.temporary(operands[source.operand])
         value = value_of(statement)

@@ -15,7 +15,7 @@ from cppyy_cuda.abi_shim import host
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Flavour
+from cppyy_cuda.jit.backends.private import Backend
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.link.needs import CallSite, Need
 from cppyy_cuda.reflect.types import Scalar, Sized
@@ -29,19 +29,19 @@ def in_whole_words(size: int) -> int:
     return math.ceil(size / 8) * 8
 
 
-def wire_type(wire: Sized) -> types.Type:
-    return ours.number(wire) if isinstance(wire, Scalar) else types.voidptr
+def abi_type(abi_parameter: Sized) -> types.Type:
+    return ours.number(abi_parameter) if isinstance(abi_parameter, Scalar) else types.voidptr
 
 
 @functools.cache
 def _declared(shim: Shim) -> Any:
-    signature = wire_type(shim.returns)(*(wire_type(wire) for wire, _ in shim.parameters))
-    return cuda.declare_device(shim.name, signature, link=[link.Marker(shim)])
+    signature = abi_type(shim.returns)(*(abi_type(abi_parameter) for abi_parameter, _ in shim.parameters))
+    return cuda.declare_device(shim.name, signature, link=[link.NeedMarker(shim)])
 
 
 @dataclass(frozen=True)
 class Emitter:
-    flavour: Flavour
+    backend: Backend
     lower: Any
 
     @property
@@ -58,7 +58,7 @@ class Emitter:
         return bool(flags.debuginfo and not flags.dbg_directives_only)
 
     def require(self, need: Need) -> None:
-        if self.flavour.is_cuda:
+        if self.backend.is_cuda:
             link.require(self.context, need)
 
     def cast(self, value: Any, source: types.Type, target: types.Type) -> Any:
@@ -93,16 +93,18 @@ class Emitter:
             ir.IRBuilder(entry).branch(body)
             inner = copy.copy(self.lower)
             inner.builder, inner.entry_block = ir.IRBuilder(body), entry
-            fill(Emitter(self.flavour, inner), *function.args)
+            fill(Emitter(self.backend, inner), *function.args)
             inner.builder.ret_void()
         self.builder.call(module.globals[name], arguments)
 
     def call(self, shim: Shim, arguments: Sequence[Any]) -> Any:
-        wires = (shim.returns, *(wire for wire, _ in shim.parameters))
-        returned, *parameters = (self.context.get_value_type(wire_type(wire)) for wire in wires)
+        abi_parameters = (shim.returns, *(abi_parameter for abi_parameter, _ in shim.parameters))
+        returned, *parameters = (
+            self.context.get_value_type(abi_type(abi_parameter)) for abi_parameter in abi_parameters
+        )
         signature = ir.FunctionType(ir.IntType(32), [returned.as_pointer(), *parameters])
         result = self.variable(returned)
-        if self.flavour.is_cuda:
+        if self.backend.is_cuda:
             self._call_on_device(shim, signature, [result, *arguments])
         else:
             self._call_on_host(shim, signature, [result, *arguments])

@@ -53,7 +53,7 @@ class _Copier:
         if variable.name not in self.variables:
             stem, dot, version = variable.name.partition(".")
             name = self.stem(stem, variable.loc) + dot + version
-            self.variables[variable.name] = self.target.flavour.ir.Var(variable.scope, name, variable.loc)
+            self.variables[variable.name] = self.target.backend.ir.Var(variable.scope, name, variable.loc)
             self.target.typemap.setdefault(name, self.source.typemap[variable.name])
         return self.variables[variable.name]
 
@@ -81,7 +81,7 @@ class _Copier:
         """Gives copies of all blocks, with `shift` added to their labels."""
         copies = {}
         for label, block in self.source.blocks.items():
-            copies[label + shift] = twin = self.target.flavour.ir.Block(block.scope, block.loc)
+            copies[label + shift] = twin = self.target.backend.ir.Block(block.scope, block.loc)
             twin.body = [self.copy(statement, statement.loc) for statement in block.body]
             last = twin.body[-1]
             if kind(last) == "Jump":
@@ -93,7 +93,7 @@ class _Copier:
 
 
 def snapshot(body: Body) -> Body:
-    twin = Body(body.flavour, body.blocks, {}, {})
+    twin = Body(body.backend, body.blocks, {}, {})
     twin.blocks = _Copier(body, twin).blocks(0)
     return twin
 
@@ -116,7 +116,7 @@ def _offered(body: Body, context: Any, statement: Any) -> Body | None:
 
 def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
     """Gives one variable for each of the callee's parameters. `before` gets the statements that make them."""
-    ir, signature, loc = body.flavour.ir, body.calltypes[call], call.loc
+    ir, signature, loc = body.backend.ir, body.calltypes[call], call.loc
 
     def made(ty: types.Type, value: Any) -> Any:
         before.append(body.assign(body.variable(ty, loc), value, loc))
@@ -133,7 +133,7 @@ def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
     if signature.pysig is None:
         return positional
     return list(
-        body.flavour.templates.fold_arguments(
+        body.backend.templates.fold_arguments(
             signature.pysig,
             positional,
             dict(call.kws),
@@ -146,7 +146,7 @@ def _arguments(body: Body, call: Any, before: list[Any]) -> list[Any]:
 
 def _splice(body: Body, label: int, at: int, callee: Body) -> int:
     """Puts `callee` in place of a call, and gives the label of what follows it."""
-    ir, block = body.flavour.ir, body.blocks[label]
+    ir, block = body.backend.ir, body.blocks[label]
     statement, loc = block.body[at], block.body[at].loc
     copier = _Copier(callee, body)
     blocks = copier.blocks(max(body.blocks) + 1 - min(callee.blocks))

@@ -81,7 +81,7 @@ class Merge(Action):
 
 
 @dataclass(repr=False)
-class Watch(Action):
+class SaveCell(Action):
     """Saves the bytes of a cell, for the `Spread` that follows."""
 
     cell: Cell

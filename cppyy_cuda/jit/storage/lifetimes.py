@@ -14,7 +14,7 @@ from cppyy_cuda.jit.storage.bindings import Bindings, rebound_stems, stem_of
 from cppyy_cuda.jit.storage.flow import Flow, Step
 from cppyy_cuda.jit.storage.pool import MOST_SLOTS, Bind, Collect, DestroyAtExits, Name, Pool
 from cppyy_cuda.reflect import calls, layout
-from cppyy_cuda.reflect.expressions import Form, Hole
+from cppyy_cuda.reflect.expressions import Form, Placeholder
 from cppyy_cuda.reflect.types import Class
 
 _POINTERS_IN_AN_ARRAY = 3
@@ -27,7 +27,7 @@ def _destructor(site: Step) -> Shim | None:
         return None
     if isinstance(action_of(site.statement), Adopt):  # An argument is a copy of bytes; the host destroys the original.
         return None
-    call = calls.exactly(["cppyy_cuda::destroy($0$)"], (Hole(ctype, Form.OBJECT),))
+    call = calls.exactly(["cppyy_cuda::destroy($0$)"], (Placeholder(ctype, Form.OBJECT),))
     return Shim.of(call) if call else None
 
 

@@ -89,7 +89,7 @@ class Pool:
         """Runs the destructor of each occupied slot that is not spared."""
         if self.destructor is None or self.start is None:
             return
-        if not (self.is_one_of_many and emit.flavour.is_cuda):
+        if not (self.is_one_of_many and emit.backend.is_cuda):
             self._destroy_here(emit, spared)
             return
 

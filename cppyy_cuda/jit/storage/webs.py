@@ -10,7 +10,7 @@ from typing import Any
 
 from cppyy_cuda.jit.body import OPERATION, action_of, kind, value_of
 from cppyy_cuda.jit.lowering.actions import Adopt
-from cppyy_cuda.jit.storage.cells import Assign, Cell, Merge, Spread, Watch
+from cppyy_cuda.jit.storage.cells import Assign, Cell, Merge, SaveCell, Spread
 from cppyy_cuda.jit.storage.flow import Flow, Step
 from cppyy_cuda.reflect import layout
 from cppyy_cuda.reflect.types import Class
@@ -29,7 +29,7 @@ def _can_move(site: Step, flow: Flow) -> bool:
         return False
     if isinstance(action, Adopt):  # It is known whether anything points to an argument.
         ty = action.instance
-        return not (ty.schema.self_pointers or ty.schema.entrances or ty.is_writable)
+        return not (ty.schema.self_pointers or ty.schema.incoming_pointers or ty.is_writable)
     return not layout.may_point(ctype)
 
 
@@ -180,7 +180,7 @@ class Web:
         for name in sorted(used):
             if others := _partners(name, self.aliases[step]) & needed:
                 spread = Spread(cells[name], [cells[other] for other in sorted(others)])
-                step.before.append(body.act(None, Watch(cells[name]), [], loc))
+                step.before.append(body.act(None, SaveCell(cells[name]), [], loc))
                 step.after.append(body.act(None, spread, [], loc))
 
     def _merge_operands(self, step: Step, cells: dict[str, Cell]) -> None:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from cppyy_cuda.marshal import walker
 from cppyy_cuda.marshal.image import IN_ROOT
-from cppyy_cuda.marshal.walker import Lead
+from cppyy_cuda.marshal.walker import FieldKey
 
 
-class Thing(NamedTuple):
+class AbstractLocation(NamedTuple):
     """A variable or an argument, or with a lead the memory behind some of its pointers."""
 
     root: str  # This is a variable's symbol, or an argument's name.
-    lead: Lead = IN_ROOT
+    field_key: FieldKey = IN_ROOT
     is_owned: bool = False  # It is sure to be a copy of host memory. A raw pointer may lead to a device array.
 
 
@@ -34,23 +34,23 @@ class Effect(Enum):
 
 @dataclass
 class Effects:
-    things: dict[Effect, set[Thing]] = field(default_factory=lambda: defaultdict(set))
+    locations: dict[Effect, set[AbstractLocation]] = field(default_factory=lambda: defaultdict(set))
     shapes: set[str] = field(default_factory=set)  # The kernel reads objects of these.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
 
-    def __getitem__(self, effect: Effect) -> set[Thing]:
-        return self.things[effect]
+    def __getitem__(self, effect: Effect) -> set[AbstractLocation]:
+        return self.locations[effect]
 
-    def leads(self, *effects: Effect) -> set[Lead]:
-        return {thing.lead for effect in effects for thing in self[effect]} - {IN_ROOT}
+    def field_keys(self, *effects: Effect) -> set[FieldKey]:
+        return {location.field_key for effect in effects for location in self[effect]} - {IN_ROOT}
 
     def roots(self, *effects: Effect) -> set[str]:
-        return {thing.root for effect in effects for thing in self[effect] if thing.lead == IN_ROOT}
+        return {location.root for effect in effects for location in self[effect] if location.field_key == IN_ROOT}
 
     @functools.cached_property
-    def interests(self) -> dict[Lead, int]:
+    def interests(self) -> dict[FieldKey, int]:
         """Tells the walk which pointers matter. The others keep the host's values."""
-        found = dict.fromkeys(self.leads(Effect.COMPARED), walker.COMPARES)
-        found |= dict.fromkeys(self.leads(Effect.READ), walker.READS)
-        arrays = self.leads(Effect.INDEXED) - self.leads(Effect.PUNNED)
+        found = dict.fromkeys(self.field_keys(Effect.COMPARED), walker.COMPARES)
+        found |= dict.fromkeys(self.field_keys(Effect.READ), walker.READS)
+        arrays = self.field_keys(Effect.INDEXED) - self.field_keys(Effect.PUNNED)
         return found | dict.fromkeys(arrays, walker.READS | walker.INDEXES)

@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 
-class Doubt(IntEnum):
+class Uncertainty(IntEnum):
     NONE = 0
     SOME = 1  # It came through memory or a call that other pointers go through too.
     PIECE = 2  # It was taken apart, or went through an instruction that is not known.
@@ -44,8 +44,8 @@ EVERY_CELL = Cells(0, 1)
 class Contents:
     """What is stored in some memory, and what is loaded from it."""
 
-    stored: dict[Cells, "Value"] = field(default_factory=dict)
-    loaded: dict[Cells, "Value"] = field(default_factory=dict)
+    stored: dict[Cells, "PointsToSet"] = field(default_factory=dict)
+    loaded: dict[Cells, "PointsToSet"] = field(default_factory=dict)
     strided_stores: list[Cells] = field(default_factory=list)
     strided_loads: list[Cells] = field(default_factory=list)
 
@@ -55,21 +55,21 @@ class Region:
     contents: Contents = field(default_factory=Contents)
 
 
-class Aim(NamedTuple):
+class PointsToTarget(NamedTuple):
     """An offset in a region, plus any multiple of the stride."""
 
     region: Region
-    doubt: Doubt
+    doubt: Uncertainty
     offset: int = 0
     stride: int = 0
 
-    def moved(self, by: int, stride: int = 0) -> "Aim":
-        return Aim(self.region, self.doubt, self.offset + by, math.gcd(self.stride, stride))
+    def moved(self, by: int, stride: int = 0) -> "PointsToTarget":
+        return PointsToTarget(self.region, self.doubt, self.offset + by, math.gcd(self.stride, stride))
 
-    def doubted(self, doubt: Doubt) -> "Aim":
+    def doubted(self, doubt: Uncertainty) -> "PointsToTarget":
         if doubt <= self.doubt:
             return self
-        return Aim(self.region, doubt, 0, 1) if doubt is Doubt.PIECE else self._replace(doubt=doubt)
+        return PointsToTarget(self.region, doubt, 0, 1) if doubt is Uncertainty.PIECE else self._replace(doubt=doubt)
 
     def cells(self, width: int) -> list[Cells]:
         if self.stride % 8:
@@ -79,23 +79,23 @@ class Aim(NamedTuple):
         return [Cells(index % stride if stride else index, stride) for index in indices]
 
 
-class Value:
+class PointsToSet:
     __slots__ = ("aims", "news", "rules")
 
     def __init__(self) -> None:
-        self.aims: dict[tuple[Region, Doubt], Aim] = {}
-        self.news: dict[tuple[Region, Doubt], Aim] = {}  # Its rules have not seen these aims yet.
-        self.rules: list[Callable[[Iterable[Aim]], object]] = []
+        self.aims: dict[tuple[Region, Uncertainty], PointsToTarget] = {}
+        self.news: dict[tuple[Region, Uncertainty], PointsToTarget] = {}  # Its rules have not seen these aims yet.
+        self.rules: list[Callable[[Iterable[PointsToTarget]], object]] = []
 
 
 class Solver:
     def __init__(self) -> None:
-        self._changed: deque[Value] = deque()
-        self._new_rules: list[tuple[Value, Callable[[Iterable[Aim]], object]]] = []
-        self._flows: set[tuple[Value, Value, Doubt]] = set()
+        self._changed: deque[PointsToSet] = deque()
+        self._new_rules: list[tuple[PointsToSet, Callable[[Iterable[PointsToTarget]], object]]] = []
+        self._flows: set[tuple[PointsToSet, PointsToSet, Uncertainty]] = set()
         self._postponed: dict[Phase, list[Callable[[], object]]] = {}
 
-    def add(self, value: Value, aim: Aim) -> None:
+    def add(self, value: PointsToSet, aim: PointsToTarget) -> None:
         key = aim.region, aim.doubt
         if known := value.aims.get(key):
             stride = math.gcd(known.stride, aim.stride, aim.offset - known.offset)
@@ -106,17 +106,17 @@ class Solver:
             self._changed.append(value)
         value.aims[key] = value.news[key] = aim
 
-    def for_each(self, value: Value, rule: Callable[[Aim], object]) -> None:
+    def for_each(self, value: PointsToSet, rule: Callable[[PointsToTarget], object]) -> None:
         """Runs the rule for each aim that the value has or gets."""
 
-        def run(aims: Iterable[Aim]) -> None:
+        def run(aims: Iterable[PointsToTarget]) -> None:
             for aim in aims:
                 rule(aim)
 
         self._new_rules.append((value, run))
 
-    def flow(self, source: Value, target: Value, doubt: Doubt = Doubt.NONE) -> None:
-        def run(aims: Iterable[Aim]) -> None:
+    def flow(self, source: PointsToSet, target: PointsToSet, doubt: Uncertainty = Uncertainty.NONE) -> None:
+        def run(aims: Iterable[PointsToTarget]) -> None:
             for aim in aims:
                 self.add(target, aim.doubted(doubt))
 
@@ -144,20 +144,20 @@ class Solver:
                 for action in self._postponed.pop(min(self._postponed)):
                     action()
 
-    def stored_at(self, region: Region, cells: Cells) -> Value:
+    def stored_at(self, region: Region, cells: Cells) -> PointsToSet:
         contents = region.contents
         if cells not in contents.stored:
-            contents.stored[cells] = Value()
+            contents.stored[cells] = PointsToSet()
             for load in _overlapping(cells, contents.loaded, contents.strided_loads):
                 self._connect(contents, cells, load)
             if cells.stride:
                 contents.strided_stores.append(cells)
         return contents.stored[cells]
 
-    def loaded_from(self, region: Region, cells: Cells) -> Value:
+    def loaded_from(self, region: Region, cells: Cells) -> PointsToSet:
         contents = region.contents
         if cells not in contents.loaded:
-            contents.loaded[cells] = Value()
+            contents.loaded[cells] = PointsToSet()
             for store in _overlapping(cells, contents.stored, contents.strided_stores):
                 self._connect(contents, store, cells)
             if cells.stride:
@@ -165,10 +165,10 @@ class Solver:
         return contents.loaded[cells]
 
     def _connect(self, contents: Contents, store: Cells, load: Cells) -> None:
-        doubt = Doubt.SOME if store.stride or load.stride else Doubt.NONE
+        doubt = Uncertainty.SOME if store.stride or load.stride else Uncertainty.NONE
         self.flow(contents.stored[store], contents.loaded[load], doubt)
 
 
-def _overlapping(cells: Cells, known: dict[Cells, Value], strided: list[Cells]) -> list[Cells]:
+def _overlapping(cells: Cells, known: dict[Cells, PointsToSet], strided: list[Cells]) -> list[Cells]:
     candidates = known if cells.stride else [*strided, cells]
     return [other for other in candidates if other in known and cells.overlaps(other)]

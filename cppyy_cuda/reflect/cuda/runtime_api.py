@@ -49,9 +49,9 @@ def _flags() -> dict[str, str]:
     return dict(_FLAG.findall(text.rpartition("__CUDA_INTERNAL_COMPILATION__")[0]))
 
 
-def names_among(words: Set[str]) -> set[str]:
+def names_among(identifiers: Set[str]) -> set[str]:
     """NVRTC knows these too, unless it is told to leave out what few programs use."""
-    found = {word for word in words if word.startswith(("cuda", "tex", "surf"))}
+    found = {word for word in identifiers if word.startswith(("cuda", "tex", "surf"))}
     own = {word for word in found if _NAME.fullmatch(word) and _folder() and word in _functions() | _type_words()}
     return own | {word for word in found if own and _FETCH.fullmatch(word)}
 

@@ -8,12 +8,12 @@ from cppyy_cuda.reflect.hosts.base import Host
 def _this_one() -> Host:
     # Plain cppyy has moved its copy of ROOT's classes into a namespace.
     if type(cppyy.gbl.gInterpreter).__cpp_name__ == "TInterpreter":
-        from cppyy_cuda.reflect.hosts.root import Root
+        from cppyy_cuda.reflect.hosts.root import RootHost
 
-        return Root()
-    from cppyy_cuda.reflect.hosts.plain import Plain
+        return RootHost()
+    from cppyy_cuda.reflect.hosts.plain import PlainHost
 
-    return Plain()
+    return PlainHost()
 
 
 host = _this_one()

@@ -10,7 +10,7 @@ import cppyy_backend
 from cppyy_cuda.reflect.hosts.base import Host, Listener, interpreter
 
 
-class Plain(Host):
+class PlainHost(Host):
     folder = os.path.dirname(os.path.realpath(cppyy_backend.__file__))
     inputs_at_start = 18
     process_id_class = "CppyyLegacy::TProcessID"

@@ -37,7 +37,7 @@ def _is_called_by_root() -> bool:
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("ROOT._pythonization")
 
 
-class Root(Host):
+class RootHost(Host):
     # How many inputs ROOT makes depends on what has been looked up, so any may have been the user's.
     inputs_at_start = 0
     knows_unincluded_headers = True

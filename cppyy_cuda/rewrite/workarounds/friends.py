@@ -15,7 +15,7 @@ def _namespace_at(file: File, offset: int) -> tuple[str, ...] | None:
 
 
 def found_by_using(file: File, declarations: Sequence[Declaration]) -> Iterator[Edit]:
-    friends = list(_FRIEND.finditer(file.code)) if "friend" in file.words else []
+    friends = list(_FRIEND.finditer(file.code)) if "friend" in file.identifiers else []
     if not friends:
         return
     others = (found for found in declarations if found.kind == Kind.OTHER and not found.owner)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence, Set
 
 from cppyy_cuda.frontend.outline.model import Kind
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import Piece
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.nvrtc.symbols import OWN_PREFIX
 from cppyy_cuda.reflect.cuda import intrinsics
 
@@ -24,31 +24,31 @@ _FROM_STD = re.compile(r"using\s+(?:namespace\s+(?:::\s*)?std\b|(?:::\s*)?std\s*
 _AS_IN_STD = {"min": "b < a ? b : a", "max": "a < b ? b : a"}
 
 
-def declared_in(pieces: Sequence[Piece]) -> frozenset[str]:
+def declared_in(chunks: Sequence[PreprocessedChunk]) -> frozenset[str]:
     """Gives the built-in names to which these give a meaning in the global namespace."""
-    declarations = [found for piece in pieces for found in piece.file.declarations if not found.owner]
-    used = {word for found in declarations if found.kind == Kind.USING_DIRECTIVE for word in found.words}
+    declarations = [found for chunk in chunks for found in chunk.file.declarations if not found.owner]
+    used = {word for found in declarations if found.kind == Kind.USING_DIRECTIVE for word in found.identifiers}
     visible = (found for found in declarations if not found.scopes or found.scopes[-1] in used)
     return frozenset(d.name for d in visible if _BUILT_IN.fullmatch(d.name) and not _FROM_STD.match(d.text))
 
 
-def _means_cudas_too(name: str, pieces: Sequence[Piece]) -> bool:
+def _means_cudas_too(name: str, chunks: Sequence[PreprocessedChunk]) -> bool:
     if name not in intrinsics.FUNCTIONS and name not in intrinsics.EXTREMES:
         return False
-    texts = (text for piece in pieces if name in piece.words for text in piece.written_texts())
+    texts = (text for chunk in chunks if name in chunk.identifiers for text in chunk.written_texts())
     return name in intrinsics.declared or any(name in text and "__CUDA_ARCH__" in text for text in texts)
 
 
-def preamble(names: Set[str], pieces: Sequence[Piece]) -> str:
+def preamble(names: Set[str], chunks: Sequence[PreprocessedChunk]) -> str:
     lines = []
-    if any(_FROM_STD.search(piece.file.text) for piece in pieces):
+    if any(_FROM_STD.search(chunk.file.text) for chunk in chunks):
         lines += [
             f"inline {real} {name}({real} a, {real} b) {{ return {result}; }}"
             for name, result in _AS_IN_STD.items()
             for real in ("float", "double")
         ]
     for name in sorted(names):
-        if _means_cudas_too(name, pieces):
+        if _means_cudas_too(name, chunks):
             call = f"{name}(a...)"
             lines.append(
                 f"template <class... A> auto {OWN_PREFIX}{name}(A... a) -> decltype({call}) {{ return {call}; }}"

@@ -19,8 +19,8 @@ def referring_aggregates(declarations: Sequence[Declaration]) -> set[str]:
     new = {field.owner for field in fields if "&" in field.text or "initializer_list" in field.text}
     while new:
         names |= new
-        holders = {field.owner for field in fields if not new.isdisjoint(field.words)}
-        new = holders.union(alias.name for alias in aliases if not new.isdisjoint(alias.words)) - names
+        holders = {field.owner for field in fields if not new.isdisjoint(field.identifiers)}
+        new = holders.union(alias.name for alias in aliases if not new.isdisjoint(alias.identifiers)) - names
     return names - {""}
 
 

@@ -85,7 +85,7 @@ class Implied:
         return found + self._includes(generated)
 
     def _includes(self, text: str) -> list[Chunk]:
-        names = list(host.headers_with_macros) if _macros_at_start() & lexer.words(text) else []
+        names = list(host.headers_with_macros) if _macros_at_start() & lexer.identifiers(text) else []
         names += self._files_behind(text)
         folders = cling.added_include_dirs()
         paths = (first_file(name, folders) for name in names)
