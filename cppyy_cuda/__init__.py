@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cppyy_cuda.libraries.sources import add_sources
     from cppyy_cuda.reflect.dtypes import dtype, record
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CompileError",
     "add_sources",
