@@ -2,7 +2,7 @@
 
 from cppyy_cuda.launch import driver
 from cppyy_cuda.link.passes.stack import Stack
-from cppyy_cuda.nvrtc import cubin
+from cppyy_cuda.ptx import cubin
 
 DEPTH = 128
 SHARE_OF_MEMORY = 1 / 8  # This is of what is free, as other processes may share the device.
