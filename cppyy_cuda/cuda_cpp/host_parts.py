@@ -14,7 +14,7 @@ from cppyy_cuda.cxx import declarations, edits, launch_syntax, lexer
 from cppyy_cuda.cxx.declarations import TokenDeclaration, TokenDeclarationKind
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc.compiler import Error
+from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 
 MOST_PASSES = 40
 _FOR_THE_DEVICE = ("__global__", "__device__", "__constant__", "__shared__", "__managed__")
@@ -68,7 +68,7 @@ class _Sorter:
             found.kind is TokenDeclarationKind.CLASS or self.marks.isdisjoint(found.outline_texts)
         )
 
-    def take_the_next_stand_in(self, found: TokenDeclaration, errors: list[Error]) -> None:
+    def take_the_next_stand_in(self, found: TokenDeclaration, errors: list[Diagnostic]) -> None:
         lacks = [error for error in errors if _SOMETHING_IS_MISSING.search(error.message)]
         cause = self.causes.setdefault(found, _cause(lacks or errors))
         following = next(self.untried.setdefault(found, stand_ins.of(found, cause, self.macros)), None)
@@ -91,7 +91,7 @@ class _Sorter:
         replaced = [edit for found in self.present() if found in self.chosen for edit in self.chosen[found].edits]
         return [*self.reading.without_the_hosts_headers(), *hosts, *replaced]
 
-    def errors(self) -> dict[TokenDeclaration, list[Error]]:
+    def errors(self) -> dict[TokenDeclaration, list[Diagnostic]]:
         """Each declaration is compiled as a file of its own name, so that an error tells where it is."""
         present = {f"part_{number}": found for number, found in enumerate(self.present())}
         # A semicolon is where NVRTC finds its way again after a syntax error.
@@ -103,7 +103,7 @@ class _Sorter:
         for name, found in present.items():
             aids += [insert(token.start, f'\n#line 1 "{name}"\n') for token in (found.tokens[0], *found.tail[:1])]
         aids += [Edit(each.start, each.end) for each in self.reading.directives if each.name == "line"]
-        blamed: dict[TokenDeclaration, list[Error]] = {}
+        blamed: dict[TokenDeclaration, list[Diagnostic]] = {}
         for error in self.draft.diagnose(edits.apply(self.reading.text, [*aids, *self.changes()])).errors:
             culprits = [present[name] for name in {place.file for place in error.places} & present.keys()]
             if undefined := _NEVER_DEFINED.match(error.message):  # NVRTC names its declaration, and no caller.
@@ -138,7 +138,7 @@ class _Sorter:
         return {name: self.causes[found] for found in kept for name in stand_ins.names_of(found, self.macros)}
 
 
-def _cause(errors: list[Error]) -> str:
+def _cause(errors: list[Diagnostic]) -> str:
     """An unknown name is the likeliest cause, as the errors around it tend to follow from it."""
     messages = [error.message for error in errors]
     if any(re.search(_UNKNOWN_TYPE, message) for message in messages):

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +11,9 @@ from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvrtc
 
 from cppyy_cuda import disk_cache, workers
-from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
-
-_ERROR = re.compile(r"^(?P<file>.+?)\((?P<line>\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (?P<message>.*)")
-_INSTANTIATION = re.compile(r'^\s+(?:detected during )?[a-z ]+ "[^"]*".* at line (?P<line>\d+)(?: of (?P<file>.+))?$')
+from cppyy_cuda.nvrtc import diagnostics
+from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 
 
 @dataclass(frozen=True)
@@ -40,26 +37,13 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Error:
-    message: str
-    places: tuple[Place, ...]  # Where it is comes first, then each point of instantiation, outwards.
-
-
-@dataclass(frozen=True)
 class Output:
     code: bytes | None  # None if it failed
     log: str
 
     @property
-    def errors(self) -> list[Error]:
-        found: list[Error] = []
-        for line in self.log.split("\n"):
-            if match := _ERROR.match(line):
-                found.append(Error(match["message"], (Place(match["file"], int(match["line"])),)))
-            elif found and (match := _INSTANTIATION.match(line)):
-                place = Place(match["file"] or found[-1].places[0].file, int(match["line"]))
-                found[-1] = Error(found[-1].message, (*found[-1].places, place))
-        return found
+    def errors(self) -> list[Diagnostic]:
+        return diagnostics.errors_in(self.log)
 
 
 def _checked(status: Any, *values: Any) -> Any:

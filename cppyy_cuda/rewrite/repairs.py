@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import Declaration, DerivedClass, Kind, VariableDefinition
-from cppyy_cuda.nvrtc.compiler import Error
+from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 from cppyy_cuda.rewrite import error_locations, variables
 from cppyy_cuda.rewrite.error_locations import Spot
 from cppyy_cuda.rewrite.unit import Missing, Unit
@@ -27,7 +27,7 @@ class Repairs:
         return replace(self, **{part.name: getattr(self, part.name).copy() for part in fields(self)})
 
 
-def after(errors: Sequence[Error], unit: Unit, before: Repairs) -> Repairs:
+def after(errors: Sequence[Diagnostic], unit: Unit, before: Repairs) -> Repairs:
     """Gives the repairs for the next pass. They are the same as `before` if nothing can be done."""
     repairs = before.copy()
     # A filled tail moves what follows it, so the gaps are only known afterwards.
@@ -56,7 +56,7 @@ def after(errors: Sequence[Error], unit: Unit, before: Repairs) -> Repairs:
     return repairs
 
 
-def _cure(error: Error, place: Place, spot: Spot, unit: Unit, before: Repairs, repairs: Repairs) -> bool:
+def _cure(error: Diagnostic, place: Place, spot: Spot, unit: Unit, before: Repairs, repairs: Repairs) -> bool:
     """Tries what leaves the meaning as it is. Says whether there was something to try."""
     found = spot.declaration
     if place is error.places[0] and "dynamic initialization" in error.message:
@@ -77,7 +77,9 @@ def _cure(error: Error, place: Place, spot: Spot, unit: Unit, before: Repairs, r
     return False
 
 
-def _set_aside(error: Error, around: list[tuple[Place, Spot]], unit: Unit, before: Repairs, repairs: Repairs) -> None:
+def _set_aside(
+    error: Diagnostic, around: list[tuple[Place, Spot]], unit: Unit, before: Repairs, repairs: Repairs
+) -> None:
     """`around` has each of the error's places that is in a declaration."""
     place, first = around[0]
     # A template may be sound for other arguments, so the plain code that instantiated it takes the blame.

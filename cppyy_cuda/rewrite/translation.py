@@ -11,7 +11,8 @@ from cppyy_cuda.frontend.index import relocatable_keys
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import context, include_dependencies
 from cppyy_cuda.nvrtc import compiler, headers, symbols
-from cppyy_cuda.nvrtc.compiler import Error, Target
+from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import runtime_api
 from cppyy_cuda.rewrite import removal, repairs
@@ -35,7 +36,7 @@ _OPTIONS = (
 class Rejected(Exception):
     """An error that setting something aside cannot cure. `missing` is set if it comes from what was set aside."""
 
-    def __init__(self, error: Error | None, log: str, missing: Missing | None = None) -> None:
+    def __init__(self, error: Diagnostic | None, log: str, missing: Missing | None = None) -> None:
         self.error, self.log, self.missing = error, log, missing
 
 
@@ -89,7 +90,7 @@ def translate(unit: Unit, target: Target, earlier: Translation | None = None) ->
     raise Rejected(replace(last, message=message), "\n".join(logs))
 
 
-def _is_in_library_alone(error: Error, unit: Unit) -> bool:
+def _is_in_library_alone(error: Diagnostic, unit: Unit) -> bool:
     return all(unit.library.file.lines_at(place) for place in error.places)
 
 
@@ -99,7 +100,7 @@ def _refuse_lost_names(tail: str, lost: Removals, logs: Sequence[str]) -> None:
         use = [found.start() for found in re.finditer(rf"\b{name}\b", file.code)][-1]
         poisoned = lost.names[name]
         places_of_use: tuple[Place, ...] = (file.place_of(use),)
-        raise Rejected(Error(poisoned.reason, places_of_use), "\n".join(logs), poisoned.missing)
+        raise Rejected(Diagnostic(poisoned.reason, places_of_use), "\n".join(logs), poisoned.missing)
 
 
 def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
