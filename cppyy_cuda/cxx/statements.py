@@ -1,45 +1,24 @@
-"""The statements of a body, found from its tokens. In flat text no macro hides one."""
+"""Finds the statements of a function's body.
 
-from collections.abc import Sequence
+Tokens of preprocessed C++ come in, so that no macro hides a statement, and ranges of indices go out. The parser is a
+recursive descent that knows the statements' keywords, and skips expressions and declarations as bracketed text.
+"""
 
-from cppyy_cuda.cxx import lexer
-from cppyy_cuda.cxx.lexer import Token
+from cppyy_cuda.cxx.cursor import TokenCursor
 
 
-class Statements:
-    """A statement is a range of indices. A label counts as a statement of its own."""
+class Statements(TokenCursor):
+    """A token cursor that also steps over statements.
 
-    def __init__(self, tokens: Sequence[Token]) -> None:
-        self.tokens = tokens
-        self.texts = [token.text for token in tokens]
-        self.partners: dict[int, int] = {}
-        self.parents: list[int | None] = []  # Each token has the bracket that is open around it.
-        opened: list[int] = []
-        for at, text in enumerate(self.texts):
-            if text in lexer.CLOSERS.values() and opened:
-                self.partners[opened.pop()] = at
-            self.parents.append(opened[-1] if opened else None)
-            if text in lexer.CLOSERS:
-                opened.append(at)
-
-    def text(self, at: int) -> str:
-        return self.texts[at] if 0 <= at < len(self.texts) else ""
-
-    def after(self, at: int) -> int:
-        """Gives the index after a token, or after the whole group that it opens."""
-        return self.partners.get(at, at) + 1
-
-    def next_of(self, wanted: str, at: int) -> int:
-        """Finds a token outside any further brackets, or else the end of the group."""
-        while self.text(at) not in (wanted, "", *lexer.CLOSERS.values()):
-            at = self.after(at)
-        return at
+    A statement is a range of token indices. In a block, a label counts as a statement of its own.
+    """
 
     def is_label(self, at: int) -> bool:
+        """Says whether a statement that starts at `at` is a label: `name:`, `default:` or `case ...:`."""
         return self.text(at) == "case" or self.text(at).isidentifier() and self.text(at + 1) == ":"
 
     def end_of(self, at: int) -> int:
-        """Gives the index after the statement that starts at `at`."""
+        """Returns the index after the statement that starts at `at`, with all its substatements."""
         while (self.text(at), self.text(at + 1)) == ("[", "["):
             at = self.after(at)
         first = self.text(at)
@@ -62,44 +41,17 @@ class Statements:
         return self.end_of(at)
 
     def handlers_after(self, at: int) -> list[range]:
-        found = []
+        """Returns each `catch (...) {...}` of the run of handlers that starts at `at`."""
+        handlers = []
         while self.text(at) == "catch":
-            found.append(range(at, self.after(self.after(at + 1))))
-            at = found[-1].stop
-        return found
+            handlers.append(range(at, self.after(self.after(at + 1))))
+            at = handlers[-1].stop
+        return handlers
 
     def in_block(self, opener: int) -> list[range]:
-        found, at = [], opener + 1
-        while at < self.partners.get(opener, opener):
-            found.append(range(at, self.end_of(at)))
-            at = found[-1].stop
-        return found
-
-    def after_name(self, at: int) -> int:
-        """Gives the index after a name that may be qualified, and may have template arguments."""
-        at += self.text(at) == "::"
-        while self.text(at).isidentifier():
-            at += 1
-            if self.text(at) == "<":
-                at = self.after_angles(at) or at
-            if self.text(at) != "::":
-                break
-            at += 1
-        return at
-
-    def after_argument(self, at: int) -> int:
-        """Gives the index of the comma or the bracket that ends an argument."""
-        while self.text(at) not in (",", "", *lexer.CLOSERS.values()):
-            after_angles = self.after_angles(at) if self.text(at) == "<" else None
-            is_template = after_angles and self.text(after_angles) in ("(", "{", "::", ",", ")")
-            at = after_angles if after_angles and is_template else self.after(at)
-        return at
-
-    def after_angles(self, at: int) -> int | None:
-        depth = 0
-        while self.text(at) not in (";", "", *lexer.CLOSERS.values()):
-            depth += (self.text(at) == "<") - (self.text(at) == ">")
-            at = self.after(at)
-            if depth == 0:
-                return at
-        return None
+        """Returns the statements directly inside the braces that open at `opener`."""
+        statements, at, closer = [], opener + 1, self.after(opener) - 1
+        while at < closer:
+            statements.append(range(at, self.end_of(at)))
+            at = statements[-1].stop
+        return statements

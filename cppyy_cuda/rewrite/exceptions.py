@@ -168,7 +168,7 @@ class _Body:
             if not self._stops(stop) or not self._leaves_only_the_stop(stop):
                 continue
             # What follows a label may use a name that is declared before it.
-            later = set(filter(str.isidentifier, code.texts[stop.stop : code.partners[block]])) - lexer.KEYWORDS
+            later = set(filter(str.isidentifier, code.texts[stop.stop : code.partner(block)])) - lexer.KEYWORDS
             for statement in reversed(statements[:number]):
                 is_needed = not later.isdisjoint(code.texts[statement.start : statement.stop])
                 if is_needed or self._has_jumps(statement) or self._is_seen(statement) or self._stops(statement):
