@@ -10,6 +10,7 @@ from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.cxx import launch_syntax
 from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.frontend.c import reading
+from cppyy_cuda.frontend.outline import attributes, math_calls
 from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, VariableDefinition
 from cppyy_cuda.frontend.preprocess import context, include_dependencies, initial_macros, preprocessor, standard_library
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
@@ -20,7 +21,6 @@ from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.rewrite.workarounds import attributes, global_math
 from cppyy_cuda.workers import Overrun
 
 _BYTE_ORDER_MARK = "\xef\xbb\xbf"
@@ -55,7 +55,7 @@ def _math_calls(source: Source, file: File, environment: Environment) -> dict[in
     macros = preprocessor.silently([*initial_macros.from_options(environment.defines).values()])
     output = preprocessor.run(macros + _whole_text(source), ["-w", *options], os.path.dirname(source.path))
     on_the_host = File(preprocessor.with_line_directives(output.text)[0])
-    return global_math.before_the_overloads(file, on_the_host, libstdcxx, os.path.dirname(source.path))
+    return math_calls.before_the_overloads(file, on_the_host, libstdcxx, os.path.dirname(source.path))
 
 
 def _fault(source: Source, output: preprocessor.PreprocessorOutput) -> str:

@@ -13,7 +13,7 @@ from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
 from cppyy_cuda.cxx import lexer
-from cppyy_cuda.frontend.outline import constancy
+from cppyy_cuda.frontend.outline import constancy, math_calls
 from cppyy_cuda.frontend.outline.model import (
     Base,
     Declaration,
@@ -23,7 +23,6 @@ from cppyy_cuda.frontend.outline.model import (
     Kind,
     VariableDefinition,
 )
-from cppyy_cuda.rewrite.workarounds import global_math
 
 _KEEP_GOING = 0x200
 _GO_ON, _GO_INSIDE = 1, 2  # A visitor gives these answers.
@@ -126,7 +125,7 @@ def outline(job: Job) -> tuple[list[File], list[ParseError]]:
         recorder.finish()
         if job.is_source_file:
             recorder.trace_statics(unit, unit.get_file(path))
-            recorder.file.math_calls = dict(global_math.find(recorder.file, unit, unit.get_file(path)))
+            recorder.file.math_calls = dict(math_calls.find(recorder.file, unit, unit.get_file(path)))
     return [recorder.file for recorder in recorders.values()], errors
 
 

@@ -1,12 +1,12 @@
 """Attributes, of which NVRTC passes over many without a word."""
 
-import functools
 import re
 from collections.abc import Iterator
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.cxx.statements import Statements
+from cppyy_cuda.frontend.outline.attributes import lists_in
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.reflect import cling
 
@@ -28,33 +28,7 @@ _HARMLESS = frozenset(
     pt_guarded_by release_capability requires_capability scoped_lockable try_acquire_capability Owner Pointer
     device host global shared constant managed launch_bounds""".split()
 )
-_START = re.compile(r"__attribute(?<!\w__attribute)(?:__)?\s*\(\s*\(|\[\s*\[")
 _LARGEST_ALIGNMENT = re.compile(r"\b_*aligned_*\b(?!\s*\()")
-_BRACKET = re.compile(r"[][()]")
-
-
-@functools.lru_cache(maxsize=4096)
-def _names(inside: str) -> tuple[str, ...]:
-    tokens = lexer.tokens(inside)
-    outer = [tokens[at].text for at in lexer.outermost(tokens)]
-    pairs = zip(outer, [*outer[1:], ""], strict=True)
-    names = (word for word, following in pairs if word.isidentifier() and following not in ("::", ":"))
-    return tuple(name.removeprefix("__").removesuffix("__") for name in names if name != "using")
-
-
-@functools.lru_cache(maxsize=256)
-def _specifiers(file: File) -> list[tuple[int, int, str]]:
-    """Gives the span of each list of attributes, and the text inside its double brackets."""
-    found = []
-    for opening in _START.finditer(file.code):
-        depth = 2
-        for bracket in _BRACKET.finditer(file.code, opening.end()):
-            depth += 1 if bracket[0] in "[(" else -1
-            if depth == 0:
-                inside = file.code[opening.end() : bracket.start()].rstrip()[:-1]
-                found.append((opening.start(), bracket.end(), inside))
-                break
-    return found
 
 
 def ignored(file: File) -> Iterator[tuple[int, str]]:
@@ -62,26 +36,13 @@ def ignored(file: File) -> Iterator[tuple[int, str]]:
     known = _HARMLESS | _FOLLOWED
     if cling.standard() == "c++17":
         known -= {"no_unique_address"}
-    for start, _, inside in _specifiers(file):
-        yield from ((start, name) for name in _names(inside) if name not in known)
-
-
-def offsets_of(name: str, file: File) -> list[int]:
-    return [start for start, _, inside in _specifiers(file) if name in _names(inside)]
-
-
-def _opening_brace(code: str, closer: int) -> int:
-    at, depth = closer, 1
-    while depth:
-        opener = code.rfind("{", 0, at)
-        depth += code.count("}", opener, at) - 1
-        at = opener
-    return at
+    for start, _, _, names in lists_in(file):
+        yield from ((start, name) for name in names if name not in known)
 
 
 def _after_class_key(file: File, closer: int) -> int | None:
     """Gives the end of the keyword of the class or enum that a brace closes, or None if it closes something else."""
-    opener = _opening_brace(file.code, closer)
+    opener = brackets.partner(file.code, closer) or 0
     head_start = max(file.code.rfind(mark, 0, opener) for mark in ";{}") + 1
     head, at, key = Statements(lexer.code(file.text, head_start, opener)), 0, None
     while head.text(at):
@@ -96,12 +57,12 @@ def _after_class_key(file: File, closer: int) -> int | None:
 def respelled(file: File) -> Iterator[Edit]:
     """Writes each attribute that NVRTC follows in the one way, and in a place, where it does."""
     previous_end, closer = 0, None
-    for start, end, inside in _specifiers(file):
+    for start, end, inside, names in lists_in(file):
         before = file.code[previous_end:start].rstrip()
         if before:
             closer = previous_end + len(before) - 1 if before.endswith("}") else None
         previous_end = end
-        if _FOLLOWED.intersection(_names(inside)):
+        if _FOLLOWED.intersection(names):
             plain = re.sub(r"\b(?:using\s+)?_*gnu_*\s*::?", "", " ".join(inside.split()))
             text = f" __attribute__(({_LARGEST_ALIGNMENT.sub('aligned(16)', plain)})) "
             key = _after_class_key(file, closer) if closer is not None and file.code[start] != "[" else None
