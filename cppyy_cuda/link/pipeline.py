@@ -18,13 +18,15 @@ from cppyy_cuda.link.units import CompiledUnits, DraftUnit
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.rewrite.translation import Rejected, translate
 
-MOST_ROUNDS = 40
+MOST_FILES_IN_A_CHAIN = 40
+MOST_ROUNDS = 200
 
 
 def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     plan, compiled, linked = planning.Plan(), None, None
     if sources.added:
         plan = planning.foresee(plan, units.draw_up(kernel, plan, target), target.arch)
+    chain_length = 0
     for _ in range(MOST_ROUNDS):
         draft = units.draw_up(kernel, plan, target)
         try:
@@ -39,8 +41,15 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
             linked = linked.placed(linked.effects(plan.schemas, draft.crossing.address_table))
             parts = checks.judge(plan, draft, compiled, linked, explainer)
             return parts, linked.program(parts, plan.schemas)
+        # Each link shows one more level of calls into C++ files. Calls into C files are followed by name, with no link.
+        chain_length += any(not source.is_c for source in wider.sources[len(plan.sources) :])
+        if chain_length > MOST_FILES_IN_A_CHAIN:
+            raise CompileError(
+                f"The kernel's calls go through more than {MOST_FILES_IN_A_CHAIN} C++ source files in a row, "
+                f"up to {wider.sources[-1].path}."
+            )
         plan = wider
-    raise CompileError(f"the kernel's calls go through more than {MOST_ROUNDS} source files in a row")
+    raise CompileError(f"The kernel still needs more code or variables after the limit of {MOST_ROUNDS} links.")
 
 
 def _compile(draft: DraftUnit, target: Target, earlier: CompiledUnits | None) -> CompiledUnits:
