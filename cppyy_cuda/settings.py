@@ -49,11 +49,15 @@ def spell_defines(defines: Defines) -> tuple[str, ...]:
     """`NAME` or `NAME=value` for each macro, as after a compiler's `-D`."""
     if isinstance(defines, str):
         raise TypeError(f"defines must be a mapping or a list, such as [{defines!r}]")
+    if not isinstance(defines, Iterable):
+        raise TypeError(f"defines must be a mapping or a list, not {defines!r}")
     if isinstance(defines, Mapping):
         spelled = {name: str(value).lower() if isinstance(value, bool) else value for name, value in defines.items()}
         defines = [name if value is None else f"{name}={value}" for name, value in spelled.items()]
     macros = tuple(defines)
     for macro in macros:
+        if not isinstance(macro, str):
+            raise TypeError(f"each of defines must be a string, such as 'NAME=1', not {macro!r}")
         if not macro.partition("=")[0].partition("(")[0].isidentifier():
             raise ValueError(f"{macro!r} does not start with a macro's name")
     return macros

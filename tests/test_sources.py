@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,10 +11,11 @@ import cppyy
 import pytest
 from isolation import Python, isolated, program
 from numba import cuda
-from support import Target, program_of, run_python
+from support import ROOT, Target, program_of, run_python
 
 from cppyy_cuda import progress
 from cppyy_cuda.libraries import source_search, sources
+from cppyy_cuda.link import pipeline
 
 METHOD = "typedef struct { const char* name; double (*apply)(double); } method; extern const method* chosen;"
 TABLES = {
@@ -190,10 +192,56 @@ def test_compile_commands():
     assert "-funsigned-char" in isolated(with_commands, "-funsigned-char")
 
 
-def test_compile_commands_that_are_none(tmp_path):
-    write({"compile_commands.json": "[{}]"}, tmp_path)
-    with pytest.raises(ValueError, match="not a list of compile commands"):
-        cppyy_cuda.add_sources(tmp_path / "compile_commands.json")
+WRONG_ARGUMENTS = [
+    ({"paths": None}, TypeError, "paths must be .* has None"),
+    ({"paths": ["a.c", 3]}, TypeError, "paths must be .* has 3"),
+    ({"paths": b"a.c"}, TypeError, "paths must be .* has b'a.c'"),
+    ({"paths": "a\0.c"}, ValueError, "paths has .* null character"),
+    ({"paths": "b.c"}, FileNotFoundError, "no C or C.. source file at b.c"),
+    ({"paths": "liba.so"}, ValueError, "liba.so is compiled code"),
+    ({"paths": "empty.json"}, ValueError, "empty.json is not a list of compile commands"),
+    ({"paths": "unsplit.json"}, ValueError, 'a.c needs a list of strings as "arguments"'),
+    ({"paths": "stale.json"}, FileNotFoundError, "stale.json lists .*b.c, which is missing"),
+    ({"include_dirs": None}, TypeError, "include_dirs must be .* has None"),
+    ({"include_dirs": "a.c"}, FileNotFoundError, "no include directory at .*a.c"),
+    ({"exclude": [True]}, TypeError, "exclude must be .* has True"),
+    ({"defines": None}, TypeError, "defines must be a mapping or a list, not None"),
+    ({"defines": "A=1"}, TypeError, "defines must be a mapping or a list"),
+    ({"defines": [("A", 1)]}, TypeError, "each of defines must be a string"),
+    ({"defines": ["-DA"]}, ValueError, "'-DA' does not start with a macro's name"),
+]
+
+
+@pytest.mark.parametrize("function", [cppyy_cuda.add_sources, cppyy_cuda.load_sources])
+def test_each_wrong_argument_is_named_and_adds_nothing(function, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write({"a.c": "int a;", "liba.so": "\x7fELF", "empty.json": "[{}]"})
+    write({"unsplit.json": json.dumps([{"directory": ".", "file": "a.c", "arguments": "cc a.c"}])})
+    write({"stale.json": json.dumps([{"directory": ".", "file": name, "command": "cc"} for name in ("a.c", "b.c")])})
+    for arguments, error, message in WRONG_ARGUMENTS:
+        with pytest.raises(error, match=message):
+            function(**{"paths": "a.c"} | arguments)
+    assert str(tmp_path / "a.c") not in sources.added
+
+
+def _refusal_of_a_chain(length):
+    """The last file has a variable, so the kernel takes more links than it has files. Two C files come first."""
+    pipeline.MOST_FILES_IN_A_CHAIN = 2
+    names = ["t.c", "u.c", *(f"f{n}.cpp" for n in range(length))]
+    files = {}
+    for name, following in zip(names, [*names[1:], None], strict=True):
+        callee = following and Path(following).stem
+        code = f"double {callee}(int);" if callee else "double last = 5;"
+        code += f"\ndouble {Path(name).stem}(int x) {{ return 1 + {f'{callee}(x)' if callee else 'last'}; }}"
+        files[name] = code if name.endswith(".c") else f'extern "C" {{\n{code} }}'
+    return program('extern "C" double t(int);', files=files).refusal("link", must_fold=False)
+
+
+def test_the_limit_of_files_in_a_chain_of_calls_is_the_manuals():
+    limit = f"| C++ source files in one chain of calls; C files do not count | {pipeline.MOST_FILES_IN_A_CHAIN} |"
+    assert limit in (ROOT / "docs/support.md").read_text()
+    assert isolated(_refusal_of_a_chain, 2) == ""
+    assert re.search(r"more than 2 C\+\+ source files in a row, up to .*f2.cpp", isolated(_refusal_of_a_chain, 3))
 
 
 def _loading_a_borrowed_file(target):

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +60,16 @@ def _command(file: str, directory: str, arguments: Sequence[str]) -> Command:
     )
 
 
+def _arguments(entry: Mapping[str, object]) -> list[str]:
+    """Gives an entry's command line, which the format has either as a list or as one string for the shell."""
+    given = entry.get("arguments") or entry["command"]
+    if isinstance(given, str) and not entry.get("arguments"):
+        return shlex.split(given)
+    if not isinstance(given, list) or not all(isinstance(argument, str) for argument in given):
+        raise TypeError(f'{entry["file"]} needs a list of strings as "arguments", or one string as "command"')
+    return given
+
+
 def read(path: str, suffixes: tuple[str, ...]) -> list[Command]:
     """A file that is compiled several times counts as it is the first time."""
     commands: dict[str, Command] = {}
@@ -68,8 +78,8 @@ def read(path: str, suffixes: tuple[str, ...]) -> list[Command]:
             directory = os.path.join(os.path.dirname(os.path.abspath(path)), entry["directory"])
             file = os.path.normpath(os.path.join(directory, entry["file"]))
             if file.endswith(suffixes) and file not in commands:
-                commands[file] = _command(file, directory, entry.get("arguments") or shlex.split(entry["command"]))
-    except (ValueError, LookupError, TypeError) as error:
+                commands[file] = _command(file, directory, _arguments(entry))
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise ValueError(f"{path} is not a list of compile commands: {error!r}") from None
     if not commands:
         raise FileNotFoundError(f"no C or C++ source file in {path}")

@@ -18,6 +18,7 @@ from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.types import digest
 
 SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
+_BINARIES = (b"\x7fELF", b"!<arch>\n")  # A shared library or an object file, and a static library.
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
@@ -64,8 +65,27 @@ class Source:
 added: dict[str, Source] = {}
 
 
-def _as_list(paths: Paths) -> list[str]:
-    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+def _as_list(argument: str, paths: Paths) -> list[str]:
+    """Gives one path or several as a list. An error names the user's `argument`."""
+    is_one = isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable)
+    listed: list[object] = [paths] if is_one else [*paths]  # type: ignore[misc]
+    names = []
+    for path in listed:
+        name = os.fspath(path) if isinstance(path, os.PathLike) else path
+        if not isinstance(name, str):
+            raise TypeError(f"{argument} must be a str or a pathlib.Path, or a list of them, and has {path!r}")
+        if "\0" in name:
+            raise ValueError(f"{argument} has {name!r}, and no path has a null character")
+        names.append(name)
+    return names
+
+
+def _text_of(file: str) -> str:
+    """Reads a source file. The library itself is an easy thing to name by mistake, so a binary file is refused."""
+    data = Path(file).read_bytes()
+    if data.startswith(_BINARIES):
+        raise ValueError(f"{file} is compiled code. Name the source files that it was built from.")
+    return data.decode("latin-1")
 
 
 def _commands(path: str) -> list[Command]:
@@ -96,21 +116,26 @@ def _is_excluded(file: str, root: str, globs: Sequence[str]) -> bool:
 
 
 def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude: Paths) -> dict[str, Source]:
-    macros, folders = settings.spell_defines(defines), tuple(map(os.path.abspath, _as_list(include_dirs)))
+    macros, folders = (
+        settings.spell_defines(defines),
+        tuple(map(os.path.abspath, _as_list("include_dirs", include_dirs))),
+    )
     for folder in folders:
         if not os.path.isdir(folder):
             raise FileNotFoundError(f"no include directory at {folder}")
-    found, globs = {}, _as_list(exclude)
-    for path in _as_list(paths):
+    found, globs = {}, _as_list("exclude", exclude)
+    for path in _as_list("paths", paths):
         commands = _commands(path)
         tops = [os.path.dirname(os.path.abspath(command.file)) for command in commands]
         root = os.path.abspath(path) if os.path.isdir(path) else os.path.dirname(os.path.commonpath(tops))
         for command in commands:
             if not (globs and _is_excluded(command.file, root, globs)):
                 file = os.path.realpath(command.file)
+                if not os.path.isfile(file):
+                    raise FileNotFoundError(f"{path} lists {command.file}, which is missing; `exclude` leaves it out")
                 found[file] = Source(
                     file,
-                    Path(file).read_bytes().decode("latin-1"),
+                    _text_of(file),
                     (*command.defines, *macros),
                     (*command.include_dirs, *folders),
                     command.forced_includes,
