@@ -1,6 +1,8 @@
-"""Runs the compilers in processes of their own, so that one that runs away or crashes costs the session nothing.
+"""Runs libclang and NVRTC in worker processes, so that one that runs away or crashes costs the user's process nothing.
 
-A worker imports only the module of the function that it is given, and so neither cppyy nor Numba.
+A module's function and its arguments go in by pickle, and its result or exception comes back. Idle workers wait in a
+pool. A watchdog thread in each ends it at the limit of memory or time, or once its parent has died. A worker imports
+only the module of the function that it is given, and so neither cppyy nor Numba.
 """
 
 import contextlib
@@ -14,8 +16,9 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any, TypeVar, cast
+from typing import IO, TypeVar, TypeVarTuple, cast
 
+from cppyy_cuda import temporary
 from cppyy_cuda.errors import CompileError
 
 MOST_BYTES = 4 << 30
@@ -29,9 +32,10 @@ sys.path[:] = {path!r}
 sys.modules["cppyy_cuda"] = package = types.ModuleType("cppyy_cuda")
 package.__path__ = [{folder!r}]
 import cppyy_cuda.workers
-cppyy_cuda.workers.serve({modules!r})
+cppyy_cuda.workers.serve({parent}, {modules!r})
 """
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 class Overrun(CompileError):
@@ -47,6 +51,11 @@ class _Pool:
 
 
 _pools: dict[int, _Pool] = {}  # A fork must not talk to its parent's workers, so each process has a pool.
+
+
+def working_directory() -> str:
+    """Return the working directory's path. If it was deleted, that path leads nowhere, where `os.getcwd` raises."""
+    return os.readlink("/proc/self/cwd")
 
 
 def _take(pool: _Pool) -> subprocess.Popen[bytes]:
@@ -66,8 +75,8 @@ def start_ahead(*modules: str) -> None:
 
 
 def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
-    path = [os.path.abspath(folder) for folder in sys.path]
-    script = _START.format(path=path, folder=os.path.dirname(__file__), modules=modules)
+    path = [os.path.join(working_directory(), folder) for folder in sys.path]
+    script = _START.format(path=path, folder=os.path.dirname(__file__), parent=os.getpid(), modules=modules)
     # In a session of its own, it does not get the Ctrl-C that is meant for the user's Python.
     return subprocess.Popen(
         [sys.executable, "-c", script],
@@ -86,21 +95,25 @@ def _end(worker: subprocess.Popen[bytes]) -> int:
 
 
 def overrun(tool: str, *, of_time: bool) -> Overrun:
+    """Return the error for a tool that reached the limit of time, or else that of memory."""
     limit = f"{MOST_SECONDS:g} seconds" if of_time else f"{MOST_BYTES / 2**30:g} GiB of memory"
     return Overrun(f"{tool} was stopped at its limit of {limit}")
 
 
-def after_time_limit(action: Callable[[], None]) -> threading.Timer:
-    timer = threading.Timer(MOST_SECONDS, action)
-    timer.daemon = True
-    timer.start()
-    return timer
+def run(tool: str, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Call a module-level function in a worker, in our working directory, and return its result or raise its exception.
+
+    Raises `Overrun`, which names the `tool`, if the worker reaches a limit or crashes.
+    """
+    job = pickle.dumps((MOST_BYTES, MOST_SECONDS, function, arguments))
+    error, result = temporary.with_files_intact(lambda: _exchange(tool, job))
+    if error:
+        raise error
+    return cast(T, result)
 
 
-def run(tool: str, function: Callable[..., T], *arguments: Any) -> T:
-    """Calls a module's function in a worker. Raises `Overrun`, which names the `tool`, if the worker does not last."""
+def _exchange(tool: str, job: bytes) -> tuple[Exception | None, object]:
     pool = _pools.setdefault(os.getpid(), _Pool())
-    job = pickle.dumps((os.getcwd(), MOST_BYTES, MOST_SECONDS, function, arguments))
     worker = _take(pool)
     requests, answers = cast(IO[bytes], worker.stdin), cast(IO[bytes], worker.stdout)
     try:
@@ -117,9 +130,7 @@ def run(tool: str, function: Callable[..., T], *arguments: Any) -> T:
         raise
     with pool.lock:
         pool.idle.append(worker)
-    if error:
-        raise error
-    return cast(T, result)
+    return error, result
 
 
 def _resident_bytes() -> int:
@@ -136,20 +147,20 @@ def _watch(done: threading.Event, parent: int, most_bytes: int, most_seconds: fl
             os._exit(_OUT_OF_TIME)
 
 
-def serve(modules: Sequence[str]) -> None:
-    """A worker's whole life, which ends when its parent closes the pipe."""
-    parent, answers = os.getppid(), os.fdopen(os.dup(1), "wb")
+def serve(parent: int, modules: Sequence[str]) -> None:
+    """Import the modules, and then answer the jobs of the process `parent` until it closes the pipe."""
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a compiler prints must not get among the answers.
     requests = os.fdopen(0, "rb")
     for name in modules:
         importlib.import_module(name)
     while requests.peek(1):
-        directory, most_bytes, most_seconds, function, arguments = pickle.load(requests)
+        most_bytes, most_seconds, function, arguments = pickle.load(requests)
         done = threading.Event()
         threading.Thread(target=_watch, args=(done, parent, most_bytes, most_seconds), daemon=True).start()
         gc.disable()  # Most of what a job makes is its answer, so to look for garbage now would only delay that.
         try:
-            os.chdir(directory)
+            os.chdir(f"/proc/{parent}/cwd")  # This works even if the directory was deleted.
             answer = None, function(*arguments)
         except Exception as error:
             answer = error, None  # type: ignore[assignment]

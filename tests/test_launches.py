@@ -15,7 +15,7 @@ from numba import cuda
 from support import cpp, link, program_of, run_python
 
 import cppyy_cuda
-from cppyy_cuda.nvrtc import headers
+from cppyy_cuda import temporary
 
 TABLE = """double gain = 2; const std::vector<double> fixed{1, 2};
 struct Table { std::vector<double> v; Table(int n, double x) : v(n, x) {} double at(int i) const { return gain * v[i] * fixed[0]; } };"""
@@ -90,10 +90,10 @@ def test_defining_and_pickling_do_not_start_cuda():
 def _scratch_folders():
     def child(folders):
         cppyy_cuda.cudadef("#include <cstdint>\n__device__ int f() { return 1; }")
-        folders.put(headers.scratch())
+        folders.put(temporary.scratch().path)
 
     context = multiprocessing.get_context("fork")
-    parents, folders = headers.scratch(), context.SimpleQueue()
+    parents, folders = temporary.scratch().path, context.SimpleQueue()
     for _ in range(2):
         process = context.Process(target=child, args=(folders,))
         process.start()

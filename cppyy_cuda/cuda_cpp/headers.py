@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cuda import pathfinder
 
+from cppyy_cuda import temporary
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc import headers as host_headers
 from cppyy_cuda.reflect import cling
@@ -27,9 +28,8 @@ def nvidia_dirs() -> tuple[str, ...]:
 
 
 @functools.cache
-def _forwarders(scratch: str) -> str:
-    folder = Path(scratch, "forwarders")
-    folder.mkdir()
+def _forwarders(scratch: temporary.Folder) -> str:
+    texts = dict.fromkeys(("cstdio", "stdio.h", "device_launch_parameters.h"), "")  # NVRTC has what these declare.
     for header in (
         path for root in nvidia_dirs() for path in Path(root, "cuda/std").glob("*") if path.name in _FORWARDED
     ):
@@ -38,12 +38,12 @@ def _forwarders(scratch: str) -> str:
         text += "namespace cuda { namespace std {} }\nnamespace std { using namespace ::cuda::std; }\n"
         if header.name == "cstdint":
             text += "".join(f"using ::cuda::std::{name};\n" for name in _INTEGERS)
-        (folder / header.name).write_text(text)
+        texts[header.name] = text
     for name in ("assert", "float", "limits", "math", "stddef", "stdint", "stdlib", "string"):
-        (folder / f"{name}.h").write_text(f"#include <c{name}>\n" if (folder / f"c{name}").exists() else "")
-    for built_in in ("cstdio", "stdio.h", "device_launch_parameters.h"):
-        (folder / built_in).write_text("")
-    return str(folder)
+        texts[f"{name}.h"] = f"#include <c{name}>\n" if f"c{name}" in texts else ""
+    for name, text in texts.items():
+        scratch.write(f"forwarders/{name}", text.encode())
+    return os.path.join(scratch.path, "forwarders")
 
 
 def installed_dirs() -> list[str]:
@@ -53,7 +53,7 @@ def installed_dirs() -> list[str]:
 def include_dirs() -> list[str]:
     ours = Path(__file__).parent / "headers", host_headers.OURS, cling.HEADERS
     users = [folder for folder in cling.added_include_dirs() if not folder.startswith(str(cling.HEADERS))]
-    return [*map(str, ours), *users, *nvidia_dirs(), _forwarders(host_headers.scratch()), *installed_dirs()]
+    return [*map(str, ours), *users, *nvidia_dirs(), _forwarders(temporary.scratch()), *installed_dirs()]
 
 
 def advice_on_missing(header: str) -> str:

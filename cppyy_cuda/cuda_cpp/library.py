@@ -5,15 +5,13 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from cppyy_cuda import disk_cache, settings
+from cppyy_cuda import disk_cache, settings, temporary
 from cppyy_cuda.cuda_cpp import headers
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place, quote, unquote
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Output, Target
-from cppyy_cuda.nvrtc.headers import temporary_folder
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal import journal
@@ -39,17 +37,12 @@ END_OF_A_DRAFT = 'static assertion failed with "end of the draft"'
 _USE_OF_HOST_CODE = re.compile(rf'warning #\d+-D: [^\n]*? was declared deprecated \("([^"]* {IS_HOST_CODE}[^"]*)"\)')
 
 
-class _Workshop:
-    """A folder for the header and for NVRTC's precompiled form of it, which makes a question 20 times cheaper."""
-
-    def __init__(self, text: str) -> None:
-        self.name = temporary_folder(self)
-        Path(self.name, "library.h").write_text(text)
-
-
 @functools.lru_cache(maxsize=2)
-def _workshop(key: str, text: str, process: int) -> _Workshop:
-    return _Workshop(text)
+def _workshop(key: str, text: str, process: int) -> temporary.Folder:
+    """Return a folder with the header. NVRTC adds its precompiled form, which makes a question 20 times cheaper."""
+    folder = temporary.Folder()
+    folder.write("library.h", text.encode())
+    return folder
 
 
 @dataclass(frozen=True)
@@ -95,9 +88,9 @@ class CudaLibrary:
         # Warnings carry answers, and tell of each use of host code.
         options += [option for option in settings.current.nvrtc_options if option not in ("-w", "--disable-warnings")]
         if precompiled:
-            options += ["--pch", f"--pch-dir={workshop.name}", "--pch-messages=false", "--brief-diagnostics=true"]
+            options += ["--pch", f"--pch-dir={workshop.path}", "--pch-messages=false", "--brief-diagnostics=true"]
         # The declaration ends what is precompiled.
-        text = f'#include "{os.path.join(workshop.name, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
+        text = f'#include "{os.path.join(workshop.path, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
         output = compiler.run(f"{_AS_DEVICE_FUNCTIONS if is_launched else ''}{text}".encode(), options)
         log, uses_of_host_code = _USE_OF_HOST_CODE.subn(r"error: \1", output.log)
         return Output(None, log) if uses_of_host_code else output

@@ -3,8 +3,6 @@
 import contextlib
 import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,14 +10,14 @@ from pathlib import Path
 
 import cppyy
 
-from cppyy_cuda import disk_cache, progress, settings, workers
+from cppyy_cuda import disk_cache, host_compiler, progress, settings, temporary, workers
 from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor
 from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.libraries import sources
 from cppyy_cuda.libraries.sources import Paths, Source
-from cppyy_cuda.marshal import origins
+from cppyy_cuda.marshal import elf, origins
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling
 
@@ -36,15 +34,13 @@ class Object:
     include_deps: IncludeDependencies
 
 
-def run_compiler(arguments: Sequence[str], failure: str, directory: str = "/") -> None:
-    limit = f'ulimit -v {workers.MOST_BYTES >> 10}; exec "$@"'
-    command, variables = ["sh", "-c", limit, "sh", "c++", *arguments], os.environ | {"LC_ALL": "C"}
+def _run_compiler(arguments: Sequence[str], failure: str, directory: str, folder: temporary.Folder) -> None:
     try:
-        done = subprocess.run(command, capture_output=True, cwd=directory, env=variables, timeout=workers.MOST_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise CompileError(f"{failure}: {workers.overrun('g++', of_time=True)}") from None
-    if done.returncode:
-        log = os.fsdecode(done.stderr)
+        done = host_compiler.run("g++", arguments, directory, tmpdir=folder.path)
+    except workers.Overrun as overrun:
+        raise CompileError(f"{failure}: {overrun}") from None
+    if done.status:
+        log = done.messages
         lines = [line for line in log.splitlines() if _DIAGNOSIS.search(line)] or log.splitlines()
         raise CompileError("\n".join([f"{failure}:", *(f"  {line[:300]}" for line in lines[:5])]), log)
 
@@ -81,29 +77,29 @@ def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] 
         return known
     progress.step(os.path.basename(source.path))
     failure, directory = f"{source.path} does not build", os.path.dirname(source.path)
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary.Folder() as folder:
         # The symbol table has the name of this copy, which tells files of one name apart.
-        copy, flat, built = Path(folder, source.unique_name), Path(folder, "flat"), Path(folder, "built")
         text = source.text.removeprefix("\xef\xbb\xbf")
-        copy.write_bytes(f"#line 1 {quote(source.path)}\n{text}".encode("latin-1"))
-        run_compiler([f"-iquote{directory}", *given, "-E", "-dI", str(copy), "-o", str(flat)], failure, directory)
-        run_compiler([f"-iquote{directory}", *given, "-c", str(copy), "-o", str(built)], failure, directory)
+        copy = folder.write(source.unique_name, f"#line 1 {quote(source.path)}\n{text}".encode("latin-1"))
+        flat, built = Path(folder.path, "flat"), Path(folder.path, "built")
+        for step in (["-E", "-dI", "-o", str(flat)], ["-c", "-o", str(built)]):
+            _run_compiler([f"-iquote{directory}", *given, *step, copy], failure, directory, folder)
         made = Object(built.read_bytes(), _include_deps(source, flat.read_bytes().decode("latin-1"), folders))
     disk_cache.store(name, made)
     return made
 
 
 def _link(objects: dict[Source, Object]) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary.Folder() as folder:
         names = []
         for number, (source, made) in enumerate(objects.items()):
             names.append(f"{number}-{re.sub(r'[^A-Za-z0-9_.]', '_', os.path.basename(source.path))}.o")
-            Path(folder, names[-1]).write_bytes(made.code)
-        Path(folder, "objects").write_text("\n".join(names))
+            folder.write(names[-1], made.code)
+        folder.write("objects", "\n".join(names).encode())
         # Its calls go to its own functions, as they do on the device, whatever else the process has loaded.
         arguments = ["-shared", "-Wl,-Bsymbolic-functions", "@objects", "-o", "library"]
-        run_compiler(arguments, "The source files do not link; `exclude` leaves some out", folder)
-        return Path(folder, "library").read_bytes()
+        _run_compiler(arguments, "The source files do not link; `exclude` leaves some out", folder.path, folder)
+        return Path(folder.path, "library").read_bytes()
 
 
 def _with_parts(
@@ -145,9 +141,11 @@ def load_sources(
     if name not in _loaded:
         if again := next((s.path for s in objects if s.unique_name in origins.built_here), ""):
             raise CompileError(f"{again} is already loaded in another build, which cppyy would go on calling.")
-        path = Path(headers.scratch(), f"lib{name[:16]}.so")
-        path.write_bytes(library)
-        cppyy.load_library(str(path))
+        if os.statvfs(temporary.scratch().path).f_flag & os.ST_NOEXEC:
+            raise CompileError(temporary.advice("it is mounted noexec, so the library cannot be loaded from there"))
+        path = temporary.scratch().write(f"lib{name[:16]}.so", library)
+        cppyy.load_library(path)
+        elf.library_at(path)  # Its symbol tables are read now, as TMPDIR may be cleaned before a kernel needs them.
         _loaded.add(name)
-        origins.built_here.update({source.unique_name: str(path) for source in objects})
+        origins.built_here.update({source.unique_name: path for source in objects})
     sources.added.update(found)

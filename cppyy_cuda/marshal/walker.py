@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import re
-import subprocess
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cppyy_cuda import disk_cache, progress
+from cppyy_cuda import disk_cache, host_compiler, progress, temporary
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.marshal import containers, elf, pointer_maps, static_storage
 from cppyy_cuda.marshal.pointer_fields import PointerKind
@@ -23,8 +22,8 @@ COMPARES, READS, INDEXES = 1, 2, 4  # These say what a kernel does with the poin
 _MAY_RECUR = 8
 COPIED, UNFOLLOWED, BETWEEN_VARIABLES = 1, 2, 4  # These say what the walk found behind them.
 _SOURCE = Path(__file__).parent / "headers" / "image.cpp"
-_COMMAND = ("c++", "-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
-_RTLD_NOLOAD, _CLOSE_ON_EXEC = 4, 1
+_OPTIONS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
+_RTLD_NOLOAD = 4
 _Word = ctypes.c_long
 
 
@@ -97,28 +96,22 @@ def rows(table: tuple[int, int], width: int) -> np.ndarray:
     return np.frombuffer(ctypes.string_at(*table), np.int64).reshape(-1, width)
 
 
-def _file_in_memory() -> int:
-    """conda's Python has no `os.memfd_create`."""
-    return int(ctypes.CDLL(None).memfd_create(b"cppyy_cuda walker", _CLOSE_ON_EXEC))
-
-
 def _build() -> bytes:
-    built = _file_in_memory()
-    with open(built, "rb") as file, progress.telling("building the walk over host objects"):
-        command = [*_COMMAND, str(_SOURCE), "-o", f"/proc/self/fd/{built}"]
-        done = subprocess.run(command, capture_output=True, text=True, pass_fds=[built])
-        if done.returncode:
-            raise CompileError("g++ cannot build the code that copies objects to the device.", done.stderr)
-        return file.read()
+    with temporary.Folder() as folder, progress.telling("building the walk over host objects"):
+        done = host_compiler.run("g++", [*_OPTIONS, str(_SOURCE), "-o", "walker"], folder.path, tmpdir=folder.path)
+        if done.status:
+            raise CompileError("g++ cannot build the code that copies objects to the device.", done.messages)
+        return Path(folder.path, "walker").read_bytes()
 
 
 @functools.cache
 def library() -> ctypes.PyDLL:
     """Its functions keep the GIL, so that no other Python thread changes an object while it is being read."""
     name = disk_cache.key("walker", os.confstr("CS_GNU_LIBC_VERSION"), cling.system_include_dirs())
-    file = _file_in_memory()  # The folder for temporary files may not allow programs.
-    os.write(file, disk_cache.remembered(name, _build))
-    loaded = ctypes.PyDLL(f"/proc/self/fd/{file}")
+    with temporary.file_in_memory() as file:  # TMPDIR may not allow programs.
+        file.write(disk_cache.remembered(name, _build))
+        # The loader knows a library by its path, so this descriptor's number must never be another's.
+        loaded = ctypes.PyDLL(f"/proc/self/fd/{os.dup(file.fileno())}")
     loaded.image_walk.restype = loaded.image_lay_out.restype = ctypes.c_void_p
     return loaded
 

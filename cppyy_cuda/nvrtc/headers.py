@@ -2,17 +2,15 @@
 
 import ctypes
 import functools
-import multiprocessing.util
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cuda import pathfinder
 
+from cppyy_cuda import temporary
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import intrinsics
@@ -67,19 +65,6 @@ def is_under(path: str, directories: tuple[str, ...]) -> bool:
     return path.startswith(tuple(os.path.join(directory, "") for directory in directories))
 
 
-@functools.cache
-def scratch() -> str:
-    """Gives a folder of this process's own."""
-    return temporary_folder(None)
-
-
-def temporary_folder(owner: object) -> str:
-    """It goes with its owner, or at the latest with this process. The end of a fork does not take it away."""
-    path = tempfile.mkdtemp(prefix="cppyy_cuda_")
-    multiprocessing.util.Finalize(owner, shutil.rmtree, (path, True), exitpriority=-100)
-    return path
-
-
 def _holding(name: str) -> list[str]:
     return [directory for directory in cling.system_include_dirs() if Path(directory, name).is_file()]
 
@@ -108,18 +93,14 @@ def x86_intrinsics() -> frozenset[str]:
 @functools.cache
 def _generated() -> str:
     """Gives the folder of the stand-ins that are made from the system's own headers, of which we ship no text."""
-    folder, glibc = Path(scratch(), "libc"), Path(_holding("bits/wordsize.h")[0])
-    folder.mkdir(exist_ok=True)
+    scratch, glibc = temporary.scratch(), Path(_holding("bits/wordsize.h")[0])
     for path in (path for part in ("bits", "gnu", "sys") for path in (glibc / part).rglob("*.h") if path.is_file()):
         # Libraries must not see the processor, but glibc's types must keep their layout.
         if b"__x86_64__" in (text := path.read_bytes()):
-            copy = folder / path.relative_to(glibc)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(text.replace(b"__x86_64__", b"__LP64__"))
+            scratch.write(f"libc/{path.relative_to(glibc)}", text.replace(b"__x86_64__", b"__LP64__"))
     for header in x86_headers():
-        (folder / header.name).write_text("#include <cppyy_cuda/x86.h>\n")
-    (folder / "cppyy_cuda_bucket_counts.h").write_text(_bucket_counts())
-    return str(folder)
+        scratch.write(f"libc/{header.name}", b"#include <cppyy_cuda/x86.h>\n")
+    return os.path.dirname(scratch.write("libc/cppyy_cuda_bucket_counts.h", _bucket_counts().encode()))
 
 
 def _bucket_counts() -> str:
@@ -166,7 +147,7 @@ def system() -> Environment:
 
 
 def _leave_the_parents_files() -> None:
-    for function in (scratch, _generated, _system):
+    for function in (_generated, _system):
         function.cache_clear()
 
 

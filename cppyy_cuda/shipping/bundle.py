@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cppyy
 
-from cppyy_cuda import settings
+from cppyy_cuda import settings, temporary
 from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.index import interpreter
@@ -20,7 +20,7 @@ from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.libraries import sources
-from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal, renaming
 from cppyy_cuda.reflect.journal.journal import Chunk
@@ -79,11 +79,10 @@ class Bundle:
     def _place_files(self, directories: list[str]) -> str:
         """The folder that has a copy of the sender's files; empty if they are here already, and the same."""
         same = all(os.path.isfile(path) and Path(path).read_bytes() == text for path, text in self.files.items())
-        root = "" if same else os.path.join(headers.scratch(), "received")
+        root = "" if same else os.path.join(temporary.scratch().path, "received")
         if root:
             for path, text in self.files.items():
-                Path(root + path).parent.mkdir(parents=True, exist_ok=True)
-                Path(root + path).write_bytes(text)
+                temporary.scratch().write(f"received{path}", text)
         for folder in dict.fromkeys(map(os.path.realpath, (*directories, *self.include_dirs))):
             if any(path.startswith(folder) for path in self.files) and root + folder not in _copies:
                 _copies.add(root + folder)

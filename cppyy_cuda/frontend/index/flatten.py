@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cppyy_cuda import temporary
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.frontend.index import relocatable_keys
@@ -105,13 +106,13 @@ def _overlay(originals: Sequence[Chunk]) -> str:
     copies = {path: text for original in originals for path, text in original.headers.items()}
     if all(_contents(path) == text for path, text in copies.items()):
         return ""
-    root = os.path.join(headers.scratch(), f"as_read_{os.getpid()}")
+    scratch = temporary.scratch()
+    root = os.path.join(scratch.path, "as_read")
     for path, text in copies.items():
         if _contents(root + path) != text:
-            Path(root + path).parent.mkdir(parents=True, exist_ok=True)
-            Path(root + path).write_bytes(text)
+            scratch.write(f"as_read{path}", text)
     for original in originals:
-        os.makedirs(root + original.directory, exist_ok=True)
+        scratch.write(f"as_read{original.directory}/.present", b"")  # The preprocessor runs in that folder.
     return root
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cppyy_cuda import temporary
 from cppyy_cuda.frontend.preprocess.preprocessor import Inclusion
-from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 
 # The preprocessor does not report these, so they are read from the text. A fallback's `#define` is none.
@@ -41,7 +41,10 @@ def digest(text: bytes | None) -> bytes:
 
 @functools.lru_cache(maxsize=64)
 def _search_path(user_dirs: tuple[str, ...], environment: Environment) -> tuple[str, ...]:
-    return (*user_dirs, *(folder for folder in environment.system_dirs if not folder.startswith(headers.scratch())))
+    return (
+        *user_dirs,
+        *(folder for folder in environment.system_dirs if not temporary.is_scratch(folder)),
+    )
 
 
 def _probes(text: bytes, folder: str) -> Iterator[Inclusion | None]:

@@ -1,17 +1,13 @@
 """Runs the host's preprocessor, and reads its output: flat text, and its account of the files and macros it met."""
 
-import contextlib
 import functools
 import os
 import re
 import shutil
-import signal
-import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cppyy_cuda import disk_cache, workers
+from cppyy_cuda import disk_cache, host_compiler, workers
 from cppyy_cuda.cxx import literals
 from cppyy_cuda.cxx.locations import quote, unquote
 from cppyy_cuda.errors import CompileError
@@ -22,7 +18,7 @@ from cppyy_cuda.reflect import cling
 NEXT_PART = "cppyy_cuda_next_part"
 MOST_TEXT_BYTES = 256 << 20
 # Without the last option, a line marker could split the arguments of one of NVRTC's own macros.
-_COMMAND = ("c++", "-E", "-nostdinc", "-ftrack-macro-expansion=0")
+_OPTIONS = ("-E", "-nostdinc", "-ftrack-macro-expansion=0")
 _DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)
 _MARKER = re.compile(r'# (\d+) "(.*)"(?: ([12]))?[ 34]*')
 _INCLUDE = re.compile(r'#include(_next)? (["<])(.*)[">]')
@@ -73,14 +69,14 @@ class PreprocessorOutput:
 
 def identity() -> tuple[object, ...]:
     """Tells builds of the preprocessor apart, without starting one."""
-    path = os.path.realpath(shutil.which(_COMMAND[0]) or "/")
+    path = os.path.realpath(shutil.which(host_compiler.COMMAND) or "/")
     return path, disk_cache.stamp(path)
 
 
 @functools.cache
 def own_include_dir() -> str:
     """Gives the folder of GCC's own headers, such as stddef.h."""
-    return os.fsdecode(subprocess.run([_COMMAND[0], "-print-file-name=include"], capture_output=True).stdout.strip())
+    return os.fsdecode(host_compiler.run("g++", ["-print-file-name=include"]).output.strip())
 
 
 def search_options(user_dirs: Sequence[str], environment: Environment) -> list[str]:
@@ -90,34 +86,13 @@ def search_options(user_dirs: Sequence[str], environment: Environment) -> list[s
 def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool = False) -> PreprocessorOutput:
     """Preprocesses `source` as if it were a file in `directory`, within the limits that the compilers have."""
     language = ("-xc", "-std=gnu17") if is_c else ("-xc++", f"-std={cling.standard()}")
-    limits = f'ulimit -v {workers.MOST_BYTES >> 10}; ulimit -f {MOST_TEXT_BYTES >> 9}; exec "$@"'
-    # The include path is given in full, and the messages are read in English.
-    variables = {name: value for name, value in os.environ.items() if name not in ("CPATH", "CPLUS_INCLUDE_PATH")}
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as text, tempfile.TemporaryFile() as messages:
-        given.write(source.encode("latin-1"))
-        given.seek(0)
-        process = subprocess.Popen(
-            ["sh", "-c", limits, "sh", *_COMMAND, *language, *options, "-"],
-            stdin=given,
-            stdout=text,
-            stderr=messages,
-            cwd=directory if os.path.isdir(directory) else "/",
-            env=variables | {"LC_ALL": "C"},
-            start_new_session=True,
-        )
-        _wait(process)
-        text.seek(0)
-        messages.seek(0)
-        said = os.fsdecode(messages.read(1 << 20))
-        if process.returncode == 127:
-            raise CompileError("cppyy_cuda needs the preprocessor of g++, and finds no c++ on the PATH. Install g++.")
-        if process.returncode and re.search("out of memory|memory exhausted", said):
-            raise workers.overrun("The preprocessor", of_time=False)
-        if os.fstat(text.fileno()).st_size >= MOST_TEXT_BYTES:
-            raise workers.Overrun(f"The preprocessor was stopped at its limit of {MOST_TEXT_BYTES >> 20} MiB of text")
-        if process.returncode and not _ERROR.search(said):
-            raise workers.Overrun(f"The preprocessor ended with status {process.returncode}: {said.strip()[-300:]}")
-        return PreprocessorOutput(text.read().decode("latin-1"), said, process.returncode != 0)
+    arguments, given = [*_OPTIONS, *language, *options, "-"], source.encode("latin-1")
+    done = host_compiler.run("The preprocessor", arguments, directory, source=given, most_output_bytes=MOST_TEXT_BYTES)
+    if len(done.output) >= MOST_TEXT_BYTES:
+        raise workers.Overrun(f"The preprocessor was stopped at its limit of {MOST_TEXT_BYTES >> 20} MiB of text")
+    if done.status and not _ERROR.search(done.messages):
+        raise workers.Overrun(f"The preprocessor ended with status {done.status}: {done.messages.strip()[-300:]}")
+    return PreprocessorOutput(done.output.decode("latin-1"), done.messages, done.status != 0)
 
 
 def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
@@ -126,25 +101,6 @@ def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
     if output.failed and _CUT_SHORT.search(output.messages):
         raise CompileError(f"g++ cannot preprocess the standard headers: {output.error}")
     return output.text
-
-
-def _wait(process: subprocess.Popen[bytes]) -> None:
-    """Waits without polling, which would add to the time of every small kernel."""
-    ended = workers.after_time_limit(lambda: _kill(process))
-    try:
-        process.wait()
-    except BaseException:
-        _kill(process)
-        raise
-    finally:
-        ended.cancel()
-    if process.returncode == -signal.SIGKILL:
-        raise workers.overrun("The preprocessor", of_time=True)
-
-
-def _kill(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
 
 
 def definitions(listing: str) -> dict[str, str]:

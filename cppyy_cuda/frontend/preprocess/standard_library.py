@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cppyy_cuda import disk_cache
+from cppyy_cuda import disk_cache, temporary
 from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import implicit_includes, initial_macros, preprocessor
@@ -97,14 +97,15 @@ def library(request: Request, environment: Environment) -> StandardLibrary:
         patches |= _FOR_NVRTC_12
     for old, new in patches.items():
         text = text.replace(old, new)
-    text = text.replace(quote(headers.scratch())[:-1], '"<generated>')  # The text is then the same in each process.
+    # The text is then the same in each process.
+    text = text.replace(quote(temporary.scratch().path)[:-1], '"<generated>')
     folders = {os.path.dirname(path) for path in files if os.path.isabs(path)}
     return StandardLibrary(request, File(text), frozenset(folders))
 
 
 def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:
     """A package manager replaces a header by renaming, which changes its folder."""
-    return tuple((path, disk_cache.stamp(path)) for path in sorted(folders) if not path.startswith(headers.scratch()))
+    return tuple((path, disk_cache.stamp(path)) for path in sorted(folders) if not temporary.is_scratch(path))
 
 
 @functools.lru_cache(maxsize=8)
