@@ -39,7 +39,7 @@ def test_nothing_before_jit_imports_numba():
 def test_the_import_leaves_the_rewriter_and_the_linker_for_later(tmp_path):
     script = "import sys, cppyy_cuda; print(*sys.modules); print(*(getattr(cppyy_cuda, name).__name__ for name in cppyy_cuda.__all__))"
     modules, names = (line.split() for line in run_python(script, tmp_path).stdout.splitlines())
-    assert not {"cppyy_cuda.frontend.index.interpreter", "cppyy_cuda.link.stages", "clang"} & set(modules)
+    assert not {"cppyy_cuda.frontend.index.interpreter", "cppyy_cuda.link.program", "clang"} & set(modules)
     assert names == cppyy_cuda.__all__
 
 

@@ -16,7 +16,7 @@ from cppyy_cuda.marshal.image import IN_ROOT, Findings
 from cppyy_cuda.marshal.walker import Root
 
 if TYPE_CHECKING:
-    from cppyy_cuda.link.stages import Program
+    from cppyy_cuda.link.program import Program
 
 MOST_BYTES_AS_WORDS = 512  # A larger instance goes through device memory, as kernel parameters are few.
 
@@ -73,14 +73,14 @@ def demand_usable(
         if location.root in names and location.root not in trusted
     }
     compared = effects.field_keys(Effect.COMPARED)
-    causes = [object_checks.to_unfollowed(field_key) for field_key in sorted(found.unfollowed & read)]
+    causes = [object_checks.uncopyable_pointer(field_key) for field_key in sorted(found.unfollowed & read)]
     for number, (name, root) in enumerate(zip(names, roots, strict=True)):
         argument = arguments.get(name)
         is_writable = bool(argument and argument.is_writable)
-        causes.append(object_checks.to_use_of(name, root.label, found.copied, effects, is_writable=is_writable))
+        causes.append(object_checks.check_use_of(name, root.label, found.copied, effects, is_writable=is_writable))
         incoming_pointers = {field_key for entered, field_key in found.incoming_pointers if entered == number}
         if name in program.placement.perhaps_changed:
-            causes.append(object_checks.to_incoming_pointers(root.label, incoming_pointers, effects))
+            causes.append(object_checks.check_incoming_pointers(root.label, incoming_pointers, effects))
         mirror = program.variables.mirrors.get(name)
         if mirror and not mirror.is_whole and name in effects.roots(Effect.COMPARED) and incoming_pointers & compared:
             causes.append(
@@ -116,7 +116,7 @@ def _unknown_code(program: "Program", found: Findings, read: Set[object]) -> lis
     for field_key, address in sorted(callee for callee in found.callees if callee[0] in read):
         callee = functions.named(address, field_key.target)
         if not callee.name:
-            causes.append(object_checks.to_callee(field_key))
+            causes.append(object_checks.unnamed_callee(field_key))
         elif callee not in program.address_table.callees:
             causes.append(
                 f"the kernel was compiled before {field_key.label} held {callee.name}: define the kernel again"

@@ -18,7 +18,7 @@ from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.link.passes.stack import ROOM
-from cppyy_cuda.link.stages import FAILURE, FAILURE_SIZE, Program
+from cppyy_cuda.link.program import FAILURE, FAILURE_SIZE, Program
 from cppyy_cuda.marshal import functions, pointer_maps, walker
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import Destination, Image
@@ -179,7 +179,7 @@ class Loaded:
             else:
                 is_entered = arguments.overlap(image.blocks(), [mirror.storage[:2]])
             if is_entered:
-                raise Refusal(object_checks.to_pointer_to_own_copy(mirror.name))
+                raise Refusal(object_checks.pointer_into_per_thread(mirror.name))
 
     def _approve(self, names: Sequence[str], image: Image) -> None:
         key = *names, image.findings

@@ -9,7 +9,7 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.resident import Copy
 from cppyy_cuda.link.analysis.effects import Effect
-from cppyy_cuda.link.stages import Program
+from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import host_bytes
 from cppyy_cuda.marshal.mirrors import Mirror

@@ -8,8 +8,10 @@ from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.link import dependencies, pipeline, sharing
 from cppyy_cuda.link.analysis import transferred_types
+from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Captured, Element, Launched
-from cppyy_cuda.link.stages import FAILURE, Kernel, Linked, Parts, Program
+from cppyy_cuda.link.program import FAILURE, Parts, Program
+from cppyy_cuda.link.stages import Linked
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import definitions
@@ -33,11 +35,11 @@ def _add_implied_headers(kernel: Kernel) -> None:
 
 def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program | None:
     """Other Python may have made the parts, so this link must raise no question that was not settled then."""
-    variables = parts.variables.here() if parts and parts.dependencies.hold() else None
+    variables = parts.variables.in_this_process() if parts and parts.dependencies.hold() else None
     if parts is None or variables is None:
         return None
     parts, linked = replace(parts, variables=variables), Linked(kernel, parts.objects, target, parts.stopped)
-    known, address_table = linked.mirrors(variables.mirrors), parts.crossing.address_table
+    known, address_table = linked.mirrors(variables.mirrors), parts.transferred.address_table
     schemas = {symbol: mirror.schema() for symbol, mirror in known.items()}
     linked = linked.placed(linked.effects(schemas, address_table))
     effects = linked.effects(schemas, address_table)
@@ -45,7 +47,7 @@ def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program 
     is_settled = (
         {symbol.name for symbol in linked.needed(effects)} <= {*known, FAILURE, *parts.external}
         and {symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function} <= parts.defined
-        and parts.crossing.covers(transferred_types.of(every_schema, transferred_types.Use().with_effects(effects)))
+        and parts.transferred.covers(transferred_types.of(every_schema, transferred_types.Use().with_effects(effects)))
         and not any(sharing.objections_to(linked, parts, schemas))
     )
     return linked.program(parts, schemas) if is_settled else None

@@ -13,7 +13,8 @@ from cppyy_cuda.link import sharing, variables
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.plan import Plan
-from cppyy_cuda.link.stages import FAILURE, Linked, Parts, Variables
+from cppyy_cuda.link.program import FAILURE, Parts, Variables
+from cppyy_cuda.link.stages import Linked
 from cppyy_cuda.link.units import CompiledUnits, DraftUnit
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol, is_prototype
@@ -38,8 +39,8 @@ def judge(plan: Plan, draft: DraftUnit, compiled: CompiledUnits, linked: Linked,
         source="\n".join(part.source for part in compiled.parts),
         variables=_variables(plan, draft, compiled, linked, statics),
         defined=frozenset(symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function),
-        crossing=draft.crossing,
-        counts_owners=any("use_count" in unit.identifiers for unit in draft.units),
+        transferred=draft.crossing,
+        reads_use_count=any("use_count" in unit.identifiers for unit in draft.units),
         external=frozenset(symbol.name for symbol in left),
         stopped=plan.stopped,
         dependencies=Dependencies.of(draft.units, draft.journal, draft.exposure),

@@ -15,7 +15,7 @@ def lost_write(label: str) -> str:
     )
 
 
-def to_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects, *, is_writable: bool) -> str:
+def check_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects, *, is_writable: bool) -> str:
     """Gives the first objection, or nothing. `copied` are the root's leads to host memory."""
 
     def on_the_host(effect: Effect) -> list[FieldKey]:
@@ -40,7 +40,7 @@ def to_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects, *,
     return ""
 
 
-def to_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effects: Effects) -> str:
+def check_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effects: Effects) -> str:
     """A thread changes its own copy of an argument, which the pointers of other objects do not lead to."""
     if used := sorted(incoming_pointers & effects.field_keys(Effect.READ, Effect.COMPARED)):
         return (
@@ -50,7 +50,7 @@ def to_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effects: 
     return ""
 
 
-def to_callee(field_key: FieldKey) -> str:
+def unnamed_callee(field_key: FieldKey) -> str:
     return (
         f"The kernel calls {field_key.label}, which holds a host function that the device has no name for, "
         "such as a lambda "
@@ -59,14 +59,14 @@ def to_callee(field_key: FieldKey) -> str:
     )
 
 
-def to_pointer_to_own_copy(name: str) -> str:
+def pointer_into_per_thread(name: str) -> str:
     return (
         f"{name} is per_thread, and a pointer that is set before the launch leads into it. That pointer would not lead "
         "to the thread's own copy."
     )
 
 
-def to_unfollowed(field_key: FieldKey) -> str:
+def uncopyable_pointer(field_key: FieldKey) -> str:
     return (
         f"{field_key.label} points to host memory that cannot be copied, and the kernel reads it. "
         "The bounds of that memory "

@@ -15,7 +15,8 @@ from cppyy_cuda.link import naming, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.passes.stops import Stop
-from cppyy_cuda.link.stages import FAILURE, Linked
+from cppyy_cuda.link.program import FAILURE
+from cppyy_cuda.link.stages import Linked
 from cppyy_cuda.link.units import CompiledUnits, DraftUnit
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.marshal.mirrors import Mirror

@@ -1,126 +1,24 @@
 """A kernel's C++ at each stage: what the kernel needs, the compiled parts, and the linked program."""
 
-import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from cppyy_cuda import settings
-from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.link import placement
 from cppyy_cuda.link.analysis import points_to
 from cppyy_cuda.link.analysis.effects import Effect, Effects
-from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
-from cppyy_cuda.link.dependencies import Dependencies
-from cppyy_cuda.link.needs import Argument, Captured, Need
+from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.passes import error_paths, per_thread, stack, stops
 from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.placement import Placement
-from cppyy_cuda.marshal.image import DynamicType, Schema
-from cppyy_cuda.marshal.mirrors import Mirror, relocated
-from cppyy_cuda.marshal.origins import HostAddress, UnchangedDataGuard
+from cppyy_cuda.link.program import FAILURE, FAILURE_SIZE, Parts, Program, Variables
+from cppyy_cuda.marshal.image import Schema
+from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol, size_and_alignment, without_dead_frames
-from cppyy_cuda.reflect import cling
 from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.generated import AddressTable
-
-FAILURE, FAILURE_SIZE = "cppyy_cuda_failure", 1024
-
-
-@dataclass(frozen=True)
-class Kernel:
-    entry: str
-    needs: frozenset[Need]
-    link: Callable[[Sequence[bytes]], Sequence[str]]  # It gives the PTX of the kernel with these objects.
-    has_other_code: bool  # The user has linked files of their own, which may define what ours do not.
-
-    def needs_of(self, kind: type) -> list[Any]:
-        found = (need for need in self.needs if isinstance(need, kind))
-        return sorted(found, key=lambda need: need.name if isinstance(need, Shim | Argument) else repr(need))
-
-    @functools.cached_property
-    def arguments(self) -> list[Argument]:
-        return self.needs_of(Argument)
-
-    @functools.cached_property
-    def captured(self) -> dict[str, Mirror]:
-        return {
-            need.symbol: Mirror(
-                need.symbol,
-                f"the captured {need.cls.name}",
-                need.cls.spelling,
-                HostAddress(cling.instance_address(need.instance)),
-                need.cls.size,
-                is_whole=cling.is_owned_by_python(need.instance),
-                keep_alive=need,
-            )
-            for need in self.needs_of(Captured)
-        }
-
-
-@dataclass(frozen=True)
-class Variables:
-    """What is known of the variables that a kernel reaches, by their symbols."""
-
-    mirrors: Mapping[str, Mirror]
-    device_only: frozenset[str]  # These say `__device__`, and the host has no copy.
-    unwritable: Mapping[str, str]  # No kernel may write these. Each has the user's name for it.
-    statics: frozenset[str]  # These are storage as statics.h has it.
-    data_guards: frozenset[UnchangedDataGuard]
-    per_thread: frozenset[str]  # Each thread may have its own copy of these, and in a program it does.
-
-    def here(self) -> "Variables | None":
-        """Gives those of another process as they are in this one, or None if its code would not be right here."""
-        found = relocated(self.mirrors.values())
-        if found is None or not all(data_guard.holds() for data_guard in self.data_guards):
-            return None
-        return replace(self, mirrors={mirror.symbol: mirror for mirror in found})
-
-
-@dataclass(frozen=True)
-class Parts:
-    """The compiled C++, with what was found to be in order when it was linked. This is what the disk cache keeps."""
-
-    objects: tuple[bytes, ...]  # These are LTO-IR or PTX, as the target asks.
-    source: str
-    variables: Variables
-    defined: frozenset[str]  # These variables were looked into.
-    crossing: TransferredTypes
-    counts_owners: bool  # Its code may ask a shared_ptr for its count.
-    external: frozenset[str]  # These are left to the user's own linked files.
-    stopped: Mapping[str, Stop]  # These run only on the host.
-    dependencies: Dependencies
-
-
-@dataclass(frozen=True)
-class Program:
-    objects: tuple[bytes, ...]
-    ptx: tuple[str, ...]  # This is the whole kernel: one text after LTO, or else one for each part.
-    improved: bool  # It has been changed, so the linker must not start again from the objects.
-    storage: Mapping[str, int]  # This is the size of each undefined variable.
-    ptx_header: str
-    stubs: tuple[str, ...]  # This is PTX for the undefined functions that are never called.
-    source: str
-    variables: Variables
-    arguments: tuple[Argument, ...]
-    placement: Placement
-    address_table: AddressTable
-    dynamic_types: frozenset[DynamicType]
-    effects: Effects
-    reports_failure: bool
-    stack: Stack | None
-    dependencies: Dependencies
-
-    @property
-    def has_duties(self) -> bool:
-        """Says whether a launch takes more than its arguments."""
-        known = self.variables
-        has_state = known.mirrors or known.device_only or known.data_guards
-        is_watched = known.unwritable.keys() & self.effects.roots(Effect.PERHAPS_WRITTEN)
-        return bool(has_state or is_watched or self.reports_failure or self.stack)
 
 
 class Linked:
@@ -143,7 +41,7 @@ class Linked:
         self._roots = [kernel.entry, generated.ADDRESS_TABLE_KERNEL]
         if not kernel.has_other_code:  # Other code is linked from the objects, which cannot be changed.
             self._put_in_stops()
-        self.improved = self.ptx != texts
+        self.is_edited = self.ptx != texts
         self.reached = [self.module.symbols[name] for name in self.module.search(self._roots)]
         self.undefined = self.module.undefined([*self._roots, generated.BASES_KERNEL])
         self._traced: tuple[object, Effects] | None = None
@@ -206,7 +104,7 @@ class Linked:
         return self
 
     def program(self, parts: Parts, schemas: Mapping[str, Schema]) -> Program:
-        mirrors, address_table = self.mirrors(parts.variables.mirrors), parts.crossing.address_table
+        mirrors, address_table = self.mirrors(parts.variables.mirrors), parts.transferred.address_table
         effects, reached = self.effects(schemas, address_table), {symbol.name for symbol in self.reached}
         needed = {symbol.name for symbol in self.needed(effects)}
         # The linker also wants what only a table that nothing reads leads to.
@@ -229,7 +127,7 @@ class Linked:
         return Program(
             objects=(*parts.objects, *self._switches),
             ptx=ptx,
-            improved=self.improved or bool(copied),
+            is_edited=self.is_edited or bool(copied),
             storage=sizes,
             ptx_header=self.module.header,
             stubs=tuple(re.sub(r"^\.extern", ".visible", head) + "{ trap; }" for head in heads),

@@ -17,8 +17,8 @@ from cppyy_cuda.frontend.unseen.interference import Interference
 from cppyy_cuda.libraries import source_chunks, source_search, sources
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
+from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Element, Launched
-from cppyy_cuda.link.stages import Kernel
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import cling, definitions
 from cppyy_cuda.rewrite import generated

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cppyy_cuda import disk_cache, progress, settings
+from cppyy_cuda import disk_cache, dump, progress, settings
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.index import relocatable_keys
@@ -72,11 +72,14 @@ def translate(unit: Unit, target: Target, earlier: Translation | None = None) ->
     is_same_code = earlier and (earlier.unit.chunks, earlier.unit.library) == (unit.chunks, unit.library)
     repaired = earlier.repairs if earlier and is_same_code else Repairs()
     logs: list[str] = []
-    for _ in range(MOST_PASSES):
+    for attempt in range(1, MOST_PASSES + 1):
         lost = removal.of(unit, repaired)
         _refuse_lost_names(unit.tail, lost, logs)
         rendering = render(unit, repaired, lost)
-        output = _run(unit, rendering, target.options)
+        dump.write(f"{unit.name}-attempt-{attempt}.cu", rendering.text, "latin-1")
+        with dump.stage(f"NVRTC on {unit.name}, attempt {attempt}"):
+            output = _run(unit, rendering, target.options)
+        dump.write(f"{unit.name}-attempt-{attempt}.log", output.log)
         if output.code is not None:
             return Translation(unit, target, repaired, lost, rendering, output.code, tuple(logs))
         logs.append(output.log)

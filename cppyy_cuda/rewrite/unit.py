@@ -43,6 +43,11 @@ class Unit:
         return self.label == MAIN
 
     @property
+    def name(self) -> str:
+        """What logs and dumps call it: the name of its source file, or "main"."""
+        return self.source_file.name if self.source_file else self.label
+
+    @property
     def namespace(self) -> str:
         return f"cppyy_cuda_file_{self.label}"
 

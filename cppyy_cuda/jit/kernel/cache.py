@@ -8,7 +8,7 @@ import numba
 import numba_cuda
 from numba import types
 
-from cppyy_cuda import disk_cache
+from cppyy_cuda import disk_cache, dump
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends import private
@@ -16,7 +16,7 @@ from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import InstanceType, parts
 from cppyy_cuda.link import dependencies
 from cppyy_cuda.link.needs import Captured, Constant
-from cppyy_cuda.link.stages import Program
+from cppyy_cuda.link.program import Program
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.journal import journal
 
@@ -49,12 +49,14 @@ def _still_has_value(constant: Constant) -> bool:
 
 
 def load(request: private.CacheRequest) -> Any:
+    if dump.is_on():  # The user wants to see the stages, which a cached kernel would skip.
+        return None
     entry: _Entry | None = disk_cache.load(_key(request)) if journal.chunks or journal.cuda_chunks else None
     if entry is None or not all(map(_still_has_value, entry.constants)):
         return None
     programs = {}
     for cc, program in entry.programs.items():
-        if not program.dependencies.hold() or (variables := program.variables.here()) is None:
+        if not program.dependencies.hold() or (variables := program.variables.in_this_process()) is None:
             return None
         programs[cc] = replace(program, variables=variables)
     kernel = private.kernel_from_bytes(entry.kernel, request.argument_types)

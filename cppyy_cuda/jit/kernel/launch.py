@@ -15,7 +15,7 @@ from cppyy_cuda.jit.types import EntityType, InstanceType, parts
 from cppyy_cuda.launch import arguments, driver
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.runtime import Given, Loaded
-from cppyy_cuda.link.stages import Program
+from cppyy_cuda.link.program import Program
 from cppyy_cuda.reflect import cling
 
 

@@ -17,7 +17,7 @@ from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.journal import renaming
 
 if TYPE_CHECKING:
-    from cppyy_cuda.link.stages import Program
+    from cppyy_cuda.link.program import Program
 
 _PROGRAMS = "cppyy_cuda_programs"
 
@@ -66,19 +66,20 @@ def _supply(link: private.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
                 "a variable or a helper from before the change: make that again."
             )
         # These are imported here so that importing us stays quick.
-        from cppyy_cuda.link import build, stages
+        from cppyy_cuda.link import build
+        from cppyy_cuda.link.kernel import Kernel
         from cppyy_cuda.nvrtc.compiler import Target
 
         debug, fastmath, raises = "g" in options, bool(options.get("fastmath")), settings.current.on_throw == "raise"
         target = Target(link.arch, bool(linker.lto), debug, link.has_line_info, fastmath, raises)
         needs = frozenset(marker.need for marker in markers)
-        kernel = stages.Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
+        kernel = Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
         programs(link.library)[link.cc] = build.build(kernel, target)
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
     # From objects the linker makes one whole program, in which even a square root is cheaper than in linked PTX.
     # But beside any PTX, such as the stubs, it would keep every function of every object.
-    whole = linker.lto and (link.has_other_code or for_ptx or not (built.improved or built.stubs))
+    whole = linker.lto and (link.has_other_code or for_ptx or not (built.is_edited or built.stubs))
     if whole or link.has_other_code:
         link.add_own_code(linker, for_ptx)
         for code in built.objects:

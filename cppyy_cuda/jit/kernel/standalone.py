@@ -8,9 +8,9 @@ from typing import Any
 
 from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.kernel import link, modules
-from cppyy_cuda.link import stages
-from cppyy_cuda.link.passes import freezing
-from cppyy_cuda.link.stages import Program
+from cppyy_cuda.link import freezing
+from cppyy_cuda.link.kernel import Kernel
+from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
@@ -56,8 +56,12 @@ class Standalone:
         own = self._own_code if self.is_kernel else [*self._own_code, _anchor(self.names, self._target)]
         needs = frozenset(need for library in self.libraries for need in link.needs_of(library))
         entry = self.names[0] if self.is_kernel else _ANCHOR
-        kernel = stages.Kernel(
-            entry, needs, lambda objects: [private.linked_ptx([*own, *objects], self.cc)], bool(self.other_files)
+        kernel = Kernel(
+            entry,
+            needs,
+            lambda objects: [private.linked_ptx([*own, *objects], self.cc)],
+            bool(self.other_files),
+            is_standalone=True,
         )
         return build.build(kernel, self._target)
 
@@ -72,7 +76,7 @@ class Standalone:
     @property
     def objects(self) -> list[bytes] | None:
         """Gives LTO-IR that the linker can inline, or None where only the PTX has all that was done to the code."""
-        if self.program.improved or self.program.stubs or not self.values.keys() <= self.program.storage.keys():
+        if self.program.is_edited or self.program.stubs or not self.values.keys() <= self.program.storage.keys():
             return None
         frozen = [modules.constants_as_ltoir(self.values, ALIGNMENT, self._target.arch)] if self.values else []
         return [*self._own_code, *self.program.objects, *frozen]

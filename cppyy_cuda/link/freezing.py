@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link.analysis.effects import Effect
-from cppyy_cuda.link.stages import Program
+from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.marshal.mirrors import Mirror

@@ -1,0 +1,56 @@
+"""The input of the pipeline: a kernel that Numba has compiled, described with no reference to Numba.
+
+jit/ makes a `Kernel` when Numba is about to link. It lists what the compiled Python needs from C++, and has a callback
+that links that Python with any objects, so the pipeline can link as often as it has to.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.link.needs import Argument, Captured, Need
+from cppyy_cuda.marshal.mirrors import Mirror
+from cppyy_cuda.marshal.origins import HostAddress
+from cppyy_cuda.reflect import cling
+
+_Need = TypeVar("_Need", bound=Need)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Compiled Python that is waiting for its C++."""
+
+    entry: str  # This is the symbol of its `.entry` in the PTX.
+    needs: frozenset[Need]
+    # This links it with some objects and gives PTX: one text under LTO, and otherwise one for each object.
+    link: Callable[[Sequence[bytes]], Sequence[str]]
+    has_other_code: bool  # The user has linked files of their own, which may define what our units do not.
+    is_standalone: bool = False  # Another library will run the code, so no launch of ours prepares anything for it.
+
+    def needs_of(self, kind: type[_Need]) -> list[_Need]:
+        """Gives the needs of one class, in an order that is the same in every process."""
+        matching = (need for need in self.needs if isinstance(need, kind))
+        return sorted(matching, key=lambda need: need.name if isinstance(need, Shim | Argument) else repr(need))
+
+    @functools.cached_property
+    def arguments(self) -> list[Argument]:
+        """The C++ instances among its arguments."""
+        return self.needs_of(Argument)
+
+    @functools.cached_property
+    def captured(self) -> dict[str, Mirror]:
+        """A mirror for each instance that it names as a Python global, by the symbol that stands for the instance."""
+        return {
+            need.symbol: Mirror(
+                need.symbol,
+                f"the captured {need.cls.name}",
+                need.cls.spelling,
+                HostAddress(cling.instance_address(need.instance)),
+                need.cls.size,
+                is_whole=cling.is_owned_by_python(need.instance),
+                keep_alive=need,
+            )
+            for need in self.needs_of(Captured)
+        }
