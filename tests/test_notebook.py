@@ -93,9 +93,9 @@ def test_errors_operators_overloads_and_removal(tmp_path):
         cell("P operator+(P x, P y) { return {x.a + y.a}; } double sqrt(P p) { return sqrt(double(p.a)); }", "ops")
         cell("int g(int) { return 1; } int h() { return 5; }", "g")
         cell("int g(P) { return 2; }", "more")
-        count = len(journal.chunks)
+        count = len(session.chunks)
         cell("struct P { int a; };", "p")
-        assert len(journal.chunks) == count
+        assert len(session.chunks) == count
 
         with pytest.raises(cppyy_cuda.CompileError, match=r"Cell In\\[\\d\\]:3:.*nothing"):
             cell("int g(int) { return 7; } int fresh() { return 1; }\\nint h() { return nothing; }", "g")

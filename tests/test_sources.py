@@ -16,6 +16,7 @@ from support import ROOT, Target, program_of, run_python
 from cppyy_cuda import progress
 from cppyy_cuda.libraries import source_search, sources
 from cppyy_cuda.link import pipeline
+from cppyy_cuda.reflect.session import session
 
 METHOD = "typedef struct { const char* name; double (*apply)(double); } method; extern const method* chosen;"
 TABLES = {
@@ -141,7 +142,7 @@ def loading(target):
     cppyy.cppdef('extern "C" { void set_a(int), set_b(int); } double t(int);')
     with pytest.raises(cppyy_cuda.CompileError, match=r"main.cpp does not build:\n.*main.cpp:1:1: error"):
         cppyy_cuda.load_sources(".", defines={"BASE": 2})
-    assert not sources.added
+    assert not session.sources
     for _ in range(2):
         cppyy_cuda.load_sources(".", defines={"BASE": 2}, exclude="tests")
     cppyy.gbl.set_a(7), cppyy.gbl.set_b(1)
@@ -221,7 +222,7 @@ def test_each_wrong_argument_is_named_and_adds_nothing(function, tmp_path, monke
     for arguments, error, message in WRONG_ARGUMENTS:
         with pytest.raises(error, match=message):
             function(**{"paths": "a.c"} | arguments)
-    assert str(tmp_path / "a.c") not in sources.added
+    assert str(tmp_path / "a.c") not in session.sources
 
 
 def _refusal_of_a_chain(length):

@@ -6,7 +6,7 @@ from pathlib import Path
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.reflect import cling, probe
-from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 
 _addresses: dict[tuple[str, tuple[int, ...]], int] = {}
 _serial = itertools.count()
@@ -16,7 +16,7 @@ def address_of(shim: Shim) -> int:
     if shim.is_cuda:
         raise CompileError("code from cudadef runs only in kernels, not in @njit")
     # A later declaration may add a better overload, which the same text would then call.
-    key = shim.name, journal.generation()
+    key = shim.name, session.generation()
     if key not in _addresses:
         cling.load(Path(__file__).parent / "headers" / "host.h")
         name = f"{shim.name}_{next(_serial)}"

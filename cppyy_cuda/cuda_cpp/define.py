@@ -12,7 +12,8 @@ from cppyy_cuda.nvrtc.headers import is_under
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.cuda import cudadef_names
 from cppyy_cuda.reflect.journal import journal
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import digest
 
 _THRUST = "NVRTC cannot compile Thrust's containers and algorithms, which are host code. CUB and libcu++ work."
@@ -35,9 +36,10 @@ def adopt(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -
             lines += [headers.advice_on_missing(name) for name in _MISSING_HEADER.findall(error.message)]
             lines += _notes_on(left_out, lexer.identifiers(written)) if left_out else []
         raise CompileError("\n".join(lines), output.log)
-    probe.nvrtc = oracle.Nvrtc()
-    journal.set_cuda_chunks(chunks)
-    cudadef_names.expose()
+    with session.transaction():
+        probe.nvrtc = oracle.Nvrtc()
+        session.set_cuda_chunks(chunks)
+        cudadef_names.expose()
 
 
 def _notes_on(left_out: host_parts.SplitResult, identifiers: set[str]) -> list[str]:
@@ -74,13 +76,18 @@ def cudadef(source: str) -> None:
     """Like `cppyy.cppdef`, for CUDA C++ that Cling cannot parse. Its names appear in `cppyy.gbl`, for kernels only."""
     if not isinstance(source, str):
         raise TypeError(f"cudadef takes C++ source as a string, not {type(source).__name__}")
+    with session.lock:  # The new code is checked against the earlier, which must not change meanwhile.
+        _define(source)
+
+
+def _define(source: str) -> None:
     own_headers = list(journal.own_headers(source, os.getcwd()).values())
     # Text that was changed for NVRTC ends with this, by which it is known when it is given again.
     seal = f"\n// {digest(ascii([source, *own_headers]))}"
-    if any(chunk.source == source or chunk.source.endswith(seal) for chunk in journal.cuda_chunks):
+    if any(chunk.source == source or chunk.source.endswith(seal) for chunk in session.cuda_chunks):
         return
     written = journal.new_chunk(source, "cudadef")
     with progress.telling("reading CUDA C++"):
         outcome = _for_nvrtc(written, own_headers, library.current())
     code = source if outcome.code == source else outcome.code + seal
-    adopt([*journal.cuda_chunks, replace(written, source=code, shown_as=written.origin)], outcome)
+    adopt([*session.cuda_chunks, replace(written, source=code, shown_as=written.origin)], outcome)

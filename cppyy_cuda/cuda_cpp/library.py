@@ -15,7 +15,8 @@ from cppyy_cuda.nvrtc.compiler import Output, Target
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal import journal
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
+from cppyy_cuda.reflect.session import session
 
 # Generated code has these names of the standard library, each with the header of CUDA's version.
 _HEADERS = {"complex": "complex", "span": "span", "get": "tuple", "tuple_size": "tuple"}
@@ -73,7 +74,7 @@ class CudaLibrary:
     def key(self) -> str:
         """Gives a digest of all that the code depends on. Where that is unknown, it holds for this process alone."""
         texts = [self.source.encode(), *self.own_headers.values()]
-        process = journal.PROCESS if any(map(_COMPUTED_INCLUDE.search, texts)) else None
+        process = session.id if any(map(_COMPUTED_INCLUDE.search, texts)) else None
         folders = [(path, disk_cache.stamp(path)) for path in headers.nvidia_dirs()]
         return disk_cache.key(texts, folders, settings.current, compiler.identity(), process)
 
@@ -149,7 +150,7 @@ def usual_target() -> Target:
 
 
 def current() -> CudaLibrary:
-    return CudaLibrary(tuple(journal.cuda_chunks))
+    return CudaLibrary(tuple(session.cuda_chunks))
 
 
 def complete(generated: str) -> str:

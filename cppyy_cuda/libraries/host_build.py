@@ -16,10 +16,12 @@ from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor
 from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.libraries import sources
-from cppyy_cuda.libraries.sources import Paths, Source
+from cppyy_cuda.libraries.sources import Paths
 from cppyy_cuda.marshal import elf, origins
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal.records import Source
+from cppyy_cuda.reflect.session import session
 
 # These keep each static whole and under its own name, so that a kernel can read it.
 _READABLE = ("-fno-toplevel-reorder", "-fno-ipa-reference-addressable", "-fno-ipa-icf")
@@ -148,4 +150,4 @@ def load_sources(
         elf.library_at(path)  # Its symbol tables are read now, as TMPDIR may be cleaned before a kernel needs them.
         _loaded.add(name)
         origins.built_here.update({source.unique_name: path for source in objects})
-    sources.added.update(found)
+    session.add_sources(found)

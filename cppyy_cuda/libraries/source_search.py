@@ -13,10 +13,11 @@ from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.libraries import source_chunks, sources
-from cppyy_cuda.libraries.sources import Source
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.records import Source
+from cppyy_cuda.reflect.session import session
 
 MOST_FILES_TRIED = 24
 _COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
@@ -43,7 +44,7 @@ class SourceDefinition(NamedTuple):
 
 
 def chunk_of(source: Source, arch: str) -> PreprocessedChunk:
-    return source_chunks.chunk_of(source, source.environment(arch))
+    return source_chunks.chunk_of(source, sources.environment(source, arch))
 
 
 @functools.lru_cache(maxsize=2)
@@ -143,12 +144,12 @@ def _sought(symbol: str) -> _Sought:
 
 
 def _likeliest(symbol: str) -> list[Source]:
-    found = _mentioning(_sought(symbol), tuple(sources.added.values()))
+    found = _mentioning(_sought(symbol), tuple(session.sources.values()))
     return [source for likelihood, source in found[:1] if likelihood >= _LIKELY]
 
 
 def _candidates(symbol: str) -> Iterator[Source]:
-    sought, added = _sought(symbol), tuple(sources.added.values())
+    sought, added = _sought(symbol), tuple(session.sources.values())
     mentioning = _mentioning(sought, added)
     if symbols.is_standard(symbol):  # A library has it only if it plainly defines its own.
         yield from (
@@ -199,7 +200,7 @@ def find_all(wanted: Sequence[str], arch: str) -> dict[str, SourceDefinition | N
     """Reads the likeliest file for each symbol first, and those side by side."""
     likeliest = {source for symbol in wanted for source in _likeliest(symbol)}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(source_chunks.chunk_of, likeliest, [source.environment(arch) for source in likeliest]))
+        list(pool.map(source_chunks.chunk_of, likeliest, [sources.environment(source, arch) for source in likeliest]))
     return {symbol: find(symbol, arch) for symbol in wanted}
 
 
@@ -211,7 +212,7 @@ def _left_undefined(declarations: Sequence[Declaration], identifiers: set[str]) 
 
 def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str], arch: str) -> list[Source]:
     """Gives the C files that some code leads to. C has no overloads, so names tell that with no link."""
-    if not any(source.is_c for source in sources.added.values()):
+    if not any(source.is_c for source in session.sources.values()):
         return []
     found: dict[Source, None] = {}
     asked: set[str] = set()

@@ -1,68 +1,31 @@
 """The .cpp and .c files behind loaded libraries, as the user names them."""
 
 import fnmatch
-import functools
 import glob
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cppyy_cuda import disk_cache, settings
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda import settings
 from cppyy_cuda.libraries import compile_commands
 from cppyy_cuda.libraries.compile_commands import Command
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.reflect.types import digest
+from cppyy_cuda.reflect.journal.records import SOURCE_SUFFIXES, Source
+from cppyy_cuda.reflect.session import session
 
-SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
 _BINARIES = (b"\x7fELF", b"!<arch>\n")  # A shared library or an object file, and a static library.
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    path: str
-    text: str  # This is as it was when added, which is the closest we have to what the library was built from.
-    defines: tuple[str, ...]
-    include_dirs: tuple[str, ...]
-    forced_includes: tuple[str, ...] = ()
-    language: str = ""  # This is "c" or "c++" where the suffix does not decide.
-    options: tuple[str, ...] = ()  # These options of its compiler bear on what it means.
-
-    @functools.cached_property
-    def digest(self) -> str:
-        return disk_cache.key(self)
-
-    @property
-    def label(self) -> str:
-        """Names its unit, whichever other files a kernel has."""
-        return digest(ascii(self.path))[:10]
-
-    @property
-    def unique_name(self) -> str:
-        return f"{self.label}-{os.path.basename(self.path)}"
-
-    @property
-    def is_c(self) -> bool:
-        return self.language == "c" if self.language else self.path.endswith(".c")
-
-    @functools.cached_property
-    def included_sources(self) -> frozenset[str]:
-        """Gives the source files beside it that it includes."""
-        names = (name for name, _, _ in lexer.inclusions(self.text) if name.endswith(SUFFIXES))
-        return frozenset(os.path.realpath(os.path.join(os.path.dirname(self.path), name)) for name in names)
-
-    def environment(self, arch: str) -> Environment:
-        defines = (*self.defines, *settings.current.all_defines)
-        folders = (*self.include_dirs, *cling.added_include_dirs(), *settings.current.include_dirs)
-        return headers.environment(arch, defines, folders)
-
-
-added: dict[str, Source] = {}
+def environment(source: Source, arch: str) -> Environment:
+    """Gives the macros and include folders with which a source file is preprocessed for the GPU `arch`."""
+    defines = (*source.defines, *settings.current.all_defines)
+    folders = (*source.include_dirs, *cling.added_include_dirs(), *settings.current.include_dirs)
+    return headers.environment(arch, defines, folders)
 
 
 def _as_list(argument: str, paths: Paths) -> list[str]:
@@ -90,9 +53,9 @@ def _text_of(file: str) -> str:
 
 def _commands(path: str) -> list[Command]:
     if os.path.isfile(path):
-        return compile_commands.read(path, SUFFIXES) if path.endswith(".json") else [Command(path)]
+        return compile_commands.read(path, SOURCE_SUFFIXES) if path.endswith(".json") else [Command(path)]
     found = map(str, Path(path).rglob("*")) if os.path.isdir(path) else glob.glob(path, recursive=True)
-    files = sorted(file for file in found if file.endswith(SUFFIXES) and os.path.isfile(file))
+    files = sorted(file for file in found if file.endswith(SOURCE_SUFFIXES) and os.path.isfile(file))
     if not files:
         raise FileNotFoundError(f"no C or C++ source file at {path}")
     return [Command(file) for file in files]
@@ -166,4 +129,12 @@ def add_sources(paths: Paths, *, defines: settings.Defines = (), include_dirs: P
     `defines` and `include_dirs` are those that the library was built with. cppyy's include path is searched too.
     `exclude` has globs for files and folders to leave out.
     """
-    added.update(gather(paths, defines, include_dirs, exclude))
+    session.add_sources(gather(paths, defines, include_dirs, exclude))
+
+
+# Callers that have yet to move to the session's record.
+Source.environment = environment  # type: ignore[attr-defined]
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(session, {"added": "sources"}.get(name, name))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cppyy_cuda.marshal import from_sources
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, probe
-from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 
 
 class Callee(NamedTuple):
@@ -27,7 +27,7 @@ sources_of_symbols: list[Callable[[], Iterable[str]]] = []
 
 def edition() -> int:
     """Changes whenever a function without a name may have got one."""
-    return len(journal.chunks) + from_sources.answers.file_count()
+    return len(session.chunks) + from_sources.answers.file_count()
 
 
 def _symbols_at(address: int) -> Iterable[str]:

@@ -19,6 +19,7 @@ from cppyy_cuda.marshal.pointer_fields import (
 )
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, layout, probe
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type, Void
 
 _OPAQUE = re.compile(r"(\d+) bytes with pointers at \[(.*)\], to functions at \[(.*)\]")
@@ -107,7 +108,7 @@ def has_pointers(name: str) -> bool:
 
 def pointer_map_of(name: str) -> PointerMap:
     if name not in _shapes:
-        with cling.lock:
+        with session.lock:
             _shapes[name] = _describe(name)
     return _shapes[name]
 

@@ -17,6 +17,7 @@ from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.marshal import containers, elf, pointer_maps, static_storage
 from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.session import session
 
 COMPARES, READS, INDEXES = 1, 2, 4  # These say what a kernel does with the pointers of a lead.
 _MAY_RECUR = 8
@@ -214,7 +215,7 @@ class Handle:
         *,
         follow_raw: bool,
     ) -> None:
-        with cling.lock:
+        with session.lock:
             _look_for_the_driver()
             _current.interest, _current.variables, _current.error = interest, variables, None
             fields = [(r.address, r.size, shapes(r.shape), labels(r.label), r.is_whole) for r in roots]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from cppyy_cuda.cxx import edits, lexer
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, Kind
+from cppyy_cuda.reflect import interrupts
 from cppyy_cuda.reflect.journal import renaming
+from cppyy_cuda.reflect.session import session
 
 LABEL = "Cell In"
 
@@ -112,3 +114,11 @@ def renamed(file: File, identifiers: Mapping[str, str]) -> str:
         for t, name in _mentions(file, identifiers)
     )
     return edits.apply(file.text, changes).encode("latin-1").decode()
+
+
+def with_current_names(source: str) -> str:
+    """Rewrites C++ that is given to cppyy outside a cell, so that it uses the latest version of each redefined name."""
+    bare = {name.rpartition("::")[2] for name in session.renamed}
+    if bare.isdisjoint(lexer.identifiers(source)):
+        return source
+    return renamed(interrupts.allowed_in(interpreter.examine, source, [], without=LABEL)[0], session.renamed)

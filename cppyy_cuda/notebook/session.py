@@ -5,19 +5,18 @@ import graphlib
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
 
 import cppyy
 
 from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.frontend.outline.model import FunctionDefinition
-from cppyy_cuda.notebook.cell import LABEL, NotebookCell, renamed
+from cppyy_cuda.notebook.cell import NotebookCell, renamed, with_current_names
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal, renaming
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
+from cppyy_cuda.reflect.session import session
 
 _FIRST_LINE = 2  # after the magic
 
@@ -39,16 +38,9 @@ class Notebook:
         self.declared: set[str] = set()
         self.chunks: dict[NotebookCell, Chunk] = {}  # of the CUDA cells
         self.versions = itertools.count(2)
-        self.is_declaring = False
 
-    @contextlib.contextmanager
-    def with_current_names(self, source: str) -> Iterator[str]:
-        """For C++ that is given to cppyy outside a cell."""
-        bare = {name.rpartition("::")[2] for name in renaming.current}
-        if self.is_declaring or bare.isdisjoint(lexer.identifiers(source)):
-            yield source
-        else:
-            yield renamed(interpreter.examine(source, [], without=LABEL)[0], renaming.current)
+    def with_current_names(self, source: str) -> contextlib.AbstractContextManager[str]:
+        return contextlib.nullcontext(with_current_names(source) if session.follows_renaming else source)
 
     def run(self, cell: NotebookCell) -> list[NotebookCell]:
         """Gives the cells that it replaced."""
@@ -66,8 +58,8 @@ class Notebook:
         with journal.showing_as(cell.label, _FIRST_LINE):
             new = self.chunks[cell] = journal.new_chunk(cell.source, "cudadef")
         gone = [self.chunks[replaced] for replaced in old]
-        others = [chunk for chunk in journal.cuda_chunks if chunk not in gone]
-        at = min(map(journal.cuda_chunks.index, gone), default=len(others))
+        others = [chunk for chunk in session.cuda_chunks if chunk not in gone]
+        at = min(map(session.cuda_chunks.index, gone), default=len(others))
         if old:
             for position in dict.fromkeys([at, len(others)]):
                 with contextlib.suppress(CompileError):
@@ -77,7 +69,7 @@ class Notebook:
         lost = []
         for chunk in others[at:]:
             try:
-                define.adopt([*journal.cuda_chunks, chunk])
+                define.adopt([*session.cuda_chunks, chunk])
             except CompileError as error:
                 lost += [live for live in self.cells if self.chunks.get(live) is chunk]
                 warnings.warn(f"{chunk.origin[0]} no longer compiles, and is dropped:\n{error}", stacklevel=1)
@@ -110,7 +102,7 @@ class Notebook:
             return [cell, *chosen[:-1]]
 
     def _declare(self, cell: NotebookCell, identifiers: dict[str, str]) -> None:
-        self.is_declaring = True
+        session.follows_renaming = False
         try:
             with journal.showing_as(cell.label, _FIRST_LINE):
                 cppyy.cppdef(renamed(cell.file, identifiers))
@@ -121,7 +113,7 @@ class Notebook:
                 log = re.sub(rf"{own[1]}:(\d+)", lambda at: f"{cell.label}:{int(at[1]) + _FIRST_LINE - 1}", log)
             raise CompileError(f"{cell.label} does not compile:\n{log}", log) from None
         finally:
-            self.is_declaring = False
+            session.follows_renaming = True
 
     def _set_aside_overloads(self, cell: NotebookCell) -> None:
         """A function that adds to one from elsewhere, such as `sqrt`, must keep its name."""
@@ -136,7 +128,7 @@ class Notebook:
             name
             for c in order
             for name in c.names
-            if name in self.declared and (old or not renaming.current.get(name, name))
+            if name in self.declared and (old or not session.renamed.get(name, name))
         }
         changes = {name: "" for replaced in old for name in replaced.names}
         changes |= {name: renaming.versioned(name.rpartition("::")[2], version) for name in again}
@@ -146,7 +138,7 @@ class Notebook:
         lost = []
         for declaring in order:
             try:
-                self._declare(declaring, renaming.current | changes)
+                self._declare(declaring, session.renamed | changes)
             except CompileError as error:
                 if cell in order[order.index(declaring) :]:
                     if macros:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import definitions, probe, respelling
 from cppyy_cuda.reflect.expressions import Expression, Form, Placeholder
-from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.respelling import Placeholders
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Result, Scalar
 
 _BATCH = 50
@@ -32,7 +32,7 @@ def attempt(patterns: Sequence[str], placeholders: Placeholders, *, fixed: int =
 
     The first `fixed` holes are objects that the patterns need as they are.
     """
-    return _attempt(tuple(patterns), placeholders, fixed, journal.generation())
+    return _attempt(tuple(patterns), placeholders, fixed, session.generation())
 
 
 def exactly(patterns: Sequence[str], placeholders: Placeholders = ()) -> Call | None:
@@ -125,7 +125,7 @@ def _refuse_lost_digits(expression: Expression) -> None:
 
 def instantiates(expression: Expression) -> bool:
     """Says whether the bodies of the templates that it calls are valid too."""
-    return _instantiates(expression, journal.generation())
+    return _instantiates(expression, session.generation())
 
 
 @functools.lru_cache(maxsize=4096)

@@ -7,7 +7,6 @@ import itertools
 import os
 import re
 import shlex
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +18,7 @@ import cppyy.types
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.hosts.base import OWN_MARK, Listener
+from cppyy_cuda.reflect.session import session
 
 HEADERS = Path(__file__).parent / "headers"
 
@@ -39,7 +39,6 @@ _declare = _interpreter.Declare
 _PUBLIC, _STATIC, _VIRTUAL_BASE, _ENUM = 0x200, 0x4000, 0x200000, 0x8
 _HAS_VIRTUAL = 0x1000
 _RTLD_DL_SYMENT, _STB_WEAK = 1, 2
-lock = threading.RLock()  # Cling takes one input at a time
 _serial = itertools.count()
 _UNRESERVED_NAME = re.compile(r"\b(?!cppyy_cuda|defined\b)[A-Za-z]\w*", re.ASCII)
 _STANDARDS = {"202002L": "c++20", "201703L": "c++17"}
@@ -55,7 +54,7 @@ class Outcome:
 def declare_as_is(source: str) -> Outcome:
     """Gives Cling our own text, unseen by the journal and open to the user's macros."""
     global own_inputs
-    with lock, cppyy._stderr_capture() as captured:
+    with session.transaction(), cppyy._stderr_capture() as captured:
         own_inputs += 1
         accepted = _declare(f"{OWN_MARK}{source}")
     return Outcome(bool(accepted), captured.err)
@@ -63,7 +62,7 @@ def declare_as_is(source: str) -> Outcome:
 
 @dataclass
 class _MacroNames:
-    """Which names are known to be macros or not. `lock` guards it, and any input with a directive empties it."""
+    """Which names are known to be macros or not. It is guarded by the session's lock, and emptied by any directive."""
 
     known: dict[str, bool] = field(default_factory=dict)
     may_have_any: bool = False
@@ -90,7 +89,7 @@ def _users_macros(text: str) -> list[str]:
 
 def declare(source: str, included: str = "") -> Outcome:
     """Gives Cling our own C++, unseen by the journal, with no macro for any name in it or in the `included` text."""
-    with lock:
+    with session.transaction():
         hidden = _users_macros(source + included)
         if not hidden:
             return declare_as_is(source)
@@ -178,7 +177,7 @@ def macro_values(names: Iterable[str]) -> dict[str, str]:
 
 def expanded(text: str) -> str:
     """Gives C++ that the user wrote in Python without its macros, which generated code does not have."""
-    with lock:
+    with session.lock:
         return _spelled_out({"text": text}, "1").get("text", text) if _users_macros(text) else text
 
 
@@ -188,17 +187,26 @@ def _let_captures_nest() -> None:
     so_far: list[str] = []
 
     def begin_nested() -> None:
-        lock.acquire()
-        if so_far:
-            so_far[-1] += end()
-        so_far.append("")
-        begin()
+        has_begun = False
+        try:
+            with session.transaction():
+                session.lock.acquire()
+                if so_far:
+                    so_far[-1] += end()
+                so_far.append("")
+                begin()
+                has_begun = True
+        except BaseException:  # After an interrupt here, cppyy would never end the capture.
+            if has_begun:
+                end_nested()
+            raise
 
     def end_nested() -> str:
-        text = so_far.pop() + end()
-        if so_far:
-            begin()
-        lock.release()
+        with session.transaction():
+            text = so_far.pop() + end()
+            if so_far:
+                begin()
+            session.lock.release()
         return str(text)
 
     cppyy._begin_capture_stderr, cppyy._end_capture_stderr = begin_nested, end_nested
@@ -215,8 +223,9 @@ def on_load(loaded: Callable[[str], None]) -> None:
     original = system.Load
 
     def load(name: str, *more: Any) -> Any:
-        if (status := original(name, *more)) != -1:
-            loaded(os.path.abspath(name) if os.path.isfile(name) else name)
+        with session.transaction():
+            if (status := original(name, *more)) != -1:
+                loaded(os.path.abspath(name) if os.path.isfile(name) else name)
         return status
 
     type(system).Load = staticmethod(load)
@@ -224,7 +233,7 @@ def on_load(loaded: Callable[[str], None]) -> None:
 
 def symbol_address(symbol: str) -> int:
     """Where Cling or a loaded library has a linker symbol, or 0."""
-    with lock, cppyy._stderr_capture():
+    with session.transaction(), cppyy._stderr_capture():
         found = _interpreter.FindSym(symbol)
     return 0 if found is cppyy.nullptr else int(cppyy.addressof(found))
 
@@ -240,7 +249,7 @@ def is_bound_weakly(symbol: str) -> bool:
 
 def has_read(path: str) -> bool:
     """Says whether Cling has read the very file that an absolute path leads to now, under any name."""
-    with lock:
+    with session.lock:
         return bool(_interpreter.IsLoaded(path))
 
 
@@ -301,7 +310,7 @@ def dynamic_type(address: int) -> tuple[str, int]:
 
 def look_up(scope: Any, name: str) -> Any:
     """`getattr`, or None, without the errors that Cling prints as cppyy tries templates out."""
-    with lock, cppyy._stderr_capture():
+    with session.transaction(), cppyy._stderr_capture():
         try:
             return cast(Any, type(scope)).__getattribute__(scope, name)
         except (AttributeError, TypeError):
@@ -349,7 +358,7 @@ def template_arguments(proxy: Any) -> str:
 
 def is_smart_pointer(cls: Any) -> bool:
     """Says whether cppyy shows an instance of the class as the object that it points to."""
-    with lock:
+    with session.lock:
         return host.is_smart_pointer(cls)
 
 
@@ -386,7 +395,7 @@ def _defined_class(class_name: str) -> Any:
 
 def members(class_name: str) -> tuple[list[Member], list[ReflectedBase]] | None:
     """The non-static data members and direct bases of a class, or None if Cling has no definition of it."""
-    with lock, cppyy._stderr_capture():
+    with session.transaction(), cppyy._stderr_capture():
         if (info := _defined_class(class_name)) is None:
             return None
         return list(_data_members(info)), list(_bases(info))
@@ -398,14 +407,14 @@ class Definition(NamedTuple):
 
 
 def definition_of(class_name: str) -> Definition | None:
-    with lock, cppyy._stderr_capture():
+    with session.transaction(), cppyy._stderr_capture():
         if (info := _defined_class(class_name)) is None:
             return None
         return Definition(str(_interpreter.ClassInfo_FullName(info)), str(_interpreter.ClassInfo_FileName(info)))
 
 
 def size_of(class_name: str) -> int:
-    with lock:
+    with session.lock:
         info = _interpreter.ClassInfo_Factory(class_name)
         size = int(_interpreter.ClassInfo_Size(info))
         _interpreter.ClassInfo_Delete(info)
@@ -462,7 +471,7 @@ def _overloads(scope: str, name: str) -> tuple[Any, list[Any]]:
 
 def overloads(scope: str, name: str, template_arguments: str, argument_types: str) -> list[list[Parameter]]:
     """The parameters of each overload, with a template's as deduced for `argument_types`."""
-    with lock, cppyy._stderr_capture():
+    with session.transaction(), cppyy._stderr_capture():
         info, found = _overloads(scope, name)
         found.append(_interpreter.GetFunctionWithPrototype(info, name + template_arguments, argument_types))
         lists = [list(_parameters(d)) for d in found if d is not cppyy.nullptr and d]
@@ -478,3 +487,6 @@ def _parameters(declaration: Any) -> Iterator[Parameter]:
             str(at.MethodArgInfo_TypeNormalizedName(argument)),
             str(at.MethodArgInfo_DefaultValue(argument) or ""),
         )
+
+
+lock = session.lock  # for callers that have yet to move to the session's record

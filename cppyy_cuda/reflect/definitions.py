@@ -2,10 +2,13 @@
 
 import functools
 import re
+from dataclasses import replace
 
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.records import GeneratedDefinition
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import Named
 
 _NAME = re.compile(r"cppyy_cuda_(?:(?:type|default|functor|callback)_[0-9a-f]{16}|helpers_[a-z]+)")
@@ -18,27 +21,30 @@ _READABLE = (
     (re.compile(r"cppyy_cuda_functor_\w+"), "Python function"),
     (re.compile(r"(?:::)?cppyy_cuda(?:_helpers_[a-z]+)?::(?:Type(?=<))?|cppyy_cuda_(?:own_)?"), ""),
 )
-_texts: dict[str, str] = {}
-_cuda_only: set[str] = set()
-_types: dict[str, Named] = {}
 
 
 def is_cuda(text: str) -> bool:
     """Whether generated C++ refers to `cudadef` code, so that only NVRTC can read it."""
-    return bool(journal.cuda_chunks) and (journal.CUDA_MARK in text or not _cuda_only.isdisjoint(_NAME.findall(text)))
+    known = session.definitions
+    return bool(session.cuda_chunks) and (
+        journal.CUDA_MARK in text or any(name in known and known[name].cuda_edition for name in _NAME.findall(text))
+    )
 
 
-def define(name: str, text: str, *, better: bool = False) -> None:
+def define(name: str, text: str, *, better: bool = False, ctype: Named | None = None) -> None:
     """The first text for a name stands, unless this one is `better`: simpler, with the same meaning."""
-    with cling.lock:
-        if name not in _texts and is_cuda(text):
-            _cuda_only.add(name)
-        elif name not in _texts:
-            intrinsics.declare(half for half in intrinsics.HALVES if half in text)
-            if not (outcome := cling.declare(text)).accepted:
-                raise SyntaxError(outcome.diagnostics)
-        if name not in _texts or better and not _NAME.search(text.replace(name, "")):
-            _texts[name] = text
+    with session.lock:
+        if known := session.definitions.get(name):
+            is_better = better and not _NAME.search(text.replace(name, ""))
+            session.definitions[name] = replace(known, text=text if is_better else known.text, type=ctype)
+        elif is_cuda(text):
+            session.definitions[name] = GeneratedDefinition(text, session.cuda_edition, ctype)
+        else:
+            with session.transaction():
+                intrinsics.declare(half for half in intrinsics.HALVES if half in text)
+                if not (outcome := cling.declare(text)).accepted:
+                    raise SyntaxError(outcome.diagnostics)
+                session.definitions[name] = GeneratedDefinition(text, 0, ctype)
 
 
 @functools.cache
@@ -51,8 +57,7 @@ def helpers(topic: str) -> str:
 
 
 def define_alias(ctype: Named, spelling: str, *, better: bool) -> None:
-    _types[ctype.spelling] = ctype
-    define(ctype.spelling, f"using {ctype.spelling} = cppyy_cuda::CoreOf<{spelling}>;", better=better)
+    define(ctype.spelling, f"using {ctype.spelling} = cppyy_cuda::CoreOf<{spelling}>;", better=better, ctype=ctype)
 
 
 def _in_order(source: str, cuda: bool) -> dict[str, str]:
@@ -62,8 +67,9 @@ def _in_order(source: str, cuda: bool) -> dict[str, str]:
         for name in _NAME.findall(text):
             if name != own and name not in ordered:
                 # `cudadef` code may know a type of the host by its name, but not the functions that return it.
-                by_name = cuda and name in _types and name not in _cuda_only
-                definition = f"using {name} = {_types[name].name};" if by_name else _texts[name]
+                known = session.definitions[name]
+                by_name = known.type if cuda and not known.cuda_edition else None
+                definition = f"using {name} = {by_name.name};" if by_name else known.text
                 visit(definition, name)
                 ordered[name] = definition
 
@@ -77,12 +83,17 @@ def needed_by(source: str, *, cuda: bool = False) -> str:
 
 
 def types_in(source: str, *, cuda: bool = False) -> list[Named]:
-    return [_types[name] for name in _in_order(source, cuda) if name in _types]
+    return [ctype for name in _in_order(source, cuda) if (ctype := session.definitions[name].type)]
 
 
 def with_names(text: str) -> str:
     """With the names of types in place of their aliases, which another process lacks."""
-    return _NAME.sub(lambda alias: _types[alias[0]].name if alias[0] in _types else alias[0], text)
+
+    def name_of(alias: re.Match[str]) -> str:
+        known = session.definitions.get(alias[0])
+        return known.type.name if known and known.type else alias[0]
+
+    return _NAME.sub(name_of, text)
 
 
 def readable(message: str) -> str:

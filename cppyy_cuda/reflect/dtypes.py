@@ -11,6 +11,7 @@ import numpy as np
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling, entities, layout, probe
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum
 
 _classes: dict[str, Class] = {}
@@ -22,7 +23,7 @@ def class_titled(title: object) -> Class | None:
     if title not in _classes:  # the array comes from another process
         name = title.removeprefix("C++ ")
         is_the_hosts = cling.look_up(cppyy.gbl, name) is not None
-        if is_the_hosts or journal.cuda_chunks:
+        if is_the_hosts or session.cuda_chunks:
             spelling = name if is_the_hosts else journal.cuda_mark() + name
             with contextlib.suppress(Refusal):
                 if isinstance(found := probe.type_named(spelling), Class):

@@ -15,6 +15,7 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling, probe
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal import journal, renaming
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Enum, Named, Scalar, Sized, Void
 
 
@@ -237,8 +238,8 @@ def suggestion(scope: Namespace | TypeName, name: str) -> str:
     known = {known for owner in getattr(python, "__mro__", ()) for known in vars(owner)}
     if isinstance(scope, Namespace):
         # cppyy lists only what has been used, and what is in its dictionaries.
-        texts = [chunk.source for chunk in (*journal.chunks, *journal.cuda_chunks)]
-        texts += [header.decode("latin-1") for chunk in journal.chunks for header in chunk.headers.values()]
+        texts = [chunk.source for chunk in (*session.chunks, *session.cuda_chunks)]
+        texts += [header.decode("latin-1") for chunk in session.chunks for header in chunk.headers.values()]
         known |= {*dir(python), *(word for text in texts for word in re.findall(r"[A-Za-z]\w*", text))}
     for near in difflib.get_close_matches(name, sorted(word for word in known if not word.startswith("_")), 10):
         if near != name and (isinstance(scope, TypeName) or cling.look_up(python, near) or cuda_member(scope, near)):
@@ -259,7 +260,7 @@ def signatures(function: Function) -> list[str]:
 
 
 def cuda_member(scope: Namespace | TypeName, name: str) -> Entity | Variable | None:
-    if not journal.cuda_chunks:
+    if not session.cuda_chunks:
         return None
     mark, qualified = journal.cuda_mark(), f"{scope.name}::{name}".removeprefix("::")
     scope = replace(scope, mark=mark) if isinstance(scope, Namespace) else scope
@@ -280,11 +281,11 @@ def cuda_member(scope: Namespace | TypeName, name: str) -> Entity | Variable | N
 
 def _preferring_cuda(function: Function) -> Function:
     """A function that the user wrote for `cudadef` hides one of the C library, such as `gamma` or `random`."""
-    if not journal.cuda_chunks or not isinstance(function.scope, Namespace):
+    if not session.cuda_chunks or not isinstance(function.scope, Namespace):
         return function
     word = re.compile(rf"\b{re.escape(function.unqualified)}\b")
-    host = (text for c in journal.chunks for text in (c.source, *(h.decode("latin-1") for h in c.headers.values())))
-    if not any(word.search(chunk.source) for chunk in journal.cuda_chunks) or any(map(word.search, host)):
+    host = (text for c in session.chunks for text in (c.source, *(h.decode("latin-1") for h in c.headers.values())))
+    if not any(word.search(chunk.source) for chunk in session.cuda_chunks) or any(map(word.search, host)):
         return function
     found = cuda_member(function.scope, function.unqualified)
     if isinstance(found, Function) and not probe.nvrtc.kind_of(found.spelling, built_in=True):
@@ -309,11 +310,11 @@ def instantiate(template: Function | ClassTemplate, index: Any) -> Function | Ty
 def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
     refuse_override(scope, name)
     python = python_scope(scope)
-    if not (current := renaming.current.get(f"{scope.name}::{name}".removeprefix("::"), name)):
+    if not (current := session.renamed.get(f"{scope.name}::{name}".removeprefix("::"), name)):
         raise Refusal(f"the C++ {name} is no longer defined")
     name, qualified = current, f"{scope.name}::{current}".removeprefix("::")
     if scope == Namespace("") and name not in intrinsics.EXTREMES and cling.look_up(python, name) is None:
-        if not journal.cuda_chunks:
+        if not session.cuda_chunks:
             intrinsics.declare([name])
     value = cling.look_up(python, name)
     if value is None and (isinstance(scope, Namespace) or python is None) and (in_cuda := cuda_member(scope, name)):

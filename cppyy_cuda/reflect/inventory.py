@@ -14,6 +14,7 @@ import cppyy
 
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.hosts import host
+from cppyy_cuda.reflect.session import session
 
 _USAGE = re.compile(r"^(.*):1:1: note: file entered (\d+) times? using (\d+)B.*\n(?=(.*))", re.MULTILINE)
 _LOOKUP = re.compile(r"^lookup results for (\w+):$|^(\w+)Decl 0x[^<\n]*<(?!<)([^:\n]*)", re.MULTILINE)
@@ -62,7 +63,7 @@ def files_of_macros(names: Iterable[str]) -> dict[str, str]:
 
 def _printed_by(source: str) -> str:
     """Clang writes a dump straight to the descriptor of the standard error."""
-    with cling.lock, tempfile.TemporaryFile() as output:
+    with session.lock, tempfile.TemporaryFile() as output:
         standard_error = os.dup(2)
         os.dup2(output.fileno(), 2)
         try:

@@ -16,6 +16,7 @@ from cppyy_cuda.reflect import cling, definitions
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.expressions import Expression, Form, Placeholder
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
 
 _CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .* to '([^']*)'(?: \(aka '([^']*)'\))?")
@@ -40,7 +41,7 @@ nvrtc: Any = None  # answers the same questions about `cudadef` code, once there
 @functools.cache
 def prepare() -> int:
     """Gives the address of Cling's answers."""
-    with cling.lock:
+    with session.lock:
         cling.load_own_headers()
         return cling.symbol_address("cppyy_cuda_answer")
 
@@ -62,14 +63,14 @@ def _demand(source: str) -> None:
 
 
 def _run(declarations: str, statement: str) -> Iterator[Line]:
-    with cling.lock:
+    with session.lock:
         ctypes.memset(prepare(), 0, 1)
         _demand(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
         return map(_line, ctypes.string_at(prepare()).decode().splitlines())
 
 
 def _describe(ctype: str) -> str:
-    return f"cppyy_cuda::probe::describe<{len(journal.chunks)}, {ctype}>()"
+    return f"cppyy_cuda::probe::describe<{len(session.chunks)}, {ctype}>()"
 
 
 def _shared_type(line: Line) -> Class | Enum | None:
@@ -132,7 +133,7 @@ def type_named(name: str) -> Type:
 
 def first_valid(expressions: Sequence[Expression]) -> tuple[int, Result] | None:
     """The index and type of the first expression that is valid C++."""
-    return _first_valid(tuple(expressions), journal.generation())
+    return _first_valid(tuple(expressions), session.generation())
 
 
 def _is_cuda(expression: Expression) -> bool:
@@ -174,7 +175,7 @@ def _ask_cling(texts: Sequence[str]) -> Iterator[Line]:
         return f"return cppyy_cuda::probe::Answer<{question}, {ctype}, {number} * {count} + {index} + 1>()"
 
     template = choice(name, texts, tell, f"return cppyy_cuda::probe::Answer<{question}, void, 0>()")
-    with cling.lock:
+    with session.lock:
         _demand(f"{template}\nstruct {name}_answer : decltype({name}<cppyy_cuda::probe::Late>()) {{}};")
         if not (answer := cling.size_of(f"{name}_answer") - 1):
             return iter(())
@@ -296,7 +297,7 @@ def alias_of_member(owner: str, member: str) -> str:
 def pointer_to(element: str, address: int) -> Any:
     """Gives what cppyy makes of a pointer that C++ returns."""
     prepare()
-    with cling.lock:
+    with session.lock:
         return cppyy.gbl.cppyy_cuda.probe.pointer_to[element](address)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from cppyy_cuda.reflect.expressions import Form, Placeholder
-from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum, Pointer, Scalar
 
 MOST_ATTEMPTS = 400
@@ -129,7 +129,7 @@ def _array_changes(is_cuda: bool) -> Iterator[Callable[[Placeholder], Placeholde
     forms = [Form.VIEW, Form.CONVERTIBLE]
     if not is_cuda:
         forms.append(Form.VECTOR)
-    elif any("mdspan" in chunk.source for chunk in journal.cuda_chunks):
+    elif any("mdspan" in chunk.source for chunk in session.cuda_chunks):
         forms.append(Form.MDSPAN)
     yield lambda placeholder: replace(placeholder, form=Form.WHOLE) if placeholder.extents else placeholder
     for form in forms:

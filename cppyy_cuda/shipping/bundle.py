@@ -19,11 +19,11 @@ from cppyy_cuda.frontend.index.chunk_index import Index
 from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.libraries import sources
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal, renaming
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk, Source
+from cppyy_cuda.reflect.session import session
 
 _ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 _CHANGED_MACRO = re.compile(r'#\s*(?:define\s+|undef\s+|pragma\s+p\w+_macro\s*\(\s*")(\w+)')
@@ -35,7 +35,7 @@ _copies: set[str] = set()  # the folders that stand in for the sender's
 class Bundle:
     chunks: tuple[Chunk, ...]
     cuda_chunks: tuple[Chunk, ...]
-    sources: tuple[sources.Source, ...]
+    sources: tuple[Source, ...]
     files: dict[str, bytes]  # the user's own headers
     include_dirs: tuple[str, ...]
     libraries: tuple[str, ...]
@@ -45,13 +45,13 @@ class Bundle:
 
     def define(self) -> None:
         """Whatever of it this process lacks."""
-        with cling.lock:
-            known = {original.source: original for original in (*journal.chunks, *journal.cuda_chunks)}
+        with session.lock:
+            known = {original.source: original for original in (*session.chunks, *session.cuda_chunks)}
             for original in (original for original in self.chunks if original.source in known):
                 if sorted(original.headers.values()) != sorted(known[original.source].headers.values()):
                     raise pickle.UnpicklingError(f"this process has other versions of {', '.join(original.headers)}")
             new = [c for c in (*self.chunks, *self.cuda_chunks) if c.source not in known and c.source not in _received]
-            texts = {source.text for source in sources.added.values()}
+            texts = {source.text for source in session.sources.values()}
             new_sources = [source for source in self.sources if source.text not in texts]
             self._adopt_settings()
             root = self._place_files([original.directory for original in new]) if new or new_sources else ""
@@ -59,11 +59,11 @@ class Bundle:
                 self._define(original, root)
             for source in new_sources:
                 dirs = tuple(root + os.path.realpath(folder) for folder in source.include_dirs)
-                sources.added[root + source.path] = replace(source, path=root + source.path, include_dirs=dirs)
-            for library in set(self.libraries) - set(journal.libraries):
+                session.add_sources({root + source.path: replace(source, path=root + source.path, include_dirs=dirs)})
+            for library in set(self.libraries) - set(session.loaded_libraries):
                 with contextlib.suppress(RuntimeError):  # a kernel needs only its sources
                     cppyy.load_library(library)
-            renaming.rebind({name: new for name, new in self.renamed.items() if renaming.current.get(name) != new})
+            renaming.rebind({name: new for name, new in self.renamed.items() if session.renamed.get(name) != new})
 
     def _adopt_settings(self) -> None:
         ours, theirs = settings.current, self.settings
@@ -99,7 +99,7 @@ class Bundle:
                 _ABSOLUTE_INCLUDE.sub(moved, original.source)
             )
         _received.add(original.source)
-        journal.received.add(original.source)
+        session.received.add(original.source)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -124,23 +124,23 @@ def _with_macros(index: Index, chunks: Sequence[PreprocessedChunk]) -> set[Prepr
 
 
 def for_names(identifiers: frozenset[str]) -> Bundle:
-    state = journal.generation(), len(sources.added), len(journal.libraries), settings.current
+    state = session.generation(), len(session.sources), len(session.loaded_libraries), settings.current
     return _for_names(identifiers, state)
 
 
 @functools.lru_cache(maxsize=64)
 def _for_names(identifiers: frozenset[str], state: object) -> Bundle:
     wanted = set(identifiers) | {
-        new for name, new in renaming.current.items() if name.rpartition("::")[2] in identifiers
+        new for name, new in session.renamed.items() if name.rpartition("::")[2] in identifiers
     }
     index = interpreter.index(compiler.usual_arch())
     chunks = index.select(wanted)
     shipped = _with_macros(index, chunks)
-    originals = [original for original, chunk in zip(journal.chunks, index.chunks, strict=False) if chunk in shipped]
+    originals = [original for original, chunk in zip(session.chunks, index.chunks, strict=False) if chunk in shipped]
     files = {path: text for original in originals for path, text in original.headers.items()}
-    for original in journal.cuda_chunks:
+    for original in session.cuda_chunks:
         files |= journal.own_headers(original.source, original.directory)
-    for source in sources.added.values():
+    for source in session.sources.values():
         files |= journal.own_headers(source.text, os.path.dirname(source.path), more=source.include_dirs)
     kept, _ = reachability.reached([found for chunk in chunks for found in chunk.file.declarations], wanted)
     mutable = (
@@ -149,14 +149,12 @@ def _for_names(identifiers: frozenset[str], state: object) -> Bundle:
     variables = (variable for variable in mutable if not index.environment.is_installed(variable.place.file))
     return Bundle(
         chunks=tuple(replace(original, shown_as=original.origin) for original in originals),
-        cuda_chunks=tuple(replace(original, shown_as=original.origin) for original in journal.cuda_chunks),
-        sources=tuple(sources.added.values()),
+        cuda_chunks=tuple(replace(original, shown_as=original.origin) for original in session.cuda_chunks),
+        sources=tuple(session.sources.values()),
         files=files,
         include_dirs=tuple(cling.added_include_dirs()),
-        libraries=tuple(journal.libraries),
+        libraries=tuple(session.loaded_libraries),
         settings=settings.current,
-        renamed={
-            name: new for name, new in renaming.current.items() if any(new in c.source for c in originals) and new
-        },
+        renamed={name: new for name, new in session.renamed.items() if any(new in c.source for c in originals) and new},
         variables=tuple(sorted(variable.qualified for variable in variables)),
     )

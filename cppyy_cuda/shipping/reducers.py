@@ -19,7 +19,7 @@ from cppyy_cuda.libraries import sources
 from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import cling, definitions, entities, probe
-from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import Array, Class, Void
 
 if TYPE_CHECKING:  # otherwise imported at the first pickling, so that importing us stays quick
@@ -30,7 +30,7 @@ Reducer = Callable[[Any], tuple[Any, ...] | None]
 
 
 def _process() -> tuple[str, int]:
-    return journal.PROCESS, os.getpid()
+    return session.id, os.getpid()
 
 
 def find(name: str) -> Any:
@@ -124,7 +124,7 @@ def pack(value: Any, identifiers: Iterable[str] = (), more: Reducer = lambda _: 
 
 def _unpack(needed: "bundle.Bundle", sender: tuple[str, int], values: bytes, payload: bytes) -> Any:
     needed.define()
-    with cling.lock:
+    with session.lock:
         if sender != _process():
             for name, value in pickle.loads(values).items():
                 if isinstance(value, bytes):

@@ -23,7 +23,7 @@ from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import ambiguous_includes, journal
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.workers import Overrun
 
 _IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')

@@ -1,14 +1,11 @@
 """Does work on another core that a kernel will need, while the program is on its way to that kernel's link."""
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable
 
 from cppyy_cuda.errors import CompileError
-
-_threads: list[threading.Thread] = []
-_with_cling: list[threading.Thread] = []
+from cppyy_cuda.reflect.session import session
 
 
 def _quietly(work: Callable[[], object]) -> None:
@@ -17,22 +14,14 @@ def _quietly(work: Callable[[], object]) -> None:
 
 
 def begin(work: Callable[[], object], *, needs_cling: bool = False) -> None:
+    """Runs `work` in a new thread. It takes the session's lock if it `needs_cling`, and otherwise it must never."""
     thread = threading.Thread(target=_quietly, args=(work,))
-    thread.start()
-    threads = _with_cling if needs_cling else _threads
-    threads[:] = [*(other for other in threads if other.is_alive()), thread]
+    if needs_cling:
+        thread.start()
+    else:
+        session.start_in_background(thread)
 
 
 def wait() -> None:
-    """Work that needs Cling is left out: the caller may hold Cling's lock, and else waits by taking it."""
-    for thread in list(_threads):
-        thread.join()
-
-
-def _before_a_fork() -> None:
-    """A fork would inherit half-made pipes, and a lock that nobody is left to release."""
-    for thread in [*_threads, *_with_cling]:
-        thread.join()
-
-
-os.register_at_fork(before=_before_a_fork)
+    """Waits for the work that needs no Cling. The caller waits for the rest by taking the session's lock."""
+    session.wait_for_background()

@@ -13,6 +13,7 @@ from cppyy_cuda.frontend.unseen.background import earlier
 from cppyy_cuda.reflect import inventory
 from cppyy_cuda.reflect.inventory import Found
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.unit import Unit
 
 _UNQUALIFIED_CALL = re.compile(r"(?<![\w.])(?<!->)(?<!\w::)([A-Za-z]\w*)\s*[(<]")
@@ -100,7 +101,7 @@ class Interference:
         places = inventory.files_of_macros(sorted(macros))
         placed = {name for name in macros & places.keys() if unseen_input.is_unseen(places[name], self.files)}
         return placed | {
-            name for name in macros - places.keys() if not unseen_input.is_defined_in(journal.chunks, name)
+            name for name in macros - places.keys() if not unseen_input.is_defined_in(session.chunks, name)
         }
 
     def _redefined_macros(self) -> set[str]:

@@ -11,7 +11,7 @@ from cppyy_cuda.frontend.preprocess.preprocessor import Part
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import ambiguous_includes, journal, packing
 from cppyy_cuda.reflect.journal.includes import Include
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
 
 _POSSIBLE_NAME = re.compile(rb"\b(?:struct|class|enum|namespace)\s+(\w+)|[\w>*&]\s+[*&]*(\w+)\s*[(<]")
 _OPERATOR_PARAMETERS = re.compile(rb"\boperator\b[^(;]*\(([^)]*)")

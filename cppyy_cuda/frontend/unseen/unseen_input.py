@@ -10,7 +10,8 @@ from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import journal
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
+from cppyy_cuda.reflect.session import session
 
 
 def advice(name: str) -> str:
@@ -31,12 +32,12 @@ def is_unseen(file: str, known: frozenset[str]) -> bool:
     if number := re.fullmatch(r"input_line_(\d+)", file):
         return host.inputs_at_start < int(number[1]) < cling.first_input()
     if not os.path.isabs(file):  # Cling keeps such a name, and the working directory may have changed since.
-        directories = {chunk.directory for chunk in journal.chunks}
+        directories = {chunk.directory for chunk in session.chunks}
         paths = {os.path.realpath(os.path.join(directory, file)) for directory in directories}
         if any(map(cling.has_read, paths & known)):
             return False
     if not os.path.isfile(file):  # A `#line` has given this name, or a module that was built elsewhere.
-        return not os.path.isabs(file) and not any(file in chunk.source for chunk in journal.chunks)
+        return not os.path.isabs(file) and not any(file in chunk.source for chunk in session.chunks)
     path = os.path.realpath(file)
     is_installed = headers.is_under(path, (*host.header_dirs(), journal.PACKAGE))
     return not (is_installed or path in known or headers.system().is_standard(file))

@@ -17,6 +17,7 @@ from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.expressions import Form
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "and": "&", "or": "|", "xor": "^"}
 _SYMBOLS |= {"lshift": "<<", "rshift": ">>"}
@@ -39,7 +40,7 @@ _CONVERSIONS: dict[Any, tuple[str, ...]] = {
 def _operator(arguments: Arguments, pattern: str, fixed: int) -> Call | None:
     """`cudadef` code may have operators for a type that the host knows too, such as float4."""
     call = arguments.attempt([pattern], fixed)
-    if call is None and any("operator" in chunk.source or "#include" in chunk.source for chunk in journal.cuda_chunks):
+    if call is None and any("operator" in chunk.source or "#include" in chunk.source for chunk in session.cuda_chunks):
         with contextlib.suppress(Refusal):
             return arguments.attempt([journal.cuda_mark() + pattern], fixed)
     return call

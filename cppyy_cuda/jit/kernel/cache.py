@@ -19,6 +19,7 @@ from cppyy_cuda.link.needs import Captured, Constant
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def _still_has_value(constant: Constant) -> bool:
 def load(request: private.CacheRequest) -> Any:
     if dump.is_on():  # The user wants to see the stages, which a cached kernel would skip.
         return None
-    entry: _Entry | None = disk_cache.load(_key(request)) if journal.chunks or journal.cuda_chunks else None
+    entry: _Entry | None = disk_cache.load(_key(request)) if session.chunks or session.cuda_chunks else None
     if entry is None or not all(map(_still_has_value, entry.constants)):
         return None
     programs = {}

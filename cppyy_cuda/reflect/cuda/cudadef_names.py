@@ -9,7 +9,7 @@ import cppyy
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import calls, cling, entities, probe
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, Proxy, TypeName, Variable
-from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import Enum, Scalar
 
 
@@ -67,7 +67,7 @@ def _refuse_assignment(scope: Namespace | TypeName, name: str) -> None:
 
 
 def _check_assignment(namespace: Any, name: str) -> None:
-    is_mentioned = any(name in chunk.source or "#" in chunk.source for chunk in journal.cuda_chunks)
+    is_mentioned = any(name in chunk.source or "#" in chunk.source for chunk in session.cuda_chunks)
     if is_mentioned and cling.look_up(namespace, name) is None:
         _refuse_assignment(entities.scope_of(namespace), name)
 
@@ -75,7 +75,7 @@ def _check_assignment(namespace: Any, name: str) -> None:
 def expose() -> None:
     """Also in those of cppyy's namespaces that the CUDA source adds to."""
     opened = (
-        names for chunk in journal.cuda_chunks for names in re.findall(r"namespace\s+([\w:]+)\s*\{", chunk.source)
+        names for chunk in session.cuda_chunks for names in re.findall(r"namespace\s+([\w:]+)\s*\{", chunk.source)
     )
     names, pending = {name for path in opened for name in path.split("::")}, [cppyy.gbl]
     while pending:

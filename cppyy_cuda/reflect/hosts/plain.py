@@ -7,7 +7,9 @@ from typing import Any
 import cppyy
 import cppyy_backend
 
+from cppyy_cuda.reflect import interrupts
 from cppyy_cuda.reflect.hosts.base import Host, Listener, interpreter
+from cppyy_cuda.reflect.session import session
 
 
 class PlainHost(Host):
@@ -18,13 +20,23 @@ class PlainHost(Host):
     def intercept(self, listener: Listener) -> None:
         declare, process_line = interpreter.Declare, interpreter.ProcessLine
 
+        def declaring(source: str) -> bool:
+            with session.transaction():
+                return listener.declaring(str(source), declare)
+
         def processing(line: str, *error: Any) -> Any:
-            result = process_line(line, *error)
-            if not (error and error[0] and error[0][0]):
-                listener.executed(str(line))
+            with session.transaction():
+                try:
+                    result = interrupts.allowed_in(process_line, line, *error)
+                except BaseException:  # Only code that has compiled can throw, and Cling keeps its declarations.
+                    if isinstance(line, str):
+                        listener.executed(line)
+                    raise
+                if not (error and error[0] and error[0][0]):
+                    listener.executed(str(line))
             return result
 
-        type(interpreter).Declare = staticmethod(lambda source: listener.declaring(str(source), declare))
+        type(interpreter).Declare = staticmethod(declaring)
         type(interpreter).ProcessLine = staticmethod(processing)
 
     def data_members(self, class_info: Any) -> Any:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import cppyy
 
+from cppyy_cuda.reflect import interrupts
 from cppyy_cuda.reflect.hosts.base import Host, Listener, interpreter
 from cppyy_cuda.reflect.journal import includes
+from cppyy_cuda.reflect.session import session
 
 _WATCH = Path(__file__).parent / "headers" / "watch.h"
 _ACCEPTED, _REJECTED, _UNFINISHED = 0, 1, 9  # These are error codes, as watch.h has them.
@@ -72,7 +74,10 @@ class RootHost(Host):
             return bool(accepted)
 
         def declaring(source: str) -> Any:
-            return declare(source) if _is_called_by_root() else listener.declaring(str(source), declare_and_report)
+            if _is_called_by_root():
+                return declare(source)
+            with session.transaction():
+                return listener.declaring(str(source), declare_and_report)
 
         type(interpreter).Declare = staticmethod(declaring)
         for owner in (interpreter, cppyy.gbl.ROOT.GetROOT()):
@@ -83,13 +88,15 @@ class RootHost(Host):
         def call(*arguments: Any, **keywords: Any) -> Any:
             if _is_called_by_root():
                 return method(*arguments, **keywords)
-            self.report_other_input()
-            result = method(*arguments, **keywords)
-            # The user's own input ends last, after any that it has caused.
-            inputs = self._inputs()
-            for last in inputs[-1:]:
-                self._report([last], is_users=True)
-            self._report(inputs[:-1])
+            with session.transaction():
+                self.report_other_input()
+                # If this raises, its input stays in the log, and is later reported as one that we cannot follow.
+                result = interrupts.allowed_in(method, *arguments, **keywords)
+                # The user's own input ends last, after any that it has caused.
+                inputs = self._inputs()
+                for last in inputs[-1:]:
+                    self._report([last], is_users=True)
+                self._report(inputs[:-1])
             return result
 
         return call
@@ -99,7 +106,8 @@ class RootHost(Host):
         return [_Input(record[0], int(record[1]), record[2:]) for record in records]
 
     def report_other_input(self) -> None:
-        self._report(self._inputs())
+        with session.transaction():  # Taking the records empties the log.
+            self._report(self._inputs())
 
     def _report(self, inputs: list[_Input], *, is_users: bool = False) -> None:
         for kind, error, text in inputs:

@@ -8,10 +8,9 @@ from typing import Any
 import cppyy
 
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 
 _VERSION = re.compile(r"__version_\d+")
-current: dict[str, str] = {}  # from a qualified name to the identifier that it has now; empty if it is gone
-_retired: set[str] = set()
 
 
 def versioned(name: str, version: int) -> str:
@@ -25,7 +24,7 @@ def as_written(text: str) -> str:
 def in_type(spelling: str) -> str:
     def now(name: re.Match[str]) -> str:
         scope, colons, bare = name[0].rpartition("::")
-        return scope + colons + (current.get(name[0]) or bare)
+        return scope + colons + (session.renamed.get(name[0]) or bare)
 
     return re.sub(r"\w+(?:::\w+)*", now, spelling)
 
@@ -47,23 +46,24 @@ def _attribute(name: str, identifier: str) -> property:
 
 
 def rebind(identifiers: Mapping[str, str]) -> None:
-    for name, identifier in identifiers.items():
-        *path, bare = name.split("::")
-        _retired.add("::".join([*path, current.get(name) or bare]))
-        current[name] = identifier
-        scope = cppyy.gbl
-        for part in path:
-            scope = getattr(scope, part)
-        setattr(type(scope), bare, _attribute(name, identifier))
+    with session.transaction():
+        for name, identifier in identifiers.items():
+            *path, bare = name.split("::")
+            session.retired |= {"::".join([*path, session.renamed.get(name) or bare])}
+            session.renamed = {**session.renamed, name: identifier}
+            scope = cppyy.gbl
+            for part in path:
+                scope = getattr(scope, part)
+            setattr(type(scope), bare, _attribute(name, identifier))
 
 
 def anything_replaced() -> bool:
-    return bool(_retired) or not journal.cuda_mark().endswith(" 0*/")
+    return bool(session.retired) or session.cuda_edition > 1
 
 
 def outdated(generated: str) -> str | None:
     """What some generated C++ uses that has been replaced since."""
     if generated.count(journal.CUDA_MARK) != generated.count(journal.cuda_mark()):
         return "CUDA C++"
-    used = (name for name in _retired if re.search(rf"(?<![\w.>:])(?:::)?{re.escape(name)}\b", generated))
+    used = (name for name in session.retired if re.search(rf"(?<![\w.>:])(?:::)?{re.escape(name)}\b", generated))
     return next(map(as_written, used), None)

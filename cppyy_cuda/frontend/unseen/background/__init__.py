@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.frontend.unseen.background import dictionaries, earlier
 from cppyy_cuda.frontend.unseen.background.modules import Implied
-from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import journal, packing
+from cppyy_cuda.reflect.session import session
 
 
 @dataclass
@@ -34,7 +34,7 @@ def register() -> None:
 
 def catch_up(generated: str = "") -> None:
     """Puts them before the chunks that nothing has read yet. The `generated` C++ may name more."""
-    with cling.lock:
+    with session.lock:
         host.report_other_input()
         found = []
         if not _progress.has_earlier and journal.started_late():

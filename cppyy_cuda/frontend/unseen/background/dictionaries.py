@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from cppyy_cuda.marshal import elf
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import journal
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
 
 _REGISTERING = b"5TROOT14RegisterModule"
 _PAYLOAD = re.compile(rb'#line 1 "([^"\n]*) dictionary payload"[^\0]*')

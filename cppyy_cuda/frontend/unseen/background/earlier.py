@@ -17,7 +17,7 @@ from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.inventory import Text
 from cppyy_cuda.reflect.journal import journal
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
 
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]\s*')
 _DIRECTORY = os.getcwd()  # Cling does not tell which it was in.

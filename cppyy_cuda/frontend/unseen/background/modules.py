@@ -17,7 +17,8 @@ from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.inventory import Found
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.journal.includes import first_file
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
+from cppyy_cuda.reflect.session import session
 
 MOST_HEADER_BYTES = 256 << 10  # A larger library is taken to include what it needs.
 _MOST_ARGUMENT_TEXT = 1000
@@ -103,7 +104,7 @@ class Implied:
             return False
         if self.takes_only_the_hosts:
             return headers.is_under(path, host.header_dirs())
-        return not any(path in chunk.headers for chunk in journal.chunks if chunk.fault)
+        return not any(path in chunk.headers for chunk in session.chunks if chunk.fault)
 
     def _files_behind(self, text: str) -> Iterator[str]:
         names = _names_in(text)
