@@ -60,12 +60,17 @@ if config.ENABLE_CUDASIM:
     PUBLIC |= dict.fromkeys(("compile", "kernel", "ufunc", "export"), "jit.simulator:compile")
 else:
     from cppyy_cuda.jit import passes, references, values
-    from cppyy_cuda.jit.backends import private
+    from cppyy_cuda.jit.backends.backend import CPU
+    from cppyy_cuda.jit.backends.backend import CUDA
+    from cppyy_cuda.jit.backends.numba_cuda import caching
+    from cppyy_cuda.jit.backends.numba_cuda import kernels
+    from cppyy_cuda.jit.backends.numba_cuda import numpy_compat
+    from cppyy_cuda.jit.backends.numba_cuda import offline
     from cppyy_cuda.jit.inference import typing
     from cppyy_cuda.jit.kernel import link, pickling
 
-    private.keep_numpy_2_5_working()
-    for backend in (private.CUDA, private.CPU):
+    numpy_compat.keep_numpy_2_5_working()
+    for backend in (CUDA, CPU):
         values.register_typeof(backend)  # cppyy's objects get Numba types.
         values.register_models(backend)
         typing.register(backend)
@@ -73,9 +78,9 @@ else:
     values.register_boxing()  # The CPU twin takes instances from Python.
 
     link.register()  # A kernel's shims become device code when it is linked.
-    private.on_bind(_later("jit.kernel.launch:prepare"))  # Instances and globals go to the device at each launch.
-    private.on_cache(_later("jit.kernel.cache:load"), _later("jit.kernel.cache:save"), references.names_cpp)
-    private.on_compile_functions(_later("jit.kernel.standalone:complete"))
+    kernels.on_bind(_later("jit.kernel.launch:prepare"))  # Instances and globals go to the device at each launch.
+    caching.on_cache(_later("jit.kernel.cache:load"), _later("jit.kernel.cache:save"), references.names_cpp)
+    offline.on_compile_functions(_later("jit.kernel.standalone:complete"))
     pickling.register()  # A pickled kernel carries its C++.
 
 background.register()  # The libraries that are loaded from here on may have dictionaries.

@@ -1,4 +1,4 @@
-"""What jit/backends/private.py and reflect/cling.py assume of private names. Look here first when a dependency is upgraded."""
+"""What jit/backends/ and reflect/cling.py assume of private names. Look here first when a dependency is upgraded."""
 
 import inspect
 
@@ -9,7 +9,10 @@ from numba import cuda
 from numba.cuda import codegen, compiler, dispatcher, printimpl
 from support import cpp, run_python
 
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import numba_ir
+from cppyy_cuda.jit.backends.backend import CPU
+from cppyy_cuda.jit.backends.backend import CUDA
+from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.journal import journal
 
@@ -29,14 +32,14 @@ def test_numba_cudas_methods_have_these_parameters(function, parameters):
     assert list(inspect.signature(function).parameters) == parameters.split()
 
 
-@pytest.mark.parametrize("flavour", [private.CPU, private.CUDA], ids=["cpu", "cuda"])
+@pytest.mark.parametrize("flavour", [CPU, CUDA], ids=["cpu", "cuda"])
 def test_closures_are_compiled_before_typing_which_comes_before_legalization(flavour):
     source = inspect.getsource(flavour.module("compiler", "core.compiler"))
     assert "add_pass(MakeFunctionToJitFunction" in "".join(source.split())
     assert source.index("add_pass(NopythonTypeInference") < source.rindex("IRLegalization")
 
 
-@pytest.mark.parametrize("flavour", [private.CPU, private.CUDA], ids=["cpu", "cuda"])
+@pytest.mark.parametrize("flavour", [CPU, CUDA], ids=["cpu", "cuda"])
 def test_inference_asks_the_typing_context_about_calls_attributes_and_unpacking(flavour):
     source = inspect.getsource(flavour.core("typeinfer"))
     for question in ("resolve_function_type(", "resolve_getattr(", "resolve_setattr(", "class ExhaustIterConstraint"):
@@ -44,7 +47,7 @@ def test_inference_asks_the_typing_context_about_calls_attributes_and_unpacking(
 
 
 def test_the_device_has_its_own_array_makers_and_prints_item_by_item():
-    assert [maker.__name__ for maker in private.cuda_array_makers()] == ["carray", "farray"]
+    assert [maker.__name__ for maker in device_builtins.cuda_array_makers()] == ["carray", "farray"]
     assert "print_item(argtype, context, builder, argval)" in inspect.getsource(printimpl.print_varargs)
 
 
@@ -67,7 +70,7 @@ def test_a_kernel_is_bound_when_compiled_but_not_when_loaded_from_a_cache():
 def test_a_kernel_starts_from_its_python_function_and_says_if_it_is_cooperative():
     assert list(inspect.signature(dispatcher._Kernel.__init__).parameters)[:2] == ["self", "py_func"]
     assert "self.cooperative" in inspect.getsource(dispatcher._Kernel.launch)
-    assert private.is_grid_group(cuda.types.grid_group)
+    assert device_builtins.is_grid_group(cuda.types.grid_group)
 
 
 def test_numba_cudas_compile_functions_go_through_one_function():
@@ -80,7 +83,7 @@ def test_numba_cudas_compile_functions_go_through_one_function():
 
 def test_the_two_compilers_share_types_and_nothing_else():
     assert isinstance(cuda.types.float64, numba.types.Float)
-    assert private.CUDA.ir.Assign is not private.CPU.ir.Assign
+    assert CUDA.ir.Assign is not CPU.ir.Assign
 
 
 def test_a_range_iterator_has_its_index_and_count_behind_pointers():
@@ -89,8 +92,8 @@ def test_a_range_iterator_has_its_index_and_count_behind_pointers():
 
 
 def test_temporaries_are_told_by_their_names():
-    assert private.is_temporary("$12binary_subscr.3")
-    assert not private.is_temporary("total.2")
+    assert numba_ir.is_temporary("$12binary_subscr.3")
+    assert not numba_ir.is_temporary("total.2")
 
 
 def test_a_try_statement_starts_with_a_call():
@@ -102,7 +105,7 @@ def test_a_try_statement_starts_with_a_call():
 
     blocks = numba.core.compiler.run_frontend(guarded).blocks.values()
     values = [statement.value for block in blocks for statement in block.find_insts(numba.core.ir.Assign)]
-    assert any(private.starts_try(value.value) for value in values if isinstance(value, numba.core.ir.Global))
+    assert any(numba_ir.starts_try(value.value) for value in values if isinstance(value, numba.core.ir.Global))
 
 
 def test_every_way_to_give_cppyy_code_is_seen():

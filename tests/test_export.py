@@ -16,7 +16,7 @@ from isolation import isolated
 from numba import cuda
 from support import CC, ROOT, cpp, note_device_value, run_python
 
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import linking
 
 F4, F8 = numba.float32, numba.float64
 SOURCE = """
@@ -87,7 +87,7 @@ def test_numbas_own_compile_functions_give_complete_code():
     assert ".extern" not in cuda.compile(louder, (F8,), cc=CC, abi="numba")[0]
     assert ".visible .entry" in cuda.compile_ptx(kernel, (F8[::1],), cc=CC)[0]
     code = cuda.compile(kernel, (F8[::1],), cc=CC, device=False, abi="numba", output="ltoir")[0]
-    assert ".entry" in private.linked_ptx([code], CC)
+    assert ".entry" in linking.linked_ptx([code], CC)
 
 
 LIBRARY = """

@@ -19,9 +19,9 @@ def to_device(instance, writable=False):
 cppyy_cuda.to_device = to_device
 cuda.is_available = lambda: False
 def ufunc(f, stock=cppyy_cuda.ufunc):
-    from cppyy_cuda.jit import private
+    from cppyy_cuda.jit.backends.numba_cuda import offline
     def call(*arrays):
-        with private.pretending_device((9, 0)):
+        with offline.pretending_device((9, 0)):
             return stock(f).element_for([numpy.asarray(array).flat[0] for array in arrays]).results
     return call
 def kernel(f, stock=cppyy_cuda.kernel):

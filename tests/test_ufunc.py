@@ -8,7 +8,7 @@ from numba import cuda
 from support import CC, Target, cpp, note_device_value
 
 from cppyy_cuda.api import array_kinds, broadcasting, ufunc
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import offline
 
 F8 = np.dtype("f8")
 SOURCE = """
@@ -23,7 +23,7 @@ Hill make(double x) { return x; }
 
 
 def element_of(f, *inputs):
-    with private.pretending_device(CC):
+    with offline.pretending_device(CC):
         return cppyy_cuda.ufunc(f).element_for(inputs)
 
 

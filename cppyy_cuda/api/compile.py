@@ -10,7 +10,7 @@ from typing import Any
 from numba import cuda, types
 
 from cppyy_cuda.jit import references
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import offline
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.kernel.standalone import Standalone
 from cppyy_cuda.ptx.cubin import resources
@@ -82,7 +82,7 @@ def _device_function(
     # The C++ may have a function of the plain name.
     stem = re.sub(r"\W+", "_", function.__name__, flags=re.ASCII).strip("_")
     name = f"device_{stem}_{digest(repr((function.__module__, references.fingerprint(function), signature)))[:8]}"
-    library, _ = private.device_library(function, tuple(signature), cc, name, options)
+    library, _ = offline.device_library(function, tuple(signature), cc, name, options)
     compiled = DeviceFunction(name, Standalone((library,), (name,), cc))
     _ = compiled.ptx  # This refuses at once what cannot be compiled, and freezes the globals as they are now.
     return compiled
@@ -102,7 +102,7 @@ def compile(
     `cc` is by default the current device's, or with no GPU the lowest that the toolkit supports.
     """
     check_signature(signature)
-    target = tuple(cc or (cuda.get_current_device().compute_capability if cuda.is_available() else private.lowest_cc()))
+    target = tuple(cc or (cuda.get_current_device().compute_capability if cuda.is_available() else offline.lowest_cc()))
     if device:
         return _device_function(func, signature, target, jit_options)
     inherited = {} if not isinstance(func, cuda.dispatcher.CUDADispatcher) else dict(func.targetoptions)
@@ -110,8 +110,8 @@ def compile(
         inherited.pop("lto", None)
     function = getattr(func, "py_func", func)
     options = cuda.jit(function, **(inherited | jit_options)).targetoptions
-    with private.pretending_device(target):
-        library = private.unbound_kernel(function, tuple(signature), options | {"link": list(options["link"])}).library
+    with offline.pretending_device(target):
+        library = offline.unbound_kernel(function, tuple(signature), options | {"link": list(options["link"])}).library
         cubin = bytes(library.get_cubin(cc=target).code)
     program = link.programs(library).get(target)
 

@@ -14,7 +14,7 @@ from numba.np import numpy_support
 
 from cppyy_cuda.api import compile
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import offline
 from cppyy_cuda.jit.kernel import raw_arrays
 from cppyy_cuda.jit.kernel.standalone import Standalone
 from cppyy_cuda.nvrtc import compiler
@@ -71,7 +71,7 @@ def _with_plain_parameters(function: Any, signature: Sequence[types.Type]) -> tu
 
 def _capabilities(cc: Any) -> list[tuple[int, ...]]:
     if cc is None:  # Code for the oldest architecture links for every later one.
-        return [private.lowest_cc()]
+        return [offline.lowest_cc()]
     return sorted({tuple(cc)} if isinstance(cc[0], int) else set(map(tuple, cc)))
 
 
@@ -95,7 +95,7 @@ def export(folder: str | os.PathLike[str], functions: Mapping[str, tuple[Any, An
             wrapper, plain = _with_plain_parameters(compile.as_python(func, len(signature)), signature)
             symbol = f"exported_{digest(ascii((root.resolve().name, name, parameters)))}"
             for capability, compiled in libraries.items():
-                library, result = private.device_library(wrapper, tuple(plain), capability, symbol, {})
+                library, result = offline.device_library(wrapper, tuple(plain), capability, symbol, {})
                 compiled.append(library)
             returned = None if result == types.none else _described(result, name, {})["dtype"]
             described.setdefault(name, []).append({"symbol": symbol, "parameters": parameters, "result": returned})

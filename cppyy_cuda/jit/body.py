@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from numba import types
 
 from cppyy_cuda.jit import refusals
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends.backend import Backend
 
 if TYPE_CHECKING:
     from cppyy_cuda.jit.lowering.actions import Action

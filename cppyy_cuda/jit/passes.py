@@ -8,8 +8,8 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.jit import refusals
-from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends import dispatchers
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.body import Body, kind
 from cppyy_cuda.jit.inference import prepare
 from cppyy_cuda.jit.inference.origins import Origins
@@ -47,7 +47,7 @@ def _calls_helper_with_cpp(state: Any) -> bool:
         link.needs_of(library)
         for callee, signature in calls
         if isinstance(callee, types.Dispatcher)
-        for library in private.libraries_of(state.targetctx, callee, signature)
+        for library in dispatchers.libraries_of(state.targetctx, callee, signature)
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.reflect import definitions
 
 _MOST_CAUSE_LINES = 9

@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
-from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends import numba_ir
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.body import OPERATION, Body
 from cppyy_cuda.jit.lowering import casts, convert, indices, inline
 from cppyy_cuda.jit.lowering.actions import Value
@@ -14,7 +14,7 @@ from cppyy_cuda.link.needs import Anything
 
 
 def _lower(backend: Backend, lower: Any, expression: Any) -> Any:
-    emit, fields = Emitter(backend, lower), private.expression_fields(expression)
+    emit, fields = Emitter(backend, lower), numba_ir.expression_fields(expression)
 
     emit.require(Anything())
 

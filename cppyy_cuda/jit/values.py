@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import NativeValue, box, unbox
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
 from cppyy_cuda.launch.resident import Resident, Writable

@@ -22,14 +22,14 @@ def _session() -> Notebook:
 
 
 if not config.ENABLE_CUDASIM:  # the simulator has no compiler to import
-    from cppyy_cuda.jit.backends import private
+    from cppyy_cuda.jit.backends import dispatchers
 
 
 def _refresh(variables: dict[str, Any]) -> None:
     """Rebind what was taken out of `cppyy.gbl`, and have `@njit` functions compile again when they are next called."""
     for key, value in list(variables.items()):
-        if not config.ENABLE_CUDASIM and private.is_cpu_dispatcher(value) and references.names_cpp(value.py_func):
-            private.forget_overloads(value)
+        if not config.ENABLE_CUDASIM and dispatchers.is_cpu_dispatcher(value) and references.names_cpp(value.py_func):
+            dispatchers.forget_overloads(value)
         elif entities.is_cppyys(value) and not key.startswith("_"):
             try:
                 entity = entities.entity(value)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numba import types
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.inference import functors
 from cppyy_cuda.jit.inference.functors import Callback, Functor
 from cppyy_cuda.jit.types import (
@@ -122,7 +122,7 @@ class Arguments:
         if isinstance(entity, entities.Function):
             self.shown.append(entity.name)
             return entity.spelling
-        if private.is_grid_group(ty):
+        if device_builtins.is_grid_group(ty):
             self.shown.append("grid_group")
             return "::cooperative_groups::this_grid()"
         if name := vector_name(ty):

@@ -14,7 +14,7 @@ from numba import cuda, types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.reflect import cling, definitions, entities, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.expressions import Expression
@@ -170,7 +170,7 @@ class Callback:
                 for ctype, ty, address in zip(self.given, self.argument_types, addresses, strict=True)
             ]
             wrapper = self._wrapper(emit.backend.is_cuda)
-            raised = private.call_compiled(context, builder, wrapper, [room, *captured, *arguments])
+            raised = dispatchers.call_compiled(context, builder, wrapper, [room, *captured, *arguments])
             builder.ret(builder.zext(raised, signature.return_type))
         return emit.pointer(module.globals[self.name])
 
@@ -236,7 +236,7 @@ def types_in(listed: str) -> tuple[cpp.Sized, ...]:
 def _starting(function: types.Type, call: str) -> Functor:
     """A function with signatures of its own has just those."""
     dispatcher = _dispatcher_type(function).dispatcher
-    declared, name = private.declared_signatures(dispatcher), dispatcher.py_func.__name__
+    declared, name = dispatchers.declared_signatures(dispatcher), dispatcher.py_func.__name__
     callbacks = tuple(Callback(function, tuple(_cpp_type(ty, name) for ty in s.args)) for s in declared)
     return Functor(function, callbacks, searching="" if declared else call)
 

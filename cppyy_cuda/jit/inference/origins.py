@@ -8,7 +8,7 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.jit import references
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
 from cppyy_cuda.jit.types import is_ours
 
@@ -51,7 +51,7 @@ class Origins:
     def unnamed(self, variable: Any) -> Any:
         """Gives the expression that is written right where the variable is used, or None."""
         found = self.definitions.get(variable.name, [])
-        is_unnamed = len(found) == 1 and len(self.uses[variable.name]) == 1 and private.is_temporary(variable.name)
+        is_unnamed = len(found) == 1 and len(self.uses[variable.name]) == 1 and numba_ir.is_temporary(variable.name)
         return found[0].value if is_unnamed else None
 
     def constant(self, variable: Any) -> Any:

@@ -12,7 +12,8 @@ import numba
 import numpy as np
 from numba import cuda
 
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import numba_ir
+from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.inference import adapters
 from cppyy_cuda.jit.inference.origins import Origins
@@ -27,7 +28,7 @@ _MARKED = (
     (dtypes.dtype, Marker.DTYPE),
     (numba.carray, Marker.CARRAY),
     (numba.farray, Marker.FARRAY),
-    *zip(private.cuda_array_makers(), (Marker.CARRAY, Marker.FARRAY), strict=True),
+    *zip(device_builtins.cuda_array_makers(), (Marker.CARRAY, Marker.FARRAY), strict=True),
 )
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.contains)
 
@@ -70,7 +71,7 @@ class Rewriter:
         match kind(value or statement):
             case "getattr" if origins.constant(value.value) is cppyy and value.attr not in ("gbl", "nullptr"):
                 raise self.body.refuse(f"cppyy.{value.attr} works on the host, and not in compiled code", self.loc)
-            case "Global" if self.body.backend.is_cuda and private.starts_try(value.value):
+            case "Global" if self.body.backend.is_cuda and numba_ir.starts_try(value.value):
                 raise self.body.refuse("a kernel cannot have try and except, as a throw stops it", self.loc)
             case "build_list" if origins.goes_only_to_cpp(statement.target):
                 statement.value = self.ir.Expr.build_tuple(value.items, self.loc)

@@ -10,7 +10,7 @@ from numba import cuda, types
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.inference import markers
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
 from cppyy_cuda.jit.inference.operation import Substitute, is_cpp

@@ -6,7 +6,7 @@ from typing import Any
 from llvmlite import ir
 
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import linking
 
 # Each type has its letter in inline assembly, and its name in PTX.
 _IN_ASSEMBLY = {"i32": ("r", "b32"), "i64": ("l", "b64"), "float": ("f", "f32"), "double": ("d", "f64")}
@@ -14,7 +14,7 @@ _IN_ASSEMBLY = {"i32": ("r", "b32"), "i64": ("l", "b64"), "float": ("f", "f32"),
 
 def variables_as_ltoir(sizes: Mapping[str, int], alignment: int, arch: str) -> bytes:
     """Marked as used and as initialised from outside, so that the optimiser cannot take them for zeros."""
-    module = private.empty_module()
+    module = linking.empty_module()
     pointer, variables = ir.IntType(8).as_pointer(), []
     for name, size in sizes.items():
         variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), size), name, addrspace=1)
@@ -25,16 +25,16 @@ def variables_as_ltoir(sizes: Mapping[str, int], alignment: int, arch: str) -> b
     used = ir.GlobalVariable(module, ir.ArrayType(pointer, len(variables)), "llvm.used")
     used.initializer, used.linkage, used.section = used.value_type(variables), "appending", "llvm.metadata"
     text = str(module).replace("addrspace(1) global", "addrspace(1) externally_initialized global")
-    return private.ltoir_of(text, arch)
+    return linking.ltoir_of(text, arch)
 
 
 def constants_as_ltoir(values: Mapping[str, bytes], alignment: int, arch: str) -> bytes:
-    module = private.empty_module()
+    module = linking.empty_module()
     for name, value in values.items():
         variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), len(value)), name, addrspace=1)
         variable.initializer, variable.align = variable.value_type(bytearray(value)), alignment
         variable.global_constant = True
-    return private.ltoir_of(str(module), arch)
+    return linking.ltoir_of(str(module), arch)
 
 
 def _in_a_register(ty: Any) -> Any:
@@ -49,7 +49,7 @@ def _in_a_register(ty: Any) -> Any:
 
 def assembly_as_ltoir(signature: Any, name: str, inner: str, sizes: Sequence[int], ptx: str, arch: str) -> bytes:
     """Gives a function that calls `inner` of the PTX, which the module holds as assembly."""
-    module = private.empty_module()
+    module = linking.empty_module()
     function = ir.Function(module, signature, name)
     builder, returned = ir.IRBuilder(function.append_basic_block()), signature.return_type
     results = [] if returned == ir.VoidType() else [_in_a_register(returned)]
@@ -79,4 +79,4 @@ def assembly_as_ltoir(signature: Any, name: str, inner: str, sizes: Sequence[int
 
 def with_assembly(module: Any, ptx: str, arch: str) -> bytes:
     escaped = (line.replace("\\", "\\5C").replace('"', "\\22") for line in ptx.splitlines())
-    return private.ltoir_of("\n".join([str(module), *(f'module asm "{line}"' for line in escaped)]), arch)
+    return linking.ltoir_of("\n".join([str(module), *(f'module asm "{line}"' for line in escaped)]), arch)

@@ -4,7 +4,7 @@ from typing import Any
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.jit import references
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.reflect import dtypes
 from cppyy_cuda.shipping import reducers
 
@@ -15,9 +15,9 @@ def _reduce(dispatcher: Any) -> tuple[Any, ...] | None:
     if not classes and not references.names_cpp(dispatcher.py_func):
         return None
     identifiers = references.identifiers(dispatcher.py_func) | lexer.identifiers(classes)
-    return reducers.pack(dispatcher, identifiers, private.reduce_dispatcher)
+    return reducers.pack(dispatcher, identifiers, dispatchers.reduce_dispatcher)
 
 
 def register() -> None:
     reducers.register()
-    private.on_pickle(_reduce)
+    dispatchers.on_pickle(_reduce)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import linking
+from cppyy_cuda.jit.backends.numba_cuda import offline
 from cppyy_cuda.jit.kernel import link, modules
 from cppyy_cuda.link import freezing
 from cppyy_cuda.link.kernel import Kernel
@@ -38,7 +39,7 @@ class Standalone:
 
     @property
     def _target(self) -> Target:
-        return Target(private.arch_of(self.cc), lto=True, fastmath=private.has_fastmath(self.libraries[0]))
+        return Target(linking.arch_of(self.cc), lto=True, fastmath=linking.has_fastmath(self.libraries[0]))
 
     @functools.cached_property
     def _own_code(self) -> list[bytes]:
@@ -46,7 +47,7 @@ class Standalone:
 
     @property
     def other_files(self) -> set[Any]:
-        files = (file for library in self.libraries for file in private.linked_files(library))
+        files = (file for library in self.libraries for file in linking.linked_files(library))
         return {file for file in files if not isinstance(file, link.NeedMarker)}
 
     @functools.cached_property
@@ -59,7 +60,7 @@ class Standalone:
         kernel = Kernel(
             entry,
             needs,
-            lambda objects: [private.linked_ptx([*own, *objects], self.cc)],
+            lambda objects: [linking.linked_ptx([*own, *objects], self.cc)],
             bool(self.other_files),
             is_standalone=True,
         )
@@ -87,7 +88,7 @@ class Standalone:
         (name,) = self.names
         if self.is_kernel:
             assembly = self.ptx.removeprefix(self.program.ptx_header)
-            return modules.with_assembly(private.empty_module(), assembly, self._target.arch)
+            return modules.with_assembly(linking.empty_module(), assembly, self._target.arch)
         symbols = Module(self.ptx).symbols
         inner, body = f"{name}_cppyy_cuda", symbols[name].body
         text = self.ptx.removeprefix(self.program.ptx_header).replace(".visible ", "")
@@ -100,8 +101,8 @@ class Standalone:
         return modules.assembly_as_ltoir(signature, name, inner, sizes, text, self._target.arch)
 
 
-def complete(library: Any, name: str, cc: tuple[Any, ...], is_kernel: bool) -> private.Completed | None:
+def complete(library: Any, name: str, cc: tuple[Any, ...], is_kernel: bool) -> offline.CompletedLibrary | None:
     if not link.needs_of(library):
         return None
     code = Standalone((library,), (name,), cc, is_kernel)
-    return private.Completed(lambda: code.ptx, lambda: code.ltoir, code.other_files)
+    return offline.CompletedLibrary(lambda: code.ptx, lambda: code.ltoir, code.other_files)

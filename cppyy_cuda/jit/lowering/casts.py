@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends.numba_cuda import device_builtins
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
@@ -75,5 +75,5 @@ def registry(backend: Backend) -> Any:
     made.lower_constant(ObjectType)(_captured_on_device if backend.is_cuda else _captured_on_host)
     if backend.is_cuda:
         made.lower_cast(ObjectType, backend.module("vector_types", "").VectorType)(_as_vector)
-        private.print_as_text(PrintedType)
+        device_builtins.print_as_text(PrintedType)
     return made

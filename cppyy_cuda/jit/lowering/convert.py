@@ -10,7 +10,7 @@ from numba import types
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
 from cppyy_cuda.jit.inference import containers, markers, printing
 from cppyy_cuda.jit.inference.arguments import OperandSource
@@ -263,7 +263,7 @@ class Converter:
     def temporary(self, variable: Any) -> Any:
         """The statement that computes a value written directly in a call's parentheses."""
         found = self.definitions.get(variable.name, [])
-        return found[0] if len(found) == 1 and private.is_temporary(variable.name) else None
+        return found[0] if len(found) == 1 and numba_ir.is_temporary(variable.name) else None
 
     def element_address(self, operands: list[Any], source: OperandSource) -> Any:
         body = self.body

@@ -14,8 +14,8 @@ from numba.core import cgutils
 from cppyy_cuda.abi_shim import host
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import private
-from cppyy_cuda.jit.backends.private import Backend
+from cppyy_cuda.jit.backends import dispatchers
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.link.needs import CallSite, Need
 from cppyy_cuda.reflect.types import Scalar, Sized
@@ -113,7 +113,7 @@ class Emitter:
     def _call_on_device(self, shim: Shim, signature: Any, arguments: list[Any]) -> None:
         """The status is always 0 here. Numba's own call tests it, and NVVM takes time in the square of such tests."""
         declared = _declared(shim)
-        self.context.add_linking_libs(private.libraries_of(self.context, declared, declared.sig))
+        self.context.add_linking_libs(dispatchers.libraries_of(self.context, declared, declared.sig))
         self.require(CallSite(shim.name, self.lower.loc.filename, self.lower.loc.line))
         self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, shim.name), arguments)
 

@@ -7,7 +7,8 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import dispatchers
+from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Value
 
@@ -68,7 +69,7 @@ class _Copier:
             return node
         if hasattr(node, "op"):
             twin = type(node)(node.op, node.loc)
-            fields, twins_fields = private.expression_fields(node), private.expression_fields(twin)
+            fields, twins_fields = numba_ir.expression_fields(node), numba_ir.expression_fields(twin)
         else:
             twin = copy.copy(node)
             fields, twins_fields = vars(node), vars(twin)
@@ -110,7 +111,7 @@ def _offered(body: Body, context: Any, statement: Any) -> Body | None:
         if any(isinstance(part, ours.ObjectType) for part in ours.parts(signature.return_type)):
             raise body.refuse("a recursive Python function cannot return a C++ object. Write it in C++.", call.loc)
         return None
-    libraries = private.libraries_of(context, callee, signature)
+    libraries = dispatchers.libraries_of(context, callee, signature)
     return next((getattr(library, _ATTRIBUTE) for library in libraries if hasattr(library, _ATTRIBUTE)), None)
 
 

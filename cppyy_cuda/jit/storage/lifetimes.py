@@ -7,7 +7,7 @@ from numba import types
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.body import action_of
 from cppyy_cuda.jit.lowering.actions import Adopt
 from cppyy_cuda.jit.storage.bindings import Bindings, rebound_stems, stem_of
@@ -50,7 +50,7 @@ class _Planner:
         for name in self.variables.keys() & flow.carriers:
             stem = stem_of(name)
             self.most_pointers[stem] = max(self.most_pointers[stem], _pointers_in(self.body.typemap[name]))
-            if not private.is_temporary(name):
+            if not numba_ir.is_temporary(name):
                 for site in flow.points_to[name]:
                     self.stems_of[site].add(stem)
         self.bindings = Bindings(flow, self.stems_of)
@@ -95,7 +95,7 @@ class _Planner:
         found, pending = set(), [site.target]
         while pending:
             name = pending.pop()
-            if name and name not in found and private.is_temporary(name):
+            if name and name not in found and numba_ir.is_temporary(name):
                 found.add(name)
                 pending += [reader.target for reader in self.flow.readers[name]]
         return found

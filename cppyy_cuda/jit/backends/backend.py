@@ -1,0 +1,149 @@
+"""One copy of Numba's compiler, and the hooks by which our passes and our typing rules get into it.
+
+Numba's extension API types one function at a time, from its argument types alone, and its rewrites cannot add blocks.
+We need more, so the hooks here wrap methods of the compiler itself. Each is installed once, at import.
+"""
+
+import contextlib
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numba
+from numba import cuda, types
+
+from cppyy_cuda.jit.backends.protocols import CompilerState, Dispatcher, FunctionIR, TypingContext
+
+Around = Callable[[CompilerState], contextlib.AbstractContextManager[None]]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The compiler of one target: `CUDA` for `cuda.jit`, or `CPU` for `njit`.
+
+    numba-cuda has its own copy of Numba's compiler, and only the type classes are shared. So IR nodes, errors and
+    registries must come from the right copy, and the properties here give them.
+    """
+
+    is_cuda: bool
+
+    def module(self, cuda: str, cpu: str) -> ModuleType:
+        """Imports `numba.cuda.<cuda>` or `numba.<cpu>`, whichever is this compiler's."""
+        return importlib.import_module(f"numba.cuda.{cuda}" if self.is_cuda else f"numba.{cpu}")
+
+    def core(self, name: str) -> ModuleType:
+        """Imports a module of this compiler's `core` package."""
+        return self.module(f"core.{name}", f"core.{name}")
+
+    @property
+    def ir(self) -> ModuleType:
+        """The module with the classes of IR nodes."""
+        return self.core("ir")
+
+    @property
+    def templates(self) -> ModuleType:
+        """The module with `Signature` and `fold_arguments`."""
+        return self.module("typing.templates", "core.typing.templates")
+
+    @property
+    def typing_error(self) -> Any:
+        """This compiler's class `TypingError`."""
+        return self.core("errors").TypingError
+
+    @property
+    def typeof_impl(self) -> Any:
+        """The single-dispatch function that gives the Numba type of a Python value."""
+        return self.module("typing.typeof", "core.typing.typeof").typeof_impl
+
+    @property
+    def models(self) -> ModuleType:
+        """The module with the data models, which say how a type is represented in LLVM IR."""
+        return self.module("datamodel.models", "core.datamodel.models")
+
+    @property
+    def model_manager(self) -> Any:
+        """The registry of each type's data model."""
+        return getattr(
+            self.module("models", "core.datamodel"), "cuda_data_manager" if self.is_cuda else "default_manager"
+        )
+
+    def around_pass(self, name: str, around: Around) -> None:
+        """Runs each later run of a compiler pass inside `with around(state)`.
+
+        `name` is a module of `core` and a class, as in "typed_passes.IRLegalization". Numba's own rewrites would not
+        do, as they cannot add blocks and do not run in every pipeline.
+        """
+        module, _, name = name.partition(".")
+        compiler_pass = getattr(self.core(module), name)
+        original = compiler_pass.run_pass
+
+        def run_pass(self: object, state: CompilerState) -> bool:
+            with around(state):
+                return original(self, state)
+
+        compiler_pass.run_pass = run_pass
+
+    def around_pipeline(self, around: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+        """Runs each later pipeline of passes inside `with around()`, which sees errors as Numba has left them."""
+        manager = self.core("compiler_machinery").PassManager
+        original = manager.run
+
+        @functools.wraps(original)
+        def run(self: object, state: CompilerState) -> None:
+            with around():
+                original(self, state)
+
+        manager.run = run
+
+    def answer_first(self, question: str, answer: Callable[..., object]) -> None:
+        """Replaces the method `question` of every typing context by `answer(context, stock, *arguments)`.
+
+        `stock` is Numba's own method, bound to the context. The arguments are passed by position, however Numba did.
+        """
+        context_class = self.module("typing.context", "core.typing.context").BaseContext
+        stock = getattr(context_class, question)
+        names = list(inspect.signature(stock).parameters)[1:]
+
+        def method(context: TypingContext, *args: object, **kws: object) -> object:
+            return answer(context, stock.__get__(context), *args, *(kws[name] for name in names[len(args) :]))
+
+        setattr(context_class, question, method)
+
+    def type_unpacking(self, unpacked: Callable[[TypingContext, types.Type, int], types.Type | None]) -> None:
+        """Has `unpacked(context, type, count)` give the tuple type for `a, b = value`, or None to leave it to Numba.
+
+        Numba itself unpacks only its own tuples into values of several types.
+        """
+        constraint = self.core("typeinfer").ExhaustIterConstraint
+        original = constraint.__call__
+
+        def call(self: Any, inferer: Any) -> None:
+            tuples = [unpacked(inferer.context, ty, self.count) for ty in inferer.typevars[self.iterator.name].get()]
+            if not any(ty is not None for ty in tuples):
+                return original(self, inferer)
+            inferer.add_type(self.target, tuples[0], loc=self.loc)
+
+        constraint.__call__ = call
+
+    def jit(self, function: Callable[..., object]) -> Dispatcher:
+        """Returns a dispatcher for a function that only compiled code calls, so its result may be a C++ object."""
+        return _dispatcher_of(function, self.is_cuda)
+
+    def refresh_definitions(self, func_ir: FunctionIR) -> None:
+        """Rebuilds Numba's table of each variable's definitions, which its passes expect after any change to the IR."""
+        func_ir._definitions = self.core("ir_utils").build_definitions(func_ir.blocks)
+
+
+CUDA, CPU = Backend(is_cuda=True), Backend(is_cuda=False)
+
+
+# Numba's type of a dispatcher holds it weakly, so this cache also keeps it alive while its caller is compiled.
+@functools.lru_cache(maxsize=4096)
+def _dispatcher_of(function: Callable[..., object], is_cuda: bool) -> Dispatcher:
+    if is_cuda:
+        return cuda.jit(function, device=True)
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -1,0 +1,83 @@
+"""The hooks in the life of a numba-cuda kernel: before it is compiled, once it is linked, and at each launch.
+
+The hooks for launches are set on single kernels, so that a kernel with no C++ launches at no extra cost.
+"""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from numba import types
+from numba.cuda import codegen, dispatcher
+
+from cppyy_cuda.errors import public_errors
+from cppyy_cuda.jit.backends.numba_cuda.linking import arch_of
+from cppyy_cuda.jit.backends.protocols import CodeLibrary, Dispatcher, NumbaKernel
+
+
+def before_compiling(prepare: Callable[[Callable[..., object], Callable[[], str]], None]) -> None:
+    """Calls `prepare(function, get_arch)` before a kernel's Python is compiled. `get_arch()` may ask the driver."""
+    original, prepare = dispatcher._Kernel.__init__, public_errors(prepare)
+
+    @functools.wraps(original)
+    def initialise(kernel: NumbaKernel, py_func: Callable[..., object], *args: object, **kws: object) -> None:
+        prepare(py_func, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None)))
+        original(kernel, py_func, *args, **kws)
+
+    dispatcher._Kernel.__init__ = initialise
+
+
+def recompile_device_functions_if(is_outdated: Callable[[CodeLibrary], object]) -> None:
+    """Drops a compiled device function when a new caller needs it and `is_outdated(library)` is true."""
+    original = dispatcher.CUDADispatcher.compile_device
+
+    def compile_device(function: Dispatcher, args: tuple[types.Type, ...], return_type: object = None) -> object:
+        compiled = function.overloads.get(args)
+        if compiled is not None and not isinstance(compiled, dispatcher._Kernel) and is_outdated(compiled.library):
+            del function.overloads[args]
+        return original(function, args, return_type)
+
+    dispatcher.CUDADispatcher.compile_device = compile_device
+
+
+def on_bind(prepare: Callable[[NumbaKernel], None]) -> None:
+    """Calls `prepare(kernel)` once a kernel is compiled, linked and loaded, and before its first launch."""
+    original, prepare = dispatcher._Kernel.bind, public_errors(prepare)
+
+    @functools.wraps(original)
+    def bind(kernel: NumbaKernel) -> None:
+        original(kernel)
+        prepare(kernel)
+
+    dispatcher._Kernel.bind = bind
+
+
+def take_launches(kernel: NumbaKernel, launch: Callable[..., None]) -> None:
+    """Has `launch(args, griddim, blockdim, stream, sharedmem)` carry out each launch of one kernel."""
+    kernel.launch = public_errors(launch)
+
+
+def take_arguments(kernel: NumbaKernel, flatteners: Mapping[types.Type, Callable[[Any], Sequence[object]]]) -> None:
+    """Has `flatteners[type](value)` give the kernel parameters for each argument of these types, in one kernel."""
+    original = kernel._prepare_args
+    # Types are interned, and slow to hash.
+    by_identity = {id(ty): public_errors(flatten) for ty, flatten in flatteners.items()}
+
+    def prepare(ty: types.Type, value: object, stream: object, write_backs: object, parameters: list[object]) -> None:
+        if flatten := by_identity.get(id(ty)):
+            parameters += flatten(value)
+        else:
+            original(ty, value, stream, write_backs, parameters)
+
+    kernel._prepare_args = prepare
+
+
+def stream_handle(stream: Any) -> int:
+    """Returns the driver's handle of a launch's stream, which numba-cuda has made either 0 or a stream of cuda.core."""
+    return int(getattr(stream, "handle", stream))
+
+
+def locate_global(module: Any, name: str) -> tuple[int, int]:
+    """Returns the device address and the size of a variable in a loaded module."""
+    memory, size = module.get_global_symbol(name)
+    return int(memory.device_pointer_value), int(size)
