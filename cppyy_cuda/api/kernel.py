@@ -13,12 +13,12 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.jit.kernel import link
-from cppyy_cuda.libraries import sources
 from cppyy_cuda.link.needs import Launched
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import definitions, entities, probe
 from cppyy_cuda.reflect.entities import Function
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS
 
 _BOUNDS = re.compile(r"__launch_bounds__\s*\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
@@ -37,7 +37,7 @@ def _texts(function: Function) -> list[str]:
             _COMMENT.sub(" ", text) for text in (code.source, *(h.decode("latin-1") for h in code.own_headers.values()))
         ]
     identifiers = lexer.identifiers(function.name)
-    files = [_COMMENT.sub(" ", source.text) for source in sources.added.values() if source.path.endswith(".cu")]
+    files = [_COMMENT.sub(" ", source.text) for source in session.sources.values() if source.path.endswith(".cu")]
     return [*(chunk.file.code for chunk in interpreter.index(compiler.usual_arch()).select(identifiers)), *files]
 
 
