@@ -60,12 +60,8 @@ if config.ENABLE_CUDASIM:
     PUBLIC |= dict.fromkeys(("compile", "kernel", "ufunc", "export"), "jit.simulator:compile")
 else:
     from cppyy_cuda.jit import passes, references, values
-    from cppyy_cuda.jit.backends.backend import CPU
-    from cppyy_cuda.jit.backends.backend import CUDA
-    from cppyy_cuda.jit.backends.numba_cuda import caching
-    from cppyy_cuda.jit.backends.numba_cuda import kernels
-    from cppyy_cuda.jit.backends.numba_cuda import numpy_compat
-    from cppyy_cuda.jit.backends.numba_cuda import offline
+    from cppyy_cuda.jit.backends.backend import CPU, CUDA
+    from cppyy_cuda.jit.backends.numba_cuda import caching, kernels, numpy_compat, offline
     from cppyy_cuda.jit.inference import typing
     from cppyy_cuda.jit.kernel import link, pickling
 

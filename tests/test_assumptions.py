@@ -10,8 +10,7 @@ from numba.cuda import codegen, compiler, dispatcher, printimpl
 from support import cpp, run_python
 
 from cppyy_cuda.jit.backends import numba_ir
-from cppyy_cuda.jit.backends.backend import CPU
-from cppyy_cuda.jit.backends.backend import CUDA
+from cppyy_cuda.jit.backends.backend import CPU, CUDA
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.journal import journal

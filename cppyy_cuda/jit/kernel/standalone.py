@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cppyy_cuda.jit.backends.numba_cuda import linking
-from cppyy_cuda.jit.backends.numba_cuda import offline
+from cppyy_cuda.jit.backends.numba_cuda import linking, offline
 from cppyy_cuda.jit.kernel import link, modules
 from cppyy_cuda.link import freezing
 from cppyy_cuda.link.kernel import Kernel

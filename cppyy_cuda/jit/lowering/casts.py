@@ -7,8 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.backends.backend import Backend
+from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD

@@ -7,8 +7,7 @@ from typing import Any
 from numba import types
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import dispatchers
-from cppyy_cuda.jit.backends import numba_ir
+from cppyy_cuda.jit.backends import dispatchers, numba_ir
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Value
 
