@@ -16,7 +16,7 @@ _FOR_THE_PREPROCESSOR = re.compile(r"(?P<name>-[DUI]|--(?:un)?define-macro|--inc
 class Settings:
     defines: tuple[str, ...] = ()
     nvrtc_options: tuple[str, ...] = ()
-    on_throw: str = "trap"
+    on_throw: str = "auto"
     host_code: str = "refuse"
     per_thread: tuple[str, ...] = ()
     stack: int = 0
@@ -80,14 +80,16 @@ def configure(
 ) -> None:
     """Sets options for the kernels that are linked from now on. An argument left out keeps its value.
 
-    With `on_throw="raise"`, a launch that can stop waits for its kernel, and raises `RuntimeError` if it did.
+    `on_throw` says what a stop does. With "raise", a launch that can stop waits for its kernel, and raises
+    `RuntimeError` if it did. With "trap", a stop ends the CUDA context. The default, "auto", raises where the launch
+    waits anyway or the session is interactive, and traps otherwise.
     With `host_code="stop"`, code that cannot run on the device stops the thread that gets there.
     `per_thread` names variables, functions for their statics, or files for theirs. Each thread has its own copy.
     `stack` is the bytes of each thread's stack, and 0 is the default.
     """
     global current
-    if on_throw not in (None, "trap", "raise"):
-        raise ValueError(f'on_throw must be "trap" or "raise", not {on_throw!r}')
+    if on_throw not in (None, "auto", "trap", "raise"):
+        raise ValueError(f'on_throw must be "auto", "trap" or "raise", not {on_throw!r}')
     if host_code not in (None, "refuse", "stop"):
         raise ValueError(f'host_code must be "refuse" or "stop", not {host_code!r}')
     if stack is not None and not 0 <= operator.index(stack) <= MOST_STACK:

@@ -33,7 +33,8 @@ def test_a_fatal_call_stops_the_kernel_with_its_line(tmp_path, kind):
             print("raised", error)
         debugged[1, 1](np.ones(1))
         print("still usable", flush=True)
-        cuda.jit(kernel)[1, 1](np.array([-1.0]))
+        cuda.jit(kernel)[1, 1](cuda.to_device(np.array([-1.0])))
+        cuda.synchronize()
         print("not reached")
         """
     done = run_python(script, tmp_path, check=False)

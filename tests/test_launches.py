@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import cppyy
@@ -132,7 +133,7 @@ def test_a_reset_context_gives_an_error(tmp_path):
 def raising():
     cppyy_cuda.configure(on_throw="raise")
     yield
-    cppyy_cuda.configure(on_throw="trap")
+    cppyy_cuda.configure(on_throw="auto")
 
 
 POSITIVE = """double positive(double x) { if (x < 0) throw std::domain_error("negative"); return x; }
@@ -148,8 +149,9 @@ def test_raising_keeps_lto_and_costs_only_kernels_that_can_stop(raising):
     def safe(out):
         out[0] = ns.positive(2.0)
 
-    assert program_of(checked).reports_failure and "call" not in link(checked).ptx
-    assert not program_of(safe).has_duties
+    assert program_of(checked).reports_failure
+    assert re.findall(r"\bcall\b\S*\s+(\w+)", link(checked).ptx) == ["__assertfail"]
+    assert not program_of(safe).has_duties and not program_of(safe).reports_failure
     with pytest.raises(ValueError, match="on_throw"):
         cppyy_cuda.configure(on_throw="ignore")
 

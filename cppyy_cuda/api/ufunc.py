@@ -16,6 +16,7 @@ from cppyy_cuda.api.array_kinds import ArrayKind, View
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import values
 from cppyy_cuda.jit.kernel import raw_arrays
+from cppyy_cuda.launch.stop_reports import CallerWaits
 from cppyy_cuda.reflect import cling, entities, keywords
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import Function
@@ -135,7 +136,8 @@ class Ufunc:
             answers = given_out or [array_kinds.kind_of(field_key.empty(shape, dtype)) for dtype in element.results]
             outputs = [_for_results(x, dtype, shape) for x, dtype in zip(answers, element.results, strict=True)]
             if math.prod(shape):
-                _launch(element, inputs, outputs, shape, field_key.stream())
+                with CallerWaits(not all(answer.is_on_device for answer in answers)):
+                    _launch(element, inputs, outputs, shape, field_key.stream())
             _bring_back(outputs, answers, field_key)
         is_scalar = not shape and not given_out and type(field_key) is ArrayKind
         results = tuple(answer.array[()] if is_scalar else answer.array for answer in answers)

@@ -91,6 +91,13 @@ def is_capturing(stream: int) -> bool:
     return status == _SUCCESS and state != driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
 
 
+def capture_identity(stream: int) -> int:
+    """Gives a number that no other capture ever has, for a stream that is being captured."""
+    answer = driver.cuStreamGetCaptureInfo(stream)
+    _check(answer)
+    return int(answer[2])
+
+
 @contextlib.contextmanager
 def outside_any_graph() -> Iterator[None]:
     """Lets this thread allocate and wait while another stream is being captured."""
@@ -141,6 +148,11 @@ def copy_to_device(address: int, source: int | bytes, size: int, stream: int) ->
 
 def copy_to_host(destination: int, address: int, size: int, stream: int) -> None:
     _check(driver.cuMemcpyDtoHAsync(destination, address, size, stream))
+
+
+def set_word(address: int, value: int, stream: int) -> None:
+    """Sets four bytes of device memory, in the stream's order. A graph that captures this reads no host memory."""
+    _check(driver.cuMemsetD32Async(address, value, 1, stream))
 
 
 def is_pinned(host_address: int) -> bool:

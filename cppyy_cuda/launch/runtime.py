@@ -1,24 +1,26 @@
 """A program on one device, and what a launch takes beyond the launch."""
 
+import functools
 import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import arguments, context, driver, stack
+from cppyy_cuda.launch import arguments, context, driver, spin_waits, stack, stop_reports
 from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
+from cppyy_cuda.launch.stop_reports import StopRecord
 from cppyy_cuda.launch.variables import MirroredVariables, cannot_be_captured
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.link.passes.stack import ROOM
-from cppyy_cuda.link.program import FAILURE, FAILURE_SIZE, Program
+from cppyy_cuda.link.program import FAILURE, Program
 from cppyy_cuda.marshal import functions, pointer_maps, walker
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import Destination, Image
@@ -41,7 +43,9 @@ class _Launch:
 
 
 class Loaded:
-    def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]], run: Run, cubin: bytes) -> None:
+    def __init__(
+        self, program: Program, locate: Callable[[str], tuple[int, int]], run: Run, cubin: bytes, *, always_raises: bool
+    ) -> None:
         """`run(name, blocks, stream, address)` launches another kernel of the module, with one thread a block."""
         self.program, self.context = program, context.current()
         if program.stack:
@@ -49,7 +53,8 @@ class Loaded:
             if program.stack.is_checked:
                 self.context.write(locate(ROOM)[0], struct.pack("q", room))
         self.variables = MirroredVariables(program, locate)
-        self._failure_at = locate(FAILURE)[0] if program.reports_failure else 0
+        self._stops = StopRecord(self.context, locate(FAILURE)[0]) if program.reports_failure else None
+        self._always_raises = always_raises
         vtables, self._callees = self._read_address_table(run)
         self._interests = dict(program.effects.interests)
         for argument in program.arguments:
@@ -94,26 +99,77 @@ class Loaded:
         named = {address: functions.named(address, field_key.target) for field_key, address in used}
         return {address: self._callees[callee] for address, callee in named.items() if callee in self._callees}
 
-    def launch(self, given: Sequence[Given], stream: int, start: Callable[[list[list[int]]], None]) -> None:
-        """`start` launches the kernel, with these parameters for each instance."""
+    def launch(
+        self, given: Sequence[Given], stream: int, start: Callable[[list[list[int]]], None], *, waits_anyway: bool
+    ) -> None:
+        """Sends the kernel's state and instances, launches it, and does what must follow the launch.
+
+        `given` has the instances among the arguments, in order. `start` launches the kernel in `stream`, with the
+        parameters that it is given for each instance. `waits_anyway` says that Numba will wait for the kernel.
+
+        Raises `Refusal` before the launch if the kernel cannot use these objects, or cannot be captured. Raises
+        `RuntimeError` after it for a stop that was reported, or for a write to data that all threads share.
+        """
         if not self.context.is_alive:
             raise RuntimeError("the CUDA context has been reset since this kernel was loaded: define the kernel again")
         with self._lock, ExitStack() as afterwards:
             launch = _Launch(stream, driver.is_capturing(stream), [[] for _ in given], afterwards)
-            if launch.is_captured and (self.variables.written or self._failure_at):
-                raise cannot_be_captured("it waits for the kernel, to read a __device__ variable or a failure")
+            self._check_start(is_captured=launch.is_captured)
             self.variables.demand_data_guards()
             self.variables.update_plain(stream, is_captured=launch.is_captured)
             self._send(given, launch)
             watched = self._watch(launch)
-            try:
+            reads_back = bool(self.variables.written or watched)
+
+            def run() -> None:
                 start(launch.parameters)
-                if self.variables.written or watched or self._failure_at:
+                if reads_back:
                     driver.wait_for_stream(stream)
                     self.variables.fetch_written()
-            finally:
-                self._raise_failure()
+
+            self._run(run, stream, is_captured=launch.is_captured, waits_anyway=waits_anyway or reads_back)
             self._demand_unchanged(watched)
+
+    def launch_without_state(self, stream: int, start: Callable[[], None], *, waits_anyway: bool) -> None:
+        """Is a quicker `launch`, for a kernel that can stop and has nothing to send but its parameters."""
+        with self._lock:
+            is_captured = driver.is_capturing(stream)
+            self._check_start(is_captured=is_captured)
+            self._run(start, stream, is_captured=is_captured, waits_anyway=waits_anyway)
+
+    def _check_start(self, *, is_captured: bool) -> None:
+        if is_captured and (self.variables.written or self._stops and self._always_raises):
+            raise cannot_be_captured("it waits for the kernel, to read a __device__ variable or a failure")
+        if self._stops and self._stops.is_armed:  # Ctrl-C has cut the last launch short.
+            self._raise_any(self._stops.collect())
+
+    @functools.cached_property
+    def _may_hang_after_a_stop(self) -> bool:
+        return spin_waits.may_wait_for_an_ended_thread(self.program.ptx)
+
+    def _run(self, run: Callable[[], None], stream: int, *, is_captured: bool, waits_anyway: bool) -> None:
+        """Calls `run`, which launches the kernel, so that a stop in it either raises from here or traps."""
+        if self._stops is None:
+            return run()
+        may_wait = not is_captured and (waits_anyway or stop_reports.is_waiting_wanted())
+        if not (self._always_raises or may_wait and not self._may_hang_after_a_stop):
+            self._stops.note_asynchronous_launch(stream, is_captured=is_captured)
+            return run()
+        self._stops.arm(stream)
+        try:
+            run()
+        except BaseException:
+            stop = None
+            with suppress(RuntimeError):  # If the context is gone, the first error says more of the cause.
+                stop = self._stops.collect()
+            self._raise_any(stop)
+            raise
+        self._raise_any(self._stops.collect())
+
+    def _raise_any(self, stop: str | None) -> None:
+        if stop is not None:
+            self.variables.forget_unfinished_statics()
+            raise RuntimeError(stop)
 
     def _send(self, given: Sequence[Given], launch: _Launch) -> None:
         adopted = {argument.number: argument for argument in self.program.arguments}
@@ -275,16 +331,6 @@ class Loaded:
                 f"The kernel wrote to {changed[0][2]}, of which all its threads share one read-only copy. That may "
                 "have raced, so its results are not to be trusted, and the host does not get the write."
             )
-
-    def _raise_failure(self) -> None:
-        if not self._failure_at:
-            return
-        line, file, message = struct.unpack("i508s512s", self.context.read(self._failure_at, FAILURE_SIZE).tobytes())
-        if line:
-            self.context.write(self._failure_at, bytes(FAILURE_SIZE))
-            self.variables.forget_unfinished_statics()
-            text = b"%s:%d: %s" % (file.rstrip(b"\0 "), line, message.rstrip(b"\0"))
-            raise RuntimeError(text.decode(errors="replace"))
 
 
 def _root_of(given: Given) -> Root:

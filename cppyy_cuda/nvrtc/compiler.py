@@ -23,7 +23,7 @@ class Target:
     debug: bool = False
     lineinfo: bool = False
     fastmath: bool = False
-    raises: bool = False  # A stop ends its thread alone, and the launch raises.
+    raises: bool = False  # A launch may ask that a stop ends only its thread and is reported, in place of a trap.
 
     @property
     def options(self) -> list[str]:

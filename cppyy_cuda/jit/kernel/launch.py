@@ -1,13 +1,21 @@
-"""Launches of kernels that have C++ arguments, globals or failures to report. Other kernels are left alone."""
+"""Connects Numba's launch of a compiled kernel with launch/, which gives the kernel its C++ state.
+
+`prepare` looks at each kernel once, and takes the cheapest of three ways. A kernel with no state that cannot stop keeps
+Numba's own launch, and at most has its instances flattened into parameters. One that can also stop is wrapped, to
+choose at each launch whether a stop raises or traps. Any other goes through `Loaded.launch`, which sends its variables
+and the object graphs of its instances.
+"""
 
 import ctypes
 import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 from numba import cuda, types
 
+from cppyy_cuda import settings
 from cppyy_cuda.jit import values
 from cppyy_cuda.jit.backends import private
 from cppyy_cuda.jit.kernel import link
@@ -18,9 +26,123 @@ from cppyy_cuda.launch.runtime import Given, Loaded
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.reflect import cling
 
+if TYPE_CHECKING:
+    from cuda.core import Stream
+    from numba.cuda.cudadrv.driver import Module
+    from numba.cuda.dispatcher import _Kernel
 
-def _given(ty: InstanceType, value: Any) -> Given:
-    """A kernel that was specialised is launched with no look at the types of its arguments."""
+_Flattener = Callable[[object], Sequence[int]]  # It gives the kernel parameters of one argument.
+_Dimensions = tuple[int, int, int]
+_MAY_HOLD_HOST_ARRAYS = (np.ndarray, np.void, tuple, cuda.Out, cuda.InOut)
+
+
+def prepare(kernel: "_Kernel") -> None:
+    """Changes how a newly compiled kernel is launched, as far as its C++ needs that."""
+    every_part = [part for ty in kernel.argument_types for part in parts(ty)]
+    instances = [ty for ty in every_part if isinstance(ty, InstanceType)]
+    flatteners: dict[types.Type, _Flattener] = {ty: lambda _: [0] for ty in every_part if isinstance(ty, EntityType)}
+    programs = link.programs(kernel.library).values()
+    # A grid-wide barrier finds its workspace in these registers, which only a cooperative launch sets.
+    if any("%envreg" in text for program in programs for text in program.ptx):
+        kernel.cooperative = True
+    if not programs:  # It uses no C++, so it does not look at its instances.
+        flatteners |= {ty: _zeros_for(ty) for ty in instances}
+    elif all(_needs_only_words(program, instances) for program in programs):
+        flatteners |= {ty: _words_of(ty) for ty in instances}
+        if any(program.reports_failure for program in programs):
+            kernel.launch = _Launcher(kernel).launch_without_state
+    else:
+        launcher = _Launcher(kernel)
+        flatteners |= dict.fromkeys(instances, launcher.next_parameters)
+        kernel.launch = launcher.launch
+    if flatteners:
+        private.take_arguments(kernel, flatteners)
+
+
+class _Launcher:
+    """Takes the place of a kernel's `launch` method, and calls that in turn. It keeps a `Loaded` for each device."""
+
+    def __init__(self, kernel: "_Kernel") -> None:
+        self._library, self._argument_types = kernel.library, kernel.argument_types
+        self._numbas_launch = kernel.launch
+        self._always_raises = settings.current.on_throw == "raise" or bool(kernel.debug)
+        self._loaded: dict[int, Loaded] = {}
+        self._loading = threading.Lock()
+        self._current = threading.local()  # This has the parameters of the launch that a thread is starting.
+
+    def _load(self) -> Loaded:
+        function = self._library.get_cufunc()
+        if id(function) not in self._loaded:
+            with self._loading:
+                if id(function) not in self._loaded:
+                    self._loaded[id(function)] = self._load_from(function.module)
+        return self._loaded[id(function)]
+
+    def _load_from(self, module: "Module") -> Loaded:
+        capability = tuple(cuda.current_context().device.compute_capability)
+        program = next(program for cc, program in link.programs(self._library).items() if cc[:2] == capability)
+
+        def run(name: str, blocks: int, stream: int, address: int) -> None:
+            driver.launch_single_threads(module.get_function(name).kernel, blocks, stream, address)
+
+        def locate(name: str) -> tuple[int, int]:
+            return private.locate_global(module, name)
+
+        cubin = bytes(self._library.get_cubin().code) if program.stack else b""
+        return Loaded(program, locate, run, cubin, always_raises=self._always_raises)
+
+    def launch(
+        self,
+        args: Sequence[object],
+        griddim: _Dimensions,
+        blockdim: _Dimensions,
+        stream: "Stream | int" = 0,
+        sharedmem: int = 0,
+    ) -> None:
+        def start(parameters: list[list[int]]) -> None:
+            self._current.parameters = iter(parameters)
+            self._numbas_launch(args, griddim, blockdim, stream, sharedmem)
+
+        loaded, handle = self._load(), private.stream_handle(stream)
+        waits = loaded.program.reports_failure and _is_copied_back(args, handle)
+        loaded.launch(list(_instances(self._argument_types, args)), handle, start, waits_anyway=waits)
+
+    def launch_without_state(
+        self,
+        args: Sequence[object],
+        griddim: _Dimensions,
+        blockdim: _Dimensions,
+        stream: "Stream | int" = 0,
+        sharedmem: int = 0,
+    ) -> None:
+        def start() -> None:
+            self._numbas_launch(args, griddim, blockdim, stream, sharedmem)
+
+        handle = private.stream_handle(stream)
+        self._load().launch_without_state(handle, start, waits_anyway=_is_copied_back(args, handle))
+
+    def next_parameters(self, value: object) -> Sequence[int]:
+        """Is the flattener of every instance. Numba asks for them in order, inside `start`."""
+        return next(self._current.parameters)
+
+
+def _is_copied_back(args: Sequence[object], stream: int) -> bool:
+    """Says whether Numba waits for the kernel, to copy one of these arguments back to the host."""
+    for value in args:
+        if not isinstance(value, _MAY_HOLD_HOST_ARRAYS):
+            continue
+        if isinstance(value, np.ndarray | np.void):
+            # A mapped or managed array is not copied, and a stream's copy to pinned memory is asynchronous.
+            is_on_host = not hasattr(value, "__cuda_array_interface__")
+            if is_on_host and not (stream and driver.is_pinned(value.__array_interface__["data"][0])):
+                return True
+        elif _is_copied_back(value if isinstance(value, tuple) else [value.value], stream):
+            return True
+    return False
+
+
+def _given(ty: InstanceType, value: object) -> Given:
+    """Gives an instance as launch/ takes it. The type is checked, as Numba does not for a specialised kernel."""
     given: Given
     if isinstance(value, values.DeviceCopy):
         cls, is_writable, given = value._numba_type_.cls, value._numba_type_.is_writable, value._resident
@@ -31,55 +153,29 @@ def _given(ty: InstanceType, value: Any) -> Given:
     return given
 
 
-def _instances(tys: Sequence[types.Type], given: Sequence[Any]) -> Iterator[Given]:
-    for ty, value in zip(tys, given, strict=True):
+def _instances(tys: Sequence[types.Type], args: Sequence[object]) -> Iterator[Given]:
+    """Gives the instances among the arguments, with those inside tuples, in the order of their parameters."""
+    for ty, value in zip(tys, args, strict=True):
         if isinstance(ty, InstanceType):
             yield _given(ty, value)
-        elif isinstance(ty, types.BaseTuple):
+        elif isinstance(ty, types.BaseTuple) and isinstance(value, Sequence):
             yield from _instances(ty.types, value)
 
 
-class _Launcher:
-    def __init__(self, kernel: Any) -> None:
-        self.library, self.stock_launch, self.argument_types = kernel.library, kernel.launch, kernel.argument_types
-        self.loaded: dict[int, Loaded] = {}
-        self.loading = threading.Lock()
-        self.current = threading.local()
-
-    def _load(self) -> Loaded:
-        function = self.library.get_cufunc()
-        with self.loading:
-            if id(function) not in self.loaded:
-                self.loaded[id(function)] = self._load_from(function.module)
-        return self.loaded[id(function)]
-
-    def _load_from(self, module: Any) -> Loaded:
-        capability = tuple(cuda.current_context().device.compute_capability)
-        program = next(found for cc, found in link.programs(self.library).items() if cc[:2] == capability)
-
-        def run(name: str, blocks: int, stream: int, address: int) -> None:
-            driver.launch_single_threads(module.get_function(name).kernel, blocks, stream, address)
-
-        cubin = bytes(self.library.get_cubin().code) if program.stack else b""
-        return Loaded(program, lambda name: private.locate_global(module, name), run, cubin)
-
-    def launch(self, args: Any, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> None:
-        def start(parameters: list[list[int]]) -> None:
-            self.current.parameters = iter(parameters)
-            self.stock_launch(args, griddim, blockdim, stream, sharedmem)
-
-        self._load().launch(list(_instances(self.argument_types, args)), private.stream_handle(stream), start)
-
-    def next_parameters(self, value: Any) -> Sequence[int]:
-        return next(self.current.parameters)
+def _needs_only_words(program: Program, instances: Sequence[InstanceType]) -> bool:
+    """Says whether the bytes of the instances, passed as parameters, are all that a launch has to send."""
+    placement = program.placement
+    may_overlap = placement.changed and len(instances) > 1
+    are_small = all(values.is_plain(ty) and arguments.word_count(ty.cls.size) for ty in instances)
+    return are_small and not (program.has_duties or placement.in_place or may_overlap)
 
 
-def _words_of(ty: InstanceType) -> Callable[[Any], Sequence[int]]:
-    """Gives the quickest way to the parameters of a small instance with no pointers."""
+def _words_of(ty: InstanceType) -> _Flattener:
+    """Gives the quickest flattener for a small instance with no pointers."""
     data, padding = ctypes.c_char * ty.cls.size, bytes(-ty.cls.size % 8 + 8)
     as_words = struct.Struct(f"{arguments.word_count(ty.cls.size) + 1}q").unpack
 
-    def words(value: Any) -> Sequence[int]:
+    def words(value: object) -> Sequence[int]:
         if values.has_type(value, ty):
             return as_words(data.from_address(cling.instance_address(value)).raw + padding)
         given = _given(ty, value)
@@ -90,34 +186,5 @@ def _words_of(ty: InstanceType) -> Callable[[Any], Sequence[int]]:
     return words
 
 
-def _needs_only_words(program: Program, instances: Sequence[InstanceType]) -> bool:
-    placement = program.placement
-    may_overlap = placement.changed and len(instances) > 1
-    are_small = all(values.is_plain(ty) and arguments.word_count(ty.cls.size) for ty in instances)
-    return are_small and not (program.has_duties or placement.in_place or may_overlap)
-
-
-def prepare(kernel: Any) -> None:
-    every_part = [part for ty in kernel.argument_types for part in parts(ty)]
-    instances = [ty for ty in every_part if isinstance(ty, InstanceType)]
-    flatteners: dict[types.Type, Callable[[Any], Sequence[int]]] = {
-        ty: lambda _: [0] for ty in every_part if isinstance(ty, EntityType)
-    }
-    programs = link.programs(kernel.library).values()
-    # A grid-wide barrier finds its workspace in these registers, which only a cooperative launch sets.
-    if any("%envreg" in text for program in programs for text in program.ptx):
-        kernel.cooperative = True
-    if not programs:  # It uses no C++, so it does not look at its instances.
-        flatteners |= {ty: _unused(ty) for ty in instances}
-    elif all(_needs_only_words(program, instances) for program in programs):
-        flatteners |= {ty: _words_of(ty) for ty in instances}
-    else:
-        launcher = _Launcher(kernel)
-        flatteners |= dict.fromkeys(instances, launcher.next_parameters)
-        kernel.launch = launcher.launch
-    if flatteners:
-        private.take_arguments(kernel, flatteners)
-
-
-def _unused(ty: InstanceType) -> Callable[[Any], Sequence[int]]:
+def _zeros_for(ty: InstanceType) -> _Flattener:
     return lambda _: [0] * (arguments.word_count(ty.cls.size) + 1)

@@ -70,7 +70,7 @@ def _supply(link: private.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         from cppyy_cuda.link.kernel import Kernel
         from cppyy_cuda.nvrtc.compiler import Target
 
-        debug, fastmath, raises = "g" in options, bool(options.get("fastmath")), settings.current.on_throw == "raise"
+        debug, fastmath, raises = "g" in options, bool(options.get("fastmath")), settings.current.on_throw != "trap"
         target = Target(link.arch, bool(linker.lto), debug, link.has_line_info, fastmath, raises)
         needs = frozenset(marker.need for marker in markers)
         kernel = Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
