@@ -130,7 +130,7 @@ def test_only_a_kernel_that_an_ended_thread_could_hang_must_trap():
             cuda.syncthreads()
         while cuda.atomic.cas(table, i, 0, 1):
             i += 1
-        out[1] = cuda.syncthreads_count(out[2] > 0)
+        out[1] = cuda.syncthreads_count(np.int32(out[2]))
 
     for body, may_hang in ((locks, True), (never_waits, False)):
         program = program_of(body, np.zeros(1, np.int32))

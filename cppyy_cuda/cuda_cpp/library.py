@@ -146,7 +146,7 @@ class Draft:
 
 def usual_target() -> Target:
     """Questions are asked for this one, so that most kernels can use their precompiled header too."""
-    return Target(compiler.usual_arch(), lto=True, raises=settings.current.on_throw == "raise")
+    return Target(compiler.usual_arch(), lto=True, raises=settings.current.on_throw != "trap")
 
 
 def current() -> CudaLibrary:
