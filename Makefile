@@ -7,7 +7,8 @@ LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev li
 END_TO_END := $(patsubst %,tests/test_%.py,c_files cache clings_memory cu_files cu_host_parts export graphs hard_programs installation \
 	libraries limits manual notebook pickling sources unseen_headers)
 PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
-LANGUAGE_TESTS := -m pytest -n auto --dist worksteal -k "not cpu" tests/test_toolchain.py tests/test_language.py
+LANGUAGE_TESTS := -m pytest -n auto --dist worksteal -k "not cpu" tests/test_toolchain.py tests/test_language.py \
+	tests/test_standard_names.py
 # Cling takes its headers from the c++ on the PATH.
 with_gcc = PATH="$(TOOLCHAINS)/gcc$(1)/front:$$PATH" LD_LIBRARY_PATH="$(TOOLCHAINS)/gcc$(1)/front" \
 	CLING_STANDARD_PCH="$(TOOLCHAINS)/gcc$(1)/cling.pch"

@@ -13,7 +13,7 @@ import numpy as np
 from isolation import isolated
 from support import CC, ROOT, cpp, note_device_value
 
-from cppyy_cuda.frontend.preprocess import implicit_includes, initial_macros, preprocessor, standard_library
+from cppyy_cuda.frontend.preprocess import initial_macros, preprocessor, standard_headers, standard_library
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.reflect import cling
 
@@ -29,7 +29,7 @@ def test_the_compilers_are_those_asked_for():
 
 def test_every_standard_header_may_be_included(device):
     too_new = () if cling.standard() == "c++20" else OF_CPP_20
-    includes = "".join(f"#include <{header}>\n" for header in implicit_includes.IN_CLING if header not in too_new)
+    includes = "".join(f"#include <{header}>\n" for header in standard_headers.IN_CLING if header not in too_new)
     ns = cpp(includes + "class Hidden { int a = 1; double b = 2; public: double sum() { return a + b; } };")
 
     def body(out, hidden):

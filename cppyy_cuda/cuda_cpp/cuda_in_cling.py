@@ -75,6 +75,7 @@ def prepared(source: str) -> Iterator[str]:
     interpreter.expect_a_kernel()
     headers = list(journal.own_headers(source, os.getcwd()).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
+    interpreter.expect_standard_names(text)
     if launch_syntax.OPENING in text:
         cling.load(cling.HEADERS / "device_only.h")
         whole = lexer.decode(cu_files.spliced(source, cu_files.leads_to_a_launch))

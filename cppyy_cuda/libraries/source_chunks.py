@@ -12,13 +12,20 @@ from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.frontend.c import reading
 from cppyy_cuda.frontend.outline import attributes, math_calls
 from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, VariableDefinition
-from cppyy_cuda.frontend.preprocess import context, include_dependencies, initial_macros, preprocessor, standard_library
+from cppyy_cuda.frontend.preprocess import (
+    context,
+    include_dependencies,
+    initial_macros,
+    preprocessor,
+    standard_library,
+    toolchain,
+)
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART
 from cppyy_cuda.libraries import compile_commands
 from cppyy_cuda.libraries.sources import Source
 from cppyy_cuda.marshal.origins import SourceFile
-from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.workers import Overrun
@@ -88,14 +95,11 @@ def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
     )
 
 
-@functools.cache
-def tools() -> tuple[object, ...]:
-    return preprocessor.identity(), compiler.identity(), standard_library.stamps(headers.system().system_dirs)
-
-
 @functools.lru_cache(maxsize=2048)
 def chunk_of(source: Source, environment: Environment) -> PreprocessedChunk:
-    name = disk_cache.key(source.digest, environment.arch, environment.user_dirs, environment.defines, tools())
+    name = disk_cache.key(
+        source.digest, environment.arch, environment.user_dirs, environment.defines, toolchain.identity()
+    )
     chunk: PreprocessedChunk | None = disk_cache.load(name)
     if chunk and chunk.include_deps.holds_on_disk():
         return chunk

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from cppyy_cuda.cxx import edits, lexer
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.cxx.locations import quote, unquote
+from cppyy_cuda.frontend.outline import math_calls
 from cppyy_cuda.frontend.outline.model import (
     LINE_DIRECTIVE,
     Declaration,
@@ -17,7 +18,6 @@ from cppyy_cuda.frontend.outline.model import (
     Kind,
     VariableDefinition,
 )
-from cppyy_cuda.frontend.preprocess import implicit_includes
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import renamings
 from cppyy_cuda.marshal.origins import UnchangedDataGuard
 from cppyy_cuda.nvrtc import headers
@@ -211,7 +211,7 @@ class _Editor:
         own = self._functions.get(name, [])
         if any(function.identifiers & {"constexpr", "consteval"} for function in own):
             return False
-        return name in implicit_includes.MATH or bool(own) and f" {name}(" not in self.unit.library.file.text
+        return name in math_calls.FUNCTION_NAMES or bool(own) and f" {name}(" not in self.unit.library.file.text
 
     def _sources(self, group: Sequence[VariableDefinition], *, is_kept: bool) -> dict[VariableDefinition, ValueSource]:
         """The variables of one declaration are a `group`. They share its keywords, so all are rewritten or none."""

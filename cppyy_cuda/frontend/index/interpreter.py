@@ -12,7 +12,13 @@ from cppyy_cuda.frontend.index import prefetch
 from cppyy_cuda.frontend.index.chunk_index import Index
 from cppyy_cuda.frontend.outline import outliner
 from cppyy_cuda.frontend.outline.model import File
-from cppyy_cuda.frontend.preprocess import context, initial_macros, standard_library
+from cppyy_cuda.frontend.preprocess import (
+    context,
+    implicit_includes,
+    initial_macros,
+    preprocessed_chunk,
+    standard_library,
+)
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.nvrtc import compiler, headers
@@ -38,6 +44,16 @@ def expect_a_kernel() -> None:
         if not initial_macros.is_in_the_cache():  # A thread cannot start the worker, as Cling is about to hold the GIL.
             workers.start_ahead(compiler.__name__, outliner.__name__)
         prefetch.begin(lambda: (standard_library.macros_of_headers(environment), initial_macros.names_in_libclang()))
+        prefetch.begin(implicit_includes.c_table)
+
+
+def expect_standard_names(text: str) -> None:
+    """Starts to make the table of standard names, if a kernel that uses this new C++ would need it."""
+    if "std" in text and not implicit_includes.has_full_table():
+        names, opens_std = preprocessed_chunk.standard_names_in(text), preprocessed_chunk.opens_std(text)
+        with contextlib.suppress(CompileError):
+            headers.system()  # This may ask Cling, which the thread must not.
+            prefetch.begin(implicit_includes.full_table if opens_std else lambda: implicit_includes.headers_of(names))
 
 
 def has_new_headers() -> bool:

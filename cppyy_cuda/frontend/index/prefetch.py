@@ -2,20 +2,25 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.reflect.session import session
 
 
-def _quietly(work: Callable[[], object]) -> None:
+def _quietly(work: Callable[[], object], after: Sequence[threading.Thread]) -> None:
+    for thread in after:
+        thread.join()
     with contextlib.suppress(CompileError, OSError):  # The link will meet the same error, and report it.
         work()
 
 
 def begin(work: Callable[[], object], *, needs_cling: bool = False) -> None:
-    """Runs `work` in a new thread. It takes the session's lock if it `needs_cling`, and otherwise it must never."""
-    thread = threading.Thread(target=_quietly, args=(work,))
+    """Runs `work` in a new thread, after the earlier work that needs no Cling.
+
+    It takes the session's lock if it `needs_cling`, and otherwise it must never.
+    """
+    thread = threading.Thread(target=_quietly, args=(work, session.background))
     if needs_cling:
         thread.start()
     else:

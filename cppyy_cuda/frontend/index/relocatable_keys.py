@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.frontend.outline.model import File
-from cppyy_cuda.frontend.preprocess import include_dependencies
+from cppyy_cuda.frontend.preprocess import include_dependencies, toolchain
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.libraries import source_chunks
 
 WORTH_KEEPING = 1 << 14  # A shorter text is parsed and compiled in next to no time.
 _WIDTH = 400
@@ -51,7 +50,7 @@ def _identity(chunk: PreprocessedChunk) -> bytes:
 
 
 def _name(chunk: PreprocessedChunk) -> str:
-    return disk_cache.key("outline", _identity(chunk), chunk.standard_headers, source_chunks.tools())
+    return disk_cache.key("outline", _identity(chunk), chunk.standard_headers, toolchain.identity())
 
 
 def is_known(chunk: PreprocessedChunk) -> bool:

@@ -15,9 +15,13 @@ from clang import cindex
 from clang.cindex import Cursor, CursorKind, TypeKind
 
 from cppyy_cuda.frontend.outline.model import File
-from cppyy_cuda.frontend.preprocess import implicit_includes
 
-_NAMES = {"abs", *implicit_includes.MATH} - {"nan"}
+# These are the functions of C's <math.h> that C++ overloads.
+FUNCTION_NAMES = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim
+floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan
+nearbyint nextafter nexttoward pow remainder remquo rint round scalbln scalbn sin sinh sqrt tan tanh tgamma
+trunc""".split()
+_NAMES = {"abs", *FUNCTION_NAMES} - {"nan"}
 _CALL = re.compile(rf"(?<!std::)\b({'|'.join(sorted(_NAMES))})\s*\(")
 _USING = re.compile(r"using std::(\w+);")
 _NUMBERS = range(TypeKind.BOOL.value, TypeKind.LONGDOUBLE.value + 1)

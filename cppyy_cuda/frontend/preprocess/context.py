@@ -6,8 +6,8 @@ from dataclasses import replace
 from cppyy_cuda import workers
 from cppyy_cuda.frontend.outline import outliner
 from cppyy_cuda.frontend.outline.model import File
-from cppyy_cuda.frontend.preprocess import implicit_includes, initial_macros, standard_library
-from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk, renamings
+from cppyy_cuda.frontend.preprocess import implicit_includes, initial_macros, standard_headers, standard_library
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk, renamings, standard_names_in
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
@@ -29,15 +29,17 @@ def library_for(
     """
     tail_file = File(tail)
     identifiers = tail_file.identifiers.union(*(chunk.identifiers for chunk in chunks))
-    qualified = implicit_includes.qualified_names(tail).union(*(chunk.standard_names for chunk in chunks))
+    qualified = standard_names_in(tail).union(*(chunk.standard_names for chunk in chunks))
     included = [name for chunk in chunks for name in chunk.standard_headers]
-    wanted = implicit_includes.standard_headers(qualified)
+    wanted = implicit_includes.headers_of(qualified)
     if from_cling:
         wanted |= implicit_includes.global_headers(identifiers)
     if "new" in identifiers and not identifiers.isdisjoint(("alignas", "aligned", "__aligned__")):
         wanted.add("new")  # It defines the allocation of over-aligned types, which GCC has with no header.
     if any(chunk.opens_std for chunk in chunks):
-        wanted |= implicit_includes.standard_headers(identifiers)
+        # A name that a source file's own compiler did not have could take a call from the file's own function.
+        on_the_host = None if from_cling else implicit_includes.files_on_the_host(tuple(sorted(set(included))))
+        wanted |= implicit_includes.headers_of(identifiers, among=on_the_host)
     macros = (
         *standard_library.configuring(initial_macros.from_options(environment.defines)),
         *(line for chunk in chunks for line in chunk.configuration),
@@ -50,16 +52,14 @@ def library_for(
         )
 
     if not everything and not any(chunk.needs_everything for chunk in chunks):
-        if from_cling and not qualified <= with_headers(wanted).file.identifiers:
-            wanted |= set(implicit_includes.LIGHT)
         library = with_headers(wanted)
         if from_cling and (implicit_includes.may_name_a_class(qualified) or any(chunk.opens_std for chunk in chunks)):
             functions = {name for chunk in chunks for name in chunk.function_names}
-            library = with_headers(wanted | implicit_includes.rival_headers(functions, library.file.identifiers))
+            library = with_headers(wanted | implicit_includes.rival_headers(functions, library.paths))
         if not from_cling or qualified <= library.file.identifiers:
             return library
     return with_headers(
-        wanted.union(implicit_includes.IN_CLING, others, *(chunk.earlier_headers for chunk in chunks[-1:]))
+        wanted.union(standard_headers.IN_CLING, others, *(chunk.earlier_headers for chunk in chunks[-1:]))
     )
 
 

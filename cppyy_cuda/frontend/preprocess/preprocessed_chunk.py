@@ -9,7 +9,6 @@ from pathlib import Path
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import File, Kind
-from cppyy_cuda.frontend.preprocess import implicit_includes
 from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.reflect.journal import journal
 
@@ -19,6 +18,19 @@ ALWAYS = ""  # A piece that declares this name is in every unit.
 _IGNORED_PRAGMA = re.compile(
     r"^#pragma (?:align|options|ms_struct|weak|redefine_extname|scalar_storage_order|clang attribute)\b.*", re.MULTILINE
 )
+# A pattern that starts with plain letters is found ten times as fast as one that starts with a word boundary.
+_QUALIFIED = re.compile(r"std(?<!\wstd)\s*::\s*(\w+)")
+_USING_STD = re.compile(r"using(?<!\wusing)\s+namespace\s+(?:::\s*)?std\s*;")
+
+
+def standard_names_in(text: str) -> set[str]:
+    """Gives the identifiers that follow `std::`."""
+    return set(_QUALIFIED.findall(text))
+
+
+def opens_std(text: str) -> bool:
+    """Says whether the text has `using namespace std`."""
+    return "using" in text and bool(_USING_STD.search(text))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +55,11 @@ class PreprocessedChunk:
 
     @functools.cached_property
     def standard_names(self) -> set[str]:
-        return implicit_includes.qualified_names(self.file.text) if "std" in self.identifiers else set()
+        return standard_names_in(self.file.text) if "std" in self.identifiers else set()
 
     @functools.cached_property
     def opens_std(self) -> bool:
-        return implicit_includes.opens_std(self.file.text)
+        return opens_std(self.file.text)
 
     @functools.cached_property
     def function_names(self) -> set[str]:

@@ -108,6 +108,11 @@ def definitions(listing: str) -> dict[str, str]:
     return {found[2]: line for line in listing.split("\n") if (found := _MACRO.match(line))}
 
 
+def includes(names: Sequence[str]) -> str:
+    """Gives directives that include each of these system headers, if it exists."""
+    return "".join(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in names)
+
+
 def silently(lines: Sequence[str]) -> str:
     """Gives macros' definitions as a system header, where one may replace a built-in without a warning."""
     return "\n".join(['# 1 "<macros>" 3', *lines, '# 1 "<start>"', ""])
