@@ -1,11 +1,14 @@
-"""Where the package can run. This imports nothing that may be broken."""
+"""Says whether the package can run on this processor, system and Python.
+
+It imports only the standard library, so that `cppyy-cuda doctor` can ask it where the dependencies are broken.
+"""
 
 import platform
 import sys
 
 
 def why_unsupported() -> str:
-    """Gives the reason why kernels could get wrong values here, or nothing."""
+    """Return the reason why kernels could get wrong values here, or an empty string."""
     if (system := (sys.platform, platform.machine())) != ("linux", "x86_64"):
         return "cppyy_cuda needs Linux on x86-64, whose layouts it gives the device, and this is {} on {}.".format(
             *system

@@ -1,4 +1,8 @@
-"""Says what a long compile is doing, where a person is watching."""
+"""Shows the progress of a long compile, on a terminal or in a notebook.
+
+`telling` brackets an activity, and `step` names the file that is being worked on. Nothing is printed until the activity
+has taken `PATIENCE` seconds. From then on, one line of standard error is rewritten at each step.
+"""
 
 import contextlib
 import shutil
@@ -35,7 +39,7 @@ def _is_watched() -> bool:
 
 
 def step(text: str) -> None:
-    """Tells of the file that work has just begun on. Any thread may call it."""
+    """Show the name of the file that work has just begun on. Any thread may call this."""
     for line in _lines[-1:]:
         with line.lock:
             line.step = text
@@ -44,6 +48,7 @@ def step(text: str) -> None:
 
 @contextlib.contextmanager
 def telling(activity: str) -> Iterator[None]:
+    """Show `activity`, such as "building 12 files for the host", if the `with` block turns out to take long."""
     line = _Line(activity)
 
     def begin() -> None:

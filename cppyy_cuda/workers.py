@@ -44,7 +44,7 @@ class Overrun(CompileError):
 
 @dataclass
 class _Pool:
-    """`lock` guards `idle`. A busy worker belongs to the one thread that took it."""
+    """The workers of one process. `lock` guards `idle`, and a busy worker belongs to the one thread that took it."""
 
     idle: list[subprocess.Popen[bytes]] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -68,7 +68,7 @@ def _take(pool: _Pool) -> subprocess.Popen[bytes]:
 
 
 def start_ahead(*modules: str) -> None:
-    """Starts a worker that imports these modules while this process is busy."""
+    """Add a worker to the pool that imports these modules now, while this process is busy with something else."""
     pool, worker = _pools.setdefault(os.getpid(), _Pool()), _start(modules)
     with pool.lock:
         pool.idle.append(worker)

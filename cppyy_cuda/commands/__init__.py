@@ -1,4 +1,4 @@
-"""The `cppyy-cuda` command."""
+"""The `cppyy-cuda` command. Each subcommand is a module of this folder, whose `run` returns the exit status."""
 
 import argparse
 import importlib
@@ -12,6 +12,7 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the subcommand that `arguments`, or else the command line, names. Return its exit status."""
     parser = argparse.ArgumentParser(prog="cppyy-cuda", description="Call C++ from Numba's CUDA kernels.")
     commands = parser.add_subparsers(dest="command", required=True)
     parsers = {name: commands.add_parser(name, help=summary) for name, summary in _COMMANDS.items()}

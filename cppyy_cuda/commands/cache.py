@@ -1,4 +1,4 @@
-"""`cppyy-cuda cache`."""
+"""`cppyy-cuda cache`: prints where the disk cache is and how large, after emptying it if asked."""
 
 import sys
 
@@ -6,6 +6,7 @@ from cppyy_cuda import disk_cache
 
 
 def run(action: str) -> int:
+    """Carry out "show" or "clear". Return 1 if the cache's folder is not trusted or cannot be cleared."""
     if reason := disk_cache.distrust():
         print(reason, file=sys.stderr)
         return 1

@@ -1,6 +1,7 @@
-"""`cppyy-cuda demo`."""
+"""`cppyy-cuda demo`: calls an ordinary C++ class from a kernel, and compares the results with plain cppyy's.
 
-from typing import Any
+With no GPU it links the kernel, and runs the same Python under `@njit` instead.
+"""
 
 import cppyy
 import numba
@@ -25,17 +26,18 @@ struct Option {
 """
 
 
-def _price(spot: float) -> Any:
+def _price(spot: float) -> float:
     return cppyy.gbl.demo.Option(100.0, 1.0).price(spot)
 
 
 def run() -> int:
+    """Print the C++, run it, and return 0 if the results agree."""
     print(f"This C++ has nothing of CUDA in it:\n\n{SOURCE}")
     cppyy.cppdef(SOURCE)
     price = numba.extending.register_jitable(_price)
 
     @cuda.jit
-    def kernel(spots: Any, prices: Any) -> None:
+    def kernel(spots: np.ndarray, prices: np.ndarray) -> None:
         i = cuda.grid(1)
         if i < spots.size:
             prices[i] = price(spots[i])

@@ -1,4 +1,7 @@
-"""`cppyy-cuda doctor`. Each check runs in a process of its own, as a broken import may take the process with it."""
+"""`cppyy-cuda doctor`: prints a line for each dependency and for two trial kernels, and then what to install.
+
+The checks are in doctor_checks.py. Each runs in a process of its own, as a broken import may crash the process.
+"""
 
 import importlib.metadata
 import os
@@ -13,6 +16,8 @@ _CUDA = 'pip install "numba-cuda[cu13]"   (or [cu12], for a CUDA 12 driver)'
 
 @dataclass(frozen=True)
 class Check:
+    """The name of one of doctor_checks.py's checks, and the advice to print if it fails."""
+
     name: str
     remedy: str  # empty if it is no fault to lack it
 
@@ -47,7 +52,10 @@ def _run(check: Check) -> tuple[bool, str]:
 
 
 def mixed_wheels(installed: dict[str, str]) -> str | None:
-    """NVIDIA's wheels for CUDA 12 say so in their names; those for 13 have plain names."""
+    """Return advice if the packages, given as versions by name, mix CUDA 12 and 13.
+
+    NVIDIA's wheels for CUDA 12 say so in their names, and those for 13 have plain names, so pip lets both in.
+    """
     parts = ("nvidia-cuda-nvrtc", "nvidia-nvjitlink", "nvidia-cuda-runtime", "nvidia-nvvm", "nvidia-cuda-nvcc")
     majors = {name: version.partition(".")[0] for name, version in installed.items() if name.startswith(parts)}
     majors |= {name: installed[name].partition(".")[0] for name in installed.keys() & {"cuda-bindings"}}
@@ -59,6 +67,7 @@ def mixed_wheels(installed: dict[str, str]) -> str | None:
 
 
 def run() -> int:
+    """Run all checks and print their results. Return 1 if a required one failed."""
     results = [_run(CHECKS[0])]  # alone, as cppyy's first import builds its precompiled header
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results += pool.map(_run, CHECKS[1:])
@@ -67,7 +76,7 @@ def run() -> int:
         print(f"{'ok' if passed else 'FAILED' if check.remedy else 'absent':7}{check.name:19}{text}")
         if not passed and check.remedy:
             problems.append(f"{check.name}: {check.remedy}")
-    names = ((found.name or "", found.version) for found in importlib.metadata.distributions())
+    names = ((package.name or "", package.version) for package in importlib.metadata.distributions())
     problems += filter(None, [mixed_wheels({name.lower().replace("_", "-"): version for name, version in names})])
     print("\nTo fix:\n  " + "\n  ".join(problems) if problems else "\nAll is in order.")
     return bool(problems)

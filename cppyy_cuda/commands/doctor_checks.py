@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 
 def _platform() -> str:
@@ -27,12 +26,14 @@ def _cppyy() -> str:
 
 
 def _one_cppyy() -> str:
-    """ROOT's and pip's have the same folder, so one may have overwritten parts of the other."""
-    found = {path for folder in sys.path if (path := Path(folder, "cppyy").resolve()).joinpath("__init__.py").is_file()}
+    """Fail if there are two. ROOT's and pip's have one folder name, so either may overwrite parts of the other."""
+    folders = {
+        path for folder in sys.path if (path := Path(folder, "cppyy").resolve()).joinpath("__init__.py").is_file()
+    }
     if importlib.util.find_spec("ROOT") and importlib.util.find_spec("cppyy_backend"):
         sys.exit("ROOT has a cppyy of its own, and another is installed beside it")
-    if len(found) > 1:
-        sys.exit(f"there are several: {', '.join(sorted(map(str, found)))}")
+    if len(folders) > 1:
+        sys.exit(f"there are several: {', '.join(sorted(map(str, folders)))}")
     return "no other is installed"
 
 
@@ -87,7 +88,7 @@ def _nvjitlink() -> str:
 
 
 def _libstdcxx() -> str:
-    """As Cling finds them, but with no need for it to start."""
+    """Find libstdc++'s headers as Cling does, with no need for it to start."""
     source = "#include <bits/c++config.h>\n_GLIBCXX_RELEASE"
     lines = subprocess.run(["c++", "-xc++", "-E", "-"], input=source, capture_output=True, text=True).stdout.split("\n")
     places = [line.split('"')[1] for line in lines if "c++config.h" in line]
@@ -101,12 +102,12 @@ def _libstdcxx() -> str:
 def _headers(*libraries: str) -> str:
     from cuda import pathfinder
 
-    found = {library: pathfinder.find_nvidia_header_directory(library) for library in libraries}
+    folders = {library: pathfinder.find_nvidia_header_directory(library) for library in libraries}
     for library in libraries:
-        if not found[library]:
+        if not folders[library]:
             remedy = "; for cudadef: pip install nvidia-curand" if library == "curand" else ""
             sys.exit(f"no headers of {library}{remedy}")
-    return ", ".join(dict.fromkeys(map(str, found.values())))
+    return ", ".join(dict.fromkeys(map(str, folders.values())))
 
 
 def _gpu() -> str:
@@ -121,7 +122,7 @@ def _gpu() -> str:
 
 
 def _kernel(source: str) -> str:
-    """The source defines `double doctor(double)`."""
+    """Link a kernel that calls the `double doctor(double)` of this C++, and run it if there is a GPU."""
     import cppyy_cuda  # isort: skip
     import cppyy
     import numba
@@ -130,7 +131,7 @@ def _kernel(source: str) -> str:
 
     cppyy.cppdef(source)
 
-    def kernel(out: Any) -> None:
+    def kernel(out: "np.ndarray") -> None:
         out[0] = cppyy.gbl.doctor(out[0])
 
     with tempfile.TemporaryDirectory() as os.environ["CPPYY_CUDA_CACHE_DIR"]:
