@@ -113,9 +113,7 @@ class Interference:
         found = set()
         for namespace, wanted in _by_namespace(names):
             for name, declarations in inventory.declarations(namespace, wanted).items():
-                if any(
-                    self._is_unseen(one) for one in declarations if one.kind.startswith(("FunctionDefinition", "Var"))
-                ):
+                if any(self._is_unseen(one) for one in declarations if one.kind.startswith(("Function", "Var"))):
                     found.add(name)
         return found
 
