@@ -24,7 +24,7 @@ _CLASS = re.compile(
 _FUNCTION = re.compile(r"(::\s*~?)?\b(?!(?:decltype|noexcept|requires|sizeof)\b)(\w+)\s*\((\d+)\)")
 _LAST_NAME = re.compile(r"(::\s*)?\b(\w+)\s*(?:\[.*\]\s*)?$")
 _FIRST_KEYWORD = re.compile(r"^(?:\s|@|template\b|__extension__)*(\w*).*", re.DOTALL)
-_DEPENDENT_TYPE = re.compile(r"\w+\s*@\s*::")
+_DEPENDENT_TYPE = re.compile(r"(?:\w+\s*@|\b_\w+)\s*::\s*\w+")
 _DEFAULT_ARGUMENT = re.compile(r"=[^,]*")
 
 
@@ -95,7 +95,7 @@ def _without_template_arguments(text: str) -> str:
 
 
 def _types_in(text: str) -> frozenset[str]:
-    """Leaves out what says nothing of an argument's own type: `traits<T>::type`, and default arguments."""
+    """Leaves out what says nothing of an argument's type: `traits<_Tp>::type`, `_Tp::type` and default values."""
     text = _DEFAULT_ARGUMENT.sub("", _DEPENDENT_TYPE.sub("", _without_template_arguments(text)))
     return frozenset(lexer.masked_identifiers(text))
 
