@@ -127,7 +127,7 @@ def load_sources(
     """Builds source files for the host, loads the library into cppyy, and does what `add_sources` does."""
     found = sources.gather(paths, defines, include_dirs, exclude)
     if not found:
-        raise FileNotFoundError("`exclude` leaves no source file to build")
+        raise FileNotFoundError("There is no source file to build: `paths` is empty, or `exclude` matches them all")
     cling_dirs = cling.added_include_dirs()
     whole = [source for source in sources.without_parts(found.values()) if not source.path.endswith(".cu")]
     if not whole:
