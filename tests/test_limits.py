@@ -7,7 +7,7 @@ import cppyy_cuda  # isort: skip
 import cppyy
 import pytest
 from isolation import isolated, program
-from support import Target, run_python
+from support import ERRORS, Target, run_python
 
 from cppyy_cuda import workers
 
@@ -15,7 +15,8 @@ from cppyy_cuda import workers
 DOUBLING = "#define A0 +1\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(40))
 RUNAWAYS = {
     "The preprocessor": f"{DOUBLING}#ifdef __CUDA_ARCH__\nint big = A40;\n#endif\ndouble t(int) {{ return 1; }}",
-    "libclang": """template <class T, int N> struct Tree : Tree<T*, N - 1>, Tree<T[1], N - 1> {};
+    "libclang": """double sum(double* begin, double* end, int x, int out, int a0, int result) { return sqrt(x); }
+        template <class T, int N> struct Tree : Tree<T*, N - 1>, Tree<T[1], N - 1> {};
         template <class T> struct Tree<T, 0> {};
         #ifdef __CUDA_ARCH__
         Tree<int, 60> big;
@@ -25,14 +26,23 @@ RUNAWAYS = {
 
 
 def refusal_then_success(source, most_bytes, most_seconds):
-    cppyy.cppdef("double fine(int x) { return x + 1; }")
+    """The code of the second kernel has the runaway's names for its own parameters, locals and members."""
+    cppyy.cppdef("template <class T> struct Box { T big; }; double twice(double x) { return sqrt(4 * x * x); }")
     workers.MOST_BYTES, workers.MOST_SECONDS = most_bytes, most_seconds
     refusal = program(source).refusal("link")
+    cppyy.cppdef("double fine(int t) { Box<int> x{t}; double N = x.big; return twice(N); }")
 
     def body(out):
         out[0] = cppyy.gbl.fine(1)
 
     Target("link").gives(body, [2], must_fold=True)
+    cppyy.cppdef("double calls_it(int x) { { int t = x; } return t(x); }")
+
+    def indirect(out):
+        out[0] = cppyy.gbl.calls_it(1)
+
+    with pytest.raises(ERRORS, match="was stopped at its limit"):
+        Target("link").run(indirect, 1)
     return refusal
 
 
@@ -49,7 +59,7 @@ def test_a_failure_of_the_preprocessor_is_not_remembered(tmp_path):
     compiler.chmod(0o755)
     script = """
         import cppyy_cuda, cppyy, pathlib, pytest
-        from support import Target
+        from support import ERRORS, Target
         cppyy.cppdef("double fine() { return 2; }")
         def body(out):
             out[0] = cppyy.gbl.fine()

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.frontend.index import cppexec, relocatable_keys
 from cppyy_cuda.frontend.index.flatten import Flattener
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind
@@ -22,6 +22,9 @@ _LASTING_PRAGMA = re.compile(
     r"^#pragma (?!once|unroll|omp|message|nv_|cling|GCC (?:diag|system|vis|unroll|ivdep)|clang (?:diag|loop|system))",
     re.MULTILINE,
 )
+# Attributes end in two parentheses, and may come before the body of a namespace, an enum or a union.
+_FUNCTION_BODY = re.compile(r"(?<!\))\)(?:\s|const\b|noexcept\b|override\b)*\{")
+_AFTER_A_FUNCTION_NAME = re.compile(r"\b(\w+)\s*[(<]")
 
 
 class Index:
@@ -37,23 +40,47 @@ class Index:
         self._global_functions: set[str] = set()
         self._anchors: set[str] = set()  # These are the classes, enums and namespaces of the global scope.
 
-    def select(self, identifiers: set[str]) -> list[PreprocessedChunk]:
+    def select(self, identifiers: set[str], *, with_faulty: bool = True) -> list[PreprocessedChunk]:
         """Gives in order the pieces that declare a name which these words lead to, or that act without a name."""
         chosen: set[int] = set()
         pending = [identifiers | _CALLED_BY_THE_LANGUAGE | {ALWAYS}]
         while pending:
             for word in self._declaring.keys() & pending.pop():
-                pending += [self.chunks[number].identifiers for number in self._declaring[word] - chosen]
-                chosen |= self._declaring[word]
+                new = {
+                    number for number in self._declaring[word] - chosen if with_faulty or not self.chunks[number].fault
+                }
+                pending += [self.chunks[number].identifiers for number in new]
+                chosen |= new
         return [self.chunks[number] for number in sorted(chosen)]
 
     def select_for(
         self, tail: str, *, everything: bool
     ) -> tuple[list[PreprocessedChunk], standard_library.StandardLibrary]:
         """Selects also the functions that the standard library's templates may call."""
+        chunks, library = self._select_for(tail, everything=everything, with_faulty=True)
+        if any(chunk.fault for chunk in chunks):
+            sound, its_library = self._select_for(tail, everything=everything, with_faulty=False)
+            if self._can_do_without_faulty(sound, its_library, tail):
+                return sound, its_library
+        return chunks, library
+
+    def _can_do_without_faulty(
+        self, sound: Sequence[PreprocessedChunk], library: standard_library.StandardLibrary, tail: str
+    ) -> bool:
+        """Says whether only local names lead from the sound chunks to the others, whose selection means a refusal."""
+        unwritten = _CALLED_BY_THE_LANGUAGE | {ALWAYS} | self._global_functions & library.file.identifiers
+        used = unwritten.union(lexer.identifiers(tail), *(chunk.identifiers for chunk in sound))
+        names = {name for name in used if any(self.chunks[number].fault for number in self._declaring.get(name, ()))}
+        if not unwritten.isdisjoint(names):
+            return False
+        return context.are_all_local(names, sound, tail, self.environment)
+
+    def _select_for(
+        self, tail: str, *, everything: bool, with_faulty: bool
+    ) -> tuple[list[PreprocessedChunk], standard_library.StandardLibrary]:
         identifiers = lexer.identifiers(tail)
         while True:
-            chunks = self.select(identifiers)
+            chunks = self.select(identifiers, with_faulty=with_faulty)
             library = context.library_for(
                 chunks, self.environment, tail, from_cling=True, everything=everything, others=self._headers
             )
@@ -195,6 +222,14 @@ class Index:
 
 
 def _unread(chunk: PreprocessedChunk, overrun: Overrun) -> PreprocessedChunk:
-    """Any name of a piece that libclang cannot read may be one that it declares."""
+    """Makes a faulty chunk of one that libclang could not read. It may declare any name outside its function bodies."""
+    code, outside, at = chunk.file.code, "", 0
+    while body := _FUNCTION_BODY.search(code, at):
+        outside += code[at : body.end()]
+        at = brackets.partner(code, body.end() - 1) or body.end()
+    outside += code[at:]
+    # As the name of a parameter, `begin` would select the chunk for every kernel.
+    no_functions = _CALLED_BY_THE_LANGUAGE - set(_AFTER_A_FUNCTION_NAME.findall(outside))
+    names = lexer.masked_identifiers(outside) - no_functions - {"operator", "std"}
     fault = f"{overrun}, as it read the C++ at {chunk.origin.file}:{chunk.origin.line}."
-    return replace(chunk, file=File("", loose_identifiers=chunk.identifiers - {"operator", "std"}), fault=fault)
+    return replace(chunk, file=File("", loose_identifiers=names), fault=fault)

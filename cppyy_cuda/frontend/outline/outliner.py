@@ -82,8 +82,13 @@ def predefined_macros() -> list[str]:
     return [cursor.spelling for cursor in _children(unit.cursor) if cursor.kind == CursorKind.MACRO_DEFINITION]
 
 
+def path_of(number: int) -> str:
+    """Gives the name of the file in which libclang has the text of this index."""
+    return f"/cppyy_cuda/{number}.h"
+
+
 def _paths(texts: Sequence[str]) -> list[str]:
-    return [f"/cppyy_cuda/{number}.h" for number in range(len(texts))]
+    return [path_of(number) for number in range(len(texts))]
 
 
 def parse(

@@ -1,10 +1,10 @@
 """Puts before some pieces the standard headers that they name or take for granted, and has libclang outline them."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from cppyy_cuda import workers
-from cppyy_cuda.frontend.outline import outliner
+from cppyy_cuda.frontend.outline import local_names, outliner
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import implicit_includes, initial_macros, standard_headers, standard_library
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk, renamings, standard_names_in
@@ -63,25 +63,37 @@ def library_for(
     )
 
 
-def parse(
-    before: Sequence[PreprocessedChunk], new: Sequence[PreprocessedChunk], environment: Environment, *, from_cling: bool
-) -> tuple[list[PreprocessedChunk], list[outliner.ParseError]]:
-    """Gives the new pieces with their outlines, and libclang's errors."""
+def _job(
+    before: Sequence[PreprocessedChunk],
+    new: Sequence[PreprocessedChunk],
+    library: standard_library.StandardLibrary,
+    *,
+    from_cling: bool,
+) -> outliner.Job:
+    """Puts the prelude, the standard library and the chunks in the order that NVRTC will get them."""
     chunks = [*before, *new]
-    library = library_for(chunks, environment, from_cling=from_cling)
     texts = [headers.PRELUDE, library.file.text, intrinsics.declared_types() if from_cling else ""]
     if from_cling and runtime_api.types() and any(runtime_api.names_among(chunk.identifiers) for chunk in chunks):
         texts[-1] += runtime_api.types()
     for directives, chunk in zip(renamings(chunks), chunks, strict=False):
         texts += [directives, chunk.file.text]
     outlined = range(len(texts) - 2 * len(new) + 1, len(texts), 2)
-    job = outliner.Job(
-        texts,
-        outlined,
-        (*headers.PRELUDE_DIRS, str(runtime_api.STUBS)),
-        cling.standard(),
-        is_source_file=not from_cling,
-    )
+    folders = (*headers.PRELUDE_DIRS, str(runtime_api.STUBS))
+    return outliner.Job(texts, outlined, folders, cling.standard(), is_source_file=not from_cling)
+
+
+def are_all_local(names: Set[str], chunks: Sequence[PreprocessedChunk], tail: str, environment: Environment) -> bool:
+    """Says whether chunks of the journal and the tail have these names only as parameters, locals or data members."""
+    job = _job([], chunks, library_for(chunks, environment, tail, from_cling=True), from_cling=True)
+    job = replace(job, texts=[*job.texts, tail], outlined=[*job.outlined, len(job.texts)])
+    return workers.run("libclang", local_names.are_all_local, job, names)
+
+
+def parse(
+    before: Sequence[PreprocessedChunk], new: Sequence[PreprocessedChunk], environment: Environment, *, from_cling: bool
+) -> tuple[list[PreprocessedChunk], list[outliner.ParseError]]:
+    """Gives the new pieces with their outlines, and libclang's errors."""
+    job = _job(before, new, library_for([*before, *new], environment, from_cling=from_cling), from_cling=from_cling)
     files, errors = workers.run("libclang", outliner.outline, job)
     for file, chunk in zip(files, new, strict=True):
         file.code, file.identifiers = chunk.file.code, chunk.identifiers
