@@ -3,25 +3,41 @@
 import functools
 import pkgutil
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from numba.cuda import config
 
 from cppyy_cuda.frontend.unseen import background
-from cppyy_cuda.libraries import sources
 from cppyy_cuda.marshal import from_sources, functions, static_storage
-from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal import recorder
+from cppyy_cuda.reflect.session import session
 
 
 @functools.cache
 def resolve(name: str) -> Any:
     """Takes `module:name`, inside the package."""
-    return pkgutil.resolve_name(f"cppyy_cuda.{name}")
+    with session.lock:  # A fork in the middle of an import would leave the child waiting for that module.
+        return pkgutil.resolve_name(f"cppyy_cuda.{name}")
 
 
 def _later(name: str) -> Callable[..., Any]:
     """Gives a function whose module is imported at its first call, so that importing us stays quick."""
     return lambda *arguments: resolve(name)(*arguments)
+
+
+def _prepared(source: str) -> AbstractContextManager[str]:
+    """Readies Cling for the source of a `cppdef`, and gives the text that it is to read.
+
+    The imports are here because they bring the whole front end, which a program that defines no C++ does not need.
+    """
+    from cppyy_cuda.cuda_cpp import cuda_in_cling
+
+    if session.follows_renaming:
+        from cppyy_cuda.notebook import cell
+
+        source = cell.with_current_names(source)
+    return cuda_in_cling.prepared(source)
 
 
 PUBLIC = {
@@ -39,8 +55,7 @@ PUBLIC = {
 }
 
 # The C++ that cppyy is given is recorded, and may use CUDA's built-in names.
-journal.start()
-journal.preparers.append(_later("cuda_cpp.cuda_in_cling:prepared"))
+recorder.start(_prepared)
 
 # A pointer may lead to one of its variables or functions, or to what only a source file defines.
 static_storage.sources_of_variables.append(_later("frontend.index.host_symbols:variables"))
@@ -49,7 +64,7 @@ from_sources.answers = from_sources.Answers(
     _later("libraries.source_answers:function_at"),
     _later("libraries.source_answers:class_named"),
     _later("libraries.source_answers:static_at"),
-    lambda: len(sources.added),
+    lambda: len(session.sources),
 )
 
 if config.ENABLE_CUDASIM:

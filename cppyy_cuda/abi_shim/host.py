@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect import cling, cling_oracle
 from cppyy_cuda.reflect.session import session
 
 _addresses: dict[tuple[str, tuple[int, ...]], int] = {}
@@ -25,7 +25,7 @@ def address_of(shim: Shim) -> int:
             "catch (...) { return cppyy_cuda::host::raise_in_python(); } }"
         )
         if not outcome.accepted:
-            raise CompileError(f"Cling cannot compile the call: {probe.summarise(outcome.diagnostics)}")
+            raise CompileError(f"Cling cannot compile the call: {cling_oracle.summarise(outcome.diagnostics)}")
         if not (address := cling.symbol_address(name)):
             raise CompileError(
                 "the call needs a function that is declared but not defined. Load its library with cppyy.load_library."

@@ -8,6 +8,7 @@ from enum import auto
 from cppyy_cuda.reflect import definitions, probe
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.expressions import Expression, Form, abi_parameters_of
+from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import Array, Class, Enum, Pointer, Result, Scalar, Sized, Void, digest
 
 ADDRESS = Pointer(Void())
@@ -85,15 +86,21 @@ class Shim:
             Delivery.ADDRESS: f"*cppyy_cuda_result = cppyy_cuda::address({value});",
             Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {spelling}{self._initialiser(value)};",
         }[self.delivery]
-        return " ".join([*self.guards, statement])
+        return " ".join([*self.guards, statement]) + journal.cuda_mark(self.expression.edition_in_use)
 
     @functools.cached_property
     def name(self) -> str:
-        return PREFIX + digest(f"{self.signature} {self.body} {self.result.type.spelling}")
+        return PREFIX + digest(f"{self.signature} {self.body} {self.result.type.spelling} {self.cuda_edition}")
 
     @functools.cached_property
+    def cuda_edition(self) -> int:
+        """Gives the edition of the `cudadef` code that it uses, or 0. See `definitions.oldest`."""
+        return definitions.oldest(self.expression.cuda_edition, definitions.cuda_edition_of(self.body))
+
+    @property
     def is_cuda(self) -> bool:
-        return definitions.is_cuda(self.body)
+        """Says whether it belongs in the unit of the `cudadef` code, and so cannot run on the host."""
+        return bool(self.cuda_edition)
 
     @property
     def device_source(self) -> str:

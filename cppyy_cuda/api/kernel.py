@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 from numba import cuda
 
 from cppyy_cuda.cuda_cpp import library
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import lexer, type_names
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.link.needs import Launched
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.reflect import definitions, entities, probe
+from cppyy_cuda.reflect import entities, probe
 from cppyy_cuda.reflect.entities import Function
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
@@ -31,7 +31,7 @@ class _Head(NamedTuple):
 
 
 def _texts(function: Function) -> list[str]:
-    if definitions.is_cuda(function.spelling):
+    if function.cuda_edition:
         code = library.current()
         return [
             _COMMENT.sub(" ", text) for text in (code.source, *(h.decode("latin-1") for h in code.own_headers.values()))
@@ -54,14 +54,14 @@ def _heads(function: Function) -> Iterator[_Head]:
 
 def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:
     """Gives None where the bounds depend on what is only deduced."""
-    mark = function.spelling[: function.spelling.index("*/") + 2] if definitions.is_cuda(function.spelling) else ""
     values = []
-    for bound in entities.split_list(head.bounds):
+    for bound in type_names.split_list(head.bounds):
         if head.template and lexer.identifiers(bound) & lexer.identifiers(head.template):
             parameters = head.template.removeprefix("template")
             bound = f"[]{parameters}() {{ return {bound}; }}.template operator(){function.template_arguments}()"
         try:
-            values.append(int(bound) if bound.isdigit() else int(probe.value_of(f"{mark}int({bound})", SCALARS["int"])))
+            value = bound if bound.isdigit() else probe.value_of(f"int({bound})", SCALARS["int"], function.cuda_edition)
+            values.append(int(str(value)))
         except Refusal:
             return None
     return tuple(values)
@@ -112,4 +112,4 @@ def kernel(f: Any) -> GlobalKernel:
     function = entities.entity(f)
     if not isinstance(function, Function):
         raise TypeError(f"kernel takes a __global__ function of C++, not {f!r}")
-    return _kernels(function, (journal.redefinitions(function.name), journal.cuda_mark()))
+    return _kernels(function, (journal.redefinitions(function.name), session.cuda_edition))

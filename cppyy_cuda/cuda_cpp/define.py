@@ -37,7 +37,7 @@ def adopt(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -
             lines += _notes_on(left_out, lexer.identifiers(written)) if left_out else []
         raise CompileError("\n".join(lines), output.log)
     with session.transaction():
-        probe.nvrtc = oracle.Nvrtc()
+        probe.use_for_cudadef(oracle.Nvrtc())
         session.set_cuda_chunks(chunks)
         cudadef_names.expose()
 

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.nvrtc.compiler import Output
-from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.expressions import Expression, Form
-from cppyy_cuda.reflect.probe import Line
+from cppyy_cuda.reflect.oracle import TypePart, choice
 from cppyy_cuda.reflect.types import BY_CODE, Scalar
 
 _TOLD = re.compile(r"probe::told<.*?\[with Name=.*?Letters<(.*?)>, Numbers=<(.*?)>\]")
@@ -25,6 +24,7 @@ _KINDS = {
 _MOST_EXPECTED = 80  # NVRTC gives up after 100 errors
 # Attributes in Python that would derail the parser, and with it the answers about the names after them.
 _KEYWORDS = {"operator", "template", "typename", "new", "delete"}
+_INDEX = 4  # Among the numbers that `Describe` tells, this one is the index of the valid text.
 _STEPS = {-1: "reference", -2: "const", -3: "pointer"}
 # Constants that NVRTC warns of when they do not fit, each with the integer that it is then converted to.
 _TOO_LARGE = {"1e30": "i8", "1L << 40": "i4", "1L << 20": "i2", "1L << 10": "i1"}
@@ -61,14 +61,12 @@ def _told(question: str) -> tuple[str, list[int]] | None:
     return None
 
 
-def _lines(told: tuple[str, list[int]] | None) -> Iterator[Line]:
-    if told:
-        name, (enum, size, align, traits, index, *steps) = told
-        yield Line("", size=index)
-        yield from (Line(_STEPS.get(step, "array"), size=step) for step in steps)
-        yield Line("void" if name == "void" else "enum" if enum else "class", name, "", size, align, traits)
-        if enum:
-            yield Line("scalar", BY_CODE[f"{'i' if enum < 0 else 'u'}{abs(enum)}"].name)
+def _parts(name: str, numbers: Sequence[int]) -> Iterator[TypePart]:
+    enum, size, align, traits, _, *steps = numbers
+    yield from (TypePart(_STEPS.get(step, "array"), size=step) for step in steps)
+    yield TypePart("void" if name == "void" else "enum" if enum else "class", name, "", size, align, traits)
+    if enum:
+        yield TypePart("scalar", BY_CODE[f"{'i' if enum < 0 else 'u'}{abs(enum)}"].name)
 
 
 def _describe(ctype: str, index: int = 0) -> str:
@@ -81,16 +79,19 @@ def _in_function(expression: Expression, body: str) -> Output:
 
 
 class Nvrtc:
+    """The `CudaOracle` of reflect/oracle.py, whose protocol says what each method gives."""
+
     expected: Sequence[str] = ()
 
-    def describe(self, name: str) -> Iterator[Line]:
-        lines = _lines(_told(f'#line 1 "probe"\nint cppyy_cuda_probe() {{ return {_describe(name)}; }}'))
-        next(lines)
-        return lines
+    def describe(self, name: str) -> Iterator[TypePart]:
+        told = _told(f'#line 1 "probe"\nint cppyy_cuda_probe() {{ return {_describe(name)}; }}')
+        assert told
+        return _parts(*told)
 
-    def first_valid(self, texts: Sequence[str]) -> Iterator[Line]:
-        template = probe.choice("cppyy_cuda_probe", texts, lambda i, ctype: _describe(ctype, i))
-        return _lines(_told(f'#line 1 "probe"\n{template}\ntemplate auto cppyy_cuda_probe<cppyy_cuda::probe::Late>();'))
+    def first_valid(self, texts: Sequence[str]) -> tuple[int, Iterator[TypePart]] | None:
+        template = choice("cppyy_cuda_probe", texts, lambda i, ctype: _describe(ctype, i))
+        told = _told(f'#line 1 "probe"\n{template}\ntemplate auto cppyy_cuda_probe<cppyy_cuda::probe::Late>();')
+        return (told[1][_INDEX], _parts(*told)) if told else None
 
     def conversions(self, expression: Expression, *, evaluated: bool) -> dict[int, Scalar]:
         """Told by which constants NVRTC warns of, in the place of each number."""
@@ -126,10 +127,10 @@ class Nvrtc:
         log = _in_function(expression, f"(void)({expression.fill(expression.fillings())})").log
         return [(functor, _plain(arguments)) for functor, arguments in _CALLED.findall(log)]
 
-    def integer(self, constant: str) -> int:
+    def value_of(self, constant: str, ctype: Scalar) -> int:
         told = _told(f"int cppyy_cuda_probe() {{ return cppyy_cuda::probe::Name<void>::tell<long({constant})>(); }}")
         assert told
-        return told[1][0]
+        return told[1][0] % 2**64 if ctype.kind == "u" else told[1][0]
 
     def expect(self, names: Iterable[str]) -> None:
         """These may be asked about soon, so they go along with the next question."""

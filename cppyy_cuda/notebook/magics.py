@@ -10,15 +10,15 @@ from cppyy_cuda.jit import references
 from cppyy_cuda.notebook.cell import LABEL, NotebookCell
 from cppyy_cuda.notebook.session import Notebook
 from cppyy_cuda.reflect import entities
-from cppyy_cuda.reflect.journal import journal, renaming
+from cppyy_cuda.reflect.journal import renaming
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.shipping import reducers
 
 
 @functools.cache
 def _session() -> Notebook:
-    session = Notebook()
-    journal.preparers.insert(0, session.with_current_names)
-    return session
+    session.follows_renaming = True
+    return Notebook()
 
 
 if not config.ENABLE_CUDASIM:  # the simulator has no compiler to import

@@ -12,7 +12,7 @@ from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline.model import FunctionDefinition
-from cppyy_cuda.notebook.cell import NotebookCell, renamed, with_current_names
+from cppyy_cuda.notebook.cell import NotebookCell, renamed
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal, renaming
 from cppyy_cuda.reflect.journal.records import Chunk
@@ -38,9 +38,6 @@ class Notebook:
         self.declared: set[str] = set()
         self.chunks: dict[NotebookCell, Chunk] = {}  # of the CUDA cells
         self.versions = itertools.count(2)
-
-    def with_current_names(self, source: str) -> contextlib.AbstractContextManager[str]:
-        return contextlib.nullcontext(with_current_names(source) if session.follows_renaming else source)
 
     def run(self, cell: NotebookCell) -> list[NotebookCell]:
         """Gives the cells that it replaced."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling, entities, layout, probe
-from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum
 
@@ -24,9 +23,9 @@ def class_titled(title: object) -> Class | None:
         name = title.removeprefix("C++ ")
         is_the_hosts = cling.look_up(cppyy.gbl, name) is not None
         if is_the_hosts or session.cuda_chunks:
-            spelling = name if is_the_hosts else journal.cuda_mark() + name
+            edition = 0 if is_the_hosts else session.cuda_edition
             with contextlib.suppress(Refusal):
-                if isinstance(found := probe.type_named(spelling), Class):
+                if isinstance(found := probe.type_named(name, edition), Class):
                     _classes[title] = found
     return _classes.get(title)
 

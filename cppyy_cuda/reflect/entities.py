@@ -11,10 +11,11 @@ from typing import Any
 import cppyy
 import numpy as np
 
+from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect import cling, definitions, probe
 from cppyy_cuda.reflect.cuda import intrinsics
-from cppyy_cuda.reflect.journal import journal, renaming
+from cppyy_cuda.reflect.journal import renaming
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Enum, Named, Scalar, Sized, Void
 
@@ -22,7 +23,7 @@ from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Enum, Named, Scala
 @dataclass(frozen=True)
 class Namespace:
     name: str  # empty for the global one
-    mark: str = ""  # where its member comes from `cudadef`
+    cuda_edition: int = 0  # Not 0 where the member that is taken from it comes from `cudadef`.
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,11 @@ class TypeName:
 @dataclass(frozen=True)
 class ClassTemplate:
     name: str
-    mark: str = ""
+    cuda_edition: int = 0
 
     @property
     def spelling(self) -> str:
-        return f"{self.mark}::{self.name}"
+        return f"::{self.name}"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,13 @@ class Function:
     unqualified: str
     template_arguments: str = ""  # with the angle brackets
     parameters: tuple[str, ...] | None = None  # These are the types of the one that `__overload__` chose.
+    arguments_edition: int = 0  # The `cuda_edition` of the template arguments.
+
+    @property
+    def cuda_edition(self) -> int:
+        """Gives the edition of the `cudadef` code that it refers to, or 0 if Cling knows it."""
+        of_scope = self.scope.cuda_edition if isinstance(self.scope, Namespace) else 0
+        return definitions.oldest(of_scope, self.arguments_edition, definitions.cuda_edition_of(self.spelling))
 
     @property
     def name(self) -> str:
@@ -67,6 +75,7 @@ class Function:
 class Variable:
     name: str
     spelling: str
+    cuda_edition: int = 0
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,7 @@ _python_scopes: dict[Namespace | TypeName, Any] = {}
 def prefix(scope: Namespace | TypeName) -> str:
     if isinstance(scope, TypeName):
         return f"{scope.type.spelling}::"
-    return f"{scope.mark}::{scope.name}::" if scope.name else f"{scope.mark}::"
+    return f"::{scope.name}::" if scope.name else "::"
 
 
 def scope_of(value: Any) -> Namespace | TypeName:
@@ -155,18 +164,6 @@ def is_cppyys(value: Any) -> bool:
     return isinstance(value, (cling.Instance, *PYTHON_TYPES)) or cling.is_enum(value) or value is cling.move
 
 
-def split_list(text: str) -> list[str]:
-    """Splits C++ at the commas that are in no brackets."""
-    items, depth = [""], 0
-    for character in re.sub(r'"(?:\\.|[^"])*"|\'(?:\\.|[^\'])*\'', "0", text):
-        depth += (character in "<([{") - (character in ">)]}")
-        if character == "," and not depth:
-            items.append("")
-        else:
-            items[-1] += character
-    return [item.strip() for item in items if item.strip()]
-
-
 def _chosen_parameters(overload: Any) -> tuple[str, ...] | None:
     """Only its docstring tells that an overload is the result of `__overload__`, and which one it is."""
     whole = cling.look_up(overload.im_class, overload.__name__)
@@ -176,7 +173,7 @@ def _chosen_parameters(overload: Any) -> tuple[str, ...] | None:
     if (whole.__doc__ or "").splitlines().count(signature) > 1 and isinstance(whole, cling.Overload):
         raise Refusal(f"__overload__ chose one of two {signature} that differ only in const, and cppyy hides which")
     listed = signature[signature.index(f"{overload.__name__}(") + len(overload.__name__) + 1 : signature.rindex(")")]
-    return tuple(_without_name(parameter.partition(" = ")[0]) for parameter in split_list(listed))
+    return tuple(_without_name(parameter.partition(" = ")[0]) for parameter in type_names.split_list(listed))
 
 
 def _without_name(parameter: str) -> str:
@@ -262,20 +259,20 @@ def signatures(function: Function) -> list[str]:
 def cuda_member(scope: Namespace | TypeName, name: str) -> Entity | Variable | None:
     if not session.cuda_chunks:
         return None
-    mark, qualified = journal.cuda_mark(), f"{scope.name}::{name}".removeprefix("::")
-    scope = replace(scope, mark=mark) if isinstance(scope, Namespace) else scope
+    edition, qualified = session.cuda_edition, f"{scope.name}::{name}".removeprefix("::")
+    scope = replace(scope, cuda_edition=edition) if isinstance(scope, Namespace) else scope
     spelling = prefix(scope) + name
-    match probe.nvrtc.kind_of(spelling):
+    match probe.cuda_oracle().kind_of(spelling):
         case "namespace":
-            return Namespace(qualified, mark)
+            return Namespace(qualified, edition)
         case "type":
-            return type_name(spelling)
+            return type_name(spelling, edition)
         case "template":
-            return ClassTemplate(qualified, mark)
+            return ClassTemplate(qualified, edition)
         case "function":
             return Function(scope, name)
         case "variable":
-            return Variable(qualified, spelling)
+            return Variable(qualified, spelling, edition)
     return None
 
 
@@ -288,23 +285,43 @@ def _preferring_cuda(function: Function) -> Function:
     if not any(word.search(chunk.source) for chunk in session.cuda_chunks) or any(map(word.search, host)):
         return function
     found = cuda_member(function.scope, function.unqualified)
-    if isinstance(found, Function) and not probe.nvrtc.kind_of(found.spelling, built_in=True):
+    if isinstance(found, Function) and not probe.cuda_oracle().kind_of(found.spelling, built_in=True):
         return replace(function, scope=found.scope)
     return function
 
 
-def type_name(spelling: str) -> TypeName:
-    found = probe.type_named(spelling)
+def type_name(spelling: str, cuda_edition: int = 0) -> TypeName:
+    found = probe.type_named(spelling, cuda_edition)
     if isinstance(found, Void):
         raise Refusal("void cannot be used as a value")
     return TypeName(found)
 
 
 def instantiate(template: Function | ClassTemplate, index: Any) -> Function | TypeName:
-    text = f"<{template_argument(index)}>"
     if isinstance(template, Function):
-        return replace(template, template_arguments=text)
-    return type_name(template.spelling + text)
+        return with_template_arguments(template, index)
+    edition = definitions.oldest(template.cuda_edition, _edition_of_argument(index))
+    return type_name(f"{template.spelling}<{template_argument(index)}>", edition)
+
+
+def with_template_arguments(function: Function, index: object) -> Function:
+    """Gives what `function[index]` means."""
+    text = f"<{template_argument(index)}>"
+    return replace(function, template_arguments=text, arguments_edition=_edition_of_argument(index))
+
+
+def _edition_of_argument(value: object) -> int:
+    """Gives the `cuda_edition` of the functions and templates among template arguments. A type's alias has its own."""
+    if isinstance(value, tuple):
+        return definitions.oldest(*map(_edition_of_argument, value))
+    named = entity(value) if is_cppyys(value) else value
+    return named.cuda_edition if isinstance(named, Function | ClassTemplate) else 0
+
+
+def _variable(scope: Namespace | TypeName, name: str) -> Variable:
+    spelling = prefix(scope) + name
+    edition = scope.cuda_edition if isinstance(scope, Namespace) else definitions.cuda_edition_of(spelling)
+    return Variable(f"{scope.name}::{name}".removeprefix("::"), spelling, edition)
 
 
 def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
@@ -321,14 +338,14 @@ def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
         return in_cuda
     holders = [*getattr(type(python), "__mro__", ()), *getattr(python, "__mro__", ())]
     if cling.is_enum(python) or any(isinstance(vars(holder).get(name), cling.DataMember) for holder in holders):
-        return Variable(qualified, prefix(scope) + name)
+        return _variable(scope, name)
     if isinstance(value, cling.Overload | cling.FunctionTemplate | cling.Maker) or inspect.isroutine(value):
         return _preferring_cuda(Function(scope, name))
     if found := entity(value):
         return found
     if value is None and isinstance(scope, Namespace):
         raise Refusal(f"cppyy knows no C++ named {qualified}.{suggestion(scope, name)}")
-    return Variable(qualified, prefix(scope) + name)
+    return _variable(scope, name)
 
 
 def template_argument(value: Any) -> str:

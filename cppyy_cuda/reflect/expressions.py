@@ -179,6 +179,12 @@ class Expression:
 
     pattern: str
     placeholders: tuple[Placeholder, ...] = ()
+    cuda_edition: int = 0  # Not 0 if the pattern has a name from `cudadef` code. See `definitions.oldest`.
+
+    @property
+    def edition_in_use(self) -> int:
+        """Gives the edition of all the `cudadef` code in it, its types included. If it is 0, Cling can read it."""
+        return definitions.oldest(self.cuda_edition, definitions.cuda_edition_of(self.unevaluated()))
 
     def abi_names(self, placeholder: int) -> list[str]:
         return [

@@ -36,7 +36,7 @@ def _declaring(function: Function, argument_types: str) -> tuple[Namespace | Typ
 
 def overloads_of(function: Function) -> list[list[cling.Parameter]]:
     """Gives the parameters of each overload that Cling can tell without arguments."""
-    return [] if definitions.is_cuda(function.spelling) else _declaring(function, "")[1]
+    return [] if function.cuda_edition else _declaring(function, "")[1]
 
 
 def orderings(

@@ -1,339 +1,256 @@
-"""Questions to the compiler: is this expression valid, what is its type, and what does it convert?"""
+"""Questions to the compiler: is this expression valid, what is its type, and what does it convert?
 
-import ctypes
+A question is a spelling or an `Expression`, and the answer is a value of `types.py`. Nothing here re-implements C++:
+the question goes to an `Oracle`, which is NVRTC if it has a `cuda_edition` and Cling otherwise. Each class or enum in
+an answer gets an alias in `definitions.py`, so that generated code can spell it. The questions from `variable` on are
+about the host's memory and layout, and go to Cling alone.
+"""
+
 import functools
-import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cppyy
-import numpy as np
 
+from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, definitions
+from cppyy_cuda.reflect import cling, cling_oracle, definitions
+from cppyy_cuda.reflect.cling_oracle import serial, summarise  # noqa: F401
 from cppyy_cuda.reflect.cuda import intrinsics
-from cppyy_cuda.reflect.expressions import Expression, Form, Placeholder
+from cppyy_cuda.reflect.expressions import Expression
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.oracle import CudaOracle, Oracle, TypePart
 from cppyy_cuda.reflect.session import session
-from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Type, Void
+from cppyy_cuda.reflect.types import SCALARS, Array, Class, Enum, Named, Pointer, Result, Scalar, Sized, Type, Void
 
-_CONVERSION = re.compile(r"hole_(\d+):\d+:\d+: warning: implicit conversion .* to '([^']*)'(?: \(aka '([^']*)'\))?")
-_DIAGNOSTIC = re.compile(r"^.*?:\d+:\d+: (?:fatal )?(error|note): (.*)$", re.MULTILINE)
-_CALLED = re.compile(r"'called_with<(\w+)(?:, (.*))?>' is deprecated")
-_serial = itertools.count()
-
-
-@dataclass(frozen=True)
-class Line:
-    kind: str
-    name: str = ""
-    key: str = ""  # the mangled name; NVRTC gives none
-    size: int = 0
-    align: int = 0
-    traits: int = 0
+_MOST_ANSWERS = 4096  # Each cache keeps so many.
+_cling = cling_oracle.ClingOracle()
+_nvrtc: CudaOracle | None = None
 
 
-nvrtc: Any = None  # answers the same questions about `cudadef` code, once there is any
+def use_for_cudadef(oracle: CudaOracle) -> None:
+    """Has `oracle` answer about `cudadef` code. Call it in the transaction that sets `session.cuda_chunks`."""
+    global _nvrtc
+    _nvrtc = oracle
 
 
-@functools.cache
-def prepare() -> int:
-    """Gives the address of Cling's answers."""
-    with session.lock:
-        cling.load_own_headers()
-        return cling.symbol_address("cppyy_cuda_answer")
+def cuda_oracle() -> CudaOracle:
+    """Gives the oracle for `cudadef` code, of which there must be some."""
+    assert _nvrtc is not None
+    return _nvrtc
 
 
-def _line(text: str) -> Line:
-    kind, function, key, size, align, traits = text.split("\t")
-    return Line(kind, function.partition("[T = ")[2].removesuffix("]"), key, int(size), int(align), int(traits))
+def _oracle(cuda_edition: int) -> Oracle:
+    return cuda_oracle() if cuda_edition else _cling
 
 
-def _declare(source: str) -> cling.Outcome:
-    prepare()
-    intrinsics.declare(half for half in intrinsics.HALVES if half in source)
-    return cling.declare(source)
+def prepare() -> None:
+    """Has Cling read the headers that generated C++ refers to, such as forms.h."""
+    cling_oracle.answer_buffer()
 
 
-def _demand(source: str) -> None:
-    if not (outcome := _declare(source)).accepted:
-        raise Refusal(summarise(outcome.diagnostics))
-
-
-def _run(declarations: str, statement: str) -> Iterator[Line]:
-    with session.lock:
-        ctypes.memset(prepare(), 0, 1)
-        _demand(f"{declarations}\nstatic int cppyy_cuda_asked_{next(_serial)} = ({statement}, 0);")
-        return map(_line, ctypes.string_at(prepare()).decode().splitlines())
-
-
-def _describe(ctype: str) -> str:
-    return f"cppyy_cuda::probe::describe<{len(session.chunks)}, {ctype}>()"
-
-
-def _shared_type(line: Line) -> Class | Enum | None:
-    """The host's type for one that NVRTC described, where both have read its definition."""
-    intrinsics.declare({line.name} & intrinsics.TYPES.keys())
-    if "cppyy_cuda_functor" in line.name or not re.fullmatch(r"[\w:<>, ]+", line.name):
+def _shared_type(part: TypePart) -> Class | Enum | None:
+    """Gives the host's type for one that NVRTC described, where both have read its definition."""
+    intrinsics.declare({part.name} & intrinsics.TYPES.keys())
+    if "cppyy_cuda_functor" in part.name or not re.fullmatch(r"[\w:<>, ]+", part.name):
         return None
-    python = cling.look_up(cppyy.gbl, line.name)
-    found = type_named(line.name) if isinstance(python, cling.Scope) or cling.is_enum(python) else None
-    return found if isinstance(found, Class | Enum) and (found.size, found.align) == (line.size, line.align) else None
+    python = cling.look_up(cppyy.gbl, part.name)
+    ctype = type_named(part.name) if isinstance(python, cling.Scope) or cling.is_enum(python) else None
+    return ctype if isinstance(ctype, Class | Enum) and (ctype.size, ctype.align) == (part.size, part.align) else None
 
 
-def _key(line: Line, spelling: str) -> str:
-    unnamed = not re.fullmatch(r"[\w:<>,*& -]+", line.name) or "<unnamed>" in line.name
-    return line.key or f"{journal.cuda_mark()}{line.name} {line.size} {spelling * unnamed}"
+def _key(part: TypePart, spelling: str) -> str:
+    """Identifies a type. NVRTC gives no mangled name, so for its types this is the edition, the name and the size."""
+    is_unnamed = not re.fullmatch(r"[\w:<>,*& -]+", part.name) or "<unnamed>" in part.name
+    return part.key or f"{session.cuda_edition} {part.name} {part.size} {spelling * is_unnamed}"
 
 
-def _read(lines: Iterator[Line], spelling: str, direct: bool) -> Result:
-    """The type that `describe` told; `spelling` is C++ for it, if it needs one, and `direct` if it is its name."""
-    line = next(lines)
-    if line.kind in ("reference", "const", "volatile"):
-        inner = _read(lines, spelling, direct)
-        return Result(inner.type, inner.reference or line.kind == "reference", inner.const or line.kind == "const")
-    found: Type
-    if line.kind == "void":
-        found = Void()
-    elif line.kind in ("scalar", "class") and line.name in SCALARS:
-        found = SCALARS[line.name]
-    elif line.kind in ("pointer", "array"):
-        inner = _read(lines, spelling, direct)
-        if line.kind == "pointer" or isinstance(inner.type, Void):
+def _read(parts: Iterator[TypePart], spelling: str, *, is_its_name: bool) -> Result:
+    """Builds the type that the parts describe, and defines the alias of the class or enum in it from `spelling`.
+
+    `spelling` is C++ for the whole type, or "" for no alias. If it `is_its_name`, it replaces an earlier `decltype`.
+    """
+    part = next(parts)
+    if part.kind in ("reference", "const", "volatile"):
+        inner = _read(parts, spelling, is_its_name=is_its_name)
+        return Result(inner.type, inner.reference or part.kind == "reference", inner.const or part.kind == "const")
+    ctype: Type
+    if part.kind == "void":
+        ctype = Void()
+    elif part.kind in ("scalar", "class") and part.name in SCALARS:
+        ctype = SCALARS[part.name]
+    elif part.kind in ("pointer", "array"):
+        inner = _read(parts, spelling, is_its_name=is_its_name)
+        if part.kind == "pointer" or isinstance(inner.type, Void):
             return Result(Pointer(inner.type, inner.const))
-        return Result(Array(inner.type, line.size), const=inner.const)
-    elif not line.key and (shared := _shared_type(line)):
+        return Result(Array(inner.type, part.size), const=inner.const)
+    elif not part.key and (shared := _shared_type(part)):
         return Result(shared)
-    elif line.kind == "enum":
-        underlying = _read(lines, spelling, direct).type
+    elif part.kind == "enum":
+        underlying = _read(parts, spelling, is_its_name=is_its_name).type
         assert isinstance(underlying, Scalar)
-        found = Enum(_key(line, spelling), line.name, line.size, line.align, underlying, cuda_only=not line.key)
+        ctype = Enum(_key(part, spelling), part.name, part.size, part.align, underlying, cuda_only=not part.key)
     else:
-        traits = (bool(line.traits >> bit & 1) for bit in range(6))
-        found = Class(_key(line, spelling), line.name, line.size, line.align, *traits, cuda_only=not line.key)
-    if isinstance(found, Named) and spelling:
-        definitions.define_alias(found, spelling, better=direct)
-    return Result(found)
+        traits = (bool(part.traits >> bit & 1) for bit in range(6))
+        ctype = Class(_key(part, spelling), part.name, part.size, part.align, *traits, cuda_only=not part.key)
+    if isinstance(ctype, Named) and spelling:
+        definitions.define_alias(ctype, spelling, better=is_its_name)
+    return Result(ctype)
 
 
-_types: dict[str, Type] = {}
+def type_named(name: str, cuda_edition: int = 0) -> Type:
+    """Gives the type that `name` spells, without any reference or `const`. Raises `Refusal` if it spells none.
+
+    Pass the `cuda_edition` if it has a name from `cudadef` code.
+    """
+    ctype = _type_named(name, cuda_edition, None)
+    is_incomplete = isinstance(ctype, Class) and not ctype.size  # Later C++ may complete it.
+    return _type_named(name, cuda_edition, session.generation()) if is_incomplete else ctype
 
 
-def type_named(name: str) -> Type:
-    if name not in _types:
-        lines = nvrtc.describe(name) if definitions.is_cuda(name) else _run("", _describe(name))
-        found = _read(lines, name, direct=True).type
-        if isinstance(found, Class) and not found.size:
-            return found  # it may be completed later
-        _types[name] = found
-    return _types[name]
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
+def _type_named(name: str, cuda_edition: int, generation: tuple[int, ...] | None) -> Type:
+    parts = _oracle(cuda_edition or definitions.cuda_edition_of(name)).describe(name)
+    return _read(parts, name, is_its_name=True).type
 
 
 def first_valid(expressions: Sequence[Expression]) -> tuple[int, Result] | None:
-    """The index and type of the first expression that is valid C++."""
+    """Gives the index and the type of the first expression that is valid C++, or None if none is.
+
+    All are tried in one question. Only declarations are checked; `why_invalid` also checks the bodies of templates.
+    Raises `Refusal` for an error that SFINAE does not forgive.
+    """
     return _first_valid(tuple(expressions), session.generation())
 
 
-def _is_cuda(expression: Expression) -> bool:
-    return definitions.is_cuda(expression.unevaluated())
-
-
-def choice(name: str, texts: Sequence[str], tell: Callable[[int, str], str], otherwise: str = "") -> str:
-    """A function template that tells the index and type of the first valid text."""
-    template = "template <class cppyy_cuda_Late, class... cppyy_cuda_None>"
-    trials, branches = "", ""
-    for number, text in enumerate(texts):
-        trial = f"{name}_trial_{number}"
-        trials += f"{template} decltype((void)({text}), char()) {trial}(int);\n{template} long {trial}(long);\n"
-        branches += (
-            f"if constexpr (sizeof({trial}<cppyy_cuda_Late>(0)) == 1) {tell(number, f'decltype(({text}))')};\nelse "
-        )
-    return f"{trials}{template} auto {name}() {{ {branches}{otherwise}; }}"
-
-
-_descriptions: dict[int, list[Line]] = {}  # by the number that `number_of` in probe.h has for their type
-
-
-def _describe_new(ctype: str) -> list[Line]:
-    lines = list(_run("", _describe(ctype)))
-    if all(line.size for line in lines if line.kind == "class"):  # or else it may be completed later
-        number = len(_descriptions) + 1
-        _descriptions[number] = lines
-        cling.declare(f"namespace cppyy_cuda::probe {{ Number<{number}> number_of(Key<{ctype}>*); }}")
-    return lines
-
-
-def _ask_cling(texts: Sequence[str]) -> Iterator[Line]:
-    """The answer is the size of a class. To run code takes ten times as long, so that is done once for each type."""
-    question, count = next(_serial), len(texts)
-    name = f"cppyy_cuda_probe_{question}"
-
-    def tell(index: int, ctype: str) -> str:
-        number = f"(sizeof(cppyy_cuda::probe::number_of((cppyy_cuda::probe::Key<{ctype}>*)nullptr)) - 1)"
-        return f"return cppyy_cuda::probe::Answer<{question}, {ctype}, {number} * {count} + {index} + 1>()"
-
-    template = choice(name, texts, tell, f"return cppyy_cuda::probe::Answer<{question}, void, 0>()")
-    with session.lock:
-        _demand(f"{template}\nstruct {name}_answer : decltype({name}<cppyy_cuda::probe::Late>()) {{}};")
-        if not (answer := cling.size_of(f"{name}_answer") - 1):
-            return iter(())
-        number, index = divmod(answer - 1, count)
-        return iter([Line("", size=index), *(_descriptions.get(number) or _describe_new(f"::{name}_answer::Type"))])
-
-
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
 def _first_valid(expressions: tuple[Expression, ...], generation: tuple[int, ...]) -> tuple[int, Result] | None:
     texts = [
         e.unevaluated(lambda spelling: f"typename cppyy_cuda_Late::template Is<{spelling}>", "cppyy_cuda_None()...")
         for e in expressions
     ]
-    lines = nvrtc.first_valid(texts) if any(map(definitions.is_cuda, texts)) else _ask_cling(texts)
-    found = next(lines, None)
-    if found is None:
+    editions = [*(e.cuda_edition for e in expressions), *map(definitions.cuda_edition_of, texts)]
+    if not (answer := _oracle(definitions.oldest(*editions)).first_valid(texts)):
         return None
-    return found.size, _read(lines, f"decltype(({expressions[found.size].unevaluated()}))", direct=False)
-
-
-def _in_function(expression: Expression, body: str) -> cling.Outcome:
-    parameters = ", ".join(f"{abi_parameter.spelling} {name}" for abi_parameter, name in expression.parameters)
-    function = f"inline void cppyy_cuda_probe_{next(_serial)}({parameters}) {{ {body}; }}"
-    return _declare(cling.warning_of(function, "conversion", "sign-conversion"))
-
-
-@functools.cache
-def _demand_warnings() -> None:
-    """Without them a float would be narrowed in silence."""
-    if not _converted(Expression("[](int) {}($0$)", (Placeholder(SCALARS["double"], Form.VALUE),)), evaluated=False):
-        raise Refusal(
-            "cppyy_cuda learns from Cling's warnings what a call converts, and cannot read them. In EXTRA_CLING_ARGS, "
-            "write -Wno-everything for -w, and leave out options that change the look of diagnostics."
-        )
-
-
-def _converted(expression: Expression, *, evaluated: bool) -> dict[int, Scalar]:
-    texts = [f'\n#line 1 "hole_{i}"\n{text}\n#line 1 "probe"\n' for i, text in enumerate(expression.fillings())]
-    outcome = _in_function(expression, f"if constexpr ({str(evaluated).lower()}) (void)({expression.fill(texts)})")
-    found = _CONVERSION.findall(outcome.diagnostics)
-    names = {int(placeholder): (canonical or name).removeprefix("const ") for placeholder, name, canonical in found}
-    return {placeholder: SCALARS[name] for placeholder, name in names.items() if name in SCALARS}
+    index, parts = answer
+    return index, _read(parts, f"decltype(({expressions[index].unevaluated()}))", is_its_name=False)
 
 
 def conversions(expression: Expression, *, evaluated: bool = False) -> dict[int, Scalar]:
-    """The type that each hole is converted to, where that may lose something. Clang's warnings tell it.
+    """Gives the type that each placeholder, by its index, is converted to, where that may lose something.
 
-    It warns of integers only in code that is `evaluated`, which also instantiates the templates called.
+    The compiler warns of integers only in code that is `evaluated`, which also instantiates the templates called.
     """
-    if _is_cuda(expression):
-        return nvrtc.conversions(expression, evaluated=evaluated)
-    _demand_warnings()
-    return _converted(expression, evaluated=evaluated)
+    return _oracle(expression.edition_in_use).conversions(expression, evaluated=evaluated)
 
 
-@functools.cache
-def functor_calls(expression: Expression) -> list[tuple[str, str]]:
-    """The name of each functor that the expression calls in a way it does not know yet, and the arguments' types."""
-    if _is_cuda(expression):
-        return [(name, journal.cuda_mark() + types) for name, types in nvrtc.functor_calls(expression)]
-    _demand_warnings()
-    outcome = _in_function(expression, f"(void)({expression.fill(expression.fillings())})")
-    return _CALLED.findall(outcome.diagnostics)
+@dataclass(frozen=True)
+class FunctorCall:
+    """One way in which C++ calls a functor that stands for a Python function."""
+
+    functor: str  # The name of the functor's class.
+    listed: str  # The types of the arguments, as the compiler printed them.
+    cuda_edition: int
+
+    def argument_types(self) -> tuple[Sized, ...]:
+        count = len(type_names.split_list(self.listed))
+        types = [type_named(f"cppyy_cuda::Nth<{i}, {self.listed}>::type", self.cuda_edition) for i in range(count)]
+        return tuple(ctype for ctype in types if not isinstance(ctype, Void))
+
+
+@functools.cache  # This must not forget: Cling warns only the first time that it instantiates a template.
+def functor_calls(expression: Expression) -> list[FunctorCall]:
+    """Gives the calls of functors in an expression for which they have no overload yet."""
+    edition = expression.edition_in_use
+    return [FunctorCall(name, listed, edition) for name, listed in _oracle(edition).functor_calls(expression)]
 
 
 def why_invalid(expression: Expression) -> str:
-    if _is_cuda(expression):
-        return nvrtc.why_invalid(expression)
-    return summarise(_in_function(expression, expression.fill(expression.fillings())).diagnostics)
+    """Gives the compiler's first error in the expression or in the templates that it instantiates, or ""."""
+    return _oracle(expression.edition_in_use).why_invalid(expression)
 
 
-def summarise(diagnostics: str, most: int = 3) -> str:
-    """Clang's first error and its notes, without our generated code."""
-    lines: list[str] = []
-    for kind, text in _DIAGNOSTIC.findall(diagnostics):
-        if kind == "error" and lines:
-            break
-        if "cppyy_cuda_probe" not in text and not text.endswith("here"):
-            lines.append(definitions.readable(text)[:240])
-    return "\n  ".join(lines[:most])
+def value_of(constant: str, ctype: Scalar | Enum, cuda_edition: int = 0) -> int | float | complex:
+    """Gives the value of a constant expression, or of a constant variable of the host, or else raises `Refusal`.
+
+    Pass the `cuda_edition` if it has a name from `cudadef` code, where only integer constant expressions have values.
+    """
+    return _value_of(constant, ctype, cuda_edition, journal.redefinitions(constant))
+
+
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
+def _value_of(constant: str, ctype: Scalar | Enum, cuda_edition: int, redefinitions: int) -> int | float | complex:
+    scalar = ctype.underlying if isinstance(ctype, Enum) else ctype
+    return _oracle(cuda_edition or definitions.cuda_edition_of(constant)).value_of(constant, scalar)
 
 
 def _exposed(address: str) -> tuple[int, Type]:
-    ticket = f"redeem(cppyy_cuda::probe::Ticket<{(number := next(_serial))}>())"
-    lines = _run(
+    """Gives the value of a constant pointer that may have private names in it, and the type that it points to."""
+    ticket = f"redeem(cppyy_cuda::probe::Ticket<{(number := next(serial))}>())"
+    told = cling_oracle.run(
         f"template struct cppyy_cuda::probe::Expose<{number}, {address}>;",
-        f'cppyy_cuda::probe::tell("", (long){ticket}), {_describe(f"decltype(*{ticket})")}',
+        f'cppyy_cuda::probe::tell("", (long){ticket}), {cling_oracle.describing(f"decltype(*{ticket})")}',
     )
-    return next(lines).size, _read(lines, "", direct=False).type
+    return next(told).size, _read(told, "", is_its_name=False).type
 
 
 def variable(name: str) -> tuple[int, Type]:
-    """The address and type of a global or a static member, whatever its access."""
+    """Gives the address and the type of a global or a static member, whatever its access, or raises `Refusal`."""
     return _variable(name, journal.redefinitions(name))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
 def _variable(name: str, redefinitions: int) -> tuple[int, Type]:
     return _exposed(f"&::{name}")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
 def any_type_named(name: str) -> Type:
-    """Like `type_named`, for private types too. The result has a `name`, but its `spelling` may be undefined."""
+    """Gives the type that `name` spells, even a private one. It gets no alias, so its `spelling` may be undefined."""
     return _exposed(f"(cppyy_cuda::Type<{name}>*)nullptr")[1]
 
 
-@functools.cache
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
 def alias_of_member(owner: str, member: str) -> str:
-    """Gives a name for the unnamed class of a member or of its elements, or nothing. Only Cling knows that name."""
-    number = next(_serial)
+    """Gives a name for the unnamed class of a member or of its elements, or "". Only Cling knows that name."""
+    number = next(serial)
     address = f"(cppyy_cuda::CoreOf<decltype({owner}::{member})>*)nullptr"
     exposed = f"decltype(redeem(cppyy_cuda::probe::Ticket<{number}>()))"
     source = f"""template struct cppyy_cuda::probe::Expose<{number}, {address}>;
         using cppyy_cuda_member_{number} = cppyy_cuda::CoreOf<{exposed}>;"""
-    return f"cppyy_cuda_member_{number}" if _declare(source).accepted else ""
+    return f"cppyy_cuda_member_{number}" if cling_oracle.declare(source).accepted else ""
 
 
-def pointer_to(element: str, address: int) -> Any:
-    """Gives what cppyy makes of a pointer that C++ returns."""
+def pointer_to(element: str, address: int) -> object:
+    """Gives the Python object that cppyy makes when C++ returns this address as an `element*`."""
     prepare()
     with session.lock:
         return cppyy.gbl.cppyy_cuda.probe.pointer_to[element](address)
 
 
+def _told_by(template: str, *arguments: str) -> Iterator[TypePart]:
+    """Gives what a template of probe.h tells when it is explicitly instantiated, where access is not checked."""
+    return cling_oracle.run(
+        f"template struct cppyy_cuda::probe::{template}<{', '.join(arguments)}, {next(serial)}>;", "0"
+    )
+
+
 def first_word_of(constant: str) -> int:
     """Gives the address in a constant pointer to a function or a method, whatever its access; 0 if it is not valid."""
     try:
-        return next(_run(f"template struct cppyy_cuda::probe::FirstWord<{constant}, {next(_serial)}>;", "0")).size
+        return next(_told_by("FirstWord", constant)).size
     except Refusal:
         return 0
 
 
-@functools.cache
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
 def virtual_base_offset(derived: str, base: str) -> int:
-    """Gives where `base` is in every complete `derived`."""
-    question = f"template struct cppyy_cuda::probe::VirtualBase<{derived}, {base}, {next(_serial)}>;"
-    return next(_run(question, "0")).size
+    """Gives the offset of the virtual base `base` in every complete object of the class `derived`."""
+    return next(_told_by("VirtualBase", derived, base)).size
 
 
-@functools.cache
+@functools.lru_cache(maxsize=_MOST_ANSWERS)
 def bit_fields(class_name: str) -> frozenset[str]:
-    lines = _run(f"template struct cppyy_cuda::probe::BitFields<{class_name}, {next(_serial)}>;", "0")
-    return frozenset(line.kind for line in lines)
-
-
-def value_of(constant: str, ctype: Scalar | Enum) -> Any:
-    """The host's value of a constant expression or variable."""
-    return _value_of(constant, ctype, journal.redefinitions(constant))
-
-
-@functools.cache
-def _value_of(constant: str, ctype: Scalar | Enum, redefinitions: int) -> Any:
-    if definitions.is_cuda(constant):
-        return nvrtc.integer(constant) % 2**64 if ctype.name.startswith("unsigned") else nvrtc.integer(constant)
-    scalar = BY_CODE[(ctype.underlying if isinstance(ctype, Enum) else ctype).code]
-    name = f"cppyy_cuda_value_{next(_serial)}"
-    lines = _run(
-        f"static auto {name} = ({scalar.spelling})({constant});", f'cppyy_cuda::probe::tell("", (long)&{name})'
-    )
-    return np.frombuffer(ctypes.string_at(next(lines).size, scalar.size), scalar.code)[0].item()
+    """Gives the names of the members of a class that are bit-fields."""
+    return frozenset(part.kind for part in _told_by("BitFields", class_name))

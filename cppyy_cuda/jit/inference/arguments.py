@@ -22,7 +22,7 @@ from cppyy_cuda.jit.types import (
     present,
     vector_name,
 )
-from cppyy_cuda.reflect import calls, entities, probe, respelling
+from cppyy_cuda.reflect import calls, definitions, entities, probe, respelling
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.expressions import Expression, Form, Placeholder
@@ -105,6 +105,11 @@ class Arguments:
     borrowed: dict[OperandSource, Borrowed | str] = field(
         default_factory=dict
     )  # A string is C++ that asks for the class.
+    cuda_edition: int = 0  # Not 0 if a pattern for these arguments has a name from `cudadef` code.
+
+    def refer_to(self, function: entities.Function) -> None:
+        """Notes that the patterns name this function, which decides whether Cling or NVRTC is asked about them."""
+        self.cuda_edition = definitions.oldest(self.cuda_edition, function.cuda_edition)
 
     def add(self, ty: types.Type, source: OperandSource) -> str:
         """The C++ text for a value."""
@@ -121,6 +126,7 @@ class Arguments:
             return "nullptr"
         if isinstance(entity, entities.Function):
             self.shown.append(entity.name)
+            self.refer_to(entity)
             return entity.spelling
         if device_builtins.is_grid_group(ty):
             self.shown.append("grid_group")
@@ -160,13 +166,16 @@ class Arguments:
         return f"${len(self.placeholders) - 1}$"
 
     def attempt(self, patterns: Sequence[str], fixed: int = 0) -> Call | None:
-        return calls.attempt(patterns, tuple(self.placeholders), fixed=fixed)
+        return calls.attempt(patterns, tuple(self.placeholders), fixed=fixed, cuda_edition=self.cuda_edition)
 
     def exactly(self, *patterns: str) -> Call | None:
-        return calls.exactly(patterns, tuple(self.placeholders))
+        return calls.exactly(patterns, tuple(self.placeholders), self.cuda_edition)
+
+    def expression(self, pattern: str) -> Expression:
+        return Expression(pattern, tuple(self.placeholders), self.cuda_edition)
 
     def why_not(self, pattern: str) -> str:
-        return probe.why_invalid(Expression(pattern, tuple(self.placeholders)))
+        return probe.why_invalid(self.expression(pattern))
 
     def type_list(self, skip: int) -> str:
         """The types as Cling's lookup of a template takes them."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from numba import types
 from numba.np import numpy_support
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit.inference import functors
 from cppyy_cuda.jit.inference.arguments import Borrowed, OperandSource
 from cppyy_cuda.jit.types import Marker, marker_of, present, record_class
 from cppyy_cuda.reflect import calls, definitions, dtypes, layout, probe
@@ -78,10 +78,10 @@ def discover(
     askers, pattern = asking("classes")[0], expression.pattern
     for source in wanted:
         pattern = pattern.replace(stand_ins[source], askers[source])
-    told = dict(probe.functor_calls(Expression(pattern, expression.placeholders)))
+    told = {each.functor: each for each in probe.functor_calls(replace(expression, pattern=pattern))}
     if not set(askers.values()) <= told.keys():
         return None
-    return {source: _checked(ty, functors.types_in(told[askers[source]])[0]) for source, ty in wanted.items()}
+    return {source: _checked(ty, told[askers[source]].argument_types()[0]) for source, ty in wanted.items()}
 
 
 def _checked(ty: types.Type, cls: cpp.Sized) -> Borrowed:

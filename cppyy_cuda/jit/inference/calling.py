@@ -57,7 +57,8 @@ class _Request:
         count = len(texts) - len(self.names)
         texts, by_name = texts[:count], dict(zip(self.names, texts[count:], strict=True))
         function, head = _callee(self.callee, this)
-        if self.names and definitions.is_cuda(function.spelling):
+        arguments.refer_to(function)
+        if self.names and function.cuda_edition:
             raise Refusal(
                 f"{function.name} comes from cudadef, whose parameters have no names here: pass them in order"
             )
@@ -87,7 +88,7 @@ class _Request:
                 return found.expression
         if if_valid or not spelled.patterns:
             return None
-        return Expression(spelled.patterns[0], tuple(spelled.arguments.placeholders))
+        return spelled.arguments.expression(spelled.patterns[0])
 
     def classes_for(self, *, rows: bool) -> borrowing.Known | None:
         wanted = borrowing.candidates(self.operands, rows=rows)
@@ -183,7 +184,7 @@ def _callee(callee: EntityType | MethodType, this: str) -> tuple[Function, str]:
             name = entity.name.partition("<")[0].rpartition("::")[2]
             return Function(entity, name), f"cppyy_cuda::Type<{entity.type.spelling}>"
         case ClassTemplate():
-            return Function(Namespace(""), entity.name), entity.spelling
+            return Function(Namespace("", entity.cuda_edition), entity.name), entity.spelling
     raise Refusal(f"{entity.name} cannot be called")
 
 
@@ -231,12 +232,14 @@ def _with_text_as_text(function: Function, found: Call) -> Call:
     if not texts or not any(re.search(r"\(.*\bbool\b", signature) for signature in entities.signatures(function)):
         return found
     for i in texts:
-        pattern = found.expression.pattern
+        pattern, edition = found.expression.pattern, found.expression.cuda_edition
         trials = [f"{definitions.helpers('text')}::only_text(${i}$)"]
         trials += [f"cppyy_cuda::passed<std::{name}>(${i}$)" for name in ("string", "string_view")]
-        if calls.exactly([pattern.replace(f"${i}$", trials[0])], found.expression.placeholders):
+        if calls.exactly([pattern.replace(f"${i}$", trials[0])], found.expression.placeholders, edition):
             continue
-        other = calls.exactly([pattern.replace(f"${i}$", trial) for trial in trials[1:]], found.expression.placeholders)
+        other = calls.exactly(
+            [pattern.replace(f"${i}$", trial) for trial in trials[1:]], found.expression.placeholders, edition
+        )
         if other is None:
             raise Refusal(f"{function.name} would take this text as a bool")
         found = replace(other, given=found.given)

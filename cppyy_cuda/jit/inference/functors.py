@@ -227,12 +227,6 @@ class Functor:
         return name
 
 
-def types_in(listed: str) -> tuple[cpp.Sized, ...]:
-    """Gives the types that a warning about `called_with` lists."""
-    count = len(entities.split_list(listed.rpartition("*/")[2]))
-    return tuple(entities.type_name(f"cppyy_cuda::Nth<{i}, {listed}>::type").type for i in range(count))
-
-
 def _starting(function: types.Type, call: str) -> Functor:
     """A function with signatures of its own has just those."""
     dispatcher = _dispatcher_type(function).dispatcher
@@ -267,10 +261,10 @@ def discover(call: str, given: Sequence[types.Type], spell: Callable[[Functors],
             if expression:
                 pattern = expression.pattern.replace(stand_in.define(), functors[ty].define())
                 expression = replace(expression, pattern=pattern)
-        calls = [found for found in probe.functor_calls(expression) if found[0] in searching] if expression else []
+        calls = [found for found in probe.functor_calls(expression) if found.functor in searching] if expression else []
         if not calls:
             return {ty: replace(functor, searching="") for ty, functor in functors.items()}
-        functor = searching[calls[0][0]]
-        callback = Callback(functor.function, types_in(calls[0][1]))
+        functor = searching[calls[0].functor]
+        callback = Callback(functor.function, calls[0].argument_types())
         functors[functor.function] = replace(functor, callbacks=(*functor.callbacks, callback))
     raise Refusal(f"C++ calls a Python function with more than {MOST_SIGNATURES} lists of argument types")

@@ -1,6 +1,5 @@
 """What attributes and template brackets mean on C++ scopes and objects."""
 
-from dataclasses import replace
 from typing import Any
 
 from numba import types
@@ -22,10 +21,11 @@ from cppyy_cuda.jit.types import (
     present,
 )
 from cppyy_cuda.link.needs import Constant
-from cppyy_cuda.reflect import calls, definitions, entities, probe
+from cppyy_cuda.reflect import calls, entities, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
 from cppyy_cuda.reflect.expressions import Expression
+from cppyy_cuda.reflect.journal import journal
 
 _SAYS_METHOD = ("must be called", "could not be resolved", "bound function", "cannot determine which instance")
 
@@ -95,7 +95,7 @@ def _of_object(this: ObjectType, name: str) -> Operation:
 def _variable(variable: entities.Variable, scope: Namespace | TypeName, name: str) -> Operation:
     is_known = isinstance(scope, Namespace) or entities.python_scope(scope) is None or entities.has_member(scope, name)
     try:
-        call = calls.exactly([variable.spelling])
+        call = calls.exactly([variable.spelling], cuda_edition=variable.cuda_edition)
     except Refusal:
         if is_known:
             raise
@@ -105,14 +105,14 @@ def _variable(variable: entities.Variable, scope: Namespace | TypeName, name: st
     ctype, ty = call.result.type, of_result(call.result)
     if not isinstance(ctype, cpp.Scalar | cpp.Enum) or (call.result.reference and not call.result.const):
         return Operation(ty, call)
-    if definitions.is_cuda(variable.spelling) and not is_integer(ty):
+    if variable.cuda_edition and not is_integer(ty):
         return Operation(ty, call)
     try:
-        value = probe.value_of(variable.spelling, ctype)
+        value = probe.value_of(variable.spelling, ctype, variable.cuda_edition)
     except Refusal:  # NVRTC tells only constant expressions
         return Operation(ty, call)
     number = ctype.underlying if isinstance(ctype, cpp.Enum) else ctype
-    folded = Constant(variable.name, variable.spelling, number, repr(value))
+    folded = Constant(variable.name, journal.cuda_mark(variable.cuda_edition) + variable.spelling, number, repr(value))
     # As a literal it can size a local array, and is an `int` where it fits, like the Python int that cppyy gives.
     is_literal = is_integer(ty) and not isinstance(ty, CharType)
     return Operation(types.literal(value) if is_literal else ty, constant=value, folded=folded)
@@ -126,12 +126,14 @@ def set_attribute(owner: types.Type, value: types.Type, *, name: str) -> Operati
     call, sources = target.call, target.sources
 
     def spell(known: functors.Functors) -> tuple[Arguments, str]:
-        arguments = Arguments(list(call.given), list(sources), functors=dict(known))
+        arguments = Arguments(
+            list(call.given), list(sources), functors=dict(known), cuda_edition=call.expression.cuda_edition
+        )
         return arguments, f"(void)({call.expression.pattern} = {arguments.add(value, OperandSource(1))})"
 
     def expression(known: functors.Functors) -> Expression:
         arguments, pattern = spell(known)
-        return Expression(pattern, tuple(arguments.placeholders))
+        return arguments.expression(pattern)
 
     arguments, pattern = spell(functors.discover(f"assigning {name} of {owner}", [value], expression))
     return demand(arguments, [pattern], f"cannot assign to {name}", fixed=len(sources))
@@ -141,7 +143,7 @@ def instantiate(template: types.Type, *, index: Any) -> Operation:
     """Gives `template[index]`, where `index` holds Python values and Numba's types."""
     index = _with_cpp_types(index)
     if isinstance(template, MethodType):
-        function = replace(template.function, template_arguments=f"<{entities.template_argument(index)}>")
+        function = entities.with_template_arguments(template.function, index)
         return Operation(MethodType(template.this, function, template.through_pointer), is_first_operand=True)
     if not isinstance(template.entity, Function | ClassTemplate):
         raise Refusal(f"{template.entity.name} is not a template")

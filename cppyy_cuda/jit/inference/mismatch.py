@@ -1,6 +1,7 @@
 """The message for a call that no overload takes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cppyy_cuda.jit.inference.arguments import Arguments
 from cppyy_cuda.reflect import entities
@@ -33,7 +34,11 @@ def _on_strides(arguments: Arguments, fixed: int, patterns: Sequence[str]) -> st
         placeholder.contiguous() if placeholder.form is Form.VIEW else placeholder
         for placeholder in arguments.placeholders
     ]
-    if placeholders == arguments.placeholders or not patterns or not Arguments(placeholders).attempt(patterns, fixed):
+    if (
+        placeholders == arguments.placeholders
+        or not patterns
+        or not replace(arguments, placeholders=placeholders).attempt(patterns, fixed)
+    ):
         return ""
     return (
         "It needs a C-contiguous array, and this one may have gaps. "

@@ -16,7 +16,6 @@ from cppyy_cuda.jit.types import EntityType, ObjectType, PositionType, as_object
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.expressions import Form
-from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "mod": "%", "and": "&", "or": "|", "xor": "^"}
@@ -42,7 +41,9 @@ def _operator(arguments: Arguments, pattern: str, fixed: int) -> Call | None:
     call = arguments.attempt([pattern], fixed)
     if call is None and any("operator" in chunk.source or "#include" in chunk.source for chunk in session.cuda_chunks):
         with contextlib.suppress(Refusal):
-            return arguments.attempt([journal.cuda_mark() + pattern], fixed)
+            return replace(arguments, cuda_edition=arguments.cuda_edition or session.cuda_edition).attempt(
+                [pattern], fixed
+            )
     return call
 
 

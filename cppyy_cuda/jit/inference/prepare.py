@@ -7,11 +7,12 @@ from numba import types
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.types import InstanceType, Marker, parts
 from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect.session import session
 
 
 def announce_names(body: Body) -> None:
-    if probe.nvrtc:
-        probe.nvrtc.expect(value.attr for value in map(value_of, body.statements()) if kind(value) == "getattr")
+    if session.cuda_chunks:
+        probe.cuda_oracle().expect(value.attr for value in map(value_of, body.statements()) if kind(value) == "getattr")
 
 
 def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:

@@ -51,10 +51,10 @@ def _attribute(scope: Namespace | TypeName, name: str) -> Any:
     if not isinstance(found, Variable):
         return CudaName(found)
     with contextlib.suppress(Refusal):
-        call = calls.exactly([found.spelling])
+        call = calls.exactly([found.spelling], cuda_edition=found.cuda_edition)
         ctype = call.result.type if call else None
         if isinstance(ctype, Enum) or isinstance(ctype, Scalar) and ctype.kind in "iu":
-            return probe.value_of(found.spelling, ctype)
+            return probe.value_of(found.spelling, ctype, found.cuda_edition)
     raise AttributeError(f"{found.name} is a variable of cudadef code: name it inside the kernel")
 
 

@@ -204,9 +204,8 @@ def showing_as(file: str, line: int) -> Iterator[None]:
         _shown_as.reset(token)
 
 
-def cuda_mark() -> str:
-    """Marks generated C++ as being for `cudadef` code. It changes when such code is replaced."""
-    return f"{CUDA_MARK}{session.cuda_edition - 1}*/"
+def cuda_mark(edition: int) -> str:
+    return f"{CUDA_MARK}{edition}*/" if edition else ""
 
 
 def redefinitions(text: str) -> int:
@@ -220,21 +219,5 @@ def digest() -> str:
 
 
 # Callers that have yet to move to the session's record.
-preparers: list[Any] = []
-
-
-def start() -> None:
-    from cppyy_cuda.reflect.journal import recorder
-
-    @contextlib.contextmanager
-    def prepared(source: str) -> Iterator[str]:
-        with contextlib.ExitStack() as stack:
-            for prepare in preparers:
-                source = stack.enter_context(prepare(source))
-            yield source
-
-    recorder.start(prepared)
-
-
 def __getattr__(name: str) -> Any:
     return getattr(session, {"libraries": "loaded_libraries", "PROCESS": "id"}.get(name, name))

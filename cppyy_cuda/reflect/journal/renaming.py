@@ -63,7 +63,7 @@ def anything_replaced() -> bool:
 
 def outdated(generated: str) -> str | None:
     """What some generated C++ uses that has been replaced since."""
-    if generated.count(journal.CUDA_MARK) != generated.count(journal.cuda_mark()):
+    if generated.count(journal.CUDA_MARK) != generated.count(journal.cuda_mark(session.cuda_edition)):
         return "CUDA C++"
     used = (name for name in session.retired if re.search(rf"(?<![\w.>:])(?:::)?{re.escape(name)}\b", generated))
     return next(map(as_written, used), None)
