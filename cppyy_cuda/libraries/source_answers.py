@@ -10,11 +10,12 @@ from cppyy_cuda.frontend.outline import hidden_classes
 from cppyy_cuda.frontend.outline.model import FunctionDefinition, Kind
 from cppyy_cuda.frontend.preprocess import context
 from cppyy_cuda.libraries import host_build, source_chunks, source_search, sources
-from cppyy_cuda.libraries.sources import Source
 from cppyy_cuda.marshal import elf, initialisers
 from cppyy_cuda.marshal.from_sources import HiddenClass
 from cppyy_cuda.nvrtc import compiler, headers, symbols
 from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal.records import Source
+from cppyy_cuda.reflect.session import session
 
 _EACH_APART = ("-O0", "-fPIC", "-w", "-fdata-sections", "-ffunction-sections")
 _with_headers = functools.lru_cache(maxsize=4096)(source_search.with_headers)
@@ -39,9 +40,9 @@ def _by_symbol_table(library: elf.SharedLibrary, address: int) -> Iterator[tuple
             ):
                 yield definition.source, definition.declaration
             continue
-        files = [s for s in sources.added.values() if symbol.file in (os.path.basename(s.path), s.unique_name)]
+        files = [s for s in session.sources.values() if symbol.file in (os.path.basename(s.path), s.unique_name)]
         if symbol.file == "?":
-            files = [source for source in sources.added.values() if symbols.base_name(symbol.name) in source.text]
+            files = [source for source in session.sources.values() if symbols.base_name(symbol.name) in source.text]
         found = [(source, _static_function(source, symbol.name)) for source in files]
         fitting = [(source, function) for source, function in found if function and _may_be_of(library, source)]
         if len(fitting) == 1:
@@ -78,11 +79,11 @@ def _size_of_static(library: elf.SharedLibrary, address: int, file_count: int) -
 
 
 def static_at(library: elf.SharedLibrary, address: int) -> int:
-    return _size_of_static(library, address, len(sources.added)) if sources.added else 0
+    return _size_of_static(library, address, len(session.sources)) if session.sources else 0
 
 
 def function_at(address: int) -> tuple[str, str] | None:
-    library = elf.library_around(address) if sources.added else None
+    library = elf.library_around(address) if session.sources else None
     for search in (_by_symbol_table, _by_initialisers):
         if library and (found := next(search(library, address), None)):
             return found[0].path, found[1].qualified
@@ -93,7 +94,7 @@ def _defining(name: str) -> Iterator[Source]:
     scopes = symbols.without_brackets(symbols.plain(name)).split("::")
     word = re.escape(scopes[-1])
     definition = re.compile(rf"\b(?:struct|class)\b[^;{{}}()]*\b{word}\b[^;{{}}()]*\{{|\}}\s*{word}\s*;")
-    mentioning = [source for source in sources.without_parts(sources.added.values()) if scopes[-1] in source.text]
+    mentioning = [source for source in sources.without_parts(session.sources.values()) if scopes[-1] in source.text]
     own = [source for source in mentioning if definition.search(source.text)]
     for source in own or (source for source in mentioning if definition.search(_with_headers(source))):
         declarations = source_search.chunk_of(source, compiler.usual_arch()).file.declarations
@@ -104,7 +105,7 @@ def _defining(name: str) -> Iterator[Source]:
 
 
 def _described(name: str, source: Source) -> HiddenClass | None:
-    environment = source.environment(compiler.usual_arch())
+    environment = sources.environment(source, compiler.usual_arch())
     chunk = source_chunks.chunk_of(source, environment)
     library = context.library_for([chunk], environment, from_cling=False)
     question = (
@@ -120,7 +121,7 @@ def _described(name: str, source: Source) -> HiddenClass | None:
 
 def class_named(name: str) -> HiddenClass | None:
     """Several files may each have a class of one name. The host's object could be of any, so they must be alike."""
-    if not sources.added or name.startswith("std::") or not re.fullmatch(r"[\w:]+", symbols.without_brackets(name)):
+    if not session.sources or name.startswith("std::") or not re.fullmatch(r"[\w:]+", symbols.without_brackets(name)):
         return None
     first, *others = [_described(name, source) for source in _defining(name)] or [None]
     if first is None or others and first.is_polymorphic:
