@@ -17,7 +17,7 @@ from numba import cuda, types
 
 from cppyy_cuda import settings
 from cppyy_cuda.jit import values
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import kernels
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
 from cppyy_cuda.launch import arguments, driver
@@ -50,13 +50,13 @@ def prepare(kernel: "_Kernel") -> None:
     elif all(_needs_only_words(program, instances) for program in programs):
         flatteners |= {ty: _words_of(ty) for ty in instances}
         if any(program.reports_failure for program in programs):
-            kernel.launch = _Launcher(kernel).launch_without_state
+            kernels.take_launches(kernel, _Launcher(kernel).launch_without_state)
     else:
         launcher = _Launcher(kernel)
         flatteners |= dict.fromkeys(instances, launcher.next_parameters)
-        kernel.launch = launcher.launch
+        kernels.take_launches(kernel, launcher.launch)
     if flatteners:
-        private.take_arguments(kernel, flatteners)
+        kernels.take_arguments(kernel, flatteners)
 
 
 class _Launcher:
@@ -86,7 +86,7 @@ class _Launcher:
             driver.launch_single_threads(module.get_function(name).kernel, blocks, stream, address)
 
         def locate(name: str) -> tuple[int, int]:
-            return private.locate_global(module, name)
+            return kernels.locate_global(module, name)
 
         cubin = bytes(self._library.get_cubin().code) if program.stack else b""
         return Loaded(program, locate, run, cubin, always_raises=self._always_raises)
@@ -103,7 +103,7 @@ class _Launcher:
             self._current.parameters = iter(parameters)
             self._numbas_launch(args, griddim, blockdim, stream, sharedmem)
 
-        loaded, handle = self._load(), private.stream_handle(stream)
+        loaded, handle = self._load(), kernels.stream_handle(stream)
         waits = loaded.program.reports_failure and _is_copied_back(args, handle)
         loaded.launch(list(_instances(self._argument_types, args)), handle, start, waits_anyway=waits)
 
@@ -118,7 +118,7 @@ class _Launcher:
         def start() -> None:
             self._numbas_launch(args, griddim, blockdim, stream, sharedmem)
 
-        handle = private.stream_handle(stream)
+        handle = kernels.stream_handle(stream)
         self._load().launch_without_state(handle, start, waits_anyway=_is_copied_back(args, handle))
 
     def next_parameters(self, value: object) -> Sequence[int]:

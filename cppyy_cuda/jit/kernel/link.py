@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from numba.cuda.cudadrv.linkable_code import LinkableCode
-
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import references
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.kernel import modules
-from cppyy_cuda.link.needs import Need
+from cppyy_cuda.jit.need_markers import NeedMarker, needs_of
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.journal import renaming
@@ -22,31 +20,9 @@ if TYPE_CHECKING:
 _PROGRAMS = "cppyy_cuda_programs"
 
 
-class NeedMarker(LinkableCode):
-    default_name = "<C++ from cppyy>"
-
-    def __init__(self, need: Need) -> None:
-        super().__init__(b"")
-        self.need = need
-
-    def __hash__(self) -> int:
-        return hash(self.need)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, NeedMarker) and self.need == other.need
-
-
-def require(context: Any, need: Need) -> None:
-    context.active_code_library.add_linking_file(NeedMarker(need))
-
-
 def programs(library: Any) -> dict[tuple[Any, ...], "Program"]:
     """What a library was linked with, for each compute capability."""
     return vars(library).setdefault(_PROGRAMS, {})
-
-
-def needs_of(library: Any) -> list[Need]:
-    return [file.need for file in private.linked_files(library) if isinstance(file, NeedMarker)]
 
 
 def _outdated(library: Any) -> str | None:
@@ -57,7 +33,7 @@ def _outdated(library: Any) -> str | None:
     return renaming.outdated(" ".join([*texts, definitions.needed_by(" ".join(texts))]))
 
 
-def _supply(link: private.LinkRequest, markers: list[NeedMarker], for_ptx: bool) -> None:
+def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool) -> None:
     linker, options = link.linker, link.nvvm_options
     if link.cc not in programs(link.library):
         if old := _outdated(link.library):
@@ -104,6 +80,6 @@ def _look_ahead(function: Any, get_arch: Callable[[], str]) -> None:
 
 
 def register() -> None:
-    private.before_compiling(_look_ahead)
-    private.on_link(NeedMarker, _supply)
-    private.recompile_device_functions_if(_outdated)
+    kernels.before_compiling(_look_ahead)
+    linking.on_link(NeedMarker, _supply)
+    kernels.recompile_device_functions_if(_outdated)

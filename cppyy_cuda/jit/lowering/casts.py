@@ -7,9 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
-from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
 from cppyy_cuda.jit.types import AddressType, EitherType, Held, ObjectType, PrintedType
@@ -51,7 +51,7 @@ def _captured_on_device(context: Any, builder: Any, ty: ObjectType, instance: An
     if variable is None:
         variable = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), ty.ctype.size), symbol, addrspace=1)
         variable.align = ty.ctype.align
-    link.require(context, Captured(symbol, ty.ctype, instance))
+    need_markers.require(context, Captured(symbol, ty.ctype, instance))
     return builder.addrspacecast(variable, POINTER)
 
 

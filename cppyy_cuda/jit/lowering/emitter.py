@@ -13,10 +13,10 @@ from numba.core import cgutils
 
 from cppyy_cuda.abi_shim import host
 from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.jit.backends.backend import Backend
-from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.link.needs import CallSite, Need
 from cppyy_cuda.reflect.types import Scalar, Sized
 
@@ -36,7 +36,7 @@ def abi_type(abi_parameter: Sized) -> types.Type:
 @functools.cache
 def _declared(shim: Shim) -> Any:
     signature = abi_type(shim.returns)(*(abi_type(abi_parameter) for abi_parameter, _ in shim.parameters))
-    return cuda.declare_device(shim.name, signature, link=[link.NeedMarker(shim)])
+    return cuda.declare_device(shim.name, signature, link=[need_markers.NeedMarker(shim)])
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Emitter:
 
     def require(self, need: Need) -> None:
         if self.backend.is_cuda:
-            link.require(self.context, need)
+            need_markers.require(self.context, need)
 
     def cast(self, value: Any, source: types.Type, target: types.Type) -> Any:
         return self.context.cast(self.builder, value, source, target)
