@@ -255,3 +255,24 @@ def test_an_aggregate_is_built_in_place(target):
 
     target.gives(body, [2])
     assert re.search("0d4000000000000000|4611686018427387904", link(body).ptx)  # the compiler has counted to 2
+
+
+def shift_register(count):
+    """Gives a kernel in which `count` variables hold objects from one line of a loop when that line runs again."""
+    ns = cpp("struct Tap { double value; Tap(double value) : value(value) {} ~Tap() { value = -1; } };")
+    names = [f"tap{number}" for number in range(count)]
+    lines = [f"{' = '.join(names)} = ns.Tap(0.0)", "for i in range(150):"]
+    lines += [f"    tap{number} = tap{number - 1}" for number in range(count - 1, 0, -1)]
+    lines += ["    tap0 = ns.Tap(i)", *(f"out[{number}] = {name}.value" for number, name in enumerate(names))]
+    scope = {"ns": ns, "__name__": __name__}
+    exec("\n    ".join(["def body(out):", *lines]), scope)
+    return scope["body"]
+
+
+def test_each_variable_keeps_its_own_earlier_object(target):
+    target.gives(shift_register(4), [149, 148, 147, 146])
+
+
+def test_63_variables_may_hold_the_objects_of_one_place_and_64_may_not():
+    Target("cpu").gives(shift_register(63), list(range(149, 86, -1)))
+    Target("link").refuses(shift_register(64), "more than 63 variables")

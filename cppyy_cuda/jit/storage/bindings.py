@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.body import action_of, operands_of, value_of
 from cppyy_cuda.jit.lowering.inline import Leave
 from cppyy_cuda.jit.storage.flow import Flow, Step
@@ -64,3 +65,36 @@ def _merge(held: _Held, *, into: _Held) -> bool:
     for stem, sites in new.items():
         into[stem] = into.get(stem, frozenset()) | sites
     return bool(new)
+
+
+def current_versions(flow: Flow) -> dict[Step, frozenset[str]]:
+    """Returns, for each site, the IR variables that on every path to it have their Python variable's present value.
+
+    After `x.1 = a; x.2 = b`, only `x.2` does, though `x.1` may still be live. This is a forward must-analysis.
+    """
+    at_sites: dict[Step, frozenset[str]] = dict.fromkeys(flow.sites, frozenset())
+    entering: dict[int, frozenset[str]] = {min(flow.blocks): frozenset()}
+    pending = set(entering)
+    while pending:
+        pending.remove(label := min(pending))
+        current = entering[label]
+        for step in flow.blocks[label]:
+            if step.creates:
+                at_sites[step] = current
+            current = _current_after(step, current)
+        for following in flow.successors[label]:
+            common = current & entering.get(following, current)
+            if entering.get(following) != common:
+                entering[following] = common
+                pending.add(following)
+    return at_sites
+
+
+def _current_after(step: Step, current: frozenset[str]) -> frozenset[str]:
+    if rebound := rebound_stems(step):
+        kept = frozenset(name for name in current if stem_of(name) not in rebound)
+        return kept | {step.target} if step.target and not numba_ir.is_temporary(step.target) else kept
+    if step.target is None:
+        return current
+    # One version of a variable is copied to another, where paths join.
+    return current | {step.target} if step.operands[0] in current else current - {step.target}

@@ -1,5 +1,6 @@
 """Gives each remaining site a pool, and finds the steps after which its objects may be due for destruction."""
 
+import functools
 from collections import defaultdict
 from typing import Any
 
@@ -8,9 +9,10 @@ from numba import types
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import numba_ir
+from cppyy_cuda.jit.backends.protocols import IRVar
 from cppyy_cuda.jit.body import action_of
 from cppyy_cuda.jit.lowering.actions import Adopt
-from cppyy_cuda.jit.storage.bindings import Bindings, rebound_stems, stem_of
+from cppyy_cuda.jit.storage.bindings import Bindings, current_versions, rebound_stems, stem_of
 from cppyy_cuda.jit.storage.flow import Flow, Step
 from cppyy_cuda.jit.storage.pool import MOST_SLOTS, Bind, Collect, DestroyAtExits, Name, Pool
 from cppyy_cuda.reflect import calls, layout
@@ -47,13 +49,29 @@ class _Planner:
         self.names: dict[str, Name] = {}
         self.stems_of: dict[Step, set[str]] = defaultdict(set)
         self.most_pointers: dict[str, int] = defaultdict(int)
+        self.most_objects: dict[str, int] = defaultdict(int)
         for name in self.variables.keys() & flow.carriers:
             stem = stem_of(name)
+            self.most_objects[stem] = max(self.most_objects[stem], len(_leaves(self.body.typemap[name])))
             self.most_pointers[stem] = max(self.most_pointers[stem], _pointers_in(self.body.typemap[name]))
             if not numba_ir.is_temporary(name):
                 for site in flow.points_to[name]:
                     self.stems_of[site].add(stem)
         self.bindings = Bindings(flow, self.stems_of)
+
+    @functools.cached_property
+    def _current_versions(self) -> dict[Step, frozenset[str]]:
+        return current_versions(self.flow)
+
+    def _count_earlier_objects(self, site: Step, holders: list[IRVar], stems: list[str]) -> int:
+        """Bounds the number of a site's objects that live IR variables and these Python variables may hold.
+
+        An IR variable that surely has the value of one of the Python variables does not count again.
+        """
+        current = self._current_versions[site] if stems else frozenset()
+        others = [holder for holder in holders if holder.name not in current or stem_of(holder.name) not in stems]
+        in_names = sum(self.most_objects[stem] for stem in stems)
+        return in_names + sum(len(_leaves(self.body.type_of(holder))) for holder in others)
 
     def _holders(self, live: frozenset[str], site: Step) -> list[Any]:
         """Gives also those that a `Name` follows: in a swap, a variable's old value is live after it is rebound."""
@@ -78,16 +96,15 @@ class _Planner:
         if destructor or (repeats and site in self.flow.escaped):
             for stem in sorted(self.stems_of[site]):
                 names[stem] = self.names.setdefault(stem, Name(self.most_pointers[stem]))
-        holding = [name for stem, name in names.items() if site in self.bindings.before(site, stem)]
+        holding = [stem for stem in names if site in self.bindings.before(site, stem)]
         holders, earlier_objects = [], 0
         if repeats:
             holders = self._holders(site.live_before, site)
-            earlier_objects += sum(len(_leaves(self.body.type_of(holder))) for holder in holders)
-            earlier_objects += sum(name.count for name in holding)
+            earlier_objects = self._count_earlier_objects(site, holders, holding)
         if earlier_objects >= MOST_SLOTS:
             message = f"more than {MOST_SLOTS - 1} variables may hold the objects made here. Use an array of them."
             raise self.body.refuse(message, site.statement.loc)
-        pool = Pool(site.creates, earlier_objects + 1, holding, destructor)
+        pool = Pool(site.creates, earlier_objects + 1, [names[stem] for stem in holding], destructor)
         site.statement.value.storage, site.statement.value.holders = pool, holders
         return pool
 
