@@ -1,9 +1,19 @@
 """What an error says. conftest.py puts every refusal of the suite through the rules of messages.py."""
 
+import pickle
+
+import cppyy
 import messages
+import numba
 import numpy as np
 import pytest
-from support import cpp
+from numba import cuda
+from support import Target, cpp
+
+import cppyy_cuda
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.link import build
+from cppyy_cuda.workers import Overrun
 
 SOURCE = """
 struct Point { double width; double length() const { return width; } };
@@ -57,3 +67,47 @@ def test_advice_on_strides_appears_only_where_it_applies(target):
 def test_the_rules_catch_a_bad_message(text):
     with pytest.raises(AssertionError):
         messages.check(text)
+
+
+def test_the_rules_catch_a_private_class():
+    disguised = type("TypingError", (numba.TypingError,), {"__module__": "numba.core.errors"})
+    for error in (Refusal("no"), Overrun("no"), disguised("no")):
+        with pytest.raises(AssertionError, match="private class"):
+            messages.check(error)
+
+
+def test_a_refusal_is_exactly_numbas_typing_error_and_can_be_pickled(target):
+    class Derived(cpp("struct Open { virtual ~Open() {} };").Open):
+        pass
+
+    def names_a_python_subclass(out):
+        Derived()
+
+    wanted = (numba if target.name == "cpu" else cuda).core.errors.TypingError
+    for body in (body_of("ns.distance(1, 2)"), body_of("len([ns.Point()])")):
+        error = target.refuses(body, args=(np.zeros((2, 2)),))
+        copy = pickle.loads(pickle.dumps(error))
+        assert type(error) is type(copy) is wanted and str(error) in str(copy) and "During" not in str(error)
+    assert type(target.refuses(names_a_python_subclass, "Python subclass")) is wanted
+
+
+def test_a_bad_argument_is_exactly_a_type_error():
+    ns = cpp(SOURCE)
+    null, width_of = cppyy.bind_object(cppyy.nullptr, ns.Point), numba.njit(lambda point: point.width)
+    with pytest.raises(TypeError, match="null pointer") as before_compiling:
+        numba.typeof(cppyy.bind_object(cppyy.nullptr, cpp("struct Chain { Chain* next; };").Chain))
+    assert width_of(ns.Point(2)) == 2
+    with pytest.raises(TypeError, match="null pointer") as after_compiling:
+        width_of(null)
+    assert before_compiling.type is after_compiling.type is TypeError
+
+
+def test_a_compiler_past_its_limit_is_exactly_a_compile_error(monkeypatch):
+    def overrun(*arguments):
+        raise Overrun("NVRTC was stopped", "its log")
+
+    monkeypatch.setattr(build, "build", overrun)
+    with pytest.raises(cppyy_cuda.CompileError, match="was stopped") as caught:
+        cuda.compile_ptx(body_of("ns.distance(ns.Point())"), (numba.float64[::1], numba.float64), cc=(9, 0))
+    error = Target("link").refuses(body_of("ns.distance(ns.Point())"), "was stopped", args=(1.0,))
+    assert caught.type is type(error) is cppyy_cuda.CompileError and error.log == "its log"

@@ -6,8 +6,10 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 from numba.extending import NativeValue, box, unbox
 
+from cppyy_cuda.errors import as_public, public_errors
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
@@ -35,6 +37,7 @@ class DeviceCopy:
         self._instance = instance if writable else None
         self._numba_type_ = InstanceType(cls, found.schema(), writable)
 
+    @public_errors
     def copy_to_host(self) -> Any:
         """Waits for all kernels, writes the values of a writable copy back into its instance, and returns that."""
         if not isinstance(self._resident, Writable):
@@ -92,7 +95,13 @@ def register_typeof(backend: Backend) -> None:
 
         def typeof(value: Any, context: Any) -> Any:
             yields = not backend.is_cuda and "cppyy.numba_ext" in sys.modules
-            return (None if yields else ours(value, context)) or theirs(value, context)
+            try:
+                return (None if yields else ours(value, context)) or theirs(value, context)
+            except Exception as error:
+                # A constant is typed inside the compiler, which makes a `TypingError` of a refusal.
+                if context.purpose.name == "constant" or (public := as_public(error)) is error:
+                    raise
+                raise public from None
 
         backend.typeof_impl.register(python_type, typeof)
 
@@ -121,15 +130,22 @@ def register_models(backend: Backend) -> None:
     manager.register(InstanceType, words if backend.is_cuda else models.OpaqueModel)
 
 
+@public_errors
+def _address_of_argument(instance: object) -> int:
+    return cling.instance_address(instance)
+
+
 def register_boxing() -> None:
     @unbox(InstanceType)
     def unbox_instance(ty: InstanceType, instance: Any, c: Any) -> NativeValue:
-        function = c.pyapi.unserialize(c.pyapi.serialize_object(cling.instance_address))
+        function = c.pyapi.unserialize(c.pyapi.serialize_object(_address_of_argument))
         number = c.pyapi.call_function_objargs(function, [instance])
-        address = c.pyapi.long_as_voidptr(number)
-        c.pyapi.decref(number)
+        address = cgutils.alloca_once_value(c.builder, cgutils.get_null_value(cgutils.voidptr_t))
+        with c.builder.if_then(cgutils.is_not_null(c.builder, number), likely=True):  # Otherwise it has raised.
+            c.builder.store(c.pyapi.long_as_voidptr(number), address)
+            c.pyapi.decref(number)
         c.pyapi.decref(function)
-        return NativeValue(address, is_error=c.pyapi.c_api_error())
+        return NativeValue(c.builder.load(address), is_error=c.pyapi.c_api_error())
 
     def refuse(ty: types.Type, value: Any, c: Any) -> Any:
         c.pyapi.err_set_string("PyExc_TypeError", f"a {ty} cannot be returned to the interpreter")

@@ -168,6 +168,7 @@ class BoxingContext(Protocol):
     """What converts a value to or from a Python object in a CPU function's wrapper."""
 
     context: TargetContext
+    builder: ir.IRBuilder
     pyapi: Any
 
 
