@@ -7,8 +7,9 @@ from support import Target, cpp, program_of
 
 from cppyy_cuda.link.analysis import points_to, solver
 from cppyy_cuda.link.analysis.effects import Effect
+from cppyy_cuda.link.passes.dead_frames import without_dead_frames
 from cppyy_cuda.ptx import instructions
-from cppyy_cuda.ptx.symbol_graph import Module, without_dead_frames
+from cppyy_cuda.ptx.symbol_graph import Module
 from cppyy_cuda.rewrite.generated import AddressTable
 
 HEAD = (
@@ -24,7 +25,7 @@ def kernel(body, before=""):
 
 
 def verdict(text):
-    effects = points_to.trace(Module(text), "k", [], {}, AddressTable())
+    effects = points_to.analyse(Module(text), "k", [], {}, AddressTable())
     return "written" if effects.roots(Effect.WRITTEN) else "perhaps" if effects.roots(Effect.PERHAPS_WRITTEN) else "no"
 
 

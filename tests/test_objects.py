@@ -7,7 +7,7 @@ from numba import cuda
 from support import cpp, link
 
 import cppyy_cuda
-from cppyy_cuda.ptx import symbol_graph
+from cppyy_cuda.link.passes import dead_frames
 
 VEC = """
 struct Vec {
@@ -347,11 +347,11 @@ def test_members_left_out_of_an_aggregate_are_zero_as_in_cppyy(target):
 
 def test_stores_to_a_frame_are_dropped_only_if_nothing_can_read_them():
     frame = ".visible .entry k()\n{\n.local .b8 __local_depot0[8];\n\tst.local.u64 [%rd1], %rd2;\n\tld.global.u64 %rd3, [%rd4];\n}\n"
-    assert "st.local" not in symbol_graph.without_dead_frames(frame)
+    assert "st.local" not in dead_frames.without_dead_frames(frame)
     for reader in (
         frame.replace("ld.global", "ld"),
         frame.replace("ld.global", "ld.local"),
         frame.replace("ld.global", "call"),
         frame.replace(".entry", ".func"),
     ):
-        assert symbol_graph.without_dead_frames(reader) == reader
+        assert dead_frames.without_dead_frames(reader) == reader

@@ -122,8 +122,8 @@ def test_recursion_has_room(depth, stack):
 
 
 @pytest.mark.gpu
-def test_an_overflow_is_reported_under_debug():
-    options = {"debug": True, "opt": False}
+@pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}])
+def test_an_overflow_is_reported(options):
     assert isolated(recursing, 100, 0, options) == 100
     assert "stack overflowed" in isolated(recursing, 100_000, 0, options)
 
@@ -135,5 +135,5 @@ def recursive_functions(options):
 
 
 @pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}])
-def test_the_link_finds_what_recurses(options):
-    assert isolated(recursive_functions, options) == (["down"], bool(options))
+def test_the_link_finds_and_checks_what_recurses(options):
+    assert isolated(recursive_functions, options) == (["down"], True)

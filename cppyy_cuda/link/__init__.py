@@ -1,1 +1,16 @@
-"""The units of a kernel, linked and checked: one program, which is plain data."""
+"""Turns a compiled Python kernel and the C++ that it calls into one linked and checked `Program`.
+
+Start with pipeline.py, which lists the stages and the PTX passes in order. build.py is the entry point: it puts the
+disk cache in front of the pipeline.
+
+    Input        needs.py, kernel.py         What the compiled Python needs from C++
+    Units        plan.py, units.py           Which C++ is compiled
+    Link         linked.py, passes/          The linked PTX, and the passes that edit it
+    Resolution   resolution.py               What to do about each symbol that the link leaves undefined, helped by
+                                             variables.py, static_storage.py and builtin_names.py
+    Analysis     analysis/, placement.py     What the kernel reads and writes, and so where its arguments go
+    Checks       checks.py                   What a kernel may not do, helped by sharing.py, object_checks.py and
+                                             per_thread_names.py. explain.py words a refusal in the user's terms
+    Output       program.py, assembly.py     The result. dependencies.py says when a cached one still holds, and
+                                             freezing.py makes one stand alone for export
+"""

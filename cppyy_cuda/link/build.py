@@ -1,68 +1,66 @@
-"""Gives a kernel its program, from the disk cache where that still holds."""
+"""The entry point of link/: gives a kernel its program, by way of the disk cache where that still holds.
+
+The cache keeps `Parts`, under a key made of the kernel's calls and of the session's state. The Python around the calls
+is no part of the key, so kernels that make the same calls share an entry, and each is linked and analysed anew.
+"""
 
 from dataclasses import replace
 
-from cppyy_cuda import disk_cache, progress
+from cppyy_cuda import disk_cache, dump, progress
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.frontend.unseen import background
-from cppyy_cuda.link import dependencies, pipeline, sharing
-from cppyy_cuda.link.analysis import transferred_types
+from cppyy_cuda.link import dependencies, pipeline
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Captured, Element, Launched
-from cppyy_cuda.link.program import FAILURE, Parts, Program
-from cppyy_cuda.link.stages import Linked
+from cppyy_cuda.link.program import Parts, Program
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.hosts import host
 
 
-def _key(kernel: Kernel, target: Target) -> str:
-    schemas = [argument.schema.described() for argument in kernel.arguments]
-    classes = sorted({need.cls.spelling for kind in (Element, Captured) for need in kernel.needs_of(kind)})
-    names = sorted({shim.name for shim in kernel.needs_of(Shim)})
-    names += [need.name for need in kernel.needs_of(Launched)]
-    return disk_cache.key("parts", names, schemas, classes, target, kernel.has_other_code, dependencies.surroundings())
+def build(kernel: Kernel, target: Target) -> Program:
+    """Compiles, links and checks the C++ of a kernel. Raises `CompileError`, with the cause, if it cannot run."""
+    compiler.check_the_linker()
+    with dump.kernel(kernel.name):
+        try:
+            _add_implied_headers(kernel)
+            key = _key(kernel, target)
+            # A dump is to show every stage, and the cache would skip most of them.
+            if program := None if dump.is_on() else _from_cache(kernel, target, disk_cache.load(key)):
+                return program
+            with progress.telling("compiling a kernel's C++ for the GPU"):
+                parts, program = pipeline.compile_and_link(kernel, target)
+            disk_cache.store(key, parts)
+            return program
+        except Refusal as refusal:
+            raise CompileError(str(refusal)) from None
 
 
 def _add_implied_headers(kernel: Kernel) -> None:
-    """They must be in the journal before the key is made of it."""
+    """Adds to the journal the headers that the host finds by itself, as ROOT does. The key has to cover those too."""
     if host.knows_unincluded_headers:
         calls = "\n".join(shim.device_source for shim in kernel.needs_of(Shim) if not shim.is_cuda)
         background.catch_up(definitions.with_names(f"{definitions.needed_by(calls)}\n{calls}"))
 
 
+def _key(kernel: Kernel, target: Target) -> str:
+    schemas = [argument.schema.described() for argument in kernel.arguments]
+    classes = sorted({need.cls.spelling for need in kernel.needs if isinstance(need, Element | Captured)})
+    names = sorted({shim.name for shim in kernel.needs_of(Shim)})
+    names += [need.name for need in kernel.needs_of(Launched)]
+    return disk_cache.key("parts", names, schemas, classes, target, kernel.has_other_code, dependencies.surroundings())
+
+
 def _from_cache(kernel: Kernel, target: Target, parts: Parts | None) -> Program | None:
-    """Other Python may have made the parts, so this link must raise no question that was not settled then."""
-    variables = parts.variables.in_this_process() if parts and parts.dependencies.hold() else None
-    if parts is None or variables is None:
+    if parts is None:
+        dump.log.debug("the disk cache has no entry for these calls")
         return None
-    parts, linked = replace(parts, variables=variables), Linked(kernel, parts.objects, target, parts.stopped)
-    known, address_table = linked.mirrors(variables.mirrors), parts.transferred.address_table
-    schemas = {symbol: mirror.schema() for symbol, mirror in known.items()}
-    linked = linked.placed(linked.effects(schemas, address_table))
-    effects = linked.effects(schemas, address_table)
-    every_schema = [*schemas.values(), *(argument.schema for argument in kernel.arguments)]
-    is_settled = (
-        {symbol.name for symbol in linked.needed(effects)} <= {*known, FAILURE, *parts.external}
-        and {symbol.name for symbol in linked.reached if symbol.defined and not symbol.is_function} <= parts.defined
-        and parts.transferred.covers(transferred_types.of(every_schema, transferred_types.Use().with_effects(effects)))
-        and not any(sharing.objections_to(linked, parts, schemas))
-    )
-    return linked.program(parts, schemas) if is_settled else None
-
-
-def build(kernel: Kernel, target: Target) -> Program:
-    compiler.check_the_linker()
-    try:
-        _add_implied_headers(kernel)
-        key = _key(kernel, target)
-        if program := _from_cache(kernel, target, disk_cache.load(key)):
-            return program
-        with progress.telling("compiling a kernel's C++ for the GPU"):
-            parts, program = pipeline.compile_and_link(kernel, target)
-        disk_cache.store(key, parts)
-        return program
-    except Refusal as refusal:
-        raise CompileError(str(refusal)) from None
+    variables = parts.variables.in_this_process() if parts.dependencies.hold() else None
+    if variables is None:
+        dump.log.debug("the disk cache's entry is stale: a file or a variable has changed")
+        return None
+    program = pipeline.link_cached(kernel, target, replace(parts, variables=variables))
+    dump.log.debug("the disk cache's entry %s", "is used" if program else "does not cover this kernel")
+    return program

@@ -1,4 +1,9 @@
-"""All that compiled C++ depends on beyond the calls in the kernel, so that the disk cache is never stale."""
+"""Says whether compiled C++ from the disk cache is still what a compile would give now.
+
+What is known before a compile goes into the cache's key, by `surroundings`. What only the compile finds out, such as
+the headers that were read, is stored with the entry as `Dependencies` and tested when the entry is loaded, much as
+make treats a compiler's dependency file.
+"""
 
 import functools
 import os
@@ -36,7 +41,7 @@ def _tools() -> tuple[object, ...]:
 
 
 def surroundings() -> tuple[object, ...]:
-    """Gives what is known before anything is compiled, for a key."""
+    """Gives the state of the session that any compile depends on, for a key: the tools, the C++ and the settings."""
     background.catch_up()
     return (
         _tools(),
@@ -51,18 +56,21 @@ def surroundings() -> tuple[object, ...]:
 
 @dataclass(frozen=True)
 class Dependencies:
+    """The files and other facts that a kernel's units were compiled from."""
+
     of_chunks: tuple[tuple[int, IncludeDependencies], ...]  # Each has the position of its chunk in the journal.
     of_sources: tuple[IncludeDependencies, ...]
     weak_symbols: tuple[tuple[str, bool], ...]  # Each says whether the host's linker chose the weak definition.
     standard_folders: tuple[tuple[str, object], ...]
-    exposure: Interference
+    interference: Interference
 
     @staticmethod
     def of(
-        units: Sequence[Unit], chunks_of_journal: Sequence[PreprocessedChunk], exposure: Interference
+        units: Sequence[Unit], chunks_of_journal: Sequence[PreprocessedChunk], interference: Interference
     ) -> "Dependencies":
+        """Records the dependencies of these units. Every chunk of the journal counts, as any may define a macro."""
         of_sources = [chunk for unit in units if not unit.from_cling for chunk in unit.chunks]
-        weak = {found.symbol for chunk in of_sources for found in source_chunks.weak_definitions(chunk)}
+        weak = {definition.symbol for chunk in of_sources for definition in source_chunks.weak_definitions(chunk)}
         return Dependencies(
             tuple(
                 (at, chunk.include_deps)
@@ -72,10 +80,11 @@ class Dependencies:
             tuple(chunk.include_deps for chunk in of_sources),
             tuple((symbol, cling.is_bound_weakly(symbol)) for symbol in sorted(weak)),
             standard_library.stamps({folder for unit in units for folder in unit.library.folders}),
-            exposure,
+            interference,
         )
 
     def hold(self) -> bool:
+        """Says whether all of them are as they were. A file that cannot be read counts as changed."""
         try:
             return (
                 all(
@@ -85,7 +94,7 @@ class Dependencies:
                 and all(read.holds_on_disk() for read in self.of_sources)
                 and all(cling.is_bound_weakly(symbol) == was for symbol, was in self.weak_symbols)
                 and all(disk_cache.stamp(path) == stamp for path, stamp in self.standard_folders)
-                and not self.exposure.influence()
+                and not self.interference.influence()
             )
         except OSError:
             return False

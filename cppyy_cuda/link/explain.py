@@ -1,157 +1,198 @@
-"""Refusals in the user's terms: the chain from the Python call to the C++ line at fault."""
+"""Words a refusal in the user's terms: its cause, then the calls from the Python line to the C++ line at fault.
+
+In comes a symbol that a check objects to, or an error of NVRTC's. Out goes a `CompileError`, or under
+`host_code="stop"` a `Stop`. The linked PTX has been inlined and has no line numbers, so the units are compiled once
+more with debug information, and a breadth-first search of that call graph gives the shortest chain of calls.
+"""
 
 import linecache
 import os
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cppyy_cuda.abi_shim.shim import PREFIX
-from cppyy_cuda.cxx import launch_syntax
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.cxx import launch_syntax, lexer, type_names
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.frontend.preprocess import implicit_includes
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
+from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import CallSite
 from cppyy_cuda.link.passes.stops import Stop
-from cppyy_cuda.link.units import CompiledUnits, DraftUnit
-from cppyy_cuda.nvrtc import headers, symbols
-from cppyy_cuda.ptx.symbol_graph import Module, Step, Symbol
+from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
+from cppyy_cuda.nvrtc import diagnostics, headers, symbols
+from cppyy_cuda.nvrtc.diagnostics import MessageKind
+from cppyy_cuda.ptx.symbol_graph import Module, Step
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
 from cppyy_cuda.rewrite.workarounds import bases
 
-_MOST_STEPS = 6
+_MOST_FRAMES = 6
 _WIDTH = 160
 _IF_NEVER_REACHED = 'If no thread gets there, cppyy_cuda.configure(host_code="stop") makes it a stop.'
-_UNKNOWN_NAME = re.compile(r'(?:identifier|has no(?: member)?) "(\w+)"')
+_FUNCTOR_PREFIX = "cppyy_cuda_functor_"  # The class that stands for a Python function in C++ has this prefix.
+# The replacement headers declare these classes for features of the host, and define none of their members.
+_HOST_FEATURES = {"Errno": "errno", "Printer": "std::ostream", "Console": "FILE*"}
+
+
+def may_lack_a_header(message: str) -> bool:
+    """Says whether an error of NVRTC's is of a kind that a missing `#include` can cause."""
+    return diagnostics.classify(message)[0] in diagnostics.MISSING_DECLARATIONS
 
 
 @dataclass
 class Explainer:
-    sites: Sequence[CallSite]
-    draft: DraftUnit
+    """Makes the errors and stops of one round of the pipeline, whose units it holds. It raises none of them itself."""
+
+    kernel: Kernel
+    selected: SelectedUnits
     compiled: CompiledUnits = field(default_factory=lambda: CompiledUnits((), ()))
 
     @cached_property
     def graph(self) -> Module:
+        """The call graph of the C++, with nothing inlined and a line for each call. It costs a compile of each unit."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return Module(*pool.map(lambda part: part.call_graph_ptx(), self.compiled.parts))
 
+    @cached_property
+    def _sites(self) -> list[CallSite]:
+        return self.kernel.needs_of(CallSite)
+
     @property
     def shims(self) -> list[str]:
-        return [site.shim for site in self.sites]
+        """The symbols through which the Python calls C++, which are the roots of `graph`."""
+        return [site.shim for site in self._sites]
 
-    def _line(self, place: Place) -> str:
-        lines = (unit.line_at(place) for units in (self.draft.units, self.draft.cuda_units) for unit in units)
-        return next(filter(None, lines), "")
+    def reaching(self, goals: Set[str], cause: str, advice: str = "") -> CompileError:
+        """Gives an error that shows the calls that lead to the nearest of these symbols of `graph`."""
+        return self._error(cause, self._frames(self._route_to(goals)), advice)
 
-    def _frame(self, place: Place, name: str = "") -> str:
-        inside = f", in {name}" if name else ""
-        return f"  {place.file.rstrip()}:{place.line}{inside}\n    {self._line(place)[:_WIDTH]}"
+    def at_variable(self, symbol: str, cause: str, advice: str = "") -> CompileError:
+        """Gives an error that shows the calls that lead to a variable of the linked PTX, if `symbol` is not empty."""
+        if not symbol:
+            return CompileError(cause)
+        name = symbols.readable(symbol)  # The linker may have given it a suffix that it lacks in `graph`.
+        return self.reaching({other for other in self.graph.symbols if symbols.readable(other) == name}, cause, advice)
 
-    def _python_frame(self, shim: str) -> list[str]:
-        sites = [site for site in self.sites if site.shim == shim][:1]
-        return [
-            f"  {s.file}:{s.line}\n    {linecache.getline(s.file, s.line).strip()[:_WIDTH]}".rstrip() for s in sites
-        ]
-
-    def _error(self, cause: str, frames: list[str], advice: str = "", log: str = "") -> CompileError:
-        if len(frames) > _MOST_STEPS:
-            frames = [*frames[:3], f"  ... {len(frames) - _MOST_STEPS} more calls", *frames[3 - _MOST_STEPS :]]
-        if "without appropriate operator()" in cause and "cppyy_cuda_functor" in log:
-            advice = "If C++ calls a Python function that an earlier call was given, give that function a signature."
-        log = log or "\n".join(log for translation in self.compiled.translations for log in translation.logs)
-        message = "\n".join([cause[:600], *frames, *filter(None, [advice])])
-        return CompileError(symbols.as_written(definitions.readable(message)), log or cause)
-
-    def _frames(self, route: list[Step]) -> list[str]:
-        own = [self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self._line(place)]
-        return [*(self._python_frame(route[0][0].name) if route else ()), *own]
-
-    def reaching(self, is_goal: Callable[[Symbol], bool], cause: str, advice: str = "") -> CompileError:
-        return self._error(cause, self._frames(self.graph.route(self.shims, is_goal)), advice)
-
-    def broken(self, symbol: str, missing: Missing) -> CompileError:
-        route = self.graph.route(self.shims, lambda s: s.name == symbol)
-        name = missing.declaration.qualified
-        frames = self._frames(route[:-2] if symbol.startswith("cppyy_cuda_missing") else route[:-1])
+    def uncompilable(self, symbol: str, missing: Missing) -> CompileError:
+        """Gives the error for a kernel that reaches a declaration that NVRTC rejected, leaving `symbol` undefined."""
+        route, name = self._route_to({symbol}), missing.declaration.qualified
+        # A stub calls the symbol from inside the rejected function, whose own frame is added below.
+        is_called_by_stub = any(symbol in translation.rendering.missing for translation in self.compiled.translations)
+        frames = self._frames(route[:-2] if is_called_by_stub else route[:-1])
         frames = frames or (self._python_frame(route[0][0].name) if route else [])
         advice = self._advice_on_unknown(missing.reason) or self._advice_on_unread(missing) or _IF_NEVER_REACHED
-        cause = f"{name} cannot be compiled for the GPU: {missing.reason}"
-        return self._error(cause, [*frames, self._frame(missing.place or missing.declaration.place, name)], advice)
+        last_frame = self._frame(missing.place or missing.declaration.place, name)
+        return self._error(_cannot_be_compiled(missing), [*frames, last_frame], advice)
 
-    def undefined(self, names: set[str]) -> CompileError:
-        """Tells of the one nearest to the kernel, and of the last step that the user's own code takes towards it."""
-        route = self.graph.route(self.shims, lambda symbol: symbol.name in names)
+    def undefined(self, names: Set[str]) -> CompileError:
+        """Gives the error for undefined symbols. It tells of the nearest to the kernel, and its log lists them all.
+
+        For a part of the standard library it names what the user's own code calls, and not what that calls in turn.
+        """
+        route = self._route_to(names)
         goal = route[-1][0].name if route else min(names)
         log = "\n".join(f"undefined on the device: {symbols.readable(name)}" for name in sorted(names))
         last_own = max((i for i, (_, place) in enumerate(route) if place and self._line(place)), default=0)
         used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
-        declared = {d.name for unit in self.draft.units for d in unit.declarations if not unit.is_installed(d)}
-        shown = symbols.short(used).replace("std::basic_", "std::")
+        declared = {d.name for unit in self.selected.units for d in unit.declarations if not unit.is_installed(d)}
+        shown = symbols.short(used)
+        scopes = type_names.split_scopes(shown)
         if shown == launch_syntax.REFUSING:
             shown = "a launch with <<<...>>>"
-        elif "cppyy_cuda::" in shown:
-            feature = {"Errno": "errno", "Printer": "std::ostream", "Console": "FILE*"}.get(shown.split("::")[1])
-            shown = feature or symbols.base_name(used).removesuffix("_needs_the_host")
+        elif scopes[0] == "cppyy_cuda" and len(scopes) > 1:
+            shown = _HOST_FEATURES.get(scopes[1]) or scopes[-1].removesuffix("_needs_the_host")
         elif symbols.base_name(goal).lstrip("~") in declared or not symbols.is_standard(goal):
             cause = f"{symbols.readable(goal)[:_WIDTH]} is declared, but the device has no definition of it."
             advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
-            advice += f" {_IF_NEVER_REACHED}"
-            return self._error(cause, self._frames(route), advice, log)
-        cause = f"The kernel reaches {shown}, which runs only on the host."
+            return self._error(cause, self._frames(route), f"{advice} {_IF_NEVER_REACHED}", log)
+        cause = f"The kernel reaches {shown.replace('std::basic_', 'std::')}, which runs only on the host."
         return self._error(cause, self._frames(route), _IF_NEVER_REACHED, log)
 
-    def stop_for(self, symbol: str) -> Stop:
-        """It names the last line of the user's own on the shortest way there."""
-        route = self.graph.route(self.shims, lambda found: found.name == symbol)
-        places = [place for _, place in route if place and self._line(place)]
-        places = places or [
-            Place(site.file, site.line) for site in self.sites if route and site.shim == route[0][0].name
-        ]
-        place = places[-1] if places else Place("the kernel", 1)
-        return Stop(f"{symbols.short(symbol)} runs only on the host", place.file.rstrip(), place.line)
-
-    @staticmethod
-    def stop_for_broken(missing: Missing) -> Stop:
-        place = missing.place or missing.declaration.place
-        cause = f"{missing.declaration.qualified} cannot be compiled for the GPU: {missing.reason}"
-        return Stop(symbols.as_written(cause)[:400], place.file, place.line)
-
     def rejected(self, rejection: Rejected) -> CompileError:
+        """Gives the error for a unit that NVRTC does not compile, whatever is removed from it."""
         error = rejection.error
         if error is None:
             return self._error(f"NVRTC failed: {rejection.log.strip()[-500:]}", [], log=rejection.log)
         outermost = error.places[-1].file
-        frames = self._python_frame(outermost[len("<call ") : -1]) if PREFIX in outermost else []
-        frames += [self._frame(place) for place in reversed(error.places) if self._line(place)]
-        cause = f"The C++ cannot be compiled for the GPU: {error.message}"
+        shim = next((shim for shim in self.shims if f"<call {shim}>" == outermost), "")
+        frames = self._python_frame(shim) + [self._frame(at) for at in reversed(error.places) if self._line(at)]
+        cause, advice = f"The C++ cannot be compiled for the GPU: {error.message}", ""
         if missing := rejection.missing:
-            cause = f"{missing.declaration.qualified} cannot be compiled for the GPU: {missing.reason}"
+            cause = _cannot_be_compiled(missing)
             frames.append(self._frame(missing.place or missing.declaration.place))
-        elif advice := self._advice_on_unknown(error.message):
-            cause = advice
-        elif outermost.startswith("<layout of ") and bases.has_filled_a_tail(rejection.log):
-            cause = f"{bases.misplaced(outermost[len('<layout of ') : -1])}."
-        elif outermost.startswith("<layout of "):
+        elif about_unseen_input := self._advice_on_unknown(error.message):
+            cause = about_unseen_input
+        elif (class_name := outermost.partition("<layout of ")[2][:-1]) and bases.has_filled_a_tail(rejection.log):
+            cause = f"{bases.misplaced(class_name)}."
+        elif class_name:
             cause = (
-                f"The layout of {outermost[len('<layout of ') : -1]} on the device is not the host's. Look for members "
-                "or alignment that depend on macros, and set those with cppyy_cuda.configure(defines=...)."
+                f"The layout of {class_name} on the device is not the host's. Look for members or alignment that "
+                "depend on macros, and set those with cppyy_cuda.configure(defines=...)."
             )
-        return self._error(cause, frames, log=rejection.log)
+        if error.kind is MessageKind.NOT_CALLABLE and self._passes_a_python_function():
+            advice = "If C++ calls a Python function that an earlier call was given, give that function a signature."
+        return self._error(cause, frames, advice, rejection.log)
+
+    def stop_for(self, symbol: str) -> Stop:
+        """Gives the stop that replaces a host symbol. It names the user's last line on the shortest way there."""
+        route = self._route_to({symbol})
+        places = [place for _, place in route if place and self._line(place)]
+        places = places or [Place(s.file, s.line) for s in self._sites if route and s.shim == route[0][0].name]
+        place = places[-1] if places else Place("the kernel", 1)
+        return Stop(f"{symbols.short(symbol)} runs only on the host", place.file.rstrip(), place.line)
+
+    @staticmethod
+    def stop_for_uncompilable(missing: Missing) -> Stop:
+        """Gives the stop that replaces a function that NVRTC rejected. It names the line of the error."""
+        place = missing.place or missing.declaration.place
+        return Stop(symbols.as_written(_cannot_be_compiled(missing))[:400], place.file, place.line)
+
+    def _route_to(self, goals: Set[str]) -> list[Step]:
+        return self.graph.route(self.shims, lambda symbol: symbol.name in goals)
+
+    def _line(self, place: Place) -> str:
+        """Gives the user's own text at a place, or nothing if that is in generated code or the standard library."""
+        lines = (unit.line_at(place) for units in (self.selected.units, self.selected.cuda_units) for unit in units)
+        return next(filter(None, lines), "")
+
+    def _frame(self, place: Place, function: str = "") -> str:
+        inside = f", in {function}" if function else ""
+        return f"  {place.file.rstrip()}:{place.line}{inside}\n    {self._line(place)[:_WIDTH]}"
+
+    def _python_frame(self, shim: str) -> list[str]:
+        """Gives the frame of the first Python line that calls a shim, or none."""
+        sites = [site for site in self._sites if site.shim == shim][:1]
+        return [
+            f"  {s.file}:{s.line}\n    {linecache.getline(s.file, s.line).strip()[:_WIDTH]}".rstrip() for s in sites
+        ]
+
+    def _frames(self, route: Sequence[Step]) -> list[str]:
+        own = [self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self._line(place)]
+        return [*(self._python_frame(route[0][0].name) if route else ()), *own]
+
+    def _error(self, cause: str, frames: list[str], advice: str = "", log: str = "") -> CompileError:
+        if len(frames) > _MOST_FRAMES:
+            frames = [*frames[:3], f"  ... {len(frames) - _MOST_FRAMES} more calls", *frames[3 - _MOST_FRAMES :]]
+        log = log or "\n".join(log for translation in self.compiled.translations for log in translation.logs)
+        message = "\n".join([cause[:600], *frames, *filter(None, [advice])])
+        return CompileError(symbols.as_written(definitions.readable(message)), log or cause)
+
+    def _passes_a_python_function(self) -> bool:
+        calls = " ".join(shim.body for shim in self.kernel.needs_of(Shim))
+        generated_code = f"{calls} {definitions.needed_by(calls)}"
+        return any(identifier.startswith(_FUNCTOR_PREFIX) for identifier in lexer.identifiers(generated_code))
 
     def _advice_on_unread(self, missing: Missing) -> str:
-        """A name may be unknown because the device's preprocessor gave up on the installed header that has it."""
-        faulted = [chunk for chunk in self.draft.journal if chunk.fault]
-        if not faulted or not implicit_includes.nvrtc_may_lack(missing.reason):
+        """Gives the preprocessor's error, if it gave up on an installed header that has a name that NVRTC lacked."""
+        faulted = [chunk for chunk in self.selected.journal if chunk.fault]
+        if not faulted or not may_lack_a_header(missing.reason):
             return ""
-        files = [file for unit in self.draft.units for file in unit.files]
-        known = set().union(*(file.namespaces | {found.name for found in file.declarations} for file in files))
+        files = [file for unit in self.selected.units for file in unit.files]
+        known = set().union(*(file.namespaces | {each.name for each in file.declarations} for file in files))
         unknown = missing.declaration.identifiers - known - files[0].identifiers
         for chunk in faulted:
             texts = journal.own_headers(chunk.source, os.getcwd(), installed=headers.system().installed_dirs)
@@ -160,8 +201,14 @@ class Explainer:
         return ""
 
     def _advice_on_unknown(self, message: str) -> str:
-        unknown = _UNKNOWN_NAME.search(message)
-        if not unknown or not journal.started_late() or unknown[1].startswith("_"):
+        """Gives advice if NVRTC lacks a name that may be in C++ that Cling was given before the journal began."""
+        kind, name = diagnostics.classify(message)
+        is_users_name = kind in diagnostics.UNKNOWN_NAMES and name.isidentifier() and not name.startswith("_")
+        if not is_users_name or not journal.started_late():
             return ""
-        seen = any(found.name == unknown[1] for unit in self.draft.units for found in unit.declarations)
-        return "" if seen else unseen_input.advice(unknown[1])
+        is_seen = any(declaration.name == name for unit in self.selected.units for declaration in unit.declarations)
+        return "" if is_seen else unseen_input.advice(name)
+
+
+def _cannot_be_compiled(missing: Missing) -> str:
+    return f"{missing.declaration.qualified} cannot be compiled for the GPU: {missing.reason}"

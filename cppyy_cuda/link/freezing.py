@@ -1,4 +1,9 @@
-"""Makes a linked program stand by itself: each variable gets the value that the host has now."""
+"""Makes a program stand alone, for export and for other libraries to link, where no launch of ours prepares it.
+
+A launch would copy the host's variables to the device. Here each gets the host's present value as its initialiser, so
+the code may neither write one nor find an address in one. The program's texts of PTX are then merged into one, which
+keeps only what the public functions reach.
+"""
 
 import ctypes
 import re
@@ -15,7 +20,7 @@ from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx import symbol_graph
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 
-_FROM_HOST = struct.pack("qq", 3, 0)  # This is the end of a static's storage, as statics.h has it.
+_FROM_HOST = struct.pack("qq", 3, 0)  # This ends a static's storage that has the host's value: see statics.h.
 _LINKAGE = re.compile(r"^\.(?:visible|weak|common)\s+")
 
 
@@ -27,7 +32,10 @@ def _holds_an_address(mirror: Mirror, value: bytes) -> bool:
 
 
 def values_of(program: Program) -> dict[str, bytes]:
-    """Gives the bytes of each variable that the host has a value for. Refuses what only a launch of ours could do."""
+    """Gives the present bytes of each mirrored variable that the host has initialised, by its symbol.
+
+    Raises `CompileError` if the code may write a variable, takes an instance, or uses a variable that holds addresses.
+    """
     known = program.variables
     written = program.effects.roots(Effect.WRITTEN, Effect.PERHAPS_WRITTEN)
     if changing := written & {*known.mirrors, *known.unwritable, *known.device_only}:
@@ -48,6 +56,7 @@ def values_of(program: Program) -> dict[str, bytes]:
 
 
 def _defined(variable: Symbol, value: bytes) -> str:
+    """Gives a PTX definition of a variable that has this value."""
     if variable.defined:
         size, _ = symbol_graph.size_and_alignment(variable)
         is_storage = size >= len(value) + len(_FROM_HOST)
@@ -57,25 +66,31 @@ def _defined(variable: Symbol, value: bytes) -> str:
 
 
 def _items(texts: Sequence[str]) -> Iterator[Symbol]:
-    """The later texts have the stops, which must be defined before they are called. Each numbers its strings anew."""
+    """Gives the symbols of all the texts, with each text's string literals renamed apart.
+
+    The last text comes first, as it has the stops, which must be defined before they are called.
+    """
     for number, text in reversed(list(enumerate(texts))):
         text = text.replace("$str", f"$str{number}_") if number else text
         yield from filter(None, (symbol_graph.symbol_in(item, {}) for item in symbol_graph.items(text)))
 
 
 def whole_ptx(program: Program, values: Mapping[str, bytes], public: Set[str], *, left_open: bool) -> str:
-    """Gives one text that shows only the `public` functions. If it is `left_open`, other files define the rest."""
-    found = list(_items(program.ptx))
-    module = Module(program.ptx_header + "\n" + "".join(symbol.text for symbol in found))
+    """Gives one text of PTX in which only the `public` functions are visible, and variables have these `values`.
+
+    If it is `left_open`, undefined symbols stay so, for other files to define. Otherwise they get stubs.
+    """
+    items = list(_items(program.ptx))
+    module = Module(program.ptx_header + "\n" + "".join(symbol.text for symbol in items))
     reached, parts = module.search(public), {}
-    for symbol in (symbol for symbol in found if symbol.name in reached):
+    for symbol in (symbol for symbol in items if symbol.name in reached):
         text = _LINKAGE.sub("", re.sub(r"(?m)^\s*\.(?:loc|file)\b.*", "", symbol.text))
         is_left = text.startswith(".extern") and symbol.name not in symbol_graph.PROVIDED and symbol.kind != "shared"
         if symbol.name in values:
             text = _defined(symbol, values[symbol.name])
         elif text.startswith(".extern") and module.symbols[symbol.name].defined:
             continue
-        elif is_left and not left_open:  # Only a table leads to it, and no call.
+        elif is_left and not left_open:  # Only a table mentions it, and nothing calls it.
             text = text.removeprefix(".extern").partition(";")[0] + ("{ trap; }\n" if symbol.is_function else ";\n")
         elif symbol.name in public:
             text = f".visible {text}"

@@ -13,6 +13,7 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.link.needs import Argument, Captured, Need
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import HostAddress
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling
 
 _Need = TypeVar("_Need", bound=Need)
@@ -28,6 +29,11 @@ class Kernel:
     link: Callable[[Sequence[bytes]], Sequence[str]]
     has_other_code: bool  # The user has linked files of their own, which may define what our units do not.
     is_standalone: bool = False  # Another library will run the code, so no launch of ours prepares anything for it.
+
+    @property
+    def name(self) -> str:
+        """What the log and the dump call it: the name of its Python function, as far as the symbol tells."""
+        return symbols.base_name(self.entry)
 
     def needs_of(self, kind: type[_Need]) -> list[_Need]:
         """Gives the needs of one class, in an order that is the same in every process."""

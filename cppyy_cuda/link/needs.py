@@ -1,7 +1,11 @@
-"""What the compiled Python of a kernel needs from C++. These travel with Numba's code library until it is linked."""
+"""What the compiled Python of a kernel needs from C++: the interface between jit/ and link/.
+
+Lowering records a need for each use of C++. The needs travel with Numba's code library, also from a device function to
+the kernels that call it, and reach the pipeline as a set when the kernel is linked. The commonest is a `Shim`, the
+`extern "C"` function that makes one call.
+"""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.marshal.image import Schema
@@ -10,6 +14,8 @@ from cppyy_cuda.reflect.types import Class, Scalar
 
 @dataclass(frozen=True)
 class CallSite:
+    """A line of Python that calls the shim of this name. Refusals show it."""
+
     shim: str
     file: str
     line: int
@@ -17,22 +23,23 @@ class CallSite:
 
 @dataclass(frozen=True)
 class Argument:
-    """An instance among the kernel's arguments."""
+    """A C++ instance among the kernel's arguments, and the PTX parameters that it is passed in."""
 
-    number: int  # So many instances come before it.
+    number: int  # This is its position among the instances.
     first_parameter: int
-    word_count: int  # So many parameters hold its bytes, if it is small. One more has its address.
+    word_count: int  # This many parameters hold its bytes, or none if it is large. The next has its address.
     schema: Schema
-    is_writable: bool
-    may_stay: bool  # The compiled Python can use it where it is.
+    is_writable: bool  # It comes from `to_device(obj, writable=True)`.
+    may_stay: bool  # The compiled Python can use it in place: see placement.py.
 
     @property
     def name(self) -> str:
+        """Its name as a root in `Effects` and in a `Placement`."""
         return f"argument {self.number}"
 
     @property
     def switch(self) -> str:
-        """Names the function that says whether it stays where it is."""
+        """The symbol of the function that tells the compiled Python whether it stays in place."""
         return f"cppyy_cuda_stays_{self.number}"
 
 
@@ -42,19 +49,19 @@ class Captured:
 
     symbol: str
     cls: Class
-    instance: Any = field(compare=False)
+    instance: object = field(compare=False)
 
 
 @dataclass(frozen=True)
 class Element:
-    """A class whose objects are in an array, which the host may read too."""
+    """A class whose objects are in an array, which the host may read too. Its layout has to be checked."""
 
     cls: Class
 
 
 @dataclass(frozen=True)
 class Constant:
-    """A C++ constant whose value is in the compiled Python."""
+    """A C++ constant whose value is in the compiled Python. A cached kernel holds only while the value does."""
 
     name: str
     spelling: str
@@ -71,7 +78,7 @@ class Launched:
 
 @dataclass(frozen=True)
 class Anything:
-    """Says only that the function depends on C++."""
+    """Marks a function that depends on C++ but needs nothing in particular, so that link/ sees it too."""
 
 
 Need = Anything | Constant | Shim | CallSite | Argument | Captured | Element | Launched

@@ -1,4 +1,9 @@
-"""What a kernel may not do to the host's objects. The link asks with the schemas, a launch with what it found."""
+"""The rules on what a kernel may do to objects that come from the host, and their messages.
+
+They are applied twice. At the link, sharing.py applies them to the schemas of the objects. At a launch, launch/ applies
+them to what the walk of the actual objects found. A `check_` function gives a message, or an empty string if all is in
+order. The others only word a message. A `label` is the user's name for an object or a pointer field.
+"""
 
 from collections.abc import Set
 
@@ -8,6 +13,7 @@ from cppyy_cuda.marshal.walker import FieldKey
 
 
 def lost_write(label: str) -> str:
+    """Words the refusal of a write to the copy of host memory behind a pointer field."""
     return (
         f"The kernel may write to or resize the memory that {label} leads to. All threads share one read-only copy of "
         "it, so that would race and be lost. Pass an array for what the kernel writes, or pass the object as "
@@ -16,7 +22,12 @@ def lost_write(label: str) -> str:
 
 
 def check_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects, *, is_writable: bool) -> str:
-    """Gives the first objection, or nothing. `copied` are the root's leads to host memory."""
+    """Checks the effects on the memory behind one variable or argument, whose name in `effects` is `root`.
+
+    `copied` are its pointer fields that point to host memory, and so to a copy on the device. A read-only copy may not
+    be written. A writable one may not be resized or have its pointers changed. Neither may hold a pointer that the
+    kernel follows and that its type does not declare.
+    """
 
     def on_the_host(effect: Effect) -> list[FieldKey]:
         locations = (location for location in effects[effect] if location.root == root)
@@ -34,14 +45,17 @@ def check_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects,
     if field_keys := on_the_host(Effect.STRAYED):
         return (
             f"The kernel follows a pointer that it finds behind {field_keys[0].label}, whose type does not have it, "
-            "so what "
-            f"that leads to cannot be copied. Give {field_keys[0].label} the type of what it points to."
+            ""
+            f"so what that leads to cannot be copied. Give {field_keys[0].label} the type of what it points to."
         )
     return ""
 
 
 def check_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effects: Effects) -> str:
-    """A thread changes its own copy of an argument, which the pointers of other objects do not lead to."""
+    """Checks that the kernel uses no pointer into an argument that it may change.
+
+    Each thread changes its own copy of the argument, while such a pointer would still point to the original.
+    """
     if used := sorted(incoming_pointers & effects.field_keys(Effect.READ, Effect.COMPARED)):
         return (
             f"The kernel changes its {label} argument, of which each thread then has its own copy, and {used[0].label} "
@@ -51,15 +65,17 @@ def check_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effect
 
 
 def unnamed_callee(field_key: FieldKey) -> str:
+    """Words the refusal of a call through a function pointer whose target has no counterpart on the device."""
     return (
         f"The kernel calls {field_key.label}, which holds a host function that the device has no name for, "
-        "such as a lambda "
-        "or what a std::function wraps. Point it to a named function, or make the callable a template's argument. "
+        "such as a lambda or what a std::function wraps. Point it to a named function, "
+        "or make the callable a template's argument. "
         "A library's own function needs its source file, and the symbol table that cppyy_cuda.load_sources keeps."
     )
 
 
 def pointer_into_per_thread(name: str) -> str:
+    """Words the refusal of a pointer that already points into a `per_thread` variable when the kernel starts."""
     return (
         f"{name} is per_thread, and a pointer that is set before the launch leads into it. That pointer would not lead "
         "to the thread's own copy."
@@ -67,9 +83,10 @@ def pointer_into_per_thread(name: str) -> str:
 
 
 def uncopyable_pointer(field_key: FieldKey) -> str:
+    """Words the refusal of a read through a pointer field whose target the walk could not copy."""
     return (
-        f"{field_key.label} points to host memory that cannot be copied, and the kernel reads it. "
-        "The bounds of that memory "
-        "or the class of the object are not known, or it is behind a union, or its container is keyed by addresses. "
-        "Keep the data in a standard container or in memory from new or malloc, or use cppyy_cuda.pointer."
+        f"{field_key.label} points to host memory that cannot be copied, and the kernel reads it. The bounds of that "
+        "memory or the class of the object are not known, or it is behind a union, or its container is keyed by "
+        "addresses. Keep the data in a standard container or in memory from new or malloc, or use "
+        "cppyy_cuda.pointer."
     )

@@ -1,46 +1,107 @@
-"""A kernel's route from its needs to checked device code.
+"""The stages that take a kernel from its needs to a checked program, and the PTX passes, each in order.
 
-The linked PTX is the judge of what the kernel reaches: whatever it leaves undefined is then added, mirrored or refused.
+What C++ a kernel needs is not known until it is linked, as only the compiler knows which overloads, instantiations and
+virtual functions are used. So the pipeline iterates to a fixed point over a `Plan`, which only grows. Each round has
+these stages:
+
+1. Select: the plan gives the translation units (units.py).
+2. Compile: NVRTC compiles each unit that has changed (rewrite/ and cuda_cpp/).
+3. Link: the objects and the compiled Python become PTX, which goes through `PASSES_AFTER_LINK`.
+4. Resolve calls: each symbol that is plainly needed and undefined is added to the plan, or refused (resolution.py).
+5. Analyse: the points-to analysis finds the kernel's effects (analysis/).
+6. Resolve the rest: the effects tell which virtual functions, and which types behind pointers, are needed too.
+
+If stage 4 or 6 changes the plan, the next round begins. Otherwise the last stages follow, once:
+
+7. Place: each instance among the arguments is shared or copied, which may take one more link (placement.py).
+8. Check: the kernel is refused if it writes shared state, reaches what is undefined, and so on (checks.py).
+9. Assemble: the PTX goes through `PASSES_AFTER_CHECKS`, and becomes a `Program` (assembly.py).
+
+`link_cached` is the short way for C++ that the disk cache has: stages 3, 5, 7 and 9.
 """
 
+import logging
 import os
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
 
-from cppyy_cuda.cuda_cpp.cuda_unit import compile_cuda
+from cppyy_cuda import dump
+from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit, compile_cuda
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.libraries import sources
-from cppyy_cuda.link import checks, units
-from cppyy_cuda.link import plan as planning
+from cppyy_cuda.link import assembly, checks, placement, resolution, units
+from cppyy_cuda.link.analysis import points_to
+from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.link.explain import Explainer
-from cppyy_cuda.link.needs import CallSite
-from cppyy_cuda.link.stages import Kernel, Linked, Parts, Program
-from cppyy_cuda.link.units import CompiledUnits, DraftUnit
+from cppyy_cuda.link.kernel import Kernel
+from cppyy_cuda.link.linked import Analysed, Linked
+from cppyy_cuda.link.passes import dead_frames, error_paths, host_code, per_thread, stack, stop_definitions
+from cppyy_cuda.link.passes.state import PassContext, PtxCode
+from cppyy_cuda.link.passes.stops import Stop
+from cppyy_cuda.link.plan import Plan
+from cppyy_cuda.link.program import Parts, Program
+from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
+from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.rewrite.translation import Rejected, translate
+from cppyy_cuda.rewrite.generated import AddressTable
+from cppyy_cuda.rewrite.translation import Rejected, Translation, translate
+from cppyy_cuda.rewrite.unit import Unit
 
 MOST_FILES_IN_A_CHAIN = 40
 MOST_ROUNDS = 200
 
 
+class PtxPass(NamedTuple):
+    """A function from PTX to PTX, with the name that the log and the dump give it.
+
+    A kernel with files in `link=` is finally linked from its objects, and edits to its PTX would be lost. So it gets
+    only the passes that are `optional`, which do not change what the code means.
+    """
+
+    name: str
+    run: Callable[[PtxCode, PassContext], PtxCode]
+    optional: bool = False
+
+
+PASSES_AFTER_LINK = (
+    PtxPass("remove-dead-frames", dead_frames.remove, optional=True),
+    PtxPass("stop-at-host-code", host_code.replace_by_stops),
+    PtxPass("cut-error-paths", error_paths.cut),
+    PtxPass("check-stack-depth", stack.insert_checks),
+    PtxPass("define-stops", stop_definitions.append),  # This follows every pass that makes a stop.
+)
+PASSES_AFTER_CHECKS = (PtxPass("copy-per-thread-variables", per_thread.give_copies),)
+
+
 def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
-    plan, compiled, linked = planning.Plan(), None, None
+    """Runs all the stages, and gives the parts for the disk cache and the program. Raises `CompileError` to refuse."""
+    plan, compiled, linked, analysed, chain_length = Plan(), None, None, None, 0
     if sources.added:
-        plan = planning.foresee(plan, units.draw_up(kernel, plan, target), target.arch)
-    chain_length = 0
-    for _ in range(MOST_ROUNDS):
-        draft = units.draw_up(kernel, plan, target)
+        plan = resolution.with_c_files(plan, units.select(kernel, plan, target), target.arch)
+    for number in range(1, MOST_ROUNDS + 1):
+        dump.log.debug("round %d", number)
+        selected = _select(kernel, plan, target, number)
         try:
-            compiled = _compile(draft, target, earlier=compiled)
+            compiled = _compile(selected, target, earlier=compiled)
         except Rejected as rejection:
-            plan = planning.after_rejection(plan, rejection, Explainer(kernel.needs_of(CallSite), draft))
+            plan = _noting_growth(plan, resolution.after_rejection(plan, rejection, Explainer(kernel, selected)))
             continue
-        linked = _link(kernel, compiled, plan, target, earlier=linked)
-        explainer = Explainer(kernel.needs_of(CallSite), draft, compiled)
-        wider = planning.widen(plan, draft, compiled, linked, explainer)
+        if not linked or (linked.objects, linked.stopped) != (compiled.objects, plan.stopped):
+            linked = _link(kernel, compiled.objects, target, plan.stopped, placement.first(kernel.arguments).in_place)
+        explainer = Explainer(kernel, selected, compiled)
+        with dump.stage("resolve calls"):
+            wider = resolution.resolve_calls(plan, linked, explainer)
         if wider == plan:
-            linked = linked.placed(linked.effects(plan.schemas, draft.crossing.address_table))
-            parts = checks.judge(plan, draft, compiled, linked, explainer)
-            return parts, linked.program(parts, plan.schemas)
+            analysed = _analyse(linked, plan.schemas, selected.transferred.address_table, earlier=analysed)
+            with dump.stage("resolve the rest"):
+                wider = resolution.resolve_with_effects(plan, analysed, explainer)
+            if wider == plan:
+                analysed = _place(analysed)
+                with dump.stage("check"):
+                    parts = checks.run(plan, analysed, explainer)
+                return parts, _assemble(analysed, parts)
         # Each link shows one more level of calls into C++ files. Calls into C files are followed by name, with no link.
         chain_length += any(not source.is_c for source in wider.sources[len(plan.sources) :])
         if chain_length > MOST_FILES_IN_A_CHAIN:
@@ -48,22 +109,113 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
                 f"The kernel's calls go through more than {MOST_FILES_IN_A_CHAIN} C++ source files in a row, "
                 f"up to {wider.sources[-1].path}."
             )
-        plan = wider
+        plan = _noting_growth(plan, wider)
     raise CompileError(f"The kernel still needs more code or variables after the limit of {MOST_ROUNDS} links.")
 
 
-def _compile(draft: DraftUnit, target: Target, earlier: CompiledUnits | None) -> CompiledUnits:
+def link_cached(kernel: Kernel, target: Target, parts: Parts) -> Program | None:
+    """Links a kernel with parts from the disk cache, or gives None if they have to be compiled and checked again."""
+    linked = _link(kernel, parts.objects, target, parts.stopped, placement.first(kernel.arguments).in_place)
+    schemas = {symbol: mirror.schema() for symbol, mirror in linked.mirrors(parts.variables.mirrors).items()}
+    analysed = _place(_analyse(linked, schemas, parts.transferred.address_table))
+    return _assemble(analysed, parts) if checks.are_settled_by(parts, analysed) else None
+
+
+def _select(kernel: Kernel, plan: Plan, target: Target, round_number: int) -> SelectedUnits:
+    with dump.stage("select"):
+        selected = units.select(kernel, plan, target)
+    dump.log.debug("units: %s", [unit.name for unit in selected.units] + ["cudadef"] * len(selected.cuda_units))
+    for unit in selected.units if dump.is_on() else ():
+        text = "".join(chunk.file.text for chunk in unit.chunks)
+        dump.write(f"round-{round_number}-{unit.name}-preprocessed.ii", text, "latin-1")
+    return selected
+
+
+def _compile(selected: SelectedUnits, target: Target, earlier: CompiledUnits | None) -> CompiledUnits:
+    """Compiles the units side by side. Raises `Rejected` for an error that no repair gets round."""
     known = {translation.unit.label: translation for translation in earlier.translations} if earlier else {}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        each = pool.map if len(draft.units) > 1 else map
-        translations = each(lambda unit: translate(unit, target, known.get(unit.label)), draft.units)
-        cuda = earlier.cuda if earlier else [compile_cuda(unit, target) for unit in draft.cuda_units]
+
+    def compile_unit(unit: Unit) -> Translation:
+        return translate(unit, target, known.get(unit.label))
+
+    with dump.stage("compile"), ThreadPoolExecutor(os.cpu_count()) as pool:
+        each = pool.map if len(selected.units) > 1 else map
+        translations = each(dump.for_other_threads(compile_unit), selected.units)
+        cuda = earlier.cuda if earlier else [_compile_cuda(unit, target) for unit in selected.cuda_units]
         return CompiledUnits(tuple(translations), tuple(cuda))
 
 
+def _compile_cuda(unit: CudaUnit, target: Target) -> CompiledCuda:
+    if dump.is_on():
+        dump.write("cudadef.cu", unit.library.source + unit.tail)
+    return compile_cuda(unit, target)
+
+
 def _link(
-    kernel: Kernel, compiled: CompiledUnits, plan: planning.Plan, target: Target, earlier: Linked | None
+    kernel: Kernel, objects: tuple[bytes, ...], target: Target, stopped: Mapping[str, Stop], in_place: frozenset[str]
 ) -> Linked:
-    if earlier and (earlier.objects, earlier.stopped) == (compiled.objects, plan.stopped):
+    with dump.stage("link"):
+        switches = placement.switches(kernel.arguments, in_place, target)
+        from_linker = PtxCode(tuple(kernel.link([*objects, *switches])))
+    _dump_ptx("linked", from_linker)
+    context = PassContext(kernel, target, stopped)
+    code = _run_passes(PASSES_AFTER_LINK, from_linker, context)
+    return Linked(kernel, objects, target, stopped, in_place, switches, code, code.texts != from_linker.texts)
+
+
+def _run_passes(passes: Sequence[PtxPass], code: PtxCode, context: PassContext) -> PtxCode:
+    for ptx_pass in passes:
+        if context.kernel.has_other_code and not ptx_pass.optional:
+            dump.log.debug("pass %s is left out, as the kernel has files in link=", ptx_pass.name)
+            continue
+        with dump.stage(f"pass {ptx_pass.name}"):
+            before, code = code, ptx_pass.run(code, context)
+        if code is not before:
+            dump.log.debug("pass %s changed the code; new stops: %s", ptx_pass.name, sorted(code.stops - before.stops))
+        _dump_ptx(f"after-{ptx_pass.name}", code)
+    return code
+
+
+def _dump_ptx(name: str, code: PtxCode) -> None:
+    for number, text in enumerate(code.texts):
+        dump.write(f"{name}-part-{number + 1}.ptx" if number else f"{name}.ptx", text, "latin-1")
+
+
+def _analyse(
+    linked: Linked, schemas: Mapping[str, Schema], address_table: AddressTable, earlier: Analysed | None = None
+) -> Analysed:
+    """`schemas` are those of the mirrors. The analysis is slow, so an `earlier` one of the same input is kept."""
+    if earlier and earlier.linked is linked and (earlier.schemas, earlier.address_table) == (schemas, address_table):
         return earlier
-    return Linked(kernel, compiled.objects, target, plan.stopped)
+    kernel, effects = linked.kernel, Effects()
+    if kernel.arguments or linked.has_variables:
+        with dump.stage("points-to analysis"):
+            effects = points_to.analyse(linked.module, kernel.entry, kernel.arguments, schemas, address_table)
+    if dump.is_on() or dump.log.isEnabledFor(logging.DEBUG):
+        dump.log.debug("effects:\n%s", description := effects.describe())
+        dump.write("effects.txt", description + "\n")
+    return Analysed(linked, schemas, address_table, effects, placement.best(kernel.arguments, effects))
+
+
+def _place(analysed: Analysed) -> Analysed:
+    """Links again if the analysis has chosen other places for the arguments than they had in the first link."""
+    linked, chosen = analysed.linked, analysed.placement
+    dump.log.debug("arguments that stay in device memory: %s", sorted(chosen.in_place))
+    if chosen.in_place == linked.in_place:
+        return analysed
+    linked = _link(linked.kernel, linked.objects, linked.target, linked.stopped, chosen.in_place)
+    # Writes to an argument no longer show once each thread has a copy, so the first analysis's placement stands.
+    return replace(_analyse(linked, analysed.schemas, analysed.address_table), placement=chosen)
+
+
+def _assemble(analysed: Analysed, parts: Parts) -> Program:
+    linked = analysed.linked
+    with dump.stage("assemble"):
+        context = PassContext(linked.kernel, linked.target, linked.stopped, assembly.per_thread_sizes(analysed, parts))
+        return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))
+
+
+def _noting_growth(plan: Plan, wider: Plan) -> Plan:
+    if dump.log.isEnabledFor(logging.DEBUG):
+        dump.log.debug("the plan gains %s", wider.describe_growth(plan))
+    return wider

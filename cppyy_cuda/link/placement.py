@@ -1,4 +1,10 @@
-"""Decides for each instance among a kernel's arguments whether the threads share it where it is, or each has a copy."""
+"""Decides for each instance among a kernel's arguments whether the threads share it, or each has its own copy.
+
+An instance that stays *in place* is used where the launch has put it in device memory. Any other is copied by each
+thread, so that the thread may change it as Python would. The compiled Python has both ways, behind a call of a switch
+function. The switches are linked in as constants, and the optimiser drops the way that is not taken. The first link
+leaves all that it can in place, the points-to analysis shows what the kernel does to them, and `best` then decides.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,21 +18,25 @@ from cppyy_cuda.nvrtc.compiler import Target
 
 @dataclass(frozen=True)
 class Placement:
-    """Each set has the names of arguments."""
+    """Where a kernel's instance arguments are, and the facts behind that. Each set has the names of arguments."""
 
     in_place: frozenset[str]
-    changed: frozenset[str] = frozenset()
-    perhaps_changed: frozenset[str] = frozenset()
-    with_atomics: frozenset[str] = frozenset()
+    changed: frozenset[str] = frozenset()  # The kernel writes to these, though they are not `writable`.
+    perhaps_changed: frozenset[str] = frozenset()  # It may write to these, which include the former.
+    with_atomics: frozenset[str] = frozenset()  # It does atomic operations on these, though they are not `writable`.
 
 
 def first(arguments: Sequence[Argument]) -> Placement:
-    """What the kernel does to an argument shows only while it is in place."""
+    """Gives the placement for the first link. All that can stay do, as the analysis sees no effects on a copy."""
     return Placement(frozenset(argument.name for argument in arguments if argument.may_stay))
 
 
 def best(arguments: Sequence[Argument], effects: Effects) -> Placement:
-    """A small argument is quickest among the parameters, unless it is indexed or its address matters."""
+    """Gives the placement that the effects of the first link call for.
+
+    A writable argument stays, and any other that may be changed is copied. Of those that are only read, a small one is
+    quickest as a copy, which can live in registers, unless it is indexed or its address is compared.
+    """
     writable = {argument.name for argument in arguments if argument.is_writable}
     names = {argument.name for argument in arguments} - writable
     changed = names & effects.roots(Effect.WRITTEN)
@@ -37,12 +47,12 @@ def best(arguments: Sequence[Argument], effects: Effects) -> Placement:
     return Placement(*map(frozenset, (staying, changed, perhaps_changed, with_atomics)))
 
 
-def code(arguments: Sequence[Argument], placement: Placement, target: Target) -> tuple[bytes, ...]:
-    """Gives the functions through which the compiled Python learns the decision."""
+def switches(arguments: Sequence[Argument], in_place: frozenset[str], target: Target) -> tuple[bytes, ...]:
+    """Gives the object that defines each argument's switch function, or none if there are no arguments."""
     if not arguments:
         return ()
     source = "".join(
-        f'extern "C" __device__ int {argument.switch}() {{ return {int(argument.name in placement.in_place)}; }}\n'
+        f'extern "C" __device__ int {argument.switch}() {{ return {int(argument.name in in_place)}; }}\n'
         for argument in arguments
     )
     options = ["--minimal", *target.options]

@@ -1,51 +1,58 @@
-"""Checks what a linked kernel does to the variables and objects that its threads share."""
+"""Checks a kernel's effects on the variables and objects that its threads share.
 
-from collections.abc import Iterator, Mapping
+In come the effects that the points-to analysis found, and the schemas of the mirrors and arguments. Out goes each
+violation of the rule that no write may be lost or race, with its message. Only writes that are certain count here: one
+that is merely possible is caught by the launch, which compares the memory before and after.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cppyy_cuda.link import object_checks
-from cppyy_cuda.link.analysis.effects import Effect, Effects
+from cppyy_cuda.link.analysis.effects import Effect
+from cppyy_cuda.link.linked import Analysed
 from cppyy_cuda.link.program import Parts
-from cppyy_cuda.link.stages import Linked
 from cppyy_cuda.marshal import pointer_maps
-from cppyy_cuda.marshal.image import Schema
 
 
-class Objection(NamedTuple):
+class Violation(NamedTuple):
+    """A reason to refuse a kernel. If it has the `symbol` of a variable, the calls that lead there are shown too."""
+
     cause: str
-    symbol: str = ""  # The way to this variable is shown, and then the advice.
+    symbol: str = ""
     advice: str = ""
 
 
-def objections_to(linked: Linked, parts: Parts, schemas: Mapping[str, Schema]) -> Iterator[Objection]:
-    effects = linked.effects(schemas, parts.transferred.address_table)
-    yield from _of_variables(linked, parts, schemas, effects)
-    yield from map(Objection, filter(None, _of_arguments(linked, effects)))
-    for schema in (*schemas.values(), *(argument.schema for argument in linked.kernel.arguments)):
+def violations(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
+    """Gives every violation, in an order that is the same in each process."""
+    effects = analysed.effects
+    yield from _of_variables(analysed, parts)
+    yield from map(Violation, filter(None, _of_arguments(analysed)))
+    for schema in analysed.all_schemas:
         for field_key in sorted(field_key for field_key, callee in schema.callees if not callee.name):
             if field_key in effects.field_keys(Effect.READ):
-                yield Objection(object_checks.unnamed_callee(field_key))
+                yield Violation(object_checks.unnamed_callee(field_key))
     if parts.reads_use_count:
         for field_key in sorted(effects.field_keys(Effect.COUNTED)):
-            yield Objection(
-                f"The kernel asks for a use_count, and may copy or drop {field_key.label}. A shared_ptr "
-                "from the host keeps "
-                "the host's count on the device, so the answer could be wrong."
+            yield Violation(
+                f"The kernel asks for a use_count, and may copy or drop {field_key.label}. A shared_ptr from the host "
+                "keeps the host's count on the device, so the answer could be wrong."
             )
 
 
-def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], effects: Effects) -> Iterator[Objection]:
+def _of_variables(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
+    linked, effects = analysed.linked, analysed.effects
     mirrors = linked.mirrors(parts.variables.mirrors)
     names = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}
     names |= parts.variables.unwritable
-    own_copies = linked.own_copies(parts.variables, effects)
-    for symbol in sorted(own_copies & effects.roots(Effect.ATOMIC)):
-        yield Objection(f"The kernel does an atomic operation on {names[symbol]}, which is per_thread.", symbol)
+    copied_per_thread = analysed.thread_copies(parts.variables)
+    for symbol in sorted(copied_per_thread & effects.roots(Effect.ATOMIC)):
+        yield Violation(f"The kernel does an atomic operation on {names[symbol]}, which is per_thread.", symbol)
     for variable in (symbol for symbol in linked.reached if not symbol.is_function):
-        for symbol in sorted(own_copies & {name for name, _ in variable.mentions}):
-            yield Objection(object_checks.pointer_into_per_thread(names[symbol]), symbol)
-    for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys() - own_copies):
-        yield Objection(
+        for symbol in sorted(copied_per_thread & {name for name, _ in variable.mentions}):
+            yield Violation(object_checks.pointer_into_per_thread(names[symbol]), symbol)
+    for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys() - copied_per_thread):
+        yield Violation(
             f"The kernel writes to {names[symbol]}, a global or static that all its threads would share and race on.",
             symbol,
             f"cppyy_cuda.configure(per_thread=[{names[symbol]!r}]) gives each thread a copy. Each starts from the same "
@@ -53,21 +60,23 @@ def _of_variables(linked: Linked, parts: Parts, schemas: Mapping[str, Schema], e
         )
     for symbol, mirror in mirrors.items():
         # Only a launch can tell a pointer to another `__device__` variable from one to host memory.
-        copied = set() if mirror.is_on_device else schemas[symbol].copied
+        copied = set() if mirror.is_on_device else analysed.schemas[symbol].copied
         if not mirror.home.is_initialised and pointer_maps.has_pointers(mirror.type_name):
             copied = effects.field_keys(Effect.WRITTEN)  # All that the device builds for it is shared too.
         if cause := object_checks.check_use_of(symbol, mirror.name, copied, effects, is_writable=False):
-            yield Objection(cause, symbol)
+            yield Violation(cause, symbol)
 
 
-def _of_arguments(linked: Linked, effects: Effects) -> Iterator[str]:
-    for argument in linked.kernel.arguments:
+def _of_arguments(analysed: Analysed) -> Iterator[str]:
+    """Gives a message for each check of each argument, which is empty if the check passes."""
+    effects, placement = analysed.effects, analysed.placement
+    for argument in analysed.linked.kernel.arguments:
         name, schema = argument.name, argument.schema
-        if name in linked.placement.with_atomics:
+        if name in placement.with_atomics:
             yield (
                 f"The kernel does an atomic operation on a member of its {schema.label} argument, of which each thread "
                 "has its own copy. For one that all threads share, pass cppyy_cuda.to_device(obj, writable=True)."
             )
         yield object_checks.check_use_of(name, schema.label, schema.copied, effects, is_writable=argument.is_writable)
-        if name in linked.placement.perhaps_changed:
+        if name in placement.perhaps_changed:
             yield object_checks.check_incoming_pointers(schema.label, schema.incoming_pointers, effects)

@@ -1,9 +1,13 @@
-"""The translation units of a kernel: one for the journal, one for each source file, and one for `cudadef` code."""
+"""Selects the translation units of a kernel, from its needs and the plan.
+
+The main unit has the parts of the journal that the kernel's calls lead to, followed by generated code: the shims, the
+layout checks and the address table. Each source file in the plan is a unit of its own, as it is on the host. The calls
+into `cudadef` code make one more. Nothing is compiled here.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit
@@ -19,6 +23,7 @@ from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Element, Launched
+from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import cling, definitions
 from cppyy_cuda.rewrite import generated
@@ -26,65 +31,71 @@ from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN, Unit
 from cppyy_cuda.rewrite.workarounds import own_names
 
-if TYPE_CHECKING:
-    from cppyy_cuda.link.plan import Plan
-
 
 @dataclass(frozen=True)
-class DraftUnit:
+class SelectedUnits:
+    """The units of one round of the pipeline, and what they were selected from."""
+
     units: tuple[Unit, ...]
     cuda_units: tuple[CudaUnit, ...]  # There is at most one.
-    crossing: TransferredTypes
-    journal: tuple[PreprocessedChunk, ...]  # All of it counts, as a piece that is left out may define a macro.
-    exposure: Interference
+    transferred: TransferredTypes
+    journal: tuple[PreprocessedChunk, ...]  # All of it counts, as a chunk that is left out may define a macro.
+    interference: Interference
 
 
 @dataclass(frozen=True)
 class CompiledUnits:
+    """The result of compiling `SelectedUnits`."""
+
     translations: tuple[Translation, ...]
     cuda: tuple[CompiledCuda, ...]
 
     @property
     def parts(self) -> list[Translation | CompiledCuda]:
+        """Every compiled unit, of either kind."""
         return [*self.translations, *self.cuda]
 
     @property
     def objects(self) -> tuple[bytes, ...]:
+        """Their LTO-IR or PTX, for the linker."""
         return tuple(part.code for part in self.parts)
 
 
-def draw_up(kernel: Kernel, plan: "Plan", target: Target) -> DraftUnit:
+def select(kernel: Kernel, plan: Plan, target: Target) -> SelectedUnits:
+    """Gives the units to compile. Raises `CompileError` if their text may differ from what the host compiled."""
     shims = {shim.name: shim for shim in kernel.needs_of(Shim)}.values()
     host_shims, cuda_shims = [s for s in shims if not s.is_cuda], [s for s in shims if s.is_cuda]
-    crossed = transferred_types.of(
+    transferred = transferred_types.of(
         [*(argument.schema for argument in kernel.arguments), *plan.schemas.values()], plan.use
     )
-    classes = crossed.classes | {need.cls.spelling for need in kernel.needs_of(Element) if not need.cls.cuda_only}
+    classes = transferred.classes | {need.cls.spelling for need in kernel.needs_of(Element) if not need.cls.cuda_only}
 
     journal: tuple[PreprocessedChunk, ...] = ()
-    units, exposure = [], Interference()
+    units, interference = [], Interference()
     if host_shims or classes:
-        main, journal = _main_unit(generated.tail(host_shims, classes, crossed.address_table), plan, target)
-        exposure = Interference.of(main, journal)
+        main, journal = _main_unit(generated.tail(host_shims, classes, transferred.address_table), plan, target)
+        interference = Interference.of(main, journal)
         units.append(main)
-    units += _source_units(plan, crossed.address_table, target, is_whole=not kernel.has_other_code)
+    units += _source_units(plan, transferred.address_table, target, is_whole=not kernel.has_other_code)
     for chunk in (chunk for unit in units for chunk in unit.chunks):
         if refusal := chunk.refusal():
             raise CompileError(refusal)
-    if influence := exposure.influence():
+    if influence := interference.influence():
         raise CompileError(unseen_input.advice(influence))
     launched = frozenset(need.name for need in kernel.needs_of(Launched))
     units = [replace(unit, launched=launched) for unit in units] if launched else units
     cuda_units = (CudaUnit.of(cuda_shims, is_launched=bool(launched)),) if cuda_shims else ()
-    return DraftUnit(_sharing_virtual_calls(units), cuda_units, crossed, journal, exposure)
+    return SelectedUnits(_sharing_virtual_calls(units), cuda_units, transferred, journal, interference)
 
 
-def _planned(unit: Unit, plan: "Plan") -> Unit:
+def _planned(unit: Unit, plan: Plan) -> Unit:
+    """Applies to a unit what the plan says about names."""
     renamed = (own_names.declared_in(unit.chunks) | plan.renamed) - plan.as_written
     return replace(unit, wanted=unit.wanted | plan.wanted.get(unit.label, frozenset()), renamed=renamed)
 
 
-def _main_unit(tail: str, plan: "Plan", target: Target) -> tuple[Unit, tuple[PreprocessedChunk, ...]]:
+def _main_unit(tail: str, plan: Plan, target: Target) -> tuple[Unit, tuple[PreprocessedChunk, ...]]:
+    """Gives the unit that ends in this generated code, and all the chunks of the journal."""
     with cling.lock:
         background.catch_up(definitions.with_names(tail))
         index = interpreter.index(target.arch)
@@ -93,15 +104,16 @@ def _main_unit(tail: str, plan: "Plan", target: Target) -> tuple[Unit, tuple[Pre
 
 
 def _source_units(
-    plan: "Plan", address_table: generated.AddressTable, target: Target, *, is_whole: bool
+    plan: Plan, address_table: generated.AddressTable, target: Target, *, is_whole: bool
 ) -> Iterator[Unit]:
-    """A whole one has all that its file exports, so that the next kernel finds it compiled.
+    """Gives a unit for each source file that the plan or the address table names.
 
-    Beside other code the linker drops nothing, and would want all that those functions use.
+    If `is_whole`, a unit keeps all that its file exports, so that the next kernel finds it in the disk cache. That does
+    not suit a kernel with files in `link=`: the linker then drops nothing, and would want all that those functions use.
     """
     files = list(dict.fromkeys([*plan.sources, *(sources.added[path] for path in address_table.files)]))
     chunks = [source_search.chunk_of(source, target.arch) for source in files]
-    definitions = Counter(found.symbol for chunk in chunks for found in source_chunks.exported(chunk))
+    definitions = Counter(each.symbol for chunk in chunks for each in source_chunks.exported(chunk))
     # A file may export nothing, but one that leads the kernel to it does.
     callers = next(filter(None, map(source_chunks.anchors, chunks)), ())
     for source, chunk in zip(files, chunks, strict=True):
@@ -109,8 +121,8 @@ def _source_units(
         library = context.library_for([chunk], environment, from_cling=False, everything=plan.every_header)
         file = source_chunks.file_of(source, chunk, callers)
         # Two libraries may each have a function of one name, which does no harm until it is called.
-        exported = [found for found in source_chunks.exported(chunk) if is_whole and definitions[found.symbol] == 1]
-        names = frozenset(name for found in exported for name in (found.name, found.owner))
+        exported = [each for each in source_chunks.exported(chunk) if is_whole and definitions[each.symbol] == 1]
+        names = frozenset(name for each in exported for name in (each.name, each.owner))
         overridden = source_chunks.overridden(chunk)
         tail = lexer.decode(address_table.source(source.path))
         unit = Unit(source.label, environment, library, (chunk,), tail, names, overridden=overridden, source_file=file)
@@ -118,7 +130,7 @@ def _source_units(
 
 
 def _sharing_virtual_calls(units: Sequence[Unit]) -> tuple[Unit, ...]:
-    """A virtual function may be called in one unit and be in a vtable of another."""
+    """Makes each unit keep the virtual functions that any other names, which may call them through a vtable."""
     while len(units) > 1:
         identifiers = set().union(*(unit.identifiers for unit in units))
         lacking = [

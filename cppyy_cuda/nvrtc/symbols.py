@@ -4,6 +4,7 @@ import ctypes
 import functools
 import re
 
+from cppyy_cuda.cxx import type_names
 from cppyy_cuda.reflect import cling
 
 OWN_PREFIX = "cppyy_cuda_own_"  # of a name that both the user and NVRTC declare
@@ -49,5 +50,22 @@ def is_standard(symbol: str) -> bool:
     )
 
 
+def outermost_scope(symbol: str) -> str:
+    """Gives the outermost namespace or class around a symbol, such as "std", or nothing for a global name."""
+    return short(symbol).rpartition("::")[0].partition("::")[0]
+
+
+def template_argument(symbol: str) -> str:
+    """Gives the argument of a function or variable template that has one: "A<int>" for `void f<A<int>>()`."""
+    name = readable(symbol)
+    return type_names.leading_arguments(name[name.index("<") :])[1:-1].strip()
+
+
+def is_class_data(symbol: str) -> bool:
+    """Says whether a symbol is one that the compiler makes for a class: a vtable, a VTT or its type information."""
+    return symbol.startswith("_ZT")  # The Itanium ABI keeps this prefix for those, and for thunks.
+
+
 def base_name(symbol: str) -> str:
+    """Gives the last part of the name: "f" for `int a::B<int>::f(char)`."""
     return short(symbol).rpartition("::")[2]

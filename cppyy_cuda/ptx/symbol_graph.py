@@ -25,6 +25,7 @@ _WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za
 _CALL = re.compile(r"\bcall(?:\.uni)?\s[^;]*;")
 _DECLARATION = re.compile(r"(?:\.align\s+(\d+)\s+)?\.[bsuf](\d+)\s+[\w$]+\s*(?:\[(\d*)\])?")
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
+_HEAD = re.compile("[{;]")
 PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
 
 
@@ -43,6 +44,26 @@ class Symbol:
     @property
     def calls_pointers(self) -> bool:
         return ".callprototype" in self.text
+
+    @property
+    def is_noreturn(self) -> bool:
+        """Says whether it is a function that is declared never to return."""
+        return self.is_function and ".noreturn" in self.prototype.rpartition(")")[2].split()
+
+    @property
+    def is_string_literal(self) -> bool:
+        """Says whether it is a string literal, which NVVM names `$str`, `$str$1` and so on."""
+        return self.name.startswith("$str")
+
+    @property
+    def is_compiler_constant(self) -> bool:
+        """Says whether it is a string literal or a table of CUDA's math library, which no code changes."""
+        return self.is_string_literal or self.name.startswith("__cudart")
+
+    @functools.cached_property
+    def prototype(self) -> str:
+        """Its text up to its body or semicolon, without `.extern`."""
+        return _HEAD.split(self.text, 1)[0].removeprefix(".extern")
 
     @functools.cached_property
     def body(self) -> instructions.PtxBody:
@@ -183,31 +204,3 @@ def symbol_in(item: str, files: dict[str, str]) -> Symbol | None:
         elif file in files and line != "0":
             place = Place(files[file], int(line))
     return Symbol(match[2], match[1], item, defined, tuple(mentions))
-
-
-def without_dead_frames(text: str) -> str:
-    """Drops a kernel's stores to its own frame where nothing can read them.
-
-    Link-time optimisation leaves them behind for an object that points into itself, as Eigen's evaluators do.
-    """
-    if "st.local" not in text:
-        return text
-    for item in items(text):
-        symbol = symbol_in(item, {}) if "st.local" in item else None
-        # Any other function could be storing to its caller's frame.
-        if symbol and symbol.kind == "entry" and not any(map(_may_read_a_frame, symbol.body.instructions)):
-            stores = [
-                found.span for found in symbol.body.instructions if (found.opcode, found.space) == ("st", "local")
-            ]
-            bounds = [0, *itertools.chain(*stores), len(item)]
-            text = text.replace(item, "".join(item[a:b] for a, b in zip(bounds[::2], bounds[1::2], strict=True)))
-    return text
-
-
-def _may_read_a_frame(instruction: instructions.Instruction) -> bool:
-    """Only a call or an address in brackets reaches memory, and no other thread can see a frame."""
-    if instruction.opcode in ("call", instructions.UNREADABLE):
-        return True
-    if instruction.opcode == "st" or not any(operand.is_address for operand in instruction.operands):
-        return False
-    return instruction.opcode not in ("ld", "ldu", "atom", "red") or instruction.space in ("", "local")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cppyy_cuda.marshal import walker
 from cppyy_cuda.marshal.image import IN_ROOT
 from cppyy_cuda.marshal.walker import FieldKey
+from cppyy_cuda.nvrtc import symbols
 
 
 class AbstractLocation(NamedTuple):
@@ -46,6 +47,17 @@ class Effects:
 
     def roots(self, *effects: Effect) -> set[str]:
         return {location.root for effect in effects for location in self[effect] if location.field_key == IN_ROOT}
+
+    def describe(self) -> str:
+        """Gives a line for each abstract location, with its effects, for the log and the dump."""
+        names: dict[str, list[str]] = defaultdict(list)
+        for effect in Effect:
+            for location in self[effect]:
+                root = symbols.readable(location.root)
+                name = root if location.field_key == IN_ROOT else f"{root} -> {location.field_key.label}"
+                names[name].append(effect.name.lower())
+        lines = [f"{name}: {', '.join(dict.fromkeys(effects))}" for name, effects in sorted(names.items())]
+        return "\n".join(lines) or "The kernel touches no variable or instance."
 
     @functools.cached_property
     def interests(self) -> dict[FieldKey, int]:

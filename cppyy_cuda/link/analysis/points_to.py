@@ -29,7 +29,7 @@ _OTHER_SPACES = ("local", "shared", "param")
 _ONLY_READING = ("prefetch", "prefetchu", "ldmatrix")
 
 
-def trace(
+def analyse(
     module: Module,
     entry: str,
     arguments: Sequence[Argument],

@@ -12,14 +12,16 @@ from cppyy_cuda.rewrite.generated import AddressTable
 
 
 @dataclass(frozen=True)
-class Use:
+class ObservedUse:
     """What a kernel has been seen to reach. A raw pointer that it does not follow may lead to anything."""
 
     field_keys: frozenset[FieldKey] = frozenset()
-    shapes: frozenset[str] = frozenset()
+    type_names: frozenset[str] = frozenset()
 
-    def with_effects(self, effects: Effects) -> "Use":
-        return Use(self.field_keys | effects.field_keys(Effect.READ, Effect.COMPARED), self.shapes | effects.shapes)
+    def with_effects(self, effects: Effects) -> "ObservedUse":
+        return ObservedUse(
+            self.field_keys | effects.field_keys(Effect.READ, Effect.COMPARED), self.type_names | effects.shapes
+        )
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ def _with_elements(shapes: Set[str]) -> set[str]:
     return {*shapes, *elements}
 
 
-def of(schemas: Iterable[Schema], use: Use) -> TransferredTypes:
-    shapes, polymorphic, callees = set(use.shapes), set(), set()
+def of(schemas: Iterable[Schema], use: ObservedUse) -> TransferredTypes:
+    shapes, polymorphic, callees = set(use.type_names), set(), set()
     for schema in schemas:
         shapes |= _with_elements({schema.root})
         for dynamic_type in schema.dynamic_types:

@@ -1,14 +1,17 @@
-"""Gives each thread its own copy of some variables, by changing linked PTX.
+"""The pass behind `configure(per_thread=[...])`: gives each thread its own copy of some global variables.
 
-The copies are in the kernel's frame. That has the same address in every thread, so one word of shared memory tells
-the other functions where they are. The compiler took them for global memory, so those accesses become generic ones.
+The copies are in the kernel's stack frame, and a prologue fills them from the variables. Every use of such a variable's
+address is replaced by that of the copy. The frame has the same local address in every thread, so one word of shared
+memory tells the other functions where it is. The compiler took the variables for global memory, so each access that
+may reach a copy, by a flow-insensitive search of the function's registers, becomes a generic access.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.marshal.pointer_fields import rounded_up
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx import editing, symbol_graph
@@ -22,6 +25,7 @@ _CONVERSION = re.compile(r"cvta(?:\.to)?\.global")
 
 
 def _copying(name: str, offset: int, size: int, alignment: int) -> str:
+    """Gives a PTX loop that copies a variable to this offset in the frame."""
     unit = next(unit for unit in (8, 4, 2, 1) if size % unit == 0 and alignment % unit == 0)
     return f"""{{ .reg .b64 from, to, end, word; .reg .pred more;
         mov.u64 from, {name}; mov.u64 to, {_COPIES}; add.s64 to, to, {offset}; add.s64 end, from, {size};
@@ -31,8 +35,11 @@ def _copying(name: str, offset: int, size: int, alignment: int) -> str:
 
 
 def _may_lead_to_copies(function: Symbol, names: set[str]) -> set[str]:
-    """Gives the registers that may hold such an address, which may also come as an argument or a result."""
-    found, flows = set(names), defaultdict[str, set[str]](set)
+    """Gives the registers that may hold an address in one of these variables.
+
+    Besides their own names, any 64-bit value that is loaded may be one: a caller or a callee may have passed it on.
+    """
+    suspects, flows = set(names), defaultdict[str, set[str]](set)
     for instruction in function.body.instructions:
         if not instruction.operands or instruction.operands[0].is_address:
             continue
@@ -40,43 +47,51 @@ def _may_lead_to_copies(function: Symbol, names: set[str]) -> set[str]:
         if any(source.is_address for source in sources):
             is_kernel_parameter = function.kind == "entry" and sources[0].names[0] not in function.body.variables
             if instruction.width == 8 and not (instruction.space == "param" and is_kernel_parameter):
-                found.update(target.names)
+                suspects.update(target.names)
         else:
             for name in (name for source in sources for name in source.names):
                 flows[name].update(target.names)
-    pending = list(found)
+    pending = list(suspects)
     while pending:
-        new = flows[pending.pop()] - found
-        found |= new
+        new = flows[pending.pop()] - suspects
+        suspects |= new
         pending += new
-    return found
+    return suspects
 
 
-def _generic(text: str, found: Instruction, suspects: set[str]) -> str:
-    """A global address is also the generic address of the same memory."""
-    if found.opcode == "cvta" and found.space == "global" and not suspects.isdisjoint(found.operands[1].names):
+def _generic(text: str, instruction: Instruction, suspects: set[str]) -> str:
+    """Makes a suspect instruction use generic addresses. A global address is the generic one too, so both then work."""
+    if (
+        instruction.opcode == "cvta"
+        and instruction.space == "global"
+        and not suspects.isdisjoint(instruction.operands[1].names)
+    ):
         return _CONVERSION.sub("mov", text)
-    is_suspect = any(operand.is_address and not suspects.isdisjoint(operand.names) for operand in found.operands)
-    if found.opcode in ("ld", "ldu", "st") and found.space == "global" and is_suspect:
+    is_suspect = any(operand.is_address and not suspects.isdisjoint(operand.names) for operand in instruction.operands)
+    if instruction.opcode in ("ld", "ldu", "st") and instruction.space == "global" and is_suspect:
         return _AS_GLOBAL.sub("", text).replace("ldu.", "ld.", 1)
     return text
 
 
 def _changes(function: Symbol, offsets: Mapping[str, int]) -> Iterator[editing.Change]:
+    """Gives the edits that make a function use the copies, which are at these offsets in the kernel's frame."""
     suspects = _may_lead_to_copies(function, set(offsets))
     start = f"cvta.local.u64 {_OWN}, {_COPIES};" if function.kind == "entry" else f"ld.shared.u64 {_OWN}, [{_WHERE}];"
-    for found in function.body.instructions:
-        before = function.text[slice(*found.span)]
-        text = _generic(before, found, suspects)
-        for name in {name for operand in found.operands for name in operand.names} & offsets.keys():
+    for instruction in function.body.instructions:
+        before = function.text[slice(*instruction.span)]
+        text = _generic(before, instruction, suspects)
+        for name in {name for operand in instruction.operands for name in operand.names} & offsets.keys():
             text = re.sub(rf"(?<![\w$]){re.escape(name)}(?![\w$])", _OWN, text)
             text = f"{{ .reg .b64 {_OWN}; {start} add.s64 {_OWN}, {_OWN}, {offsets[name]}; {text} }}"
         if text != before:
-            yield found.span, text
+            yield instruction.span, text
 
 
-def for_each_thread(texts: Sequence[str], module: Module, entry: str, sizes: Mapping[str, int]) -> tuple[str, ...]:
-    """`sizes` has each variable, with 0 for one whose declaration tells."""
+def give_copies(code: PtxCode, context: PassContext) -> PtxCode:
+    """Gives each thread a copy of `context.per_thread_sizes`. Raises `CompileError` if they pass `MOST_BYTES`."""
+    if not (sizes := context.per_thread_sizes):
+        return code
+    texts, module, entry = code.texts, code.module, context.kernel.entry
     offsets, prologue, total, largest = {}, [], 0, 16
     for name, given_size in sorted(sizes.items()):
         size, alignment = symbol_graph.size_and_alignment(module.symbols[name])
@@ -102,9 +117,13 @@ def for_each_thread(texts: Sequence[str], module: Module, entry: str, sizes: Map
     changed = []
     for text in texts:
         own = Module(text).symbols if len(texts) > 1 else module.symbols
-        is_home = entry in own
-        lines = [f"{'.visible' if is_home else '.extern'} .shared .align 16 .b8 {_WHERE}[16];"] if is_passed_on else []
-        if is_home:
+        has_the_kernel = entry in own
+        lines = (
+            [f"{'.visible' if has_the_kernel else '.extern'} .shared .align 16 .b8 {_WHERE}[16];"]
+            if is_passed_on
+            else []
+        )
+        if has_the_kernel:
             lines += [f".extern .global .align 8 .b8 {name}[{sizes[name] or 8}];" for name in sizes if name not in own]
         changed.append(editing.declaring(editing.with_symbols(text, new_text_of), lines))
-    return tuple(changed)
+    return code.edited(changed)

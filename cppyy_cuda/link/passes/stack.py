@@ -1,58 +1,74 @@
-"""What a kernel needs of the stack, and under `debug=True` the check that it does not overflow."""
+"""The pass that checks the depth of the stack in recursive functions, and the record of what stack a kernel needs.
+
+The device does not check its stack, so an overflow would corrupt other memory or end the context with the driver's
+error. On entry the kernel subtracts `ROOM` from its own stack pointer, which gives the lowest address that is safe.
+Each function on a cycle of the call graph then begins by comparing its stack pointer with that limit, and stops the
+thread if it is past it. launch/stack.py sizes the stack, and sets `ROOM` so as to leave space for the stop itself.
+"""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx import editing
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 
-ROOM = "cppyy_cuda_stack_room"  # The launch sets this to the bytes that recursion may take.
+ROOM = "cppyy_cuda_stack_room"  # The launch sets this variable to the bytes that recursion may take.
+_LIMIT = "cppyy_cuda_stack_limit"
+VARIABLES = (ROOM, _LIMIT)
+_UNLIMITED = 1 << 40  # With this room no check fails, which suits a cubin that the user loads and launches.
 _LOCALS = re.compile(r"__local_depot\d+\[(\d+)\]")
-_FLOOR = "cppyy_cuda_stack_floor"
+# The address of a local variable stands for the stack pointer.
 _HERE = ".local .b32 probe; .reg .b64 here, limit; mov.u64 here, probe;"
+# The stack grows downwards from the same address in every thread, so all have one limit. It is kept in global memory,
+# as the kernel may need all the shared memory, and is stored only if it differs, so that threads do not queue for it.
+_SET_LIMIT = f""".reg .b64 stored; .reg .pred differs; ld.global.u64 limit, [{ROOM}]; sub.s64 limit, here, limit;
+    ld.global.u64 stored, [{_LIMIT}]; setp.ne.s64 differs, stored, limit; @differs st.global.u64 [{_LIMIT}], limit;"""
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A kernel whose depth of calls the driver cannot work out has one."""
+    """What a launch has to know to size the stack of a kernel that recurses or calls through pointers."""
 
-    recursive: frozenset[str]
-    asked_for: int
-    is_checked: bool
-    largest_locals: int  # These are the bytes of the variables of a recursive function.
+    recursive: frozenset[str]  # These functions may be on the stack more than once.
+    asked_for: int  # These are the bytes given to `configure(stack=...)`, or 0.
+    is_checked: bool  # The code has the checks, so the launch must set `ROOM`.
+    largest_locals: int  # No recursive function has more bytes of local variables than this.
 
 
 def largest_locals(functions: Iterable[Symbol]) -> int:
+    """Gives the most bytes of local variables that any of these functions declares."""
     return max((int(size) for function in functions for size in _LOCALS.findall(function.text)), default=0)
 
 
-def _overflow_in(function: str) -> Stop:
-    return Stop("the stack overflowed: give more with cppyy_cuda.configure(stack=bytes)", symbols.short(function), 1)
-
-
-def with_checks(texts: Sequence[str], module: Module, entry: str) -> tuple[tuple[str, ...], set[Stop]]:
-    """The stack grows downwards, from the same address in every thread."""
-    recursive = module.recursive([entry])
-    if not recursive:
-        return tuple(texts), set()
+def insert_checks(code: PtxCode, context: PassContext) -> PtxCode:
+    """Makes each recursive function stop on a stack overflow. Standalone code has no launch to set its room."""
+    entry = context.kernel.entry
+    if context.kernel.is_standalone or not (recursive := code.module.recursive([entry])):
+        return code
 
     def new_text_of(symbol: Symbol) -> str:
         if symbol.name == entry:
-            code = f"ld.global.u64 limit, [{ROOM}]; sub.s64 limit, here, limit; st.shared.u64 [{_FLOOR}], limit;"
+            prologue = _SET_LIMIT
         elif symbol.name in recursive and symbol.defined:
-            code = f""".reg .pred is_over; ld.shared.u64 limit, [{_FLOOR}]; setp.lt.s64 is_over, here, limit;
+            prologue = f""".reg .pred is_over; ld.global.u64 limit, [{_LIMIT}]; setp.lt.s64 is_over, here, limit;
                 @is_over call {_overflow_in(symbol.name).name}, ();"""
         else:
             return symbol.text
-        return editing.changed(symbol, [editing.at_start(symbol, f"{{ {_HERE} {code} }}")])
+        return editing.changed(symbol, [editing.at_start(symbol, f"{{ {_HERE} {prologue} }}")])
 
-    changed = []
-    for text in texts:
-        lines = [f".extern .shared .align 16 .b8 {_FLOOR}[16];"]
-        if entry in Module(text).symbols:
-            lines = [f".visible .shared .align 16 .b8 {_FLOOR}[16];", f".visible .global .align 8 .u64 {ROOM};"]
-        changed.append(editing.declaring(editing.with_symbols(text, new_text_of), lines))
-    return tuple(changed), set(map(_overflow_in, recursive))
+    texts = []
+    for text in code.texts:
+        lines = [f".extern .global .align 8 .u64 {_LIMIT};"]
+        if len(code.texts) == 1 or entry in Module(text).symbols:
+            lines = [f".visible .global .align 8 .u64 {name};" for name in (_LIMIT, f"{ROOM} = {_UNLIMITED}")]
+        texts.append(editing.declaring(editing.with_symbols(text, new_text_of), lines))
+    return code.edited(texts, map(_overflow_in, recursive))
+
+
+def _overflow_in(function: str) -> Stop:
+    message = "the stack overflowed in this function's recursion: give more with cppyy_cuda.configure(stack=bytes)"
+    return Stop(message, symbols.short(function), 1)

@@ -1,4 +1,9 @@
-"""A symbol links only if its user and its definition have changed the same of NVRTC's built-in names."""
+"""Keeps the units of a kernel in agreement on which of NVRTC's built-in names they rename.
+
+NVRTC declares names such as `min` and `float3` itself. A unit that declares one too gets it renamed, by
+rewrite/workarounds/own_names.py. The new name goes into symbols, so a symbol links only if the unit that uses it and
+the unit that defines it have renamed the same names. In come the undefined symbols, and out go the names to settle.
+"""
 
 from collections.abc import Sequence
 
@@ -14,18 +19,19 @@ def _names_in(symbol: str) -> set[str]:
 
 
 def _renamed_in(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> set[str]:
+    """Gives the names in these symbols that some unit renames."""
     renamed = set().union(*(translation.unit.renamed for translation in translations))
     return {name for name in renamed if any(name in _names_in(symbol.name) for symbol in undefined)}
 
 
 def disagreement(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> set[str]:
-    """Gives the names in these symbols that one unit has changed and another has not."""
+    """Gives the names in these symbols that one unit renames and another does not. All should rename them."""
     shared = _renamed_in(undefined, translations)
     return {name for name in shared if any(name not in translation.unit.renamed for translation in translations)}
 
 
 def _uses(names: set[str], translations: Sequence[Translation]) -> set[tuple[object, ...]]:
-    """Which function of these names is used where, and whether these units define it."""
+    """Gives each use of a function of these names: its user and place, the function, and whether it is defined."""
     graph = Module(*(translation.call_graph_ptx() for translation in translations))
     named = {name: symbol for name, symbol in graph.symbols.items() if symbol.is_function and names & _names_in(name)}
     return {
@@ -37,7 +43,10 @@ def _uses(names: set[str], translations: Sequence[Translation]) -> set[tuple[obj
 
 
 def for_linked_files(undefined: Sequence[Symbol], translations: Sequence[Translation]) -> set[str]:
-    """Gives the names that the user's linked files must find as written. Refuses if a built-in would take a call."""
+    """Gives the names that no unit may rename, as the user's files in `link=` define them under their own names.
+
+    Raises `CompileError` if a call would then go to CUDA's built-in function of that name.
+    """
     names = _renamed_in(undefined, translations)
     if not names:
         return names

@@ -1,0 +1,99 @@
+"""A kernel between the link and the finished program: `Linked` before the points-to analysis, `Analysed` after it.
+
+pipeline.py makes both. They do no work of their own beyond searches of the symbol graph, and answer the questions that
+resolution, the checks and assembly have in common.
+"""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cppyy_cuda.link.analysis.effects import Effect, Effects
+from cppyy_cuda.link.kernel import Kernel
+from cppyy_cuda.link.passes import stack
+from cppyy_cuda.link.passes.state import PtxCode
+from cppyy_cuda.link.passes.stops import Stop
+from cppyy_cuda.link.placement import Placement
+from cppyy_cuda.link.program import Variables
+from cppyy_cuda.marshal.image import Schema
+from cppyy_cuda.marshal.mirrors import Mirror
+from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.ptx.symbol_graph import Module, Symbol
+from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, BASES_KERNEL, AddressTable
+
+
+@dataclass(frozen=True, eq=False)
+class Linked:
+    """The PTX of a kernel with some compiled C++, after the passes that follow the link."""
+
+    kernel: Kernel
+    objects: tuple[bytes, ...]
+    target: Target
+    stopped: Mapping[str, Stop]  # These symbols have been replaced by stops.
+    in_place: frozenset[str]  # In this link, the threads share the arguments of these names.
+    switches: tuple[bytes, ...]  # These objects tell the compiled Python so.
+    code: PtxCode
+    is_edited: bool  # A pass has changed the linker's PTX.
+
+    @property
+    def module(self) -> Module:
+        return self.code.module
+
+    @property
+    def roots(self) -> list[str]:
+        """The entry points that run on the device."""
+        return [self.kernel.entry, ADDRESS_TABLE_KERNEL]
+
+    @functools.cached_property
+    def reached(self) -> list[Symbol]:
+        """Every symbol that the roots refer to, directly or not, nearest first."""
+        return [self.module.symbols[name] for name in self.module.search(self.roots)]
+
+    @functools.cached_property
+    def undefined(self) -> list[Symbol]:
+        """The undefined symbols that the roots refer to, and the marks left by a failed check of a base class."""
+        return self.module.undefined([*self.roots, BASES_KERNEL])
+
+    @property
+    def defined_variables(self) -> list[Symbol]:
+        """The variables among `reached` that the PTX itself defines."""
+        return [symbol for symbol in self.reached if symbol.defined and not symbol.is_function]
+
+    @property
+    def has_variables(self) -> bool:
+        """Says whether the kernel reaches a global variable, other than the compiler's and the stack check's own."""
+        return any(
+            symbol.kind == "global" and not symbol.is_compiler_constant and symbol.name not in stack.VARIABLES
+            for symbol in self.reached
+        )
+
+    def mirrors(self, known: Mapping[str, Mirror]) -> dict[str, Mirror]:
+        """Gives the mirrors that the kernel reaches, out of the `known` ones and its captured instances."""
+        known = {**known, **self.kernel.captured}
+        return {symbol.name: known[symbol.name] for symbol in self.reached if symbol.name in known}
+
+
+@dataclass(frozen=True, eq=False)
+class Analysed:
+    """A link with the input and the result of its points-to analysis, and the placement chosen for its arguments."""
+
+    linked: Linked
+    schemas: Mapping[str, Schema]  # There is one for each mirror.
+    address_table: AddressTable
+    effects: Effects
+    placement: Placement
+
+    @property
+    def all_schemas(self) -> list[Schema]:
+        """The schemas of all that comes from the host: the mirrors and the arguments."""
+        return [*self.schemas.values(), *(argument.schema for argument in self.linked.kernel.arguments)]
+
+    @functools.cached_property
+    def needed(self) -> list[Symbol]:
+        """The undefined symbols that matter: those of virtual functions that are never called are left out."""
+        live, of_checks = self.effects.live, self.linked.module.search([BASES_KERNEL])
+        return [s for s in self.linked.undefined if live is None or s.name in live or s.name in of_checks]
+
+    def thread_copies(self, variables: Variables) -> frozenset[str]:
+        """Gives the `per_thread` variables that each thread gets a copy of. One that is only read needs none."""
+        return variables.per_thread & self.effects.roots(Effect.WRITTEN, Effect.PERHAPS_WRITTEN)

@@ -1,0 +1,173 @@
+"""Symbol resolution: decides what to do about each symbol that a link leaves undefined.
+
+In come a plan and its linked PTX, and out goes a wider plan, or an equal one if nothing more can be done. As a linker
+pulls members from an archive, an undefined symbol pulls in a declaration that its unit had left out, or the source file
+that defines it. An undefined variable gets a mirror of the host's. Under `host_code="stop"`, code that cannot be had
+becomes a stop. A function that the kernel surely needs and that cannot be compiled is refused here, and whatever else
+is still undefined at the end is refused by checks.py.
+"""
+
+from collections.abc import Sequence, Set
+from dataclasses import replace
+
+from cppyy_cuda import settings
+from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.outline.model import VariableDefinition
+from cppyy_cuda.libraries import source_search, sources
+from cppyy_cuda.libraries.source_search import SourceDefinition
+from cppyy_cuda.link import builtin_names, checks, variables
+from cppyy_cuda.link.analysis import transferred_types
+from cppyy_cuda.link.explain import Explainer, may_lack_a_header
+from cppyy_cuda.link.linked import Analysed, Linked
+from cppyy_cuda.link.plan import Plan
+from cppyy_cuda.link.program import FAILURE
+from cppyy_cuda.link.static_storage import StaticResolver
+from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
+from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.ptx.symbol_graph import Symbol
+from cppyy_cuda.rewrite.translation import Rejected
+from cppyy_cuda.rewrite.unit import Missing, Unit
+
+
+def with_c_files(plan: Plan, selected: SelectedUnits, arch: str) -> Plan:
+    """Adds, before any link, the C files that the kernel's calls lead to by name. That saves a round for each level."""
+    for unit in selected.units[:1]:
+        plan = plan.with_sources(source_search.called_in_c(unit.declarations, lexer.identifiers(unit.tail), arch))
+    return plan
+
+
+def after_rejection(plan: Plan, rejection: Rejected, explainer: Explainer) -> Plan:
+    """Gives a plan with every standard header, if one of those may be all that NVRTC lacked. Otherwise it refuses."""
+    if plan.every_header or not rejection.error or not may_lack_a_header(rejection.error.message):
+        raise explainer.rejected(rejection) from None
+    return replace(plan, every_header=True)
+
+
+def resolve_calls(plan: Plan, linked: Linked, explainer: Explainer) -> Plan:
+    """Resolves what needs no points-to analysis: the symbols that code refers to directly, and defined variables.
+
+    Raises `CompileError` if the kernel calls, not through a pointer, a function that the device cannot have.
+    """
+    direct = linked.module.search([linked.kernel.entry], through_variables=False)
+    wider = _with_symbols(plan, [symbol for symbol in linked.undefined if symbol.name in direct], linked, explainer)
+    if wider == plan:
+        wider = _with_defined_variables(plan, explainer.compiled, linked)
+    if wider == plan and linked.undefined and not linked.kernel.has_other_code:
+        # The analysis of a host library's code takes long, and could not save a kernel that calls what is undefined.
+        if names := {symbol.name for symbol in linked.undefined} & linked.module.always_called(linked.kernel.entry):
+            if not _may_stop(linked):
+                raise explainer.undefined(names)
+            return _stopping(plan, names, explainer)
+    return wider
+
+
+def resolve_with_effects(plan: Plan, analysed: Analysed, explainer: Explainer) -> Plan:
+    """Resolves what only the analysis can tell: which virtual functions are called, and which pointers are followed."""
+    linked, translations = analysed.linked, explainer.compiled.translations
+    wider = _with_symbols(plan, analysed.needed, linked, explainer)
+    use = plan.use.with_effects(analysed.effects)
+    if not explainer.selected.transferred.covers(transferred_types.of(analysed.all_schemas, use)):
+        return replace(wider, use=use)
+    if wider == plan and linked.kernel.has_other_code:
+        functions = [symbol for symbol in analysed.needed if symbol.is_function]
+        return replace(plan, as_written=plan.as_written | builtin_names.for_linked_files(functions, translations))
+    if wider == plan and _may_stop(linked):
+        left = checks.unresolved(plan, analysed)
+        # A variable of the user's is state, and no stop can stand for that.
+        code = [symbol for symbol in left if symbol.is_function or not variables.named(symbol.name, translations)]
+        return _stopping(plan, {symbol.name for symbol in code if not checks.marks_misplaced_base(symbol)}, explainer)
+    return wider
+
+
+def _may_stop(linked: Linked) -> bool:
+    return settings.current.host_code == "stop" and not linked.kernel.has_other_code
+
+
+def _stopping(plan: Plan, names: Set[str], explainer: Explainer) -> Plan:
+    return plan.stopping({name: explainer.stop_for(name) for name in names})
+
+
+def _with_defined_variables(plan: Plan, compiled: CompiledUnits, linked: Linked) -> Plan:
+    """Mirrors the variables that the PTX defines but that the host has a value for: statics and `__device__` ones."""
+    resolver = StaticResolver(linked.module, compiled.translations, linked.kernel.needs_of(Shim))
+    new = resolver.resolve(linked.reached, plan.mirrors).mirrors
+    for symbol in linked.defined_variables:
+        if symbol.name not in plan.mirrors and (mirror := variables.of_device_variable(symbol, compiled.translations)):
+            new[symbol.name] = mirror
+    return plan.mirroring(new)
+
+
+def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: Explainer) -> Plan:
+    """Widens the plan for each of these undefined symbols that something can be done about."""
+    compiled, arch = explainer.compiled, linked.target.arch
+    undefined = [symbol for symbol in wanted if symbol.name not in plan.mirrors]
+    if names := builtin_names.disagreement(undefined, compiled.translations):
+        return replace(plan, renamed=plan.renamed | names)
+    wider, definitions = _search_sources(plan, undefined, arch)
+    for symbol in undefined:
+        unit, missing = _missing(symbol.name, compiled) or (None, None)
+        if missing and missing.reason:  # Its unit has it, but NVRTC rejected it.
+            if not plan.every_header and may_lack_a_header(missing.reason):
+                return replace(plan, every_header=True)
+            if not _may_stop(linked):
+                raise explainer.uncompilable(symbol.name, missing)
+            wider = wider.stopping({symbol.name: explainer.stop_for_uncompilable(missing)})
+        elif unit and missing:  # Its unit left it out, as no identifier led to it.
+            declaration = missing.declaration
+            types = {other.name for other in unit.declarations if other.is_type}
+            wider = wider.keeping(unit, {declaration.name, declaration.owner, *(declaration.identifiers & types)})
+        elif definition := definitions.get(symbol.name):
+            wider = _with_definition(wider, symbol.name, definition, arch)
+        else:
+            wider = _with_mirror_or_name(wider, symbol, compiled, linked)
+    return wider
+
+
+def _search_sources(
+    plan: Plan, undefined: Sequence[Symbol], arch: str
+) -> tuple[Plan, dict[str, SourceDefinition | None]]:
+    """Looks in the added source files for each symbol that has not been looked for yet."""
+    names = [symbol.name for symbol in undefined if symbol.name not in plan.searched and not _is_ours(symbol.name)]
+    if not sources.added or not names:
+        return plan, {}
+    return replace(plan, searched=plan.searched.union(names)), source_search.find_all(names, arch)
+
+
+def _is_ours(symbol: str) -> bool:
+    """Says whether a symbol is generated, or private to one unit, so that no source file can export it."""
+    return symbols.as_written(symbol).startswith(("cppyy_cuda_", "_ZNK10cppyy_cuda")) or "cppyy_cuda_file_" in symbol
+
+
+def _with_definition(plan: Plan, symbol: str, definition: SourceDefinition, arch: str) -> Plan:
+    source, declaration = definition
+    declarations = source_search.chunk_of(source, arch).file.declarations
+    plan = plan.with_sources([source, *source_search.called_in_c(declarations, {declaration.name}, arch)])
+    if isinstance(declaration, VariableDefinition):
+        plan = replace(plan, library_variables={**plan.library_variables, symbol: declaration})
+    return plan.wanting(source.label, {declaration.name, declaration.owner})
+
+
+def _missing(symbol: str, compiled: CompiledUnits) -> tuple[Unit, Missing] | None:
+    """Gives the unit that leaves a symbol undefined on purpose, and its record of why."""
+    for translation in compiled.translations:
+        if symbol in translation.rendering.missing:
+            return translation.unit, translation.rendering.missing[symbol]
+        # Constructors and removed declarations have no stub, so their own symbols are undefined.
+        constructors = {each: missing for each, missing in translation.removals.broken.items() if each.is_constructor}
+        for declaration, missing in (constructors | translation.removals.lost).items():
+            if declaration.name.partition("<")[0] == symbols.base_name(symbol):
+                return translation.unit, missing
+    return None
+
+
+def _with_mirror_or_name(plan: Plan, symbol: Symbol, compiled: CompiledUnits, linked: Linked) -> Plan:
+    """Mirrors a variable if the host has it. Otherwise every unit keeps whatever it declares of the symbol's name."""
+    name = symbol.name
+    if not symbol.is_function and name != FAILURE:
+        mirror = linked.kernel.captured.get(name)
+        if mirror := mirror or variables.of_undefined(name, compiled.translations, plan.library_variables.get(name)):
+            return plan.mirroring({name: mirror})
+    for translation in compiled.translations:
+        plan = plan.keeping(translation.unit, {symbols.base_name(name)})
+    return plan
