@@ -40,6 +40,11 @@ def is_kind(node: object, *kinds: str) -> TypeGuard[IRNode]:
     return kind(node) in kinds
 
 
+def is_var(node: object) -> TypeGuard[IRVar]:
+    """Says whether `node` is a variable, as the right-hand side of a plain copy is."""
+    return type(node).__name__ == "Var"
+
+
 def value_of(statement: IRStmt | None) -> IRNode | None:
     """Returns the right-hand side of an assignment, and None for anything else."""
     return statement.value if is_kind(statement, "Assign") else None
@@ -55,7 +60,7 @@ def operands_of(statement: IRStmt) -> list[IRVar]:
     value = value_of(statement)
     if value is None:
         return list(statement.list_vars())
-    if is_kind(value, "Var"):
+    if is_var(value):
         return [value]
     return list(value.list_vars()) if hasattr(value, "op") or is_kind(value, "Yield") else []
 

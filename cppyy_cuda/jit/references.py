@@ -1,15 +1,21 @@
-"""What a Python function refers to through its globals and closure, and theirs in turn."""
+"""Finds what a Python function refers to through its globals, closure and defaults, and theirs in turn.
+
+It is a reachability search over the user's functions, modules and tuples, by the names in their bytecode, and it runs
+nothing. The answers say whether a function uses C++ at all, which C++ names its pickle must carry, and whether a cached
+kernel is still the same Python.
+"""
 
 import hashlib
 import inspect
 import sys
 from collections.abc import Iterator
 from types import CodeType
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 from cppyy_cuda.cxx import lexer
+from cppyy_cuda.jit.backends.protocols import Dispatcher
 from cppyy_cuda.reflect import cling, entities
 from cppyy_cuda.reflect.hosts import host
 
@@ -17,6 +23,7 @@ _LIBRARIES = frozenset({"numba", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.st
 
 
 def _codes(code: CodeType) -> list[CodeType]:
+    """Returns a code object and those of all the functions nested in it."""
     return [code, *(inner for const in code.co_consts if isinstance(const, CodeType) for inner in _codes(const))]
 
 
@@ -24,15 +31,19 @@ def _is_users(module: str | None) -> bool:
     return (module or "").partition(".")[0] not in _LIBRARIES
 
 
-def is_compiled(value: Any) -> bool:
-    """Says whether it is a dispatcher of either target."""
+def is_compiled(value: object) -> TypeGuard[Dispatcher]:
+    """Says whether a value is a dispatcher of either target."""
     return not entities.is_cppyys(value) and hasattr(type(value), "get_call_template")
 
 
-def walk(function: Any) -> Iterator[Any]:
-    """Code objects, and every other value that is no function, tuple or module of the user's."""
+def walk(function: object) -> Iterator[object]:
+    """Yields the code objects that a function or dispatcher leads to, and the other values that they name.
+
+    The user's functions, dispatchers, modules and tuples are entered, and not yielded. Those of Numba, NumPy, cppyy and
+    the standard library are yielded as they are.
+    """
     seen: set[int] = set()
-    pending: list[tuple[Any, list[str]]] = [(function, [])]
+    pending: list[tuple[object, list[str]]] = [(function, [])]
     while pending:
         value, names = pending.pop()
         if is_compiled(value):
@@ -42,9 +53,9 @@ def walk(function: Any) -> Iterator[Any]:
                 seen.add(id(value))
                 yield from (codes := _codes(value.__code__))
                 names = [name for code in codes for name in code.co_names]
-                found = [*inspect.getclosurevars(value).nonlocals.values(), value.__defaults__]
-                found += [value.__globals__[name] for name in names if name in value.__globals__]
-                pending += [(item, names) for item in found]
+                referred = [*inspect.getclosurevars(value).nonlocals.values(), value.__defaults__]
+                referred += [value.__globals__[name] for name in names if name in value.__globals__]
+                pending += [(item, names) for item in referred]
         elif inspect.ismodule(value) and _is_users(value.__name__) and not host.is_alias_of_cppyy(value):
             if (key := hash((id(value), tuple(names)))) not in seen:
                 seen.add(key)
@@ -55,26 +66,33 @@ def walk(function: Any) -> Iterator[Any]:
             yield value
 
 
-def leads_to_cpp(value: Any) -> bool:
+def leads_to_cpp(value: object) -> bool:
+    """Says whether a value is one of cppyy's, or a module that leads to those, such as `cppyy` or `ROOT`."""
     return entities.is_cppyys(value) or value is sys.modules["cppyy"] or host.is_alias_of_cppyy(value)
 
 
-def names_cpp(function: Any) -> bool:
+def names_cpp(function: object) -> bool:
+    """Says whether a function, or anything that it refers to, names C++."""
     return any(map(leads_to_cpp, walk(function)))
 
 
-def may_give_cpp(value: Any) -> bool:
+def may_give_cpp(value: object) -> bool:
+    """Says whether using or calling a value may give a C++ value."""
     return leads_to_cpp(value) or (is_compiled(value) and names_cpp(value))
 
 
-def identifiers(function: Any) -> set[str]:
-    """Those that may be C++ names: attributes, and the text of template arguments."""
+def identifiers(function: object) -> set[str]:
+    """Returns the identifiers that may be C++ names in a function: attributes, globals, and those in its strings.
+
+    Strings count because they may be template arguments, as in `gbl.f["Point"]`.
+    """
     codes = [value for value in walk(function) if isinstance(value, CodeType)]
     texts = [repr(const) for code in codes for const in code.co_consts if isinstance(const, str | tuple)]
     return {name for code in codes for name in code.co_names} | lexer.identifiers(" ".join(texts).replace("'", " "))
 
 
-def _describe(value: Any) -> object:
+def _describe(value: object) -> object:
+    """Returns what identifies a value in another process too. It has no address in it."""
     if isinstance(value, CodeType):
         constants = [sorted(c, key=repr) if isinstance(c, frozenset) else c for c in value.co_consts]
         return value.co_code, value.co_names, [c for c in constants if not isinstance(c, CodeType)]
@@ -91,5 +109,6 @@ def _describe(value: Any) -> object:
     return type(value).__name__, str(getattr(value, "__name__", None) or getattr(value, "name", ""))
 
 
-def fingerprint(function: Any) -> list[object]:
+def fingerprint(function: object) -> list[object]:
+    """Describes a function and all that it refers to, for a key that changes when its compiled form would."""
     return [_describe(value) for value in walk(function)]

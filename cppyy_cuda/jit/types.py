@@ -1,9 +1,19 @@
-"""The Numba types of C++ things, and the way between them and C++ types."""
+"""The Numba types of C++ things, and the conversions between Numba's types and C++'s (reflect/types.py).
+
+    gbl.ns, gbl.f, gbl.Point    EntityType, which has no value at run time
+    an object, or a Point*      ObjectType, whose value is an address
+    obj.method                  MethodType, whose value is the object's address
+    a kernel's argument         InstanceType, until the first statement makes an object of it
+    double*, const char*        AddressType
+    an enum, a char             EnumType and CharType, which are integers
+    double, int, double[3]      Numba's own numbers and arrays
+
+Numba interns types by their `key`, and names compiled functions by their `mangling_args`.
+"""
 
 import enum
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numba import types
@@ -11,6 +21,7 @@ from numba.core.typeconv import Conversion
 from numba.cuda import types as cuda_types
 from numba.np import numpy_support
 
+from cppyy_cuda.jit.backends.protocols import CallSignature, TypingContext
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.reflect import dtypes
 from cppyy_cuda.reflect import types as cpp
@@ -21,32 +32,34 @@ _HALVES = {"float16": "h2", "__nv_bfloat16": "H2"}
 
 
 class Callable(types.Callable):
-    """inference/typing.py answers the typing context's questions about these."""
+    """The base of our types that can be called. inference/typing.py resolves the calls, so there are no templates."""
 
-    def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+    def get_call_type(
+        self, context: TypingContext, args: Sequence[types.Type], kws: Mapping[str, types.Type]
+    ) -> CallSignature | None:
         return context.resolve_function_type(self, args, kws)
 
-    def get_call_signatures(self) -> tuple[list[Any], bool]:
+    def get_call_signatures(self) -> tuple[list[CallSignature], bool]:
         return [], True
 
-    def get_impl_key(self, sig: Any) -> Any:
+    def get_impl_key(self, sig: CallSignature) -> Hashable:
         return self
 
 
 class EntityType(Callable, types.Dummy):
-    """A namespace, class, function or template: known when compiling, with no value at run time."""
+    """The type of a namespace, class, function or template. The type says which, so it has no value at run time."""
 
     def __init__(self, entity: Entity) -> None:
         self.entity = entity
         super().__init__(f"C++ {entity.name or 'gbl'}")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.entity
 
 
 class MarkerType(Callable, types.Dummy):
-    """A function that inference/rewriting.py has put in the IR, or the first item of a tuple of ours."""
+    """The type of one `Marker`."""
 
     def __init__(self, marker: "Marker") -> None:
         self.marker = marker
@@ -54,9 +67,16 @@ class MarkerType(Callable, types.Dummy):
 
 
 class Marker(enum.Enum):
-    ADOPT = "adopt"
-    TEMPORARY = "temporary"
-    LETTER = "letter"
+    """A pseudo-function that we put in the IR before type inference, or the tag of a tuple that stands for more.
+
+    Numba treats it as any global. inference/markers.py and inference/meaning.py type the calls, and lowering/convert.py
+    replaces them.
+    """
+
+    ADOPT = "adopt"  # This makes an object of an argument.
+    TEMPORARY = "temporary"  # This says that C++ may move from a value.
+    LETTER = "letter"  # This says that a value is compared with a string.
+    # Each of these replaces the Python function of its name.
     ISINSTANCE = "isinstance"
     DTYPE = "cppyy_cuda.dtype"
     ANY = "any"
@@ -71,9 +91,12 @@ class Marker(enum.Enum):
 
 
 class Held(Callable):
-    """Its value is an object's address. A variable may hold one or another."""
+    """The base of the types whose value is an object's address.
 
-    def unify(self, context: Any, other: types.Type) -> types.Type | None:
+    A variable that is assigned several of them gets an `EitherType`, where Numba would refuse to unify them.
+    """
+
+    def unify(self, context: TypingContext, other: types.Type) -> types.Type | None:
         if not isinstance(other, Held):
             return None
         members = {*alternatives(self), *alternatives(other)}
@@ -83,7 +106,10 @@ class Held(Callable):
 
 
 class ObjectType(Held):
-    """An object, held by its address, so that two names can be one object."""
+    """A C++ object. Its value is its address, so that two variables can be one object, as in Python.
+
+    With `nullable` it came from a pointer, which may be null.
+    """
 
     mutable = True
 
@@ -92,20 +118,22 @@ class ObjectType(Held):
         super().__init__(f"C++ {ctype.name}*" if nullable else f"C++ {ctype.name}")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.ctype, self.nullable
 
     @property
-    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+    def mangling_args(self) -> tuple[str, tuple[()]]:
         return f"{type(self).__name__}_{cpp.digest(self.ctype.spelling)}{'p' if self.nullable else ''}", ()
 
-    def can_convert_from(self, context: Any, other: types.Type) -> Conversion | None:
+    def can_convert_from(self, context: TypingContext | None, other: types.Type) -> Conversion | None:
+        """An object converts to a pointer to its class, and an element of an array of the class to either."""
         source = as_object(other) if not isinstance(other, types.Optional) else None
         if type(self) is not ObjectType or type(source) is not ObjectType:
             return None
         return Conversion.safe if source.ctype == self.ctype and source.nullable <= self.nullable else None
 
-    def can_convert_to(self, context: Any, other: types.Type) -> Conversion | None:
+    def can_convert_to(self, context: TypingContext, other: types.Type) -> Conversion | None:
+        """CUDA's `float4` and its like convert to Numba's vector types."""
         return (
             Conversion.safe
             if self.ctype.name == vector_name(other) and self.ctype.name in intrinsics.declared
@@ -122,57 +150,62 @@ class TemporaryType(ObjectType):
 
 
 class SmartPointerType(ObjectType):
-    """The result of `__smartptr__()`, which does not stand for what it points to."""
+    """The result of `__smartptr__()`: a smart pointer that means itself, where any other means its pointee."""
 
 
 class EitherType(Held):
-    """One of several classes or methods. Its value is an address, and the position of the member that it is."""
+    """A tagged union of several classes or methods. Its value is an address, and an index into `members`."""
 
     def __init__(self, members: Iterable[Held]) -> None:
         self.members = tuple(sorted(members, key=lambda member: (member.name, repr(member.key))))
         super().__init__(" or ".join(member.name for member in self.members))
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.members
 
     def position_of(self, ty: types.Type) -> int | None:
+        """Returns the index of the member that can hold a value of this type, or None."""
         fitting = (i for i, member in enumerate(self.members) if member == ty or member.can_convert_from(None, ty))
         return next(fitting, None)
 
-    def can_convert_from(self, context: Any, other: types.Type) -> Conversion | None:
+    def can_convert_from(self, context: TypingContext, other: types.Type) -> Conversion | None:
         return None if None in map(self.position_of, alternatives(other)) else Conversion.safe
 
 
 def alternatives(ty: types.Type) -> tuple[types.Type, ...]:
+    """Returns the members of an `EitherType`, and any other type alone."""
     return ty.members if isinstance(ty, EitherType) else (ty,)
 
 
 class MethodType(Held):
-    """A method with its object, whose address is its value."""
+    """A bound method, whose value is its object's address. With `through_pointer`, it is reached by `operator->`."""
 
     def __init__(self, this: ObjectType, function: Function, through_pointer: bool) -> None:
         self.this, self.function, self.through_pointer = this, function, through_pointer
         super().__init__(f"C++ method {function.name}")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.this, self.function, self.through_pointer
 
 
 class InstanceType(types.Type):
-    """An instance on its way in from Python. The function's first statement turns it into an object."""
+    """An instance that Python passes as an argument. The function's first statement turns it into an object.
+
+    `schema` says what its pointers lead to, so a kernel is compiled again when they lead to other classes.
+    """
 
     def __init__(self, cls: cpp.Class, schema: Schema, is_writable: bool = False) -> None:
         self.cls, self.schema, self.is_writable = cls, schema, is_writable
         super().__init__(f"C++ instance of {cls.name}")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.cls, self.schema, self.is_writable
 
     @property
-    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+    def mangling_args(self) -> tuple[str, tuple[()]]:
         return f"instance_{cpp.digest(self.cls.spelling)}", ()
 
 
@@ -184,10 +217,10 @@ class AddressType(types.Type):
         super().__init__(f"C++ {ctype.name}")
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.ctype
 
-    def can_convert_to(self, context: Any, other: types.Type) -> Conversion | None:
+    def can_convert_to(self, context: TypingContext, other: types.Type) -> Conversion | None:
         same_target = isinstance(other, types.CPointer) and element_of(other.dtype) == self.ctype.to
         return Conversion.safe if same_target or other == types.voidptr else None
 
@@ -200,7 +233,7 @@ class PrintedType(types.Type):
 
 
 class LabelledInteger(types.Integer):
-    """An integer that remembers its C++ type."""
+    """The base of the integer types that remember their C++ type. Arithmetic on one gives a plain integer."""
 
     def __init__(self, ctype: cpp.Enum | cpp.Scalar) -> None:
         self.ctype = ctype
@@ -208,25 +241,26 @@ class LabelledInteger(types.Integer):
         super().__init__(np.dtype(code.replace("b", "u")).name)  # Numba reads an integer's name
 
     @property
-    def key(self) -> Any:
+    def key(self) -> Hashable:
         return self.ctype
 
     @property
-    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+    def mangling_args(self) -> tuple[str, tuple[()]]:
         return f"{type(self).__name__}_{cpp.digest(self.ctype.spelling)}", ()
 
     @property
     def plain(self) -> types.Integer:
+        """Numba's own integer type of the same width and sign."""
         return types.Integer.from_bitwidth(self.bitwidth, self.signed)
 
-    def cast_python_value(self, value: Any) -> Any:
+    def cast_python_value(self, value: int) -> np.integer:
         return self.plain.cast_python_value(value)
 
-    def can_convert_to(self, context: Any, other: types.Type) -> Conversion | None:
-        found = None if isinstance(other, LabelledInteger) else context.can_convert(self.plain, other)
-        return found and max(found, Conversion.promote)
+    def can_convert_to(self, context: TypingContext, other: types.Type) -> Conversion | None:
+        conversion = None if isinstance(other, LabelledInteger) else context.can_convert(self.plain, other)
+        return conversion and max(conversion, Conversion.promote)
 
-    def unify(self, context: Any, other: types.Type) -> types.Type | None:
+    def unify(self, context: TypingContext, other: types.Type) -> types.Type | None:
         return context.unify_pairs(self.plain, other)
 
 
@@ -243,7 +277,7 @@ class PositionType(LabelledInteger):
 
 
 def record_class(ty: types.Type) -> cpp.Class | None:
-    """The class of an element of an array whose dtype is from `cppyy_cuda.dtype`."""
+    """Returns the C++ class of an element of an array whose dtype is from `cppyy_cuda.dtype`, and otherwise None."""
     if isinstance(ty, types.Record):
         for field in ty.fields.values():
             if (cls := dtypes.class_titled(field.title)) and cls.size == ty.size:
@@ -252,6 +286,7 @@ def record_class(ty: types.Type) -> cpp.Class | None:
 
 
 def as_object(ty: types.Type) -> ObjectType | None:
+    """Returns the type as an object's, for an object, an optional one or an array's element of a class, or None."""
     ty = present(ty)
     if cls := record_class(ty):
         return ObjectType(cls)
@@ -259,11 +294,12 @@ def as_object(ty: types.Type) -> ObjectType | None:
 
 
 def present(ty: types.Type) -> types.Type:
+    """Returns the type inside an optional type, and any other as it is."""
     return ty.type if isinstance(ty, types.Optional) else ty
 
 
 def element_of(ty: types.Type) -> cpp.Sized | None:
-    """The C++ type of a number or an array's element."""
+    """Returns the C++ type of a number or of an array's element, or None if it has none."""
     if isinstance(ty, LabelledInteger):
         return ty.ctype
     if isinstance(ty, types.Number) and ty.name in _HALVES:
@@ -274,7 +310,7 @@ def element_of(ty: types.Type) -> cpp.Sized | None:
 
 
 def vector_name(ty: types.Type) -> str | None:
-    """CUDA's name for one of Numba's vector types."""
+    """Returns CUDA's name for one of Numba's vector types, as "float4" for `float32x4`, and None for any other type."""
     if not hasattr(ty, "num_elements"):
         return None
     element = cpp.BY_CODE[np.dtype(ty.base_type.name).str[1:]].name.replace("long", "longlong")
@@ -282,12 +318,14 @@ def vector_name(ty: types.Type) -> str | None:
 
 
 def number(scalar: cpp.Scalar) -> types.Type:
+    """Returns Numba's type for a C++ arithmetic type."""
     if scalar.kind in "hH":
         return cuda_types.float16 if scalar.kind == "h" else cuda_types.bfloat16
     return numpy_support.from_dtype(np.dtype(scalar.code))
 
 
 def of_result(result: cpp.Result) -> types.Type:
+    """Returns the Numba type of a C++ expression's value, which follows what cppyy makes of it in Python."""
     match ctype := result.type:
         case cpp.Void():
             return types.none
@@ -305,8 +343,8 @@ def of_result(result: cpp.Result) -> types.Type:
 
 
 def parts(ty: types.Type) -> list[types.Type]:
-    """`ty` and every type inside it."""
-    inner: list[Any] = []
+    """Returns `ty` and every type inside it, such as the items of a tuple or the element of an array."""
+    inner: list[types.Type] = []
     if isinstance(ty, types.BaseTuple):
         inner = list(ty)
     elif isinstance(ty, EitherType):
@@ -326,11 +364,12 @@ def parts(ty: types.Type) -> list[types.Type]:
 
 @functools.lru_cache(maxsize=1024)
 def is_ours(ty: types.Type) -> bool:
+    """Says whether a type is or contains one that Numba cannot handle alone."""
     ours = Callable | InstanceType | AddressType | CharType | PositionType
     return any(isinstance(part, ours) or record_class(part) for part in parts(ty))
 
 
 def marker_of(ty: types.Type) -> Marker | None:
-    """Gives what a tuple stands for, if it is one of ours."""
+    """Returns the tag of a tuple whose first item is a `Marker`, and None for any other type."""
     is_marked = isinstance(ty, types.BaseTuple) and len(ty) > 0 and isinstance(ty[0], MarkerType)
     return ty[0].marker if is_marked else None

@@ -1,17 +1,24 @@
-"""Python values as Numba sees them: their types and their data models."""
+"""Tells Numba about cppyy's Python values: their types, their representation in LLVM IR, and their boxing.
+
+`typeof` gives an argument an `InstanceType`, and a global instance an `ObjectType`. On the device an argument arrives
+as its bytes, in words of 64 bits, and its address. On the CPU it arrives as its address alone. `DeviceCopy` is the
+other kind of argument, an instance that is already on the device.
+"""
 
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
 
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, datamodel
 from numba.extending import NativeValue, box, unbox
 
 from cppyy_cuda.errors import as_public, public_errors
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.backend import Backend
+from cppyy_cuda.jit.backends.protocols import BoxingContext, TypeofContext
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
 from cppyy_cuda.launch.resident import Resident, Writable
@@ -24,21 +31,23 @@ from cppyy_cuda.reflect.types import Class, Enum
 _OPAQUE = (EntityType, ours.MarkerType, ours.MethodType, AddressType)
 _OPAQUE += (ObjectType, ours.CursorType, ours.TemporaryType, ours.SmartPointerType)  # type: ignore[assignment]
 _INTEGERS = (EnumType, ours.CharType, ours.PositionType)
+# This is a registry, with one entry for each class without pointers that has been an argument. cppyy keeps its classes
+# for the life of the process too.
 _plain_types: dict[type, InstanceType] = {}
 
 
 class DeviceCopy:
     """An instance and all that it points to, on the device. Pass it to kernels in place of the instance."""
 
-    def __init__(self, instance: Any, *, writable: bool = False) -> None:
+    def __init__(self, instance: cling.Instance, *, writable: bool = False) -> None:
         cls, root = root_of(instance)
-        found = Image([root])
-        self._resident = Writable(found) if writable else Resident(found)
+        device_image = Image([root])
+        self._resident = Writable(device_image) if writable else Resident(device_image)
         self._instance = instance if writable else None
-        self._numba_type_ = InstanceType(cls, found.schema(), writable)
+        self._numba_type_ = InstanceType(cls, device_image.schema(), writable)
 
     @public_errors
-    def copy_to_host(self) -> Any:
+    def copy_to_host(self) -> cling.Instance:
         """Waits for all kernels, writes the values of a writable copy back into its instance, and returns that."""
         if not isinstance(self._resident, Writable):
             raise TypeError("no kernel can change this copy. Make one with to_device(obj, writable=True).")
@@ -50,7 +59,11 @@ class DeviceCopy:
         return f"<{kind} of {self._numba_type_.cls.name}>"
 
 
-def root_of(instance: Any) -> tuple[Class, Root]:
+def root_of(instance: cling.Instance) -> tuple[Class, Root]:
+    """Returns an instance's class, and the root from which marshal/ copies it and all that it points to.
+
+    Raises `TypeError` if the object's dynamic type is not the class that cppyy takes it for, or if it is null.
+    """
     cls = entities.class_of(type(instance))
     address = cling.instance_address(instance)
     if cls.polymorphic and (actual := pointer_maps.type_of(cling.dynamic_type(address)[0])) != cls:
@@ -59,15 +72,16 @@ def root_of(instance: Any) -> tuple[Class, Root]:
 
 
 def is_plain(ty: InstanceType) -> bool:
-    """Says whether its bytes are all there is to it."""
+    """Says whether an instance has no pointers, so that a copy of its bytes is complete."""
     return not pointer_maps.has_pointers(ty.schema.root)
 
 
-def has_type(value: Any, ty: InstanceType) -> bool:
+def has_type(value: object, ty: InstanceType) -> bool:
+    """Says quickly whether a value is an instance of this plain type. It is false for any type with pointers."""
     return _plain_types.get(type(value)) is ty
 
 
-def _typeof_instance(value: Any, context: Any) -> types.Type:
+def _typeof_instance(value: object, context: TypeofContext) -> types.Type:
     if context.purpose.name == "constant":
         return ObjectType(entities.class_of(type(value)))
     if type(value) in _plain_types:
@@ -79,21 +93,23 @@ def _typeof_instance(value: Any, context: Any) -> types.Type:
     return ty
 
 
-def _typeof_entity(value: Any, context: Any) -> types.Type | None:
-    found = entities.entity(value)
-    return found and EntityType(found)
+def _typeof_entity(value: object, context: TypeofContext) -> types.Type | None:
+    entity = entities.entity(value)
+    return entity and EntityType(entity)
 
 
-def _typeof_enum(value: Any, context: Any) -> types.Type | None:
+def _typeof_enum(value: object, context: TypeofContext) -> types.Type | None:
     scope = entities.scope_of(type(value)) if type(value) is not int and cling.is_enum(type(value)) else None
     return EnumType(scope.type) if isinstance(scope, entities.TypeName) and isinstance(scope.type, Enum) else None
 
 
 def register_typeof(backend: Backend) -> None:
-    def in_front(python_type: type, ours: Callable[[Any, Any], types.Type | None]) -> None:
+    """Gives cppyy's values their types in one compiler. On the CPU, cppyy's own `numba_ext` wins if it is imported."""
+
+    def in_front(python_type: type, ours: Callable[[Any, TypeofContext], types.Type | None]) -> None:
         theirs = backend.typeof_impl.dispatch(python_type)
 
-        def typeof(value: Any, context: Any) -> Any:
+        def typeof(value: object, context: TypeofContext) -> types.Type | None:
             yields = not backend.is_cuda and "cppyy.numba_ext" in sys.modules
             try:
                 return (None if yields else ours(value, context)) or theirs(value, context)
@@ -113,13 +129,14 @@ def register_typeof(backend: Backend) -> None:
 
 
 def register_models(backend: Backend) -> None:
+    """Says how one compiler represents each of our types in LLVM IR."""
     models, manager = backend.models, backend.model_manager
 
-    def words(dmm: Any, ty: InstanceType) -> Any:
+    def words(dmm: object, ty: InstanceType) -> datamodel.models.StructModel:
         count = arguments.word_count(ty.cls.size) + 1  # The last is its address.
         return models.StructModel(dmm, ty, [(f"word{i}", types.int64) for i in range(count)])
 
-    def tagged(dmm: Any, ty: EitherType) -> Any:
+    def tagged(dmm: object, ty: EitherType) -> datamodel.models.StructModel:
         return models.StructModel(dmm, ty, [("address", types.voidptr), ("position", types.int32)])
 
     for kind in (*_OPAQUE, ours.PrintedType):
@@ -136,8 +153,10 @@ def _address_of_argument(instance: object) -> int:
 
 
 def register_boxing() -> None:
+    """Lets a CPU function take instances from Python. Returning a C++ object to Python raises `TypeError`."""
+
     @unbox(InstanceType)
-    def unbox_instance(ty: InstanceType, instance: Any, c: Any) -> NativeValue:
+    def unbox_instance(ty: InstanceType, instance: cling.Instance, c: BoxingContext) -> NativeValue:
         function = c.pyapi.unserialize(c.pyapi.serialize_object(_address_of_argument))
         number = c.pyapi.call_function_objargs(function, [instance])
         address = cgutils.alloca_once_value(c.builder, cgutils.get_null_value(cgutils.voidptr_t))
@@ -147,7 +166,7 @@ def register_boxing() -> None:
         c.pyapi.decref(function)
         return NativeValue(c.builder.load(address), is_error=c.pyapi.c_api_error())
 
-    def refuse(ty: types.Type, value: Any, c: Any) -> Any:
+    def refuse(ty: types.Type, value: ir.Value, c: BoxingContext) -> ir.Value:
         c.pyapi.err_set_string("PyExc_TypeError", f"a {ty} cannot be returned to the interpreter")
         return c.pyapi.get_null_object()
 

@@ -1,14 +1,19 @@
-"""Gives lambdas, and functions such as math.sin, one shape: `adapted(captures, arguments)`."""
+"""Wraps lambdas, and functions such as `math.sin`, so that C++ can call them all in one way.
+
+Numba cannot pass a closure as a value. This is closure conversion: out goes a plain function `adapted(captures,
+arguments)` of two tuples, which Numba can compile, and the captured values travel beside it.
+"""
 
 import functools
 from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any
 
 
-@functools.cache
-def of_function(function: Any) -> Callable[..., Any]:
-    def adapted(captures: Any, arguments: Any) -> Any:
+@functools.lru_cache(maxsize=256)
+def of_function(function: Callable[..., object]) -> Callable[..., object]:
+    """Adapts a built-in function or a NumPy ufunc, which captures nothing."""
+
+    def adapted(captures: tuple[()], arguments: tuple[object, ...]) -> object:
         return function(*arguments)
 
     adapted.__name__ = adapted.__qualname__ = function.__name__
@@ -19,8 +24,11 @@ def _unpacking(names: list[str], whole: str) -> str:
     return f"{', '.join(names)}, = {whole}" if names else "pass"
 
 
-def of_closure(code: CodeType, default_count: int, scope: dict[str, Any]) -> Callable[..., Any]:
-    """The captures are the values of the code's free variables, and then those of its default arguments."""
+def of_closure(code: CodeType, default_count: int, scope: dict[str, object]) -> Callable[..., object]:
+    """Adapts the code of a lambda or an inner function, whose globals are `scope`.
+
+    The captures are the values of the code's free variables, and then those of its `default_count` default arguments.
+    """
     free = list(code.co_freevars)
     parameters = [f"cppyy_cuda_{i}" for i in range(code.co_argcount)]
     count = len(parameters) - default_count
@@ -33,7 +41,7 @@ def of_closure(code: CodeType, default_count: int, scope: dict[str, Any]) -> Cal
     ]
     module = compile("\n    ".join(lines), __file__, "exec")
     outer = next(constant for constant in module.co_consts if isinstance(constant, CodeType))
-    # The placeholder has the same free variables, so the user's code can take its place. Numba inlines it.
+    # The inner function has the same free variables, so the user's code can take its place. Numba inlines it.
     constants = tuple(code if isinstance(constant, CodeType) else constant for constant in outer.co_consts)
     adapted = FunctionType(outer.replace(co_consts=constants), scope, code.co_name)
     adapted.__qualname__ = code.co_name

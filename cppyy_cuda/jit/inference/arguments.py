@@ -1,4 +1,9 @@
-"""From the Numba types of an operation's operands to holes in a C++ expression."""
+"""Spells the operands of an operation as C++, from their Numba types.
+
+Each value that exists at run time becomes a placeholder, `$0$`, `$1$` and so on, with a C++ type. Beside it goes the
+operand that lowering will fill it from. What is known when compiling is written out: `f(x, (1.0, y), None)` has the
+arguments `$0$`, `{$1$, $2$}` and `nullptr`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -30,29 +35,31 @@ from cppyy_cuda.reflect.types import SCALARS, Class, Pointer, Scalar, Void
 
 
 class Borrowed(NamedTuple):
-    """The class that an array's records, or its rows of so many numbers, are passed as."""
+    """The class as which an array's elements are passed (see borrowing.py). With `row`, so many numbers make one."""
 
     cls: Class
     row: int = 0
 
 
 class OperandSource(NamedTuple):
-    """Where a hole's value is: in which operand, and which item of it if that is a tuple."""
+    """Where a placeholder's value is: in which operand, and by which path of indices if that is a tuple."""
 
     operand: int
     path: tuple[int, ...] = ()
 
     def item(self, index: int) -> "OperandSource":
+        """Returns the source of one item of this tuple."""
         return OperandSource(self.operand, (*self.path, index))
 
 
 class Captures(NamedTuple):
-    """The address of a copy of the values that a Python function has captured."""
+    """Fills a placeholder with the address of a copy of the tuple of values that a Python function has captured."""
 
     source: OperandSource
 
 
 def _array_placeholder(ty: types.Array, borrowed: Borrowed | None) -> Placeholder:
+    """A C-contiguous array can pass as a pointer. Any other passes as a view, which has its strides."""
     element = borrowed.cls if borrowed else element_of(ty.dtype)
     if element is None:
         raise Refusal(f"C++ has no type for the elements of {ty}. For a class, make the array with cppyy_cuda.dtype.")
@@ -67,20 +74,20 @@ def _array_placeholder(ty: types.Array, borrowed: Borrowed | None) -> Placeholde
 
 
 def _literal_placeholder(value: int) -> Placeholder:
+    """An integer literal has the first of `int`, `long` and `unsigned long` that can hold it."""
     placeholder = Placeholder(SCALARS["int"], Form.VALUE, literal=True, bound=respelling.bound_of(value))
     name = next(name for name in ("int", "long", "unsigned long") if respelling.fits(placeholder, SCALARS[name]))
     return replace(placeholder, type=SCALARS[name])
 
 
 def _placeholder(ty: types.Type, borrowed: Borrowed | None = None) -> Placeholder:
+    """Returns the placeholder for one value, or raises `Refusal` if C++ has no type for it."""
     if isinstance(ty, types.IntegerLiteral):
         return _literal_placeholder(ty.literal_value)
     if isinstance(ty, types.StringLiteral):
         return Placeholder(Pointer(SCALARS["char"], const=True), Form.TEXT, text=ty.literal_value)
-    if found := ty.this if isinstance(ty, MethodType) else as_object(ty):
-        return Placeholder(
-            found.ctype, Form.OBJECT, nullable=found.nullable, is_temporary=isinstance(ty, TemporaryType)
-        )
+    if this := ty.this if isinstance(ty, MethodType) else as_object(ty):
+        return Placeholder(this.ctype, Form.OBJECT, nullable=this.nullable, is_temporary=isinstance(ty, TemporaryType))
     if isinstance(ty, types.Array):
         return _array_placeholder(ty, borrowed)
     if borrowed:
@@ -98,6 +105,12 @@ def _placeholder(ty: types.Type, borrowed: Borrowed | None = None) -> Placeholde
 
 @dataclass
 class Arguments:
+    """Collects the placeholders of one C++ expression, as its operands are added.
+
+    `sources` has the origin of each placeholder's value, and `shown` the operands' types for messages. `functors` and
+    `borrowed` have what is known so far of the Python functions and NumPy records among the operands.
+    """
+
     placeholders: list[Placeholder] = field(default_factory=list)
     sources: list[OperandSource | Captures | Callback] = field(default_factory=list)
     shown: list[str] = field(default_factory=list)
@@ -112,7 +125,7 @@ class Arguments:
         self.cuda_edition = definitions.oldest(self.cuda_edition, function.cuda_edition)
 
     def add(self, ty: types.Type, source: OperandSource) -> str:
-        """The C++ text for a value."""
+        """Adds the placeholders for one value, and returns its C++ text. Raises `Refusal` if C++ cannot take it."""
         ty = present(ty)
         entity = ty.entity if isinstance(ty, EntityType) else None
         if functors.is_function(ty):
@@ -152,6 +165,7 @@ class Arguments:
         return f"{functor.define()}::make({', '.join(abi_parameters)})"
 
     def _add_shaped(self, ty: types.BaseTuple, source: OperandSource) -> str:
+        """Adds a local or shared array. Its constant shape lets it bind to a reference such as `double (&)[3]`."""
         _, array, shape = ty
         text = self.add(array, source.item(1))
         lengths = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
@@ -166,22 +180,29 @@ class Arguments:
         return f"${len(self.placeholders) - 1}$"
 
     def attempt(self, patterns: Sequence[str], fixed: int = 0) -> Call | None:
+        """Returns the first valid call among the patterns, with cppyy's conversions of arguments, or None.
+
+        The first `fixed` placeholders, such as a method's object, are not converted.
+        """
         return calls.attempt(patterns, tuple(self.placeholders), fixed=fixed, cuda_edition=self.cuda_edition)
 
     def exactly(self, *patterns: str) -> Call | None:
+        """Returns the first of the patterns that is valid with the placeholders as they are, or None."""
         return calls.exactly(patterns, tuple(self.placeholders), self.cuda_edition)
 
     def expression(self, pattern: str) -> Expression:
         return Expression(pattern, tuple(self.placeholders), self.cuda_edition)
 
     def why_not(self, pattern: str) -> str:
+        """Returns the compiler's reason for rejecting a pattern."""
         return probe.why_invalid(self.expression(pattern))
 
     def type_list(self, skip: int) -> str:
-        """The types as Cling's lookup of a template takes them."""
+        """Spells the types of all but the first `skip` placeholders, as Cling's lookup of a template takes them."""
         kinds = [(placeholder.type.spelling, placeholder.form) for placeholder in self.placeholders[skip:]]
         return ", ".join(name + {Form.DATA: "*", Form.OBJECT: "&"}.get(form, "") for name, form in kinds)
 
 
 def is_integer(ty: types.Type) -> bool:
+    """Says whether C++ takes a value of this type as an integer. A `bool` and an enum do not count."""
     return isinstance(element := element_of(types.unliteral(ty)), Scalar) and element.kind in "iu"

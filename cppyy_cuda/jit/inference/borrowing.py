@@ -1,9 +1,14 @@
-"""Finds the class that a parameter wants for a NumPy record or a row of numbers, and checks that the layouts agree."""
+"""Lets plain NumPy data pass as objects of a C++ class with the same layout, which we call borrowing the class.
+
+A record array whose dtype is the user's own, or a matrix with rows of three doubles, may go to a parameter `Point*`. To
+learn which class the parameter has, the call is compiled with an argument that converts to any class, and whose
+conversion makes the compiler warn, naming that class. The two layouts are then compared, scalar by scalar.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -16,16 +21,19 @@ from cppyy_cuda.reflect import calls, definitions, dtypes, layout, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.expressions import Expression
 
+# For each operand, this has its class, or the C++ text of an argument that asks for the class.
 Known = dict[OperandSource, Borrowed | str]
 
 
 class _Leaf(NamedTuple):
+    """One scalar in a record: its offset, its NumPy type code, and its path of field names."""
+
     offset: int
     code: str
     name: str
 
 
-def _leaves(dtype: np.dtype[Any], offset: int = 0, name: str = "") -> Iterator[_Leaf]:
+def _leaves(dtype: np.dtype[np.generic], offset: int = 0, name: str = "") -> Iterator[_Leaf]:
     if dtype.subdtype:
         element, shape = dtype.subdtype
         for i in range(math.prod(shape)):
@@ -38,12 +46,16 @@ def _leaves(dtype: np.dtype[Any], offset: int = 0, name: str = "") -> Iterator[_
 
 
 def _is_foreign(ty: types.Type) -> bool:
+    """Says whether this is a record whose dtype does not come from `cppyy_cuda.dtype`."""
     return isinstance(ty, types.Record) and not record_class(ty)
 
 
 def candidates(operands: Sequence[tuple[types.Type, OperandSource]], *, rows: bool) -> dict[OperandSource, types.Type]:
-    """Gives the operands that are foreign records or arrays of them, and with `rows` the matrices of numbers too."""
-    found = {}
+    """Returns the operands that may borrow a class: foreign records and arrays of them.
+
+    With `rows`, C-contiguous matrices of numbers and arrays of complex numbers count too.
+    """
+    chosen = {}
     for ty, source in operands:
         if marker_of(ty := present(ty)) is Marker.SHAPED:
             ty, source = ty[1], source.item(1)
@@ -51,14 +63,18 @@ def candidates(operands: Sequence[tuple[types.Type, OperandSource]], *, rows: bo
         is_matrix = is_array and ty.ndim > 1 and ty.layout == "C" and isinstance(ty.dtype, types.Number)
         is_complex = is_array and ty.layout == "C" and isinstance(ty.dtype, types.Complex)
         if _is_foreign(ty.dtype if is_array else ty) or (rows and (is_matrix or is_complex)):
-            found[source] = ty
-    return found
+            chosen[source] = ty
+    return chosen
 
 
 def discover(
     call: str, wanted: dict[OperandSource, types.Type], spell: Callable[[Known], Expression | None]
 ) -> Known | None:
-    """Gives the class of each of these operands, or None if the call is not valid with classes in their places."""
+    """Returns the class that each `wanted` operand is passed as, or None if the call takes no classes there.
+
+    `call` is a label that no other call has. `spell` returns the call's valid expression with given texts for those
+    operands, or None. Raises `Refusal` if a class has another layout than its operand.
+    """
 
     def asking(purpose: str) -> tuple[dict[OperandSource, str], Known]:
         askers = {source: f"cppyy_cuda_functor_{cpp.digest(repr((call, source, purpose)))}" for source in wanted}
@@ -72,19 +88,20 @@ def discover(
         return askers, texts
 
     # The compiler warns once for each asker, so the search for a valid spelling has askers of its own.
-    stand_ins, texts = asking("spelling")
+    trial_askers, texts = asking("spelling")
     if not (expression := spell(texts)):
         return None
     askers, pattern = asking("classes")[0], expression.pattern
     for source in wanted:
-        pattern = pattern.replace(stand_ins[source], askers[source])
-    told = {each.functor: each for each in probe.functor_calls(replace(expression, pattern=pattern))}
-    if not set(askers.values()) <= told.keys():
+        pattern = pattern.replace(trial_askers[source], askers[source])
+    warned = {each.functor: each for each in probe.functor_calls(replace(expression, pattern=pattern))}
+    if not set(askers.values()) <= warned.keys():
         return None
-    return {source: _checked(ty, told[askers[source]].argument_types()[0]) for source, ty in wanted.items()}
+    return {source: _checked(ty, warned[askers[source]].argument_types()[0]) for source, ty in wanted.items()}
 
 
 def _checked(ty: types.Type, cls: cpp.Sized) -> Borrowed:
+    """Returns how an operand is passed as `cls`, or raises `Refusal` unless both have the same scalars in place."""
     assert isinstance(cls, cpp.Class)
     given = numpy_support.as_dtype(ty.dtype if isinstance(ty, types.Array) else ty)
     if given.kind == "c" and cls.size == given.itemsize:  # A complex number is a record of its two parts.
@@ -108,7 +125,11 @@ def _checked(ty: types.Type, cls: cpp.Sized) -> Borrowed:
 
 
 def _members_of_aggregate(cls: cpp.Class, expected: list[_Leaf]) -> list[_Leaf]:
-    """NVRTC does not list a class's members. But with no padding, their types in order are all there is to know."""
+    """Returns `expected` if those are the members of a class that only NVRTC knows, and otherwise nothing.
+
+    NVRTC does not list a class's members. But an aggregate without padding has exactly these if it can be initialised
+    from values that convert to just these types, in this order.
+    """
     scalars = [cpp.BY_CODE.get(leaf.code) for leaf in expected]
     if None in scalars or sum(scalar.size for scalar in scalars if scalar) != cls.size or not cls.aggregate:
         return []

@@ -1,4 +1,9 @@
-"""What indexing, `len`, loops and unpacking mean for C++ containers."""
+"""Indexing, `len`, loops, unpacking and `in`, for C++ containers.
+
+Each public function takes the operands' types and returns an `Operation`. It returns None if the operands are not C++,
+and raises `Refusal` if they are and the class lacks what it takes. The rules are those of cppyy's pythonizations. A
+loop runs on a cursor, a small C++ object that has the container's iterators or an index.
+"""
 
 from dataclasses import replace
 
@@ -15,18 +20,20 @@ from cppyy_cuda.reflect.expressions import Form, Placeholder
 
 
 def _has(this: ObjectType, pattern: str) -> bool:
+    """Says whether a pattern is valid with an object of this class as `$0$`."""
     return calls.exactly([pattern], (Placeholder(this.ctype, Form.OBJECT),)) is not None
 
 
 def _tuple_size(this: ObjectType) -> int | None:
-    """Gives the number of items of a class that `std::get` takes apart."""
+    """Returns the number of items of a class that `std::get` takes apart, and None for any other class."""
     size = f"std::tuple_size<{this.ctype.spelling}>::value"
     if _has(this, "(void)std::get<0>($0$), std::tuple_size<cppyy_cuda::CoreOf<decltype($0$)>>::value"):
-        return int(probe.value_of(size, cpp.SCALARS["long"]))
+        return int(probe.value_of(size, cpp.SCALARS["long"]).real)
     return 2 if _has(this, "(void)std::get<1>($0$), $0$.second") else None
 
 
 def _counts_from_the_end(this: ObjectType, index: types.Type) -> bool:
+    """Says whether the index may be negative, and the container is a sequence, where -1 then means the last item."""
     may_be_negative = is_integer(index) and index.signed and getattr(index, "literal_value", -1) < 0
     if not may_be_negative:
         return False
@@ -36,7 +43,7 @@ def _counts_from_the_end(this: ObjectType, index: types.Type) -> bool:
 
 
 def _element(container: types.Type, index: types.Type) -> tuple[Arguments, list[str]]:
-    """Gives the ways to spell `container[index]`. cppyy lets `operator()` stand in for `operator[]`."""
+    """Returns the ways to spell `container[index]`. cppyy uses `operator()` if there is no `operator[]`."""
     arguments, (whole,) = on(container)
     this = as_object(container)
     if isinstance(index, types.SliceType):
@@ -60,7 +67,10 @@ def _element(container: types.Type, index: types.Type) -> tuple[Arguments, list[
 
 
 def _as_value(element: Operation, holder: str) -> Operation:
-    """A container of bool gives a proxy that stays live, where cppyy gives a bool. `holder` has the `value_type`."""
+    """Converts an element that is a proxy for a bool, as in `vector<bool>`, to the `bool` that cppyy gives.
+
+    The proxy would follow later changes of the container. `holder` is C++ for an object that has the `value_type`.
+    """
     call = element.call
     if not call or not isinstance(call.result.type, cpp.Class) or call.result.reference:
         return element
@@ -71,10 +81,12 @@ def _as_value(element: Operation, holder: str) -> Operation:
 
 
 def _is_field(container: types.Type, index: types.Type) -> bool:
+    """Says whether this is `record["field"]`, which Numba handles."""
     return bool(record_class(container)) and isinstance(index, types.StringLiteral)
 
 
 def get_item(container: types.Type, index: types.Type) -> Operation | None:
+    """Returns the operation for `container[index]`."""
     if text.is_text(container) and not isinstance(container, CharType):
         return text.letter_at(container, index)
     if not is_cpp(container) or _is_field(container, index):
@@ -85,6 +97,7 @@ def get_item(container: types.Type, index: types.Type) -> Operation | None:
 
 
 def set_item(container: types.Type, index: types.Type, value: types.Type) -> Operation | None:
+    """Returns the operation for `container[index] = value`, also where that stores an object in a NumPy array."""
     if stores_object(container, index, value):
         return _store(container.dtype, value)
     if not is_cpp(container) or _is_field(container, index):
@@ -105,13 +118,14 @@ def stores_object(array: types.Type, index: types.Type, value: types.Type) -> bo
 
 
 def _store(element: types.Type, value: types.Type) -> Operation:
-    """Gives `array[i] = value`, for which the element has to take the array's place among the operands."""
+    """Returns the operation for `array[i] = value`. Lowering must pass the element as operand 0, not the array."""
     arguments, (place,) = on(element)
     new = arguments.add(value, OperandSource(2))
     return demand(arguments, [f"(void)({place} = {new})"], f"cannot store {value} in this array")
 
 
 def length(container: types.Type) -> Operation | None:
+    """Returns the operation for `len(container)`."""
     if text.is_text(container):
         return text.apply("{text}::count({0})", container)
     if not is_cpp(container):
@@ -125,6 +139,7 @@ def length(container: types.Type) -> Operation | None:
 
 
 def iterate(container: types.Type) -> Operation | None:
+    """Returns the operation for `iter(container)`, which makes a cursor."""
     if isinstance(container, CursorType):
         return Operation(container, is_first_operand=True)
     if text.is_text(container):
@@ -142,6 +157,7 @@ def iterate(container: types.Type) -> Operation | None:
 
 
 def advance(cursor: types.Type) -> Operation | None:
+    """Returns one step of a `for` loop. Its result is Numba's pair of the next element and whether there is one."""
     if not isinstance(cursor, CursorType):
         return None
     arguments, (x,) = on(cursor)
@@ -150,6 +166,7 @@ def advance(cursor: types.Type) -> Operation | None:
 
 
 def take_next(cursor: types.Type) -> Operation | None:
+    """Returns the operation for `next(cursor)`."""
     if not isinstance(cursor, CursorType):
         return None
     arguments, (x,) = on(cursor)
@@ -158,6 +175,7 @@ def take_next(cursor: types.Type) -> Operation | None:
 
 
 def unpacked_item(whole: types.Type, *, position: int, count: int) -> Operation | None:
+    """Returns the operation for the item at `position`, where `whole` is unpacked into `count` variables."""
     if not (this := as_object(whole)):
         return None
     refuse_override(whole, "__iter__")
@@ -172,9 +190,9 @@ def unpacked_item(whole: types.Type, *, position: int, count: int) -> Operation 
 
 
 def has_key(container: types.Type, key: types.Type) -> Operation | None:
-    """Gives `key in container` for a set, a map or text. A sequence is searched by a loop."""
-    if found := text.contains(container, key):
-        return found
+    """Returns the operation for `key in container`, for a set, a map or text. substitutes.py searches a sequence."""
+    if in_text := text.contains(container, key):
+        return in_text
     this = as_object(container)
     refuse_override(container, "__contains__")
     if not this or not _has(this, "(typename cppyy_cuda::CoreOf<decltype($0$)>::key_type*)nullptr"):

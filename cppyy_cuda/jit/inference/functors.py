@@ -1,4 +1,12 @@
-"""A compiled Python function as a C++ functor: an overload of `operator()` for each way in which C++ calls it."""
+"""Makes a C++ functor of a compiled Python function, so that it can be passed to C++.
+
+The functor is a generated struct that holds the captured values, and has an `operator()` for each list of argument
+types with which C++ calls it. Those are found by iteration to a fixed point. While it searches, the struct also has a
+template `operator()` that makes the compiler warn, naming the types of a call that no overload covers. Numba types the
+function for those, the overload is added, and the call is compiled again.
+
+Each overload calls a callback, a C function that lowering/callbacks.py emits.
+"""
 
 import functools
 import inspect
@@ -6,39 +14,39 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numba
-from llvmlite import ir
-from numba import cuda, types
+from numba import types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import dispatchers
-from cppyy_cuda.reflect import cling, definitions, entities, probe
+from cppyy_cuda.jit.backends.protocols import Dispatcher
+from cppyy_cuda.reflect import cling, definitions, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.expressions import Expression
 
 MOST_SIGNATURES = 16
-_POINTER = ir.IntType(8).as_pointer()
-_ROOM = ours.AddressType(cpp.Pointer(cpp.Void()))
-_DELIVER = entities.Proxy(entities.Function(entities.Namespace("cppyy_cuda"), "deliver"))
-_labels: weakref.WeakKeyDictionary[Any, dict[types.Type | None, str]] = weakref.WeakKeyDictionary()
-_namesakes: Counter[str] = Counter()
+# These are registries. A label is part of names in Cling, which last as long as the process, so none is used twice.
+_labels: weakref.WeakKeyDictionary[Dispatcher, dict[types.Type | None, str]] = weakref.WeakKeyDictionary()
+_label_counts: Counter[str] = Counter()
 
 
 def _label(function: types.Type) -> str:
-    """Unique here, and the same in the next run of the program, which the disk cache likes."""
-    dispatcher = _dispatcher_type(function).dispatcher
+    """Returns a label for a function with the types of its captures.
+
+    It is unique in this process, and the same in the next run of the program, so that the disk cache can be hit.
+    """
+    dispatcher = dispatcher_type(function).dispatcher
     known = _labels.setdefault(dispatcher, {})
-    captures = _captures(function)
+    captures = captures_of(function)
     if captures not in known:
-        _namesakes[name := dispatcher.py_func.__qualname__] += 1
-        known[captures] = f"{name} {_namesakes[name]}"
+        _label_counts[name := dispatcher.py_func.__qualname__] += 1
+        known[captures] = f"{name} {_label_counts[name]}"
     return known[captures]
 
 
 def _cpp_type(ty: types.Type, function: str) -> cpp.Sized:
+    """Returns the C++ type of an argument or of the result of the named Python function, or raises `Refusal`."""
     this = None if isinstance(ty, types.Optional) else ours.as_object(ty)
     if this and not this.nullable:
         return this.ctype
@@ -50,19 +58,21 @@ def _cpp_type(ty: types.Type, function: str) -> cpp.Sized:
 
 
 def is_function(ty: types.Type) -> bool:
-    """An adapted function is a tuple of the marker, a dispatcher, and the values that it has captured.
+    """Says whether a value is a dispatcher or an adapted function (see adapters.py).
 
-    That dispatcher takes two tuples: those values, and the arguments.
+    An adapted function is a tuple of `Marker.ADAPTED`, a dispatcher, and the values that it has captured. That
+    dispatcher takes two tuples: those values, and the arguments.
     """
     return isinstance(ty, types.Dispatcher) or ours.marker_of(ty) is ours.Marker.ADAPTED
 
 
-def _dispatcher_type(function: types.Type) -> types.Dispatcher:
+def dispatcher_type(function: types.Type) -> types.Dispatcher:
+    """Returns the type of the dispatcher behind a type for which `is_function` holds."""
     return function if isinstance(function, types.Dispatcher) else function[1]
 
 
 def word_count(captures: types.Type) -> int:
-    """Gives a number of machine words that is enough for a value."""
+    """Returns a number of 64-bit words that is enough to hold a value of this type."""
     count = 0
     for part in ours.parts(captures):
         if isinstance(part, types.Array):
@@ -72,32 +82,40 @@ def word_count(captures: types.Type) -> int:
     return count
 
 
-def _captures(function: types.Type) -> types.Type | None:
+def captures_of(function: types.Type) -> types.Type | None:
+    """Returns the type of the tuple that a function has captured, or None if it has captured nothing."""
     return function[2] if not isinstance(function, types.Dispatcher) and len(function[2]) else None
 
 
 @dataclass(frozen=True)
 class Callback:
-    """One overload, as a C function. It takes the addresses of the result, of any captures and of each argument."""
+    """A Python function for one list of C++ argument types, `given`, as a C function.
+
+    That takes the addresses of the result, of any captures and of each argument, and returns whether Python raised.
+    """
 
     function: types.Type
     given: tuple[cpp.Sized, ...]
 
     @property
-    def _pointer_count(self) -> int:
-        return len(self.given) + (2 if _captures(self.function) else 1)
+    def pointer_count(self) -> int:
+        """The number of the C function's parameters."""
+        return len(self.given) + (2 if captures_of(self.function) else 1)
 
     @property
     def parameters(self) -> list[cpp.Sized]:
+        """The C++ types that Python gets. Numba has no `long double`, so that is a `double`."""
         return [cpp.SCALARS["double"] if ctype.name == "long double" else ctype for ctype in self.given]
 
     @property
     def argument_types(self) -> tuple[types.Type, ...]:
+        """The Numba types of the parameters."""
         return tuple(ours.of_result(cpp.Result(ctype)) for ctype in self.parameters)
 
     @functools.cached_property
     def result(self) -> cpp.Type:
-        callee, arguments = _dispatcher_type(self.function), self.argument_types
+        """The C++ type of the result. This compiles the function, and raises if it cannot take the arguments."""
+        callee, arguments = dispatcher_type(self.function), self.argument_types
         name = callee.dispatcher.py_func.__name__
         if callee is not self.function:
             arguments = (self.function[2], types.Tuple(arguments))
@@ -112,11 +130,13 @@ class Callback:
 
     @functools.cached_property
     def name(self) -> str:
+        """The symbol of the C function. On the host it names a pointer to the function."""
         spellings = [ctype.spelling for ctype in (self.result, *self.given)]
         return f"cppyy_cuda_callback_{cpp.digest(repr((_label(self.function), spellings)))}"
 
     def overload(self) -> str:
-        pointers = ", ".join(["void*"] * self._pointer_count)
+        """Declares the C function to the compiler, and returns the source of the `operator()` that calls it."""
+        pointers = ", ".join(["void*"] * self.pointer_count)
         definitions.define(
             self.name,
             f'#ifdef __CUDA_ARCH__\nextern "C" __device__ int {self.name}({pointers});\n'
@@ -127,73 +147,39 @@ class Callback:
             for i, ctype in enumerate(self.parameters)
         ]
         result, passed = self.result.spelling, "".join(f", a{i}" for i in range(len(declared)))
-        if _captures(self.function):
+        if captures_of(self.function):
             passed = f", captures{passed}"
         call = f"cppyy_cuda::call_back<{result}>([](auto... p) {{ return {self.name}(p...); }}{passed})"
         return f"{result} operator()({', '.join(declared)}) const {{ return {call}; }}"
 
-    def _wrapper(self, on_device: bool) -> Any:
-        """Python of our own, so that Numba sees to defaults and conversions, and we to the life of a result."""
-        names = passed = "".join(f"a{i}, " for i in range(len(self.given)))
-        signature = types.none(_ROOM, *self.argument_types)
-        if captures := _captures(self.function):
-            names, passed = f"captures, {names}", f"captures, ({names})"
-            signature = types.none(_ROOM, captures, *self.argument_types)
-        elif not isinstance(self.function, types.Dispatcher):
-            passed = f"(), ({names})"
-        body = f"function({passed})" if self.result == cpp.Void() else f"deliver(room, function({passed}))"
-        scope = {"function": _dispatcher_type(self.function).dispatcher, "deliver": _DELIVER, "__name__": __name__}
-        exec(f"def callback(room, {names}): {body}", scope)
-        if on_device:
-            wrapper = cuda.jit(scope["callback"], device=True)
-            wrapper.compile_device(signature.args)
-            return wrapper
-        return numba.njit(signature)(scope["callback"])
-
-    def address(self, emit: Any) -> Any:
-        """The CPU twin calls through it. The device calls by name, but NVVM drops a function that nothing uses."""
-        module, context = emit.builder.module, emit.context
-        if self.name not in module.globals:
-            signature = ir.FunctionType(ir.IntType(32), [_POINTER] * self._pointer_count)
-            function = ir.Function(module, signature, self.name)
-            function.linkage = "weak_odr" if emit.backend.is_cuda else "internal"
-            builder = ir.IRBuilder(function.append_basic_block())
-            room, *addresses = function.args
-            captured = []
-            if captures := _captures(self.function):
-                place = builder.bitcast(addresses.pop(0), context.get_value_type(captures).as_pointer())
-                captured.append(builder.load(place, align=8))
-            arguments = [
-                address
-                if isinstance(ctype, cpp.Class)
-                else context.unpack_value(builder, ty, builder.bitcast(address, context.get_data_type(ty).as_pointer()))
-                for ctype, ty, address in zip(self.given, self.argument_types, addresses, strict=True)
-            ]
-            wrapper = self._wrapper(emit.backend.is_cuda)
-            raised = dispatchers.call_compiled(context, builder, wrapper, [room, *captured, *arguments])
-            builder.ret(builder.zext(raised, signature.return_type))
-        return emit.pointer(module.globals[self.name])
-
 
 @dataclass(frozen=True)
 class Functor:
+    """The C++ struct for a Python function, with one `operator()` for each callback."""
+
     function: types.Type
     callbacks: tuple[Callback, ...] = ()
-    # While it has the call that it is searching for, it takes any other arguments too, and the compiler warns of
-    # them. It does so once for each class, so each call has its own.
+    # During the search, this is the label of the call. The struct then takes any other arguments too, and the compiler
+    # warns of them. It warns once for each struct, so each call needs a struct of its own.
     searching: str = ""
 
     @property
     def python_name(self) -> str:
-        return str(_dispatcher_type(self.function).dispatcher.py_func.__name__)
+        """The function's name, for messages."""
+        return str(dispatcher_type(self.function).dispatcher.py_func.__name__)
 
     @property
     def word_count(self) -> int:
-        captures = _captures(self.function)
+        """The size of the captures, in words of 64 bits."""
+        captures = captures_of(self.function)
         return word_count(captures) if captures else 0
 
     def define(self) -> str:
-        """Gives the name of the C++ class."""
+        """Declares the struct to the compiler, if it is new, and returns its name.
+
+        Its static `make` takes the address of any captures, and then that of each callback. Without captures, it also
+        converts to a pointer to a function.
+        """
         parts = _label(self.function), [callback.name for callback in self.callbacks], self.searching
         name = f"cppyy_cuda_functor_{cpp.digest(repr(parts))}"
         probe.prepare()
@@ -228,8 +214,8 @@ class Functor:
 
 
 def _starting(function: types.Type, call: str) -> Functor:
-    """A function with signatures of its own has just those."""
-    dispatcher = _dispatcher_type(function).dispatcher
+    """Returns the functor that a search starts from. One with declared signatures has just those, and no search."""
+    dispatcher = dispatcher_type(function).dispatcher
     declared, name = dispatchers.declared_signatures(dispatcher), dispatcher.py_func.__name__
     callbacks = tuple(Callback(function, tuple(_cpp_type(ty, name) for ty in s.args)) for s in declared)
     return Functor(function, callbacks, searching="" if declared else call)
@@ -245,23 +231,29 @@ Functors = dict[types.Type, Functor]
 
 
 def discover(call: str, given: Sequence[types.Type], spell: Callable[[Functors], Expression | None]) -> Functors:
-    """The functors for the Python functions among a call's arguments.
+    """Returns the finished functor for each Python function among a call's arguments.
 
-    What C++ passes next may depend on a result, so they learn one signature at a time.
+    `call` is a label that no other call has, and `spell` returns the call's expression with given functors. What C++
+    passes next may depend on an earlier result, so each round learns one signature. Raises `Refusal` if that does not
+    end within `MOST_SIGNATURES` rounds.
     """
     functors = {ty: _starting(ty, call) for whole in given for ty in _functions_in(whole)}
     if not functors:
         return {}
     for _ in range(MOST_SIGNATURES):
         searching = {functor.define(): functor for functor in functors.values() if functor.searching}
-        # Finding the spelling may use up the warnings, so other classes stand in for that.
-        stand_ins = {ty: replace(f, searching=f.searching and f"{call} spelling") for ty, f in functors.items()}
-        expression = spell(stand_ins) if searching else None
-        for ty, stand_in in stand_ins.items():
+        # Finding the spelling may use up the warnings, so it is done with other structs.
+        trials = {ty: replace(f, searching=f.searching and f"{call} spelling") for ty, f in functors.items()}
+        expression = spell(trials) if searching else None
+        for ty, trial in trials.items():
             if expression:
-                pattern = expression.pattern.replace(stand_in.define(), functors[ty].define())
+                pattern = expression.pattern.replace(trial.define(), functors[ty].define())
                 expression = replace(expression, pattern=pattern)
-        calls = [found for found in probe.functor_calls(expression) if found.functor in searching] if expression else []
+        calls = (
+            [warning for warning in probe.functor_calls(expression) if warning.functor in searching]
+            if expression
+            else []
+        )
         if not calls:
             return {ty: replace(functor, searching="") for ty, functor in functors.items()}
         functor = searching[calls[0].functor]

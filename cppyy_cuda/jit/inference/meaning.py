@@ -1,16 +1,21 @@
-"""Which operation each piece of Python's syntax, and each of its functions, is for C++ operands."""
+"""Maps each piece of Python's syntax, and each built-in function, to its operation for C++ operands.
+
+`Meanings` is the entry point, and typing and lowering ask it the same questions, so they agree. It dispatches through
+tables, keyed by a function and its number of operands, to the module for that kind of operation. The small built-ins,
+such as `isinstance` and `ord`, and special methods such as `obj.__add__`, are here too.
+"""
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from numba import types
 from numba.np import numpy_support
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends.protocols import TypingContext
 from cppyy_cuda.jit.inference import calling, containers, indirection, members, operators, substitutes, text
 from cppyy_cuda.jit.inference.indirection import pointee_first
 from cppyy_cuda.jit.inference.operation import Describe, Operation, Substitute, demand, is_cpp, on, refuse_override
@@ -28,10 +33,10 @@ _NAMED_OPERATORS = {
     "__postdec__": "$0$--",
     "__assign__": "$0$ = $1$",
 }
-_NAMED_FUNCTIONS: dict[str, Any] = {
+_NAMED_FUNCTIONS: dict[str, object] = {
     f"__{function.__name__}__": function for function in (len, bool, int, float, complex)
 }
-_SUBSTITUTES: dict[tuple[Any, int], Any] = {
+_SUBSTITUTES: dict[tuple[object, int], Callable[..., object]] = {
     (sum, 1): substitutes.total,
     (sum, 2): substitutes.total,
     (enumerate, 1): substitutes.numbered,
@@ -46,20 +51,22 @@ _SUBSTITUTES: dict[tuple[Any, int], Any] = {
 }
 
 
-def function_of(callee: Any) -> Any:
-    """Gives the Python function or the marker behind the type of a callee."""
+def function_of(callee: object) -> object:
+    """Returns the Python function or the marker behind the type of a callee, and any other callee as it is."""
     if isinstance(callee, MarkerType):
         return callee.marker
     return callee.typing_key if isinstance(callee, types.Function) else callee
 
 
 def _get_item(container: types.Type, index: types.Type) -> Operation | None:
+    """Describes `container[index]`, which for a template is its instantiation."""
     if isinstance(container, EntityType | MethodType):
         return members.instantiate(container, index=members.known_value(index))
     return pointee_first(containers.get_item)(container, index)
 
 
 def _identity(symbol: str, left: types.Type, right: types.Type) -> Operation | None:
+    """Describes `is` and `is not` between two objects, which compare addresses."""
     if not (ours.as_object(left) and ours.as_object(right)):
         return None
     if any(isinstance(ty, types.Optional) for ty in (left, right)):
@@ -75,10 +82,12 @@ def _dtype(cls: types.Type) -> Operation | None:
 
 
 def _code(letter: types.Type) -> Operation | None:
+    """Describes `ord`."""
     return text.apply("long({0}.take())", letter) if isinstance(letter, CharType) else None
 
 
 def _string(value: types.Type) -> Operation | None:
+    """Describes `str`, which copies a `std::string` and leaves text as it is."""
     this = ours.as_object(value)
     if this and text.is_string(this.ctype):
         return demand(on(value)[0], ["std::string($0$)"], "cannot copy the string")
@@ -86,7 +95,7 @@ def _string(value: types.Type) -> Operation | None:
 
 
 def _letter(value: types.Type) -> Operation:
-    """A byte that is compared with a string is a character: C++ has no other types for `int8_t` and `uint8_t`."""
+    """Makes a character of a byte that is compared with a string: C++ has no other type for `int8_t` and `uint8_t`."""
     return Operation(
         CharType(cpp.SCALARS["char"]) if value in (types.int8, types.uint8) else value, is_first_operand=True
     )
@@ -99,6 +108,8 @@ def _by_reference(value: types.Type) -> Operation:
 
 
 def _is_instance(value: types.Type, classes: types.Type) -> Operation:
+    """Describes `isinstance`, which is decided when compiling. It is refused if only the dynamic type could tell."""
+
     def holds(cls: types.Type) -> bool:
         if isinstance(cls, types.BaseTuple):
             return any([holds(item) for item in cls])
@@ -137,9 +148,10 @@ def _is_python_instance(value: types.Type, cls: types.Type) -> bool:
     return wanted is str if text.is_text(value) else isinstance(value, kinds[wanted])
 
 
-def _functions() -> dict[tuple[Any, int], Describe]:
+def _functions() -> dict[tuple[object, int], Describe]:
+    """Returns the table of describers. The keys "getiter" and "iternext" are Numba's names for the steps of a loop."""
     partial = functools.partial
-    table: dict[tuple[Any, int], Describe] = {
+    table: dict[tuple[object, int], Describe] = {
         (operator.getitem, 2): _get_item,
         (operator.setitem, 3): pointee_first(containers.set_item),
         (operator.contains, 2): pointee_first(containers.has_key),
@@ -179,7 +191,10 @@ def _is_special_method(name: str) -> bool:
 
 
 def _special_method(method: MethodType, *given: types.Type) -> Operation:
-    """A method's value is its object's address, so it stands for that object among the operands."""
+    """Describes a call such as `obj.__add__(x)` or `obj.__deref__()`, by the operator that cppyy maps it to.
+
+    A method's value is its object's address, so the method itself serves as that operand.
+    """
     name, this = method.function.unqualified, method.this
     if name == "__call__":
         return calling.call(MethodType(this, replace(method.function, unqualified="operator()"), False), given)
@@ -192,19 +207,20 @@ def _special_method(method: MethodType, *given: types.Type) -> Operation:
             raise Refusal(f"{name} takes {'one argument' if name == '__assign__' else 'no arguments'}")
         return demand(arguments, [pattern], f"{this.ctype.name} has no operator for {name}")
     describe = _FUNCTIONS.get((_NAMED_FUNCTIONS.get(name) or getattr(operator, name, None), 1 + len(given)))
-    if describe and (found := describe(this, *given)):
-        return found
+    if describe and (operation := describe(this, *given)):
+        return operation
     raise Refusal(f"{name} of {this.ctype.name} is not supported in compiled code")
 
 
 def _call_object(this: types.Type, *given: types.Type, names: Sequence[str]) -> Operation | None:
-    found = ours.as_object(this)
-    assert found
+    instance = ours.as_object(this)
+    assert instance
     refuse_override(this, "__call__")
-    return calling.call(MethodType(found, Function(TypeName(found.ctype), "operator()"), False), given, names)
+    return calling.call(MethodType(instance, Function(TypeName(instance.ctype), "operator()"), False), given, names)
 
 
 def _call(callee: types.Type, *given: types.Type, names: Sequence[str]) -> Operation | None:
+    """Describes a call of an object, a function, a class or a method. Some methods of strings are those of `str`."""
     callee = ours.present(callee)
     if ours.as_object(callee):
         return pointee_first(functools.partial(_call_object, names=names))(callee, *given)
@@ -224,10 +240,12 @@ def _call(callee: types.Type, *given: types.Type, names: Sequence[str]) -> Opera
 
 
 def has_cpp(given: Sequence[types.Type]) -> bool:
+    """Says whether any of these types is or contains an object or a C++ pointer."""
     return any(is_cpp(part) for ty in given for part in ours.parts(ty))
 
 
-def is_cpp_callable(callee: Any) -> bool:
+def is_cpp_callable(callee: object) -> bool:
+    """Says whether a call of this is C++'s to resolve: it is an entity, a bound method or an object."""
     if not isinstance(callee, types.Type) or isinstance(callee, MarkerType):
         return False
     return isinstance(ours.present(callee), ours.Callable) or bool(ours.as_object(callee))
@@ -235,43 +253,55 @@ def is_cpp_callable(callee: Any) -> bool:
 
 @dataclass(frozen=True)
 class Meanings:
-    """Each method gives None where the operands are Numba's own business."""
+    """Gives the `Operation` for each kind of syntax, from the types of its operands.
 
-    context: Any  # This is the typing context.
+    Each method returns None where the operands are Numba's own business, and raises `Refusal` where they are C++ and
+    the operation is not valid. All of them see through smart pointers, and branch on an `EitherType`.
+    """
+
+    context: TypingContext
 
     def _each(self, describe: Describe, *operands: types.Type) -> Operation | None:
         return indirection.for_each_class(self.context, describe, operands)
 
     def of_object(self, describe: Describe, operand: types.Type) -> Operation | None:
+        """Applies any describer of one operand."""
         return self._each(pointee_first(describe), operand)
 
     def attribute(self, owner: types.Type, name: str) -> Operation | None:
+        """Describes `owner.name`."""
         if members.is_special(name) and ours.as_object(owner) and not _is_special_method(name):
             raise Refusal(f"{name} of a C++ object is not supported in compiled code")
         describe = functools.partial(members.attribute, name=name)
         return self._each(describe if name == "__smartptr__" else pointee_first(describe), owner)
 
     def set_attribute(self, owner: types.Type, name: str, value: types.Type) -> Operation | None:
+        """Describes `owner.name = value`."""
         return self._each(pointee_first(functools.partial(members.set_attribute, name=name)), owner, value)
 
-    def instantiation(self, template: types.Type, index: Any) -> Operation | None:
+    def instantiation(self, template: types.Type, index: object) -> Operation | None:
+        """Describes `template[index]`, where `index` is a Python constant."""
         if not all(isinstance(ty, EntityType | MethodType) for ty in ours.alternatives(template)):
             return None
         return self._each(functools.partial(members.instantiate, index=index), template)
 
     def unpacking(self, whole: types.Type, count: int) -> list[Operation] | None:
+        """Describes `a, b, ... = whole`, with one operation for each of the `count` variables."""
         describers = (functools.partial(containers.unpacked_item, position=i, count=count) for i in range(count))
         items = [self._each(pointee_first(describe), whole) for describe in describers]
         return [item for item in items if item] or None
 
     def call(self, callee: types.Type, given: Sequence[types.Type], names: Sequence[str] = ()) -> Operation | None:
-        """The callee is a C++ one, and operand 0. The last arguments have the `names`."""
+        """Describes a call of a C++ callee, which is operand 0. `names` are the keywords of the last arguments."""
         return self._each(functools.partial(_call, names=names), callee, *given)
 
     def function(
-        self, callee: Any, given: Sequence[types.Type], names: Sequence[str] = ()
+        self, callee: object, given: Sequence[types.Type], names: Sequence[str] = ()
     ) -> Operation | Substitute | None:
-        """The callee is a function of Python's, an operator, or the name that Numba has for a piece of syntax."""
+        """Describes a call of a built-in function or an operator, or a piece of syntax by Numba's name, as "getiter".
+
+        The result is a `Substitute` where a loop in Python does the work.
+        """
         function = function_of(callee)
         if names and tuple(names) != ("start",):
             return None
@@ -279,18 +309,18 @@ class Meanings:
             describe = functools.partial(operators.to_number_type, function.instance_type)
             return self._each(pointee_first(describe), *given)
         key = function, len(given)
-        if key in _FUNCTIONS and (found := self._each(_FUNCTIONS[key], *given)):
-            return found
+        if key in _FUNCTIONS and (operation := self._each(_FUNCTIONS[key], *given)):
+            return operation
         is_over_letters = any(isinstance(ty, CharType) for ty in given) and function is operator.contains
         if key in _SUBSTITUTES and (has_cpp(given) or is_over_letters or isinstance(function, Marker)):
             return Substitute(_SUBSTITUTES[key])
         return None
 
     def is_temporary(self, producer: types.Type, given: Sequence[types.Type], names: Sequence[str]) -> bool:
-        """Says whether a call makes a new object, or is `std.move`."""
+        """Says whether a call makes a new object, or is `std.move`, so that C++ may move from its result."""
         if getattr(producer, "entity", None) == entities.MOVE:
             return True
-        found = self.call(producer, given, names) if is_cpp_callable(producer) else self.function(producer, given)
-        if not isinstance(found, Operation):
+        operation = self.call(producer, given, names) if is_cpp_callable(producer) else self.function(producer, given)
+        if not isinstance(operation, Operation):
             return False
-        return all(leaf.makes_object for leaf in found.leaves)
+        return all(leaf.makes_object for leaf in operation.leaves)

@@ -1,4 +1,4 @@
-"""The message for a call that no overload takes."""
+"""Writes the message for a call that no overload takes: the arguments, the candidates and the compiler's reason."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +12,10 @@ _MOST_CANDIDATES = 4
 
 
 def explain(function: Function, arguments: Arguments, fixed: int, names: Sequence[str], patterns: Sequence[str]) -> str:
+    """Returns the message for a call whose `patterns` are all invalid.
+
+    The first `fixed` arguments are a method's object, and are not shown. `names` are the keywords of the last ones.
+    """
     given = arguments.shown[fixed:]
     for position, name in enumerate(reversed(names[: len(given)]), 1):
         given[-position] = f"{name}={given[-position]}"
@@ -29,7 +33,7 @@ def explain(function: Function, arguments: Arguments, fixed: int, names: Sequenc
 
 
 def _on_strides(arguments: Arguments, fixed: int, patterns: Sequence[str]) -> str:
-    """Gives advice only if contiguous arrays would have made the call valid."""
+    """Returns advice if contiguous arrays would have made the call valid, and otherwise an empty string."""
     placeholders = [
         placeholder.contiguous() if placeholder.form is Form.VIEW else placeholder
         for placeholder in arguments.placeholders

@@ -1,8 +1,10 @@
-"""What Python's syntax or a function does with C++ operands. Typing and lowering both ask for it, so they agree."""
+"""`Operation`, the description of what one piece of Python does with C++ operands, and helpers that make one.
+
+It depends on the operands' types alone. Type inference reads its type, and lowering asks for it again and emits it.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from numba import types
 
@@ -18,12 +20,20 @@ from cppyy_cuda.reflect.entities import TypeName
 
 @dataclass(frozen=True)
 class Operation:
-    """With no `call`, the result is `constant`, or with `is_first_operand` that operand."""
+    """What one Python operation computes, and the type of its result.
+
+        with `branches`            whichever branch the class of the operand at `chooser` selects
+        with `is_first_operand`    operand 0 as a `type`, after any `call` has run for its effect
+        with a `call`              that C++ expression, whose placeholders are filled from `sources`
+        otherwise                  `constant`, which is None for an entity
+
+    `folded` names the C++ constant that `constant` was read from, so that the link and the cache can check it.
+    """
 
     type: types.Type
     call: Call | None = None
     sources: tuple[OperandSource | Captures | Callback, ...] = ()
-    constant: Any = None
+    constant: object = None
     is_first_operand: bool = False
     folded: Constant | None = None
     only_if: Call | None = None  # For an iterator, this tells whether there is a next element.
@@ -35,17 +45,19 @@ class Operation:
 
     @property
     def result_type(self) -> types.Type:
-        """For an iterator, this is the type of the element."""
+        """The type of the result, which for a step of an iterator is that of the element."""
         return self.type.first_type if self.only_if else self.type
 
     @property
     def makes_object(self) -> bool:
+        """Whether the result is a new object, which needs storage."""
         if not self.call or self.call.result.reference or self.is_first_operand:
             return False
         return isinstance(self.result_type, ObjectType) and not self.result_type.nullable
 
     @property
     def leaves(self) -> list["Operation"]:
+        """The operations at the ends of all branches, or this one if it has none."""
         return [leaf for branch in self.branches for leaf in branch.leaves] or [self]
 
 
@@ -53,34 +65,40 @@ class Operation:
 class Substitute:
     """A Python function that is compiled for the operands, and called in place of one that Numba lacks for them."""
 
-    function: Callable[..., Any]
+    function: Callable[..., object]
 
 
+# A describer takes the types of the operands, and returns None if they are not C++.
 Describe = Callable[..., Operation | None]
 
 
 def calling(call: Call, arguments: Arguments) -> Operation:
+    """Returns the operation that evaluates a valid call, whose placeholders are those of `arguments`."""
     return Operation(of_result(call.result), call, tuple(arguments.sources))
 
 
 def on(*operands: types.Type) -> tuple[Arguments, list[str]]:
-    """Gives the holes for some operands, and the C++ text of each."""
+    """Returns the placeholders for these operands, in order, and the C++ text of each."""
     arguments = Arguments()
     return arguments, [arguments.add(ty, OperandSource(i)) for i, ty in enumerate(operands)]
 
 
 def demand(arguments: Arguments, patterns: Sequence[str], what: str, fixed: int = 1) -> Operation:
-    """Gives the first valid pattern, or refuses with `what` and the compiler's reason."""
+    """Returns the operation for the first valid pattern, or raises `Refusal` with `what` and the compiler's reason.
+
+    The first `fixed` placeholders get none of cppyy's conversions.
+    """
     if call := arguments.attempt(patterns, fixed):
         return calling(call, arguments)
     raise Refusal(f"{what}:\n  {arguments.why_not(patterns[0])}")
 
 
 def refuse_override(ty: types.Type, *names: str) -> None:
-    if found := as_object(ty):
-        entities.refuse_override(TypeName(found.ctype), *names)
+    """Raises `Refusal` if the user has replaced one of these methods of an object's class in Python."""
+    if this := as_object(ty):
+        entities.refuse_override(TypeName(this.ctype), *names)
 
 
 def is_cpp(ty: types.Type) -> bool:
-    """Whether C++, and not Numba, says what operators do with it."""
+    """Says whether this is an object or a C++ pointer, so that C++ and not Numba says what operators do with it."""
     return bool(as_object(ty)) or isinstance(present(ty), AddressType)

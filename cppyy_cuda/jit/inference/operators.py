@@ -1,10 +1,13 @@
-"""What operators, truth and conversions to numbers mean for C++ operands."""
+"""Operators, truth and conversions to numbers, for C++ operands.
+
+Each Python operator is spelled as the C++ operator that cppyy maps it to, and the compiler finds the overload. Each
+public function returns an `Operation`, or None if no operand is C++, and raises `Refusal` if C++ has no such operator.
+"""
 
 import contextlib
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from numba import types
 
@@ -23,13 +26,13 @@ _SYMBOLS |= {"lshift": "<<", "rshift": ">>"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 BINARY = {getattr(operator, f"__{name}__"): (name, symbol) for name, symbol in (_SYMBOLS | _COMPARISONS).items()}
 IN_PLACE = {getattr(operator, f"i{name}"): getattr(operator, f"__{name}__") for name in _SYMBOLS}
-UNARY: dict[Any, tuple[str, str]] = {
+UNARY: dict[Callable[..., object], tuple[str, str]] = {
     operator.neg: ("neg", "-"),
     operator.pos: ("pos", "+"),
     operator.invert: ("invert", "~"),
 }
 TESTS = (bool, operator.truth, operator.not_)
-_CONVERSIONS: dict[Any, tuple[str, ...]] = {
+_CONVERSIONS: dict[type, tuple[str, ...]] = {
     int: ("static_cast<long>($0$)", *(f"long($0$.operator {t}())" for t in ("int", "unsigned", "unsigned long"))),
     float: ("static_cast<double>($0$)", "double($0$.operator float())"),
     complex: ("static_cast<std::complex<double>>($0$)",),
@@ -37,7 +40,10 @@ _CONVERSIONS: dict[Any, tuple[str, ...]] = {
 
 
 def _operator(arguments: Arguments, pattern: str, fixed: int) -> Call | None:
-    """`cudadef` code may have operators for a type that the host knows too, such as float4."""
+    """Returns the valid call for an operator's pattern, or None.
+
+    If Cling has none, NVRTC is asked, as `cudadef` code may have operators for a type that both know, such as float4.
+    """
     call = arguments.attempt([pattern], fixed)
     if call is None and any("operator" in chunk.source or "#include" in chunk.source for chunk in session.cuda_chunks):
         with contextlib.suppress(Refusal):
@@ -47,7 +53,8 @@ def _operator(arguments: Arguments, pattern: str, fixed: int) -> Call | None:
     return call
 
 
-def binary(function: Callable[..., Any], left: types.Type, right: types.Type) -> Operation | None:
+def binary(function: Callable[..., object], left: types.Type, right: types.Type) -> Operation | None:
+    """Describes a binary or an in-place operator. Without an `operator+=`, `a += b` is `a = a + b`, as in Python."""
     name, symbol = BINARY[IN_PLACE.get(function, function)]
     if name in _COMPARISONS and (compared := text.compare(symbol, left, right)):
         return compared
@@ -73,6 +80,7 @@ def binary(function: Callable[..., Any], left: types.Type, right: types.Type) ->
 
 
 def _compare_positions(symbol: str, left: types.Type, right: types.Type) -> Operation | None:
+    """Compares a result of `find` as a signed number, so that npos equals both -1 and the largest size_t."""
     if not any(isinstance(ty, PositionType) for ty in (left, right)) or not (is_integer(left) and is_integer(right)):
         return None
     arguments, (a, b) = on(left, right)
@@ -80,6 +88,7 @@ def _compare_positions(symbol: str, left: types.Type, right: types.Type) -> Oper
 
 
 def _in_place(left: types.Type, call: Call, arguments: Arguments) -> Operation:
+    """Describes `a += b`. If the operator returns nothing or `a`'s class by reference, the result is `a` itself."""
     result, pattern = call.result, call.expression.pattern
     gives_left = result.reference and result.type == call.given[0].type
     if result.type != cpp.Void() and not gives_left:
@@ -91,8 +100,8 @@ def _in_place(left: types.Type, call: Call, arguments: Arguments) -> Operation:
 
 
 def identical(left: types.Type, right: types.Type, *, symbol: str) -> Operation | None:
-    """Compares the addresses of two objects, or one with a null pointer."""
-    operands = [ObjectType(found.ctype) if (found := as_object(ty)) else ty for ty in (left, right)]
+    """Describes a comparison of two objects' addresses, or of one with a null pointer. `symbol` is == or !=."""
+    operands = [ObjectType(this.ctype) if (this := as_object(ty)) else ty for ty in (left, right)]
     if not all(isinstance(ty, ObjectType | types.NoneType | EntityType) for ty in operands):
         return None
     arguments, (a, b) = on(*operands)
@@ -103,7 +112,8 @@ def identical(left: types.Type, right: types.Type, *, symbol: str) -> Operation 
     return calling(call, arguments) if call else None
 
 
-def unary(function: Callable[..., Any], operand: types.Type) -> Operation | None:
+def unary(function: Callable[..., object], operand: types.Type) -> Operation | None:
+    """Describes `-x`, `+x` or `~x`."""
     if not is_cpp(operand):
         return None
     name, symbol = UNARY[function]
@@ -115,7 +125,7 @@ def unary(function: Callable[..., Any], operand: types.Type) -> Operation | None
 
 
 def to_number(kind: type, operand: types.Type) -> Operation | None:
-    """`kind` is int, float or complex."""
+    """Describes `kind(operand)`, where `kind` is int, float or complex."""
     if text.is_text(operand):
         if kind is not int:
             raise Refusal(f"{kind.__name__}() of text is not supported in compiled code. ord() gives a letter's code.")
@@ -128,7 +138,7 @@ def to_number(kind: type, operand: types.Type) -> Operation | None:
 
 
 def to_number_type(target: types.Type, operand: types.Type) -> Operation | None:
-    """Gives `float32(operand)` and its like, which go through Python's own conversion, as NumPy's do."""
+    """Describes `float32(operand)` and its like, which go through Python's own conversion, as NumPy's do."""
     if not as_object(operand):
         return None
     if isinstance(target, types.Boolean):
@@ -139,8 +149,11 @@ def to_number_type(target: types.Type, operand: types.Type) -> Operation | None:
     return Operation(target, is_first_operand=True, prepared=((0, converted),))
 
 
-def truth(function: Callable[..., Any], operand: types.Type) -> Operation | None:
-    """As cppyy has it: not null, and then `operator bool`, or else `size()`, or else true."""
+def truth(function: Callable[..., object], operand: types.Type) -> Operation | None:
+    """Describes `bool(x)` or `not x`.
+
+    As in cppyy, null is false. Any other object is tested by its `operator bool`, or else its `size()`, or is true.
+    """
     negation = "!" if function is operator.not_ else ""
     # Numba's own test of an optional value comes back here for the value inside.
     if isinstance(operand, types.Optional):

@@ -1,4 +1,8 @@
-"""Turns C++ values into text that Numba's `print` can take."""
+"""Turns C++ values into what Numba's `print` can take, in two steps.
+
+`made_text` writes an object into a string with its `operator<<`, and `printable` takes the address of that text. They
+are two operations so that the string gets storage, and lives until it is printed.
+"""
 
 from dataclasses import replace
 
@@ -12,7 +16,7 @@ from cppyy_cuda.reflect import definitions
 
 
 def made_text(value: types.Type) -> Operation | None:
-    """Gives the operation that makes an object with the value's text, if it has none yet."""
+    """Returns the operation that makes an object with a value's text, or None if the value needs none."""
     if isinstance(value, CharType):
         return text.apply("{text}::encoded({0}.take())", value)
     this = as_object(value)
@@ -27,7 +31,7 @@ def made_text(value: types.Type) -> Operation | None:
 
 
 def printable(value: types.Type) -> Operation | None:
-    """Gives the operation whose result Numba prints for a value that `made_text` has seen to, or None for the value."""
+    """Returns the operation that gives what Numba prints, for a value after `made_text`, or None if it needs none."""
     if isinstance(value, LabelledInteger):
         return Operation(value.plain, is_first_operand=True)
     if not is_ours(value) or isinstance(value, types.Record | types.Array):

@@ -1,13 +1,19 @@
-"""The late link: markers travel with a kernel's code library, and become one program when it is linked."""
+"""Links a kernel's C++ at the last moment, when numba-cuda links the kernel itself.
+
+In comes a code library with the markers of its needs (see need_markers.py). link/ builds one checked program from all
+of those, and its code goes into numba-cuda's linker in place of the markers. The program stays with the library, for
+the launch and the cache.
+"""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
+from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
 from cppyy_cuda.jit.kernel import modules
 from cppyy_cuda.jit.need_markers import NeedMarker, needs_of
 from cppyy_cuda.marshal.image import ALIGNMENT
@@ -20,13 +26,13 @@ if TYPE_CHECKING:
 _PROGRAMS = "cppyy_cuda_programs"
 
 
-def programs(library: Any) -> dict[tuple[Any, ...], "Program"]:
-    """What a library was linked with, for each compute capability."""
+def programs(library: CodeLibrary) -> dict[ComputeCapability, "Program"]:
+    """Returns the programs that a library has been linked with, by compute capability. The caller may add to them."""
     return vars(library).setdefault(_PROGRAMS, {})
 
 
-def _outdated(library: Any) -> str | None:
-    """What a library uses of C++ that has been defined again since."""
+def _outdated(library: CodeLibrary) -> str | None:
+    """Returns the name of some C++ that a library uses and that a notebook has defined again since, or None."""
     if not renaming.anything_replaced():
         return None
     texts = [need.body if isinstance(need, Shim) else getattr(need, "spelling", "") for need in needs_of(library)]
@@ -34,6 +40,7 @@ def _outdated(library: Any) -> str | None:
 
 
 def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool) -> None:
+    """Builds the kernel's program, once for each compute capability, and adds it to the linker, as LTO-IR or PTX."""
     linker, options = link.linker, link.nvvm_options
     if link.cc not in programs(link.library):
         if old := _outdated(link.library):
@@ -72,7 +79,8 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         linker.add_ptx("\n".join([built.ptx_header, *lines, ""]).encode(), "<C++ globals>")
 
 
-def _look_ahead(function: Any, get_arch: Callable[[], str]) -> None:
+def _look_ahead(function: object, get_arch: Callable[[], str]) -> None:
+    """Starts the work on new headers in the background, while Numba compiles a kernel that names C++."""
     from cppyy_cuda.frontend.index import interpreter  # It is imported here so that importing us stays quick.
 
     if interpreter.has_new_headers() and references.names_cpp(function):
@@ -80,6 +88,7 @@ def _look_ahead(function: Any, get_arch: Callable[[], str]) -> None:
 
 
 def register() -> None:
+    """Installs the link in numba-cuda, and has helpers compiled again once their C++ has been redefined."""
     kernels.before_compiling(_look_ahead)
     linking.on_link(NeedMarker, _supply)
     kernels.recompile_device_functions_if(_outdated)

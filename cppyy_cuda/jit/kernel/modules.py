@@ -1,7 +1,9 @@
-"""Small modules of LTO-IR that are written by hand, for the linker."""
+"""Writes small modules of LTO-IR that no source gives: the storage of variables, and wrappers around finished PTX.
+
+Each is built as LLVM IR with llvmlite, and compiled by NVVM for the architecture `arch`.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from llvmlite import ir
 
@@ -13,7 +15,10 @@ _IN_ASSEMBLY = {"i32": ("r", "b32"), "i64": ("l", "b64"), "float": ("f", "f32"),
 
 
 def variables_as_ltoir(sizes: Mapping[str, int], alignment: int, arch: str) -> bytes:
-    """Marked as used and as initialised from outside, so that the optimiser cannot take them for zeros."""
+    """Returns a module that defines device variables with these names and sizes in bytes.
+
+    They are marked as used and as initialised from outside, so that the optimiser cannot take them for zeros.
+    """
     module = linking.empty_module()
     pointer, variables = ir.IntType(8).as_pointer(), []
     for name, size in sizes.items():
@@ -29,6 +34,7 @@ def variables_as_ltoir(sizes: Mapping[str, int], alignment: int, arch: str) -> b
 
 
 def constants_as_ltoir(values: Mapping[str, bytes], alignment: int, arch: str) -> bytes:
+    """Returns a module that defines constants with these names and bytes, which the optimiser may fold."""
     module = linking.empty_module()
     for name, value in values.items():
         variable = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), len(value)), name, addrspace=1)
@@ -37,8 +43,8 @@ def constants_as_ltoir(values: Mapping[str, bytes], alignment: int, arch: str) -
     return linking.ltoir_of(str(module), arch)
 
 
-def _in_a_register(ty: Any) -> Any:
-    """PTX passes a small integer in 32 bits."""
+def _in_a_register(ty: ir.Type) -> ir.Type:
+    """Returns the type in which PTX passes a value: 64 bits for a pointer, and at least 32 for an integer."""
     if isinstance(ty, ir.PointerType):
         return ir.IntType(64)
     widened = ir.IntType(32) if isinstance(ty, ir.IntType) and ty.width < 32 else ty
@@ -47,8 +53,14 @@ def _in_a_register(ty: Any) -> Any:
     return widened
 
 
-def assembly_as_ltoir(signature: Any, name: str, inner: str, sizes: Sequence[int], ptx: str, arch: str) -> bytes:
-    """Gives a function that calls `inner` of the PTX, which the module holds as assembly."""
+def assembly_as_ltoir(
+    signature: ir.FunctionType, name: str, inner: str, sizes: Sequence[int], ptx: str, arch: str
+) -> bytes:
+    """Returns a module that holds `ptx` as assembly, and a function `name` that calls its function `inner`.
+
+    `sizes` are the bytes of the result, if there is one, and of each parameter of `inner`. Raises `CompileError` unless
+    all are numbers or pointers.
+    """
     module = linking.empty_module()
     function = ir.Function(module, signature, name)
     builder, returned = ir.IRBuilder(function.append_basic_block()), signature.return_type
@@ -77,6 +89,7 @@ def assembly_as_ltoir(signature: Any, name: str, inner: str, sizes: Sequence[int
     return with_assembly(module, ptx, arch)
 
 
-def with_assembly(module: Any, ptx: str, arch: str) -> bytes:
+def with_assembly(module: ir.Module, ptx: str, arch: str) -> bytes:
+    """Compiles a module, with `ptx` added to it as module-level assembly."""
     escaped = (line.replace("\\", "\\5C").replace('"', "\\22") for line in ptx.splitlines())
     return linking.ltoir_of("\n".join([str(module), *(f'module asm "{line}"' for line in escaped)]), arch)

@@ -1,21 +1,28 @@
-"""Makes an array inside device code from plain numbers, which are cheap to pass and which every back end can."""
+"""Makes an array inside device code from plain numbers, which are cheap to pass and which every back end can pass."""
 
 import functools
-from typing import Any
+from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.cuda import extending, typing
 
+from cppyy_cuda.jit.backends.protocols import CallSignature, TargetContext
+
 _GLOBAL_SPACE = 1
 
 
-@functools.cache
-def maker(ty: types.Array, *, is_global: bool = False) -> Any:
-    """Gives a device function from an address, and a tuple of the shape and the strides, to an array."""
+@functools.lru_cache(maxsize=256)
+def maker(ty: types.Array, *, is_global: bool = False) -> object:
+    """Returns an intrinsic `make(address, (*shape, *strides))`, which device code calls to get an array of type `ty`.
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    With `is_global`, the compiler is told that the address is in global memory.
+    """
+
+    def lower(
+        context: TargetContext, builder: ir.IRBuilder, signature: CallSignature, arguments: Sequence[ir.Value]
+    ) -> ir.Value:
         array, numbers = context.make_array(ty)(context, builder), cgutils.unpack_tuple(builder, arguments[1])
         size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(ty.dtype)))
         if is_global:

@@ -1,9 +1,13 @@
-"""The statements that we put in Numba's IR, each with its lowering."""
+"""The actions that take the place of C++ operations in Numba's IR, each with the LLVM IR that it emits.
+
+In come the lowered operands of one statement, and out goes its value. The main action is `Perform`, which turns its
+operands into a shim's ABI arguments and calls the shim. storage/ and the other modules here add actions of their own.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -15,6 +19,7 @@ from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.inference import containers, functors, markers
 from cppyy_cuda.jit.inference.arguments import Captures, OperandSource
 from cppyy_cuda.jit.inference.operation import Operation
+from cppyy_cuda.jit.lowering import callbacks
 from cppyy_cuda.jit.lowering.emitter import BYTE, POINTER, WORD, Emitter, abi_type
 from cppyy_cuda.launch.arguments import word_count
 from cppyy_cuda.link.needs import Argument, Element
@@ -26,19 +31,28 @@ _GLOBAL_MEMORY = 1  # This is an address space.
 
 
 class Value(NamedTuple):
+    """A lowered value: its Numba type, and the LLVM value that represents it."""
+
     type: types.Type
-    llvm: Any
+    llvm: ir.Value
 
 
-Build = Callable[[Any], None]
-Place = Callable[[Build], Any]  # finds room for a new object, has it built there, and gives its address
+Build = Callable[[ir.Value], object]  # This emits the construction of an object at an address.
+Place = Callable[[Build], ir.Value]  # This finds room for a new object, has it built there, and returns its address.
 
 
 class Action:
-    creates: cpp.Sized | None = None  # the type of the new object that it needs a place for
+    """The base of what `Body.act` puts in the IR.
+
+    Storage planning reads two facts. `creates` is the type of the new object that the action needs room for, if any.
+    `enters_cpp` says that it runs C++, which may write to its operands or keep their addresses.
+    """
+
+    creates: cpp.Sized | None = None
     enters_cpp = False
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
+        """Emits the action, and returns its value. An action that `creates` an object calls `place` for its room."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -49,11 +63,13 @@ NOTHING = Value(types.none, POINTER(None))
 
 
 def _present(emit: Emitter, value: Value) -> Value:
+    """Unwraps an optional value, with Numba's check that it is not None."""
     inner = ours.present(value.type)
     return Value(inner, emit.cast(value.llvm, value.type, inner))
 
 
 def _pick(emit: Emitter, operands: Sequence[Value], source: OperandSource) -> Value:
+    """Returns the operand, or the item inside it, that a source names."""
     value = _present(emit, operands[source.operand])
     for index in source.path:
         item = value.type.base_type if ours.vector_name(value.type) else value.type[index]
@@ -61,7 +77,7 @@ def _pick(emit: Emitter, operands: Sequence[Value], source: OperandSource) -> Va
     return value
 
 
-def _array_abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[Any]:
+def _array_abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[ir.Value]:
     array = emit.context.make_array(value.type)(emit.context, emit.builder, value.llvm)
     shape, strides = (
         cgutils.unpack_tuple(emit.builder, axes, value.type.ndim) for axes in (array.shape, array.strides)
@@ -74,7 +90,8 @@ def _array_abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) 
     return [*abi_parameters, shape[-1]] if placeholder.row else abi_parameters
 
 
-def _abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[Any]:
+def _abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[ir.Value]:
+    """Returns the arguments that a shim takes for one placeholder, and has the link check an element's layout."""
     ty, builder = value.type, emit.builder
     if not placeholder.abi_parameters:
         return []
@@ -96,14 +113,16 @@ def _abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> lis
     return [emit.cast(value.llvm, ty, abi_type(placeholder.abi_parameters[0]))]
 
 
-def _copy_of_captures(emit: Emitter, captures: Value) -> Any:
+def _copy_of_captures(emit: Emitter, captures: Value) -> ir.Value:
     room = emit.room(8 * functors.word_count(captures.type), 8)
     emit.builder.store(captures.llvm, emit.pointer(room, captures.llvm.type), align=8)
     return room
 
 
-def array_at(context: Any, builder: Any, ty: types.Array, address: Any, shape: Sequence[Any]) -> Any:
-    """Gives a contiguous array over memory that it does not own."""
+def array_at(
+    context: ir.Value, builder: ir.Value, ty: types.Array, address: ir.Value, shape: Sequence[ir.Value]
+) -> ir.Value:
+    """Returns a contiguous Numba array of this shape, over memory that it does not own."""
     array = context.make_array(ty)(context, builder)
     itemsize = WORD(context.get_abi_sizeof(context.get_data_type(ty.dtype)))
     innermost_first = shape if ty.layout == "F" else shape[::-1]
@@ -121,6 +140,8 @@ def array_at(context: Any, builder: Any, ty: types.Array, address: Any, shape: S
 
 @dataclass(repr=False)
 class Perform(Action):
+    """Carries out an `Operation`. Raises `Refusal` if its branches would make objects of different classes."""
+
     operation: Operation
 
     def __post_init__(self) -> None:
@@ -160,6 +181,7 @@ class Perform(Action):
         return Value(ty, cgutils.make_anonymous_struct(emit.builder, [emit.builder.load(result), more]))
 
     def _choose(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
+        """Emits each branch under a test of the tag of the operand that chooses."""
         operation, builder = self.operation, emit.builder
         either = _present(emit, operands[operation.chooser])
         address, position = (builder.extract_value(either.llvm, part) for part in range(2))
@@ -171,7 +193,7 @@ class Perform(Action):
                 builder.store(emit.cast(value.llvm, value.type, operation.type), result)
         return Value(operation.type, builder.load(result))
 
-    def _arguments(self, emit: Emitter, call: Call, operands: Sequence[Value]) -> list[Any]:
+    def _arguments(self, emit: Emitter, call: Call, operands: Sequence[Value]) -> list[ir.Value]:
         abi_parameters = []
         for placeholder, source in zip(call.expression.placeholders, self.operation.sources, strict=True):
             if isinstance(source, OperandSource):
@@ -179,10 +201,10 @@ class Perform(Action):
             elif isinstance(source, Captures):
                 abi_parameters.append(_copy_of_captures(emit, _pick(emit, operands, source.source)))
             else:
-                abi_parameters.append(source.address(emit))
+                abi_parameters.append(callbacks.address_of(emit, source))
         return abi_parameters
 
-    def _call(self, emit: Emitter, call: Call, operands: Sequence[Value], place: Place) -> Any:
+    def _call(self, emit: Emitter, call: Call, operands: Sequence[Value], place: Place) -> ir.Value:
         ty, arguments = self.operation.result_type, self._arguments(emit, call, operands)
         shim = Shim.of(call, Delivery.IN_SLOT if self.creates else None, debug=emit.debug)
         if self.creates:
@@ -200,6 +222,7 @@ class Perform(Action):
 
 
 def _as_type(emit: Emitter, value: Value, ty: types.Type) -> Value:
+    """Converts a number, or reinterprets an address, as another type."""
     value = _present(emit, value)
     if isinstance(ty, types.Number | types.Boolean):
         return Value(ty, emit.cast(value.llvm, value.type, ty))
@@ -219,7 +242,7 @@ class ArrayOver(Action):
         return Value(self.type, array_at(emit.context, emit.builder, self.type, pointer.llvm, _integers(emit, shape)))
 
 
-def _integers(emit: Emitter, value: Value) -> list[Any]:
+def _integers(emit: Emitter, value: Value) -> list[ir.Value]:
     """Gives an integer, or the items of a tuple, as machine words."""
     items = [value]
     if isinstance(value.type, types.BaseTuple):
@@ -228,7 +251,7 @@ def _integers(emit: Emitter, value: Value) -> list[Any]:
 
 
 class AdvanceTogether(Action):
-    """Takes the next item of each iterator of a `zip`, as long as the one before it had one."""
+    """One step of a `zip`. It advances each iterator in turn, and stops at the first that has no more items."""
 
     enters_cpp = True
 
@@ -246,7 +269,7 @@ class AdvanceTogether(Action):
         pair = cgutils.make_anonymous_struct(builder, [builder.load(items), builder.load(more)])
         return Value(types.Pair(ty, types.boolean), pair)
 
-    def _advance(self, emit: Emitter, iterator: Value, place: Place) -> Any:
+    def _advance(self, emit: Emitter, iterator: Value, place: Place) -> ir.Value:
         if ours.marker_of(iterator.type):
             return self.lower(emit, [iterator], place).llvm
         if step := containers.advance(iterator.type):
@@ -257,7 +280,7 @@ class AdvanceTogether(Action):
 
 @dataclass(repr=False)
 class ElementAddress(Action):
-    """Of `array[index]`, for a reference parameter or an assignment."""
+    """Computes the address of `array[index]`, for a reference parameter or an assignment."""
 
     type: types.Type
 
@@ -271,7 +294,12 @@ class ElementAddress(Action):
 
 @dataclass(repr=False)
 class Adopt(Action):
-    """Makes an argument an object. On the GPU the link decides whether that is the thread's own copy."""
+    """Makes an object of an instance that is an argument. On the CPU that is the host's own object.
+
+    On the device it is either a copy for the thread, or the one in global memory. The link decides, once it knows
+    whether the kernel writes the object, by defining a function that returns a constant. `number` counts the kernel's
+    instances, and `first_parameter` its parameters. Storage planning clears `may_stay` if the object must be a copy.
+    """
 
     instance: ours.InstanceType
     number: int
@@ -294,20 +322,21 @@ class Adopt(Action):
         stays = cgutils.is_not_null(builder, builder.call(switch, []))
         in_place = builder.addrspacecast(builder.inttoptr(address, BYTE.as_pointer(_GLOBAL_MEMORY)), POINTER)
 
-        def fill(slot: Any) -> None:
+        def fill(slot: ir.Value) -> None:
             with builder.if_then(builder.not_(stays)):
                 self._copy(emit, slot, words, address)
 
         return Value(ours.ObjectType(ty.cls), builder.select(stays, in_place, place(fill)))
 
-    def _copy(self, emit: Emitter, slot: Any, words: Sequence[Any], address: Any) -> None:
+    def _copy(self, emit: Emitter, slot: ir.Value, words: Sequence[ir.Value], address: ir.Value) -> None:
+        """Fills `slot` from the parameters, or a large object from `address`, and relocates its pointers to itself."""
         builder, first = emit.builder, emit.pointer(slot, WORD)
         for i, word in enumerate(words):
             builder.store(word, builder.gep(first, [WORD(i)]))
         if not words:
             source = builder.inttoptr(address, first.type)
             cgutils.memcpy(builder, first, source, WORD(-(-self.instance.cls.size // 8)))
-        # The words have a pointer into the instance itself as an offset.
+        # In the parameters, a pointer into the instance itself is an offset.
         origin = WORD(0) if words else address
         for offset in self.instance.schema.self_pointers:
             word = builder.gep(first, [WORD(offset // 8)])

@@ -1,12 +1,20 @@
-"""The least and the greatest value that an integer variable can have, as far as its one definition tells."""
+"""Interval analysis: finds the least and the greatest value of an integer variable, and of a loop's index.
+
+In comes typed IR. The analysis follows the definition of a variable that has just one, through constants, thread
+indices, array sizes, `range` loops and arithmetic. Anything else, and anything that may wrap round, has the whole range
+of its type. indices.py passes the results to the optimiser as assumptions, so an interval that is too narrow gives
+wrong code.
+"""
 
 import itertools
 import operator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeGuard
 
 from numba import cuda, types
 
-from cppyy_cuda.jit.body import Body, kind
+from cppyy_cuda.jit.backends.protocols import IRNode, IRVar
+from cppyy_cuda.jit.body import Body, is_kind, is_var, kind
 
 _MOST_THREADS = 1 << 41  # A grid has no more along one axis.
 _MOST_TURNS = 1 << 48  # One thread would take days for a longer loop.
@@ -17,14 +25,19 @@ _SHRINKING = (operator.floordiv, operator.mod, operator.rshift, operator.and_)
 
 
 class Interval(NamedTuple):
+    """The integers from `least` to `greatest`, both included."""
+
     least: int
     greatest: int
 
     def holds(self, other: "Interval") -> bool:
+        """Says whether `other` lies within this interval."""
         return self.least <= other.least and other.greatest <= self.greatest
 
 
 class Loop(NamedTuple):
+    """What is known of a loop over a `range`."""
+
     values: Interval | None  # These are the values of its index, if they are known.
     cannot_wrap: bool  # That holds even for the step after the last turn.
 
@@ -39,7 +52,7 @@ def _all_of(ty: types.Integer) -> Interval:
     return Interval(ty.minval, ty.maxval)
 
 
-def _combined(function: Any, left: Interval, right: Interval) -> Interval:
+def _combined(function: Callable[[int, int], int], left: Interval, right: Interval) -> Interval:
     """Gives the values of a function that has its extremes at the corners."""
     corners = [function(*pair) for pair in itertools.product(left, right)]
     return Interval(min(corners), max(corners))
@@ -69,37 +82,37 @@ def _values_in_range(start: Interval, stop: Interval, step: Interval, whole: Int
 
 
 class Bounds:
-    """Answers for the variables of one function. A tuple of integers has one interval for all its items."""
+    """The intervals of one function's variables, found on demand. A tuple of integers has one for all its items."""
 
     def __init__(self, body: Body) -> None:
         self.body, self.definitions = body, body.definitions()
         self.known: dict[str, Interval] = {}
 
-    def _value(self, variable: Any) -> Any:
+    def _value(self, variable: IRVar) -> IRNode | None:
         """Gives the variable's value, if it has just one definition."""
         statements = self.definitions.get(variable.name, [])
         return statements[0].value if len(statements) == 1 else None
 
-    def _origin(self, variable: Any) -> Any:
+    def _origin(self, variable: IRVar) -> IRNode | None:
         """Gives the value behind a chain of plain assignments."""
         value = self._value(variable)
-        return self._origin(value) if kind(value) == "Var" else value
+        return self._origin(value) if is_var(value) else value
 
-    def _calls(self, value: Any, function: Any) -> bool:
-        if kind(value) != "call" or value.vararg:
+    def _calls(self, value: IRNode | None, function: object) -> TypeGuard[IRNode]:
+        if not is_kind(value, "call") or value.vararg:
             return False
         return getattr(self.body.type_of(value.func), "typing_key", None) is function
 
-    def of_threads(self, value: Any) -> Interval | None:
-        """Answers for an expression that gives a thread's place or the size of its grid."""
+    def of_threads(self, value: IRNode | None) -> Interval | None:
+        """Returns the interval of a thread's index or of the size of its grid, and None for any other expression."""
         if self._calls(value, cuda.grid) or self._calls(value, cuda.gridsize):
             return Interval(0, _MOST_THREADS)
-        if kind(value) == "getattr" and str(self.body.type_of(value.value)) == "Dim3":
+        if is_kind(value, "getattr") and str(self.body.type_of(value.value)) == "Dim3":
             return Interval(0, types.int32.maxval)
         return None
 
-    def of(self, variable: Any, depth: int = 0) -> Interval | None:
-        """Gives None for a variable that is no integer."""
+    def of(self, variable: IRVar, depth: int = 0) -> Interval | None:
+        """Returns the interval of a variable, or None if it is no integer."""
         if variable.name in self.known:
             return self.known[variable.name]
         ty = self.body.type_of(variable)
@@ -115,11 +128,14 @@ class Bounds:
                 self.known[variable.name] = derived
         return self.known[variable.name]
 
-    def _of_expression(self, value: Any, depth: int) -> Interval | None:
+    def _of_expression(self, value: IRNode | None, depth: int) -> Interval | None:
+        """Returns the interval of an expression in unbounded arithmetic, or None if it is not known."""
+        if value is None:
+            return None
         type_of = self.body.type_of
+        if is_var(value):
+            return self.of(value, depth)
         match kind(value):
-            case "Var":
-                return self.of(value, depth)
             case "Const" | "Global" | "FreeVar" if type(value.value) is int:
                 return _exactly(value.value)
             case "static_getitem" | "exhaust_iter" if isinstance(type_of(value.value), types.UniTuple):
@@ -135,7 +151,7 @@ class Bounds:
                 return self._of_operation(value, depth)
         return self.of_threads(value)
 
-    def _of_operation(self, value: Any, depth: int) -> Interval | None:
+    def _of_operation(self, value: IRNode, depth: int) -> Interval | None:
         left, right = self.of(value.lhs, depth), self.of(value.rhs, depth)
         if left is None or right is None:
             return None
@@ -145,12 +161,15 @@ class Bounds:
             return Interval(0, left.greatest)
         return None
 
-    def loop(self, value: Any, depth: int = 0) -> Loop | None:
-        """Answers for the `iternext` of a loop that makes its own iterator of a range, which no other code can use."""
-        if kind(value) != "iternext":
+    def loop(self, value: IRNode | None, depth: int = 0) -> Loop | None:
+        """Describes the loop that an `iternext` expression advances.
+
+        Returns None unless the loop makes its own iterator of a `range`, which no other code can then advance.
+        """
+        if not is_kind(value, "iternext"):
             return None
         iterator = self._origin(value.value)
-        if kind(iterator) != "getiter":
+        if not is_kind(iterator, "getiter"):
             return None
         ty = self.body.type_of(iterator.value)
         if not isinstance(ty, types.RangeType):

@@ -1,7 +1,10 @@
-"""Lowers the conversions between our types and Numba's, and the instances that a function names as constants."""
+"""Lowers the conversions between our types and Numba's, and the instances that a function names as constants.
+
+The types in jit/types.py say which conversions exist, and Numba emits one wherever a value is assigned or passed as
+another type. It finds the code in the registry that this module fills.
+"""
 
 import functools
-from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -10,6 +13,7 @@ from numba.core import cgutils
 from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
+from cppyy_cuda.jit.backends.protocols import TargetContext
 from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
 from cppyy_cuda.jit.types import AddressType, EitherType, Held, ObjectType, PrintedType
@@ -18,23 +22,36 @@ from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.types import Class
 
 _POSITION = ir.IntType(32)
-_captured_by_twins: dict[int, Any] = {}
+# This is a registry. CPU code has the addresses of these instances and is never unloaded, so they must stay alive.
+_captured_by_twins: dict[int, object] = {}
 
 
-def _reinterpret(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
+def _reinterpret(
+    context: TargetContext, builder: ir.IRBuilder, source: types.Type, target: types.Type, value: ir.Value
+) -> ir.Value:
     return builder.bitcast(value, context.get_value_type(target))
 
 
-def _as_vector(context: Any, builder: Any, source: types.Type, target: types.Type, value: Any) -> Any:
+def _as_vector(
+    context: TargetContext, builder: ir.IRBuilder, source: types.Type, target: types.Type, value: ir.Value
+) -> ir.Value:
     return builder.load(builder.bitcast(value, context.get_value_type(target).as_pointer()))
 
 
-def _as_array(context: Any, builder: Any, source: types.Type, target: types.Array, value: Any) -> Any:
-    """With no length to count back from, a negative index is one before the pointer, as in C++."""
+def _as_array(
+    context: TargetContext, builder: ir.IRBuilder, source: types.Type, target: types.Array, value: ir.Value
+) -> ir.Value:
+    """Makes an array of length 0 at a pointer, for an atomic operation.
+
+    With no length to count back from, a negative index is one before the pointer, as in C++.
+    """
     return array_at(context, builder, target, value, [WORD(0)])
 
 
-def _as_either(context: Any, builder: Any, source: types.Type, target: EitherType, value: Any) -> Any:
+def _as_either(
+    context: TargetContext, builder: ir.IRBuilder, source: types.Type, target: EitherType, value: ir.Value
+) -> ir.Value:
+    """Tags an address with the position of its class, or renumbers the tag of a narrower `EitherType`."""
     if not isinstance(source, EitherType):
         return cgutils.make_anonymous_struct(builder, [value, _POSITION(target.position_of(source))])
     old, new = builder.extract_value(value, 1), _POSITION(0)
@@ -44,7 +61,10 @@ def _as_either(context: Any, builder: Any, source: types.Type, target: EitherTyp
     return builder.insert_value(value, new, 1)
 
 
-def _captured_on_device(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
+def _captured_on_device(
+    context: TargetContext, builder: ir.IRBuilder, ty: ObjectType, instance: cling.Instance
+) -> ir.Value:
+    """Declares a device variable for a global or captured instance, which each launch fills from the host's."""
     assert isinstance(ty.ctype, Class)
     symbol = f"cppyy_cuda_captured_{cling.instance_address(instance):x}_{ty.ctype.size}"
     variable = builder.module.globals.get(symbol)
@@ -55,13 +75,16 @@ def _captured_on_device(context: Any, builder: Any, ty: ObjectType, instance: An
     return builder.addrspacecast(variable, POINTER)
 
 
-def _captured_on_host(context: Any, builder: Any, ty: ObjectType, instance: Any) -> Any:
+def _captured_on_host(
+    context: TargetContext, builder: ir.IRBuilder, ty: ObjectType, instance: cling.Instance
+) -> ir.Value:
     _captured_by_twins[id(instance)] = instance
     return context.add_dynamic_addr(builder, cling.instance_address(instance), info=ty.name)
 
 
-@functools.cache
-def registry(backend: Backend) -> Any:
+@functools.lru_cache(maxsize=8)
+def registry(backend: Backend) -> object:
+    """Returns the registry of casts and constants, for a target context of this back end to install."""
     made = backend.core("imputils").Registry()
     for source, target in (
         (ObjectType, ObjectType),

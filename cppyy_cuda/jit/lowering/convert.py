@@ -1,9 +1,13 @@
-"""After type inference: replaces each statement that has C++ operands with an action."""
+"""Replaces each statement of typed IR that has C++ operands with actions.
+
+It is instruction selection, one statement at a time. `Meanings` is asked the same question that typed the statement,
+and the `Operation` becomes a `Perform`. Calls of markers become plain assignments or actions of their own. Where C++
+takes `a[i]` by reference, the element's address is computed in place of its value.
+"""
 
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from numba import types
 
@@ -11,7 +15,8 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import numba_ir
-from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
+from cppyy_cuda.jit.backends.protocols import CallSignature, IRLoc, IRNode, IRStmt, IRVar, TargetContext
+from cppyy_cuda.jit.body import Body, is_kind, kind, operands_of, value_of
 from cppyy_cuda.jit.inference import containers, markers, printing
 from cppyy_cuda.jit.inference.arguments import OperandSource
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
@@ -22,13 +27,19 @@ from cppyy_cuda.reflect.expressions import Form
 
 
 class Converter:
-    def __init__(self, body: Body, context: Any, argument_types: tuple[types.Type, ...]) -> None:
+    """One run of the pass over a function with these argument types.
+
+    Most methods yield the statements that replace one, and yield none if it stays as it is. They take its `target`.
+    """
+
+    def __init__(self, body: Body, context: TargetContext, argument_types: tuple[types.Type, ...]) -> None:
         self.body, self.context, self.argument_types = body, context, argument_types
         self.ir, self.meanings = body.backend.ir, Meanings(context.typing_context)
         self.definitions = body.definitions()
-        self.before: dict[int, list[Any]] = {}  # new statements, by the id of the old one that they precede
+        self.before: dict[int, list[IRStmt]] = {}  # These new statements go before the old one of that id.
 
     def run(self) -> None:
+        """Converts the function in place. A refusal is raised as the back end's `TypingError`, at its statement."""
         replacements = {}
         for statement in self.body.statements():
             with refusals.as_typing_errors(self.body.backend, statement.loc):
@@ -40,18 +51,21 @@ class Converter:
         self.drop_template_arguments()
 
     def drop_template_arguments(self) -> None:
-        """They are often strings, which the GPU target cannot always make."""
+        """Removes the constant tuples that were only template arguments.
+
+        The GPU target cannot make all their strings.
+        """
         used = {variable.name for statement in self.body.statements() for variable in operands_of(statement)}
         for statement in self.body.statements():
             if (
-                kind(value_of(statement)) == "Const"
+                is_kind(value_of(statement), "Const")
                 and statement.target.name not in used
                 and isinstance(statement.value.value, tuple)
             ):
                 statement.value = self.body.backend.ir.Expr.null(statement.loc)
 
-    def convert(self, statement: Any) -> Iterator[Any]:
-        """Gives the statements that take its place, or none if it stays."""
+    def convert(self, statement: IRStmt) -> Iterator[IRStmt]:
+        """Yields the statements that take the place of one, or none if it stays."""
         body, value, what = self.body, value_of(statement), kind(statement)
         if not any(ours.is_ours(body.type_of(variable)) for variable in operands_of(statement)):
             return
@@ -64,21 +78,27 @@ class Converter:
             yield from self.set_item([statement.target, index, statement.value], statement.loc)
         elif what == "Print":
             yield from self.print(statement)
-        elif hasattr(value, "op"):
+        elif value is not None and hasattr(value, "op"):
             yield from self.expression(statement.target, value)
 
-    def types_of(self, variables: Sequence[Any]) -> list[types.Type]:
+    def types_of(self, variables: Sequence[IRVar]) -> list[types.Type]:
         return [self.body.type_of(variable) for variable in variables]
 
-    def items_of(self, whole: Any) -> list[Any]:
-        """Gives statements that take a tuple apart."""
+    def signature(self, callee: types.Type | str, operands: Sequence[IRVar]) -> CallSignature:
+        """Returns the signature of a new call, which type inference has already found to be valid."""
+        signature = self.meanings.context.resolve_function_type(callee, self.types_of(operands), {})
+        assert signature
+        return signature
+
+    def items_of(self, whole: IRVar) -> list[IRStmt]:
+        """Returns statements that assign each item of a tuple to a new variable."""
         body, loc = self.body, whole.loc
         return [
             body.assign(body.variable(ty, loc), self.ir.Expr.static_getitem(whole, i, None, loc), loc)
             for i, ty in enumerate(body.type_of(whole))
         ]
 
-    def set_item(self, operands: list[Any], loc: Any) -> Iterator[Any]:
+    def set_item(self, operands: list[IRVar], loc: IRLoc) -> Iterator[IRStmt]:
         given = self.types_of(operands)
         operation = self.meanings.function(operator.setitem, given)
         assert not isinstance(operation, Substitute)
@@ -88,7 +108,7 @@ class Converter:
             operands = [element, *operands[1:]]
         yield from self.perform(None, operation, operands, loc)
 
-    def print(self, statement: Any) -> Iterator[Any]:
+    def print(self, statement: IRStmt) -> Iterator[IRStmt]:
         body, loc = self.body, statement.loc
         yield from (rest := self.items_of(statement.vararg) if statement.vararg else [])
         printed = [*statement.args, *(item.target for item in rest)]
@@ -102,7 +122,7 @@ class Converter:
         body.calltypes[statement] = types.none(*self.types_of(printed))
         yield statement
 
-    def expression(self, target: Any, value: Any) -> Iterator[Any]:
+    def expression(self, target: IRVar, value: IRNode) -> Iterator[IRStmt]:
         loc = value.loc
         match value.op:
             case "call":
@@ -126,7 +146,7 @@ class Converter:
             case "getiter" | "iternext":
                 yield from self.apply(target, value.op, [value.value], value)
 
-    def call(self, target: Any, value: Any) -> Iterator[Any]:
+    def call(self, target: IRVar, value: IRNode) -> Iterator[IRStmt]:
         body, loc, keywords = self.body, value.loc, dict(value.kws)
         callee = body.type_of(value.func)
         rest = self.items_of(value.vararg) if value.vararg else []
@@ -140,7 +160,8 @@ class Converter:
         if statements:
             yield from (*rest, *statements)
 
-    def marked(self, target: Any, call: Any, operands: list[Any]) -> Iterator[Any]:
+    def marked(self, target: IRVar, call: IRNode, operands: list[IRVar]) -> Iterator[IRStmt]:
+        """Converts a call of a marker that has no `Operation`."""
         body, loc, ty = self.body, call.loc, self.body.type_of(target)
         match function_of(body.type_of(call.func)):
             case Marker.ADOPT:
@@ -153,7 +174,7 @@ class Converter:
             case Marker.CARRAY | Marker.FARRAY:
                 yield body.act(target, ArrayOver(ty), operands[:2], loc)
 
-    def apply(self, target: Any, function: Any, operands: list[Any], value: Any) -> Iterator[Any]:
+    def apply(self, target: IRVar, function: object, operands: list[IRVar], value: IRNode) -> Iterator[IRStmt]:
         """Converts `value`, which applies one of Python's functions, operators or pieces of syntax."""
         body, loc, given = self.body, value.loc, self.types_of(operands)
         names = tuple(dict(value.kws)) if value.op == "call" else ()
@@ -163,37 +184,35 @@ class Converter:
             yield body.act(target, AdvanceTogether(), operands, loc)
         elif function is zip and ours.marker_of(body.type_of(target)):
             yield from self.zip(target, operands, loc)
-        elif isinstance(found := self.meanings.function(function, given, names), Substitute):
-            yield from self.substitute(target, found, operands, loc)
+        elif isinstance(meaning := self.meanings.function(function, given, names), Substitute):
+            yield from self.substitute(target, meaning, operands, loc)
         else:
-            yield from self.perform(target, found, operands, loc)
+            yield from self.perform(target, meaning, operands, loc)
 
-    def constant(self, value: Any, ty: types.Type, loc: Any) -> Any:
+    def constant(self, value: object, ty: types.Type, loc: IRLoc) -> IRStmt:
         return self.body.assign(self.body.variable(ty, loc), self.ir.Global("function", value, loc), loc)
 
-    def substitute(self, target: Any, found: Substitute, operands: list[Any], loc: Any) -> Iterator[Any]:
-        dispatcher = self.body.backend.jit(found.function)
+    def substitute(self, target: IRVar, replacement: Substitute, operands: list[IRVar], loc: IRLoc) -> Iterator[IRStmt]:
+        dispatcher = self.body.backend.jit(replacement.function)
         callee = self.meanings.context.resolve_value_type(dispatcher)
         yield (function := self.constant(dispatcher, callee, loc))
         call = self.ir.Expr.call(function.target, operands, (), loc)
-        self.body.calltypes[call] = self.meanings.context.resolve_function_type(callee, self.types_of(operands), {})
+        self.body.calltypes[call] = self.signature(callee, operands)
         yield self.body.assign(target, call, loc)
 
-    def zip(self, target: Any, sequences: list[Any], loc: Any) -> Iterator[Any]:
+    def zip(self, target: IRVar, sequences: list[IRVar], loc: IRLoc) -> Iterator[IRStmt]:
         body, (marker, *iterators) = self.body, self.body.type_of(target)
         statements = [self.constant(Marker.ZIP, marker, loc)]
         yield statements[0]
         for sequence, iterator in zip(sequences, iterators, strict=True):
             start = self.ir.Expr.getiter(sequence, loc)
-            body.calltypes[start] = self.meanings.context.resolve_function_type(
-                "getiter", self.types_of([sequence]), {}
-            )
+            body.calltypes[start] = self.signature("getiter", [sequence])
             statements.append(body.assign(body.variable(iterator, loc), start, loc))
             yield from list(self.convert(statements[-1])) or statements[-1:]
         yield body.assign(target, self.ir.Expr.build_tuple([statement.target for statement in statements], loc), loc)
 
-    def adopt(self, target: Any, given: Any, earlier: tuple[types.Type, ...]) -> Iterator[Any]:
-        """`earlier` are the types of all that comes before it among the parameters."""
+    def adopt(self, target: IRVar, given: IRVar, earlier: tuple[types.Type, ...]) -> Iterator[IRStmt]:
+        """Makes objects of the instances in an argument. `earlier` are the types of the parameters before it."""
         body, ty, loc = self.body, self.body.type_of(given), given.loc
         if isinstance(ty, ours.InstanceType):
             number = sum(isinstance(part, ours.InstanceType) for other in earlier for part in ours.parts(other))
@@ -209,7 +228,7 @@ class Converter:
         else:
             yield body.assign(target, given, loc)
 
-    def unpack(self, target: Any, value: Any) -> Iterator[Any]:
+    def unpack(self, target: IRVar, value: IRNode) -> Iterator[IRStmt]:
         body, loc = self.body, value.loc
         if items := self.meanings.unpacking(body.type_of(value.value), value.count):
             variables = [body.variable(item.type, loc) for item in items]
@@ -217,22 +236,30 @@ class Converter:
                 yield body.act(variable, Perform(item), [value.value], loc)
             yield body.assign(target, body.backend.ir.Expr.build_tuple(variables, loc), loc)
 
-    def perform(self, target: Any, operation: Operation | None, operands: list[Any], loc: Any) -> Iterator[Any]:
+    def perform(
+        self, target: IRVar | None, operation: Operation | None, operands: list[IRVar], loc: IRLoc
+    ) -> Iterator[IRStmt]:
+        """Yields the action for an operation, or a plain assignment where its result is just its first operand."""
         if operation is None:
             return
         body, operands = self.body, self.with_references(operation, operands)
         keeps_operand = operation.is_first_operand and operation.type == ours.present(body.type_of(operands[0]))
-        if keeps_operand and operation.call:
+        if target is not None and keeps_operand and operation.call:
             # As a plain assignment, this lets the object stay in registers.
             yield body.act(None, Perform(replace(operation, type=types.none, is_first_operand=False)), operands, loc)
             yield body.assign(target, operands[0], loc)
-        elif operation.is_first_operand and not operation.prepared and operation.type == body.type_of(operands[0]):
+        elif (
+            target
+            and operation.is_first_operand
+            and not operation.prepared
+            and operation.type == body.type_of(operands[0])
+        ):
             yield body.assign(target, operands[0], loc)
         else:
             needs_operands = operation.call or operation.is_first_operand or operation.branches or operation.prepared
             yield body.act(target, Perform(operation), operands if needs_operands else [], loc)
 
-    def with_references(self, operation: Operation, operands: list[Any]) -> list[Any]:
+    def with_references(self, operation: Operation, operands: list[IRVar]) -> list[IRVar]:
         """Gives the operands, with an address in place of each array element that C++ takes by reference."""
         wanted = []
         for leaf in operation.leaves:
@@ -256,21 +283,26 @@ class Converter:
         addresses = {source.operand: self.element_address(operands, source) for source in sorted(wanted[0])}
         return [addresses.get(position, operand) for position, operand in enumerate(operands)]
 
-    def refuse_if_named(self, variable: Any, name: str) -> None:
-        if kind(value_of(self.temporary(variable))) not in ("call", "binop", "unary"):
+    def refuse_if_named(self, variable: IRVar, name: str) -> None:
+        """Refuses a call in which C++ would move from an object that Python can still reach."""
+        if not is_kind(value_of(self.temporary(variable)), "call", "binop", "unary"):
             raise Refusal(f"C++ would move from this {name}, which is still in use. Pass gbl.std.move(...) of it.")
 
-    def temporary(self, variable: Any) -> Any:
-        """The statement that computes a value written directly in a call's parentheses."""
-        found = self.definitions.get(variable.name, [])
-        return found[0] if len(found) == 1 and numba_ir.is_temporary(variable.name) else None
+    def temporary(self, variable: IRVar) -> IRStmt | None:
+        """Returns the statement that computes a value written right in a call's parentheses, and otherwise None."""
+        assignments = self.definitions.get(variable.name, [])
+        return assignments[0] if len(assignments) == 1 and numba_ir.is_temporary(variable.name) else None
 
-    def element_address(self, operands: list[Any], source: OperandSource) -> Any:
+    def element_address(self, operands: list[IRVar], source: OperandSource) -> IRVar:
+        """Returns a variable with the address of an operand that is written `a[i]`, and refuses any other operand.
+
+        The address is computed where the element was read, since the array or the index may be rebound after that.
+        """
         body = self.body
         statement = None if source.path else self.temporary(operands[source.operand])
         value = value_of(statement)
-        array = ours.present(body.type_of(value.value)) if kind(value) in ("getitem", "static_getitem") else None
-        if not (isinstance(array, types.Array) and array.mutable):
+        array = ours.present(body.type_of(value.value)) if is_kind(value, "getitem", "static_getitem") else None
+        if value is None or array is None or not (isinstance(array, types.Array) and array.mutable):
             callee = body.type_of(operands[0])
             name = (
                 callee.entity.name if isinstance(callee, ours.EntityType) else getattr(callee, "function", callee).name

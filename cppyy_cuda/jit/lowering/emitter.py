@@ -1,11 +1,15 @@
-"""Emits LLVM IR for a call of a shim: linked late on the GPU, and by its address in Cling for the CPU twin."""
+"""Emits LLVM IR for the actions: calls of shims, casts, and room on the stack.
+
+A shim has Numba's calling convention: it returns a status, and writes its result through its first parameter. On the
+GPU it is an external function, which the link defines. For the CPU twin, Cling compiles it at once, and it is called by
+its address.
+"""
 
 import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from llvmlite import ir
 from numba import cuda, types
@@ -17,6 +21,7 @@ from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.jit.backends.backend import Backend
+from cppyy_cuda.jit.backends.protocols import FunctionLowering, TargetContext
 from cppyy_cuda.link.needs import CallSite, Need
 from cppyy_cuda.reflect.types import Scalar, Sized
 
@@ -30,45 +35,57 @@ def in_whole_words(size: int) -> int:
 
 
 def abi_type(abi_parameter: Sized) -> types.Type:
+    """Returns the Numba type in which a shim takes or returns a value: a number, or else an address."""
     return ours.number(abi_parameter) if isinstance(abi_parameter, Scalar) else types.voidptr
 
 
-@functools.cache
-def _declared(shim: Shim) -> Any:
+@functools.lru_cache(maxsize=4096)
+def _declared(shim: Shim) -> types.Callable:
+    """Declares a shim to numba-cuda as a device function, which is linked from a marker of that shim."""
     signature = abi_type(shim.returns)(*(abi_type(abi_parameter) for abi_parameter, _ in shim.parameters))
     return cuda.declare_device(shim.name, signature, link=[need_markers.NeedMarker(shim)])
 
 
 @dataclass(frozen=True)
 class Emitter:
+    """Writes LLVM IR at the current position in the function that Numba is lowering."""
+
     backend: Backend
-    lower: Any
+    lower: FunctionLowering
 
     @property
-    def builder(self) -> Any:
+    def builder(self) -> ir.IRBuilder:
+        """llvmlite's builder, at the current position."""
         return self.lower.builder
 
     @property
-    def context(self) -> Any:
+    def context(self) -> TargetContext:
+        """Numba's context for the target."""
         return self.lower.context
 
     @property
     def debug(self) -> bool:
+        """Whether the function is compiled with `debug`, and not just with line information."""
         flags = self.lower.flags
         return bool(flags.debuginfo and not flags.dbg_directives_only)
 
     def require(self, need: Need) -> None:
+        """Asks something of the kernel's link. The CPU twin has no link, so there this does nothing."""
         if self.backend.is_cuda:
             need_markers.require(self.context, need)
 
-    def cast(self, value: Any, source: types.Type, target: types.Type) -> Any:
+    def cast(self, value: ir.Value, source: types.Type, target: types.Type) -> ir.Value:
+        """Converts a value from one Numba type to another."""
         return self.context.cast(self.builder, value, source, target)
 
-    def pointer(self, value: Any, to: Any = BYTE) -> Any:
+    def pointer(self, value: ir.Value, to: ir.Type = BYTE) -> ir.Value:
+        """Casts a pointer to one to `to`, which by default is a byte."""
         return self.builder.bitcast(value, to.as_pointer())
 
-    def variable(self, ty: Any, initial: Any = None, align: int | None = None) -> Any:
-        """Room on the stack, for the whole function."""
+    def variable(self, ty: ir.Type, initial: ir.Value | None = None, align: int | None = None) -> ir.Value:
+        """Returns the address of a new stack variable. It is made, and gets any `initial` value, at the function's
+        entry.
+        """
         with self.builder.goto_block(self.lower.entry_block):
             place = self.builder.alloca(ty)
             place.align = align
@@ -76,13 +93,14 @@ class Emitter:
                 self.builder.store(initial, place)
         return place
 
-    def room(self, size: int, align: int) -> Any:
+    def room(self, size: int, align: int) -> ir.Value:
+        """Returns the address of `size` uninitialised bytes on the stack, which last for the whole function."""
         unit = min(align, 8)
         place = self.variable(ir.ArrayType(ir.IntType(8 * unit), math.ceil(size / unit)), align=align)
         with self.builder.goto_block(self.lower.entry_block):
             return self.pointer(place)
 
-    def call_apart(self, name: str, fill: Callable[..., None], arguments: Sequence[Any]) -> None:
+    def call_apart(self, name: str, fill: Callable[..., None], arguments: Sequence[ir.Value]) -> None:
         """Calls a function that is never inlined. The first use of a name has `fill(emit, *parameters)` write it."""
         module = self.builder.module
         if name not in module.globals:
@@ -97,7 +115,8 @@ class Emitter:
             inner.builder.ret_void()
         self.builder.call(module.globals[name], arguments)
 
-    def call(self, shim: Shim, arguments: Sequence[Any]) -> Any:
+    def call(self, shim: Shim, arguments: Sequence[ir.Value]) -> ir.Value:
+        """Calls a shim with its ABI arguments, and returns its result. On the CPU, an exception of C++ is passed on."""
         abi_parameters = (shim.returns, *(abi_parameter for abi_parameter, _ in shim.parameters))
         returned, *parameters = (
             self.context.get_value_type(abi_type(abi_parameter)) for abi_parameter in abi_parameters
@@ -110,14 +129,17 @@ class Emitter:
             self._call_on_host(shim, signature, [result, *arguments])
         return self.builder.load(result)
 
-    def _call_on_device(self, shim: Shim, signature: Any, arguments: list[Any]) -> None:
-        """The status is always 0 here. Numba's own call tests it, and NVVM takes time in the square of such tests."""
+    def _call_on_device(self, shim: Shim, signature: ir.FunctionType, arguments: list[ir.Value]) -> None:
+        """Emits the call with no test of its status, which on the device is always 0.
+
+        Numba's own call would test it, and NVVM takes time in the square of the number of such tests.
+        """
         declared = _declared(shim)
         self.context.add_linking_libs(dispatchers.libraries_of(self.context, declared, declared.sig))
         self.require(CallSite(shim.name, self.lower.loc.filename, self.lower.loc.line))
         self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, shim.name), arguments)
 
-    def _call_on_host(self, shim: Shim, signature: Any, arguments: list[Any]) -> None:
+    def _call_on_host(self, shim: Shim, signature: ir.FunctionType, arguments: list[ir.Value]) -> None:
         address = self.context.add_dynamic_addr(self.builder, host.address_of(shim), info=shim.name)
         status = self.builder.call(self.pointer(address, signature), arguments)
         with self.builder.if_then(self.builder.icmp_signed("!=", status, status.type(0)), likely=False):

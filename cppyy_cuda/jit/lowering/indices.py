@@ -1,27 +1,30 @@
 """Makes `for ... in range(...)` a plain counted loop, and spares array accesses their test for a negative index.
 
-Numba counts a range's turns with a division, and advances it under a condition, which hides from the optimiser that
-the index only grows. Here a loop runs while some of the distance to its stop is left, which gives the same turns.
+Numba counts a range's turns with a division, and advances it under a condition, which hides from the optimiser that the
+index only grows. Here a loop runs while some of the distance to its stop is left, which gives the same turns. Where
+bounds.py shows that a loop's or a thread's index is not negative, an `llvm.assume` says so.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from numba import types
 from numba.core import cgutils
 
-from cppyy_cuda.jit.body import Body, kind, value_of
-from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Value
+from cppyy_cuda.jit.backends.protocols import IRBlock
+from cppyy_cuda.jit.body import Body, is_kind, kind, value_of
+from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Place, Value
 from cppyy_cuda.jit.lowering.bounds import Bounds
 from cppyy_cuda.jit.lowering.emitter import Emitter
 
 
 @dataclass(repr=False)
 class _Advance(Action):
+    """Replaces the `iternext` of a range. With `cannot_wrap`, its addition is marked as not overflowing."""
+
     cannot_wrap: bool
 
-    def lower(self, emit: Emitter, operands: Sequence[Value], place: Any) -> Value:
+    def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         builder, (iterator,) = emit.builder, operands
         state = emit.context.make_helper(builder, iterator.type, iterator.llvm)
         index, zero = builder.load(state.iter), state.step.type(0)
@@ -38,7 +41,9 @@ class _Advance(Action):
 
 
 class _NotNegative(Action):
-    def lower(self, emit: Emitter, operands: Sequence[Value], place: Any) -> Value:
+    """Tells the optimiser that an integer, or each in a tuple, is not negative."""
+
+    def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         builder, (index,) = emit.builder, operands
         axes = cgutils.unpack_tuple(builder, index.llvm) if isinstance(index.type, types.UniTuple) else [index.llvm]
         for axis in axes:
@@ -46,15 +51,16 @@ class _NotNegative(Action):
         return NOTHING
 
 
-def _mark_index(body: Body, header: Any) -> None:
-    """Marks it at the start of each turn, since in the loop's header the index may be one past the last."""
-    parts = {kind(statement.value): statement.target for statement in header.body if kind(statement) == "Assign"}
+def _mark_index(body: Body, header: IRBlock) -> None:
+    """Marks a loop's index as not negative at the start of each turn. In the header it may be one past the last."""
+    parts = {kind(statement.value): statement.target for statement in header.body if is_kind(statement, "Assign")}
     index, more, branch = parts.get("pair_first"), parts.get("pair_second"), header.terminator
-    if index is not None and more is not None and kind(branch) == "Branch" and branch.cond.name == more.name:
+    if index is not None and more is not None and is_kind(branch, "Branch") and branch.cond.name == more.name:
         body.blocks[branch.truebr].body.insert(0, body.act(None, _NotNegative(), [index], index.loc))
 
 
 def simplify(body: Body) -> None:
+    """Rewrites the `range` loops and the thread indices of a typed function, in place."""
     bounds = Bounds(body)
     placed = [(block, statement) for block in body.blocks.values() for statement in block.body]
     loops = [(block, statement, loop) for block, statement in placed if (loop := bounds.loop(value_of(statement)))]

@@ -1,4 +1,9 @@
-"""What each of Python's variables may hold before a step, whether or not it is used again."""
+"""Finds which sites' objects each Python variable may hold before a step, whether or not it is used again.
+
+Liveness is not enough for destructors: Python keeps an object until its variable is rebound. So this is a forward
+may-analysis, like reaching definitions, over Python's variables. Numba splits a variable `x` into the versions `x`,
+`x.1`, `x.2` and so on, and we call `x` their stem.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,7 +22,10 @@ def stem_of(name: str) -> str:
 
 
 def rebound_stems(step: Step) -> list[str]:
-    """Gives the Python variables that let go of what they held."""
+    """Returns the Python variables that let go of what they held at this step.
+
+    A copy from one version of a variable to another, which is what remains of a phi node, rebinds nothing.
+    """
     statement = step.statement
     if isinstance(action := action_of(statement), Leave):
         return sorted(action.names)
@@ -29,7 +37,7 @@ def rebound_stems(step: Step) -> list[str]:
 
 
 class Bindings:
-    """`stems_of` has the variables that may ever hold the objects of each site."""
+    """The result of the analysis. `stems_of` has the Python variables that may ever hold the objects of each site."""
 
     def __init__(self, flow: Flow, stems_of: dict[Step, set[str]]) -> None:
         self._flow, self._stems_of = flow, stems_of
@@ -55,12 +63,15 @@ class Bindings:
         return held
 
     def before(self, step: Step, stem: str) -> frozenset[Step]:
-        """Gives the sites whose objects a variable may hold, where it is rebound or where one of them makes another."""
+        """Returns the sites whose objects a Python variable may hold just before a step.
+
+        The step must rebind the variable, or be a site whose objects the variable may hold. Others are not recorded.
+        """
         return self._before[step, stem]
 
 
 def _merge(held: _Held, *, into: _Held) -> bool:
-    """Says whether anything was new."""
+    """Adds one state to another, and says whether anything was new."""
     new = {stem: sites for stem, sites in held.items() if not sites <= into.get(stem, frozenset())}
     for stem, sites in new.items():
         into[stem] = into.get(stem, frozenset()) | sites

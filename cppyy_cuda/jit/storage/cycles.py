@@ -1,4 +1,4 @@
-"""Finds the blocks that lie on a cycle, by Kosaraju's two searches."""
+"""Finds the blocks that lie on a cycle of a control-flow graph, by Kosaraju's strongly connected components."""
 
 from collections import defaultdict
 
@@ -18,7 +18,7 @@ def _by_finishing_time(successors: dict[int, list[int]]) -> list[int]:
 
 
 def members(successors: dict[int, list[int]]) -> set[int]:
-    """Gives the labels from which a path leads back to themselves."""
+    """Returns the labels from which a path leads back to themselves. `successors` has the edges from each label."""
     predecessors = defaultdict(list)
     for label, targets in successors.items():
         for following in targets:

@@ -1,14 +1,20 @@
-"""Which objects each variable may refer to, and when each variable is still needed."""
+"""Finds which objects each variable may refer to, and where each variable is live.
+
+In comes a typed function with actions. Only its carriers count, the variables whose type can hold an address. Liveness
+is the usual backward data-flow analysis. The points-to analysis is flow-insensitive and inclusion-based, as Andersen's,
+with one abstract location for each allocation site. C++ is opaque to it: a call may return any address that it was
+given, or store it in any operand whose class has pointers.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from numba import types
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.body import Body, action_of, kind, operands_of, value_of
+from cppyy_cuda.jit.backends.protocols import IRStmt
+from cppyy_cuda.jit.body import Body, action_of, is_kind, operands_of, value_of
 from cppyy_cuda.jit.storage import cycles
 from cppyy_cuda.reflect import layout
 from cppyy_cuda.reflect.types import Sized
@@ -19,9 +25,9 @@ _CARRIERS |= types.RawPointer | types.IteratorType | types.BoundFunction | ours.
 
 @dataclass(eq=False)
 class Step:
-    """A statement, reduced to the variables that can hold an object's address."""
+    """One statement, with only the carriers among its variables. It is a site if it `creates` an object."""
 
-    statement: Any
+    statement: IRStmt
     target: str | None
     operands: list[str]
     creates: Sized | None
@@ -29,15 +35,16 @@ class Step:
     calls: bool  # Code runs that we cannot see.
     live_before: frozenset[str] = frozenset()
     live_after: frozenset[str] = frozenset()
-    before: list[Any] = field(default_factory=list)  # The plan puts these statements around it.
-    after: list[Any] = field(default_factory=list)
+    before: list[IRStmt] = field(default_factory=list)  # The plan puts these statements around it.
+    after: list[IRStmt] = field(default_factory=list)
 
     @property
     def ends_a_block(self) -> bool:
+        """Whether it is a jump, a branch or a return, after which nothing can be put."""
         return bool(getattr(self.statement, "is_terminator", False))
 
 
-def _union_of(sets: dict[str, set[Step]], names: Any) -> set[Step]:
+def _union_of(sets: dict[str, set[Step]], names: Iterable[str]) -> set[Step]:
     return set().union(*(sets[name] for name in names))
 
 
@@ -46,7 +53,11 @@ def _can_carry_an_address(ty: types.Type) -> bool:
 
 
 class Flow:
-    """A site is a step that creates an object; it stands for all the objects that it creates."""
+    """The steps of one function, and the results of both analyses, which run only if it has a site.
+
+    A site stands for all the objects that it creates. `readers` and `writers` have the steps that use and that assign
+    each carrier.
+    """
 
     def __init__(self, body: Body) -> None:
         self.body = body
@@ -73,19 +84,22 @@ class Flow:
             self._find_liveness()
             self._follow_references()
 
-    def _step(self, statement: Any) -> Step:
+    def _step(self, statement: IRStmt) -> Step:
         action, value = action_of(statement), value_of(statement)
         target = None
         if value is not None and statement.target.name in self.carriers:
             target = statement.target.name
         operands = [variable.name for variable in operands_of(statement) if variable.name in self.carriers]
-        between_objects = bool(target and operands) and all(self.is_object(name) for name in (target, *operands))
-        copies = between_objects and kind(value) in ("Var", "cast")
+        between_objects = bool(target and operands) and all(
+            self.is_object(name) for name in (target, *operands) if name
+        )
+        copies = between_objects and is_kind(value, "Var", "cast")
         if action:
             return Step(statement, target, operands, action.creates, copies, action.enters_cpp)
-        return Step(statement, target, operands, None, copies, calls=kind(value) == "call")
+        return Step(statement, target, operands, None, copies, calls=is_kind(value, "call"))
 
-    def is_object(self, name: Any) -> bool:
+    def is_object(self, name: str) -> bool:
+        """Says whether a variable is an object itself, and not a tuple, a view or a pointer to a number."""
         return isinstance(self.body.typemap[name], ours.ObjectType)
 
     def may_point(self, name: str) -> bool:
@@ -122,6 +136,7 @@ class Flow:
                 return
 
     def _follow(self, step: Step) -> None:
+        """Adds what one step implies to the points-to sets."""
         given = _union_of(self.points_to, step.operands)
         holders = [name for name in step.operands if step.calls and self.may_point(name)]
         for holder in holders:
@@ -141,9 +156,11 @@ class Flow:
         self.inside[step.target] |= _union_of(self.inside, step.operands) | _union_of(self.points_to, holders)
 
     def may_hold(self, name: str, site: Step) -> bool:
+        """Says whether a variable may refer to an object of the site, directly or through a pointer in its object."""
         return site in self.points_to[name] or site in self.depends_on[name]
 
     def in_order(self, steps: Iterable[Step]) -> list[Step]:
+        """Returns the steps without repeats, in the order of the function's text."""
         return sorted(set(steps), key=self.position.__getitem__)
 
     def steps_in_loops(self) -> set[Step]:
@@ -152,5 +169,5 @@ class Flow:
 
     def returned(self) -> list[Step]:
         """Gives the returns that may hand out an object of this frame."""
-        returns = (step for step in self.steps if kind(step.statement) == "Return")
+        returns = (step for step in self.steps if is_kind(step.statement, "Return"))
         return [step for step in returns if any(self.points_to[n] or self.depends_on[n] for n in step.operands)]

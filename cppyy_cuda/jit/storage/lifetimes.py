@@ -1,8 +1,13 @@
-"""Gives each remaining site a pool, and finds the steps after which its objects may be due for destruction."""
+"""Gives each site that is not kept by value a pool of slots, and places the calls of its objects' destructors.
+
+A site outside loops needs one slot. In a loop it needs one more for each variable that may still hold one of its
+earlier objects. An object may die where a temporary is last used, or where a Python variable is rebound, so after each
+such step goes a `Collect`, which destroys at run time what nothing holds. What is left is destroyed at the function's
+exits.
+"""
 
 import functools
 from collections import defaultdict
-from typing import Any
 
 from numba import types
 
@@ -24,6 +29,7 @@ _MOST_INLINE_POOLS = 8
 
 
 def _destructor(site: Step) -> Shim | None:
+    """Returns the shim that destroys a site's objects, or None if they need none."""
     ctype = site.creates
     if not isinstance(ctype, Class) or ctype.trivially_destructible:
         return None
@@ -42,6 +48,8 @@ def _pointers_in(ty: types.Type) -> int:
 
 
 class _Planner:
+    """The state of one function's plan. `names` has a run-time record for each Python variable that needs one."""
+
     def __init__(self, flow: Flow) -> None:
         self.flow, self.body = flow, flow.body
         self.in_loops = flow.steps_in_loops()
@@ -73,8 +81,11 @@ class _Planner:
         in_names = sum(self.most_objects[stem] for stem in stems)
         return in_names + sum(len(_leaves(self.body.type_of(holder))) for holder in others)
 
-    def _holders(self, live: frozenset[str], site: Step) -> list[Any]:
-        """Gives also those that a `Name` follows: in a swap, a variable's old value is live after it is rebound."""
+    def _holders(self, live: frozenset[str], site: Step) -> list[IRVar]:
+        """Returns the live variables that may hold an object of the site.
+
+        Those whose Python variable has a `Name` count too: in a swap, its old value is live after it is rebound.
+        """
         return [self.variables[name] for name in sorted(live) if self.flow.may_hold(name, site)]
 
     def _refuse_a_reference_into_an_earlier_object(self, site: Step) -> None:
@@ -87,6 +98,7 @@ class _Planner:
             )
 
     def give_a_pool(self, site: Step) -> Pool:
+        """Makes a site's pool, and attaches it to the statement. Refuses a site that would need too many slots."""
         assert site.creates
         destructor, repeats = _destructor(site), site in self.in_loops
         if repeats and destructor:
@@ -109,27 +121,31 @@ class _Planner:
         return pool
 
     def _temporaries_from(self, site: Step) -> set[str]:
-        found, pending = set(), [site.target]
+        """Returns the temporaries that a site's object flows through."""
+        reached, pending = set(), [site.target]
         while pending:
             name = pending.pop()
-            if name and name not in found and numba_ir.is_temporary(name):
-                found.add(name)
+            if name and name not in reached and numba_ir.is_temporary(name):
+                reached.add(name)
                 pending += [reader.target for reader in self.flow.readers[name]]
-        return found
+        return reached
 
     def _last_uses(self, site: Step) -> set[Step]:
         """Gives the steps that may drop a new object before it ever gets a name."""
-        temporaries, found = self._temporaries_from(site), set()
+        temporaries, uses = self._temporaries_from(site), set()
         for name in temporaries:
             for step in self.flow.readers[name] + self.flow.writers[name]:
                 hands_it_on = step.target in step.live_after and not step.calls
                 names_it = step.copies and step.target not in temporaries
                 if name not in step.live_after and not hands_it_on and not names_it:
-                    found.add(step)
-        return found
+                    uses.add(step)
+        return uses
 
     def bind_names(self) -> dict[Step, list[Step]]:
-        """Has each name follow its variable, and gives for each site the steps where a name may let go of it."""
+        """Updates each `Name` where its variable is assigned.
+
+        Returns, for each site, the steps that may let go of it.
+        """
         releases = defaultdict(list)
         for step in self.flow.steps:
             for stem in rebound_stems(step):
@@ -141,13 +157,17 @@ class _Planner:
         return releases
 
     def _names_after(self, step: Step, site: Step) -> list[Name]:
-        """Leaves out a name that has just been given another object, so that no test of it is left to optimise."""
+        """Returns the names that may hold an object of the site after a step.
+
+        One that the step has just given another object is left out, so that no test of it is left to optimise.
+        """
         stems = self.stems_of[site]
         if not (step.target and self.flow.may_hold(step.target, site)):
             stems = stems.difference(rebound_stems(step))
         return [self.names[stem] for stem in sorted(stems)]
 
     def collect(self, site: Step, pool: Pool, releases: list[Step]) -> None:
+        """Puts a `Collect` after each step that may end an object of the site, unless something live points into it."""
         flow = self.flow
         steps = self._last_uses(site).union(releases)
         for step in flow.in_order(steps):
@@ -160,6 +180,7 @@ class _Planner:
 
 
 def plan(flow: Flow, sites: list[Step]) -> None:
+    """Gives these sites their pools, and adds the actions for names and destructors around the steps of `flow`."""
     planner = _Planner(flow)
     pools = {site: planner.give_a_pool(site) for site in sites}
     releases = planner.bind_names()

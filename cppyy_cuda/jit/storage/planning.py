@@ -1,9 +1,13 @@
-"""Decides where each object of a function lives."""
+"""Runs the steps of storage planning on one function.
+
+After the analysis of flow.py, it refuses what cannot live on the stack, and offers the function for inlining if its
+objects outlive it. Then it keeps by value the objects that allow it, and gives the others pools.
+"""
 
 from numba import types
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.body import Body, kind, value_of
+from cppyy_cuda.jit.body import Body, is_kind, value_of
 from cppyy_cuda.jit.lowering import inline
 from cppyy_cuda.jit.storage import lifetimes, tuples, webs
 from cppyy_cuda.jit.storage.flow import Flow, Step
@@ -19,7 +23,7 @@ def _refuse_unsupported(flow: Flow) -> None:
     body = flow.body
     for statement in body.statements():
         value = value_of(statement)
-        if kind(value) == "Yield" and flow.sites:
+        if is_kind(value, "Yield") and flow.sites:
             raise body.refuse("a generator cannot make C++ objects", statement.loc)
         if value is not None and any(map(_is_container_of_objects, ours.parts(body.type_of(statement.target)))):
             message = "a list, set or dict cannot hold C++ objects. Use a tuple, or an array of cppyy_cuda.dtype."
@@ -31,13 +35,16 @@ def _refuse_unsupported(flow: Flow) -> None:
 
 
 def _wants_inlining(flow: Flow, groups: list[set[str]]) -> bool:
-    """A function must be inlined if it returns its own objects, and is faster if it mixes them with its caller's."""
-    arguments = {step.target for step in flow.steps if kind(value_of(step.statement)) == "Arg"}
+    """Says whether the function returns its own objects, and so must be inlined, or mixes them with its caller's.
+
+    In the second case inlining is only faster, as the objects can then stay in registers.
+    """
+    arguments = {step.target for step in flow.steps if is_kind(value_of(step.statement), "Arg")}
     return bool(flow.returned()) or any(group & arguments for group in groups)
 
 
 def _keep_by_value(flow: Flow, groups: list[set[str]]) -> set[Step]:
-    """Gives the sites whose objects now have cells."""
+    """Gives cells to each web that can have them, and returns the sites of those webs."""
     candidates = [webs.Web(flow, names) for names in groups]
     possible = [web for web in candidates if web.is_possible()]
     for web in possible:
@@ -46,6 +53,10 @@ def _keep_by_value(flow: Flow, groups: list[set[str]]) -> set[Step]:
 
 
 def plan(body: Body) -> None:
+    """Gives each object of a converted function its storage, in place.
+
+    Raises the back end's `TypingError` for objects in a generator or a list, and for a returned view into an object.
+    """
     tuples.forward_items(body)
     flow = Flow(body)
     _refuse_unsupported(flow)

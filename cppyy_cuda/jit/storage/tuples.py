@@ -1,33 +1,37 @@
-"""Takes objects straight from where a tuple was built, so that returning or swapping several keeps them in a web."""
+"""Forwards the items of tuples: after `t = (a, b)`, it replaces `x = t[0]` by a copy of `a`.
+
+This is scalar replacement, for tuples that have objects. It lets webs.py see `a, b = b, a`, or an inlined `return a,
+b`, as plain assignments between variables, so that those objects can stay in registers.
+"""
 
 from collections import defaultdict
-from typing import Any
 
 from numba import types
 
-from cppyy_cuda.jit.body import Body, kind, operands_of, value_of
+from cppyy_cuda.jit.backends.protocols import IRStmt, IRVar
+from cppyy_cuda.jit.body import Body, is_kind, kind, operands_of, value_of
 from cppyy_cuda.jit.types import ObjectType
 
 _WITHOUT_EFFECT = ("Var", "cast", "exhaust_iter", "build_tuple")
 
 
-def _building_statement(variable: Any, definitions: dict[str, list[Any]]) -> Any:
+def _building_statement(variable: IRVar, definitions: dict[str, list[IRStmt]]) -> IRStmt | None:
     """Gives the one `build_tuple` that a variable's value comes from, if there is one."""
-    found = definitions.get(variable.name, [])
-    if len(found) != 1:
+    assignments = definitions.get(variable.name, [])
+    if len(assignments) != 1:
         return None
-    value = found[0].value
+    value = assignments[0].value
     match kind(value):
         case "Var":
             return _building_statement(value, definitions)
         case "cast" | "exhaust_iter":
             return _building_statement(value.value, definitions)
         case "build_tuple":
-            return found[0]
+            return assignments[0]
     return None
 
 
-def _is_temporary_tuple(body: Body, statement: Any) -> bool:
+def _is_temporary_tuple(body: Body, statement: IRStmt) -> bool:
     if kind(value_of(statement)) not in _WITHOUT_EFFECT:
         return False
     return isinstance(body.type_of(statement.target), types.BaseTuple) and statement.target.name.startswith("$")
@@ -48,11 +52,12 @@ def _drop_unused_tuples(body: Body) -> None:
 
 
 def forward_items(body: Body) -> None:
+    """Forwards the items in a typed function, in place, and removes the temporary tuples that are then unused."""
     definitions = body.definitions()
     copies_before = defaultdict(list)
     for statement in body.statements():
         value = value_of(statement)
-        if kind(value) != "static_getitem" or not isinstance(value.index, int):
+        if not is_kind(value, "static_getitem") or not isinstance(value.index, int):
             continue
         built = _building_statement(value.value, definitions)
         if built and any(isinstance(ty, ObjectType) for ty in body.type_of(built.target)):

@@ -1,14 +1,16 @@
 """Keeps small objects in registers, even where a loop or a branch passes them from variable to variable.
 
-An address that depends on the path taken forces an object into memory. A web is a group of variables that objects are
-assigned between. Where it is safe, each of them gets a cell of its own.
+An address that depends on the path taken forces an object into memory. A web is a connected group of variables that
+objects are assigned between. Where it is safe, each variable of a web gets a cell of its own (cells.py), at a fixed
+address, and assignment copies the bytes. A forward may-alias analysis finds the pairs of cells that may hold one
+object, and a write to one of those is then copied to the other.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
-from cppyy_cuda.jit.body import OPERATION, action_of, kind, value_of
+from cppyy_cuda.jit.backends.protocols import IRVar
+from cppyy_cuda.jit.body import OPERATION, action_of, is_kind, is_var, value_of
 from cppyy_cuda.jit.lowering.actions import Adopt
 from cppyy_cuda.jit.storage.cells import Assign, Cell, Merge, SaveCell, Spread
 from cppyy_cuda.jit.storage.flow import Flow, Step
@@ -35,13 +37,13 @@ def _can_move(site: Step, flow: Flow) -> bool:
 
 def _connected(flow: Flow, start: str) -> set[str]:
     """Gives the variables that a chain of assignments joins with one."""
-    found, pending = set(), [start]
+    joined, pending = set(), [start]
     while pending:
-        if (name := pending.pop()) not in found:
-            found.add(name)
+        if (name := pending.pop()) not in joined:
+            joined.add(name)
             pending += [step.operands[0] for step in flow.writers[name] if step.copies]
             pending += [step.target for step in flow.readers[name] if step.copies and step.target]
-    return found
+    return joined
 
 
 def find(flow: Flow) -> list[set[str]]:
@@ -66,6 +68,8 @@ def _may_write(step: Step) -> bool:
 
 
 class Web:
+    """One web, with its analysis. Ask `is_possible` before `apply`."""
+
     def __init__(self, flow: Flow, names: set[str]) -> None:
         self.flow, self.names = flow, names
         self.definitions = flow.in_order(step for name in names for step in flow.writers[name])
@@ -95,16 +99,16 @@ class Web:
         target = step.target
         if target is None or target not in self.names or step.operands == [target]:
             return pairs
-        found = {pair for pair in pairs if target not in pair}
+        after = {pair for pair in pairs if target not in pair}
         if step.copies:
             source = step.operands[0]
-            found |= {frozenset((target, name)) for name in {source, *_partners(source, pairs)} - {target}}
+            after |= {frozenset((target, name)) for name in {source, *_partners(source, pairs)} - {target}}
         live = self._cells(step.live_after)
-        return frozenset(pair for pair in found if pair <= live)
+        return frozenset(pair for pair in after if pair <= live)
 
     def _find_aliases(self) -> dict[Step, Pairs]:
         """Gives the pairs of cells that may hold one object before each step."""
-        found: dict[Step, Pairs] = {}
+        before: dict[Step, Pairs] = {}
         entering: dict[int, Pairs] = dict.fromkeys(self.flow.blocks, frozenset())
         pending = set(self.flow.blocks)
         while pending:
@@ -112,35 +116,41 @@ class Web:
             pending.remove(label)
             pairs = entering[label]
             for step in self.flow.blocks[label]:
-                found[step] = pairs
+                before[step] = pairs
                 pairs = self._aliases_after(step, pairs)
             for following in self.flow.successors[label]:
                 if not pairs <= entering[following]:
                     entering[following] |= pairs
                     pending.add(following)
-        return found
+        return before
 
     def _uses_of_aliased_cells(self) -> list[Step]:
         readers = self.flow.in_order(step for name in self.cells_of for step in self.flow.readers[name])
         return [step for step in readers if not step.copies and self.aliases[step]]
 
     def _has_a_foreign_source(self) -> bool:
+        """Says whether a variable of the web may get an object that lives elsewhere, such as a member."""
         others = (step for step in self.definitions if not step.creates and not step.copies)
-        return any(kind(value_of(step.statement)) not in ("null", "undef") for step in others)
+        return any(not is_kind(value_of(step.statement), "null", "undef") for step in others)
 
     def _overwrites_a_referenced_cell(self, step: Step) -> bool:
+        """Says whether a step assigns a variable while a reference into its old object is live."""
         references = (step.live_before | step.live_after) - self.names
         return step.target in self._cells(references)
 
     def _writes_one_object_at_two_addresses(self, step: Step) -> bool:
-        """Only the whole operands of a call can be given one address."""
+        """Says whether a step may write an object that it reaches through two cells, which `Merge` cannot make one.
+
+        `Merge` can redirect only the operands of a call that are whole objects, and not references into them.
+        """
         fixed = set(step.operands)
-        if kind(value_of(step.statement)) in (OPERATION, "call"):
+        if is_kind(value_of(step.statement), OPERATION, "call"):
             fixed -= self.names
         cells = self._cells(fixed)
         return _may_write(step) and any(pair <= cells for pair in self.aliases[step])
 
     def is_possible(self) -> bool:
+        """Says whether keeping the web's objects by value has the same meaning as keeping them in place."""
         return (
             not self._has_a_foreign_source()
             and all(_can_move(site, self.flow) for site in self.sites)
@@ -149,6 +159,7 @@ class Web:
         )
 
     def apply(self) -> None:
+        """Gives each variable a cell, and adds the actions that copy objects and keep their aliases equal."""
         ctype = self.sites[0].creates
         assert ctype
         counter = Cell(ctype)
@@ -169,7 +180,7 @@ class Web:
             if isinstance(action := action_of(statement), Adopt):
                 action.may_stay = False
         elif step.copies:
-            source = statement.value if kind(statement.value) == "Var" else statement.value.value
+            source = statement.value if is_var(statement.value) else statement.value.value
             assign = Assign(cell, cells[source.name])
             statement.value = self.flow.body.act(statement.target, assign, [source], statement.loc).value
 
@@ -187,7 +198,7 @@ class Web:
         body, call = self.flow.body, step.statement.value
         operands = {variable.name: variable for variable in call.list_vars() if variable.name in self.names}
         earlier = sorted(self._cells(set(step.operands) - self.names))
-        merged: dict[str, Any] = {}
+        merged: dict[str, IRVar] = {}
         for name, variable in operands.items():
             others = [cells[other] for other in earlier if frozenset((other, name)) in self.aliases[step]]
             if others:
@@ -195,5 +206,5 @@ class Web:
                 step.before.append(body.act(merged[name], Merge(cells[name], others), [variable], call.loc))
             earlier.append(name)
         call.args = [merged.get(variable.name, variable) for variable in call.args]
-        if kind(call) == "call":
+        if is_kind(call, "call"):
             call.kws = [(name, merged.get(variable.name, variable)) for name, variable in dict(call.kws).items()]

@@ -1,34 +1,42 @@
-"""After type inference: C++ operations become actions, objects get their storage, and both are lowered."""
+"""The passes between type inference and lowering, in order, and the hook that lowers what they leave in the IR.
+
+In comes typed IR in which C++ values are operands of Numba's ordinary statements. Out goes IR in which each such
+statement is an action, and each new object has its storage.
+"""
 
 import functools
-from typing import Any
+
+from llvmlite import ir
 
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.backend import Backend
+from cppyy_cuda.jit.backends.protocols import CompilerState, FunctionLowering, IRNode, IRVar
 from cppyy_cuda.jit.body import OPERATION, Body
 from cppyy_cuda.jit.lowering import casts, convert, indices, inline
-from cppyy_cuda.jit.lowering.actions import Value
+from cppyy_cuda.jit.lowering.actions import Build, Value
 from cppyy_cuda.jit.lowering.emitter import Emitter
 from cppyy_cuda.jit.storage import planning
 from cppyy_cuda.link.needs import Anything
 
 
-def _lower(backend: Backend, lower: Any, expression: Any) -> Any:
+def _lower(backend: Backend, lower: FunctionLowering, expression: IRNode) -> ir.Value:
+    """Lowers one `OPERATION` expression. Storage planning has set `storage` and `holders` if it makes an object."""
     emit, fields = Emitter(backend, lower), numba_ir.expression_fields(expression)
 
     emit.require(Anything())
 
-    def load(variables: list[Any]) -> list[Value]:
+    def load(variables: list[IRVar]) -> list[Value]:
         return [Value(lower.typeof(variable.name), lower.loadvar(variable.name)) for variable in variables]
 
-    def place(build: Any) -> Any:
+    def place(build: Build) -> ir.Value:
         return fields["storage"].place(emit, load(fields.get("holders", [])), build)
 
     result = expression.action.lower(emit, load(expression.args), place)
     return emit.cast(result.llvm, result.type, expression.type)
 
 
-def prepare(backend: Backend, state: Any) -> None:
+def prepare(backend: Backend, state: CompilerState) -> None:
+    """Runs the passes on a typed function that uses C++, and teaches its target to lower the result."""
     state.targetctx.install_registry(casts.registry(backend))
     state.targetctx.special_ops[OPERATION] = functools.partial(_lower, backend)
     body = Body(backend, state.func_ir.blocks, state.typemap, state.calltypes)

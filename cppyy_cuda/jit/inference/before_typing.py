@@ -1,27 +1,33 @@
-"""Changes to a function's IR before type inference. They touch only functions that use C++."""
-
-from typing import Any
+"""Three small passes over the IR of a function that uses C++, which run just before type inference."""
 
 from numba import types
 
-from cppyy_cuda.jit.body import Body, kind, value_of
+from cppyy_cuda.jit.backends.protocols import IRVar
+from cppyy_cuda.jit.body import Body, is_kind, is_var, value_of
 from cppyy_cuda.jit.types import InstanceType, Marker, parts
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.session import session
 
 
 def announce_names(body: Body) -> None:
+    """Tells NVRTC's side of reflection all the attribute names in a function, so that it can look them up at once."""
     if session.cuda_chunks:
-        probe.cuda_oracle().expect(value.attr for value in map(value_of, body.statements()) if kind(value) == "getattr")
+        probe.cuda_oracle().expect(
+            value.attr for value in map(value_of, body.statements()) if is_kind(value, "getattr")
+        )
+
+
+def _has_instances(ty: types.Type) -> bool:
+    return any(isinstance(part, InstanceType) for part in parts(ty))
 
 
 def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
+    """Replaces `x = arg(0)` by `x = ADOPT(arg(0))` for each argument with instances, to make objects of them."""
     ir = body.backend.ir
     for block in body.blocks.values():
         for at, statement in reversed(list(enumerate(block.body))):
             argument, loc = value_of(statement), statement.loc
-            held = parts(arguments[argument.index]) if kind(argument) == "Arg" else []
-            if any(isinstance(part, InstanceType) for part in held):
+            if is_kind(argument, "Arg") and _has_instances(arguments[argument.index]):
                 given, function = body.variable(None, loc), body.variable(None, loc)
                 block.body[at : at + 1] = [
                     body.assign(given, argument, loc),
@@ -31,17 +37,20 @@ def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
 
 
 def widen_starting_literals(body: Body) -> None:
-    """`n = 0` before a loop would first be typed as an `int` literal, and templates deduced for that."""
+    """Gives the integer constants that flow into a phi node the type `int64`, in place of a literal's.
+
+    Otherwise `n = 0` before a loop would first be typed as an `int` literal, and templates be deduced for that.
+    """
     definitions = body.definitions()
 
-    def integer(variable: Any) -> int | None:
+    def integer(variable: IRVar) -> int | None:
         values = [statement.value for statement in definitions.get(getattr(variable, "name", ""), [])]
-        if len(values) == 1 and kind(values[0]) == "Var":
+        if len(values) == 1 and is_var(values[0]):
             return integer(values[0])
-        is_constant = len(values) == 1 and kind(values[0]) in ("Const", "Global", "FreeVar")
+        is_constant = len(values) == 1 and is_kind(values[0], "Const", "Global", "FreeVar")
         return values[0].value if is_constant and type(values[0].value) is int else None
 
-    for phi in [value for value in map(value_of, body.statements()) if kind(value) == "phi"]:
+    for phi in [node for node in map(value_of, body.statements()) if is_kind(node, "phi")]:
         for i, (incoming, label) in enumerate(zip(phi.incoming_values, phi.incoming_blocks, strict=True)):
             if (value := integer(incoming)) is not None:
                 phi.incoming_values[i] = wide = body.variable(None, phi.loc)
