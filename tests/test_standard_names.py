@@ -41,7 +41,7 @@ def test_a_header_leads_to_the_files_of_its_overloads():
     """The table takes the word of a comment in each file for this, and a missing overload would give no error."""
     origins = {origin for each in implicit_includes.full_table().overloads.values() for origin in each}
     for header in {origin.header for origin in origins}:
-        read = standard_library.library(standard_library.Request((header,)), headers.system()).paths
+        read = standard_library.library(standard_library.HeaderRequest((header,)), headers.system()).paths
         assert {origin.path for origin in origins if origin.header == header} <= read
 
 
@@ -68,7 +68,7 @@ def test_a_call_goes_where_it_does_on_the_host(name):
 
 
 def test_each_patch_matches_and_is_an_error_where_it_does_not(monkeypatch):
-    request = standard_library.Request(standard_headers.ALL)
+    request = standard_library.HeaderRequest(standard_headers.ALL)
     text, paths = preprocessor.with_line_directives(standard_library.preprocessed(request, headers.system()))
     folders, versions = headers.libstdcxx_dirs(), patches.Versions(headers.gcc_version(), cling.standard(), (12, 9))
     patched = patches.apply(text, paths, folders, versions)

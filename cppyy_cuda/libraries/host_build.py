@@ -31,7 +31,7 @@ _loaded: set[str] = set()
 
 
 @dataclass(frozen=True)
-class Object:
+class ObjectFile:
     code: bytes
     include_deps: IncludeDependencies
 
@@ -64,17 +64,17 @@ def _include_deps(source: Source, preprocessed: str, folders: Sequence[str]) -> 
     output = preprocessor.PreprocessorOutput(f"\n{preprocessor.NEXT_PART}\n{preprocessed}", "", failed=False)
     (part,) = preprocessor.parts(output, environment, directory)
     files = {path: Path(path).read_bytes() for path in part.files}
-    return include_dependencies.draw_up(
+    return include_dependencies.collect(
         source.text.encode("latin-1"), directory, files, part.inclusions, folders, environment
     )
 
 
-def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] = _COMMON) -> Object:
+def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] = _COMMON) -> ObjectFile:
     """Compiles the text that the file had when it was added, which is what the device gets."""
     folders = (*source.include_dirs, *cling_dirs, *settings.current.include_dirs)
     given = [*_options(source, folders), *options]
     name = disk_cache.key("object", source.digest, given, preprocessor.identity())
-    known: Object | None = disk_cache.load(name)
+    known: ObjectFile | None = disk_cache.load(name)
     if known and known.include_deps.holds_on_disk():
         return known
     progress.step(os.path.basename(source.path))
@@ -86,12 +86,12 @@ def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] 
         flat, built = Path(folder.path, "flat"), Path(folder.path, "built")
         for step in (["-E", "-dI", "-o", str(flat)], ["-c", "-o", str(built)]):
             _run_compiler([f"-iquote{directory}", *given, *step, copy], failure, directory, folder)
-        made = Object(built.read_bytes(), _include_deps(source, flat.read_bytes().decode("latin-1"), folders))
+        made = ObjectFile(built.read_bytes(), _include_deps(source, flat.read_bytes().decode("latin-1"), folders))
     disk_cache.store(name, made)
     return made
 
 
-def _link(objects: dict[Source, Object]) -> bytes:
+def _link(objects: dict[Source, ObjectFile]) -> bytes:
     with temporary.Folder() as folder:
         names = []
         for number, (source, made) in enumerate(objects.items()):
@@ -105,8 +105,8 @@ def _link(objects: dict[Source, Object]) -> bytes:
 
 
 def _with_parts(
-    objects: dict[Source, Object], parts: Sequence[Source], cling_dirs: Sequence[str]
-) -> dict[Source, Object]:
+    objects: dict[Source, ObjectFile], parts: Sequence[Source], cling_dirs: Sequence[str]
+) -> dict[Source, ObjectFile]:
     """Adds each part that builds by itself, and defines nothing that the others do."""
     for part in parts:
         with contextlib.suppress(CompileError):
@@ -116,7 +116,7 @@ def _with_parts(
     return objects
 
 
-def _library(objects: dict[Source, Object]) -> tuple[str, bytes]:
+def _library(objects: dict[Source, ObjectFile]) -> tuple[str, bytes]:
     name = disk_cache.key("library", [include_dependencies.digest(made.code) for made in objects.values()])
     return name, disk_cache.remembered(name, lambda: _link(objects))
 

@@ -73,7 +73,7 @@ def _fault(source: Source, output: preprocessor.PreprocessorOutput) -> str:
 
 def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
     output, directory = _preprocessed(source, environment), os.path.dirname(source.path)
-    (part,) = preprocessor.parts(output, environment, directory) or [preprocessor.Part()]
+    (part,) = preprocessor.parts(output, environment, directory) or [preprocessor.OutputPart()]
     files = {path: Path(path).read_bytes() for path in part.files}
     written = source.text.encode("latin-1")
     text, included = launch_syntax.without(part.text), standard_library.headers_among(part.inclusions, environment)
@@ -88,7 +88,7 @@ def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
         File(text),
         Place(source.path, 1),
         source.text,
-        include_dependencies.draw_up(written, directory, files, part.inclusions, environment.user_dirs, environment),
+        include_dependencies.collect(written, directory, files, part.inclusions, environment.user_dirs, environment),
         included,
         configuration=configuration,
         fault=_fault(source, output),

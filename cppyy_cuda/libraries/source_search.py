@@ -82,7 +82,7 @@ def _fewest_parts(name: str, identifiers: set[str]) -> int | None:
     return counts.get(len(name))
 
 
-def _pasting(name: str, texts: dict[Source, str]) -> list[Source]:
+def _files_that_may_paste(name: str, texts: dict[Source, str]) -> list[Source]:
     """Gives the files whose macros or headers may make a name that their own text lacks, the likeliest first."""
     parts = [part for part in name.split("_") if len(part) >= _LONG_PART]
     ranked: list[tuple[int, int, int, Source]] = []
@@ -160,7 +160,7 @@ def _candidates(symbol: str) -> Iterator[Source]:
     # It may be indented in a class or a namespace, or a macro may paste its name together.
     others = [source for likelihood, source in mentioning if likelihood == _ONLY_USED][:MOST_FILES_TRIED]
     yield from (source for source in others if not source.is_c)
-    yield from _pasting(sought.word, _texts(added))[:MOST_FILES_TRIED]
+    yield from _files_that_may_paste(sought.word, _texts(added))[:MOST_FILES_TRIED]
     yield from others
     yield from (part for part in sources.whole_too(added) if sought.word in part.text)
 

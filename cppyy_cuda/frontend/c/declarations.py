@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from clang.cindex import CursorKind, StorageClass, TypeKind
 
-from cppyy_cuda.frontend.c.names import TAG
+from cppyy_cuda.frontend.c import names
 from cppyy_cuda.frontend.c.tree import RECORDS, EditedText, Node
 from cppyy_cuda.frontend.outline import constancy
 
+_KEYWORDS = {CursorKind.STRUCT_DECL: "struct", CursorKind.UNION_DECL: "union", CursorKind.ENUM_DECL: "enum"}
 _STATIC = re.compile(r"\bstatic\b")
 
 
@@ -26,10 +27,11 @@ def type_definition(node: Node, text: EditedText) -> None:
     if not node.cursor.is_definition():
         return
     opener = text.code.index("{", node.start)
-    tag = TAG.match(text.code, node.start, opener)
+    keyword = _KEYWORDS[node.cursor.kind]
+    tag = names.tag_after(text.code, node.start + len(keyword)) if text.code.startswith(keyword, node.start) else None
     is_enum = node.kind == CursorKind.ENUM_DECL
     holders = [holder for holder in node.ancestors() if holder.kind in RECORDS]
-    name = f"{tag['keyword']} {tag['name']}" if tag else f"enum cppyy_cuda_enum_{node.start}"
+    name = f"{keyword} {tag[1]}" if tag else f"enum cppyy_cuda_enum_{node.start}"
     if is_enum:
         text.prepend(opener, f": {node.cursor.enum_type.get_canonical().spelling} ")
         if holders and not tag:

@@ -9,12 +9,12 @@ from cppyy_cuda.frontend.c.tree import ARRAYS, EditedText, Node, Unsupported
 
 
 @dataclass
-class _Object:
+class _Subobject:
     """The object that is initialised, or a part of it. It has a `value` of its own, or else `parts`."""
 
     type: Type
     value: str = ""
-    parts: dict[int, "_Object"] = field(default_factory=dict)
+    parts: dict[int, "_Subobject"] = field(default_factory=dict)
     next: int = 0
 
     @property
@@ -31,14 +31,14 @@ class _Object:
             return 0 <= self.type.get_array_size() <= self.next
         return self.next >= (1 if self.is_union else len(self.fields))
 
-    def enter(self, index: int) -> "_Object":
+    def enter(self, index: int) -> "_Subobject":
         if self.value:
             raise Unsupported("a designator changes a part of what is already initialised")
         if self.is_union and index not in self.parts:
             self.parts.clear()
         self.next = index + 1
         ctype = self.type.element_type if self.type.kind in ARRAYS else self.fields[index].type
-        return self.parts.setdefault(index, _Object(ctype.get_canonical()))
+        return self.parts.setdefault(index, _Subobject(ctype.get_canonical()))
 
     def spelled(self) -> str:
         if self.value:
@@ -59,7 +59,7 @@ def _is_designated(node: Node) -> bool:
     return node.kind == CursorKind.UNEXPOSED_EXPR and len(node.children) > 1 and node.type.kind == TypeKind.VOID
 
 
-def _takes_whole(part: _Object, value: Node) -> bool:
+def _takes_whole(part: _Subobject, value: Node) -> bool:
     """Otherwise the braces around the part are left out, and the value is for its first member."""
     if part.type.kind not in (*ARRAYS, TypeKind.RECORD) or value.kind == CursorKind.INIT_LIST_EXPR:
         return True
@@ -68,7 +68,7 @@ def _takes_whole(part: _Object, value: Node) -> bool:
     return value.type.kind in ARRAYS and part.type.element_type.kind not in (*ARRAYS, TypeKind.RECORD)
 
 
-def _designated_paths(whole: _Object, item: Node, text: EditedText) -> list[list[_Object]]:
+def _designated_paths(whole: _Subobject, item: Node, text: EditedText) -> list[list[_Subobject]]:
     """Gives the objects from the whole to the designated part. A range of indices designates several."""
     paths, (*designators, _) = [[whole]], item.children
     while designators:
@@ -88,7 +88,7 @@ def _designated_paths(whole: _Object, item: Node, text: EditedText) -> list[list
 def in_order(node: Node, text: EditedText) -> None:
     if not any(map(_is_designated, node.children)):
         return
-    whole = _Object(node.type)
+    whole = _Subobject(node.type)
     path = [whole]
     for item in node.children:
         if _is_designated(item):

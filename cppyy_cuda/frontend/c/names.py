@@ -6,13 +6,21 @@ from collections.abc import Sequence
 
 from clang.cindex import CursorKind
 
-from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.cxx import brackets, edits, lexer
 from cppyy_cuda.frontend.c import identifiers
 from cppyy_cuda.frontend.c.tree import RECORDS, EditedText, Node, Unsupported
 
-_ATTRIBUTE = r"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)"
 _OF_THE_FUNCTION = re.compile(r"\b__(?:func|FUNCTION|PRETTY_FUNCTION)__\b")
-TAG = re.compile(rf"\b(?P<keyword>struct|union|enum)\b\s*(?:{_ATTRIBUTE}\s*)*(?!__attribute__)(?P<name>\w+)")
+_TAG_KEYWORD = re.compile(r"\b(?:struct|union|enum)\b")
+_ATTRIBUTE_OR_NAME = re.compile(r"\s*(?:__attribute__\s*\(|(\w+))")
+
+
+def tag_after(code: str, keyword_end: int) -> re.Match[str] | None:
+    """Finds the tag after a `struct`, `union` or `enum` and its attributes. The name is the match's first group."""
+    following = _ATTRIBUTE_OR_NAME.match(code, keyword_end)
+    while following and not following[1]:
+        following = _ATTRIBUTE_OR_NAME.match(code, (brackets.partner(code, following.end() - 1) or len(code)) + 1)
+    return following
 
 
 def _ordinary_name(node: Node) -> str:
@@ -62,5 +70,7 @@ def _clashing_tags(nodes: Sequence[Node]) -> set[str]:
 def with_tags_apart(nodes: Sequence[Node], text: str) -> str:
     """This comes after all other changes, since those spell tags too."""
     clashing = _clashing_tags(nodes)
-    uses = (tag for tag in TAG.finditer(lexer.masked(text)) if tag["name"] in clashing)
+    code = lexer.masked(text)
+    tags = (tag_after(code, keyword.end()) for keyword in _TAG_KEYWORD.finditer(code))
+    uses = (tag for tag in tags if tag and tag[1] in clashing)
     return edits.apply(text, (edits.insert(tag.end(), "_cppyy_cuda_tag") for tag in uses))

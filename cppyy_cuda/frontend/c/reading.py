@@ -28,10 +28,9 @@ def headers_for_the_device(included: Sequence[str]) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=64)
 def _declarations(included: tuple[str, ...], configuration: tuple[str, ...]) -> str:
-    lines = [*configuration, *(f"#if __has_include(<{name}>)\n#include <{name}>\n#endif" for name in included), ""]
     folders = (preprocessor.own_include_dir(), *headers.system().installed_dirs)
     search = [f"-isystem{folder}" for folder in folders]
-    source = "\n".join(lines)
+    source = "\n".join([*configuration, preprocessor.includes(included)])
     name = disk_cache.key("C library", source, preprocessor.identity(), standard_library.stamps(folders))
     text = disk_cache.remembered(name, lambda: preprocessor.text_of(source, [*_AS_CLANG, *search], is_c=True))
     return text + (HEADERS / "for_libclang.h").read_text()

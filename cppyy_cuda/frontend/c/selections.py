@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 from clang.cindex import CursorKind
 
-from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.cxx import brackets, edits, lexer
 from cppyy_cuda.cxx.edits import Edit
 from cppyy_cuda.frontend.c.tree import Node
 
 Span = tuple[int, int]
 
 _CHOICE = re.compile(r"\b(_Generic|__builtin_choose_expr|__builtin_types_compatible_p)\s*\(")
-_PUNCTUATION = re.compile(r"[][(){},]")
 _NUMBERED = re.compile(r"__builtin_choose_expr\(1 \+ 0 \* (\d+) \+ ")
 
 
@@ -24,18 +23,6 @@ class _Choice(NamedTuple):
     options: list[Span]  # Where there are none, the value itself is the answer.
 
 
-def _arguments(code: str, start: int) -> list[Span]:
-    spans, depth = [], 0
-    for mark in _PUNCTUATION.finditer(code, start):
-        depth += (mark[0] in "([{") - (mark[0] in ")]}")
-        if depth < 0 or depth == 0 and mark[0] == ",":
-            spans.append((start, mark.start()))
-            start = mark.end()
-        if depth < 0:
-            return spans
-    return []
-
-
 def _ready(text: str) -> Iterator[_Choice]:
     """Gives the choices whose conditions hold no other, so that no text is copied more than once."""
     code = lexer.masked(text)
@@ -44,7 +31,7 @@ def _ready(text: str) -> Iterator[_Choice]:
         return lexer.one_line(lexer.code(text, start, end))
 
     for found in _CHOICE.finditer(code):
-        arguments = _arguments(code, found.end())
+        arguments = brackets.arguments(code, found.end() - 1)
         if not arguments or _CHOICE.search(code, *arguments[0]):
             continue
         condition, *others = arguments

@@ -55,7 +55,7 @@ _RULES: dict[CursorKind | None, tuple[Rule, ...]] = {
 }
 
 
-def _spoil(declaration: Node, reason: str, text: EditedText) -> None:
+def _poison(declaration: Node, reason: str, text: EditedText) -> None:
     """Makes NVRTC reject a declaration, which might otherwise compile with the meaning that it has in C++."""
     message = reason.replace("\\", "").replace('"', "'")
     assertion = f'static_assert(false, "{message}");'
@@ -67,7 +67,7 @@ def _spoil(declaration: Node, reason: str, text: EditedText) -> None:
         text.replace(at + 1, declaration.end, f"[] {{ {assertion} }}()")
 
 
-def _heed(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: EditedText) -> None:
+def _act_on_diagnostics(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: EditedText) -> None:
     outermost = [node for node in nodes if not node.parent]
     for diagnostic in unit.diagnostics:
         where = diagnostic.location
@@ -78,7 +78,7 @@ def _heed(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: EditedText)
         elif diagnostic.severity >= cindex.Diagnostic.Error:
             for node in outermost:
                 if node.start <= where.offset < node.end:
-                    _spoil(node, diagnostic.spelling, text)
+                    _poison(node, diagnostic.spelling, text)
 
 
 def _parse(standard: str, text: str) -> cindex.TranslationUnit:
@@ -116,8 +116,8 @@ def translate(standard: str, flat: str) -> str:
         except tree.Unsupported as reason:
             unsupported.append((node.outermost, str(reason)))
     for declaration, why in unsupported:
-        _spoil(declaration, why, text)
-    _heed(unit, nodes, text)
+        _poison(declaration, why, text)
+    _act_on_diagnostics(unit, nodes, text)
     functions.declare_all(nodes, text)
     declarations.define_variables_once(nodes, text)
     return identifiers.without_keywords_of_c(names.with_tags_apart(nodes, text.finished()))

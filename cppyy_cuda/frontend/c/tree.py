@@ -5,12 +5,11 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
-from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.cxx import brackets, edits, lexer
 from cppyy_cuda.cxx.edits import Edit
 
 ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.VARIABLEARRAY)
@@ -103,7 +102,7 @@ class Node:
         return self.children[-1] if is_defined and self.children[-1].kind == CursorKind.COMPOUND_STMT else None
 
 
-def _identity(cursor: Cursor) -> tuple[Any, ...]:
+def _identity(cursor: Cursor) -> tuple[int, ...]:
     kind, data = cursor._kind_id, cursor.data
     if kind in _STATEMENTS:
         return (data[1],)
@@ -112,7 +111,7 @@ def _identity(cursor: Cursor) -> tuple[Any, ...]:
 
 def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:
     """Gives the nodes of the main file, each after those inside it. libclang shows some twice, and this does not."""
-    nodes: dict[tuple[Any, ...], Node] = {}
+    nodes: dict[tuple[int, ...], Node] = {}
     is_own = cindex.conf.lib.clang_Location_isFromMainFile
     is_own.argtypes = [cindex.SourceLocation]
 
@@ -190,9 +189,4 @@ class EditedText:
         return edits.apply(self.text, [edit for at in places for edit in self._pop(at, -1, len(self.text) + 1)])
 
     def closer_of(self, opener: int) -> int:
-        depth = 0
-        for at in range(opener, len(self.code)):
-            depth += (self.code[at] in "([{") - (self.code[at] in ")]}")
-            if depth == 0:
-                return at
-        return len(self.code)
+        return brackets.partner(self.code, opener) or len(self.code)

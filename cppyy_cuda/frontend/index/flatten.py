@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cppyy_cuda import temporary
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.frontend.index import relocatable_keys
 from cppyy_cuda.frontend.outline.model import File
@@ -16,7 +16,7 @@ from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, s
 from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART, Part
+from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART, OutputPart
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
@@ -28,11 +28,10 @@ from cppyy_cuda.workers import Overrun
 
 _IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')
 _COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
-_ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 
 
 @dataclass(frozen=True)
-class State:
+class PreprocessorState:
     """What the preprocessor carries from one chunk to the next."""
 
     macros: Macros
@@ -41,13 +40,13 @@ class State:
     pushes_macros: bool = False
     # A new run cannot be told of `#pragma once` or of pushed macros, so it may have to read these again.
     history: tuple[tuple[Chunk, frozenset[str]], ...] = ()
-    doubtful: dict[str, str] = field(default_factory=dict)  # These macros come from a piece with this fault.
+    unreliable_macros: dict[str, str] = field(default_factory=dict)  # These macros come from a piece with this fault.
     has_gaps: bool = False  # Cling may have macros that are not among `macros`.
 
 
 @dataclass(frozen=True)
 class _Run:
-    parts: list[Part]
+    parts: list[OutputPart]
     macros: Macros
     counter: int
     error: str
@@ -66,7 +65,7 @@ def _ending(original: Chunk) -> str:
     return "\n;\n" if original.kind == "cppexec" else "\n"
 
 
-def _as_it_stands(original: Chunk, macros: Macros) -> PreprocessedChunk | None:
+def _without_preprocessing(original: Chunk, macros: Macros) -> PreprocessedChunk | None:
     """Spares a chunk of plain tokens the preprocessor, which would cost a small kernel a fifth of its time."""
     source = lexer.decode(original.source)
     if _IS_MORE_THAN_TOKENS.search(source) or not macros.keys().isdisjoint(lexer.identifiers(source)):
@@ -120,13 +119,15 @@ def _overlay(originals: Sequence[Chunk]) -> str:
 class Flattener:
     environment: Environment
 
-    def start(self) -> State:
-        return State(standard_library.macros_in_cling(self.environment), has_gaps=journal.started_late())
+    def start(self) -> PreprocessorState:
+        return PreprocessorState(standard_library.macros_in_cling(self.environment), has_gaps=journal.started_late())
 
-    def flatten(self, originals: Sequence[Chunk], state: State) -> tuple[list[PreprocessedChunk], State]:
+    def flatten(
+        self, originals: Sequence[Chunk], state: PreprocessorState
+    ) -> tuple[list[PreprocessedChunk], PreprocessorState]:
         chunks: list[PreprocessedChunk] = []
         for batch in _batches(originals):
-            while batch and (plain := _as_it_stands(batch[0], state.macros)):
+            while batch and (plain := _without_preprocessing(batch[0], state.macros)):
                 chunks.append(plain)
                 del batch[0]
             if batch:
@@ -140,22 +141,22 @@ class Flattener:
         return [folder for folder in dict.fromkeys(folders) if folder not in cling.system_include_dirs()]
 
     def _batch(
-        self, originals: Sequence[Chunk], state: State, later: Sequence[Chunk]
-    ) -> tuple[list[PreprocessedChunk], State]:
+        self, originals: Sequence[Chunk], state: PreprocessorState, later: Sequence[Chunk]
+    ) -> tuple[list[PreprocessedChunk], PreprocessorState]:
         """Takes chunks in one run, unless something is amiss. Then halving them finds the one at fault."""
         has_gaps = state.has_gaps or not all(original.is_witnessed for original in originals)
         if len(originals) == 1 or not has_gaps:
             run = self._run_after(originals, state)
             chunks = [self._chunk(original, part, run) for original, part in zip(originals, run.parts, strict=True)]
             if len(originals) == 1 and has_gaps:
-                chunks = [self._doubted(originals[0], chunks[0], run, state, later)]
+                chunks = [self._checked_for_unseen_macros(originals[0], chunks[0], run, state, later)]
             if len(originals) == 1 or not any(chunk.fault for chunk in chunks):
                 return chunks, self._advanced(state, originals, chunks, run)
         first, state = self._batch(originals[: len(originals) // 2], state, later)
         second, state = self._batch(originals[len(originals) // 2 :], state, later)
         return first + second, state
 
-    def _run_after(self, originals: Sequence[Chunk], state: State) -> _Run:
+    def _run_after(self, originals: Sequence[Chunk], state: PreprocessorState) -> _Run:
         if not state.pushes_macros:
             run = self._run(originals, state)
             if state.read_once.isdisjoint(run.files):
@@ -169,7 +170,7 @@ class Flattener:
                 )
         return replace(run, parts=run.parts[len(earlier) :])
 
-    def _run(self, originals: Sequence[Chunk], state: State) -> _Run:
+    def _run(self, originals: Sequence[Chunk], state: PreprocessorState) -> _Run:
         root = _overlay(originals)
         last = next((original for original in reversed(originals) if original.include_dirs), originals[-1])
         folders = self._user_dirs(last)
@@ -179,13 +180,14 @@ class Flattener:
         directories = dict.fromkeys(original.directory for original in originals if original.include_dirs)
         options += [f"-iquote{directory}" for directory in directories if root or directory != last.directory]
 
-        def copied(include: re.Match[str]) -> str:
-            copy = lexer.decode(root) + os.path.realpath(include[2].encode("latin-1")).decode("latin-1")
-            return include[1] + (copy if root and os.path.isfile(copy.encode("latin-1")) else include[2])
+        def copied(name: str) -> str:
+            """An absolute name is not searched for, so it must be changed to that of the copy."""
+            copy = root + os.path.realpath(name)
+            return copy if root and os.path.isabs(name) and os.path.isfile(copy) else name
 
         text = preprocessor.silently([*state.macros.values(), "__COUNTER__ " * state.counter])
         for original in originals:
-            source = _ABSOLUTE_INCLUDE.sub(copied, lexer.decode(original.source))
+            source = lexer.decode(include_directives.rename(original.source, copied))
             text += f"{NEXT_PART}\n{_origin(original)}{source}\n{_ending(original)}"
         text += f"{NEXT_PART}\n__COUNTER__\n"
         try:
@@ -196,17 +198,17 @@ class Flattener:
                 output = preprocessor.run(text, [*options, "-dU", "-dI", "-Wundef"], root + last.directory)
                 macros = preprocessor.definitions(listing.result().text) if listing else state.macros
         except Overrun as overrun:
-            return _Run([Part() for _ in originals], state.macros, state.counter, str(overrun), set(), root)
+            return _Run([OutputPart() for _ in originals], state.macros, state.counter, str(overrun), set(), root)
         parts = preprocessor.parts(output, self.environment, last.directory, root)
         ended_early = len(parts) <= len(originals)
         counter = state.counter if ended_early else int(parts.pop().text.split()[-1])
-        parts += [Part() for _ in originals[len(parts) :]]
+        parts += [OutputPart() for _ in originals[len(parts) :]]
         undefined = output.undefined_in_conditions
         used = frozenset(name for part in parts for name in part.defined)
         files = frozenset(os.path.realpath(path.removeprefix(root)) for part in parts for path in part.files)
         return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used, files)
 
-    def _chunk(self, original: Chunk, part: Part, run: _Run) -> PreprocessedChunk:
+    def _chunk(self, original: Chunk, part: OutputPart, run: _Run) -> PreprocessedChunk:
         files, changed = {}, []
         for path in part.files:
             real = path.removeprefix(run.root)
@@ -214,7 +216,7 @@ class Flattener:
             if journal.header_text(real, original.time_ns) != files[real]:
                 changed.append(real)
         source = original.source.encode()
-        read = include_dependencies.draw_up(
+        read = include_dependencies.collect(
             source, original.directory, files, part.inclusions, self._user_dirs(original), self.environment
         )
         if run.root:
@@ -223,8 +225,8 @@ class Flattener:
         fault = original.fault
         if changed:
             fault = journal.changed_since(changed[0])
-        elif mistakable := mismatches.mistakable(original, part, files):
-            fault = ambiguous_includes.advice(mistakable)
+        elif ambiguous := mismatches.ambiguous_include(original, part, files):
+            fault = ambiguous_includes.advice(ambiguous)
         elif copy := mismatches.skipped_copy(read.present, run.files):
             fault = (
                 f"g++ takes {copy} for another header with the same text, the same time and `#pragma once`, where "
@@ -247,13 +249,13 @@ class Flattener:
         )
 
     @staticmethod
-    def _doubted(
-        original: Chunk, chunk: PreprocessedChunk, run: _Run, state: State, later: Sequence[Chunk]
+    def _checked_for_unseen_macros(
+        original: Chunk, chunk: PreprocessedChunk, run: _Run, state: PreprocessorState, later: Sequence[Chunk]
     ) -> PreprocessedChunk:
         """A piece is no better than the macros that it used."""
-        used = state.doubtful.keys() & (run.used_macros | chunk.undefined_macros)
+        used = state.unreliable_macros.keys() & (run.used_macros | chunk.undefined_macros)
         if used:
-            return mismatches.faulted(chunk, original, state.doubtful[min(used)])
+            return mismatches.refused(chunk, original, state.unreliable_macros[min(used)])
         if original.headers and all(headers.is_under(path, host.header_dirs()) for path in original.headers):
             if not original.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
                 return chunk
@@ -264,12 +266,19 @@ class Flattener:
         following = later[later.index(original) + 1 :]
         for name in sorted(hidden):
             if not unseen_input.is_defined_in(following, name):
-                return mismatches.faulted(chunk, original, unseen_input.advice(f"the macro {name}"))
+                return mismatches.refused(chunk, original, unseen_input.advice(f"the macro {name}"))
         return chunk
 
     @staticmethod
-    def _advanced(state: State, originals: Sequence[Chunk], chunks: Sequence[PreprocessedChunk], run: _Run) -> State:
-        read_once, pushes, history, doubtful = set(state.read_once), state.pushes_macros, [], dict(state.doubtful)
+    def _advanced(
+        state: PreprocessorState, originals: Sequence[Chunk], chunks: Sequence[PreprocessedChunk], run: _Run
+    ) -> PreprocessorState:
+        read_once, pushes, history, unreliable_macros = (
+            set(state.read_once),
+            state.pushes_macros,
+            [],
+            dict(state.unreliable_macros),
+        )
         for original, chunk in zip(originals, chunks, strict=True):
             texts = {os.path.realpath(path): journal.snapshot(path) for path in chunk.include_deps.digests}
             read_once |= {path for path, text in texts.items() if mismatches.is_read_once(text)}
@@ -281,8 +290,14 @@ class Flattener:
                 differing = {name for name, _ in state.macros.items() ^ run.macros.items()}
                 # A directive that was skipped or changed nothing here may have changed its macro for Cling.
                 differing |= {name for text in original.texts for name, _ in lexer.macros(text.decode("latin-1"))}
-                doubtful |= dict.fromkeys(differing, chunk.fault)
+                unreliable_macros |= dict.fromkeys(differing, chunk.fault)
         has_gaps = state.has_gaps or any(chunk.fault for chunk in chunks)
-        return State(
-            run.macros, run.counter, frozenset(read_once), pushes, (*state.history, *history), doubtful, has_gaps
+        return PreprocessorState(
+            run.macros,
+            run.counter,
+            frozenset(read_once),
+            pushes,
+            (*state.history, *history),
+            unreliable_macros,
+            has_gaps,
         )

@@ -2,11 +2,10 @@
 
 import contextlib
 import functools
-import re
 from dataclasses import replace
 
 from cppyy_cuda import disk_cache, settings, workers
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import prefetch
 from cppyy_cuda.frontend.index.chunk_index import Index
@@ -29,7 +28,6 @@ from cppyy_cuda.reflect.journal import journal
 
 _index = functools.lru_cache(maxsize=4)(Index)
 _chunks_expected = 0
-_INCLUDE_LINE = re.compile(r"^[ \t]*#[ \t]*include.*", re.MULTILINE)
 
 
 def _environment(arch: str) -> Environment:
@@ -101,7 +99,7 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
     macros = {name: line for name, line in state.macros.items() if name not in own}
     definitions = _needed(macros | {name: known.state.macros[name] for name in own & known.state.macros.keys()}, text)
     front = replace(included, file=File(included.file.text + definitions), fault="")
-    written = replace(included, file=File(_INCLUDE_LINE.sub(lambda line: " " * len(line[0]), text)), fault="")
+    written = replace(included, file=File(include_directives.blanked(text)), fault="")
     written.file.identifiers = lexer.identifiers(text)  # Its directives have words too.
     selected = known.select(front.identifiers | written.identifiers)
     before = [chunk for chunk in selected if not without or not chunk.origin.file.startswith(without)]

@@ -137,7 +137,7 @@ def _paths(cursor: Cursor, above: Path = ()) -> Iterator[Path]:
         yield from _paths(child, path)
 
 
-class Reader:
+class UseAnalysis:
     """Walks each declaration at most once."""
 
     def __init__(self, code: str) -> None:

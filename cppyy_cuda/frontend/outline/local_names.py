@@ -30,7 +30,7 @@ def _is_local(name: str, use: Cursor) -> bool:
     return any(declaration._kind_id == kind.value for kind in _ALWAYS_LOCAL)
 
 
-def are_all_local(job: outliner.Job, names: Set[str]) -> bool:
+def are_all_local(job: outliner.ParseJob, names: Set[str]) -> bool:
     """Says whether each use of the names in the job's outlined texts is local. One that is not resolved is not."""
     unit = outliner.parse(job.texts, job.include_dirs, job.standard)
     pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
 from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.locations import Place, unquote
 
 LINE_DIRECTIVE = re.compile(r'^#line (\d+) "(.*)"\n', re.MULTILINE)
 _END_OF_HEAD = re.compile("[;{}]")
-_IS_WORD = re.compile(r"\w")
+_IDENTIFIER_CHARACTER = re.compile(r"\w")
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class File:
         """Gives the offset of each use of these names, the name, and the declaration that it is in."""
         if present := self.identifiers & names:
             for use in re.finditer(rf"(?:{'|'.join(present)})\b", self.code):
-                if not _IS_WORD.match(self.code, use.start() - 1):
+                if not _IDENTIFIER_CHARACTER.match(self.code, use.start() - 1):
                     yield from ((use.start(), use[0], found) for found in self.declarations_around(use.start()))
 
 
@@ -149,9 +150,8 @@ class Declaration:
     class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
     # These lead the names of the types that an operator or specialisation is for.
     anchors: frozenset[str] = frozenset()
-    statics: list["VariableDefinition"] = field(
-        default_factory=list
-    )  # These are the static locals in it, or in its lambdas.
+    # These are the static locals in it, or in its lambdas.
+    statics: list["VariableDefinition"] = field(default_factory=list)
 
     @property
     def qualified(self) -> str:
@@ -234,12 +234,12 @@ class FunctionDefinition(Declaration):
     @functools.cached_property
     def body(self) -> int | None:
         """Gives the index in `tokens` of what follows the declarator: the body, its initialisers or its `try`."""
-        tokens = self.tokens
-        opener = lexer.partner(tokens, len(tokens) - 1) if tokens and tokens[-1].text == "}" else None
+        code, last = TokenCursor(self.tokens), len(self.tokens) - 1
+        opener = code.partner(last) if code.text(last) == "}" else None
         if opener is None:
             return None
         starters = ("try", ":") if self.is_constructor else ("try",)
-        return next((at for at in lexer.outermost(tokens) if tokens[at].text in starters), opener)
+        return next((at for at in code.outermost() if code.text(at) in starters), opener)
 
     @functools.cached_property
     def head_identifiers(self) -> set[str]:

@@ -7,12 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import brackets, lexer
+from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.frontend.outline import constancy, math_calls
 from cppyy_cuda.frontend.outline.model import (
     Base,
@@ -47,7 +48,6 @@ _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _PLAIN_RESULTS = range(TypeKind.VOID.value, TypeKind.LONGDOUBLE.value + 1)
 _RETURNS = {**dict.fromkeys((*_PLAIN_RESULTS, TypeKind.POINTER.value), "scalar"), TypeKind.VOID.value: "void"}
 _LEADING_NAME = re.compile(r"(?<![\w:])\w+")
-_BRACE = re.compile(r"[{}]")
 _HAS_LOCALS = re.compile(r"\b(?:static|struct|class)\b")
 _NOT_DECLARATIONS = (
     CursorKind.CXX_ACCESS_SPEC_DECL,
@@ -68,12 +68,26 @@ class ParseError:
 
 
 @dataclass(frozen=True)
-class Job:
+class ParseJob:
     texts: Sequence[str]  # Together they are one translation unit.
     outlined: Sequence[int]
     include_dirs: Sequence[str]
     standard: str
     is_source_file: bool = False  # Its symbols are wanted, and what happens to its statics.
+
+
+class _CommonFields(TypedDict):
+    """The fields that every kind of `Declaration` has."""
+
+    file: File
+    name: str
+    start: int
+    end: int
+    scopes: tuple[str, ...]
+    owner: str
+    templated: bool
+    out_of_line: bool
+    virtual: bool
 
 
 def predefined_macros() -> list[str]:
@@ -106,7 +120,7 @@ def parse(
     return cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING | _INCOMPLETE)
 
 
-def outline(job: Job) -> tuple[list[File], list[ParseError]]:
+def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
     """Gives a file for each of the texts that are to be outlined."""
     unit, paths = parse(job.texts, job.include_dirs, job.standard), _paths(job.texts)
     numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
@@ -118,20 +132,20 @@ def outline(job: Job) -> tuple[list[File], list[ParseError]]:
                 ParseError(numbers.get(where.file.name if where.file else ""), where.offset, diagnostic.spelling)
             )
 
-    recorders = {path: _Recorder(File(job.texts[job.outlined[position]])) for path, position in numbers.items()}
+    builders = {path: _OutlineBuilder(File(job.texts[job.outlined[position]])) for path, position in numbers.items()}
     for error in errors:
         if error.file is not None:
-            recorders[paths[job.outlined[error.file]]].error_offsets.append(error.offset)
+            builders[paths[job.outlined[error.file]]].error_offsets.append(error.offset)
     for cursor in _children(unit.cursor):
         where = cursor.location.file
-        if where and where.name in recorders:
-            recorders[where.name].visit_global(cursor, unit.cursor)
-    for path, recorder in recorders.items():
-        recorder.finish()
+        if where and where.name in builders:
+            builders[where.name].visit_global(cursor, unit.cursor)
+    for path, builder in builders.items():
+        builder.finish()
         if job.is_source_file:
-            recorder.trace_statics(unit, unit.get_file(path))
-            recorder.file.math_calls = dict(math_calls.find(recorder.file, unit, unit.get_file(path)))
-    return [recorder.file for recorder in recorders.values()], errors
+            builder.analyse_statics(unit, unit.get_file(path))
+            builder.file.math_calls = dict(math_calls.find(builder.file, unit, unit.get_file(path)))
+    return [builder.file for builder in builders.values()], errors
 
 
 def _offset(location: cindex.SourceLocation) -> int:
@@ -169,7 +183,7 @@ def _is_transparent(cursor: Cursor, kind: CursorKind) -> bool:
 
 
 @dataclass
-class _Recorder:
+class _OutlineBuilder:
     file: File
     error_offsets: list[int] = field(default_factory=list)
     cursors: dict[Declaration, Cursor] = field(default_factory=dict)
@@ -178,8 +192,8 @@ class _Recorder:
     surroundings: dict[int, tuple[tuple[str, ...], str, bool]] = field(default_factory=dict)
 
     @functools.cached_property
-    def reader(self) -> constancy.Reader:
-        return constancy.Reader(self.file.code)
+    def use_analysis(self) -> constancy.UseAnalysis:
+        return constancy.UseAnalysis(self.file.code)
 
     def visit_global(self, cursor: Cursor, parent: Cursor) -> None:
         kind = _kind_of(cursor)
@@ -207,14 +221,23 @@ class _Recorder:
             self._record(cursor, kind, parent)
 
     def _record(self, cursor: Cursor, kind: CursorKind, parent: Cursor) -> None:
-        name, extent, text = cursor.spelling, cursor.extent, self.file.text
+        name, extent = cursor.spelling, cursor.extent
         start, end = _offset(extent.start), _offset(extent.end)
         if (start, name) in self.seen or start >= end:
             return
         self.seen.add((start, name))
         scopes, owner, templated = self._surroundings_of(cursor.semantic_parent or parent)
-        common: dict[str, Any] = {"file": self.file, "name": name, "start": start, "end": end, "scopes": scopes}
-        common |= {"owner": owner, "templated": templated, "out_of_line": bool(owner) and parent.kind not in _CLASSES}
+        common = _CommonFields(
+            file=self.file,
+            name=name,
+            start=start,
+            end=end,
+            scopes=scopes,
+            owner=owner,
+            templated=templated,
+            out_of_line=bool(owner) and parent.kind not in _CLASSES,
+            virtual=False,
+        )
         found: Declaration
         if kind in constancy.FUNCTIONS:
             found = self._function(cursor, kind, common)
@@ -233,7 +256,7 @@ class _Recorder:
         if found.kind == Kind.CLASS:
             found.templated |= kind in _CLASS_TEMPLATES
             children = _children(cursor)
-            if text.endswith("}", start, end) and (opener := self._opening_brace(start, end)) >= 0:
+            if self.file.code.endswith("}", start, end) and (opener := brackets.partner(self.file.code, end - 1)):
                 found.end, found.class_end = opener, end
                 self._note_bases(cursor, children)
                 for child in children:
@@ -241,15 +264,6 @@ class _Recorder:
         elif found.kind == Kind.ENUM and not cursor.is_scoped_enum():
             for child in _children(cursor):
                 self.visit(child, cursor)
-
-    def _opening_brace(self, start: int, end: int) -> int:
-        """Finds a class's body. A brace before it can only be inside a template's arguments or a constraint."""
-        depth, opener = 0, -1
-        for brace in _BRACE.finditer(self.file.code, start, end):
-            if depth == 0:
-                opener = brace.start()
-            depth += 1 if brace[0] == "{" else -1
-        return opener
 
     def _note_bases(self, cursor: Cursor, children: list[Cursor]) -> None:
         bases = [child.extent for child in children if child._kind_id == CursorKind.CXX_BASE_SPECIFIER.value]
@@ -279,7 +293,7 @@ class _Recorder:
             self.surroundings[parent.hash] = scopes, owner, templated
         return self.surroundings[parent.hash]
 
-    def _function(self, cursor: Cursor, kind: CursorKind, common: dict[str, Any]) -> Declaration:
+    def _function(self, cursor: Cursor, kind: CursorKind, common: _CommonFields) -> Declaration:
         start, end, code = common["start"], common["end"], self.file.code
         common["virtual"] = bool(common["owner"]) and cursor.is_virtual_method()
         common["templated"] |= kind == CursorKind.FUNCTION_TEMPLATE
@@ -306,30 +320,31 @@ class _Recorder:
             self._note_locals(cursor, function, common)
         return function
 
-    def _note_locals(self, cursor: Cursor, holder: Declaration, common: dict[str, Any]) -> None:
+    def _note_locals(self, cursor: Cursor, holder: Declaration, common: _CommonFields) -> None:
         found = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
         for local_class in found:
             if local_class.kind in _CLASSES:
                 self._note_bases(local_class, _children(local_class))
         statics = [c for c in found if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
         for number, static in enumerate(statics):
-            span = {"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset}
-            if span["start"] == static.location.offset and holder.statics:  # It follows a comma.
-                span["start"] = holder.statics[-1].start
+            own = common.copy()
+            own.update({"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset})
+            if own["start"] == static.location.offset and holder.statics:  # It follows a comma.
+                own["start"] = holder.statics[-1].start
             # A generic lambda is a template too.
             function = static.semantic_parent
             is_generic = function != cursor and any("auto" in given.type.spelling for given in function.get_arguments())
-            differences = {"out_of_line": False, "virtual": False, "templated": common["templated"] or is_generic}
-            variable = _variable(static, common | span | differences)
+            own.update({"out_of_line": False, "virtual": False, "templated": common["templated"] or is_generic})
+            variable = _variable(static, own)
             variable.scope, variable.function = (holder.start, holder.end), holder.qualified
-            namesakes = [other for other in statics[:number] if other.spelling == static.spelling]
-            variable.ordinal = sum(other.semantic_parent == function for other in namesakes)
-            variable.is_only_read = not variable.const and self.reader.is_only_read(static, [cursor])
+            same_name = [other for other in statics[:number] if other.spelling == static.spelling]
+            variable.ordinal = sum(other.semantic_parent == function for other in same_name)
+            variable.is_only_read = not variable.const and self.use_analysis.is_only_read(static, [cursor])
             holder.statics.append(variable)
 
     def finish(self) -> None:
         file = self.file
-        instantiations = {found.start(1): found.end(1) for found in _INSTANTIATION.finditer(file.code)}
+        instantiations = {match.start(1): match.end(1) for match in _INSTANTIATION.finditer(file.code)}
         declarations = sorted(self.cursors, key=lambda found: (found.start, -found.end))
         starts = [found.start for found in declarations]
         superseded: set[Declaration] = set()
@@ -359,7 +374,7 @@ class _Recorder:
                 if self.cursors[static].canonical == use.referenced.canonical:
                     static.uses.add(word.start())
 
-    def trace_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
+    def analyse_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
         statics: dict[str, list[VariableDefinition]] = defaultdict(list)
         for found in self.cursors:
             if isinstance(found, VariableDefinition) and found.internal and "constexpr" not in found.identifiers:
@@ -369,7 +384,7 @@ class _Recorder:
         code = [found for found in self.cursors if found.kind not in (Kind.CLASS, Kind.ENUM)]
         for static in (static for same_name in statics.values() for static in same_name if not static.const):
             scopes = [self.cursors[found] for found in code if static.name in found.identifiers]
-            static.is_only_read = self.reader.is_only_read(self.cursors[static], scopes)
+            static.is_only_read = self.use_analysis.is_only_read(self.cursors[static], scopes)
 
 
 def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
@@ -398,7 +413,7 @@ def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
     return list(found.values())
 
 
-def _variable(cursor: Cursor, common: dict[str, Any]) -> VariableDefinition:
+def _variable(cursor: Cursor, common: _CommonFields) -> VariableDefinition:
     ctype = element = cursor.type.get_canonical()
     while element._kind_id in (kind.value for kind in _ARRAYS):
         element = element.element_type
@@ -434,11 +449,11 @@ def _variable(cursor: Cursor, common: dict[str, Any]) -> VariableDefinition:
     )
 
 
-def _variable_template(cursor: Cursor, common: dict[str, Any]) -> VariableDefinition | None:
+def _variable_template(cursor: Cursor, common: _CommonFields) -> VariableDefinition | None:
     """libclang tells only where one is, so its words are read. A constant expression needs no rewriting."""
     code, name_at = common["file"].code, cursor.location.offset
     before = lexer.code(code, common["start"], name_at)
-    head = [token.text for token in before[lexer.after_template_heads(before) :]]
+    head = [token.text for token in before[TokenCursor(before).after_template_heads() :]]
     if not before or before[0].text != "template" or not head or {"constexpr", "concept"} & set(head):
         return None
     if not cursor.is_definition() and not common["owner"]:

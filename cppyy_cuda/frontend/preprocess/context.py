@@ -48,7 +48,8 @@ def library_for(
 
     def with_headers(names: set[str]) -> standard_library.StandardLibrary:
         return standard_library.library(
-            standard_library.Request(standard_library.in_order([*included, *sorted(names)]), macros), headers.system()
+            standard_library.HeaderRequest(standard_library.in_order([*included, *sorted(names)]), macros),
+            headers.system(),
         )
 
     if not everything and not any(chunk.needs_everything for chunk in chunks):
@@ -69,7 +70,7 @@ def _job(
     library: standard_library.StandardLibrary,
     *,
     from_cling: bool,
-) -> outliner.Job:
+) -> outliner.ParseJob:
     """Puts the prelude, the standard library and the chunks in the order that NVRTC will get them."""
     chunks = [*before, *new]
     texts = [headers.PRELUDE, library.file.text, intrinsics.declared_types() if from_cling else ""]
@@ -79,7 +80,7 @@ def _job(
         texts += [directives, chunk.file.text]
     outlined = range(len(texts) - 2 * len(new) + 1, len(texts), 2)
     folders = (*headers.PRELUDE_DIRS, str(runtime_api.STUBS))
-    return outliner.Job(texts, outlined, folders, cling.standard(), is_source_file=not from_cling)
+    return outliner.ParseJob(texts, outlined, folders, cling.standard(), is_source_file=not from_cling)
 
 
 def are_all_local(names: Set[str], chunks: Sequence[PreprocessedChunk], tail: str, environment: Environment) -> bool:
@@ -116,7 +117,7 @@ def outlined(
 def outline_library(library: standard_library.StandardLibrary) -> None:
     """The standard library is outlined only once NVRTC has rejected a part of it."""
     if not library.file.declarations:
-        job = outliner.Job([headers.PRELUDE, library.file.text], [1], headers.PRELUDE_DIRS, cling.standard())
+        job = outliner.ParseJob([headers.PRELUDE, library.file.text], [1], headers.PRELUDE_DIRS, cling.standard())
         (file,), _ = workers.run("libclang", outliner.outline, job)
         for found in file.declarations:
             found.file = library.file

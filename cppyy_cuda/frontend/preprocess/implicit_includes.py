@@ -28,7 +28,7 @@ _LACKED_BY_LIBCLANG = re.compile(
 
 
 def _table(names: tuple[str, ...]) -> NameTable:
-    request, environment = standard_library.Request(names), headers.system()
+    request, environment = standard_library.HeaderRequest(names), headers.system()
 
     def build() -> NameTable:
         output = standard_library.preprocessed(request, environment)

@@ -3,17 +3,14 @@
 import functools
 import hashlib
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cppyy_cuda import temporary
+from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.frontend.preprocess.preprocessor import Inclusion
 from cppyy_cuda.nvrtc.headers import Environment
-
-# The preprocessor does not report these, so they are read from the text. A fallback's `#define` is none.
-_PROBE = re.compile(rb'(define\s+)?__has_include(_next)?\s*\(\s*(?:(["<])([^">\n]+)[">])?')
 
 
 @dataclass(frozen=True)
@@ -49,14 +46,11 @@ def _search_path(user_dirs: tuple[str, ...], environment: Environment) -> tuple[
 
 def _probes(text: bytes, folder: str) -> Iterator[Inclusion | None]:
     if b"__has_include" in text:
-        for is_definition, is_next, bracket, name in _PROBE.findall(text):
-            if name:
-                yield Inclusion(os.fsdecode(name), folder if bracket == b'"' else None, bool(is_next))
-            elif not is_definition:
-                yield None
+        for probe in include_directives.probes(text):
+            yield Inclusion(probe.name, folder if probe.is_quoted else None, probe.is_next) if probe.name else None
 
 
-def draw_up(
+def collect(
     source: bytes,
     directory: str,
     files: Mapping[str, bytes],

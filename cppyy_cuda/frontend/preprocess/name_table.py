@@ -21,7 +21,7 @@ _PUBLIC_HEADERS = re.compile(rb"@headername\{(.*?)\}")
 _OPENING_COMMENT_BYTES = 8192
 
 
-class Origin(NamedTuple):
+class DeclarationSite(NamedTuple):
     """The file that has a declaration, and the public header that leads to that file."""
 
     path: str
@@ -36,8 +36,8 @@ class NameTable(NamedTuple):
     that has such an argument has the header. Nor is a name that starts with an underscore.
     """
 
-    origins: dict[str, Origin]
-    overloads: dict[str, set[Origin]]
+    origins: dict[str, DeclarationSite]
+    overloads: dict[str, set[DeclarationSite]]
 
 
 def _public_header(path: str, headers: Sequence[str], folders: Sequence[str]) -> str:
@@ -50,16 +50,16 @@ def _public_header(path: str, headers: Sequence[str], folders: Sequence[str]) ->
     return next((name for name in names if name in headers), "")
 
 
-def _origins(output: str, headers: Sequence[str], folders: Sequence[str]) -> tuple[list[int], list[Origin]]:
+def _origins(output: str, headers: Sequence[str], folders: Sequence[str]) -> tuple[list[int], list[DeclarationSite]]:
     """Gives each offset at which the file changes, and the origin of the text from there on."""
-    open_files = [Origin("", "")]
+    open_files = [DeclarationSite("", "")]
     offsets, origins = [0], [open_files[0]]
     for marker in _ENTRY_OR_RETURN.finditer(output):
         if marker[2] == "1":
             path, around = unquote(marker[1]), open_files[-1].header
             # A header of our own has a part of libstdc++ that our replacement of the public header leaves out.
             header = "" if around.startswith("cppyy_cuda/") else _public_header(path, headers, folders)
-            open_files.append(Origin(path, header or around))
+            open_files.append(DeclarationSite(path, header or around))
         else:
             open_files.pop()
         offsets.append(marker.start())
@@ -71,7 +71,7 @@ def build(output: str, headers: Sequence[str], folders: Sequence[str]) -> NameTa
     """Makes the table from the preprocessor's `output` for `headers`, which it has found in `folders`."""
     offsets, origins = _origins(output, headers, folders)
     table = NameTable({}, {})
-    scopes: dict[str, Origin] = {}  # These are the classes and namespaces, and the aliases of classes.
+    scopes: dict[str, DeclarationSite] = {}  # These are the classes and namespaces, and the aliases of classes.
     defined: set[str] = set()
     for name, kind, is_global, offset, types in sorted(declaration_scanner.scan(output), key=lambda each: each.kind):
         if is_global and not name.startswith("cppyy_cuda_"):

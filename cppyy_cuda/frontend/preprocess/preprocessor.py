@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cppyy_cuda import disk_cache, host_compiler, workers
-from cppyy_cuda.cxx import literals
+from cppyy_cuda.cxx import include_directives, literals
 from cppyy_cuda.cxx.locations import quote, unquote
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.headers import Environment
@@ -21,7 +21,6 @@ MOST_TEXT_BYTES = 256 << 20
 _OPTIONS = ("-E", "-nostdinc", "-ftrack-macro-expansion=0")
 _DIRECTIVE = re.compile(r"^#.*", re.MULTILINE)
 _MARKER = re.compile(r'# (\d+) "(.*)"(?: ([12]))?[ 34]*')
-_INCLUDE = re.compile(r'#include(_next)? (["<])(.*)[">]')
 _MACRO = re.compile(r"#(define|undef) (\w+)")
 _ERROR = re.compile(r"^(?:(.*?:\d+)(?::\d+)?: )?.*?error: (.*)", re.MULTILINE)
 _CUT_SHORT = re.compile("(?:fatal|internal compiler) error: ")
@@ -36,7 +35,7 @@ class Inclusion:
 
 
 @dataclass
-class Part:
+class OutputPart:
     """What became of one piece of the input. Standard headers are left out of its text, and only named."""
 
     text: str = ""
@@ -132,26 +131,23 @@ def with_line_directives(text: str) -> tuple[str, set[str]]:
     return _DIRECTIVE.sub(converted, text), files
 
 
-def parts(output: PreprocessorOutput, environment: Environment, directory: str, root: str = "") -> list[Part]:
+def parts(output: PreprocessorOutput, environment: Environment, directory: str, root: str = "") -> list[OutputPart]:
     """Splits an output at each `NEXT_PART`. Files under `root` are copies, and go by the names of their originals."""
-    found = []
-    for text in literals.in_ascii(output.text).split(f"\n{NEXT_PART}\n")[1:]:
-        reader = _Reader(environment, directory, root)
-        found.append(reader.read(text))
-    return found
+    texts = literals.in_ascii(output.text).split(f"\n{NEXT_PART}\n")[1:]
+    return [_OutputReader(environment, directory, root).read(text) for text in texts]
 
 
 @dataclass
-class _Reader:
+class _OutputReader:
     environment: Environment
     directory: str
     root: str
-    part: Part = field(default_factory=Part)
+    part: OutputPart = field(default_factory=OutputPart)
     open_files: list[str] = field(default_factory=list)
     standard_depth: int = 0  # How many of the open files are a standard header, or inside one.
     shown_as: dict[str, str] = field(default_factory=dict)
 
-    def read(self, text: str) -> Part:
+    def read(self, text: str) -> OutputPart:
         kept, at = [], 0
         for directive in _DIRECTIVE.finditer(text):
             if not self.standard_depth:
@@ -170,10 +166,10 @@ class _Reader:
             return self._marker(max(int(marker[1]), 1), marker[2], marker[3])
         if self.standard_depth:
             return ""
-        if include := _INCLUDE.match(line):
+        if line.startswith("#include") and (include := next(include_directives.read(line.encode("latin-1")), None)):
             folder = os.path.dirname(self.open_files[-1]) if self.open_files else self.directory
-            name = os.fsdecode(include[3].encode("latin-1")).removeprefix(self.root)
-            self.part.inclusions[Inclusion(name, folder if include[2] == '"' else None, bool(include[1]))] = None
+            name = include.name.removeprefix(self.root)
+            self.part.inclusions[Inclusion(name, folder if include.is_quoted else None, include.is_next)] = None
         elif (macro := _MACRO.match(line)) and macro[1] == "define":
             self.part.defined[macro[2]] = line
         elif macro:

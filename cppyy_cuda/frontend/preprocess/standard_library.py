@@ -24,7 +24,7 @@ _NDEBUG_OF_CLING = "0x10001"
 
 
 @dataclass(frozen=True)
-class Request:
+class HeaderRequest:
     """Which standard headers some code needs, and the macros that configure them."""
 
     headers: tuple[str, ...]
@@ -33,7 +33,7 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class StandardLibrary:
-    request: Request
+    request: HeaderRequest
     file: File
     paths: frozenset[str]  # These files were read.
 
@@ -69,19 +69,19 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return (*known, *sorted((name for name in wanted if name not in known), key=lambda name: "/" in name))
 
 
-def _run(request: Request, environment: Environment, *options: str) -> str:
+def _run(request: HeaderRequest, environment: Environment, *options: str) -> str:
     start = preprocessor.silently([*initial_macros.for_standard_library().values(), *request.macros])
     search = preprocessor.search_options((), environment)
     return preprocessor.text_of(start + preprocessor.includes(request.headers), ["-undef", "-w", *search, *options])
 
 
-def preprocessed(request: Request, environment: Environment) -> str:
+def preprocessed(request: HeaderRequest, environment: Environment) -> str:
     """Gives the preprocessor's own output for the headers, with its line markers and with no patch."""
     return _run(request, environment, "-DCPPYY_CUDA_DECLARING")
 
 
 @functools.lru_cache(maxsize=16)
-def library(request: Request, environment: Environment) -> StandardLibrary:
+def library(request: HeaderRequest, environment: Environment) -> StandardLibrary:
     """Gives the headers as patched text for libclang and NVRTC. Raises `CompileError` if a patch does not match."""
     if not request.headers:
         return StandardLibrary(request, File(""), frozenset())
@@ -98,14 +98,14 @@ def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:
     return tuple((path, disk_cache.stamp(path)) for path in sorted(folders) if not temporary.is_scratch(path))
 
 
-def cache_key(purpose: str, request: Request, environment: Environment) -> str:
+def cache_key(purpose: str, request: HeaderRequest, environment: Environment) -> str:
     """Names an entry of the disk cache that is made from these headers, and goes stale when they are replaced."""
     folders = [folder for root in environment.system_dirs for folder in (root, os.path.join(root, "bits"))]
     return disk_cache.key(purpose, request, initial_macros.for_standard_library(), stamps(folders))
 
 
 @functools.lru_cache(maxsize=8)
-def _all_macros(request: Request, environment: Environment) -> Macros:
+def _all_macros(request: HeaderRequest, environment: Environment) -> Macros:
     key = cache_key("standard macros", request, environment)
     return disk_cache.remembered(key, lambda: preprocessor.definitions(_run(request, environment, "-dM")))
 
@@ -113,7 +113,7 @@ def _all_macros(request: Request, environment: Environment) -> Macros:
 def macros_of_headers(environment: Environment) -> Macros:
     given = initial_macros.from_options(environment.defines)
     assertions = (given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}"),)
-    return _all_macros(Request(standard_headers.IN_CLING, (*configuring(given), *assertions)), headers.system())
+    return _all_macros(HeaderRequest(standard_headers.IN_CLING, (*configuring(given), *assertions)), headers.system())
 
 
 def macros_in_cling(environment: Environment) -> Macros:

@@ -2,22 +2,42 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from typing import Protocol
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
+from cppyy_cuda.frontend.preprocess.standard_library import StandardLibrary
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.frontend.unseen.background import earlier
 from cppyy_cuda.reflect import inventory
 from cppyy_cuda.reflect.inventory import Found
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
-from cppyy_cuda.rewrite.unit import Unit
 
 _UNQUALIFIED_CALL = re.compile(r"(?<![\w.])(?<!->)(?<!\w::)([A-Za-z]\w*)\s*[(<]")
 _Names = frozenset[tuple[str, str]]  # Each name follows its namespace, which is empty for the global one.
+
+
+class SelectedCode(Protocol):
+    """What this module reads of a translation unit."""
+
+    @property
+    def kept(self) -> Set[Declaration]:
+        """The declarations that the kernel may reach."""
+
+    @property
+    def tail(self) -> str:
+        """The generated code at its end."""
+
+    @property
+    def library(self) -> StandardLibrary:
+        """Its standard headers."""
+
+    def is_installed(self, declaration: Declaration, /) -> bool:
+        """Says whether a declaration is in a header of the system's."""
 
 
 def _called_in(text: str) -> set[str]:
@@ -58,7 +78,7 @@ class Interference:
     sought: _Names = frozenset()
 
     @staticmethod
-    def of(unit: Unit, chunks: Sequence[PreprocessedChunk]) -> "Interference":
+    def of(unit: SelectedCode, chunks: Sequence[PreprocessedChunk]) -> "Interference":
         """Takes all pieces of the journal, as one that the unit leaves out may define a macro."""
         if not journal.started_late():
             return Interference()

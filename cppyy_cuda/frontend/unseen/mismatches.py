@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, PreprocessedChunk
-from cppyy_cuda.frontend.preprocess.preprocessor import Part
+from cppyy_cuda.frontend.preprocess.preprocessor import OutputPart
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import ambiguous_includes, journal, packing
 from cppyy_cuda.reflect.journal.includes import Include
@@ -19,7 +19,7 @@ _POSSIBLE_TYPE = re.compile(rb"[A-Za-z_]\w*")
 _ONCE = re.compile(rb"pragma\s+once|#\s*import\b")
 
 
-def mistakable(original: Chunk, part: Part, files: Iterable[str]) -> str | None:
+def ambiguous_include(original: Chunk, part: OutputPart, files: Iterable[str]) -> str | None:
     """Gives one of the files that the preprocessor read, if Cling may have read another in its place."""
     named_by_macros = []  # The journal could not follow these.
     for inclusion in part.inclusions:
@@ -28,8 +28,8 @@ def mistakable(original: Chunk, part: Part, files: Iterable[str]) -> str | None:
         path = os.path.realpath(os.path.join(original.directory, inclusion.name))
         if os.path.isfile(path) and path not in original.headers:
             named_by_macros.append(Include(inclusion.name, "", path, is_relative=not os.path.isabs(inclusion.name)))
-    doubtful = original.mistakable | ambiguous_includes.among_read(named_by_macros, original.directory)
-    return next((path for path in files if os.path.realpath(path) in doubtful), None) if doubtful else None
+    ambiguous = original.mistakable | ambiguous_includes.among_read(named_by_macros, original.directory)
+    return next((path for path in files if os.path.realpath(path) in ambiguous), None) if ambiguous else None
 
 
 def is_read_once(text: bytes) -> bool:
@@ -62,7 +62,7 @@ def has_sound_macros(chunk: PreprocessedChunk, original: Chunk) -> bool:
     return not chunk.fault or original.is_overheard and chunk.fault == original.fault
 
 
-def faulted(chunk: PreprocessedChunk, original: Chunk, fault: str) -> PreprocessedChunk:
+def refused(chunk: PreprocessedChunk, original: Chunk, fault: str) -> PreprocessedChunk:
     """Takes a piece for which Cling may have had other macros, and so have read the branches that were skipped."""
     if not has_sound_macros(chunk, original):
         fault = chunk.fault

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.frontend.unseen.background import dictionaries, earlier
-from cppyy_cuda.frontend.unseen.background.modules import Implied
+from cppyy_cuda.frontend.unseen.background.modules import ImplicitHeaders
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import journal, packing
 from cppyy_cuda.reflect.session import session
@@ -17,7 +17,7 @@ class _Progress:
     has_earlier: bool = False
     was_packing: bool = False  # A `#pragma pack` was in force when we were imported.
     libraries: set[str] = field(default_factory=set)  # These have been searched for dictionaries.
-    implied: Implied = field(default_factory=Implied)
+    implicit_headers: ImplicitHeaders = field(default_factory=ImplicitHeaders)
 
 
 _progress = _Progress()
@@ -41,7 +41,7 @@ def catch_up(generated: str = "") -> None:
             if host.preamble:
                 found.append(journal.unwitnessed(host.preamble, "<the interpreter's start>", 0))
             before = earlier.chunks()
-            _progress.implied.takes_only_the_hosts = before is None
+            _progress.implicit_headers.takes_only_the_hosts = before is None
             found += before or []
             if _progress.was_packing and not before:
                 found.append(journal.refusing_all(unseen_input.advice("a `#pragma pack` that is left in force")))
@@ -51,5 +51,5 @@ def catch_up(generated: str = "") -> None:
         found += [chunk for path in libraries for chunk in dictionaries.chunks_of(path)]
         found += journal.unsettled()
         if host.knows_unincluded_headers:
-            found = _progress.implied.among(found, generated)
+            found = _progress.implicit_headers.among(found, generated)
         journal.settle(found)

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling, inventory
@@ -19,10 +19,9 @@ from cppyy_cuda.reflect.inventory import Text
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.journal.records import Chunk
 
-_INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]\s*')
 _DIRECTORY = os.getcwd()  # Cling does not tell which it was in.
 _END_OF_START = "namespace __cppyy_internal { struct Sep; }"
-# These start calls, helpers, dictionaries, and statements, of which `Exposure` finds those that matter.
+# These start calls, helpers, dictionaries, and statements, of which `Interference` finds those that matter.
 _WRITTEN_BY_CPPYY = re.compile(
     r"#pragma clang diagnostic push$|__attribute__\(\(used\)\)|namespace _+cppyy_internal|void __cling_Un1Qu3"
     r'|#include [<"](?:CPyCppyy/|Python\.h)|#line 1 ".* dictionary '
@@ -36,7 +35,7 @@ def _chunk(source: str, name: str) -> Chunk:
 
 def _only_forwards(path: str, text: str) -> bool:
     """The C library has such headers, without the notice by which its others are known."""
-    return headers.system().is_installed(path) and bool(_INCLUDE.fullmatch(text))
+    return headers.system().is_installed(path) and bool(include_directives.sole(text))
 
 
 def _name_in_c_include(text: Text, files: Sequence[str]) -> str | None:
@@ -47,7 +46,7 @@ def _name_in_c_include(text: Text, files: Sequence[str]) -> str | None:
     fitting = {path for path in own if len(path) == length or length > 0 and path[-length - 1 : -length] == "/"}
     if len(fitting) > 1:
         written = {path: Path(path).read_text("latin-1") for path in own}
-        included = {name for text in written.values() for name, _, _ in lexer.inclusions(text)}
+        included = {include.name for text in written.values() for include in include_directives.named(text)}
         fitting = {path for path in fitting if path[-length:] not in included}
         fitting = {path for path in fitting if not _only_forwards(path, written[path])}
     return fitting.pop()[-length:] if len(fitting) == 1 else None
@@ -68,8 +67,8 @@ def _is_whole(text: Text) -> bool:
 
 def _chunk_of(text: Text, files: Sequence[str]) -> Chunk | None:
     """Gives None where not all of the input is known."""
-    if _is_whole(text) and (include := _INCLUDE.fullmatch(text.first_line)):
-        return _chunk(text.first_line, include[1])
+    if _is_whole(text) and (include := include_directives.sole(text.first_line)):
+        return _chunk(text.first_line, include.name)
     if _is_whole(text):
         fault = unseen_input.advice(f"`{text.first_line[:80]}`")
         return replace(_chunk(text.first_line, "a string"), fault=fault, headers={})
@@ -87,7 +86,7 @@ def _texts_by_name() -> dict[str, Text]:
 def had_strings() -> bool:
     """Says whether there was input of the user's other than a plain include."""
     inputs = _users_inputs(_texts_by_name())
-    return not all(_is_whole(text) and _INCLUDE.fullmatch(text.first_line) for text in inputs)
+    return not all(_is_whole(text) and include_directives.sole(text.first_line) for text in inputs)
 
 
 def chunks() -> list[Chunk] | None:
@@ -104,4 +103,4 @@ def chunks() -> list[Chunk] | None:
             continue
         found.append(chunk)
     # Strings matter here only for what they may have done to the headers.
-    return found if any(_INCLUDE.search(chunk.source) for chunk in found) else []
+    return found if any(include_directives.named(chunk.source) for chunk in found) else []

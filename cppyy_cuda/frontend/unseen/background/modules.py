@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import cppyy
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import include_directives, lexer, type_names
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.hosts import host
@@ -22,9 +22,9 @@ from cppyy_cuda.reflect.session import session
 
 MOST_HEADER_BYTES = 256 << 10  # A larger library is taken to include what it needs.
 _MOST_ARGUMENT_TEXT = 1000
-_NOT_CODE = re.compile(rf"{lexer.COMMENT}|{lexer.QUOTED}|^[ \t]*#[ \t]*include[^\n]*", re.DOTALL | re.MULTILINE)
+_NOT_CODE = re.compile(rf"{lexer.COMMENT}|{lexer.QUOTED}", re.DOTALL)
 _NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*(?:\s*::\s*[A-Za-z_]\w*)*", re.ASCII)
-_BRACKET = re.compile(r"[<>;{}]")
+_END_OF_ARGUMENTS = re.compile(r"[;{}]")
 _TYPES = ("CXXRecord", "Typedef", "TypeAlias", "UsingShadow", "ClassTemplate", "TypeAliasTemplate")
 
 
@@ -37,21 +37,13 @@ class _Use(NamedTuple):
     is_qualified: bool
 
 
-def _template_arguments(text: str, at: int) -> str:
-    if not text[at : at + _MOST_ARGUMENT_TEXT].lstrip().startswith("<"):
-        return ""
-    depth = 0
-    for bracket in _BRACKET.finditer(text, at, at + _MOST_ARGUMENT_TEXT):
-        if bracket[0] not in "<>":
-            break
-        depth += 1 if bracket[0] == "<" else -1
-        if depth == 0:
-            return text[at : bracket.end()]
-    return ""
+def _template_arguments(code: str, at: int) -> str:
+    following = code[at : at + _MOST_ARGUMENT_TEXT].lstrip()
+    return type_names.leading_arguments(_END_OF_ARGUMENTS.split(following, 1)[0]) if following[:1] == "<" else ""
 
 
 def _names_in(text: str) -> set[_Use]:
-    code, found = _NOT_CODE.sub(" ", text), set()
+    code, found = _NOT_CODE.sub(" ", include_directives.blanked(text)), set()
     for name in _NAME.finditer(code):
         parts = tuple(re.findall(r"\w+", name[0]))
         if parts[0] not in lexer.KEYWORDS and parts[0] != "std" and not parts[0].startswith(("cppyy_cuda", "__")):
@@ -67,7 +59,7 @@ def _macros_at_start() -> set[str]:
 
 
 @dataclass
-class Implied:
+class ImplicitHeaders:
     included: set[str] = field(default_factory=set)  # These headers are in the journal.
     classes: set[str] = field(default_factory=set)  # These have been looked into.
     takes_only_the_hosts: bool = False  # Input that cannot be read may have changed the user's headers.
