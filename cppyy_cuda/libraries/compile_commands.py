@@ -1,4 +1,8 @@
-"""Reads from a `compile_commands.json` how each file is compiled."""
+"""Reads a JSON compilation database, `compile_commands.json`, as CMake and Bear write it.
+
+Its path comes in, and a `Command` for each source file goes out, with the options that bear on the file's meaning.
+Response files are expanded, and relative paths are resolved against each entry's directory.
+"""
 
 import json
 import os
@@ -19,6 +23,11 @@ NOT_FOLLOWED = re.compile(
 
 @dataclass(frozen=True)
 class Command:
+    """How one file is compiled. `language` is empty where its suffix decides.
+
+    `options` has its `-std`, and those options that the device cannot follow, for which a kernel is refused.
+    """
+
     file: str
     defines: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()
@@ -33,8 +42,8 @@ def _options(arguments: Sequence[str], directory: str) -> Iterator[tuple[str, st
     for argument in rest:
         if argument.startswith("@"):
             yield from _options(shlex.split(Path(directory, argument[1:]).read_text()), directory)
-        elif found := _WITH_VALUE.fullmatch(argument):
-            yield found[1], found[2] or next(rest, "")
+        elif match := _WITH_VALUE.fullmatch(argument):
+            yield match[1], match[2] or next(rest, "")
         else:
             yield argument, ""
 
@@ -71,7 +80,11 @@ def _arguments(entry: Mapping[str, object]) -> list[str]:
 
 
 def read(path: str, suffixes: tuple[str, ...]) -> list[Command]:
-    """A file that is compiled several times counts as it is the first time."""
+    """Gives a command for each file of the database at `path` that has one of the `suffixes`.
+
+    A file that is compiled several times has its first command. Raises `ValueError` if the database is malformed, and
+    `FileNotFoundError` if it lists no such file.
+    """
     commands: dict[str, Command] = {}
     try:
         for entry in json.loads(Path(path).read_bytes()):

@@ -1,4 +1,9 @@
-"""`load_sources`: builds source files into a library for the host. The disk cache keeps each object and the library."""
+"""Builds source files into a shared library for the host, and loads it into cppyy.
+
+The arguments of `load_sources` come in. g++ compiles the files in parallel, with options that keep each static variable
+where a kernel can find it, and links them. The build is incremental: the disk cache keeps the library, and each object
+file with its include dependencies.
+"""
 
 import contextlib
 import os
@@ -27,16 +32,19 @@ from cppyy_cuda.reflect.session import session
 _READABLE = ("-fno-toplevel-reorder", "-fno-ipa-reference-addressable", "-fno-ipa-icf")
 _COMMON = ("-O2", "-fPIC", "-w", "-fno-semantic-interposition", *_READABLE)
 _DIAGNOSIS = re.compile(r"error|undefined|multiple definition")
-_loaded: set[str] = set()
+_loaded: set[str] = set()  # The keys of the loaded libraries. This is no cache: none is ever unloaded.
 
 
 @dataclass(frozen=True)
 class ObjectFile:
+    """The contents of a compiled file, and the headers that they depend on."""
+
     code: bytes
     include_deps: IncludeDependencies
 
 
 def _run_compiler(arguments: Sequence[str], failure: str, directory: str, folder: temporary.Folder) -> None:
+    """Runs g++, and raises a `CompileError` that starts with `failure` and has its first errors if it fails."""
     try:
         done = host_compiler.run("g++", arguments, directory, tmpdir=folder.path)
     except workers.Overrun as overrun:
@@ -70,7 +78,11 @@ def _include_deps(source: Source, preprocessed: str, folders: Sequence[str]) -> 
 
 
 def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] = _COMMON) -> ObjectFile:
-    """Compiles the text that the file had when it was added, which is what the device gets."""
+    """Compiles a source file for the host, or takes the result from the disk cache.
+
+    It compiles the text that the file had when it was added, which is what the device gets. `cling_dirs` is cppyy's
+    include path. Raises `CompileError` if the file does not build.
+    """
     folders = (*source.include_dirs, *cling_dirs, *settings.current.include_dirs)
     given = [*_options(source, folders), *options]
     name = disk_cache.key("object", source.digest, given, preprocessor.identity())
@@ -83,10 +95,12 @@ def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] 
         # The symbol table has the name of this copy, which tells files of one name apart.
         text = source.text.removeprefix("\xef\xbb\xbf")
         copy = folder.write(source.unique_name, f"#line 1 {quote(source.path)}\n{text}".encode("latin-1"))
-        flat, built = Path(folder.path, "flat"), Path(folder.path, "built")
-        for step in (["-E", "-dI", "-o", str(flat)], ["-c", "-o", str(built)]):
+        preprocessed, built = Path(folder.path, "preprocessed"), Path(folder.path, "built")
+        for step in (["-E", "-dI", "-o", str(preprocessed)], ["-c", "-o", str(built)]):
             _run_compiler([f"-iquote{directory}", *given, *step, copy], failure, directory, folder)
-        made = ObjectFile(built.read_bytes(), _include_deps(source, flat.read_bytes().decode("latin-1"), folders))
+        made = ObjectFile(
+            built.read_bytes(), _include_deps(source, preprocessed.read_bytes().decode("latin-1"), folders)
+        )
     disk_cache.store(name, made)
     return made
 
@@ -107,7 +121,7 @@ def _link(objects: dict[Source, ObjectFile]) -> bytes:
 def _with_parts(
     objects: dict[Source, ObjectFile], parts: Sequence[Source], cling_dirs: Sequence[str]
 ) -> dict[Source, ObjectFile]:
-    """Adds each part that builds by itself, and defines nothing that the others do."""
+    """Adds the object of each file that another includes, if it builds by itself and the whole still links."""
     for part in parts:
         with contextlib.suppress(CompileError):
             wider = objects | {part: object_of(part, cling_dirs)}
@@ -117,6 +131,7 @@ def _with_parts(
 
 
 def _library(objects: dict[Source, ObjectFile]) -> tuple[str, bytes]:
+    """Gives the key and the contents of the shared library that is linked from these objects."""
     name = disk_cache.key("library", [include_dependencies.digest(made.code) for made in objects.values()])
     return name, disk_cache.remembered(name, lambda: _link(objects))
 
@@ -125,11 +140,11 @@ def load_sources(
     paths: Paths, *, defines: settings.Defines = (), include_dirs: Paths = (), exclude: Paths = ()
 ) -> None:
     """Builds source files for the host, loads the library into cppyy, and does what `add_sources` does."""
-    found = sources.gather(paths, defines, include_dirs, exclude)
-    if not found:
+    files = sources.gather(paths, defines, include_dirs, exclude)
+    if not files:
         raise FileNotFoundError("There is no source file to build: `paths` is empty, or `exclude` matches them all")
     cling_dirs = cling.added_include_dirs()
-    whole = [source for source in sources.without_parts(found.values()) if not source.path.endswith(".cu")]
+    whole = [source for source in sources.without_parts(files.values()) if not source.path.endswith(".cu")]
     if not whole:
         raise FileNotFoundError("g++ cannot build .cu files, and there is no other. Name them with add_sources.")
     headers.system()  # Cling answers this, which the threads then need not ask.
@@ -138,7 +153,7 @@ def load_sources(
             objects = dict(zip(whole, pool.map(lambda source: object_of(source, cling_dirs), whole), strict=True))
         finally:
             pool.shutdown(cancel_futures=True)
-        objects = _with_parts(objects, sources.whole_too(found.values()), cling_dirs)
+        objects = _with_parts(objects, sources.whole_too(files.values()), cling_dirs)
         name, library = _library(objects)
     if name not in _loaded:
         if again := next((s.path for s in objects if s.unique_name in origins.built_here), ""):
@@ -150,4 +165,4 @@ def load_sources(
         elf.library_at(path)  # Its symbol tables are read now, as TMPDIR may be cleaned before a kernel needs them.
         _loaded.add(name)
         origins.built_here.update({source.unique_name: path for source in objects})
-    session.add_sources(found)
+    session.add_sources(files)

@@ -1,4 +1,8 @@
-"""A source file as a piece. The disk cache keeps it, so a file is read again only if it or a header has changed."""
+"""Preprocesses and outlines one of a library's source files, and says what it defines.
+
+A `Source` comes in, and a `PreprocessedChunk` goes out, which is a translation unit by itself. A C file is translated
+to C++ on the way. The disk cache keeps the chunk, so a file is read again only if it or a header has changed.
+"""
 
 import functools
 import os
@@ -41,7 +45,10 @@ def _whole_text(source: Source) -> str:
 
 
 def _preprocessed(source: Source, environment: Environment) -> preprocessor.PreprocessorOutput:
-    """A source file starts with none of Cling's macros or headers, as its own compiler had none."""
+    """Runs the preprocessor on a file.
+
+    It starts with none of Cling's macros or headers, as its own compiler had none.
+    """
     macros = initial_macros.for_source_files(environment.arch)
     options = ["-undef", "-w", "-dD", "-dI", *preprocessor.search_options(environment.user_dirs, environment)]
     if source.is_c:
@@ -53,7 +60,11 @@ def _preprocessed(source: Source, environment: Environment) -> preprocessor.Prep
 
 
 def _math_calls(source: Source, file: File, environment: Environment) -> dict[int, str]:
-    """The host's compiler reads other headers than the device's, such as those of intrinsics, so it is asked."""
+    """Keeps those of `file.math_calls` that had no overloads to choose from on the host.
+
+    The host's compiler reads other headers than the device's, such as those of intrinsics, so the file is preprocessed
+    once more with those.
+    """
     if not file.math_calls or source.path.endswith(".cu"):
         return {}
     libstdcxx = headers.libstdcxx_dirs()
@@ -66,6 +77,7 @@ def _math_calls(source: Source, file: File, environment: Environment) -> dict[in
 
 
 def _fault(source: Source, output: preprocessor.PreprocessorOutput) -> str:
+    """Gives the reason for refusing the kernels that need this file, or nothing."""
     if option := next(filter(compile_commands.NOT_FOLLOWED.fullmatch, source.options), ""):
         return f"{source.path} is compiled with {option}, which the device's compiler does not have."
     return output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}"
@@ -97,6 +109,11 @@ def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
 
 @functools.lru_cache(maxsize=2048)
 def chunk_of(source: Source, environment: Environment) -> PreprocessedChunk:
+    """Gives a source file as an outlined chunk.
+
+    It is faulty if the file cannot be preprocessed, or has an option that the device cannot follow. Raises `Overrun`,
+    which names the file, if the preprocessor or libclang passes its limits.
+    """
     name = disk_cache.key(
         source.digest, environment.arch, environment.user_dirs, environment.defines, toolchain.identity()
     )
@@ -116,36 +133,63 @@ def chunk_of(source: Source, environment: Environment) -> PreprocessedChunk:
 
 @functools.lru_cache(maxsize=2048)
 def weak_definitions(chunk: PreprocessedChunk) -> list[FunctionDefinition | VariableDefinition]:
-    weak = (found for at in attributes.offsets_of("weak", chunk.file) for found in chunk.file.declarations_around(at))
-    names = {(found.scopes, found.name) for found in weak}
-    definitions = (
-        found for found in chunk.file.declarations if isinstance(found, FunctionDefinition | VariableDefinition)
+    """Gives the functions and variables that the file defines with the attribute `weak`, other than templates."""
+    weak = (
+        declaration
+        for at in attributes.offsets_of("weak", chunk.file)
+        for declaration in chunk.file.declarations_around(at)
     )
-    return [found for found in definitions if (found.scopes, found.name) in names and not found.templated]
+    names = {(declaration.scopes, declaration.name) for declaration in weak}
+    definitions = (
+        declaration
+        for declaration in chunk.file.declarations
+        if isinstance(declaration, FunctionDefinition | VariableDefinition)
+    )
+    return [
+        declaration
+        for declaration in definitions
+        if (declaration.scopes, declaration.name) in names and not declaration.templated
+    ]
 
 
 @functools.lru_cache(maxsize=2048)
 def exported(chunk: PreprocessedChunk) -> list[FunctionDefinition]:
-    """Gives the functions that other files count on this one to define."""
-    functions = (found for found in chunk.file.declarations if isinstance(found, FunctionDefinition) and found.exported)
+    """Gives the functions that other files count on this one to define: external, not inline, and not `main`."""
+    functions = (
+        declaration
+        for declaration in chunk.file.declarations
+        if isinstance(declaration, FunctionDefinition) and declaration.exported
+    )
     inline = {"inline", "__inline", "__inline__", "constexpr"}
-    return [found for found in functions if found.name != "main" and inline.isdisjoint(found.head_identifiers)]
+    return [
+        declaration
+        for declaration in functions
+        if declaration.name != "main" and inline.isdisjoint(declaration.head_identifiers)
+    ]
 
 
 def anchors(chunk: PreprocessedChunk) -> tuple[str, ...]:
     """Gives a few symbols that only this file defines, by which its library can be found."""
     variables = (
-        found for found in chunk.file.declarations if isinstance(found, VariableDefinition) and not found.internal
+        declaration
+        for declaration in chunk.file.declarations
+        if isinstance(declaration, VariableDefinition) and not declaration.internal
     )
-    own = (found for found in variables if found.symbol and "inline" not in found.identifiers)
-    symbols = [found.symbol for found in exported(chunk)] or [found.symbol for found in own]
+    own = (declaration for declaration in variables if declaration.symbol and "inline" not in declaration.identifiers)
+    symbols = [declaration.symbol for declaration in exported(chunk)] or [declaration.symbol for declaration in own]
     return tuple(symbols[:8])
 
 
 def file_of(source: Source, chunk: PreprocessedChunk, callers: tuple[str, ...]) -> SourceFile:
+    """Gives the record by which `marshal/` finds the loaded library that a file was compiled into.
+
+    `callers` has symbols of the files that call it, which serve if the library hides all of this file's own.
+    """
     return SourceFile(os.path.basename(source.path), anchors(chunk), callers, source.unique_name, source.is_c)
 
 
 def overridden(chunk: PreprocessedChunk) -> frozenset[Declaration]:
     """Gives the weak definitions that are not known to be the ones that the host's linker chose."""
-    return frozenset(found for found in weak_definitions(chunk) if not cling.is_bound_weakly(found.symbol))
+    return frozenset(
+        declaration for declaration in weak_definitions(chunk) if not cling.is_bound_weakly(declaration.symbol)
+    )

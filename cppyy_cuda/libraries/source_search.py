@@ -1,4 +1,9 @@
-"""Finds the source file that defines a symbol. A file's words only say where to look first, and its outline decides."""
+"""Finds the source file that defines a symbol which the link has left undefined.
+
+A mangled name comes in, and a `SourceDefinition` goes out. To outline every file of a library would take minutes, so a
+textual search ranks the files by how much their use of the name looks like a definition. That only sets the order: the
+files are then outlined one by one, and the outline decides.
+"""
 
 import functools
 import os
@@ -32,18 +37,26 @@ _OPERATOR = re.compile(r"operator\b(\W*)")
 
 
 class _Sought(NamedTuple):
-    word: str
-    pattern: str  # This finds its name, which for an operator is more than the word.
+    """What the textual search looks for.
+
+    `identifier` is the unqualified name, and `scope` the class or namespace around it.
+    """
+
+    identifier: str
+    pattern: str  # This finds its name, which for an operator is more than the identifier.
     scope: str
-    types: frozenset[str]  # These are the words of its parameters.
+    types: frozenset[str]  # These are the identifiers of its parameters.
 
 
 class SourceDefinition(NamedTuple):
+    """The definition of a symbol, and the source file that has it."""
+
     source: Source
     declaration: Declaration
 
 
 def chunk_of(source: Source, arch: str) -> PreprocessedChunk:
+    """Gives a source file as an outlined chunk for the GPU `arch`, with the current settings."""
     return source_chunks.chunk_of(source, sources.environment(source, arch))
 
 
@@ -70,7 +83,7 @@ def _identifiers_with_headers(source: Source) -> set[str]:
 
 
 def _fewest_parts(name: str, identifiers: set[str]) -> int | None:
-    """Says into how few of these words a name can be cut, as a macro may paste it together."""
+    """Says into how few of these identifiers a name can be cut, as a macro may paste it together."""
     counts = {0: 0}
     for start in range(len(name)):
         if start in counts:
@@ -90,7 +103,7 @@ def _files_that_may_paste(name: str, texts: dict[Source, str]) -> list[Source]:
         if all(part not in text for part in parts[-2:]) or name in text:
             continue
         own = lexer.masked_identifiers(text)
-        ending = max((len(word) for word in own if name.endswith(word)), default=0)
+        ending = max((len(identifier) for identifier in own if name.endswith(identifier)), default=0)
         is_in_path = sum(part in source.path for part in parts)
         ranked.append((-sum(part in text for part in parts) - is_in_path, -ending, len(ranked), source))
     counted = [(_fewest_parts(name, _identifiers_with_headers(row[-1])), row[-1]) for row in sorted(ranked)[:100]]
@@ -98,7 +111,10 @@ def _files_that_may_paste(name: str, texts: dict[Source, str]) -> list[Source]:
 
 
 def _likelihood(text: str, sought: _Sought) -> int:
-    """A definition has its class or its type before its name, or starts an unindented line. No semicolon follows."""
+    """Rates how much the best use of a name in a text looks like its definition.
+
+    A definition has its class or its type before its name, or starts an unindented line, and no semicolon follows.
+    """
     best = _ONLY_USED
     for use in re.finditer(sought.pattern, text):
         before = text[text.rfind("\n", 0, use.start()) + 1 : use.start()][-200:]
@@ -127,11 +143,11 @@ def _mentioning(sought: _Sought, added: tuple[Source, ...]) -> list[tuple[int, S
     def rank(row: tuple[int, Source]) -> tuple[int, ...]:
         likelihood, source = row
         text, name = texts[source], os.path.basename(source.path)
-        lacking = sum(word not in text for word in sought.types)
+        lacking = sum(identifier not in text for identifier in sought.types)
         return -likelihood, sought.scope not in name, lacking, sought.scope not in text
 
     return sorted(
-        ((_likelihood(text, sought), source) for source, text in texts.items() if sought.word in text), key=rank
+        ((_likelihood(text, sought), source) for source, text in texts.items() if sought.identifier in text), key=rank
     )
 
 
@@ -144,8 +160,8 @@ def _sought(symbol: str) -> _Sought:
 
 
 def _likeliest(symbol: str) -> list[Source]:
-    found = _mentioning(_sought(symbol), tuple(session.sources.values()))
-    return [source for likelihood, source in found[:1] if likelihood >= _LIKELY]
+    ranked = _mentioning(_sought(symbol), tuple(session.sources.values()))
+    return [source for likelihood, source in ranked[:1] if likelihood >= _LIKELY]
 
 
 def _candidates(symbol: str) -> Iterator[Source]:
@@ -160,44 +176,52 @@ def _candidates(symbol: str) -> Iterator[Source]:
     # It may be indented in a class or a namespace, or a macro may paste its name together.
     others = [source for likelihood, source in mentioning if likelihood == _ONLY_USED][:MOST_FILES_TRIED]
     yield from (source for source in others if not source.is_c)
-    yield from _files_that_may_paste(sought.word, _texts(added))[:MOST_FILES_TRIED]
+    yield from _files_that_may_paste(sought.identifier, _texts(added))[:MOST_FILES_TRIED]
     yield from others
-    yield from (part for part in sources.whole_too(added) if sought.word in part.text)
+    yield from (part for part in sources.whole_too(added) if sought.identifier in part.text)
 
 
-def _defines(found: Declaration, symbol: str) -> bool:
-    if not isinstance(found, FunctionDefinition | VariableDefinition):
+def _defines(declared: Declaration, symbol: str) -> bool:
+    if not isinstance(declared, FunctionDefinition | VariableDefinition):
         return False
-    if isinstance(found, FunctionDefinition) and not found.templated and not found.exported and not found.owner:
+    if (
+        isinstance(declared, FunctionDefinition)
+        and not declared.templated
+        and not declared.exported
+        and not declared.owner
+    ):
         return False
-    if found.templated:  # It may be instantiated explicitly.
-        return found.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
-    if isinstance(found, VariableDefinition) and found.internal:
+    if declared.templated:  # It may be instantiated explicitly.
+        return declared.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
+    if isinstance(declared, VariableDefinition) and declared.internal:
         return False
     # A constructor or destructor has several symbols, which read the same.
-    return symbols.as_written(cling.demangle(found.symbol)) == symbols.as_written(cling.demangle(symbol))
+    return symbols.as_written(cling.demangle(declared.symbol)) == symbols.as_written(cling.demangle(symbol))
 
 
 def find(symbol: str, arch: str) -> SourceDefinition | None:
-    """Raises the fault of a file that could not be read, if no other file has the definition."""
+    """Gives the first definition of a mangled symbol among the added files, or None.
+
+    Raises `CompileError` with the reason of a faulty file that has the name, if no other file has the definition.
+    """
     faults: list[str] = []
     name = symbols.base_name(symbol).lstrip("~")
     for source in _candidates(symbol):
         chunk = chunk_of(source, arch)
         if chunk.fault and name in source.text:
             faults.append(chunk.fault)
-        for found in chunk.file.declarations:
-            is_named = name.startswith("operator") or name in found.name
-            if is_named and _defines(found, symbol) and found not in source_chunks.overridden(chunk):
-                if not found.templated or found.place.file == source.path:
-                    return SourceDefinition(source, found)
+        for declared in chunk.file.declarations:
+            is_named = name.startswith("operator") or name in declared.name
+            if is_named and _defines(declared, symbol) and declared not in source_chunks.overridden(chunk):
+                if not declared.templated or declared.place.file == source.path:
+                    return SourceDefinition(source, declared)
     if faults and not symbols.is_standard(symbol):
         raise CompileError(faults[0])
     return None
 
 
 def find_all(wanted: Sequence[str], arch: str) -> dict[str, SourceDefinition | None]:
-    """Reads the likeliest file for each symbol first, and those side by side."""
+    """Does as `find` for each symbol. The likeliest file for each is outlined first, and those in parallel."""
     likeliest = {source for symbol in wanted for source in _likeliest(symbol)}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(source_chunks.chunk_of, likeliest, [sources.environment(source, arch) for source in likeliest]))
@@ -206,15 +230,18 @@ def find_all(wanted: Sequence[str], arch: str) -> dict[str, SourceDefinition | N
 
 def _left_undefined(declarations: Sequence[Declaration], identifiers: set[str]) -> set[str]:
     kept, _ = reachability.reached(declarations, identifiers)
-    declared = {found.name for found in kept if found.kind == Kind.PROTOTYPE and found.identity and not found.scopes}
-    return declared - {found.name for found in kept if found.kind == Kind.FUNCTION} - reachability.CUSTOMARY
+    prototypes = {each.name for each in kept if each.kind == Kind.PROTOTYPE and each.identity and not each.scopes}
+    return prototypes - {each.name for each in kept if each.kind == Kind.FUNCTION} - reachability.CUSTOMARY
 
 
 def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str], arch: str) -> list[Source]:
-    """Gives the C files that some code leads to. C has no overloads, so names tell that with no link."""
+    """Gives the C files that code with these `identifiers` leads to through the `declarations`, transitively.
+
+    C has no overloads, so names alone tell that, which saves a link for each level of calls.
+    """
     if not any(source.is_c for source in session.sources.values()):
         return []
-    found: dict[Source, None] = {}
+    files: dict[Source, None] = {}
     asked: set[str] = set()
     names = _left_undefined(declarations, set(identifiers))
     while names := {name for name in names - asked if not symbols.is_standard(name)}:
@@ -227,6 +254,6 @@ def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str],
         for source, declaration in definitions:
             chunk = chunk_of(source, arch)
             if source.is_c and not chunk.refusal():
-                found[source] = None
+                files[source] = None
                 names = names | _left_undefined(chunk.file.declarations, {declaration.name})
-    return list(found)
+    return list(files)

@@ -1,4 +1,9 @@
-"""Arrays of variable length, which NVRTC lacks. Each becomes an object of c_language.h that knows its extents."""
+"""Rules for variable-length arrays, which NVRTC lacks.
+
+The declaration of such a variable or parameter comes in, and one of a class of c_language.h that knows its extents goes
+out. So `double a[n][m];` becomes an `Array<double, 2>`, and a pointer to such rows becomes a `Rows`. Uses need no
+change, as both classes can be indexed.
+"""
 
 import re
 
@@ -32,12 +37,17 @@ def _extents(spans: list[tuple[int, int]], text: EditedText) -> str:
 
 
 def _rows(ctype: Type) -> Type | None:
-    """Gives what an array or a pointer leads to, if that has a variable length."""
+    """Gives the element type of an array, or the target of a pointer, if that is itself a variable-length array."""
     inner = ctype.element_type if ctype.kind in ARRAYS else ctype.get_pointee()
     return inner if ctype.kind in (*ARRAYS, TypeKind.POINTER) and is_variable_array(inner) else None
 
 
 def parameter(node: Node, text: EditedText) -> None:
+    """Rewrites an array parameter that only C allows.
+
+    `double a[n][m]` is passed as a `const void*`, of which the body first makes a `Rows` named `a`. In `double a[n]`
+    and `double a[static 3]`, the brackets are emptied.
+    """
     if "[" not in text.code[node.start : node.end] or node.type.kind not in (*ARRAYS, TypeKind.POINTER):
         return
     spans, name = _brackets(node, text), node.cursor.spelling
@@ -59,7 +69,10 @@ def _declarator_start(variable: Node, text: EditedText) -> int:
 
 
 def statement(node: Node, text: EditedText) -> None:
-    """Splits a declaration around each such variable, so that the others stay as they are."""
+    """Rewrites a declaration statement that has a variable-length array, or a pointer to one.
+
+    It is split at its commas, so that its other variables stay as they are.
+    """
     variables = [child for child in node.children if child.kind == CursorKind.VAR_DECL]
     special = [v for v in variables if (is_variable_array(v.type) or _rows(v.type)) and _brackets(v, text)]
     if not special:

@@ -1,4 +1,8 @@
-"""Types and variables whose declarations mean something else in C++, or nothing."""
+"""Rules for the declarations of types and variables that mean something else in C++, or are errors there.
+
+Definitions of structs, unions and enums come in, and all variables at file scope. The edits give enums their integer
+type, hoist nested types, and resolve C's tentative definitions into one definition for each variable.
+"""
 
 import re
 from collections import defaultdict
@@ -23,7 +27,11 @@ def _statement_start(at: int, text: EditedText) -> int:
 
 
 def type_definition(node: Node, text: EditedText) -> None:
-    """An enum holds any value of its integer type, and a struct is no scope for the types that it defines."""
+    """Makes the definition of a struct, union or enum mean what it does in C.
+
+    An enum gets its integer type as a fixed underlying type, as in C it may hold any value of that. A type that is
+    defined inside a struct is hoisted out, as a struct is no scope in C. An empty struct is poisoned.
+    """
     if not node.cursor.is_definition():
         return
     opener = text.code.index("{", node.start)
@@ -49,7 +57,7 @@ def _has_initialiser(variable: Node, text: EditedText) -> bool:
 
 
 def _in_unnamed_namespace(variable: Node, keyword: str, text: EditedText) -> None:
-    """C++ has no other way to declare a file's own variable before it is defined."""
+    """Moves a `static` variable into an unnamed namespace, C++'s only way to declare one before its definition."""
     if static := _STATIC.search(text.code, variable.start, variable.name_at):
         text.replace(*static.span(), keyword)
     text.prepend(variable.start, 'extern "C++" { namespace { ')
@@ -57,22 +65,26 @@ def _in_unnamed_namespace(variable: Node, keyword: str, text: EditedText) -> Non
 
 
 def define_variables_once(nodes: Sequence[Node], text: EditedText) -> None:
-    """C lets a file repeat a definition that has no initialiser, and other files can link to its constants."""
+    """Leaves one definition of each variable at file scope, and makes the others `extern` declarations.
+
+    C lets a file repeat a definition that has no initialiser. A const variable gets `extern` too, since other files can
+    link to it in C, and `= {}` if it has no initialiser.
+    """
     by_name: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         if node.kind == CursorKind.VAR_DECL and not node.parent and node.cursor.storage_class != StorageClass.EXTERN:
             by_name[node.cursor.spelling].append(node)
     external = set()
     for same_name in by_name.values():
-        definition = next((found for found in same_name if _has_initialiser(found, text)), same_name[-1])
+        definition = next((variable for variable in same_name if _has_initialiser(variable, text)), same_name[-1])
         is_const = constancy.is_const(definition.type)
         if is_const and not _has_initialiser(definition, text) and definition.type.kind != TypeKind.INCOMPLETEARRAY:
             text.append(definition.end, " = {}")
-        for found in same_name:
-            keyword = "extern" if found is not definition or is_const else ""
+        for variable in same_name:
+            keyword = "extern" if variable is not definition or is_const else ""
             if same_name[0].cursor.storage_class != StorageClass.STATIC:
-                external |= {found.start} if keyword else set()
+                external |= {variable.start} if keyword else set()
             elif len(same_name) > 1:
-                _in_unnamed_namespace(found, keyword, text)
+                _in_unnamed_namespace(variable, keyword, text)
     for start in external:
         text.prepend(start, "extern ")

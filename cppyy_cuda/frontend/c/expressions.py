@@ -1,4 +1,8 @@
-"""Writes out the conversions that C makes by itself, and the operations that C++ lacks."""
+"""Rules that write out C's implicit conversions, and replace the operations that C++ lacks.
+
+An expression's node comes in, with the type that libclang gave it as C. The edits wrap it in a cast or in a helper of
+c_language.h, so that it has the same type and value in C++.
+"""
 
 import re
 
@@ -18,6 +22,7 @@ _PROMOTED_BY_WIDTH = (
 
 
 def unqualified(ctype: Type) -> str:
+    """Spells a type without its top-level `const`, `volatile` and `restrict`."""
     return _QUALIFIERS.sub("", ctype.spelling)
 
 
@@ -36,6 +41,7 @@ def _cast_to_pointer(node: Node, text: EditedText) -> None:
 
 
 def _decay(node: Node, source: Type, text: EditedText) -> None:
+    """Casts an array or a function to the pointer that it decays to in C, where C++ would give another type."""
     is_indexed = node.parent is not None and node.parent.kind == CursorKind.ARRAY_SUBSCRIPT_EXPR
     is_object = is_variable_array(source) and not is_variable_array(source.element_type) and not is_indexed
     has_parameters_now = source.kind == TypeKind.FUNCTIONNOPROTO and not _is_callee(node)
@@ -45,7 +51,10 @@ def _decay(node: Node, source: Type, text: EditedText) -> None:
 
 
 def _number_needs_a_cast(node: Node) -> bool:
-    """C++ promotes bit-fields otherwise, chooses overloads by type, and lets no number narrow between braces."""
+    """Says whether C++ might not make this arithmetic conversion by itself.
+
+    It promotes bit-fields and enums otherwise, chooses overloads by type, and lets no number narrow between braces.
+    """
     parent, source = node.parent, node.children[0].type.kind
     may_be_promotion = node.type.kind in (TypeKind.INT, TypeKind.UINT) and source in _PROMOTED_BY_WIDTH
     if may_be_promotion or parent is None or parent.kind == CursorKind.CALL_EXPR:
@@ -56,6 +65,7 @@ def _number_needs_a_cast(node: Node) -> bool:
 
 
 def convert(node: Node, text: EditedText) -> None:
+    """Makes an implicit conversion explicit where C++ would reject it or differ, as from `void*` or to an enum."""
     if not node.is_implicit or node.type == node.children[0].type and node.type.kind != TypeKind.ENUM:
         return
     target, source = node.type, node.children[0].type
@@ -72,12 +82,14 @@ def convert(node: Node, text: EditedText) -> None:
 
 
 def enumerator(node: Node, text: EditedText) -> None:
+    """Casts the use of an enumerator to its type in C, which is an integer's and not the enum's."""
     named = node.cursor.referenced
     if named is not None and named._kind_id == CursorKind.ENUM_CONSTANT_DECL.value:
         text.wrap(node, f"(({node.type.spelling})" if node.type.kind != TypeKind.ENUM else "(+")
 
 
 def bit_field(node: Node, text: EditedText) -> None:
+    """Gives a use of a bit-field the promotion that GCC does. Raises `Unsupported` where C++ cannot express that."""
     member = node.cursor.referenced
     if member is None or not member.is_bitfield():
         return
@@ -91,7 +103,7 @@ def bit_field(node: Node, text: EditedText) -> None:
 
 
 def _check_wide_bit_field(node: Node, use: Node, text: EditedText) -> None:
-    """GCC does arithmetic on a bit-field of 33 to 63 bits in that many bits, and C++ in 64."""
+    """Refuses arithmetic on a bit-field of 33 to 63 bits, which GCC does in that many bits, and C++ in 64."""
     if use.kind == CursorKind.UNARY_OPERATOR:
         is_narrow = text.code[use.start] in "-~" and not text.code.startswith("--", use.start)
     elif use.kind == CursorKind.BINARY_OPERATOR:
@@ -110,6 +122,7 @@ def _check_wide_bit_field(node: Node, use: Node, text: EditedText) -> None:
 
 
 def imaginary(node: Node, text: EditedText) -> None:
+    """Replaces an imaginary literal, such as `2.0i`, by a call that makes the complex number."""
     real = re.sub("[ijIJ]", "", text.code[node.start : node.end])
     text.replace(node.start, node.end, f"cppyy_cuda::c::imaginary({real})")
 
@@ -119,7 +132,7 @@ def _is_void_pointer(node: Node) -> bool:
 
 
 def arithmetic(node: Node, text: EditedText) -> None:
-    """GCC counts in bytes on a `void*`."""
+    """Makes `+` and `-` on a `void*` count in bytes, as GCC does."""
     if node.type.kind != TypeKind.LONG and not _is_void_pointer(node):
         return
     left, right = node.children
@@ -131,7 +144,7 @@ def arithmetic(node: Node, text: EditedText) -> None:
 
 
 def step(node: Node, text: EditedText) -> None:
-    """C++ can neither count with a `bool` nor move a `void*`."""
+    """Rewrites `++` and `--` of a `bool` or a `void*`, and `+=` and `-=` of a `void*`, none of which C++ has."""
     if node.type.kind != TypeKind.BOOL and not _is_void_pointer(node):
         return
     variable = node.children[0]
@@ -142,12 +155,16 @@ def step(node: Node, text: EditedText) -> None:
 
 
 def cast(node: Node, text: EditedText) -> None:
-    """C++ would give the value to a union's first member, where GCC gives it to the member of its type."""
+    """Raises `Unsupported` for a cast to a union.
+
+    C++ would give the value to the first member, where GCC gives it to the member of its type.
+    """
     if node.type.kind == TypeKind.RECORD and node.type.get_declaration() != node.children[-1].type.get_declaration():
         raise Unsupported("a value is cast to a union")
 
 
 def call_without_prototype(node: Node, text: EditedText) -> None:
+    """Casts a pointer to a function that has no prototype, `int (*)()`, to one that takes the call's arguments."""
     callee, *arguments = node.children
     is_through_pointer = callee.as_written().type.kind == TypeKind.POINTER or not callee.as_written().cursor.referenced
     if is_through_pointer and callee.type.get_pointee().kind == TypeKind.FUNCTIONNOPROTO:

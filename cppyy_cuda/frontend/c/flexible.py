@@ -1,4 +1,8 @@
-"""Flexible array members, which NVRTC lacks. Each becomes a method that gives the array after its struct."""
+"""Rules for flexible array members, which NVRTC lacks.
+
+The last field `T items[]` or `T items[0]` of a struct becomes a method `items()`, which gives the address at the
+field's offset. Its uses become calls, and the struct keeps its alignment by an attribute.
+"""
 
 from clang.cindex import Cursor, CursorKind, TypeKind
 
@@ -15,7 +19,10 @@ def _is_flexible(field: Cursor | None) -> bool:
 
 
 def member(node: Node, text: EditedText) -> None:
-    """One that shares its declaration with others stays as it is, and NVRTC rejects it."""
+    """Replaces a flexible array member by its method.
+
+    One that shares its declaration with other fields stays as it is, and NVRTC rejects it.
+    """
     record = node.parent
     if record is None or not _is_flexible(node.cursor):
         return
@@ -30,7 +37,7 @@ def member(node: Node, text: EditedText) -> None:
 
 
 def use(node: Node, text: EditedText) -> None:
-    """The method gives a pointer, so it serves only where the array would decay to one."""
+    """Turns a use of such a member into a call, but only where the array decays, as the method gives a pointer."""
     if _is_flexible(node.cursor.referenced):
         around = next(outer for outer in node.ancestors() if outer.kind != CursorKind.PAREN_EXPR)
         if around.is_implicit:
@@ -38,7 +45,7 @@ def use(node: Node, text: EditedText) -> None:
 
 
 def offset(node: Node, text: EditedText) -> None:
-    """Works out an `offsetof` of such a member."""
+    """Replaces an `offsetof` of such a member by its value, as a method has no offset."""
     if len(node.children) < 2:
         return
     is_named = any(

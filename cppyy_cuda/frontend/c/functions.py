@@ -1,4 +1,8 @@
-"""Gives every function a prototype: old-style definitions, empty parentheses, and calls of what was never declared."""
+"""Gives every function of a C file a prototype, as C++ requires.
+
+All nodes of the file come in. The edits rewrite old-style (K&R) definitions, fill in the empty parentheses of
+declarations, declare the functions that are called with no declaration, and apply C's rule for `inline`.
+"""
 
 import re
 from collections import defaultdict
@@ -14,15 +18,20 @@ _INLINE = re.compile(r"\b(?:inline|__inline|__inline__)\b")
 
 
 def _listed_names(function: Node, text: EditedText) -> re.Match[str] | None:
-    found = _NAMES_ALONE.match(text.code, function.name_at)
-    if found is None:
+    """Matches the parentheses after a function's name, if they are empty or have only the parameters' names."""
+    match = _NAMES_ALONE.match(text.code, function.name_at)
+    if match is None:
         return None
     names = [argument.spelling for argument in function.cursor.get_arguments()]
-    return found if re.findall(r"\w+", found[1]) in ([], names) else None
+    return match if re.findall(r"\w+", match[1]) in ([], names) else None
 
 
 def _define_in_new_style(function: Node, body: Node, listed: re.Match[str], text: EditedText) -> None:
-    """A caller passes a float as a double, and a short as an int."""
+    """Rewrites an old-style definition with a prototype.
+
+    Its callers pass a float as a double, and a short as an int. So it takes the promoted types, and its body first
+    converts them to the declared ones.
+    """
     parameters, copies = [], ""
     for own, passed in zip(function.cursor.get_arguments(), function.type.argument_types(), strict=True):
         kind = own.type.get_canonical().kind
@@ -36,25 +45,27 @@ def _define_in_new_style(function: Node, body: Node, listed: re.Match[str], text
 
 
 def _define_once(declarations: Sequence[Node], text: EditedText) -> None:
-    """In C, one declaration that is not `inline` makes this file the home of an inline function."""
-    heads = [text.code[found.start : found.name_at] for found in declarations]
+    """Removes `inline` where C makes this definition the external one: if a declaration lacks it or is `extern`."""
+    heads = [text.code[declaration.start : declaration.name_at] for declaration in declarations]
     is_static = declarations[0].cursor.storage_class == StorageClass.STATIC
     is_home = any(not _INLINE.search(head) or "extern" in lexer.identifiers(head) for head in heads)
     if is_home and not is_static and not any("gnu_inline" in head for head in heads):
-        for found in declarations:
-            for keyword in _INLINE.finditer(text.code, found.start, found.name_at):
+        for declaration in declarations:
+            for keyword in _INLINE.finditer(text.code, declaration.start, declaration.name_at):
                 text.replace(*keyword.span(), "")
 
 
 def _parameters(declarations: Sequence[Node], calls: Sequence[Node]) -> str:
-    for found in declarations:
-        if found.type.kind == TypeKind.FUNCTIONPROTO:
-            listed = [ctype.spelling for ctype in found.type.argument_types()]
-            return ", ".join([*listed, "..."] if found.type.is_function_variadic() else listed)
+    """Spells a function's parameter types from a prototype of it, or else from the arguments of its first call."""
+    for declaration in declarations:
+        if declaration.type.kind == TypeKind.FUNCTIONPROTO:
+            listed = [ctype.spelling for ctype in declaration.type.argument_types()]
+            return ", ".join([*listed, "..."] if declaration.type.is_function_variadic() else listed)
     return ", ".join(argument.type.spelling for call in calls[:1] for argument in call.children[1:])
 
 
 def declare_all(nodes: Sequence[Node], text: EditedText) -> None:
+    """Makes all these changes, for each function that the nodes declare or call."""
     declarations: dict[str, list[Node]] = defaultdict(list)
     calls: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
@@ -65,15 +76,15 @@ def declare_all(nodes: Sequence[Node], text: EditedText) -> None:
             if callee.kind == CursorKind.DECL_REF_EXPR and callee.type.kind == TypeKind.FUNCTIONNOPROTO:
                 calls[callee.cursor.spelling].append(node)
     for name, same_name in declarations.items():
-        if any(found.body for found in same_name):
+        if any(declaration.body for declaration in same_name):
             _define_once(same_name, text)
-        for found in same_name:
-            listed = _listed_names(found, text)
-            if listed and not found.body and not lexer.identifiers(listed[1]):
+        for declaration in same_name:
+            listed = _listed_names(declaration, text)
+            if listed and not declaration.body and not lexer.identifiers(listed[1]):
                 text.replace(*listed.span(1), f"({_parameters(same_name, calls[name])})")
-            elif listed and found.body and lexer.identifiers(listed[1]):
-                _define_in_new_style(found, found.body, listed, text)
+            elif listed and declaration.body and lexer.identifiers(listed[1]):
+                _define_in_new_style(declaration, declaration.body, listed, text)
     for name, its_calls in calls.items():
         same_name = declarations[name]
-        if its_calls and not any(found.start < its_calls[0].start for found in same_name):
+        if its_calls and not any(declaration.start < its_calls[0].start for declaration in same_name):
             text.prepend(its_calls[0].outermost.start, f"int {name}({_parameters(same_name, its_calls)}); ")

@@ -1,4 +1,8 @@
-"""The keywords that only one of the two languages has."""
+"""Deals with the keywords that only one of C and C++ has.
+
+Text comes in and goes out, with no use of libclang. Before the parse, an identifier that is a keyword of C++, such as
+`new`, gets a prefix. After all other edits, each keyword of C alone is replaced by its spelling in C++.
+"""
 
 import re
 
@@ -30,20 +34,24 @@ _SPECIFIERS = re.compile(r"(?:\b(?:const|volatile|static|long|double|float|_Comp
 
 
 def without_keywords_of_cpp(text: str) -> str:
+    """Puts `OWN_PREFIX` before each identifier that C++ reserves."""
     uses = _RESERVED.finditer(lexer.masked(text))
     return edits.apply(text, (edits.insert(use.start(), OWN_PREFIX) for use in uses))
 
 
 def _complex_type(specifiers: list[str]) -> str:
-    real = " ".join(word for word in specifiers if word in ("long", "double", "float")) or "double"
-    others = (word for word in specifiers if word in ("const", "volatile", "static"))
+    real = " ".join(specifier for specifier in specifiers if specifier in ("long", "double", "float")) or "double"
+    others = (specifier for specifier in specifiers if specifier in ("const", "volatile", "static"))
     return f"{' '.join(others)} cppyy_cuda::c::Complex<{real}> "
 
 
 def without_keywords_of_c(text: str) -> str:
+    """Respells C's own keywords, as `_Bool` to `bool`, and makes each `_Complex` type our class template."""
     code = lexer.masked(text)
     changes = [Edit(*use.span(), _IN_CPP[use[0]]) for use in _OF_C_ALONE.finditer(code)]
-    if any(word in code for word in _COMPLEX):
-        complex_types = (run for run in _SPECIFIERS.finditer(code) if any(word in run[0] for word in _COMPLEX))
+    if any(specifier in code for specifier in _COMPLEX):
+        complex_types = (
+            run for run in _SPECIFIERS.finditer(code) if any(specifier in run[0] for specifier in _COMPLEX)
+        )
         changes += [Edit(*run.span(), _complex_type(run[0].split())) for run in complex_types]
     return edits.apply(text, changes)

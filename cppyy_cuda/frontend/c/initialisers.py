@@ -1,4 +1,8 @@
-"""Initialisers that C++ lacks: designators in any order, compound literals, and strings with no terminator."""
+"""Rules for the initialisers that C++ lacks: designators in any order, compound literals, and unterminated strings.
+
+A list with designators is interpreted as the C standard says, with a current object that each value advances. That
+fills a tree of subobjects, which is then written out in order: `{[2] = 5}` becomes `{{}, {}, 5}`.
+"""
 
 import ast
 from dataclasses import dataclass, field
@@ -32,6 +36,7 @@ class _Subobject:
         return self.next >= (1 if self.is_union else len(self.fields))
 
     def enter(self, index: int) -> "_Subobject":
+        """Gives the element or field of this index, and makes the one after it the next to be initialised."""
         if self.value:
             raise Unsupported("a designator changes a part of what is already initialised")
         if self.is_union and index not in self.parts:
@@ -41,6 +46,7 @@ class _Subobject:
         return self.parts.setdefault(index, _Subobject(ctype.get_canonical()))
 
     def spelled(self) -> str:
+        """Gives its initialiser in C++, with `{}` for each gap."""
         if self.value:
             return self.value
         if self.is_union and (index := min(self.parts)):
@@ -60,7 +66,7 @@ def _is_designated(node: Node) -> bool:
 
 
 def _takes_whole(part: _Subobject, value: Node) -> bool:
-    """Otherwise the braces around the part are left out, and the value is for its first member."""
+    """Says whether a value initialises all of a part. If not, braces were elided, and it is for the first member."""
     if part.type.kind not in (*ARRAYS, TypeKind.RECORD) or value.kind == CursorKind.INIT_LIST_EXPR:
         return True
     if part.type.kind == TypeKind.RECORD:
@@ -86,6 +92,11 @@ def _designated_paths(whole: _Subobject, item: Node, text: EditedText) -> list[l
 
 
 def in_order(node: Node, text: EditedText) -> None:
+    """Rewrites an initialiser list that has designators as a positional one.
+
+    Raises `Unsupported` for one that overwrites a part of an earlier value, has too many values, or would repeat a call
+    over a range of indices.
+    """
     if not any(map(_is_designated, node.children)):
         return
     whole = _Subobject(node.type)
@@ -108,7 +119,10 @@ def in_order(node: Node, text: EditedText) -> None:
 
 
 def compound_literal(node: Node, text: EditedText) -> None:
-    """It lasts as long as its block, where a temporary of C++ would end with its statement."""
+    """Gives a compound literal, such as `(int[]){1, 2}`, storage at the start of its function, or a static variable.
+
+    In C it lasts as long as its block, where a temporary of C++ would end with its statement.
+    """
     values, name = node.children[-1], f"cppyy_cuda_literal_{node.start}"
     ctype, initialiser = node.cursor.type.spelling, text.take(values.start, values.end)
     if body := node.outermost.body:
@@ -122,7 +136,7 @@ def compound_literal(node: Node, text: EditedText) -> None:
 
 
 def characters(node: Node, text: EditedText) -> None:
-    """A string may fill an array of C and leave no room for its terminator."""
+    """Replaces a string by a list of its characters, where it fills an array and leaves no room for the terminator."""
     holder = node.parent
     if holder is None or holder.is_implicit or node.type.kind not in ARRAYS or node.cursor.spelling[0] != '"':
         return

@@ -1,4 +1,8 @@
-"""Names that would mean something else in C++, where tags and members have no name spaces of their own."""
+"""Rules for names that C++ would look up differently.
+
+In C, tags and members each have a name space of their own, and in C++ they can hide other names or clash with them. The
+edits qualify a name that a member would hide, and rename a tag that clashes. They also spell out `__func__`.
+"""
 
 import re
 from bisect import bisect
@@ -33,7 +37,10 @@ def _ordinary_name(node: Node) -> str:
 
 
 def look_past_members(record: Node, text: EditedText) -> None:
-    """Qualifies each name inside an outermost struct or union that one of its members would hide."""
+    """Puts `::` before each name inside an outermost struct or union that one of its members would hide.
+
+    Raises `Unsupported` if such a name is local to a function.
+    """
     inside = list(record.descendants())
     members = {node.cursor.spelling for node in inside if node.kind == CursorKind.FIELD_DECL} - {""}
     for node in inside:
@@ -48,7 +55,7 @@ def look_past_members(record: Node, text: EditedText) -> None:
 
 
 def spell_out_functions(nodes: Sequence[Node], text: EditedText) -> None:
-    """Each of `__func__` and its kin is the plain name that the function has in the user's file."""
+    """Replaces `__func__`, `__FUNCTION__` and `__PRETTY_FUNCTION__` by the function's name in the user's file."""
     uses = [use.span() for use in _OF_THE_FUNCTION.finditer(text.code)]
     functions = [node for node in nodes if not node.parent and node.body] if uses else []
     for function in functions:
@@ -58,7 +65,10 @@ def spell_out_functions(nodes: Sequence[Node], text: EditedText) -> None:
 
 
 def _clashing_tags(nodes: Sequence[Node]) -> set[str]:
-    """Outside functions, C++ itself lets a variable or a function hide a tag. Those tags keep the host's names."""
+    """Gives the tags that are also the name of a typedef for another type, or inside a function any ordinary name.
+
+    Outside functions, C++ itself lets a variable or a function hide a tag, so those tags keep the host's names.
+    """
     typedefs = (node for node in nodes if node.kind == CursorKind.TYPEDEF_DECL)
     names = {node.cursor.spelling for node in typedefs if node.type.get_declaration().spelling != node.cursor.spelling}
     types = (node for node in nodes if node.kind in (*RECORDS, CursorKind.ENUM_DECL))
@@ -68,7 +78,10 @@ def _clashing_tags(nodes: Sequence[Node]) -> set[str]:
 
 
 def with_tags_apart(nodes: Sequence[Node], text: str) -> str:
-    """This comes after all other changes, since those spell tags too."""
+    """Gives the text with a suffix on each clashing tag.
+
+    This must follow all other edits, since those spell tags too.
+    """
     clashing = _clashing_tags(nodes)
     code = lexer.masked(text)
     tags = (tag_after(code, keyword.end()) for keyword in _TAG_KEYWORD.finditer(code))

@@ -1,4 +1,9 @@
-"""Replaces `_Generic` and GCC's other choices by what libclang chooses, before anything else reads the text."""
+"""Resolves `_Generic`, `__builtin_choose_expr` and `__builtin_types_compatible_p`, before any other rule runs.
+
+C text comes in, and goes out with each of these replaced by the operand that it selects, or by its value. libclang does
+not tell which that is, so each selection is rewritten as a constant expression whose value is the operand's index, and
+libclang evaluates it. Nested selections take one round for each level.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -30,27 +35,30 @@ def _ready(text: str) -> Iterator[_Choice]:
     def spelled(start: int, end: int) -> str:
         return lexer.one_line(lexer.code(text, start, end))
 
-    for found in _CHOICE.finditer(code):
-        arguments = brackets.arguments(code, found.end() - 1)
+    for match in _CHOICE.finditer(code):
+        arguments = brackets.arguments(code, match.end() - 1)
         if not arguments or _CHOICE.search(code, *arguments[0]):
             continue
         condition, *others = arguments
         end = arguments[-1][1] + 1
-        if found[1] == "_Generic":
+        if match[1] == "_Generic":
             options = [(code.find(":", start, stop) + 1, stop) for start, stop in others]
             if any(start == 0 for start, _ in options):
                 continue
             labels = [spelled(whole[0], option[0]) for whole, option in zip(others, options, strict=True)]
             numbered = ", ".join(f"{label} {index}" for index, label in enumerate(labels))
-            yield _Choice(found.start(), end, f"_Generic({spelled(*condition)}, {numbered})", options)
-        elif found[1] == "__builtin_choose_expr":
-            yield _Choice(found.start(), end, f"!({spelled(*condition)})", others)
+            yield _Choice(match.start(), end, f"_Generic({spelled(*condition)}, {numbered})", options)
+        elif match[1] == "__builtin_choose_expr":
+            yield _Choice(match.start(), end, f"!({spelled(*condition)})", others)
         else:
-            yield _Choice(found.start(), end, spelled(found.start(), end), [])
+            yield _Choice(match.start(), end, spelled(match.start(), end), [])
 
 
 def _is_on_bit_field(node: Node) -> bool:
-    """GCC gives each width of bit-field a type of its own, and libclang does not."""
+    """Says whether a node is a `_Generic` on a bit-field.
+
+    GCC gives each width a type of its own, and libclang does not.
+    """
     if node.kind != CursorKind.GENERIC_SELECTION_EXPR:
         return False
     operand = node.children[0].as_written()
@@ -58,13 +66,16 @@ def _is_on_bit_field(node: Node) -> bool:
 
 
 def _answers(text: str, choices: list[_Choice], read: Callable[[str], list[Node]]) -> dict[int, int]:
-    """Asks each question in its own scope, as the condition of a choice that leaves the expression's type alone."""
+    """Gives the value of each choice's question that libclang can evaluate, by the choice's index.
+
+    Each is asked in its own scope, as the condition of a `__builtin_choose_expr` that leaves the type alone.
+    """
     changes = []
     for index, choice in enumerate(choices):
         changes.append(edits.insert(choice.start, f"__builtin_choose_expr(1 + 0 * {index} + {choice.question}, "))
         changes.append(Edit(choice.end - 1, choice.end, "), 0)"))
     asking = edits.apply(text, changes)
-    indices = {found.start(): int(found[1]) for found in _NUMBERED.finditer(asking)}
+    indices = {match.start(): int(match[1]) for match in _NUMBERED.finditer(asking)}
     answers = {}
     for node in read(asking):
         if len(node.children) == 3 and node.start in indices and node.children[0].start > node.start:
@@ -75,7 +86,10 @@ def _answers(text: str, choices: list[_Choice], read: Callable[[str], list[Node]
 
 
 def resolved(text: str, read: Callable[[str], list[Node]]) -> str:
-    """A choice that libclang cannot make stays, and NVRTC rejects it."""
+    """Gives the text with its selections made. `read` parses a text into nodes.
+
+    A selection that libclang cannot make stays, and NVRTC rejects it.
+    """
     while _CHOICE.search(text) and (choices := list(_ready(text))) and (answers := _answers(text, choices, read)):
         changes = []
         for index, answer in answers.items():

@@ -1,4 +1,9 @@
-"""Has libclang read flat text as C, and makes each change that C++ needs. This runs in a worker."""
+"""The driver of the translation from C to C++: it has libclang parse the text as C, and applies every rule.
+
+Preprocessed C comes in, and C++ with the same lines goes out. This is source-to-source rewriting: `_RULES` says which
+rules see each kind of node, and they run in post-order, so that an outer edit goes around the inner ones. `translate`
+has the steps before and after them. This runs in a worker.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -68,6 +73,7 @@ def _poison(declaration: Node, reason: str, text: EditedText) -> None:
 
 
 def _act_on_diagnostics(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: EditedText) -> None:
+    """Writes out each implicit `int`, and poisons each declaration in which libclang found an error."""
     outermost = [node for node in nodes if not node.parent]
     for diagnostic in unit.diagnostics:
         where = diagnostic.location
@@ -99,13 +105,13 @@ def _steps(nodes: Sequence[Node], text: EditedText) -> Iterator[tuple[Rule, Node
             yield type_queries.give_its_type, node
 
 
-def translate(standard: str, flat: str) -> str:
-    """`standard` has the C library's declarations."""
+def translate(standard: str, c_text: str) -> str:
+    """Gives the C++ for the preprocessed C in `c_text`. `standard` has the C library's declarations, for libclang."""
 
     def read(source: str) -> list[Node]:
         return tree.nodes_of(_parse(standard, source), lexer.masked(source))
 
-    text = EditedText(selections.resolved(identifiers.without_keywords_of_cpp(flat), read))
+    text = EditedText(selections.resolved(identifiers.without_keywords_of_cpp(c_text), read))
     unit = _parse(standard, text.text)
     nodes = tree.nodes_of(unit, text.code)
     names.spell_out_functions(nodes, text)

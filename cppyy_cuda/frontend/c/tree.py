@@ -1,4 +1,8 @@
-"""libclang's tree of a C file, as plain nodes, and the changes that are made to its text."""
+"""What the rules of the C translation work on: a syntax tree, and a buffer of edits to its text.
+
+libclang's translation unit comes in, and `Node`s go out, which unlike its cursors know their parents and appear only
+once. `EditedText` collects the edits by their offsets in the original text, and applies them all at the end.
+"""
 
 import ctypes
 import functools
@@ -23,17 +27,19 @@ _FIRST_REFERENCE = CursorKind.OBJC_SUPER_CLASS_REF.value
 
 
 class Unsupported(Exception):
-    """The declaration around it is left as it is, with an error in it."""
+    """A rule raises this for C that has no translation. The declaration around it is then poisoned with the message."""
 
 
 def offset_of(location: cindex.SourceLocation) -> int:
-    """Inside a macro's argument, this is where the argument is written."""
+    """Gives a location's offset in its file. Inside a macro's argument, that is where the argument is written."""
     offset = ctypes.c_uint()
     cindex.conf.lib.clang_getFileLocation(location, None, None, None, ctypes.byref(offset))
     return offset.value
 
 
 class Node:
+    """A cursor of libclang's with its parent and children. `kind` is None if it is newer than the bindings."""
+
     def __init__(self, cursor: Cursor, parent: "Node | None") -> None:
         self.cursor, self.parent = cursor, parent
         self.kind = _KINDS.get(cursor._kind_id)
@@ -41,18 +47,22 @@ class Node:
 
     @functools.cached_property
     def start(self) -> int:
+        """The offset at which its text starts."""
         return offset_of(self.cursor.extent.start)
 
     @functools.cached_property
     def end(self) -> int:
+        """The offset after its text."""
         return offset_of(self.cursor.extent.end)
 
     @functools.cached_property
     def name_at(self) -> int:
+        """The offset of the name that it declares or refers to."""
         return offset_of(self.cursor.location)
 
     @functools.cached_property
     def type(self) -> Type:
+        """Its canonical type in C."""
         return self.cursor.type.get_canonical()
 
     @property
@@ -63,18 +73,21 @@ class Node:
         return bool(self.cursor.extent == self.children[0].cursor.extent)
 
     def as_written(self) -> "Node":
+        """Gives the expression inside any parentheses and implicit conversions."""
         node = self
         while node.is_implicit or node.kind == CursorKind.PAREN_EXPR:
             node = node.children[0]
         return node
 
     def ancestors(self) -> Iterator["Node"]:
+        """Gives the nodes around it, innermost first."""
         node = self.parent
         while node:
             yield node
             node = node.parent
 
     def descendants(self) -> Iterator["Node"]:
+        """Gives the nodes inside it, in no particular order."""
         pending = list(self.children)
         while pending:
             node = pending.pop()
@@ -82,7 +95,7 @@ class Node:
             yield node
 
     def number(self) -> int | None:
-        """Gives the value of a constant integer expression."""
+        """Gives the value of a constant integer expression, or None if libclang cannot evaluate it."""
         library = cindex.conf.lib
         library.clang_Cursor_Evaluate.argtypes, library.clang_Cursor_Evaluate.restype = [Cursor], cindex.c_object_p
         library.clang_EvalResult_getAsLongLong.restype = ctypes.c_longlong
@@ -94,15 +107,18 @@ class Node:
 
     @property
     def outermost(self) -> "Node":
+        """The declaration at file scope that it is in, which may be itself."""
         return [self, *self.ancestors()][-1]
 
     @property
     def body(self) -> "Node | None":
+        """The body of a function's definition, and None for any other node."""
         is_defined = self.kind == CursorKind.FUNCTION_DECL and self.children
         return self.children[-1] if is_defined and self.children[-1].kind == CursorKind.COMPOUND_STMT else None
 
 
 def _identity(cursor: Cursor) -> tuple[int, ...]:
+    """Gives a key that is the same each time libclang shows a node: the addresses in Clang's own tree."""
     kind, data = cursor._kind_id, cursor.data
     if kind in _STATEMENTS:
         return (data[1],)
@@ -110,7 +126,10 @@ def _identity(cursor: Cursor) -> tuple[int, ...]:
 
 
 def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:
-    """Gives the nodes of the main file, each after those inside it. libclang shows some twice, and this does not."""
+    """Gives the nodes of the main file in post-order, each once, though libclang shows some twice.
+
+    `code` is the file's masked text. A plain prototype has no children here, to save time.
+    """
     nodes: dict[tuple[int, ...], Node] = {}
     is_own = cindex.conf.lib.clang_Location_isFromMainFile
     is_own.argtypes = [cindex.SourceLocation]
@@ -138,16 +157,20 @@ def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:
 
 
 def spelled(ctype: Type) -> str:
-    """Gives a type in a form that can stand before a name."""
+    """Spells a type in a form that can stand before a name, even if it is an array or a pointer to a function."""
     return f"cppyy_cuda::Type<{ctype.spelling}>"
 
 
 def is_variable_array(ctype: Type) -> bool:
+    """Says whether a type is an array of which any extent is variable."""
     return bool(ctype.kind == TypeKind.VARIABLEARRAY or ctype.kind in ARRAYS and is_variable_array(ctype.element_type))
 
 
 class EditedText:
-    """Changes are made from the inside out, so a later `wrap` goes around an earlier one."""
+    """A text and the pending edits to it. All offsets are into the original, and `code` is that text masked.
+
+    Edits are made from the inside out, so a later `wrap` goes around an earlier one.
+    """
 
     def __init__(self, text: str) -> None:
         self.text, self.code = text, lexer.masked(text)
@@ -156,23 +179,27 @@ class EditedText:
         self._replaced: dict[int, Edit] = {}
 
     def wrap(self, node: Node, before: str, after: str = ")") -> None:
+        """Puts text before and after a node."""
         self.prepend(node.start, before)
         self.append(node.end, after)
 
     def prepend(self, start: int, text: str) -> None:
+        """Inserts text before what starts at an offset, and before earlier insertions of this kind there."""
         self._before[start] = text + self._before[start]
 
     def append(self, end: int, text: str) -> None:
+        """Inserts text after what ends at an offset, and after earlier insertions of this kind there."""
         self._after[end] += text
 
     def take(self, start: int, end: int) -> str:
-        """Removes a span, and gives it on one line, with its changes."""
+        """Removes a span, and gives its text on one line with its edits made, for the caller to put elsewhere."""
         changes = [edit for at in range(start, end + 1) for edit in self._pop(at, start, end)]
         self._replaced[start] = Edit(start, end)
         text = edits.apply(self.text[start:end], (Edit(a - start, b - start, new) for a, b, new in changes))
         return lexer.one_line(lexer.code(text, 0, len(text)))
 
     def replace(self, start: int, end: int, text: str) -> None:
+        """Replaces a span, and drops the edits inside it."""
         self.take(start, end)
         self._replaced[start] = Edit(start, end, text)
 
@@ -185,8 +212,10 @@ class EditedText:
             yield self._replaced.pop(at)
 
     def finished(self) -> str:
+        """Gives the text with all edits made, which uses them up."""
         places = {*self._before, *self._after, *self._replaced}
         return edits.apply(self.text, [edit for at in places for edit in self._pop(at, -1, len(self.text) + 1)])
 
     def closer_of(self, opener: int) -> int:
+        """Gives the offset of the bracket that closes the one at `opener`, or the end of the text."""
         return brackets.partner(self.code, opener) or len(self.code)

@@ -1,4 +1,8 @@
-"""Where code asks for an expression's type or size. C++ gives other types to characters, comparisons and more."""
+"""Rules for `sizeof`, `typeof`, `_Alignof` and `__auto_type`, which ask for the type of an expression.
+
+C++ gives other types than C to character literals, comparisons, enumerators and more. So the answer that libclang has
+for C is written into the text, as a number or as a cast of the operand.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,6 +32,7 @@ def _size_of_variable_type(node: Node, text: EditedText) -> None:
 
 
 def size(node: Node, text: EditedText) -> None:
+    """Makes a `sizeof` give C's answer. That of a variable-length array is computed at run time."""
     operand = node.children[-1] if node.children else None
     if operand is None or not text.code.startswith("sizeof", node.start):
         return
@@ -55,7 +60,10 @@ def operands(nodes: Sequence[Node], text: EditedText) -> Iterator[Node]:
 
 
 def give_its_type(operand: Node, text: EditedText) -> None:
-    """An object has its declared type in both languages, and any other value is cast to the type that C gives it."""
+    """Casts an operand to the type that C gives it, unless it is an object, whose type is the same in both languages.
+
+    Raises `Unsupported` if that is a variable-length array, or a pointer to one.
+    """
     written, ctype = operand.as_written(), operand.type
     if is_variable_array(ctype) or is_variable_array(ctype.get_pointee()):
         raise Unsupported("a declaration takes its type from an array of variable length")

@@ -1,4 +1,11 @@
-"""Knows which piece of the journal declares what, so that a kernel's unit holds only the pieces that it needs."""
+"""An inverted index from names to the chunks of the journal that declare them.
+
+The journal's chunks come in, and are preprocessed and outlined once each. For the identifiers of a kernel's generated
+code, the chunks that it needs go out: the transitive closure, in which each selected chunk's own identifiers select
+more. A chunk is filed under its outermost names, so one with `geo::norm` is selected by `geo`. One that acts without
+being named, as a using-directive does, is filed under `ALWAYS`. So no chunk that could change what a call means is left
+out.
+"""
 
 import re
 from collections import defaultdict
@@ -28,26 +35,32 @@ _AFTER_A_FUNCTION_NAME = re.compile(r"\b(\w+)\s*[(<]")
 
 
 class Index:
-    """`pieces` has one for each chunk so far. Its user holds Cling's lock."""
+    """The index of the journal for one `Environment`. Its caller must hold the session's lock.
+
+    `chunks` has one preprocessed chunk for each of the journal's so far, and `state` is the preprocessor's after them.
+    """
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
         self.flattener = Flattener(environment)
         self.state = self.flattener.start()
         self.chunks: list[PreprocessedChunk] = []
-        self._headers: tuple[str, ...] = ()  # These are the standard headers that any piece includes.
+        self._headers: tuple[str, ...] = ()  # These are the standard headers that any chunk includes.
         self._declaring: dict[str, set[int]] = defaultdict(set)
         self._global_functions: set[str] = set()
         self._anchors: set[str] = set()  # These are the classes, enums and namespaces of the global scope.
 
     def select(self, identifiers: set[str], *, with_faulty: bool = True) -> list[PreprocessedChunk]:
-        """Gives in order the pieces that declare a name which these words lead to, or that act without a name."""
+        """Gives in order the chunks that these identifiers lead to, and those that act without being named.
+
+        Unless `with_faulty` is set, faulty chunks are passed over.
+        """
         chosen: set[int] = set()
         pending = [identifiers | _CALLED_BY_THE_LANGUAGE | {ALWAYS}]
         while pending:
-            for word in self._declaring.keys() & pending.pop():
+            for name in self._declaring.keys() & pending.pop():
                 new = {
-                    number for number in self._declaring[word] - chosen if with_faulty or not self.chunks[number].fault
+                    number for number in self._declaring[name] - chosen if with_faulty or not self.chunks[number].fault
                 }
                 pending += [self.chunks[number].identifiers for number in new]
                 chosen |= new
@@ -56,7 +69,11 @@ class Index:
     def select_for(
         self, tail: str, *, everything: bool
     ) -> tuple[list[PreprocessedChunk], standard_library.StandardLibrary]:
-        """Selects also the functions that the standard library's templates may call."""
+        """Gives the chunks and the standard library of the translation unit that ends in the generated code `tail`.
+
+        The user's global functions that the library's templates may call are selected too. `everything` asks for all
+        standard headers. If one of the chunks is faulty, the caller must refuse the kernel.
+        """
         chunks, library = self._select_for(tail, everything=everything, with_faulty=True)
         if any(chunk.fault for chunk in chunks):
             sound, its_library = self._select_for(tail, everything=everything, with_faulty=False)
@@ -90,19 +107,22 @@ class Index:
             identifiers |= called
 
     def catch_up(self, originals: Sequence[Chunk]) -> None:
-        """Adds the chunks that came since the last time."""
+        """Adds those of the journal's chunks, `originals`, that are new. If that raises, none of them is added.
+
+        Plain chunks are outlined together, in one run of libclang.
+        """
         new = originals[len(self.chunks) :]
         if not new:
             return
-        flat, state = self.flattener.flatten(new, self.state)
-        for number, chunk in enumerate(flat):
-            flat[number] = replace(chunk, earlier_headers=self._headers)
+        preprocessed, state = self.flattener.flatten(new, self.state)
+        for number, chunk in enumerate(preprocessed):
+            preprocessed[number] = replace(chunk, earlier_headers=self._headers)
             if chunk.standard_headers:
                 self._headers = tuple(dict.fromkeys((*self._headers, *chunk.standard_headers)))
         known = len(self.chunks)
         try:
             waiting: list[PreprocessedChunk] = []
-            for original, chunk in zip(new, flat, strict=True):
+            for original, chunk in zip(new, preprocessed, strict=True):
                 is_known = relocatable_keys.is_known(chunk)
                 if original.kind == "cppexec" or chunk.fault or is_known:
                     self._add(waiting)
@@ -127,17 +147,23 @@ class Index:
             numbers -= {number for number in numbers if number >= count}
 
     def _before(self, new: Sequence[PreprocessedChunk]) -> list[PreprocessedChunk]:
+        """Gives the earlier chunks that libclang must read in order to parse these."""
         return self.select(set().union(*(chunk.identifiers for chunk in new)))
 
     def _surroundings(self) -> object:
         return self.environment.defines, intrinsics.declared_types()
 
     def _recall(self, chunk: PreprocessedChunk) -> bool:
-        if found := relocatable_keys.recall_outline(chunk, self._before([chunk]), self._surroundings()):
-            self._note(replace(chunk, file=found[0], needs_everything=found[1]))
-        return bool(found)
+        """Adds a chunk with its outline from the disk cache, and says whether there was one."""
+        if recalled := relocatable_keys.recall_outline(chunk, self._before([chunk]), self._surroundings()):
+            self._note(replace(chunk, file=recalled[0], needs_everything=recalled[1]))
+        return bool(recalled)
 
     def _add(self, new: Sequence[PreprocessedChunk]) -> None:
+        """Outlines and adds chunks.
+
+        If libclang runs away, bisection finds the chunk that causes it, which becomes faulty.
+        """
         if not new:
             return
         try:
@@ -154,6 +180,7 @@ class Index:
             self._note(chunk)
 
     def _add_executed(self, chunk: PreprocessedChunk) -> None:
+        """Adds the declarations of a `cppexec`, without its statements, and notes which names it defines again."""
         before = self._before([chunk])
         (parsed,), errors = context.parse(before, [chunk], self.environment, from_cling=True)
         if errors := [error for error in errors if error.file is not None]:
@@ -170,7 +197,11 @@ class Index:
         self._note(parsed)
 
     def _add_overheard(self, chunk: PreprocessedChunk, *, is_executed: bool) -> None:
-        """Such a piece refuses the kernels that select it, so only its own names do, and not its namespace's."""
+        """Adds a chunk that the journal already has as faulty, such as input that C++ gave to ROOT's interpreter.
+
+        It is filed under the names that it declares inside a namespace, and not under the namespace's own. Otherwise it
+        would refuse every kernel that uses anything of that namespace.
+        """
         if is_executed and cppexec.looks_like_code(chunk.file.text):  # ROOT asks its interpreter many questions.
             self.chunks.append(replace(chunk, file=File("")))
             return
@@ -180,26 +211,27 @@ class Index:
             chunk = replace(chunk, file=File(cppexec.without_code(chunk.file.text, errors)))
             (parsed,), _ = context.parse(before, [chunk], self.environment, from_cling=True)
         file, names = parsed.file, set[str]()
-        for found in file.declarations:
-            is_in_a_namespace = found.scopes and found.scopes[0] in file.namespaces - {"std"}
+        for declaration in file.declarations:
+            is_in_a_namespace = declaration.scopes and declaration.scopes[0] in file.namespaces - {"std"}
             if not is_in_a_namespace:
-                names |= self._selectors(found)
-            elif not found.owner or found.out_of_line:
-                names.add(found.name if found.name.isidentifier() else found.scopes[-1])
+                names |= self._selectors(declaration)
+            elif not declaration.owner or declaration.out_of_line:
+                names.add(declaration.name if declaration.name.isidentifier() else declaration.scopes[-1])
         self._append(parsed, names)
 
     def _note(self, chunk: PreprocessedChunk) -> None:
+        """Adds an outlined chunk under the names that it declares."""
         file = chunk.file
         self._anchors |= file.namespaces - {"std"}
         self._anchors |= {d.name for d in file.declarations if d.kind in (Kind.CLASS, Kind.ENUM) and not d.scopes}
         self._global_functions |= {d.name for d in file.declarations if not d.scopes} & chunk.function_names
         names = file.namespaces - {"std"}
-        for found in file.declarations:
-            names |= self._selectors(found)
+        for declaration in file.declarations:
+            names |= self._selectors(declaration)
         self._append(chunk, names)
 
     def _append(self, chunk: PreprocessedChunk, declared: set[str]) -> None:
-        """The piece is selected by these names, and by whatever its outline could not account for."""
+        """Files a chunk under the `declared` names, and under every identifier that its outline does not cover."""
         file = chunk.file
         names = declared | (file.loose_identifiers - lexer.KEYWORDS) | chunk.unread_names
         if "operator" in file.loose_identifiers or _LASTING_PRAGMA.search(file.text):
@@ -208,16 +240,18 @@ class Index:
             self._declaring[name].add(len(self.chunks))
         self.chunks.append(chunk)
 
-    def _selectors(self, found: Declaration) -> set[str]:
-        """Gives the words that code must have for a declaration to matter to it."""
-        name = (*found.scopes, found.name)[0]
-        if name == "std" or found.is_operator and not found.scopes:
-            return set(found.anchors & self._anchors or {ALWAYS})
-        if found.scopes and not name.isidentifier():  # The members of an anonymous union go by their own names.
-            return {found.name}
-        if found.scopes or name.isidentifier():
+    def _selectors(self, declaration: Declaration) -> set[str]:
+        """Gives the identifiers of which code must have one for a declaration to matter to it."""
+        name = (*declaration.scopes, declaration.name)[0]
+        if name == "std" or declaration.is_operator and not declaration.scopes:
+            return set(declaration.anchors & self._anchors or {ALWAYS})
+        if declaration.scopes and not name.isidentifier():  # The members of an anonymous union go by their own names.
+            return {declaration.name}
+        if declaration.scopes or name.isidentifier():
             return {name}
-        has_no_effect = found.kind in (Kind.ASSERTION, Kind.INSTANTIATION, Kind.CLASS, Kind.ENUM) or found.text == ";"
+        has_no_effect = (
+            declaration.kind in (Kind.ASSERTION, Kind.INSTANTIATION, Kind.CLASS, Kind.ENUM) or declaration.text == ";"
+        )
         return set() if has_no_effect else {ALWAYS}
 
 

@@ -1,4 +1,9 @@
-"""What is left of a `cppexec` for the device: its declarations, which may define a name again."""
+"""Separates the declarations of a `cppexec` from its statements, which the host has run and the device must not.
+
+Preprocessed text and libclang's errors come in. Statements are not allowed at file scope, so the errors show which
+parts are statements, and the text goes out without those. Cling also lets a `cppexec` define a name again, and the
+errors tell those names too.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -37,6 +42,7 @@ def _end_of_declaration(code: Statements, start: int) -> int:
 
 
 def _code_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Gives the span of each top-level statement that does not start as a declaration does."""
     code, at = Statements(lexer.code(text, 0, len(text))), 0
     while at < len(code.tokens):
         if _is_declaration(code, at):
@@ -59,13 +65,20 @@ def looks_like_code(text: str) -> bool:
 
 
 def defined_again(text: str, errors: Sequence[ParseError]) -> frozenset[str]:
+    """Gives the names that libclang's errors in this text report as redefined."""
     names = (re.match(lexer.WORD, text[e.offset : e.offset + 500]) for e in errors if _DEFINED_AGAIN.search(e.message))
     return frozenset(name[0] for name in names if name)
 
 
 def can_be_renamed(name: str, earlier: Sequence[PreprocessedChunk]) -> bool:
-    """Says whether a name has had one meaning at a time, so that changing it in earlier text changes nothing else."""
+    """Says whether a macro can rename a name in the `earlier` chunks without changing anything else.
+
+    It must have had one meaning at a time there: a global function or variable, with no overload, and no member of that
+    name.
+    """
     earlier = earlier[first_to_declare(name, earlier) :]
-    same = [found for chunk in earlier for found in chunk.file.declarations if found.name == name]
-    are_global = all(not found.scopes and found.kind in (Kind.FUNCTION, Kind.VARIABLE) for found in same)
+    same = [declaration for chunk in earlier for declaration in chunk.file.declarations if declaration.name == name]
+    are_global = all(
+        not declaration.scopes and declaration.kind in (Kind.FUNCTION, Kind.VARIABLE) for declaration in same
+    )
     return are_global and len(same) == 1 + sum(name in chunk.redefines for chunk in earlier)

@@ -1,4 +1,11 @@
-"""Preprocesses the journal's chunks in order, each with the macros that Cling had when it read that chunk."""
+"""Preprocesses the journal's chunks in order, each with the macros that Cling had when it read that chunk.
+
+The journal's `Chunk`s and a `PreprocessorState` come in. `PreprocessedChunk`s with no outline go out, and the next
+state. Many chunks share one run of `c++ -E`, which starts from the state's macros, and reads the copies that the
+journal made of any header that has changed since. If a run goes wrong, bisection finds the chunk that causes it. That
+chunk becomes faulty, as does any that uses one of its macros. Here an `original` is the journal's chunk, and a `chunk`
+is the preprocessed one.
+"""
 
 import os
 import re
@@ -35,17 +42,19 @@ class PreprocessorState:
     """What the preprocessor carries from one chunk to the next."""
 
     macros: Macros
-    counter: int = 0
-    read_once: frozenset[str] = frozenset()
-    pushes_macros: bool = False
+    counter: int = 0  # The next value of `__COUNTER__`.
+    read_once: frozenset[str] = frozenset()  # The real paths of the headers that had `#pragma once`.
+    pushes_macros: bool = False  # A `#pragma push_macro` may be waiting for its `pop_macro`.
     # A new run cannot be told of `#pragma once` or of pushed macros, so it may have to read these again.
     history: tuple[tuple[Chunk, frozenset[str]], ...] = ()
-    unreliable_macros: dict[str, str] = field(default_factory=dict)  # These macros come from a piece with this fault.
+    unreliable_macros: dict[str, str] = field(default_factory=dict)  # Each with its faulty chunk's reason.
     has_gaps: bool = False  # Cling may have macros that are not among `macros`.
 
 
 @dataclass(frozen=True)
 class _Run:
+    """The result of one run of the preprocessor over several chunks, with one of `parts` for each."""
+
     parts: list[OutputPart]
     macros: Macros
     counter: int
@@ -66,11 +75,14 @@ def _ending(original: Chunk) -> str:
 
 
 def _without_preprocessing(original: Chunk, macros: Macros) -> PreprocessedChunk | None:
-    """Spares a chunk of plain tokens the preprocessor, which would cost a small kernel a fifth of its time."""
+    """Gives a chunk of plain tokens with only its comments removed, or None if it has a directive or a macro.
+
+    To start the preprocessor would cost a small kernel a fifth of its time.
+    """
     source = lexer.decode(original.source)
     if _IS_MORE_THAN_TOKENS.search(source) or not macros.keys().isdisjoint(lexer.identifiers(source)):
         return None
-    text = _COMMENT.sub(lambda found: " " + "\n" * found[0].count("\n") if found["comment"] else found[0], source)
+    text = _COMMENT.sub(lambda match: " " + "\n" * match[0].count("\n") if match["comment"] else match[0], source)
     return PreprocessedChunk(
         File(_origin(original) + text + _ending(original)),
         Place(*original.origin),
@@ -117,14 +129,21 @@ def _overlay(originals: Sequence[Chunk]) -> str:
 
 @dataclass(frozen=True)
 class Flattener:
+    """Preprocesses chunks of the journal for one `Environment`. It has no state of its own."""
+
     environment: Environment
 
     def start(self) -> PreprocessorState:
+        """Gives the state before the journal's first chunk."""
         return PreprocessorState(standard_library.macros_in_cling(self.environment), has_gaps=journal.started_late())
 
     def flatten(
         self, originals: Sequence[Chunk], state: PreprocessorState
     ) -> tuple[list[PreprocessedChunk], PreprocessorState]:
+        """Gives a preprocessed chunk for each of the `originals`, which follow `state`, and the state after them.
+
+        One that cannot be preprocessed raises nothing, and comes back faulty.
+        """
         chunks: list[PreprocessedChunk] = []
         for batch in _batches(originals):
             while batch and (plain := _without_preprocessing(batch[0], state.macros)):
@@ -143,7 +162,10 @@ class Flattener:
     def _batch(
         self, originals: Sequence[Chunk], state: PreprocessorState, later: Sequence[Chunk]
     ) -> tuple[list[PreprocessedChunk], PreprocessorState]:
-        """Takes chunks in one run, unless something is amiss. Then halving them finds the one at fault."""
+        """Preprocesses chunks in one run, or by halves if one is faulty or Cling may have had macros that we lack.
+
+        `later` has all the chunks that are being added, in which a macro of Cling's may yet be defined.
+        """
         has_gaps = state.has_gaps or not all(original.is_witnessed for original in originals)
         if len(originals) == 1 or not has_gaps:
             run = self._run_after(originals, state)
@@ -157,6 +179,7 @@ class Flattener:
         return first + second, state
 
     def _run_after(self, originals: Sequence[Chunk], state: PreprocessorState) -> _Run:
+        """Runs the preprocessor from `state`, or over the whole history if macros alone cannot express that state."""
         if not state.pushes_macros:
             run = self._run(originals, state)
             if state.read_once.isdisjoint(run.files):
@@ -171,6 +194,7 @@ class Flattener:
         return replace(run, parts=run.parts[len(earlier) :])
 
     def _run(self, originals: Sequence[Chunk], state: PreprocessorState) -> _Run:
+        """Runs the preprocessor for the text, and beside that with `-dM` for the final macros, if they may change."""
         root = _overlay(originals)
         last = next((original for original in reversed(originals) if original.include_dirs), originals[-1])
         folders = self._user_dirs(last)
@@ -209,6 +233,7 @@ class Flattener:
         return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used, files)
 
     def _chunk(self, original: Chunk, part: OutputPart, run: _Run) -> PreprocessedChunk:
+        """Makes a preprocessed chunk of its part of a run. It is faulty if Cling may have read other files."""
         files, changed = {}, []
         for path in part.files:
             real = path.removeprefix(run.root)
@@ -252,7 +277,7 @@ class Flattener:
     def _checked_for_unseen_macros(
         original: Chunk, chunk: PreprocessedChunk, run: _Run, state: PreprocessorState, later: Sequence[Chunk]
     ) -> PreprocessedChunk:
-        """A piece is no better than the macros that it used."""
+        """Gives the chunk as faulty if it used a faulty chunk's macro, or tested one from unseen input."""
         used = state.unreliable_macros.keys() & (run.used_macros | chunk.undefined_macros)
         if used:
             return mismatches.refused(chunk, original, state.unreliable_macros[min(used)])
@@ -260,7 +285,7 @@ class Flattener:
             if not original.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
                 return chunk
         hidden = unseen_input.macros_of_cling(chunk.undefined_macros - run.macros.keys())
-        # A default that the piece has supplied is right only if Cling has it from there too.
+        # A default that the chunk has supplied is right only if Cling has it from there too.
         defaults = {name: run.macros[name] for name in chunk.undefined_macros & run.macros.keys()}
         hidden |= unseen_input.defined_elsewhere(defaults, chunk) | unseen_input.empty_in_cling(defaults)
         following = later[later.index(original) + 1 :]
@@ -273,6 +298,7 @@ class Flattener:
     def _advanced(
         state: PreprocessorState, originals: Sequence[Chunk], chunks: Sequence[PreprocessedChunk], run: _Run
     ) -> PreprocessorState:
+        """Gives the state after a run."""
         read_once, pushes, history, unreliable_macros = (
             set(state.read_once),
             state.pushes_macros,

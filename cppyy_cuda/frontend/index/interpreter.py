@@ -1,4 +1,9 @@
-"""The C++ that cppyy holds, as libclang sees it."""
+"""The front end's view of the C++ that the interpreter, Cling, holds: the entry for the rest of the package.
+
+`index` brings the journal's `Index` up to date for a GPU architecture and the current settings. `examine` outlines C++
+that Cling has not been given yet, in the context of the journal. The `expect_` functions start parts of that work in
+the background, as soon as it is known that a link will need them.
+"""
 
 import contextlib
 import functools
@@ -37,6 +42,10 @@ def _environment(arch: str) -> Environment:
 
 @functools.cache
 def expect_a_kernel() -> None:
+    """Starts to fetch the initial macros and the names of C, which every kernel needs.
+
+    Only the first call does anything.
+    """
     with contextlib.suppress(CompileError):  # Only a kernel needs the headers.
         environment = _environment("")
         if not initial_macros.is_in_the_cache():  # A thread cannot start the worker, as Cling is about to hold the GIL.
@@ -55,11 +64,12 @@ def expect_standard_names(text: str) -> None:
 
 
 def has_new_headers() -> bool:
+    """Says whether a chunk since the last `expect_a_link` may include a header."""
     return any("include" in chunk.source for chunk in journal.chunks[_chunks_expected:])
 
 
 def expect_a_link(arch: str) -> None:
-    """Has libclang read new headers while Numba compiles the kernel's Python."""
+    """Starts to index the journal in the background, so that libclang reads headers while Numba compiles."""
     global _chunks_expected
     _chunks_expected = len(journal.chunks)
     name = disk_cache.key("expected", journal.digest(), arch)
@@ -69,18 +79,20 @@ def expect_a_link(arch: str) -> None:
 
 
 def index(arch: str) -> Index:
+    """Gives the index of the whole journal for the GPU `arch`, such as "90", after adding all that is new."""
     prefetch.wait()
     with cling.lock:
         background.catch_up()
-        found = _index(_environment(arch))
-        found.catch_up(journal.chunks)
-    return found
+        current = _index(_environment(arch))
+        current.catch_up(journal.chunks)
+    return current
 
 
 def examine(source: str, header_texts: list[bytes], *, without: str = "") -> tuple[File, list[str]]:
-    """Gives the declarations and errors of C++ that cppyy is yet to be given, with offsets into it as written.
+    """Gives the outline and the errors of C++ that cppyy is yet to be given.
 
-    Pieces from the files whose names start with `without` are left out.
+    The offsets are into `source` as it is written. `header_texts` has the contents of its own headers, for the key of
+    the disk cache. Chunks from the files whose names start with `without` are left out of its context.
     """
     state = journal.digest(), intrinsics.declared_types(), settings.current, cling.added_include_dirs()
     name = disk_cache.key("examine", source, header_texts, without, state)
@@ -88,7 +100,11 @@ def examine(source: str, header_texts: list[bytes], *, without: str = "") -> tup
 
 
 def _examine(source: str, without: str) -> tuple[File, list[str]]:
-    """Only its directives go through the preprocessor. libclang is then given the macros that its text needs."""
+    """Does the work of `examine`.
+
+    To keep the offsets, only the directives go through the preprocessor. libclang is then given the macros that the
+    rest needs, and expands them itself.
+    """
     known, text = index(compiler.usual_arch()), lexer.decode(source)
     directives = lexer.readable("\n".join(line[0] for line in lexer.directives(text)))
     folders = tuple(cling.added_include_dirs())
@@ -100,7 +116,7 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
     definitions = _needed(macros | {name: known.state.macros[name] for name in own & known.state.macros.keys()}, text)
     front = replace(included, file=File(included.file.text + definitions), fault="")
     written = replace(included, file=File(include_directives.blanked(text)), fault="")
-    written.file.identifiers = lexer.identifiers(text)  # Its directives have words too.
+    written.file.identifiers = lexer.identifiers(text)  # Its directives have identifiers too.
     selected = known.select(front.identifiers | written.identifiers)
     before = [chunk for chunk in selected if not without or not chunk.origin.file.startswith(without)]
     (_, outlined), errors = context.outlined(before, [front, written], known.environment, from_cling=True)
@@ -109,6 +125,7 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
 
 
 def _needed(macros: Macros, text: str) -> str:
+    """Gives the definitions of the macros that a text uses, directly or through others."""
     lines: Macros = {}
     pending = lexer.identifiers(text)
     while names := (pending & macros.keys()) - lines.keys():

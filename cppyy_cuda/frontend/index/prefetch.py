@@ -1,4 +1,8 @@
-"""Does work on another core that a kernel will need, while the program is on its way to that kernel's link."""
+"""Runs work in a background thread that a kernel will need, while the program is on its way to that kernel's link.
+
+The work's result is dropped: it only fills caches, which the link then finds ready. Most of its time is spent in other
+processes, so it does not compete for the GIL.
+"""
 
 import contextlib
 import threading

@@ -1,4 +1,10 @@
-"""Lets the disk cache know a piece again when the script that has it has moved, or has other lines around it."""
+"""Keys of the disk cache that stay the same when a script is moved, or when other lines are added around its C++.
+
+Preprocessed text names the script and its lines in `#line` directives, so a plain hash would miss after any such edit.
+The text comes in, and a hash of it with those directives blanked goes out. They are padded to one width first, so that
+the offsets of a cached outline still hold. The outlines of large chunks are stored under such keys here, and NVRTC's
+output in `rewrite/translation.py`.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,10 +27,15 @@ def _directives(files: Iterable[str]) -> re.Pattern[str]:
 
 
 def of_one_width(text: str, script: str) -> str:
-    """Pads each directive that names the script, so that no offset depends on its name."""
+    """Pads each directive that names the file `script`, so that no offset depends on its name or line.
+
+    A text that is too short to be cached is left as it is.
+    """
     if len(text) < WORTH_KEEPING:
         return text
-    return _directives([script]).sub(lambda found: "\n".ljust(_WIDTH - len(found[0])) + f"\n{found[0]}", text)
+    return _directives([script]).sub(
+        lambda directive: "\n".ljust(_WIDTH - len(directive[0])) + f"\n{directive[0]}", text
+    )
 
 
 def _blanked(text: str, scripts: Iterable[str]) -> bytes:
@@ -34,7 +45,10 @@ def _blanked(text: str, scripts: Iterable[str]) -> bytes:
 
 
 def key_of_text(text: str, chunks: Sequence[PreprocessedChunk]) -> bytes | None:
-    """Gives None if the compiled code could hold a place in a script."""
+    """Gives a hash of a translation unit's `text` that ignores where its `chunks` are in their scripts.
+
+    The result is None if the compiled code could hold such a place, as it does for an `assert` or `__LINE__`.
+    """
     scripts = [chunk.origin.file for chunk in chunks]
     if not chunks or any(chunk.identifiers & _ASKS_FOR_THE_CALLERS for chunk in chunks):
         return None
@@ -54,10 +68,12 @@ def _name(chunk: PreprocessedChunk) -> str:
 
 
 def is_known(chunk: PreprocessedChunk) -> bool:
+    """Says whether the disk cache has an outline of this text, which may yet be from another context."""
     return len(chunk.file.text) >= WORTH_KEEPING and disk_cache.has(_name(chunk))
 
 
 def remember_outline(chunk: PreprocessedChunk, before: Sequence[PreprocessedChunk], surroundings: object) -> None:
+    """Stores a chunk's outline, unless it is faulty, with the chunks `before` it and its `surroundings`."""
     if not chunk.fault:
         context = [*map(_identity, before), surroundings]
         disk_cache.store(_name(chunk), (context, len(chunk.file.text), chunk.file, chunk.needs_everything))
@@ -66,7 +82,10 @@ def remember_outline(chunk: PreprocessedChunk, before: Sequence[PreprocessedChun
 def recall_outline(
     chunk: PreprocessedChunk, before: Sequence[PreprocessedChunk], surroundings: object
 ) -> tuple[File, bool] | None:
-    """Gives the outlined file, and whether it needs every standard header."""
+    """Gives the stored outline, and whether the chunk needs every standard header.
+
+    The result is None unless it was stored with the same chunks `before` it and the same `surroundings`.
+    """
     entry = disk_cache.load(_name(chunk))
     if entry is None or entry[:2] != ([*map(_identity, before), surroundings], len(chunk.file.text)):
         return None

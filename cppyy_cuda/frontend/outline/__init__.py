@@ -1,1 +1,6 @@
-"""What libclang says of a text."""
+"""Outlines preprocessed text: libclang gives the span, kind and scope of each declaration, as plain records.
+
+`model.py` has the records, and is the place to start. `outliner.py` makes them in a worker process, with the help of
+`constancy.py` for variables and `math_calls.py` for calls of C's math functions. `hidden_classes.py` and
+`local_names.py` put two further questions to libclang. `reachability.py` and `attributes.py` read a finished outline.
+"""

@@ -1,4 +1,10 @@
-"""What libclang can prove of a variable with static storage. A use that is not recognised counts as a change."""
+"""Proves facts about a variable with static storage: whether it can change, and where it holds pointers.
+
+libclang's types and cursors come in, and the answers go into `VariableDefinition`. They decide whether the device may
+keep the variable's initialiser, or must get the host's value at each launch. Questions about types are answered by
+recursion over fields and bases. `UseAnalysis` is a syntactic escape analysis of a variable's uses. Both are
+conservative: whatever they do not recognise counts as a change. This runs in a worker.
+"""
 
 import itertools
 import re
@@ -33,6 +39,7 @@ Path = tuple[Cursor, ...]
 
 
 def _element(ctype: Type) -> Type:
+    """Gives the canonical type without any of its array extents."""
     ctype = ctype.get_canonical()
     while ctype._kind_id in _ARRAYS:
         ctype = ctype.element_type
@@ -40,11 +47,12 @@ def _element(ctype: Type) -> Type:
 
 
 def is_const(ctype: Type) -> bool:
+    """Says whether a type is const, or is an array of const elements."""
     return bool(ctype.get_canonical().is_const_qualified() or _element(ctype).is_const_qualified())
 
 
 def bases_of(record: Type) -> list[Type]:
-    """libclang shows no children of an instantiation, so this gives those of its template."""
+    """Gives a class's direct bases. For an instantiation they are its template's, as libclang shows it no children."""
     declaration = record.get_declaration()
     children = list(declaration.get_children())
     if not children and (template := _template_of(declaration)):
@@ -58,12 +66,16 @@ def _template_of(declaration: Cursor) -> Cursor | None:
 
 
 def _arguments(record: Type) -> list[Type]:
-    found = (record.get_template_argument_type(i) for i in range(record.get_num_template_arguments()))
-    return [argument for argument in found if argument._kind_id != TypeKind.INVALID.value]
+    arguments = (record.get_template_argument_type(i) for i in range(record.get_num_template_arguments()))
+    return [argument for argument in arguments if argument._kind_id != TypeKind.INVALID.value]
 
 
 def may_be_mutable(ctype: Type, depth: int = 0) -> bool:
-    """Says whether a const object of this type has a member that can change. A base may hold any argument."""
+    """Says whether a const object of this type may have a `mutable` member, at any depth.
+
+    libclang does not instantiate the bases of a template, so a class with bases is taken to contain each of its
+    template arguments.
+    """
     ctype = _element(ctype)
     if ctype._kind_id != TypeKind.RECORD.value or _CONTAINER.match(ctype.spelling):
         return False
@@ -102,7 +114,11 @@ def has_long_double(ctype: Type, depth: int = 0) -> bool:
 
 
 def pointer_offsets(ctype: Type, *, to_functions: bool = False) -> tuple[int, ...] | None:
-    """Gives None for a type with bases or a vtable, whose layout libclang does not tell in full."""
+    """Gives the byte offset of each pointer and reference in an object.
+
+    `to_functions` keeps only those to functions. The result is None for a type with bases or a vtable, whose layout
+    libclang does not tell in full.
+    """
     element, size = _element(ctype), ctype.get_size()
     offsets: list[int] = []
     if element._kind_id in _POINTERS:
@@ -138,14 +154,21 @@ def _paths(cursor: Cursor, above: Path = ()) -> Iterator[Path]:
 
 
 class UseAnalysis:
-    """Walks each declaration at most once."""
+    """Decides whether the uses of a variable only read it. `code` is the masked text that the cursors refer to.
+
+    It walks each declaration at most once, however many variables it is asked about.
+    """
 
     def __init__(self, code: str) -> None:
         self._code = code
         self._named: dict[int, dict[int, Path]] = {}
 
     def is_only_read(self, variable: Cursor, scopes: Sequence[Cursor]) -> bool:
-        """`scopes` are all the declarations that have its name. Each use must take a value, and not an address."""
+        """Says whether each use of a variable takes its value, and none its address or a reference.
+
+        `scopes` must be all the declarations whose text has the variable's name. An occurrence of the name for which
+        libclang has no cursor counts as a change.
+        """
         name = re.compile(rf"\b{re.escape(variable.spelling)}\b")
         for scope in scopes:
             if scope.hash not in self._named:
@@ -162,7 +185,11 @@ class UseAnalysis:
 
 
 def _takes_a_value(path: Path) -> bool:
-    """Goes outwards while the expression stands for a part of the variable."""
+    """Says whether a use ends in an lvalue-to-rvalue conversion or a `sizeof`.
+
+    `path` has the use and then the expressions around it. This goes outwards for as long as the expression stands for a
+    part of the variable, such as a member or an element.
+    """
     is_decayed = False
     for child, parent in itertools.pairwise(path):
         kind, inner, outer = parent._kind_id, child.type.get_canonical(), parent.type.get_canonical()

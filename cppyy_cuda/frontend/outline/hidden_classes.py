@@ -1,4 +1,9 @@
-"""Asks libclang for the layout of a class that only a source file defines. This runs in a worker."""
+"""Asks libclang for the layout of a class that only a library's source file defines.
+
+Cling has at most a forward declaration of such a class, as with the pimpl idiom, and the walk over host memory needs to
+know where its pointers are. The file's preprocessed text and the class's name come in, and a `HiddenClass` goes out,
+with the offset of each member that is or holds a pointer. This runs in a worker.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,6 +39,7 @@ def _only_base(record: Type) -> Type | None:
 
 
 def _members(name: str, offset: int, ctype: Type, *, is_in_a_union: bool) -> Iterator[SourceMember]:
+    """Describes one field at `offset`, unless it holds no pointer. A class with no name is expanded into its fields."""
     count = 1
     while ctype.kind == TypeKind.CONSTANTARRAY:
         count, ctype = count * ctype.element_count, ctype.element_type
@@ -69,14 +75,18 @@ def _fields(record: Type, start: int) -> Iterator[SourceMember]:
 def describe(
     texts: Sequence[str], include_dirs: Sequence[str], standard: str, name: str, path: str
 ) -> HiddenClass | None:
-    """Gives None unless the class has at most one base, which is then at its start."""
+    """Gives the layout of the class `name` in the translation unit `texts`, which came from the file `path`.
+
+    The result is None if the class is not defined there, or if libclang does not tell where all its parts are: it has
+    several bases, a virtual base, a pointer to a member or a flexible array. A single base is at offset 0.
+    """
     question = f"""using {_WANTED} = {name.replace("(anonymous namespace)::", "")};
         char {_WANTED}_size[sizeof({_WANTED})], {_WANTED}_kind[1 + __is_polymorphic({_WANTED})];"""
     unit = outliner.parse([*texts, question], include_dirs, standard, "-fno-access-control")
-    found = {c.spelling: c for c in unit.cursor.get_children() if c.spelling.startswith(_WANTED)}
-    if len(found) < 3 or (record := found[_WANTED].underlying_typedef_type.get_canonical()).get_size() <= 0:
+    answers = {c.spelling: c for c in unit.cursor.get_children() if c.spelling.startswith(_WANTED)}
+    if len(answers) < 3 or (record := answers[_WANTED].underlying_typedef_type.get_canonical()).get_size() <= 0:
         return None
-    is_polymorphic = found[f"{_WANTED}_kind"].type.get_size() == 2
+    is_polymorphic = answers[f"{_WANTED}_kind"].type.get_size() == 2
     if constancy.has_long_double(record):
         return HiddenClass(path, record.get_size(), record.get_align(), is_polymorphic, (), has_long_double=True)
     try:

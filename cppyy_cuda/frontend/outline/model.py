@@ -1,4 +1,9 @@
-"""What the rewrite knows of flat text: where each declaration is in it, and where each line came from."""
+"""The outline of preprocessed text, as plain records: where each declaration is, and where each line came from.
+
+`outliner` makes them in a worker, and all later stages read them in place of libclang's tree. They can be pickled.
+Every position is an offset into `File.text`, which is decoded as Latin-1, so that it is also libclang's byte offset. A
+span includes its start and not its end.
+"""
 
 import bisect
 import enum
@@ -20,7 +25,7 @@ _IDENTIFIER_CHARACTER = re.compile(r"\w")
 
 @dataclass(frozen=True)
 class Stretch:
-    """Consecutive lines of one of the user's files."""
+    """The span of text after one `#line` directive, with the file and the range of lines that it came from."""
 
     start: int
     end: int
@@ -30,57 +35,71 @@ class Stretch:
 
 @dataclass(eq=False)
 class File:
-    """The flat text of a piece, or of the standard library. The outline fills in the other fields."""
+    """The preprocessed text of a chunk or of the standard library, and its outline.
+
+    The fields other than `text` are empty until `outliner` fills them in. Files compare by identity.
+    """
 
     text: str
     declarations: list["Declaration"] = field(default_factory=list)  # These are in the order of their starts.
     derived_classes: list["DerivedClass"] = field(default_factory=list)
     anonymous_namespaces: list[int] = field(default_factory=list)
-    math_calls: dict[int, str] = field(default_factory=dict)  # See `global_math`. The keys are offsets.
+    math_calls: dict[int, str] = field(default_factory=dict)  # Each name by its offset: see `math_calls`.
     namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
     loose_identifiers: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
 
     @functools.cached_property
     def code(self) -> str:
+        """The text with directives and quoted literals blanked, so that a search finds only code."""
         return lexer.masked(self.text)
 
     @functools.cached_property
     def identifiers(self) -> set[str]:
+        """All identifiers and keywords of the code."""
         return lexer.masked_identifiers(self.code)
 
     @functools.cached_property
     def stretches(self) -> list[Stretch]:
+        """The text divided at its `#line` directives, in order."""
         directives = list(LINE_DIRECTIVE.finditer(self.text))
         ends = [*(directive.start() for directive in directives[1:]), len(self.text)]
         name_of = functools.cache(unquote)
-        found = []
+        stretches = []
         for directive, end in zip(directives, ends, strict=False):
             first, count = int(directive[1]), self.text.count("\n", directive.end(), end)
-            found.append(Stretch(directive.end(), end, name_of(directive[2]), range(first, first + count)))
-        return found
+            stretches.append(Stretch(directive.end(), end, name_of(directive[2]), range(first, first + count)))
+        return stretches
 
     @functools.cached_property
     def _stretches_by_file(self) -> dict[str, list[Stretch]]:
-        found = defaultdict(list)
+        by_file = defaultdict(list)
         for stretch in self.stretches:
-            found[stretch.file].append(stretch)
-        return found
+            by_file[stretch.file].append(stretch)
+        return by_file
 
     def moved_to(self, text: str) -> None:
-        """Takes a text that differs only in the places that its directives name."""
+        """Replaces the text by one that differs only in the files and lines that its directives name.
+
+        The outline stays valid, as the two must have the same offsets.
+        """
         self.text = text
         for name in ("stretches", "_stretches_by_file"):
             vars(self).pop(name, None)
 
     def stretch_at(self, offset: int) -> Stretch:
+        """Gives the stretch that an offset is in."""
         return self.stretches[bisect.bisect_right(self.stretches, offset, key=lambda stretch: stretch.start) - 1]
 
     def place_of(self, offset: int) -> Place:
+        """Gives the user's file and line that the text at an offset came from."""
         stretch = self.stretch_at(offset)
         return Place(stretch.file, stretch.lines.start + self.text.count("\n", stretch.start, offset))
 
     def lines_at(self, place: Place) -> list[tuple[int, int]]:
-        """Gives the span of each line that came from there. A header that is included twice has two."""
+        """Gives the span of each line that came from a place in the user's files.
+
+        A header that is included twice has two.
+        """
         spans = []
         for stretch in self._stretches_by_file.get(place.file, ()):
             if place.line in stretch.lines:
@@ -92,23 +111,27 @@ class File:
 
     @functools.cached_property
     def _furthest_ends(self) -> list[int]:
-        return list(itertools.accumulate((found.end for found in self.declarations), max))
+        return list(itertools.accumulate((declaration.end for declaration in self.declarations), max))
 
     def declarations_in(self, start: int, end: int) -> list["Declaration"]:
         """Gives the declarations that overlap a span, with an inner one after the one around it."""
         first = bisect.bisect_right(self._furthest_ends, start)
-        last = bisect.bisect_left(self.declarations, end, key=lambda found: found.start)
-        return [found for found in self.declarations[first:last] if found.end > start]
+        last = bisect.bisect_left(self.declarations, end, key=lambda declaration: declaration.start)
+        return [declaration for declaration in self.declarations[first:last] if declaration.end > start]
 
     def declarations_around(self, offset: int) -> list["Declaration"]:
-        """Gives the innermost declaration there. libclang's extents may leave out attributes and template heads."""
+        """Gives the declarations that the text at an offset belongs to: usually the innermost one, or none.
+
+        libclang's extents may leave out attributes and template heads, so such text counts for the declaration that
+        follows it. An attribute just before a `;` counts for all declarators of its statement.
+        """
         if inside := self.declarations_in(offset, offset + 1):
             return inside[-1:]
         start = max(self.code.rfind(";", 0, offset), self.code.rfind("{", max(offset - 1000, 0), offset)) + 1
         end = _END_OF_HEAD.search(self.code, offset)
         beside = self.declarations_in(start, end.start() if end else offset)
         is_trailing = self.code.startswith(("__attribute", "["), offset) and end and end[0] == ";"
-        following = [found for found in beside if found.start > offset]
+        following = [declaration for declaration in beside if declaration.start > offset]
         return following[:1] or (beside if is_trailing else [])
 
     def mentions(self, names: Set[str]) -> Iterator[tuple[int, str, "Declaration"]]:
@@ -116,10 +139,14 @@ class File:
         if present := self.identifiers & names:
             for use in re.finditer(rf"(?:{'|'.join(present)})\b", self.code):
                 if not _IDENTIFIER_CHARACTER.match(self.code, use.start() - 1):
-                    yield from ((use.start(), use[0], found) for found in self.declarations_around(use.start()))
+                    yield from (
+                        (use.start(), use[0], declaration) for declaration in self.declarations_around(use.start())
+                    )
 
 
 class Kind(enum.Enum):
+    """The kind of a `Declaration`."""
+
     FUNCTION = enum.auto()  # This is a definition, and so is the next.
     VARIABLE = enum.auto()
     PROTOTYPE = enum.auto()  # This declares a function or a variable that is defined elsewhere.
@@ -136,6 +163,8 @@ class Kind(enum.Enum):
 
 @dataclass(eq=False, kw_only=True)
 class Declaration:
+    """One declaration at namespace or class scope, with its span in `file.text`. Declarations compare by identity."""
+
     kind: Kind
     file: File
     name: str
@@ -146,52 +175,61 @@ class Declaration:
     templated: bool = False
     out_of_line: bool = False
     virtual: bool = False
-    identity: str = ""  # A function's prototype and its definition have the same.
+    identity: str = ""  # Clang's USR, which a function's prototype and its definition share.
     class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
-    # These lead the names of the types that an operator or specialisation is for.
+    # The outermost names in the types that an operator or a specialisation is for: `geo` for `geo::Point`.
     anchors: frozenset[str] = frozenset()
     # These are the static locals in it, or in its lambdas.
     statics: list["VariableDefinition"] = field(default_factory=list)
 
     @property
     def qualified(self) -> str:
+        """The name with its scopes, such as `geo::Point::norm`."""
         return "::".join((*self.scopes, self.name))
 
     @property
     def is_type(self) -> bool:
+        """Whether it declares a class, an enum or an alias."""
         return self.kind in (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
 
     @property
     def is_operator(self) -> bool:
+        """Whether it is an operator or a conversion function."""
         return self.name.startswith("operator") and not self.name.isidentifier()
 
     @property
     def is_constructor(self) -> bool:
+        """Whether it declares or defines a constructor."""
         return self.kind in (Kind.FUNCTION, Kind.PROTOTYPE) and self.name.partition("<")[0] == self.owner
 
     @property
     def is_implicit(self) -> bool:
-        """Whether it is called without being named."""
+        """Whether code can call it without writing its name: a constructor, a destructor or an operator."""
         return self.is_constructor or self.is_operator or self.name.startswith("~")
 
     @property
     def text(self) -> str:
+        """Its preprocessed text. For a class, that is the head alone."""
         return self.file.text[self.start : self.end]
 
     @property
     def place(self) -> Place:
+        """The user's file and line at which it starts."""
         return self.file.place_of(self.start)
 
     @functools.cached_property
     def identifiers(self) -> set[str]:
+        """The identifiers and keywords of its text."""
         return lexer.masked_identifiers(self.file.code[self.start : self.end])
 
     @functools.cached_property
     def tokens(self) -> list[lexer.Token]:
+        """The tokens of its text, without directives."""
         return lexer.code(self.file.text, self.start, self.end)
 
     @functools.cached_property
     def head_identifiers(self) -> set[str]:
+        """The same as `identifiers`, less those that are only in a function's body."""
         return self.identifiers
 
 
@@ -213,13 +251,13 @@ class VariableDefinition(Declaration):
     is_dependent: bool = False  # Its type depends on a template's arguments.
     has_long_double: bool = False
     is_only_read: bool = False  # No use in this text can change it. That is known for statics.
-    is_closed: bool = False  # Nothing can be changed through it either, if it is const or only read.
-    pointer_offsets: tuple[int, ...] | None = None  # These are known for some types.
+    is_closed: bool = False  # All that it holds and points to is const, if it is const or only read itself.
+    pointer_offsets: tuple[int, ...] | None = None  # Where it holds pointers; None if that is not known.
     function_offsets: tuple[int, ...] = ()  # These of them point to functions.
     scope: tuple[int, int] | None = None  # A static local has the span of the declaration that it is in.
     function: str = ""  # A static local has the qualified name of that declaration.
     ordinal: int = 0  # So many statics of its function have its name and come before it.
-    uses: set[int] = field(default_factory=set)  # These are known for the statics of source files.
+    uses: set[int] = field(default_factory=set)  # The offset of each use, for a source file's statics.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -243,18 +281,24 @@ class FunctionDefinition(Declaration):
 
     @functools.cached_property
     def head_identifiers(self) -> set[str]:
+        """The identifiers and keywords before its body."""
         return {token.text for token in self.tokens[: self.body]}
 
 
 @dataclass(frozen=True)
 class Base:
+    """The span of one base specifier in the head of a class."""
+
     start: int  # The span includes its access and `virtual`.
     end: int
 
 
 @dataclass(frozen=True, eq=False)
 class DerivedClass:
-    """A class, local ones too, in which something comes before a base: another base, or a vtable pointer."""
+    """A class in which a base may not be at offset 0, because another base or a vtable pointer comes before it.
+
+    Local classes are included.
+    """
 
     name: str
     bases: tuple[Base, ...]

@@ -1,4 +1,10 @@
-"""Asks libclang where the declarations of flat text are. This runs in a worker."""
+"""Has libclang parse preprocessed text, and turns its tree into the records of `model`.
+
+A `ParseJob` comes in, and an outlined `File` for each of its chosen texts goes out, with the errors. One walk over the
+tree records each declaration at namespace or class scope. It enters a function's body only to find static locals and
+local classes. libclang goes on after errors, as host code that the device lacks headers for is common. This runs in a
+worker, since some templates make libclang run away.
+"""
 
 import bisect
 import ctypes
@@ -62,6 +68,8 @@ _INSTANTIATION = re.compile(r"(?:(?<=[;{}])|\A)\s*((?:extern\s+)?template\s+[\w:
 
 @dataclass(frozen=True)
 class ParseError:
+    """One of libclang's errors, with its offset in the text that it is in."""
+
     file: int | None  # This is the index of the text that it is in, if that is an outlined one.
     offset: int
     message: str
@@ -69,6 +77,8 @@ class ParseError:
 
 @dataclass(frozen=True)
 class ParseJob:
+    """What libclang is to parse. `outlined` has the indices of the `texts` whose declarations are wanted."""
+
     texts: Sequence[str]  # Together they are one translation unit.
     outlined: Sequence[int]
     include_dirs: Sequence[str]
@@ -91,6 +101,7 @@ class _CommonFields(TypedDict):
 
 
 def predefined_macros() -> list[str]:
+    """Gives the names of the macros that libclang predefines. Cling is a Clang too, so it may have them."""
     detailed = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
     unit = cindex.Index.create().parse(_ROOT, [*_OPTIONS, "-std=c++20"], [(_ROOT, "\n")], detailed)
     return [cursor.spelling for cursor in _children(unit.cursor) if cursor.kind == CursorKind.MACRO_DEFINITION]
@@ -108,6 +119,7 @@ def _paths(texts: Sequence[str]) -> list[str]:
 def parse(
     texts: Sequence[str], include_dirs: Sequence[str], standard: str, *more_options: str
 ) -> cindex.TranslationUnit:
+    """Parses the texts in order as one translation unit, going on after errors. `path_of` names each text's file."""
     unsaved = [(path, text.encode("latin-1") + b"\n") for path, text in zip(_paths(texts), texts, strict=True)]
     root = "".join(f'#include "{path}"\n' for path in _paths(texts)).encode()
     options = [
@@ -121,7 +133,7 @@ def parse(
 
 
 def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
-    """Gives a file for each of the texts that are to be outlined."""
+    """Gives an outlined file for each index in `job.outlined`, and the errors of the whole translation unit."""
     unit, paths = parse(job.texts, job.include_dirs, job.standard), _paths(job.texts)
     numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
     errors = []
@@ -149,23 +161,23 @@ def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
 
 
 def _offset(location: cindex.SourceLocation) -> int:
-    """The bindings' own property works out the line and column too, which takes ten times as long."""
+    """Gives a location's offset. The bindings' property also works out the line and column, at ten times the cost."""
     offset = ctypes.c_uint()
     cindex.conf.lib.clang_getInstantiationLocation(location, None, None, None, ctypes.byref(offset))
     return offset.value
 
 
 def _children(cursor: Cursor) -> list[Cursor]:
-    """The bindings' own method calls libclang twice more for each child, only to check it."""
-    found = []
+    """Gives a cursor's children. The bindings' method calls libclang twice more for each, only to check it."""
+    children = []
 
     def visit(child: Cursor, *_: object) -> int:
         child._tu = cursor._tu
-        found.append(child)
+        children.append(child)
         return _GO_ON
 
     cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
-    return found
+    return children
 
 
 def _kind_of(cursor: Cursor) -> CursorKind:
@@ -184,6 +196,8 @@ def _is_transparent(cursor: Cursor, kind: CursorKind) -> bool:
 
 @dataclass
 class _OutlineBuilder:
+    """Collects the outline of one file from the cursors that it is shown."""
+
     file: File
     error_offsets: list[int] = field(default_factory=list)
     cursors: dict[Declaration, Cursor] = field(default_factory=dict)
@@ -196,6 +210,7 @@ class _OutlineBuilder:
         return constancy.UseAnalysis(self.file.code)
 
     def visit_global(self, cursor: Cursor, parent: Cursor) -> None:
+        """Records a cursor of the global scope, and notes the span that it accounts for."""
         kind = _kind_of(cursor)
         if _is_transparent(cursor, kind):
             self._note_if_anonymous(cursor, kind)
@@ -212,6 +227,7 @@ class _OutlineBuilder:
             self.file.anonymous_namespaces.append(cursor.extent.start.offset)
 
     def visit(self, cursor: Cursor, parent: Cursor) -> None:
+        """Records a declaration, or each of those inside a namespace, an `extern "C"` or a `friend`."""
         kind = _kind_of(cursor)
         if kind in (CursorKind.NAMESPACE, CursorKind.LINKAGE_SPEC, CursorKind.FRIEND_DECL):
             self._note_if_anonymous(cursor, kind)
@@ -238,34 +254,35 @@ class _OutlineBuilder:
             out_of_line=bool(owner) and parent.kind not in _CLASSES,
             virtual=False,
         )
-        found: Declaration
+        declaration: Declaration
         if kind in constancy.FUNCTIONS:
-            found = self._function(cursor, kind, common)
+            declaration = self._function(cursor, kind, common)
         elif kind == CursorKind.VAR_DECL and cursor.is_definition():
-            found = _variable(cursor, common)
+            declaration = _variable(cursor, common)
         elif kind == CursorKind.UNEXPOSED_DECL and (template := _variable_template(cursor, common)):
-            found = template
+            declaration = template
         else:
-            found = Declaration(kind=_KINDS.get(kind, Kind.OTHER), **common)
-        initialiser = self.file.code.find("{", start, end) if found.kind in (Kind.VARIABLE, Kind.FIELD) else -1
+            declaration = Declaration(kind=_KINDS.get(kind, Kind.OTHER), **common)
+        initialiser = self.file.code.find("{", start, end) if declaration.kind in (Kind.VARIABLE, Kind.FIELD) else -1
         if initialiser >= 0 and self.file.code.find("static", initialiser, end) >= 0:  # It may have a lambda.
-            self._note_locals(cursor, found, common)
-        if scopes[:1] == ("std",) or found.is_operator and not scopes:
-            found.anchors = _anchors(cursor, kind)
-        self.cursors[found] = cursor
-        if found.kind == Kind.CLASS:
-            found.templated |= kind in _CLASS_TEMPLATES
+            self._note_locals(cursor, declaration, common)
+        if scopes[:1] == ("std",) or declaration.is_operator and not scopes:
+            declaration.anchors = _anchors(cursor, kind)
+        self.cursors[declaration] = cursor
+        if declaration.kind == Kind.CLASS:
+            declaration.templated |= kind in _CLASS_TEMPLATES
             children = _children(cursor)
             if self.file.code.endswith("}", start, end) and (opener := brackets.partner(self.file.code, end - 1)):
-                found.end, found.class_end = opener, end
+                declaration.end, declaration.class_end = opener, end
                 self._note_bases(cursor, children)
                 for child in children:
                     self.visit(child, cursor)
-        elif found.kind == Kind.ENUM and not cursor.is_scoped_enum():
+        elif declaration.kind == Kind.ENUM and not cursor.is_scoped_enum():
             for child in _children(cursor):
                 self.visit(child, cursor)
 
     def _note_bases(self, cursor: Cursor, children: list[Cursor]) -> None:
+        """Records a class as a `DerivedClass`, if one of its bases may not be at offset 0."""
         bases = [child.extent for child in children if child._kind_id == CursorKind.CXX_BASE_SPECIFIER.value]
         if not bases:
             return
@@ -321,11 +338,12 @@ class _OutlineBuilder:
         return function
 
     def _note_locals(self, cursor: Cursor, holder: Declaration, common: _CommonFields) -> None:
-        found = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
-        for local_class in found:
+        """Records the static locals and the local classes in the body or the initialiser of `holder`."""
+        inner = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
+        for local_class in inner:
             if local_class.kind in _CLASSES:
                 self._note_bases(local_class, _children(local_class))
-        statics = [c for c in found if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
+        statics = [c for c in inner if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
         for number, static in enumerate(statics):
             own = common.copy()
             own.update({"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset})
@@ -343,17 +361,18 @@ class _OutlineBuilder:
             holder.statics.append(variable)
 
     def finish(self) -> None:
+        """Sorts the declarations, adds explicit instantiations, and notes the identifiers that no cursor covers."""
         file = self.file
         instantiations = {match.start(1): match.end(1) for match in _INSTANTIATION.finditer(file.code)}
-        declarations = sorted(self.cursors, key=lambda found: (found.start, -found.end))
-        starts = [found.start for found in declarations]
+        declarations = sorted(self.cursors, key=lambda declaration: (declaration.start, -declaration.end))
+        starts = [declaration.start for declaration in declarations]
         superseded: set[Declaration] = set()
         for start, end in instantiations.items():
             superseded.update(declarations[bisect.bisect_left(starts, start) : bisect.bisect_left(starts, end)])
-        file.declarations = [found for found in declarations if found not in superseded]
+        file.declarations = [declaration for declaration in declarations if declaration not in superseded]
         for start, end in instantiations.items():
             file.declarations.append(Declaration(kind=Kind.INSTANTIATION, file=file, name="", start=start, end=end))
-        file.declarations.sort(key=lambda found: found.start)
+        file.declarations.sort(key=lambda declaration: declaration.start)
         at = 0
         for start, end in sorted([*self.global_spans, (len(file.text), len(file.text))]):
             if at < start:
@@ -364,31 +383,36 @@ class _OutlineBuilder:
     def _note_uses(
         self, statics: dict[str, list[VariableDefinition]], unit: cindex.TranslationUnit, source: cindex.File
     ) -> None:
-        for word in re.finditer(lexer.WORD, self.file.code):
-            if word[0] not in statics:
+        for occurrence in re.finditer(lexer.WORD, self.file.code):
+            if occurrence[0] not in statics:
                 continue
-            use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, word.start()))
+            use = Cursor.from_location(unit, cindex.SourceLocation.from_offset(unit, source, occurrence.start()))
             if _kind_of(use) != CursorKind.DECL_REF_EXPR or use.referenced is None:
                 continue
-            for static in statics[word[0]]:
+            for static in statics[occurrence[0]]:
                 if self.cursors[static].canonical == use.referenced.canonical:
-                    static.uses.add(word.start())
+                    static.uses.add(occurrence.start())
 
     def analyse_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
+        """Finds where each variable with internal linkage is used, and whether it is only read."""
         statics: dict[str, list[VariableDefinition]] = defaultdict(list)
-        for found in self.cursors:
-            if isinstance(found, VariableDefinition) and found.internal and "constexpr" not in found.identifiers:
-                statics[found.name].append(found)
+        for declaration in self.cursors:
+            if (
+                isinstance(declaration, VariableDefinition)
+                and declaration.internal
+                and "constexpr" not in declaration.identifiers
+            ):
+                statics[declaration.name].append(declaration)
         if statics:
             self._note_uses(statics, unit, source)
-        code = [found for found in self.cursors if found.kind not in (Kind.CLASS, Kind.ENUM)]
+        code = [declaration for declaration in self.cursors if declaration.kind not in (Kind.CLASS, Kind.ENUM)]
         for static in (static for same_name in statics.values() for static in same_name if not static.const):
-            scopes = [self.cursors[found] for found in code if static.name in found.identifiers]
+            scopes = [self.cursors[declaration] for declaration in code if static.name in declaration.identifiers]
             static.is_only_read = self.use_analysis.is_only_read(self.cursors[static], scopes)
 
 
 def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
-    """Looks through aliases, as code can use the type behind one without naming it."""
+    """Gives `Declaration.anchors`. It looks through aliases, as code can use the type behind one without naming it."""
     parent = cursor.semantic_parent
     if parent is not None and _kind_of(parent) in _CLASSES:
         return _anchors(parent, parent.kind)
@@ -400,17 +424,17 @@ def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
 
 
 def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
-    """Lets libclang recurse, which is many times faster than walking."""
-    wanted, found = {kind.value for kind in kinds}, {}
+    """Gives the cursors of these kinds at any depth. libclang recurses, which is many times faster than Python."""
+    wanted, descendants = {kind.value for kind in kinds}, {}
 
     def visit(child: Cursor, *_: object) -> int:
         if child._kind_id in wanted:
             child._tu = cursor._tu
-            found[child.hash] = child
+            descendants[child.hash] = child
         return _GO_INSIDE
 
     cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
-    return list(found.values())
+    return list(descendants.values())
 
 
 def _variable(cursor: Cursor, common: _CommonFields) -> VariableDefinition:
@@ -450,7 +474,10 @@ def _variable(cursor: Cursor, common: _CommonFields) -> VariableDefinition:
 
 
 def _variable_template(cursor: Cursor, common: _CommonFields) -> VariableDefinition | None:
-    """libclang tells only where one is, so its words are read. A constant expression needs no rewriting."""
+    """Gives the definition of a variable template, or None if the cursor is something else.
+
+    libclang tells only where one is, so its tokens are read. A `constexpr` one needs no rewriting, and gives None too.
+    """
     code, name_at = common["file"].code, cursor.location.offset
     before = lexer.code(code, common["start"], name_at)
     head = [token.text for token in before[TokenCursor(before).after_template_heads() :]]

@@ -1,6 +1,8 @@
-"""Which declarations some code may reach, going by names. Only these keep their bodies.
+"""Finds the declarations that some code may reach, so that only those keep their bodies in device code.
 
-That errs towards too many, which is harmless. If it errs the other way, the linker misses a symbol and more are kept.
+Declarations and the identifiers of the root code come in. A worklist takes the transitive closure by name, with no
+regard to scopes or overloads. That keeps too many, which only costs time. If it ever keeps too few, the linker reports
+an undefined symbol, and the link is tried again with that name among the roots.
 """
 
 from collections import defaultdict
@@ -12,28 +14,31 @@ from cppyy_cuda.frontend.outline.model import Declaration, Kind
 CUSTOMARY = frozenset("begin end get swap min max size data push_back allocate deallocate generate".split())
 
 
-def _triggers(found: Declaration, type_names: set[str]) -> Iterable[str]:
-    if found.kind == Kind.FIELD:  # Whoever uses a class uses the types and initialisers of its fields.
-        return [found.owner, found.name]
-    if found.kind != Kind.FUNCTION or not found.is_implicit:
-        return [found.name]
-    return [found.owner] if found.owner else found.identifiers & type_names or [""]
+def _triggers(declaration: Declaration, type_names: set[str]) -> Iterable[str]:
+    """Gives the identifiers of which any one makes a declaration reachable. The empty one is always a root."""
+    if declaration.kind == Kind.FIELD:  # Whoever uses a class uses the types and initialisers of its fields.
+        return [declaration.owner, declaration.name]
+    if declaration.kind != Kind.FUNCTION or not declaration.is_implicit:
+        return [declaration.name]
+    return [declaration.owner] if declaration.owner else declaration.identifiers & type_names or [""]
 
 
 def reached(declarations: Sequence[Declaration], identifiers: set[str]) -> tuple[set[Declaration], set[str]]:
-    """Gives the declarations that `words` lead to, and all the words in them."""
-    type_names = {found.name for found in declarations if found.is_type}
+    """Gives the declarations that the root `identifiers` lead to, and the roots with all identifiers of those."""
+    type_names = {declaration.name for declaration in declarations if declaration.is_type}
     by_identifier: dict[str, list[Declaration]] = defaultdict(list)
-    for found in declarations:
-        for word in _triggers(found, type_names):
-            by_identifier[word].append(found)
+    for declaration in declarations:
+        for identifier in _triggers(declaration, type_names):
+            by_identifier[identifier].append(declaration)
 
     kept: set[Declaration] = set()
     seen: set[str] = set()
     pending = identifiers | CUSTOMARY | {""}
     while pending:
         seen |= pending
-        new = {found for word in by_identifier.keys() & pending for found in by_identifier[word]} - kept
+        new = {
+            declaration for identifier in by_identifier.keys() & pending for declaration in by_identifier[identifier]
+        } - kept
         kept |= new
-        pending = set().union(*(found.identifiers for found in new)) - seen
+        pending = set().union(*(declaration.identifiers for declaration in new)) - seen
     return kept, seen

@@ -1,4 +1,10 @@
-"""Puts before some pieces the standard headers that they name or take for granted, and has libclang outline them."""
+"""Gives preprocessed chunks the context in which they compile, and has libclang outline them in it.
+
+The context is the prelude, the standard headers that the chunks include or take for granted, and the earlier chunks
+that they use. Chunks come in, and their `StandardLibrary` or their outlines go out. The fewest headers are tried first,
+and all of them only if a name is then missing. In each function, `from_cling` says that the chunks are the journal's,
+for which Cling had all standard headers, and not a library's source file.
+"""
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
@@ -23,9 +29,12 @@ def library_for(
     everything: bool = False,
     others: Sequence[str] = (),
 ) -> standard_library.StandardLibrary:
-    """A source file has what it includes, and what our stand-ins would have brought with them if they were GCC's.
+    """Gives the standard library that some chunks need, together with the generated `tail` that follows them.
 
-    The `others` are further headers that the tail may need.
+    It has the headers that they include, and those of the standard names that they use. A source file needs the latter
+    too, because our replacement headers include less than GCC's. Code from Cling also gets the headers of the functions
+    that compete with its own. With `everything`, or if a name is still missing, it has all that Cling starts with, and
+    the `others`: further headers that the tail may need.
     """
     tail_file = File(tail)
     identifiers = tail_file.identifiers.union(*(chunk.identifiers for chunk in chunks))
@@ -93,7 +102,10 @@ def are_all_local(names: Set[str], chunks: Sequence[PreprocessedChunk], tail: st
 def parse(
     before: Sequence[PreprocessedChunk], new: Sequence[PreprocessedChunk], environment: Environment, *, from_cling: bool
 ) -> tuple[list[PreprocessedChunk], list[outliner.ParseError]]:
-    """Gives the new pieces with their outlines, and libclang's errors."""
+    """Gives the `new` chunks with their outlines, and libclang's errors. The chunks `before` are only their context.
+
+    Raises `workers.Overrun` if libclang passes its limits.
+    """
     job = _job(before, new, library_for([*before, *new], environment, from_cling=from_cling), from_cling=from_cling)
     files, errors = workers.run("libclang", outliner.outline, job)
     for file, chunk in zip(files, new, strict=True):
@@ -104,7 +116,10 @@ def parse(
 def outlined(
     before: Sequence[PreprocessedChunk], new: Sequence[PreprocessedChunk], environment: Environment, *, from_cling: bool
 ) -> tuple[list[PreprocessedChunk], list[outliner.ParseError]]:
-    """Does as `parse`, and again with every standard header if one may be missing."""
+    """Does as `parse`, and tries again with every standard header if an error suggests that one is missing.
+
+    The second result is taken only if it cures an error. Its chunks then have `needs_everything` set.
+    """
     chunks, errors = parse(before, new, environment, from_cling=from_cling)
     lacking = {error.file for error in errors if implicit_includes.libclang_may_lack(error.message)} - {None}
     if not lacking or any(chunk.needs_everything for chunk in (*before, *new)):
@@ -115,10 +130,13 @@ def outlined(
 
 
 def outline_library(library: standard_library.StandardLibrary) -> None:
-    """The standard library is outlined only once NVRTC has rejected a part of it."""
+    """Fills in the outline of the standard library's text, if it has none yet.
+
+    That is slow, so it is done only once NVRTC has rejected a part of the library, which must then be removed.
+    """
     if not library.file.declarations:
         job = outliner.ParseJob([headers.PRELUDE, library.file.text], [1], headers.PRELUDE_DIRS, cling.standard())
         (file,), _ = workers.run("libclang", outliner.outline, job)
-        for found in file.declarations:
-            found.file = library.file
+        for declaration in file.declarations:
+            declaration.file = library.file
         library.file.declarations = file.declarations

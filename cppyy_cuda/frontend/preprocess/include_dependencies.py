@@ -1,4 +1,9 @@
-"""The preprocessor's account of the files that it read and looked for, which says when its output is stale."""
+"""Records the files that a run of the preprocessor read or looked for, which say when its output is stale.
+
+The directives that it met and the texts that it read come in, and `IncludeDependencies` go out, for the disk cache to
+keep beside the output. Unlike a makefile's dependencies they have the paths that were tried in vain too, since a new
+header earlier on the search path changes the result. They come from repeating the search for each directive.
+"""
 
 import functools
 import hashlib
@@ -15,6 +20,12 @@ from cppyy_cuda.nvrtc.headers import Environment
 
 @dataclass(frozen=True)
 class IncludeDependencies:
+    """The state of the file system on which some preprocessed text depends.
+
+    `present` has the paths that were found but not read, as by `__has_include` or a guarded second include. `absent`
+    has those that were tried and were not there. The standard library's folders are left out of both.
+    """
+
     digests: Mapping[str, bytes]  # These are of the files that were read.
     present: frozenset[str] = frozenset()
     absent: frozenset[str] = frozenset()
@@ -22,9 +33,11 @@ class IncludeDependencies:
     is_complete: bool = True  # It is not where a macro names the file that `__has_include` looks for.
 
     def finds_the_same_files(self) -> bool:
+        """Says whether each search for a header would end as it did. It does not look at their contents."""
         return self.is_complete and all(map(os.path.isfile, self.present)) and not any(map(os.path.isfile, self.absent))
 
     def holds_on_disk(self) -> bool:
+        """Says whether the same files would be found, and each still has the same contents."""
         try:
             is_unchanged = all(digest(Path(path).read_bytes()) == was for path, was in self.digests.items())
         except OSError:
@@ -33,6 +46,7 @@ class IncludeDependencies:
 
 
 def digest(text: bytes | None) -> bytes:
+    """Gives the SHA-256 of a file's contents, or no bytes for None, which stands for a missing file."""
     return b"" if text is None else hashlib.sha256(text).digest()
 
 
@@ -45,6 +59,10 @@ def _search_path(user_dirs: tuple[str, ...], environment: Environment) -> tuple[
 
 
 def _probes(text: bytes, folder: str) -> Iterator[Inclusion | None]:
+    """Gives what each `__has_include` looks for, or None where a macro names it.
+
+    The preprocessor does not report them.
+    """
     if b"__has_include" in text:
         for probe in include_directives.probes(text):
             yield Inclusion(probe.name, folder if probe.is_quoted else None, probe.is_next) if probe.name else None
@@ -58,7 +76,11 @@ def collect(
     user_dirs: Sequence[str],
     environment: Environment,
 ) -> IncludeDependencies:
-    """Takes the text that was preprocessed in `directory`, the files that it read, and its directives."""
+    """Gives the dependencies of `source`, which was preprocessed in `directory`.
+
+    `files` has the contents of each header that was read, by path, and `inclusions` each directive that was met.
+    `user_dirs` were searched before the system folders of `environment`.
+    """
     probes = [*_probes(source, directory)]
     for path, text in files.items():
         probes += _probes(text, os.path.dirname(path))

@@ -1,4 +1,10 @@
-"""The macros that code starts with. They are the host's own, apart from those that say what the device is."""
+"""The predefined macros with which code is preprocessed for the device.
+
+The preprocessor runs with `-undef`, and is given these in their place. They are the host's own, so that code takes the
+branches that it took there, except for those that say what the processor is. GCC, NVRTC and Cling are each asked for
+theirs once, and the answers are merged in three ways: for the standard library, for a library's source files, and for
+the journal. docs/support.md lists the macros that differ from the host's.
+"""
 
 import functools
 import re
@@ -39,43 +45,50 @@ __align__ __grid_constant__""".split()
 
 
 def defining(name: str, value: str) -> Macros:
+    """Gives the one macro `name`, with this replacement text."""
     return {name: f"#define {name} {value}"}
 
 
 def from_options(defines: Iterable[str]) -> Macros:
-    """Takes macros as they are written after `-D`."""
-    found = {}
+    """Gives the macros of options as they are written after `-D`: `NAME`, `NAME=value` or `NAME(x)=value`."""
+    macros = {}
     for macro in defines:
         head, has_value, value = macro.partition("=")
         line = f"#define {head} {value if has_value else 1}"
-        found[head.partition("(")[0]] = line.encode().decode("latin-1")
-    return found
+        macros[head.partition("(")[0]] = line.encode().decode("latin-1")
+    return macros
 
 
 def left_as_written(names: Iterable[str]) -> Macros:
-    """Such a name counts as a macro, and stays in the flat text for NVRTC to expand."""
+    """Defines each name as itself.
+
+    It then counts as a macro in an `#ifdef`, and stays in the text for NVRTC to expand.
+    """
     return {name: f"#define {name} {name}" for name in names}
 
 
 def may_differ(name: str) -> bool:
+    """Says whether a predefined macro describes the processor, the compiler's identity or `long double`."""
     return bool(_PROCESSOR.fullmatch(name) or _IDENTITY.fullmatch(name) or _LONG_DOUBLE.fullmatch(name))
 
 
 @functools.cache
 def _of_gcc() -> Macros:
+    """Gives GCC's predefined macros, without the processor's, and with `long double` as precise as a double."""
     key = disk_cache.key("GCC's macros", preprocessor.identity())
-    found = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
-    for name, line in found.items():
-        found[name] = re.sub(r"double\((\S+)L\)", r"\1", line)
+    macros = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
+    for name, line in macros.items():
+        macros[name] = re.sub(r"double\((\S+)L\)", r"\1", line)
         if _LONG_DOUBLE.fullmatch(name):  # The device's long double is a double.
             double = "__DBL_DECIMAL_DIG__" if name == "__DECIMAL_DIG__" else name.replace("LDBL", "DBL")
-            found[name] = (
+            macros[name] = (
                 f"#define {name} ((long double){double})" if line.endswith("L") else f"#define {name} {double}"
             )
-    return {name: line for name, line in found.items() if not _PROCESSOR.fullmatch(name)}
+    return {name: line for name, line in macros.items() if not _PROCESSOR.fullmatch(name)}
 
 
 def _ask_nvrtc(names: Sequence[str], *options: str) -> Macros:
+    """Gives those of the macros that NVRTC defines. It has no `-dM`, so a failing assertion is made to print them."""
     question = "#define TEXT(...) #__VA_ARGS__\n#define VALUE(...) TEXT(__VA_ARGS__)\n"
     question += 'static_assert(false, ""\n'
     question += "".join(f'#ifdef {name}\n"{name}=" VALUE({name}) ";"\n#endif\n' for name in names)
@@ -91,25 +104,26 @@ def _ask_nvrtc(names: Sequence[str], *options: str) -> Macros:
     return disk_cache.remembered(disk_cache.key(question, options, compiler.identity()), ask)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=32)
 def of_device(arch: str) -> Macros:
+    """Gives the macros that name the GPU, such as `__CUDA_ARCH__`, and the guards of the headers built into NVRTC."""
     return _ask_nvrtc([*_OF_NVRTC_ALONE, *_CUDA_GUARDS], f"-arch=compute_{arch}")
 
 
 @functools.cache
 def for_standard_library() -> Macros:
-    """libstdc++ is told which features NVRTC really has, and that nothing unwinds."""
+    """Gives the macros for libstdc++: GCC's, with NVRTC's features and built-ins, and no exceptions or RTTI."""
     features = [name for name in _of_gcc() if name.startswith("__cpp_")]
-    found = {name: line for name, line in _of_gcc().items() if name not in features} | _ask_nvrtc(features)
-    found |= defining("__NO_CTYPE", "1") | defining("NULL", "__null")
-    found |= left_as_written(["va_start", "va_arg", "va_end", "va_copy"])
-    found["__has_builtin"] = "#define __has_builtin(name) CPPYY_CUDA_HAS##name"
-    found |= {f"CPPYY_CUDA_HAS{name}": f"#define CPPYY_CUDA_HAS{name} 1" for name in BUILT_INS}
-    return {name: line for name, line in found.items() if name not in _UNWINDING}
+    macros = {name: line for name, line in _of_gcc().items() if name not in features} | _ask_nvrtc(features)
+    macros |= defining("__NO_CTYPE", "1") | defining("NULL", "__null")
+    macros |= left_as_written(["va_start", "va_arg", "va_end", "va_copy"])
+    macros["__has_builtin"] = "#define __has_builtin(name) CPPYY_CUDA_HAS##name"
+    macros |= {f"CPPYY_CUDA_HAS{name}": f"#define CPPYY_CUDA_HAS{name} 1" for name in BUILT_INS}
+    return {name: line for name, line in macros.items() if name not in _UNWINDING}
 
 
 def for_source_files(arch: str) -> Macros:
-    """A library's file has what g++ gave it."""
+    """Gives the macros for a library's source file, which sees exceptions and RTTI as it did under g++."""
     return for_standard_library() | of_device(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
 
 
@@ -124,12 +138,16 @@ def is_in_the_cache() -> bool:
 
 @functools.cache
 def names_in_libclang() -> list[str]:
+    """Gives the names of libclang's predefined macros, from the disk cache if it has them."""
     return disk_cache.remembered(_key_of_names(), lambda: workers.run("libclang", outliner.predefined_macros))
 
 
 @functools.cache
 def _of_cling() -> dict[str, str | None]:
-    """Cling cannot list its macros, so it is asked about those that GCC or libclang has."""
+    """Gives the value in Cling of each predefined macro, or None if Cling lacks it.
+
+    Cling cannot list its macros, so it is asked about those that GCC or libclang has.
+    """
     candidates = {*_of_gcc(), *names_in_libclang(), *_OF_CLING_ALONE}
     candidates -= {name for name, line in _of_gcc().items() if line.startswith(f"#define {name}(")}
     asked = sorted(name for name in candidates if not may_differ(name) and name.startswith("_"))
@@ -138,14 +156,14 @@ def _of_cling() -> dict[str, str | None]:
 
 
 def as_in_cling(macros: Macros) -> Macros:
-    """Gives `macros` with each predefined one as Cling has it."""
-    found = macros | left_as_written(CUDA_KEYWORDS)
+    """Gives `macros` with each predefined one as Cling has it, and with CUDA's keywords left as they are written."""
+    merged = macros | left_as_written(CUDA_KEYWORDS)
     of_gcc_alone = {}
     for name, value in _of_cling().items():
         if value is not None:
-            found |= defining(name, value)
-        elif name in found:
-            of_gcc_alone[name] = found.pop(name).removeprefix(f"#define {name} ")
+            merged |= defining(name, value)
+        elif name in merged:
+            of_gcc_alone[name] = merged.pop(name).removeprefix(f"#define {name} ")
     # The standard headers' macros were made with these, as WCHAR_MIN is with __WCHAR_MIN__.
     use = re.compile(rf"(?<!#define )\b(?:{'|'.join(of_gcc_alone)})\b")
-    return {name: use.sub(lambda word: of_gcc_alone[word[0]], line) for name, line in found.items()}
+    return {name: use.sub(lambda match: of_gcc_alone[match[0]], line) for name, line in merged.items()}

@@ -1,4 +1,10 @@
-"""Runs the host's preprocessor, and reads its output: flat text, and its account of the files and macros it met."""
+"""Runs the host's preprocessor, `c++ -E`, and reads its output.
+
+Source text and options come in. `run` gives the raw output, and `parts` divides that among the chunks that shared the
+run. It follows GCC's line markers with a stack of open files, drops the text of standard headers, and collects the
+files, includes and macros that `-dI`, `-dU` and `-dD` report. What goes out is preprocessed text, in which `#line`
+directives keep the user's files and lines.
+"""
 
 import functools
 import os
@@ -29,6 +35,8 @@ _UNDEFINED_IN_IF = re.compile(r"""["'](\w+)["'] is not defined""")
 
 @dataclass(frozen=True)
 class Inclusion:
+    """One search for a header, by an `#include` or a `__has_include`."""
+
     name: str
     beside: str | None  # A name in quotes is first looked for in this folder.
     is_next: bool = False  # The search goes on past the first file that has the name.
@@ -36,7 +44,7 @@ class Inclusion:
 
 @dataclass
 class OutputPart:
-    """What became of one piece of the input. Standard headers are left out of its text, and only named."""
+    """The output for one chunk of the input. Standard headers are left out of its text, and only named."""
 
     text: str = ""
     files: dict[str, None] = field(default_factory=dict)  # The other files that were read, in order.
@@ -47,6 +55,8 @@ class OutputPart:
 
 @dataclass(frozen=True)
 class PreprocessorOutput:
+    """What one run wrote. The text may be whole even if it `failed`, as after an `#error`."""
+
     text: str
     messages: str
     failed: bool
@@ -56,18 +66,19 @@ class PreprocessorOutput:
         """Gives the first error with its place, or nothing."""
         if not self.failed:
             return ""
-        found = _ERROR.search(self.messages)
-        if found is None:
+        match = _ERROR.search(self.messages)
+        if match is None:
             return self.messages.strip()[-300:]
-        return f"{found[1]}: {found[2]}" if found[1] else found[2]
+        return f"{match[1]}: {match[2]}" if match[1] else match[2]
 
     @property
     def undefined_in_conditions(self) -> set[str]:
+        """The macros that an `#if` used with no definition, if the run had `-Wundef`."""
         return set(_UNDEFINED_IN_IF.findall(self.messages))
 
 
 def identity() -> tuple[object, ...]:
-    """Tells builds of the preprocessor apart, without starting one."""
+    """Gives a value that changes with the installed preprocessor, for keys of the disk cache. It starts no process."""
     path = os.path.realpath(shutil.which(host_compiler.COMMAND) or "/")
     return path, disk_cache.stamp(path)
 
@@ -79,11 +90,16 @@ def own_include_dir() -> str:
 
 
 def search_options(user_dirs: Sequence[str], environment: Environment) -> list[str]:
+    """Gives the options that make the include path: `user_dirs`, and then the system folders of `environment`."""
     return [*(f"-I{folder}" for folder in user_dirs), *(f"-isystem{folder}" for folder in environment.system_dirs)]
 
 
 def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool = False) -> PreprocessorOutput:
-    """Preprocesses `source` as if it were a file in `directory`, within the limits that the compilers have."""
+    """Preprocesses `source` as if it were a file in `directory`, with no include path but that in `options`.
+
+    An error in the source is reported in the result. Raises `workers.Overrun` if the preprocessor passes a limit of
+    time, memory or output, or crashes.
+    """
     language = ("-xc", "-std=gnu17") if is_c else ("-xc++", f"-std={cling.standard()}")
     arguments, given = [*_OPTIONS, *language, *options, "-"], source.encode("latin-1")
     done = host_compiler.run("The preprocessor", arguments, directory, source=given, most_output_bytes=MOST_TEXT_BYTES)
@@ -95,7 +111,11 @@ def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool
 
 
 def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
-    """Preprocesses text of our own. An `#error` leaves it whole, and only a whole result may be kept in the cache."""
+    """Gives the output for text of our own, such as includes of standard headers.
+
+    An `#error` is ignored, as it leaves the output whole. Raises `CompileError` if the output was cut short, so that
+    the disk cache never keeps a part.
+    """
     output = run(source, options, is_c=is_c)
     if output.failed and _CUT_SHORT.search(output.messages):
         raise CompileError(f"g++ cannot preprocess the standard headers: {output.error}")
@@ -104,7 +124,7 @@ def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
 
 def definitions(listing: str) -> dict[str, str]:
     """Gives the line of each macro that `-dM` listed, by its name."""
-    return {found[2]: line for line in listing.split("\n") if (found := _MACRO.match(line))}
+    return {match[2]: line for line in listing.split("\n") if (match := _MACRO.match(line))}
 
 
 def includes(names: Sequence[str]) -> str:
@@ -113,12 +133,12 @@ def includes(names: Sequence[str]) -> str:
 
 
 def silently(lines: Sequence[str]) -> str:
-    """Gives macros' definitions as a system header, where one may replace a built-in without a warning."""
+    """Gives lines of `#define` marked as a system header, in which one may replace a built-in without a warning."""
     return "\n".join(['# 1 "<macros>" 3', *lines, '# 1 "<start>"', ""])
 
 
 def with_line_directives(text: str) -> tuple[str, set[str]]:
-    """Gives all of an output as flat text, and the files that it came from."""
+    """Gives an output with its line markers turned into `#line` directives, and the files that they name."""
     files = set()
 
     def converted(directive: re.Match[str]) -> str:
@@ -132,13 +152,18 @@ def with_line_directives(text: str) -> tuple[str, set[str]]:
 
 
 def parts(output: PreprocessorOutput, environment: Environment, directory: str, root: str = "") -> list[OutputPart]:
-    """Splits an output at each `NEXT_PART`. Files under `root` are copies, and go by the names of their originals."""
+    """Splits the output of a run in `directory` at each `NEXT_PART`, and drops what precedes the first.
+
+    Files under the folder `root` are copies, and the text shows the names of their originals.
+    """
     texts = literals.in_ascii(output.text).split(f"\n{NEXT_PART}\n")[1:]
     return [_OutputReader(environment, directory, root).read(text) for text in texts]
 
 
 @dataclass
 class _OutputReader:
+    """Reads one part of the output, directive by directive."""
+
     environment: Environment
     directory: str
     root: str

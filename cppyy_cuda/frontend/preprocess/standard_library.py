@@ -1,4 +1,9 @@
-"""The standard library's flat text and macros. It is preprocessed by itself, so no macro of the user's reaches it."""
+"""Preprocesses the standard library for the device, and gives its macros.
+
+A `HeaderRequest` comes in, and patched text goes out, which precedes the user's chunks in a translation unit. The
+headers are the host's libstdc++, so both sides have one layout, with the replacement headers of `nvrtc/headers/` in
+front. They are preprocessed in a run of their own, so that no macro of the user's reaches them.
+"""
 
 import functools
 import os
@@ -33,6 +38,8 @@ class HeaderRequest:
 
 @dataclass(frozen=True, eq=False)
 class StandardLibrary:
+    """The preprocessed and patched text of some standard headers. `file` has no outline until one is needed."""
+
     request: HeaderRequest
     file: File
     paths: frozenset[str]  # These files were read.
@@ -44,6 +51,7 @@ class StandardLibrary:
 
 
 def configuring(macros: Macros) -> tuple[str, ...]:
+    """Gives the definitions of those macros that may configure the library, such as `_GLIBCXX_ASSERTIONS`."""
     return tuple(line for name, line in macros.items() if _RESERVED.fullmatch(name))
 
 
@@ -54,16 +62,19 @@ def _is_header(name: str, environment: Environment) -> bool:
 
 def headers_among(inclusions: Iterable[Inclusion], environment: Environment) -> tuple[str, ...]:
     """Gives the standard headers that these directives name, whether they were read or skipped by their guards."""
-    found = []
+    names = []
     for inclusion in inclusions:
         is_own = inclusion.beside is not None and os.path.isfile(os.path.join(inclusion.beside, inclusion.name))
         if not is_own and _is_header(inclusion.name, environment):
-            found.append(inclusion.name)
-    return tuple(dict.fromkeys(found))
+            names.append(inclusion.name)
+    return tuple(dict.fromkeys(names))
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
-    """One order for any set of headers lets kernels share the text. An internal header comes after the public ones."""
+    """Sorts headers into one fixed order, so that kernels with the same set share the text.
+
+    Internal headers come last.
+    """
     wanted = dict.fromkeys(names)
     known = [name for name in standard_headers.ALL if name in wanted]
     return (*known, *sorted((name for name in wanted if name not in known), key=lambda name: "/" in name))
@@ -94,7 +105,10 @@ def library(request: HeaderRequest, environment: Environment) -> StandardLibrary
 
 
 def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:
-    """A package manager replaces a header by renaming, which changes its folder."""
+    """Gives a value that changes when a header in one of the folders is replaced, for keys of the disk cache.
+
+    A package manager replaces a file by renaming, which changes its folder's time, so no header need be looked at.
+    """
     return tuple((path, disk_cache.stamp(path)) for path in sorted(folders) if not temporary.is_scratch(path))
 
 
@@ -111,12 +125,19 @@ def _all_macros(request: HeaderRequest, environment: Environment) -> Macros:
 
 
 def macros_of_headers(environment: Environment) -> Macros:
+    """Gives all macros that are defined after the headers which Cling starts with.
+
+    It does not ask Cling for its own.
+    """
     given = initial_macros.from_options(environment.defines)
     assertions = (given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}"),)
     return _all_macros(HeaderRequest(standard_headers.IN_CLING, (*configuring(given), *assertions)), headers.system())
 
 
 def macros_in_cling(environment: Environment) -> Macros:
-    """Cling has read the whole standard library before the user's first line, so that has all its macros."""
-    found = initial_macros.as_in_cling(macros_of_headers(environment))
-    return found | initial_macros.of_device(environment.arch) | initial_macros.from_options(environment.defines)
+    """Gives the macros with which the journal's first chunk is preprocessed.
+
+    Cling has read the whole standard library before the user's first line, so they include all of that library's.
+    """
+    macros = initial_macros.as_in_cling(macros_of_headers(environment))
+    return macros | initial_macros.of_device(environment.arch) | initial_macros.from_options(environment.defines)

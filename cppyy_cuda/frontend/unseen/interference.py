@@ -1,4 +1,9 @@
-"""Where C++ from before our import would change what a unit means, with no error from NVRTC."""
+"""Finds where C++ from before our import would change what a translation unit means, with no error from NVRTC.
+
+An unseen macro, overload or hiding name makes the host run other code than the device compiles. The unit's kept
+declarations come in, and `Interference.of` collects the names that they look up. `influence` then looks each up in
+Cling, and reports one that leads to unseen input.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -41,17 +46,21 @@ class SelectedCode(Protocol):
 
 
 def _called_in(text: str) -> set[str]:
+    """Gives the identifiers that may be the function of an unqualified call."""
     return set(_UNQUALIFIED_CALL.findall(lexer.masked(text))) - lexer.KEYWORDS
 
 
 def _sought_in_namespaces(own_code: Sequence[Declaration], called: set[str]) -> _Names:
-    """Code looks for its words in the namespaces around it, and for a function also in those of the arguments."""
-    classes = {found.qualified for found in own_code if found.kind == Kind.CLASS}
+    """Gives each pair of a namespace and a name that the code may look up there.
+
+    It looks for its identifiers in the namespaces around it, and for a function also in those of the arguments.
+    """
+    classes = {declaration.qualified for declaration in own_code if declaration.kind == Kind.CLASS}
     sought: dict[str, set[str]] = defaultdict(called.copy)
-    for found in own_code:
-        identifiers = lexer.identifiers(found.text) - lexer.KEYWORDS
-        for depth in range(1, len(found.scopes) + 1):
-            scope = "::".join(found.scopes[:depth])
+    for declaration in own_code:
+        identifiers = lexer.identifiers(declaration.text) - lexer.KEYWORDS
+        for depth in range(1, len(declaration.scopes) + 1):
+            scope = "::".join(declaration.scopes[:depth])
             if scope in classes:
                 break
             sought[scope] |= identifiers
@@ -67,42 +76,55 @@ def _by_namespace(names: _Names) -> list[tuple[str, list[str]]]:
 
 @dataclass(frozen=True)
 class Interference:
-    """What to ask Cling about a unit. The cache keeps it, as another process may have had other unseen input."""
+    """The names to ask Cling about for one translation unit.
+
+    The disk cache keeps this with the compiled kernel, and it is asked again on a hit, as another process may have had
+    other unseen input.
+    """
 
     files: frozenset[str] = frozenset()  # The journal has read these.
     tested_macros: frozenset[str] = frozenset()  # The journal tests these, and Cling has none of them.
     used_macros: frozenset[str] = frozenset()
     identifiers: frozenset[str] = frozenset()  # The code has these, which no macro of the journal's has replaced.
     declared: _Names = frozenset()  # These are the functions and variables of the code.
-    standard_calls: _Names = frozenset()
-    sought: _Names = frozenset()
+    standard_calls: _Names = frozenset()  # The code calls these, and the standard library has them.
+    sought: _Names = frozenset()  # The code may look these up in the user's namespaces.
 
     @staticmethod
     def of(unit: SelectedCode, chunks: Sequence[PreprocessedChunk]) -> "Interference":
-        """Takes all pieces of the journal, as one that the unit leaves out may define a macro."""
+        """Collects the questions about a unit. There are none if we were imported before any of the user's C++.
+
+        `chunks` must be all of the journal's, as one that the unit leaves out may define a macro.
+        """
         if not journal.started_late():
             return Interference()
-        own_code = [found for found in unit.kept if not unit.is_installed(found)]
+        own_code = [declaration for declaration in unit.kept if not unit.is_installed(declaration)]
         tested = {name for chunk in chunks for name in chunk.undefined_macros}
         free = [
-            found
-            for found in own_code
-            if isinstance(found, FunctionDefinition | VariableDefinition) and not found.owner
+            declaration
+            for declaration in own_code
+            if isinstance(declaration, FunctionDefinition | VariableDefinition) and not declaration.owner
         ]
-        called = _called_in("\n".join([*(found.text for found in own_code), unit.tail]))
-        called -= {found.name for found in own_code if found.owner}
+        called = _called_in("\n".join([*(declaration.text for declaration in own_code), unit.tail]))
+        called -= {declaration.name for declaration in own_code if declaration.owner}
         return Interference(
             files=unseen_input.files_of(chunks),
             tested_macros=frozenset(tested - unseen_input.macros_of_cling(tested)),
             used_macros=frozenset(name for chunk in chunks if not chunk.fault for name in chunk.used_macros),
-            identifiers=frozenset(word for found in own_code for word in lexer.identifiers(found.text)),
-            declared=frozenset(("::".join(found.scopes), found.name) for found in free if found.name.isidentifier()),
+            identifiers=frozenset(
+                identifier for declaration in own_code for identifier in lexer.identifiers(declaration.text)
+            ),
+            declared=frozenset(
+                ("::".join(declaration.scopes), declaration.name)
+                for declaration in free
+                if declaration.name.isidentifier()
+            ),
             standard_calls=frozenset(("", name) for name in called & unit.library.file.identifiers),
             sought=_sought_in_namespaces(own_code, called),
         )
 
     def influence(self) -> str | None:
-        """Names something unseen that may change what the unit means."""
+        """Describes something unseen that may change what the unit means, such as "the macro N", or gives None."""
         if macros := unseen_input.macros_of_cling(self.tested_macros) or self._replaced_identifiers():
             return f"the macro {min(macros)}"
         rivals = self._overloads(self.declared)
@@ -112,11 +134,11 @@ class Interference:
             rivals = rivals or self._overloads(self.standard_calls) or self._hiding_names()
         return f"another {min(rivals)}" if rivals else None
 
-    def _is_unseen(self, found: Found) -> bool:
-        return found.kind != "Namespace" and unseen_input.is_unseen(found.file, self.files)
+    def _is_unseen(self, declaration: Found) -> bool:
+        return declaration.kind != "Namespace" and unseen_input.is_unseen(declaration.file, self.files)
 
     def _replaced_identifiers(self) -> set[str]:
-        """Gives the words for which Cling has a macro from unseen input. It tells no place for an empty one."""
+        """Gives the identifiers for which Cling has a macro from unseen input. It tells no place for an empty one."""
         macros = unseen_input.macros_of_cling(self.identifiers)
         places = inventory.files_of_macros(sorted(macros))
         placed = {name for name in macros & places.keys() if unseen_input.is_unseen(places[name], self.files)}
@@ -130,21 +152,22 @@ class Interference:
         return {name for name, file in places.items() if file[0] != "<" and unseen_input.is_unseen(file, self.files)}
 
     def _overloads(self, names: _Names) -> set[str]:
-        found = set()
+        """Gives those names for which unseen input has a function or a variable in the same namespace."""
+        rivals = set()
         for namespace, wanted in _by_namespace(names):
             for name, declarations in inventory.declarations(namespace, wanted).items():
                 if any(self._is_unseen(one) for one in declarations if one.kind.startswith(("Function", "Var"))):
-                    found.add(name)
-        return found
+                    rivals.add(name)
+        return rivals
 
     def _hiding_names(self) -> set[str]:
         """Gives the names that a namespace has from unseen input, and that may hide those of an outer one."""
-        found = set()
+        hiding = set()
         for namespace, wanted in _by_namespace(self.sought):
             inside = inventory.declarations(namespace, wanted)
             suspects = [name for name, declarations in inside.items() if any(map(self._is_unseen, declarations))]
             # A lookup in a namespace also finds what is global.
             for name, outside in inventory.declarations("", suspects).items():
                 if any(map(self._is_unseen, Counter(inside[name]) - Counter(outside))):
-                    found.add(name)
-        return found
+                    hiding.add(name)
+        return hiding

@@ -1,4 +1,9 @@
-"""Where flat text may not be what Cling read, and what the text that it did read may have declared."""
+"""Finds where our preprocessor's output may not be what Cling read, and makes such a chunk faulty.
+
+The journal's chunk and the preprocessor's result come in. The two can differ in which file a name led to, in how
+`#pragma once` tells files apart, and in their macros. The text of a faulty chunk cannot be trusted to show what it
+declares, so `names_in` over-approximates that from the text as it was written.
+"""
 
 import os
 import re
@@ -20,7 +25,7 @@ _ONCE = re.compile(rb"pragma\s+once|#\s*import\b")
 
 
 def ambiguous_include(original: Chunk, part: OutputPart, files: Iterable[str]) -> str | None:
-    """Gives one of the files that the preprocessor read, if Cling may have read another in its place."""
+    """Gives one of the `files` that the preprocessor read for a chunk, if Cling may have read another in its place."""
     named_by_macros = []  # The journal could not follow these.
     for inclusion in part.inclusions:
         if inclusion.beside != original.directory:
@@ -33,12 +38,17 @@ def ambiguous_include(original: Chunk, part: OutputPart, files: Iterable[str]) -
 
 
 def is_read_once(text: bytes) -> bool:
+    """Says whether a header may have `#pragma once` or `#import`."""
     return bool(_ONCE.search(text.lower()))
 
 
-def skipped_copy(found: Iterable[str], read: frozenset[str]) -> str | None:
-    """Gives a header that the preprocessor found and passed over as a copy of another, though Cling has read it."""
-    for path in sorted(set(map(os.path.realpath, found)) - read):
+def skipped_copy(present: Iterable[str], read: frozenset[str]) -> str | None:
+    """Gives a header that the preprocessor passed over as a copy of another, though Cling has read it, or None.
+
+    `present` has the paths that were found, and `read` the real paths of those that were read. GCC takes two files with
+    `#pragma once` for one if they have the same text and time.
+    """
+    for path in sorted(set(map(os.path.realpath, present)) - read):
         text = journal.snapshot(path)
         if is_read_once(text) and any(journal.snapshot(other) == text for other in read) and cling.has_read(path):
             return path
@@ -47,23 +57,27 @@ def skipped_copy(found: Iterable[str], read: frozenset[str]) -> str | None:
 
 def names_in(texts: Iterable[bytes]) -> frozenset[str]:
     """Gives the functions, templates and types that unpreprocessed text may declare."""
-    found: set[str] = set()
+    names: set[str] = set()
     for text in texts:
-        found |= {name.decode() for pair in _POSSIBLE_NAME.findall(text) for name in pair if name}
+        names |= {name.decode() for pair in _POSSIBLE_NAME.findall(text) for name in pair if name}
         # An operator is called with no name of its own, so the types of its parameters stand for it.
         for parameters in _OPERATOR_PARAMETERS.findall(text):
-            found |= {name.decode() for name in _POSSIBLE_TYPE.findall(parameters)}
+            names |= {name.decode() for name in _POSSIBLE_TYPE.findall(parameters)}
         if packing.may_change(text):
-            found.add(ALWAYS)
-    return frozenset(found) - lexer.KEYWORDS
+            names.add(ALWAYS)
+    return frozenset(names) - lexer.KEYWORDS
 
 
 def has_sound_macros(chunk: PreprocessedChunk, original: Chunk) -> bool:
+    """Says whether the chunk's directives are known to have done here what they did in Cling, even if it is faulty."""
     return not chunk.fault or original.is_overheard and chunk.fault == original.fault
 
 
 def refused(chunk: PreprocessedChunk, original: Chunk, fault: str) -> PreprocessedChunk:
-    """Takes a piece for which Cling may have had other macros, and so have read the branches that were skipped."""
+    """Gives the chunk with a reason for refusal, for when Cling may have had other macros than we do.
+
+    Cling may then have read the branches that we skipped, so all that its written text may declare selects it.
+    """
     if not has_sound_macros(chunk, original):
         fault = chunk.fault
     return replace(chunk, fault=fault, unread_names=names_in(original.texts))

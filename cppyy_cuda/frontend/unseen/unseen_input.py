@@ -1,4 +1,8 @@
-"""C++ that cppyy was given before we were imported. The device cannot have it, and must not silently do without."""
+"""Asks Cling whether a macro or a declaration comes from C++ that cppyy was given before we were imported.
+
+Names come in, and those that have such an origin go out. Cling tells the file or the numbered input of each, which is
+compared with what the journal has. The device cannot have that code, so callers refuse with `advice`.
+"""
 
 import os
 import re
@@ -15,6 +19,7 @@ from cppyy_cuda.reflect.session import session
 
 
 def advice(name: str) -> str:
+    """Gives the message that refuses a kernel because of `name`, which is unseen, and says what to do."""
     of_root = " If it is one of ROOT's own, include its header." if host.knows_unincluded_headers else ""
     return (
         f"cppyy_cuda has not seen the source of {name}: it was defined before cppyy_cuda was imported. "
@@ -23,12 +28,16 @@ def advice(name: str) -> str:
 
 
 def macros_of_cling(names: Iterable[str]) -> set[str]:
-    """Leaves out reserved names and our own stand-ins for CUDA's, which are not the user's to have defined."""
+    """Gives those names that are macros in Cling, less reserved names and our own placeholders for CUDA's variables."""
     return cling.macros_among(name for name in names if name[0] != "_" and name not in intrinsics.VARIABLES)
 
 
 def is_unseen(file: str, known: frozenset[str]) -> bool:
-    """Takes the file that Cling names for a macro or a declaration, and the real paths of the headers that we have."""
+    """Says whether the `file` that Cling names for a macro or a declaration is the user's unseen input.
+
+    `known` has the real paths of the headers that the journal has read. Standard headers, the host's own headers and
+    ours never count.
+    """
     if number := re.fullmatch(r"input_line_(\d+)", file):
         return host.inputs_at_start < int(number[1]) < cling.first_input()
     if not os.path.isabs(file):  # Cling keeps such a name, and the working directory may have changed since.
@@ -44,11 +53,12 @@ def is_unseen(file: str, known: frozenset[str]) -> bool:
 
 
 def files_of(chunks: Iterable[PreprocessedChunk]) -> frozenset[str]:
+    """Gives the real paths of the headers that were read for these chunks."""
     return frozenset(os.path.realpath(path) for chunk in chunks for path in chunk.include_deps.digests)
 
 
 def defined_elsewhere(names: Iterable[str], chunk: PreprocessedChunk) -> set[str]:
-    """Gives the macros that Cling has from earlier input, or from a header that the piece has not read."""
+    """Gives the macros that Cling has from earlier input, or from a header that the chunk has not read."""
     known, places = files_of([chunk]), inventory.files_of_macros(name for name in names if name[0] != "_")
     return {name for name, file in places.items() if is_unseen(file, known)}
 
@@ -60,7 +70,10 @@ def is_defined_in(chunks: Iterable[Chunk], macro: str) -> bool:
 
 
 def empty_in_cling(macros: Mapping[str, str]) -> set[str]:
-    """Takes the lines that define macros, and gives those whose body has more than names, but is empty to Cling."""
+    """Gives the macros that are empty in Cling, though their lines in `macros` have a number or an operator.
+
+    Cling tells no place for an empty macro, so this is the only sign that it has another definition than ours.
+    """
     bodies = {name: line.partition(f" {name} ")[2] for name, line in macros.items() if name[0] != "_"}
     filled = [name for name, body in bodies.items() if re.search(r"(?<!\w)\d|[^\w\s(),]", body)]
     return {name for name, value in cling.macro_values(filled).items() if not value}

@@ -1,4 +1,9 @@
-"""Adds to the journal the headers that Cling has read without our seeing it."""
+"""Adds to the journal the headers that Cling has read without our seeing it.
+
+`catch_up` runs before the journal is read, and makes chunks from three sources: `earlier.py` recovers the includes from
+before our import, `dictionaries.py` the text in loaded libraries, and `modules.py` the headers that ROOT supplies for
+the names in some code.
+"""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +17,7 @@ from cppyy_cuda.reflect.session import session
 
 @dataclass
 class _Progress:
-    """Cling's lock guards this."""
+    """What `catch_up` has done so far. It lasts as long as the process, and the session's lock guards it."""
 
     has_earlier: bool = False
     was_packing: bool = False  # A `#pragma pack` was in force when we were imported.
@@ -24,7 +29,7 @@ _progress = _Progress()
 
 
 def register() -> None:
-    """Notes the state of Cling at our import."""
+    """Notes the state of Cling at our import. It must run before the user's next input."""
     if journal.started_late():
         _progress.was_packing = packing.in_force() != packing.NONE
     else:
@@ -33,23 +38,26 @@ def register() -> None:
 
 
 def catch_up(generated: str = "") -> None:
-    """Puts them before the chunks that nothing has read yet. The `generated` C++ may name more."""
+    """Adds all recoverable input that is new since the last call, before the chunks that nothing has read yet.
+
+    Under ROOT, the names in the `generated` C++ may bring further headers.
+    """
     with session.lock:
         host.report_other_input()
-        found = []
+        chunks = []
         if not _progress.has_earlier and journal.started_late():
             if host.preamble:
-                found.append(journal.unwitnessed(host.preamble, "<the interpreter's start>", 0))
+                chunks.append(journal.unwitnessed(host.preamble, "<the interpreter's start>", 0))
             before = earlier.chunks()
             _progress.implicit_headers.takes_only_the_hosts = before is None
-            found += before or []
+            chunks += before or []
             if _progress.was_packing and not before:
-                found.append(journal.refusing_all(unseen_input.advice("a `#pragma pack` that is left in force")))
+                chunks.append(journal.refusing_all(unseen_input.advice("a `#pragma pack` that is left in force")))
         _progress.has_earlier = True
         libraries = [path for path in dictionaries.loaded_libraries() if path not in _progress.libraries]
         _progress.libraries.update(libraries)
-        found += [chunk for path in libraries for chunk in dictionaries.chunks_of(path)]
-        found += journal.unsettled()
+        chunks += [chunk for path in libraries for chunk in dictionaries.chunks_of(path)]
+        chunks += journal.unsettled()
         if host.knows_unincluded_headers:
-            found = _progress.implicit_headers.among(found, generated)
-        journal.settle(found)
+            chunks = _progress.implicit_headers.among(chunks, generated)
+        journal.settle(chunks)

@@ -1,6 +1,8 @@
-"""The headers that cppyy was told to include before we were imported.
+"""Recovers the headers that cppyy was told to include before we were imported.
 
-Cling tells the size and the first line of each input. That is all of an include, but not of a longer `cppdef`.
+Cling keeps no text that we can ask for, but tells the size and the first line of each input. That is all of an include,
+which then becomes a chunk. An input of one other line becomes a faulty chunk. A longer `cppdef` cannot be recovered,
+and then neither can the includes, as it may have changed what they mean.
 """
 
 import functools
@@ -34,12 +36,19 @@ def _chunk(source: str, name: str) -> Chunk:
 
 
 def _only_forwards(path: str, text: str) -> bool:
-    """The C library has such headers, without the notice by which its others are known."""
+    """Says whether an installed header is just one include.
+
+    The C library has such, without the notice that marks its own.
+    """
     return headers.system().is_installed(path) and bool(include_directives.sole(text))
 
 
 def _name_in_c_include(text: Text, files: Sequence[str]) -> str | None:
-    """Its size tells the length of the name. Only one header that no other includes may have such a name."""
+    """Gives the header that a `c_include` named, which is not on its first line, or None if that is ambiguous.
+
+    The input's size tells the length of the name. Among the `files` that Cling has read, just one that no other
+    includes must have a name of that length.
+    """
     length = text.size - len(_AS_C.format("") + "\n")
     own = [path for path in files if os.path.isfile(path) and not headers.system().is_standard(path)]
     own = [path for path in own if not headers.is_under(os.path.realpath(path), host.header_dirs())]
@@ -53,7 +62,10 @@ def _name_in_c_include(text: Text, files: Sequence[str]) -> str | None:
 
 
 def _users_inputs(texts: Mapping[str, Text]) -> list[Text]:
-    """cppyy's own start ends with a marker, and the code that it writes later starts in a few known ways."""
+    """Gives the inputs before our import that were not written by cppyy itself.
+
+    cppyy's own start ends with a marker, and the code that it writes later starts in a few known ways.
+    """
     numbered = (texts.get(f"input_line_{number}") for number in range(1, cling.first_input()))
     inputs = [text for text in numbered if text]
     start = max((at + 1 for at, text in enumerate(inputs) if text.first_line == _END_OF_START), default=0)
@@ -62,6 +74,7 @@ def _users_inputs(texts: Mapping[str, Text]) -> list[Text]:
 
 
 def _is_whole(text: Text) -> bool:
+    """Says whether an input's first line is all of it."""
     return text.size == len(text.first_line.encode()) + 1
 
 
@@ -90,10 +103,13 @@ def had_strings() -> bool:
 
 
 def chunks() -> list[Chunk] | None:
-    """Gives None if there was input that cannot be read. It may have changed what any header means."""
+    """Gives the user's inputs from before our import as chunks, or none if no header is among them.
+
+    The result is None if one cannot be read, since it may have changed what any header means.
+    """
     texts = _texts_by_name()
     files = [os.path.join(_DIRECTORY, name) for name in texts if "input_line_" not in name]
-    found = []
+    recovered = []
     for text in _users_inputs(texts):
         chunk = _chunk_of(text, files)
         if chunk is None:
@@ -101,6 +117,6 @@ def chunks() -> list[Chunk] | None:
         first = next(iter(chunk.headers), None)
         if first and headers.is_under(first, host.header_dirs()):
             continue
-        found.append(chunk)
+        recovered.append(chunk)
     # Strings matter here only for what they may have done to the headers.
-    return found if any(include_directives.named(chunk.source) for chunk in found) else []
+    return recovered if any(include_directives.named(chunk.source) for chunk in recovered) else []

@@ -1,4 +1,9 @@
-"""ROOT knows its headers without an include. This finds those that some code needs, from where its names are."""
+"""Finds the headers that code under ROOT takes for granted, since ROOT's C++ modules make an include unnecessary.
+
+Chunks come in, and go out with chunks of `#include` lines before them. Each qualified name in the code is looked up in
+Cling one scope at a time, with a worklist, and Cling tells the file that declares it. The template arguments of a class
+that is found are followed too.
+"""
 
 import functools
 import os
@@ -29,7 +34,7 @@ _TYPES = ("CXXRecord", "Typedef", "TypeAlias", "UsingShadow", "ClassTemplate", "
 
 
 class _Use(NamedTuple):
-    """The `parts` of a qualified name are yet to be looked up in the namespace."""
+    """A use of a name, of which the `parts` are yet to be looked up, starting in `namespace`."""
 
     namespace: str
     parts: tuple[str, ...]
@@ -43,16 +48,17 @@ def _template_arguments(code: str, at: int) -> str:
 
 
 def _names_in(text: str) -> set[_Use]:
-    code, found = _NOT_CODE.sub(" ", include_directives.blanked(text)), set()
+    code, uses = _NOT_CODE.sub(" ", include_directives.blanked(text)), set()
     for name in _NAME.finditer(code):
         parts = tuple(re.findall(r"\w+", name[0]))
         if parts[0] not in lexer.KEYWORDS and parts[0] != "std" and not parts[0].startswith(("cppyy_cuda", "__")):
-            found.add(_Use("", parts, _template_arguments(code, name.end()), len(parts) > 1))
-    return found
+            uses.add(_Use("", parts, _template_arguments(code, name.end()), len(parts) > 1))
+    return uses
 
 
 @functools.cache
 def _macros_at_start() -> set[str]:
+    """Gives the macros of the headers that ROOT includes before any input."""
     includes = "".join(f'#include "{name}"\n' for name in host.headers_with_macros)
     texts = journal.own_headers(includes, "/", installed=host.header_dirs()).values()
     return {name for text in texts for name, _ in lexer.macros(text.decode("latin-1")) if name[0] != "_"}
@@ -60,22 +66,27 @@ def _macros_at_start() -> set[str]:
 
 @dataclass
 class ImplicitHeaders:
+    """Remembers which headers and classes have been dealt with, so that each header is added to the journal once."""
+
     included: set[str] = field(default_factory=set)  # These headers are in the journal.
     classes: set[str] = field(default_factory=set)  # These have been looked into.
     takes_only_the_hosts: bool = False  # Input that cannot be read may have changed the user's headers.
 
     def among(self, chunks: Sequence[Chunk], generated: str) -> list[Chunk]:
-        """Gives the chunks, each after includes for the headers that it takes for granted."""
-        found = []
+        """Gives the chunks, each after an include of the headers that it takes for granted.
+
+        Those that the `generated` C++ needs come last.
+        """
+        completed = []
         later = {path for chunk in chunks if not chunk.fault for path in chunk.headers}
         self.included |= {path for path in later if not headers.is_under(path, host.header_dirs())}
         for chunk in chunks:
             if not chunk.fault:
                 own = [text for path, text in chunk.headers.items() if not headers.is_under(path, host.header_dirs())]
                 own = own if sum(map(len, own)) <= MOST_HEADER_BYTES else own[:1]
-                found += self._includes("\n".join([chunk.source, *(text.decode("latin-1") for text in own)]))
-            found.append(chunk)
-        return found + self._includes(generated)
+                completed += self._includes("\n".join([chunk.source, *(text.decode("latin-1") for text in own)]))
+            completed.append(chunk)
+        return completed + self._includes(generated)
 
     def _includes(self, text: str) -> list[Chunk]:
         names = list(host.headers_with_macros) if _macros_at_start() & lexer.identifiers(text) else []
@@ -91,7 +102,7 @@ class ImplicitHeaders:
         return [journal.unwitnessed(source, "<ROOT's headers>", inventory.start_of_cppyy_ns(), is_pending=True)]
 
     def _may_be_added(self, path: str) -> bool:
-        """One of the user's that came by other input stays refused."""
+        """Says whether a header may join the journal. One of the user's that came by unseen input stays refused."""
         if headers.is_under(path, (journal.PACKAGE,)):
             return False
         if self.takes_only_the_hosts:
@@ -99,12 +110,13 @@ class ImplicitHeaders:
         return not any(path in chunk.headers for chunk in session.chunks if chunk.fault)
 
     def _files_behind(self, text: str) -> Iterator[str]:
+        """Gives the file that declares each name of the text, as Cling has it."""
         names = _names_in(text)
         pending, opened, types = set(names), set[str](), set[str]()
         while pending:
-            found, uses, pending = _look_up(pending), sorted(pending), set()
+            looked_up, uses, pending = _look_up(pending), sorted(pending), set()
             for namespace, (name, *rest), arguments, is_qualified in uses:
-                declarations = found[namespace].get(name, [])
+                declarations = looked_up[namespace].get(name, [])
                 qualified = f"{namespace}::{name}".removeprefix("::")
                 if not is_qualified and any(map(_is_standard, declarations)):
                     continue  # Other overloads of such a name come with the classes that they are for.
@@ -127,13 +139,16 @@ class ImplicitHeaders:
 
 
 def _is_standard(declaration: Found) -> bool:
-    """ROOT's modules name the standard headers of the machine that built them."""
+    """Says whether a declaration is the standard library's.
+
+    ROOT's modules name those of the machine that built them.
+    """
     file = declaration.file
     return headers.system().is_standard(file) if os.path.isfile(file) else os.path.isabs(file)
 
 
 def _is_namespace(qualified: str) -> bool:
-    """A lookup in a namespace also finds the namespaces that are global."""
+    """Says whether a namespace really has this name. A lookup inside a namespace also finds those that are global."""
     return cling.is_namespace(cling.look_up(cppyy.gbl, qualified))
 
 
