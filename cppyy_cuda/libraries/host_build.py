@@ -153,7 +153,7 @@ def load_sources(
             objects = dict(zip(whole, pool.map(lambda source: object_of(source, cling_dirs), whole), strict=True))
         finally:
             pool.shutdown(cancel_futures=True)
-        objects = _with_parts(objects, sources.whole_too(files.values()), cling_dirs)
+        objects = _with_parts(objects, sources.standalone_parts(files.values()), cling_dirs)
         name, library = _library(objects)
     if name not in _loaded:
         if again := next((s.path for s in objects if s.unique_name in origins.built_here), ""):

@@ -1,4 +1,10 @@
-"""Tells the walk over host memory of the functions and classes that only source files define."""
+"""Answers the questions of the walk over host memory that only a library's source files can.
+
+An address or a class's name comes in. What goes out is the function that a pointer names, the size of a static that has
+no symbol, or the layout of a class that Cling has only declared. The library's symbol table is tried first. If it is
+stripped, the file that defines a table of pointers is compiled again, and its relocations name what the table's entries
+point to.
+"""
 
 import functools
 import os
@@ -6,6 +12,7 @@ import re
 from collections.abc import Iterator
 
 from cppyy_cuda import disk_cache, workers
+from cppyy_cuda.cxx import type_names
 from cppyy_cuda.frontend.outline import hidden_classes
 from cppyy_cuda.frontend.outline.model import FunctionDefinition, Kind
 from cppyy_cuda.frontend.preprocess import context
@@ -22,14 +29,21 @@ _with_headers = functools.lru_cache(maxsize=4096)(source_search.with_headers)
 
 
 def _static_function(source: Source, symbol: str) -> FunctionDefinition | None:
+    """Gives a file's definition of the function with this symbol, which need not be exported, or None."""
     declarations = source_search.chunk_of(source, compiler.usual_arch()).file.declarations
-    for found in (found for found in declarations if isinstance(found, FunctionDefinition) and not found.templated):
-        if symbols.readable(symbol) in (symbols.readable(found.symbol), source.is_c and symbols.as_written(found.name)):
-            return found
+    for function in (
+        function for function in declarations if isinstance(function, FunctionDefinition) and not function.templated
+    ):
+        if symbols.readable(symbol) in (
+            symbols.readable(function.symbol),
+            source.is_c and symbols.as_written(function.name),
+        ):
+            return function
     return None
 
 
 def _by_symbol_table(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, FunctionDefinition]]:
+    """Gives the definition of each function that the symbol table has at an address, if just one file fits."""
     for symbol in (symbol for symbol in library.functions if symbol.address == address):
         if not symbol.file:
             definition = source_search.find(symbol.name, compiler.usual_arch())
@@ -43,8 +57,8 @@ def _by_symbol_table(library: elf.SharedLibrary, address: int) -> Iterator[tuple
         files = [s for s in session.sources.values() if symbol.file in (os.path.basename(s.path), s.unique_name)]
         if symbol.file == "?":
             files = [source for source in session.sources.values() if symbols.base_name(symbol.name) in source.text]
-        found = [(source, _static_function(source, symbol.name)) for source in files]
-        fitting = [(source, function) for source, function in found if function and _may_be_of(library, source)]
+        candidates = [(source, _static_function(source, symbol.name)) for source in files]
+        fitting = [(source, function) for source, function in candidates if function and _may_be_of(library, source)]
         if len(fitting) == 1:
             yield from fitting
 
@@ -60,7 +74,8 @@ def _names_behind(library: elf.SharedLibrary, variable: elf.ElfSymbol, source: S
     return initialisers.names_behind(library, variable, built.code)
 
 
-def _lost_symbols(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, elf.ElfSymbol]]:
+def _stripped_symbols(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, elf.ElfSymbol]]:
+    """Gives the symbols that stripping has removed from an address, from the initialisers that point to it."""
     for variable in initialisers.leading_to(library, address):
         definition = source_search.find(variable.name, compiler.usual_arch())
         if definition and (symbol := _names_behind(library, variable, definition.source).get(address)):
@@ -68,32 +83,36 @@ def _lost_symbols(library: elf.SharedLibrary, address: int) -> Iterator[tuple[So
 
 
 def _by_initialisers(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, FunctionDefinition]]:
-    for source, symbol in _lost_symbols(library, address):
+    for source, symbol in _stripped_symbols(library, address):
         if function := _static_function(source, symbol.name):
             yield source, function
 
 
 @functools.lru_cache(maxsize=4096)
 def _size_of_static(library: elf.SharedLibrary, address: int, file_count: int) -> int:
-    return next((symbol.size for _, symbol in _lost_symbols(library, address)), 0)
+    """Does as `static_at`. `file_count` is only a part of the cache's key, as further files may give an answer."""
+    return next((symbol.size for _, symbol in _stripped_symbols(library, address)), 0)
 
 
 def static_at(library: elf.SharedLibrary, address: int) -> int:
+    """Gives the size in bytes of the static that starts at an address of a stripped library, or 0 if unknown."""
     return _size_of_static(library, address, len(session.sources)) if session.sources else 0
 
 
 def function_at(address: int) -> tuple[str, str] | None:
+    """Gives the source file and the qualified name of the function at a host address, or None if no file has it."""
     library = elf.library_around(address) if session.sources else None
     for search in (_by_symbol_table, _by_initialisers):
-        if library and (found := next(search(library, address), None)):
-            return found[0].path, found[1].qualified
+        if library and (match := next(search(library, address), None)):
+            return match[0].path, match[1].qualified
     return None
 
 
 def _defining(name: str) -> Iterator[Source]:
-    scopes = symbols.without_brackets(symbols.plain(name)).split("::")
-    word = re.escape(scopes[-1])
-    definition = re.compile(rf"\b(?:struct|class)\b[^;{{}}()]*\b{word}\b[^;{{}}()]*\{{|\}}\s*{word}\s*;")
+    """Gives the source files that define a class. A textual search finds candidates, and their outlines decide."""
+    scopes = type_names.without_brackets(symbols.plain(name)).split("::")
+    own_name = re.escape(scopes[-1])
+    definition = re.compile(rf"\b(?:struct|class)\b[^;{{}}()]*\b{own_name}\b[^;{{}}()]*\{{|\}}\s*{own_name}\s*;")
     mentioning = [source for source in sources.without_parts(session.sources.values()) if scopes[-1] in source.text]
     own = [source for source in mentioning if definition.search(source.text)]
     for source in own or (source for source in mentioning if definition.search(_with_headers(source))):
@@ -120,8 +139,16 @@ def _described(name: str, source: Source) -> HiddenClass | None:
 
 
 def class_named(name: str) -> HiddenClass | None:
-    """Several files may each have a class of one name. The host's object could be of any, so they must be alike."""
-    if not session.sources or name.startswith("std::") or not re.fullmatch(r"[\w:]+", symbols.without_brackets(name)):
+    """Gives the layout of a class that only source files define, or None if it is not known for certain.
+
+    Several files may each have a class of that name. The host's object could be of any, so all must have one layout,
+    and none may be polymorphic.
+    """
+    if (
+        not session.sources
+        or name.startswith("std::")
+        or not re.fullmatch(r"[\w:]+", type_names.without_brackets(name))
+    ):
         return None
     first, *others = [_described(name, source) for source in _defining(name)] or [None]
     if first is None or others and first.is_polymorphic:

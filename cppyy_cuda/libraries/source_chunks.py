@@ -27,11 +27,11 @@ from cppyy_cuda.frontend.preprocess import (
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART
 from cppyy_cuda.libraries import compile_commands
-from cppyy_cuda.libraries.sources import Source
 from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect.journal.records import Source
 from cppyy_cuda.workers import Overrun
 
 _BYTE_ORDER_MARK = "\xef\xbb\xbf"

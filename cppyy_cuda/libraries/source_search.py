@@ -178,7 +178,7 @@ def _candidates(symbol: str) -> Iterator[Source]:
     yield from (source for source in others if not source.is_c)
     yield from _files_that_may_paste(sought.identifier, _texts(added))[:MOST_FILES_TRIED]
     yield from others
-    yield from (part for part in sources.whole_too(added) if sought.identifier in part.text)
+    yield from (part for part in sources.standalone_parts(added) if sought.identifier in part.text)
 
 
 def _defines(declared: Declaration, symbol: str) -> bool:

@@ -1,4 +1,8 @@
-"""The .cpp and .c files behind loaded libraries, as the user names them."""
+"""Turns the arguments of `add_sources` and `load_sources` into a record of each source file.
+
+Files, folders, globs and compilation databases come in, and a `Source` for each file goes out, with its text as it is
+now and the options that it was built with. Nothing is preprocessed or parsed until a kernel needs it.
+"""
 
 import fnmatch
 import glob
@@ -52,17 +56,18 @@ def _text_of(file: str) -> str:
 
 
 def _commands(path: str) -> list[Command]:
+    """Gives a command for each source file that one of the user's paths stands for."""
     if os.path.isfile(path):
         return compile_commands.read(path, SOURCE_SUFFIXES) if path.endswith(".json") else [Command(path)]
-    found = map(str, Path(path).rglob("*")) if os.path.isdir(path) else glob.glob(path, recursive=True)
-    files = sorted(file for file in found if file.endswith(SOURCE_SUFFIXES) and os.path.isfile(file))
+    matches = map(str, Path(path).rglob("*")) if os.path.isdir(path) else glob.glob(path, recursive=True)
+    files = sorted(file for file in matches if file.endswith(SOURCE_SUFFIXES) and os.path.isfile(file))
     if not files:
         raise FileNotFoundError(f"no C or C++ source file at {path}")
     return [Command(file) for file in files]
 
 
 def _is_excluded(file: str, root: str, globs: Sequence[str]) -> bool:
-    """A glob may match any end of the path, or of a folder on it below `root`."""
+    """Says whether one of the globs matches any end of a file's path, or of a folder on it below `root`."""
     path = Path(os.path.abspath(file))
     folders = [folder for folder in path.parents if Path(root) in folder.parents]
     patterns = [os.path.abspath(g) for g in globs] + [
@@ -79,14 +84,17 @@ def _is_excluded(file: str, root: str, globs: Sequence[str]) -> bool:
 
 
 def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude: Paths) -> dict[str, Source]:
-    macros, folders = (
-        settings.spell_defines(defines),
-        tuple(map(os.path.abspath, _as_list("include_dirs", include_dirs))),
-    )
+    """Reads the source files that these arguments of `add_sources` name, and gives them by real path.
+
+    It changes nothing in the session. Raises `TypeError` or `ValueError` for a wrong argument, and `FileNotFoundError`
+    for a missing file or folder, or a path that has no source file.
+    """
+    macros = settings.spell_defines(defines)
+    folders = tuple(map(os.path.abspath, _as_list("include_dirs", include_dirs)))
     for folder in folders:
         if not os.path.isdir(folder):
             raise FileNotFoundError(f"no include directory at {folder}")
-    found, globs = {}, _as_list("exclude", exclude)
+    files, globs = {}, _as_list("exclude", exclude)
     for path in _as_list("paths", paths):
         commands = _commands(path)
         tops = [os.path.dirname(os.path.abspath(command.file)) for command in commands]
@@ -96,7 +104,7 @@ def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude
                 file = os.path.realpath(command.file)
                 if not os.path.isfile(file):
                     raise FileNotFoundError(f"{path} lists {command.file}, which is missing; `exclude` leaves it out")
-                found[file] = Source(
+                files[file] = Source(
                     file,
                     _text_of(file),
                     (*command.defines, *macros),
@@ -105,18 +113,21 @@ def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude
                     command.language,
                     command.options,
                 )
-    return found
+    return files
 
 
 def without_parts(files: Iterable[Source]) -> list[Source]:
-    """A file that another includes is a part of that one, and need not compile by itself."""
+    """Gives the files that no other includes. One that is included is a part, and need not compile by itself."""
     files = list(files)
     parts = {path for source in files for path in source.included_sources - {source.path}}
     return [source for source in files if source.path not in parts]
 
 
-def whole_too(files: Iterable[Source]) -> list[Source]:
-    """Gives the parts that have a header of their own name. Another file may borrow only a little of such a one."""
+def standalone_parts(files: Iterable[Source]) -> list[Source]:
+    """Gives the parts that may also be compiled by themselves, which is taken from their having a header of their name.
+
+    Another file may include such a one only to borrow a little of it.
+    """
     files = list(files)
     whole = set(without_parts(files))
     parts = (source for source in files if source not in whole)
