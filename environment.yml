@@ -7,6 +7,7 @@ dependencies:
   - python=3.12
   - cppyy=3.5
   - gxx=14
+  - pyelftools
   - pip
   - pip:
       - --editable .[cu13]

@@ -30,6 +30,7 @@ CHECKS = [
     Check("numba-cuda", 'pip install "numba-cuda>=0.30.4,<0.31"'),
     Check("cuda-core", 'pip install "cuda-core>=0.7"'),
     Check("NumPy", 'pip install "numpy>=2"'),
+    Check("pyelftools", 'pip install "pyelftools>=0.33"'),
     Check("NVRTC", _CUDA),
     Check("nvJitLink", _CUDA),
     Check("libstdc++ headers", "install g++ 12 to 15 (Debian: apt install g++)"),

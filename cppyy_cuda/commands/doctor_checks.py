@@ -44,6 +44,12 @@ def _libclang() -> str:
     return f"{importlib.metadata.version('libclang')}  {cindex.conf.get_filename()}"
 
 
+def _pyelftools() -> str:
+    import elftools.elf.elffile
+
+    return f"{elftools.__version__}  {Path(elftools.__file__).parent}"
+
+
 def _numba_cuda() -> str:
     import numba
     import numba_cuda
@@ -159,6 +165,7 @@ CHECKS = {
     "numba-cuda": _numba_cuda,
     "cuda-core": _cuda_core,
     "NumPy": _numpy,
+    "pyelftools": _pyelftools,
     "NVRTC": _nvrtc,
     "nvJitLink": _nvjitlink,
     "libstdc++ headers": _libstdcxx,
