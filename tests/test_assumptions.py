@@ -31,18 +31,26 @@ def test_numba_cudas_methods_have_these_parameters(function, parameters):
     assert list(inspect.signature(function).parameters) == parameters.split()
 
 
-@pytest.mark.parametrize("flavour", [CPU, CUDA], ids=["cpu", "cuda"])
-def test_closures_are_compiled_before_typing_which_comes_before_legalization(flavour):
-    source = inspect.getsource(flavour.module("compiler", "core.compiler"))
+@pytest.mark.parametrize("backend", [CPU, CUDA], ids=["cpu", "cuda"])
+def test_closures_are_compiled_before_typing_which_comes_before_legalization(backend):
+    source = inspect.getsource(backend.module("compiler", "core.compiler"))
     assert "add_pass(MakeFunctionToJitFunction" in "".join(source.split())
     assert source.index("add_pass(NopythonTypeInference") < source.rindex("IRLegalization")
 
 
-@pytest.mark.parametrize("flavour", [CPU, CUDA], ids=["cpu", "cuda"])
-def test_inference_asks_the_typing_context_about_calls_attributes_and_unpacking(flavour):
-    source = inspect.getsource(flavour.core("typeinfer"))
+@pytest.mark.parametrize("backend", [CPU, CUDA], ids=["cpu", "cuda"])
+def test_inference_asks_the_typing_context_about_calls_attributes_and_unpacking(backend):
+    source = inspect.getsource(backend.core("typeinfer"))
     for question in ("resolve_function_type(", "resolve_getattr(", "resolve_setattr(", "class ExhaustIterConstraint"):
         assert question in source
+
+
+@pytest.mark.parametrize("backend", [CPU, CUDA], ids=["cpu", "cuda"])
+def test_a_pipeline_adds_to_an_error_only_through_its_arguments(backend):
+    manager, error = backend.core("compiler_machinery").PassManager, backend.typing_error("cause")
+    assert list(inspect.signature(manager.run).parameters) == ["self", "state"]
+    manager("nopython")._patch_error("Failed", error.add_context("typing")).args = ("cause",)
+    assert str(error) == "cause"
 
 
 def test_the_device_has_its_own_array_makers_and_prints_item_by_item():

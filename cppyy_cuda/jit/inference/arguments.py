@@ -191,6 +191,7 @@ class Arguments:
         return calls.exactly(patterns, tuple(self.placeholders), self.cuda_edition)
 
     def expression(self, pattern: str) -> Expression:
+        """Returns a pattern together with the placeholders so far."""
         return Expression(pattern, tuple(self.placeholders), self.cuda_edition)
 
     def why_not(self, pattern: str) -> str:

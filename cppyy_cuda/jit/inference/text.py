@@ -1,6 +1,6 @@
 """Makes C strings, characters and `std::string` behave as Python's `str`, which cppyy turns the first two into.
 
-Each operation becomes a call of a helper in reflect/headers/text.h, on readers that give the letters of each operand.
+Each operation becomes a call of a helper in the header text.h, on readers that give the letters of each operand.
 Here "text" is a character or a C string, and what "has letters" is text, a `std::string` or a Python literal.
 """
 

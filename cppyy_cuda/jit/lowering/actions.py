@@ -243,7 +243,7 @@ class ArrayOver(Action):
 
 
 def _integers(emit: Emitter, value: Value) -> list[ir.Value]:
-    """Gives an integer, or the items of a tuple, as machine words."""
+    """Returns an integer, or the items of a tuple, as machine words."""
     items = [value]
     if isinstance(value.type, types.BaseTuple):
         items = [_pick(emit, [value], OperandSource(0, (i,))) for i in range(len(value.type))]

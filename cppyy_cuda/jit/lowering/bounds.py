@@ -53,7 +53,7 @@ def _all_of(ty: types.Integer) -> Interval:
 
 
 def _combined(function: Callable[[int, int], int], left: Interval, right: Interval) -> Interval:
-    """Gives the values of a function that has its extremes at the corners."""
+    """Returns the values of a function that has its extremes at the corners."""
     corners = [function(*pair) for pair in itertools.product(left, right)]
     return Interval(min(corners), max(corners))
 
@@ -68,7 +68,7 @@ def _start_stop_and_step(arguments: list[Interval]) -> list[Interval]:
 
 
 def _values_in_range(start: Interval, stop: Interval, step: Interval, whole: Interval) -> Interval | None:
-    """Gives the values of a loop's index, whose type has the values `whole`."""
+    """Returns the values of a loop's index, whose type has the values `whole`."""
     distance = _combined(operator.mul, step, Interval(0, _MOST_TURNS))
     reach = _combined(operator.add, start, distance)
     if step.least >= 0 and stop.least - start.greatest >= whole.least:
@@ -89,12 +89,12 @@ class Bounds:
         self.known: dict[str, Interval] = {}
 
     def _value(self, variable: IRVar) -> IRNode | None:
-        """Gives the variable's value, if it has just one definition."""
+        """Returns the variable's value, if it has just one definition."""
         statements = self.definitions.get(variable.name, [])
         return statements[0].value if len(statements) == 1 else None
 
     def _origin(self, variable: IRVar) -> IRNode | None:
-        """Gives the value behind a chain of plain assignments."""
+        """Returns the value behind a chain of plain assignments."""
         value = self._value(variable)
         return self._origin(value) if is_var(value) else value
 

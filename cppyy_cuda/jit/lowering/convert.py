@@ -99,6 +99,7 @@ class Converter:
         ]
 
     def set_item(self, operands: list[IRVar], loc: IRLoc) -> Iterator[IRStmt]:
+        """Converts `container[index] = value`. An object is stored in a NumPy array through the element's address."""
         given = self.types_of(operands)
         operation = self.meanings.function(operator.setitem, given)
         assert not isinstance(operation, Substitute)
@@ -109,6 +110,7 @@ class Converter:
         yield from self.perform(None, operation, operands, loc)
 
     def print(self, statement: IRStmt) -> Iterator[IRStmt]:
+        """Converts each C++ argument of `print` to text, and keeps the statement, which Numba lowers."""
         body, loc = self.body, statement.loc
         yield from (rest := self.items_of(statement.vararg) if statement.vararg else [])
         printed = [*statement.args, *(item.target for item in rest)]
@@ -123,6 +125,7 @@ class Converter:
         yield statement
 
     def expression(self, target: IRVar, value: IRNode) -> Iterator[IRStmt]:
+        """Converts `target = value`, by the kind of the expression."""
         loc = value.loc
         match value.op:
             case "call":
@@ -147,6 +150,7 @@ class Converter:
                 yield from self.apply(target, value.op, [value.value], value)
 
     def call(self, target: IRVar, value: IRNode) -> Iterator[IRStmt]:
+        """Converts a call of C++, of a marker or of one of Python's functions."""
         body, loc, keywords = self.body, value.loc, dict(value.kws)
         callee = body.type_of(value.func)
         rest = self.items_of(value.vararg) if value.vararg else []
@@ -193,6 +197,7 @@ class Converter:
         return self.body.assign(self.body.variable(ty, loc), self.ir.Global("function", value, loc), loc)
 
     def substitute(self, target: IRVar, replacement: Substitute, operands: list[IRVar], loc: IRLoc) -> Iterator[IRStmt]:
+        """Calls the Python function that takes the place of a built-in one."""
         dispatcher = self.body.backend.jit(replacement.function)
         callee = self.meanings.context.resolve_value_type(dispatcher)
         yield (function := self.constant(dispatcher, callee, loc))
@@ -201,6 +206,7 @@ class Converter:
         yield self.body.assign(target, call, loc)
 
     def zip(self, target: IRVar, sequences: list[IRVar], loc: IRLoc) -> Iterator[IRStmt]:
+        """Builds the tuple of `Marker.ZIP` and an iterator for each sequence."""
         body, (marker, *iterators) = self.body, self.body.type_of(target)
         statements = [self.constant(Marker.ZIP, marker, loc)]
         yield statements[0]
@@ -229,6 +235,7 @@ class Converter:
             yield body.assign(target, given, loc)
 
     def unpack(self, target: IRVar, value: IRNode) -> Iterator[IRStmt]:
+        """Converts `a, b = obj` to a tuple of its items, which Numba then takes apart."""
         body, loc = self.body, value.loc
         if items := self.meanings.unpacking(body.type_of(value.value), value.count):
             variables = [body.variable(item.type, loc) for item in items]
@@ -260,7 +267,7 @@ class Converter:
             yield body.act(target, Perform(operation), operands if needs_operands else [], loc)
 
     def with_references(self, operation: Operation, operands: list[IRVar]) -> list[IRVar]:
-        """Gives the operands, with an address in place of each array element that C++ takes by reference."""
+        """Returns the operands, with an address in place of each array element that C++ takes by reference."""
         wanted = []
         for leaf in operation.leaves:
             placeholders = list(zip(leaf.call.expression.placeholders, leaf.sources, strict=True)) if leaf.call else []

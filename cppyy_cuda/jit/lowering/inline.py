@@ -88,7 +88,7 @@ class _Copier:
         return twin
 
     def blocks(self, shift: int) -> dict[int, IRBlock]:
-        """Gives copies of all blocks, with `shift` added to their labels."""
+        """Returns copies of all blocks, with `shift` added to their labels."""
         copies = {}
         for label, block in self.source.blocks.items():
             copies[label + shift] = twin = self.target.backend.ir.Block(block.scope, block.loc)

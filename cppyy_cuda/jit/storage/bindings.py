@@ -17,7 +17,7 @@ _Held = dict[str, frozenset[Step]]
 
 
 def stem_of(name: str) -> str:
-    """Gives the Python variable that one of Numba's is a version of."""
+    """Returns the Python variable that one of Numba's is a version of."""
     return name.partition(".")[0]
 
 

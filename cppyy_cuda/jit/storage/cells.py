@@ -33,7 +33,7 @@ class Cell:
         return self
 
     def parts(self, emit: Emitter) -> list[ir.Value]:
-        """Gives the addresses of the integers that make up the object's bytes."""
+        """Returns the addresses of the integers that make up the object's bytes."""
         unit = min(self.ctype.align, 8)
         first = emit.pointer(self.open(emit).address, ir.IntType(8 * unit))
         return [emit.builder.gep(first, [WORD(i)]) for i in range(self.ctype.size // unit)]

@@ -164,10 +164,10 @@ class Flow:
         return sorted(set(steps), key=self.position.__getitem__)
 
     def steps_in_loops(self) -> set[Step]:
-        """Gives the steps that may run more than once."""
+        """Returns the steps that may run more than once."""
         return {step for label in cycles.members(self.successors) for step in self.blocks[label]}
 
     def returned(self) -> list[Step]:
-        """Gives the returns that may hand out an object of this frame."""
+        """Returns the returns that may hand out an object of this frame."""
         returns = (step for step in self.steps if is_kind(step.statement, "Return"))
         return [step for step in returns if any(self.points_to[n] or self.depends_on[n] for n in step.operands)]

@@ -131,7 +131,7 @@ class _Planner:
         return reached
 
     def _last_uses(self, site: Step) -> set[Step]:
-        """Gives the steps that may drop a new object before it ever gets a name."""
+        """Returns the steps that may drop a new object before it ever gets a name."""
         temporaries, uses = self._temporaries_from(site), set()
         for name in temporaries:
             for step in self.flow.readers[name] + self.flow.writers[name]:

@@ -63,7 +63,7 @@ class Pool:
         return in_whole_words(self.ctype.size)
 
     def _first(self, emit: Emitter, slots: ir.Value) -> tuple[ir.Value, ir.Value]:
-        """Gives the mask and the address of the first of these slots."""
+        """Returns the mask and the address of the first of these slots."""
         builder = emit.builder
         if self.count == 1:  # With a constant address, the object can stay in registers.
             return WORD(1), self.start
@@ -71,7 +71,7 @@ class Pool:
         return builder.shl(WORD(1), index), builder.gep(self.start, [builder.mul(index, WORD(self.stride))])
 
     def _slot_of(self, emit: Emitter, address: ir.Value) -> ir.Value:
-        """Gives the mask of the slot that an address lies in, which is 0 for an address elsewhere."""
+        """Returns the mask of the slot that an address lies in, which is 0 for an address elsewhere."""
         builder = emit.builder
         index = builder.udiv(builder.sub(address, builder.ptrtoint(self.start, WORD)), WORD(self.stride))
         mask = builder.shl(WORD(1), builder.and_(index, WORD(MOST_SLOTS - 1)))

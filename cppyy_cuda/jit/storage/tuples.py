@@ -16,7 +16,7 @@ _WITHOUT_EFFECT = ("Var", "cast", "exhaust_iter", "build_tuple")
 
 
 def _building_statement(variable: IRVar, definitions: dict[str, list[IRStmt]]) -> IRStmt | None:
-    """Gives the one `build_tuple` that a variable's value comes from, if there is one."""
+    """Returns the one `build_tuple` that a variable's value comes from, if there is one."""
     assignments = definitions.get(variable.name, [])
     if len(assignments) != 1:
         return None

@@ -36,7 +36,7 @@ def _can_move(site: Step, flow: Flow) -> bool:
 
 
 def _connected(flow: Flow, start: str) -> set[str]:
-    """Gives the variables that a chain of assignments joins with one."""
+    """Returns the variables that a chain of assignments joins with one."""
     joined, pending = set(), [start]
     while pending:
         if (name := pending.pop()) not in joined:
@@ -47,7 +47,7 @@ def _connected(flow: Flow, start: str) -> set[str]:
 
 
 def find(flow: Flow) -> list[set[str]]:
-    """Gives the webs that hold objects of this function, and in which some variable has several sources."""
+    """Returns the webs that hold objects of this function, and in which some variable has several sources."""
     webs: list[set[str]] = []
     seen: set[str] = set()
     for name, writers in list(flow.writers.items()):
@@ -78,7 +78,7 @@ class Web:
         self.aliases = self._find_aliases()
 
     def _find_references(self) -> dict[str, set[str]]:
-        """Gives the cells that each variable may point into."""
+        """Returns the cells that each variable may point into."""
         cells_of: dict[str, set[str]] = defaultdict(set)
         for cell in self.names:
             pending = [cell]
@@ -107,7 +107,7 @@ class Web:
         return frozenset(pair for pair in after if pair <= live)
 
     def _find_aliases(self) -> dict[Step, Pairs]:
-        """Gives the pairs of cells that may hold one object before each step."""
+        """Returns the pairs of cells that may hold one object before each step."""
         before: dict[Step, Pairs] = {}
         entering: dict[int, Pairs] = dict.fromkeys(self.flow.blocks, frozenset())
         pending = set(self.flow.blocks)
