@@ -1,11 +1,17 @@
-"""Splits the tokens of a .cu file into declarations and members, since no parser that we can ask knows all of CUDA."""
+"""Splits the tokens of a .cu file into declarations and members.
+
+No parser that we can ask knows all of CUDA, and the file may have errors. So this is an island parser: it finds where
+each declaration starts and ends from brackets, semicolons and a few keywords, and tells only functions and classes from
+the rest. Tokens that have not been preprocessed come in, and a tree of `TokenDeclaration`s goes out.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.brackets import CLOSER_OF
+from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.lexer import Token
 
 CLASS_KEYS = ("struct", "class", "union")
@@ -14,6 +20,8 @@ _AFTER_PARAMETERS = (")", "const", "noexcept", "override", "&", "try")
 
 
 class TokenDeclarationKind(Enum):
+    """As much of what a declaration declares as its brackets tell."""
+
     FUNCTION = auto()  # It has a body.
     CLASS = auto()  # It has members.
     OTHER = auto()
@@ -21,24 +29,26 @@ class TokenDeclarationKind(Enum):
 
 @dataclass(eq=False)
 class TokenDeclaration:
+    """One declaration at namespace or class scope, as a run of tokens."""
+
     kind: TokenDeclarationKind
     tokens: Sequence[Token]
     head: Sequence[Token]  # It ends before a body, a list of bases or of initialisers, or the semicolon.
-    owner: "TokenDeclaration | None"
+    owner: "TokenDeclaration | None"  # This is the class that it is a member of.
     members: list["TokenDeclaration"] = field(default_factory=list)
     tail: Sequence[Token] = ()  # This follows the closing brace of a class.
 
     @property
     def specifiers(self) -> int:
         """Gives the index of what follows each `template <...>` and `extern "C"`."""
-        at = lexer.after_template_heads(self.tokens)
+        at = TokenCursor(self.tokens).after_template_heads()
         return at + 2 if _is_linkage(self.tokens, at) else at
 
     @functools.cached_property
     def outline(self) -> list[Token]:
-        """Gives the head without what is inside brackets of any kind."""
+        """The head from its specifiers on, with brackets of any kind left empty: `A<> f()` for `A<int> f(int x)`."""
         depth, kept = 0, []
-        for at in lexer.outermost(self.head, self.specifiers):
+        for at in TokenCursor(self.head).outermost(self.specifiers):
             text, is_symbol = self.head[at].text, _is_in_an_operators_name(self.head, at)
             depth -= text == ">" and depth > 0 and not is_symbol
             if depth == 0:
@@ -48,9 +58,11 @@ class TokenDeclaration:
 
     @functools.cached_property
     def outline_texts(self) -> list[str]:
+        """The text of each token of `outline`."""
         return [token.text for token in self.outline]
 
     def and_members(self) -> Iterator["TokenDeclaration"]:
+        """Yields this declaration, and then all those inside it."""
         yield self
         for member in self.members:
             yield from member.and_members()
@@ -67,6 +79,7 @@ def _is_in_an_operators_name(tokens: Sequence[Token], at: int) -> bool:
 
 
 def _is_an_initialisers_sign(tokens: Sequence[Token], at: int) -> bool:
+    """Says whether this is the `=` of an initialiser, and not part of a comparison or an operator's name."""
     before, after = (tokens[i].text if 0 <= i < len(tokens) else "" for i in (at - 1, at + 1))
     compares = before in ("=", "!", "<", ">") and tokens[at - 1].end == tokens[at].start or after == "="
     return tokens[at].text == "=" and not compares and not _is_in_an_operators_name(tokens, at)
@@ -82,35 +95,40 @@ def _inside_of_scope(tokens: Sequence[Token], at: int) -> int | None:
     return None
 
 
-def _after(tokens: Sequence[Token], opener: int) -> int:
-    return (lexer.partner(tokens, opener) or len(tokens) - 1) + 1
+def _after(code: TokenCursor, opener: int) -> int:
+    """Gives the index after a group. One that is never closed takes all the rest."""
+    return (code.partner(opener) or len(code.tokens) - 1) + 1
 
 
 def _function(
-    tokens: Sequence[Token], start: int, head_end: int, body: int, owner: TokenDeclaration | None
+    code: TokenCursor, start: int, head_end: int, body: int, owner: TokenDeclaration | None
 ) -> TokenDeclaration:
-    end = _after(tokens, body)
+    """Parses a function whose body opens at `body`, with the handlers of a function-try-block."""
+    tokens = code.tokens
+    end = _after(code, body)
     while end + 2 < len(tokens) and (tokens[end].text, tokens[end + 1].text) == ("catch", "("):
-        handler = _after(tokens, end + 1)
-        end = _after(tokens, handler) if handler < len(tokens) and tokens[handler].text == "{" else handler
+        handler = _after(code, end + 1)
+        end = _after(code, handler) if handler < len(tokens) and tokens[handler].text == "{" else handler
     return TokenDeclaration(TokenDeclarationKind.FUNCTION, tokens[start:end], tokens[start:head_end], owner)
 
 
-def _class(
-    tokens: Sequence[Token], start: int, head_end: int, body: int, owner: TokenDeclaration | None
-) -> TokenDeclaration:
-    after = _after(tokens, body)
+def _class(code: TokenCursor, start: int, head_end: int, body: int, owner: TokenDeclaration | None) -> TokenDeclaration:
+    """Parses a class whose body opens at `body`, up to its semicolon."""
+    tokens = code.tokens
+    after = _after(code, body)
     end = next((i + 1 for i in range(after, len(tokens)) if tokens[i].text == ";"), len(tokens))
-    found = TokenDeclaration(
+    declaration = TokenDeclaration(
         TokenDeclarationKind.CLASS, tokens[start:end], tokens[start:head_end], owner, tail=tokens[after:end]
     )
-    found.members = split(tokens[body + 1 : after - 1], found)
-    return found
+    declaration.members = split(tokens[body + 1 : after - 1], declaration)
+    return declaration
 
 
-def _first(tokens: Sequence[Token], start: int, owner: TokenDeclaration | None) -> TokenDeclaration:
+def _first(code: TokenCursor, start: int, owner: TokenDeclaration | None) -> TokenDeclaration:
+    """Parses the one declaration that starts at `start`."""
+    tokens = code.tokens
     seen: set[str] = set()
-    at, head_end, has_an_initialiser = lexer.after_template_heads(tokens, start), 0, False
+    at, head_end, has_an_initialiser = code.after_template_heads(start), 0, False
     while at < len(tokens) and tokens[at].text not in (";", "}"):
         text, before = tokens[at].text, tokens[at - 1].text
         has_an_initialiser = has_an_initialiser or _is_an_initialisers_sign(tokens, at)
@@ -119,12 +137,12 @@ def _first(tokens: Sequence[Token], start: int, owner: TokenDeclaration | None) 
         if text == "{" and not has_an_initialiser:
             ends_as_a_function = tokens[(head_end or at) - 1].text in _AFTER_PARAMETERS or "->" in seen
             if seen.intersection(CLASS_KEYS) and "enum" not in seen and not ("(" in seen and ends_as_a_function):
-                return _class(tokens, start, head_end or at, at, owner)
+                return _class(code, start, head_end or at, at, owner)
             initialises_a_member = head_end and before not in (")", "}", ".", "try")
             if "(" in seen and not initialises_a_member:
-                return _function(tokens, start, head_end or at, at, owner)
+                return _function(code, start, head_end or at, at, owner)
         seen.add(text)
-        at = _after(tokens, at) if text in lexer.CLOSERS else at + 1
+        at = _after(code, at) if text in CLOSER_OF else at + 1
         if text == "{" and "enum" not in seen and at < len(tokens) and tokens[at].text.isidentifier():
             break  # This was a body after all, and the next declaration must not be taken for part of it.
     end = at + (at < len(tokens) and tokens[at].text == ";")
@@ -132,9 +150,12 @@ def _first(tokens: Sequence[Token], start: int, owner: TokenDeclaration | None) 
 
 
 def split(tokens: Sequence[Token], owner: TokenDeclaration | None = None) -> list[TokenDeclaration]:
-    """Namespaces and `extern "C"` blocks are looked through."""
-    found: list[TokenDeclaration] = []
-    at = 0
+    """Gives the declarations among tokens that have no directives, as members of `owner` if there is one.
+
+    Those in namespaces and `extern "C"` blocks are given as if they were outside. Any tokens are accepted.
+    """
+    declarations: list[TokenDeclaration] = []
+    code, at = TokenCursor(tokens), 0
     while at < len(tokens):
         if tokens[at].text in (";", "}"):
             at += 1
@@ -143,6 +164,6 @@ def split(tokens: Sequence[Token], owner: TokenDeclaration | None = None) -> lis
         elif inside := _inside_of_scope(tokens, at):
             at = inside
         else:
-            found.append(_first(tokens, at, owner))
-            at += len(found[-1].tokens)
-    return found
+            declarations.append(_first(code, at, owner))
+            at += len(declarations[-1].tokens)
+    return declarations

@@ -1,4 +1,9 @@
-"""Changes to flat text that leave every line at its number."""
+"""Applies edits to preprocessed text, so that every line keeps its number.
+
+Text and a set of replacements by offset come in, and the new text goes out. All offsets are into the original, so edits
+can be made independently and in any order. The line breaks, `#line` and `#pragma pack` directives of a replaced span
+are kept, so that diagnostics and line information still name the user's lines.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -12,22 +17,29 @@ _LINE_BREAK_OR_DIRECTIVE = re.compile(r"\n(?:#(?:line|pragma pack)[^\n]*)?")
 
 
 class Edit(NamedTuple):
+    """Replaces the text from `start` to `end` with `text`. With no text it deletes, and with no span it inserts."""
+
     start: int
     end: int
     text: str = ""
 
 
 def insert(at: int, text: str) -> Edit:
+    """Gives the edit that inserts text at an offset."""
     return Edit(at, at, text)
 
 
 def moved(start: int, end: int) -> str:
-    """Stands, in the text of an edit, for a span that is removed: on one line, and with the edits inside it."""
+    """Gives a marker, for the text of an edit, that stands for the original text of a span.
+
+    `apply` replaces the marker with that text, on one line and with the edits inside the span applied. Another edit
+    must delete the span from where it was.
+    """
     return f"\u2039{start}:{end}\u203a"
 
 
 def _with_moves(text: str, ordered: list[Edit]) -> list[Edit]:
-    """Gives the edits that stay where they are, with the text of what they move."""
+    """Replaces the markers of `moved`, and leaves out the edits that went along with the moved text."""
     starts, taken = [edit.start for edit in ordered], set()
 
     def spelled(move: re.Match[str]) -> str:
@@ -44,7 +56,11 @@ def _with_moves(text: str, ordered: list[Edit]) -> list[Edit]:
 
 
 def apply(text: str, edits: Iterable[Edit]) -> str:
-    """An edit that starts inside an earlier or larger one is dropped, unless that is `moved`."""
+    """Gives the text with the edits made.
+
+    Equal edits count once. Insertions at one offset keep their order, and come before a replacement that starts there.
+    An edit that starts inside an earlier or a larger one is dropped, unless that span is `moved`.
+    """
     ordered = sorted(dict.fromkeys(edits), key=lambda e: (e.start, e.start != e.end, -e.end))
     if any("\u2039" in edit.text for edit in ordered):
         ordered = _with_moves(text, ordered)

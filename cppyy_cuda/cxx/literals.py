@@ -1,4 +1,9 @@
-"""Spells each literal in ASCII and on one line, as NVRTC reads other bytes as Latin-1 and does not know `\\e`."""
+"""Respells string and character literals in ASCII and on one line.
+
+The preprocessor's output comes in, and the same C++ with other spellings goes out. NVRTC reads bytes above 127 as
+Latin-1 and does not know `\\e`, so those become escapes. Raw strings become ordinary ones, so that later searches need
+not know them.
+"""
 
 import re
 
@@ -15,6 +20,7 @@ _BETWEEN_LITERALS = re.compile(r"(?:\s|^#[^\n]*)*", re.MULTILINE)
 
 
 def _spelled(character: str, *, wide: bool) -> str:
+    """Gives the escapes for one character or escape: its code point in a wide literal, and else its UTF-8 bytes."""
     if character == "\\e":
         return "\\033"
     if character.startswith(("\\u", "\\U")):
@@ -34,28 +40,31 @@ def _literal(text: str, *, wide: bool) -> str:
         fence = contents.index("(") + 1
         contents = contents[fence:-fence].replace("\\", "\\\\").replace('"', '\\"')
     decoded = contents.encode("latin-1").decode(errors="surrogateescape")
-    spelled = _CHARACTER.sub(lambda found: _spelled(found[0], wide=wide), decoded)
+    spelled = _CHARACTER.sub(lambda match: _spelled(match[0], wide=wide), decoded)
     return f"{prefix}{quote}{spelled}{quote}"
 
 
 def in_ascii(text: str) -> str:
-    """Takes the preprocessor's output. Afterwards no line that looks like a directive is inside a literal."""
+    """Respells every literal, and keeps each line's number.
+
+    Afterwards, no line that looks like a directive is inside a literal.
+    """
     if not _NEEDS_A_LOOK.search(text):
         return text
     # Neighbouring strings are one literal, which is wide if any of them is.
     runs: list[list[re.Match[str]]] = []
-    for found in _TOKEN.finditer(text):
-        if not found["quoted"]:
+    for match in _TOKEN.finditer(text):
+        if not match["quoted"]:
             continue
-        if runs and _BETWEEN_LITERALS.fullmatch(text, runs[-1][-1].end(), found.start()):
-            runs[-1].append(found)
+        if runs and _BETWEEN_LITERALS.fullmatch(text, runs[-1][-1].end(), match.start()):
+            runs[-1].append(match)
         else:
-            runs.append([found])
+            runs.append([match])
     parts, at = [], 0
     for run in runs:
-        wide = any(re.match(r"(?!u8)[uUL]", found[0]) for found in run)
-        for found in run:
-            line_breaks = "\n" * found[0].count("\n")
-            parts += [text[at : found.start()], _literal(found[0], wide=wide), line_breaks]
-            at = found.end()
+        wide = any(re.match(r"(?!u8)[uUL]", match[0]) for match in run)
+        for match in run:
+            line_breaks = "\n" * match[0].count("\n")
+            parts += [text[at : match.start()], _literal(match[0], wide=wide), line_breaks]
+            at = match.end()
     return "".join([*parts, text[at:]])

@@ -1,4 +1,8 @@
-"""Source locations, and the string literals in which `#line` directives name their files."""
+"""Source locations, and the string literals in which `#line` directives name their files.
+
+Generated and rewritten C++ keeps the user's file names and lines through `#line`. `quote` makes the literal for such a
+directive, whatever bytes the name has, and `unquote` reads it back.
+"""
 
 import functools
 import os
@@ -7,6 +11,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Place:
+    """A line of a file, counted from 1. The file may be a name in angle brackets that a `#line` gave to some text."""
+
     file: str
     line: int
 
