@@ -1,6 +1,8 @@
-"""From the place of one of NVRTC's errors to the declaration that is there.
+"""Finds the declaration that one of NVRTC's errors is in.
 
-NVRTC reports no columns. So declarations that share a place get file names that differ in their trailing spaces.
+A file name and a line come in, and the part of that line which belongs to a declaration goes out. NVRTC reports no
+columns, so a line with several declarations takes a second pass: `telling_apart` gives each a `#line` directive whose
+file name has one more trailing space than the last, and `locate` counts the spaces.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +14,7 @@ from cppyy_cuda.frontend.outline.model import Declaration, File, Kind
 
 
 @dataclass(frozen=True)
-class Spot:
+class LinePart:
     """The part of one line that belongs to one declaration."""
 
     declaration: Declaration
@@ -24,42 +26,47 @@ class Spot:
         return self.declaration.file.text[self.start : self.end]
 
 
-def spots_at(files: Sequence[File], place: Place) -> list[Spot]:
-    """Of declarations with one start, as in `int a, b;`, this gives the first alone."""
-    spots = []
+def _parts_at(files: Sequence[File], place: Place) -> list[LinePart]:
+    """Gives the parts of a line in order. Declarations with one start, as in `int a, b;`, have one between them."""
+    parts = []
     for file in files:
         if not file.declarations:
             continue
         for start, end in file.lines_at(place):
-            by_start = {max(found.start, start): found for found in _innermost_last(file.declarations_in(start, end))}
-            spots += [Spot(found, at, min(found.end, end)) for at, found in sorted(by_start.items())]
+            by_start = {max(each.start, start): each for each in _innermost_last(file.declarations_in(start, end))}
+            parts += [LinePart(each, at, min(each.end, end)) for at, each in sorted(by_start.items())]
             if not by_start:  # A line of a class that is in none of its members counts for the class.
-                around = [found for found in file.declarations if found.start < end and start < found.class_end]
-                spots += [Spot(found, start, end) for found in around[-1:]]
-    return spots
+                around = [each for each in file.declarations if each.start < end and start < each.class_end]
+                parts += [LinePart(each, start, end) for each in around[-1:]]
+    return parts
 
 
 def _innermost_last(declarations: list[Declaration]) -> list[Declaration]:
-    """The `struct T` of `struct T member;` is no declaration that could go by itself."""
-    starts = {found.start for found in declarations if found.kind != Kind.CLASS}
-    whole = [
-        found for found in declarations if found.kind != Kind.CLASS or found.class_end or found.start not in starts
-    ]
-    return sorted(whole, key=lambda found: (found.start, -found.end))
+    """Sorts declarations so that an inner one follows the one around it.
+
+    The `struct T` of `struct T member;` is left out, as it could not be removed by itself.
+    """
+    starts = {each.start for each in declarations if each.kind != Kind.CLASS}
+    whole = [each for each in declarations if each.kind != Kind.CLASS or each.class_end or each.start not in starts]
+    return sorted(whole, key=lambda each: (each.start, -each.end))
 
 
-def locate(files: Sequence[File], reported: Place) -> list[Spot]:
-    """Gives several spots if the place has yet to be told apart."""
+def locate(files: Sequence[File], reported: Place) -> list[LinePart]:
+    """Gives the part of a line that NVRTC means by `reported`.
+
+    The list is empty if no declaration is there, and has several parts if the line has yet to be told apart.
+    """
     name = reported.file.rstrip(" ")
-    spots, number = spots_at(files, Place(name, reported.line)), len(reported.file) - len(name)
-    return spots[number - 1 : number] if 0 < number <= len(spots) else spots
+    parts, number = _parts_at(files, Place(name, reported.line)), len(reported.file) - len(name)
+    return parts[number - 1 : number] if 0 < number <= len(parts) else parts
 
 
 def telling_apart(files: Sequence[File], shared: Iterable[Place]) -> Iterator[tuple[File, Edit]]:
+    """Yields the edits that give each declaration on these lines a file name of its own."""
     for place in shared:
-        for number, spot in enumerate(spots_at(files, place), 1):
-            file = spot.declaration.file
-            yield file, insert(spot.start, f"\n#line {place.line} {quote(place.file + ' ' * number)}\n")
+        for number, part in enumerate(_parts_at(files, place), 1):
+            file = part.declaration.file
+            yield file, insert(part.start, f"\n#line {place.line} {quote(place.file + ' ' * number)}\n")
         for file in files:
             for _, end in file.lines_at(place):
                 yield file, insert(end, f"\n#line {place.line} {quote(place.file)}\n")

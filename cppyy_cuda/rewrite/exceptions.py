@@ -1,4 +1,10 @@
-"""Turns `throw` into a stop, cuts the code that can only lead to one, and drops the handlers that nothing can reach."""
+"""Takes C++ exceptions out of a declaration, since the device has none.
+
+A declaration's tokens come in, and edits go out. Each `throw` becomes a stop, which ends the kernel and reports the
+text of the throw. The statements before it that can only lead there are cut, since they mostly compose a message with
+strings or streams that the device lacks. A call of a function that can only throw is a stop too. Each `try` and its
+handlers are dropped, and the link refuses a kernel that could stop where a handler would have let it go on.
+"""
 
 import functools
 from collections import defaultdict
@@ -13,92 +19,107 @@ from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, K
 
 _WAYS_OUT = {"return", "break", "continue", "goto", "co_return", "co_yield", "co_await", "longjmp", "siglongjmp"}
 _WAYS_IN = {"case", "default"}
-# What these do is seen even though the kernel stops.
-_SEEN = {"cout", "cerr", "clog", "printf", "fprintf", "puts", "fputs", "putchar", "asm", "__asm", "__asm__"}
-_SEEN_BY_OTHER_THREADS = ("__sync", "__atomic", "atomic", "__threadfence")
+# A statement that has one of these is never cut, as its effect can be observed even though the kernel stops.
+_OBSERVABLE = {"cout", "cerr", "clog", "printf", "fprintf", "puts", "fputs", "putchar", "asm", "__asm", "__asm__"}
+_SYNCHRONISING = ("__sync", "__atomic", "atomic", "__threadfence")
 _ENDS_THE_PROCESS = {"exit", "abort", "terminate", "quick_exit", "_Exit"}
 
 
 @dataclass(frozen=True)
 class Handler:
-    """A `try` whose `catch` would let the program go on."""
+    """A `try` whose `catch` would let the program go on, so that a stop inside it would not match the host."""
 
-    guarded: frozenset[Place]
+    guarded: frozenset[Place]  # These are the lines of the `try` block.
     catch: Place
 
 
 @dataclass(frozen=True)
-class Rewritten:
+class WithoutExceptions:
+    """The edits that take exceptions out of a declaration, and the handlers whose loss the link must check."""
+
     edits: tuple[Edit, ...]
     handlers: tuple[Handler, ...]
 
     def removes(self, offset: int) -> bool:
+        """Says whether the text at this offset is cut or replaced."""
         return any(edit.start <= offset < edit.end for edit in self.edits)
 
 
 def find_throwers(declarations: Sequence[Declaration], of_others: Set[str]) -> frozenset[str]:
-    """Gives the names that mean nothing but functions that can only throw. `of_others` may mean something else too."""
+    """Gives the names of which every overload can only throw, directly or by calling another of them.
+
+    Names in `of_others` are left out, as they are also declared elsewhere. This iterates to a fixed point, starting
+    from the functions that have a `throw`.
+    """
     by_name: dict[str, list[Declaration]] = defaultdict(list)
-    for found in declarations:
-        by_name[found.name].append(found)
-    files = {found.file for found in declarations}
+    for each in declarations:
+        by_name[each.name].append(each)
+    files = {each.file for each in declarations}
     throwers: set[str] = set()
     new = {"throw"}
     while new:
-        suspects = {found.name for file in files for _, _, found in file.mentions(new)} - throwers - of_others
+        suspects = {each.name for file in files for _, _, each in file.mentions(new)} - throwers - of_others
         new = {name for name in suspects if name.isidentifier() and _all_throw(by_name[name], frozenset(throwers))}
         throwers |= new
     return frozenset(throwers)
 
 
 def _all_throw(overloads: Sequence[Declaration], throwers: frozenset[str]) -> bool:
-    defined = {found.identity for found in overloads if found.kind == Kind.FUNCTION}
-    for found in overloads:
-        if found.virtual or found.is_constructor:
+    """Says whether each of these is a function that can only throw, or the prototype of one."""
+    defined = {overload.identity for overload in overloads if overload.kind == Kind.FUNCTION}
+    for overload in overloads:
+        if overload.virtual or overload.is_constructor:
             return False
-        if isinstance(found, FunctionDefinition):
+        if isinstance(overload, FunctionDefinition):
             if (
-                found.body is None
-                or found.identifiers & _WAYS_OUT
-                or not _Body(found, throwers).only_throws(found.body)
+                overload.body is None
+                or overload.identifiers & _WAYS_OUT
+                or not _Body(overload, throwers).only_throws(overload.body)
             ):
                 return False
-        elif not found.identity or found.identity not in defined:
+        elif not overload.identity or overload.identity not in defined:
             return False
     return True
 
 
 @functools.lru_cache(maxsize=8192)
-def rewrite(found: Declaration, throwers: frozenset[str], *, as_void: bool) -> Rewritten:
-    """With `as_void`, a `throw` in an expression has no value, which is what an arm beside a void one needs."""
-    body = _Body(found, throwers)
+def rewrite(declaration: Declaration, throwers: frozenset[str], *, as_void: bool) -> WithoutExceptions:
+    """Takes the exceptions out of a declaration. `throwers` are names from `find_throwers`.
+
+    A `throw` becomes an expression that converts to any type, so that it can be an arm of `?:`. With `as_void` its type
+    is `void`, which it needs where the other arm is void.
+    """
+    body = _Body(declaration, throwers)
     handlers: list[Handler] = []
     changes = [*body.stops(as_void=as_void), *body.without_handlers(handlers)]
-    return Rewritten(tuple(changes), tuple(handlers))
+    return WithoutExceptions(tuple(changes), tuple(handlers))
 
 
 class _Body:
-    def __init__(self, found: Declaration, throwers: frozenset[str]) -> None:
-        self.file, self.code = found.file, Statements(found.tokens)
+    """The statements of one declaration, and the throwers that it calls."""
+
+    def __init__(self, declaration: Declaration, throwers: frozenset[str]) -> None:
+        self.file, self.code = declaration.file, Statements(declaration.tokens)
         self.throwers = {
-            name for name in throwers & found.identifiers if name != found.name and self._is_only_called(name)
+            name
+            for name in throwers & declaration.identifiers
+            if name != declaration.name and self._is_only_called(name)
         }
 
     def _is_only_called(self, name: str) -> bool:
-        """Otherwise the name may be a parameter's, a local's or a member's."""
+        """Says whether every use of a name is a call statement. If not, it may be a parameter, a local or a member."""
         return all(self._call_around(at) for at, text in enumerate(self.code.texts) if text == name)
 
     def _call_around(self, name: int) -> range | None:
         """Gives the statement that is nothing but a call of the name at this index, less its semicolon."""
-        code, first = self.code, name
-        while code.text(first - 1) == "::":
-            first -= 2 if code.text(first - 2).isidentifier() and code.text(first - 2) not in lexer.KEYWORDS else 1
+        code, first = self.code, self.code.start_of_name(name)
         opener = code.after_name(first)
         end = code.after(opener)
         is_statement = code.text(first - 1) in (";", "{", "}", ")", ":", "else") and code.text(end) == ";"
         return range(first, end) if code.text(opener) == "(" and is_statement else None
 
     def _callee(self, statement: range) -> str:
+        """Gives the unqualified name that a statement calls, or "" if the statement is more than one call."""
         code = self.code
         opener = code.after_name(statement.start)
         if code.text(opener) != "(" or code.after(opener) != statement.stop - 1:
@@ -117,35 +138,39 @@ class _Body:
         return any(self._stops(inner, also) for inner in code.in_block(opener))
 
     def _has_jumps(self, statement: range) -> bool:
+        """Says whether control can enter a statement other than at its start, or leave it other than at its end."""
         code = self.code
         has_label = any(code.is_label(at) and code.text(at - 1) in ";{}" for at in statement)
         return has_label or not (_WAYS_OUT | _WAYS_IN).isdisjoint(code.texts[statement.start : statement.stop])
 
-    def _is_seen(self, statement: range) -> bool:
+    def _is_observable(self, statement: range) -> bool:
         texts = self.code.texts[statement.start : statement.stop]
-        return any(text in _SEEN or text.startswith(_SEEN_BY_OTHER_THREADS) for text in texts)
+        return any(text in _OBSERVABLE or text.startswith(_SYNCHRONISING) for text in texts)
 
     def only_throws(self, opener: int) -> bool:
+        """Says whether the body that opens at this index always throws, and does nothing observable before."""
         whole = range(opener, self.code.after(opener))
-        return self.code.text(opener) == "{" and self._stops(whole) and not self._is_seen(whole)
+        return self.code.text(opener) == "{" and self._stops(whole) and not self._is_observable(whole)
 
     def _edit(self, tokens: range, text: str = "") -> Edit:
         return Edit(self.code.tokens[tokens.start].start, self.code.tokens[tokens.stop - 1].end, text)
 
     def _raising(self, tokens: range, *, as_void: bool) -> Edit:
+        """Replaces these tokens with a stop that reports their text."""
         said = lexer.one_line(self.code.tokens[tokens.start : tokens.stop])[:300]
         function = "raise_void" if as_void else "raise"
         return self._edit(tokens, f"cppyy_cuda::{function}({quote(said)}, __FILE__, __LINE__)")
 
     def _throw_expression(self, throw: int) -> range:
         code, at, questions = self.code, throw + 1, 0
-        while code.text(at) not in (";", ",", "", *lexer.CLOSERS.values()) and (code.text(at) != ":" or questions):
+        while not code.ends_group(at) and code.text(at) not in (";", ",") and (code.text(at) != ":" or questions):
             questions += (code.text(at) == "?") - (code.text(at) == ":")
             is_template = code.text(at) == "<" and code.text(code.after_angles(at) or at) in ("(", "{", "::")
             at = (code.after_angles(at) if is_template else None) or code.after(at)
         return range(throw, at)
 
     def stops(self, *, as_void: bool) -> Iterator[Edit]:
+        """Yields the edits that turn each `throw` and call of a thrower into a stop, and cut what leads to it."""
         code, blocks = self.code, set()
         for at, text in enumerate(code.texts):
             if text == "throw" and (code.text(at + 1), code.text(at + 2)) != ("(", ")"):
@@ -171,7 +196,7 @@ class _Body:
             later = set(filter(str.isidentifier, code.texts[stop.stop : code.partner(block)])) - lexer.KEYWORDS
             for statement in reversed(statements[:number]):
                 is_needed = not later.isdisjoint(code.texts[statement.start : statement.stop])
-                if is_needed or self._has_jumps(statement) or self._is_seen(statement) or self._stops(statement):
+                if is_needed or self._has_jumps(statement) or self._is_observable(statement) or self._stops(statement):
                     break
                 yield self._edit(statement)
 
@@ -181,10 +206,11 @@ class _Body:
         if self.code.text(opener) != "{":
             return True
         *before, last = (inner for inner in self.code.in_block(opener) if self.code.text(inner.start) != ";")
-        is_cut = not any(self._stops(inner) or self._is_seen(inner) for inner in before)
+        is_cut = not any(self._stops(inner) or self._is_observable(inner) for inner in before)
         return is_cut and self._stops(last) and self._leaves_only_the_stop(last)
 
-    def without_handlers(self, found: list[Handler]) -> Iterator[Edit]:
+    def without_handlers(self, handlers: list[Handler]) -> Iterator[Edit]:
+        """Yields the edits that drop each `try` and `catch`, and appends to `handlers` those that could go on."""
         code = self.code
         for at in (at for at, text in enumerate(code.texts) if text == "try"):
             end = code.next_of("catch", at)
@@ -193,4 +219,4 @@ class _Body:
                 yield self._edit(handler)
                 if not self._stops(range(code.after(handler.start + 1), handler.stop), _ENDS_THE_PROCESS):
                     guarded = frozenset(self.file.place_of(token.start) for token in code.tokens[at:end])
-                    found.append(Handler(guarded, self.file.place_of(code.tokens[handler.start].start)))
+                    handlers.append(Handler(guarded, self.file.place_of(code.tokens[handler.start].start)))

@@ -1,6 +1,11 @@
-"""Edits to functions, and to any declaration that has to go."""
+"""Makes the edits to a function's definition: adds a specifier, stubs it or removes it.
+
+A declaration from the outline comes in, and edits to its file's text go out. `render` decides which edits each gets.
+`remove` also serves for declarations that are not functions.
+"""
 
 from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind
 
@@ -10,7 +15,7 @@ _ENDINGS = frozenset({"abort", "exit"})
 
 def _specifiers_at(function: FunctionDefinition) -> int | None:
     """Gives the offset at which a specifier may be put, if that is plain to see."""
-    tokens, at = function.tokens, lexer.after_template_heads(function.tokens)
+    tokens, at = function.tokens, TokenCursor(function.tokens).after_template_heads()
     if at >= len(tokens) or not tokens[at].text.isidentifier() or tokens[at].text in ("requires", "extern"):
         return None
     return tokens[at].start
@@ -22,31 +27,39 @@ def qualify(function: FunctionDefinition) -> list[Edit]:
     return [] if at is None or function.head_identifiers & {"__device__", "__global__"} else [insert(at, "__device__ ")]
 
 
-def keep_apart(function: FunctionDefinition) -> list[Edit]:
-    """The linker would inline a library's every function at every call, which can take it minutes."""
+def prevent_inlining(function: FunctionDefinition) -> list[Edit]:
+    """Marks a library's function `noinline` if it is large, or is a void one that may end the process.
+
+    The linker would otherwise inline every function at every call, which can take it minutes. A function that says
+    itself how it is to be inlined is left alone.
+    """
     at, identifiers = _specifiers_at(function), function.identifiers
     is_cold = function.returns == "void" and not _ENDINGS.isdisjoint(identifiers)
     is_large = len(function.tokens) > MOST_TOKENS_INLINED
-    has_a_wish = any("inline" in word or word == "constexpr" for word in function.head_identifiers)
-    if at is None or has_a_wish or not (is_cold or is_large):
+    says_how = any("inline" in name or name == "constexpr" for name in function.head_identifiers)
+    if at is None or says_how or not (is_cold or is_large):
         return []
     return [insert(at, "__attribute__((noinline)) ")]
 
 
 def _deduces_result(function: FunctionDefinition) -> bool:
-    """An `auto` among the parameters makes a template, and one before `->` only holds the result's place."""
+    """Says whether the result type is deduced from the body.
+
+    An `auto` among the parameters only makes a template, and one before `->` only holds the result's place.
+    """
     head = function.tokens[: function.body]
-    outer = [head[at].text for at in lexer.outermost(head)]
+    outer = [head[at].text for at in TokenCursor(head).outermost()]
     result = outer[outer.index("->") :] if "->" in outer[: len(outer) - 1] and "operator" not in outer else outer
     return "auto" in result or "decltype" in result and "auto" in function.head_identifiers
 
 
 def keeps_type_without_body(function: FunctionDefinition) -> bool:
+    """Says whether the function can be stubbed: its result type is written, or libclang has deduced a number."""
     return function.body is not None and (bool(function.deduced) or not _deduces_result(function))
 
 
 def can_be_left_out(function: FunctionDefinition) -> bool:
-    """Says whether its type and its callers' constant expressions would survive the loss of its body."""
+    """Says whether a function that is not reached can be stubbed with no effect on types or constant expressions."""
     if function.templated:
         return False
     is_constant = function.head_identifiers & {"constexpr", "consteval"}
@@ -54,13 +67,17 @@ def can_be_left_out(function: FunctionDefinition) -> bool:
 
 
 def declare_only(function: FunctionDefinition) -> Edit:
+    """Turns a definition into a prototype. A member that is defined outside its class is removed, as it has one."""
     if function.out_of_line or function.body is None:
         return remove(function)
     return Edit(function.tokens[function.body].start, function.end, ";")
 
 
 def stub(function: FunctionDefinition, statement: str) -> Edit:
-    """Replaces the body with a statement that the kernel must not get to."""
+    """Replaces the body with `statement`, which marks that the kernel must not get there.
+
+    A constructor is only declared instead, as its member initialisers can neither stay nor go.
+    """
     if function.is_constructor or function.body is None:  # Its member initialisers can neither stay nor go.
         return declare_only(function)
     result = f" return cppyy_cuda::Type<{function.deduced}>();" if function.deduced else ""
@@ -68,7 +85,7 @@ def stub(function: FunctionDefinition, statement: str) -> Edit:
 
 
 def make_inline(function: FunctionDefinition) -> list[Edit]:
-    """An inline function is compiled only if it is called."""
+    """Adds `inline` to an exported function, since an inline function is compiled only if it is called."""
     at = _specifiers_at(function)
     is_inline = function.head_identifiers & {"inline", "__inline", "__inline__", "__forceinline__"}
     is_special = function.is_constructor or function.name == "main"
@@ -76,29 +93,39 @@ def make_inline(function: FunctionDefinition) -> list[Edit]:
 
 
 def make_external(template: FunctionDefinition) -> list[Edit]:
-    """NVRTC puts a static function in a namespace of its own, after which the host's symbols could not be told."""
-    head = [template.tokens[at] for at in lexer.outermost(template.tokens[: template.body])]
+    """Removes `static` from a function template that is not a member.
+
+    NVRTC puts a static function in a namespace of its own, so the symbols of its static locals would not be the host's.
+    """
+    head = [template.tokens[at] for at in TokenCursor(template.tokens[: template.body]).outermost()]
     return [] if template.owner else [Edit(token.start, token.end) for token in head if token.text == "static"]
 
 
-def remove(found: Declaration) -> Edit:
-    """A type keeps its name, so that the functions which have it in their declarations can stay declared."""
-    if found.kind == Kind.CLASS and found.class_end:
-        colon = next((found.tokens[at] for at in lexer.outermost(found.tokens) if found.tokens[at].text == ":"), None)
-        return Edit(colon.start if colon else found.end, found.class_end, "{}")
-    if found.kind == Kind.ENUMERATOR:
-        return Edit(found.start, found.end, found.name)
-    start, end = _whole_span(found)
-    if found.kind == Kind.ALIAS and found.tokens[0].text != "template":
-        return Edit(start, end, f"using {found.name} = cppyy_cuda::Lost<{found.start}>")
+def remove(declaration: Declaration) -> Edit:
+    """Removes a declaration of any kind.
+
+    A class is emptied, an alias names a placeholder type, and an enumerator loses its value. They keep their names so
+    that functions which have them in their signatures can stay declared.
+    """
+    if declaration.kind == Kind.CLASS and declaration.class_end:
+        head = TokenCursor(declaration.tokens)
+        colon = head.next_of(":", 0)
+        return Edit(
+            head.tokens[colon].start if head.text(colon) == ":" else declaration.end, declaration.class_end, "{}"
+        )
+    if declaration.kind == Kind.ENUMERATOR:
+        return Edit(declaration.start, declaration.end, declaration.name)
+    start, end = _whole_span(declaration)
+    if declaration.kind == Kind.ALIAS and declaration.tokens[0].text != "template":
+        return Edit(start, end, f"using {declaration.name} = cppyy_cuda::Lost<{declaration.start}>")
     return Edit(start, end)
 
 
-def _whole_span(found: Declaration) -> tuple[int, int]:
-    """libclang's extent may leave out template heads, attributes, `friend` and a linkage."""
-    code, start, end = found.file.code, found.start, found.end
+def _whole_span(declaration: Declaration) -> tuple[int, int]:
+    """Widens libclang's extent, which may leave out template heads, attributes, `friend` and a linkage."""
+    code, start, end = declaration.file.code, declaration.start, declaration.end
     before = lexer.code(
-        found.file.text, max(code.rfind(mark, max(start - 2000, 0), start) for mark in ";{}") + 1, start
+        declaration.file.text, max(code.rfind(mark, max(start - 2000, 0), start) for mark in ";{}") + 1, start
     )
     while len(before) > 1 and before[1].text == ":":  # This is an access specifier.
         del before[:2]

@@ -1,4 +1,9 @@
-"""The C++ that follows the user's in a kernel's unit: shims, layout checks and the catalogue."""
+"""Generates the tail of a unit: the C++ that follows the user's, and is all that a kernel enters by.
+
+The kernel's shims and the classes that it shares with the host come in, and C++ text goes out. The tail has the shims,
+checks that each shared class is laid out as on the host, and a kernel that fills the address table. Each part follows a
+`#line` such as `<call NAME>` or `<layout of NAME>`, by which an error in it is explained.
+"""
 
 import functools
 import itertools
@@ -23,7 +28,11 @@ BASES_KERNEL = "cppyy_cuda_check_bases"
 
 @dataclass(frozen=True)
 class AddressTable:
-    """The classes and functions whose addresses on the device an image needs. A kernel writes them to a buffer."""
+    """The classes and functions whose device addresses must replace the host's when objects are sent.
+
+    Only the device knows those addresses. So a generated kernel writes into a zeroed buffer the vtable pointers of a
+    dummy object of each class, and the address of each function.
+    """
 
     classes: tuple[str, ...] = ()
     callees: tuple[Callee, ...] = ()
@@ -38,6 +47,7 @@ class AddressTable:
         return dict(zip((*self.classes, *self.callees, None), itertools.accumulate(sizes, initial=0), strict=True))
 
     def covers(self, other: "AddressTable") -> bool:
+        """Says whether this table has every entry of the other."""
         return set(other.classes) <= set(self.classes) and set(other.callees) <= set(self.callees)
 
     def _entries(self) -> Iterator["_Entry"]:
@@ -47,13 +57,12 @@ class AddressTable:
             call = f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});"
             yield _Entry(callee.file, declaration, call)
         for number, name in enumerate(self.classes):
-            shape, visible = pointer_maps.pointer_map_of(name), name.replace(pointer_maps.ANONYMOUS, "")
+            pointer_map, visible = pointer_maps.pointer_map_of(name), name.replace(pointer_maps.ANONYMOUS, "")
             # Each class has a block of its own, as finding its vtables ends the thread.
             call = f"write_vtables(cppyy_cuda::Ticket<{number}>(), zeros + {self.offsets[name]});"
-            declaration = (
-                f"template struct cppyy_cuda::Vtables<{visible}, {number}, {shape.size if shape.home else 0}>;"
-            )
-            yield _Entry(shape.home, declaration, f"if (blockIdx.x == {number}) {call}")
+            size = pointer_map.size if pointer_map.home else 0
+            declaration = f"template struct cppyy_cuda::Vtables<{visible}, {number}, {size}>;"
+            yield _Entry(pointer_map.home, declaration, f"if (blockIdx.x == {number}) {call}")
 
     @functools.cached_property
     def files(self) -> list[str]:
@@ -61,7 +70,7 @@ class AddressTable:
         return sorted({entry.file for entry in self._entries()} - {""})
 
     def source(self, file: str = "") -> str:
-        """Gives the kernel, or for a source file the function that the kernel calls there."""
+        """Gives the C++ of the kernel, or for a source `file` that of the function which the kernel calls there."""
         if not self.classes and not self.callees or file and file not in self.files:
             return ""
         entries = [entry for entry in self._entries() if entry.file == file]
@@ -78,12 +87,13 @@ class AddressTable:
 
 
 class _Entry(NamedTuple):
-    file: str
-    declaration: str
+    file: str  # This is the source file that alone knows the name, or "".
+    declaration: str  # An explicit instantiation may name even a private class or member.
     call: str
 
 
 def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
+    """Gives the lines that fail to compile if one of these types has another layout than on the host."""
     lines = [layout_check.TEMPLATE]
     for name in names:
         if pointer_maps.hides_a_long_double(name):
@@ -103,8 +113,12 @@ def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
     return lines if len(lines) > 1 else []
 
 
-def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
-    names = [*sorted(crossing), *(ctype.spelling for ctype in definitions.types_in(text) if isinstance(ctype, Class))]
+def _base_checks(text: str, transferred: Iterable[str]) -> list[str]:
+    """Gives a kernel that has an undefined call if NVRTC's code generator misplaces a base of a shared class."""
+    names = [
+        *sorted(transferred),
+        *(ctype.spelling for ctype in definitions.types_in(text) if isinstance(ctype, Class)),
+    ]
     pairs = dict.fromkeys(pair for name in names for pair in layout.later_bases(name))
     checks = [f"BaseCheck<{derived}, {base}, {i}>" for i, (derived, base) in enumerate(pairs)]
     if not checks:
@@ -117,16 +131,24 @@ def _base_checks(text: str, crossing: Iterable[str]) -> list[str]:
     ]
 
 
-def tail(shims: Iterable[Shim], crossing: frozenset[str], address_table: AddressTable) -> str:
-    lines = _layout_checks(sorted(crossing))
+def tail(shims: Iterable[Shim], transferred: frozenset[str], address_table: AddressTable) -> str:
+    """Gives the tail of the main unit, decoded as `lexer.decode` does.
+
+    `transferred` names the types of the objects that are copied between host and device. One that has a `long double`
+    is refused.
+    """
+    lines = _layout_checks(sorted(transferred))
     lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
-    lines += _base_checks("".join(lines), crossing)
+    lines += _base_checks("".join(lines), transferred)
     text = "\n".join([*lines, address_table.source(), ""])
     return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')
 
 
 def cuda_tail(shims: Iterable[Shim]) -> str:
-    """Every class here is checked: it may be one that the host has too, and Numba has made room for each."""
+    """Gives the tail of the `cudadef` unit.
+
+    Every class in the shims is checked: it may be one that the host has too, and Numba has made room for each.
+    """
     calls = [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
     classes = [
         ctype for ctype in definitions.types_in("".join(calls), cuda=True) if isinstance(ctype, Class) and ctype.size

@@ -1,6 +1,13 @@
-"""Makes a unit's text for NVRTC, by editing the flat text of its pieces."""
+"""Makes the text that NVRTC compiles for a unit, by editing the preprocessed text of its chunks.
+
+A unit, its repairs and its removals come in, and a `Rendering` goes out. One walk over the declarations collects edits:
+a function that is kept gets `__device__` and loses its exceptions, one that is left out or rejected gets a stub, and a
+variable that the host may have changed is left undefined or moved into storage. The workarounds add theirs. All edits
+are then applied at once, between the prelude and the tail.
+"""
 
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -26,7 +33,8 @@ from cppyy_cuda.rewrite.removal import Removals
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.statics import Static, ValueSource
 from cppyy_cuda.rewrite.unit import Missing, Unit
-from cppyy_cuda.rewrite.workarounds import allocations, attributes, bases, friends, global_math, own_names, temporaries
+from cppyy_cuda.rewrite.workarounds.interface import PassState
+from cppyy_cuda.rewrite.workarounds.registry import WORKAROUNDS
 
 _CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
 _AS_A_DEVICE_FUNCTION = {"__global__": "__device__", "__launch_bounds__": "CPPYY_CUDA_DROP", "__grid_constant__": ""}
@@ -35,30 +43,39 @@ _UNEVALUATED = frozenset({"sizeof", "decltype", "alignof", "noexcept"})
 
 @dataclass(frozen=True)
 class Rendering:
+    """A unit's text for NVRTC, and what the link must know about how it was made."""
+
     text: str
-    shown: str  # This is the user's own code and the tail.
+    shown: str  # This is the part of the text that is the user's own code, and the tail.
     missing: dict[str, Missing]  # The text leaves these symbols undefined.
-    handlers: list[exceptions.Handler]
+    handlers: list[exceptions.Handler]  # These were dropped from the user's own code.
     statics: dict[str, Static]  # These are by the names of their storage.
     data_guards: dict[VariableDefinition, UnchangedDataGuard]
 
 
 def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
+    """Makes the text of one pass.
+
+    It runs no compiler, but it looks for the host's copies of statics, so its result can change as the host runs.
+    """
     editor = _Editor(unit, repairs, removals)
+    library_edits = [*editor.library_edits()]
+    own_edits = {chunk.file: [*editor.edits(chunk.file)] for chunk in unit.chunks}
+    state = PassState(editor.replaced, editor.cuts, repairs.gaps, repairs.tail_padding)
+    workarounds = [work_around(unit, state) for work_around in WORKAROUNDS]
+
     changes: dict[File, list[Edit]] = defaultdict(list)
-    for file, edit in error_locations.telling_apart(unit.files, repairs.told_apart):
+    told_apart = error_locations.telling_apart(unit.files, repairs.told_apart)
+    for file, edit in itertools.chain(told_apart, *(workaround.edits for workaround in workarounds)):
         changes[file].append(edit)
-    for file, edit in bases.edits(unit.files[1:], repairs.gaps, repairs.tails):
-        changes[file].append(edit)
-    changes[unit.library.file] += editor.library_edits()
-    for chunk in unit.chunks:
-        changes[chunk.file] += editor.edits(chunk.file)
+    for file, file_edits in ((unit.library.file, library_edits), *own_edits.items()):
+        changes[file] += file_edits
     library, *texts = (edits.apply(file.text, changes[file]) for file in unit.files)
 
     symbols = [f'extern "C" long {name}();\n' for name in editor.missing]
     halves = headers.for_halves(unit.identifiers.union(*(chunk.identifiers for chunk in unit.chunks)))
-    parts = [halves, headers.PRELUDE, *symbols, own_names.preamble(unit.renamed, unit.chunks), library]
-    parts.append(global_math.preamble(unit.files))
+    parts = [halves, headers.PRELUDE, *symbols, *(workaround.before_library for workaround in workarounds)]
+    parts += [library, *(workaround.after_library for workaround in workarounds)]
     for directives, text in zip(renamings(unit.chunks), [*texts, f"#pragma pack()\n{unit.tail}"], strict=True):
         parts += ["\n", directives, text]
     shown = "".join(own for text in texts for own in _own_stretches(text, unit)) + unit.tail
@@ -67,6 +84,7 @@ def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
 
 
 def _own_stretches(text: str, unit: Unit) -> Iterator[str]:
+    """Yields the runs of lines that are not from installed headers, each with its `#line`."""
     _, *parts = LINE_DIRECTIVE.split(text)
     for line, name, code in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if code.strip() and not unit.environment.is_installed(unquote(name)):
@@ -75,6 +93,8 @@ def _own_stretches(text: str, unit: Unit) -> Iterator[str]:
 
 @dataclass
 class _Editor:
+    """Chooses the edits for each declaration, and records what `Rendering` and the workarounds need to know."""
+
     unit: Unit
     repairs: Repairs
     removals: Removals
@@ -85,77 +105,77 @@ class _Editor:
 
     def __post_init__(self) -> None:
         self.throwers = exceptions.find_throwers(self.unit.declarations, self.unit.library.file.identifiers)
-        self.referring = temporaries.referring_aggregates(self.unit.declarations)
+        self.replaced: set[Declaration] = set()
+        self.cuts: dict[Declaration, Sequence[Edit]] = {}
 
     def library_edits(self) -> Iterator[Edit]:
-        """The standard library is changed only where NVRTC has rejected it."""
-        for found in self.unit.library.file.declarations:
-            if found in self.removals.lost or found in self.removals.broken:
-                yield from self._replacement(found)
+        """Yields the edits to the standard library, which is changed only where NVRTC has rejected it."""
+        for declaration in self.unit.library.file.declarations:
+            if declaration in self.removals.lost or declaration in self.removals.broken:
+                yield from self._replacement(declaration)
 
     def edits(self, file: File) -> Iterator[Edit]:
-        yield from attributes.respelled(file)
-        yield from friends.found_by_using(file, self.unit.declarations)
-        for at in file.anonymous_namespaces:  # An undefined variable in one would be an error.
+        """Yields the edits to one chunk's text."""
+        for at in file.anonymous_namespaces:  # Each gets a name, as a variable in one cannot be left undefined.
             if file.text.startswith("namespace", at):
                 name = self.unit.namespace
                 yield Edit(at, at + len("namespace"), f"namespace {name} {{}} using namespace {name}; namespace {name}")
-        if "cppyy_cuda::Vtables" in self.unit.tail:  # It derives from the class.
-            finals = (at for at, _, found in file.mentions({"final"}) if found.kind == Kind.CLASS)
+        if "cppyy_cuda::Vtables" in self.unit.tail:  # That template derives from the class.
+            finals = (at for at, _, declaration in file.mentions({"final"}) if declaration.kind == Kind.CLASS)
             yield from (Edit(at, at + len("final")) for at in finals)
-        for at, word, found in file.mentions({"__global__", "__launch_bounds__", "__grid_constant__"}):
-            if found.name in self.unit.launched:
-                yield Edit(at, at + len(word), _AS_A_DEVICE_FUNCTION[word])
-        throwing = {found for _, _, found in file.mentions({"throw", "try", *self.throwers})}
-        allocating = {found for _, _, found in file.mentions({"new"})} & self.unit.kept
-        referring = {found for _, _, found in file.mentions(self.referring)} & self.unit.kept
-        calling_math = {found for at in file.math_calls for found in file.declarations_in(at, at + 1)}
+        for at, keyword, declaration in file.mentions({"__global__", "__launch_bounds__", "__grid_constant__"}):
+            if declaration.name in self.unit.launched:
+                yield Edit(at, at + len(keyword), _AS_A_DEVICE_FUNCTION[keyword])
+        throwing = {declaration for _, _, declaration in file.mentions({"throw", "try", *self.throwers})}
         groups: dict[int, list[VariableDefinition]] = defaultdict(list)
-        for found in file.declarations:
-            if isinstance(found, VariableDefinition):
-                groups[found.start].append(found)
+        for declaration in file.declarations:
+            if isinstance(declaration, VariableDefinition):
+                groups[declaration.start].append(declaration)
         # What a variable becomes may use one that the same declaration names before it.
         in_order = sorted(
             file.declarations, key=lambda d: (d.start, d.name_at if isinstance(d, VariableDefinition) else 0)
         )
-        for found in in_order:
-            if replacement := self._replacement(found):
+        for declaration in in_order:
+            if replacement := self._replacement(declaration):
+                self.replaced.add(declaration)
                 yield from replacement
                 continue
-            stops = self._stops(found) if found in throwing else exceptions.Rewritten((), ())
+            stops = (
+                self._without_exceptions(declaration)
+                if declaration in throwing
+                else exceptions.WithoutExceptions((), ())
+            )
             yield from stops.edits
-            mends: list[Edit] = []
-            if found in allocating:
-                mends += allocations.in_place(found)
-            if found in referring:
-                mends += temporaries.kept_alive(found, self.referring)
-            if found in calling_math:
-                mends += global_math.as_on_the_host(found)
-            yield from (edit for edit in mends if not stops.removes(edit.start))
-            if found in self.repairs.without_asserts:
-                asserts = (token for token in found.tokens if token.text == "CPPYY_CUDA_ASSERT")
+            if declaration in self.repairs.without_asserts:
+                asserts = (token for token in declaration.tokens if token.text == "CPPYY_CUDA_ASSERT")
                 yield from (Edit(token.start, token.end, "CPPYY_CUDA_IGNORE") for token in asserts)
-            if isinstance(found, VariableDefinition):
-                yield from self._variable_edits(found, groups[found.start])
+            if isinstance(declaration, VariableDefinition):
+                yield from self._variable_edits(declaration, groups[declaration.start])
             elif (
-                isinstance(found, FunctionDefinition) and found in self.unit.kept and not self.unit.is_installed(found)
+                isinstance(declaration, FunctionDefinition)
+                and declaration in self.unit.kept
+                and not self.unit.is_installed(declaration)
             ):
-                yield from functions.qualify(found)
-                if self.unit.source_file and found.name not in self.unit.launched:
-                    yield from functions.keep_apart(found)
-            for local in found.statics:
+                yield from functions.qualify(declaration)
+                if self.unit.source_file and declaration.name not in self.unit.launched:
+                    yield from functions.prevent_inlining(declaration)
+            for local in declaration.statics:
                 if not stops.removes(local.start):
-                    yield from self._local_edits(local, found)
+                    yield from self._local_edits(local, declaration)
 
-    def _stops(self, found: Declaration) -> exceptions.Rewritten:
-        as_void = found in self.repairs.with_void_throws
-        rewritten = exceptions.rewrite(found, self.throwers & frozenset(found.identifiers), as_void=as_void)
-        if not self.unit.is_installed(found):
+    def _without_exceptions(self, declaration: Declaration) -> exceptions.WithoutExceptions:
+        as_void = declaration in self.repairs.with_void_throws
+        rewritten = exceptions.rewrite(declaration, self.throwers & frozenset(declaration.identifiers), as_void=as_void)
+        self.cuts[declaration] = rewritten.edits
+        if not self.unit.is_installed(declaration):
             self.handlers += rewritten.handlers
         return rewritten
 
     def _statement_for(self, function: FunctionDefinition, missing: Missing) -> str:
-        """A stub comes back where it can, so that the link sees whether only a stop follows it."""
+        """Gives the body of a stub, which calls a new undefined symbol, so that the link sees if it is reached.
+
+        The stub of a rejected function returns where it can, so that the link also sees whether only a stop follows it.
+        """
         returns = function.returns if missing.reason else ""
         symbol = f"cppyy_cuda_missing_{self.unit.label}_{len(self.missing)}{'' if returns else '_last'}"
         self.missing[symbol] = missing
@@ -163,25 +183,29 @@ class _Editor:
             return f"return cppyy_cuda::Unknown{{::{symbol}()}};"
         return f"::{symbol}();" if returns else f"::{symbol}(); __builtin_unreachable();"
 
-    def _replacement(self, found: Declaration) -> list[Edit]:
+    def _replacement(self, declaration: Declaration) -> list[Edit]:
         """Gives the edits for a declaration whose own code the device does not get."""
         # With `extern template`, the definitions would have to be found elsewhere, though they are at hand.
-        if found in self.removals.lost or found.kind == Kind.INSTANTIATION and found.text.startswith("extern"):
-            return [functions.remove(found)]
-        if isinstance(found, VariableDefinition) and found in self.unit.overridden:
-            return variables.leave_undefined(found)
-        if not isinstance(found, FunctionDefinition):
+        if (
+            declaration in self.removals.lost
+            or declaration.kind == Kind.INSTANTIATION
+            and declaration.text.startswith("extern")
+        ):
+            return [functions.remove(declaration)]
+        if isinstance(declaration, VariableDefinition) and declaration in self.unit.overridden:
+            return variables.leave_undefined(declaration)
+        if not isinstance(declaration, FunctionDefinition):
             return []
-        if found in self.unit.overridden:
-            return [functions.declare_only(found)]
-        is_left_out = found not in self.unit.kept and functions.can_be_left_out(found)
-        if is_left_out and found.virtual:  # A vtable holds it, whether it is called or not.
-            message = quote(f"{found.qualified} was left out of the device code")
-            return [functions.stub(found, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);")]
-        if is_left_out or found in self.removals.broken:
-            statement = self._statement_for(found, self.removals.broken.get(found) or Missing(found))
-            inline = functions.make_inline(found) if is_left_out else []
-            return [*inline, functions.stub(found, statement)]
+        if declaration in self.unit.overridden:
+            return [functions.declare_only(declaration)]
+        is_left_out = declaration not in self.unit.kept and functions.can_be_left_out(declaration)
+        if is_left_out and declaration.virtual:  # A vtable holds it, whether it is called or not.
+            message = quote(f"{declaration.qualified} was left out of the device code")
+            return [functions.stub(declaration, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);")]
+        if is_left_out or declaration in self.removals.broken:
+            statement = self._statement_for(declaration, self.removals.broken.get(declaration) or Missing(declaration))
+            inline = functions.make_inline(declaration) if is_left_out else []
+            return [*inline, functions.stub(declaration, statement)]
         return []
 
     def _is_dynamic(self, variable: VariableDefinition) -> bool:
@@ -193,7 +217,10 @@ class _Editor:
         return variable in self.repairs.built_at_run_time or takes_code and not is_constant
 
     def _calls_a_function(self, variable: VariableDefinition) -> bool:
-        """NVRTC tells of one such static in each pass, so this saves a pass for each."""
+        """Says whether a static local's initialiser plainly calls a function that is not constexpr.
+
+        NVRTC reports only one such static in each pass, so knowing it beforehand saves a pass for each.
+        """
         if not variable.scope or not variable.scalar or not _UNEVALUATED.isdisjoint(variable.identifiers):
             return False
         called = _CALLED.findall(variable.file.code, variable.name_at + len(variable.name), variable.end)
@@ -202,9 +229,9 @@ class _Editor:
     @functools.cached_property
     def _functions(self) -> dict[str, list[FunctionDefinition]]:
         by_name = defaultdict(list)
-        for found in self.unit.declarations:
-            if isinstance(found, FunctionDefinition) and not found.is_constructor:
-                by_name[found.name].append(found)
+        for declaration in self.unit.declarations:
+            if isinstance(declaration, FunctionDefinition) and not declaration.is_constructor:
+                by_name[declaration.name].append(declaration)
         return by_name
 
     def _is_never_constant(self, name: str) -> bool:
@@ -214,20 +241,19 @@ class _Editor:
         return name in math_calls.FUNCTION_NAMES or bool(own) and f" {name}(" not in self.unit.library.file.text
 
     def _sources(self, group: Sequence[VariableDefinition], *, is_kept: bool) -> dict[VariableDefinition, ValueSource]:
-        """The variables of one declaration are a `group`. They share its keywords, so all are rewritten or none."""
-        found = {
+        """Gives the source of each variable's value, for the `group` of variables that one declaration defines.
+
+        They share its keywords, so either all stay as written or none does.
+        """
+        sources = {
             variable: statics.source_of(variable, self.unit, is_dynamic=self._is_dynamic(variable), is_kept=is_kept)
             for variable in group
         }
-        if set(found.values()) <= {ValueSource.INITIALISER, ValueSource.PLEDGE}:
-            return found
-        as_written = [
-            variable for variable in group if found[variable] in (ValueSource.INITIALISER, ValueSource.PLEDGE)
-        ]
-        return found | dict.fromkeys(as_written, ValueSource.EITHER)
+        as_written = [variable for variable, source in sources.items() if source.is_as_written]
+        return sources if len(as_written) == len(sources) else sources | dict.fromkeys(as_written, ValueSource.EITHER)
 
     def _as_written(self, variable: VariableDefinition, sources: dict[VariableDefinition, ValueSource]) -> list[Edit]:
-        if sources[variable] is ValueSource.PLEDGE:
+        if sources[variable] is ValueSource.GUARDED_INITIALISER:
             self.data_guards[variable] = statics.data_guard(variable, self.unit)
             return [variables.keep_in_memory(variable)]
         return []
@@ -238,13 +264,14 @@ class _Editor:
         return name
 
     def _local_edits(self, local: VariableDefinition, holder: Declaration) -> list[Edit]:
+        """Gives the edits to a static local of `holder`."""
         if local.on_device or variables.says(local, "thread_local", "__thread") or "(lambda" in local.type_name:
             return []
-        if holder in self.unit.kept and statics.is_a_caption(local, holder, self.unit):
+        if holder in self.unit.kept and statics.is_function_name_literal(local, holder, self.unit):
             return [insert(local.name_at, "const ")]
         group = [other for other in holder.statics if other.start == local.start]
         sources = self._sources(group, is_kept=holder in self.unit.kept)
-        if sources[local] in (ValueSource.INITIALISER, ValueSource.PLEDGE):
+        if sources[local].is_as_written:
             return self._as_written(local, sources)
         has_initialiser = sources[local] is ValueSource.EITHER
         name = self._storage_name(local, has_initialiser=has_initialiser)
@@ -254,6 +281,7 @@ class _Editor:
         return edits
 
     def _variable_edits(self, variable: VariableDefinition, group: Sequence[VariableDefinition]) -> list[Edit]:
+        """Gives the edits to a global or a static member, which is one of the `group` of its declaration."""
         unit = self.unit
         if variable.on_device or "(lambda" in variable.type_name:
             return []
@@ -261,7 +289,7 @@ class _Editor:
             is_constant = all(statics.is_const(other, unit) and not self._is_dynamic(other) for other in group)
             return [] if is_constant else variables.leave_undefined(variable)
         sources = self._sources(group, is_kept=any(other in unit.kept for other in group))
-        if sources[variable] in (ValueSource.INITIALISER, ValueSource.PLEDGE):
+        if sources[variable].is_as_written:
             return self._as_written(variable, sources)
         if ValueSource.EITHER in sources.values():
             return variables.build_on_use(variable, self._storage_name(variable, has_initialiser=True))

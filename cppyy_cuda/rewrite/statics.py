@@ -1,4 +1,10 @@
-"""Decides where the device gets the value of a static local, or of a source file's own variable."""
+"""Decides where the device gets the value of a static local, or of a source file's own variable.
+
+A variable's definition comes in, and a `ValueSource` goes out. The device must see the value that the host has now. If
+nothing can have changed it, that is its initialiser's. Otherwise it is read from the host, which needs its symbol, and
+`origin` says how to look for that. A stripped library has no such symbols, so there the initialiser is used under an
+unchanged-data guard. `variables` makes the edits.
+"""
 
 import enum
 import functools
@@ -22,24 +28,32 @@ _NONZERO_ELEMENT = re.compile(r"[{,]\s*[-+]?\s*(?:0*[1-9][\d.]*|0*\.0*[1-9]\d*)(
 
 
 class ValueSource(enum.Enum):
-    INITIALISER = enum.auto()  # Nothing can change it.
-    PLEDGE = enum.auto()  # Its initialiser holds for as long as its library's unnamed bytes do not change.
-    HOST = enum.auto()
+    """Where the device gets a variable's value."""
+
+    INITIALISER = enum.auto()  # Nothing can change it, so it is compiled as written.
+    # It is compiled as written, and an unchanged-data guard checks at each launch that its library has not changed it.
+    GUARDED_INITIALISER = enum.auto()
+    HOST = enum.auto()  # The host's current value is sent.
     EITHER = enum.auto()  # It gets the host's value once there is one, and until then the device initialises it.
-    NOWHERE = enum.auto()
+    NOWHERE = enum.auto()  # It is left undefined, for the link to find a value or refuse a kernel that reaches it.
+
+    @property
+    def is_as_written(self) -> bool:
+        """Whether the variable keeps its own definition."""
+        return self in (ValueSource.INITIALISER, ValueSource.GUARDED_INITIALISER)
 
 
 @dataclass(frozen=True)
 class Static:
-    """A variable that has storage under a name of ours, for the link to find."""
+    """A variable that has been moved into storage under a name from `storage_name`, by which the link finds it."""
 
     variable: VariableDefinition
     unit: Unit
-    has_initialiser: bool
+    has_initialiser: bool  # The device can initialise it, where the host has not.
 
 
 def storage_name(variable: VariableDefinition) -> str:
-    """It is the same in each unit that has the variable from one header, so that they share it."""
+    """Gives the name of a variable's storage. Units that have the variable from one header share it by that name."""
     place = variable.file.place_of(variable.name_at)
     return PREFIX + digest(f"{variable.symbol or place} {variable.name} {variable.ordinal}")
 
@@ -49,10 +63,13 @@ def _chunk_of(variable: VariableDefinition, unit: Unit) -> PreprocessedChunk:
 
 
 def _is_named_in_skipped_text(variable: VariableDefinition, unit: Unit) -> bool:
-    """The host may have compiled a branch that the device does not, as under `#ifdef __x86_64__`."""
+    """Says whether the variable is named in a macro, or in a branch that the preprocessor skipped.
+
+    The host may have compiled that branch, as under `#ifdef __x86_64__`, and it may write the variable.
+    """
     name, file = re.compile(rf"\b{re.escape(variable.name)}\b"), variable.file
-    home = file.place_of(variable.name_at).file
-    for first, text in _chunk_of(variable, unit).written_files(only=home if variable.scope else ""):
+    own_file = file.place_of(variable.name_at).file
+    for first, text in _chunk_of(variable, unit).written_files(only=own_file if variable.scope else ""):
         if "#" not in text or variable.name not in text:
             continue
         scope = range(1 << 30)
@@ -71,24 +88,31 @@ def _is_named_in_skipped_text(variable: VariableDefinition, unit: Unit) -> bool:
 
 @functools.lru_cache(maxsize=16)
 def _has_mutable_members(unit: Unit) -> bool:
-    fields = (found for chunk in unit.chunks for _, _, found in chunk.file.mentions({"mutable"}))
-    return any(found.kind == Kind.FIELD and not unit.is_installed(found) for found in fields)
+    fields = (each for chunk in unit.chunks for _, _, each in chunk.file.mentions({"mutable"}))
+    return any(each.kind == Kind.FIELD and not unit.is_installed(each) for each in fields)
 
 
 def is_const(variable: VariableDefinition, unit: Unit) -> bool:
-    """A template's argument may be any class of the user's."""
+    """Says whether a variable is const, with no mutable member.
+
+    A type that depends on a template's argument may be any class of the user's, so it is not const if any of those has
+    a mutable member.
+    """
     is_unknown = variable.is_dependent and "constexpr" not in variable.identifiers and _has_mutable_members(unit)
     return variable.const and not is_unknown
 
 
 def keeps_its_value(variable: VariableDefinition, unit: Unit) -> bool:
+    """Says whether the host cannot have changed a variable since it was initialised."""
     return is_const(variable, unit) or variable.is_only_read and not _is_named_in_skipped_text(variable, unit)
 
 
-def is_a_caption(local: VariableDefinition, holder: Declaration, unit: Unit) -> bool:
-    """Says whether a template only passes on a static that points to a literal, as it does to name itself in errors.
+def is_function_name_literal(local: VariableDefinition, holder: Declaration, unit: Unit) -> bool:
+    """Says whether a template's static points to a string literal, and is only passed on to calls.
 
-    What a call in a template does with an argument is unknown. So the static is made const, and NVRTC checks that.
+    Templates have `static const char* function = "f<%1%>";` to name themselves in errors. What a call in a template
+    does with an argument is unknown, so the caller makes the static const, and NVRTC checks that nothing writes it.
+    `holder` is the function that has it.
     """
     texts = [token.text for token in local.tokens]
     if not local.templated or texts[:6] != ["static", "const", "char", "*", local.name, "="]:
@@ -102,29 +126,35 @@ def is_a_caption(local: VariableDefinition, holder: Declaration, unit: Unit) -> 
 
 @functools.lru_cache(maxsize=256)
 def _names_of_statics(file: File) -> Counter[str]:
-    everywhere = (static for found in file.declarations for static in (found, *found.statics))
+    everywhere = (static for each in file.declarations for static in (each, *each.statics))
     return Counter(static.name for static in everywhere if isinstance(static, VariableDefinition))
 
 
 def _symbol_in_cling(variable: VariableDefinition) -> str:
-    """libclang mangles each name by itself, so it lacks the numbers that Clang gives out as it compiles."""
-    holder = next((found for found in variable.file.declarations_around(variable.name_at) if found.statics), None)
-    namesakes = [other for other in holder.statics if other.name == variable.name] if holder else []
+    """Gives the symbol that a variable has in Cling, or "" if that cannot be told for certain.
+
+    libclang mangles each name by itself, so it lacks the numbers that Clang gives out as it compiles, to lambdas and to
+    static locals of one name.
+    """
+    holder = next((each for each in variable.file.declarations_around(variable.name_at) if each.statics), None)
+    same_name = [other for other in holder.statics if other.name == variable.name] if holder else []
     if "$_" in variable.symbol:
-        return variable.symbol if len(namesakes) == 1 and variable.symbol.startswith("_ZZZ") else ""
-    last = max((other.ordinal for other in namesakes if other.symbol == variable.symbol), default=0)
-    if sum(other.symbol == variable.symbol for other in namesakes) < 2:
+        return variable.symbol if len(same_name) == 1 and variable.symbol.startswith("_ZZZ") else ""
+    last = max((other.ordinal for other in same_name if other.symbol == variable.symbol), default=0)
+    if sum(other.symbol == variable.symbol for other in same_name) < 2:
         return variable.symbol
     # A static in code that can never run gets no number, and the later ones would be taken for each other.
     return _numbered(variable) if cling.symbol_address(f"{variable.symbol}_{last - 1}") else ""
 
 
 def _numbered(variable: VariableDefinition) -> str:
+    """Adds the discriminator that the Itanium ABI gives to each later static local of the same name."""
     has_no_number = variable.symbol.endswith(variable.name)
     return f"{variable.symbol}_{variable.ordinal - 1}" if variable.ordinal and has_no_number else variable.symbol
 
 
 def origin(variable: VariableDefinition, unit: Unit) -> Origin:
+    """Describes how to find the host's copy of a variable: its possible symbols, its size and its source file."""
     if unit.source_file is None:
         return Origin(tuple(filter(None, [_symbol_in_cling(variable)])), variable.size)
     is_unique, name_in_c = _names_of_statics(variable.file)[variable.name] == 1, ""
@@ -138,6 +168,7 @@ def origin(variable: VariableDefinition, unit: Unit) -> Origin:
 
 
 def data_guard(variable: VariableDefinition, unit: Unit) -> UnchangedDataGuard:
+    """Gives the unchanged-data guard of a source file's variable, for a library that has no symbol for it."""
     assert unit.source_file
     initialiser = variable.file.code[variable.name_at : variable.end]
     is_in_data = variable.plain and "(" not in initialiser and bool(_NONZERO_ELEMENT.search(initialiser))
@@ -145,16 +176,21 @@ def data_guard(variable: VariableDefinition, unit: Unit) -> UnchangedDataGuard:
 
 
 def source_of(variable: VariableDefinition, unit: Unit, *, is_dynamic: bool, is_kept: bool) -> ValueSource:
-    """What is not kept gets no question to the host. The link asks for it if the kernel reaches it after all."""
+    """Decides where the device gets a variable's value.
+
+    `is_dynamic` says that it takes code to initialise it, and `is_kept` that the unit's tail may reach it. The host is
+    not asked about a variable that is not kept. If the kernel reaches it after all, the link has it kept in the next
+    round.
+    """
     if not is_dynamic and is_const(variable, unit):
         return ValueSource.INITIALISER
     if not is_kept:
         return ValueSource.EITHER if variable.scope else ValueSource.NOWHERE
     if not is_dynamic and keeps_its_value(variable, unit):
         return ValueSource.INITIALISER
-    home = None if variable.templated or variable.has_long_double else origin(variable, unit).find()
-    if home and home.is_initialised:
+    on_the_host = None if variable.templated or variable.has_long_double else origin(variable, unit).find()
+    if on_the_host and on_the_host.is_initialised:
         return ValueSource.HOST
-    if home or is_dynamic or variable.templated or unit.from_cling:
+    if on_the_host or is_dynamic or variable.templated or unit.from_cling:
         return ValueSource.EITHER
-    return ValueSource.PLEDGE if data_guard(variable, unit).holds() else ValueSource.NOWHERE
+    return ValueSource.GUARDED_INITIALISER if data_guard(variable, unit).holds() else ValueSource.NOWHERE

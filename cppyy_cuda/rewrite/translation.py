@@ -1,4 +1,9 @@
-"""Compiles one unit, setting aside whatever the compiler rejects until the rest goes through."""
+"""Compiles one unit for the device, giving up whatever NVRTC rejects until the rest compiles.
+
+A `Unit` comes in, and a `Translation` with its LTO-IR or PTX goes out. Each pass works out the removals, renders the
+text and runs NVRTC, whose errors become the repairs of the next pass. This iterates until the text compiles or the
+repairs reach a fixed point. A rejected function is thus no error unless the link finds that the kernel reaches it.
+"""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +39,11 @@ _OPTIONS = (
 
 
 class Rejected(Exception):
-    """An error that setting something aside cannot cure. `missing` is set if it comes from what was set aside."""
+    """NVRTC rejects a unit, and no repair helps. The link turns this into a message for the user.
+
+    `error` is the diagnostic to report, or None if the log has none, and `log` is that of all passes. `missing` is set
+    if the generated code needs a declaration that was removed.
+    """
 
     def __init__(self, error: Diagnostic | None, log: str, missing: Missing | None = None) -> None:
         self.error, self.log, self.missing = error, log, missing
@@ -42,16 +51,19 @@ class Rejected(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Translation:
+    """A unit that has compiled, with its code and all that was done to it on the way."""
+
     unit: Unit
     target: Target
     repairs: Repairs
     removals: Removals
     rendering: Rendering
-    code: bytes
-    logs: tuple[str, ...]
+    code: bytes  # This is LTO-IR or PTX, as the target asks.
+    logs: tuple[str, ...]  # These are from the passes that failed.
 
     @property
     def source(self) -> str:
+        """The rewritten text of the user's own code and of the tail, as it is shown to the user."""
         return self.rendering.shown
 
     def call_graph_ptx(self) -> str:
@@ -60,32 +72,37 @@ class Translation:
         return (_run(self.unit, self.rendering, options).code or b"").decode("latin-1")
 
     def with_names(self, renamed: frozenset[str]) -> "Translation":
-        """Gives the text that it would have with these of NVRTC's names changed. Its code is not compiled again."""
+        """Gives this translation with `Unit.renamed` changed and its text rendered again. Its code stays as it is."""
         unit = replace(self.unit, renamed=renamed)
         return replace(self, unit=unit, rendering=render(unit, self.repairs, self.removals))
 
 
 def translate(unit: Unit, target: Target, earlier: Translation | None = None) -> Translation:
-    """An `earlier` translation of the same pieces saves finding the same errors again."""
+    """Compiles a unit for a target, in as many passes as its errors take.
+
+    An `earlier` translation of the same chunks saves finding the same errors again, and all the work if the text would
+    be the same. Raises `Rejected` if an error has no repair or `MOST_PASSES` do not suffice, and `Overrun` if NVRTC
+    exceeds its time or memory.
+    """
     if earlier and earlier.unit.has_same_text(unit):
         return replace(earlier, unit=unit)
     is_same_code = earlier and (earlier.unit.chunks, earlier.unit.library) == (unit.chunks, unit.library)
     repaired = earlier.repairs if earlier and is_same_code else Repairs()
     logs: list[str] = []
     for attempt in range(1, MOST_PASSES + 1):
-        lost = removal.of(unit, repaired)
-        _refuse_lost_names(unit.tail, lost, logs)
-        rendering = render(unit, repaired, lost)
+        removals = removal.of(unit, repaired)
+        _refuse_poisoned_names(unit.tail, removals, logs)
+        rendering = render(unit, repaired, removals)
         dump.write(f"{unit.name}-attempt-{attempt}.cu", rendering.text, "latin-1")
         with dump.stage(f"NVRTC on {unit.name}, attempt {attempt}"):
             output = _run(unit, rendering, target.options)
         dump.write(f"{unit.name}-attempt-{attempt}.log", output.log)
         if output.code is not None:
-            return Translation(unit, target, repaired, lost, rendering, output.code, tuple(logs))
+            return Translation(unit, target, repaired, removals, rendering, output.code, tuple(logs))
         logs.append(output.log)
         if any(_is_in_library_alone(error, unit) for error in output.errors):
             context.outline_library(unit.library)
-        before = replace(repaired, broken=repaired.broken | lost.broken)
+        before = replace(repaired, stubbed=repaired.stubbed | removals.broken)
         if (repaired := repairs.after(output.errors, unit, before)) == before:
             raise Rejected(output.errors[0] if output.errors else None, "\n".join(logs))
     last = output.errors[0]
@@ -97,30 +114,38 @@ def _is_in_library_alone(error: Diagnostic, unit: Unit) -> bool:
     return all(unit.library.file.lines_at(place) for place in error.places)
 
 
-def _refuse_lost_names(tail: str, lost: Removals, logs: Sequence[str]) -> None:
-    if names := lexer.identifiers(tail) & lost.names.keys():
+def _refuse_poisoned_names(tail: str, removals: Removals, logs: Sequence[str]) -> None:
+    """Raises `Rejected` if the generated code has a poisoned name, as it could then call the wrong overload."""
+    if names := lexer.identifiers(tail) & removals.names.keys():
         file, name = File(tail), min(names)
-        use = [found.start() for found in re.finditer(rf"\b{name}\b", file.code)][-1]
-        poisoned = lost.names[name]
+        use = [match.start() for match in re.finditer(rf"\b{name}\b", file.code)][-1]
+        poisoned = removals.names[name]
         places_of_use: tuple[Place, ...] = (file.place_of(use),)
         raise Rejected(Diagnostic(poisoned.reason, places_of_use), "\n".join(logs), poisoned.missing)
 
 
 def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
+    """Runs NVRTC on the text, through the disk cache unless the text is short.
+
+    Code that has no line information is stored under a key that ignores where in its script each chunk is, so that it
+    survives edits to the Python around the C++.
+    """
     is_short = len(rendering.text) < relocatable_keys.WORTH_KEEPING and not unit.source_file
     if is_short or settings.current.other_options:  # An option may name a file, which can change.
         return _run_anew(unit, rendering.text, options)
     has_lines = "-G" in options or "-lineinfo" in options
-    placeless = relocatable_keys.key_of_text(rendering.text, unit.chunks) if unit.from_cling and not has_lines else None
+    relocatable_key = (
+        relocatable_keys.key_of_text(rendering.text, unit.chunks) if unit.from_cling and not has_lines else None
+    )
     exact_name, name = (
         disk_cache.key("NVRTC", key, options, compiler.identity())
-        for key in (include_dependencies.digest(rendering.text.encode("latin-1")), placeless)
+        for key in (include_dependencies.digest(rendering.text.encode("latin-1")), relocatable_key)
     )
-    output: compiler.Output | None = disk_cache.load(exact_name) or (disk_cache.load(name) if placeless else None)
+    output: compiler.Output | None = disk_cache.load(exact_name) or (disk_cache.load(name) if relocatable_key else None)
     if output is None:
         output = _run_anew(unit, rendering.text, options)
         names_a_script = any(chunk.origin.file in output.log for chunk in unit.chunks)
-        disk_cache.store(name if placeless and not names_a_script else exact_name, output)
+        disk_cache.store(name if relocatable_key and not names_a_script else exact_name, output)
     return output
 
 

@@ -1,7 +1,12 @@
-"""One translation unit for the device: the chosen pieces, and which of their declarations are wanted."""
+"""The input of the rewrite: one translation unit for the device.
+
+The link chooses the preprocessed chunks and generates the tail that calls them. `Unit` works out which declarations the
+tail can reach by name. Only those keep their code, which saves compile time and spares host-only functions a rejection.
+"""
 
 import functools
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 
 from cppyy_cuda.cxx import lexer
@@ -13,33 +18,45 @@ from cppyy_cuda.frontend.preprocess.standard_library import StandardLibrary
 from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc.headers import Environment
 
-MAIN = "main"  # This labels the unit of the journal's pieces. Each source file has a unit of its own.
+MAIN = "main"  # This labels the unit of the journal's chunks. Each source file has a unit of its own.
 
 
 @dataclass(frozen=True)
 class Missing:
-    """Something that the unit leaves undefined on purpose."""
+    """A declaration whose code the device does not get, so that a kernel which reaches it has an undefined symbol.
+
+    With a `reason`, it cannot be compiled, and `place` is the line that is to blame. With none, it was only left out,
+    and the link can ask for it through `Unit.wanted`.
+    """
 
     declaration: Declaration
-    reason: str = ""  # This is set if it cannot be compiled, and empty if it was only left out.
+    reason: str = ""
     place: Place | None = None
+    is_through_a_use: bool = False  # It only uses a removed declaration, which `reason` already names.
 
 
 @dataclass(frozen=True, eq=False)
 class Unit:
-    label: str
+    """What NVRTC compiles at once: the selected chunks of the journal, or one source file of a library.
+
+    Its text is the prelude, `library` (the standard headers that the chunks need), the chunks and `tail`, in that
+    order.
+    """
+
+    label: str  # This is `MAIN`, or an identifier that tells a source file from the others.
     environment: Environment
     library: StandardLibrary
     chunks: tuple[PreprocessedChunk, ...]
-    tail: str = ""  # This is generated code, which follows the pieces.
+    tail: str = ""  # This is generated code, which follows the chunks.
     wanted: frozenset[str] = frozenset()  # The linker has asked for these names.
-    renamed: frozenset[str] = frozenset()  # NVRTC has these names built in: see `own_names`.
+    renamed: frozenset[str] = frozenset()  # NVRTC has these names built in: see `workarounds.own_names`.
     overridden: frozenset[Declaration] = frozenset()  # These are weak, and the host's linker chose others.
     source_file: SourceFile | None = None
     launched: frozenset[str] = frozenset()  # The `__global__` functions of these names become device functions.
 
     @property
     def from_cling(self) -> bool:
+        """Whether the host's copy of this code was compiled by Cling, and not into a library."""
         return self.label == MAIN
 
     @property
@@ -49,38 +66,49 @@ class Unit:
 
     @property
     def namespace(self) -> str:
+        """The name that its anonymous namespaces get, which keeps them apart from those of other units."""
         return f"cppyy_cuda_file_{self.label}"
 
     @functools.cached_property
     def files(self) -> list[File]:
+        """The standard library's text, and then that of each chunk."""
         return [self.library.file, *(chunk.file for chunk in self.chunks)]
 
     @functools.cached_property
     def declarations(self) -> list[Declaration]:
-        return [found for chunk in self.chunks for found in chunk.file.declarations]
+        """The declarations of the chunks, in order. Those of the standard library are not among them."""
+        return [declaration for chunk in self.chunks for declaration in chunk.file.declarations]
 
     @functools.cached_property
     def _reached(self) -> tuple[set[Declaration], set[str]]:
-        # No symbol is missed if the standard library calls a virtual function that was left out.
-        overriding = {found.name for found in self.declarations if found.virtual} & self.library.file.identifiers
+        # The link would not notice that the standard library calls a virtual function that was left out, as no symbol
+        # would be undefined. So every override that it may call is kept.
+        overriding = {each.name for each in self.declarations if each.virtual} & self.library.file.identifiers
         overriding = {name for name in overriding if re.search(rf"{name}(?<!\w{name})\s*\(", self.library.file.text)}
         return reachability.reached(self.declarations, lexer.identifiers(self.tail) | self.wanted | overriding)
 
     @property
     def kept(self) -> set[Declaration]:
+        """The declarations that the tail or `wanted` can reach by name."""
         return self._reached[0]
 
     @property
     def identifiers(self) -> set[str]:
-        """Gives the words of all that is kept."""
+        """The identifiers in all that is kept."""
         return self._reached[1]
 
+    def mentioning(self, names: Set[str]) -> set[Declaration]:
+        """Gives the declarations of the chunks that have one of these identifiers."""
+        return {declaration for chunk in self.chunks for _, _, declaration in chunk.file.mentions(names)}
+
     def has_same_text(self, other: "Unit") -> bool:
+        """Says whether both units would be rewritten to the same text, so that one's code serves the other."""
         ours, theirs = ((unit.library, unit.chunks, unit.tail, unit.renamed, unit.kept) for unit in (self, other))
         return ours == theirs
 
-    def is_installed(self, found: Declaration) -> bool:
-        return self.environment.is_installed(found.file.stretch_at(found.start).file)
+    def is_installed(self, declaration: Declaration) -> bool:
+        """Says whether a declaration is in an installed header, and so not the user's own."""
+        return self.environment.is_installed(declaration.file.stretch_at(declaration.start).file)
 
     def line_at(self, place: Place) -> str:
         """Gives the user's own text there, or nothing if it is not in the user's code."""

@@ -1,41 +1,48 @@
-"""Edits to globals and statics: those whose value comes from the host, and those built at run time."""
+"""Makes the edits to a global or a static local whose initialiser the device cannot simply use.
+
+A variable's definition comes in, and edits to its file's text go out. `statics` decides where each value comes from,
+and `render` calls the matching function here. A variable is either left undefined, so that the link finds it and has
+the host's value sent, or moved into a `cppyy_cuda::Static` of statics.h, which the host or the device can fill.
+"""
 
 import itertools
-import re
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import brackets, lexer
+from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert, moved
 from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.rewrite import functions
 
-_PUNCTUATION = re.compile("[;{}]")
 _STORAGE = ("static", "inline", "constinit", "thread_local", "__thread", "extern")
 
 
 def says(variable: VariableDefinition, *identifiers: str) -> bool:
+    """Says whether one of these keywords comes before the variable's name in its declaration."""
     return any(token.text in identifiers for token in variable.tokens if token.start < variable.name_at)
 
 
 def _initialiser_at(variable: VariableDefinition) -> int:
+    """Gives the offset of the `=`, `(` or `{` that starts the initialiser, or the variable's end if it has none."""
     after = [token for token in variable.tokens if token.start > variable.name_at]
-    at, in_declarator = 0, False
+    code, at, in_declarator = TokenCursor(after), 0, False
     while at < len(after):
         text = after[at].text
         if text in ("=", "{") or text == "(" and not in_declarator:
             return after[at].start
         in_declarator = text != "]" and text != "["  # as after the `)` of `(*f)`, or after `__attribute__`
-        at = (lexer.partner(after, at) or at) + 1 if text in ("(", "[") else at + 1
+        at = code.after(at)
     return variable.end
 
 
 def _declarator(variable: VariableDefinition, storage: str) -> list[Edit]:
-    """Make the declaration stand without its initialiser, under other storage keywords."""
+    """Replaces the storage class with `storage`, and spells out what the initialiser gave: `auto`, or an extent."""
     text = variable.file.text
     head = [token for token in variable.tokens if token.start < variable.name_at]
-    outside = [head[at] for at in lexer.outermost(head, lexer.after_template_heads(head))]
+    code = TokenCursor(head)
+    outside = [head[at] for at in code.outermost(code.after_template_heads())]
     edits = [Edit(token.start, token.end) for token in outside if token.text in _STORAGE]
     if not text[max(variable.start - 20, 0) : variable.start].rstrip().endswith('"C"'):
-        specifiers_at = head[lexer.after_template_heads(head)].start if head else variable.start
+        specifiers_at = head[code.after_template_heads()].start if head else variable.start
         edits.append(insert(specifiers_at, f"{storage} "))
     for token, following in itertools.zip_longest(outside, outside[1:]):
         if token.text == "auto":
@@ -50,7 +57,10 @@ def _declarator(variable: VariableDefinition, storage: str) -> list[Edit]:
 
 
 def leave_undefined(variable: VariableDefinition, namespace: str = "") -> list[Edit]:
-    """Turn a definition into a declaration. If the kernel uses it, the linker then misses its symbol."""
+    """Turns a definition into a declaration. If the kernel uses it, the link then finds its symbol undefined.
+
+    A file's own static is put in the inline `namespace`, since it is no longer static and could clash with another's.
+    """
     if variable.out_of_line:
         return [functions.remove(variable)]
     if [token.text for token in variable.tokens[:3]] == ["template", "<", ">"]:
@@ -61,7 +71,7 @@ def leave_undefined(variable: VariableDefinition, namespace: str = "") -> list[E
 
 
 def _as_primary(specialisation: VariableDefinition) -> Edit:
-    """A specialisation cannot be `extern`. The template's own declaration serves, if it gives the same type."""
+    """Replaces a specialisation, which cannot be `extern`, with a check that the template has the same type."""
     name_at, end = specialisation.name_at, _initialiser_at(specialisation)
     ctype = lexer.one_line([t for t in specialisation.tokens[3:] if t.start < name_at and t.text not in _STORAGE])
     name = lexer.one_line([token for token in specialisation.tokens if name_at <= token.start < end])
@@ -71,22 +81,26 @@ def _as_primary(specialisation: VariableDefinition) -> Edit:
 
 
 def _statement_end(variable: VariableDefinition) -> int:
-    depth = 0
-    for mark in _PUNCTUATION.finditer(variable.file.code, variable.end):
-        if mark[0] == ";" and depth <= 0:
-            return mark.end()
-        depth += (mark[0] == "{") - (mark[0] == "}")
+    """Gives the offset after the semicolon of the declaration, which may declare further variables."""
+    code, at = variable.file.code, variable.end
+    while (mark := brackets.next_of(";", code, at)) is not None:
+        at = mark + 1
+        if code[mark] == ";":
+            return at
     return variable.end
 
 
 def _wrapped(variable: VariableDefinition, namespace: str) -> list[Edit]:
-    """Keeps a file's static apart from another file's of the same name, now that it is no longer static."""
+    """Puts the whole declaration in an inline namespace."""
     opening = f'extern "C++" {{ inline namespace {namespace} {{ '
     return [insert(variable.start, opening), insert(_statement_end(variable), " } }")]
 
 
 def _as_type(variable: VariableDefinition, then: str) -> list[Edit]:
-    """Turn the declaration into a typedef of its type, and add `then`, where `{type}` and `{value}` may stand."""
+    """Turns the declaration into a typedef of the variable's type, and adds `then` after it.
+
+    In `then`, `{type}` stands for that typedef and `{value}` for the initialiser in brackets.
+    """
     text, at = variable.file.text, _initialiser_at(variable)
     alias = f"cppyy_cuda_{variable.name}_{variable.name_at}"
     value = moved(at + text.startswith("=", at), variable.end) if at < variable.end else ""
@@ -105,7 +119,7 @@ def _as_type(variable: VariableDefinition, then: str) -> list[Edit]:
 
 
 def _storage(name: str) -> str:
-    """Without `used`, the optimiser may take a variable that no code writes for its zeros."""
+    """Defines the storage. Without `used`, the optimiser may take a variable that no code writes to be zero."""
     stored = "typename cppyy_cuda::Stored<{type}>::type"
     contents = f"{{{{}}, 0, &cppyy_cuda::type_tag<{stored}>}}"
     return f"static __device__ __attribute__((used)) cppyy_cuda::Static<{stored}> {name} = {contents};"
@@ -117,7 +131,11 @@ def _is_copy_initialised(variable: VariableDefinition) -> bool:
 
 
 def _initialisation(variable: VariableDefinition, name: str) -> str:
-    """A lambda that captures nothing cannot depend on the first call's arguments, which differ between threads."""
+    """Gives the statement that runs the initialiser once, in the storage of this name.
+
+    Its lambda captures nothing, so an initialiser that depends on the first call's arguments, which differ between
+    threads, does not compile.
+    """
     build = "::new (cppyy_cuda_place) {type}{value};"
     if _is_copy_initialised(variable) and not variable.scalar and not variable.count:
         # In parentheses, NVRTC would build an aggregate elsewhere, copy it and destroy the first.
@@ -132,7 +150,10 @@ def _value_in(variable: VariableDefinition, name: str) -> str:
 
 
 def in_storage(local: VariableDefinition, name: str, *, with_initialiser: bool) -> list[Edit]:
-    """Makes a static local a reference to storage that the host can fill."""
+    """Makes a static local a reference to storage called `name`, which the host can fill.
+
+    With `with_initialiser`, the device initialises the storage on first use if the host has not.
+    """
     initialisation = _initialisation(local, name) if with_initialiser else ""
     keyword = "" if local.is_reference else "static"
     reference = f"{keyword} {{type}}& {local.name} = {_value_in(local, name)};"
@@ -142,7 +163,11 @@ def in_storage(local: VariableDefinition, name: str, *, with_initialiser: bool) 
 
 
 def build_on_use(static: VariableDefinition, name: str) -> list[Edit]:
-    """Makes a file's static, which cannot be read from the host, a function of the same name, and each use a call."""
+    """Makes a file's static a function of the same name, and each use of it a call.
+
+    The function initialises the storage called `name` on first use. This is for a static that cannot be read from the
+    host.
+    """
     body = f"{_storage(name)} {_initialisation(static, name)} return {_value_in(static, name)};"
     # With a second overload, a use that libclang did not find is an error, and not a function's address.
     overload = f"static void {static.name}(cppyy_cuda::Never);"
@@ -151,5 +176,5 @@ def build_on_use(static: VariableDefinition, name: str) -> list[Edit]:
 
 
 def keep_in_memory(static: VariableDefinition) -> Edit:
-    """The optimiser then leaves each write to it in place, for the link to find."""
+    """Adds `__device__`, so that the optimiser leaves each write to the variable in place, for the link to find."""
     return insert(static.start, "__device__ ")

@@ -1,14 +1,21 @@
-"""Attributes, of which NVRTC passes over many without a word."""
+"""The fault: NVRTC ignores many attributes without a diagnostic, even those that change a layout.
+
+It follows `packed` and `aligned` only as `__attribute__((...))` and not after a closing brace, so those are rewritten.
+Any other attribute that is not known to be harmless is reported by `ignored`, and the declaration that has it is
+removed.
+"""
 
 import re
 from collections.abc import Iterator
 
 from cppyy_cuda.cxx import brackets, lexer
+from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert
-from cppyy_cuda.cxx.statements import Statements
 from cppyy_cuda.frontend.outline.attributes import lists_in
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.reflect import cling
+from cppyy_cuda.rewrite.unit import Unit
+from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
 # NVRTC follows these, but not in double brackets, not after a closing brace, and `aligned` only with a number.
 _FOLLOWED = frozenset({"aligned", "packed"})
@@ -31,6 +38,11 @@ _HARMLESS = frozenset(
 _LARGEST_ALIGNMENT = re.compile(r"\b_*aligned_*\b(?!\s*\()")
 
 
+def work_around(unit: Unit, state: PassState) -> TextChanges:
+    """Respells and moves each `packed` and `aligned`, so that NVRTC follows it."""
+    return TextChanges([(chunk.file, edit) for chunk in unit.chunks for edit in _respelled(chunk.file)])
+
+
 def ignored(file: File) -> Iterator[tuple[int, str]]:
     """Gives the offset and name of each attribute that is not known to mean on the device what it does on the host."""
     known = _HARMLESS | _FOLLOWED
@@ -44,18 +56,18 @@ def _after_class_key(file: File, closer: int) -> int | None:
     """Gives the end of the keyword of the class or enum that a brace closes, or None if it closes something else."""
     opener = brackets.partner(file.code, closer) or 0
     head_start = max(file.code.rfind(mark, 0, opener) for mark in ";{}") + 1
-    head, at, key = Statements(lexer.code(file.text, head_start, opener)), 0, None
+    head, at, key = TokenCursor(lexer.code(file.text, head_start, opener)), 0, None
     while head.text(at):
         if head.text(at) in ("struct", "class", "union", "enum"):
             key = head.tokens[at].end
         elif head.text(at) == "(" and head.text(at - 1) not in ("__attribute__", "alignas", "decltype", "__align__"):
             return None
-        at = (head.after_angles(at) if head.text(at) == "<" else None) or head.after(at)
+        at = head.after_any_brackets(at)
     return key
 
 
-def respelled(file: File) -> Iterator[Edit]:
-    """Writes each attribute that NVRTC follows in the one way, and in a place, where it does."""
+def _respelled(file: File) -> Iterator[Edit]:
+    """Turns `[[gnu::packed]]` into `__attribute__((packed))`, and moves one after a class's body to its head."""
     previous_end, closer = 0, None
     for start, end, inside, names in lists_in(file):
         before = file.code[previous_end:start].rstrip()

@@ -1,20 +1,31 @@
-"""A temporary that an aggregate refers to lives as long as the aggregate. NVRTC forgets that behind a reference.
+"""The fault: NVRTC ends a temporary's life too early if a reference to an aggregate is what refers to it.
 
-So where a reference or a range-based `for` is given such an aggregate, the aggregate becomes a variable first.
+In `const A& a = A{T()};`, where `A` has a reference member, C++ keeps the `T` alive as long as `a`. NVRTC does so only
+for `A a{T()};`. So where a local reference or a range-based `for` is given such an aggregate, a macro of aggregates.h
+makes the aggregate a variable first.
 """
 
 from collections.abc import Iterator, Sequence, Set
 
+from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert
-from cppyy_cuda.cxx.statements import Statements
 from cppyy_cuda.frontend.outline.model import Declaration, Kind
+from cppyy_cuda.rewrite.unit import Unit
+from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
 
-def referring_aggregates(declarations: Sequence[Declaration]) -> set[str]:
-    """Gives the names of the classes that may be such aggregates, and of their aliases."""
-    constructed = {found.owner for found in declarations if found.is_constructor}
-    fields = [found for found in declarations if found.kind == Kind.FIELD and found.owner not in constructed]
-    aliases = [found for found in declarations if found.kind == Kind.ALIAS]
+def work_around(unit: Unit, state: PassState) -> TextChanges:
+    """Gives each such aggregate a variable, in the declarations that the unit keeps."""
+    names = _referring_aggregates(unit.declarations)
+    users = unit.mentioning(names) & unit.kept
+    return TextChanges([*state.edits_in(users, lambda user: _kept_alive(user, names))])
+
+
+def _referring_aggregates(declarations: Sequence[Declaration]) -> set[str]:
+    """Gives the names of the classes that may be aggregates with a reference in them, and of their aliases."""
+    constructed = {each.owner for each in declarations if each.is_constructor}
+    fields = [each for each in declarations if each.kind == Kind.FIELD and each.owner not in constructed]
+    aliases = [each for each in declarations if each.kind == Kind.ALIAS]
     names: set[str] = set()
     new = {field.owner for field in fields if "&" in field.text or "initializer_list" in field.text}
     while new:
@@ -24,14 +35,14 @@ def referring_aggregates(declarations: Sequence[Declaration]) -> set[str]:
     return names - {""}
 
 
-def _opening_brace(code: Statements, at: int, names: Set[str]) -> int | None:
+def _opening_brace(code: TokenCursor, at: int, names: Set[str]) -> int | None:
     """Gives the index of the brace in `Name{...}`, if that is what starts at `at`."""
     opener = code.after_name(at + (code.text(at) == "typename"))
     is_named = not names.isdisjoint(code.texts[at:opener])
     return opener if is_named and code.text(opener) == "{" else None
 
 
-def _start_of_reference(code: Statements, equals: int) -> int | None:
+def _start_of_reference(code: TokenCursor, equals: int) -> int | None:
     """Gives the start of the statement, if it declares one local reference."""
     start = equals
     while start and code.text(start - 1) not in (";", "{", "}", ":"):
@@ -41,9 +52,9 @@ def _start_of_reference(code: Statements, equals: int) -> int | None:
     return start if is_reference and declarator[0].isidentifier() and declarator[-1] != "&" else None
 
 
-def kept_alive(found: Declaration, names: Set[str]) -> Iterator[Edit]:
-    """Puts the parts of each such statement into a macro of aggregates.h, so that other edits still find them."""
-    code = Statements(found.tokens)
+def _kept_alive(declaration: Declaration, names: Set[str]) -> Iterator[Edit]:
+    """Wraps each such statement in a macro. Its parts stay put, so that other edits still find them."""
+    code = TokenCursor(declaration.tokens)
     for at, sign in enumerate(code.tokens):
         around = code.parents[at]
         if sign.text not in ("=", ":") or around is None or not (opener := _opening_brace(code, at + 1, names)):
