@@ -7,7 +7,7 @@ import cppyy_cuda  # isort: skip
 import cppyy
 import pytest
 from isolation import isolated, program
-from support import ERRORS, Target, run_python
+from support import ERRORS, Target, cpp, link, run_python
 
 from cppyy_cuda import workers
 
@@ -88,3 +88,16 @@ def test_a_header_on_which_libclang_runs_away_without_rtti():
 def test_a_worker_that_was_started_ahead_takes_the_next_job_with_its_modules_loaded():
     workers.start_ahead("colorsys")
     assert workers.run("Python", eval, "'colorsys' in __import__('sys').modules")
+
+
+def test_too_many_bytes_of_kernel_parameters_are_refused():
+    block = cpp("struct Block { double a[64]; double first() const { return a[0]; } };").Block()
+
+    def body(out, blocks):
+        out[0] = blocks[0].first()
+
+    # The array takes 56 bytes, and each instance its 512 and an address.
+    with pytest.raises(
+        cppyy_cuda.CompileError, match=r"body take 32816 bytes .* 32764\. The largest is blocks, with 32760"
+    ):
+        link(body, (block,) * 63)

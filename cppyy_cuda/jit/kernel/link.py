@@ -14,7 +14,7 @@ from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
-from cppyy_cuda.jit.kernel import modules
+from cppyy_cuda.jit.kernel import modules, parameter_limit
 from cppyy_cuda.jit.need_markers import NeedMarker, needs_of
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.reflect import definitions
@@ -90,5 +90,6 @@ def _look_ahead(function: object, get_arch: Callable[[], str]) -> None:
 def register() -> None:
     """Installs the link in numba-cuda, and has helpers compiled again once their C++ has been redefined."""
     kernels.before_compiling(_look_ahead)
+    kernels.on_nvvm_failure(parameter_limit.explain)
     linking.on_link(NeedMarker, _supply)
     kernels.recompile_device_functions_if(_outdated)

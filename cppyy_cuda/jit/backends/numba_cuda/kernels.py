@@ -7,8 +7,10 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from cuda.bindings import nvvm
 from numba import types
 from numba.cuda import codegen, dispatcher
+from numba.cuda.descriptor import cuda_target
 
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit.backends.numba_cuda.linking import arch_of
@@ -25,6 +27,28 @@ def before_compiling(prepare: Callable[[Callable[..., object], Callable[[], str]
         original(kernel, py_func, *args, **kws)
 
     dispatcher._Kernel.__init__ = initialise
+
+
+def on_nvvm_failure(explain: Callable[[Callable[..., object], Sequence[types.Type]], None]) -> None:
+    """Calls `explain(function, argument_types)` when NVVM rejects a kernel. It may raise an error that says more."""
+    original, explain = dispatcher._Kernel.__init__, public_errors(explain)
+
+    @functools.wraps(original)
+    def initialise(kernel: NumbaKernel, py_func: Callable[..., object], *args: object, **kws: object) -> None:
+        try:
+            original(kernel, py_func, *args, **kws)
+        except nvvm.nvvmError:
+            explain(py_func, kernel.argtypes)  # type: ignore[attr-defined]
+            raise
+
+    dispatcher._Kernel.__init__ = initialise
+
+
+def parameters_of(ty: types.Type) -> list[tuple[int, int]]:
+    """Returns the size and the alignment of each kernel parameter that an argument of this type is passed in."""
+    context = cuda_target.target_context
+    flattened = context.get_arg_packer([ty]).argument_types
+    return [(context.get_abi_sizeof(part), context.get_abi_alignment(part)) for part in flattened]
 
 
 def recompile_device_functions_if(is_outdated: Callable[[CodeLibrary], object]) -> None:
