@@ -97,6 +97,38 @@ def test_a_pointer_from_the_host_to_such_a_variable_is_refused():
     assert "pointer that is set before" in isolated(outcome, ["v"], program(source), "gpu", {})
 
 
+def refusals_of_names(*settings):
+    """The kernel reaches none of the names."""
+    files = {
+        "lib.c": '#include "own.h"\n#define NAMED(x) x##_cache\nstatic int NAMED(fib);\n'
+        "int f(void) { static int memo; return ++memo + ++fib_cache + ++in_header; }",
+        "own.h": "static int in_header; /* a comment */",
+    }
+    source = (
+        "namespace ns { int scratch; int table() { static int rows; return ++rows; } } double t(int x) { return x; }"
+    )
+    program(source, files=files).define()
+    refusals = []
+    for names in settings:
+        cppyy_cuda.configure(per_thread=names)
+        try:
+            program_of(each_thread)
+            refusals.append("")
+        except cppyy_cuda.CompileError as error:
+            refusals.append(str(error))
+    return refusals
+
+
+def test_a_name_that_the_session_does_not_know_is_refused():
+    known = ["scratch", "::ns::scratch", "table", "table::rows", "lib.c", "own.h", "f::memo", "in_header", "fib_cache"]
+    unknown = ["scrach", "other::scratch", "ns::rows", "lbi.c", "comment"]
+    accepted, *refusals = isolated(refusals_of_names, known, *([*known, name] for name in unknown))
+    assert accepted == ""
+    for name, refusal in zip(unknown, refusals, strict=True):
+        assert f"names {name!r}, but this session has no variable, function or file" in refusal
+    assert "Did you mean 'scratch'?" in refusals[0] and "Did you mean 'lib.c'?" in refusals[3]
+
+
 DEEP = """double down(int n) { volatile double room[8] = {}; room[n % 8] = 1; return n ? down(n - 1) + room[n % 8] : 0; }"""
 
 

@@ -28,6 +28,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cppyy_cuda import dump
+from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit, compile_cuda
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.libraries import sources
@@ -78,6 +79,8 @@ PASSES_AFTER_CHECKS = (PtxPass("copy-per-thread-variables", per_thread.give_copi
 def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     """Runs all the stages, and gives the parts for the disk cache and the program. Raises `CompileError` to refuse."""
     plan, compiled, linked, analysed, chain_length = Plan(), None, None, None, 0
+    if dump.is_on():
+        dump.write("calls.cu", "".join(f"{shim.device_source}\n" for shim in kernel.needs_of(Shim)))
     if sources.added:
         plan = resolution.with_c_files(plan, units.select(kernel, plan, target), target.arch)
     for number in range(1, MOST_ROUNDS + 1):
