@@ -1,4 +1,9 @@
-"""The include path of device code: Cling's own, with our stand-ins for standard headers slotted in."""
+"""The include path of device code: Cling's own, with our replacement headers in front of the standard ones.
+
+In come an architecture, macros and the user's folders, and out goes an `Environment` for the preprocessor. The device
+uses the host's own libstdc++ and glibc headers, so that classes have the same layout. A replacement header of the same
+name comes earlier on the path, usually includes the real one with `#include_next`, and adds what the device lacks.
+"""
 
 import ctypes
 import functools
@@ -44,10 +49,11 @@ class Environment:
     defines: tuple[str, ...]
 
     def is_installed(self, path: str) -> bool:
-        """Whether a file is in a system's folder, where the user cannot edit it."""
+        """Says whether a file is in a system's folder, where the user cannot edit it."""
         return is_under(path, self.installed_dirs)
 
     def is_standard(self, path: str) -> bool:
+        """Says whether a file is a header of the C or C++ standard library, or a replacement for one."""
         names = (path[len(folder) + 1 :] for folder in self.installed_dirs if is_under(path, (folder,)))
         return is_under(path, self.standard_dirs) or any(_is_of_the_c_library(path, name) for name in names)
 
@@ -62,14 +68,17 @@ def _is_of_the_c_library(path: str, name: str) -> bool:
 
 @functools.lru_cache(maxsize=8192)
 def is_under(path: str, directories: tuple[str, ...]) -> bool:
+    """Says whether a path is inside one of these folders, by its text alone."""
     return path.startswith(tuple(os.path.join(directory, "") for directory in directories))
 
 
 def _holding(name: str) -> list[str]:
+    """Gives those of Cling's system folders that have a header of this name."""
     return [directory for directory in cling.system_include_dirs() if Path(directory, name).is_file()]
 
 
 def libstdcxx_dirs() -> list[str]:
+    """Gives the folders of the libstdc++ that Cling uses. Raises `CompileError` if it has none."""
     if not _holding("bits/stl_vector.h"):
         raise CompileError("Cling has no libstdc++ headers. Install g++ (Debian: apt install g++).")
     return [directory for directory in cling.system_include_dirs() if "c++" in Path(directory).parts]
@@ -77,22 +86,28 @@ def libstdcxx_dirs() -> list[str]:
 
 @functools.cache
 def gcc_version() -> int:
+    """Gives the major version of the GCC whose libstdc++ Cling uses."""
     configuration = Path(_holding("bits/c++config.h")[0], "bits/c++config.h").read_text()
     return int(re.findall(r"#define _GLIBCXX_RELEASE (\d+)", configuration)[0])
 
 
 def x86_headers() -> list[Path]:
+    """Gives the compiler's headers of x86 intrinsics, each of which the device replaces by cppyy_cuda/x86.h."""
     return [header for directory in _holding("immintrin.h") for header in Path(directory).glob("*intrin.h")]
 
 
 @functools.cache
 def x86_intrinsics() -> frozenset[str]:
+    """Gives the names of the functions and macros in those headers."""
     return frozenset(name for header in x86_headers() for name in _X86_INTRINSIC.findall(header.read_text("latin-1")))
 
 
 @functools.cache
 def _generated() -> str:
-    """Gives the folder of the stand-ins that are made from the system's own headers, of which we ship no text."""
+    """Writes the replacement headers that are made from the system's own, and gives their folder.
+
+    They are made at run time so that they match this system, and so that we ship none of its text.
+    """
     scratch, glibc = temporary.scratch(), Path(_holding("bits/wordsize.h")[0])
     for path in (path for part in ("bits", "gnu", "sys") for path in (glibc / part).rglob("*.h") if path.is_file()):
         # Libraries must not see the processor, but glibc's types must keep their layout.
@@ -111,14 +126,17 @@ def _bucket_counts() -> str:
 
 @functools.cache
 def _cuda_dirs() -> tuple[str, ...]:
-    found = pathfinder.find_nvidia_header_directory("cudart")
-    return (found,) if found else ()
+    folder = pathfinder.find_nvidia_header_directory("cudart")
+    return (folder,) if folder else ()
 
 
 def for_halves(identifiers: set[str]) -> str:
-    """Gives CUDA's own headers for the halves that some code names. They must come before the prelude."""
+    """Gives the text that includes CUDA's headers for `__half` and `__nv_bfloat16`, if these identifiers may use them.
+
+    It must come before the prelude. Raises `CompileError` if the headers are not installed.
+    """
     names = [name for name in intrinsics.HALVES if name in intrinsics.declared]
-    if not names or not any("half" in word or "bfloat16" in word for word in identifiers):
+    if not names or not any("half" in name or "bfloat16" in name for name in identifiers):
         return ""
     if not _cuda_dirs():
         raise CompileError("CUDA's headers for float16 are missing. Install them with: pip install nvidia-cuda-runtime")
@@ -129,6 +147,7 @@ def for_halves(identifiers: set[str]) -> str:
 
 @functools.cache
 def _system() -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+    """Gives the `system_dirs`, `standard_dirs` and `installed_dirs` of every environment."""
     libstdcxx, compilers = libstdcxx_dirs(), _holding("stdarg.h")
     installed = [d for d in cling.system_include_dirs() if d not in libstdcxx and d not in compilers]
     installed += [folder for folder in _cuda_dirs() if folder not in installed]
@@ -137,6 +156,7 @@ def _system() -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
 
 
 def environment(arch: str, defines: Sequence[str], include_dirs: Sequence[str]) -> Environment:
+    """Gives the environment with these macros and folders of the user's. A system folder keeps its own place."""
     users = [folder for folder in dict.fromkeys(include_dirs) if folder not in cling.system_include_dirs()]
     return Environment(arch, tuple(users), *_system(), tuple(defines))
 
@@ -147,6 +167,7 @@ def system() -> Environment:
 
 
 def _leave_the_parents_files() -> None:
+    """A fork may outlive its parent, whose generated headers then go, so it makes its own."""
     for function in (_generated, _system):
         function.cache_clear()
 

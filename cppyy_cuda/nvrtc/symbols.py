@@ -1,4 +1,8 @@
-"""Linker symbols, as names that a person or Cling can read."""
+"""Turns mangled symbols into names that a person, or Cling, can read.
+
+Besides demangling, it takes out what the user never wrote: ABI tags, inline and unnamed namespaces, and the namespaces
+and prefixes that the rewrite adds.
+"""
 
 import ctypes
 import functools
@@ -7,36 +11,37 @@ import re
 from cppyy_cuda.cxx import type_names
 from cppyy_cuda.reflect import cling
 
-OWN_PREFIX = "cppyy_cuda_own_"  # of a name that both the user and NVRTC declare
+OWN_PREFIX = "cppyy_cuda_own_"  # The rewrite puts this before a name that both the user and NVRTC declare.
 _NOISE = re.compile(r"\[abi:\w+\]|(?:cppyy_cuda_file_\w+|_INTERNAL_\w+|\(anonymous namespace\)|__cxx11)::")
 _OPERATOR = re.compile(r"\boperator(?:\(\)|[^\w\s(]+| [^(]+)")
 
 
 def readable(symbol: str) -> str:
+    """Gives the whole demangled name, such as `int a::f<int>(char)`. A symbol that is not mangled stays as it is."""
     # The device linker tells the statics of several files apart by a suffix.
     return plain(cling.demangle(symbol.partition("$")[0]))
 
 
 def as_written(text: str) -> str:
+    """Gives a text with the user's own names in place of those that the rewrite renamed."""
     return text.replace(OWN_PREFIX, "")
 
 
 def plain(name: str) -> str:
+    """Gives a demangled name without the tags, namespaces and prefixes that the user never wrote."""
     return as_written(_NOISE.sub("", name))
 
 
 def without_brackets(name: str) -> str:
-    while (shorter := re.sub(r"<[^<>]*>|\([^()]*\)", "", name)) != name:
-        name = shorter
-    return name
+    return type_names.without_brackets(name)
 
 
 def short(symbol: str) -> str:
-    """The qualified name, with no template arguments, parameters or result type."""
+    """Gives the qualified name alone: "a::f" for `int a::f<int>(char)`."""
     name = readable(symbol)
     operator = _OPERATOR.search(name)
-    identifiers = without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
-    qualified = next((word for word in reversed(identifiers) if word not in ("const", "&", "&&")), name)
+    parts = type_names.without_brackets(_OPERATOR.sub("operator", name)).replace(" const::", "::").split()
+    qualified = next((part for part in reversed(parts) if part not in ("const", "&", "&&")), name)
     return (
         qualified + operator[0].removeprefix("operator") if operator and qualified.endswith("operator") else qualified
     )
@@ -44,6 +49,7 @@ def short(symbol: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def is_standard(symbol: str) -> bool:
+    """Says whether a symbol is of the standard library: the host's libstdc++, libc or libm has it, or it is in std."""
     return (
         any(hasattr(ctypes.CDLL(name), symbol) for name in ("libstdc++.so.6", "libc.so.6", "libm.so.6"))
         or "_ZNSt" in symbol

@@ -1,4 +1,9 @@
-"""The basic blocks of a PTX function, and the ways from one to another."""
+"""The control-flow graph of a PTX function.
+
+In comes a parsed body, and out go its basic blocks, split at labels and after branches. An indirect branch, and an
+instruction that could not be parsed, are taken to go to every label. One use of the graph is here too: a bounded search
+for reaching definitions, which gives the points-to analysis the little flow sensitivity that it needs.
+"""
 
 import itertools
 from collections import defaultdict
@@ -13,15 +18,19 @@ _MOST_BLOCKS_SEARCHED = 64
 
 @dataclass(eq=False)
 class Block:
+    """A basic block: instructions that are entered only at the first and left only after the last."""
+
     instructions: list[Instruction]
     successors: list["Block"] = field(default_factory=list)
     predecessors: list["Block"] = field(default_factory=list)
 
 
 def blocks_of(body: PtxBody) -> list[Block]:
-    """Gives them in the order of the text. The last has no instructions, and stands for running off the end."""
+    """Gives the blocks in the order of the text. The last has no instructions, and stands for running off the end."""
     count = len(body.instructions)
-    after_endings = (at + 1 for at, found in enumerate(body.instructions) if found.opcode in (*_ENDINGS, UNREADABLE))
+    after_endings = (
+        at + 1 for at, instruction in enumerate(body.instructions) if instruction.opcode in (*_ENDINGS, UNREADABLE)
+    )
     starts = sorted({0, count, *after_endings, *(at for _, at in body.labels)})
     by_start = {
         start: Block(body.instructions[start:end]) for start, end in zip(starts, [*starts[1:], count], strict=True)
@@ -44,24 +53,27 @@ def blocks_of(body: PtxBody) -> list[Block]:
     return blocks
 
 
-def _sets(found: Instruction, register: str) -> bool:
-    targets = found.operands[:1]
-    return any(register in t.names and (not t.is_address or found.opcode == UNREADABLE) for t in targets)
+def _assigns(instruction: Instruction, register: str) -> bool:
+    targets = instruction.operands[:1]
+    return any(register in t.names and (not t.is_address or instruction.opcode == UNREADABLE) for t in targets)
 
 
-def _is_constant_move(found: Instruction) -> bool:
-    return found.opcode == "mov" and not found.operands[0].is_list and not found.operands[1].names
+def _is_constant_move(instruction: Instruction) -> bool:
+    return instruction.opcode == "mov" and not instruction.operands[0].is_list and not instruction.operands[1].names
 
 
-def _last_settings(register: str, before: Iterable[Instruction], block: Block) -> Iterator[Instruction | None]:
-    """Gives the instructions whose value a register may still have, and None where the search gives up."""
+def _reaching_definitions(register: str, before: Iterable[Instruction], block: Block) -> Iterator[Instruction | None]:
+    """Gives the assignments whose value a register may have after the instructions `before`, which begin `block`.
+
+    It gives None if it gives up, after `_MOST_BLOCKS_SEARCHED` blocks.
+    """
     pending, seen = [(block, list(before))], set()
     while pending:
         block, instructions = pending.pop()
-        for found in reversed(instructions):
-            if _sets(found, register):
-                yield found
-                if not found.is_conditional:
+        for instruction in reversed(instructions):
+            if _assigns(instruction, register):
+                yield instruction
+                if not instruction.is_conditional:
                     break
         else:
             new = [earlier for earlier in block.predecessors if earlier not in seen]
@@ -73,16 +85,19 @@ def _last_settings(register: str, before: Iterable[Instruction], block: Block) -
 
 
 def without_copied_constants(body: PtxBody) -> Iterator[Instruction]:
-    """Leaves out each copy of a register that can only hold a constant there.
+    """Gives a function's instructions, less each 64-bit copy from a register that can only hold a constant there.
 
-    NVVM takes a null pointer from any register that has just been given one, whatever that holds elsewhere.
+    For a null pointer NVVM copies any register that has just been set to 0, whatever that register holds elsewhere.
+    A flow-insensitive analysis would take the copy to point to all those other things.
     """
-    suspects = {found.operands[0].names for found in body.instructions if _is_constant_move(found)}
+    suspects = {instruction.operands[0].names for instruction in body.instructions if _is_constant_move(instruction)}
     for block in blocks_of(body):
-        for at, found in enumerate(block.instructions):
-            source: Operand | None = found.operands[1] if found.opcode == "mov" and found.width == 8 else None
+        for at, instruction in enumerate(block.instructions):
+            source: Operand | None = (
+                instruction.operands[1] if instruction.opcode == "mov" and instruction.width == 8 else None
+            )
             if source and source.names in suspects and not source.is_list:
-                settings = _last_settings(source.names[0], block.instructions[:at], block)
-                if all(setting and _is_constant_move(setting) for setting in settings):
+                assignments = _reaching_definitions(source.names[0], block.instructions[:at], block)
+                if all(assignment and _is_constant_move(assignment) for assignment in assignments):
                     continue
-            yield found
+            yield instruction

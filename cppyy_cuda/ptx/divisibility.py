@@ -1,4 +1,9 @@
-"""Finds for each integer register a number that divides all its values, which says what an index can skip over."""
+"""Finds for each integer register of a function a number that divides all its values.
+
+This is a flow-insensitive congruence analysis, solved with a worklist, in which the join is the greatest common
+divisor. The points-to analysis uses it for strides: an index that is a multiple of 24 moves a pointer from one element
+of 24 bytes to the same field of another.
+"""
 
 import math
 from collections import defaultdict
@@ -9,41 +14,49 @@ from cppyy_cuda.ptx.instructions import Instruction, Operand
 _LARGEST = 1 << 40
 
 
-class Multiples:
+class Divisors:
+    """The solution for the instructions of one function."""
+
     def __init__(self, instructions: Sequence[Instruction]) -> None:
-        setting = [found for found in instructions if found.operands and not found.operands[0].is_address]
+        assignments = [
+            instruction
+            for instruction in instructions
+            if instruction.operands and not instruction.operands[0].is_address
+        ]
         # Every number divides 0, so that stands for a register of which nothing has been seen yet.
-        self._divisors = {name: 0 for found in setting for name in found.operands[0].names}
+        self._divisors = {name: 0 for instruction in assignments for name in instruction.operands[0].names}
         users = defaultdict(list)
-        for found in setting:
-            for name in (name for operand in found.operands[1:] for name in operand.names):
-                users[name].append(found)
-        pending = setting[::-1]
+        for instruction in assignments:
+            for name in (name for operand in instruction.operands[1:] for name in operand.names):
+                users[name].append(instruction)
+        pending = assignments[::-1]
         while pending:
-            found = pending.pop()
-            for name in found.operands[0].names:
-                divisor = math.gcd(self._divisors[name], self._of_result(found))
+            instruction = pending.pop()
+            for name in instruction.operands[0].names:
+                divisor = math.gcd(self._divisors[name], self._of_result(instruction))
                 if divisor != self._divisors[name]:
                     self._divisors[name] = divisor
                     pending += users[name]
 
     def of(self, operand: Operand) -> int:
+        """Gives a divisor of every value of an operand: 1 if nothing is known, and 0 if it is always 0."""
         if operand.names:
             return self._divisors.get(operand.names[0], 1) if not operand.is_list else 1
         return 1 if operand.number is None else abs(operand.number)
 
     def of_product(self, first: Operand, second: Operand) -> int:
+        """Gives a divisor of the product of two operands."""
         product = self.of(first) * self.of(second)
         return product if product < _LARGEST else 1
 
-    def _of_result(self, found: Instruction) -> int:
-        target, *sources = found.operands
-        if found.is_float or target.is_list or "hi" in found.modifiers:
+    def _of_result(self, instruction: Instruction) -> int:
+        target, *sources = instruction.operands
+        if instruction.is_float or target.is_list or "hi" in instruction.modifiers:
             return 1
-        match found.opcode:
+        match instruction.opcode:
             case "mov" | "neg" | "add" | "sub" | "min" | "max":
                 return math.gcd(*map(self.of, sources))
-            case "cvt" if found.width == 8:
+            case "cvt" if instruction.width == 8:
                 return self.of(sources[0])
             case "selp":
                 return math.gcd(*map(self.of, sources[:2]))

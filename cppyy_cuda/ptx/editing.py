@@ -1,4 +1,8 @@
-"""Changes the text of PTX, one function or variable at a time."""
+"""Edits the text of PTX, one function or variable at a time.
+
+An edit replaces a span of the text, and nothing is printed from a parse tree. So all that a pass does not touch stays
+exactly as the compiler wrote it.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,6 +15,7 @@ _END_OF_HEADER = re.compile(r"^\.address_size.*\n", re.MULTILINE)
 
 
 def with_symbols(text: str, new_text_of: Callable[[Symbol], str]) -> str:
+    """Gives a text in which each function and variable is replaced by what `new_text_of` gives for it."""
     items = symbol_graph.items(text)
     parts = [text[: len(text) - sum(map(len, items))]]
     for item in items:
@@ -20,6 +25,7 @@ def with_symbols(text: str, new_text_of: Callable[[Symbol], str]) -> str:
 
 
 def changed(symbol: Symbol, changes: Iterable[Change]) -> str:
+    """Gives a symbol's text with these changes, which may come in any order but must not overlap."""
     parts, at = [], 0
     for (start, end), new in sorted(changes):
         parts += [symbol.text[at:start], new]
@@ -28,9 +34,11 @@ def changed(symbol: Symbol, changes: Iterable[Change]) -> str:
 
 
 def at_start(function: Symbol, code: str) -> Change:
+    """Gives the change that inserts code at the start of a function's body."""
     inside = function.text.index("{") + 1
     return (inside, inside), f"\n{code}\n"
 
 
 def declaring(text: str, lines: Iterable[str]) -> str:
+    """Gives a text with these lines inserted after its header, where every function can see them."""
     return _END_OF_HEADER.sub(lambda header: "".join([header[0], *(f"{line}\n" for line in lines)]), text, count=1)

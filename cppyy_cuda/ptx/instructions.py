@@ -1,4 +1,9 @@
-"""Reads the instructions of a PTX function, and the initialiser of a PTX variable."""
+"""Parses the body of a PTX function, and the initialiser of a PTX variable.
+
+In comes the text of one symbol. Out come its parameters, labels and instructions, each instruction with its span in the
+text. The parser knows the general form of a statement and no opcodes, so new instructions need no change here. A
+statement of another form becomes an `UNREADABLE` instruction, which its users have to treat as able to do anything.
+"""
 
 import functools
 import re
@@ -24,7 +29,11 @@ _REFERENCE = re.compile(rf"(?<![\w.$])(?!generic\()({_NAME})\)?(?:\+(\d+))?")
 
 
 class Operand(NamedTuple):
-    """A register or symbol with an offset, a list of them, or with no names a constant."""
+    """One operand: a register or symbol with an optional offset, a list of them, or a constant, which has no names.
+
+    `[%rd1+8]` has the name "%rd1" and the number 8, and is an address. `{%r1, %r2}` and `(a, b)` are lists. `number`
+    is None for a floating-point constant.
+    """
 
     names: tuple[str, ...]
     number: int | None
@@ -33,6 +42,11 @@ class Operand(NamedTuple):
 
 
 class Instruction(NamedTuple):
+    """One instruction: `@%p ld.global.u64 %rd2, [%rd1];` has the opcode "ld" and the modifiers "global" and "u64".
+
+    `span` is where it is in its function's text. It `is_conditional` if it has a guard predicate.
+    """
+
     opcode: str
     modifiers: tuple[str, ...]
     operands: tuple[Operand, ...]
@@ -41,38 +55,43 @@ class Instruction(NamedTuple):
 
     @property
     def space(self) -> str:
-        """Gives nothing for a generic address."""
+        """The state space that it names, such as "global", or nothing for a generic address."""
         return _space(self.modifiers)
 
     @property
     def width(self) -> int:
-        """Gives the bytes in one value of its first type."""
+        """The bytes in one value of its first type, or 0 if it names no type."""
         return _first_type(self.modifiers)[1]
 
     @property
     def is_float(self) -> bool:
+        """Says whether its first type is a floating-point one."""
         return _first_type(self.modifiers)[0] in ("f", "bf")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _space(modifiers: tuple[str, ...]) -> str:
     return next((name for modifier in modifiers if (name := modifier.partition(":")[0]) in _SPACES), "")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _first_type(modifiers: tuple[str, ...]) -> tuple[str, int]:
     for modifier in modifiers:
-        if found := _TYPE.fullmatch(modifier):
-            return found[1], int(found[2]) * int(found[3] or 1) // 8
+        if match := _TYPE.fullmatch(modifier):
+            return match[1], int(match[2]) * int(match[3] or 1) // 8
     return "", 0
 
 
 class PtxParameter(NamedTuple):
+    """A parameter or result of a function, with its size in bytes."""
+
     name: str
     size: int
 
 
 class PtxBody(NamedTuple):
+    """A parsed function. One that is only declared has results and parameters, and nothing else."""
+
     results: list[PtxParameter]
     parameters: list[PtxParameter]
     variables: set[str]  # These are in memory. Any other name that is not the module's is a register or a label.
@@ -95,6 +114,7 @@ def _parameters(text: str) -> list[PtxParameter]:
 
 
 def read(function: str) -> PtxBody:
+    """Parses the text of one function."""
     start = function.find("{")
     head = _COMMENT.sub("", function[:start] if start >= 0 else function)
     result = re.search(r"\.func\s*(?:\.attribute\s*\(.*?\)\s*)?\(([^)]*)\)", head)
@@ -108,9 +128,9 @@ def read(function: str) -> PtxBody:
         span = statement.start("text"), start
         if text.startswith("."):
             body.variables.update(_VARIABLE.findall(text)[:1] if _VARIABLE.match(text) else ())
-        elif found := _INSTRUCTION.match(text):
-            opcode, *modifiers = found[1].split(".")
-            operands = tuple(map(_operand, _OPERAND.findall(found[2])))
+        elif match := _INSTRUCTION.match(text):
+            opcode, *modifiers = match[1].split(".")
+            operands = tuple(map(_operand, _OPERAND.findall(match[2])))
             body.instructions.append(Instruction(opcode, tuple(modifiers), operands, span, text.startswith("@")))
         elif text:
             everything = Operand(tuple(_NAMES.findall(text)), None, True, False)
@@ -126,7 +146,10 @@ def _note_labels(between: str, body: PtxBody) -> None:
 
 
 def addresses_in(variable: str) -> Iterator[tuple[int, str, int]]:
-    """Gives the offset of each address that a variable starts with, and the symbol and offset that it is of."""
+    """Gives each address in the initialiser of a variable, such as a vtable.
+
+    Each is the offset at which it is stored, the symbol that it points into, and the offset within that symbol.
+    """
     head, _, initialiser = variable.partition(";")[0].partition("=")
     if not _NAMES.search(initialiser):
         return

@@ -1,4 +1,9 @@
-"""The functions and variables of PTX, and which refers to which."""
+"""The symbol graph of PTX: its functions and variables, and which refers to which.
+
+In come one or more texts, and out comes a `Module`, in which a definition in one text resolves a declaration in
+another. An edge is any mention of a symbol, so the graph covers calls, addresses that are taken, and initialisers. A
+body is only scanned for identifiers, and is parsed when somebody asks for it.
+"""
 
 import contextlib
 import functools
@@ -21,21 +26,23 @@ _STRUCTURE = re.compile(
 _FUNCTION = re.compile(r"\.(func|entry)\s+(?:\.attribute\s*\(.*?\)\s*)?(?:\([^)]*\)\s*)?([\w$]+)")
 _VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
 _FILE = re.compile(r'\.file\s+(\d+)\s+"(.*?)"')
-_WORD_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
+_IDENTIFIER_OR_LOCATION = re.compile(r"\.loc\s+(\d+)\s+(\d+).*|//.*|(?<![\w$%.])([A-Za-z_$][\w$]*)")
 _CALL = re.compile(r"\bcall(?:\.uni)?\s[^;]*;")
 _DECLARATION = re.compile(r"(?:\.align\s+(\d+)\s+)?\.[bsuf](\d+)\s+[\w$]+\s*(?:\[(\d*)\])?")
 _HEADER = re.compile(r"^\.(?:version|target|address_size)\s[^\n,]*", re.MULTILINE)
 _HEAD = re.compile("[{;]")
-PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # by the driver
+PROVIDED = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # The driver defines these functions.
 
 
 @dataclass(frozen=True)
 class Symbol:
+    """A function or variable, with the text that declares or defines it."""
+
     name: str
-    kind: str  # func, entry, global, const or shared
+    kind: str  # This is "func", "entry", "global", "const" or "shared".
     text: str
     defined: bool
-    mentions: tuple[tuple[str, Place | None], ...]
+    mentions: tuple[tuple[str, Place | None], ...]  # Each identifier in it has its source line, if there are lines.
 
     @property
     def is_function(self) -> bool:
@@ -43,6 +50,7 @@ class Symbol:
 
     @property
     def calls_pointers(self) -> bool:
+        """Says whether it makes an indirect call, for which PTX demands a `.callprototype`."""
         return ".callprototype" in self.text
 
     @property
@@ -67,19 +75,20 @@ class Symbol:
 
     @functools.cached_property
     def body(self) -> instructions.PtxBody:
+        """The parsed function."""
         return instructions.read(self.text)
 
 
-def is_prototype(word: str) -> bool:
-    """Says whether a word that a function mentions is the label of a call through a pointer."""
-    return word.startswith("prototype_")
+def is_prototype(identifier: str) -> bool:
+    """Says whether an identifier that a function mentions is the label of an indirect call's prototype."""
+    return identifier.startswith("prototype_")
 
 
-Step = tuple[Symbol, Place | None]  # a symbol, and where it refers to the next
+Step = tuple[Symbol, Place | None]  # This is a symbol on a route, and the line at which it refers to the next.
 
 
 class Module:
-    """One or more PTX texts, taken together."""
+    """One or more texts of PTX, taken together. `header` has the first one's version and target."""
 
     def __init__(self, *texts: str) -> None:
         self.header = "\n".join(_HEADER.findall(texts[0])[:3])
@@ -92,48 +101,63 @@ class Module:
                     self.symbols[symbol.name] = symbol
 
     def search(self, roots: Iterable[str], *, through_variables: bool = True) -> dict[str, Step | None]:
-        """Everything that the roots lead to, nearest first, each with the step that first led to it."""
-        found: dict[str, Step | None] = {root: None for root in roots if root in self.symbols}
-        pending = deque(found)
+        """Gives all that the roots refer to, by breadth-first search, each with the step that first led to it.
+
+        Roots that the module lacks are skipped. Unless `through_variables`, a variable is reached but what its
+        initialiser mentions is not, so a vtable does not bring its functions.
+        """
+        reached: dict[str, Step | None] = {root: None for root in roots if root in self.symbols}
+        pending = deque(reached)
         while pending:
             symbol = self.symbols[pending.popleft()]
             if through_variables or symbol.is_function:
                 for name, place in symbol.mentions:
-                    if name in self.symbols and name not in found:
-                        found[name] = symbol, place
+                    if name in self.symbols and name not in reached:
+                        reached[name] = symbol, place
                         pending.append(name)
-        return found
+        return reached
 
     def undefined(self, roots: Iterable[str]) -> list[Symbol]:
+        """Gives the symbols that the roots reach, and that neither a text nor the driver defines."""
         reached = (self.symbols[name] for name in self.search(roots))
         return [s for s in reached if not s.defined and s.name not in PROVIDED and s.kind != "shared"]
 
     def always_called(self, root: str) -> set[str]:
-        """Gives the functions that a root reaches by calls alone, whatever its pointers lead to."""
-        found, pending = {root}, [root]
+        """Gives the functions that a root reaches by direct calls alone, whatever its pointers point to."""
+        reached, pending = {root}, [root]
         while pending:
             symbol = self.symbols[pending.pop()]
             mentioned = {name for name, _ in symbol.mentions if name in self.symbols and self.symbols[name].is_function}
-            new = mentioned - self.addresses_taken_by(symbol) - found
-            found |= new
+            new = mentioned - self.addresses_taken_by(symbol) - reached
+            reached |= new
             pending += new
-        return found
+        return reached
 
     def addresses_taken_by(self, symbol: Symbol) -> set[str]:
         """Gives the functions that a symbol mentions other than by calling them."""
-        identifiers = {word for _, _, word in _WORD_OR_LOCATION.findall(_CALL.sub("", symbol.text.partition("{")[2]))}
+        identifiers = {
+            identifier
+            for _, _, identifier in _IDENTIFIER_OR_LOCATION.findall(_CALL.sub("", symbol.text.partition("{")[2]))
+        }
         if not symbol.is_function:
             identifiers = {name for name, _ in symbol.mentions}
-        return {word for word in identifiers if word in self.symbols and self.symbols[word].is_function}
+        return {
+            identifier
+            for identifier in identifiers
+            if identifier in self.symbols and self.symbols[identifier].is_function
+        }
 
     def recursive(self, roots: Iterable[str]) -> set[str]:
-        """Gives the functions that may be on the stack twice, and those on a way from one such to another."""
+        """Gives the functions on a cycle of the call graph, and those on a path from one cycle to another.
+
+        An indirect call is taken to go to every function whose address is taken.
+        """
         reached = [self.symbols[name] for name in self.search(roots)]
         functions = {symbol.name: symbol for symbol in reached if symbol.is_function}
         has_pointers = any(symbol.calls_pointers for symbol in reached)
         taken = set().union(*map(self.addresses_taken_by, reached)) if has_pointers else set()
         callees = {
-            name: {word for word, _ in symbol.mentions if word in functions}
+            name: {identifier for identifier, _ in symbol.mentions if identifier in functions}
             | (taken if symbol.calls_pointers else set())
             for name, symbol in functions.items()
         }
@@ -144,16 +168,17 @@ class Module:
         return _left_by_sorting(callees) & _left_by_sorting(callers)
 
     def route(self, roots: Iterable[str], is_goal: Callable[[Symbol], bool]) -> list[Step]:
-        """The shortest way from a root to a goal; empty if there is none."""
-        found = self.search(roots)
-        goal = next((self.symbols[name] for name in found if is_goal(self.symbols[name])), None)
+        """Gives the shortest path from a root to a goal, which is its last step. It is empty if there is none."""
+        reached = self.search(roots)
+        goal = next((self.symbols[name] for name in reached if is_goal(self.symbols[name])), None)
         steps: list[Step] = [(goal, None)] if goal else []
-        while steps and (step := found[steps[0][0].name]):
+        while steps and (step := reached[steps[0][0].name]):
             steps.insert(0, step)
         return steps
 
 
 def size_and_alignment(variable: Symbol) -> tuple[int, int]:
+    """Gives both in bytes. An array that is declared with no bound counts as one element."""
     declaration = _DECLARATION.search(variable.text)
     assert declaration
     alignment, bits, count = declaration.groups()
@@ -178,19 +203,20 @@ def _file_name(quoted: str) -> str:
 
 
 def items(text: str) -> list[str]:
-    """Splits PTX into its declarations. A directive inside a function, such as `.shared`, starts none."""
+    """Splits PTX into its top-level declarations, leaving out the header. A directive in a function starts none."""
     starts, depth = [], 0
-    for found in _STRUCTURE.finditer(text):
-        if found["open"]:
+    for match in _STRUCTURE.finditer(text):
+        if match["open"]:
             depth += 1
-        elif found["close"]:
+        elif match["close"]:
             depth -= 1
-        elif found["item"] and depth == 0:
-            starts.append(found.start("item"))
+        elif match["item"] and depth == 0:
+            starts.append(match.start("item"))
     return [text[start:end] for start, end in itertools.pairwise([*starts, len(text)])]
 
 
 def symbol_in(item: str, files: dict[str, str]) -> Symbol | None:
+    """Parses one item, or gives None if it is no function or variable. `files` has the `.file` names by number."""
     head = item[: item.find("{")] if "{" in item else item
     match = None if item.startswith((".file", ".section")) else _FUNCTION.search(head) or _VARIABLE.search(head)
     if not match:
@@ -198,9 +224,9 @@ def symbol_in(item: str, files: dict[str, str]) -> Symbol | None:
     defined = "{" in item if match.re is _FUNCTION else not item.startswith(".extern")
     mentions: dict[tuple[str, Place | None], None] = {}
     place = None
-    for file, line, word in _WORD_OR_LOCATION.findall(item, match.end() - 1):
-        if word:
-            mentions[word, place] = None
+    for file, line, identifier in _IDENTIFIER_OR_LOCATION.findall(item, match.end() - 1):
+        if identifier:
+            mentions[identifier, place] = None
         elif file in files and line != "0":
             place = Place(files[file], int(line))
     return Symbol(match[2], match[1], item, defined, tuple(mentions))

@@ -1,4 +1,8 @@
-"""What a kernel may do to the variables and objects that it shares with the host, as plain data."""
+"""The result of the points-to analysis: what a kernel may do to the memory that it shares with the host.
+
+This is mod/ref information, as plain data. The checks refuse a kernel by it, placement.py decides by it which arguments
+to copy, and a launch reads from it which pointers it has to follow.
+"""
 
 import functools
 from collections import defaultdict
@@ -13,7 +17,10 @@ from cppyy_cuda.nvrtc import symbols
 
 
 class AbstractLocation(NamedTuple):
-    """A variable or an argument, or with a lead the memory behind some of its pointers."""
+    """A variable or an argument, or with a `field_key` all the memory behind that pointer field of it.
+
+    For example, every node that `tree` leads to through `Node::left` is one location.
+    """
 
     root: str  # This is a variable's symbol, or an argument's name.
     field_key: FieldKey = IN_ROOT
@@ -21,31 +28,37 @@ class AbstractLocation(NamedTuple):
 
 
 class Effect(Enum):
-    READ = auto()  # This is any access, or a call.
+    """A kind of use that a kernel may make of an abstract location."""
+
+    READ = auto()  # It is accessed in any way, or called.
     COMPARED = auto()  # Its address is compared with that of something else, or subtracted.
     INDEXED = auto()  # It is accessed at an offset that varies, or beyond its type.
     PUNNED = auto()  # A number is read where an array of its type would have a pointer.
-    STRAYED = auto()  # A pointer is followed that is in it, but not in its type.
-    WRITTEN = auto()
+    STRAYED = auto()  # A word of it is used as an address, though its type has no pointer there.
+    WRITTEN = auto()  # A store's address is known to point to it.
     PERHAPS_WRITTEN = auto()  # A write can be neither shown nor ruled out.
     REWIRED = auto()  # One of its pointers is set, or it is freed.
-    ATOMIC = auto()
+    ATOMIC = auto()  # An atomic operation's address is known to point to it.
     COUNTED = auto()  # It is a shared_ptr's counter, and the kernel may copy or drop such a pointer.
 
 
 @dataclass
 class Effects:
+    """The abstract locations that each effect applies to. An empty one is that of a kernel that shares nothing."""
+
     locations: dict[Effect, set[AbstractLocation]] = field(default_factory=lambda: defaultdict(set))
-    shapes: set[str] = field(default_factory=set)  # The kernel reads objects of these.
+    type_names: set[str] = field(default_factory=set)  # The kernel accesses objects of these types.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
 
     def __getitem__(self, effect: Effect) -> set[AbstractLocation]:
         return self.locations[effect]
 
     def field_keys(self, *effects: Effect) -> set[FieldKey]:
+        """Gives the pointer fields, of any root, whose pointees have one of these effects."""
         return {location.field_key for effect in effects for location in self[effect]} - {IN_ROOT}
 
     def roots(self, *effects: Effect) -> set[str]:
+        """Gives the variables and arguments whose own bytes have one of these effects."""
         return {location.root for effect in effects for location in self[effect] if location.field_key == IN_ROOT}
 
     def describe(self) -> str:
@@ -61,8 +74,8 @@ class Effects:
 
     @functools.cached_property
     def interests(self) -> dict[FieldKey, int]:
-        """Tells the walk which pointers matter. The others keep the host's values."""
-        found = dict.fromkeys(self.field_keys(Effect.COMPARED), walker.COMPARES)
-        found |= dict.fromkeys(self.field_keys(Effect.READ), walker.READS)
+        """The walker's flags for each pointer field that the kernel uses. A launch does not follow the others."""
+        interests = dict.fromkeys(self.field_keys(Effect.COMPARED), walker.COMPARES)
+        interests |= dict.fromkeys(self.field_keys(Effect.READ), walker.READS)
         arrays = self.field_keys(Effect.INDEXED) - self.field_keys(Effect.PUNNED)
-        return found | dict.fromkeys(arrays, walker.READS | walker.INDEXES)
+        return interests | dict.fromkeys(arrays, walker.READS | walker.INDEXES)

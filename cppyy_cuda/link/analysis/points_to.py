@@ -1,4 +1,18 @@
-"""Follows addresses through a kernel's instructions, to learn its effects. Whatever is not known counts against it."""
+"""The points-to analysis: finds what each address in a kernel's linked PTX may point to, and so the kernel's effects.
+
+In come the PTX and the types of the variables and arguments that come from the host. Out come `Effects`: what may be
+read, written, compared and so on, and which functions can be called at all.
+
+The analysis is inclusion-based, after Andersen: each instruction gives subset constraints between points-to sets, and
+solver.py finds their least solution. It is flow-insensitive, so the order of instructions plays no part, though PTX is
+close enough to SSA form that little is lost for registers. It is context-insensitive, with one set for each parameter
+whoever calls. It is field-sensitive, by byte offsets with strides. The call graph is built on the fly: a function is
+read only once a call of it is found, and an indirect call goes to the functions that its pointer may point to.
+
+Each variable and stack frame is a region. The heap is one region, and so are all the arrays together. regions.py
+models what the host's objects point to. PTX has no pointer type, so any 64-bit value may be a pointer. The analysis is
+conservative: an unknown instruction or an undefined function may read and write all that its operands lead to.
+"""
 
 import functools
 from collections import defaultdict
@@ -19,7 +33,7 @@ from cppyy_cuda.link.analysis.solver import (
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.ptx import blocks, instructions
-from cppyy_cuda.ptx.divisibility import Multiples
+from cppyy_cuda.ptx.divisibility import Divisors
 from cppyy_cuda.ptx.instructions import Instruction, Operand
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, AddressTable
@@ -36,6 +50,11 @@ def analyse(
     variables: Mapping[str, Schema],
     address_table: AddressTable,
 ) -> Effects:
+    """Gives the effects of the kernel `entry` on its instance arguments and on global variables.
+
+    `variables` has the schema of each mirrored variable, by its symbol. Any other variable starts with the addresses
+    in its PTX initialiser. `address_table` says which vtables and functions the host's objects may point to.
+    """
     program = _Program(module, variables, arguments, address_table)
     solver = program.solver
     if ADDRESS_TABLE_KERNEL in module.symbols:
@@ -48,7 +67,7 @@ def analyse(
     for argument in arguments:
         schema, address_at = argument.schema, argument.first_parameter + argument.word_count
         location, self_pointers = AbstractLocation(argument.name), schema.self_pointers
-        region = Shared(location=location, shape=schema.root, label=schema.label, self_pointers=self_pointers)
+        region = Shared(location=location, type_name=schema.root, label=schema.label, self_pointers=self_pointers)
         for word, position in enumerate(range(argument.first_parameter, address_at)):
             solver.flow(program.host.load(region, 8 * word, 0, 8), kernel.received(position, 0))
             if program.host.has_pointer_at(region, PointsToTarget(region, Uncertainty.NONE, 8 * word), 8):
@@ -62,6 +81,8 @@ def analyse(
 
 
 class _Program:
+    """The constraints of the whole program: its regions, its calls, and the meaning of a load and a store."""
+
     def __init__(
         self,
         module: Module,
@@ -85,16 +106,20 @@ class _Program:
         self._twins: dict[Region, Region] = {}
         self._taken, self._escaped, self._printed = PointsToSet(), PointsToSet(), PointsToSet()
         self._hubs: dict[int, _Call] = {}
-        self.solver.for_each(self._escaped, self._in_unknown_hands)
-        self.solver.for_each(self._printed, lambda aim: self.load(aim.moved(0, 1), 1, PointsToSet(), is_number=False))
+        self.solver.for_each(self._escaped, self._apply_unknown_code)
+        self.solver.for_each(
+            self._printed, lambda target: self.load(target.moved(0, 1), 1, PointsToSet(), is_number=False)
+        )
 
     def function(self, name: str) -> "_Function":
+        """Gives a function's state. The first request has its instructions turned into constraints."""
         if name not in self._functions:
             self._functions[name] = _Function(self, self.module.symbols[name])
             self.solver.postpone(Phase.READING, self._functions[name].read)
         return self._functions[name]
 
     def region(self, name: str) -> Region:
+        """Gives the region of a global symbol."""
         if name not in self._regions:
             symbol, schema = self.module.symbols[name], self.variables.get(name)
             if symbol.is_function:
@@ -103,161 +128,194 @@ class _Program:
             elif symbol.kind == "shared":
                 self._regions[name] = Region()
             else:
-                shape, label = (schema.root, schema.label) if schema else (None, "")
-                self._regions[name] = Shared(location=AbstractLocation(name), shape=shape, label=label)
+                type_name, label = (schema.root, schema.label) if schema else (None, "")
+                self._regions[name] = Shared(location=AbstractLocation(name), type_name=type_name, label=label)
                 self.solver.postpone(Phase.READING, lambda: self._initialise(symbol))
         return self._regions[name]
 
     def _initialise(self, variable: Symbol) -> None:
+        """Stores in a variable the addresses that its initialiser has, as that of a vtable does."""
         for offset, name, distance in instructions.addresses_in(variable.text):
             if name in self.module.symbols:
                 cell = self.solver.stored_at(self._regions[variable.name], Cells(offset // 8, 0))
                 self.solver.add(cell, PointsToTarget(self.region(name), Uncertainty.NONE, distance))
 
-    def unwatched(self, aim: PointsToTarget) -> PointsToTarget:
-        """Gives the same memory under another name, to which writes do not count."""
-        if not isinstance(aim.region, Shared):
-            return aim
-        return aim._replace(region=self._twins.setdefault(aim.region, Region(aim.region.contents)))
+    def unwatched(self, target: PointsToTarget) -> PointsToTarget:
+        """Gives a target in an alias of the same region, through which writes are not recorded as effects."""
+        if not isinstance(target.region, Shared):
+            return target
+        return target._replace(region=self._twins.setdefault(target.region, Region(target.region.contents)))
 
     def load(
-        self, aim: PointsToTarget, width: int, target: PointsToSet, *, is_number: bool, may_be_a_piece: bool = True
+        self,
+        target: PointsToTarget,
+        width: int,
+        destination: PointsToSet,
+        *,
+        is_number: bool,
+        may_be_partial: bool = True,
     ) -> None:
-        region = aim.region
+        """Makes `destination` include what a load of `width` bytes from a target may give.
+
+        `is_number` says that the load cannot be of a pointer. `may_be_partial` says that it may be a step of a loop
+        that copies an object, pointers and all.
+        """
+        region = target.region
         if isinstance(region, Shared):
-            self.host.note_access(region, aim, width, is_number=is_number)
+            self.host.note_access(region, target, width, is_number=is_number)
             if region.is_counter:
                 return
-            if region.shape is not None and (may_be_a_piece or self.host.is_exact(region, aim.stride)):
+            if region.type_name is not None and (may_be_partial or self.host.is_exact(region, target.stride)):
                 self.solver.flow(
-                    self.host.load(region, aim.offset, aim.stride, width), target, min(aim.doubt, Uncertainty.SOME)
+                    self.host.load(region, target.offset, target.stride, width),
+                    destination,
+                    min(target.uncertainty, Uncertainty.SOME),
                 )
-        for cells in aim.cells(width):
-            doubt = Uncertainty.PIECE if width != 8 else min(aim.doubt, Uncertainty.SOME)
-            self.solver.flow(self.solver.loaded_from(region, cells), target, doubt)
+        for cells in target.cells(width):
+            uncertainty = Uncertainty.PARTIAL if width != 8 else min(target.uncertainty, Uncertainty.SOME)
+            self.solver.flow(self.solver.loaded_from(region, cells), destination, uncertainty)
 
-    def store(self, aim: PointsToTarget, width: int, source: PointsToSet) -> None:
-        region, locations = aim.region, self.effects.locations
+    def store(self, target: PointsToTarget, width: int, source: PointsToSet) -> None:
+        """Stores `source` at a target, and records the write if the memory is shared."""
+        region, locations = target.region, self.effects.locations
         if isinstance(region, Shared) and region.is_counter:
             locations[Effect.READ].add(region.location)
-            if aim.doubt is Uncertainty.NONE:
+            if target.uncertainty is Uncertainty.NONE:
                 locations[Effect.COUNTED].add(region.location)
             return
         if isinstance(region, Shared):
-            self.host.note_access(region, aim, width, is_number=False)
-            locations[Effect.WRITTEN if aim.doubt is Uncertainty.NONE else Effect.PERHAPS_WRITTEN].add(region.location)
-            if aim.doubt is Uncertainty.NONE and self.host.has_pointer_at(region, aim, width):
+            self.host.note_access(region, target, width, is_number=False)
+            locations[Effect.WRITTEN if target.uncertainty is Uncertainty.NONE else Effect.PERHAPS_WRITTEN].add(
+                region.location
+            )
+            if target.uncertainty is Uncertainty.NONE and self.host.has_pointer_at(region, target, width):
                 locations[Effect.REWIRED].add(region.location)
-        for cells in aim.cells(width):
-            doubt = Uncertainty.PIECE if width != 8 else min(aim.doubt, Uncertainty.SOME)
-            self.solver.flow(source, self.solver.stored_at(region, cells), doubt)
+        for cells in target.cells(width):
+            uncertainty = Uncertainty.PARTIAL if width != 8 else min(target.uncertainty, Uncertainty.SOME)
+            self.solver.flow(source, self.solver.stored_at(region, cells), uncertainty)
 
     def escape(self, value: PointsToSet) -> None:
-        """Hands a value to code that cannot be seen, which may give back anything that it has been handed."""
+        """Lets a value escape to unknown code, which may also give back any value that has escaped."""
         self.solver.flow(value, self._escaped, Uncertainty.SOME)
         self.solver.flow(self._escaped, value)
 
-    def _in_unknown_hands(self, aim: PointsToTarget) -> None:
-        if isinstance(aim.region, Code):
-            self._called.add(aim.region.name)
-            if self.module.symbols[aim.region.name].defined:
-                self.function(aim.region.name).escape()
+    def _apply_unknown_code(self, target: PointsToTarget) -> None:
+        """Does the worst with an escaped target: calls it, or reads and writes all of its region."""
+        if isinstance(target.region, Code):
+            self._called.add(target.region.name)
+            if self.module.symbols[target.region.name].defined:
+                self.function(target.region.name).escape()
             return
-        self.load(aim.moved(0, 1), 8, self._escaped, is_number=False)
-        self.store(aim.moved(0, 1), 8, self._escaped)
+        self.load(target.moved(0, 1), 8, self._escaped, is_number=False)
+        self.store(target.moved(0, 1), 8, self._escaped)
 
-    def call(self, call: "_Call", name: str, doubt: Uncertainty = Uncertainty.NONE) -> None:
+    def call(self, call: "_Call", name: str, uncertainty: Uncertainty = Uncertainty.NONE) -> None:
+        """Binds a call to the function of this name. The driver's own functions have models here."""
         self._called.add(name)
         if self.module.symbols[name].defined:
-            self.function(name).called(call, doubt)
+            self.function(name).called(call, uncertainty)
         elif name == "malloc":
             self.solver.add(call.result[0], PointsToTarget(self.heap, Uncertainty.NONE, 0, 8))
         elif name == "free":
-            self.solver.for_each(call.arguments[0][0], lambda aim: self._free(aim.doubted(doubt)))
+            self.solver.for_each(call.arguments[0][0], lambda target: self._free(target.with_uncertainty(uncertainty)))
         elif name in ("vprintf", "__assertfail"):
             for argument in call.arguments:
                 self.solver.for_each(
-                    argument[0], lambda aim: self.load(aim.moved(0, 8), 8, self._printed, is_number=False)
+                    argument[0], lambda target: self.load(target.moved(0, 8), 8, self._printed, is_number=False)
                 )
         else:
             for value in (value for words in (*call.arguments, call.result) for value in words.values()):
                 self.escape(value)
 
-    def _free(self, aim: PointsToTarget) -> None:
-        self.store(aim, 1, PointsToSet())
-        if isinstance(aim.region, Shared) and not aim.region.is_counter and aim.doubt is Uncertainty.NONE:
-            self.effects[Effect.REWIRED].add(aim.region.location)
+    def _free(self, target: PointsToTarget) -> None:
+        self.store(target, 1, PointsToSet())
+        if (
+            isinstance(target.region, Shared)
+            and not target.region.is_counter
+            and target.uncertainty is Uncertainty.NONE
+        ):
+            self.effects[Effect.REWIRED].add(target.region.location)
 
     def call_pointer(self, call: "_Call", callee: PointsToSet) -> None:
+        """Binds an indirect call to each function that `callee` may point to."""
         called: set[str] = set()
 
         def connect() -> None:
-            aims = list(callee.aims.values())
-            names = {aim.region.name for aim in aims if isinstance(aim.region, Code)}
+            targets = list(callee.targets.values())
+            names = {target.region.name for target in targets if isinstance(target.region, Code)}
             for name in names - called:
                 self.call(call, name, Uncertainty.NONE if len(names) == 1 else Uncertainty.SOME)
             called.update(names)
             # An address that the kernel was given, or has put together, may be that of any function.
-            is_unknown = any(not self.is_pointer(aim) or aim.doubt is Uncertainty.PIECE for aim in aims)
+            is_unknown = any(
+                not self.is_pointer(target) or target.uncertainty is Uncertainty.PARTIAL for target in targets
+            )
             if is_unknown and not names and "" not in called:
                 called.add("")
                 call.pass_on(self.solver, self._hub(len(call.arguments)))
 
-        def note(aim: PointsToTarget) -> None:
-            if isinstance(aim.region, Shared):
-                self.effects[Effect.READ].add(aim.region.location)
+        def note(target: PointsToTarget) -> None:
+            if isinstance(target.region, Shared):
+                self.effects[Effect.READ].add(target.region.location)
             self.solver.postpone(Phase.CALLING, connect)
 
         self.addresses.append(callee)
         self.solver.for_each(callee, note)
 
     def _hub(self, count: int) -> "_Call":
-        """Gives one call of every function with so many parameters whose address is taken."""
+        """Gives one call of every function whose address is taken and that has this many parameters.
+
+        Calls with an unknown callee all go through it, which keeps the number of constraints linear.
+        """
         if count not in self._hubs:
             self._hubs[count] = hub = _Call.empty(count)
 
-            def connect(aim: PointsToTarget) -> None:
-                assert isinstance(aim.region, Code)
-                if len(self.module.symbols[aim.region.name].body.parameters) == count:
-                    self.call(hub, aim.region.name, Uncertainty.SOME)
+            def connect(target: PointsToTarget) -> None:
+                assert isinstance(target.region, Code)
+                if len(self.module.symbols[target.region.name].body.parameters) == count:
+                    self.call(hub, target.region.name, Uncertainty.SOME)
 
             self.solver.for_each(self._taken, connect)
         return self._hubs[count]
 
     def finish(self) -> Effects:
+        """Solves the constraints, and adds the effects that can be told only from the final sets."""
         self.solver.solve()
         for address in self.addresses:
-            regions = [aim.region for aim in address.aims.values() if aim.doubt is not Uncertainty.PIECE]
+            regions = [
+                target.region for target in address.targets.values() if target.uncertainty is not Uncertainty.PARTIAL
+            ]
             if all(isinstance(region, Stray) for region in regions):
                 self.effects[Effect.STRAYED].update(region.source for region in regions if isinstance(region, Stray))
         for pair in self.comparisons:
-            sides = [{aim.region for aim in value.aims.values() if self.is_pointer(aim)} for value in pair]
+            sides = [{target.region for target in value.targets.values() if self.is_pointer(target)} for value in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
                 self.effects[Effect.COMPARED].update(r.location for r in sides[0] | sides[1] if isinstance(r, Shared))
         variables = {name for name, region in self._regions.items() if not isinstance(region, Code)}
         self.effects.live = {*self._called, *self._functions, *variables}
         return self.effects
 
-    def is_pointer(self, aim: PointsToTarget) -> bool:
-        """A parameter, or a word from an array, may as well be a number."""
-        return aim.region is not self.arrays and not isinstance(aim.region, Stray)
+    def is_pointer(self, target: PointsToTarget) -> bool:
+        """Says whether a target shows a value to be a pointer. A parameter or an array's word may be a number."""
+        return target.region is not self.arrays and not isinstance(target.region, Stray)
 
 
 class _Call:
-    """The words of a call's arguments and of its result, by their indices."""
+    """The points-to sets of a call's arguments and of its result, each by the index of the 8-byte word."""
 
     def __init__(self, arguments: list[dict[int, PointsToSet]], result: dict[int, PointsToSet]) -> None:
         self.arguments, self.result = arguments, result
 
     @staticmethod
     def empty(count: int) -> "_Call":
-        """Gives a call with one value for all the words of each argument, which is at the index -1."""
+        """Gives a call in which one set, at the index -1, stands for all the words of each argument."""
         return _Call(
             [defaultdict(PointsToSet, {-1: PointsToSet()}) for _ in range(count)],
             defaultdict(PointsToSet, {-1: PointsToSet()}),
         )
 
     def pass_on(self, solver: Solver, hub: "_Call") -> None:
+        """Makes this call go through a hub."""
         for words, hubs in zip(self.arguments, hub.arguments, strict=True):
             for value in words.values():
                 solver.flow(value, hubs[-1])
@@ -267,9 +325,14 @@ class _Call:
 
 
 class _Function:
+    """Turns one function's instructions into constraints. Each register has one points-to set."""
+
     def __init__(self, program: _Program, symbol: Symbol) -> None:
         self.program, self.solver, self.body = program, program.solver, symbol.body
-        names = [*self.body.variables, *(found.name for found in (*self.body.parameters, *self.body.results))]
+        names = [
+            *self.body.variables,
+            *(instruction.name for instruction in (*self.body.parameters, *self.body.results)),
+        ]
         self._regions = {name: Region() for name in names}
         self._values: dict[str, PointsToSet] = {}
         # Every call uses the same names for its parameters, so these are the next call's and the last result's.
@@ -278,10 +341,11 @@ class _Function:
         self._calls: list[tuple[_Call, str]] = []
 
     @functools.cached_property
-    def _multiples(self) -> Multiples:
-        return Multiples(self.body.instructions)
+    def _divisors(self) -> Divisors:
+        return Divisors(self.body.instructions)
 
     def received(self, position: int, word: int) -> PointsToSet:
+        """Gives the set of one word of a parameter, or with a negative index of all its words."""
         cells = Cells(word, 0) if word >= 0 else EVERY_CELL
         return self.solver.stored_at(self._regions[self.body.parameters[position].name], cells)
 
@@ -289,21 +353,24 @@ class _Function:
         cells = Cells(word, 0) if word >= 0 else EVERY_CELL
         return self.solver.loaded_from(self._regions[self.body.results[0].name], cells)
 
-    def called(self, call: _Call, doubt: Uncertainty) -> None:
+    def called(self, call: _Call, uncertainty: Uncertainty) -> None:
+        """Connects a call's arguments to the parameters, and the returned value to its result."""
         for position, words in enumerate(call.arguments[: len(self.body.parameters)]):
             for word, value in words.items():
-                self.solver.flow(value, self.received(position, word), doubt)
+                self.solver.flow(value, self.received(position, word), uncertainty)
         if self.body.results:
             for word, value in call.result.items():
-                self.solver.flow(self._returned(word), value, doubt)
+                self.solver.flow(self._returned(word), value, uncertainty)
 
     def escape(self) -> None:
+        """Lets unknown code call the function."""
         for position in range(len(self.body.parameters)):
             self.program.escape(self.received(position, -1))
         if self.body.results:
             self.program.escape(self._returned(-1))
 
     def _value(self, name: str) -> PointsToSet:
+        """Gives the set of a register. The name of a variable or function stands for its address."""
         if name not in self._values:
             self._values[name] = value = PointsToSet()
             if name in self._regions:
@@ -316,14 +383,15 @@ class _Function:
         return [self._value(name) for operand in operands for name in operand.names]
 
     def read(self) -> None:
-        for found in blocks.without_copied_constants(self.body):
-            if found.opcode == "call":
-                self._read_call(found.operands)
-            elif any(operand.is_address for operand in found.operands):
-                self._read_access(found)
-            elif len(found.operands) > 1:
-                self._read_arithmetic(found)
-        # What is loaded from a result is only known after its call.
+        """Adds the constraints of every instruction."""
+        for instruction in blocks.without_copied_constants(self.body):
+            if instruction.opcode == "call":
+                self._read_call(instruction.operands)
+            elif any(operand.is_address for operand in instruction.operands):
+                self._read_access(instruction)
+            elif len(instruction.operands) > 1:
+                self._read_arithmetic(instruction)
+        # Calls are bound last, as the words of a result are known only from the loads that follow the call.
         for call, callee in self._calls:
             if callee in self.program.module.symbols:
                 self.program.call(call, callee)
@@ -345,133 +413,147 @@ class _Function:
             return self._outgoing.pop(argument, None) or defaultdict(PointsToSet)
         return {0: self._value(argument)}
 
-    def _read_access(self, found: Instruction) -> None:
-        address = next(operand for operand in found.operands if operand.is_address)
-        others = [operand for operand in found.operands if operand is not address]
-        is_known = found.opcode in ("ld", "ldu", "st", "atom", "red") and {"async", "bulk"}.isdisjoint(found.modifiers)
-        if not is_known or len(address.names) > 1 or not found.width:
-            return self._read_unknown_access(found)
+    def _read_access(self, instruction: Instruction) -> None:
+        address = next(operand for operand in instruction.operands if operand.is_address)
+        others = [operand for operand in instruction.operands if operand is not address]
+        is_known = instruction.opcode in ("ld", "ldu", "st", "atom", "red") and {"async", "bulk"}.isdisjoint(
+            instruction.modifiers
+        )
+        if not is_known or len(address.names) > 1 or not instruction.width:
+            return self._read_unknown_access(instruction)
         if not address.names:
             return
-        offset, width = address.number or 0, found.width
-        targets = others.pop(0).names if found.opcode in ("ld", "ldu", "atom") else ()
-        if found.space == "param" and address.names[0] in self.body.variables:
-            return self._read_passing(address.names[0], offset, width, targets, others)
+        offset, width = address.number or 0, instruction.width
+        destinations = others.pop(0).names if instruction.opcode in ("ld", "ldu", "atom") else ()
+        if instruction.space == "param" and address.names[0] in self.body.variables:
+            return self._read_passing(address.names[0], offset, width, destinations, others)
         base = self._value(address.names[0])
-        if found.space not in _OTHER_SPACES:
+        if instruction.space not in _OTHER_SPACES:
             self.program.addresses.append(base)
         sources = [(lane, name) for operand in others for lane, name in enumerate(operand.names or ["_"])]
         # A loop that copies an object with pointers moves bytes, whole words or vectors.
-        may_be_a_piece = len(targets) > 1 or width == 1 or (width >= 8 and not found.is_float)
+        may_be_partial = len(destinations) > 1 or width == 1 or (width >= 8 and not instruction.is_float)
 
-        def access(aim: PointsToTarget) -> None:
-            if isinstance(aim.region, Shared) and found.space in _OTHER_SPACES:
+        def access(target: PointsToTarget) -> None:
+            if isinstance(target.region, Shared) and instruction.space in _OTHER_SPACES:
                 return
-            if isinstance(aim.region, Shared) and found.opcode in ("atom", "red") and aim.doubt is Uncertainty.NONE:
-                self.program.effects[Effect.ATOMIC].add(aim.region.location)
-            is_number = len(targets) == 1 and (found.is_float or width in (2, 4))
-            for lane, name in enumerate(targets):
-                place, target = aim.moved(offset + lane * width), self._value(name)
-                self.program.load(place, width, target, is_number=is_number, may_be_a_piece=may_be_a_piece)
+            if (
+                isinstance(target.region, Shared)
+                and instruction.opcode in ("atom", "red")
+                and target.uncertainty is Uncertainty.NONE
+            ):
+                self.program.effects[Effect.ATOMIC].add(target.region.location)
+            is_number = len(destinations) == 1 and (instruction.is_float or width in (2, 4))
+            for lane, name in enumerate(destinations):
+                place, destination = target.moved(offset + lane * width), self._value(name)
+                self.program.load(place, width, destination, is_number=is_number, may_be_partial=may_be_partial)
             for lane, name in sources:
-                self.program.store(aim.moved(offset + lane * width), width, self._value(name))
+                self.program.store(target.moved(offset + lane * width), width, self._value(name))
 
         self._all_values(others)  # A symbol counts as used even if the address is unknown.
         self.solver.for_each(base, access)
 
-    def _read_passing(self, name: str, offset: int, width: int, targets: Sequence[str], sources: list[Operand]) -> None:
-        doubt = Uncertainty.NONE if width == 8 else Uncertainty.PIECE
-        for lane, target in enumerate(targets):
-            self.solver.flow(self._results[name][(offset + lane * width) // 8], self._value(target), doubt)
+    def _read_passing(
+        self, name: str, offset: int, width: int, destinations: Sequence[str], sources: list[Operand]
+    ) -> None:
+        """Handles a store of an argument for the next call, or a load from the result of the last."""
+        uncertainty = Uncertainty.NONE if width == 8 else Uncertainty.PARTIAL
+        for lane, destination in enumerate(destinations):
+            self.solver.flow(self._results[name][(offset + lane * width) // 8], self._value(destination), uncertainty)
         for lane, value in enumerate(self._all_values(sources)):
-            self.solver.flow(value, self._outgoing[name][(offset + lane * width) // 8], doubt)
+            self.solver.flow(value, self._outgoing[name][(offset + lane * width) // 8], uncertainty)
 
-    def _read_unknown_access(self, found: Instruction) -> None:
-        only_reads = found.opcode in _ONLY_READING or (found.opcode == "wmma" and "load" in found.modifiers)
-        for value in self._all_values(found.operands):
+    def _read_unknown_access(self, instruction: Instruction) -> None:
+        only_reads = instruction.opcode in _ONLY_READING or (
+            instruction.opcode == "wmma" and "load" in instruction.modifiers
+        )
+        for value in self._all_values(instruction.operands):
             if only_reads:
                 self.solver.for_each(
-                    value, lambda aim: self.program.load(aim.moved(0, 1), 1, PointsToSet(), is_number=False)
+                    value, lambda target: self.program.load(target.moved(0, 1), 1, PointsToSet(), is_number=False)
                 )
             else:
                 self.program.escape(value)
 
-    def _read_arithmetic(self, found: Instruction) -> None:
-        opcode, (first, *sources) = found.opcode, found.operands
-        if found.is_float and opcode not in ("mov", "selp"):
+    def _read_arithmetic(self, instruction: Instruction) -> None:
+        opcode, (first, *sources) = instruction.opcode, instruction.operands
+        if instruction.is_float and opcode not in ("mov", "selp"):
             return
         if opcode in ("setp", "set", "sub", "min", "max", "xor") and all(source.names for source in sources[:2]):
             self.program.comparisons.append((self._value(sources[0].names[0]), self._value(sources[1].names[0])))
         if opcode in ("setp", "set") or not first.names:
             return
-        is_whole = found.width == 8 or "wide" in found.modifiers
-        if is_whole and not any(operand.is_list for operand in found.operands):
-            sources = self._read_pointer_arithmetic(found, self._value(first.names[0]), sources)
+        is_whole = instruction.width == 8 or "wide" in instruction.modifiers
+        if is_whole and not any(operand.is_list for operand in instruction.operands):
+            sources = self._read_pointer_arithmetic(instruction, self._value(first.names[0]), sources)
         for source in self._all_values(sources):
             for name in first.names:
-                self._take_apart(source, self._value(name))
+                self._flow_partially(source, self._value(name))
 
-    def _take_apart(self, source: PointsToSet, target: PointsToSet) -> None:
-        def rule(aim: PointsToTarget) -> None:
-            if self.program.is_pointer(aim):
-                self.solver.add(target, aim.doubted(Uncertainty.PIECE))
+    def _flow_partially(self, source: PointsToSet, destination: PointsToSet) -> None:
+        """Passes pointers through an operation that does not keep them whole, such as a shift or a truncation."""
+
+        def rule(target: PointsToTarget) -> None:
+            if self.program.is_pointer(target):
+                self.solver.add(destination, target.with_uncertainty(Uncertainty.PARTIAL))
 
         self.solver.for_each(source, rule)
 
     def _read_pointer_arithmetic(
-        self, found: Instruction, target: PointsToSet, sources: list[Operand]
+        self, instruction: Instruction, destination: PointsToSet, sources: list[Operand]
     ) -> list[Operand]:
-        """Gives the operands whose pointers do not come through whole."""
-        opcode = found.opcode
-        if opcode == "mov" and found.operands[0].names == (_UNWATCHED,):
+        """Handles the 64-bit operations that keep a pointer whole. Gives the operands that it has not dealt with."""
+        opcode = instruction.opcode
+        if opcode == "mov" and instruction.operands[0].names == (_UNWATCHED,):
             self.solver.for_each(
-                self._all_values(sources)[0], lambda aim: self.solver.add(target, self.program.unwatched(aim))
+                self._all_values(sources)[0],
+                lambda target: self.solver.add(destination, self.program.unwatched(target)),
             )
         elif opcode in ("mov", "cvta", "selp", "min", "max"):
             for source in sources[:2]:
-                self._move(source, target)
+                self._move(source, destination)
         elif opcode in ("add", "or"):
-            self._move(sources[0], target, sources[1])
-            self._move(sources[1], target, sources[0])
+            self._move(sources[0], destination, sources[1])
+            self._move(sources[1], destination, sources[0])
         elif opcode == "mad":
-            self._move(sources[2], target, *sources[:2])
+            self._move(sources[2], destination, *sources[:2])
             return sources[:2]
         elif opcode == "and" and not sources[1].names and not 0 <= (sources[1].number or 0) < 1 << 32:
-            self._move(sources[0], target, Operand(("_",), None, False, False))
+            self._move(sources[0], destination, Operand(("_",), None, False, False))
         elif opcode == "sub" and sources[0].names and sources[1].names:
-            self._subtract(sources[0], sources[1], target)
+            self._subtract(sources[0], sources[1], destination)
         elif opcode == "sub" and sources[0].names:
-            self._move(sources[0], target, sources[1]._replace(number=-(sources[1].number or 0)))
+            self._move(sources[0], destination, sources[1]._replace(number=-(sources[1].number or 0)))
         else:
             return sources
         return []
 
-    def _move(self, source: Operand, target: PointsToSet, *factors: Operand) -> None:
-        """Passes a pointer on, with the product of the factors added."""
+    def _move(self, source: Operand, destination: PointsToSet, *factors: Operand) -> None:
+        """Passes on the pointers in `source`, with its constant offset and the product of the factors added."""
         offset = source.number or 0
         if len(factors) == 1 and not factors[0].names:
             offset, factors = offset + (factors[0].number or 0), ()
 
-        def rule(aim: PointsToTarget) -> None:
+        def rule(target: PointsToTarget) -> None:
             stride = 0
-            if factors and aim.stride != 1:
-                stride = self._multiples.of_product(*factors) if len(factors) == 2 else self._multiples.of(factors[0])
-            self.solver.add(target, aim.moved(offset, stride))
+            if factors and target.stride != 1:
+                stride = self._divisors.of_product(*factors) if len(factors) == 2 else self._divisors.of(factors[0])
+            self.solver.add(destination, target.moved(offset, stride))
 
         for name in source.names:
             self.solver.for_each(self._value(name), rule)
 
-    def _subtract(self, first: Operand, second: Operand, target: PointsToSet) -> None:
-        """The distance between two pointers is no pointer."""
+    def _subtract(self, first: Operand, second: Operand, destination: PointsToSet) -> None:
+        """A pointer less a number is a pointer, but the distance between two pointers is none."""
         subtrahend = self._value(second.names[0])
 
-        def unless_a_distance(aim: PointsToTarget) -> None:
-            whole = [other for other in subtrahend.aims.values() if other.doubt is not Uncertainty.PIECE]
+        def unless_a_distance(target: PointsToTarget) -> None:
+            whole = [other for other in subtrahend.targets.values() if other.uncertainty is not Uncertainty.PARTIAL]
             pointers = [other for other in whole if self.program.is_pointer(other)]
-            if not any(other.region is aim.region or other.doubt is Uncertainty.NONE for other in pointers):
-                self.solver.add(target, aim.moved(0, self._multiples.of(second)))
+            if not any(other.region is target.region or other.uncertainty is Uncertainty.NONE for other in pointers):
+                self.solver.add(destination, target.moved(0, self._divisors.of(second)))
 
-        def rule(aim: PointsToTarget) -> None:
-            self.solver.postpone(Phase.SUBTRACTING, lambda: unless_a_distance(aim))
+        def rule(target: PointsToTarget) -> None:
+            self.solver.postpone(Phase.SUBTRACTING, lambda: unless_a_distance(target))
 
         self.solver.for_each(self._value(first.names[0]), rule)

@@ -1,4 +1,9 @@
-"""The kinds of memory that a kernel's pointers lead to, and what the host's types say is in them."""
+"""The regions of the points-to analysis, and its model of the memory that comes from the host.
+
+No instruction of the kernel stores the pointers that are already in an argument or a mirror. `HostMemory` supplies
+them from the types: a load from a pointer field gives a region that stands for all the objects behind that field of
+that root. So a linked structure of any size has a few regions, as in a type-based summary of a heap.
+"""
 
 import math
 from collections import defaultdict
@@ -19,33 +24,40 @@ _MAY_BE_ON_THE_DEVICE = (PointerKind.RAW, PointerKind.SHARED, PointerKind.UNSURE
 
 @dataclass(eq=False, kw_only=True)
 class Code(Region):
+    """A function whose address is taken."""
+
     name: str
 
 
 @dataclass(eq=False, kw_only=True)
 class Shared(Region):
-    """Memory that all threads see. If it comes from the host, it has a shape."""
+    """Memory that all threads see, whose accesses are the kernel's effects. If it is from the host, it has a type."""
 
     location: AbstractLocation
-    shape: str | None = None
-    label: str = ""
-    self_pointers: tuple[int, ...] = ()
-    is_counter: bool = False
+    type_name: str | None = None
+    label: str = ""  # This is the user's name for it.
+    self_pointers: tuple[int, ...] = ()  # The pointers at these offsets point into the object itself.
+    is_counter: bool = False  # It is the control block of a shared_ptr.
 
 
 @dataclass(eq=False, kw_only=True)
 class Stray(Region):
-    """Stands for a word that was loaded from behind a raw pointer, where the type has no pointer."""
+    """What a word points to that was loaded from behind a raw pointer, at an offset where the type has no pointer.
+
+    The word may be a number. If the kernel uses it as an address, the launch cannot have copied what it points to.
+    """
 
     source: AbstractLocation
 
 
 class HostMemory:
+    """Answers loads from typed host memory, and records in `effects` how that memory is accessed."""
+
     def __init__(
         self, solver: Solver, effects: Effects, schemas: Mapping[str, Schema], address_table: AddressTable
     ) -> None:
         self.solver, self.effects, self.address_table = solver, effects, address_table
-        self.address_table_region = Region()  # The catalogue's kernel writes vtable and function pointers here.
+        self.address_table_region = Region()  # The address table's kernel writes vtable and function pointers here.
         self._regions: dict[tuple[AbstractLocation, str], Shared] = {}
         self._strays: dict[AbstractLocation, Stray] = {}
         self._loads: dict[tuple[Shared, int, int, int], PointsToSet] = {}
@@ -54,91 +66,101 @@ class HostMemory:
             if dynamic_type.offset >= 0:
                 self._classes[dynamic_type.field_key.target].add((dynamic_type.name, dynamic_type.offset))
 
-    def links_at(self, region: Shared, offset: int, stride: int, width: int) -> Iterator[PointerWord]:
-        """Behind a pointer there may be an array, so its links repeat."""
-        assert region.shape is not None
+    def pointer_words_at(self, region: Shared, offset: int, stride: int, width: int) -> Iterator[PointerWord]:
+        """Gives the pointers of the region's type that an access of `width` bytes may overlap.
+
+        Behind a pointer there may be an array, so there the type repeats.
+        """
+        assert region.type_name is not None
         if region.location.field_key != IN_ROOT:
-            stride = math.gcd(stride, pointer_maps.pointer_map_of(region.shape).size)
-        for link in pointer_maps.links(region.shape):
-            step, distance = math.gcd(stride, link.stride), link.offset + 7 - offset
+            stride = math.gcd(stride, pointer_maps.pointer_map_of(region.type_name).size)
+        for word in pointer_maps.links(region.type_name):
+            step, distance = math.gcd(stride, word.stride), word.offset + 7 - offset
             if 0 <= (distance % step if step else distance) < width + 7:
-                yield link
+                yield word
 
     @staticmethod
     def is_exact(region: Shared, stride: int) -> bool:
         """Says whether an access with this stride is at one place in each element."""
-        size = pointer_maps.pointer_map_of(region.shape or "void").size
+        size = pointer_maps.pointer_map_of(region.type_name or "void").size
         return stride == 0 or (region.location.field_key != IN_ROOT and size > 0 and stride % size == 0)
 
     def load(self, region: Shared, offset: int, stride: int, width: int) -> PointsToSet:
-        """Gives what the host may have put there."""
+        """Gives the set of what the host may have put at this place."""
         key = region, offset, stride, width
         if key not in self._loads:
             self._loads[key] = value = PointsToSet()
-            links = list(self.links_at(region, offset, stride, width))
-            for link in links:
-                is_sure = self.is_exact(region, stride) and not link.stride
-                self._lead_on(
+            words = list(self.pointer_words_at(region, offset, stride, width))
+            for word in words:
+                is_sure = self.is_exact(region, stride) and not word.stride
+                self._add_pointees(
                     region,
-                    link,
+                    word,
                     value,
-                    Uncertainty.PIECE if width < 8 else Uncertainty.NONE if is_sure else Uncertainty.SOME,
+                    Uncertainty.PARTIAL if width < 8 else Uncertainty.NONE if is_sure else Uncertainty.SOME,
                 )
-            if not links and width == 8 and region.location.field_key != IN_ROOT and not region.location.is_owned:
+            if not words and width == 8 and region.location.field_key != IN_ROOT and not region.location.is_owned:
                 stray = self._strays.setdefault(region.location, Stray(source=region.location))
                 self.solver.add(value, PointsToTarget(stray, Uncertainty.NONE))
         return self._loads[key]
 
-    def _lead_on(self, holder: Shared, link: PointerWord, value: PointsToSet, doubt: Uncertainty) -> None:
-        if link.offset in holder.self_pointers:
-            return self.solver.add(value, PointsToTarget(holder, Uncertainty.NONE, 0, 1).doubted(doubt))
-        if link.kind is PointerKind.VTABLES:
-            if link.target in self.address_table.classes:
-                offset = self.address_table.offsets[link.target] + link.offset - link.holder_offset
-                self._from_address_table(offset, value, doubt)
+    def _add_pointees(self, holder: Shared, word: PointerWord, value: PointsToSet, uncertainty: Uncertainty) -> None:
+        """Adds to `value` what one pointer of `holder` may point to: objects of each dynamic type, or code."""
+        if word.offset in holder.self_pointers:
+            return self.solver.add(value, PointsToTarget(holder, Uncertainty.NONE, 0, 1).with_uncertainty(uncertainty))
+        if word.kind is PointerKind.VTABLES:
+            if word.target in self.address_table.classes:
+                offset = self.address_table.offsets[word.target] + word.offset - word.holder_offset
+                self._from_address_table(offset, value, uncertainty)
             return
-        field_key = FieldKey(link.label or holder.label, link.target)
+        field_key = FieldKey(word.label or holder.label, word.target)
         is_owned = (
             holder.location.is_owned or holder.location.field_key == IN_ROOT
-        ) and link.kind not in _MAY_BE_ON_THE_DEVICE
-        location, shapes = AbstractLocation(holder.location.root, field_key, is_owned), {(link.points_to, 0)}
-        if link.kind in (PointerKind.FUNCTION, PointerKind.METHOD):
-            shapes = {("void", 0)}
+        ) and word.kind not in _MAY_BE_ON_THE_DEVICE
+        location, pointees = AbstractLocation(holder.location.root, field_key, is_owned), {(word.points_to, 0)}
+        if word.kind in (PointerKind.FUNCTION, PointerKind.METHOD):
+            pointees = {("void", 0)}
             for callee in self.address_table.callees:
-                if callee.pointer_type == link.target:
-                    self._from_address_table(self.address_table.offsets[callee], value, doubt)
-        elif pointer_maps.pointer_map_of(link.points_to).key and link.kind in (
+                if callee.pointer_type == word.target:
+                    self._from_address_table(self.address_table.offsets[callee], value, uncertainty)
+        elif pointer_maps.pointer_map_of(word.points_to).key and word.kind in (
             PointerKind.RAW,
             PointerKind.SHARED,
             PointerKind.OWNER,
         ):
-            shapes |= self._classes[link.target]
-        for shape, offset in shapes:
-            if (location, shape) not in self._regions:
-                is_counter = link.kind is PointerKind.COUNTER
-                self._regions[location, shape] = Shared(
-                    location=location, shape=shape, label=field_key.label, is_counter=is_counter
+            pointees |= self._classes[word.target]
+        for type_name, offset in pointees:
+            if (location, type_name) not in self._regions:
+                is_counter = word.kind is PointerKind.COUNTER
+                self._regions[location, type_name] = Shared(
+                    location=location, type_name=type_name, label=field_key.label, is_counter=is_counter
                 )
             self.solver.add(
-                value, PointsToTarget(self._regions[location, shape], Uncertainty.NONE, offset).doubted(doubt)
+                value,
+                PointsToTarget(self._regions[location, type_name], Uncertainty.NONE, offset).with_uncertainty(
+                    uncertainty
+                ),
             )
 
-    def _from_address_table(self, offset: int, value: PointsToSet, doubt: Uncertainty) -> None:
-        self.solver.flow(self.solver.loaded_from(self.address_table_region, Cells(offset // 8, 0)), value, doubt)
+    def _from_address_table(self, offset: int, value: PointsToSet, uncertainty: Uncertainty) -> None:
+        """A launch takes the device's vtable and function pointers from the address table, so the analysis does too."""
+        self.solver.flow(self.solver.loaded_from(self.address_table_region, Cells(offset // 8, 0)), value, uncertainty)
 
-    def note_access(self, region: Shared, aim: PointsToTarget, width: int, *, is_number: bool) -> None:
+    def note_access(self, region: Shared, target: PointsToTarget, width: int, *, is_number: bool) -> None:
+        """Records a load or store. `is_number` says that its type or width rules out a pointer."""
         locations = self.effects.locations
         locations[Effect.READ].add(region.location)
-        if region.shape is None:
+        if region.type_name is None:
             return
-        self.effects.shapes.add(region.shape)
-        if aim.stride or not 0 <= aim.offset <= pointer_maps.pointer_map_of(region.shape).size - width:
+        self.effects.type_names.add(region.type_name)
+        if target.stride or not 0 <= target.offset <= pointer_maps.pointer_map_of(region.type_name).size - width:
             locations[Effect.INDEXED].add(region.location)
-            if is_number and aim.doubt is Uncertainty.NONE and self.has_pointer_at(region, aim, width):
+            if is_number and target.uncertainty is Uncertainty.NONE and self.has_pointer_at(region, target, width):
                 locations[Effect.PUNNED].add(region.location)
 
-    def has_pointer_at(self, region: Shared, aim: PointsToTarget, width: int) -> bool:
-        if region.shape is None or not self.is_exact(region, aim.stride):
+    def has_pointer_at(self, region: Shared, target: PointsToTarget, width: int) -> bool:
+        """Says whether an access is certain to overlap a pointer of the region's type."""
+        if region.type_name is None or not self.is_exact(region, target.stride):
             return False
-        links = self.links_at(region, aim.offset, aim.stride, width)
-        return any(link.is_always_there and not link.stride and link.kind is not PointerKind.UNSURE for link in links)
+        words = self.pointer_words_at(region, target.offset, target.stride, width)
+        return any(word.is_always_there and not word.stride and word.kind is not PointerKind.UNSURE for word in words)

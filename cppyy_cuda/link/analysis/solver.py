@@ -1,7 +1,12 @@
-"""Which regions of memory each value may point into. The order of instructions plays no part.
+"""The constraint solver of the points-to analysis. It knows nothing of PTX.
 
-A value has one aim for each region and certainty, and an aim can only widen a few times. So each rule runs a bounded
-number of times for each region that reaches it.
+In come inclusion constraints between points-to sets, and rules that add more constraints for each target that a set
+gains. Out comes the least solution, which is left in the sets. The algorithm is a worklist with difference propagation:
+a rule is run only on the targets that it has not seen.
+
+A set has at most one target for each region and uncertainty. Two offsets into one region are joined to a congruence,
+"this offset plus any multiple of a stride". A stride can only shrink to one of its divisors, so each target changes a
+bounded number of times, and the solver terminates.
 """
 
 import math
@@ -13,26 +18,36 @@ from typing import NamedTuple
 
 
 class Uncertainty(IntEnum):
-    NONE = 0
-    SOME = 1  # It came through memory or a call that other pointers go through too.
-    PIECE = 2  # It was taken apart, or went through an instruction that is not known.
+    """How far a points-to target can be trusted.
+
+    A write through a target with none is taken as a fact, and refuses the kernel. Any other is only a may-write, which
+    the launch checks for.
+    """
+
+    NONE = 0  # It came along a path on which the analysis merged nothing.
+    SOME = 1  # It came through memory or a call that other pointers go through too, so it may be spurious.
+    PARTIAL = 2  # It is a part of a pointer, or went through an unknown instruction. Its offset is lost.
 
 
 class Phase(IntEnum):
-    """The later phases ask what a value does not point to."""
+    """The order in which postponed actions run.
 
-    READING = 0
-    CALLING = 1
-    SUBTRACTING = 2
+    An action that depends on what a set does *not* point to is not monotonic, so it waits until all else has settled.
+    """
+
+    READING = 0  # Constraints are made for a function or an initialiser that has been reached.
+    CALLING = 1  # An indirect call is bound to its callees, or to every function if none is known.
+    SUBTRACTING = 2  # A difference is taken for a pointer, unless its subtrahend is one too.
 
 
 class Cells(NamedTuple):
-    """The machine word with this index, or with a stride every such word."""
+    """The 8-byte word of a region that has this index, or with a stride also every word a multiple of that away."""
 
     word: int
     stride: int
 
     def overlaps(self, other: "Cells") -> bool:
+        """Says whether the two have a word in common."""
         step = math.gcd(self.stride, other.stride)
         return (self.word - other.word) % step == 0 if step else self.word == other.word
 
@@ -42,7 +57,10 @@ EVERY_CELL = Cells(0, 1)
 
 @dataclass
 class Contents:
-    """What is stored in some memory, and what is loaded from it."""
+    """The points-to sets of what is stored in a region and of what is loaded from it, by the cells accessed.
+
+    Each store flows to each load that it overlaps. Strided accesses are also listed, as a look-up cannot find them.
+    """
 
     stored: dict[Cells, "PointsToSet"] = field(default_factory=dict)
     loaded: dict[Cells, "PointsToSet"] = field(default_factory=dict)
@@ -52,26 +70,35 @@ class Contents:
 
 @dataclass(eq=False)
 class Region:
+    """A piece of memory that the analysis tells apart from all others, such as a variable or the whole heap."""
+
     contents: Contents = field(default_factory=Contents)
 
 
 class PointsToTarget(NamedTuple):
-    """An offset in a region, plus any multiple of the stride."""
+    """A place that a pointer may point to: an offset in a region, plus any multiple of the stride."""
 
     region: Region
-    doubt: Uncertainty
+    uncertainty: Uncertainty
     offset: int = 0
     stride: int = 0
 
     def moved(self, by: int, stride: int = 0) -> "PointsToTarget":
-        return PointsToTarget(self.region, self.doubt, self.offset + by, math.gcd(self.stride, stride))
+        """Gives the target after adding `by` and an unknown multiple of `stride` to the pointer."""
+        return PointsToTarget(self.region, self.uncertainty, self.offset + by, math.gcd(self.stride, stride))
 
-    def doubted(self, doubt: Uncertainty) -> "PointsToTarget":
-        if doubt <= self.doubt:
+    def with_uncertainty(self, uncertainty: Uncertainty) -> "PointsToTarget":
+        """Gives the target with at least this uncertainty. A partial pointer may be anywhere in its region."""
+        if uncertainty <= self.uncertainty:
             return self
-        return PointsToTarget(self.region, doubt, 0, 1) if doubt is Uncertainty.PIECE else self._replace(doubt=doubt)
+        return (
+            PointsToTarget(self.region, uncertainty, 0, 1)
+            if uncertainty is Uncertainty.PARTIAL
+            else self._replace(uncertainty=uncertainty)
+        )
 
     def cells(self, width: int) -> list[Cells]:
+        """Gives the words that an access of `width` bytes at this target may touch."""
         if self.stride % 8:
             return [EVERY_CELL]
         stride = self.stride // 8
@@ -80,48 +107,55 @@ class PointsToTarget(NamedTuple):
 
 
 class PointsToSet:
-    __slots__ = ("aims", "news", "rules")
+    """The targets that one register or memory cell may point to, and the rules that depend on them."""
+
+    __slots__ = ("news", "rules", "targets")
 
     def __init__(self) -> None:
-        self.aims: dict[tuple[Region, Uncertainty], PointsToTarget] = {}
-        self.news: dict[tuple[Region, Uncertainty], PointsToTarget] = {}  # Its rules have not seen these aims yet.
+        self.targets: dict[tuple[Region, Uncertainty], PointsToTarget] = {}
+        self.news: dict[tuple[Region, Uncertainty], PointsToTarget] = {}  # Its rules have not seen these targets yet.
         self.rules: list[Callable[[Iterable[PointsToTarget]], object]] = []
 
 
 class Solver:
+    """Collects constraints, and propagates targets along them when `solve` is called. Rules may add more meanwhile."""
+
     def __init__(self) -> None:
         self._changed: deque[PointsToSet] = deque()
         self._new_rules: list[tuple[PointsToSet, Callable[[Iterable[PointsToTarget]], object]]] = []
         self._flows: set[tuple[PointsToSet, PointsToSet, Uncertainty]] = set()
         self._postponed: dict[Phase, list[Callable[[], object]]] = {}
 
-    def add(self, value: PointsToSet, aim: PointsToTarget) -> None:
-        key = aim.region, aim.doubt
-        if known := value.aims.get(key):
-            stride = math.gcd(known.stride, aim.stride, aim.offset - known.offset)
+    def add(self, value: PointsToSet, target: PointsToTarget) -> None:
+        """Adds a target to a set, joining it with the one that the set has for that region and uncertainty."""
+        key = target.region, target.uncertainty
+        if known := value.targets.get(key):
+            stride = math.gcd(known.stride, target.stride, target.offset - known.offset)
             if stride == known.stride:
                 return
-            aim = known._replace(stride=stride)
+            target = known._replace(stride=stride)
         if not value.news:
             self._changed.append(value)
-        value.aims[key] = value.news[key] = aim
+        value.targets[key] = value.news[key] = target
 
     def for_each(self, value: PointsToSet, rule: Callable[[PointsToTarget], object]) -> None:
-        """Runs the rule for each aim that the value has or gets."""
+        """Has a rule run for each target that the set has or gains, and again whenever that target widens."""
 
-        def run(aims: Iterable[PointsToTarget]) -> None:
-            for aim in aims:
-                rule(aim)
+        def run(targets: Iterable[PointsToTarget]) -> None:
+            for target in targets:
+                rule(target)
 
         self._new_rules.append((value, run))
 
-    def flow(self, source: PointsToSet, target: PointsToSet, doubt: Uncertainty = Uncertainty.NONE) -> None:
-        def run(aims: Iterable[PointsToTarget]) -> None:
-            for aim in aims:
-                self.add(target, aim.doubted(doubt))
+    def flow(self, source: PointsToSet, destination: PointsToSet, uncertainty: Uncertainty = Uncertainty.NONE) -> None:
+        """Adds the constraint that `destination` includes `source`, whose targets get at least this uncertainty."""
 
-        if (source, target, doubt) not in self._flows:
-            self._flows.add((source, target, doubt))
+        def run(targets: Iterable[PointsToTarget]) -> None:
+            for target in targets:
+                self.add(destination, target.with_uncertainty(uncertainty))
+
+        if (source, destination, uncertainty) not in self._flows:
+            self._flows.add((source, destination, uncertainty))
             self._new_rules.append((source, run))
 
     def postpone(self, phase: Phase, action: Callable[[], object]) -> None:
@@ -129,13 +163,14 @@ class Solver:
         self._postponed.setdefault(phase, []).append(action)
 
     def solve(self) -> None:
+        """Runs rules and postponed actions until no set changes."""
         while self._new_rules or self._changed or self._postponed:
             if self._new_rules:
                 value, rule = self._new_rules.pop()
                 value.rules.append(rule)
-                rule([aim for key, aim in value.aims.items() if key not in value.news])
+                rule([target for key, target in value.targets.items() if key not in value.news])
             elif self._changed:
-                # The oldest change goes first, so an aim that widens several times is passed on once.
+                # The oldest change goes first, so a target that widens several times is passed on once.
                 value = self._changed.popleft()
                 news, value.news = value.news, {}
                 for rule in value.rules:
@@ -145,6 +180,7 @@ class Solver:
                     action()
 
     def stored_at(self, region: Region, cells: Cells) -> PointsToSet:
+        """Gives the set of all that is stored in these cells. A store is a flow into it."""
         contents = region.contents
         if cells not in contents.stored:
             contents.stored[cells] = PointsToSet()
@@ -155,6 +191,7 @@ class Solver:
         return contents.stored[cells]
 
     def loaded_from(self, region: Region, cells: Cells) -> PointsToSet:
+        """Gives the set of all that a load from these cells may give."""
         contents = region.contents
         if cells not in contents.loaded:
             contents.loaded[cells] = PointsToSet()
@@ -165,8 +202,8 @@ class Solver:
         return contents.loaded[cells]
 
     def _connect(self, contents: Contents, store: Cells, load: Cells) -> None:
-        doubt = Uncertainty.SOME if store.stride or load.stride else Uncertainty.NONE
-        self.flow(contents.stored[store], contents.loaded[load], doubt)
+        uncertainty = Uncertainty.SOME if store.stride or load.stride else Uncertainty.NONE
+        self.flow(contents.stored[store], contents.loaded[load], uncertainty)
 
 
 def _overlapping(cells: Cells, known: dict[Cells, PointsToSet], strided: list[Cells]) -> list[Cells]:
