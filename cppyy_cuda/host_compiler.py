@@ -18,11 +18,12 @@ from cppyy_cuda import temporary, workers
 from cppyy_cuda.errors import CompileError
 
 COMMAND = "c++"  # Cling takes its standard headers from the compiler of this name.
+# The input is opened first, since its own descriptor may be the 3 that the pipe then takes.
 _SUPERVISOR = """
 ulimit -v "$1"; ulimit -f "$2"; input=$3; shift 3
-exec 3<&0
+exec 4<"$input" 3<&0
 { read -r _ <&3; kill -s KILL 0; } &
-"$@" <"$input"; status=$?
+"$@" <&4; status=$?
 kill -s KILL $!; wait 2>/dev/null; exit $status
 """
 _NOT_FOUND = 127
