@@ -32,10 +32,6 @@ def plain(name: str) -> str:
     return as_written(_NOISE.sub("", name))
 
 
-def without_brackets(name: str) -> str:
-    return type_names.without_brackets(name)
-
-
 def short(symbol: str) -> str:
     """Gives the qualified name alone: "a::f" for `int a::f<int>(char)`."""
     name = readable(symbol)

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Set
 from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.frontend.preprocess import name_table, preprocessor, standard_headers, standard_library
 from cppyy_cuda.frontend.preprocess.name_table import NameTable
-from cppyy_cuda.nvrtc import diagnostics, headers
+from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect.cuda import intrinsics
 
 # These have only numbers and functions of numbers, and no other header gives one of their names a further meaning.
@@ -108,8 +108,3 @@ def libclang_may_lack(error: str) -> bool:
     if "in namespace 'std" in error or "in the global namespace" in error:
         return not is_cudas
     return bool(_LACKED_BY_LIBCLANG.search(error)) and "'_" not in error and not is_cudas
-
-
-def nvrtc_may_lack(error: str) -> bool:
-    """Says whether a standard header could cure one of NVRTC's errors."""
-    return diagnostics.classify(error)[0] in diagnostics.MISSING_DECLARATIONS

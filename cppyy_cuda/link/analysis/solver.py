@@ -70,7 +70,7 @@ class Contents:
 
 @dataclass(eq=False)
 class Region:
-    """A piece of memory that the analysis tells apart from all others, such as a variable or the whole heap."""
+    """A part of memory that the analysis tells apart from all others, such as a variable or the whole heap."""
 
     contents: Contents = field(default_factory=Contents)
 

@@ -1,4 +1,5 @@
-// What the macros of our stand-ins expand to, as C. It follows the C library's own declarations.
+// Declares in C, for libclang, what the macros of our replacement headers expand to. It is read after the C library's
+// own declarations.
 extern int* cppyy_cuda_errno_at;
 #define cppyy_cuda_errno() (*cppyy_cuda_errno_at)
 struct _IO_FILE* cppyy_cuda_console(void);

@@ -1,4 +1,4 @@
-// In C these are macros, and isinf gives the sign.
+// <math.h> for files written in C, where the functions that classify a number are macros, and isinf gives the sign.
 #include_next <math.h>
 #define fpclassify(x) cppyy_cuda_classify(x, sizeof(x))
 #define isnormal(x) (fpclassify(x) == FP_NORMAL)

@@ -1,3 +1,3 @@
-// In C these are macros.
+// <stdalign.h> for files written in C, where alignas and alignof are macros.
 #define alignas _Alignas
 #define alignof _Alignof

@@ -1,4 +1,4 @@
-// In C these are macros.
+// <stdbool.h> for files written in C, where bool, true and false are macros.
 #define bool _Bool
 #define true 1
 #define false 0

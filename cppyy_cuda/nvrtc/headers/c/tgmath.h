@@ -1,4 +1,5 @@
-// Each macro chooses a function by the types of its arguments. An integer counts as a double.
+// <tgmath.h> for files written in C. Each macro chooses a function by the types of its arguments, and an integer counts
+// as a double.
 #include <complex.h>
 #include <math.h>
 #define CPPYY_CUDA_KIND(x) _Generic((x), float: 0.f, long double: 0.L, float _Complex: (float _Complex)0, \

@@ -1,8 +1,9 @@
-// Gives aggregates the lifetimes that C++ says. rewrite/workarounds/allocations.py and rewrite/workarounds/temporaries.py use this.
+// Gives aggregates the lifetimes that C++ specifies, where NVRTC would copy one or destroy it too early. allocations.py
+// and temporaries.py in rewrite/workarounds/ write the macros below into the user's code.
 #pragma once
 
 namespace cppyy_cuda {
-// As a member of this, the aggregate is initialised rightly.
+// NVRTC initialises an aggregate in place, with no copy, if it is a member of this.
 template <class T> struct Whole { T part; };
 
 template <class T> using OwnAllocation = decltype(T::operator new(1));
@@ -25,6 +26,7 @@ template <class T> constexpr T* part_of(Whole<T>* whole) { return (T*)whole; }
     ::cppyy_cuda::part_of(CPPYY_CUDA_BARE start typename ::cppyy_cuda::Built<                                        \
         decltype(CPPYY_CUDA_BARE start CPPYY_CUDA_BARE named(__VA_ARGS__)), decltype((__VA_ARGS__))>::type(__VA_ARGS__))
 
-// The last argument of each declares `kept`.
+// These replace a range-based for and the declaration of a reference. The last argument of each declares the variable
+// `kept`, which holds what would have been a temporary.
 #define CPPYY_CUDA_FOR(kept, head, ...) if (__VA_ARGS__; false) {} else for (CPPYY_CUDA_BARE head : kept)
 #define CPPYY_CUDA_REFER(kept, declarator, ...) __VA_ARGS__; CPPYY_CUDA_BARE declarator = static_cast<decltype(kept)&&>(kept)

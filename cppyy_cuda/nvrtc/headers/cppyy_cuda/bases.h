@@ -1,4 +1,7 @@
-// NVRTC's code generator leaves out the gap in front of a base that ends in padding, although its front end has it.
+// Detects and fills the gaps between base classes that NVRTC gets wrong. rewrite/workarounds/bases.py uses this.
+//
+// Where a base class ends in padding and needs an alignment gap before it, NVRTC's front end has the gap but its code
+// generator leaves it out. The templates here repeat the Itanium ABI's placement of bases to find such a gap.
 #pragma once
 
 namespace cppyy_cuda {
@@ -62,7 +65,8 @@ template <class... B> constexpr GapFound first_gap(bool has_vtable) {
     }
     return {};
 }
-// The error about `none` tells the rewriter what to fill.
+// Only the specialisation for a class with no gap has `none`. For any other, NVRTC's error about that member spells out
+// these arguments, which tell the rewrite what to fill.
 template <int Class, int Base, int Follows, int Size> struct Gap {};
 template <int Class> struct Gap<Class, -1, -1, 0> {
     static constexpr bool none = true;
@@ -82,7 +86,8 @@ template <class T> struct Complete {
     static T object;  // Only its address is used, from which the compiler knows where a virtual base is.
 };
 
-// A class that the host shares is also checked in code. If that fails, a call of this is left for the link to find.
+// A class that comes from the host is also checked in generated code, which the optimiser folds. If a base is
+// misplaced, a call of this undefined function remains, and link/checks.py refuses the kernel.
 template <class Derived> void misplaced_base();
 template <int> struct BaseTicket {
     friend void check_base(BaseTicket, char* object);

@@ -1,4 +1,4 @@
-// What C has and C++ lacks. rewrite/c/ writes C files in terms of this.
+// The features of C that C++ lacks. frontend/c/ translates files written in C to C++ that uses these.
 #pragma once
 
 namespace cppyy_cuda::c {
@@ -51,7 +51,7 @@ template <class T> constexpr AnyPointer to_pointer(T value) { return {(const vol
 template <class T> struct Literal { T value; };
 template <class T> T& kept(void* room, const Literal<T>& made) { return *(T*)memcpy(room, (const void*)&made, sizeof(T)); }
 
-// A variable that is counted up or down as another type.
+// Gives ++, --, += and -= to a bool or a void*, which C allows, by doing the arithmetic in the type `As`.
 template <class T, class As> struct Stepped {
     T& variable;
     T operator+=(long steps) { return variable = (T)((As)variable + steps); }
@@ -78,7 +78,7 @@ template <int Rank> struct Extents {
     }
 };
 
-// An array of variable length, somewhere. A use that these classes lack does not compile.
+// A reference to a variable-length array. Any use that these classes do not provide fails to compile, and is refused.
 template <class T, int Rank> struct View {
     Extents<Rank> extents;
     T* data;
@@ -93,7 +93,7 @@ template <class T, int Rank> struct View {
 };
 template <class T, int Rank> size_t size_of(const View<T, Rank>& array) { return sizeof(T) * array.extents.count(); }
 
-// A pointer to such arrays.
+// A pointer to a variable-length array.
 template <class T, int Rank> struct Rows {
     Extents<Rank> extents;
     T* data;
@@ -107,7 +107,7 @@ template <class T, int Rank> struct Rows {
     void operator&() const = delete;
 };
 
-// A small one is in the thread's frame, and a large one on the device heap.
+// A variable-length array with its storage, which is in the thread's frame if it is small and else on the device heap.
 template <class T, int Rank> struct Array : View<T, Rank> {
     alignas(16) char room[256];
     Array(Extents<Rank> extents) : View<T, Rank>{extents, (T*)room} {
@@ -120,7 +120,7 @@ template <class T, int Rank> struct Array : View<T, Rank> {
 }  // namespace
 }  // namespace cppyy_cuda::c
 
-// An enum of C is an integer.
+// In C an enum is an integer, so it has the compound assignments, ++ and --.
 #define CPPYY_CUDA_ON_ENUMS(op, assign) \
     template <class E, class T, class = cppyy_cuda::If<__is_enum(E)>> static constexpr E& operator assign(E& e, T x) { return e = E(+e op x); }
 CPPYY_CUDA_ON_ENUMS(+, +=) CPPYY_CUDA_ON_ENUMS(-, -=) CPPYY_CUDA_ON_ENUMS(*, *=) CPPYY_CUDA_ON_ENUMS(/, /=)

@@ -1,8 +1,8 @@
-// A double as printf writes it. The device can print one, but has no function that writes it to memory.
+// Formats a double as printf does. The device can print one, but has no function that writes its digits to memory.
 #pragma once
 
 namespace cppyy_cuda {
-// The exact decimal digits of a magnitude, lowest first. The lowest counts ten to the `power`.
+// The exact decimal digits of a magnitude, lowest first. The lowest has the weight of ten to the `power`.
 struct Digits {
     char digit[800];
     int count = 0, power = 0;

@@ -18,14 +18,14 @@
 #define register
 #undef __host__
 #define __host__  // what is marked for the host alone is tried like unmarked code
-// The user's kernels cannot be called, so they stay as plain functions with no body.
+// A kernel cannot call the user's __global__ functions, so they become plain functions with no body.
 #undef __global__
 #undef __launch_bounds__
 #define __global__
 #define __launch_bounds__(...)
 #define CPPYY_CUDA_KERNEL __attribute__((global))
 #define CPPYY_CUDA_BUILT_IN(...)
-// The device has none of these numbers. The rewriter takes the body from any function that names one.
+// The device has none of these number types. The rewrite stubs any function that names one.
 #define __float128 cppyy_cuda::Lost<-1>
 #define __float80 cppyy_cuda::Lost<-2>
 #define _Float16 cppyy_cuda::Lost<-3>
@@ -125,7 +125,7 @@ CPPYY_CUDA_MATH_BUILTIN(fmin) CPPYY_CUDA_MATH_BUILTIN(fmax) CPPYY_CUDA_MATH_BUIL
 #define __builtin_sprintf __builtin_snprintf
 #define alloca __builtin_alloca
 
-// For math.h, by which time norm3d may be the user's own.
+// math.h calls this, as by the time that it is read the name norm3d may be the user's own.
 inline double cppyy_cuda_hypot(double x, double y, double z) { return norm3d(x, y, z); }
 // Declared only, so that a kernel that reaches one is refused.
 void* __builtin_alloca(size_t);
@@ -135,7 +135,7 @@ template <class... A> int __builtin_snprintf(A...);
 extern "C" inline double cppyy_cuda_own_pow(double x, double y) { return pow(x, y); }
 inline double cppyy_cuda_small_power(double x, int n) { return pow(x, n); }
 #define pow cppyy_cuda_own_pow
-// These give an int there, and a bool in C++.
+// NVRTC's built-in versions of these give an int, and C++'s give a bool.
 #define CPPYY_CUDA_TEST(name)                                              \
     inline bool cppyy_cuda_own_##name(float x) { return name(x); }         \
     inline bool cppyy_cuda_own_##name(double x) { return name(x); }        \

@@ -1,10 +1,12 @@
-// Gives a call C's own function where the host has no overloads of it. rewrite/workarounds/global_math.py uses this.
+// Makes a call such as `::sqrt(1.0f)` convert its argument as it does on a host that has only C's function of that
+// name, though NVRTC has overloads of it built in. rewrite/workarounds/global_math.py uses this.
 #pragma once
 
 namespace cppyy_cuda {
 struct AnyProbe {};
 struct Probe : AnyProbe {};
-// A call with a probe gives one of these if its name finds only the global functions.
+// The callee is first called with a `Probe`, unevaluated. The result has this type if the name finds only the global
+// functions, and not those of std.
 template <class Parameter> struct OnlyOfC {};
 
 template <class T> constexpr bool is_object = __is_class(Unreferenced<T>) || __is_union(Unreferenced<T>);

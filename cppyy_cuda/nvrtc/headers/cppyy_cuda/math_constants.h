@@ -1,4 +1,4 @@
-// What <math.h> defines on the host, for both kinds of unit.
+// The constants that <math.h> defines on the host, for units of host C++ and of `cudadef` code alike.
 #ifndef _CPPYY_CUDA_MATH_CONSTANTS_H
 #define _CPPYY_CUDA_MATH_CONSTANTS_H 1
 #define M_E 2.7182818284590452354

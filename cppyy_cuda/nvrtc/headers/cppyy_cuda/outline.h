@@ -1,4 +1,4 @@
-// What NVRTC knows without being told, for libclang.
+// Declares for libclang, which outlines the text of a unit, the names that NVRTC has built in.
 #pragma once
 #define __host__
 #define __device__ __attribute__((annotate("device")))

@@ -1,8 +1,8 @@
-// GCC's arithmetic that tells of overflow, for integers of any type.
+// GCC's __builtin_add_overflow and its relatives, for integers of any type.
 #pragma once
 
 namespace cppyy_cuda {
-// A sign and a magnitude hold every integer, where neither 128-bit type does.
+// A sign and a 128-bit magnitude can hold a value of every integer type, which neither 128-bit type can alone.
 struct Exact {
     bool is_negative;
     unsigned __int128 magnitude;

@@ -11,7 +11,7 @@
 #include <cppyy_cuda/atomics.h>
 #include <cppyy_cuda/overflow.h>
 #endif
-#include <cppyy_cuda/stand_ins.h>
+#include <cppyy_cuda/gnu_extensions.h>
 #include <cppyy_cuda/bases.h>
 #include <cppyy_cuda/fail.h>
 #include <cppyy_cuda/runtime.h>

@@ -2,20 +2,21 @@
 #pragma once
 
 namespace cppyy_cuda {
-// Stands for a throw-expression, which may be one arm of a conditional of any type.
+// The type of a rewritten throw-expression. It converts to any type, as a throw may be one arm of a conditional.
 struct Never {
     template <class T> operator T&() const { __builtin_unreachable(); }
 };
 [[noreturn]] inline Never raise(const char* text, const char* file, int line) { fail(text, file, line); }
 [[noreturn]] inline void raise_void(const char* text, const char* file, int line) { raise(text, file, line); }
 
-// Stands for the number or pointer that a function would have given, had it compiled.
+// The result of a stub, which replaces a function that did not compile and that returns a number or a pointer.
 struct Unknown {
     long value;
     template <class T> operator T() const { return (T)value; }
 };
 
-// Stands for a type that the device cannot have, so that a function that has it keeps its place among its overloads.
+// A placeholder for a type that the device lacks, so that a function that mentions it still takes part in overload
+// resolution.
 template <long> struct Lost {
     Lost() = default;
     template <class T, class = If<is_number<T>>> Lost(T);
@@ -48,7 +49,7 @@ inline void* allocate(size_t size, size_t alignment, const char* file, int line)
 }
 }  // namespace cppyy_cuda
 
-// This stands for `f<<<...>>>(...)`, and is only declared too.
+// A launch `f<<<...>>>(...)` becomes a call of this, which is only declared, so a kernel that reaches one is refused.
 void cppyy_cuda_launch_from_cpp();
 
 #define CPPYY_CUDA_ASSERT(message, ...) ((__VA_ARGS__) ? (void)0 : cppyy_cuda::fail(message, __FILE__, __LINE__))
@@ -58,7 +59,7 @@ void cppyy_cuda_launch_from_cpp();
 #define typeid(...) (*(const std::type_info*)cppyy_cuda::typeid_needs_the_host())
 
 #ifndef CPPYY_CUDA_OUTLINE
-// The built-in ones return null when the heap runs out.
+// NVRTC's own operator new returns null when the heap runs out. These stop the thread with a message.
 inline void* operator new(size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
 inline void* operator new[](size_t size) { return cppyy_cuda::allocate(size, 1, __FILE__, __LINE__); }
 

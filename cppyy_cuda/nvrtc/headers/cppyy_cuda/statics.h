@@ -1,8 +1,12 @@
-// The storage of a static that gets the host's value, or is initialised on the device if the host has none yet.
+// Storage for a static that has a dynamic initialiser, which rewrite/statics.py puts in the variable's place.
+//
+// If the host has initialised its own copy, a launch writes that value here and marks it FROM_HOST. Otherwise the first
+// thread that needs the static builds it, under a spin lock. link/static_storage.py checks that the result is the
+// host's.
 #pragma once
 
 namespace cppyy_cuda {
-// The link reads a static's type from the name of this.
+// The storage points to one of these, so that the link can read the static's type from this symbol's name.
 template <class T> __device__ char type_tag;
 
 template <class T> struct Stored { using type = T; };
@@ -18,10 +22,12 @@ template <class T> struct alignas(alignof(T) < 16 ? 16 : alignof(T)) Static {
     const char* type;
 };
 
-// One thread builds it while the others wait. The link looks at what this reaches, so it keeps its name.
+// One thread runs the initialiser while the others wait. This is not inlined, so that the link can find it by its name
+// and see which variables the initialiser reaches.
 template <class Name, class T, class Build> __attribute__((noinline)) void build_once(Static<T>* storage, Build build) {
 #ifndef CPPYY_CUDA_OUTLINE
-    // link/analysis/points_to.py knows this register, and does not count the writes through it.
+    // The points-to analysis (link/analysis/points_to.py) looks for a register of this name. It does not count the
+    // writes through it, as to initialise a static is no race.
     Static<T>* shared;
     asm volatile("{ .reg .b64 cppyy_cuda_unwatched; mov.b64 cppyy_cuda_unwatched, %1; mov.b64 %0, cppyy_cuda_unwatched; }"
                  : "=l"(shared) : "l"(storage));

@@ -1,7 +1,8 @@
-// Stands in for every x86 intrinsics header. With the types known, only the functions that use an intrinsic are lost.
+// Replaces every header of x86 intrinsics. It declares only the vector types, so that declarations which mention them
+// compile, and only the functions that call an intrinsic are stubbed.
 #ifndef _CPPYY_CUDA_X86_H
 #define _CPPYY_CUDA_X86_H
-// The bytes are private, so that a list of numbers cannot be taken for them.
+// The bytes are private, so that a braced list of numbers cannot silently initialise them.
 #define CPPYY_CUDA_X86(bits)                                        \
     class alignas(bits / 8) __m##bits { char bytes[bits / 8]; };    \
     class alignas(bits / 8) __m##bits##d { char bytes[bits / 8]; }; \

@@ -1,4 +1,4 @@
-// The one function that ordinary code uses; the rest are names that NVRTC reserves.
+// Replaces <cxxabi.h> by the one function that ordinary code uses. Its other names are reserved by NVRTC.
 #ifndef _CXXABI_H
 #define _CXXABI_H 1
 namespace __cxxabiv1 {

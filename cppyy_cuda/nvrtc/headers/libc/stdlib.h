@@ -54,7 +54,7 @@ inline void* bsearch(const void* key, const void* items, size_t count, size_t si
     }
     return nullptr;
 }
-// It merges, so equal items keep their order, as they do in glibc.
+// This is a merge sort, so equal items keep their order, as they do in glibc.
 inline void qsort(void* items, size_t count, size_t size, int (*compare)(const void*, const void*)) {
     char* all = (char*)items;
     char* merged = (char*)cppyy_cuda::allocate(count * size, 1, __FILE__, __LINE__);

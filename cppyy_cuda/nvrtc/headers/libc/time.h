@@ -1,4 +1,4 @@
-// glibc's declarations. Its clock() stays apart from the device's, which counts something else.
+// glibc's declarations. Its clock() is kept apart from the device's function of that name, which counts cycles.
 #ifndef _CPPYY_CUDA_TIME_H
 #define _CPPYY_CUDA_TIME_H 1
 #ifdef CPPYY_CUDA_DECLARING

@@ -1,4 +1,5 @@
-// libstdc++'s header, and when a hash table grows. The host's sizes are kept, so that the order of elements is the same.
+// libstdc++'s header, and the policy by which a hash table grows, which the host has in its compiled library. The
+// bucket counts are the host's, so that the order of the elements is the same.
 #ifndef _CPPYY_CUDA_HASHTABLE_POLICY_H
 #define _CPPYY_CUDA_HASHTABLE_POLICY_H
 #include_next <bits/hashtable_policy.h>

@@ -37,7 +37,7 @@ inline void attach(Node* parent, bool side, Node* node) {
     if (node) node->_M_parent = parent;
 }
 
-// The node goes down to that side.
+// Rotates the tree at a node, which moves down to that side.
 inline void rotate(Node* node, bool side, Node& header) {
     Node* riser = child(node, !side);
     put_in_place_of(node, riser, header);
@@ -66,7 +66,8 @@ inline void mend_red_pair(Node* node, Node& header) {
     header._M_parent->_M_color = std::_S_black;
 }
 
-// The paths through `node`, which may be null, have one black node too few.
+// Restores the tree's invariant after an erasure: the paths through `node`, which may be null, have one black node too
+// few.
 inline void mend_black_height(Node* node, Node* parent, Node& header) {
     while (node != header._M_parent && !is_red(node)) {
         bool side = parent->_M_right == node;

@@ -1,4 +1,4 @@
-// What libstdc++'s flat text uses in place of GCC's extensions.
+// What the preprocessed text of libstdc++ uses in place of GCC's extensions, such as __complex__.
 #pragma once
 
 namespace cppyy_cuda {
