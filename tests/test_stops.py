@@ -10,7 +10,7 @@ from numba import cuda
 from support import cpp, program_of, run_python
 
 import cppyy_cuda
-from cppyy_cuda.launch import driver, spin_waits
+from cppyy_cuda.launch import driver, spin_waits, stop_reports
 
 ROOT = """double root(double x) { if (x < 0) throw std::domain_error("below zero"); return std::sqrt(x); }
 double gain = 2; double scaled(double x) { return gain * root(x); }"""
@@ -35,15 +35,15 @@ def test_a_launch_raises_if_it_waits_anyway_and_else_does_not_wait(monkeypatch, 
     for stream in (0, cuda.stream()):
         kernel[2, 32, stream](on_device := cuda.to_device(np.full(64, 9.0)))
         with pytest.raises(RuntimeError, match=r":\d+: .*below zero"):
-            kernel[2, 32, stream](bad.copy())
-        kernel[2, 32, stream](good := np.full(64, 4.0))
+            kernel[2, 32](bad.copy())
+        kernel[2, 32](good := np.full(64, 4.0))
         assert set(good) == {2 * gain} and set(on_device.copy_to_host()) == {3 * gain}
     with pytest.raises(RuntimeError, match="below zero"):
         cppyy_cuda.ufunc(function)(bad)
     with monkeypatch.context() as at_a_prompt:
         at_a_prompt.setattr(sys, "ps1", ">>> ", raising=False)
         with pytest.raises(RuntimeError, match="below zero"):
-            kernel[2, 32](cuda.to_device(bad))
+            kernel[2, 32, stream](cuda.to_device(bad))
     for wait in ("wait_for_stream", "wait_for_all_launches"):
         monkeypatch.setattr(driver, wait, lambda *_: pytest.fail("a script's launch has waited"))
     kernel[1, 3](kept)
@@ -55,12 +55,13 @@ def test_each_thread_hears_of_its_own_stops_alone():
     kernel, start = rooting(cpp(ROOT).root), threading.Barrier(3)
     kernel[1, 1](np.ones(1))
 
-    def outcomes(value, convert):
+    def outcomes(value, waits):
         stream, seen = cuda.stream(), set()
         start.wait()
         for _ in range(20):
             try:
-                kernel[1, 1, stream](x := convert(np.array([value])))
+                with stop_reports.CallerWaits(waits):
+                    kernel[1, 1, stream](x := cuda.to_device(np.array([value])))
                 stream.synchronize()
                 seen.add(float(x[0]))
             except RuntimeError as error:
@@ -68,13 +69,17 @@ def test_each_thread_hears_of_its_own_stops_alone():
         return seen
 
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(outcomes, (-1.0, 4.0, 9.0), (np.array, np.array, cuda.to_device))) == [{True}, {2}, {3}]
+        assert list(pool.map(outcomes, (-1.0, 4.0, 9.0), (True, True, False))) == [{True}, {2}, {3}]
 
 
 TRAPPING = {
     "after a launch that raised": "kernel[1, 1](bad)",
     "before a launch that waits": "kernel[1, 1, cuda.stream()](bad); kernel[1, 1](np.ones(1))",
-    "in a replay": "graph.launch(stream)",
+    "in a replay": "driver.cuGraphLaunch(graph, handle)",
+    "in a replay while a launch waits": (
+        "arm = StopRecord.arm; StopRecord.arm = lambda *a: (arm(*a), driver.cuGraphLaunch(graph, handle), "
+        "stream.synchronize()); kernel[1, 1](np.ones(1))"
+    ),
     "as asked": "cppyy_cuda.configure(on_throw='trap'); cuda.jit(kernel.py_func)[1, 1](-np.ones(1))",
 }
 
@@ -84,8 +89,9 @@ TRAPPING = {
 def test_a_stop_that_nobody_waits_for_traps(tmp_path, when):
     script = f"""
         import cppyy_cuda, cppyy, numpy as np
-        from cuda.core import Device
+        from cuda.bindings import driver
         from numba import cuda
+        from cppyy_cuda.launch.stop_reports import StopRecord
         cppyy.cppdef({ROOT!r})
 
         @cuda.jit
@@ -94,11 +100,11 @@ def test_a_stop_that_nobody_waits_for_traps(tmp_path, when):
 
         bad = cuda.to_device(-np.ones(1))
         kernel[1, 1](np.ones(1))
-        if {when == "in a replay"}:
-            (device := Device()).set_current()
-            builder, stream = device.create_graph_builder().begin_building(), device.create_stream()
-            kernel[1, 1, builder](bad)
-            graph = builder.end_building().complete()
+        if {"replay" in when}:
+            handle = int((stream := cuda.stream()).handle)
+            driver.cuStreamBeginCapture(handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+            kernel[1, 1, stream](bad)
+            _, graph = driver.cuGraphInstantiate(driver.cuStreamEndCapture(handle)[1], 0)
         try:
             kernel[1, 1](-np.ones(1))
         except RuntimeError as error:
