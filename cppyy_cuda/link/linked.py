@@ -14,7 +14,7 @@ from cppyy_cuda.link.passes import stack
 from cppyy_cuda.link.passes.state import PtxCode
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.placement import Placement
-from cppyy_cuda.link.program import Variables
+from cppyy_cuda.link.program import FAILURE, Variables
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc.compiler import Target
@@ -61,9 +61,11 @@ class Linked:
 
     @property
     def has_variables(self) -> bool:
-        """Says whether the kernel reaches a global variable, other than the compiler's and the stack check's own."""
+        """Says whether the kernel reaches a global variable, other than the compiler's, the stops' and the stack's."""
         return any(
-            symbol.kind == "global" and not symbol.is_compiler_constant and symbol.name not in stack.VARIABLES
+            symbol.kind == "global"
+            and not symbol.is_compiler_constant
+            and symbol.name not in (FAILURE, *stack.VARIABLES)
             for symbol in self.reached
         )
 

@@ -78,14 +78,14 @@ class Program:
     address_table: AddressTable
     dynamic_types: frozenset[DynamicType]  # The code was compiled for objects of these.
     effects: Effects
-    reports_failure: bool  # A thread that stops writes to `FAILURE`, which the launch must then read.
+    reports_failure: bool  # It can stop, and a launch may have the stop written to `FAILURE` in place of a trap.
     stack: Stack | None  # This is None if the driver can work out the depth of calls itself.
     dependencies: Dependencies
 
     @property
     def has_duties(self) -> bool:
-        """Says whether a launch has more to do than to pass its arguments."""
+        """Says whether a launch has more to do than to pass its arguments and to see to stops."""
         known = self.variables
         has_state = known.mirrors or known.device_only or known.data_guards
         is_watched = known.unwritable.keys() & self.effects.roots(Effect.PERHAPS_WRITTEN)
-        return bool(has_state or is_watched or self.reports_failure or self.stack)
+        return bool(has_state or is_watched or self.stack)
