@@ -1,34 +1,23 @@
 import importlib.util
 import os
-import tempfile
+
+import emulator
+
+# CUDA's packages must find the emulator in the driver's place when they are imported.
+if emulator.is_wanted():
+    emulator.start()
 
 import messages
 import pytest
-from numba import cuda
 from support import ERRORS, Target
 
+pytest_plugins = ["emulator.plugin"]
 os.environ.setdefault("CPPYY_CRASH_QUIET", "1")
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 collect_ignore = [] if importlib.util.find_spec("ROOT") else ["test_root.py"]
 
 
-def pytest_configure(config):
-    if not hasattr(config, "workerinput"):
-        config.tally = tempfile.NamedTemporaryFile("r")  # noqa: SIM115
-        os.environ["CPPYY_CUDA_TALLY"] = config.tally.name
-
-
-def pytest_terminal_summary(terminalreporter, config):
-    how = "on the GPU or by folding" if cuda.is_available() else "by folding"
-    terminalreporter.write_line(f"{len(set(config.tally))} tests checked a device value, {how}")
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not cuda.is_available():
-        pytest.skip("needs a CUDA device")
-
-
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(item):
     report = yield
     if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
@@ -49,13 +38,13 @@ def _every_refusal_is_well_told(monkeypatch):
     monkeypatch.setattr(pytest.RaisesExc, "__exit__", check_and_leave)
 
 
-@pytest.fixture(params=["cpu", "link", GPU])
+@pytest.fixture(params=["cpu", GPU])
 def target(request):
-    """Each way to compile: the CPU twin, a link with no GPU, and the GPU."""
+    """Each way to run: the CPU twin, and the device, which is the emulator where there is no GPU."""
     return Target(request.param)
 
 
-@pytest.fixture(params=["link", GPU])
+@pytest.fixture(params=[GPU])
 def device(request):
     return Target(request.param)
 

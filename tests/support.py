@@ -13,7 +13,6 @@ from unittest import mock
 
 import cppyy_cuda  # isort: skip
 import cppyy
-import folding
 import messages
 import numba
 import numpy as np
@@ -76,22 +75,11 @@ class Target:
         return out
 
     def gives(self, body, expected, *args, rtol=1e-12, must_fold=False, **options):
-        """With no GPU, this checks the values that fold, which with `must_fold` have to be all."""
-        found = self._fold(body, len(expected), args, options) if self.name == "link" else {}
-        # Folding links too, so a second link is needed only for what did not fold.
-        if len(found) < len(expected) and (out := self.run(body, len(expected), *args, **options)) is not None:
-            found = dict(enumerate(out))
-        wanted = [expected[index] for index in found]
-        np.testing.assert_allclose(list(found.values()), wanted, rtol=rtol, equal_nan=False)
-        assert not must_fold or len(found) == len(expected), f"only the elements {list(found)} fold"
-        if found and self.name != "cpu":
-            note_device_value()
-
-    def _fold(self, body, size, args, options):
-        needs_a_launch = options.get("threads", 1) > 1 or options.get("debug") or options.get("lto") is False
-        if needs_a_launch or not folding.can_fold(args):
-            return {}
-        return folding.fold(body, size, *args, **options)
+        """A value takes a launch, so here the target that otherwise only links runs on the device."""
+        assert len(expected), "there is no value to check"
+        runner = Target("gpu") if self.name == "link" else self
+        out = runner.run(body, len(expected), *args, **options)
+        np.testing.assert_allclose(out, expected, rtol=rtol, equal_nan=False)
 
     def agrees(self, body, size, make_args=tuple, **options):
         """The oracle is the same Python under plain cppyy."""
