@@ -30,6 +30,7 @@ def read(table, out):
 def test_a_graph_replays_rightly_or_is_refused():
     ns, kernel, out = cpp(TABLE), cuda.jit(read), cuda.to_device(np.zeros(1))
     kernel[1, 1](ns.Table(100, 1.0), out)
+    cuda.synchronize()  # The graph's stream does not wait for the default one.
     resident, device = cppyy_cuda.to_device(ns.Table(100, 5.0)), Device()
     device.set_current()
     builder, stream = device.create_graph_builder().begin_building(), device.create_stream()
