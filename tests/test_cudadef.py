@@ -196,13 +196,21 @@ def test_refusals(ns):
 
 def test_source_with_an_error_leaves_no_trace(tmp_path):
     script = """
-        import cppyy_cuda, pytest
+        import cppyy, cppyy_cuda, pytest
         from cppyy import gbl
         from support import Target
         with pytest.raises(cppyy_cuda.CompileError, match=r"(?s)undeclared.*script.py:6"):
             cppyy_cuda.cudadef("__device__ int f() { return undeclared; }")
         with pytest.raises(cppyy_cuda.CompileError, match="pip install nvidia-curand"):
             cppyy_cuda.cudadef("#include <curand_of_tomorrow.h>")
+        cppyy.cppdef("int four() { return 4; }")
+        for option in ("--nonsense", "-Xcudafe=--nonsense", "-maxrregcount=many"):
+            cppyy_cuda.configure(nvrtc_options=[option])
+            with pytest.raises(cppyy_cuda.CompileError, match=f"rejects an option.*{option}"):
+                cppyy_cuda.cudadef("__device__ int f() { return 3; }")
+            with pytest.raises(cppyy_cuda.CompileError, match=f"rejects an option.*{option}"):
+                cppyy_cuda.compile(lambda: gbl.four(), (), device=True, cc=(9, 0))
+        cppyy_cuda.configure(nvrtc_options=[])
         cppyy_cuda.cudadef("__device__ int f() { return 4; }")
 
         def body(out):

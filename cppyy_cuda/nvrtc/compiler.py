@@ -10,7 +10,7 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvrtc
 
-from cppyy_cuda import disk_cache, workers
+from cppyy_cuda import disk_cache, settings, workers
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc import diagnostics
 from cppyy_cuda.nvrtc.diagnostics import Diagnostic
@@ -107,9 +107,18 @@ def _make_room_for_precompiled_headers() -> None:
 
 
 def run(source: bytes, options: Sequence[str]) -> Output:
-    """Gives LTO-IR if the options say `-dlto`, and PTX otherwise."""
+    """Compiles source in a worker, to LTO-IR if the options say `-dlto`, and otherwise to PTX.
+
+    Errors in the source are in the output. Raises `CompileError` if NVRTC rejects an option, as it then reads no
+    source.
+    """
     # NVRTC's own cache would start CUDA in the worker.
-    return workers.run("NVRTC", _run_here, source, [*options, "--no-cache"])
+    output: Output = workers.run("NVRTC", _run_here, source, [*options, "--no-cache"])
+    if output.code is None and (complaint := diagnostics.option_error(output.log)):
+        given = [option for option in settings.current.nvrtc_options if option in options]
+        origin = f" It was given {given} by configure(nvrtc_options=...)." if given else ""
+        raise CompileError(f"NVRTC rejects an option: {complaint}.{origin}", output.log)
+    return output
 
 
 def code_of(source: str, options: Sequence[str]) -> bytes:

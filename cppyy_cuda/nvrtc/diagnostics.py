@@ -103,6 +103,7 @@ _HEAD = re.compile(
     r"(?: #(?P<number>\d+)[\w-]*)?: (?P<message>.*)"
 )
 _INSTANTIATION = re.compile(r'\s+(?:detected during )?[a-z ]+ "[^"]*".* at line (?P<line>\d+)(?: of (?P<file>.+))?$')
+_ABOUT_AN_OPTION = re.compile(r"^(?:nvrtc: error|Command-line error): (.*)", re.MULTILINE)
 _QUOTED = re.compile(r'"([^"]*)"')
 
 
@@ -163,6 +164,12 @@ def parse(log: str) -> list[Diagnostic]:
             place = Place(step["file"] or places[0].file, int(step["line"]))
             diagnostics[owner] = replace(diagnostics[owner], places=(*places, place))
     return diagnostics
+
+
+def option_error(log: str) -> str:
+    """Gives NVRTC's complaint about its options, or "" if it has none. It has no place, so `parse` skips it."""
+    complaint = _ABOUT_AN_OPTION.search(log)
+    return complaint[1] if complaint else ""
 
 
 def errors_in(log: str) -> list[Diagnostic]:
