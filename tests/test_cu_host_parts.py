@@ -14,7 +14,7 @@ from isolation import isolated
 from numba import cuda
 from support import CC, Target, note_device_value
 
-from cppyy_cuda.cuda_cpp import stand_ins
+from cppyy_cuda.cuda_cpp import placeholder_declarations
 from cppyy_cuda.cxx import declarations, lexer
 
 HEADERS = "#include <iostream>\n#include <string>\n#include <vector>\n#include <errno.h>\n#include <sys/types.h>\n"
@@ -231,8 +231,8 @@ def test_mangled_text_is_split_without_a_crash_and_loses_no_word():
             token for each in found for token in each.tokens
         }
         for member in (member for each in found for member in each.and_members()):
-            for stand_in in stand_ins.of(member, "", set()):
-                assert all(member.tokens[0].start <= edit.start <= member.tokens[-1].end for edit in stand_in.edits)
+            for placeholder in placeholder_declarations.of(member, "", set()):
+                assert all(member.tokens[0].start <= edit.start <= member.tokens[-1].end for edit in placeholder.edits)
 
 
 def test_a_mistake_in_text_with_no_host_parts_is_an_error_at_once():

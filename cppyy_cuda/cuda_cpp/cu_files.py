@@ -1,19 +1,21 @@
-"""Puts an included file in the place of its `#include`, where its text has to be changed before a compiler sees it."""
+"""Puts an included file's text in the place of its `#include`, so that the text can be edited before it is compiled.
+
+Source as it is written comes in, and goes out with the chosen headers spliced in, recursively. `#line` directives keep
+each line's file and number, and an include guard takes the place of `#pragma once`.
+"""
 
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
-from cppyy_cuda.cxx import launch_syntax, lexer
+from cppyy_cuda.cxx import include_directives, launch_syntax
+from cppyy_cuda.cxx.include_directives import IncludeDirective
 from cppyy_cuda.cxx.locations import quote, unquote
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import includes, journal
 from cppyy_cuda.reflect.types import digest
 
-_INCLUDE = re.compile(
-    rf'{lexer.COMMENT}|^[ \t]*#[ \t]*include[ \t]*["<](?P<name>[^">\n]+)[">]|{lexer.QUOTED}', re.MULTILINE | re.DOTALL
-)
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 
 
@@ -22,6 +24,7 @@ def _text_of(path: str) -> str:
 
 
 def leads_to_a_launch(path: str) -> bool:
+    """Says whether the file, or a header of the user's that it includes, has a `<<<...>>>` launch."""
     text = _text_of(path)
     headers = journal.own_headers(text, os.path.dirname(path)).values()
     return any(
@@ -35,22 +38,22 @@ def spliced_into(text: str) -> set[str]:
 
 
 def spliced(source: str, is_wanted: Callable[[str], bool], origin: tuple[str, int] | None = None) -> str:
-    """Splices each file of the user's whose path `is_wanted`. `origin` is where the source's first line is shown.
+    """Splices in each header of the user's for whose real path `is_wanted` is true.
 
-    Only its first `#include` gets a file's text, or headers that include one another would grow exponentially.
+    `origin` is the file and line at which the source's first line is shown. Only the first `#include` of a file gets
+    its text, or headers that include one another would grow exponentially.
     """
     guards: dict[str, str] = {}
 
     def splice(text: str, directory: str, shown_as: tuple[str, int] | None) -> str:
-        def contents(include: re.Match[str]) -> str:
-            if not include["name"]:
-                return include[0]
-            if not (found := includes.first_file(include["name"], (directory, *cling.added_include_dirs()))):
-                return include[0]
-            path = os.path.realpath(found)
+        def contents(include: IncludeDirective) -> str:
+            as_written = text[include.start : include.end]
+            if not (file := includes.first_file(include.name, (directory, *cling.added_include_dirs()))):
+                return as_written
+            path = os.path.realpath(file)
             # The text around it no longer is in the folder where its name is first looked for.
-            is_beside = directory and os.path.isfile(os.path.join(directory, include["name"]))
-            by_path = f'#include "{path}"' if is_beside else include[0]
+            is_beside = directory and os.path.isfile(os.path.join(directory, include.name))
+            by_path = f'#include "{path}"' if is_beside else as_written
             if path in guards:
                 inner = by_path
             elif is_wanted(path):
@@ -63,8 +66,8 @@ def spliced(source: str, is_wanted: Callable[[str], bool], origin: tuple[str, in
                 inner = f"#ifndef {guard}\n#define {guard}\n{inner}\n#endif"
             if shown_as is None:
                 return f"{inner}\n"
-            return f"{inner}\n#line {shown_as[1] + text.count(chr(10), 0, include.end())} {quote(shown_as[0])}\n"
+            return f"{inner}\n#line {shown_as[1] + text.count(chr(10), 0, include.end)} {quote(shown_as[0])}\n"
 
-        return _INCLUDE.sub(contents, text)
+        return include_directives.replace(text, contents, skip_comments=True)
 
     return splice(source, "", origin)

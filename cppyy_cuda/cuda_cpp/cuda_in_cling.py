@@ -1,4 +1,9 @@
-"""Lets `cppyy.cppdef` and `include` take CUDA C++, by declaring the built-in names that the code leaves undeclared."""
+"""Lets `cppyy.cppdef` and `cppyy.include` take CUDA C++, which Cling knows nothing of.
+
+Source that is about to go to Cling comes in. CUDA's built-in names that it uses, such as `threadIdx` or `atomicAdd`,
+are declared to Cling first, and it goes out without its launches. A name is declared only if a trial parse by libclang
+finds it undeclared, so that code which has its own `min` or `dim3` keeps it.
+"""
 
 import contextlib
 import os
@@ -6,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from cppyy_cuda.cuda_cpp import cu_files
-from cppyy_cuda.cxx import launch_syntax, lexer
+from cppyy_cuda.cxx import include_directives, launch_syntax, lexer
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import intrinsics, runtime_api
@@ -17,10 +22,11 @@ _ASSEMBLY = re.compile(r'\b(asm|__asm__|__asm)\s*(volatile|__volatile__)?\s*\(((
 _PTX = re.compile(r"\w\.[a-z]+\d*\b|^\W*(?:exit|trap|brkpt);")
 _UNQUALIFIED_CALL = re.compile(r"(?<![\w:.>])(min|max)\s*\(")
 _RUNTIME_HEADERS = {"cuda_runtime.h", "cuda_runtime_api.h", "cuda.h"}
-_COMMON = {"min", "max", "half"}  # ordinary words, unless the code is plainly CUDA
+_COMMON = {"min", "max", "half"}  # These are ordinary names, unless the code is plainly CUDA.
 
 
 def _undeclared(source: str, headers: list[bytes], names: set[str]) -> set[str]:
+    """Gives those of `names` that the source uses and nothing declares."""
     # A call in a template is no error yet, so functions are asked for by name.
     functions = sorted(names - intrinsics.TYPES.keys() - intrinsics.VARIABLES.keys())
     trials = "".join(f"\nnamespace cppyy_cuda_trial {{ using ::{name}; }}" for name in functions)
@@ -29,12 +35,13 @@ def _undeclared(source: str, headers: list[bytes], names: set[str]) -> set[str]:
 
 
 def _is_also_the_codes_own(name: str, text: str) -> bool:
-    """Says whether it is used as a field or declared, as in `dim3 blockDim(16)`, which a macro would break."""
+    """Says whether a name is used as a field or declared, as in `dim3 blockDim(16)`, which a macro would break."""
     pattern = rf"(?:(?:\.|->)\s*{name}\b|\b(?:dim3|uint3|int|unsigned|auto|size_t)\b[\s&]*{name}\b|\b{name}\s*[({{])"
     return bool(re.search(pattern, re.sub(lexer.COMMENT, " ", text, flags=re.DOTALL)))
 
 
 def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
+    """Declares the built-in functions, types and variables that `text`, the source with its headers, lacks."""
     identifiers = lexer.identifiers(text)
     names = identifiers & (intrinsics.NAMES.keys() | intrinsics.VARIABLES.keys()) - intrinsics.declared.keys()
     if not (names - _COMMON or "__device__" in identifiers):
@@ -44,10 +51,10 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
     if names := names - reserved:
         missing = _undeclared(source, headers, names)
         intrinsics.declare(sorted(missing))
-        if missing & intrinsics.TYPES.keys():  # an unknown type hides the errors around it
+        if missing & intrinsics.TYPES.keys():  # An unknown type hides the errors around it.
             missing |= _undeclared(source, headers, names)
         missing |= {
-            word for _, line in lexer.macros(text) for word in lexer.identifiers(line)
+            name for _, line in lexer.macros(text) for name in lexer.identifiers(line)
         } & intrinsics.VARIABLES.keys()
         intrinsics.declare(sorted(missing))
         for name in names & intrinsics.VARIABLES.keys():
@@ -59,10 +66,11 @@ def _declare_missing(source: str, headers: list[bytes], text: str) -> None:
 
 
 def _declare_runtime(text: str) -> None:
-    included = {name for name, _, _ in lexer.inclusions(text)} if "include" in text else set()
+    """Declares what `text` uses of CUDA's runtime API, unless Cling has the real headers."""
+    included = {directive.name for directive in include_directives.named(text)}
     intrinsics.stand_in_for(included)
     names = runtime_api.names_among(lexer.identifiers(text)) if "cuda" in text else set()
-    # Other code that has such a name has its own stand-in for the runtime.
+    # Other code that has such a name has its own substitute for the runtime.
     is_cuda = "__global__" in text or "__device__" in text or included & _RUNTIME_HEADERS
     if "cuComplex.h" in included and not runtime_api.has_real_headers():
         runtime_api.open_headers()
@@ -72,6 +80,10 @@ def _declare_runtime(text: str) -> None:
 
 @contextlib.contextmanager
 def prepared(source: str) -> Iterator[str]:
+    """Prepares Cling for `source`, and yields the text to give it instead.
+
+    Declarations stay. Inline PTX, which Cling would reject, is hidden by macros only inside the `with` block.
+    """
     interpreter.expect_a_kernel()
     headers = list(journal.own_headers(source, os.getcwd()).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
@@ -85,9 +97,11 @@ def prepared(source: str) -> Iterator[str]:
     if re.search(r"extern\s+__shared__", text):
         intrinsics.allow_extern_shared()
     # Code that also has the host's assembly must already keep the two apart.
-    statements = [found for found in _ASSEMBLY.findall(text) if found[2].strip('" \n')] if "asm" in text else []
+    statements = (
+        [statement for statement in _ASSEMBLY.findall(text) if statement[2].strip('" \n')] if "asm" in text else []
+    )
     is_ptx = all(_PTX.search(template) for _, _, template in statements)
-    keywords = {word for found in statements for word in found[:2] if word and is_ptx}
+    keywords = {keyword for statement in statements for keyword in statement[:2] if keyword and is_ptx}
     if keywords:
         intrinsics.set_assembly(keywords, is_ptx=True)
     try:

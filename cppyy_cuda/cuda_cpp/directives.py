@@ -1,17 +1,23 @@
-"""What the preprocessor lines of a .cu file come to under NVRTC: the branches it takes, and the host's headers."""
+"""Finds what the directives of a .cu file come to under NVRTC: the branches it takes, and the headers it cannot read.
 
-import re
+Text as it is written comes in, and a `Reading` goes out. NVRTC cannot be asked for preprocessed text, so the directives
+are compiled alone, with no code, and with a numbered `#warning` after each. The warnings in the log tell which were
+reached. Includes of the host's standard library, and those of NVIDIA's that NVRTC rejects, are left out.
+"""
+
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cppyy_cuda.cuda_cpp import headers, library
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.cxx.edits import Edit
 from cppyy_cuda.cxx.lexer import Token
 from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.frontend.preprocess import preprocessor
+from cppyy_cuda.nvrtc import diagnostics
 from cppyy_cuda.nvrtc import headers as host_headers
+from cppyy_cuda.nvrtc.diagnostics import Diagnostic, MessageKind
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import includes, journal
 
@@ -19,11 +25,13 @@ _IN_PLACE_OF_A_HOST_HEADER = "#include <cppyy_cuda/host_integers.h>"
 _OPENERS = ("if", "ifdef", "ifndef")
 _CONDITIONS = (*_OPENERS, "elif", "elifdef", "elifndef")
 _BRANCHES = (*_CONDITIONS, "else", "endif")
-_REPORT = re.compile(r"#warning directive: reached_(\d+)|\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)")
+_REACHED, _UNDEFINED = "cppyy_cuda_reached_", "cppyy_cuda_undefined_"  # These start our probes' messages.
 
 
 @dataclass(frozen=True, eq=False)
 class Directive:
+    """One preprocessor line: its span, its name such as "if" or "include", and the tokens after that."""
+
     start: int
     end: int
     name: str
@@ -35,8 +43,10 @@ class Directive:
 
     @property
     def header(self) -> str:
-        written = "".join(token.text for token in self.operands)
-        return written[1:-1] if self.name == "include" and written[:1] in '<"' else ""
+        """The name that it includes, or "" if it is no `#include` of a written name."""
+        written = "".join(token.text for token in self.operands) if self.name == "include" else ""
+        include = include_directives.sole(f"#include {written}")
+        return include.name if include else ""
 
 
 @dataclass
@@ -46,12 +56,14 @@ class Reading:
     text: str
     directives: list[Directive]
     code: list[Token] = field(default_factory=list)  # Branches that are not taken are left out.
-    of_the_host: dict[Directive, str] = field(default_factory=dict)  # Each has NVRTC's complaint, if it was asked.
+    # These include headers of the host, and are to be left out. Each has NVRTC's complaint, if it was asked.
+    of_the_host: dict[Directive, str] = field(default_factory=dict)
     reached: set[int] = field(default_factory=set)  # NVRTC reads on after the directives that start here.
     is_read_to_the_end: bool = False
     names_a_host_header: bool = False  # It may be in a branch that is not taken, such as a header's second reading.
 
     def without_the_hosts_headers(self) -> list[Edit]:
+        """Gives the edits that replace each include of a host header with one of its commonest typedefs."""
         return [Edit(directive.start, directive.end, _IN_PLACE_OF_A_HOST_HEADER) for directive in self.of_the_host]
 
     def macros(self) -> dict[str, set[str]]:
@@ -63,11 +75,11 @@ class Reading:
         return bodies
 
     def with_macros_for(self, identifiers: Iterable[str]) -> set[str]:
-        """Adds the macros that may expand to one of these."""
-        found, bodies = set(identifiers), self.macros()
-        while new := {name for name, body in bodies.items() if name not in found and body & found}:
-            found |= new
-        return found
+        """Gives these tokens, and the names of all macros that may expand to one of them."""
+        names, bodies = set(identifiers), self.macros()
+        while new := {name for name, body in bodies.items() if name not in names and body & names}:
+            names |= new
+        return names
 
 
 def spelled(tokens: Sequence[Token]) -> set[str]:
@@ -100,33 +112,41 @@ def _is_nvidias(header: str) -> bool:
     return host_headers.is_under(includes.first_file(header, headers.include_dirs()), headers.nvidia_dirs())
 
 
-def _run_alone(reading: Reading, draft: library.Draft, checks: dict[Directive, str]) -> list[tuple[Directive, str]]:
-    """Compiles the directives with no code, each after its check. Gives NVRTC's errors, and notes what it reached."""
+def _run_alone(
+    reading: Reading, draft: library.Draft, checks: dict[Directive, str]
+) -> list[tuple[Directive, Diagnostic]]:
+    """Compiles the directives with no code, each after its text in `checks`, and notes in `reading` what was reached.
+
+    Gives each error with the directive that it came from.
+    """
     lines = []
     for number, directive in enumerate(reading.directives):
         written = reading.text[directive.start : directive.end]
         kept = _IN_PLACE_OF_A_HOST_HEADER if directive in reading.of_the_host else written
-        lines += [checks.get(directive, ""), kept, f"#warning reached_{number}"]
-    output = draft.diagnose("\n".join(lines))
-    reading.reached, reading.is_read_to_the_end = set(), library.END_OF_A_DRAFT in output.log
+        lines += [checks.get(directive, ""), kept, f"#warning {_REACHED}{number}"]
+    reading.reached, reading.is_read_to_the_end = set(), False
     errors, current = [], 0
-    for number, complaint in _REPORT.findall(output.log.partition(library.END_OF_A_DRAFT)[0]):
-        if number:
-            reading.reached.add(reading.directives[int(number)].start)
-            current = int(number) + 1
-        elif current < len(reading.directives):
-            errors.append((reading.directives[current], complaint))
+    for diagnostic in diagnostics.parse(draft.diagnose("\n".join(lines)).log):
+        if draft.is_end(diagnostic):
+            reading.is_read_to_the_end = True
+            break
+        if diagnostic.kind is MessageKind.WARNING_DIRECTIVE and diagnostic.subject.startswith(_REACHED):
+            current = int(diagnostic.subject.removeprefix(_REACHED)) + 1
+            reading.reached.add(reading.directives[current - 1].start)
+        elif diagnostic.is_error and current < len(reading.directives):
+            errors.append((reading.directives[current], diagnostic))
     return errors
 
 
 def _leave_out_rejected_headers(reading: Reading, draft: library.Draft) -> None:
-    """Only NVIDIA's may go: another library's header could hold the overload that a kernel should call.
+    """Leaves out each of NVIDIA's headers that NVRTC rejects.
 
-    They go one at a time, as one that fails halfway may spoil those after it.
+    Another library's header may not go, as it could hold the overload that a kernel should call. They go one at a time,
+    as one that fails halfway may spoil those after it.
     """
     while rejected := [
-        (directive, complaint)
-        for directive, complaint in _run_alone(reading, draft, {})
+        (directive, error.message)
+        for directive, error in _run_alone(reading, draft, {})
         if directive not in reading.of_the_host and _is_nvidias(directive.header)
     ]:
         reading.of_the_host.update(rejected[:1])
@@ -149,7 +169,10 @@ def _including(names: set[str]) -> str:
 
 
 def misled_condition(reading: Reading, draft: library.Draft) -> tuple[Directive, str] | None:
-    """Gives an `#if` that asks about a macro that only a header of the host would have defined, and that macro."""
+    """Finds a conditional that tests a macro which only a header that was left out would have defined.
+
+    It would take another branch than under nvcc. Gives its opening directive and the macro, or None if there is none.
+    """
     conditions = [directive for directive in reading.directives if directive.name in _CONDITIONS]
     if not conditions or not reading.of_the_host:
         return None
@@ -162,17 +185,19 @@ def misled_condition(reading: Reading, draft: library.Draft) -> tuple[Directive,
             openers.append(directive)
         if directive.name in _CONDITIONS and openers and directive.start > first_gap:
             asked = directive.identifiers
-            while new := set().union(*(bodies.get(word, ()) for word in asked)) - asked:
+            while new := set().union(*(bodies.get(name, ()) for name in asked)) - asked:
                 asked |= new
             for name in sorted(asked & missing):
-                checks[openers[-1]] += f"#ifndef {name}\nstatic_assert(false, {quote(f'lost {name}')});\n#endif\n"
+                checks[openers[-1]] += f"#ifndef {name}\nstatic_assert(false, {quote(_UNDEFINED + name)});\n#endif\n"
         if directive.name == "endif" and openers:
             openers.pop()
     errors = _run_alone(reading, draft, checks) if checks else []
-    return next(((opener, lost[1]) for opener, said in errors if (lost := re.search(r'"lost (\w+)"', said))), None)
+    failed = ((opener, error.subject) for opener, error in errors if error.subject.startswith(_UNDEFINED))
+    return next(((opener, subject.removeprefix(_UNDEFINED)) for opener, subject in failed), None)
 
 
 def read(text: str, draft: library.Draft) -> Reading:
+    """Reads the directives of `text`, which is decoded as by `lexer.decode`, with one or more runs of NVRTC."""
     tokens = lexer.tokens(text)
     reading = Reading(text, _directives(tokens))
     reading.of_the_host = {

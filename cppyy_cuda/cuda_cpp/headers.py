@@ -1,4 +1,9 @@
-"""The include path of `cudadef` code: NVIDIA's headers, with libcu++ standing in for the standard library."""
+"""The include path of `cudadef` code.
+
+Unlike host C++, that code goes to NVRTC without being preprocessed, so NVRTC must find its headers: ours, the user's,
+NVIDIA's and the system's, in that order. NVRTC cannot read the host's standard library as it is, so replacement headers
+forward `<tuple>`, `<cmath>` and the like to libcu++.
+"""
 
 import functools
 import os
@@ -23,12 +28,14 @@ _INTEGERS = [f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 
 
 @functools.cache
 def nvidia_dirs() -> tuple[str, ...]:
-    found = (pathfinder.find_nvidia_header_directory(name) for name in ("cccl", "cudart", "curand", "nvcc"))
-    return tuple(dict.fromkeys(filter(None, found)))
+    """Gives the folders of those of NVIDIA's header packages that are installed."""
+    folders = (pathfinder.find_nvidia_header_directory(name) for name in ("cccl", "cudart", "curand", "nvcc"))
+    return tuple(dict.fromkeys(filter(None, folders)))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4)
 def _forwarders(scratch: temporary.Folder) -> str:
+    """Writes the replacement headers for the standard library, and gives their folder."""
     texts = dict.fromkeys(("cstdio", "stdio.h", "device_launch_parameters.h"), "")  # NVRTC has what these declare.
     for header in (
         path for root in nvidia_dirs() for path in Path(root, "cuda/std").glob("*") if path.name in _FORWARDED
@@ -47,16 +54,19 @@ def _forwarders(scratch: temporary.Folder) -> str:
 
 
 def installed_dirs() -> list[str]:
+    """Gives the system's folders, where other libraries' headers are."""
     return [*filter(None, os.environ.get("CPLUS_INCLUDE_PATH", "").split(":")), "/usr/local/include", "/usr/include"]
 
 
 def include_dirs() -> list[str]:
+    """Gives the whole include path, in the order in which it is searched."""
     ours = Path(__file__).parent / "headers", host_headers.OURS, cling.HEADERS
     users = [folder for folder in cling.added_include_dirs() if not folder.startswith(str(cling.HEADERS))]
     return [*map(str, ours), *users, *nvidia_dirs(), _forwarders(temporary.scratch()), *installed_dirs()]
 
 
 def advice_on_missing(header: str) -> str:
+    """Gives a sentence that tells the user how to get a header which NVRTC did not find."""
     for prefixes, package in _PACKAGES.items():
         if header.startswith(prefixes):
             suffix = "-cu12" if compiler.version()[0] == 12 else ""

@@ -1,151 +1,193 @@
 """Sets aside the host's parts of a whole .cu file that is given to `cudadef`, as NVRTC compiles only device code.
 
-NVRTC is the judge. A declaration is the host's if it does not say that it is for the device, and either launches a
-kernel or is rejected.
+The file's text comes in, and goes out with a placeholder in place of each host declaration. A declaration is the host's
+if it does not say that it is for the device, and either launches a kernel or is rejected by NVRTC. Each pass compiles
+the text and gives every rejected declaration its next placeholder, which makes its users errors in the next pass. The
+passes end at a fixed point.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cppyy_cuda.cuda_cpp import directives, library, stand_ins
-from cppyy_cuda.cuda_cpp.stand_ins import PlaceholderDeclaration
+from cppyy_cuda.cuda_cpp import directives, library, placeholder_declarations
+from cppyy_cuda.cuda_cpp.placeholder_declarations import PlaceholderDeclaration
 from cppyy_cuda.cxx import declarations, edits, launch_syntax, lexer
 from cppyy_cuda.cxx.declarations import TokenDeclaration, TokenDeclarationKind
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc.diagnostics import Diagnostic
+from cppyy_cuda.nvrtc.diagnostics import Diagnostic, MessageKind
 
 MOST_PASSES = 40
 _FOR_THE_DEVICE = ("__global__", "__device__", "__constant__", "__shared__", "__managed__")
-_UNKNOWN_TYPE = "explicit type is missing|qualified name is not allowed"
+_UNKNOWN_NAME = (MessageKind.UNDEFINED_IDENTIFIER, MessageKind.NO_MEMBER)
 # Only a head that names what the device lacks may go. After any other error, such as that of a second definition,
 # the first would take its place.
-_SOMETHING_IS_MISSING = re.compile(
-    r"is undefined|has no member|must be a (?:class or )?namespace name|is not a (?:template|type name)|incomplete type"
-    rf"|{_UNKNOWN_TYPE}|provides no initializer|no default constructor"
-    rf"|dynamic initialization|does not support|cannot use thread_local|{library.IS_HOST_CODE}"
-)
-_NEVER_DEFINED = re.compile(r'function "(?:\w+::)*(\w+)[<(].*" was referenced but not defined')
+_SOMETHING_IS_MISSING = {
+    *_UNKNOWN_NAME,
+    MessageKind.NOT_A_SCOPE,
+    MessageKind.NOT_A_TEMPLATE,
+    MessageKind.NAMESPACE_AS_TYPE,
+    MessageKind.FUNCTION_AS_TYPE,
+    MessageKind.VALUE_AS_TYPE,
+    MessageKind.INCOMPLETE_TYPE,
+    MessageKind.UNKNOWN_TYPE,
+    MessageKind.NO_INITIALISER,
+    MessageKind.DYNAMIC_INITIALISATION,
+    MessageKind.UNSUPPORTED_ON_DEVICE,
+}
 
 
 @dataclass
 class SplitResult:
+    """The text for NVRTC, and what was set aside, for the notes of an error message."""
+
     code: str
-    headers: dict[str, str] = field(default_factory=dict)  # Those that were left out, with NVRTC's complaints.
-    names: dict[str, str] = field(default_factory=dict)  # The same for declarations.
+    headers: dict[str, str] = field(default_factory=dict)  # These were left out, each with NVRTC's complaint or "".
+    names: dict[str, str] = field(default_factory=dict)  # These declarations were set aside, each with its cause.
 
 
-class _Sorter:
+class _Splitter:
+    """The declarations of one file, and the placeholder that each has so far."""
+
     def __init__(self, reading: directives.Reading, draft: library.Draft) -> None:
         self.reading, self.draft = reading, draft
-        self.all = [each for found in declarations.split(reading.code) for each in found.and_members()]
+        self.all = [each for declaration in declarations.split(reading.code) for each in declaration.and_members()]
         self.macros = set(reading.macros())
-        self.marks = reading.with_macros_for(_FOR_THE_DEVICE)
+        self.marks = reading.with_macros_for(_FOR_THE_DEVICE)  # These say that a declaration is for the device.
+        # These macros may expand to whole declarations, whose names are unknown.
         self.with_declarations = reading.with_macros_for("{;}") & self.macros
         self.untried: dict[TokenDeclaration, Iterator[PlaceholderDeclaration]] = {}
         self.chosen: dict[TokenDeclaration, PlaceholderDeclaration] = {}
         self.causes: dict[TokenDeclaration, str] = {}
-        self.hopeless: set[TokenDeclaration] = set()
+        self.hopeless: set[TokenDeclaration] = set()  # No placeholder is left for these.
 
     def set_aside_launchers(self) -> None:
-        for found in self.all:
+        """Sets aside `main` and each function that launches a kernel, which takes no pass."""
+        for declaration in self.all:
             if (
-                found.kind is TokenDeclarationKind.FUNCTION
-                and not found.owner
-                and stand_ins.names_of(found, self.macros) == ["main"]
+                declaration.kind is TokenDeclarationKind.FUNCTION
+                and not declaration.owner
+                and placeholder_declarations.names_of(declaration, self.macros) == ["main"]
             ):
                 # Nothing may call it, and two files may each have one.
-                self.chosen[found] = PlaceholderDeclaration(
-                    stand_ins.blanks(found.tokens), is_the_same_definition=False
+                self.chosen[declaration] = PlaceholderDeclaration(
+                    placeholder_declarations.blanks(declaration.tokens), is_the_same_definition=False
                 )
-        for found in self.functions_that_say(launch_syntax.OPENING):
-            if self.may_be_the_hosts(found):
-                self.take_the_next_stand_in(found, [])
+        for declaration in self.functions_that_say(launch_syntax.OPENING):
+            if self.may_be_the_hosts(declaration):
+                self.take_the_next_placeholder(declaration, [])
 
-    def may_be_the_hosts(self, found: TokenDeclaration) -> bool:
-        return found not in self.hopeless and (
-            found.kind is TokenDeclarationKind.CLASS or self.marks.isdisjoint(found.outline_texts)
+    def may_be_the_hosts(self, declaration: TokenDeclaration) -> bool:
+        return declaration not in self.hopeless and (
+            declaration.kind is TokenDeclarationKind.CLASS or self.marks.isdisjoint(declaration.outline_texts)
         )
 
-    def take_the_next_stand_in(self, found: TokenDeclaration, errors: list[Diagnostic]) -> None:
-        lacks = [error for error in errors if _SOMETHING_IS_MISSING.search(error.message)]
-        cause = self.causes.setdefault(found, _cause(lacks or errors))
-        following = next(self.untried.setdefault(found, stand_ins.of(found, cause, self.macros)), None)
-        may_change = lacks and self.with_declarations.isdisjoint(found.outline_texts)
+    def take_the_next_placeholder(self, declaration: TokenDeclaration, errors: list[Diagnostic]) -> None:
+        """Gives a declaration its next placeholder, or its own text back if none is left or allowed."""
+        lacks = [error for error in errors if error.kind in _SOMETHING_IS_MISSING or library.host_code_used(error)]
+        cause = self.causes.setdefault(declaration, _cause(lacks or errors))
+        following = next(
+            self.untried.setdefault(declaration, placeholder_declarations.of(declaration, cause, self.macros)), None
+        )
+        may_change = lacks and self.with_declarations.isdisjoint(declaration.outline_texts)
         if following and (following.is_the_same_definition or may_change):
-            self.chosen[found] = following
-        else:  # Its own text comes back, so that the error is shown in the user's words.
-            self.chosen.pop(found, None)
-            self.hopeless.add(found)
+            self.chosen[declaration] = following
+        else:  # Its own text comes back, so that the error is shown in the user's own code.
+            self.chosen.pop(declaration, None)
+            self.hopeless.add(declaration)
 
     def present(self) -> list[TokenDeclaration]:
-        """Leaves out the members of classes that were set aside."""
-        gone = {member for found in self.chosen for member in found.and_members() if member is not found}
-        return [found for found in self.all if found not in gone]
+        """Gives all declarations but the members of classes that were set aside."""
+        gone = {
+            member for declaration in self.chosen for member in declaration.and_members() if member is not declaration
+        }
+        return [declaration for declaration in self.all if declaration not in gone]
 
     def changes(self) -> list[Edit]:
-        # NVRTC rejects what says `__host__` alone, and such a function is sorted like any other.
+        """Gives all the edits to the text so far."""
+        # NVRTC rejects what says `__host__` alone, and such a function is judged like any other.
         bodies = [token for each in self.reading.directives if each.name == "define" for token in each.operands[1:]]
         hosts = [Edit(token.start, token.end) for token in (*self.reading.code, *bodies) if token.text == "__host__"]
-        replaced = [edit for found in self.present() if found in self.chosen for edit in self.chosen[found].edits]
+        replaced = [
+            edit
+            for declaration in self.present()
+            if declaration in self.chosen
+            for edit in self.chosen[declaration].edits
+        ]
         return [*self.reading.without_the_hosts_headers(), *hosts, *replaced]
 
     def errors(self) -> dict[TokenDeclaration, list[Diagnostic]]:
-        """Each declaration is compiled as a file of its own name, so that an error tells where it is."""
-        present = {f"part_{number}": found for number, found in enumerate(self.present())}
+        """Compiles the text, and gives the errors of each declaration.
+
+        Each declaration follows a `#line` with a file name of its own, so that an error tells which it is in.
+        """
+        present = {f"part_{number}": declaration for number, declaration in enumerate(self.present())}
         # A semicolon is where NVRTC finds its way again after a syntax error.
         aids = [
-            insert(found.tokens[-1].end, ";")
-            for found in present.values()
-            if found.kind is TokenDeclarationKind.FUNCTION
+            insert(declaration.tokens[-1].end, ";")
+            for declaration in present.values()
+            if declaration.kind is TokenDeclarationKind.FUNCTION
         ]
-        for name, found in present.items():
-            aids += [insert(token.start, f'\n#line 1 "{name}"\n') for token in (found.tokens[0], *found.tail[:1])]
+        for name, declaration in present.items():
+            aids += [
+                insert(token.start, f'\n#line 1 "{name}"\n') for token in (declaration.tokens[0], *declaration.tail[:1])
+            ]
         aids += [Edit(each.start, each.end) for each in self.reading.directives if each.name == "line"]
         blamed: dict[TokenDeclaration, list[Diagnostic]] = {}
         for error in self.draft.diagnose(edits.apply(self.reading.text, [*aids, *self.changes()])).errors:
             culprits = [present[name] for name in {place.file for place in error.places} & present.keys()]
-            if undefined := _NEVER_DEFINED.match(error.message):  # NVRTC names its declaration, and no caller.
-                culprits = self.functions_that_say(undefined[1])
-            for found in culprits:
-                blamed.setdefault(found, []).append(error)
+            if error.kind is MessageKind.NEVER_DEFINED:  # NVRTC names its declaration, and no caller.
+                culprits = self.functions_that_say(error.subject)
+            for declaration in culprits:
+                blamed.setdefault(declaration, []).append(error)
         return blamed
 
-    def functions_that_say(self, word: str) -> list[TokenDeclaration]:
-        identifiers = self.reading.with_macros_for([word])
+    def functions_that_say(self, token: str) -> list[TokenDeclaration]:
+        """Gives the remaining functions whose bodies have this token, or a macro that may expand to it."""
+        identifiers = self.reading.with_macros_for([token])
         whole = (
-            found
-            for found in self.present()
-            if found.kind is TokenDeclarationKind.FUNCTION and found not in self.chosen
+            declaration
+            for declaration in self.present()
+            if declaration.kind is TokenDeclarationKind.FUNCTION and declaration not in self.chosen
         )
-        return [found for found in whole if identifiers & directives.spelled(found.tokens[len(found.head) :])]
+        return [
+            declaration
+            for declaration in whole
+            if identifiers & directives.spelled(declaration.tokens[len(declaration.head) :])
+        ]
 
     def run_a_pass(self) -> bool:
-        """Gives whether anything changed. A member that has no stand-in takes its class with it."""
+        """Runs one pass, and says whether it changed anything. A member with no placeholder takes its class with it."""
         blamed, has_changed = self.errors(), False
-        for found in reversed(self.all):
-            if found in blamed and self.may_be_the_hosts(found):
-                own_errors = blamed[found]
-                self.take_the_next_stand_in(found, own_errors)
+        for declaration in reversed(self.all):
+            if declaration in blamed and self.may_be_the_hosts(declaration):
+                own_errors = blamed[declaration]
+                self.take_the_next_placeholder(declaration, own_errors)
                 has_changed = True
-                if found in self.hopeless and found.owner:
-                    blamed.setdefault(found.owner, own_errors)
+                if declaration in self.hopeless and declaration.owner:
+                    blamed.setdefault(declaration.owner, own_errors)
         return has_changed
 
     def causes_by_name(self) -> dict[str, str]:
-        kept = (found for found in self.present() if found in self.chosen and self.causes.get(found))
-        return {name: self.causes[found] for found in kept for name in stand_ins.names_of(found, self.macros)}
+        kept = (
+            declaration for declaration in self.present() if declaration in self.chosen and self.causes.get(declaration)
+        )
+        return {
+            name: self.causes[declaration]
+            for declaration in kept
+            for name in placeholder_declarations.names_of(declaration, self.macros)
+        }
 
 
 def _cause(errors: list[Diagnostic]) -> str:
-    """An unknown name is the likeliest cause, as the errors around it tend to follow from it."""
-    messages = [error.message for error in errors]
-    if any(re.search(_UNKNOWN_TYPE, message) for message in messages):
+    """Sums up a declaration's errors. An unknown name is preferred, as the errors around it tend to follow from it."""
+    if not errors:
+        return ""
+    if any(error.kind is MessageKind.UNKNOWN_TYPE for error in errors):
         return "it has a type that NVRTC does not know"
-    message = min(messages, key=lambda text: not re.search("is undefined|has no member", text), default="")
-    name, is_by_a_use, _ = message.partition(f" {library.IS_HOST_CODE}")
-    return f"it uses {name}, which is host code too" if is_by_a_use else message
+    error = min(errors, key=lambda each: each.kind not in _UNKNOWN_NAME)
+    name = library.host_code_used(error)
+    return f"it uses {name}, which is host code too" if name else error.message
 
 
 def _edited(reading: directives.Reading, changes: list[Edit]) -> str:
@@ -153,13 +195,16 @@ def _edited(reading: directives.Reading, changes: list[Edit]) -> str:
 
 
 def _failing_in_a_directive(reading: directives.Reading, changes: list[Edit]) -> SplitResult:
-    """The code is left out, or the errors in its host parts would come before the one that matters."""
-    code = stand_ins.blanks(lexer.code(reading.text, 0, len(reading.text)))
+    """Gives the directives without the code, whose host parts would have errors before the one that matters."""
+    code = placeholder_declarations.blanks(lexer.code(reading.text, 0, len(reading.text)))
     return SplitResult(_edited(reading, [*reading.without_the_hosts_headers(), *code, *changes]))
 
 
 def without(source: str, draft: library.Draft) -> SplitResult:
-    """`source` has the user's own headers spliced in. Errors that remain are left for the caller to report."""
+    """Gives `source`, which has the user's own headers spliced in, without its host parts.
+
+    Errors that remain are left in the text, for the caller to report. Raises `CompileError` after `MOST_PASSES`.
+    """
     reading = directives.read(lexer.decode(source), draft)
     if not reading.is_read_to_the_end:
         return _failing_in_a_directive(reading, [])
@@ -173,12 +218,12 @@ def without(source: str, draft: library.Draft) -> SplitResult:
         opener, macro = misled
         error = f"#error This condition needs {macro} from a header of the host. Define it with configure(defines=...)"
         return _failing_in_a_directive(reading, [Edit(opener.start, opener.end, error)])
-    sorter = _Sorter(reading, draft)
-    sorter.set_aside_launchers()
+    splitter = _Splitter(reading, draft)
+    splitter.set_aside_launchers()
     for _ in range(MOST_PASSES):
-        if not sorter.run_a_pass():
+        if not splitter.run_a_pass():
             headers = {directive.header: why for directive, why in reading.of_the_host.items()}
-            return SplitResult(_edited(reading, sorter.changes()), headers, sorter.causes_by_name())
+            return SplitResult(_edited(reading, splitter.changes()), headers, splitter.causes_by_name())
     raise CompileError(
         f"Setting aside the host code of {draft.chunk.origin[0]} passed the limit of {MOST_PASSES} compiler passes. "
         "Give cudadef the kernels alone."

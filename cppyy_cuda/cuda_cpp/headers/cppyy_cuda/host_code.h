@@ -1,9 +1,9 @@
-// What the stand-ins for the host's parts of a .cu file are made of.
+// The placeholder declarations for the host's parts of a .cu file are made of these.
 #pragma once
 
 namespace cppyy_cuda {
 
-// It is never defined, so a call fails to link even where the stand-in's warning is silenced.
+// It is never defined, so a call fails to link even where the placeholder's warning is silenced.
 __device__ void host_code_of_a_cu_file();
 
 struct HostVariable;

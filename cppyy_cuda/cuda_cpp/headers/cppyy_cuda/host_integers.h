@@ -1,4 +1,4 @@
-// Stands in for a header of the host in a .cu file, as device code may have had these names through it.
+// Replaces a header of the host in a .cu file, as device code may have had these names through it.
 #pragma once
 
 #include <cstdint>

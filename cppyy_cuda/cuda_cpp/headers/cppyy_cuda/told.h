@@ -1,4 +1,5 @@
-// How NVRTC describes a type to Python: as the template arguments in a warning, which takes no code generation.
+// Describes a type to cuda_cpp/oracle.py, with no code generation. `Describe<T>::tell()` calls the deprecated `told`,
+// and NVRTC's warning prints its template arguments: the type's name, then its enum size, size, alignment and traits.
 #pragma once
 
 namespace cppyy_cuda::probe {
