@@ -20,7 +20,7 @@ from cppyy_cuda.frontend.preprocess import context, standard_library
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, PreprocessedChunk
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect.cuda import intrinsics
-from cppyy_cuda.reflect.journal.journal import Chunk
+from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.workers import Overrun
 
 # A range-for and a structured binding call these without naming them.
