@@ -20,10 +20,12 @@ from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependenc
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.frontend.unseen.interference import Interference
-from cppyy_cuda.libraries import source_chunks, sources
+from cppyy_cuda.libraries import source_chunks
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.records import Chunk
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.unit import Unit
 
 _VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "EXTRA_CLING_ARGS", "CLING_STANDARD_PCH")
@@ -47,8 +49,8 @@ def surroundings() -> tuple[object, ...]:
         _tools(),
         journal.digest(),
         journal.started_late(),
-        library.current().key if journal.cuda_chunks else None,
-        [source.digest for source in sources.added.values()],
+        library.current().key if session.cuda_chunks else None,
+        [source.digest for source in session.sources.values()],
         cling.added_include_dirs(),
         settings.current,
     )
@@ -88,7 +90,7 @@ class Dependencies:
         try:
             return (
                 all(
-                    at < len(journal.chunks) and _holds_for_chunk(read, journal.chunks[at])
+                    at < len(session.chunks) and _holds_for_chunk(read, session.chunks[at])
                     for at, read in self.of_chunks
                 )
                 and all(read.holds_on_disk() for read in self.of_sources)
@@ -100,7 +102,7 @@ class Dependencies:
             return False
 
 
-def _holds_for_chunk(read: IncludeDependencies, chunk: journal.Chunk) -> bool:
+def _holds_for_chunk(read: IncludeDependencies, chunk: Chunk) -> bool:
     if read.directory not in (None, chunk.directory) or not read.finds_the_same_files():
         return False
     return all(

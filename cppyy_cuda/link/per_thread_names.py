@@ -16,11 +16,12 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.libraries import source_search, sources
+from cppyy_cuda.libraries import source_search
 from cppyy_cuda.link import variables
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.translation import Translation
 
 
@@ -96,7 +97,7 @@ def _of_chunks(chunks: Iterable[PreprocessedChunk]) -> _Spellings:
 
 def _sources_may_have(wanted: str, arch: str) -> bool:
     """Says whether an added source file may be or declare this. Parsing a library takes long, so its text decides."""
-    added = list(sources.added.values())
+    added = list(session.sources.values())
     if _Spellings(paths=[source.path for source in added]).match(wanted):
         return True
     parts = set(wanted.removeprefix("::").split("::"))
@@ -116,5 +117,5 @@ def _sources_may_have(wanted: str, arch: str) -> bool:
 
 def _suggestion(wanted: str, *known: _Spellings) -> str:
     names = {ending for each in known for name in each.names for ending in (name, name.rpartition("::")[2])}
-    names |= {os.path.basename(source.path) for source in sources.added.values()}
+    names |= {os.path.basename(source.path) for source in session.sources.values()}
     return "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(wanted, sorted(names), 1))

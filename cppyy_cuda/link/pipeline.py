@@ -31,7 +31,6 @@ from cppyy_cuda import dump
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit, compile_cuda
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.libraries import sources
 from cppyy_cuda.link import assembly, checks, placement, resolution, units
 from cppyy_cuda.link.analysis import points_to
 from cppyy_cuda.link.analysis.effects import Effects
@@ -46,6 +45,7 @@ from cppyy_cuda.link.program import Parts, Program
 from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.generated import AddressTable
 from cppyy_cuda.rewrite.translation import Rejected, Translation, translate
 from cppyy_cuda.rewrite.unit import Unit
@@ -81,7 +81,7 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     plan, compiled, linked, analysed, chain_length = Plan(), None, None, None, 0
     if dump.is_on():
         dump.write("calls.cu", "".join(f"{shim.device_source}\n" for shim in kernel.needs_of(Shim)))
-    if sources.added:
+    if session.sources:
         plan = resolution.with_c_files(plan, units.select(kernel, plan, target), target.arch)
     for number in range(1, MOST_ROUNDS + 1):
         dump.log.debug("round %d", number)

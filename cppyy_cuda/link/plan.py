@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from cppyy_cuda.frontend.outline.model import VariableDefinition
-from cppyy_cuda.libraries.sources import Source
 from cppyy_cuda.link.analysis.transferred_types import ObservedUse
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.marshal.image import Schema
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.reflect.journal.records import Source
 from cppyy_cuda.rewrite.unit import Unit
 
 

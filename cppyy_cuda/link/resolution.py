@@ -14,7 +14,7 @@ from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.outline.model import VariableDefinition
-from cppyy_cuda.libraries import source_search, sources
+from cppyy_cuda.libraries import source_search
 from cppyy_cuda.libraries.source_search import SourceDefinition
 from cppyy_cuda.link import builtin_names, checks, variables
 from cppyy_cuda.link.analysis import transferred_types
@@ -26,6 +26,7 @@ from cppyy_cuda.link.static_storage import StaticResolver
 from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Symbol
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing, Unit
 
@@ -129,7 +130,7 @@ def _search_sources(
 ) -> tuple[Plan, dict[str, SourceDefinition | None]]:
     """Looks in the added source files for each symbol that has not been looked for yet."""
     names = [symbol.name for symbol in undefined if symbol.name not in plan.searched and not _is_ours(symbol.name)]
-    if not sources.added or not names:
+    if not session.sources or not names:
         return plan, {}
     return replace(plan, searched=plan.searched.union(names)), source_search.find_all(names, arch)
 

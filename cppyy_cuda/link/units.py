@@ -25,7 +25,8 @@ from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Element, Launched
 from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.reflect import cling, definitions
+from cppyy_cuda.reflect import definitions
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN, Unit
@@ -96,7 +97,7 @@ def _planned(unit: Unit, plan: Plan) -> Unit:
 
 def _main_unit(tail: str, plan: Plan, target: Target) -> tuple[Unit, tuple[PreprocessedChunk, ...]]:
     """Gives the unit that ends in this generated code, and all the chunks of the journal."""
-    with cling.lock:
+    with session.lock:
         background.catch_up(definitions.with_names(tail))
         index = interpreter.index(target.arch)
         chunks, library = index.select_for(tail, everything=plan.every_header)
@@ -111,13 +112,13 @@ def _source_units(
     If `is_whole`, a unit keeps all that its file exports, so that the next kernel finds it in the disk cache. That does
     not suit a kernel with files in `link=`: the linker then drops nothing, and would want all that those functions use.
     """
-    files = list(dict.fromkeys([*plan.sources, *(sources.added[path] for path in address_table.files)]))
+    files = list(dict.fromkeys([*plan.sources, *(session.sources[path] for path in address_table.files)]))
     chunks = [source_search.chunk_of(source, target.arch) for source in files]
     definitions = Counter(each.symbol for chunk in chunks for each in source_chunks.exported(chunk))
     # A file may export nothing, but one that leads the kernel to it does.
     callers = next(filter(None, map(source_chunks.anchors, chunks)), ())
     for source, chunk in zip(files, chunks, strict=True):
-        environment = source.environment(target.arch)
+        environment = sources.environment(source, target.arch)
         library = context.library_for([chunk], environment, from_cling=False, everything=plan.every_header)
         file = source_chunks.file_of(source, chunk, callers)
         # Two libraries may each have a function of one name, which does no harm until it is called.
