@@ -92,12 +92,12 @@ def identifiers(text: str, start: int = 0, end: int | None = None) -> set[str]:
     return {name for _, name in _IDENTIFIERS.findall(text, start, len(text) if end is None else end)} - {""}
 
 
-def masked(flat: str) -> str:
+def masked(preprocessed: str) -> str:
     """Blanks the directives, comments and quoted literals of preprocessed text, and keeps every offset.
 
     A plain search of the result finds nothing but code. The text must have no raw strings: see `literals.in_ascii`.
     """
-    return _NOT_CODE.sub(lambda match: " " * len(match[0]), flat)
+    return _NOT_CODE.sub(lambda match: " " * len(match[0]), preprocessed)
 
 
 def masked_identifiers(code: str) -> set[str]:

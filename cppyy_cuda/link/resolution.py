@@ -155,8 +155,8 @@ def _missing(symbol: str, compiled: CompiledUnits) -> tuple[Unit, Missing] | Non
         if symbol in translation.rendering.missing:
             return translation.unit, translation.rendering.missing[symbol]
         # Constructors and removed declarations have no stub, so their own symbols are undefined.
-        constructors = {each: missing for each, missing in translation.removals.broken.items() if each.is_constructor}
-        for declaration, missing in (constructors | translation.removals.lost).items():
+        constructors = {each: missing for each, missing in translation.removals.stubbed.items() if each.is_constructor}
+        for declaration, missing in (constructors | translation.removals.removed).items():
             if declaration.name.partition("<")[0] == symbols.base_name(symbol):
                 return translation.unit, missing
     return None

@@ -75,7 +75,7 @@ class AddressTable:
             return ""
         entries = [entry for entry in self._entries() if entry.file == file]
         parts = [f"{ADDRESS_TABLE_KERNEL}_{number}" for number in range(len(self.files))]
-        lines = ['#line 1 "<catalogue>"', "#include <cppyy_cuda/vtables.h>", *(e.declaration for e in entries)]
+        lines = ['#line 1 "<address table>"', "#include <cppyy_cuda/vtables.h>", *(e.declaration for e in entries)]
         calls = [entry.call for entry in entries]
         if file:
             lines.append(f'extern "C" void {parts[self.files.index(file)]}(char* zeros) {{')

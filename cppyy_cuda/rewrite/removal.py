@@ -35,8 +35,8 @@ class Poisoned:
 class Removals:
     """The functions that lose their bodies, the declarations that go altogether, and the names that are poisoned."""
 
-    broken: dict[Declaration, Missing] = field(default_factory=dict)
-    lost: dict[Declaration, Missing] = field(default_factory=dict)
+    stubbed: dict[Declaration, Missing] = field(default_factory=dict)
+    removed: dict[Declaration, Missing] = field(default_factory=dict)
     names: dict[str, Poisoned] = field(default_factory=dict)
 
 
@@ -108,13 +108,13 @@ class _Worklist:
         """Stubs a function, or removes it if its result type is deduced from the body."""
         assert isinstance(function, FunctionDefinition)
         if functions.keeps_type_without_body(function):
-            self.removals.broken.setdefault(function, missing)
+            self.removals.stubbed.setdefault(function, missing)
         else:
             self.remove(function, missing)
 
     def remove(self, declaration: Declaration, missing: Missing) -> None:
-        if declaration not in self.removals.lost:
-            self.removals.lost[declaration] = missing
+        if declaration not in self.removals.removed:
+            self.removals.removed[declaration] = missing
             self._poison_names_of(declaration, missing)
 
     def _poison_names_of(self, declaration: Declaration, missing: Missing) -> None:

@@ -111,7 +111,7 @@ class _Editor:
     def library_edits(self) -> Iterator[Edit]:
         """Yields the edits to the standard library, which is changed only where NVRTC has rejected it."""
         for declaration in self.unit.library.file.declarations:
-            if declaration in self.removals.lost or declaration in self.removals.broken:
+            if declaration in self.removals.removed or declaration in self.removals.stubbed:
                 yield from self._replacement(declaration)
 
     def edits(self, file: File) -> Iterator[Edit]:
@@ -187,7 +187,7 @@ class _Editor:
         """Gives the edits for a declaration whose own code the device does not get."""
         # With `extern template`, the definitions would have to be found elsewhere, though they are at hand.
         if (
-            declaration in self.removals.lost
+            declaration in self.removals.removed
             or declaration.kind == Kind.INSTANTIATION
             and declaration.text.startswith("extern")
         ):
@@ -202,8 +202,8 @@ class _Editor:
         if is_left_out and declaration.virtual:  # A vtable holds it, whether it is called or not.
             message = quote(f"{declaration.qualified} was left out of the device code")
             return [functions.stub(declaration, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);")]
-        if is_left_out or declaration in self.removals.broken:
-            statement = self._statement_for(declaration, self.removals.broken.get(declaration) or Missing(declaration))
+        if is_left_out or declaration in self.removals.stubbed:
+            statement = self._statement_for(declaration, self.removals.stubbed.get(declaration) or Missing(declaration))
             inline = functions.make_inline(declaration) if is_left_out else []
             return [*inline, functions.stub(declaration, statement)]
         return []

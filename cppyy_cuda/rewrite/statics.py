@@ -80,8 +80,8 @@ def _is_named_in_skipped_text(variable: VariableDefinition, unit: Unit) -> bool:
             return True
         for number, line in enumerate(text.split("\n"), first.line):
             if number in scope and name.search(line):
-                flat = file.lines_at(Place(first.file, number))
-                if not any(name.search(file.text, *span) for span in flat):
+                spans = file.lines_at(Place(first.file, number))
+                if not any(name.search(file.text, *span) for span in spans):
                     return True
     return False
 

@@ -102,7 +102,7 @@ def translate(unit: Unit, target: Target, earlier: Translation | None = None) ->
         logs.append(output.log)
         if any(_is_in_library_alone(error, unit) for error in output.errors):
             context.outline_library(unit.library)
-        before = replace(repaired, stubbed=repaired.stubbed | removals.broken)
+        before = replace(repaired, stubbed=repaired.stubbed | removals.stubbed)
         if (repaired := repairs.after(output.errors, unit, before)) == before:
             raise Rejected(output.errors[0] if output.errors else None, "\n".join(logs))
     last = output.errors[0]
