@@ -6,14 +6,17 @@ TOOLCHAINS := $(CURDIR)/.toolchains
 LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev libboost1.81-dev
 END_TO_END := $(patsubst %,tests/test_%.py,c_files cache clings_memory cu_files cu_host_parts export graphs hard_programs installation \
 	libraries limits manual notebook pickling sources unseen_headers)
-PYTEST := $(BIN)/python -m pytest -n auto --dist worksteal
+# At least this many tests of `make test` and `make test-end-to-end` must run a kernel in the emulator.
+EMULATED_FLOOR := 474
+COUNTS := .pytest_cache/emulated
+PYTEST = $(BIN)/python -m pytest -n auto --dist worksteal --emulator-counts=$(COUNTS)/$@.json
 LANGUAGE_TESTS := -m pytest -n auto --dist worksteal -k "not cpu" tests/test_toolchain.py tests/test_language.py \
 	tests/test_standard_names.py
 # Cling takes its headers from the c++ on the PATH.
 with_gcc = PATH="$(TOOLCHAINS)/gcc$(1)/front:$$PATH" LD_LIBRARY_PATH="$(TOOLCHAINS)/gcc$(1)/front" \
 	CLING_STANDARD_PCH="$(TOOLCHAINS)/gcc$(1)/cling.pch"
 
-.PHONY: demo test test-end-to-end bytecode lint benchmark test-toolchains test-hosts libraries
+.PHONY: demo test test-end-to-end count-emulated bytecode lint benchmark test-toolchains test-hosts libraries
 
 demo: .venv/ready
 	$(BIN)/cppyy-cuda demo
@@ -23,6 +26,10 @@ test: bytecode libraries
 
 test-end-to-end: bytecode libraries $(TOOLCHAINS)/others/ready
 	$(PYTEST) $(END_TO_END)
+
+# Run this after those two.
+count-emulated: .venv/ready
+	PYTHONPATH=tests $(BIN)/python -m emulator.counts $(EMULATED_FLOOR) $(COUNTS)/test.json $(COUNTS)/test-end-to-end.json
 
 # Many tests start a process, which would compile the package anew where Python may not write bytecode.
 bytecode: .venv/ready

@@ -10,7 +10,7 @@ link that made it.
 | `hooks.py`, `startup/` | Load it into this process, and into each Python that this one starts |
 | `links.py` | Records each link, and gives the PTX behind a cubin |
 | `log.py` | Reads what the emulator has run, and what it did not know |
-| `plugin.py` | Skips and counts pytest's tests by that log |
+| `plugin.py`, `counts.py` | Skip and count pytest's tests by that log, and check the count against its floor |
 | `cpp/libcuda.cpp`, `api_*.h`, `device.h`, `streams.h` | The driver's API, and the order in which work runs |
 | `cpp/tokens.h`, `module.h`, `decoder.h`, `statement.h`, `program.h` | Read PTX |
 | `cpp/scheduler.h`, `thread.h`, `memory.h` | Run a launch, and check each access to memory |

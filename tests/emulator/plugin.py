@@ -3,10 +3,14 @@
 The outcome comes from the emulator's log and not from an exception, so a test cannot pass by catching the error.
 """
 
+import json
+from pathlib import Path
+
 import pytest
 
 import emulator
 from emulator import hooks
+from emulator.counts import describe
 from emulator.log import Log
 
 SKIP = "the emulator does not know "
@@ -15,15 +19,15 @@ _LAUNCHES = pytest.StashKey[int]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device-floor", type=int, default=0, help="fail if fewer tests pass that run a kernel")
+    parser.addoption("--emulator-counts", type=Path, help="a file for the counts of tests that ran a kernel")
 
 
 def pytest_configure(config):
     if emulator.is_on():
         config.stash[_LOG] = Log()
         config.pluginmanager.register(_Judge())
-        if not hasattr(config, "workerinput"):
-            config.pluginmanager.register(_Tally(config.getoption("--device-floor")))
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(_Tally())
 
 
 class _Judge:
@@ -51,8 +55,7 @@ class _Judge:
 class _Tally:
     """This runs in the process that gets the reports of all workers."""
 
-    def __init__(self, floor):
-        self.floor = floor
+    def __init__(self):
         self.gpu_tests, self.launching, self.passed, self.spoilt = set(), set(), set(), set()
         self.unsupported = {}
 
@@ -70,23 +73,23 @@ class _Tally:
         elif report.when == "call":
             self.passed.add(test)
 
-    @property
-    def count(self):
-        return len(self.launching & (self.passed - self.spoilt))
+    def counts(self):
+        passed = self.passed - self.spoilt
+        groups = {
+            "launching": passed & self.launching,
+            "gpu": self.gpu_tests,
+            "gpu launching": passed & self.gpu_tests & self.launching,
+            "gpu other": passed & self.gpu_tests - self.launching,
+            "unsupported": self.unsupported,
+        }
+        return {name: len(tests) for name, tests in groups.items()}
 
     def pytest_sessionfinish(self, session):
-        if self.count < self.floor and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if path := session.config.getoption("--emulator-counts"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(self.counts() if emulator.is_on() else None))
 
     def pytest_terminal_summary(self, terminalreporter):
-        passed, say = self.gpu_tests & (self.passed - self.spoilt), terminalreporter.write_line
-        say(f"{self.count} tests ran a kernel in the emulator and passed.")
-        say(
-            f"Of {len(self.gpu_tests)} tests marked gpu, {len(passed & self.launching)} did so, and "
-            f"{len(passed - self.launching)} passed with no launch, as those of refusals do."
-        )
-        say(f"{len(self.unsupported)} tests met something that the emulator does not know.")
-        for test, what in sorted(self.unsupported.items()):
-            say(f"  {test}: {what}")
-        if self.count < self.floor:
-            say(f"That is too few: at least {self.floor} must run a kernel. The Makefile has that floor.", red=True)
+        if emulator.is_on():
+            for line in [*describe(self.counts()), *map("  {0[0]}: {0[1]}".format, sorted(self.unsupported.items()))]:
+                terminalreporter.write_line(line)
