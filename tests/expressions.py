@@ -1,14 +1,12 @@
 """Checks expressions in a script that has set up an interpreter of its own."""
 
-import math
 import sys
 
 import cppyy_cuda  # isort: skip
 import cppyy
-import folding
 import messages
 import numba
-from support import ERRORS, note_device_value
+from support import ERRORS, Target
 
 
 def _body(expression):
@@ -18,11 +16,11 @@ def _body(expression):
 
 
 def agrees(expression):
-    """The device's value, which must fold, is the host's."""
-    _body(expression)(expected := [0.0])
-    found = folding.fold(_body(expression), 1)
-    assert found and math.isclose(found[0], expected[0], rel_tol=1e-12), (expression, found, expected)
-    note_device_value()
+    """The device's value is the host's."""
+    try:
+        Target("gpu").agrees(_body(expression), 1)
+    except AssertionError as error:
+        raise AssertionError(expression) from error
 
 
 def links(expression):
@@ -31,7 +29,7 @@ def links(expression):
 
 def refused(expression, words):
     try:
-        found = folding.fold(_body(expression), 1)
+        found = Target("gpu").run(_body(expression), 1)
     except ERRORS as error:
         messages.check(error)
         assert words in str(error), (expression, str(error))

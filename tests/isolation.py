@@ -68,7 +68,7 @@ class Program:
             else:
                 cppyy.cppdef(piece)
 
-    def refusal(self, target, must_fold=True):
+    def refusal(self, target):
         """Gives the message of the refusal, or nothing if the device's `t(3)` is the host's. Raises if it is not."""
         self.define()
 
@@ -77,7 +77,7 @@ class Program:
 
         expected = np.array([cppyy.gbl.t(3)])
         try:
-            Target(target).gives(body, expected, 3, must_fold=must_fold)
+            Target(target).gives(body, expected, 3)
         except ERRORS as error:
             messages.check(error)
             return str(error)

@@ -1,5 +1,6 @@
 """What the tests share. They run in one Cling, so each piece of C++ gets a namespace of its own."""
 
+import contextlib
 import functools
 import gc
 import hashlib
@@ -43,10 +44,16 @@ def link(body, *args, **options):
     return cppyy_cuda.compile(body, tuple(map(numba.typeof, (np.zeros(1), *args))), cc=CC, **options)
 
 
-def program_of(body, *args, **options):
-    """Gives what the link has found out about a kernel."""
+@contextlib.contextmanager
+def recording_programs():
+    """Gives a list that gets what each link finds out about its kernel."""
     programs, stock = [], build.build
     with mock.patch.object(build, "build", lambda *given: programs.append(stock(*given)) or programs[-1]):
+        yield programs
+
+
+def program_of(body, *args, **options):
+    with recording_programs() as programs:
         link(body, *args, **options)
     return programs[-1]
 

@@ -88,7 +88,7 @@ def test_a_view_folds_on_the_device():
         out[0] = ns.weighted(m[:, 1])
         out[1] = ns.by_index(m[::-1, 0])
 
-    Target("link").gives(body, [2 + 8 + 18, 5 + 10], must_fold=True)
+    Target("gpu").gives(body, [2 + 8 + 18, 5 + 10])
 
 
 @pytest.mark.parametrize("name", ["raw", "through_data", "stepped"])
@@ -240,7 +240,7 @@ def test_the_extents_of_local_and_shared_arrays_are_deduced(device):
         row, tile = cuda.local.array(5, np.float32), cuda.shared.array((2, 3), np.int32)
         out[0], out[1] = ns.length(row), ns.shape(tile)
 
-    device.gives(body, [5, 23], must_fold=True)
+    device.gives(body, [5, 23])
 
 
 POINTERS = """

@@ -14,8 +14,8 @@ from support import run_python
 from cppyy_cuda import disk_cache, progress
 
 SCRIPT = """
-import os, sys, zlib
-import cppyy_cuda, cppyy, numba, numpy as np
+import os
+import cppyy_cuda, cppyy, numpy as np
 from cppyy_cuda import workers
 from cppyy_cuda.rewrite import preprocessor
 from numba import cuda
@@ -36,17 +36,14 @@ gbl.gain = 2
 def body(out, box):
     out[0] = gbl.gain * (gbl.deep() + gbl.from_source() + gbl.from_string() + gbl.native() + box.value) + gbl.drawn
 
-if sys.argv[1] == "gpu":
-    kernel = cuda.jit(body, cache=True)
-    kernel[1, 1](out := np.zeros(1), gbl.Box(100))
-    print(len(runs), out[0], sum(kernel.stats.cache_hits.values()))
-else:
-    compiled = cppyy_cuda.compile(body, (numba.float64[::1], numba.typeof(gbl.Box(100))), cc=(9, 0))
-    print(len(runs), zlib.crc32(compiled.cubin), 0)
+kernel = cuda.jit(body, cache=True)
+kernel[1, 1](out := np.zeros(1), gbl.Box(100))
+print(len(runs), out[0], sum(kernel.stats.cache_hits.values()))
 """
 
 
-def test_a_second_process_compiles_nothing_and_is_never_stale(device, tmp_path):
+@pytest.mark.gpu
+def test_a_second_process_compiles_nothing_and_is_never_stale(tmp_path):
     files = {
         "second/top.h": "#include <inner/deep.h>\nstruct Box { int value; };",
         "second/inner/deep.h": "inline int deep() { return 1; }",
@@ -63,7 +60,7 @@ def test_a_second_process_compiles_nothing_and_is_never_stale(device, tmp_path):
         (tmp_path / name).write_text(text)
 
     def run():
-        command = [sys.executable, "script.py", device.name]
+        command = [sys.executable, "script.py"]
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return [float(word) for word in done.stdout.split()]
@@ -72,7 +69,7 @@ def test_a_second_process_compiles_nothing_and_is_never_stale(device, tmp_path):
         write(name, text)
     first, second = run(), run()
     assert first[0] > 0
-    assert second == [0, first[1], device.name == "gpu"]
+    assert second == [0, first[1], 1]
     changes = [
         lambda: write("second/inner/deep.h", "inline int deep() { return 2; }"),
         lambda: write("first/inner/deep.h", "inline int deep() { return 3; }"),
@@ -86,7 +83,7 @@ def test_a_second_process_compiles_nothing_and_is_never_stale(device, tmp_path):
     for change in changes:
         change()
         results.append(run()[1])
-    assert results == list(range(208, 224, 2)) if device.name == "gpu" else len(set(results)) == len(results)
+    assert results == list(range(208, 224, 2))
 
 
 ENTRY = disk_cache.key("entry")

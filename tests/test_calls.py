@@ -298,7 +298,7 @@ def test_math_has_the_types_and_values_of_the_host(target):
     def others(out):
         out[0] = ns.others(2.5)
 
-    target.agrees(plain, 2, must_fold=True)
+    target.agrees(plain, 2)
     target.agrees(others, 1)
 
 

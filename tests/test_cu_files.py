@@ -10,7 +10,7 @@ import pytest
 from cppyy import gbl
 from isolation import isolated
 from numba import cuda
-from support import CC, Target, note_device_value, program_of
+from support import CC, Target, program_of
 
 from cppyy_cuda.cxx import launch_syntax
 
@@ -80,13 +80,11 @@ def using_a_file(way, target):
     def body(out):
         out[0] = gbl.half_of(5.0)
 
-    Target(target).gives(body, [2.5], must_fold=True)
+    Target(target).gives(body, [2.5])
     reverse, x = cppyy_cuda.kernel(gbl.reverse), np.arange(4.0)
-    if target == "link":
-        ptx = ptx_of(reverse, x, 4)
-        assert all(words in ptx for words in ("bar.sync", ".maxntid 64", ".minnctapersm 2"))
-        assert way == "add_sources" or ".maxntid 96" in ptx_of(cppyy_cuda.kernel(gbl.scale["double", 3]), x, 4)
-        return
+    ptx = ptx_of(reverse, x, 4)
+    assert all(words in ptx for words in ("bar.sync", ".maxntid 64", ".minnctapersm 2"))
+    assert way == "add_sources" or ".maxntid 96" in ptx_of(cppyy_cuda.kernel(gbl.scale["double", 3]), x, 4)
     on_device = cuda.to_device(x)
     reverse[1, 4, cuda.stream(), 32](on_device, 4)
     cuda.synchronize()
@@ -132,7 +130,7 @@ def test_a_launch_is_found_by_its_tokens(text, left):
     assert launch_syntax.without(text) == (left or text).replace("@", launch_syntax.REFUSING)
 
 
-def launching_with_objects(target):
+def launching_with_objects():
     cppyy.cppdef("""
         struct Table { std::vector<double> cells{1, 2, 3}; };
         double offset = 10;
@@ -141,15 +139,13 @@ def launching_with_objects(target):
     look, out = cppyy_cuda.kernel(gbl.app.look), np.zeros(3, "f4")
     with pytest.raises(TypeError, match="plain is not __global__"):
         cppyy_cuda.kernel(gbl.plain)
-    if target == "link":
-        return "%tid.x" in ptx_of(look, gbl.Table(), out)
     look[1, 3](gbl.Table(), out)
-    note_device_value()
     return out.tolist() == [11, 12, 13]
 
 
-def test_a_kernel_takes_objects_and_deduces_its_template(device):
-    assert isolated(launching_with_objects, device.name)
+@pytest.mark.gpu
+def test_a_kernel_takes_objects_and_deduces_its_template():
+    assert isolated(launching_with_objects)
 
 
 GRID = """#include <cooperative_groups.h>
@@ -157,7 +153,7 @@ GRID = """#include <cooperative_groups.h>
     __device__ int size_of(cooperative_groups::grid_group g) { return g.size(); }"""
 
 
-def across_the_grid(target):
+def across_the_grid():
     cppyy_cuda.cudadef(GRID)
 
     def body(out):
@@ -170,16 +166,14 @@ def across_the_grid(target):
     def counting(out):
         out[0] = gbl.size_of(cuda.cg.this_grid())
 
-    if target == "link":
-        return "%envreg" in program_of(body).ptx[0] and "%nctaid" in program_of(counting).ptx[0]
     cuda.jit(body)[8, 32](out := np.zeros(256))
     cuda.jit(counting)[2, 32](out)
-    note_device_value()
     return out.tolist() == [64] + [255] * 255
 
 
-def test_a_barrier_across_the_grid_makes_the_launch_cooperative(device):
-    assert isolated(across_the_grid, device.name)
+@pytest.mark.gpu
+def test_a_barrier_across_the_grid_makes_the_launch_cooperative():
+    assert isolated(across_the_grid)
 
 
 def with_cuda_types(target):
@@ -220,13 +214,11 @@ def with_the_habits_of_launchers(target):
         out[0] = gbl.blocks_for(33)
 
     assert gbl.blocks_for(33) == 3
-    Target(target).gives(body, [3], must_fold=True)
+    Target(target).gives(body, [3])
     for reading in (gbl.width, gbl.threads):
         with pytest.raises(Exception, match="blockDim exists only on the GPU"):
             reading()
     count, x = cppyy_cuda.kernel(gbl.count), np.zeros(1)
-    if target == "link":
-        return "%nctaid.x" in ptx_of(count, x)
     count[2, 8](x)
     return x[0] == 48
 

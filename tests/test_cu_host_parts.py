@@ -12,7 +12,7 @@ import pytest
 from cppyy import gbl
 from isolation import isolated
 from numba import cuda
-from support import CC, Target, note_device_value
+from support import CC, Target
 
 from cppyy_cuda.cuda_cpp import placeholder_declarations
 from cppyy_cuda.cxx import declarations, lexer
@@ -92,18 +92,13 @@ def with_harmless_parts(target):
     def dying(out):
         gbl.parse(1)
 
-    Target(target).gives(body, [5, 6, 8], must_fold=True)
+    Target(target).gives(body, [5, 6, 8])
     assert "save is host code of a .cu file: identifier 'FILE'" in str(Target(target).refuses(saving))
     assert "parse is host code" in str(Target(target).refuses(dying))
     fill, x = cppyy_cuda.kernel(gbl.fill), np.zeros(1)
-    if target == "link":
-        assert cppyy_cuda.compile(fill.dispatcher_for(1), (numba.float64[::1],), cc=CC).cubin
-        assert cppyy_cuda.compile(cuda.jit(body, lto=False), (numba.float64[::1],), cc=CC).cubin
-    else:
-        fill[1, 1](x)
-        cuda.jit(body, lto=False)[1, 1](out := np.zeros(3))
-        note_device_value()
-        assert [*x, *out] == [5, 5, 6, 8]
+    fill[1, 1](x)
+    cuda.jit(body, lto=False)[1, 1](out := np.zeros(3))
+    assert [*x, *out] == [5, 5, 6, 8]
 
 
 def test_host_parts_of_every_kind_are_harmless(device):
@@ -199,7 +194,7 @@ def two_files(target):
     def body(out):
         out[0], out[1] = gbl.first(), gbl.second()
 
-    Target(target).gives(body, [4, 5], must_fold=True)
+    Target(target).gives(body, [4, 5])
     Path("third.cu").write_text('#include "common.h"\n#include <vector>\n\n__device__ int third() { return M; }')
     with pytest.raises(cppyy_cuda.CompileError, match=r"third.cu:4\n\s+__device__ int third"):
         cppyy_cuda.cudadef('#include "third.cu"')

@@ -136,7 +136,7 @@ def test_names_of_the_users_own_stay_theirs(tmp_path):
         def body(out):
             out[0] = gbl.own(gbl.float3(1.0))
 
-        for name in ("cpu", "link"):
+        for name in ("cpu", "gpu"):
             Target(name).gives(body, [5])
         print("done")
         """

@@ -216,7 +216,7 @@ def test_source_with_an_error_leaves_no_trace(tmp_path):
         def body(out):
             out[0] = gbl.f()
 
-        Target("link").gives(body, [4])
+        Target("gpu").gives(body, [4])
         print("done")
         """
     assert "done" in run_python(script, tmp_path).stdout

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from isolation import isolated, program
 from numba import cuda
-from support import link, note_device_value, program_of
+from support import link, recording_programs
 
 from cppyy_cuda.link.passes import stops
 
@@ -42,20 +42,18 @@ def calling_t(out, x):
     out[0] = cppyy.gbl.t(x)
 
 
-def run_where_it_may_fail(source, target, settings):
-    """Gives the refusal, or else the stops that were put in, or on the GPU what a bad argument raises."""
+def run_where_it_may_fail(source, settings):
+    """Gives the refusal, or else what a bad argument raises."""
     cppyy_cuda.configure(on_throw="raise", **settings)
     cppyy.cppdef(source)
+    kernel, out = cuda.jit(calling_t), np.zeros(1)
     try:
-        ptx = "".join(program_of(calling_t, 3).ptx)
+        with recording_programs() as programs:
+            kernel[1, 1](out, 3)
     except cppyy_cuda.CompileError as error:
         return str(error)
-    if target == "link":
-        return stops.PREFIX in ptx
-    kernel, out = cuda.jit(calling_t), np.zeros(1)
-    kernel[1, 1](out, 3)
+    assert stops.PREFIX in "".join(programs[-1].ptx)
     assert out[0] == 3
-    note_device_value()
     with pytest.raises(RuntimeError) as caught:
         kernel[1, 1](out, -3)
     return str(caught.value)
@@ -64,7 +62,7 @@ def run_where_it_may_fail(source, target, settings):
 @pytest.mark.parametrize("name", HARMLESS)
 def test_an_error_path_refuses_nothing(device, name):
     cppdef = program(HARMLESS[name])
-    assert isolated(cppdef.refusal, device.name, False) == ""
+    assert isolated(cppdef.refusal, device.name) == ""
 
 
 @pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}, {"lineinfo": True}])
@@ -80,28 +78,27 @@ def links(source, options):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", list(HARMLESS)[:3])
 def test_a_thread_on_an_error_path_gets_the_stop_at_its_end(name):
-    message = isolated(run_where_it_may_fail, HARMLESS[name], "gpu", {})
+    message = isolated(run_where_it_may_fail, HARMLESS[name], {})
     assert "() was called" in message and "test_error_paths.py" in message
 
 
 @pytest.mark.parametrize("name", REACHED)
 def test_host_code_on_any_other_path_is_refused_with_the_remedy(name):
-    assert 'host_code="stop"' in isolated(run_where_it_may_fail, REACHED[name], "link", {})
+    assert 'host_code="stop"' in isolated(run_where_it_may_fail, REACHED[name], {})
 
 
-@pytest.mark.parametrize("name", ["after which the function goes on", "that has no definition"])
-def test_host_code_can_be_made_a_stop(device, name):
-    outcome = isolated(run_where_it_may_fail, REACHED[name], device.name, {"host_code": "stop"})
-    assert outcome is True if device.name == "link" else "runs only on the host" in outcome
-
-
-def test_a_function_that_cannot_be_compiled_can_be_made_a_stop():
-    assert isolated(run_where_it_may_fail, REACHED["whose result is an object"], "link", {"host_code": "stop"}) is True
+@pytest.mark.parametrize(
+    "name", ["after which the function goes on", "that has no definition", "whose result is an object"]
+)
+@pytest.mark.gpu
+def test_host_code_can_be_made_a_stop(name):
+    outcome = isolated(run_where_it_may_fail, REACHED[name], {"host_code": "stop"})
+    assert "runs only on the host" in outcome
 
 
 def test_a_stop_does_not_stand_for_a_write():
     source = "int calls; double t(int x) { return x + ++calls; }"
-    assert "writes to calls" in isolated(run_where_it_may_fail, source, "link", {"host_code": "stop"})
+    assert "writes to calls" in isolated(run_where_it_may_fail, source, {"host_code": "stop"})
 
 
 @pytest.mark.parametrize("settings", [{"host_code": "ignore"}, {"stack": -1}, {"stack": 1 << 30}, {"per_thread": "x"}])

@@ -109,7 +109,7 @@ def test_global_scope(tmp_path):
         def body(out):
             out[0] = gbl.scale() + gbl.from_c(1) + (gbl.float3(1.0) + gbl.float3(2.0)).x + own(out.size + 3.0) + gbl.Late().f()
 
-        for name in ("cpu", "gpu" if cuda.is_available() else "link"):
+        for name in ("cpu", "gpu"):
             Target(name).gives(body, [21])
         """
     run_python(
@@ -134,7 +134,7 @@ def test_cpp_from_before_the_import_is_refused(tmp_path):
             Target("link").refuses(body, "before cppyy_cuda was imported")
         def body(out):
             out[0] = cppyy.gbl.fine()
-        Target("link").gives(body, [3])
+        Target("gpu").gives(body, [3])
         """
     run_python(script, tmp_path)
 
@@ -148,7 +148,7 @@ def test_beside_cppyys_own_numba_extension(tmp_path, imports):
         def body(out):
             out[0] = cppyy.gbl.twice(2.0)
         assert "cppyy.numba_ext" in type(numba.typeof(cppyy.gbl.twice)).__module__
-        support.Target("gpu" if numba.cuda.is_available() else "link").gives(body, [4])
+        support.Target("gpu").gives(body, [4])
         """
     run_python(script, tmp_path)
 
@@ -286,7 +286,7 @@ def test_a_static_of_a_library_has_the_value_that_the_host_gave_it(target, libra
         out[0] = library.tuned()
 
     library.tune(2.5)
-    target.gives(body, [2.5], must_fold=False)
+    target.gives(body, [2.5])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Generated object graphs and statics, against cppyy. With no GPU, images are relocated to host buffers."""
+"""Generated object graphs and statics, against cppyy."""
 
 import functools
 import os
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from isolation import isolated
 from numba import cuda
-from support import ERRORS, cpp, link, note_device_value
+from support import ERRORS, cpp
 
 import cppyy_cuda
 from cppyy_cuda.jit import values
@@ -61,15 +61,6 @@ def check_image(seed):
     del memory
 
 
-def check_link(seed):
-    ns, top, other = made(seed, with_statics=True)
-
-    def body(out, top, other):
-        out[0] = ns.read(top, other)
-
-    assert link(body, top, other).cubin[:4] == b"\x7fELF"
-
-
 def check_launches(seeds):
     """Compiles once for each seed, which makes long runs affordable."""
     failures = {}
@@ -88,7 +79,6 @@ def check_one_kernel(ns, top, other):
 
     kernel[1, 1](out := np.zeros(1), top, other)
     assert out[0] == ns.read(top, other)
-    note_device_value()
 
 
 def check_kernel(seed):
@@ -113,18 +103,12 @@ def check_kernel(seed):
     resident = cppyy_cuda.to_device(top)
     cuda.jit(body)[1, 1](out, resident, other)
     assert out[0] == ns.read(top, other)
-    note_device_value()
 
 
 # Each seed has a process of its own, since Cling itself crashes after some two dozen of these programs.
 @pytest.mark.parametrize("seed", range(COUNT or 6))
 def test_an_image_stands_without_the_objects_that_it_was_made_of(seed):
     isolated(check_image, seed)
-
-
-@pytest.mark.parametrize("seed", range(COUNT or 2))
-def test_a_graph_links(seed):
-    isolated(check_link, seed)
 
 
 @pytest.mark.gpu

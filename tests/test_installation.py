@@ -147,7 +147,7 @@ def test_import_orders(order, tmp_path):
         def body(out):
             out[0] = cppyy.gbl.five()
 
-        Target("gpu" if numba.cuda.is_available() else "link").gives(body, [5])
+        Target("gpu").gives(body, [5])
         print("done")
         """
     assert "done" in run_python(script, tmp_path).stdout

@@ -55,7 +55,7 @@ def test_the_device_has_the_hosts_standard(device):
     def body(out):
         out[0] = ns.f(1)
 
-    device.agrees(body, 1, must_fold=True)
+    device.agrees(body, 1)
 
 
 def test_empty_members_take_no_room_or_are_refused(device):
@@ -72,7 +72,7 @@ def test_empty_members_take_no_room_or_are_refused(device):
     if cling.standard() == "c++17":
         device.refuses(sizing, "no_unique_address")
     else:
-        device.gives(sizing, [8], must_fold=True)
+        device.gives(sizing, [8])
 
 
 HOST_ONLY = {

@@ -35,7 +35,7 @@ def test_library(device, name, tmp_path):
         def body(out, x):
             out[0] = {call}
 
-        for target in {("gpu",) if device.name == "gpu" else ("cpu", "link")}:
+        for target in ("cpu", {device.name!r}):
             Target(target).agrees(body, 1, lambda: (0.7,), rtol=1e-5)
         """
     run_python(script, tmp_path)

@@ -151,7 +151,7 @@ def test_an_aggregate_that_a_function_returns_is_destroyed_once(target):
         first = ns.made(out)  # noqa: F841
         out[2] = out[0]
 
-    target.gives(body, [2, 0, 1], must_fold=True)
+    target.gives(body, [2, 0, 1])
 
 
 def test_destructors_run_when_an_exception_passes():

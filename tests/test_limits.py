@@ -35,7 +35,7 @@ def refusal_then_success(source, most_bytes, most_seconds):
     def body(out):
         out[0] = cppyy.gbl.fine(1)
 
-    Target("link").gives(body, [2], must_fold=True)
+    Target("gpu").gives(body, [2])
     cppyy.cppdef("double calls_it(int x) { { int t = x; } return t(x); }")
 
     def indirect(out):
@@ -67,7 +67,7 @@ def test_a_failure_of_the_preprocessor_is_not_remembered(tmp_path):
         with pytest.raises(cppyy_cuda.CompileError, match="ended with status 1"):
             Target("link").run(body, 1)
         pathlib.Path("broken").unlink()
-        Target("link").gives(body, [2], must_fold=True)
+        Target("gpu").gives(body, [2])
         """
     variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CPPYY_CUDA_CACHE_DIR": str(tmp_path / "cache")}
     run_python(script, tmp_path, env=variables)
@@ -82,7 +82,7 @@ def test_a_crash_of_a_worker_is_an_error():
 def test_a_header_on_which_libclang_runs_away_without_rtti():
     if not os.path.isfile("/usr/include/boost/function.hpp"):
         pytest.skip("Boost is not installed")
-    assert isolated(program("#include <boost/function.hpp>\ndouble t(int x) { return x; }").refusal, "link") == ""
+    assert isolated(program("#include <boost/function.hpp>\ndouble t(int x) { return x; }").refusal, "gpu") == ""
 
 
 def test_a_worker_that_was_started_ahead_takes_the_next_job_with_its_modules_loaded():

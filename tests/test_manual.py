@@ -7,32 +7,12 @@ from support import ROOT, run_python
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 SNIPPETS = {name: re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL) for name, path in PAGES.items()}
-LINK_INSTEAD_OF_LAUNCHING = """
-import collections, cppyy_cuda, numba, numpy
-from numba import cuda
-cuda.dispatcher.CUDADispatcher.__getitem__ = lambda f, _: lambda *a: cppyy_cuda.compile(f, tuple(map(numba.typeof, a)))
-def to_device(instance, writable=False):
-    from cppyy_cuda.jit import types
-    stock = numba.typeof(instance)
-    numba_type = types.InstanceType(stock.cls, stock.schema, writable)
-    return type("Copy", (), {"_numba_type_": numba_type, "copy_to_host": lambda _: instance})()
-cppyy_cuda.to_device = to_device
-cuda.is_available = lambda: False
-def ufunc(f, stock=cppyy_cuda.ufunc):
-    from cppyy_cuda.jit.backends.numba_cuda import offline
-    def call(*arrays):
-        with offline.pretending_device((9, 0)):
-            return stock(f).element_for([numpy.asarray(array).flat[0] for array in arrays]).results
-    return call
-def kernel(f, stock=cppyy_cuda.kernel):
-    return collections.defaultdict(lambda: lambda *given: stock(f).dispatcher_for(len(given))[1, 1](*given))
-cppyy_cuda.ufunc, cppyy_cuda.kernel = ufunc, kernel
-"""
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("page", [name for name in PAGES if SNIPPETS[name]])
-def test_snippets(device, page, tmp_path):
-    script = "\n".join([LINK_INSTEAD_OF_LAUNCHING * (device.name == "link"), *SNIPPETS[page], "print('done')"])
+def test_snippets(page, tmp_path):
+    script = "\n".join([*SNIPPETS[page], "print('done')"])
     done = run_python(script, tmp_path, check=False)
     if "glm.hpp' file not found" in done.stderr:
         pytest.skip("GLM is not installed")

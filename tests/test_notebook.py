@@ -117,7 +117,7 @@ def test_errors_operators_overloads_and_removal(tmp_path):
         cell("void print() {\\n std::ofstream(\\"f\\"); }")
         Target("link").refuses(lambda out: gbl.print(), "Cell In[", "]:3")
         """
-    in_shell(script, tmp_path, Target("link"))
+    in_shell(script, tmp_path, Target("gpu"))
 
 
 def test_cuda_cells(device, tmp_path):
@@ -170,7 +170,7 @@ def test_every_kind_of_declaration_can_be_edited(tmp_path):
             cell(SOURCE.replace("K", str(k)))
             assert value("gbl.Mode.a + gbl.Box['int'](1).get() + gbl.Derived().f() + gbl.fetch(0)") == 3 * k + k * k
         '''
-    in_shell(script, tmp_path, Target("link"))
+    in_shell(script, tmp_path, Target("gpu"))
 
 
 def test_cells_in_the_simulator(tmp_path):

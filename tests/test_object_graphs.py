@@ -6,7 +6,7 @@ import cppyy
 import numpy as np
 import pytest
 from numba import cuda
-from support import ERRORS, Target, cpp, link, note_device_value, program_of
+from support import ERRORS, Target, cpp, link, program_of
 from test_graphs import relocated
 
 import cppyy_cuda
@@ -55,7 +55,7 @@ def call_t(out, h, i):
 def test_an_object_arrives_with_all_that_it_points_to(device, name):
     h = cpp(INCLUDES + OWNERS[name]).H()
     device.gives(call_t, [h.t(2)], h, 2)
-    if device.name == "gpu" and name != "a variable that the kernel names":
+    if name != "a variable that the kernel names":
         device.gives(call_t, [h.t(2)], cppyy_cuda.to_device(h), 2)
 
 
@@ -109,9 +109,8 @@ def test_a_host_pointer_is_refused_only_if_it_is_read(device, name):
     source, label = REFUSED_AT_LAUNCH[name]
     h = cpp(source).H()
     assert any(lead.label.endswith(label) for lead in Image([values.root_of(h)[1]]).findings.unfollowed)
-    if device.name == "gpu":
-        device.refuses(call_t, label, args=(h, 2))
-        device.gives(ignore, [1], h)
+    device.refuses(call_t, label, args=(h, 2))
+    device.gives(ignore, [1], h)
 
 
 @pytest.mark.gpu
@@ -128,7 +127,6 @@ def test_identity_is_kept_across_arguments_and_globals():
     for a, b in [(own, own), (ns.all[1], own), (ns.one, ns.one), (ns.all[0], ns.all[1]), (own, ns.P())]:
         kernel[1, 1](out, a, b)
         assert out[0] == ns.same(a, b)
-    note_device_value()
 
 
 @pytest.mark.gpu
@@ -193,7 +191,6 @@ def test_all_threads_fill_a_writable_copy():
         kernel[2, 64](copy)
     assert tally.total == 0 and copy.copy_to_host() is tally
     assert (tally.total, list(tally.bins), tally.calls[1], tally.rule.bin(5)) == (256, [64] * 4, 384, 1)
-    note_device_value()
     tally.bins.resize(100)
     with pytest.raises(RuntimeError, match="resized on the host"):
         copy.copy_to_host()

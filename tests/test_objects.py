@@ -280,8 +280,7 @@ def test_arrays_of_structs(target):
         out[0], out[1], out[2] = ns.total(p, 4), row[1][2], row[0].at.x + row[0].at.y + row[0].t[1]
 
     target.gives(body, [16, 17, 7.5], p)
-    if target.name != "link":
-        assert p["at"]["x"].tolist() == [[0.5, 0.5], [0.5, 0]]
+    assert p["at"]["x"].tolist() == [[0.5, 0.5], [0.5, 0]]
 
 
 def test_local_and_shared_arrays_of_structs(device):

@@ -13,7 +13,7 @@ from support import Target
 def check(body, value):
     body(host := np.zeros(1))
     assert host[0] == value, host
-    Target({target!r}).gives(body, [value], must_fold=True)
+    Target({target!r}).gives(body, [value])
 """
 CASES = {
     "templates_and_conversions": """

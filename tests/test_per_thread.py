@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from isolation import Python, isolated, program
 from numba import cuda
-from support import ERRORS, note_device_value, program_of
+from support import ERRORS, program_of, recording_programs
 
 APART = "__attribute__((noinline))"
 IN_C = {
@@ -55,39 +55,39 @@ def each_thread(out):
     out[cuda.grid(1)] = cppyy.gbl.t(cuda.grid(1))
 
 
-def outcome(names, cpp, target, options):
+def outcome(names, cpp, options):
     cpp.define()
     cppyy_cuda.configure(per_thread=names)
     try:
-        if target == "link":
-            return len(program_of(each_thread, **options).variables.per_thread)
         kernel, out = cuda.jit(each_thread, **options), np.zeros(512)
-        for _ in range(2):
-            kernel[4, 128](out)
-            np.testing.assert_array_equal(out, np.arange(512) + 7)
-        note_device_value()
-        return 1
+        with recording_programs() as programs:
+            for _ in range(2):
+                kernel[4, 128](out)
+                np.testing.assert_array_equal(out, np.arange(512) + 7)
+        return len(programs[-1].variables.per_thread)
     except ERRORS as error:
         return str(error)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_each_thread_has_its_own_copy(device, name):
-    assert isolated(outcome, *CASES[name], device.name, {}) in (1, 2)
+@pytest.mark.gpu
+def test_each_thread_has_its_own_copy(name):
+    assert isolated(outcome, *CASES[name], {}) in (1, 2)
 
 
 @pytest.mark.parametrize("name", ["through calls and pointers", "a file's statics"])
-def test_each_thread_has_its_own_copy_without_lto(device, name):
-    assert isolated(outcome, *CASES[name], device.name, {"lto": False}) == 1
+@pytest.mark.gpu
+def test_each_thread_has_its_own_copy_without_lto(name):
+    assert isolated(outcome, *CASES[name], {"lto": False}) == 1
 
 
 @pytest.mark.parametrize("words", REFUSED)
 def test_what_copies_would_get_wrong_is_refused(words):
-    assert words in isolated(outcome, ["v"], program(REFUSED[words]), "link", {})
+    assert words in isolated(outcome, ["v"], program(REFUSED[words]), {})
 
 
 def test_the_refusal_of_a_write_names_the_remedy_and_its_danger():
-    message = isolated(outcome, [], CASES["a global"][1], "link", {})
+    message = isolated(outcome, [], CASES["a global"][1], {})
     assert "per_thread=['total']" in message and "same value" in message and "__device__" not in message
 
 
@@ -143,7 +143,6 @@ def recursing(depth, stack, options):
         cuda.jit(going_down, **options)[1, 64](out := np.zeros(1), depth)
     except RuntimeError as error:
         return str(error)
-    note_device_value()
     return out[0]
 
 

@@ -412,9 +412,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", AGREEING)
 def test_the_device_agrees_with_the_host(device, name):
-    # A value that each launch brings from the host is no constant to the compiler.
-    must_fold = not name.endswith("at run time")
-    assert isolated(AGREEING[name].refusal, device.name, must_fold) == ""
+    assert isolated(AGREEING[name].refusal, device.name) == ""
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -72,7 +72,7 @@ AGREEING = {
 
 @pytest.mark.parametrize("name", AGREEING)
 def test_what_only_a_source_file_defines(device, name):
-    assert isolated(AGREEING[name].refusal, device.name, False) == ""
+    assert isolated(AGREEING[name].refusal, device.name) == ""
 
 
 def calling_t(out):
@@ -115,7 +115,7 @@ def calling_back(target):
         job.g = cube
         out[0] = cppyy.gbl.at(job)
 
-    Target(target).gives(body, [8], must_fold=True)
+    Target(target).gives(body, [8])
 
 
 def test_a_python_function_in_a_callback_field(device):
@@ -235,7 +235,7 @@ def _refusal_of_a_chain(length):
         code = f"double {callee}(int);" if callee else "double last = 5;"
         code += f"\ndouble {Path(name).stem}(int x) {{ return 1 + {f'{callee}(x)' if callee else 'last'}; }}"
         files[name] = code if name.endswith(".c") else f'extern "C" {{\n{code} }}'
-    return program('extern "C" double t(int);', files=files).refusal("link", must_fold=False)
+    return program('extern "C" double t(int);', files=files).refusal("link")
 
 
 def test_the_limit_of_files_in_a_chain_of_calls_is_the_manuals():
@@ -259,7 +259,7 @@ def _loading_a_borrowed_file(target):
     cppyy.c_include("core.h")
     cppyy_cuda.load_sources(".")
     assert cppyy.gbl.t(3) == 4
-    Target(target).gives(calling_t, [4], must_fold=True)
+    Target(target).gives(calling_t, [4])
 
 
 def test_a_file_that_another_includes_may_be_whole_too(device):
@@ -302,7 +302,7 @@ COUNTING = """
     workers.run = lambda tool, function, *given: sizes.append(repr(given)) or stock(tool, function, *given)
     def body(out):
         out[0] = cppyy.gbl.{function}(3)
-    support.Target("link").gives(body, [{expected}], must_fold=True)
+    support.Target("gpu").gives(body, [{expected}])
     print(sum("in_the_file" in text for text in sizes), sum("filler999" in text for text in sizes))
     """
 

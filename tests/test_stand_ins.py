@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from numba import cuda
-from support import cpp, note_device_value
+from support import cpp
 
 UNARY = """acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log log10 log1p
 log2 logb nearbyint rint round sin sinh sqrt tan tanh tgamma trunc abs ilogb isnan isinf isfinite isnormal signbit
@@ -72,7 +72,6 @@ def on_both(expressions, ctype, pairs, result=np.float64):
         ns.all(pairs[cuda.blockIdx.x], out[cuda.blockIdx.x])
 
     kernel[len(pairs), 1](pairs, device)
-    note_device_value()
     return host, device
 
 
@@ -160,7 +159,6 @@ def test_atomics_from_many_threads():
     small, medium, real = np.zeros(8, np.int8), np.zeros(2, np.int32), np.zeros(1)
     cuda.jit(lambda small, medium, real: ns.count(small, medium, real))[4, 25](small, medium, real)
     assert (small.tolist(), medium.tolist(), real.tolist()) == ([0, 100, 0, 0, 0, 0, 0, 0], [0, -200], [50])
-    note_device_value()
 
 
 KINDS = ("float", "double", "long double", "int", "unsigned long", "bool")
@@ -191,4 +189,4 @@ def test_results_have_the_hosts_types(device, prefix):
     def body(out):
         ns.types(out)
 
-    device.agrees(body, len(calls), rtol=0, must_fold=True)
+    device.agrees(body, len(calls), rtol=0)

@@ -64,7 +64,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_call_goes_where_it_does_on_the_host(name):
-    assert isolated(PROGRAMS[name].refusal, "link") == ""
+    assert isolated(PROGRAMS[name].refusal, "gpu") == ""
 
 
 def test_each_patch_matches_and_is_an_error_where_it_does_not(monkeypatch):

@@ -138,7 +138,7 @@ def test_an_initialiser_stands_in_where_nothing_has_changed(device, flags):
     source = f"""#include <cmath>\n#include <vector>\n{TABLE}
         static const std::vector<double> roots{{std::sqrt(4.0), 3}}; static std::vector<double> squares{{1, 4}}; static int calls;
         void set() {{ ++calls; }} double t(int x) {{ return sum(w, x) + roots[x - 3] + squares[x - 2]; }}"""
-    assert isolated(library(source, *flags).refusal, device.name, False) == ""
+    assert isolated(library(source, *flags).refusal, device.name) == ""
 
 
 def test_the_initialisers_of_a_stripped_library_may_use_each_other(device):
@@ -146,7 +146,7 @@ def test_the_initialisers_of_a_stripped_library_may_use_each_other(device):
         static const double second = 1e9, hertz = 1 / second; static const double s = second * 2;
         static const double alias = s; static const double unused = 3 / alias; static const double cut = abs(-2.5 * s / second / 2);
         void set() {} double t(int x) { static const double local = alias * hertz; return x * local + cut; }"""
-    assert isolated(library(source, "-s", "-O2").refusal, device.name, False) == ""
+    assert isolated(library(source, "-s", "-O2").refusal, device.name) == ""
 
 
 def _launch_around_a_change(case):

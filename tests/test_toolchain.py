@@ -5,13 +5,10 @@ import os
 import re
 import subprocess
 
-import cppyy_cuda  # isort: skip
 import cppyy
-import folding
-import numba
 import numpy as np
 from isolation import isolated
-from support import CC, ROOT, cpp, note_device_value
+from support import ROOT, Target, cpp
 
 from cppyy_cuda.frontend.preprocess import initial_macros, preprocessor, standard_headers, standard_library
 from cppyy_cuda.nvrtc import compiler, headers
@@ -56,11 +53,11 @@ def macros_that_differ():
         text += f"out[{i}] = d; }}\n"
     cppyy.cppdef(text + "}")
 
-    def folded(out):
+    def body(out):
         cppyy.gbl.all(out)
 
-    folded(expected := np.zeros(len(names)))
-    found = folding.stored_constants(cppyy_cuda.compile(folded, (numba.types.CPointer(numba.float64),), cc=CC).ptx)
+    body(expected := np.zeros(len(names)))
+    found = Target("gpu").run(body, len(names))
     return [name for i, name in enumerate(names) if found[i] != expected[i]]
 
 
@@ -70,4 +67,3 @@ def test_the_manual_lists_the_macros_that_differ():
     differing = isolated(macros_that_differ)
     assert [name for name in differing if not any(fnmatch.fnmatchcase(name, pattern) for pattern in listed)] == []
     assert {"__CUDA_ARCH__", "__x86_64__", "__clang__"} <= set(differing)
-    note_device_value()

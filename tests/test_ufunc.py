@@ -1,11 +1,11 @@
-"""`ufunc`, against NumPy. With no GPU, its element function is folded and its kernels are linked."""
+"""`ufunc`, against NumPy."""
 
 import cppyy_cuda  # isort: skip
 import numba
 import numpy as np
 import pytest
 from numba import cuda
-from support import CC, Target, cpp, note_device_value
+from support import CC, Target, cpp
 
 from cppyy_cuda.api import array_kinds, broadcasting, ufunc
 from cppyy_cuda.jit.backends.numba_cuda import offline
@@ -45,7 +45,7 @@ def test_an_element_has_the_results_and_the_references_that_were_left_out(name, 
         out[0], out[1] = results[0], results[-1]
 
     assert "".join(dtype.char for dtype in element.results) == dtypes
-    Target("link").gives(first_and_last, [expected[0], expected[-1]], must_fold=True)
+    Target("gpu").gives(first_and_last, [expected[0], expected[-1]])
 
 
 @pytest.mark.parametrize("method", ["at", "above"])
@@ -114,7 +114,6 @@ def test_it_broadcasts_strided_arrays_and_answers_in_kind(kind):
     whole, rest = cppyy_cuda.ufunc(ns.split)(there(np.array([0.5, 1.25])))
     assert (back(whole).tolist(), back(rest).tolist()) == ([0, 1], [0.5, 0.25])
     assert back(cppyy_cuda.ufunc(ns.Hill(9.0).above)(there(y))).ravel().tolist() == [9, 10, 11]
-    note_device_value()
 
 
 @pytest.mark.gpu
