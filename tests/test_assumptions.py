@@ -126,7 +126,7 @@ def test_every_way_to_give_cppyy_code_is_seen():
 
 @pytest.mark.parametrize(("before", "late"), [("", False), ("cppyy.cppdef('int x;')", True)])
 def test_earlier_input_is_told_by_clings_count(before, late, tmp_path):
-    script = f"import cppyy\n{before}\nfrom cppyy_cuda.reflect import journal\nprint(journal.started_late())"
+    script = f"import cppyy\n{before}\nfrom cppyy_cuda.reflect.journal import journal\nprint(journal.started_late())"
     assert run_python(script, tmp_path).stdout == f"{late}\n"
 
 

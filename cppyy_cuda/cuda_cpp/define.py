@@ -20,8 +20,8 @@ _THRUST = "NVRTC cannot compile Thrust's containers and algorithms, which are ho
 _MISSING_HEADER = re.compile(r'open source file "(.*?)"')
 
 
-def adopt(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -> None:
-    """Make these all the CUDA source that there is, if they compile."""
+def check(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -> None:
+    """Raises `CompileError` unless these chunks compile as all the CUDA source. It changes nothing."""
     candidate = library.CudaLibrary(chunks)
     with progress.telling("reading CUDA C++"):
         output = candidate.ask("")
@@ -36,6 +36,11 @@ def adopt(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -
             lines += [headers.advice_on_missing(name) for name in _MISSING_HEADER.findall(error.message)]
             lines += _notes_on(left_out, lexer.identifiers(written)) if left_out else []
         raise CompileError("\n".join(lines), output.log)
+
+
+def adopt(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -> None:
+    """Makes these chunks all the CUDA source that there is, if they pass `check`."""
+    check(chunks, left_out)
     with session.transaction():
         probe.use_for_cudadef(oracle.Nvrtc())
         session.set_cuda_chunks(chunks)

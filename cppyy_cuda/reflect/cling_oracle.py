@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, definitions, oracle
+from cppyy_cuda.reflect import class_info, cling, definitions, linker_symbols, oracle
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.expressions import Expression, Form, Placeholder
 from cppyy_cuda.reflect.oracle import TypePart
@@ -34,7 +34,7 @@ def answer_buffer() -> int:
     """Has Cling read the headers that questions need, and gives the address of the buffer for the answers."""
     with session.lock:
         cling.load_own_headers()
-        return cling.symbol_address("cppyy_cuda_answer")
+        return linker_symbols.symbol_address("cppyy_cuda_answer")
 
 
 def _part(line: str) -> TypePart:
@@ -130,7 +130,7 @@ class ClingOracle:
         template = oracle.choice(name, texts, tell, f"return cppyy_cuda::probe::Answer<{question}, void, 0>()")
         with session.lock:
             _demand(f"{template}\nstruct {name}_answer : decltype({name}<cppyy_cuda::probe::Late>()) {{}};")
-            if not (answer := cling.size_of(f"{name}_answer") - 1):
+            if not (answer := class_info.size_of(f"{name}_answer") - 1):
                 return None
             number, index = divmod(answer - 1, count)
             return index, iter(self._descriptions.get(number) or self._describe_and_number(f"::{name}_answer::Type"))

@@ -1,40 +1,47 @@
-"""NumPy dtypes of C++ classes. The first field's title names the class, and survives into Numba's record type."""
+"""NumPy dtypes for C++ classes, so that an array can hold their objects.
+
+A class goes in, and a structured dtype with its layout comes out. The title of the first field is "C++ " and the
+class's name. That survives into Numba's record type and into pickles, so compiled code can find the class again.
+"""
 
 import contextlib
 import ctypes
 import math
-from typing import Any
 
 import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, entities, layout, probe
+from cppyy_cuda.reflect import entities, layout, probe, proxies
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum
 
+# The class of each dtype that has been made, by its title. This is no cache: an array may live as long as the process.
 _classes: dict[str, Class] = {}
 
 
 def class_titled(title: object) -> Class | None:
+    """Gives the class that the title of a dtype's first field names, or None if it names none that is known here."""
     if not isinstance(title, str) or not title.startswith("C++ "):
         return None
-    if title not in _classes:  # the array comes from another process
+    if title not in _classes:  # The array comes from another process.
         name = title.removeprefix("C++ ")
-        is_the_hosts = cling.look_up(cppyy.gbl, name) is not None
+        is_the_hosts = proxies.look_up(cppyy.gbl, name) is not None
         if is_the_hosts or session.cuda_chunks:
             edition = 0 if is_the_hosts else session.cuda_edition
             with contextlib.suppress(Refusal):
-                if isinstance(found := probe.type_named(name, edition), Class):
-                    _classes[title] = found
+                if isinstance(ctype := probe.type_named(name, edition), Class):
+                    _classes[title] = ctype
     return _classes.get(title)
 
 
 def class_names() -> list[str]:
+    """Gives the names of the classes whose dtypes have been used in this process."""
     return [cls.name for cls in _classes.values()]
 
 
-def _objection(cls: Class) -> str:
+def _reason_against(cls: Class) -> str:
+    """Gives the reason why a class cannot be an array's element, or ""."""
     fields = list(layout.fields(cls.spelling))
     if not cls.size:
         return "it is only declared"
@@ -52,13 +59,13 @@ def _objection(cls: Class) -> str:
     return ""
 
 
-def _format(field: layout.Field) -> np.dtype[Any]:
-    element: np.dtype[Any]
+def _format(field: layout.Field) -> np.dtype[np.generic]:
+    element: np.dtype[np.generic]
     if field.type_name in SCALARS:
         element = np.dtype(SCALARS[field.type_name].code.replace("h", "f").replace("H", "u"))
     elif field.is_address:
         element = np.dtype(np.uintp)
-    elif "(" in field.type_name or "__int128" in field.type_name:  # unnamed
+    elif "(" in field.type_name or "__int128" in field.type_name:  # It has no name to ask about.
         return np.dtype(("u1", field.member.size))
     elif isinstance(inner := probe.any_type_named(field.type_name), Enum):
         element = np.dtype(inner.underlying.code)
@@ -68,9 +75,13 @@ def _format(field: layout.Field) -> np.dtype[Any]:
     return np.dtype((element, field.member.extents)) if field.member.extents else element
 
 
-def _dtype(name: str, cls: Class) -> np.dtype[Any]:
-    """Every byte that holds data is in some field, as NumPy copies fields and skips what is between them."""
-    found: dict[str, tuple[np.dtype[Any], int]] = {}
+def _dtype(name: str, cls: Class) -> np.dtype[np.void]:
+    """Gives the dtype of a class that Cling knows as `name`.
+
+    NumPy copies fields and skips what is between them, so every byte that holds data must be in some field. Those of
+    bit-fields and of a union's other members go into fields called `_bytes_` and their offset.
+    """
+    by_name: dict[str, tuple[np.dtype[np.generic], int]] = {}
     end = 0
     for field in sorted(layout.fields(name), key=lambda field: field.offset):
         is_bits = "(" not in field.owner and field.name in probe.bit_fields(field.owner)
@@ -79,43 +90,56 @@ def _dtype(name: str, cls: Class) -> np.dtype[Any]:
             if field.type_name not in SCALARS
             else SCALARS[field.type_name].size * math.prod(field.member.extents)
         )
-        if not is_bits and field.offset >= end and field.name and field.name not in found:
-            found[field.name] = _format(field), field.offset
-            end = field.offset + found[field.name][0].itemsize
+        if not is_bits and field.offset >= end and field.name and field.name not in by_name:
+            by_name[field.name] = _format(field), field.offset
+            end = field.offset + by_name[field.name][0].itemsize
         elif (reach := min(field.offset + size, cls.size)) > (start := max(end, field.offset)):
             # The rest of a union, or bit-fields, which stop where the next field starts.
             following = [f.offset for f in layout.fields(name) if is_bits and f.offset > field.offset]
             end = min([reach, *following])
             if end > start:
-                found[f"_bytes_{start}"] = np.dtype(("u1", end - start)), start
-    unit = min(cls.align, 8)  # of a class that is empty, or whose fields only NVRTC knows
-    found = found or {"_bytes_0": (np.dtype((f"u{unit}", (cls.size // unit,))), 0)}
+                by_name[f"_bytes_{start}"] = np.dtype(("u1", end - start)), start
+    unit = min(cls.align, 8)  # This is for a class that is empty, or whose fields only NVRTC knows.
+    by_name = by_name or {"_bytes_0": (np.dtype((f"u{unit}", (cls.size // unit,))), 0)}
     title = f"C++ {cls.name}"
-    formats, offsets = zip(*found.values(), strict=True)
-    titles = [title, *[None] * (len(found) - 1)]
-    description = {"names": list(found), "formats": formats, "offsets": offsets, "titles": titles, "itemsize": cls.size}
-    aligned = all(at % kind.alignment == 0 == cls.size % kind.alignment for kind, at in found.values())
+    formats, offsets = zip(*by_name.values(), strict=True)
+    titles = [title, *[None] * (len(by_name) - 1)]
+    description = {
+        "names": list(by_name),
+        "formats": formats,
+        "offsets": offsets,
+        "titles": titles,
+        "itemsize": cls.size,
+    }
+    aligned = all(at % kind.alignment == 0 == cls.size % kind.alignment for kind, at in by_name.values())
     return np.dtype(description, align=aligned)  # type: ignore[call-overload]
 
 
-def of_class(cls: Class) -> np.dtype[Any]:
-    if objection := _objection(cls):
-        raise TypeError(f"{cls.name} cannot be an array's element: {objection}")
+def of_class(cls: Class) -> np.dtype[np.void]:
+    """Gives the dtype of a class. Raises `TypeError` with the reason if it cannot be an array's element."""
+    if reason := _reason_against(cls):
+        raise TypeError(f"{cls.name} cannot be an array's element: {reason}")
     _classes[f"C++ {cls.name}"] = cls
     return _dtype(cls.spelling, cls)
 
 
-def dtype(cls: Any) -> np.dtype[Any]:
-    """The NumPy dtype of a C++ class. In compiled code, the elements of such an array are objects of that class."""
+def dtype(cls: object) -> np.dtype[np.void]:
+    """Gives the NumPy dtype of a C++ class. In compiled code, the elements of such an array are objects of that class.
+
+    Raises `TypeError` if `cls` is no class, or if its objects cannot be copied and dropped as plain bytes.
+    """
     return of_class(entities.class_of(cls))
 
 
-def record(instance: Any) -> np.void:
-    """A copy of a C++ object as an element for an array of its `dtype`, as in `array[i] = record(instance)`."""
-    if not isinstance(type(instance), cling.Scope):
+def record(instance: object) -> np.void:
+    """Gives a copy of a C++ object as an element for an array of its `dtype`, as in `array[i] = record(instance)`.
+
+    Raises `TypeError` as `dtype` does, and `ValueError` for a null pointer.
+    """
+    if not isinstance(type(instance), proxies.Scope):
         raise TypeError(f"record takes an instance of a C++ class, and this is a {type(instance).__name__}")
     element = dtype(type(instance))
     address = cppyy.addressof(instance)
     if not address:
-        raise ValueError(f"this {type(instance).__cpp_name__} is a null pointer")
+        raise ValueError(f"this {proxies.cpp_name(type(instance))} is a null pointer")
     return np.frombuffer(bytearray(ctypes.string_at(address, element.itemsize)), element)[0]

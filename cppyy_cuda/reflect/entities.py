@@ -1,4 +1,10 @@
-"""The things that cppyy's Python objects name, as values that can be spelled in C++."""
+"""Entities: what cppyy's Python objects name in C++, as values that can be hashed and spelled.
+
+A Python object such as `cppyy.gbl.ns.f` goes in, and a `Namespace`, `TypeName`, `Function` or `ClassTemplate` comes
+out. `member` and `instantiate` then give the meaning of an attribute and of brackets, as cppyy would. Names that only
+`cudadef` code has are looked up through NVRTC. Each entity's `name` is for messages, and its `spelling` for generated
+C++.
+"""
 
 import ctypes
 import difflib
@@ -13,7 +19,7 @@ import numpy as np
 
 from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, definitions, probe
+from cppyy_cuda.reflect import cling, definitions, probe, proxies
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal import renaming
 from cppyy_cuda.reflect.session import session
@@ -22,14 +28,18 @@ from cppyy_cuda.reflect.types import BY_CODE, SCALARS, Class, Enum, Named, Scala
 
 @dataclass(frozen=True)
 class Namespace:
-    name: str  # empty for the global one
+    """A namespace, by its qualified name."""
+
+    name: str  # This is "" for the global one.
     cuda_edition: int = 0  # Not 0 where the member that is taken from it comes from `cudadef`.
 
 
 @dataclass(frozen=True)
 class TypeName:
+    """A type used as a value, to construct an object or to reach a static member."""
+
     type: Sized
-    boxed: bool = False  # a ctypes scalar: calling it makes an object, not a number
+    boxed: bool = False  # It is a scalar type of ctypes, so calling it makes an object and not a number.
 
     @property
     def name(self) -> str:
@@ -38,6 +48,8 @@ class TypeName:
 
 @dataclass(frozen=True)
 class ClassTemplate:
+    """A class template that has not been given arguments."""
+
     name: str
     cuda_edition: int = 0
 
@@ -52,7 +64,7 @@ class Function:
 
     scope: Namespace | TypeName
     unqualified: str
-    template_arguments: str = ""  # with the angle brackets
+    template_arguments: str = ""  # This has the angle brackets.
     parameters: tuple[str, ...] | None = None  # These are the types of the one that `__overload__` chose.
     arguments_edition: int = 0  # The `cuda_edition` of the template arguments.
 
@@ -73,6 +85,8 @@ class Function:
 
 @dataclass(frozen=True)
 class Variable:
+    """A global, a static member or an enumerator."""
+
     name: str
     spelling: str
     cuda_edition: int = 0
@@ -80,6 +94,8 @@ class Variable:
 
 @dataclass(frozen=True)
 class Null:
+    """`nullptr`."""
+
     name = "nullptr"
 
 
@@ -94,83 +110,91 @@ class Proxy:
 
 
 PYTHON_TYPES = (
-    cling.Scope,
-    cling.Overload,
-    cling.FunctionTemplate,
-    cling.ClassTemplate,
-    cling.Maker,
-    cling.ClassMaker,
+    proxies.Scope,
+    proxies.Overload,
+    proxies.FunctionTemplate,
+    proxies.ClassTemplate,
+    proxies.Maker,
+    proxies.ClassMaker,
     Proxy,
 )
 MOVE = Function(Namespace("std"), "move")
-_TYPE_WORDS = frozenset("const char short int long double signed unsigned".split())
-_python_scopes: dict[Namespace | TypeName, Any] = {}
+_TYPE_KEYWORDS = frozenset("const char short int long double signed unsigned".split())
+# cppyy's object for each scope that has been met. This is no cache: a namespace's cannot be found again from its name.
+_python_scopes: dict[Namespace | TypeName, object] = {}
 
 
 def prefix(scope: Namespace | TypeName) -> str:
+    """Gives the C++ that qualifies a member of the scope, such as `::ns::`."""
     if isinstance(scope, TypeName):
         return f"{scope.type.spelling}::"
     return f"::{scope.name}::" if scope.name else "::"
 
 
-def scope_of(value: Any) -> Namespace | TypeName:
+def scope_of(value: object) -> Namespace | TypeName:
+    """Gives the entity for cppyy's namespace or type. Raises `Refusal` for a Python subclass of a C++ class."""
     scope: Namespace | TypeName
-    if cling.is_namespace(value):
-        scope = Namespace(value.__cpp_name__)
-    elif isinstance(value, cling.Scope) and cling.is_python_subclass(value):
+    if proxies.is_namespace(value):
+        scope = Namespace(proxies.cpp_name(value))
+    elif isinstance(value, proxies.Scope) and proxies.is_python_subclass(value):
         raise Refusal(f"{value.__name__} is a Python subclass of a C++ class: compiled code cannot run its overrides")
     else:
-        found = probe.type_named(value.__cpp_name__)
-        assert not isinstance(found, Void)
-        scope = TypeName(found)
+        ctype = probe.type_named(proxies.cpp_name(value))
+        assert not isinstance(ctype, Void)
+        scope = TypeName(ctype)
     _python_scopes.setdefault(scope, value)
     return scope
 
 
-def class_of(cls: Any) -> Class:
-    scope = entity(cls) if isinstance(cls, cling.Scope | Proxy) else None
+def class_of(cls: object) -> Class:
+    """Gives the C++ class that a Python object names. Raises `TypeError` if it names none."""
+    scope = entity(cls) if isinstance(cls, proxies.Scope | Proxy) else None
     if not (isinstance(scope, TypeName) and isinstance(scope.type, Class)):
         raise TypeError(f"{cls!r} is not a C++ class")
     return scope.type
 
 
-def python_scope(scope: Namespace | TypeName) -> Any:
-    """cppyy's proxy for a scope, or None where it cannot make one."""
+def python_scope(scope: Namespace | TypeName) -> object:
+    """Gives cppyy's object for a scope, or None where it cannot make one."""
     if scope not in _python_scopes and isinstance(scope, TypeName) and isinstance(scope.type, Named):
         nameable = "(" not in scope.name and not scope.type.cuda_only
-        _python_scopes[scope] = cling.look_up(cppyy.gbl, scope.type.spelling) if nameable else None
+        _python_scopes[scope] = proxies.look_up(cppyy.gbl, scope.type.spelling) if nameable else None
     return _python_scopes.get(scope)
 
 
-def _scopes_in_use(scope: Any, seen: set[int]) -> Iterator[Any]:
+def _scopes_in_use(scope: object, seen: set[int]) -> Iterator[object]:
     if id(scope) not in seen:
         seen.add(id(scope))
         yield scope
         for member in list(vars(scope).values()):
-            if isinstance(member, cling.Scope):
+            if isinstance(member, proxies.Scope):
                 yield from _scopes_in_use(member, seen)
 
 
-def _function_template(proxy: Any) -> Function:
-    """A function template does not know its name; the scope that it was taken from does."""
+def _function_template(proxy: object) -> Function:
+    """Gives the entity for a function template, which does not know its name, by searching all scopes in use."""
     for scope in _scopes_in_use(cppyy.gbl, set()):
         for name, member in list(vars(scope).items()):
-            if isinstance(member, cling.FunctionTemplate) and member == proxy:
-                return Function(scope_of(scope), name.partition("<")[0], cling.template_arguments(proxy))
+            if isinstance(member, proxies.FunctionTemplate) and member == proxy:
+                return Function(scope_of(scope), name.partition("<")[0], proxies.template_arguments(proxy))
     raise Refusal("cannot tell which C++ template this is: name it through its scope, as in gbl.f['double']")
 
 
-def is_cppyys(value: Any) -> bool:
-    return isinstance(value, (cling.Instance, *PYTHON_TYPES)) or cling.is_enum(value) or value is cling.move
+def is_cppyys(value: object) -> bool:
+    """Says whether a value is one of cppyy's instances, scopes, functions, templates or enum types."""
+    return isinstance(value, (proxies.Instance, *PYTHON_TYPES)) or proxies.is_enum(value) or value is proxies.move
 
 
 def _chosen_parameters(overload: Any) -> tuple[str, ...] | None:
-    """Only its docstring tells that an overload is the result of `__overload__`, and which one it is."""
-    whole = cling.look_up(overload.im_class, overload.__name__)
+    """Gives the types of the parameters if `overload` is the result of `__overload__`, and otherwise None.
+
+    Only its docstring tells that it is, and which one was chosen.
+    """
+    whole = proxies.look_up(overload.im_class, overload.__name__)
     signature = overload.__doc__ or ""
-    if whole is None or "\n" in signature or (isinstance(whole, cling.Overload) and whole.__doc__ == signature):
+    if whole is None or "\n" in signature or (isinstance(whole, proxies.Overload) and whole.__doc__ == signature):
         return None
-    if (whole.__doc__ or "").splitlines().count(signature) > 1 and isinstance(whole, cling.Overload):
+    if (whole.__doc__ or "").splitlines().count(signature) > 1 and isinstance(whole, proxies.Overload):
         raise Refusal(f"__overload__ chose one of two {signature} that differ only in const, and cppyy hides which")
     listed = signature[signature.index(f"{overload.__name__}(") + len(overload.__name__) + 1 : signature.rindex(")")]
     return tuple(_without_name(parameter.partition(" = ")[0]) for parameter in type_names.split_list(listed))
@@ -178,42 +202,48 @@ def _chosen_parameters(overload: Any) -> tuple[str, ...] | None:
 
 def _without_name(parameter: str) -> str:
     start, _, last = parameter.rpartition(" ")
-    is_named = start not in ("", "const") and last.isidentifier() and last not in _TYPE_WORDS
+    is_named = start not in ("", "const") and last.isidentifier() and last not in _TYPE_KEYWORDS
     return start if is_named else parameter
 
 
-def entity(value: Any) -> Entity | None:
-    """What a Python object names in C++, if anything."""
+def entity(value: object) -> Entity | None:
+    """Gives what a Python object names in C++, or None.
+
+    Raises `Refusal` for what compiled code cannot use, such as a method that is bound to an object.
+    """
     if isinstance(value, Proxy):
         return value.__cpp_entity__
-    if isinstance(value, cling.Scope) or cling.is_enum(value):
+    if isinstance(value, proxies.Scope) or proxies.is_enum(value):
         return scope_of(value)
-    if isinstance(value, cling.Overload):
+    if isinstance(value, proxies.Overload):
         if value.im_self is not None:
             raise Refusal(f"{value.__name__} is bound to an object: pass the object, and call the method on it")
         name, bracket, arguments = value.__name__.partition("<")
         function = Function(scope_of(value.im_class), name, cling.expanded(bracket + arguments))
         return _preferring_cuda(replace(function, parameters=_chosen_parameters(value)))
-    if value is cling.move:
+    if value is proxies.move:
         return MOVE
-    if isinstance(value, cling.Maker | cling.ClassMaker):
+    if isinstance(value, proxies.Maker | proxies.ClassMaker):
         maker = Function(Namespace("std"), "make_unique" if "unique" in value.ptrcls.__cpp_name__ else "make_shared")
-        return instantiate(maker, value.cls) if isinstance(value, cling.ClassMaker) else maker
-    if isinstance(value, cling.FunctionTemplate):
+        return instantiate(maker, value.cls) if isinstance(value, proxies.ClassMaker) else maker
+    if isinstance(value, proxies.FunctionTemplate):
         return _function_template(value)
-    if isinstance(value, cling.ClassTemplate):
+    if isinstance(value, proxies.ClassTemplate):
         return ClassTemplate(value.__cpp_name__)
-    if isinstance(value, cling.Null):
+    if isinstance(value, proxies.Null):
         return Null()
     if isinstance(value, type) and issubclass(value, ctypes._SimpleCData) and value._type_ in "?bBhHiIlLqQfd":  # type: ignore[attr-defined]
         return TypeName(BY_CODE[np.dtype(value).str[1:]], boxed=True)
     if isinstance(value, type) and issubclass(value, int | float) and hasattr(value, "__cpp_name__"):
-        return scope_of(value)  # a typedef of a number
+        return scope_of(value)  # It is a typedef of a number.
     return None
 
 
 def refuse_override(scope: Namespace | TypeName, *names: str) -> None:
-    """Compiled code would run the C++ and bypass what Python has put in its place."""
+    """Raises `Refusal` if a pythonization has replaced one of these members of the scope by Python code.
+
+    Compiled code would run the C++ and bypass it.
+    """
     for owner in getattr(python_scope(scope), "__mro__", ()):
         for name in names:
             value = vars(owner).get(name)
@@ -225,38 +255,43 @@ def refuse_override(scope: Namespace | TypeName, *names: str) -> None:
 
 
 def has_member(scope: TypeName, name: str) -> bool:
-    """Whether cppyy shows a public member of that name. It leaves out some, such as members of lambdas."""
+    """Says whether cppyy shows a public member of that name. It leaves out some, such as members of lambdas."""
     return any(name in vars(owner) for owner in getattr(python_scope(scope), "__mro__", ()))
 
 
 def suggestion(scope: Namespace | TypeName, name: str) -> str:
-    """Gives a sentence with the name nearest to one that a scope lacks, or nothing."""
+    """Gives " Did you mean ...?" with the scope's name that is nearest to one that it lacks, or ""."""
     python = python_scope(scope)
     known = {known for owner in getattr(python, "__mro__", ()) for known in vars(owner)}
     if isinstance(scope, Namespace):
         # cppyy lists only what has been used, and what is in its dictionaries.
         texts = [chunk.source for chunk in (*session.chunks, *session.cuda_chunks)]
         texts += [header.decode("latin-1") for chunk in session.chunks for header in chunk.headers.values()]
-        known |= {*dir(python), *(word for text in texts for word in re.findall(r"[A-Za-z]\w*", text))}
-    for near in difflib.get_close_matches(name, sorted(word for word in known if not word.startswith("_")), 10):
-        if near != name and (isinstance(scope, TypeName) or cling.look_up(python, near) or cuda_member(scope, near)):
+        known |= {*dir(python), *(identifier for text in texts for identifier in re.findall(r"[A-Za-z]\w*", text))}
+    for near in difflib.get_close_matches(
+        name, sorted(identifier for identifier in known if not identifier.startswith("_")), 10
+    ):
+        if near != name and (isinstance(scope, TypeName) or proxies.look_up(python, near) or cuda_member(scope, near)):
             return f" Did you mean {near}?"
     return ""
 
 
 def signatures(function: Function) -> list[str]:
-    """The overloads as cppyy prints them, which leaves out templates that it never instantiated."""
+    """Gives the overloads as cppyy prints them, which leaves out templates that it never instantiated."""
     python = python_scope(function.scope)
-    is_constructor = function.unqualified == function.scope.name.partition("<")[0].rpartition("::")[2]
+    is_constructor = function.unqualified == type_names.unqualified(function.scope.name)
     name = "__init__" if is_constructor else function.unqualified.replace("operator()", "__call__")
     overloads = getattr(python, name, None)
     lines = (
-        (overloads.__doc__ or "").splitlines() if isinstance(overloads, cling.Overload | cling.FunctionTemplate) else []
+        (overloads.__doc__ or "").splitlines()
+        if isinstance(overloads, proxies.Overload | proxies.FunctionTemplate)
+        else []
     )
     return [line.replace(" ::", " ") for line in lines if "(internal)" not in line]
 
 
 def cuda_member(scope: Namespace | TypeName, name: str) -> Entity | Variable | None:
+    """Gives what a name in the scope means in `cudadef` code, or None if it means nothing there."""
     if not session.cuda_chunks:
         return None
     edition, qualified = session.cuda_edition, f"{scope.name}::{name}".removeprefix("::")
@@ -277,27 +312,32 @@ def cuda_member(scope: Namespace | TypeName, name: str) -> Entity | Variable | N
 
 
 def _preferring_cuda(function: Function) -> Function:
-    """A function that the user wrote for `cudadef` hides one of the C library, such as `gamma` or `random`."""
+    """Gives the function of `cudadef` code in place of the host's, if only the former is the user's.
+
+    So the user's own `gamma` or `random` hides that of the C library.
+    """
     if not session.cuda_chunks or not isinstance(function.scope, Namespace):
         return function
-    word = re.compile(rf"\b{re.escape(function.unqualified)}\b")
+    mention = re.compile(rf"\b{re.escape(function.unqualified)}\b")
     host = (text for c in session.chunks for text in (c.source, *(h.decode("latin-1") for h in c.headers.values())))
-    if not any(word.search(chunk.source) for chunk in session.cuda_chunks) or any(map(word.search, host)):
+    if not any(mention.search(chunk.source) for chunk in session.cuda_chunks) or any(map(mention.search, host)):
         return function
-    found = cuda_member(function.scope, function.unqualified)
-    if isinstance(found, Function) and not probe.cuda_oracle().kind_of(found.spelling, built_in=True):
-        return replace(function, scope=found.scope)
+    in_cuda = cuda_member(function.scope, function.unqualified)
+    if isinstance(in_cuda, Function) and not probe.cuda_oracle().kind_of(in_cuda.spelling, built_in=True):
+        return replace(function, scope=in_cuda.scope)
     return function
 
 
 def type_name(spelling: str, cuda_edition: int = 0) -> TypeName:
-    found = probe.type_named(spelling, cuda_edition)
-    if isinstance(found, Void):
+    """Gives the entity for the type that `spelling` names. Raises `Refusal` if that is `void` or no type."""
+    ctype = probe.type_named(spelling, cuda_edition)
+    if isinstance(ctype, Void):
         raise Refusal("void cannot be used as a value")
-    return TypeName(found)
+    return TypeName(ctype)
 
 
-def instantiate(template: Function | ClassTemplate, index: Any) -> Function | TypeName:
+def instantiate(template: Function | ClassTemplate, index: object) -> Function | TypeName:
+    """Gives what `template[index]` means."""
     if isinstance(template, Function):
         return with_template_arguments(template, index)
     edition = definitions.oldest(template.cuda_edition, _edition_of_argument(index))
@@ -325,36 +365,41 @@ def _variable(scope: Namespace | TypeName, name: str) -> Variable:
 
 
 def member(scope: Namespace | TypeName, name: str) -> Entity | Variable:
+    """Gives what the attribute `name` of a scope means, in its latest version if a notebook has redefined it.
+
+    Raises `Refusal` if a namespace has no such name. A name that a class seems to lack is taken for a variable, as
+    cppyy hides some members, and the compiler then decides.
+    """
     refuse_override(scope, name)
     python = python_scope(scope)
     if not (current := session.renamed.get(f"{scope.name}::{name}".removeprefix("::"), name)):
         raise Refusal(f"the C++ {name} is no longer defined")
     name, qualified = current, f"{scope.name}::{current}".removeprefix("::")
-    if scope == Namespace("") and name not in intrinsics.EXTREMES and cling.look_up(python, name) is None:
+    if scope == Namespace("") and name not in intrinsics.EXTREMES and proxies.look_up(python, name) is None:
         if not session.cuda_chunks:
             intrinsics.declare([name])
-    value = cling.look_up(python, name)
+    value = proxies.look_up(python, name)
     if value is None and (isinstance(scope, Namespace) or python is None) and (in_cuda := cuda_member(scope, name)):
         return in_cuda
     holders = [*getattr(type(python), "__mro__", ()), *getattr(python, "__mro__", ())]
-    if cling.is_enum(python) or any(isinstance(vars(holder).get(name), cling.DataMember) for holder in holders):
+    if proxies.is_enum(python) or any(isinstance(vars(holder).get(name), proxies.DataMember) for holder in holders):
         return _variable(scope, name)
-    if isinstance(value, cling.Overload | cling.FunctionTemplate | cling.Maker) or inspect.isroutine(value):
+    if isinstance(value, proxies.Overload | proxies.FunctionTemplate | proxies.Maker) or inspect.isroutine(value):
         return _preferring_cuda(Function(scope, name))
-    if found := entity(value):
-        return found
+    if named := entity(value):
+        return named
     if value is None and isinstance(scope, Namespace):
         raise Refusal(f"cppyy knows no C++ named {qualified}.{suggestion(scope, name)}")
     return _variable(scope, name)
 
 
-def template_argument(value: Any) -> str:
-    """C++ for what cppyy accepts between the brackets of `template[...]`."""
+def template_argument(value: object) -> str:
+    """Gives C++ for what cppyy accepts between the brackets of `template[...]`. Raises `Refusal` for anything else."""
     if isinstance(value, tuple):
         return ", ".join(map(template_argument, value))
     if isinstance(value, str):
         return renaming.in_type(cling.expanded(value))
-    if cling.is_enum(type(value)):
+    if isinstance(value, int) and proxies.is_enum(type(value)):
         return f"{template_argument(type(value))}({int(value)})"
     if isinstance(value, bool | int | np.integer):
         return str(value).lower()

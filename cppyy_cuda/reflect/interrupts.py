@@ -26,7 +26,8 @@ _SignalAction = ctypes.c_long * 32  # This has room for a `struct sigaction`.
 
 class _Sections(threading.local):
     depth = 0  # The thread is inside so many critical sections.
-    is_open = False  # The outermost one has called `allowed_in`.
+    strict = 0  # So many of those may not be ready for an exception from their bodies.
+    open_at = 0  # The depth from which `allowed_in` has been called, or 0.
 
 
 _sections = _Sections()
@@ -43,25 +44,26 @@ def _set_handler(number: int, handler: _Handler) -> None:
 
 
 @contextlib.contextmanager
-def deferred() -> Iterator[None]:
+def deferred(*, is_strict: bool = True) -> Iterator[None]:
     """Runs its body with no Python handler of SIGINT, SIGTERM or SIGALRM, and then calls those that were due.
 
     Sections nest, and the handlers run at the end of the outermost. Only the main thread is ever interrupted, so in
-    any other this does nothing.
+    any other this does nothing. A section that needs only its own entry and exit protected is not `is_strict`, and
+    then does not hinder `allowed_in`.
     """
     handlers: dict[int, _Handler] = {}
     pending: dict[int, FrameType | None] = {}
 
     def postpone(number: int, frame: FrameType | None) -> None:
-        is_allowed = _sections.is_open and _sections.depth == 1 and frame and frame.f_code is not allowed_in.__code__
+        is_allowed = _sections.depth == _sections.open_at and frame and frame.f_code is not allowed_in.__code__
         if is_allowed or not _sections.depth:
             handlers[number](number, frame)
         else:
             pending[number] = frame
 
-    outer = _sections.depth
+    outer, strict = _sections.depth, _sections.strict
     try:
-        _sections.depth = outer + 1
+        _sections.depth, _sections.strict = outer + 1, strict + is_strict
         if not outer and threading.current_thread() is threading.main_thread():
             for number in _SIGNALS:
                 if callable(handler := signal.getsignal(number)):
@@ -69,10 +71,12 @@ def deferred() -> Iterator[None]:
                     _set_handler(number, postpone)
         yield
     finally:
-        _sections.depth = outer
-        for replaced, handler in handlers.items():
-            if signal.getsignal(replaced) is postpone:  # Otherwise the body has installed a handler of its own.
-                _set_handler(replaced, handler)
+        try:
+            for replaced, handler in reversed(handlers.items()):
+                if signal.getsignal(replaced) is postpone:  # Otherwise the body has installed a handler of its own.
+                    _set_handler(replaced, handler)
+        finally:
+            _sections.depth, _sections.strict = outer, strict
         for due, frame in pending.items():
             handlers[due](due, frame)
 
@@ -82,11 +86,11 @@ def allowed_in(function: Callable[P, T], *arguments: P.args, **keywords: P.kwarg
 
     This is for work that may take long and whose exception the section can handle: a compiler's run, or the user's
     C++ with its callbacks into Python. A signal that arrives while only C++ runs is still deferred, so the result is
-    not lost. In a nested section the call is an ordinary one, as the outer section may not be ready for an exception.
+    not lost. Inside another strict section the call is an ordinary one, as that may not be ready for an exception.
     """
-    was_open = _sections.is_open
+    outer = _sections.open_at
     try:
-        _sections.is_open = True
+        _sections.open_at = _sections.depth if _sections.strict == 1 else 0
         return function(*arguments, **keywords)
     finally:
-        _sections.is_open = was_open
+        _sections.open_at = outer

@@ -1,14 +1,21 @@
-"""Keyword arguments, which C++ lacks, put in the order of each overload that has such parameters."""
+"""Turns Python's keyword arguments, which C++ lacks, into positional ones.
+
+The C++ texts of a call's arguments go in. For each overload that has parameters of those names, an argument list in its
+order comes out, with its defaults in the gaps. For an aggregate, the names are those of members, and an initialiser
+comes out.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cppyy_cuda.reflect import cling, definitions, entities, layout, probe
+from cppyy_cuda.reflect import class_info, definitions, entities, layout, probe, proxies
 from cppyy_cuda.reflect.entities import Function, Namespace, TypeName
 from cppyy_cuda.reflect.types import Class, digest
 
 
 def _default(text: str, scope: Namespace | TypeName) -> str:
-    """A default argument, whose names must be looked up where the function is."""
+    """Gives C++ for a default argument. Its names must be looked up in the function's scope, so a helper is defined
+    there.
+    """
     if text.startswith("{") or not any(character.isalpha() for character in text):
         return text
     name = f"cppyy_cuda_default_{digest(scope.name + text)}"
@@ -22,19 +29,22 @@ def _default(text: str, scope: Namespace | TypeName) -> str:
     return f"{entities.prefix(Namespace(namespace))}{name}::get()"
 
 
-def _declaring(function: Function, argument_types: str) -> tuple[Namespace | TypeName, list[list[cling.Parameter]]]:
+def _declaring(
+    function: Function, argument_types: str
+) -> tuple[Namespace | TypeName, list[list[class_info.Parameter]]]:
+    """Gives the scope that declares a function, which may be a base class, and the parameters of its overloads."""
     python = entities.python_scope(function.scope)
     inherited = [
-        c for c in getattr(python, "__mro__", ())[1:] if isinstance(c, cling.Scope) and c is not cling.Instance
+        c for c in getattr(python, "__mro__", ())[1:] if isinstance(c, proxies.Scope) and c is not proxies.Instance
     ]
     for scope in (function.scope, *map(entities.scope_of, inherited)):
         name = scope.type.spelling if isinstance(scope, TypeName) else scope.name
-        if found := cling.overloads(name, function.unqualified, function.template_arguments, argument_types):
-            return scope, found
+        if overloads := class_info.overloads(name, function.unqualified, function.template_arguments, argument_types):
+            return scope, overloads
     return function.scope, []
 
 
-def overloads_of(function: Function) -> list[list[cling.Parameter]]:
+def overloads_of(function: Function) -> list[list[class_info.Parameter]]:
     """Gives the parameters of each overload that Cling can tell without arguments."""
     return [] if function.cuda_edition else _declaring(function, "")[1]
 
@@ -42,7 +52,10 @@ def overloads_of(function: Function) -> list[list[cling.Parameter]]:
 def orderings(
     function: Function, positional: Sequence[str], named: Mapping[str, str], argument_types: str
 ) -> Iterator[str]:
-    """The argument lists, as C++, that the call could mean."""
+    """Yields each list of arguments, as C++, that a call with keywords could mean.
+
+    `argument_types` lists the types of all its arguments, from which the parameters of a template are deduced.
+    """
     scope, overloads = _declaring(function, argument_types)
     for parameters in overloads:
         rest = parameters[len(positional) :]
@@ -57,7 +70,10 @@ def orderings(
 
 
 def _members_with_zeros(cls: Class) -> list[str]:
-    """cppyy gives a member that a call leaves out a zero, not its default, if it can take them all as arguments."""
+    """Gives the members of an aggregate that cppyy sets to zero, and not to their defaults, if a call omits them.
+
+    That is all of them if cppyy can take each as an argument, and otherwise none.
+    """
     fields = list(layout.fields(cls.spelling))
     simple = all(field.name and field.owner == cls.spelling and not field.member.extents for field in fields)
     overlapping = len({field.offset for field in fields}) < len(fields) and not probe.bit_fields(cls.spelling)
@@ -65,19 +81,19 @@ def _members_with_zeros(cls: Class) -> list[str]:
 
 
 def padded(cls: Class, positional: Sequence[str]) -> Iterator[str]:
-    """The initialiser of an aggregate from some of its members."""
+    """Yields the initialiser of an aggregate from its first few members, where cppyy would set the rest to zero."""
     if 0 < len(positional) < len(_members_with_zeros(cls)):
         yield from designated(cls, positional, {})
 
 
 def designated(cls: Class, positional: Sequence[str], named: Mapping[str, str]) -> Iterator[str]:
-    """The initialiser of an aggregate, if it has members of these names."""
+    """Yields the initialiser of an aggregate from members by position and by name, if it has members of these names."""
     members, zeroed = [field.name for field in layout.fields(cls.spelling)], _members_with_zeros(cls)
     values = dict(zip(members, positional, strict=False))
     if named.keys() <= set(members) - values.keys():
         values |= named
         typed = {name: f"cppyy_cuda::as<decltype({cls.spelling}::{name})>({text})" for name, text in values.items()}
-        _, bases = cling.members(cls.spelling) or ([], [])
+        _, bases = class_info.members(cls.spelling) or ([], [])
         if zeroed and not bases:  # Every member then has a value, so C++17 needs no designators.
             items = [typed.get(name, "{}") for name in members]
         else:

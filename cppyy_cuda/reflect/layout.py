@@ -1,19 +1,29 @@
-"""What is where inside a class, as Cling laid it out."""
+"""The layout of classes: which fields and bases are where, as Cling laid them out.
+
+A class goes in by its name. Its direct members and bases come from `class_info.py`, and the functions here recurse
+over them, adding up offsets. A virtual base has no fixed offset in a class that may itself be a base, so each function
+says whether it covers those. A class without a definition has no fields and no bases.
+"""
 
 import functools
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cppyy_cuda.reflect import cling, inventory, probe
+from cppyy_cuda.cxx import type_names
+from cppyy_cuda.reflect import class_info, inventory, probe
+from cppyy_cuda.reflect.class_info import Member, ReflectedBase
 from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type
+
+_MOST_CLASSES = 8192  # Each cache keeps so many.
 
 
 @dataclass(frozen=True)
 class Field:
-    owner: str  # the class that declares it
-    member: cling.Member
-    offset: int  # from the start of the outermost class asked about
+    """A data member of a class or of one of its bases."""
+
+    owner: str  # The class that declares it.
+    member: Member
+    offset: int  # From the start of the outermost class that was asked about.
 
     @property
     def name(self) -> str:
@@ -21,64 +31,79 @@ class Field:
 
     @property
     def type_name(self) -> str:
-        """Without array extents, or a `const` of the field itself."""
+        """Gives its type without array extents, and without the qualifiers of the field itself."""
         name = self.member.type_name.removesuffix("const").removesuffix("__restrict").strip()
         return name if name.endswith(("*", "&")) else name.removeprefix("const ").removeprefix("volatile ")
 
     @property
     def is_address(self) -> bool:
-        declarator = self.type_name
-        while (shorter := re.sub(r"<[^<>]*>", "", declarator)) != declarator:
-            declarator = shorter
+        """Says whether it is a pointer or a reference, to data, a function or a member, or an array of such."""
+        declarator = type_names.without_arguments(self.type_name)
         return declarator.endswith(("*", "&")) or any(sign in declarator for sign in ("(*", "(&", "::*)"))
 
     @property
     def is_number(self) -> bool:
+        """Says whether it is a number or an enum, or an array of such."""
         return not self.is_address and (self.member.enum or self.type_name in SCALARS or "__int128" in self.type_name)
 
+    @property
+    def is_class(self) -> bool:
+        return not self.is_number and not self.is_address
 
-_defined: dict[str, tuple[list[cling.Member], list[cling.ReflectedBase]]] = {}
+
+@functools.lru_cache(maxsize=_MOST_CLASSES)
+def _definition(class_name: str) -> tuple[list[Member], list[ReflectedBase]]:
+    """Raises `LookupError` if there is none. That is not cached, as a definition may come."""
+    if not (reflected := class_info.members(class_name)):
+        raise LookupError(class_name)
+    return (
+        [replace(member, type_name=inventory.with_std(member.type_name)) for member in reflected[0]],
+        [replace(base, name=inventory.with_std(base.name)) for base in reflected[1]],
+    )
 
 
-def _members(class_name: str) -> tuple[list[cling.Member], list[cling.ReflectedBase]] | None:
-    """That there is no definition is not remembered, as one may come."""
-    if class_name not in _defined and (found := cling.members(class_name)):
-        members, direct = found
-        _defined[class_name] = (
-            [replace(member, type_name=inventory.with_std(member.type_name)) for member in members],
-            [replace(base, name=inventory.with_std(base.name)) for base in direct],
-        )
-    return _defined.get(class_name)
+def _members_and_bases(class_name: str) -> tuple[list[Member], list[ReflectedBase]]:
+    try:
+        return _definition(class_name)
+    except LookupError:
+        return [], []
 
 
 def is_known(class_name: str) -> bool:
-    return _members(class_name) is not None
+    """Says whether Cling has a definition of the class."""
+    try:
+        _definition(class_name)
+    except LookupError:
+        return False
+    return True
 
 
 def virtual_bases(class_name: str) -> list[str]:
-    found: list[str] = []
-    for base in (_members(class_name) or ([], []))[1]:
-        found += [*virtual_bases(base.name), *([base.name] if base.offset is None else [])]
-    return list(dict.fromkeys(found))
+    """Gives the virtual bases at any depth, each once."""
+    names: list[str] = []
+    for base in _members_and_bases(class_name)[1]:
+        names += [*virtual_bases(base.name), *([base.name] if base.offset is None else [])]
+    return list(dict.fromkeys(names))
 
 
 def bases(class_name: str, start: int = 0) -> Iterator[tuple[str, int]]:
-    """Gives each base that is not virtual, at any depth, with its offset."""
-    for base in (_members(class_name) or ([], []))[1]:
+    """Gives each base that is not virtual, at any depth, with its offset if the class is at `start`."""
+    for base in _members_and_bases(class_name)[1]:
         if base.offset is not None:
             yield base.name, start + base.offset
             yield from bases(base.name, start + base.offset)
 
 
 def vtable_pointer_offsets(class_name: str) -> set[int]:
+    """Gives the offsets of the vtable pointers of a complete object and of its bases, but not those of its members."""
     parts = [(class_name, 0), *((b, probe.virtual_base_offset(class_name, b)) for b in virtual_bases(class_name))]
     parts += [base for part in parts for base in bases(*part)]
-    return {offset for name, offset in parts if cling.is_polymorphic(name) or virtual_bases(name)}
+    return {offset for name, offset in parts if class_info.is_polymorphic(name) or virtual_bases(name)}
 
 
 def fields(class_name: str, start: int = 0) -> Iterator[Field]:
-    """The fields of a class and its bases, less its virtual bases, whose place only an instance can tell."""
-    members, direct = _members(class_name) or ([], [])
+    """Gives the fields of a class that is at offset `start`, those of its bases first. Virtual bases are left out."""
+    members, direct = _members_and_bases(class_name)
     inherited = [
         field for base in direct if base.offset is not None for field in fields(base.name, start + base.offset)
     ]
@@ -91,27 +116,34 @@ def fields(class_name: str, start: int = 0) -> Iterator[Field]:
 
 
 def all_fields(class_name: str) -> list[Field]:
-    """Gives every field of a complete object."""
-    found = list(fields(class_name))
+    """Gives every field of a complete object, those of its virtual bases included."""
+    every = list(fields(class_name))
     for base in virtual_bases(class_name):
-        found += fields(base, probe.virtual_base_offset(class_name, base))
-    return found
+        every += fields(base, probe.virtual_base_offset(class_name, base))
+    return every
 
 
-@functools.cache
+def unplaced_fields(class_name: str) -> list[Field]:
+    """Gives `all_fields`, except that the offset of a virtual base's field is from the start of that base."""
+    return [*fields(class_name), *(field for base in virtual_bases(class_name) for field in fields(base))]
+
+
+@functools.lru_cache(maxsize=_MOST_CLASSES)
 def holds_addresses(class_name: str, *, vtables: bool = False) -> bool:
-    """Whether a class has pointers or references in it, at any depth; with `vtables`, those pointers count too."""
+    """Says whether a class may have pointers or references in it, at any depth. With `vtables`, those count too."""
     # The standard library keeps some objects, such as a variant's, in storage that is declared as bytes.
     if "(unnamed" in class_name or not is_known(class_name) or class_name.startswith("__gnu_cxx::__aligned_"):
         return True
-    if vtables and (virtual_bases(class_name) or cling.is_polymorphic(class_name)):
+    if vtables and (virtual_bases(class_name) or class_info.is_polymorphic(class_name)):
         return True
-    own = [*fields(class_name), *(field for base in virtual_bases(class_name) for field in fields(base))]
-    return any(f.is_address or not f.is_number and holds_addresses(f.type_name, vtables=vtables) for f in own)
+    return any(
+        field.is_address or field.is_class and holds_addresses(field.type_name, vtables=vtables)
+        for field in unplaced_fields(class_name)
+    )
 
 
 def may_point(ctype: Type) -> bool:
-    """Whether a value of this type can hold an address, of itself or of another object."""
+    """Says whether a value of this type can hold an address, of itself or of another object."""
     if isinstance(ctype, Array):
         return may_point(ctype.element)
     if isinstance(ctype, Class) and ctype.cuda_only:
@@ -120,26 +152,26 @@ def may_point(ctype: Type) -> bool:
 
 
 def with_virtual_bases(class_name: str) -> list[tuple[str, str]]:
-    """Gives each complete class in this one, with each of its virtual bases."""
+    """Gives a pair of a class and a virtual base of it, for this class and for those of its fields at any depth."""
     if not is_known(class_name) or "(" in class_name or class_name.startswith("std::basic_"):
         return []
-    bases = virtual_bases(class_name)
-    own = [*fields(class_name), *(field for base in bases for field in fields(base))]
-    inner = dict.fromkeys(field.type_name for field in own if not field.is_number and not field.is_address)
-    return [*((class_name, base) for base in bases), *(pair for name in inner for pair in with_virtual_bases(name))]
+    inner = dict.fromkeys(field.type_name for field in unplaced_fields(class_name) if field.is_class)
+    own = [(class_name, base) for base in virtual_bases(class_name)]
+    return [*own, *(pair for name in inner for pair in with_virtual_bases(name))]
 
 
 def later_bases(class_name: str) -> tuple[tuple[str, str], ...]:
-    """Each class in this one, with a base of it that has data and does not come first."""
+    """Gives a pair of a class and a base of it that has data and is not at offset 0.
+
+    It covers this class, and its bases and the classes of its fields at any depth, except those without a name.
+    """
     return _later_bases(class_name) if is_known(class_name) else ()
 
 
-@functools.cache
+@functools.lru_cache(maxsize=_MOST_CLASSES)
 def _later_bases(class_name: str) -> tuple[tuple[str, str], ...]:
-    members, bases = _members(class_name) or ([], [])
-    found = [(class_name, base.name) for base in bases if base.offset and any(fields(base.name))]
-    inner = [
-        field.type_name for m in members if not (field := Field(class_name, m, 0)).is_number and not field.is_address
-    ]
-    found += [pair for name in (*(base.name for base in bases), *inner) for pair in later_bases(name)]
-    return tuple(pair for pair in dict.fromkeys(found) if "(" not in "".join(pair))
+    members, direct = _members_and_bases(class_name)
+    pairs = [(class_name, base.name) for base in direct if base.offset and any(fields(base.name))]
+    inner = [field.type_name for member in members if (field := Field(class_name, member, 0)).is_class]
+    pairs += [pair for name in (*(base.name for base in direct), *inner) for pair in later_bases(name)]
+    return tuple(pair for pair in dict.fromkeys(pairs) if "(" not in "".join(pair))

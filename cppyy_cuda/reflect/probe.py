@@ -15,7 +15,7 @@ import cppyy
 
 from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import cling, cling_oracle, definitions
+from cppyy_cuda.reflect import cling_oracle, definitions, proxies
 from cppyy_cuda.reflect.cling_oracle import serial, summarise  # noqa: F401
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.expressions import Expression
@@ -55,8 +55,8 @@ def _shared_type(part: TypePart) -> Class | Enum | None:
     intrinsics.declare({part.name} & intrinsics.TYPES.keys())
     if "cppyy_cuda_functor" in part.name or not re.fullmatch(r"[\w:<>, ]+", part.name):
         return None
-    python = cling.look_up(cppyy.gbl, part.name)
-    ctype = type_named(part.name) if isinstance(python, cling.Scope) or cling.is_enum(python) else None
+    python = proxies.look_up(cppyy.gbl, part.name)
+    ctype = type_named(part.name) if isinstance(python, proxies.Scope) or proxies.is_enum(python) else None
     return ctype if isinstance(ctype, Class | Enum) and (ctype.size, ctype.align) == (part.size, part.align) else None
 
 

@@ -1,4 +1,9 @@
-"""Other ways to write a call's arguments, for where Python leaves their C++ types open."""
+"""Enumerates other ways to write a call's arguments, for where Python leaves their C++ types open.
+
+cppyy passes a Python `int` to any integer parameter, an object to a pointer as well as to a reference, and so on, while
+C++ wants one type for each argument. The placeholders of a call go in, and variants of them come out, those with the
+fewest kinds of change first. `calls.py` takes the first that the compiler accepts.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -42,10 +47,12 @@ def fits(placeholder: Placeholder, ctype: Scalar) -> bool:
 
 
 def is_number(placeholder: Placeholder, kinds: str) -> bool:
+    """Says whether a placeholder is a number by value, of one of these kinds of `Scalar`."""
     return placeholder.form is Form.VALUE and isinstance(placeholder.type, Scalar) and placeholder.type.kind in kinds
 
 
 def numbers_as(name: str, kinds: str) -> Change:
+    """Gives the change that passes each number of these kinds as the scalar type `name`, where it `fits`."""
     ctype = SCALARS[name]
     return lambda _, placeholder: (
         replace(placeholder, type=ctype) if is_number(placeholder, kinds) and fits(placeholder, ctype) else placeholder
@@ -57,6 +64,7 @@ def _in_form(form: Form, applies: Callable[[int, Placeholder], bool]) -> Change:
 
 
 def _with_same_bits(_: int, placeholder: Placeholder) -> Placeholder:
+    """Passes memory as another type of the same representation, such as `long long` for `long`."""
     shares_memory = placeholder.form is not Form.VALUE and placeholder.type.name in _SAME_BITS
     return replace(placeholder, type=SCALARS[_SAME_BITS[placeholder.type.name]]) if shares_memory else placeholder
 
@@ -70,6 +78,7 @@ def _as_integer(_: int, placeholder: Placeholder) -> Placeholder:
 
 
 def _object_changes(placeholders: Placeholders, fixed: int) -> Iterator[Change]:
+    """Yields the changes that pass some of the objects by pointer, as rvalues, or as what they point to."""
     objects = [i for i, placeholder in enumerate(placeholders) if placeholder.form is Form.OBJECT and i >= fixed]
     subsets = [set(s) for n in range(1, len(objects) + 1) for s in itertools.combinations(objects[:6], n)]
     for form in (Form.POINTER, Form.MOVED, Form.POINTEE, Form.POINTEE_POINTER):
@@ -79,7 +88,7 @@ def _object_changes(placeholders: Placeholders, fixed: int) -> Iterator[Change]:
 
 
 def _families(placeholders: Placeholders, fixed: int) -> list[list[Change]]:
-    """Ways to respell the arguments, best first. An attempt takes at most one from each family."""
+    """Gives the families of changes, each with its best first. A respelling takes at most one from each."""
     own_integers = sorted(
         {placeholder.type for placeholder in placeholders if is_number(placeholder, "iu") and not placeholder.literal},
         key=lambda t: (-t.size, t.name),
@@ -111,6 +120,8 @@ def _families(placeholders: Placeholders, fixed: int) -> list[list[Change]]:
 
 
 def _of_numbers_and_objects(placeholders: Placeholders, fixed: int) -> Iterator[Placeholders]:
+    """Yields the respellings by one family, then those by two, and so on."""
+
     def changed(start: Placeholders, families: Sequence[list[Change]]) -> Iterator[Placeholders]:
         if not families:
             yield start
@@ -146,7 +157,7 @@ def _text_changes(is_cuda: bool) -> Iterator[Callable[[Placeholder], Placeholder
 
 
 def _of_arrays_and_text(placeholders: Placeholders, is_cuda: bool) -> Iterator[Placeholders]:
-    """Gives each mixture of forms, the plainest first."""
+    """Yields each mixture of forms for the arrays and the string literals, the plainest first."""
     choices = []
     for placeholder in placeholders:
         changes: Iterator[Callable[[Placeholder], Placeholder]] = iter(())
@@ -162,7 +173,11 @@ def _of_arrays_and_text(placeholders: Placeholders, is_cuda: bool) -> Iterator[P
 
 
 def respellings(placeholders: Placeholders, fixed: int, is_cuda: bool) -> Iterator[Placeholders]:
-    """Gives other spellings, best first. The first `fixed` holes are objects that stay as they are."""
+    """Yields other spellings of the arguments, best first, and at most twice `MOST_ATTEMPTS`.
+
+    The first `fixed` placeholders are objects that stay as they are. With `is_cuda`, only types that `cudadef` code has
+    are tried.
+    """
     yield from itertools.islice(_of_numbers_and_objects(placeholders, fixed), MOST_ATTEMPTS)
     starts = list(dict.fromkeys(_of_arrays_and_text(placeholders, is_cuda)))
     in_turn = itertools.zip_longest(*(_of_numbers_and_objects(start, fixed) for start in starts))

@@ -98,14 +98,14 @@ class Session:
     _forking: set[int] = field(default_factory=set)
 
     @contextlib.contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, is_strict: bool = True) -> Iterator[None]:
         """Runs its body with the lock held and Ctrl-C postponed, so no thread, fork or interrupt sees half of it.
 
-        Transactions nest. Nothing is rolled back if the body raises.
+        Transactions nest. Nothing is rolled back if the body raises. `interrupts.deferred` explains `is_strict`.
         """
         if self._forking:  # The lock is not fair: a thread that defines in a loop would keep a fork waiting for ever.
             time.sleep(_PAUSE_FOR_A_FORK)
-        with self.lock, interrupts.deferred():
+        with self.lock, interrupts.deferred(is_strict=is_strict):
             yield
 
     def generation(self) -> tuple[int, ...]:

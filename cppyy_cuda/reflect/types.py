@@ -1,10 +1,16 @@
-"""C++ types, as values."""
+"""C++ types, as immutable values.
+
+`probe.py` makes them from the compiler's answers. Each has a `name`, for messages, and a `spelling`, for generated C++.
+All but `Void` have the host's `size` and `align`, in bytes. References and top-level `const` are not types here, but
+flags of a `Result`.
+"""
 
 import hashlib
 from dataclasses import dataclass, field
 
 
 def digest(text: str) -> str:
+    """Gives 16 hexadecimal digits of a hash of the text, for generated names."""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -15,8 +21,10 @@ class Void:
 
 @dataclass(frozen=True)
 class Scalar:
+    """An arithmetic type, a 16-bit float of CUDA's, or `std::complex` of `float` or `double`."""
+
     name: str
-    code: str  # NumPy's kind and size in bytes; the two halves have kinds of their own
+    code: str  # NumPy's kind and size in bytes, as in "f8". `__half` has the kind "h", and `__nv_bfloat16` "H".
 
     @property
     def spelling(self) -> str:
@@ -24,6 +32,7 @@ class Scalar:
 
     @property
     def kind(self) -> str:
+        """Gives the letter of its `code`: one of "biufc", as in NumPy, or "h" or "H"."""
         return self.code[0]
 
     @property
@@ -37,13 +46,17 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Named:
-    """Spelled by an alias, since a lambda, or a private or local class, has no name that code can use."""
+    """A class or an enum.
 
-    key: str
+    It is spelled by an alias of `definitions.py`, since a lambda, or a private or local class, has no name that code
+    can use.
+    """
+
+    key: str  # This identifies it. For a type of Cling's it is the mangled name.
     name: str = field(compare=False)
-    size: int  # 0 while a class is only declared, which makes it another type than once it is defined
+    size: int  # 0 while a class is only declared, which makes it another type than once it is defined.
     align: int = field(compare=False)
-    cuda_only: bool = field(compare=False, default=False, kw_only=True)
+    cuda_only: bool = field(compare=False, default=False, kw_only=True)  # Only `cudadef` code knows it.
 
     @property
     def spelling(self) -> str:
@@ -52,6 +65,8 @@ class Named:
 
 @dataclass(frozen=True)
 class Enum(Named):
+    """An enumeration, scoped or not."""
+
     underlying: Scalar = field(compare=False)
 
 
@@ -64,13 +79,15 @@ class Class(Named):
     polymorphic: bool = field(compare=False)
     aggregate: bool = field(compare=False)
     abstract: bool = field(compare=False)
-    flat: bool = field(compare=False)  # NVRTC found no pointer in it
+    flat: bool = field(compare=False)  # NVRTC found no pointer in it. Cling does not set this.
 
 
 @dataclass(frozen=True)
 class Pointer:
+    """A pointer to data. A pointer to a function or to a member is a `Class`."""
+
     to: "Type"
-    const: bool = False
+    const: bool = False  # What it points to is const.
     size = align = 8
 
     @property
@@ -85,6 +102,8 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Array:
+    """A C array. One of several dimensions is an array of arrays."""
+
     element: "Sized"
     count: int
 
@@ -106,10 +125,12 @@ class Array:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Gives all its extents, the outermost first."""
         return (self.count, *(self.element.shape if isinstance(self.element, Array) else ()))
 
     @property
     def innermost(self) -> "Sized":
+        """Gives the type of its elements, below all dimensions."""
         return self.element.innermost if isinstance(self.element, Array) else self.element
 
 
@@ -119,7 +140,7 @@ Type = Void | Sized
 
 @dataclass(frozen=True)
 class Result:
-    """The type of an expression."""
+    """The type of an expression, with whether it is a reference and whether it is const."""
 
     type: Type
     reference: bool = False

@@ -24,8 +24,6 @@ from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import driver, nvrtc, nvvm
 from numba.cuda.np import numpy_support
 
-from cppyy_cuda.reflect.session import hold_across_forks
-
 _COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
 _TEMPORARY = re.compile(r"^\$|__v(?:\d+[a-z]|const|phi)")  # inlining turns `$` into `_v`
 
@@ -108,7 +106,6 @@ class Backend:
 
 
 CUDA, CPU = Backend(is_cuda=True), Backend(is_cuda=False)
-hold_across_forks(global_compiler_lock)  # A compile takes this lock first, and the session's inside it.
 
 
 @functools.cache

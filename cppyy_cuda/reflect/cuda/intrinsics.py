@@ -1,4 +1,10 @@
-"""What NVRTC knows without an include, declared for Cling one name at a time. On the host, a device function raises."""
+"""Placeholder declarations, for Cling, of what NVRTC knows without an include.
+
+Code in a `cppdef` may use CUDA's keywords, vector types, built-in variables and intrinsics. The tables here have C++
+for each, with which Cling can compile that code and tell the types of its results. On the host, a device function
+raises when it is called. A name is declared only once some code needs it, so that it does not clash with the user's
+own.
+"""
 
 import contextlib
 import os
@@ -7,7 +13,8 @@ from collections.abc import Iterable, Iterator
 
 import cppyy
 
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import cling, proxies
+from cppyy_cuda.reflect.session import session
 
 _ROUNDED = [f"{{}}_r{mode}" for mode in "nzud"]
 
@@ -18,6 +25,7 @@ def _rounded(names: str) -> str:
 
 _MATH = "rsqrt rcbrt rhypot sinpi cospi erfinv erfcinv erfcx normcdf normcdfinv norm3d norm4d rnorm3d rnorm4d"
 _MATH += " cyl_bessel_i0 cyl_bessel_i1"
+# Functions that take any arguments, by the type of their result.
 _BY_RESULT = {
     "void": """__syncthreads __syncwarp __threadfence __threadfence_block __threadfence_system __nanosleep __trap
         __brkpt __sincosf sincospi sincospif __stwb __stcg __stcs __stwt""",
@@ -42,6 +50,7 @@ _BY_RESULT = {
     "bool": "__heq __hne __hlt __hle __hgt __hge __hisnan",
 }
 _ATOMICS = [f"atomic{name}" for name in "Add Sub Exch Min Max Inc Dec CAS And Or Xor".split()]
+# Functions whose result is the `T` among their parameters.
 _BY_ARGUMENTS = {
     "T*, A...": " ".join(f"{name} {name}_block {name}_system" for name in _ATOMICS),
     "const T*, A...": "__ldg __ldca __ldcg __ldcs __ldlu __ldcv",
@@ -80,6 +89,7 @@ def _half(name: str) -> str:
     )
 
 
+# The 16-bit floats, each with CUDA's header for it.
 HALVES = {"__half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h"}
 _VECTORS = {name: text for stem in _ELEMENTS for count in range(1, 5) for name, text in _vector(stem, count).items()}
 TYPES = {
@@ -107,16 +117,18 @@ for _name in "__expf __exp10f __logf __log2f __log10f __sinf __cosf __tanf __tan
     FUNCTIONS[_name] = FUNCTIONS[_name].replace(f" {_name}(", f" cppyy_cuda{_name}(") + (
         f"\n#define {_name} cppyy_cuda{_name}"
     )
+# CUDA's global `min` and `max` of two numbers. These work on the host too.
 EXTREMES = {
     name: f"template <class T, class U, class = char[!__is_class(T)]> auto {name}(T a, U b) -> decltype(a + b)"
     f" {{ using R = decltype(a + b); return a != a || R(b) {beats} R(a) ? b : a; }}"
     for name, beats in (("min", "<"), ("max", ">"))
 }
-# As macros, since reading one must raise.
+# CUDA's built-in variables, with their types. Cling has them as macros, since reading one must raise.
 VARIABLES = {"threadIdx": "uint3", "blockIdx": "uint3", "blockDim": "dim3", "gridDim": "dim3", "warpSize": "int"}
 NAMES = TYPES | FUNCTIONS | EXTREMES
-declared: dict[str, str] = {}
-_shadowed: set[str] = set()
+# These record what Cling has, so they are no caches. They change in transactions of the session.
+declared: dict[str, str] = {}  # The text of each of `NAMES` that Cling has been given.
+_shadowed: set[str] = set()  # The `VARIABLES` that it has as objects.
 
 _KEYWORDS = """
 #define __host__
@@ -133,35 +145,46 @@ _KEYWORDS = """
 
 
 def define_keywords() -> None:
+    """Defines `__device__` and CUDA's other keywords as macros that mean nothing on the host."""
     cling.declare_as_is(_KEYWORDS)
 
 
 def allow_extern_shared() -> None:
-    """Such an array is defined nowhere. As a weak symbol, it lets the code around it link on the host."""
+    """Lets code that declares an `extern __shared__` array link on the host.
+
+    Such an array is defined nowhere, so `__shared__` makes it a weak symbol from now on.
+    """
     quiet = '#pragma clang diagnostic ignored "-Wignored-attributes"'
     cling.declare_as_is(f"{quiet}\n#undef __shared__\n#define __shared__ __attribute__((weak_import))")
 
 
 def declare(names: Iterable[str]) -> None:
+    """Declares those of the names that are in `NAMES` and that Cling lacks, after the types that they need."""
     for name in names:
         if name in NAMES and name not in declared:
-            declared[name] = ""
-            declare(word for word in re.findall(r"\w+", NAMES[name]) if word in TYPES)
-            cling.load(cling.HEADERS / "device_only.h")
-            del declared[name]
-            # A type of the user's own, from earlier code, stands.
-            if name not in TYPES or cling.look_up(cppyy.gbl, name) is None:
-                if cling.declare(NAMES[name]).accepted:
-                    declared[name] = NAMES[name]
+            with session.transaction():
+                _declare(name)
+
+
+def _declare(name: str) -> None:
+    if name in declared:  # Another thread came first.
+        return
+    declare(other for other in re.findall(r"\w+", NAMES[name]) if other in TYPES and other != name)
+    cling.load(cling.HEADERS / "device_only.h")
+    # A type of the user's own, from earlier code, stands.
+    if name not in TYPES or proxies.look_up(cppyy.gbl, name) is None:
+        if cling.declare(NAMES[name]).accepted:
+            declared[name] = NAMES[name]
 
 
 def declared_types() -> str:
-    """For libclang, which can do without the functions."""
+    """Gives the C++ of the `TYPES` that have been declared, for libclang, which needs none of the functions."""
     types = "".join(f"{text}\n" for name, text in declared.items() if name in TYPES)
     return types and f"namespace cppyy_cuda {{ [[noreturn]] void device_only(const char*); }}\n{types}"
 
 
 def set_variable(name: str, *, built_in: bool) -> None:
+    """Makes one of the `VARIABLES` a macro that raises when it is read, or else an ordinary name again."""
     if built_in:
         declare([VARIABLES[name]])
     cling.load(cling.HEADERS / "device_only.h")
@@ -170,7 +193,10 @@ def set_variable(name: str, *, built_in: bool) -> None:
 
 
 def set_shadowed_variable(name: str) -> None:
-    """Code that also has a local or a field of this name cannot have a macro. It gets an object that raises if read."""
+    """Declares one of the `VARIABLES` as an object that raises when it is read.
+
+    This is for code that also has a local or a field of that name, which a macro would break.
+    """
     set_variable(name, built_in=False)
     if name in _shadowed:
         return
@@ -182,6 +208,7 @@ def set_shadowed_variable(name: str) -> None:
 
 @contextlib.contextmanager
 def variables_undefined() -> Iterator[None]:
+    """Undefines the macros for the `VARIABLES` during its body."""
     cling.declare_as_is("".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in VARIABLES))
     try:
         yield
@@ -190,14 +217,17 @@ def variables_undefined() -> Iterator[None]:
 
 
 def set_assembly(keywords: Iterable[str], *, is_ptx: bool) -> None:
-    """Make `asm(...)` and `asm volatile(...)` a call that raises, as the host's assembler would crash on PTX."""
+    """Makes these keywords, such as `asm` and `volatile`, turn inline assembly into a call that raises.
+
+    The host's assembler would crash on PTX. Without `is_ptx`, they get their usual meaning back.
+    """
     cling.load(cling.HEADERS / "device_only.h")
-    meanings = {word: "(...) ()" if "volatile" in word else " cppyy_cuda_ptx" for word in keywords}
+    meanings = {name: "(...) ()" if "volatile" in name else " cppyy_cuda_ptx" for name in keywords}
     cling.declare_as_is("".join(f"#define {w}{m}\n" if is_ptx else f"#undef {w}\n" for w, m in meanings.items()))
 
 
 def stand_in_for(headers: Iterable[str]) -> None:
-    """Let code include CUDA's basic headers, where cppyy has not been given the real ones."""
+    """Puts our empty replacement headers on the include path, if one of these is CUDA's and cppyy cannot find it."""
     stubs = cling.HEADERS / "cuda_stubs"
     for name in set(headers).intersection(os.listdir(stubs)):
         search = [*cling.added_include_dirs(), *cling.system_include_dirs()]

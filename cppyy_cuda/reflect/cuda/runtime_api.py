@@ -1,4 +1,9 @@
-"""CUDA's runtime, declared for Cling: its types from NVIDIA's own headers, and functions that raise."""
+"""Placeholder declarations, for Cling, of CUDA's runtime API.
+
+A `.cu` file often has host code that calls `cudaMalloc` and the like beside its kernels. So that cppyy can read it with
+no CUDA toolkit, the types come from NVIDIA's own headers, and each function that the code names becomes a template that
+takes any arguments and raises.
+"""
 
 import functools
 import os
@@ -21,6 +26,7 @@ _FETCH = re.compile(r"(?:tex|surf)(?:[123]D|Cubemap)(?:Layered)?(?:fetch|Lod|Gra
 _FLAG = re.compile(r"^#define (cuda[A-Z]\w+) +([^/\n]+)", re.MULTILINE)
 _RESULTS = {"cudaGetErrorString": "const char*", "cudaGetErrorName": "const char*"}
 _RESULTS["cudaCreateChannelDesc"] = "cudaChannelFormatDesc"
+# What Cling has: names of the runtime, and "headers" and "types". It changes in the transaction of a `cppdef`.
 _declared: set[str] = set()
 
 
@@ -36,9 +42,9 @@ def _functions() -> frozenset[str]:
 
 
 @functools.cache
-def _type_words() -> frozenset[str]:
+def _type_names() -> frozenset[str]:
     return frozenset(
-        word for name in _TYPE_HEADERS for word in _NAME.findall(Path(_folder(), name).read_text("latin-1"))
+        name for header in _TYPE_HEADERS for name in _NAME.findall(Path(_folder(), header).read_text("latin-1"))
     )
 
 
@@ -50,10 +56,14 @@ def _flags() -> dict[str, str]:
 
 
 def names_among(identifiers: Set[str]) -> set[str]:
-    """NVRTC knows these too, unless it is told to leave out what few programs use."""
-    found = {word for word in identifiers if word.startswith(("cuda", "tex", "surf"))}
-    own = {word for word in found if _NAME.fullmatch(word) and _folder() and word in _functions() | _type_words()}
-    return own | {word for word in found if own and _FETCH.fullmatch(word)}
+    """Gives the identifiers that name something of the runtime. Fetches such as `tex2D` count only beside another such
+    name.
+
+    NVRTC knows these too, unless it is told to leave out what few programs use.
+    """
+    candidates = {name for name in identifiers if name.startswith(("cuda", "tex", "surf"))}
+    own = {name for name in candidates if _NAME.fullmatch(name) and _folder() and name in _functions() | _type_names()}
+    return own | {name for name in candidates if own and _FETCH.fullmatch(name)}
 
 
 def _guards() -> str:
@@ -61,7 +71,7 @@ def _guards() -> str:
 
 
 def types() -> str:
-    """Gives the text that declares them, once Cling has them."""
+    """Gives the C++ that declares the runtime's types, or "" while Cling does not have them."""
     if "types" not in _declared:
         return ""
     includes = "".join(f'#include "{os.path.join(_folder(), name)}"\n' for name in _TYPE_HEADERS)
@@ -85,6 +95,7 @@ def has_real_headers() -> bool:
 
 
 def declare(names: Set[str]) -> None:
+    """Declares the runtime's types, and these of its functions and flags, as `names_among` gave them."""
     if "types" not in _declared:
         open_headers()
         _declared.add("types")

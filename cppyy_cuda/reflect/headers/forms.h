@@ -1,4 +1,4 @@
-// The ways a Python value appears in a C++ expression. Cling and NVRTC both read this, so it needs no library.
+// The ways in which a Python value appears in a C++ expression. Cling and NVRTC both read this, so it needs no library.
 #pragma once
 #include "conditions.h"
 

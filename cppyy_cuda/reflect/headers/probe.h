@@ -1,4 +1,5 @@
-// How Cling describes a type to Python: as lines of text, outermost part first.
+// The templates with which cling_oracle.py and probe.py ask Cling about types, addresses and layouts.
+// Each writes its answer into a buffer with `tell`, as lines of text. A type is one line for each part, the outermost first.
 #pragma once
 #include <complex>
 #include <iostream>
@@ -42,6 +43,7 @@ template <class T> struct IsComplex : std::false_type {};
 template <> struct IsComplex<std::complex<float>> : std::true_type {};
 template <> struct IsComplex<std::complex<double>> : std::true_type {};
 
+// The flags of `Class` in types.py, the first in the lowest bit.
 template <class T> constexpr long traits() {
     if constexpr (std::is_class_v<T> || std::is_union_v<T>)
         return std::is_trivially_destructible_v<T> | std::is_trivially_copyable_v<T> << 1 | std::is_polymorphic_v<T> << 2 |
@@ -99,9 +101,9 @@ template <class T, int> struct BitFields {
         __builtin_dump_struct((T*)dummy, finder);
         return 0;
     }
-    static int found;
+    static int answered;
 };
-template <class T, int N> int BitFields<T, N>::found = find();
+template <class T, int N> int BitFields<T, N>::answered = find();
 
 // In a constant expression the compiler knows the complete object, so it needs no vtable to find a virtual base.
 template <class Derived, class Base, int> struct VirtualBase {
@@ -114,22 +116,24 @@ template <class Derived, class Base, int> struct VirtualBase {
         constexpr const Base* base = (const Base*)__builtin_addressof(room.object);
         return tell("", (const char*)base - (const char*)&room), 0;
     }
-    static int found;
+    static int answered;
 };
-template <class Derived, class Base, int N> int VirtualBase<Derived, Base, N>::found = find();
+template <class Derived, class Base, int N> int VirtualBase<Derived, Base, N>::answered = find();
 
+// Tells the first word of a pointer to a function or a method.
 template <auto Pointer, int> struct FirstWord {
     static int find() {
         auto pointer = Pointer;
         long word;
         return memcpy(&word, &pointer, sizeof word), tell("", word), 0;
     }
-    static int found;
+    static int answered;
 };
-template <auto Pointer, int N> int FirstWord<Pointer, N>::found = find();
+template <auto Pointer, int N> int FirstWord<Pointer, N>::answered = find();
 
 template <class T> T* pointer_to(unsigned long address) { return (T*)address; }
 
+// Gives what Cling's command `.I` prints: its include options, one word to a line.
 template <class Interpreter> std::string include_options() {
     std::ostringstream text;
     auto* old = std::cout.rdbuf(text.rdbuf());

@@ -1,4 +1,7 @@
-"""The builds of cppyy that we run on. What differs between them is in one module for each, and `host` is this one's."""
+"""The builds of cppyy that we run on: the plain one and ROOT's. `host` is the one of this process.
+
+Start with `base.py`, which has the interface. `plain.py` and `root.py` implement it.
+"""
 
 import cppyy
 

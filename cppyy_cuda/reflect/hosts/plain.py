@@ -1,8 +1,12 @@
-"""The cppyy of PyPI and of conda-forge."""
+"""The host for the cppyy of PyPI and of conda-forge.
+
+All of the user's input comes through two methods of `gInterpreter`: `Declare` for `cppdef` and the includes, and
+`ProcessLine` for `cppexec`. Both are replaced in Python.
+"""
 
 import ctypes
 import os
-from typing import Any
+from collections.abc import Sequence
 
 import cppyy
 import cppyy_backend
@@ -13,6 +17,8 @@ from cppyy_cuda.reflect.session import session
 
 
 class PlainHost(Host):
+    """cppyy as a package of its own."""
+
     folder = os.path.dirname(os.path.realpath(cppyy_backend.__file__))
     inputs_at_start = 18
     process_id_class = "CppyyLegacy::TProcessID"
@@ -24,31 +30,30 @@ class PlainHost(Host):
             with session.transaction():
                 return listener.declaring(str(source), declare)
 
-        def processing(line: str, *error: Any) -> Any:
+        def processing(line: str, *error: Sequence[int]) -> int:
+            results = []
+
+            def execute() -> bool:
+                results.append(interrupts.allowed_in(process_line, line, *error))
+                return not (error and error[0] and error[0][0])  # `error` is a pointer to the error code.
+
             with session.transaction():
-                try:
-                    result = interrupts.allowed_in(process_line, line, *error)
-                except BaseException:  # Only code that has compiled can throw, and Cling keeps its declarations.
-                    if isinstance(line, str):
-                        listener.executed(line)
-                    raise
-                if not (error and error[0] and error[0][0]):
-                    listener.executed(str(line))
-            return result
+                listener.executing(str(line), execute)
+            return results[0]
 
         type(interpreter).Declare = staticmethod(declaring)
         type(interpreter).ProcessLine = staticmethod(processing)
 
-    def data_members(self, class_info: Any) -> Any:
+    def data_members(self, class_info: object) -> object:
         return interpreter.DataMemberInfo_Factory(class_info)
 
-    def overloads(self, class_info: Any, name: str) -> list[Any]:
-        found = cppyy.gbl.std.vector["const void*"]()
-        interpreter.GetFunctionOverloads(class_info, name, found)
-        return list(found)
+    def overloads(self, class_info: object, name: str) -> list[object]:
+        functions = cppyy.gbl.std.vector["const void*"]()
+        interpreter.GetFunctionOverloads(class_info, name, functions)
+        return list(functions)
 
-    def is_smart_pointer(self, cls: Any) -> bool:
+    def is_smart_pointer(self, class_name: str) -> bool:
         backend = cppyy._cpython_cppyy.c
         handle_of = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_char_p)(("cppyy_get_scope", backend))
         is_smart = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t)(("cppyy_is_smartptr", backend))
-        return bool(is_smart(handle_of(cls.__cpp_name__.encode())))
+        return bool(is_smart(handle_of(class_name.encode())))

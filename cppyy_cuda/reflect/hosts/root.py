@@ -1,4 +1,9 @@
-"""The cppyy inside ROOT, from its wheel or from conda-forge."""
+"""The host for the cppyy inside ROOT, from its wheel or from conda-forge.
+
+Much of ROOT's input to Cling comes from C++, where Python cannot step in. So headers/watch.h gives the interpreter a
+vtable of ours, which logs every input with its outcome. The ways in from Python are wrapped too. After each such call,
+the log's last record is the user's own input, and any other is reported as overheard.
+"""
 
 import ctypes
 import os
@@ -6,7 +11,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cppyy
 
@@ -24,22 +29,30 @@ _WAYS_IN = {
 _COMMAND = re.compile(r"\s*\.(\w+|\W)\s*(.*)", re.DOTALL)
 _MACRO_FILE = re.compile(r'"?(.*?)"?(\+[+kfgOcsvd-]*)?\s*(\(.*|[12&]?>.*)?;?\s*', re.DOTALL)
 _UNNAMED_MACRO = re.compile(r"(?:\s|//.*|#.*|/\*[\s\S]*?\*/)*+\{")
+# These dot commands leave Cling's declarations as they are.
 _DECLARE_NOTHING = "I include files fileEx typedef class Class namespace g ls pwd which help ? ! > stats O".split()
 _SMART_POINTERS = ("auto_ptr<", "shared_ptr<", "unique_ptr<")
 
 
 class _Input(NamedTuple):
-    kind: str
+    """One record of the log."""
+
+    kind: str  # "D" declares, "P" is a line for the prompt, "F" and "L" load a file, and "U" unloads one.
     error: int
     text: str
 
 
 def _is_called_by_root() -> bool:
-    """ROOT's pythonizations give Cling code of their own, which no kernel needs."""
+    """Says whether the caller of the wrapper that asks is one of ROOT's pythonizations.
+
+    Those give Cling code of their own, which no kernel needs.
+    """
     return str(sys._getframe(2).f_globals.get("__name__")).startswith("ROOT._pythonization")
 
 
 class RootHost(Host):
+    """ROOT's cppyy."""
+
     # How many inputs ROOT makes depends on what has been looked up, so any may have been the user's.
     inputs_at_start = 0
     knows_unincluded_headers = True
@@ -50,14 +63,14 @@ class RootHost(Host):
 
     def __init__(self) -> None:
         self.folder = os.path.realpath(str(cppyy.gbl.TROOT.GetLibDir()))
-        self._unfinished = ""
-        self._files: set[str] = set()
+        self._unfinished = ""  # The lines of a statement whose braces are still open.
+        self._files: set[str] = set()  # The real paths of the files that are loaded.
 
     def header_dirs(self) -> tuple[str, ...]:
         root = cppyy.gbl.TROOT
         return os.path.realpath(str(root.GetIncludeDir())), os.path.realpath(str(root.GetEtcDir()))
 
-    def is_alias_of_cppyy(self, module: Any) -> bool:
+    def is_alias_of_cppyy(self, module: object) -> bool:
         return module is sys.modules.get("ROOT", self)
 
     def intercept(self, listener: Listener) -> None:
@@ -73,7 +86,7 @@ class RootHost(Host):
             self._report(self._inputs()[:-1])
             return bool(accepted)
 
-        def declaring(source: str) -> Any:
+        def declaring(source: str) -> bool:
             if _is_called_by_root():
                 return declare(source)
             with session.transaction():
@@ -84,8 +97,10 @@ class RootHost(Host):
             for name in _WAYS_IN[type(owner).__cpp_name__].split():
                 setattr(type(owner), name, staticmethod(self._reporting(getattr(owner, name))))
 
-    def _reporting(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any, **keywords: Any) -> Any:
+    def _reporting(self, method: Callable[..., object]) -> Callable[..., object]:
+        """Wraps one of ROOT's ways in, so that the listener is told of each call's input."""
+
+        def call(*arguments: object, **keywords: object) -> object:
             if _is_called_by_root():
                 return method(*arguments, **keywords)
             with session.transaction():
@@ -102,6 +117,7 @@ class RootHost(Host):
         return call
 
     def _inputs(self) -> list[_Input]:
+        """Takes the records that have been logged since the last call."""
         records = self._take().decode(errors="replace").split("\x1e")[:-1]
         return [_Input(record[0], int(record[1]), record[2:]) for record in records]
 
@@ -110,6 +126,7 @@ class RootHost(Host):
             self._report(self._inputs())
 
     def _report(self, inputs: list[_Input], *, is_users: bool = False) -> None:
+        """Tells the listener what each record means. With `is_users`, it is input that the user's Python gave."""
         for kind, error, text in inputs:
             command = _COMMAND.fullmatch(text) if kind == "P" and not self._unfinished else None
             if kind == "U":
@@ -129,7 +146,11 @@ class RootHost(Host):
                     self._listener.overheard(text, is_executed=kind == "P")
 
     def _report_file(self, argument: str, error: int, *, is_users: bool) -> None:
-        """A file that ROOT compiles, and a library, are known by their dictionaries."""
+        """Reports the argument of `.L`, `.x` or `LoadFile`.
+
+        A file that ROOT compiles, as in `.L f.C+`, and a library are skipped, since their dictionaries tell what they
+        declare.
+        """
         named = _MACRO_FILE.fullmatch(argument)
         assert named
         if named[2] or not named[1] or re.search(r"\.so[\d.]*$", named[1]):
@@ -156,18 +177,20 @@ class RootHost(Host):
             self._files.add(path)
             self._listener.overheard(f'#include "{path}"', is_executed=False)
 
-    def data_members(self, class_info: Any) -> Any:
+    def data_members(self, class_info: object) -> object:
         return interpreter.DataMemberInfo_Factory(class_info, cppyy.gbl.TDictionary.EMemberSelection.kNoUsingDecls)
 
-    def overloads(self, class_info: Any, name: str) -> list[Any]:
-        """`GetFunctionOverloads` crashes where it has to read from a module."""
-        found, method = [], interpreter.MethodInfo_Factory.__overload__("ClassInfo_t*")(class_info)
+    def overloads(self, class_info: object, name: str) -> list[object]:
+        """Goes through all the functions of the scope, as `GetFunctionOverloads` crashes where it has to read from a
+        module.
+        """
+        functions, method = [], interpreter.MethodInfo_Factory.__overload__("ClassInfo_t*")(class_info)
         while interpreter.MethodInfo_Next(method):
             own = str(interpreter.MethodInfo_Name(method))
             if own == name or own.partition("<")[0] == name and name.isidentifier():
-                found.append(interpreter.GetDeclId.__overload__("MethodInfo_t*")(method))
+                functions.append(interpreter.GetDeclId.__overload__("MethodInfo_t*")(method))
         interpreter.MethodInfo_Delete(method)
-        return found
+        return functions
 
-    def is_smart_pointer(self, cls: Any) -> bool:
-        return bool(cls.__cpp_name__.removeprefix("std::").startswith(_SMART_POINTERS))
+    def is_smart_pointer(self, class_name: str) -> bool:
+        return class_name.removeprefix("std::").startswith(_SMART_POINTERS)

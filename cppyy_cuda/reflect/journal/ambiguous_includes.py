@@ -1,7 +1,8 @@
-"""Finds the headers in whose place Cling may have read another of the same name.
+"""Finds ambiguous includes: headers in whose place Cling may have read another of the same name.
 
 Cling remembers what each path first led to, or that it led nowhere. After a change of the working directory or of a
-link, the same include gives it the earlier file, and gives our preprocessor the present one.
+link, the same include gives it the earlier file, and gives our preprocessor the present one. A chunk's includes go in,
+and the real paths in doubt come out. Only for a file name that has had two meanings is Cling asked what it has read.
 """
 
 import functools
@@ -9,15 +10,18 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import includes
 from cppyy_cuda.reflect.journal.includes import Include
 
-_paths_by_name: dict[str, set[str]] = defaultdict(set)  # Each file name that was sought has what it has led to.
+# The real paths that each file name has led to, with "" for none. This is no cache: Cling never forgets them either.
+_paths_by_name: dict[str, set[str]] = defaultdict(set)
 
 
 def advice(path: str) -> str:
+    """Gives the message that refuses a kernel which needs such a header."""
     return (
         f"cppyy may have read another {os.path.basename(path)} in place of {path}: it keeps the file that a name first "
         "led to, also when the working directory has changed. Include it by its absolute path, and restart Python."
@@ -30,18 +34,21 @@ def _ends_with(path: str, name: str) -> bool:
 
 
 def _of_the_user(included: Sequence[Include]) -> list[Include]:
-    """The host has its own headers precompiled, so Cling need not have read them."""
+    """Leaves out our headers and the host's. The host has its own precompiled, so Cling need not have read them."""
     installed = tuple(os.path.join(folder, "") for folder in (*host.header_dirs(), str(cling.HEADERS)))
     return [include for include in included if include.path and not include.path.startswith(installed)]
 
 
-def _doubtful(included: Sequence[Include], directory: str, read: Sequence[str]) -> frozenset[str]:
-    """Takes the names under which Cling has read its files, one for each."""
+def _ambiguous(included: Sequence[Include], directory: str, read: Sequence[str]) -> frozenset[str]:
+    """Gives the paths of the includes for which Cling has read a file of that name, but perhaps not that file.
+
+    `read` has the name under which Cling first read each of its files.
+    """
     names_leading_to = Counter(os.path.realpath(os.path.join(directory, name)) for name in read)
     by_file_name = defaultdict(list)
     for name in read:
         by_file_name[os.path.basename(name)].append(name)
-    found = set()
+    ambiguous = set()
     for include in included:
         if include.includer and include.includer not in names_leading_to:
             continue  # Cling has not come this way.
@@ -50,8 +57,8 @@ def _doubtful(included: Sequence[Include], directory: str, read: Sequence[str]) 
         # Where the names of two files now lead to one, the relative name stands for the other.
         is_ambiguous = include.is_relative and names_leading_to[include.path] > 1
         if is_ambiguous or not cling.has_read(include.path):
-            found.add(include.path)
-    return frozenset(found)
+            ambiguous.add(include.path)
+    return frozenset(ambiguous)
 
 
 @functools.cache
@@ -66,33 +73,39 @@ def _may_have_had_another_meaning(include: Include) -> bool:
 
 
 def among_read(included: Sequence[Include], directory: str) -> frozenset[str]:
-    """Takes the includes of text that Cling has read."""
+    """Gives the real paths of the ambiguous headers among the includes of text that Cling has read.
+
+    It also notes what each name has led to, for later calls. `directory` is the working directory of the input.
+    """
     for include in included:
         _paths_by_name[os.path.basename(include.name)].add(include.path)
     # Asking Cling takes 0.1 s, which most includes are spared.
     own = list(filter(_may_have_had_another_meaning, _of_the_user(included)))
-    return _doubtful(own, directory, inventory.file_names()) if own else frozenset()
+    return _ambiguous(own, directory, inventory.file_names()) if own else frozenset()
 
 
 def among_pending(included: Sequence[Include], directory: str) -> frozenset[str]:
-    """Takes the includes of text that Cling may not have read yet. Only a relative name can tell against one."""
+    """Gives the real paths of the ambiguous headers among the includes of text that Cling may not have read yet.
+
+    That Cling has not read a header is then no evidence, unless it has read another under the same relative name.
+    """
     own = _of_the_user(included)
     if not own:
         return frozenset()
-    return _doubtful(own, directory, [name for name in inventory.file_names() if not os.path.isabs(name)])
+    return _ambiguous(own, directory, [name for name in inventory.file_names() if not os.path.isabs(name)])
 
 
 def _probes(source: str, included: Sequence[Include]) -> Iterator[str]:
     """Gives the operand of each `__has_include`, spelled so that it means the same outside its header."""
-    yield from includes.probed_for(source.encode())
+    yield from (probe.operand for probe in include_directives.probes(source) if probe.name)
     for path, text in includes.texts_by_path(included).items():
-        for operand in includes.probed_for(text):
+        for operand in (probe.operand for probe in include_directives.probes(text) if probe.name):
             beside = os.path.join(os.path.dirname(path), operand[1:-1])
             yield f'"{beside}"' if operand[0] == '"' and os.path.isfile(beside) else f"<{operand[1:-1]}>"
 
 
 def stale_answer(source: str, included: Sequence[Include]) -> str:
-    """Says why Cling's answer to a `__has_include` in text that it has read is no longer true, or gives nothing."""
+    """Gives a reason for refusal if Cling's answer to a `__has_include` in this text is no longer true, or else ""."""
     for operand in _probes(source, included):
         name = operand[1:-1]
         folders = cling.added_include_dirs() if operand[0] == "<" else [os.getcwd(), *cling.added_include_dirs()]

@@ -1,15 +1,20 @@
-"""Follows the includes in text as it is written, under any condition, with no run of the preprocessor."""
+"""Follows the includes in text as it is written, with no run of the preprocessor.
+
+A source and a search path go in, and each `#include` that it may reach comes out with its file, by a search of the
+include graph. Conditions are ignored, so this finds too much rather than too little. Names that macros give are not
+followed.
+"""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-DIRECTIVE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
-_PROBE = re.compile(rb'__has_include\s*\(\s*(["<][^">\n]+[">])')
+from cppyy_cuda.cxx import include_directives
 
 
 class Include(NamedTuple):
+    """One `#include` directive, and the header that it leads to."""
+
     name: str  # This is as the directive spells it.
     includer: str  # This is the real path of the header that has the directive, or empty for the source itself.
     path: str = ""  # This is the real path that the name leads to, or empty where we do not follow it.
@@ -25,35 +30,35 @@ def first_file(name: str, folders: Iterable[str]) -> str:
 def follow(
     source: str, directory: str, search: Sequence[str], read: Callable[[str], bytes | None]
 ) -> Iterator[Include]:
-    """Gives every directive. `read` takes a real path, and gives None for a header that is not to be entered."""
+    """Yields every directive of `source` and of the headers that it reaches, each header's once.
+
+    A name is sought beside its includer, which for the source is `directory`, and then in the folders of `search`.
+    `read` takes a real path and gives its text, or None for a header that is not to be entered.
+    """
     texts: dict[str, bytes | None] = {}
     pending = [(Include("", "", text=source.encode(), is_relative=True), directory)]
     while pending:
         includer, folder = pending.pop()
-        for name in map(os.fsdecode, DIRECTIVE.findall(includer.text)):
+        for name in (directive.name for directive in include_directives.named(includer.text)):
             candidates = [os.path.join(place, name) for place in (folder, *search)]
-            found = next(filter(os.path.isfile, candidates), None)
-            if found is None:
+            file = next(filter(os.path.isfile, candidates), None)
+            if file is None:
                 yield Include(name, includer.path)
                 continue
-            path = os.path.realpath(found)
+            path = os.path.realpath(file)
             is_new = path not in texts
             if is_new:
                 texts[path] = read(path)
             if (text := texts[path]) is None:
                 yield Include(name, includer.path)
                 continue
-            is_relative = includer.is_relative and found == candidates[0] and not os.path.isabs(name)
+            is_relative = includer.is_relative and file == candidates[0] and not os.path.isabs(name)
             include = Include(name, includer.path, path, text, is_relative)
             yield include
             if is_new:
-                pending.append((include, os.path.dirname(found)))
-
-
-def probed_for(text: bytes) -> list[str]:
-    """Gives the names in each `__has_include`, with their quotes or brackets."""
-    return [os.fsdecode(name) for name in _PROBE.findall(text)]
+                pending.append((include, os.path.dirname(file)))
 
 
 def texts_by_path(includes: Sequence[Include]) -> dict[str, bytes]:
+    """Gives the text of each header that was entered, by its real path."""
     return {include.path: include.text for include in includes if include.path}

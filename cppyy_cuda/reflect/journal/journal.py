@@ -1,7 +1,7 @@
 """The journal: the C++ that Cling has accepted since we were imported, in order, with the headers as Cling saw them.
 
 Cling cannot print its declarations back as source, so device code is compiled from this record of its input. The
-functions here turn a piece of source into a `Chunk`, keep copies of the user's headers so that the files may be edited
+functions here turn some source into a `Chunk`, keep copies of the user's headers so that the files may be edited
 or deleted afterwards, and put chunks into `session.chunks`. `recorder.py` calls them for each input.
 """
 

@@ -1,4 +1,8 @@
-"""The `#pragma pack` that Cling has in force. It lasts from one input to the next, also from a rejected one."""
+"""Finds the `#pragma pack` that Cling has in force.
+
+It lasts from one input to the next, also from a rejected one, which the journal lacks. Cling cannot be asked for it, so
+it is measured, by the alignment that a class gets.
+"""
 
 import re
 
@@ -10,6 +14,7 @@ NONE = "#pragma pack()"
 
 
 def may_change(text: bytes) -> bool:
+    """Says whether the text may have a `#pragma pack`, as a directive or in `_Pragma`."""
     return bool(_PRAGMA.search(text))
 
 
@@ -19,6 +24,6 @@ def _aligns_to(size: int) -> bool:
 
 
 def in_force() -> str:
-    """Gives the directive that has the same effect."""
+    """Gives the directive that sets the packing that Cling has now, which is `NONE` for the default."""
     size = next(filter(_aligns_to, (_WIDE, 1, 2, 4, 8)), 16)
     return NONE if size == _WIDE else f"#pragma pack({size})"

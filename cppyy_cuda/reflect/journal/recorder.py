@@ -6,13 +6,14 @@ input whose chunk cannot be made, every later kernel is refused: the device must
 """
 
 import os
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.cxx import include_directives
+from cppyy_cuda.cxx.include_directives import IncludeDirective
+from cppyy_cuda.reflect import capture, cling, inventory
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import includes, journal, packing
@@ -84,6 +85,16 @@ class Recorder:
                 _record(packing.in_force(), "cppdef")
         return accepted
 
+    def executing(self, source: str, execute: Callable[[], bool]) -> None:
+        earlier_inputs, has_succeeded = cling.input_number(), False
+        try:
+            has_succeeded = execute()
+        finally:
+            # Cling keeps the declarations of an input that compiled and then failed, as by a throw or by Ctrl-C in a
+            # callback. Its error code does not tell that from an input that did not compile.
+            if has_succeeded or inventory.declares_since(earlier_inputs, source):
+                self.executed(source)
+
     def executed(self, source: str) -> None:
         _record(source, "cppexec")
 
@@ -92,16 +103,15 @@ class Recorder:
         self._loads[path] = session.chunks[-1], cling.own_inputs
 
     def overheard(self, source: str, *, is_executed: bool) -> None:
-        def unless_the_hosts(include: re.Match[bytes]) -> bytes:
-            paths = (os.path.join(folder, os.fsdecode(include[1])) for folder in host.header_dirs())
-            return b"" if any(map(os.path.isfile, paths)) else include[0]
+        def unless_the_hosts(directive: IncludeDirective) -> str | None:
+            return "" if includes.first_file(directive.name, host.header_dirs()) else None
 
         reason = (
             "This kernel uses a name from C++ that ROOT was given by other C++, or in an unnamed macro, where "
             f"cppyy_cuda cannot follow it: `{_excerpt(source)}`. Give it to gInterpreter.Declare instead."
         )
         _record(
-            includes.DIRECTIVE.sub(unless_the_hosts, source.encode()).decode(),
+            include_directives.replace(source, unless_the_hosts),
             "cppexec" if is_executed else "cppdef",
             lambda chunk: _as_overheard(replace(chunk, shown_as=("<input to ROOT>", 1)), reason),
         )
@@ -125,4 +135,5 @@ def start(prepare: Preparer) -> None:
     disk_cache.tell_apart_by(host.folder, cling.language_version())
     intrinsics.define_keywords()
     cling.on_load(session.loaded_libraries.append)
-    cling.intercept(Recorder(prepare))
+    capture.let_nest()
+    host.intercept(Recorder(prepare))

@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass, field
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.reflect.types import Named, digest
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
@@ -113,7 +113,7 @@ class Source:
     @functools.cached_property
     def included_sources(self) -> frozenset[str]:
         """Gives the real paths of the source files beside it that it includes."""
-        names = (name for name, _, _ in lexer.inclusions(self.text) if name.endswith(SOURCE_SUFFIXES))
+        names = (each.name for each in include_directives.named(self.text) if each.name.endswith(SOURCE_SUFFIXES))
         return frozenset(os.path.realpath(os.path.join(os.path.dirname(self.path), name)) for name in names)
 
 

@@ -1,9 +1,13 @@
-"""C++ that was defined again. Cling allows no redefinition, so each new version has a name of its own."""
+"""The versions of C++ names that a notebook has defined again.
+
+Cling allows no redefinition, so each new version has an identifier of its own, such as `f__version_2`.
+`session.renamed` maps each qualified name to its latest identifier. Kernels look names up through that map, and
+`rebind` makes `cppyy.gbl` do the same, so both find one version.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import cppyy
 
@@ -14,14 +18,18 @@ _VERSION = re.compile(r"__version_\d+")
 
 
 def versioned(name: str, version: int) -> str:
+    """Gives the identifier of one version of an unqualified name."""
     return f"{name}__version_{version}"
 
 
 def as_written(text: str) -> str:
+    """Gives the text with the user's own names in place of the versioned ones."""
     return _VERSION.sub("", text)
 
 
 def in_type(spelling: str) -> str:
+    """Gives the spelling of a type with the latest version of each name in it."""
+
     def now(name: re.Match[str]) -> str:
         scope, colons, bare = name[0].rpartition("::")
         return scope + colons + (session.renamed.get(name[0]) or bare)
@@ -31,11 +39,14 @@ def in_type(spelling: str) -> str:
 
 @dataclass(frozen=True)
 class _Gone:
-    """In place of an error at the look-up, after which cppyy would find the old version."""
+    """Stands for a name that is no longer defined, and raises when it is called.
+
+    The look-up itself must not raise, as cppyy would then go on to find the old version.
+    """
 
     name: str
 
-    def __call__(self, *args: Any, **kws: Any) -> None:
+    def __call__(self, *args: object, **kws: object) -> None:
         raise NameError(f"the C++ {self.name} is no longer defined")
 
 
@@ -46,6 +57,7 @@ def _attribute(name: str, identifier: str) -> property:
 
 
 def rebind(identifiers: Mapping[str, str]) -> None:
+    """Points each qualified name at its new identifier, for the host and for kernels at once. "" removes a name."""
     with session.transaction():
         for name, identifier in identifiers.items():
             *path, bare = name.split("::")
@@ -58,11 +70,12 @@ def rebind(identifiers: Mapping[str, str]) -> None:
 
 
 def anything_replaced() -> bool:
+    """Says whether any C++ or `cudadef` code has been replaced, without which nothing is `outdated`."""
     return bool(session.retired) or session.cuda_edition > 1
 
 
 def outdated(generated: str) -> str | None:
-    """What some generated C++ uses that has been replaced since."""
+    """Gives the name of something that generated C++ uses and that has been replaced since, or None."""
     if generated.count(journal.CUDA_MARK) != generated.count(journal.cuda_mark(session.cuda_edition)):
         return "CUDA C++"
     used = (name for name in session.retired if re.search(rf"(?<![\w.>:])(?:::)?{re.escape(name)}\b", generated))

@@ -17,9 +17,12 @@ from numba.cuda.cudadrv import driver, nvrtc, nvvm
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit.backends.patching import patched
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability, JitOptions, NumbaLinker
+from cppyy_cuda.reflect.session import hold_across_forks
 
 _COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
 _File = TypeVar("_File")
+
+hold_across_forks(global_compiler_lock)  # A compile takes this lock first, and the session's inside it.
 
 
 @dataclass(frozen=True)

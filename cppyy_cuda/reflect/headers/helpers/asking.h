@@ -1,4 +1,4 @@
-// Stand-ins for an argument. The warning about `called_with` tells which class a parameter wants.
+// Placeholders for an argument whose class is not yet known. The warning about `called_with` tells which class a parameter wants.
 #pragma clang diagnostic push
 #pragma clang diagnostic warning "-Wdeprecated-declarations"
 namespace cppyy_cuda_helpers_asking {

@@ -32,9 +32,9 @@ template <class Cursor> Cursor& advanced(Cursor& cursor) {
 
 template <class R> R& with_length(R& r, long count) {
     auto cursor = cppyy_cuda::cursor(r);
-    long found = 0;
-    while (found <= count && cursor.next()) ++found;
-    if (found != count) cppyy_cuda::fail("the container has not as many items as there are names to unpack it into", __FILE__, __LINE__);
+    long seen = 0;
+    while (seen <= count && cursor.next()) ++seen;
+    if (seen != count) cppyy_cuda::fail("the container has not as many items as there are names to unpack it into", __FILE__, __LINE__);
     return r;
 }
 template <class R> auto nth(R& r, long index, long count) -> decltype(*cppyy_cuda::begin(r)) {
