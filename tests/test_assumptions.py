@@ -12,8 +12,8 @@ from support import cpp, run_python
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.backend import CPU, CUDA
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
-from cppyy_cuda.reflect import cling, inventory
-from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect import class_info, cling, inventory, proxies
+from cppyy_cuda.reflect.session import session
 
 
 @pytest.mark.parametrize(
@@ -116,12 +116,12 @@ def test_a_try_statement_starts_with_a_call():
 
 
 def test_every_way_to_give_cppyy_code_is_seen():
-    before = len(journal.chunks)
+    before = len(session.chunks)
     cppyy.cppdef("int assumption_1;")
     cppyy.include("cmath")
     cppyy.c_include("math.h")
     cppyy.cppexec("assumption_1 = 2;")
-    assert [chunk.kind for chunk in journal.chunks[before:]] == ["cppdef"] * 3 + ["cppexec"]
+    assert [chunk.kind for chunk in session.chunks[before:]] == ["cppdef"] * 3 + ["cppexec"]
 
 
 @pytest.mark.parametrize(("before", "late"), [("", False), ("cppyy.cppdef('int x;')", True)])
@@ -132,8 +132,8 @@ def test_earlier_input_is_told_by_clings_count(before, late, tmp_path):
 
 def test_a_template_tells_its_arguments_and_a_class_its_private_members():
     ns = cpp("template <class T> T same(T x) { return x; } class Hidden { char a; double b; };")
-    assert cling.template_arguments(ns.same["int"]) == "<int>"
-    assert [(m.name, m.offset, m.public) for m in cling.members(ns.Hidden.__cpp_name__)[0]] == [
+    assert proxies.template_arguments(ns.same["int"]) == "<int>"
+    assert [(m.name, m.offset, m.public) for m in class_info.members(ns.Hidden.__cpp_name__)[0]] == [
         ("a", 0, False),
         ("b", 8, False),
     ]
@@ -141,7 +141,7 @@ def test_a_template_tells_its_arguments_and_a_class_its_private_members():
 
 def test_a_bound_method_tells_its_object():
     made = cpp("struct Bound { int plain() { return 1; } template <class T> T generic(T x) { return x; } };").Bound()
-    assert cling.unbound(made.plain)[0] is made and cling.unbound(made.generic)[0] is made
+    assert proxies.unbound(made.plain)[0] is made and proxies.unbound(made.generic)[0] is made
 
 
 def test_clang_tells_what_it_has_read_and_where_a_name_is_from(tmp_path):

@@ -16,7 +16,7 @@ import numpy as np
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.jit.backends.protocols import Dispatcher
-from cppyy_cuda.reflect import cling, entities
+from cppyy_cuda.reflect import entities, proxies
 from cppyy_cuda.reflect.hosts import host
 
 _LIBRARIES = frozenset({"numba", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.stdlib_module_names})
@@ -100,9 +100,9 @@ def _describe(value: object) -> object:
         return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
     if isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype):
         return type(value).__name__, value
-    if isinstance(value, cling.Overload):
+    if isinstance(value, proxies.Overload):
         return value.im_class.__cpp_name__, value.__name__, value.__doc__
-    if isinstance(value, cling.Scope):
+    if isinstance(value, proxies.Scope):
         return value.__cpp_name__
     if entities.is_cppyys(value) and (entity := entities.entity(value)):
         return entity.name

@@ -25,7 +25,7 @@ from cppyy_cuda.launch.resident import Resident, Writable
 from cppyy_cuda.marshal import image, pointer_maps
 from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.marshal.walker import Root
-from cppyy_cuda.reflect import cling, entities
+from cppyy_cuda.reflect import entities, linker_symbols, proxies
 from cppyy_cuda.reflect.types import Class, Enum
 
 _OPAQUE = (EntityType, ours.MarkerType, ours.MethodType, AddressType)
@@ -39,7 +39,7 @@ _plain_types: dict[type, InstanceType] = {}
 class DeviceCopy:
     """An instance and all that it points to, on the device. Pass it to kernels in place of the instance."""
 
-    def __init__(self, instance: cling.Instance, *, writable: bool = False) -> None:
+    def __init__(self, instance: proxies.Instance, *, writable: bool = False) -> None:
         cls, root = root_of(instance)
         device_image = Image([root])
         self._resident = Writable(device_image) if writable else Resident(device_image)
@@ -47,7 +47,7 @@ class DeviceCopy:
         self._numba_type_ = InstanceType(cls, device_image.schema(), writable)
 
     @public_errors
-    def copy_to_host(self) -> cling.Instance:
+    def copy_to_host(self) -> proxies.Instance:
         """Waits for all kernels, writes the values of a writable copy back into its instance, and returns that."""
         if not isinstance(self._resident, Writable):
             raise TypeError("no kernel can change this copy. Make one with to_device(obj, writable=True).")
@@ -59,16 +59,16 @@ class DeviceCopy:
         return f"<{kind} of {self._numba_type_.cls.name}>"
 
 
-def root_of(instance: cling.Instance) -> tuple[Class, Root]:
+def root_of(instance: proxies.Instance) -> tuple[Class, Root]:
     """Returns an instance's class, and the root from which marshal/ copies it and all that it points to.
 
     Raises `TypeError` if the object's dynamic type is not the class that cppyy takes it for, or if it is null.
     """
     cls = entities.class_of(type(instance))
-    address = cling.instance_address(instance)
-    if cls.polymorphic and (actual := pointer_maps.type_of(cling.dynamic_type(address)[0])) != cls:
+    address = proxies.instance_address(instance)
+    if cls.polymorphic and (actual := pointer_maps.type_of(linker_symbols.dynamic_type(address)[0])) != cls:
         raise TypeError(f"this {cls.name} is really a {actual.name if actual else 'class that cppyy cannot see'}")
-    return cls, Root(cls.spelling, address, cls.size, cls.name, cling.is_owned_by_python(instance))
+    return cls, Root(cls.spelling, address, cls.size, cls.name, proxies.is_owned_by_python(instance))
 
 
 def is_plain(ty: InstanceType) -> bool:
@@ -99,7 +99,7 @@ def _typeof_entity(value: object, context: TypeofContext) -> types.Type | None:
 
 
 def _typeof_enum(value: object, context: TypeofContext) -> types.Type | None:
-    scope = entities.scope_of(type(value)) if type(value) is not int and cling.is_enum(type(value)) else None
+    scope = entities.scope_of(type(value)) if type(value) is not int and proxies.is_enum(type(value)) else None
     return EnumType(scope.type) if isinstance(scope, entities.TypeName) and isinstance(scope.type, Enum) else None
 
 
@@ -121,10 +121,10 @@ def register_typeof(backend: Backend) -> None:
 
         backend.typeof_impl.register(python_type, typeof)
 
-    for kind in (*entities.PYTHON_TYPES, cling.Null, type, BuiltinFunctionType):
+    for kind in (*entities.PYTHON_TYPES, proxies.Null, type, BuiltinFunctionType):
         in_front(kind, _typeof_entity)
     in_front(ours.Marker, lambda marker, _: ours.MarkerType(marker))
-    in_front(cling.Instance, _typeof_instance)
+    in_front(proxies.Instance, _typeof_instance)
     in_front(int, _typeof_enum)
 
 
@@ -149,14 +149,14 @@ def register_models(backend: Backend) -> None:
 
 @public_errors
 def _address_of_argument(instance: object) -> int:
-    return cling.instance_address(instance)
+    return proxies.instance_address(instance)
 
 
 def register_boxing() -> None:
     """Lets a CPU function take instances from Python. Returning a C++ object to Python raises `TypeError`."""
 
     @unbox(InstanceType)
-    def unbox_instance(ty: InstanceType, instance: cling.Instance, c: BoxingContext) -> NativeValue:
+    def unbox_instance(ty: InstanceType, instance: proxies.Instance, c: BoxingContext) -> NativeValue:
         function = c.pyapi.unserialize(c.pyapi.serialize_object(_address_of_argument))
         number = c.pyapi.call_function_objargs(function, [instance])
         address = cgutils.alloca_once_value(c.builder, cgutils.get_null_value(cgutils.voidptr_t))

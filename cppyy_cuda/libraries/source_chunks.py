@@ -30,7 +30,7 @@ from cppyy_cuda.libraries import compile_commands
 from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.journal.records import Source
 from cppyy_cuda.workers import Overrun
 
@@ -191,5 +191,5 @@ def file_of(source: Source, chunk: PreprocessedChunk, callers: tuple[str, ...]) 
 def overridden(chunk: PreprocessedChunk) -> frozenset[Declaration]:
     """Gives the weak definitions that are not known to be the ones that the host's linker chose."""
     return frozenset(
-        declaration for declaration in weak_definitions(chunk) if not cling.is_bound_weakly(declaration.symbol)
+        declaration for declaration in weak_definitions(chunk) if not linker_symbols.is_bound_weakly(declaration.symbol)
     )

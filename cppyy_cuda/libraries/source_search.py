@@ -19,7 +19,7 @@ from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, K
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.libraries import source_chunks, sources
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.journal.records import Source
 from cppyy_cuda.reflect.session import session
@@ -153,7 +153,7 @@ def _mentioning(sought: _Sought, added: tuple[Source, ...]) -> list[tuple[int, S
 
 def _sought(symbol: str) -> _Sought:
     *scopes, name = symbols.short(symbol).split("::")
-    scope, types = "".join(scopes[-1:]), frozenset(lexer.identifiers(cling.demangle(symbol).partition("(")[2]))
+    scope, types = "".join(scopes[-1:]), frozenset(lexer.identifiers(linker_symbols.demangle(symbol).partition("(")[2]))
     if sign := _OPERATOR.match(name):
         return _Sought("operator", r"operator\s*" + r"\s*".join(map(re.escape, sign[1].strip())), scope, types)
     return _Sought(name.lstrip("~"), rf"{re.escape(name.lstrip('~'))}(?!\w)", scope, types)
@@ -192,11 +192,13 @@ def _defines(declared: Declaration, symbol: str) -> bool:
     ):
         return False
     if declared.templated:  # It may be instantiated explicitly.
-        return declared.name.partition("<")[0] == symbols.base_name(symbol) and "<" in cling.demangle(symbol)
+        return declared.name.partition("<")[0] == symbols.base_name(symbol) and "<" in linker_symbols.demangle(symbol)
     if isinstance(declared, VariableDefinition) and declared.internal:
         return False
     # A constructor or destructor has several symbols, which read the same.
-    return symbols.as_written(cling.demangle(declared.symbol)) == symbols.as_written(cling.demangle(symbol))
+    return symbols.as_written(linker_symbols.demangle(declared.symbol)) == symbols.as_written(
+        linker_symbols.demangle(symbol)
+    )
 
 
 def find(symbol: str, arch: str) -> SourceDefinition | None:

@@ -22,7 +22,7 @@ from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.frontend.unseen.interference import Interference
 from cppyy_cuda.libraries import source_chunks
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import cling, linker_symbols
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.reflect.session import session
@@ -80,7 +80,7 @@ class Dependencies:
                 if chunk.include_deps != IncludeDependencies({})
             ),
             tuple(chunk.include_deps for chunk in of_sources),
-            tuple((symbol, cling.is_bound_weakly(symbol)) for symbol in sorted(weak)),
+            tuple((symbol, linker_symbols.is_bound_weakly(symbol)) for symbol in sorted(weak)),
             standard_library.stamps({folder for unit in units for folder in unit.library.folders}),
             interference,
         )
@@ -94,7 +94,7 @@ class Dependencies:
                     for at, read in self.of_chunks
                 )
                 and all(read.holds_on_disk() for read in self.of_sources)
-                and all(cling.is_bound_weakly(symbol) == was for symbol, was in self.weak_symbols)
+                and all(linker_symbols.is_bound_weakly(symbol) == was for symbol, was in self.weak_symbols)
                 and all(disk_cache.stamp(path) == stamp for path, stamp in self.standard_folders)
                 and not self.interference.influence()
             )

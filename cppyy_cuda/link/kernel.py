@@ -14,7 +14,7 @@ from cppyy_cuda.link.needs import Argument, Captured, Need
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import HostAddress
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import proxies
 
 _Need = TypeVar("_Need", bound=Need)
 
@@ -53,9 +53,9 @@ class Kernel:
                 need.symbol,
                 f"the captured {need.cls.name}",
                 need.cls.spelling,
-                HostAddress(cling.instance_address(need.instance)),
+                HostAddress(proxies.instance_address(need.instance)),
                 need.cls.size,
-                is_whole=cling.is_owned_by_python(need.instance),
+                is_whole=proxies.is_owned_by_python(need.instance),
                 keep_alive=need,
             )
             for need in self.needs_of(Captured)

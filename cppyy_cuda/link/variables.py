@@ -15,7 +15,7 @@ from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import Origin
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Symbol
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.rewrite import statics
 from cppyy_cuda.rewrite import variables as variable_edits
 from cppyy_cuda.rewrite.statics import Static
@@ -51,7 +51,7 @@ def named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, 
     pairs = [pair for pair in pairs if pair[1].qualified == qualified and not pair[1].scope] or pairs
     if len(pairs) < 2:
         return pairs
-    label = _FILE_NAMESPACE.search(cling.demangle(symbol))
+    label = _FILE_NAMESPACE.search(linker_symbols.demangle(symbol))
     return [pair for pair in pairs if _file_namespace(*pair) == (label[1] if label else "")] or pairs
 
 

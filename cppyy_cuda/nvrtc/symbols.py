@@ -9,7 +9,7 @@ import functools
 import re
 
 from cppyy_cuda.cxx import type_names
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 
 OWN_PREFIX = "cppyy_cuda_own_"  # The rewrite puts this before a name that both the user and NVRTC declare.
 _NOISE = re.compile(r"\[abi:\w+\]|(?:cppyy_cuda_file_\w+|_INTERNAL_\w+|\(anonymous namespace\)|__cxx11)::")
@@ -19,7 +19,7 @@ _OPERATOR = re.compile(r"\boperator(?:\(\)|[^\w\s(]+| [^(]+)")
 def readable(symbol: str) -> str:
     """Gives the whole demangled name, such as `int a::f<int>(char)`. A symbol that is not mangled stays as it is."""
     # The device linker tells the statics of several files apart by a suffix.
-    return plain(cling.demangle(symbol.partition("$")[0]))
+    return plain(linker_symbols.demangle(symbol.partition("$")[0]))
 
 
 def as_written(text: str) -> str:

@@ -18,7 +18,7 @@ from cppyy_cuda.frontend.outline.model import Declaration, File, Kind, VariableD
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.marshal.origins import Origin, UnchangedDataGuard
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.types import digest
 from cppyy_cuda.rewrite.unit import Unit
 
@@ -144,7 +144,7 @@ def _symbol_in_cling(variable: VariableDefinition) -> str:
     if sum(other.symbol == variable.symbol for other in same_name) < 2:
         return variable.symbol
     # A static in code that can never run gets no number, and the later ones would be taken for each other.
-    return _numbered(variable) if cling.symbol_address(f"{variable.symbol}_{last - 1}") else ""
+    return _numbered(variable) if linker_symbols.symbol_address(f"{variable.symbol}_{last - 1}") else ""
 
 
 def _numbered(variable: VariableDefinition) -> str:

@@ -16,7 +16,7 @@ from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, V
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.marshal.static_storage import Storage
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 
 
 def _index() -> Index:
@@ -70,7 +70,7 @@ def _address_of(symbol: str, page: int) -> int:
     `page` is only a part of the cache's key. A variable that Cling compiles later lies in a new page, so the question
     is asked again for each page that a pointer leads to.
     """
-    return cling.symbol_address(symbol)
+    return linker_symbols.symbol_address(symbol)
 
 
 def function_symbols() -> Iterator[str]:

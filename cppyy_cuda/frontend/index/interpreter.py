@@ -30,6 +30,8 @@ from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.journal.records import Chunk
+from cppyy_cuda.reflect.session import session
 
 _index = functools.lru_cache(maxsize=4)(Index)
 _chunks_expected = 0
@@ -65,13 +67,13 @@ def expect_standard_names(text: str) -> None:
 
 def has_new_headers() -> bool:
     """Says whether a chunk since the last `expect_a_link` may include a header."""
-    return any("include" in chunk.source for chunk in journal.chunks[_chunks_expected:])
+    return any("include" in chunk.source for chunk in session.chunks[_chunks_expected:])
 
 
 def expect_a_link(arch: str) -> None:
     """Starts to index the journal in the background, so that libclang reads headers while Numba compiles."""
     global _chunks_expected
-    _chunks_expected = len(journal.chunks)
+    _chunks_expected = len(session.chunks)
     name = disk_cache.key("expected", journal.digest(), arch)
     if not disk_cache.has(name):  # Otherwise the link most likely finds all that it needs in the cache.
         disk_cache.store(name, True)
@@ -81,10 +83,10 @@ def expect_a_link(arch: str) -> None:
 def index(arch: str) -> Index:
     """Gives the index of the whole journal for the GPU `arch`, such as "90", after adding all that is new."""
     prefetch.wait()
-    with cling.lock:
+    with session.lock:
         background.catch_up()
         current = _index(_environment(arch))
-        current.catch_up(journal.chunks)
+        current.catch_up(session.chunks)
     return current
 
 
@@ -108,7 +110,7 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
     known, text = index(compiler.usual_arch()), lexer.decode(source)
     directives = lexer.readable("\n".join(line[0] for line in lexer.directives(text)))
     folders = tuple(cling.added_include_dirs())
-    chunk = journal.Chunk(directives, ("", 1), "cppdef", {}, shown_as=("<examined>", 1), include_dirs=folders)
+    chunk = Chunk(directives, ("", 1), "cppdef", {}, shown_as=("<examined>", 1), include_dirs=folders)
     with journal.keeping_no_copies():
         (included,), state = known.flattener.flatten([chunk], known.state)
     own = {name for name, _ in lexer.macros(text)}

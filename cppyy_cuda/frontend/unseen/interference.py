@@ -18,7 +18,7 @@ from cppyy_cuda.frontend.preprocess.standard_library import StandardLibrary
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.frontend.unseen.background import earlier
 from cppyy_cuda.reflect import inventory
-from cppyy_cuda.reflect.inventory import Found
+from cppyy_cuda.reflect.inventory import LookupResult
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
 
@@ -134,7 +134,7 @@ class Interference:
             rivals = rivals or self._overloads(self.standard_calls) or self._hiding_names()
         return f"another {min(rivals)}" if rivals else None
 
-    def _is_unseen(self, declaration: Found) -> bool:
+    def _is_unseen(self, declaration: LookupResult) -> bool:
         return declaration.kind != "Namespace" and unseen_input.is_unseen(declaration.file, self.files)
 
     def _replaced_identifiers(self) -> set[str]:

@@ -14,7 +14,7 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.backends.protocols import TypingContext
 from cppyy_cuda.jit.inference.operation import Describe, Operation, calling, on
 from cppyy_cuda.jit.types import EitherType, ObjectType, SmartPointerType, present
-from cppyy_cuda.reflect import cling, entities
+from cppyy_cuda.reflect import entities, proxies
 from cppyy_cuda.reflect.entities import TypeName
 
 
@@ -22,7 +22,7 @@ from cppyy_cuda.reflect.entities import TypeName
 def is_smart_pointer(scope: TypeName) -> bool:
     """Says whether cppyy treats a class as a smart pointer, and so shows it as the object that it points to."""
     python = entities.python_scope(scope)
-    return isinstance(python, cling.Scope) and cling.is_smart_pointer(python)
+    return isinstance(python, proxies.Scope) and proxies.is_smart_pointer(python)
 
 
 def _pointee(ty: types.Type) -> Operation | None:

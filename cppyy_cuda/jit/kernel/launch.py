@@ -24,7 +24,7 @@ from cppyy_cuda.launch import arguments, driver
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.runtime import Given, Loaded
 from cppyy_cuda.link.program import Program
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import proxies
 
 if TYPE_CHECKING:
     from cuda.core import Stream
@@ -177,7 +177,7 @@ def _words_of(ty: InstanceType) -> _Flattener:
 
     def words(value: object) -> Sequence[int]:
         if values.has_type(value, ty):
-            return as_words(data.from_address(cling.instance_address(value)).raw + padding)
+            return as_words(data.from_address(proxies.instance_address(value)).raw + padding)
         given = _given(ty, value)
         if isinstance(given, Resident):
             return as_words(given.segments.linked[given.image.offset_of(0) :][: ty.cls.size].tobytes() + padding)

@@ -18,7 +18,7 @@ from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
 from cppyy_cuda.jit.types import AddressType, EitherType, Held, ObjectType, PrintedType
 from cppyy_cuda.link.needs import Captured
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import proxies
 from cppyy_cuda.reflect.types import Class
 
 _POSITION = ir.IntType(32)
@@ -62,11 +62,11 @@ def _as_either(
 
 
 def _captured_on_device(
-    context: TargetContext, builder: ir.IRBuilder, ty: ObjectType, instance: cling.Instance
+    context: TargetContext, builder: ir.IRBuilder, ty: ObjectType, instance: proxies.Instance
 ) -> ir.Value:
     """Declares a device variable for a global or captured instance, which each launch fills from the host's."""
     assert isinstance(ty.ctype, Class)
-    symbol = f"cppyy_cuda_captured_{cling.instance_address(instance):x}_{ty.ctype.size}"
+    symbol = f"cppyy_cuda_captured_{proxies.instance_address(instance):x}_{ty.ctype.size}"
     variable = builder.module.globals.get(symbol)
     if variable is None:
         variable = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), ty.ctype.size), symbol, addrspace=1)
@@ -76,10 +76,10 @@ def _captured_on_device(
 
 
 def _captured_on_host(
-    context: TargetContext, builder: ir.IRBuilder, ty: ObjectType, instance: cling.Instance
+    context: TargetContext, builder: ir.IRBuilder, ty: ObjectType, instance: proxies.Instance
 ) -> ir.Value:
     _captured_by_twins[id(instance)] = instance
-    return context.add_dynamic_addr(builder, cling.instance_address(instance), info=ty.name)
+    return context.add_dynamic_addr(builder, proxies.instance_address(instance), info=ty.name)
 
 
 @functools.lru_cache(maxsize=8)

@@ -17,9 +17,9 @@ import cppyy
 
 from cppyy_cuda.cxx import include_directives, lexer, type_names
 from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.reflect import cling, inventory
+from cppyy_cuda.reflect import class_info, cling, inventory, proxies
 from cppyy_cuda.reflect.hosts import host
-from cppyy_cuda.reflect.inventory import Found
+from cppyy_cuda.reflect.inventory import LookupResult
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.journal.includes import first_file
 from cppyy_cuda.reflect.journal.records import Chunk
@@ -133,12 +133,12 @@ class ImplicitHeaders:
                         pending |= {use._replace(namespace=qualified) for use in names}
         for name in sorted(types - self.classes):
             self.classes.add(name)
-            if definition := cling.definition_of(name):
+            if definition := class_info.definition_of(name):
                 yield definition.file
                 yield from self._files_behind(definition.full_name)
 
 
-def _is_standard(declaration: Found) -> bool:
+def _is_standard(declaration: LookupResult) -> bool:
     """Says whether a declaration is the standard library's.
 
     ROOT's modules name those of the machine that built them.
@@ -149,10 +149,10 @@ def _is_standard(declaration: Found) -> bool:
 
 def _is_namespace(qualified: str) -> bool:
     """Says whether a namespace really has this name. A lookup inside a namespace also finds those that are global."""
-    return cling.is_namespace(cling.look_up(cppyy.gbl, qualified))
+    return proxies.is_namespace(proxies.look_up(cppyy.gbl, qualified))
 
 
-def _look_up(uses: set[_Use]) -> dict[str, dict[str, list[Found]]]:
+def _look_up(uses: set[_Use]) -> dict[str, dict[str, list[LookupResult]]]:
     names = defaultdict(set)
     for use in uses:
         names[use.namespace].add(use.parts[0])
