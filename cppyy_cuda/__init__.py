@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 from cppyy_cuda import platforms
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.settings import configure
 
 if TYPE_CHECKING:
+    from cppyy_cuda.api.add_sources import add_sources
     from cppyy_cuda.api.compile import compile
+    from cppyy_cuda.api.configure import configure
+    from cppyy_cuda.api.cudadef import cudadef
+    from cppyy_cuda.api.dtype import dtype
     from cppyy_cuda.api.export import export
     from cppyy_cuda.api.kernel import kernel
-    from cppyy_cuda.api.to_device import pointer, to_device
+    from cppyy_cuda.api.load_sources import load_sources
+    from cppyy_cuda.api.pointer import pointer
+    from cppyy_cuda.api.record import record
+    from cppyy_cuda.api.to_device import to_device
     from cppyy_cuda.api.ufunc import ufunc
-    from cppyy_cuda.cuda_cpp.define import cudadef
-    from cppyy_cuda.libraries.host_build import load_sources
-    from cppyy_cuda.libraries.sources import add_sources
-    from cppyy_cuda.reflect.dtypes import dtype, record
 
 __version__ = "0.2.0"
 __all__ = [
@@ -37,14 +39,22 @@ __all__ = [
     "to_device",
     "ufunc",
 ]
+_NEED_A_DEVICE = ("compile", "export", "kernel", "pointer", "to_device", "ufunc")
 
 
-def __getattr__(name: str) -> Any:
-    """The module of each public function is imported when that is first used."""
+def __getattr__(name: str) -> object:
+    """Imports a public function, from the module of its name in api/, when it is first used."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     extension = importlib.import_module("cppyy_cuda.numba_ext")
-    return extension.resolve(extension.PUBLIC[name])
+    is_simulated = name in _NEED_A_DEVICE and extension.config.ENABLE_CUDASIM
+    globals()[name] = function = extension.resolve(f"api.{'simulated' if is_simulated else name}:{name}")
+    return function
+
+
+def _unpickle(data: dict[str, object]) -> object:
+    """The entry point of pickles. Each stored pickle names it, so it must never be moved or renamed."""
+    return importlib.import_module("cppyy_cuda.shipping.pickles").load(data)
 
 
 def __dir__() -> list[str]:

@@ -40,20 +40,6 @@ def _prepared(source: str) -> AbstractContextManager[str]:
     return cuda_in_cling.prepared(source)
 
 
-PUBLIC = {
-    "add_sources": "libraries.sources:add_sources",
-    "compile": "api.compile:compile",
-    "cudadef": "cuda_cpp.define:cudadef",
-    "dtype": "reflect.dtypes:dtype",
-    "export": "api.export:export",
-    "kernel": "api.kernel:kernel",
-    "load_sources": "libraries.host_build:load_sources",
-    "pointer": "api.to_device:pointer",
-    "record": "reflect.dtypes:record",
-    "to_device": "api.to_device:to_device",
-    "ufunc": "api.ufunc:ufunc",
-}
-
 # The C++ that cppyy is given is recorded, and may use CUDA's built-in names.
 recorder.start(_prepared)
 
@@ -71,8 +57,6 @@ if config.ENABLE_CUDASIM:
     from cppyy_cuda.jit import simulator
 
     simulator.register()
-    PUBLIC |= {"to_device": "jit.simulator:to_device", "pointer": "jit.simulator:pointer"}
-    PUBLIC |= dict.fromkeys(("compile", "kernel", "ufunc", "export"), "jit.simulator:compile")
 else:
     from cppyy_cuda.jit import passes, references, values
     from cppyy_cuda.jit.backends.backend import CPU, CUDA

@@ -1,6 +1,5 @@
 """What `configure` sets."""
 
-import operator
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -13,7 +12,12 @@ _FOR_THE_PREPROCESSOR = re.compile(r"(?P<name>-[DUI]|--(?:un)?define-macro|--inc
 
 
 @dataclass(frozen=True)
-class Settings:
+class Configuration:
+    """A value for each argument of `configure`, under its name.
+
+    Pickles store those that differ from the defaults, so each must be plain data.
+    """
+
     defines: tuple[str, ...] = ()
     nvrtc_options: tuple[str, ...] = ()
     on_throw: str = "auto"
@@ -42,7 +46,7 @@ class Settings:
         return [option for option in self.nvrtc_options if not _FOR_THE_PREPROCESSOR.fullmatch(option)]
 
 
-current = Settings()
+current = Configuration()
 
 
 def spell_defines(defines: Defines) -> tuple[str, ...]:
@@ -63,43 +67,7 @@ def spell_defines(defines: Defines) -> tuple[str, ...]:
     return macros
 
 
-def _listed(setting: str, values: Iterable[str] | None) -> tuple[str, ...] | None:
-    if isinstance(values, str):
-        raise TypeError(f"{setting} must be a list, such as [{values!r}]")
-    return None if values is None else tuple(map(os.fspath, values))
-
-
-def configure(
-    *,
-    defines: Defines | None = None,
-    nvrtc_options: Iterable[str] | None = None,
-    on_throw: str | None = None,
-    host_code: str | None = None,
-    per_thread: Iterable[str] | None = None,
-    stack: int | None = None,
-) -> None:
-    """Sets options for the kernels that are linked from now on. An argument left out keeps its value.
-
-    `on_throw` says what a stop does. With "raise", a launch that can stop waits for its kernel, and raises
-    `RuntimeError` if it did. With "trap", a stop ends the CUDA context. The default, "auto", raises where the launch
-    waits anyway or the session is interactive, and traps otherwise.
-    With `host_code="stop"`, code that cannot run on the device stops the thread that gets there.
-    `per_thread` names variables, functions for their statics, or files for theirs. Each thread has its own copy.
-    `stack` is the bytes of each thread's stack, and 0 is the default.
-    """
+def update(changes: Mapping[str, Any]) -> None:
+    """Replaces these fields of `current`, in one step. The values must have been checked."""
     global current
-    if on_throw not in (None, "auto", "trap", "raise"):
-        raise ValueError(f'on_throw must be "auto", "trap" or "raise", not {on_throw!r}')
-    if host_code not in (None, "refuse", "stop"):
-        raise ValueError(f'host_code must be "refuse" or "stop", not {host_code!r}')
-    if stack is not None and not 0 <= operator.index(stack) <= MOST_STACK:
-        raise ValueError(f"stack must be a number of bytes up to {MOST_STACK}, not {stack!r}")
-    given: dict[str, Any] = {
-        "defines": None if defines is None else spell_defines(defines),
-        "nvrtc_options": _listed("nvrtc_options", nvrtc_options),
-        "on_throw": on_throw,
-        "host_code": host_code,
-        "per_thread": _listed("per_thread", per_thread),
-        "stack": None if stack is None else operator.index(stack),
-    }
-    current = replace(current, **{name: value for name, value in given.items() if value is not None})
+    current = replace(current, **changes)

@@ -1,9 +1,10 @@
 """Code for others: `compile(device=True)`, numba-cuda's own compile functions, and exported packages."""
 
+import importlib
 import json
 import os
 import re
-from pathlib import Path
+import shutil
 
 import cppyy_cuda  # isort: skip
 import cppyy
@@ -11,12 +12,14 @@ import numba
 import numpy as np
 import pytest
 from cppyy import gbl
+from cuda.bindings import nvjitlink
 from folding import fold
 from isolation import isolated
 from numba import cuda
-from support import CC, ROOT, cpp, note_device_value, run_python
+from support import CC, ROOT, cpp, link, note_device_value, run_python
 
 from cppyy_cuda.jit.backends.numba_cuda import linking
+from cppyy_cuda.shipping import package_folder
 
 F4, F8 = numba.float32, numba.float64
 SOURCE = """
@@ -133,6 +136,7 @@ def exporting(folder):
         "square": (gbl.square, [(F4,), (F8,)]),
         "weight": (weight, (numba.from_dtype(cppyy_cuda.dtype(gbl.Body))[::1],)),
         "clear": (clear, (F8[:],)),
+        **dict.fromkeys(["sum", "tuple", "größe"], (gbl.square, (F8,))),
     }
     cppyy_cuda.export(folder / "shipped", functions, cc=[(8, 0), (9, 0)])
 
@@ -149,12 +153,13 @@ def test_exported_functions_are_inlined_with_their_frozen_globals(folder, monkey
 
     def body(out):
         out[0], out[1], out[2] = shipped.amplify(2), shipped.square(np.float32(0.1)), shipped.square(0.1)
-        shipped.clear(out[3:])
+        out[4] = shipped.sum(2.0) + shipped.tuple(3.0) + shipped.größe(4.0)
+        shipped.clear(out[3:4])
 
     def with_bodies(out, bodies):
         out[0] = shipped.weight(bodies)
 
-    assert fold(body, 4) == {0: 6, 1: np.float32(0.1) ** 2, 2: 0.1**2, 3: 0}
+    assert fold(body, 5) == {0: 6, 1: np.float32(0.1) ** 2, 2: 0.1**2, 3: 0, 4: 29}
     bodies = numba.from_dtype(shipped.dtypes["Body"])[::1]
     assert "call" not in cppyy_cuda.compile(with_bodies, (F8[::1], bodies), cc=CC).ptx
     try:  # The words around the package's own are Numba's, so the rules for our messages do not apply.
@@ -163,7 +168,7 @@ def test_exported_functions_are_inlined_with_their_frozen_globals(folder, monkey
         assert "weight takes (array(Body, 1d, C))" in str(error)
     else:
         pytest.fail("an array of another dtype was accepted")
-    assert shipped.__format_version__ == 1
+    assert shipped.__format_version__ == 2
     assert not any(b"namespace" in path.read_bytes() for path in (folder / "shipped").glob("*.*"))
 
 
@@ -189,11 +194,112 @@ def test_a_toolkit_that_is_too_old_is_told_the_versions(folder, tmp_path, monkey
         fold(body, 1)
 
 
-def test_export_overwrites_no_other_files(tmp_path):
-    Path(tmp_path, "__init__.py").write_text("mine")
-    with pytest.raises(FileExistsError):
-        cppyy_cuda.export(tmp_path, {"amplify": (cpp(SOURCE).amplify, (F8,))})
-    assert Path(tmp_path, "__init__.py").read_text() == "mine"
+def test_the_loader_checks_its_format_version(folder, tmp_path, monkeypatch):
+    manifest = shutil.copytree(folder / "shipped", tmp_path / "mixed") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ImportError, match=r"manifest of format version 3, and a loader for version 2"):
+        import mixed  # noqa: F401
+
+
+RELEASED = ROOT / "tests/exported/release_0.1.0"
+
+
+def test_packages_of_format_version_1_run(device, monkeypatch):
+    """tests/exported/write.py made them, with CUDA 13.0."""
+    monkeypatch.syspath_prepend(RELEASED)
+    import old_called
+    import old_inlined
+
+    def inlined(out):
+        out[0], out[1] = old_inlined.amplify(2), old_inlined.square(np.float32(0.1))
+
+    def others(out, bodies):
+        out[0], out[1] = old_inlined.first_weight(bodies), old_called.root(16.0)
+
+    assert old_inlined.__format_version__ == 1
+    if nvjitlink.version()[0] != 13:
+        with pytest.raises(Exception, match=r"compiled with CUDA 13\.0"):
+            fold(inlined, 2)
+        return
+    device.gives(inlined, [6, np.float32(0.1) ** 2])
+    device.gives(others, [15, 4], np.array([(3, [0, 0, 5])], old_inlined.dtypes["old::Body"]))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def test_export_replaces_only_its_own_unedited_files(folder, tmp_path):
+    functions = {"is_small": (cpp(SOURCE).is_small, (numba.int16,))}
+    code = next((folder / "shipped").glob("*.ltoir")).name
+    edits = [(None, "__init__.py"), (None, "manifest.json"), (RELEASED / "old_called", "__init__.py")]
+    edits += [(folder / "shipped", name) for name in ("__init__.py", "manifest.json", code)]
+    for number, (package, name) in enumerate(edits):
+        root = tmp_path / str(number)
+        shutil.copytree(package, root) if package else root.mkdir()
+        text = (root / name).read_bytes() if package else b'{"name": "an app"}'
+        (root / name).write_bytes(text.replace(b"amplify", b"louder") if b"amplify" in text else text + b"\n")
+        before = contents(root)
+        with pytest.raises(FileExistsError, match=name):
+            cppyy_cuda.export(root, functions, cc=CC)
+        assert contents(root) == before
+    for package in (folder / "shipped", RELEASED / "old_inlined"):
+        root = shutil.copytree(package, tmp_path / package.name)
+        (root / "sm_mine.ptx").write_text("mine")
+        cppyy_cuda.export(root, functions, cc=CC)
+        manifest = json.loads((root / "manifest.json").read_text())
+        assert list(manifest["functions"]) == ["is_small"] and contents(root)["sm_mine.ptx"] == b"mine"
+        assert set(contents(root)) == {"manifest.json", "sm_mine.ptx", *manifest["files"]}
+
+
+@pytest.mark.parametrize(("call", "count"), [("fsync", 3), ("replace", 2)])
+def test_an_export_that_fails_half_way_loses_nothing(tmp_path, monkeypatch, call, count):
+    root, stock = shutil.copytree(RELEASED / "old_inlined", tmp_path / "old"), getattr(os, call)
+    before = contents(root)
+    for failing in range(count):
+        for target in (root, tmp_path / "new/inner"):
+            calls = iter(range(99))
+
+            def fail_once(*arguments, calls=calls, failing=failing):
+                if next(calls) == failing:
+                    raise OSError("the disk is full")
+                stock(*arguments)
+
+            monkeypatch.setattr(os, call, fail_once)
+            with pytest.raises(OSError, match="the disk is full"):
+                package_folder.write(target, {}, {"new.ptx": b"code"})
+            assert contents(root) == before and list(tmp_path.iterdir()) == [root]
+
+
+def exporting_a_version(root, number):
+    """Each version has other definitions of the same C++ names."""
+    cppyy.cppdef(f"""inline long base(long x) {{ return x + {number}; }}
+        long only_{number}(long x) {{ return base(x); }} long scale(long x) {{ return x * {number}; }}""")
+    for package, function in (("inline", getattr(gbl, f"only_{number}")), ("ordinary", gbl.scale)):
+        cppyy_cuda.export(root / f"{package}_{number}/device", {"f": (function, (numba.int64,))}, cc=CC)
+
+
+@pytest.mark.filterwarnings("ignore:Not adding sm_")
+def test_packages_with_the_same_names_do_not_clash(device, tmp_path, monkeypatch):
+    for number in (30, 500):
+        isolated(exporting_a_version, tmp_path, number)
+    shutil.copytree(tmp_path / "ordinary_30", tmp_path / "copied")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = ["inline_30", "ordinary_30", "copied", "inline_500", "ordinary_500"]
+    a, b, c, d, e = (importlib.import_module(f"{name}.device").f for name in names)
+
+    def unrelated(out):
+        out[0], out[1], out[2] = a(1), b(2), c(3)
+
+    def versions(out):
+        out[0], out[1], out[2], out[3] = a(1), b(2), d(1), e(2)
+
+    device.gives(unrelated, [31, 60, 90])
+    device.gives(versions, [31, 60, 501, 1000])
+    # Only the second versions are called, as their LTO-IR would be merged with the first's.
+    assert ".extern .func" not in link(unrelated).ptx
+    assert len(re.findall(r"(?m)^\.extern \.func", link(versions).ptx)) == 2
 
 
 MLIR_USER = """

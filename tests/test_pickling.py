@@ -1,10 +1,20 @@
 """Kernels and instances in processes that never saw their C++."""
 
+import dataclasses
+import pickle
+import pickletools
 import shutil
 import sys
 
+import cppyy_cuda  # isort: skip
+import numba
 import pytest
-from support import ROOT, run_python
+from numba import cuda
+from support import ROOT, cpp, run_python
+
+from cppyy_cuda import settings
+from cppyy_cuda.reflect.journal.records import Source
+from cppyy_cuda.shipping import pickle_format
 
 SENDER = '''
     import pickle, os, pytest, cppyy_cuda, cppyy, numba, numpy as np
@@ -126,6 +136,98 @@ def test_pickles_of_format_version_1_load_and_run(device, tmp_path):
         print("done")
         """
     assert "done" in run_python(script, tmp_path).stdout
+
+
+STORED = """
+    import pickle, sys, numpy as np
+    functions = pickle.load(open({folder!r} + "/functions-%d.%d.pickle" % sys.version_info[:2], "rb"))
+    objects = pickle.load(open({folder!r} + "/objects.pickle", "rb"))
+    import cppyy, cppyy_cuda
+    from cppyy_cuda import settings
+    from support import Target
+    model, points, kept, now = objects["model"], objects["points"], cppyy.gbl.kept, settings.current
+    assert (now.on_throw, now.host_code, now.per_thread, now.stack) == ("raise", "stop", ("kept::gain",), 4096)
+    assert now.all_defines == ("SETTING=2", "OPTION=1")
+    assert (model.name, model.title, model.note) == ("short", "too long to be kept inside the string", "ab")
+    assert (objects["scaled"](1), cppyy.gbl.edited(), repr(objects["plus_30"])) == (52, 2, "<CUDA C++ kept_cuda::plus<30>>")
+    functions["twin"](out := np.zeros(3), model, points)
+    assert out.tolist() == [80, 56, 1.25], out
+    # The declared float64 still converts its argument: as an integer, twice this would overflow.
+    for function in (functions["fixed"], pickle.loads(pickle.dumps(functions["fixed"]))):
+        assert (function(model, kept.Mode.a, 0.5), function(model, kept.Mode.b, 2**62)) == (39, 2.0**63)
+    device = Target({target!r})
+    device.gives(functions["kernel"].py_func, [7, 42, 5, 34, 20, 4, 1, 8])
+    device.gives(functions["kernel with state"].py_func, [80, 56, 1.25], model, points)
+    print("done")
+    """
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_all_that_a_release_has_pickled_loads_and_runs(device, tmp_path, release):
+    """tests/pickles/write_everything.py made them: in format version 1 under 0.1.0, and in version 2 under 0.2.0."""
+    folder = ROOT / f"tests/pickles/release_{release}"
+    if not (folder / f"functions-{sys.version_info.major}.{sys.version_info.minor}.pickle").exists():
+        pytest.skip("no stored function has this Python's bytecode")
+    assert "done" in run_python(STORED.format(folder=str(folder), target=device.name), tmp_path).stdout
+
+
+SMALL = """
+enum class Mode { a, b }; struct Box { std::vector<double> v{4}; double get() const { return v[0]; } };
+double pick(int) { return 1; } double pick(double) { return 2; }
+"""
+
+
+def names_in(data):
+    """Yields each string of a pickle that starts as our modules do, also from the pickles inside it."""
+    for _, argument, _ in pickletools.genops(data):
+        if isinstance(argument, bytes) and argument.startswith(b"\x80\x05\x95"):
+            yield from names_in(argument)
+        elif isinstance(argument, str) and argument.startswith("cppyy_cuda"):
+            yield argument
+
+
+def test_a_pickle_is_plain_data_behind_one_entry_point():
+    ns = cpp(SMALL)
+    box, mode, by_int, dtype = ns.Box(), ns.Mode.b, ns.pick.__overload__("int"), cppyy_cuda.dtype
+
+    @numba.njit((numba.typeof(box), numba.typeof(mode)))
+    def inner(box, mode):
+        return box.get() + int(mode)
+
+    def body():
+        return box, box, inner, mode, by_int, dtype, cppyy_cuda.kernel, cppyy_cuda.CompileError, cuda.jit
+
+    data = pickle.dumps(cuda.jit(body))
+    assert set(names_in(data)) == {"cppyy_cuda"} and data.count(b"_unpickle") == 1
+    one, same, function, *rest = pickle.loads(data).py_func()
+    assert one is same is not box and function(one, rest[0]) == 5 and rest[2:] == list(body()[5:])
+    assert rest[1].__doc__ == by_int.__doc__ != ns.pick.__doc__
+
+    compiled = cppyy_cuda.ufunc(ns.pick)
+    with pytest.raises(pickle.PicklingError, match=r"ufunc of .*pick> cannot be pickled"):
+        pickle.dumps(cuda.jit(lambda: (ns, compiled)))
+    bound = box.get
+    with pytest.raises(TypeError, match="bound to an object") as caught:
+        pickle.dumps(bound)
+    assert caught.type is TypeError
+
+
+def test_absent_fields_have_defaults_and_newer_pickles_are_refused():
+    entry, (data,) = cpp(SMALL).Box().__reduce__()
+    assert data["version"] == 2 and entry(data | {"cpp": {}}).get() == 4
+    source = pickle_format.decode(pickle_format.CppRecord, {"sources": ({"path": "a.c", "text": ""},)}).sources[0]
+    assert source.options == source.defines == ()
+    before = settings.current
+    for change, message in [
+        ({"version": 3}, "format version 3.*up to 2"),
+        ({"cpp": {"sources": ({"path": "a.c", "text": "", "later": 1},)}}, "newer cppyy_cuda: it uses 'later'"),
+        ({"cpp": {"settings": {"stack": 64, "later": 1}}}, "newer cppyy_cuda: it uses 'later'"),
+    ]:
+        with pytest.raises(pickle.UnpicklingError, match=message):
+            entry(data | change)
+    assert settings.current == before
+    # A field that a source file gains must travel too.
+    assert len(dataclasses.fields(Source)) == len(dataclasses.fields(pickle_format.SourceRecord))
 
 
 JOB = """

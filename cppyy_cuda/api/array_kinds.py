@@ -1,4 +1,8 @@
-"""The array libraries whose arrays a ufunc takes and gives. None is imported unless the user's arrays come from it."""
+"""Adapts the array libraries whose arrays a ufunc takes and gives: NumPy, Numba, CuPy and PyTorch.
+
+An argument comes in, and an `ArrayKind` goes out, which gives its address and strides, its device and stream, and new
+arrays of the same library. No library is imported unless the user's arrays come from it.
+"""
 
 import contextlib
 import functools
@@ -9,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda
 
+DType = np.dtype[np.generic]
+
 
 class View(NamedTuple):
     """A device array as plain numbers. Numba's own array object takes longer to make than a launch does."""
@@ -16,7 +22,7 @@ class View(NamedTuple):
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: DType
     owner: Any
 
 
@@ -28,7 +34,7 @@ class ArrayKind:
     def __init__(self, array: Any = None) -> None:
         self.array = array
 
-    def device(self) -> contextlib.AbstractContextManager[Any]:
+    def device(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext()
 
     def stream_handle(self) -> int:
@@ -38,7 +44,7 @@ class ArrayKind:
         handle = self.stream_handle()
         return cuda.external_stream(handle) if handle else 0
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> object:
         return np.empty(shape, dtype)
 
     def view(self) -> View:
@@ -53,19 +59,19 @@ class Numba(ArrayKind):
     def stream_handle(self) -> int:
         return self.array.__cuda_array_interface__.get("stream") or 0
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> object:
         stream = self.array.stream if cuda.devicearray.is_cuda_ndarray(self.array) else self.stream()
         return cuda.device_array(shape, dtype, stream=stream)
 
 
 class CuPy(Numba):
-    def device(self) -> contextlib.AbstractContextManager[Any]:
+    def device(self) -> contextlib.AbstractContextManager[object]:
         return _on_device_number(self.array.device.id)
 
     def stream_handle(self) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(self.array.device.id).ptr)
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> object:
         with self.array.device:
             return sys.modules["cupy"].empty(shape, dtype)
 
@@ -77,13 +83,13 @@ class Torch(Numba):
     def __init__(self, array: Any) -> None:
         self.array, self.is_on_device = array, array.is_cuda
 
-    def device(self) -> contextlib.AbstractContextManager[Any]:
+    def device(self) -> contextlib.AbstractContextManager[object]:
         return _on_device_number(self.array.device.index) if self.is_on_device else contextlib.nullcontext()
 
     def stream_handle(self) -> int:
         return sys.modules["torch"].cuda.current_stream(self.array.device).cuda_stream if self.is_on_device else 0
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> object:
         torch = sys.modules["torch"]
         return torch.empty(shape, dtype=getattr(torch, dtype.name), device=self.array.device)
 
@@ -99,18 +105,19 @@ def _has_one_device() -> bool:
     return len(cuda.gpus) == 1
 
 
-def _on_device_number(number: int) -> contextlib.AbstractContextManager[Any]:
+def _on_device_number(number: int) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext() if _has_one_device() else cuda.gpus[number]
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _kind_of_class(cls: type) -> type[ArrayKind] | None:
     modules = {base.__module__.partition(".")[0] for base in cls.__mro__}
     return Torch if "torch" in modules else CuPy if "cupy" in modules else None
 
 
-def kind_of(value: Any) -> ArrayKind:
-    kind = _kind_of_class(value.__class__) or (Numba if hasattr(value, "__cuda_array_interface__") else ArrayKind)
+def kind_of(value: object) -> ArrayKind:
+    cls: type = value.__class__
+    kind = _kind_of_class(cls) or (Numba if hasattr(value, "__cuda_array_interface__") else ArrayKind)
     return kind(value)
 
 

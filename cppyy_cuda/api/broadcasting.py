@@ -1,4 +1,8 @@
-"""How the threads of a ufunc step through arrays of several shapes."""
+"""Works out how the threads of a ufunc step through arrays of several shapes.
+
+Views of the arrays and their broadcast shape come in. Strides go out, with adjacent axes coalesced where that saves the
+kernel a division. An overlap test refuses the outputs on which threads would race.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,33 +1,43 @@
-"""Compiles and links a kernel with no GPU."""
+"""`compile`: compiles and links a kernel or a device function ahead of time, with no GPU.
+
+A function and a signature come in. Numba compiles it for a pretended device, and our hooks link its C++ just as they do
+for a launch. A cubin goes out, or for a device function complete PTX and LTO-IR, with the globals frozen.
+"""
 
 import html
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal, overload
 
 from numba import cuda, types
 
+from cppyy_cuda.api import arguments, public
+from cppyy_cuda.api.arguments import Signature
+from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends.numba_cuda import offline
+from cppyy_cuda.jit.backends.protocols import ComputeCapability, JitOptions
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.kernel.standalone import Standalone
 from cppyy_cuda.ptx.cubin import resources
-from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.types import digest
 
 
 @dataclass(frozen=True, repr=False)
 class Compiled:
+    """A linked kernel. Its `repr` gives the registers and the local memory that each thread uses."""
+
     cubin: bytes
-    source: str  # the device C++, with its shims
-    cc: tuple[int, ...]
+    source: str  # The device C++, with its shims.
+    cc: ComputeCapability
     _link_ptx: Callable[[], str]
 
     @cached_property
+    @public_errors
     def ptx(self) -> str:
-        """After linking. Without LTO, the PTX of each part."""
+        """The PTX after linking. Without LTO, it is the PTX of each part."""
         return self._link_ptx()
 
     def __repr__(self) -> str:
@@ -43,81 +53,103 @@ class Compiled:
 class DeviceFunction:
     """A device function with the C ABI. Each form has all the code that it needs."""
 
-    name: str
+    name: str  # Its symbol.
     _code: Standalone
 
     @property
     def ptx(self) -> str:
+        """PTX in which only this function is visible."""
         return self._code.ptx
 
     @property
+    @public_errors
     def ltoir(self) -> bytes:
+        """One module of LTO-IR. It wraps the PTX, so it links but is not inlined."""
         return self._code.ltoir
 
     def __repr__(self) -> str:
         return f"<device function {self.name} for sm_{self._code.cc[0]}{self._code.cc[1]}>"
 
 
-def check_signature(signature: Any) -> None:
-    if not isinstance(signature, tuple | list) or not all(isinstance(ty, types.Type) for ty in signature):
-        raise TypeError(f"signature must be a tuple of Numba types, such as (numba.float64[::1],), not {signature!r}")
-
-
-def as_python(func: Any, count: int) -> Any:
-    """Gives a dispatcher's function, or one that passes so many arguments on to C++."""
-    entity = entities.entity(func)
-    if not isinstance(entity, entities.Function):
-        return getattr(func, "py_func", func)
-    names = ", ".join(f"a{number}" for number in range(count))
-    scope: dict[str, Any] = {"function": entities.Proxy(entity), "__name__": __name__}
-    exec(f"def call({names}): return function({names})", scope)
-    scope["call"].__name__ = scope["call"].__qualname__ = entity.unqualified
-    return scope["call"]
-
-
-def _device_function(
-    func: Any, signature: Sequence[types.Type], cc: tuple[int, ...], options: dict[str, Any]
-) -> DeviceFunction:
-    function = as_python(func, len(signature))
-    # The C++ may have a function of the plain name.
+def _device_function(func: object, signature: Signature, cc: ComputeCapability, options: JitOptions) -> DeviceFunction:
+    function = arguments.python_function(func, signature)
+    # The symbol is not the plain name, as the C++ may have a function of that.
     stem = re.sub(r"\W+", "_", function.__name__, flags=re.ASCII).strip("_")
     name = f"device_{stem}_{digest(repr((function.__module__, references.fingerprint(function), signature)))[:8]}"
-    library, _ = offline.device_library(function, tuple(signature), cc, name, options)
+    library, _ = offline.device_library(function, signature, cc, name, options)
     compiled = DeviceFunction(name, Standalone((library,), (name,), cc))
     _ = compiled.ptx  # This refuses at once what cannot be compiled, and freezes the globals as they are now.
     return compiled
 
 
-def compile(
-    func: Any,
-    signature: Sequence[types.Type],
-    *,
-    cc: tuple[int, ...] | None = None,
-    device: bool = False,
-    **jit_options: Any,
-) -> Any:
-    """Compiles `func`, a function or a dispatcher, as a kernel for `signature`, a tuple of Numba types.
-
-    With `device`, it gives a device function with the C ABI, and `func` may be a C++ function.
-    `cc` is by default the current device's, or with no GPU the lowest that the toolkit supports.
-    """
-    check_signature(signature)
-    target = tuple(cc or (cuda.get_current_device().compute_capability if cuda.is_available() else offline.lowest_cc()))
-    if device:
-        return _device_function(func, signature, target, jit_options)
-    inherited = {} if not isinstance(func, cuda.dispatcher.CUDADispatcher) else dict(func.targetoptions)
-    if "debug" in jit_options:
+def _kernel(func: object, signature: Signature, cc: ComputeCapability, jit_options: JitOptions) -> Compiled:
+    if cpp := arguments.cpp_function(func):
+        raise TypeError(
+            f"{cpp.name} is C++, and compile makes a kernel only of Python. Pass device=True to get a device function."
+        )
+    function = arguments.python_function(func, signature)
+    inherited = dict(func.targetoptions) if isinstance(func, cuda.dispatcher.CUDADispatcher) else {}
+    if "debug" in jit_options:  # Numba then decides on LTO again.
         inherited.pop("lto", None)
-    function = getattr(func, "py_func", func)
-    options = cuda.jit(function, **(inherited | jit_options)).targetoptions
-    with offline.pretending_device(target):
-        library = offline.unbound_kernel(function, tuple(signature), options | {"link": list(options["link"])}).library
-        cubin = bytes(library.get_cubin(cc=target).code)
-    program = link.programs(library).get(target)
+    options = cuda.jit(function, **{**inherited, **jit_options}).targetoptions
+    with offline.pretending_device(cc):
+        library = offline.unbound_kernel(function, signature, options | {"link": list(options["link"])}).library
+        cubin = bytes(library.get_cubin(cc=cc).code)
+    program = link.programs(library).get(cc)
 
     def link_ptx() -> str:
         if program:
             return "\n".join(program.ptx)
-        return str(library.get_lto_ptx(cc=target) if options["lto"] else library.get_asm_str(cc=target))
+        return str(library.get_lto_ptx(cc=cc) if options["lto"] else library.get_asm_str(cc=cc))
 
-    return Compiled(cubin, program.source if program else "", target, link_ptx)
+    return Compiled(cubin, program.source if program else "", cc, link_ptx)
+
+
+@overload
+def compile(
+    func: object,
+    signature: Sequence[types.Type],
+    *,
+    cc: ComputeCapability | None = None,
+    device: Literal[False] = False,
+    **jit_options: object,
+) -> Compiled: ...
+
+
+@overload
+def compile(
+    func: object,
+    signature: Sequence[types.Type],
+    *,
+    cc: ComputeCapability | None = None,
+    device: Literal[True],
+    **jit_options: object,
+) -> DeviceFunction: ...
+
+
+@public
+def compile(
+    func: object,
+    signature: Sequence[types.Type],
+    *,
+    cc: ComputeCapability | None = None,
+    device: bool = False,
+    **jit_options: object,
+) -> Compiled | DeviceFunction:
+    """Compiles and links `func`, a function or a dispatcher, as a kernel for `signature`, a tuple of Numba types.
+
+    The result has `cubin`, `ptx`, `source` and `cc`. With `device`, it is a device function with the C ABI instead,
+    which has `name`, `ptx` and `ltoir`; `func` may then be a C++ function. `cc` is by default the current device's
+    compute capability, or with no GPU the lowest that the toolkit supports. `jit_options` are those of `cuda.jit`.
+
+    Raises `TypeError` or `ValueError` for a wrong argument, Numba's `TypingError` for Python that has no meaning in a
+    kernel, and `CompileError` for C++ that cannot go to the device.
+    """
+    checked = arguments.signature_of(signature)
+    if device not in (True, False):
+        raise TypeError(f"device must be True or False, not {device!r}")
+    if cc is not None:
+        cc = arguments.capability_of(cc)
+    else:
+        cc = tuple(cuda.get_current_device().compute_capability if cuda.is_available() else offline.lowest_cc())
+    return (_device_function if device else _kernel)(func, checked, cc, jit_options)

@@ -1,4 +1,9 @@
-"""`kernel`: launches a `__global__` function, as a device function that a kernel of Numba's does nothing but call."""
+"""`kernel`: launches a `__global__` function.
+
+A C++ function comes in, and a launcher goes out. The function is compiled as a device function, and what is launched
+is a kernel of Numba's that does nothing but call it, so its arguments are passed as those of any other kernel are. Its
+`__launch_bounds__` are read from its declaration, and given to that kernel.
+"""
 
 import functools
 import math
@@ -8,14 +13,16 @@ from typing import Any, NamedTuple
 
 from numba import cuda
 
+from cppyy_cuda.api import arguments, public
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.cxx import lexer, type_names
-from cppyy_cuda.errors import Refusal
+from cppyy_cuda.cxx.cursor import TokenCursor
+from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.link.needs import Launched
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.reflect import entities, probe
+from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.entities import Function
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
@@ -26,11 +33,14 @@ _COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
 
 
 class _Head(NamedTuple):
-    template: str
-    bounds: str
+    """What a `__global__` declaration says before its name. Each part may be empty."""
+
+    template: str  # As in `template <int N>`.
+    bounds: str  # The arguments of `__launch_bounds__`.
 
 
 def _texts(function: Function) -> list[str]:
+    """Returns the texts that may declare the function, without their comments."""
     if function.cuda_edition:
         code = library.current()
         return [
@@ -42,18 +52,20 @@ def _texts(function: Function) -> list[str]:
 
 
 def _heads(function: Function) -> Iterator[_Head]:
-    """Gives what each `__global__` declaration of the name says before its body."""
+    """Yields the head of each `__global__` declaration of the function's name."""
     for text in _texts(function):
         for use in re.finditer(rf"\b{re.escape(function.unqualified)}\s*\(", text):
             before = text[max(text.rfind(mark, 0, use.start()) for mark in ";{}") + 1 : use.start()]
             if "__global__" in before:
                 tokens = lexer.code(before, 0, len(before))
                 bounds = _BOUNDS.search(before)
-                yield _Head(lexer.one_line(tokens[: lexer.after_template_heads(tokens)]), bounds[1] if bounds else "")
+                yield _Head(
+                    lexer.one_line(tokens[: TokenCursor(tokens).after_template_heads()]), bounds[1] if bounds else ""
+                )
 
 
 def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:
-    """Gives None where the bounds depend on what is only deduced."""
+    """Returns the launch bounds as numbers, or None where they depend on a template argument that is deduced."""
     values = []
     for bound in type_names.split_list(head.bounds):
         if head.template and lexer.identifiers(bound) & lexer.identifiers(head.template):
@@ -68,6 +80,8 @@ def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:
 
 
 class GlobalKernel:
+    """Launches a `__global__` function. `dispatcher_for(count)` is the kernel that calls it with so many arguments."""
+
     def __init__(self, function: Function) -> None:
         heads = set(_heads(function))
         if not heads:
@@ -76,18 +90,15 @@ class GlobalKernel:
         self._function = function
         self._bounds = _evaluated(function, bounded[0]) if len(bounded) == 1 else None
         self._is_bounded = bool(bounded)
-        self.dispatcher_for = functools.cache(self._make_dispatcher)
+        self.dispatcher_for = functools.lru_cache(maxsize=64)(self._make_dispatcher)
 
     def __repr__(self) -> str:
         return f"<the kernel {self._function.name}>"
 
-    def _make_dispatcher(self, count: int, threads: int = 0) -> Any:
-        names = ", ".join(f"a{number}" for number in range(count))
-        scope: dict[str, Any] = {"function": entities.Proxy(self._function), "__name__": __name__}
-        exec(f"def launch({names}): function({names})", scope)
-        scope["launch"].__name__ = scope["launch"].__qualname__ = self._function.unqualified
+    def _make_dispatcher(self, count: int, threads: int = 0) -> cuda.dispatcher.CUDADispatcher:
+        caller = arguments.forwarder(self._function, count, returns=False)
         marker = link.NeedMarker(Launched(self._function.unqualified))
-        return cuda.jit(scope["launch"], link=[marker], launch_bounds=self._bounds or threads or None)
+        return cuda.jit(caller, link=[marker], launch_bounds=self._bounds or threads or None)
 
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
@@ -96,10 +107,11 @@ class GlobalKernel:
         block = configuration[1] if isinstance(configuration[1], tuple | list) else [configuration[1]]
         threads = int(math.prod(block)) if self._is_bounded and not self._bounds else 0
 
-        def launch(*arguments: Any) -> None:
+        @public_errors
+        def launch(*given: object) -> None:
             if not cuda.is_available():
                 raise RuntimeError(f"{self._function.name} needs a GPU, and none is available")
-            self.dispatcher_for(len(arguments), threads)[configuration](*arguments)
+            self.dispatcher_for(len(given), threads)[configuration](*given)
 
         return launch
 
@@ -107,9 +119,15 @@ class GlobalKernel:
 _kernels = functools.lru_cache(maxsize=256)(lambda function, generation: GlobalKernel(function))
 
 
-def kernel(f: Any) -> GlobalKernel:
-    """Gives what launches a `__global__` function or template, as in `kernel(f)[grid, block, stream, shared](...)`."""
-    function = entities.entity(f)
-    if not isinstance(function, Function):
+@public
+def kernel(f: object) -> GlobalKernel:
+    """Returns what launches a `__global__` function or template, as in `kernel(f)[grid, block, stream, shared](...)`.
+
+    `f` comes from `cppyy.gbl`, and may have been defined by `cppdef`, `cudadef` or an added `.cu` file.
+
+    Raises `TypeError` if `f` is no `__global__` function. A launch raises `ValueError` for a wrong configuration,
+    `RuntimeError` if there is no GPU, and what compiling a kernel does.
+    """
+    if not (function := arguments.cpp_function(f)):
         raise TypeError(f"kernel takes a __global__ function of C++, not {f!r}")
     return _kernels(function, (journal.redefinitions(function.name), session.cuda_edition))

@@ -1,4 +1,9 @@
-"""`ufunc`: applies a C++ function to each element of arrays, through kernels that it writes as they are needed."""
+"""`ufunc`: applies a C++ function to each element of arrays.
+
+A C++ function comes in, and a callable goes out. Each call broadcasts its arguments as NumPy does, merges the axes that
+all arrays step through evenly, and launches a kernel with one thread for each element. Kernels are written as Python
+source when first needed, one for each combination of dtypes and rank.
+"""
 
 import contextlib
 import functools
@@ -11,9 +16,9 @@ import numpy as np
 from numba import cuda, types
 from numba.np import numpy_support
 
-from cppyy_cuda.api import array_kinds, broadcasting
-from cppyy_cuda.api.array_kinds import ArrayKind, View
-from cppyy_cuda.errors import Refusal
+from cppyy_cuda.api import array_kinds, broadcasting, public
+from cppyy_cuda.api.array_kinds import ArrayKind, DType, View
+from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.jit import values
 from cppyy_cuda.jit.kernel import raw_arrays
 from cppyy_cuda.launch.stop_reports import CallerWaits
@@ -29,17 +34,17 @@ _type_of = functools.lru_cache(maxsize=256)(numba.from_dtype)
 class ElementFunction(NamedTuple):
     """A device function from one element of each input to a tuple with one of each output."""
 
-    function: Any
-    results: tuple[np.dtype[Any], ...]
+    function: object
+    results: tuple[DType, ...]
 
 
-def _compiled(source: str, name: str, **scope: Any) -> Any:
+def _compiled(source: str, name: str, **scope: object) -> Any:
     exec(source, scope := {"__name__": __name__, "cuda": cuda, **scope})
     return scope[name]
 
 
 @functools.lru_cache(maxsize=256)
-def _kernel(element: ElementFunction, dtypes: tuple[np.dtype[Any] | None, ...], rank: int, is_short: bool) -> Any:
+def _kernel(element: ElementFunction, dtypes: tuple[DType | None, ...], rank: int, is_short: bool) -> Any:
     """Has a dtype for each array, of the inputs and then the outputs, and None for each other input.
 
     The kernel takes the count, the lengths of all axes but the first, and each array as its address and its strides.
@@ -67,14 +72,16 @@ def _kernel(element: ElementFunction, dtypes: tuple[np.dtype[Any] | None, ...], 
 
 
 class Ufunc:
-    def __init__(self, function: Function, this: Any) -> None:
+    """A C++ function, or a method with its object `this`, as a function of arrays."""
+
+    def __init__(self, function: Function, this: object) -> None:
         self._function, self._bound = function, [] if this is None else [this]
-        self._element = functools.cache(self._find_element)
+        self._element = functools.lru_cache(maxsize=256)(self._find_element)
 
     def __repr__(self) -> str:
         return f"<ufunc of {self._function.name}>"
 
-    def _possible_outputs(self, given: Sequence[types.Type]) -> Iterator[tuple[np.dtype[Any], ...]]:
+    def _possible_outputs(self, given: Sequence[types.Type]) -> Iterator[tuple[DType, ...]]:
         """Gives the types that trailing references may have. A template's are tried as those of its arguments."""
         yield ()
         with contextlib.suppress(Refusal):
@@ -86,15 +93,16 @@ class Ufunc:
         for ty in dict.fromkeys(ty for ty in given if isinstance(ty, types.Integer | types.Float)):
             yield from ((numpy_support.as_dtype(ty),) * count for count in range(1, MOST_OUTPUTS + 1))
 
-    def _typed(self, given: tuple[types.Type, ...], outputs: Sequence[np.dtype[Any]]) -> ElementFunction:
+    def _typed(self, given: tuple[types.Type, ...], outputs: Sequence[DType]) -> ElementFunction:
         names, boxes = [f"a{n}" for n in range(len(given))], [f"b{n}" for n in range(len(outputs))]
         callee = f"a0.{self._function.unqualified}" if self._bound else "function"
         call = f"{callee}({', '.join([*names[len(self._bound) :], *boxes])})"
         head = f"def element({', '.join(names)}):\n    " + "".join(f"{box} = make_{box}(); " for box in boxes)
-        scope = {f"make_{box}": np.ctypeslib.as_ctypes_type(dtype) for box, dtype in zip(boxes, outputs, strict=True)}
+        makers = (np.ctypeslib.as_ctypes_type(dtype.str) for dtype in outputs)
+        scope: dict[str, object] = {f"make_{box}": maker for box, maker in zip(boxes, makers, strict=True)}
         scope["function"] = entities.Proxy(self._function)
 
-        def returning(expression: str) -> tuple[Any, types.Type]:
+        def returning(expression: str) -> tuple[object, types.Type]:
             function = cuda.jit(_compiled(f"{head}{expression}", "element", **scope), device=True)
             return function, function.compile_device(given).signature.return_type
 
@@ -116,41 +124,42 @@ class Ufunc:
                 errors.append(error)
         raise errors[0]
 
-    def element_for(self, inputs: Sequence[Any]) -> ElementFunction:
+    def element_for(self, inputs: Sequence[object]) -> ElementFunction:
         return self._element(tuple(_type_of(x.dtype) if isinstance(x, View) else numba.typeof(x) for x in inputs))
 
-    def __call__(self, *arguments: Any, out: Any = None) -> Any:
+    @public_errors
+    def __call__(self, *arguments: object, out: object = None) -> object:
         if not cuda.is_available():
             raise RuntimeError(f"the ufunc of {self._function.name} needs a GPU, and none is available")
         given = list(map(array_kinds.kind_of, arguments))
         given_out = [] if out is None else list(map(array_kinds.kind_of, out if isinstance(out, tuple) else [out]))
-        field_key = array_kinds.leading([*given, *given_out])
-        with field_key.device():
-            _wait_for_other_streams([*given, *given_out], field_key)
+        leader = array_kinds.leading([*given, *given_out])
+        with leader.device():
+            _wait_for_other_streams([*given, *given_out], leader)
             inputs = [*self._bound, *map(_on_device, given)]
             shapes = {x.shape for x in inputs if isinstance(x, View)} | {tuple(x.array.shape) for x in given_out}
             shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
             element = self.element_for(inputs)
             if given_out and len(given_out) != len(element.results):
                 raise ValueError(f"out has {len(given_out)} arrays, and there are {len(element.results)} results")
-            answers = given_out or [array_kinds.kind_of(field_key.empty(shape, dtype)) for dtype in element.results]
+            answers = given_out or [array_kinds.kind_of(leader.empty(shape, dtype)) for dtype in element.results]
             outputs = [_for_results(x, dtype, shape) for x, dtype in zip(answers, element.results, strict=True)]
             if math.prod(shape):
                 with CallerWaits(not all(answer.is_on_device for answer in answers)):
-                    _launch(element, inputs, outputs, shape, field_key.stream())
-            _bring_back(outputs, answers, field_key)
-        is_scalar = not shape and not given_out and type(field_key) is ArrayKind
+                    _launch(element, inputs, outputs, shape, leader.stream())
+            _bring_back(outputs, answers, leader)
+        is_scalar = not shape and not given_out and type(leader) is ArrayKind
         results = tuple(answer.array[()] if is_scalar else answer.array for answer in answers)
         return results[0] if len(results) == 1 else results
 
 
-def _wait_for_other_streams(kinds: Sequence[ArrayKind], field_key: ArrayKind) -> None:
+def _wait_for_other_streams(kinds: Sequence[ArrayKind], leader: ArrayKind) -> None:
     for kind in kinds:
-        if kind.is_on_device and kind is not field_key and kind.stream_handle() != field_key.stream_handle():
+        if kind.is_on_device and kind is not leader and kind.stream_handle() != leader.stream_handle():
             (kind.stream() or cuda.default_stream()).synchronize()
 
 
-def _on_device(given: ArrayKind) -> Any:
+def _on_device(given: ArrayKind) -> object:
     """Gives a view for an array, and a number or an object as it is."""
     if given.is_on_device:
         return given.view()
@@ -166,7 +175,7 @@ def _on_device(given: ArrayKind) -> Any:
     return array_kinds.view_of(copy)
 
 
-def _for_results(answer: ArrayKind, dtype: np.dtype[Any], shape: tuple[int, ...]) -> View:
+def _for_results(answer: ArrayKind, dtype: DType, shape: tuple[int, ...]) -> View:
     if tuple(answer.array.shape) != shape:
         raise ValueError(f"out has the shape {tuple(answer.array.shape)}, and the arguments broadcast to {shape}")
     if answer.is_on_device:
@@ -178,32 +187,38 @@ def _for_results(answer: ArrayKind, dtype: np.dtype[Any], shape: tuple[int, ...]
     return output
 
 
-def _bring_back(outputs: Sequence[View], answers: Sequence[ArrayKind], field_key: ArrayKind) -> None:
+def _bring_back(outputs: Sequence[View], answers: Sequence[ArrayKind], leader: ArrayKind) -> None:
     for output, answer in zip(outputs, answers, strict=True):
         if not answer.is_on_device:
-            (field_key.stream() or cuda.default_stream()).synchronize()
+            (leader.stream() or cuda.default_stream()).synchronize()
             np.asarray(answer.array)[...] = output.owner.copy_to_host().reshape(output.shape)
 
 
 def _launch(
-    element: ElementFunction, inputs: list[Any], outputs: list[View], shape: tuple[int, ...], stream: Any
+    element: ElementFunction, inputs: list[object], outputs: list[View], shape: tuple[int, ...], stream: object
 ) -> None:
     operands = [*inputs, *outputs]
     arrays = [x for x in operands if isinstance(x, View)]
     broadcasting.check(arrays, outputs, shape)
     lengths, steps = broadcasting.merged(shape, [broadcasting.stretched(array, shape) for array in arrays])
     count, steps_of_each = math.prod(shape), iter(steps)
-    arguments = [count, *lengths[1:]]
+    arguments: list[object] = [count, *lengths[1:]]
     for operand in operands:
         arguments += [operand.address, *next(steps_of_each)] if isinstance(operand, View) else [operand]
     dtypes = tuple(x.dtype if isinstance(x, View) else None for x in operands)
     _kernel(element, dtypes, len(lengths), count < 1 << 31)[-(-count // BLOCK), BLOCK, stream](*arguments)
 
 
-def ufunc(f: Any) -> Ufunc:
-    """Gives a C++ function, template or bound method as a function of arrays, which it broadcasts as NumPy does.
+@public
+def ufunc(f: object) -> Ufunc:
+    """Returns a C++ function, template or bound method as a function of arrays, which it broadcasts as NumPy does.
 
-    Trailing `T&` parameters that a call leaves out come back in a tuple, after the function's own result.
+    Call the result with arrays of NumPy, CuPy, PyTorch or Numba, numbers and instances, and optionally `out=`. It gives
+    an array of the kind of the first one on the device. Trailing `T&` parameters that a call leaves out come back in a
+    tuple, after the function's own result.
+
+    Raises `TypeError` if `f` is none of those. A call raises `RuntimeError` if there is no GPU, `ValueError` for shapes
+    that do not broadcast or an `out` on which threads would race, and what compiling a kernel does.
     """
     this, unbound = cling.unbound(f)
     function = entities.entity(unbound)

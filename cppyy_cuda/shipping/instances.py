@@ -1,66 +1,68 @@
-"""An instance and the memory that it owns, as bytes from which another process builds an ordinary one."""
+"""Turns an instance and the memory that it owns into bytes, from which another process builds an ordinary instance.
+
+`flatten` walks the object graph, as a launch does, and gives an `InstanceRecord`: one block of bytes for each
+allocation, and a relocation for each pointer. `build` allocates the blocks and applies the relocations, as a loader
+does. No constructor runs, so both sides need the same layouts, those of libstdc++ included.
+"""
 
 import bisect
 import ctypes
 import functools
 import itertools
 import pickle
-from dataclasses import dataclass
 from pathlib import Path
 
+from cppyy_cuda.cxx import type_names
 from cppyy_cuda.marshal import pointer_maps, walker
 from cppyy_cuda.marshal.image import ALIGNMENT, Image
 from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, probe
-from cppyy_cuda.reflect.types import SCALARS, Void
+from cppyy_cuda.reflect.types import SCALARS, Class, Void
+from cppyy_cuda.shipping.pickle_format import BlockOffset, InstanceRecord
 
 _LARGEST_VTABLE = 1 << 16
 _serial = itertools.count()
 _word = ctypes.c_uint64.from_address
 _allocate = ctypes.CDLL(None).aligned_alloc
 _allocate.argtypes, _allocate.restype = (ctypes.c_size_t,) * 2, ctypes.c_size_t
-Place = tuple[int, int]  # a block, and an offset in it
 
 
-@dataclass(frozen=True)
-class Flat:
-    blocks: list[bytes]
-    pointers: list[tuple[Place, Place]]
-    strings: list[Place]
-    shared: list[tuple[Place, int, str]]  # each shared_ptr, with the block that it owns and that block's class
-    vtables: list[tuple[Place, str, str, int]]  # each vtable pointer: its class, the table's symbol, the offset in it
-
-    @property
-    def class_names(self) -> list[str]:
-        return [name for _, _, name in self.shared] + [name for _, name, _, _ in self.vtables]
-
-    def build(self) -> int:
-        """The address of the new instance. Each block is allocated by itself, as its owner will free it."""
-        starts = [_allocate(ALIGNMENT, -(-max(len(data), 1) // ALIGNMENT) * ALIGNMENT) for data in self.blocks]
-        if not all(starts):
-            raise MemoryError
-
-        def at(place: Place) -> int:
-            return starts[place[0]] + place[1]
-
-        for start, data in zip(starts, self.blocks, strict=True):
-            ctypes.memmove(start, data, len(data))
-        for place, target in self.pointers:
-            _word(at(place)).value = at(target)
-        for place in self.strings:  # the text is on the heap now, so the room for a short one holds the capacity
-            _word(at(place) + 16).value = _word(at(place) + 8).value
-        for place, name, symbol, offset in self.vtables:
-            _word(at(place)).value = _vtable(name, symbol) + offset
-        for block, name in {(block, name) for _, block, name in self.shared}:
-            owners = [at(place) for place, owned, _ in self.shared if owned == block]
-            _sharer(name)(starts[block], (ctypes.c_size_t * len(owners))(*owners), len(owners))
-        return starts[0]
+def class_names(record: InstanceRecord) -> list[str]:
+    """Returns the classes that `build` needs besides the instance's own: those with vtables, and those shared."""
+    return [name for _, _, name in record.shared] + [name for _, name, _, _ in record.vtables]
 
 
-@functools.cache
+def build(record: InstanceRecord) -> int:
+    """Rebuilds an instance, and returns its address. Each block is allocated by itself, as its owner will free it.
+
+    Raises `pickle.UnpicklingError` if a vtable or a `shared_ptr` cannot be made in this process.
+    """
+    starts = [_allocate(ALIGNMENT, -(-max(len(data), 1) // ALIGNMENT) * ALIGNMENT) for data in record.blocks]
+    if not all(starts):
+        raise MemoryError
+
+    def at(place: BlockOffset) -> int:
+        return int(starts[place[0]]) + place[1]
+
+    for start, data in zip(starts, record.blocks, strict=True):
+        ctypes.memmove(start, data, len(data))
+    for place, target in record.pointers:
+        _word(at(place)).value = at(target)
+    for place in record.strings:  # A long string keeps its capacity where a short one has its text. It is now the size.
+        _word(at(place) + 16).value = _word(at(place) + 8).value
+    for place, name, symbol, offset in record.vtables:
+        _word(at(place)).value = _vtable(name, symbol) + offset
+    for block, name in {(block, name) for _, block, name in record.shared}:
+        owners = [at(place) for place, owned, _ in record.shared if owned == block]
+        _sharer(name)(starts[block], (ctypes.c_size_t * len(owners))(*owners), len(owners))
+    return int(starts[0])
+
+
+@functools.lru_cache(maxsize=256)
 def _sharer(name: str) -> "ctypes._CFunctionType":
+    """Compiles a function that makes some `shared_ptr`s the owners of an object of this class."""
     cling.load(Path(__file__).parent / "headers" / "share.h")
     function = f"cppyy_cuda_share_{next(_serial)}"
     source = (
@@ -71,11 +73,15 @@ def _sharer(name: str) -> "ctypes._CFunctionType":
     return ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.c_void_p, ctypes.c_long)(cling.symbol_address(function))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _vtable(name: str, symbol: str) -> int:
-    """Cling emits a vtable only once some code has a constructor that refers to it."""
-    constructors = cling.overloads(name, name.partition("<")[0].rpartition("::")[2], "", "")
-    lists = [[f"{name}&&"], [], *([parameter.type_name for parameter in found] for found in constructors)]
+    """Returns the address of a class's vtable.
+
+    Cling emits a vtable only once some code has a constructor that refers to it. So this compiles a call of one
+    constructor after another, and runs none, until the symbol is there.
+    """
+    constructors = cling.overloads(name, type_names.unqualified(name), "", "")
+    lists = [[f"{name}&&"], [], *([parameter.type_name for parameter in overload] for overload in constructors)]
     for types in lists:
         if address := cling.symbol_address(symbol):
             return address
@@ -97,6 +103,7 @@ def _vtable(name: str, symbol: str) -> int:
 
 
 def _vtable_pointers(address: int, name: str) -> list[tuple[int, str, int]]:
+    """Returns each vtable pointer of an object: its offset, the vtable's symbol, and the offset in the vtable."""
     type_info = _word(_word(address).value - 8).value
     symbol = "_ZTV" + ctypes.string_at(_word(type_info + 8).value).decode()
     if not (start := cling.symbol_address(symbol)):
@@ -110,23 +117,30 @@ def _vtable_pointers(address: int, name: str) -> list[tuple[int, str, int]]:
 
 
 def _allocations(image: Image) -> list[tuple[int, int]]:
-    """Gives the start and end of the root, and then of each extent that is in no other, in order."""
+    """Returns the start and end of the root, and then of each extent that is in no other, in order."""
     root, *extents = walker.rows(image.tables.extents, 6)[:, :2].tolist()
-    found: list[tuple[int, int]] = []
+    outermost: list[tuple[int, int]] = []
     for start, end in sorted(extents, key=lambda extent: (extent[0], -extent[1])):
         is_in_root = root[0] <= start < root[1]
-        if not is_in_root and not (found and start < found[-1][1]):
-            found.append((start, end))
-    return [(root[0], root[1]), *found]
+        if not is_in_root and not (outermost and start < outermost[-1][1]):
+            outermost.append((start, end))
+    return [(root[0], root[1]), *outermost]
 
 
 def image_for_pickling(root: Root) -> Image:
+    """Walks the memory that an object owns. Raw pointers are not followed, as they say nothing of ownership."""
     return Image([root], follow_raw=False)
 
 
-def flatten(root: Root) -> Flat:
+def flatten(cls: Class, address: int) -> InstanceRecord:
+    """Copies the instance of `cls` at an address, and the memory that it owns.
+
+    The text of a `char*` is copied too. Raises `pickle.PicklingError` for any other raw pointer to memory outside the
+    instance, and for a function pointer, naming the member.
+    """
+    root = Root(cls.spelling, address, cls.size, cls.name)
     if not pointer_maps.has_pointers(root.shape):
-        return Flat([ctypes.string_at(root.address, root.size)], [], [], [], [])
+        return InstanceRecord([ctypes.string_at(address, cls.size)])
     image = image_for_pickling(root)
     allocations = _allocations(image)
     blocks = [bytearray(ctypes.string_at(start, end - start)) for start, end in allocations]
@@ -137,37 +151,38 @@ def flatten(root: Root) -> Flat:
         number = bisect.bisect_right(allocations, address, lo=1, key=lambda span: span[0]) - 1
         return number if address <= allocations[number][1] else 0
 
-    def place_of(address: int, anchor: int) -> Place:
+    def place_of(address: int, anchor: int) -> BlockOffset:
+        """`anchor` is an address inside the same block, since `address` may be one past its end."""
         start, end = allocations[number := block_around(anchor)]
         return number, min(address, end) - start  # A vector gets no more room than it needs.
 
-    flat = Flat([], [], [], [], [])
+    record = InstanceRecord([])
     field_keys = image.findings.field_keys
     for at, count, anchor, _, _, field_key, _, kind in walker.rows(image.tables.pointers, 8).tolist():
         here, target = place_of(at, at), field_keys[field_key].target
-        flat.pointers.extend(
+        record.pointers.extend(
             (place_of(word, at), place_of(_word(word).value, anchor)) for word in range(at, at + 8 * count, 8)
         )
         if kind == PointerKind.COUNTED and target in SCALARS and anchor != at + 16:
-            flat.strings.append(here)
+            record.strings.append(here)
         elif kind == PointerKind.SHARED:
             is_polymorphic = bool(pointer_maps.pointer_map_of(target).key)
             name = symbols.plain(cling.dynamic_type(anchor)[0]) if is_polymorphic else target
-            flat.shared.append((here, block_around(anchor), name))
+            record.shared.append((here, block_around(anchor), name))
     for kind, at, _, shape, _ in walker.rows(image.tables.patches, 5).tolist():
         if kind == PointerKind.VTABLES:
             name = walker.shapes.names[shape]
             for offset, symbol, distance in _vtable_pointers(at, name):
                 shown = pointer_maps.name_of(pointer_maps.type_of(name) or Void())
-                flat.vtables.append((place_of(at + offset, at), shown, symbol, distance))
+                record.vtables.append((place_of(at + offset, at), shown, symbol, distance))
         elif kind == PointerKind.COUNTER:  # The receiver makes a new one.
             block, offset = place_of(at, at)
             blocks[block][offset : offset + 8] = bytes(8)
         elif kind == PointerKind.RAW and field_keys[shape].target == "char":
-            flat.pointers.append((place_of(at, at), (len(blocks), 0)))
+            record.pointers.append((place_of(at, at), (len(blocks), 0)))
             blocks.append(bytearray(ctypes.string_at(_word(at).value) + b"\0"))
         else:
             label = (min(image.findings.callees)[0] if kind == PointerKind.FUNCTION else field_keys[shape]).label
             raise pickle.PicklingError(f"{label} points to memory that the object does not own, so it cannot travel")
-    flat.blocks.extend(map(bytes, blocks))
-    return flat
+    record.blocks.extend(map(bytes, blocks))
+    return record

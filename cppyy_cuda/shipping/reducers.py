@@ -1,152 +1,157 @@
-"""How cppyy's objects are pickled: by their C++ names, behind the C++ that those need."""
+"""Migrates pickles of format version 1, which release 0.1.0 and its forerunners wrote. Nothing else imports this.
 
-import copyreg
-import ctypes
-import inspect
+Such a pickle is the call `cppyy_cuda.shipping.reducers._unpack(bundle, sender, variables, value)`, so this module must
+keep its name. The pickle also names the classes of that release by their modules, most of which have moved. None of
+today's classes takes part in reading it: each old one is read as an `_OldObject`, which only holds the old fields, and
+those are translated here into a record of version 2.
+
+- `bundle` is read by the user's own unpickler, which we cannot steer. But it imports this module before it looks up any
+  other name of ours, and the import puts `_OldObject` under each of `OLD_CLASSES`. No module may use those names again.
+- `variables` and `value` are pickles inside the pickle, and `_OldUnpickler` reads them.
+"""
+
+import importlib
 import io
-import os
 import pickle
 import sys
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 import cloudpickle
-import cppyy
 
-from cppyy_cuda.cxx import lexer
-from cppyy_cuda.errors import Refusal
-from cppyy_cuda.libraries import sources
-from cppyy_cuda.marshal import pointer_maps
-from cppyy_cuda.marshal.walker import Root
-from cppyy_cuda.reflect import cling, definitions, entities, probe
-from cppyy_cuda.reflect.session import session
-from cppyy_cuda.reflect.types import Array, Class, Void
+from cppyy_cuda.shipping import payload, pickles
+from cppyy_cuda.shipping.any_instance import AnyInstanceOf
+from cppyy_cuda.shipping.payload import find
+from cppyy_cuda.shipping.pickle_format import ChunkRecord, CppRecord, PickleRecord, SourceRecord
 
-if TYPE_CHECKING:  # otherwise imported at the first pickling, so that importing us stays quick
-    from cppyy_cuda.shipping import bundle, instances
-
-_SOURCES_IN_VERSION_1 = "cppyy_cuda.device.sources"  # where pickles of that format look for `Source`
-Reducer = Callable[[Any], tuple[Any, ...] | None]
-
-
-def _process() -> tuple[str, int]:
-    return session.id, os.getpid()
-
-
-def find(name: str) -> Any:
-    """The Python object for a C++ name."""
-    found, start, depth = cppyy.gbl, 0, 0
-    for at, character in enumerate(f"{name}::"):
-        depth += (character == "<") - (character == ">")
-        if not depth and f"{name}::".startswith("::", at) and at > start:
-            part, _, arguments = name[start:at].partition("<")
-            found, start = getattr(found, part), at + 2
-            found = found[arguments.removesuffix(">")] if arguments else found
-    return found
+OLD_CLASSES = (
+    ("cppyy_cuda.shipping.bundle", "Bundle"),
+    ("cppyy_cuda.reflect.journal", "Chunk"),
+    ("cppyy_cuda.device.sources", "Source"),
+    ("cppyy_cuda.rewrite.sources", "Source"),
+    ("cppyy_cuda.settings", "Settings"),
+)
+_OLD_PUBLIC = frozenset(
+    "CompileError add_sources compile configure cudadef dtype export kernel load_sources pointer record to_device "
+    "ufunc".split()
+)
+_OLD_DEFAULTS = {"on_throw": "trap", "host_code": "refuse"}  # Version 1 stored these whether or not the user said so.
+_SOURCE_FIELDS = ("path", "text", "defines", "include_dirs", "forced_includes", "language", "options")
 
 
-def _instance(name: str, flat: "instances.Flat") -> Any:
-    instance = cppyy.bind_object(flat.build(), find(name))
-    instance.__python_owns__ = True
-    return instance
+class _OldObject(SimpleNamespace):
+    """An object of an old class, with the fields that it had. One that was a tuple is read with no fields."""
+
+    def __new__(cls, *items: object) -> "_OldObject":
+        return super().__new__(cls)
+
+    def __init__(self, *items: object) -> None:
+        """Enums are rebuilt by a call with their value."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
 
-def _enumerator(name: str, value: int) -> Any:
-    return find(name)(value)
+def _provide_old_classes() -> None:
+    for module_name, name in OLD_CLASSES:
+        try:
+            module = importlib.import_module(module_name)
+        except ModuleNotFoundError:
+            module = sys.modules[module_name] = ModuleType(module_name)
+        assert not hasattr(module, name), f"{module_name}.{name} is reserved for pickles of version 1"
+        setattr(module, name, _OldObject)
 
 
-def _value_of(name: str) -> Any:
-    """A global's bytes, or the global itself if it owns memory. None where it has pointers, which cannot travel."""
-    try:
-        address, ctype = probe.variable(name)
-    except Refusal:
-        return None
-    if isinstance(ctype, Void) or not address:
-        return None
-    if not pointer_maps.has_pointers(pointer_maps.name_of(ctype)):
-        return ctypes.string_at(address, ctype.size)
-    from cppyy_cuda.shipping import instances
-
-    found = instances.image_for_pickling(Root(pointer_maps.name_of(ctype), address, ctype.size, name)).findings
-    if (
-        found.unfollowed
-        or found.callees
-        or not isinstance(ctype.innermost if isinstance(ctype, Array) else ctype, Class)
-    ):
-        return None
-    if not isinstance(ctype, Class):
-        raise pickle.PicklingError(f"the global {name} is an array of objects that own memory, which cannot travel")
-    return cppyy.bind_object(address, find(ctype.name))
+def _chunk(old: _OldObject) -> ChunkRecord:
+    return ChunkRecord(old.source, old.shown_as, old.directory, old.kind == "cudadef", tuple(old.headers))
 
 
-class _Pickler(cloudpickle.CloudPickler):
-    def __init__(self, file: io.BytesIO, more: Reducer) -> None:
-        super().__init__(file)
-        self.more, self.identifiers = more, set[str]()
-
-    def _named(self, name: str) -> str:
-        name = definitions.with_names(name)
-        self.identifiers |= lexer.identifiers(name)
-        return name
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, cling.Instance) and type(value).__reduce__ is reduce:
-            from cppyy_cuda.shipping import instances
-
-            cls = entities.class_of(type(value))
-            root = Root(cls.spelling, cling.instance_address(value), cls.size, cls.name)
-            flat = instances.flatten(root)
-            self._named(" ".join([*flat.class_names, cls.spelling]))
-            return _instance, (self._named(type(value).__cpp_name__), flat)
-        if cling.is_enum(type(value)):
-            return _enumerator, (self._named(type(value).__cpp_name__), int(value))
-        if value is cppyy.nullptr:
-            return getattr, (cppyy, "nullptr")
-        if entities.is_cppyys(value) and (entity := entities.entity(value)):
-            return find, (self._named(entity.name),)
-        return self.more(value) or super().reducer_override(value)
+def _cpp(bundle: _OldObject) -> CppRecord:
+    """The earliest pickles lack some fields of sources and of settings, which then get their defaults."""
+    sources = ({name: value for name, value in vars(old).items() if name in _SOURCE_FIELDS} for old in bundle.sources)
+    return CppRecord(
+        chunks=tuple(map(_chunk, (*bundle.chunks, *bundle.cuda_chunks))),
+        sources=tuple(SourceRecord(**fields) for fields in sources),
+        files=bundle.files | {path: text for old in bundle.chunks for path, text in old.headers.items()},
+        include_dirs=bundle.include_dirs,
+        libraries=bundle.libraries,
+        settings={name: value for name, value in vars(bundle.settings).items() if value != _OLD_DEFAULTS.get(name)},
+        renamed=bundle.renamed,
+    )
 
 
-def pack(value: Any, identifiers: Iterable[str] = (), more: Reducer = lambda _: None) -> tuple[Any, ...]:
-    """What `__reduce__` gives for something that has cppyy's objects in it."""
-    from cppyy_cuda.shipping import bundle
-
-    pickler = _Pickler(payload := io.BytesIO(), more)
-    pickler.dump(value)
-    needed = bundle.for_names(frozenset(pickler.identifiers.union(identifiers)))
-    values = {name: found for name in needed.variables if (found := _value_of(name)) is not None}
-    globals_pickler = _Pickler(pickled_globals := io.BytesIO(), more)
-    globals_pickler.dump(values)
-    if globals_pickler.identifiers:  # the classes that its pointers lead to
-        needed = bundle.for_names(frozenset(pickler.identifiers.union(identifiers, globals_pickler.identifiers)))
-    return _unpack, (needed, _process(), pickled_globals.getvalue(), payload.getvalue())
+def _entity_name(entity: _OldObject) -> str:
+    if hasattr(entity, "unqualified"):
+        return f"{_entity_name(entity.scope)}::{entity.unqualified}".removeprefix("::") + str(entity.template_arguments)
+    return str(getattr(entity, "type", entity).name)
 
 
-def _unpack(needed: "bundle.Bundle", sender: tuple[str, int], values: bytes, payload: bytes) -> Any:
-    needed.define()
-    with session.lock:
-        if sender != _process():
-            for name, value in pickle.loads(values).items():
-                if isinstance(value, bytes):
-                    ctypes.memmove(probe.variable(name)[0], value, len(value))
-                else:
-                    address = probe.variable(name)[0]
-                    cppyy.bind_object(address, type(value)).__assign__(cppyy.gbl.std.move(value))
-    return pickle.loads(payload)
+def _instance(class_name: str, flat: _OldObject) -> object:
+    fields = ("blocks", "pointers", "strings", "shared", "vtables")
+    return payload.instance(class_name, {name: getattr(flat, name) for name in fields})
 
 
-def reduce(value: Any) -> tuple[Any, ...]:
-    return pack(value)
+def _has_old_type(ty: object) -> bool:
+    """Looks into Numba's tuples and optionals too."""
+    inner = (*getattr(ty, "types", ()), *filter(None, [getattr(ty, "type", None)]))
+    return isinstance(ty, _OldObject) or any(map(_has_old_type, inner))
 
 
-def _let_instances_travel(cls: Any, name: str) -> None:
-    if not inspect.isfunction(cls.__reduce__):  # a pythonization of the user's own stands, also for a subclass
-        cls.__reduce__ = reduce
+def _dispatcher(kind: type, states: Mapping[str, Any]) -> object:
+    """A result of one of our old types is left out of a declared signature, so Numba infers it again."""
+    if "sigs" in states:
+        signatures = [sig.args if _has_old_type(sig.return_type) else sig for sig in states["sigs"]]
+        states = {**states, "sigs": signatures}
+    return payload.dispatcher(kind, states)
 
 
-def register() -> None:
-    sys.modules[_SOURCES_IN_VERSION_1] = sources
-    for kind in (cling.Overload, cling.FunctionTemplate):
-        copyreg.pickle(kind, reduce)
-    entities.Proxy.__reduce__ = reduce  # type: ignore[assignment]
-    cppyy.py.add_pythonization(_let_instances_travel)
+def _module(name: str) -> object:
+    return payload.public() if payload.is_ours(name) else cloudpickle.cloudpickle.subimport(name)
+
+
+def _unpack(bundle: _OldObject, sender: tuple[str, int], variables: bytes, value: bytes) -> object:
+    record = PickleRecord(_cpp(bundle), sender, variables, value)
+    return pickles.unpack(record, lambda data: _OldUnpickler(io.BytesIO(data)).load())
+
+
+_OLD_FUNCTIONS: Mapping[str, Callable[..., object]] = {
+    "_unpack": _unpack,
+    "find": find,
+    "_instance": _instance,
+    "_enumerator": payload.enumerator,
+    "_rebuild": _dispatcher,
+}
+
+
+class _OldUnpickler(pickle.Unpickler):
+    """Reads a payload of version 1, and never imports a module of ours that it names."""
+
+    def find_class(self, module: str, name: str) -> object:
+        if (module, name) == ("cloudpickle.cloudpickle", "subimport"):
+            return _module
+        if (module, name) == ("numba.core.types.abstract", "_type_reconstructor"):
+            return self._numba_type
+        if not payload.is_ours(module):
+            return super().find_class(module, name)
+        if name in _OLD_PUBLIC:
+            return payload.public(name)
+        return _OLD_FUNCTIONS.get(name) or type(name, (_OldObject,), {})
+
+    def _numba_type(self, reconstructor: object, arguments: tuple[object, ...], state: Any) -> object:
+        """Rebuilds a Numba type. One of ours, from a declared signature, is asked of `numba.typeof` again."""
+        kind = arguments[0] if arguments else None
+        if not (isinstance(kind, type) and issubclass(kind, _OldObject)):
+            stock = super().find_class("numba.core.types.abstract", "_type_reconstructor")
+            return stock(reconstructor, arguments, state)
+        typeof = super().find_class("numba", "typeof")
+        match kind.__name__:
+            case "InstanceType":
+                return typeof(AnyInstanceOf(state["cls"].name))
+            case "EnumType":
+                return typeof(payload.enumerator(state["ctype"].name, 0))
+            case "EntityType":
+                return typeof(find(_entity_name(state["entity"])))
+        return _OldObject()  # No Python value has such a type, so it can only be that of a result.
+
+
+_provide_old_classes()

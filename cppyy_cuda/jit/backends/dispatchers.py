@@ -55,19 +55,12 @@ def forget_overloads(function: Dispatcher) -> None:
         function._reset_overloads()
 
 
-def rebuild_dispatcher(kind: Any, states: dict[str, object]) -> Dispatcher:
-    """Makes a dispatcher of the class `kind` from the state that `reduce_dispatcher` took."""
-    return kind._rebuild(**states)
+def pickled_state(value: Any) -> dict[str, Any] | None:
+    """Returns the arguments for the `_rebuild` method of a dispatcher's class, or None for any other value.
 
-
-def reduce_dispatcher(value: Any) -> Reduction | None:
-    """Takes a dispatcher apart for a pickler, and returns None for any other value.
-
-    Numba's own `__reduce__` would hand the Python function to another pickler, which lacks our reducers.
+    Numba's own `__reduce__` would hand the Python function in them to another pickler, which lacks our reducers.
     """
-    if isinstance(value, CUDADispatcher) or is_cpu_dispatcher(value):
-        return rebuild_dispatcher, (type(value), value._reduce_states())
-    return None
+    return dict(value._reduce_states()) if isinstance(value, CUDADispatcher) or is_cpu_dispatcher(value) else None
 
 
 def on_pickle(reduce: Callable[[Dispatcher], Reduction | None]) -> None:

@@ -12,20 +12,21 @@ import numba
 import numpy as np
 from numba import cuda
 
+import cppyy_cuda
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.body import Body, kind, value_of
 from cppyy_cuda.jit.inference import adapters
 from cppyy_cuda.jit.inference.origins import Origins
 from cppyy_cuda.jit.types import Marker
-from cppyy_cuda.reflect import dtypes, entities
+from cppyy_cuda.reflect import entities
 
 # Numba has no meaning for these, or none for C++ operands, and would refuse before it asks.
 _MARKED = (
     (any, Marker.ANY),
     (all, Marker.ALL),
     (ctypes.byref, Marker.BYREF),
-    (dtypes.dtype, Marker.DTYPE),
+    (cppyy_cuda.dtype, Marker.DTYPE),
     (numba.carray, Marker.CARRAY),
     (numba.farray, Marker.FARRAY),
     *zip(device_builtins.cuda_array_makers(), (Marker.CARRAY, Marker.FARRAY), strict=True),

@@ -81,6 +81,16 @@ class Standalone:
         frozen = [modules.constants_as_ltoir(self.values, ALIGNMENT, self._target.arch)] if self.values else []
         return [*self._own_code, *self.program.objects, *frozen]
 
+    @property
+    def unoptimised_ptx(self) -> str:
+        """Links `objects` with no inlining, so that the PTX has each definition that they use, under its own symbol."""
+        from cuda.core import Linker, LinkerOptions, ObjectCode
+
+        parts = map(ObjectCode.from_ltoir, [*(self.objects or ()), _anchor(self.names, self._target)])
+        arch = f"sm_{self._target.arch}"
+        options = LinkerOptions(arch=arch, link_time_optimization=True, ptx=True, optimization_level=0)
+        return bytes(Linker(*parts, options=options).link("ptx").code).decode("latin-1").rstrip("\0")
+
     @functools.cached_property
     def ltoir(self) -> bytes:
         """Gives one module. Not every toolkit can join several, so this one has the PTX inside, as assembly."""

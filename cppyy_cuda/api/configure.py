@@ -1,0 +1,75 @@
+"""`configure`: checks each setting that it is given, and then changes `settings.current` in one step."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal, SupportsIndex
+
+from cppyy_cuda import settings
+from cppyy_cuda.api import public
+
+
+def _choice(name: str, value: object, *choices: str) -> object:
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(f'"{choice}"' for choice in choices[:-1])
+        raise ValueError(f'{name} must be {listed} or "{choices[-1]}", not {value!r}')
+    return value
+
+
+def _strings(name: str, values: object) -> tuple[str, ...]:
+    if isinstance(values, str):
+        raise TypeError(f"{name} must be a list, such as [{values!r}]")
+    if not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list of strings, not {values!r}")
+    items = tuple(os.fspath(value) if isinstance(value, os.PathLike) else value for value in values)
+    for item in items:
+        if not isinstance(item, str):
+            raise TypeError(f"each of {name} must be a string, not {item!r}")
+    return items
+
+
+def _stack(size: object) -> int:
+    if isinstance(size, bool) or not isinstance(size, SupportsIndex):
+        raise TypeError(f"stack must be a whole number of bytes, not {size!r}")
+    if not 0 <= size.__index__() <= settings.MOST_STACK:
+        raise ValueError(f"stack must be a number of bytes up to {settings.MOST_STACK}, not {size!r}")
+    return size.__index__()
+
+
+@public
+def configure(
+    *,
+    defines: settings.Defines | None = None,
+    nvrtc_options: Iterable[str] | None = None,
+    on_throw: Literal["auto", "trap", "raise"] | None = None,
+    host_code: Literal["refuse", "stop"] | None = None,
+    per_thread: Iterable[str | os.PathLike[str]] | None = None,
+    stack: int | None = None,
+) -> None:
+    """Sets options for the kernels that are linked from now on. Each argument replaces its earlier value.
+
+    - `defines` are macros for the device: a mapping, or a list such as `["A", "B=1"]`.
+    - `nvrtc_options` are further options for NVRTC.
+    - `on_throw` says what a stop does. With "raise", a launch that can stop waits for its kernel, and raises
+      `RuntimeError` if it did. With "trap", a stop ends the CUDA context. The default, "auto", raises where the launch
+      waits anyway or the session is interactive, and traps otherwise.
+    - `host_code` says what becomes of code that cannot run on the device. "refuse", the default, refuses the kernel.
+      "stop" stops the thread that gets there.
+    - `per_thread` names variables, functions for their statics, or files for theirs. Each thread has its own copy.
+    - `stack` is the bytes of each thread's stack, and 0 is the default.
+
+    Raises `TypeError` or `ValueError` for a wrong argument, and then changes nothing.
+    """
+    changes: dict[str, object] = {}
+    if defines is not None:
+        changes["defines"] = settings.spell_defines(defines)
+    if nvrtc_options is not None:
+        changes["nvrtc_options"] = _strings("nvrtc_options", nvrtc_options)
+    if on_throw is not None:
+        changes["on_throw"] = _choice("on_throw", on_throw, "auto", "trap", "raise")
+    if host_code is not None:
+        changes["host_code"] = _choice("host_code", host_code, "refuse", "stop")
+    if per_thread is not None:
+        changes["per_thread"] = _strings("per_thread", per_thread)
+    if stack is not None:
+        changes["stack"] = _stack(stack)
+    settings.update(changes)

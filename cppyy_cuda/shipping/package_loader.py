@@ -1,0 +1,215 @@
+"""Device functions that were compiled from C++. Call them from kernels of numba-cuda or numba-cuda-mlir.
+
+`dtypes` has the dtype of each struct, by its name. `cppyy_cuda.export` wrote this package, and this file is the same in
+all of them. It reads manifest.json, and gives Numba an overload for each function, which picks the signature that fits
+the arguments best and calls its compiled code. Version 2 of the manifest has:
+
+- "format", "toolkit": the versions of this format and of CUDA. "stamp": a random id, which is in each symbol below.
+- "functions": for each name its overloads, each with a "symbol", "parameters" and a "result". "dtypes": the structs.
+- "code": for each compute capability "cc", one "ptx" file that shows only those symbols. "ltoir" lists files of the
+  same code, which the linker can inline but whose C++ symbols are all visible. "definitions" has a digest of each.
+- "files", "checksum": checksums, by which the next export tells what it may replace.
+"""
+
+import importlib as _importlib
+import importlib.util as _util
+import json as _json
+from collections.abc import Callable as _Callable
+from pathlib import Path as _Path
+from typing import Any as _Any
+
+import numpy as _np
+from cuda.bindings import nvjitlink as _nvjitlink
+
+# Each name of this module but `dtypes` starts with an underscore, which no exported name does.
+__format_version__ = 2
+_Json = dict[str, _Any]
+_Function = _Callable[..., object]
+
+_HERE = _Path(__file__).parent
+_MANIFEST: _Json = _json.loads((_HERE / "manifest.json").read_text())
+if _MANIFEST.get("format") != __format_version__:
+    raise ImportError(
+        f"{__name__} has a manifest of format version {_MANIFEST.get('format')}, and a loader for version "
+        f"{__format_version__}. Its files are from different exports: export or install it again."
+    )
+# The code is read now, as a later export into this folder deletes it.
+_FILES = {name: (_HERE / name).read_bytes() for code in _MANIFEST["code"] for name in (code["ptx"], *code["ltoir"])}
+
+
+def _dtype(described: _Json | str) -> _np.dtype[_np.generic]:
+    if isinstance(described, str):
+        return _np.dtype(described)
+    if "base" in described:
+        return _np.dtype((_dtype(described["base"]), tuple(described["shape"])))
+    return _np.dtype(described | {"formats": [_dtype(part) for part in described["formats"]]})  # type: ignore
+
+
+dtypes = {name: _dtype(described) for name, described in _MANIFEST["dtypes"].items()}
+
+
+def _code_for(capability: tuple[int, ...] | None) -> _Json:
+    """Returns the newest entry of "code" that the device can run, or with no device the oldest."""
+    built, installed = tuple(_MANIFEST["toolkit"]), tuple(_nvjitlink.version())
+    if installed < built or installed[0] != built[0]:
+        raise RuntimeError(
+            f"{__name__} was compiled with CUDA {built[0]}.{built[1]}, and needs an nvJitLink {built[0]} that is no "
+            f"older. This one is {installed[0]}.{installed[1]}."
+        )
+    fitting: list[_Json] = [c for c in _MANIFEST["code"] if capability is None or tuple(c["cc"][:2]) <= capability]
+    if not fitting:
+        lowest = tuple(_MANIFEST["code"][0]["cc"])
+        raise RuntimeError(f"{__name__} needs a GPU of compute capability {lowest}, and this one has {capability}.")
+    return fitting[-1 if capability else 0]
+
+
+def _clash(code: _Json, other: _Json) -> bool:
+    """Says whether the LTO-IR of two packages defines one symbol twice, so that no kernel may link both.
+
+    The linker refuses two ordinary definitions. Of two inline ones it silently keeps the first, so those must be equal.
+    """
+    if any(other["definitions"].get(symbol, digest) != digest for symbol, digest in code["definitions"].items()):
+        return True
+    options = ["-lto", "-ptx", "-arch=sm_{}{}".format(*max(code["cc"][:2], other["cc"][:2]))]
+    linker = _nvjitlink.create(len(options), options)
+    try:
+        for data in (*code["inlined"], *other["inlined"]):
+            _nvjitlink.add_data(linker, _nvjitlink.InputType.LTOIR, data, len(data), __name__)
+        _nvjitlink.complete(linker)
+    except _nvjitlink.nvJitLinkError:
+        return True
+    finally:
+        _nvjitlink.destroy(linker)
+    return False
+
+
+def _layout(dtype: _np.dtype[_np.generic]) -> object:
+    """Returns a value that is equal for dtypes of one layout, which may differ in titles and alignment flags."""
+    if dtype.names and (fields := dtype.fields):
+        return dtype.itemsize, [(name, fields[name][1], _layout(fields[name][0])) for name in dtype.names]
+    return (dtype.shape, _layout(dtype.base)) if dtype.subdtype else dtype
+
+
+def _shown(parameter: _Json) -> str:
+    dtype = _dtype(parameter["dtype"])
+    name = next((name for name, known in dtypes.items() if known == dtype), str(dtype))
+    return f"array({name}, {parameter['ndim']}d, {parameter['layout']})" if "ndim" in parameter else name
+
+
+class _PackageBackend:
+    """numba-cuda or numba-cuda-mlir. The two have the same modules under other names, and types of their own."""
+
+    def __init__(self, cuda: str, inside: str, extending: str) -> None:
+        self.cuda, self.extending = _importlib.import_module(cuda), _importlib.import_module(extending)
+        self.types, self.errors, self.numpy = (
+            _importlib.import_module(f"{inside}.{name}") for name in ("types", "core.errors", "np.numpy_support")
+        )
+
+    def _cost(self, given: _Any, parameter: _Json) -> int | None:
+        """Ranks the conversion of an argument's type, from 0 for none. It is None where the argument does not fit."""
+        types, wanted = self.types, _dtype(parameter["dtype"])
+        if "ndim" in parameter:
+            if not isinstance(given, types.Array) or given.ndim != parameter["ndim"]:
+                return None
+            is_same = _layout(self.numpy.as_dtype(given.dtype)) == _layout(wanted)
+            fits = parameter["layout"] in ("A", given.layout) and (given.mutable or not parameter["is_written"])
+            return int(parameter["layout"] != given.layout) if is_same and fits else None
+        if not isinstance(given, types.Integer | types.Float | types.Boolean):
+            return None
+        own = self.numpy.as_dtype(types.unliteral(given))
+        if own.kind in "iu" and wanted.kind in "iu":
+            return 0 if own == wanted else 1 if _np.can_cast(own, wanted) else 2
+        rules = {"no": 0, "safe": 1 if own.kind == wanted.kind else 3, "same_kind": 4}  # No float goes to an integer.
+        return next((cost for rule, cost in rules.items() if _np.can_cast(own, wanted, rule)), None)  # type: ignore[arg-type]
+
+    def _files_to_link(self) -> list[object]:
+        """Returns the LTO-IR, or the PTX if the LTO-IR clashes with that of a package that was used before.
+
+        Packages import nothing in common but the back end, so its module holds the registry of their choices, which
+        last as long as the process. A file is always the same object, so a kernel links it once, even if it calls two
+        copies of this package.
+        """
+        cuda = self.cuda
+        code = _code_for(tuple(cuda.get_current_device().compute_capability) if cuda.is_available() else None)
+        chosen: dict[str, _Json] = vars(cuda).setdefault("_cppyy_cuda_packages", {})
+        if (key := code["ptx"]) not in chosen:
+            choice = code | {"stamp": _MANIFEST["stamp"], "inlined": [_FILES[name] for name in code["ltoir"]]}
+            others = (other for other in chosen.values() if other["inlined"] and other["stamp"] != choice["stamp"])
+            if choice["inlined"] and not any(_clash(choice, other) for other in others):
+                chosen[key] = choice | {"link": [cuda.LTOIR(_FILES[name], name) for name in code["ltoir"]]}
+            else:
+                chosen[key] = choice | {"inlined": [], "link": [cuda.PTXSource(_FILES[key], key)]}
+        return list(chosen[key]["link"])
+
+    def _caller(self, overload: _Json) -> object:
+        """Returns a Python function that calls an overload. An array is passed as its address, shape and strides."""
+        plain, passed = [], []
+        for number, parameter in enumerate(overload["parameters"]):
+            if "ndim" in parameter:
+                plain += [self.types.uint64, *[self.types.int64] * 2 * parameter["ndim"]]
+                sizes = (f"a{number}.{of}[{axis}]" for of in ("shape", "strides") for axis in range(parameter["ndim"]))
+                passed += [f"a{number}.ctypes.data", *sizes]
+            else:
+                plain.append(self.numpy.from_dtype(_dtype(parameter["dtype"])))
+                passed.append(f"a{number}")
+        result = self.numpy.from_dtype(_dtype(overload["result"])) if overload["result"] else self.types.void
+        compiled = self.cuda.declare_device(overload["symbol"], result(*plain), link=self._files_to_link(), abi="c")
+        names = ", ".join(f"a{number}" for number in range(len(overload["parameters"])))
+        source = f"def call({names}): {'return' if overload['result'] else ''} compiled({', '.join(passed)})"
+        exec(source, scope := {"compiled": compiled})
+        return scope["call"]
+
+    def register(self, function: _Function, overloads: list[_Json]) -> None:
+        """Has a call of `function` in a kernel go to the cheapest overload, or to the first of several as cheap."""
+
+        def choose(*arguments: object) -> object:
+            ranked = []
+            for position, overload in enumerate(overloads):
+                costs = [cost for cost in map(self._cost, arguments, overload["parameters"]) if cost is not None]
+                if len(costs) == len(arguments) == len(overload["parameters"]):
+                    ranked.append((sum(costs), position))
+            if not ranked:
+                wanted = " or ".join(f"({', '.join(map(_shown, overload['parameters']))})" for overload in overloads)
+                raise self.errors.TypingError(f"{function.__name__} takes {wanted}")
+            return self._caller(overloads[min(ranked)[1]])
+
+        registry = getattr(self.extending, "typing_registry", None)
+        self.extending.overload(function, strict=False, **({"typing_registry": registry} if registry else {}))(choose)
+
+
+def _device_function(name: str) -> _Function:
+    def function(*arguments: object) -> None:
+        raise TypeError(f"{__name__}.{name} is a device function, which only a kernel can call")
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def _define_all() -> dict[str, _Function]:
+    modules = {
+        "numba_cuda": ("numba.cuda", "numba.cuda", "numba.cuda.extending"),
+        "numba_cuda_mlir": ("numba_cuda_mlir.cuda", "numba_cuda_mlir.numba_cuda", "numba_cuda_mlir.extending"),
+    }
+    backends = [_PackageBackend(*names) for package, names in modules.items() if _util.find_spec(package)]
+    if not backends:
+        raise ImportError(f"{__name__} needs numba-cuda or numba-cuda-mlir")
+    functions = {name: _device_function(name) for name in _MANIFEST["functions"]}
+    for name, function in functions.items():
+        for backend in backends:
+            backend.register(function, _MANIFEST["functions"][name])
+    return functions
+
+
+# These are not globals, where a name such as `sum` would hide the built-in from the code above.
+_FUNCTIONS = _define_all()
+__all__ = ["dtypes", *_FUNCTIONS]
+
+
+def __getattr__(name: str) -> _Function:
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _FUNCTIONS[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_FUNCTIONS})
