@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import multiprocessing
+import re
 import signal
 import sys
 import threading
@@ -11,10 +12,11 @@ from pathlib import Path
 
 import cppyy_cuda  # isort: skip
 import cppyy
+import numba
 import pytest
 from cppyy import gbl
 from isolation import isolated
-from support import Target
+from support import CC
 
 from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.notebook.cell import NotebookCell
@@ -26,9 +28,11 @@ CTRL_C = "#include <signal.h>\nint ctrl_c() { return raise(SIGINT); }"
 
 
 def on_device(expression, expected):
+    """Checks the value that the expression folds to in the linked PTX. Nothing is launched, so a fork can do it too."""
     scope = {"gbl": gbl, "__name__": __name__}
-    exec(f"def body(out): out[0] = {expression}", scope)
-    Target("link").gives(scope["body"], [expected], must_fold=True)
+    exec(f"def body(out): out[0] = 99_000_000 + {expression}", scope)
+    ptx = cppyy_cuda.compile(scope["body"], (numba.int64[::1],), cc=CC).ptx
+    assert re.findall(r"\b99\d{6}\b", ptx) == [str(99_000_000 + expected)]
 
 
 def lock_is_free():

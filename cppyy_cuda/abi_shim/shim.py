@@ -18,7 +18,6 @@ from enum import auto
 from cppyy_cuda.reflect import definitions, probe
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.expressions import Expression, Form, abi_parameters_of
-from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.types import Array, Class, Enum, Pointer, Result, Scalar, Sized, Void, digest
 
 ADDRESS = Pointer(Void())
@@ -108,7 +107,7 @@ class Shim:
             Delivery.ADDRESS: f"*cppyy_cuda_result = cppyy_cuda::address({value});",
             Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {spelling}{self._initialiser(value)};",
         }[self.delivery]
-        return " ".join([*self.guards, statement]) + journal.cuda_mark(self.expression.edition_in_use)
+        return " ".join([*self.guards, statement])
 
     @functools.cached_property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from cppyy_cuda.cuda_cpp import cu_files
 from cppyy_cuda.cxx import include_directives, launch_syntax, lexer
 from cppyy_cuda.frontend.index import interpreter
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import cling, interrupts
 from cppyy_cuda.reflect.cuda import intrinsics, runtime_api
 from cppyy_cuda.reflect.journal import journal
 
@@ -30,7 +30,7 @@ def _undeclared(source: str, headers: list[bytes], names: set[str]) -> set[str]:
     # A call in a template is no error yet, so functions are asked for by name.
     functions = sorted(names - intrinsics.TYPES.keys() - intrinsics.VARIABLES.keys())
     trials = "".join(f"\nnamespace cppyy_cuda_trial {{ using ::{name}; }}" for name in functions)
-    errors = interpreter.examine(source + trials, headers)[1]
+    errors = interrupts.allowed_in(interpreter.examine, source + trials, headers)[1]
     return {name for error in errors for name in _UNDECLARED.findall(error)} & names
 
 

@@ -67,6 +67,7 @@ class Constant:
     spelling: str
     type: Scalar
     value: str
+    cuda_edition: int = 0  # Not 0 if it comes from `cudadef` code. See `definitions.oldest`.
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,6 @@ from cppyy_cuda.reflect import calls, entities, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
 from cppyy_cuda.reflect.expressions import Expression
-from cppyy_cuda.reflect.journal import journal
 
 _SAYS_METHOD = ("must be called", "could not be resolved", "bound function", "cannot determine which instance")
 
@@ -112,7 +111,7 @@ def _variable(variable: entities.Variable, scope: Namespace | TypeName, name: st
     except Refusal:  # NVRTC tells only constant expressions
         return Operation(ty, call)
     number = ctype.underlying if isinstance(ctype, cpp.Enum) else ctype
-    folded = Constant(variable.name, journal.cuda_mark(variable.cuda_edition) + variable.spelling, number, repr(value))
+    folded = Constant(variable.name, variable.spelling, number, repr(value), variable.cuda_edition)
     # As a literal it can size a local array, and is an `int` where it fits, like the Python int that cppyy gives.
     is_literal = is_integer(ty) and not isinstance(ty, CharType)
     return Operation(types.literal(value) if is_literal else ty, constant=value, folded=folded)

@@ -18,7 +18,6 @@ from cppyy_cuda.link import dependencies
 from cppyy_cuda.link.needs import Captured, Constant
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.reflect import probe
-from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
 
 
@@ -70,7 +69,7 @@ def save(request: private.CacheRequest, kernel: Any) -> bool:
     if not (needs := link.needs_of(kernel.library)):
         return False
     if not any(isinstance(need, Captured) for need in needs):  # the code has this process's symbol for it
-        constants = [need for need in needs if isinstance(need, Constant) and journal.CUDA_MARK not in need.spelling]
+        constants = [need for need in needs if isinstance(need, Constant) and not need.cuda_edition]
         try:
             saved = private.kernel_as_bytes(kernel, link.NeedMarker)
         except pickle.PicklingError:

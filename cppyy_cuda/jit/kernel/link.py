@@ -16,9 +16,11 @@ from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
 from cppyy_cuda.jit.kernel import modules, parameter_limit
 from cppyy_cuda.jit.need_markers import NeedMarker, needs_of
+from cppyy_cuda.link.needs import Constant
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.journal import renaming
+from cppyy_cuda.reflect.session import session
 
 if TYPE_CHECKING:
     from cppyy_cuda.link.program import Program
@@ -35,7 +37,10 @@ def _outdated(library: CodeLibrary) -> str | None:
     """Returns the name of some C++ that a library uses and that a notebook has defined again since, or None."""
     if not renaming.anything_replaced():
         return None
-    texts = [need.body if isinstance(need, Shim) else getattr(need, "spelling", "") for need in needs_of(library)]
+    needs = needs_of(library)
+    if any(isinstance(need, Shim | Constant) and 0 < need.cuda_edition < session.cuda_edition for need in needs):
+        return "CUDA C++"
+    texts = [need.body if isinstance(need, Shim) else getattr(need, "spelling", "") for need in needs]
     return renaming.outdated(" ".join([*texts, definitions.needed_by(" ".join(texts))]))
 
 

@@ -23,7 +23,6 @@ from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.reflect.session import session
 
 PACKAGE = str(Path(__file__).parents[2])
-CUDA_MARK = "/*cudadef "
 _shown_as: ContextVar[tuple[str, int] | None] = ContextVar("shown_as", default=None)
 
 
@@ -202,10 +201,6 @@ def showing_as(file: str, line: int) -> Iterator[None]:
         yield
     finally:
         _shown_as.reset(token)
-
-
-def cuda_mark(edition: int) -> str:
-    return f"{CUDA_MARK}{edition}*/" if edition else ""
 
 
 def redefinitions(text: str) -> int:

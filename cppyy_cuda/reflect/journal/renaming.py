@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import cppyy
 
-from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
 
 _VERSION = re.compile(r"__version_\d+")
@@ -70,13 +69,14 @@ def rebind(identifiers: Mapping[str, str]) -> None:
 
 
 def anything_replaced() -> bool:
-    """Says whether any C++ or `cudadef` code has been replaced, without which nothing is `outdated`."""
+    """Says whether any C++ or `cudadef` code has ever been replaced. If not, nothing can be out of date."""
     return bool(session.retired) or session.cuda_edition > 1
 
 
 def outdated(generated: str) -> str | None:
-    """Gives the name of something that generated C++ uses and that has been replaced since, or None."""
-    if generated.count(journal.CUDA_MARK) != generated.count(journal.cuda_mark(session.cuda_edition)):
-        return "CUDA C++"
+    """Gives the name of some C++ of the host's that generated C++ uses and that has been replaced since, or None.
+
+    Whether `cudadef` code has been replaced is told by its `cuda_edition`.
+    """
     used = (name for name in session.retired if re.search(rf"(?<![\w.>:])(?:::)?{re.escape(name)}\b", generated))
     return next(map(as_written, used), None)

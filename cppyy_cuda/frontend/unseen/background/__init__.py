@@ -42,7 +42,7 @@ def catch_up(generated: str = "") -> None:
 
     Under ROOT, the names in the `generated` C++ may bring further headers.
     """
-    with session.lock:
+    with session.transaction():  # What is noted as searched must also reach the journal.
         host.report_other_input()
         chunks = []
         if not _progress.has_earlier and journal.started_late():
