@@ -1,6 +1,7 @@
 """`record`: an instance comes in, and a copy of its bytes goes out as a NumPy scalar of its class's dtype."""
 
 import ctypes
+import reprlib
 
 import cppyy
 import numpy as np
@@ -16,8 +17,8 @@ def record(instance: object) -> np.void:
 
     Raises `TypeError` if `instance` is no C++ object or its class has no dtype, and `ValueError` for a null pointer.
     """
-    if not isinstance(type(instance), cling.Scope):
-        raise TypeError(f"record takes an instance of a C++ class, and this is a {type(instance).__name__}")
+    if not isinstance(instance, cling.Instance):
+        raise TypeError(f"record takes an instance of a C++ class, not {reprlib.repr(instance)}")
     element = dtype(type(instance))
     if not (address := cppyy.addressof(instance)):
         raise ValueError(f"this {type(instance).__name__} is a null pointer")

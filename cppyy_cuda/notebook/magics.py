@@ -16,7 +16,7 @@ from cppyy_cuda.notebook.cell import LABEL, NotebookCell
 from cppyy_cuda.notebook.live_cells import Notebook
 from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.journal import renaming
-from cppyy_cuda.shipping import reducers
+from cppyy_cuda.shipping import payload
 
 if not config.ENABLE_CUDASIM:  # The simulator has no compiler to import.
     from cppyy_cuda.jit.backends import dispatchers
@@ -58,7 +58,7 @@ def _refresh(variables: dict[str, object]) -> None:
             try:
                 entity = entities.entity(value)
                 if entity and (isinstance(value, entities.Proxy) or renaming.outdated(entity.name)):
-                    variables[key] = reducers.find(renaming.as_written(entity.name))
+                    variables[key] = payload.find(renaming.as_written(entity.name))
             except (Refusal, NameError, AttributeError, TypeError):
                 continue  # The name is gone. The variable stays, and a kernel that uses it is refused.
 
