@@ -8,13 +8,13 @@ from typing import NoReturn
 from cppyy_cuda.api import public
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import simulator
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import proxies
 
 
 @public
 def to_device(obj: object, *, writable: bool = False) -> object:
     """Returns a copy of an instance on the host, or with `writable` a handle by which threads change the instance."""
-    if not isinstance(obj, cling.Instance):
+    if not isinstance(obj, proxies.Instance):
         raise TypeError(f"to_device takes an instance of a C++ class, not {type(obj).__name__}")
     return simulator.to_device(obj, writable=writable)
 

@@ -5,7 +5,7 @@ from numba import cuda
 
 from cppyy_cuda.api import public
 from cppyy_cuda.jit import values
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import proxies
 
 
 @public
@@ -18,7 +18,7 @@ def to_device(obj: object, *, writable: bool = False) -> values.DeviceCopy:
     Raises `TypeError` if `obj` is no instance or cannot be copied, `ValueError` if it is a null pointer, and Numba's
     `CudaSupportError` if there is no GPU.
     """
-    if not isinstance(obj, cling.Instance):
+    if not isinstance(obj, proxies.Instance):
         raise TypeError(f"to_device takes an instance of a C++ class, not {type(obj).__name__}")
     if not cppyy.addressof(obj):
         raise ValueError(f"to_device takes an instance, and this {type(obj).__name__} is a null pointer")

@@ -22,7 +22,7 @@ from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.jit import values
 from cppyy_cuda.jit.kernel import raw_arrays
 from cppyy_cuda.launch.stop_reports import CallerWaits
-from cppyy_cuda.reflect import cling, entities, keywords
+from cppyy_cuda.reflect import entities, keywords, proxies
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import Function
 
@@ -163,7 +163,7 @@ def _on_device(given: ArrayKind) -> object:
     """Gives a view for an array, and a number or an object as it is."""
     if given.is_on_device:
         return given.view()
-    if np.isscalar(given.array) or isinstance(given.array, cling.Instance | values.DeviceCopy):
+    if np.isscalar(given.array) or isinstance(given.array, proxies.Instance | values.DeviceCopy):
         return given.array
     if np.ma.isMaskedArray(given.array):
         raise TypeError("a ufunc takes no masked arrays")
@@ -220,7 +220,7 @@ def ufunc(f: object) -> Ufunc:
     Raises `TypeError` if `f` is none of those. A call raises `RuntimeError` if there is no GPU, `ValueError` for shapes
     that do not broadcast or an `out` on which threads would race, and what compiling a kernel does.
     """
-    this, unbound = cling.unbound(f)
+    this, unbound = proxies.unbound(f)
     function = entities.entity(unbound)
     if not isinstance(function, Function):
         raise TypeError(f"ufunc takes a C++ function, template or bound method, not {f!r}")

@@ -19,7 +19,7 @@ import cloudpickle
 import cppyy
 
 from cppyy_cuda.cxx import lexer, type_names
-from cppyy_cuda.reflect import cling, definitions, entities
+from cppyy_cuda.reflect import definitions, entities, proxies
 from cppyy_cuda.shipping import instances, pickle_format
 from cppyy_cuda.shipping.any_instance import AnyInstanceOf
 from cppyy_cuda.shipping.pickle_format import InstanceRecord, PlainData
@@ -95,12 +95,12 @@ class _PayloadPickler(cloudpickle.CloudPickler):
         return name
 
     def _reduce_cpp(self, value: Any) -> Reduction | None:
-        if isinstance(value, cling.Instance) and type(value).__reduce__ is self.instance_reducer:
+        if isinstance(value, proxies.Instance) and type(value).__reduce__ is self.instance_reducer:
             cls = entities.class_of(type(value))
-            record = instances.flatten(cls, cling.instance_address(value))
+            record = instances.flatten(cls, proxies.instance_address(value))
             self._mention(" ".join([*instances.class_names(record), cls.spelling]))
             return instance, (self._mention(type(value).__cpp_name__), pickle_format.encode(record))
-        if cling.is_enum(type(value)):
+        if proxies.is_enum(type(value)):
             return enumerator, (self._mention(type(value).__cpp_name__), int(value))
         if value is cppyy.nullptr:
             return getattr, (cppyy, "nullptr")

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, cast
 import cppyy
 
 from cppyy_cuda.errors import public_errors
-from cppyy_cuda.reflect import cling, entities
+from cppyy_cuda.reflect import entities, proxies
 from cppyy_cuda.reflect.session import session
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def _make_instances_picklable(cls: type, name: str) -> None:
 
 def register() -> None:
     """Makes cppyy's functions, templates and instances, and the names of `cudadef` code, picklable."""
-    for kind in (cling.Overload, cling.FunctionTemplate):
+    for kind in (proxies.Overload, proxies.FunctionTemplate):
         copyreg.pickle(kind, _reduce)
     entities.Proxy.__reduce__ = _reduce  # type: ignore[method-assign, assignment]
     cppyy.py.add_pythonization(_make_instances_picklable)
