@@ -50,14 +50,14 @@ def _split(text: str, separator: str) -> list[str]:
     return parts
 
 
-def _without(text: str, openers: str) -> str:
+def _without(text: str, openers: str, marker: str = "") -> str:
     parts, at = [], 0
     for start, end in _groups(text):
         if text[start] in openers:
-            parts.append(text[at:start])
+            parts += [text[at:start], marker]
             at = end
         elif text[start] == "(":
-            parts += [text[at : start + 1], _without(text[start + 1 : end - 1], openers)]
+            parts += [text[at : start + 1], _without(text[start + 1 : end - 1], openers, marker)]
             at = end - 1
     return "".join([*parts, text[at:]])
 
@@ -91,9 +91,9 @@ def template_of(name: str) -> tuple[str, list[str]]:
     return name, []
 
 
-def without_arguments(name: str) -> str:
-    """Removes every template argument list: `A<int>::B (*)(C<D>)` gives `A::B (*)(C)`."""
-    return _without(name, "<") if "<" in name else name
+def without_arguments(name: str, marker: str = "") -> str:
+    """Replaces every template argument list with `marker`: `A<int>::B (*)(C<D>)` gives `A::B (*)(C)`."""
+    return _without(name, "<", marker) if "<" in name else name
 
 
 def without_brackets(name: str) -> str:

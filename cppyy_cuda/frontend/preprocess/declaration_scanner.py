@@ -10,13 +10,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cppyy_cuda.cxx import brackets, lexer
+from cppyy_cuda.cxx import brackets, lexer, type_names
 
 PROMOTION = "__promote"  # libstdc++ limits a function template to numbers by making its result with this.
 _PUNCTUATION = re.compile(r"[;{}(]")
 _NAMESPACE = re.compile(r"\s*(inline\s+)?namespace\s+(\w+)")
 _ATTRIBUTE = re.compile(r"\[\[.*?\]\]|\b(?:__attribute__|alignas)\s*\(\d+\)")
-_INNERMOST_ARGUMENTS = re.compile(r"<[^<>]*>")
 # These read a head in which `@` stands for template arguments, and `(3)` for the text in its fourth parentheses.
 _CLASS = re.compile(
     r"\b(?:struct|class|union|enum)\s+(?:class\s+)?(\w+)\s*(@)?\s*(?:final\s*)?(?::(?!:).*)?$", re.DOTALL
@@ -87,16 +86,9 @@ def scan(text: str) -> Iterator[ScannedName]:
         head, groups = "", []
 
 
-def _without_template_arguments(text: str) -> str:
-    count = 1
-    while count and "<" in text:
-        text, count = _INNERMOST_ARGUMENTS.subn("@", text)
-    return text
-
-
 def _types_in(text: str) -> frozenset[str]:
     """Leaves out what says nothing of an argument's type: `traits<_Tp>::type`, `_Tp::type` and default values."""
-    text = _DEFAULT_ARGUMENT.sub("", _DEPENDENT_TYPE.sub("", _without_template_arguments(text)))
+    text = _DEFAULT_ARGUMENT.sub("", _DEPENDENT_TYPE.sub("", type_names.without_arguments(text, "@")))
     return frozenset(lexer.masked_identifiers(text))
 
 
@@ -105,7 +97,7 @@ def _declared(head: str, groups: list[str], *, has_body: bool) -> Iterator[tuple
     if "operator" in head or "using namespace" in head:
         return
     promotes = frozenset({PROMOTION} if PROMOTION in head else ())
-    head = _without_template_arguments(_ATTRIBUTE.sub("", head.replace("->", " ")))
+    head = type_names.without_arguments(_ATTRIBUTE.sub("", head.replace("->", " ")), "@")
     head, has_value, value = head.partition("=")
     first = _FIRST_KEYWORD.sub(r"\1", head)
     if first != "typedef" and (declared := _CLASS.search(head)):
