@@ -1,6 +1,7 @@
 """CUDA C++ that only NVRTC reads."""
 
 import re
+from pathlib import Path
 
 import cppyy
 import numba
@@ -192,6 +193,22 @@ def test_refusals(ns):
     with pytest.raises(TypeError, match="only a kernel"):
         ns.pick(1)
     assert not hasattr(gbl, "nowhere_at_all")
+
+
+@pytest.mark.parametrize(
+    ("source", "error", "cause"),
+    [
+        (b"int a;", TypeError, "a string, not bytes"),
+        (None, TypeError, "a string, not NoneType"),
+        (Path("src/a.cu"), TypeError, '#include "src/a.cu"'),
+        ("src/a.cu", ValueError, '#include "src/a.cu"'),
+        ("\n// \udc80", ValueError, "line 2 .* UTF-8"),
+    ],
+    ids=["bytes", "None", "a path", "a file's name", "a surrogate"],
+)
+def test_an_argument_that_is_not_source_is_named(source, error, cause):
+    with pytest.raises(error, match=cause):
+        cppyy_cuda.cudadef(source)
 
 
 def test_source_with_an_error_leaves_no_trace(tmp_path):

@@ -1,4 +1,8 @@
-"""`cudadef`."""
+"""`cudadef`, which adds CUDA C++ to the session.
+
+Source comes in, and is compiled by NVRTC after all earlier `cudadef` source. If it is a whole .cu file, its host parts
+are set aside first. Only source that compiles joins the session, and its names then appear in `cppyy.gbl`.
+"""
 
 import os
 import re
@@ -8,6 +12,7 @@ from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.cuda_cpp import cu_files, headers, host_parts, library, oracle
 from cppyy_cuda.cxx import launch_syntax, lexer
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.nvrtc.diagnostics import MessageKind
 from cppyy_cuda.nvrtc.headers import is_under
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.cuda import cudadef_names
@@ -16,12 +21,16 @@ from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import digest
 
+_FILE_NAME = re.compile(r"(?!//)[\w./~-]+\.(?:cu|cuh|h|hpp|c|cc|cpp)")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _THRUST = "NVRTC cannot compile Thrust's containers and algorithms, which are host code. CUB and libcu++ work."
-_MISSING_HEADER = re.compile(r'open source file "(.*?)"')
 
 
 def check(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -> None:
-    """Raises `CompileError` unless these chunks compile as all the CUDA source. It changes nothing."""
+    """Raises `CompileError` with the first error unless these chunks compile as all the `cudadef` source.
+
+    It changes nothing. `left_out` is what was set aside from the last chunk, which may explain that error.
+    """
     candidate = library.CudaLibrary(chunks)
     with progress.telling("reading CUDA C++"):
         output = candidate.ask("")
@@ -32,8 +41,8 @@ def check(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -
         written = candidate.line_at(error.places[-1])
         if "/thrust/" in output.log or "thrust" in error.message or "thrust::" in written:
             lines.append(_THRUST)
-        elif library.IS_HOST_CODE not in error.message:
-            lines += [headers.advice_on_missing(name) for name in _MISSING_HEADER.findall(error.message)]
+        elif not library.host_code_used(error):
+            lines += [headers.advice_on_missing(error.subject)] if error.kind is MessageKind.MISSING_HEADER else []
             lines += _notes_on(left_out, lexer.identifiers(written)) if left_out else []
         raise CompileError("\n".join(lines), output.log)
 
@@ -42,13 +51,13 @@ def adopt(chunks: list[Chunk], left_out: host_parts.SplitResult | None = None) -
     """Makes these chunks all the CUDA source that there is, if they pass `check`."""
     check(chunks, left_out)
     with session.transaction():
-        probe.use_for_cudadef(oracle.Nvrtc())
+        probe.use_for_cudadef(oracle.NvrtcOracle())
         session.set_cuda_chunks(chunks)
         cudadef_names.expose()
 
 
 def _notes_on(left_out: host_parts.SplitResult, identifiers: set[str]) -> list[str]:
-    """Says what was set aside that the words of a line in error may have needed."""
+    """Says what was set aside that the identifiers of a line in error may have needed."""
     notes = [f"{name} was set aside as host code: {why}" for name, why in left_out.names.items() if name in identifiers]
     notes += [f"<{name}> was left out: {why}" for name, why in left_out.headers.items() if why]
     if "std" in identifiers and (standard := [f"<{name}>" for name, why in left_out.headers.items() if not why]):
@@ -57,7 +66,10 @@ def _notes_on(left_out: host_parts.SplitResult, identifiers: set[str]) -> list[s
 
 
 def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.CudaLibrary) -> host_parts.SplitResult:
-    """Text that compiles as it is stays so. A launch compiles too, but cannot be linked."""
+    """Gives the chunk's text without its host parts.
+
+    Text that compiles as it is stays so, unless it has a launch, which compiles but cannot be linked.
+    """
     whole = library.CudaLibrary([*earlier.chunks, chunk])
     texts = [chunk.source.encode(), *own_headers]
     if not any(launch_syntax.OPENING.encode() in text for text in texts) and not whole.ask("").errors:
@@ -70,17 +82,32 @@ def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.CudaLibr
         """A header that earlier code included as it is must stay an include, for its `#pragma once` to work."""
         return path in spliced_before or path not in earlier.own_headers and not is_under(path, nvidias)
 
-    def sort() -> host_parts.SplitResult:
+    def split() -> host_parts.SplitResult:
         source = cu_files.spliced(chunk.source, is_the_files_own, chunk.origin)
         return host_parts.without(source, library.Draft(earlier, chunk))
 
-    return disk_cache.remembered(disk_cache.key("host parts", whole.key, chunk.origin), sort)
+    return disk_cache.remembered(disk_cache.key("host parts", whole.key, chunk.origin), split)
+
+
+def _refuse_other_than_source(source: object) -> None:
+    """Raises an error that names the cause if the argument of `cudadef` is not C++ text."""
+    if isinstance(source, os.PathLike) or isinstance(source, str) and _FILE_NAME.fullmatch(source):
+        error = ValueError if isinstance(source, str) else TypeError
+        raise error(f"cudadef takes C++ source, not a file's name. Write cudadef('#include \"{os.fsdecode(source)}\"')")
+    if not isinstance(source, str):
+        raise TypeError(f"cudadef takes C++ source as a string, not {type(source).__name__}")
+    if surrogate := _SURROGATE.search(source):
+        line = source.count("\n", 0, surrogate.start()) + 1
+        raise ValueError(f"line {line} of cudadef's source has {surrogate[0]!r}, which cannot be encoded as UTF-8")
 
 
 def cudadef(source: str) -> None:
-    """Like `cppyy.cppdef`, for CUDA C++ that Cling cannot parse. Its names appear in `cppyy.gbl`, for kernels only."""
-    if not isinstance(source, str):
-        raise TypeError(f"cudadef takes C++ source as a string, not {type(source).__name__}")
+    """Like `cppyy.cppdef`, for CUDA C++ that Cling cannot parse. Its names appear in `cppyy.gbl`, for kernels only.
+
+    Giving the same source again does nothing. Raises `CompileError` if it does not compile, and the session is then as
+    before. Raises `TypeError` or `ValueError` if `source` is not C++ text.
+    """
+    _refuse_other_than_source(source)
     with session.lock:  # The new code is checked against the earlier, which must not change meanwhile.
         _define(source)
 

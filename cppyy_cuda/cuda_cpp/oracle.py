@@ -93,7 +93,7 @@ def _in_function(expression: Expression, body: str) -> Output:
     return library.current().ask(f'#line 1 "probe"\nvoid cppyy_cuda_probe({parameters}) {{ {body}; }}')
 
 
-class Nvrtc:
+class NvrtcOracle:
     """The `CudaOracle` of reflect/oracle.py, whose protocol says what each method gives."""
 
     expected: Sequence[str] = ()
