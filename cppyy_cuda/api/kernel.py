@@ -15,7 +15,7 @@ from numba import cuda
 
 from cppyy_cuda.api import arguments, public
 from cppyy_cuda.cuda_cpp import library
-from cppyy_cuda.cxx import lexer, type_names
+from cppyy_cuda.cxx import brackets, lexer, type_names
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.frontend.index import interpreter
@@ -28,7 +28,7 @@ from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS
 
-_BOUNDS = re.compile(r"__launch_bounds__\s*\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+_BOUNDS = re.compile(r"__launch_bounds__\s*\(")
 _COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
 
 
@@ -57,11 +57,15 @@ def _heads(function: Function) -> Iterator[_Head]:
         for use in re.finditer(rf"\b{re.escape(function.unqualified)}\s*\(", text):
             before = text[max(text.rfind(mark, 0, use.start()) for mark in ";{}") + 1 : use.start()]
             if "__global__" in before:
-                tokens = lexer.code(before, 0, len(before))
-                bounds = _BOUNDS.search(before)
-                yield _Head(
-                    lexer.one_line(tokens[: TokenCursor(tokens).after_template_heads()]), bounds[1] if bounds else ""
-                )
+                head = TokenCursor(lexer.code(before, 0, len(before)))
+                yield _Head(lexer.one_line(head.tokens[: head.after_template_heads()]), _bounds_in(before))
+
+
+def _bounds_in(head: str) -> str:
+    """Returns the arguments of the `__launch_bounds__` in a declaration's head, or "" if it has none."""
+    opening = _BOUNDS.search(head)
+    closer = opening and brackets.partner(head, opening.end() - 1)
+    return head[opening.end() : closer] if opening and closer else ""
 
 
 def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:

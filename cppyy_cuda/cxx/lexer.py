@@ -30,7 +30,6 @@ _SPACE_BETWEEN_IDENTIFIERS = bytes(
 )
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|[^\n])*", re.MULTILINE)
 _DEFINITION = re.compile(r"\s*#\s*(?:define|undef)\s+(\w+)")
-_INCLUSION = re.compile(r'^[ \t]*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
 KEYWORDS = frozenset(
     """alignas alignof and asm auto bool break case catch char char8_t char16_t char32_t class co_await co_return
     co_yield concept const const_cast consteval constexpr constinit continue decltype default delete do double
@@ -39,7 +38,6 @@ KEYWORDS = frozenset(
     static static_assert static_cast struct switch template this thread_local throw true try typedef typeid typename
     union unsigned using virtual void volatile wchar_t while""".split()
 )
-CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Token(NamedTuple):
@@ -114,46 +112,3 @@ def directives(text: str) -> list[re.Match[str]]:
 def macros(text: str) -> list[tuple[str, str]]:
     """Gives the name and the whole line of each `#define` and `#undef`."""
     return [(definition[1], line[0]) for line in directives(text) if (definition := _DEFINITION.match(line[0]))]
-
-
-def inclusions(text: str) -> list[tuple[str, int, int]]:
-    """Gives the name in each `#include`, with its span."""
-    return [(found[1], *found.span(1)) for found in _INCLUSION.finditer(text)]
-
-
-def partner(found: Sequence[Token], index: int) -> int | None:
-    """Gives the index of the bracket that matches the one at `index`, forwards or backwards."""
-    here = found[index].text
-    step = 1 if here in CLOSERS else -1
-    other = CLOSERS.get(here) or next(opener for opener, closer in CLOSERS.items() if closer == here)
-    depth = 0
-    for at in range(index, len(found) if step > 0 else -1, step):
-        depth += (found[at].text == here) - (found[at].text == other)
-        if depth == 0:
-            return at
-    return None
-
-
-def after_template_heads(found: Sequence[Token], at: int = 0) -> int:
-    """Gives the index of what follows each `template <...>` that starts at `at`."""
-    while at < len(found) and found[at].text == "template":
-        depth = 0
-        for at in outermost(found, at + 1):  # noqa: B020
-            depth += (found[at].text == "<") - (found[at].text == ">")
-            if depth == 0:
-                break
-        at += 1
-    return at
-
-
-def outermost(found: Sequence[Token], start: int = 0) -> list[int]:
-    """Gives the indices from `start` that are inside no bracket opened since, up to one that closes an earlier."""
-    indices, depth = [], 0
-    for at in range(start, len(found)):
-        depth -= found[at].text in CLOSERS.values()
-        if depth <= 0:
-            indices.append(at)
-        if depth < 0:
-            break
-        depth += found[at].text in CLOSERS
-    return indices

@@ -10,7 +10,6 @@ import ctypes
 import dataclasses
 import os
 import pickle
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -18,6 +17,7 @@ import cppyy
 
 from cppyy_cuda import settings, temporary
 from cppyy_cuda.cuda_cpp import define
+from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.journal import journal, renaming
 from cppyy_cuda.reflect.journal.records import Source
@@ -25,7 +25,6 @@ from cppyy_cuda.reflect.session import session
 from cppyy_cuda.shipping import pickle_format
 from cppyy_cuda.shipping.pickle_format import ChunkRecord, CppRecord, SourceRecord
 
-_ABSOLUTE_INCLUDE = re.compile(r'(#\s*include\s*["<])(/[^">\n]+)')
 # These two are registries and no caches: Cling keeps what it was given for as long as the process lives.
 _defined: set[str] = set()  # The chunks that came in pickles, as the senders wrote them.
 _include_dirs: set[str] = set()  # The folders that were added to Cling's include path for them.
@@ -111,7 +110,9 @@ def _relocated(source: SourceRecord, files: Mapping[str, bytes], root: str) -> S
 
 
 def _define(chunk: ChunkRecord, files: Mapping[str, bytes], root: str) -> None:
-    source = _ABSOLUTE_INCLUDE.sub(lambda include: include[1] + _path_here(include[2], files, root), chunk.source)
+    source = include_directives.rename(
+        chunk.source, lambda name: _path_here(name, files, root) if os.path.isabs(name) else name
+    )
     with journal.showing_as(*chunk.origin), contextlib.nullcontext() if chunk.is_cuda else session.transaction():
         (define.cudadef if chunk.is_cuda else cppyy.cppdef)(source)
         _defined.add(chunk.source)
