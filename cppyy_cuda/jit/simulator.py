@@ -9,7 +9,6 @@ import cppyy
 import numpy as np
 from numba.cuda.simulator import kernel, kernelapi
 
-from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import references
 from cppyy_cuda.reflect import cling, dtypes, entities
 from cppyy_cuda.reflect.types import Class
@@ -100,10 +99,6 @@ def to_device(obj: Any, *, writable: bool = False) -> Any:
 def pointer(array: Any) -> Any:
     """The simulator's device arrays are in host memory, which cppyy takes as it is."""
     return getattr(array, "_ary", array)
-
-
-def compile(*args: Any, **options: Any) -> Any:
-    raise CompileError("nothing is compiled under NUMBA_ENABLE_CUDASIM=1")
 
 
 def register() -> None:

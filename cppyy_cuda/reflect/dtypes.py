@@ -5,14 +5,13 @@ class's name. That survives into Numba's record type and into pickles, so compil
 """
 
 import contextlib
-import ctypes
 import math
 
 import cppyy
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.reflect import entities, layout, probe, proxies
+from cppyy_cuda.reflect import layout, probe, proxies
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Class, Enum
 
@@ -121,25 +120,3 @@ def of_class(cls: Class) -> np.dtype[np.void]:
         raise TypeError(f"{cls.name} cannot be an array's element: {reason}")
     _classes[f"C++ {cls.name}"] = cls
     return _dtype(cls.spelling, cls)
-
-
-def dtype(cls: object) -> np.dtype[np.void]:
-    """Gives the NumPy dtype of a C++ class. In compiled code, the elements of such an array are objects of that class.
-
-    Raises `TypeError` if `cls` is no class, or if its objects cannot be copied and dropped as plain bytes.
-    """
-    return of_class(entities.class_of(cls))
-
-
-def record(instance: object) -> np.void:
-    """Gives a copy of a C++ object as an element for an array of its `dtype`, as in `array[i] = record(instance)`.
-
-    Raises `TypeError` as `dtype` does, and `ValueError` for a null pointer.
-    """
-    if not isinstance(type(instance), proxies.Scope):
-        raise TypeError(f"record takes an instance of a C++ class, and this is a {type(instance).__name__}")
-    element = dtype(type(instance))
-    address = cppyy.addressof(instance)
-    if not address:
-        raise ValueError(f"this {proxies.cpp_name(type(instance))} is a null pointer")
-    return np.frombuffer(bytearray(ctypes.string_at(address, element.itemsize)), element)[0]
