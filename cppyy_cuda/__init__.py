@@ -1,12 +1,16 @@
-"""Call the C++ that cppyy knows from Numba's CUDA kernels. Import this before giving cppyy any C++."""
+"""Call the C++ that cppyy knows from Numba's CUDA kernels. Import this before giving cppyy any C++.
+
+The import starts recording that C++ and extends Numba (numba_ext.py). The public functions are in api/, and each is
+imported when it is first used. docs/internals.md follows one call through the package.
+"""
 
 import gc
 import importlib
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cppyy_cuda import platforms
+from cppyy_cuda import platforms, temporary
 from cppyy_cuda.errors import CompileError
 
 if TYPE_CHECKING:
@@ -61,12 +65,13 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: object) -> None:
+    """Add the `%%cpp` and `%%cuda` cells to an IPython shell. `%load_ext cppyy_cuda` calls this."""
     importlib.import_module("cppyy_cuda.notebook.magics").load(shell)
 
 
 def _is_command_line() -> bool:
-    """`doctor` has to start even where cppyy or Numba cannot be imported."""
+    """Return whether this process is the `cppyy-cuda` command, whose `doctor` must start even if cppyy is broken."""
     program, *arguments = sys.argv or [""]
     as_module = program == "-m" and sys.orig_argv[-len(arguments) - 1] in (__name__, f"-m{__name__}")
     return as_module or os.path.basename(program) == "cppyy-cuda"
@@ -75,6 +80,7 @@ def _is_command_line() -> bool:
 def _start() -> None:
     if reason := platforms.why_unsupported():
         raise ImportError(reason)
+    temporary.remove_abandoned()
     collecting = gc.isenabled()
     gc.disable()  # it would walk Numba's many objects again and again, and find nothing
     try:

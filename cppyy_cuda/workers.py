@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, TypeVar, TypeVarTuple, cast
 
-from cppyy_cuda import temporary
+from cppyy_cuda import paths, temporary
 from cppyy_cuda.errors import CompileError
 
 MOST_BYTES = 4 << 30
@@ -53,11 +53,6 @@ class _Pool:
 _pools: dict[int, _Pool] = {}  # A fork must not talk to its parent's workers, so each process has a pool.
 
 
-def working_directory() -> str:
-    """Return the working directory's path. If it was deleted, that path leads nowhere, where `os.getcwd` raises."""
-    return os.readlink("/proc/self/cwd")
-
-
 def _take(pool: _Pool) -> subprocess.Popen[bytes]:
     with pool.lock:
         while pool.idle:
@@ -75,7 +70,7 @@ def start_ahead(*modules: str) -> None:
 
 
 def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
-    path = [os.path.join(working_directory(), folder) for folder in sys.path]
+    path = list(map(paths.absolute, sys.path))
     script = _START.format(path=path, folder=os.path.dirname(__file__), parent=os.getpid(), modules=modules)
     # In a session of its own, it does not get the Ctrl-C that is meant for the user's Python.
     return subprocess.Popen(

@@ -6,13 +6,13 @@ finds it undeclared, so that code which has its own `min` or `dim3` keeps it.
 """
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator
 
 from cppyy_cuda.cuda_cpp import cu_files
 from cppyy_cuda.cxx import include_directives, launch_syntax, lexer
 from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import cling, interrupts
 from cppyy_cuda.reflect.cuda import intrinsics, runtime_api
 from cppyy_cuda.reflect.journal import journal
@@ -85,7 +85,7 @@ def prepared(source: str) -> Iterator[str]:
     Declarations stay. Inline PTX, which Cling would reject, is hidden by macros only inside the `with` block.
     """
     interpreter.expect_a_kernel()
-    headers = list(journal.own_headers(source, os.getcwd()).values())
+    headers = list(journal.own_headers(source, working_directory()).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
     interpreter.expect_standard_names(text)
     if launch_syntax.OPENING in text:

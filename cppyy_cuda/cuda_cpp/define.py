@@ -14,6 +14,7 @@ from cppyy_cuda.cxx import launch_syntax, lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.diagnostics import MessageKind
 from cppyy_cuda.nvrtc.headers import is_under
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.cuda import cudadef_names
 from cppyy_cuda.reflect.journal import journal
@@ -113,7 +114,7 @@ def cudadef(source: str) -> None:
 
 
 def _define(source: str) -> None:
-    own_headers = list(journal.own_headers(source, os.getcwd()).values())
+    own_headers = list(journal.own_headers(source, working_directory()).values())
     # Text that was changed for NVRTC ends with this, by which it is known when it is given again.
     seal = f"\n// {digest(ascii([source, *own_headers]))}"
     if any(chunk.source == source or chunk.source.endswith(seal) for chunk in session.cuda_chunks):

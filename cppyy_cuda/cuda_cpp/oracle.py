@@ -41,6 +41,7 @@ _TOO_LARGE = {"1e30": "i8", "1L << 40": "i4", "1L << 20": "i2", "1L << 10": "i1"
 
 def _plain(name: str) -> str:
     name = re.sub(r"cuda::std::(?:\w+::)?(?=complex<(?:float|double)>$)", "std::", name)
+    name = re.sub(r"\bsigned (?=short|int|long)", "", name)  # NVRTC keeps the word where a typedef had it.
     return name.replace("__nv_bool", "bool")
 
 

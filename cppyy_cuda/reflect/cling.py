@@ -16,6 +16,7 @@ from pathlib import Path
 
 import cppyy
 
+from cppyy_cuda import paths
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.reflect import capture
 from cppyy_cuda.reflect.hosts import host
@@ -209,7 +210,7 @@ def finds_header(operand: str) -> bool:
 
 def added_include_dirs() -> list[str]:
     """Gives the folders of Cling's `-I` options in order, those of `cppyy.add_include_path` among them."""
-    return [os.path.abspath(flag[2:]) for flag in shlex.split(str(interpreter.GetIncludePath()))]
+    return [paths.absolute(flag[2:]) for flag in shlex.split(str(interpreter.GetIncludePath()))]
 
 
 @functools.cache

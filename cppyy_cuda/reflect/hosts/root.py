@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import cppyy
 
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import interrupts
 from cppyy_cuda.reflect.hosts.base import Host, Listener, interpreter
 from cppyy_cuda.reflect.journal import includes
@@ -155,7 +156,7 @@ class RootHost(Host):
         assert named
         if named[2] or not named[1] or re.search(r"\.so[\d.]*$", named[1]):
             return
-        folders = [os.getcwd(), *re.findall(r'-I"([^"]*)"', str(interpreter.GetIncludePath()))]
+        folders = [working_directory(), *re.findall(r'-I"([^"]*)"', str(interpreter.GetIncludePath()))]
         path = includes.first_file(named[1], folders)
         if not path:
             if error == _ACCEPTED and not cppyy.gbl.gSystem.FindDynamicLibrary(cppyy.gbl.TString(named[1]), True):

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from cppyy_cuda.cxx import include_directives
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import includes
@@ -108,7 +109,9 @@ def stale_answer(source: str, included: Sequence[Include]) -> str:
     """Gives a reason for refusal if Cling's answer to a `__has_include` in this text is no longer true, or else ""."""
     for operand in _probes(source, included):
         name = operand[1:-1]
-        folders = cling.added_include_dirs() if operand[0] == "<" else [os.getcwd(), *cling.added_include_dirs()]
+        folders = (
+            cling.added_include_dirs() if operand[0] == "<" else [working_directory(), *cling.added_include_dirs()]
+        )
         path = includes.first_file(name, folders)
         meanings = _paths_by_name[os.path.basename(name)]
         meanings.add(path and os.path.realpath(path))

@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import ambiguous_includes, includes
 from cppyy_cuda.reflect.journal.includes import Include
@@ -111,7 +112,7 @@ def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
     place = caller()
     with session.lock:
         session.chunks_by_caller[place] += 1
-        included = _own_includes(source, os.getcwd(), keep=True) if kind != "cudadef" else []
+        included = _own_includes(source, working_directory(), keep=True) if kind != "cudadef" else []
         folders = tuple(cling.added_include_dirs()) if "include" in source or "#import" in source else ()
         return Chunk(
             source,
@@ -122,7 +123,7 @@ def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
             shown_as=_shown_as.get(),
             include_dirs=folders,
             fault=ambiguous_includes.stale_answer(source, included) if kind != "cudadef" else "",
-            mistakable=ambiguous_includes.among_read(included, os.getcwd()),
+            mistakable=ambiguous_includes.among_read(included, working_directory()),
         )
 
 

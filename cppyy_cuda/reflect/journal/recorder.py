@@ -5,7 +5,6 @@ chunk are one transaction of the session, so neither a thread, a fork nor Ctrl-C
 input whose chunk cannot be made, every later kernel is refused: the device must never run other code than the host.
 """
 
-import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -13,6 +12,7 @@ from dataclasses import replace
 from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.cxx.include_directives import IncludeDirective
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import capture, cling, inventory
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.hosts import host
@@ -49,7 +49,7 @@ def _excerpt(source: str) -> str:
 
 
 def _may_change_packing(source: str) -> bool:
-    texts = [source.encode(), *journal.own_headers(source, os.getcwd()).values()]
+    texts = [source.encode(), *journal.own_headers(source, working_directory()).values()]
     return any(map(packing.may_change, texts))
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx import include_directives
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect.types import Named, digest
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
@@ -29,7 +30,7 @@ class Chunk:
     caller: tuple[str, int]  # The file and line of the Python that gave it.
     kind: str  # "cppdef", "cppexec" or "cudadef". An include is a "cppdef".
     headers: dict[str, bytes]  # The user's own headers that it may include, by real path.
-    directory: str = field(default_factory=os.getcwd)
+    directory: str = field(default_factory=working_directory)
     time_ns: int = field(default_factory=time.time_ns)  # A file that changed after this is not what Cling read.
     shown_as: tuple[str, int] | None = None  # If set, this is its `origin`.
     repeat: int = 0  # How many chunks came from the same line of Python before.

@@ -15,13 +15,14 @@ from pathlib import Path
 from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.inventory import Text
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.journal.records import Chunk
 
-_DIRECTORY = os.getcwd()  # Cling does not tell which it was in.
+_DIRECTORY = working_directory()  # Cling does not tell which it was in.
 _END_OF_START = "namespace __cppyy_internal { struct Sep; }"
 # These start calls, helpers, dictionaries, and statements, of which `Interference` finds those that matter.
 _WRITTEN_BY_CPPYY = re.compile(
