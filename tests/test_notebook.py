@@ -88,7 +88,7 @@ def test_helpers_follow_an_edit_and_compiled_kernels_do_not(device, tmp_path):
 
 def test_errors_operators_overloads_and_removal(tmp_path):
     script = """
-        from cppyy_cuda.reflect import journal
+        from cppyy_cuda.reflect.session import session
         cell("struct P { int a; };", "p")
         cell("P operator+(P x, P y) { return {x.a + y.a}; } double sqrt(P p) { return sqrt(double(p.a)); }", "ops")
         cell("int g(int) { return 1; } int h() { return 5; }", "g")

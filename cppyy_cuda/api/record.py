@@ -8,7 +8,7 @@ import numpy as np
 
 from cppyy_cuda.api import public
 from cppyy_cuda.api.dtype import dtype
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import proxies
 
 
 @public
@@ -17,7 +17,7 @@ def record(instance: object) -> np.void:
 
     Raises `TypeError` if `instance` is no C++ object or its class has no dtype, and `ValueError` for a null pointer.
     """
-    if not isinstance(instance, cling.Instance):
+    if not isinstance(instance, proxies.Instance):
         raise TypeError(f"record takes an instance of a C++ class, not {reprlib.repr(instance)}")
     element = dtype(type(instance))
     if not (address := cppyy.addressof(instance)):

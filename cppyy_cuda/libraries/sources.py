@@ -9,7 +9,6 @@ import glob
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from cppyy_cuda import settings
 from cppyy_cuda.libraries import compile_commands
@@ -141,11 +140,3 @@ def add_sources(paths: Paths, *, defines: settings.Defines = (), include_dirs: P
     `exclude` has globs for files and folders to leave out.
     """
     session.add_sources(gather(paths, defines, include_dirs, exclude))
-
-
-# Callers that have yet to move to the session's record.
-Source.environment = environment  # type: ignore[attr-defined]
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(session, {"added": "sources"}.get(name, name))

@@ -140,6 +140,3 @@ def start_of_cppyy_ns() -> int:
     title = getattr(cppyy.gbl, host.process_id_class).GetSessionProcessID().GetTitle()
     told = (uuid.UUID(str(title)).time - _UUID_EPOCH) * 100
     return told if start_of_process <= told <= time.time_ns() else start_of_process
-
-
-Found = LookupResult  # for callers that have yet to move
