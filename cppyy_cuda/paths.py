@@ -14,3 +14,8 @@ def working_directory() -> str:
 def absolute(path: str) -> str:
     """Return what `os.path.abspath` does, with `working_directory` as the base."""
     return os.path.normpath(os.path.join(working_directory(), path))
+
+
+def real_path(path: str) -> str:
+    """Return what `os.path.realpath` does, with `working_directory` as the base."""
+    return os.path.realpath(path if os.path.isabs(path) else os.path.join(working_directory(), path))

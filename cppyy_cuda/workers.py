@@ -1,7 +1,7 @@
 """Runs libclang and NVRTC in worker processes, so that one that runs away or crashes costs the user's process nothing.
 
 A module's function and its arguments go in by pickle, and its result or exception comes back. Idle workers wait in a
-pool. A watchdog thread in each ends it at the limit of memory or time, or once its parent has died. A worker imports
+pool. Watchdog threads in each end it at the limit of memory or time, or once its parent has died. A worker imports
 only the module of the function that it is given, and so neither cppyy nor Numba.
 """
 
@@ -133,17 +133,25 @@ def _resident_bytes() -> int:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def _watch(done: threading.Event, parent: int, most_bytes: int, most_seconds: float) -> None:
+def _watch(done: threading.Event, most_bytes: int, most_seconds: float) -> None:
     deadline = time.monotonic() + most_seconds
     while not done.wait(_LOOK_EVERY):
         if _resident_bytes() > most_bytes:
             os._exit(_OUT_OF_MEMORY)
-        if time.monotonic() > deadline or os.getppid() != parent:
+        if time.monotonic() > deadline:
             os._exit(_OUT_OF_TIME)
+
+
+def _end_with(parent: int) -> None:
+    """End this worker once its parent has died. The pipe would not tell, as a fork of the parent keeps it open."""
+    while os.getppid() == parent:
+        time.sleep(4 * _LOOK_EVERY)
+    os._exit(0)
 
 
 def serve(parent: int, modules: Sequence[str]) -> None:
     """Import the modules, and then answer the jobs of the process `parent` until it closes the pipe."""
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a compiler prints must not get among the answers.
     requests = os.fdopen(0, "rb")
@@ -152,7 +160,7 @@ def serve(parent: int, modules: Sequence[str]) -> None:
     while requests.peek(1):
         most_bytes, most_seconds, function, arguments = pickle.load(requests)
         done = threading.Event()
-        threading.Thread(target=_watch, args=(done, parent, most_bytes, most_seconds), daemon=True).start()
+        threading.Thread(target=_watch, args=(done, most_bytes, most_seconds), daemon=True).start()
         gc.disable()  # Most of what a job makes is its answer, so to look for garbage now would only delay that.
         try:
             os.chdir(f"/proc/{parent}/cwd")  # This works even if the directory was deleted.

@@ -12,6 +12,7 @@ from pathlib import Path
 from cppyy_cuda.cxx import include_directives, launch_syntax
 from cppyy_cuda.cxx.include_directives import IncludeDirective
 from cppyy_cuda.cxx.locations import quote, unquote
+from cppyy_cuda.paths import real_path
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import includes, journal
 from cppyy_cuda.reflect.types import digest
@@ -50,7 +51,7 @@ def spliced(source: str, is_wanted: Callable[[str], bool], origin: tuple[str, in
             as_written = text[include.start : include.end]
             if not (file := includes.first_file(include.name, (directory, *cling.added_include_dirs()))):
                 return as_written
-            path = os.path.realpath(file)
+            path = real_path(file)
             # The text around it no longer is in the folder where its name is first looked for.
             is_beside = directory and os.path.isfile(os.path.join(directory, include.name))
             by_path = f'#include "{path}"' if is_beside else as_written

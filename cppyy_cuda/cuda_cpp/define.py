@@ -14,7 +14,7 @@ from cppyy_cuda.cxx import launch_syntax, lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.diagnostics import MessageKind
 from cppyy_cuda.nvrtc.headers import is_under
-from cppyy_cuda.paths import working_directory
+from cppyy_cuda.paths import real_path, working_directory
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.cuda import cudadef_names
 from cppyy_cuda.reflect.journal import journal
@@ -77,7 +77,7 @@ def _for_nvrtc(chunk: Chunk, own_headers: list[bytes], earlier: library.CudaLibr
         return host_parts.SplitResult(chunk.source)
 
     spliced_before = cu_files.spliced_into(earlier.source)
-    nvidias = tuple(map(os.path.realpath, headers.nvidia_dirs()))
+    nvidias = tuple(map(real_path, headers.nvidia_dirs()))
 
     def is_the_files_own(path: str) -> bool:
         """A header that earlier code included as it is must stay an include, for its `#pragma once` to work."""

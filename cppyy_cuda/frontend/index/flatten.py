@@ -27,6 +27,7 @@ from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART, OutputPart
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.paths import real_path
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import ambiguous_includes, journal
@@ -187,7 +188,7 @@ class Flattener:
         earlier = [original for original, _ in state.history]
         run = self._run([*earlier, *originals], replace(self.start(), counter=state.counter))
         for (original, files), part in zip(state.history, run.parts, strict=False):
-            if not run.error and files != {os.path.realpath(path.removeprefix(run.root)) for path in part.files}:
+            if not run.error and files != {real_path(path.removeprefix(run.root)) for path in part.files}:
                 run = replace(
                     run, error=f"the includes at {original.origin[0]}:{original.origin[1]} now find other files"
                 )
@@ -206,7 +207,7 @@ class Flattener:
 
         def copied(name: str) -> str:
             """An absolute name is not searched for, so it must be changed to that of the copy."""
-            copy = root + os.path.realpath(name)
+            copy = root + real_path(name)
             return copy if root and os.path.isabs(name) and os.path.isfile(copy) else name
 
         text = preprocessor.silently([*state.macros.values(), "__COUNTER__ " * state.counter])
@@ -229,7 +230,7 @@ class Flattener:
         parts += [OutputPart() for _ in originals[len(parts) :]]
         undefined = output.undefined_in_conditions
         used = frozenset(name for part in parts for name in part.defined)
-        files = frozenset(os.path.realpath(path.removeprefix(root)) for part in parts for path in part.files)
+        files = frozenset(real_path(path.removeprefix(root)) for part in parts for path in part.files)
         return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used, files)
 
     def _chunk(self, original: Chunk, part: OutputPart, run: _Run) -> PreprocessedChunk:
@@ -306,7 +307,7 @@ class Flattener:
             dict(state.unreliable_macros),
         )
         for original, chunk in zip(originals, chunks, strict=True):
-            texts = {os.path.realpath(path): journal.snapshot(path) for path in chunk.include_deps.digests}
+            texts = {real_path(path): journal.snapshot(path) for path in chunk.include_deps.digests}
             read_once |= {path for path, text in texts.items() if mismatches.is_read_once(text)}
             for text in (original.source.encode(), *texts.values()):
                 pushes |= text.count(b"push_macro") != text.count(b"pop_macro")

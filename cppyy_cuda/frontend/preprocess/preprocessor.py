@@ -18,6 +18,7 @@ from cppyy_cuda.cxx import include_directives, literals
 from cppyy_cuda.cxx.locations import quote, unquote
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.paths import real_path
 from cppyy_cuda.reflect import cling
 
 # This is a token and no directive, as GCC tells which macros it has used only when it comes to the next token.
@@ -79,7 +80,7 @@ class PreprocessorOutput:
 
 def identity() -> tuple[object, ...]:
     """Gives a value that changes with the installed preprocessor, for keys of the disk cache. It starts no process."""
-    path = os.path.realpath(shutil.which(host_compiler.COMMAND) or "/")
+    path = real_path(shutil.which(host_compiler.COMMAND) or "/")
     return path, disk_cache.stamp(path)
 
 

@@ -13,6 +13,7 @@ from dataclasses import replace
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import OutputPart
+from cppyy_cuda.paths import real_path
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import ambiguous_includes, journal, packing
 from cppyy_cuda.reflect.journal.includes import Include
@@ -30,11 +31,11 @@ def ambiguous_include(original: Chunk, part: OutputPart, files: Iterable[str]) -
     for inclusion in part.inclusions:
         if inclusion.beside != original.directory:
             continue
-        path = os.path.realpath(os.path.join(original.directory, inclusion.name))
+        path = real_path(os.path.join(original.directory, inclusion.name))
         if os.path.isfile(path) and path not in original.headers:
             named_by_macros.append(Include(inclusion.name, "", path, is_relative=not os.path.isabs(inclusion.name)))
     ambiguous = original.mistakable | ambiguous_includes.among_read(named_by_macros, original.directory)
-    return next((path for path in files if os.path.realpath(path) in ambiguous), None) if ambiguous else None
+    return next((path for path in files if real_path(path) in ambiguous), None) if ambiguous else None
 
 
 def is_read_once(text: bytes) -> bool:
@@ -48,7 +49,7 @@ def skipped_copy(present: Iterable[str], read: frozenset[str]) -> str | None:
     `present` has the paths that were found, and `read` the real paths of those that were read. GCC takes two files with
     `#pragma once` for one if they have the same text and time.
     """
-    for path in sorted(set(map(os.path.realpath, present)) - read):
+    for path in sorted(set(map(real_path, present)) - read):
         text = journal.snapshot(path)
         if is_read_once(text) and any(journal.snapshot(other) == text for other in read) and cling.has_read(path):
             return path

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.paths import real_path
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.hosts import host
@@ -42,19 +43,19 @@ def is_unseen(file: str, known: frozenset[str]) -> bool:
         return host.inputs_at_start < int(number[1]) < cling.first_input()
     if not os.path.isabs(file):  # Cling keeps such a name, and the working directory may have changed since.
         directories = {chunk.directory for chunk in session.chunks}
-        paths = {os.path.realpath(os.path.join(directory, file)) for directory in directories}
+        paths = {real_path(os.path.join(directory, file)) for directory in directories}
         if any(map(cling.has_read, paths & known)):
             return False
     if not os.path.isfile(file):  # A `#line` has given this name, or a module that was built elsewhere.
         return not os.path.isabs(file) and not any(file in chunk.source for chunk in session.chunks)
-    path = os.path.realpath(file)
+    path = real_path(file)
     is_installed = headers.is_under(path, (*host.header_dirs(), journal.PACKAGE))
     return not (is_installed or path in known or headers.system().is_standard(file))
 
 
 def files_of(chunks: Iterable[PreprocessedChunk]) -> frozenset[str]:
     """Gives the real paths of the headers that were read for these chunks."""
-    return frozenset(os.path.realpath(path) for chunk in chunks for path in chunk.include_deps.digests)
+    return frozenset(real_path(path) for chunk in chunks for path in chunk.include_deps.digests)
 
 
 def defined_elsewhere(names: Iterable[str], chunk: PreprocessedChunk) -> set[str]:

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from cppyy_cuda.cxx import include_directives
-from cppyy_cuda.paths import working_directory
+from cppyy_cuda.paths import real_path, working_directory
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import includes
@@ -45,7 +45,7 @@ def _ambiguous(included: Sequence[Include], directory: str, read: Sequence[str])
 
     `read` has the name under which Cling first read each of its files.
     """
-    names_leading_to = Counter(os.path.realpath(os.path.join(directory, name)) for name in read)
+    names_leading_to = Counter(real_path(os.path.join(directory, name)) for name in read)
     by_file_name = defaultdict(list)
     for name in read:
         by_file_name[os.path.basename(name)].append(name)
@@ -114,7 +114,7 @@ def stale_answer(source: str, included: Sequence[Include]) -> str:
         )
         path = includes.first_file(name, folders)
         meanings = _paths_by_name[os.path.basename(name)]
-        meanings.add(path and os.path.realpath(path))
+        meanings.add(path and real_path(path))
         # Cling would remember our question too, so it is asked only about a name that has come or gone.
         if "" in meanings and len(meanings) > 1:
             is_there = bool(path) or any(os.path.isfile(f"{folder}/{name}") for folder in cling.system_include_dirs())

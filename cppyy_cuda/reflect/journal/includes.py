@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cppyy_cuda.cxx import include_directives
+from cppyy_cuda.paths import real_path
 
 
 class Include(NamedTuple):
@@ -45,7 +46,7 @@ def follow(
             if file is None:
                 yield Include(name, includer.path)
                 continue
-            path = os.path.realpath(file)
+            path = real_path(file)
             is_new = path not in texts
             if is_new:
                 texts[path] = read(path)

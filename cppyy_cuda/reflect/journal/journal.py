@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cppyy_cuda.paths import working_directory
+from cppyy_cuda.paths import real_path, working_directory
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import ambiguous_includes, includes
 from cppyy_cuda.reflect.journal.includes import Include
@@ -37,7 +37,7 @@ def header_text(path: str, read_at_ns: int) -> bytes | None:
 
     A file of which there is no copy yet is copied now, provided that it has not changed since.
     """
-    real, copies = os.path.realpath(path), session.header_copies
+    real, copies = real_path(path), session.header_copies
     if real not in copies and os.path.isfile(real) and os.stat(real).st_ctime_ns <= read_at_ns:
         copies.setdefault(real, Path(real).read_bytes())
     return copies.get(real)
@@ -45,7 +45,7 @@ def header_text(path: str, read_at_ns: int) -> bytes | None:
 
 def snapshot(path: str) -> bytes:
     """Gives our copy of a header, or no bytes if there is none."""
-    return session.header_copies.get(os.path.realpath(path), b"")
+    return session.header_copies.get(real_path(path), b"")
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx import include_directives
-from cppyy_cuda.paths import working_directory
+from cppyy_cuda.paths import real_path, working_directory
 from cppyy_cuda.reflect.types import Named, digest
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu")
@@ -115,7 +115,7 @@ class Source:
     def included_sources(self) -> frozenset[str]:
         """Gives the real paths of the source files beside it that it includes."""
         names = (each.name for each in include_directives.named(self.text) if each.name.endswith(SOURCE_SUFFIXES))
-        return frozenset(os.path.realpath(os.path.join(os.path.dirname(self.path), name)) for name in names)
+        return frozenset(real_path(os.path.join(os.path.dirname(self.path), name)) for name in names)
 
 
 @dataclass(frozen=True)

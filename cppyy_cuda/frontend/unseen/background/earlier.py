@@ -15,7 +15,7 @@ from pathlib import Path
 from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.paths import working_directory
+from cppyy_cuda.paths import real_path, working_directory
 from cppyy_cuda.reflect import cling, inventory
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.inventory import Text
@@ -52,7 +52,7 @@ def _name_in_c_include(text: Text, files: Sequence[str]) -> str | None:
     """
     length = text.size - len(_AS_C.format("") + "\n")
     own = [path for path in files if os.path.isfile(path) and not headers.system().is_standard(path)]
-    own = [path for path in own if not headers.is_under(os.path.realpath(path), host.header_dirs())]
+    own = [path for path in own if not headers.is_under(real_path(path), host.header_dirs())]
     fitting = {path for path in own if len(path) == length or length > 0 and path[-length - 1 : -length] == "/"}
     if len(fitting) > 1:
         written = {path: Path(path).read_text("latin-1") for path in own}

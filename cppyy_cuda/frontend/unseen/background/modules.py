@@ -17,6 +17,7 @@ import cppyy
 
 from cppyy_cuda.cxx import include_directives, lexer, type_names
 from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.paths import real_path
 from cppyy_cuda.reflect import class_info, cling, inventory, proxies
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.inventory import LookupResult
@@ -93,7 +94,7 @@ class ImplicitHeaders:
         names += self._files_behind(text)
         folders = cling.added_include_dirs()
         paths = (first_file(name, folders) for name in names)
-        new = [path for path in dict.fromkeys(map(os.path.realpath, filter(None, paths))) if path not in self.included]
+        new = [path for path in dict.fromkeys(map(real_path, filter(None, paths))) if path not in self.included]
         new = [path for path in new if not headers.system().is_standard(path) and self._may_be_added(path)]
         self.included.update(new)
         source = "".join(f'#include "{path}"\n' for path in new)
