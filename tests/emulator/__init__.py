@@ -8,7 +8,7 @@ link that made it.
 |---|---|
 | `build.py` | Compiles the library, once for each version of its source |
 | `hooks.py`, `startup/` | Load it into this process, and into each Python that this one starts |
-| `links.py` | Records each link, and gives the PTX behind a cubin |
+| `links.py`, `device_runtime.ptx` | Records each link, and gives the PTX behind a cubin |
 | `log.py` | Reads what the emulator has run, and what it did not know |
 | `plugin.py`, `counts.py` | Skip and count pytest's tests by that log, and check the count against its floor |
 | `cpp/libcuda.cpp`, `api_*.h`, `device.h`, `streams.h` | The driver's API, and the order in which work runs |

@@ -33,7 +33,11 @@ class Link:
     def ptx(self):
         texts = [code for kind, code in self.inputs if kind == "ptx"]
         modules = [code for kind, code in self.inputs if kind == "ltoir"]
-        return [_link_to_ptx(modules, self.options), *texts] if modules else texts
+        if modules:
+            texts.insert(0, _link_to_ptx(modules, self.options))
+        if any(b"cudaCG" in text for text in texts):
+            texts.append(Path(__file__).with_name("device_runtime.ptx").read_bytes())
+        return texts
 
     @property
     def may_contract(self):
