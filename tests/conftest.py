@@ -1,11 +1,14 @@
 import importlib.util
 import os
+import re
+import sys
 
 import emulator
 
 # CUDA's packages must find the emulator in the driver's place when they are imported.
 if emulator.is_wanted():
     emulator.start()
+    sys.modules.update(cupy=None, torch=None)  # Their kernels are machine code, so their tests skip.
 
 import messages
 import pytest
@@ -14,14 +17,18 @@ from support import ERRORS, Target
 pytest_plugins = ["emulator.plugin"]
 os.environ.setdefault("CPPYY_CRASH_QUIET", "1")
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+MAY_SKIP_IN_CI = re.compile("the emulator|could not import '(cupy|torch)'")
 collect_ignore = [] if importlib.util.find_spec("ROOT") else ["test_root.py"]
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
-        report.outcome, report.longrepr = "failed", f"only GPU tests may skip in CI: {report.longrepr}"
+    if report.skipped and os.environ.get("CI") and not MAY_SKIP_IN_CI.search(str(report.longrepr)):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"only a test that needs a real GPU may skip in CI: {report.longrepr}",
+        )
     return report
 
 

@@ -58,13 +58,6 @@ def program_of(body, *args, **options):
     return programs[-1]
 
 
-def note_device_value():
-    """Counts the running test, also from a process that it started, among those that checked a device value."""
-    if tally := os.environ.get("CPPYY_CUDA_TALLY"):
-        with open(tally, "a") as file:
-            print(os.environ["PYTEST_CURRENT_TEST"], file=file)
-
-
 @dataclass
 class Target:
     name: str
@@ -81,7 +74,7 @@ class Target:
             cuda.jit(body, **options)[1, threads](out, *args)
         return out
 
-    def gives(self, body, expected, *args, rtol=1e-12, must_fold=False, **options):
+    def gives(self, body, expected, *args, rtol=1e-12, **options):
         """A value takes a launch, so here the target that otherwise only links runs on the device."""
         assert len(expected), "there is no value to check"
         runner = Target("gpu") if self.name == "link" else self

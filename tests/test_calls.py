@@ -5,6 +5,7 @@ import ctypes
 import cppyy
 import numpy as np
 import pytest
+from numba import cuda
 from support import cpp, run_python
 
 INTEGERS = "signed char,unsigned char,short,unsigned short,int,unsigned,long,unsigned long,long long,unsigned long long"
@@ -197,7 +198,7 @@ def test_other_arrays_are_refused(target, array, word):
         out[0] = ns.first(a)
 
     if target.name == "gpu" and not array.flags.forc:
-        array = pytest.importorskip("cupy").zeros(4)[::2]
+        array = cuda.to_device(np.zeros(4))[::2]
     target.refuses(body, word, args=(array,))
 
 

@@ -8,15 +8,15 @@ import shutil
 
 import cppyy_cuda  # isort: skip
 import cppyy
+import emulator
 import numba
 import numpy as np
 import pytest
 from cppyy import gbl
 from cuda.bindings import nvjitlink
-from folding import fold
 from isolation import isolated
 from numba import cuda
-from support import CC, ROOT, cpp, link, note_device_value, run_python
+from support import CC, ROOT, Target, cpp, link, run_python
 
 from cppyy_cuda.jit.backends.numba_cuda import linking
 from cppyy_cuda.shipping import package_folder
@@ -34,17 +34,14 @@ bool is_small(short n) { return n < 5; }
 """
 
 
-def run_with(code, name, signature, argument, target):
+def run_with(code, name, signature, argument):
     """Calls the function from a kernel that knows nothing of cppyy."""
     function = cuda.declare_device(name, signature, link=[code], abi="c")
 
     def body(out, x):
         out[0] = function(x)
 
-    if target == "link":
-        return cppyy_cuda.compile(body, (F8[::1], signature.args[0]), cc=CC).cubin[:4] == b"\x7fELF"
     cuda.jit(body)[1, 1](out := np.zeros(1), argument)
-    note_device_value()
     return out[0]
 
 
@@ -65,7 +62,7 @@ def test_a_device_function_is_complete(device, form, name, signature, argument, 
     assert re.findall(r"\.extern \.\w+.*?(\w+)\s*[(;\[]", compiled.ptx) in ([], ["__assertfail"])
     assert re.findall(r"\.visible \.func.*?(\w+)\(\n", compiled.ptx) == [compiled.name]
     code = cuda.PTXSource(compiled.ptx.encode()) if form == "ptx" else cuda.LTOIR(compiled.ltoir)
-    assert run_with(code, compiled.name, signature, argument, device.name) == (device.name == "link" or expected)
+    assert run_with(code, compiled.name, signature, argument) == expected
 
 
 @pytest.mark.parametrize(("name", "words"), [("counted", "writes to .*calls"), ("looked_up", "table cannot be frozen")])
@@ -84,9 +81,10 @@ def test_numbas_own_compile_functions_give_complete_code():
         out[0] = ns.amplify(out[0])
 
     ptx, result = cuda.compile_ptx(louder, (F8,), device=True, cc=CC, abi="c")
-    assert result == F8 and ".extern" not in ptx and run_with(cuda.PTXSource(ptx.encode()), "louder", F8(F8), 1, "link")
+    assert result == F8 and ".extern" not in ptx
+    assert run_with(cuda.PTXSource(ptx.encode()), "louder", F8(F8), 1) == louder(1.0)
     (code,), _ = cuda.compile_all(louder, (F8,), cc=CC)
-    assert run_with(cuda.LTOIR(code), "louder", F8(F8), 1, "link")
+    assert run_with(cuda.LTOIR(code), "louder", F8(F8), 1) == louder(1.0)
     assert ".extern" not in cuda.compile(louder, (F8,), cc=CC, abi="numba")[0]
     assert ".visible .entry" in cuda.compile_ptx(kernel, (F8[::1],), cc=CC)[0]
     code = cuda.compile(kernel, (F8[::1],), cc=CC, device=False, abi="numba", output="ltoir")[0]
@@ -159,7 +157,7 @@ def test_exported_functions_are_inlined_with_their_frozen_globals(folder, monkey
     def with_bodies(out, bodies):
         out[0] = shipped.weight(bodies)
 
-    assert fold(body, 5) == {0: 6, 1: np.float32(0.1) ** 2, 2: 0.1**2, 3: 0, 4: 29}
+    Target("gpu").gives(body, [6, np.float32(0.1) ** 2, 0.1**2, 0, 29], rtol=0)
     bodies = numba.from_dtype(shipped.dtypes["Body"])[::1]
     assert "call" not in cppyy_cuda.compile(with_bodies, (F8[::1], bodies), cc=CC).ptx
     try:  # The words around the package's own are Numba's, so the rules for our messages do not apply.
@@ -175,7 +173,6 @@ def test_exported_functions_are_inlined_with_their_frozen_globals(folder, monkey
 @pytest.mark.gpu
 def test_a_package_runs_where_cppyy_cannot_be_imported(folder):
     assert run_python(USER, folder).stdout == "45.0 [[1.0, 0.0], [1.0, 0.0]]\n"
-    note_device_value()
 
 
 def test_a_toolkit_that_is_too_old_is_told_the_versions(folder, tmp_path, monkeypatch):
@@ -191,7 +188,7 @@ def test_a_toolkit_that_is_too_old_is_told_the_versions(folder, tmp_path, monkey
         out[0] = newer.amplify(1.0)
 
     with pytest.raises(Exception, match=r"compiled with CUDA 99\.1.*This one is 1\d\.\d"):
-        fold(body, 1)
+        link(body)
 
 
 def test_the_loader_checks_its_format_version(folder, tmp_path, monkeypatch):
@@ -220,7 +217,7 @@ def test_packages_of_format_version_1_run(device, monkeypatch):
     assert old_inlined.__format_version__ == 1
     if nvjitlink.version()[0] != 13:
         with pytest.raises(Exception, match=r"compiled with CUDA 13\.0"):
-            fold(inlined, 2)
+            link(inlined)
         return
     device.gives(inlined, [6, np.float32(0.1) ** 2])
     device.gives(others, [15, 4], np.array([(3, [0, 0, 5])], old_inlined.dtypes["old::Body"]))
@@ -333,15 +330,14 @@ def other_libraries():
 
 
 RAW_OPERATOR = """
-    import cppyy_cuda, cppyy, numba, numpy as np
-    from numba import cuda
+    import cppyy_cuda, cppyy, emulator, numba, numpy as np
     cppyy.cppdef("double power = 2; double mix(double a, double b) { return std::pow(a, power) + b; }")
 
     def mixing(a, b, result):
         result[0] = cppyy.gbl.mix(a[0], b[0])
 
     compiled = cppyy_cuda.compile(mixing, (numba.types.CPointer(numba.float64),) * 3, device=True)
-    if cuda.is_available():
+    if not emulator.is_on():
         import cupy
         from cuda import compute
         from cuda.compute.op import RawOp
@@ -361,4 +357,4 @@ RAW_OPERATOR = """
 def test_an_operator_for_cuda_compute(tmp_path):
     search = f"{other_libraries()}:{ROOT}:{os.environ.get('PYTHONPATH', '')}"
     printed = run_python(RAW_OPERATOR, tmp_path, env={"PYTHONPATH": search}).stdout
-    assert printed == "[0.0, 2.0, 6.0, 12.0]\n" if cuda.is_available() else "ELF" in printed
+    assert "ELF" in printed if emulator.is_on() else printed == "[0.0, 2.0, 6.0, 12.0]\n"
