@@ -87,13 +87,22 @@ def test_host_code_on_any_other_path_is_refused_with_the_remedy(name):
     assert 'host_code="stop"' in isolated(run_where_it_may_fail, REACHED[name], {})
 
 
-@pytest.mark.parametrize(
-    "name", ["after which the function goes on", "that has no definition", "whose result is an object"]
-)
+@pytest.mark.parametrize("name", ["after which the function goes on", "that has no definition"])
 @pytest.mark.gpu
 def test_host_code_can_be_made_a_stop(name):
     outcome = isolated(run_where_it_may_fail, REACHED[name], {"host_code": "stop"})
     assert "runs only on the host" in outcome
+
+
+def stop_of_a_good_argument(source):
+    with pytest.raises(RuntimeError) as caught:
+        run_where_it_may_fail(source, {"host_code": "stop"})
+    return str(caught.value)
+
+
+@pytest.mark.gpu
+def test_a_function_that_cannot_be_compiled_can_be_made_a_stop():
+    assert "two cannot be compiled" in isolated(stop_of_a_good_argument, REACHED["whose result is an object"])
 
 
 def test_a_stop_does_not_stand_for_a_write():

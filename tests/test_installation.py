@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 
+import emulator
 import pytest
 from support import ROOT, run_python
 
@@ -71,19 +72,15 @@ def test_an_exported_wheel_needs_no_cppyy(tmp_path):
         def kernel(values, out):
             out[cuda.grid(1)] = smoothing_device.mean(values, 1, cuda.grid(1))
 
-        if cuda.is_available():
-            cuda.jit(kernel)[1, 3](np.array([0.0, 3, 6]), out := np.zeros(3))
-            print(out)
-        else:
-            import types, numba.cuda.dispatcher
-            numba.cuda.dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=(9, 0))
-            parts, _ = cuda.compile_all(kernel, (numba.float64[::1],) * 2, device=False, abi="numba", cc=(9, 0))
-            objects = [ObjectCode.from_ltoir(getattr(part, "data", part)) for part in parts]
-            options = LinkerOptions(arch="sm_90", link_time_optimization=True, ptx=True)
-            ptx = Linker(*objects, options=options).link("ptx").code.decode()
-            print("div.rn.f64" in ptx and "call" not in ptx)
+        cuda.jit(kernel)[1, 3](np.array([0.0, 3, 6]), out := np.zeros(3))
+        print(out)
+        parts, _ = cuda.compile_all(kernel, (numba.float64[::1],) * 2, device=False, abi="numba", cc=(9, 0))
+        objects = [ObjectCode.from_ltoir(getattr(part, "data", part)) for part in parts]
+        options = LinkerOptions(arch="sm_90", link_time_optimization=True, ptx=True)
+        ptx = Linker(*objects, options=options).link("ptx").code.decode()
+        print("div.rn.f64" in ptx and "call" not in ptx)
         """
-    assert run_python(script, tmp_path).stdout in ("[1.5 3.  4.5]\n", "True\n")
+    assert run_python(script, tmp_path).stdout == "[1.5 3.  4.5]\nTrue\n"
 
 
 def test_doctor():
@@ -130,7 +127,9 @@ def test_doctor_sees_mixed_wheels():
 
 @pytest.mark.parametrize("example", ["noise", "raytracer", "monte_carlo"])
 def test_example(example, tmp_path):
-    done = command(ROOT / "examples" / f"{example}.py", folder=tmp_path)
+    # Their kernels would take the emulator many minutes, so they do what they do for a user with no GPU.
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if emulator.is_on() else {}
+    done = command(ROOT / "examples" / f"{example}.py", folder=tmp_path, **hidden)
     if "stb_perlin.h' file not found" in done.stderr:
         pytest.skip("stb is not installed")
     assert done.returncode == 0, done.stderr

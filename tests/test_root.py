@@ -5,7 +5,6 @@ import re
 import pytest
 from support import ROOT as REPOSITORY
 from support import run_python
-from test_manual import LINK_INSTEAD_OF_LAUNCHING
 
 START = """
 import ROOT, cppyy_cuda
@@ -140,7 +139,7 @@ refused("ROOT.number()", "another n.h")
 
 def test_the_manuals_snippet(tmp_path):
     (snippet,) = re.findall(r"```py\n(.*?)```", (REPOSITORY / "docs/hosts.md").read_text(), re.DOTALL)
-    run_python(f"import ROOT\n{LINK_INSTEAD_OF_LAUNCHING}\n{snippet}", tmp_path)
+    run_python(f"import ROOT\n{snippet}", tmp_path)
 
 
 def test_the_example_of_invariant_masses(tmp_path):
