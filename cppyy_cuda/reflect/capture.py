@@ -15,12 +15,12 @@ import cppyy
 from cppyy_cuda.reflect.session import session
 
 
-class Captured(Protocol):
+class CapturedText(Protocol):
     err: str  # The diagnostics, once the capture has ended.
 
 
 @contextlib.contextmanager
-def diagnostics() -> Iterator[Captured]:
+def diagnostics() -> Iterator[CapturedText]:
     """Runs its body as a transaction of the session, and keeps what Cling prints meanwhile from the user."""
     with session.transaction(), cppyy._stderr_capture() as captured:
         yield captured

@@ -6,7 +6,7 @@ what is assumed. `entities.py` turns these objects into values that can be spell
 
 import gc
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import cppyy
 import cppyy.types
@@ -18,7 +18,7 @@ from cppyy_cuda.reflect.session import session
 
 # The types of cppyy's objects, for `isinstance`.
 Scope = cppyy.types.Scope  # A namespace or a class.
-Instance = cppyy.types.Instance
+Instance: TypeAlias = cppyy.types.Instance
 Overload = cppyy.types.Function
 FunctionTemplate = cppyy._backend.TemplateProxy
 ClassTemplate = cppyy._backend.Template

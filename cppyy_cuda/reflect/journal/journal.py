@@ -14,7 +14,6 @@ from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cppyy_cuda.paths import real_path, working_directory
 from cppyy_cuda.reflect import cling
@@ -212,8 +211,3 @@ def redefinitions(text: str) -> int:
 def digest() -> str:
     """Gives a hash of the whole journal, for keys of the disk cache."""
     return hashlib.sha256("".join(chunk.digest for chunk in session.chunks).encode()).hexdigest()
-
-
-# Callers that have yet to move to the session's record.
-def __getattr__(name: str) -> Any:
-    return getattr(session, {"libraries": "loaded_libraries", "PROCESS": "id"}.get(name, name))
