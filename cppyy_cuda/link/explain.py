@@ -26,6 +26,7 @@ from cppyy_cuda.nvrtc.diagnostics import MessageKind
 from cppyy_cuda.ptx.symbol_graph import Module, Step
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
 from cppyy_cuda.rewrite.workarounds import bases
@@ -118,7 +119,7 @@ class Explainer:
         if error is None:
             return self._error(f"NVRTC failed: {rejection.log.strip()[-500:]}", [], log=rejection.log)
         outermost = error.places[-1].file
-        shim = next((shim for shim in self.shims if f"<call {shim}>" == outermost), "")
+        shim = next((shim for shim in self.shims if generated.call_file(shim) == outermost), "")
         frames = self._python_frame(shim) + [self._frame(at) for at in reversed(error.places) if self._line(at)]
         cause, advice = f"The C++ cannot be compiled for the GPU: {error.message}", ""
         if missing := rejection.missing:
@@ -126,7 +127,7 @@ class Explainer:
             frames.append(self._frame(missing.place or missing.declaration.place))
         elif about_unseen_input := self._advice_on_unknown(error.message):
             cause = about_unseen_input
-        elif (class_name := outermost.partition("<layout of ")[2][:-1]) and bases.has_filled_a_tail(rejection.log):
+        elif (class_name := generated.class_checked_in(outermost)) and bases.has_filled_a_tail(rejection.log):
             cause = f"{bases.misplaced(class_name)}."
         elif class_name:
             cause = (

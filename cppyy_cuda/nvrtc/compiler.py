@@ -1,11 +1,14 @@
-"""Runs NVRTC, which needs no driver through these bindings, and reads its errors."""
+"""Runs NVRTC, NVIDIA's run-time compiler, which needs neither a driver nor a GPU.
+
+In come source text and options, and out come LTO-IR or PTX and the log. Each run is in a worker process, under its
+limits on memory and time, so a compile that runs away or crashes does not take the session with it.
+"""
 
 import ctypes
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from cuda import pathfinder
 from cuda.bindings import nvjitlink, nvrtc
@@ -18,8 +21,10 @@ from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 
 @dataclass(frozen=True)
 class Target:
-    arch: str  # as "90" or "90a"
-    lto: bool
+    """What a kernel's C++ is compiled for: the GPU, and those of the kernel's options that reach the C++."""
+
+    arch: str  # This is the compute capability, as "90" or "90a".
+    lto: bool  # The code is LTO-IR, to be optimised together with the Python at the link. Otherwise it is PTX.
     debug: bool = False
     lineinfo: bool = False
     fastmath: bool = False
@@ -27,6 +32,7 @@ class Target:
 
     @property
     def options(self) -> list[str]:
+        """The options that tell NVRTC so."""
         wanted = {
             "-dlto": self.lto,
             "-DCPPYY_CUDA_REPORTS_FAILURE": self.debug or self.raises,
@@ -38,29 +44,38 @@ class Target:
 
 @dataclass(frozen=True)
 class Output:
-    code: bytes | None  # None if it failed
+    """The result of one run of NVRTC."""
+
+    code: bytes | None  # This is None if the compile failed.
     log: str
 
     @property
     def errors(self) -> list[Diagnostic]:
+        """The errors in the log, in order."""
         return diagnostics.errors_in(self.log)
 
 
-def _checked(status: Any, *values: Any) -> Any:
+def _check(status: nvrtc.nvrtcResult) -> None:
     if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
         raise CompileError(f"NVRTC failed with {status.name}")
-    return values[0] if len(values) == 1 else values
 
 
-def _fetch(program: Any, get_size: Any, get: Any) -> bytes:
-    buffer = bytearray(_checked(*get_size(program)))
-    _checked(*get(program, buffer))
+def _fetch(
+    program: nvrtc.nvrtcProgram,
+    get_size: Callable[[nvrtc.nvrtcProgram], tuple[nvrtc.nvrtcResult, int]],
+    get: Callable[[nvrtc.nvrtcProgram, bytearray], tuple[nvrtc.nvrtcResult]],
+) -> bytes:
+    """Gives one output of a compiled program, by NVRTC's pair of functions for it."""
+    status, size = get_size(program)
+    _check(status)
+    buffer = bytearray(size)
+    _check(*get(program, buffer))
     return bytes(buffer)
 
 
 @functools.cache
 def check_the_linker() -> None:
-    """An older one rejects NVRTC's code, with a message that does not say why."""
+    """Raises `CompileError` if nvJitLink cannot link this NVRTC's code. Its own message would not say why."""
     linker, own = tuple(nvjitlink.version()), version()
     if linker < own or linker[0] != own[0]:
         raise CompileError(
@@ -71,21 +86,24 @@ def check_the_linker() -> None:
 
 @functools.cache
 def version() -> tuple[int, int]:
-    return tuple(_checked(*nvrtc.nvrtcVersion()))
+    """Gives NVRTC's major and minor version."""
+    status, major, minor = nvrtc.nvrtcVersion()
+    _check(status)
+    return major, minor
 
 
 @functools.cache
 def identity() -> tuple[object, ...]:
-    """Tells builds of the CUDA compilers apart, without starting one."""
+    """Gives a value for cache keys that changes whenever NVRTC, nvJitLink or NVVM does."""
     paths = [pathfinder.load_nvidia_dynamic_lib(name).abs_path or "" for name in ("nvrtc", "nvJitLink", "nvvm")]
     return tuple((path, disk_cache.stamp(path)) for path in paths)
 
 
 @functools.cache
 def usual_arch() -> str:
-    """For questions that come before any kernel: the first GPU's, or a recent one.
+    """Gives the architecture to use before any kernel has named one: the first GPU's, or "90" if there is none.
 
-    It asks the management library, as no fork of a process that has started CUDA can use it.
+    It asks NVML and not the driver, as no fork of a process that has initialised CUDA can use it.
     """
     device, major, minor = ctypes.c_void_p(), ctypes.c_int(), ctypes.c_int()
     try:
@@ -103,14 +121,13 @@ def usual_arch() -> str:
 
 @functools.cache
 def _make_room_for_precompiled_headers() -> None:
-    nvrtc.nvrtcSetPCHHeapSize(2 << 30)  # address space, not memory; CUB overflows the default
+    nvrtc.nvrtcSetPCHHeapSize(2 << 30)  # This reserves only addresses. CUB overflows the default size.
 
 
 def run(source: bytes, options: Sequence[str]) -> Output:
-    """Compiles source in a worker, to LTO-IR if the options say `-dlto`, and otherwise to PTX.
+    """Compiles a source, to LTO-IR if the options say `-dlto` and otherwise to PTX.
 
-    Errors in the source are in the output. Raises `CompileError` if NVRTC rejects an option, as it then reads no
-    source.
+    Errors in the source are in the output, and are not raised. Raises `Overrun` if NVRTC passes a limit or crashes.
     """
     # NVRTC's own cache would start CUDA in the worker.
     output: Output = workers.run("NVRTC", _run_here, source, [*options, "--no-cache"])
@@ -122,7 +139,7 @@ def run(source: bytes, options: Sequence[str]) -> Output:
 
 
 def code_of(source: str, options: Sequence[str]) -> bytes:
-    """Compiles text of our own, in which an error is no fault of the user's C++."""
+    """Compiles generated text that has none of the user's C++, and gives its code. Any error raises `CompileError`."""
     output = run(source.encode(), options)
     if output.code is None:
         raise CompileError(f"NVRTC failed: {output.log.strip()[-500:]}", output.log)
@@ -132,7 +149,8 @@ def code_of(source: str, options: Sequence[str]) -> bytes:
 def _run_here(source: bytes, options: Sequence[str]) -> Output:
     if "--pch" in options:
         _make_room_for_precompiled_headers()
-    program = _checked(*nvrtc.nvrtcCreateProgram(source, b"<kernel's C++>", 0, [], []))
+    status, program = nvrtc.nvrtcCreateProgram(source, b"<kernel's C++>", 0, [], [])
+    _check(status)
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [os.fsencode(option) for option in options])
         log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")

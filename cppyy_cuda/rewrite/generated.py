@@ -24,6 +24,7 @@ from cppyy_cuda.reflect.types import Array, Class
 
 ADDRESS_TABLE_KERNEL = "cppyy_cuda_catalogue"
 BASES_KERNEL = "cppyy_cuda_check_bases"
+_LAYOUT_OF = "<layout of "
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,20 @@ class _Entry(NamedTuple):
     call: str
 
 
+def call_file(shim_name: str) -> str:
+    """Gives the file name that NVRTC reports for an error in this shim."""
+    return f"<call {shim_name}>"
+
+
+def _layout_file(class_name: str) -> str:
+    return f"{_LAYOUT_OF}{class_name}>"
+
+
+def class_checked_in(file: str) -> str:
+    """Gives the class whose layout checks have this file name in NVRTC's errors, or nothing for any other file."""
+    return file[len(_LAYOUT_OF) : -1] if file.startswith(_LAYOUT_OF) else ""
+
+
 def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
     """Gives the lines that fail to compile if one of these types has another layout than on the host."""
     lines = [layout_check.TEMPLATE]
@@ -102,7 +117,7 @@ def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
         ctype = ctype.innermost if isinstance(ctype, Array) else ctype
         if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in pointer_maps.name_of(ctype)):
             spelled = name if name.startswith("cppyy_cuda_type") else pointer_maps.name_of(ctype)
-            lines.append(f"#line 1 {quote(f'<layout of {ctype.name}>')}")
+            lines.append(f"#line 1 {quote(_layout_file(ctype.name))}")
             conditions = [*layout_check.conditions(ctype, spelled)]
             if not is_cuda:
                 conditions += layout_check.virtual_base_conditions(spelled)
@@ -138,7 +153,7 @@ def tail(shims: Iterable[Shim], transferred: frozenset[str], address_table: Addr
     is refused.
     """
     lines = _layout_checks(sorted(transferred))
-    lines += [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
+    lines += [f'#line 1 "{call_file(shim.name)}"\n{shim.device_source}' for shim in shims]
     lines += _base_checks("".join(lines), transferred)
     text = "\n".join([*lines, address_table.source(), ""])
     return decode(f'#line 1 "<types>"\n{definitions.needed_by(text)}\n{text}')
@@ -149,13 +164,11 @@ def cuda_tail(shims: Iterable[Shim]) -> str:
 
     Every class in the shims is checked: it may be one that the host has too, and Numba has made room for each.
     """
-    calls = [f'#line 1 "<call {shim.name}>"\n{shim.device_source}' for shim in shims]
+    calls = [f'#line 1 "{call_file(shim.name)}"\n{shim.device_source}' for shim in shims]
     classes = [
         ctype for ctype in definitions.types_in("".join(calls), cuda=True) if isinstance(ctype, Class) and ctype.size
     ]
     checks = _layout_checks((cls.spelling for cls in classes if not cls.cuda_only), is_cuda=True)
     for cls in (cls for cls in classes if cls.cuda_only):
-        checks.append(
-            f"#line 1 {quote(f'<layout of {cls.name}>')}\nstatic_assert(sizeof({cls.spelling}) == {cls.size});"
-        )
+        checks.append(f"#line 1 {quote(_layout_file(cls.name))}\nstatic_assert(sizeof({cls.spelling}) == {cls.size});")
     return "\n".join([*checks, *calls, ""])
