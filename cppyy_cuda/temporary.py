@@ -80,6 +80,12 @@ class Folder:
         self._files.setdefault(str(path.parent), {})[path.name] = content
         return str(path)
 
+    def free_bytes(self) -> int:
+        """Return how much more the folder's disk can take."""
+        with _naming_tmpdir():
+            self._lock()
+            return shutil.disk_usage(self.path).free
+
     def _lock(self) -> None:
         """Make the folder and lock it, unless that is so already. Another process may be removing it meanwhile."""
         path = Path(self.path, _LOCK)

@@ -37,6 +37,7 @@ _AS_DEVICE_FUNCTIONS = "".join(
 )
 _MOST_ANSWERS = 2048
 _answers: dict[str, str] = {}  # These are the latest logs of `ask`, in case there is no disk cache.
+_ROOM_TO_PRECOMPILE = 1 << 30  # One header of CUB takes 280 MB, and NVRTC crashes if the disk fills up.
 _END = "<end of the question>"
 _LINE = re.compile(r'#line (\d+) "(.*)"')
 
@@ -120,7 +121,9 @@ class CudaLibrary:
         # Warnings carry answers, and tell of each use of host code.
         options += [option for option in settings.current.nvrtc_options if option not in ("-w", "--disable-warnings")]
         if precompiled:
-            options += ["--pch", f"--pch-dir={folder.path}", "--pch-messages=false", "--brief-diagnostics=true"]
+            options += ["--brief-diagnostics=true"]
+            if folder.free_bytes() > _ROOM_TO_PRECOMPILE:
+                options += ["--pch", f"--pch-dir={folder.path}", "--pch-messages=false"]
         # The declaration ends what is precompiled.
         text = f'#include "{os.path.join(folder.path, "library.h")}"\nstruct cppyy_cuda_End;\n{tail}'
         output = compiler.run(f"{_AS_DEVICE_FUNCTIONS if is_launched else ''}{text}".encode(), options)
