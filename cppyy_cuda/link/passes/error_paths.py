@@ -125,11 +125,9 @@ class _ErrorPaths:
         """
         for instruction in block.instructions[: self.stop_in(block)]:
             callee = self.module.symbols.get(_callee(instruction))
-            if (
-                callee
-                and (callee.is_noreturn or callee.name.endswith("_last"))
-                or instruction.opcode in ("ret", "exit")
-            ):
+            # rewrite/render.py gives this suffix to the undefined function in a stub that does not return.
+            never_returns = callee and (callee.is_noreturn or callee.name.endswith("_last"))
+            if never_returns or instruction.opcode in ("ret", "exit"):
                 return True
         return False
 
