@@ -9,7 +9,6 @@ from typing import Any
 from numba.cuda import config
 
 from cppyy_cuda.frontend.unseen import background
-from cppyy_cuda.marshal import from_sources, functions, static_storage
 from cppyy_cuda.reflect.journal import recorder
 from cppyy_cuda.reflect.session import session
 
@@ -42,16 +41,6 @@ def _prepared(source: str) -> AbstractContextManager[str]:
 
 # The C++ that cppyy is given is recorded, and may use CUDA's built-in names.
 recorder.start(_prepared)
-
-# A pointer may lead to one of its variables or functions, or to what only a source file defines.
-static_storage.sources_of_variables.append(_later("frontend.index.host_symbols:variables"))
-functions.sources_of_symbols.append(_later("frontend.index.host_symbols:function_symbols"))
-from_sources.answers = from_sources.Answers(
-    _later("libraries.source_answers:function_at"),
-    _later("libraries.source_answers:class_named"),
-    _later("libraries.source_answers:static_at"),
-    lambda: len(session.sources),
-)
 
 if config.ENABLE_CUDASIM:
     from cppyy_cuda.jit import simulator

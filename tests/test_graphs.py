@@ -14,6 +14,7 @@ from support import ERRORS, cpp
 
 import cppyy_cuda
 from cppyy_cuda.jit import values
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.marshal.image import Destination, Image
 
 COUNT = int(os.environ.get("CPPYY_CUDA_PROGRAMS", "0"))
@@ -36,7 +37,7 @@ def made(seed, *, with_statics):
 
 def relocated(instances):
     """Gives the instances as they are in a copy of their image, and the memory of that copy."""
-    image = Image([values.root_of(instance)[1] for instance in instances])
+    image = Image([values.root_of(instance)[1] for instance in instances], pointer_maps)
     gathered, plain = image.gather(whole=True)
     memory = np.zeros(image.linked_size + image.plain_size + image.align, np.uint8)
     start = -memory.ctypes.data % image.align

@@ -11,6 +11,7 @@ from test_graphs import relocated
 
 import cppyy_cuda
 from cppyy_cuda.jit import values
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.marshal.image import Image
 
 GPU = Target("gpu")
@@ -108,7 +109,7 @@ REFUSED_AT_LAUNCH = {
 def test_a_host_pointer_is_refused_only_if_it_is_read(device, name):
     source, label = REFUSED_AT_LAUNCH[name]
     h = cpp(source).H()
-    assert any(lead.label.endswith(label) for lead in Image([values.root_of(h)[1]]).findings.unfollowed)
+    assert any(lead.label.endswith(label) for lead in Image([values.root_of(h)[1]], pointer_maps).findings.unfollowed)
     device.refuses(call_t, label, args=(h, 2))
     device.gives(ignore, [1], h)
 

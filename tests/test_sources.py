@@ -149,7 +149,7 @@ def loading(target):
     assert cppyy.gbl.t(3) == 137
     Target(target).gives(calling_t, [137])
     mirrors = program_of(calling_t).variables.mirrors.values()
-    assert sorted(ctypes.c_int.from_address(m.home.address).value for m in mirrors) == [7, 20]
+    assert sorted(ctypes.c_int.from_address(m.on_host.address).value for m in mirrors) == [7, 20]
     with pytest.raises(cppyy_cuda.CompileError, match="already loaded"):
         cppyy_cuda.load_sources(".", defines={"BASE": 3}, exclude="tests")
 

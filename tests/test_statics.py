@@ -11,6 +11,7 @@ from isolation import Python, isolated, program
 from numba import cuda
 from support import ERRORS, Target, cpp, link, program_of
 
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.marshal.image import Image
 
 CONFIG = "struct Config { double k = 1; };"
@@ -89,7 +90,8 @@ def _values_that_travel(case):
     case.define()
     mirrors = program_of(call_t, 3).variables.mirrors.values()
     data = b"".join(
-        ctypes.string_at(start, end - start) for start, end in Image([m.root for m in mirrors]).blocks().tolist()
+        ctypes.string_at(start, end - start)
+        for start, end in Image([m.root for m in mirrors], pointer_maps).blocks().tolist()
     )
     return struct.unpack_from(f"{len(data) // 8}d", data) + struct.unpack_from(
         f"{len(data) // 8 - 1}d", data + bytes(8), 4

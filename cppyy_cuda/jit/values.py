@@ -22,7 +22,8 @@ from cppyy_cuda.jit.backends.protocols import BoxingContext, TypeofContext
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
 from cppyy_cuda.launch.resident import Resident, Writable
-from cppyy_cuda.marshal import image, pointer_maps
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.marshal import image
 from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import entities, linker_symbols, proxies
@@ -41,7 +42,7 @@ class DeviceCopy:
 
     def __init__(self, instance: proxies.Instance, *, writable: bool = False) -> None:
         cls, root = root_of(instance)
-        device_image = Image([root])
+        device_image = Image([root], pointer_maps)
         self._resident = Writable(device_image) if writable else Resident(device_image)
         self._instance = instance if writable else None
         self._numba_type_ = InstanceType(cls, device_image.schema(), writable)
@@ -87,7 +88,7 @@ def _typeof_instance(value: object, context: TypeofContext) -> types.Type:
     if type(value) in _plain_types:
         return _plain_types[type(value)]
     cls, root = root_of(value)
-    ty = InstanceType(cls, image.schema_of(root))
+    ty = InstanceType(cls, image.schema_of(root, pointer_maps))
     if is_plain(ty):
         _plain_types[type(value)] = ty
     return ty

@@ -1,4 +1,10 @@
-"""A program on one device, and what a launch takes beyond the launch."""
+"""A linked program on one device, and all that a launch does beyond starting the kernel.
+
+A launch checks the unchanged-data guards, sends the variables that have changed, and traverses the instances and the
+variables with pointers, following only the fields that the kernel uses. It sends the resulting images, and lets Numba
+start the kernel. It then waits only if it must: to read back `__device__` variables, to see whether the kernel has
+written to memory that all threads share, or to report a stop.
+"""
 
 import functools
 import struct
@@ -10,24 +16,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import arguments, context, driver, spin_waits, stack, stop_reports
+from cppyy_cuda.launch import arguments, context, driver, graph_checks, spin_waits, stack, stop_reports
 from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.stop_reports import StopRecord
 from cppyy_cuda.launch.variables import MirroredVariables, cannot_be_captured
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.link.passes.stack import ROOM
 from cppyy_cuda.link.program import FAILURE, Program
-from cppyy_cuda.marshal import functions, pointer_maps, walker
+from cppyy_cuda.marshal import functions, walker
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import Destination, Image
 from cppyy_cuda.marshal.walker import FieldKey, Root
 from cppyy_cuda.rewrite import generated
 
-Given = Root | Resident
+Given = Root | Resident  # An instance is a host object, or a `to_device` copy.
+_MOST_APPROVED = 1024
 Run = Callable[[str, int, int, int], None]
 # Each module has its own copy of a `__device__` variable, so their launches take turns.
 _device_variables_lock = threading.RLock()
@@ -35,6 +43,8 @@ _device_variables_lock = threading.RLock()
 
 @dataclass
 class _Launch:
+    """What one launch has gathered so far. `parameters` has a list for each instance."""
+
     stream: int
     is_captured: bool
     parameters: list[list[int]]
@@ -43,10 +53,17 @@ class _Launch:
 
 
 class Loaded:
+    """A program whose module has been loaded into the current context. Its launches take turns on the host."""
+
     def __init__(
         self, program: Program, locate: Callable[[str], tuple[int, int]], run: Run, cubin: bytes, *, always_raises: bool
     ) -> None:
-        """`run(name, blocks, stream, address)` launches another kernel of the module, with one thread a block."""
+        """Makes room on the stack, and reads where the module has its variables, vtables and functions.
+
+        `locate` gives the address and size of a global. `run(name, blocks, stream, address)` launches another kernel of
+        the module, with one thread in each block. `cubin` is needed only if the program has a `stack`. With
+        `always_raises`, every launch that can stop waits for its kernel.
+        """
         self.program, self.context = program, context.current()
         if program.stack:
             room = stack.make_room(program.stack, cubin)
@@ -60,18 +77,20 @@ class Loaded:
         for argument in program.arguments:
             for (
                 field_key
-            ) in argument.schema.self_field_keys:  # The trace counts a read through these as one of the argument.
+            ) in argument.schema.self_field_keys:  # The analysis counts a read through these as one of the argument.
                 self._interests.setdefault(field_key, walker.COMPARES)
         self._destination = Destination(self.variables.addresses, vtables, self._is_indexed)
         self._for_snapshots = Destination({}, vtables, self._is_indexed)
         self._storages = list(self.variables.addresses)
-        self._state: Resident | None = None  # This has what the variables lead to.
+        self._state: Resident | None = None  # This is the image of the variables that have pointers.
         self._scratch = Scratch(self.context)
-        self._approved: set[object] = set()
-        self._in_graphs: list[object] = []
+        self._approved: set[object] = set()  # These findings have passed the checks.
+        self._in_graphs: set[Resident] = set()
         has_device_variables = program.variables.device_only or any(m.is_on_device for m in self.variables.mirrors)
         self._lock = _device_variables_lock if has_device_variables else threading.RLock()
-        self._doubted = {location for location in program.effects[Effect.PERHAPS_WRITTEN] if location.field_key.target}
+        self._perhaps_written = {
+            location for location in program.effects[Effect.PERHAPS_WRITTEN] if location.field_key.target
+        }
         self._compared = program.effects.roots(Effect.COMPARED)
 
     def _interest(self, field_key: FieldKey) -> int:
@@ -81,6 +100,10 @@ class Loaded:
         return bool(self._interest(field_key) & walker.INDEXES)
 
     def _read_address_table(self, run: Run) -> tuple[dict[str, dict[int, int]], dict[Callee, int]]:
+        """Gives the device's vtable pointers of each class, by their offsets, and its address of each function.
+
+        The driver cannot tell these. A generated kernel writes them into a table, in a dummy object for each class.
+        """
         address_table = self.program.address_table
         if not (size := address_table.offsets[None]):
             return {}, {}
@@ -95,8 +118,11 @@ class Loaded:
         return vtables, {callee: int(words[address_table.offsets[callee] // 8]) for callee in address_table.callees}
 
     def callees_of(self, image: Image) -> Mapping[int, int]:
+        """Maps the host address of each function that the image points to, and the kernel may call, to the device's."""
         used = [(field_key, address) for field_key, address in image.findings.callees if self._interest(field_key)]
-        named = {address: functions.named(address, field_key.target) for field_key, address in used}
+        named = {
+            address: functions.named(address, field_key.target, pointer_maps.program) for field_key, address in used
+        }
         return {address: self._callees[callee] for address, callee in named.items() if callee in self._callees}
 
     def launch(
@@ -172,6 +198,11 @@ class Loaded:
             raise RuntimeError(stop)
 
     def _send(self, given: Sequence[Given], launch: _Launch) -> None:
+        """Sends the instances and the variables with pointers, and fills in the launch's parameters.
+
+        The variables' image is kept between launches, and the instances' is not. Where the two share memory they are
+        traversed as one, so that what is one object on the host is one on the device.
+        """
         adopted = {argument.number: argument for argument in self.program.arguments}
         walked: list[tuple[Argument, Root]] = []
         for number, value in enumerate(given):
@@ -184,7 +215,7 @@ class Loaded:
                 walked.append((argument, value))
             else:
                 launch.parameters[number] = arguments.straight_from_the_host(value)
-        mirrors = [mirror for mirror in self.variables.linked if mirror.home.is_initialised]
+        mirrors = [mirror for mirror in self.variables.linked if mirror.on_host.is_initialised]
         names, roots = [argument.name for argument, _ in walked], [root for _, root in walked]
         image = self._walk(names, roots) if walked else None
         if mirrors:
@@ -192,7 +223,7 @@ class Loaded:
             state = self._walk(symbols, variables)
             # A pointer with unknown bounds may yet turn out to lead into the other image.
             is_joint = image is not None and (
-                arguments.overlap(state.blocks(), image.blocks())
+                graph_checks.overlap(state.blocks(), image.blocks())
                 or bool(state.findings.unfollowed | image.findings.unfollowed)
             )
             if launch.is_captured and (is_joint or not all(mirror.is_const for mirror in mirrors)):
@@ -205,35 +236,36 @@ class Loaded:
             self._pass(walked, self._send_for_one_launch(image, walked, launch), 0, launch)
 
     def _needs_an_image(self, argument: Argument, root: Root, given: Sequence[Given]) -> bool:
+        """Says whether an instance's words are not enough. Refuses one that is changed and has an alias."""
         placement = self.program.placement
         if argument.name in placement.changed:
             others = [v for number, v in enumerate(given) if number != argument.number and isinstance(v, Root)]
             spans = [(other.address, other.address + other.size, "another argument") for other in others]
             spans += [(*mirror.storage[:2], mirror.name) for mirror in self.variables.mirrors]
-            arguments.demand_separate(root, spans)
+            graph_checks.demand_separate(root, spans)
         may_be_pointed_to = argument.name in placement.perhaps_changed and bool(self._interests)
         is_in_memory = argument.name in placement.in_place or not argument.word_count
-        return is_in_memory or may_be_pointed_to or pointer_maps.has_pointers(root.shape)
+        return is_in_memory or may_be_pointed_to or pointer_maps.has_pointers(root.type_name)
 
     def _walk(self, names: Sequence[str], roots: Sequence[Root]) -> Image:
-        image = Image(roots, self._interest, self._storages)
+        image = Image(roots, pointer_maps, self._interest, self._storages)
         self._approve(names, image)
-        self._demand_no_way_to_own_copies(names, image)
+        self._demand_no_pointer_to_per_thread(names, image)
         return image
 
-    def _demand_no_way_to_own_copies(self, names: Sequence[str], image: Image) -> None:
-        """A pointer from the host would lead to the value that all threads start from."""
+    def _demand_no_pointer_to_per_thread(self, names: Sequence[str], image: Image) -> None:
+        """Refuses a pointer to a `per_thread` variable, as it would lead to the value that all threads start from."""
         for mirror in (
             mirror for mirror in self.variables.mirrors if mirror.symbol in self.program.variables.per_thread
         ):
             if mirror.symbol in names:
-                found, number = image.findings, names.index(mirror.symbol)
+                findings, number = image.findings, names.index(mirror.symbol)
                 is_entered = any(
                     incoming_pointer[0] == number
-                    for incoming_pointer in (*found.incoming_pointers, *found.self_pointers)
+                    for incoming_pointer in (*findings.incoming_pointers, *findings.self_pointers)
                 )
             else:
-                is_entered = arguments.overlap(image.blocks(), [mirror.storage[:2]])
+                is_entered = graph_checks.overlap(image.blocks(), [mirror.storage[:2]])
             if is_entered:
                 raise Refusal(object_checks.pointer_into_per_thread(mirror.name))
 
@@ -241,10 +273,13 @@ class Loaded:
         key = *names, image.findings
         if key not in self._approved:
             trusted = self.variables.holds_device_pointers()
-            arguments.demand_usable(self.program, names, image.roots, image.findings, trusted)
+            graph_checks.demand_usable(self.program, names, image.roots, image.findings, trusted)
+            if len(self._approved) >= _MOST_APPROVED:
+                self._approved.clear()
             self._approved.add(key)
 
     def _keep_state(self, image: Image, launch: _Launch) -> Copy:
+        """Gives the device's copy of the variables' image, which is sent again only if it has changed."""
         segments, old = image.gather(whole=True), self._state
         is_same = old and old.image.roots == image.roots and all(map(np.array_equal, old.segments, segments))
         if not is_same:
@@ -260,27 +295,28 @@ class Loaded:
         return launch.copies[-1]
 
     def _send_resident(self, argument: Argument, resident: Resident, launch: _Launch) -> None:
-        """It is a snapshot, so its pointers do not go to the kernel's variables."""
+        """Passes a `to_device` copy. It is a snapshot, so its pointers do not go to the kernel's variables."""
         resident.demand_context()
         if not resident.is_ready_for(self):
             self._approve([argument.name], resident.image)
             for mirror in (mirror for mirror in self.variables.mirrors if mirror.symbol in self._compared):
-                if arguments.overlap(resident.image.blocks(), [mirror.storage[:2]]):
+                if graph_checks.overlap(resident.image.blocks(), [mirror.storage[:2]]):
                     raise Refusal(
                         f"The kernel compares the address of {mirror.name}, and a to_device copy has its own copy of "
                         "that. Pass the object itself."
                     )
         copy = resident.copy_for(self, self._for_snapshots)
         if launch.is_captured:
-            self._in_graphs.append(resident)  # Nothing tells us when the graph goes.
+            self._in_graphs.add(resident)  # Nothing tells us when the graph goes.
             if isinstance(resident, Writable):
-                resident.hold_still()
+                resident.note_capture()
         if not argument.is_writable:
             launch.copies.append(copy)
         address = copy.linked_at + resident.image.offset_of(0)
         launch.parameters[argument.number] = arguments.from_copy(argument, copy, 0, address)
 
     def _send_for_one_launch(self, image: Image, walked: Sequence[tuple[Argument, Root]], launch: _Launch) -> Copy:
+        """Relocates an image and sends it to scratch memory, unless the parameters can hold all of it."""
         in_place = self.program.placement.in_place
         gathered, plain = image.gather()
         linked, linked_at = gathered.copy(), 0
@@ -299,6 +335,7 @@ class Loaded:
         return copy
 
     def _pass(self, walked: Sequence[tuple[Argument, Root]], copy: Copy, first: int, launch: _Launch) -> None:
+        """Sets the parameters of these instances, which are the roots of the copy from the number `first` on."""
         for number, (argument, root) in enumerate(walked, first):
             address = copy.linked_at + copy.image.offset_of(number)
             for storage, on_device in self.variables.addresses.items():
@@ -307,12 +344,15 @@ class Loaded:
             launch.parameters[argument.number] = arguments.from_copy(argument, copy, number, address)
 
     def _watch(self, launch: _Launch) -> list[tuple[int, np.ndarray, str]]:
-        """Gives what is in the memory that the kernel may or may not write, with a name for each part."""
+        """Reads the shared memory that the kernel perhaps writes, and gives each part's address, bytes and name.
+
+        The analysis could neither prove nor rule out these writes, so `_demand_unchanged` looks after the launch.
+        """
         ranges: dict[tuple[int, int], str] = {}
-        if self._doubted:
+        if self._perhaps_written:
             for copy in launch.copies:
-                if doubted := {location.field_key for location in self._doubted} & copy.image.findings.copied:
-                    labels = " or ".join(sorted({field_key.label for field_key in doubted})[:3])
+                if at_risk := {location.field_key for location in self._perhaps_written} & copy.image.findings.copied:
+                    labels = " or ".join(sorted({field_key.label for field_key in at_risk})[:3])
                     ranges |= dict.fromkeys(copy.ranges(), f"the memory that {labels} leads to")
         if not ranges and not self.variables.watched:
             return []
@@ -323,6 +363,7 @@ class Loaded:
         return [(address, self.context.read(address, size), name) for (address, size), name in ranges.items()]
 
     def _demand_unchanged(self, watched: Sequence[tuple[int, np.ndarray, str]]) -> None:
+        """Raises `RuntimeError` if the kernel has written to watched memory, after putting the old bytes back."""
         changed = [part for part in watched if not np.array_equal(self.context.read(part[0], len(part[1])), part[1])]
         for address, before, _ in changed:
             self.context.write(address, before)

@@ -1,4 +1,8 @@
-"""Device memory for the image that goes with one launch."""
+"""Device memory for the image that goes with one launch.
+
+A small image goes to a buffer that the kernel keeps, and is not sent again if it has not changed. Any other gets memory
+from the driver's stream-ordered allocator, which takes it back once the kernel has run.
+"""
 
 from contextlib import ExitStack
 
@@ -38,6 +42,7 @@ class Scratch:
         return rounded_up(start, align)
 
     def send(self, address: int, data: np.ndarray, stream: int) -> None:
+        """Copies an image to an address from `room`, in the stream's order."""
         if self._kept is None or address != self._kept.address:
             context.send(address, data, stream)
         elif (contents := data.tobytes()) != self._contents:

@@ -1,4 +1,9 @@
-"""Makes room on the stack. Where the driver cannot work out what a kernel needs, it gives it 1 KB."""
+"""Makes room on the stack for a kernel that recurses or calls through pointers.
+
+The driver cannot work out what such a kernel needs, and gives it 1 KB. This module estimates the need from the frame
+sizes in the cubin, as every frame once and the largest recursive one `DEPTH` times. It then raises the context's limit
+to that, as far as a share of the free memory allows. It never lowers the limit.
+"""
 
 from cppyy_cuda.launch import driver
 from cppyy_cuda.link.passes.stack import Stack
@@ -10,7 +15,7 @@ _SPARE, _REGISTER_SIZE = 2048, 4
 
 
 def _most_by_default() -> int:
-    """The driver sets a stack aside for every thread that the device can hold at once."""
+    """Gives the largest stack to take unasked. The driver sets one aside for every thread that can be resident."""
     # What the present stack holds counts as free, or else each kernel would take a share of the rest.
     available = driver.free_bytes() / driver.most_resident_threads() + driver.stack_size()
     return int(available * SHARE_OF_MEMORY)
@@ -21,7 +26,10 @@ def _raise_to(size: int) -> bool:
 
 
 def make_room(stack: Stack, code: bytes) -> int:
-    """Gives the bytes that are left for recursion once every frame has its room."""
+    """Raises the stack limit for the kernel whose cubin is `code`, and gives the bytes that are left for recursion.
+
+    Raises `RuntimeError` if the device has no memory for every frame once, or for the size that the user asked for.
+    """
     frames = cubin.frames(code)
     once = sum(frames.values()) + _SPARE
     recursive = [size for name, size in frames.items() if any(name.endswith(own) for own in stack.recursive)]

@@ -1,4 +1,9 @@
-"""Keeps a module's variables equal to the host's."""
+"""Keeps the variables of a loaded module equal to the host's.
+
+Before a launch, each mirror is compared with the bytes that were last sent, and is sent again if it differs. One with
+pointers takes its bytes from a relocated image. After a launch that may write `__device__` variables, these are read
+back, both into the host's variable and for other modules, each of which has its own copy.
+"""
 
 import ctypes
 import struct
@@ -8,9 +13,9 @@ from dataclasses import dataclass
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.resident import Copy
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.program import Program
-from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import host_bytes
 from cppyy_cuda.marshal.mirrors import Mirror
 
@@ -18,22 +23,29 @@ _BEING_BUILT, _FROM_HOST = struct.pack("q", 1), struct.pack("q", 3)  # statics.h
 _STATE_FROM_END = 16
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
-_last_written: dict[str, bytes] = {}  # These are the `__device__` variables that a kernel has written.
+# This is no cache. It has the value of each `__device__` variable that a kernel has written, which may be nowhere else.
+_last_written: dict[str, bytes] = {}
 
 
 @dataclass
 class _Variable:
     address: int
     size: int
-    sent: bytes | None = None
+    sent: bytes | None = None  # This is what the device has, as far as we know.
 
 
 def cannot_be_captured(reason: str) -> Refusal:
+    """Gives the error for a launch that a CUDA graph cannot replay. The reason follows the word "as"."""
     return Refusal(f"this launch cannot be captured in a CUDA graph, as {reason}")
 
 
 class MirroredVariables:
-    """The lock of its module guards it."""
+    """The variables of one loaded module. The lock of that module guards it.
+
+    The `plain` mirrors are sent as bytes, and the `linked` ones as roots of an image. `written` has the `__device__`
+    variables that the kernel may write. `watched` has the others that it perhaps writes, and must not. `addresses` maps
+    the host's storage of a variable to the device's, for pointers that lead to it.
+    """
 
     def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]]) -> None:
         self.context, known, effects = context.current(), program.variables, program.effects
@@ -55,6 +67,7 @@ class MirroredVariables:
         self._is_in_a_graph = False
 
     def demand_data_guards(self) -> None:
+        """Raises `Refusal` if a static that was compiled with its initial value may have changed on the host."""
         for data_guard in self.known.data_guards:
             if not data_guard.holds():
                 raise Refusal(
@@ -65,26 +78,31 @@ class MirroredVariables:
                 )
 
     def update_plain(self, stream: int, *, is_captured: bool) -> None:
+        """Sends each variable without pointers that has changed, after waiting for the launches that use the old value.
+
+        Once a graph has the kernel, every mirror is sent in the stream's order instead. Raises `Refusal` if a capture
+        would have to wait.
+        """
         for symbol in self.known.device_only:
             if len(value := _last_written.get(symbol, b"")) == self.on_device[symbol].size:
                 self._update(symbol, value, is_captured=is_captured)
         self._is_in_a_graph |= is_captured
-        for mirror in (mirror for mirror in self.plain if mirror.home.is_initialised):
+        for mirror in (mirror for mirror in self.plain if mirror.on_host.is_initialised):
             variable = self.on_device[mirror.symbol]
             if self._is_in_a_graph:
                 self._send_in_order(mirror, stream)
-            elif variable.sent is None or _memcmp(mirror.home.address, variable.sent, mirror.size):
-                self._update(mirror.symbol, ctypes.string_at(mirror.home.address, mirror.size), is_captured=False)
+            elif variable.sent is None or _memcmp(mirror.on_host.address, variable.sent, mirror.size):
+                self._update(mirror.symbol, ctypes.string_at(mirror.on_host.address, mirror.size), is_captured=False)
 
     def _send_in_order(self, mirror: Mirror, stream: int) -> None:
-        """A graph reads the host's variable at each replay, so what the device has now is not known."""
+        """Always sends. A graph reads the host's variable at each replay, so what the device has now is not known."""
         variable = self.on_device[mirror.symbol]
         if variable.sent is None:
-            self._update(mirror.symbol, ctypes.string_at(mirror.home.address, mirror.size), is_captured=False)
-        context.send(variable.address, host_bytes(mirror.home.address, mirror.size), stream)
+            self._update(mirror.symbol, ctypes.string_at(mirror.on_host.address, mirror.size), is_captured=False)
+        context.send(variable.address, host_bytes(mirror.on_host.address, mirror.size), stream)
 
     def update_linked(self, mirrors: Sequence[Mirror], copy: Copy, *, is_captured: bool) -> None:
-        """The mirrors are the first roots of the copy."""
+        """Sends each of these variables that has changed. They are the first roots of the copy, in the same order."""
         for number, mirror in enumerate(mirrors):
             part = slice(offset := copy.image.offset_of(number), offset + mirror.size)
             self._gathered[mirror.symbol] = copy.gathered[part].tobytes()
@@ -107,7 +125,7 @@ class MirroredVariables:
         return self.on_device[symbol].address + self.on_device[symbol].size - _STATE_FROM_END
 
     def watched_ranges(self) -> dict[tuple[int, int], str]:
-        """A static that is yet to be initialised is meant to change."""
+        """Gives the name of each watched variable, by its address and size. A static may change until it is built."""
         ranges = {}
         for symbol in self.watched:
             if symbol not in self.known.statics or self.context.read(self._state_at(symbol), 8).any():
@@ -115,6 +133,7 @@ class MirroredVariables:
         return ranges
 
     def forget_unfinished_statics(self) -> None:
+        """Resets each static whose initialiser has stopped, so that the next launch tries it again, as C++ does."""
         for symbol in self.known.statics:
             if self.context.read(self._state_at(symbol), 8).tobytes() == _BEING_BUILT:
                 self.context.write(self._state_at(symbol), bytes(8))
@@ -127,14 +146,18 @@ class MirroredVariables:
             if value == variable.sent:
                 continue
             if mirror := self.known.mirrors.get(symbol):
-                ctypes.memmove(mirror.home.address, self._for_the_host(mirror, value), mirror.size)
+                ctypes.memmove(mirror.on_host.address, self._for_the_host(mirror, value), mirror.size)
             variable.sent = _last_written[symbol] = value
 
     def _for_the_host(self, mirror: Mirror, value: bytes) -> bytes:
-        """A pointer keeps the host's value unless the kernel has set it, and one to a variable goes to the host's."""
+        """Translates a variable's value from the device for the host.
+
+        A pointer keeps the host's value unless the kernel has set it. One that it has set to a mirror goes to the
+        host's variable, and any other stays a device address.
+        """
         result, sent = bytearray(value), self.on_device[mirror.symbol].sent or b""
-        for link in pointer_maps.links(mirror.type_name):
-            for offset in range(link.offset, mirror.size - 7, link.stride or mirror.size):
+        for pointer_word in pointer_maps.pointer_words(mirror.type_name):
+            for offset in range(pointer_word.offset, mirror.size - 7, pointer_word.stride or mirror.size):
                 word = slice(offset, offset + 8)
                 if value[word] == sent[word]:
                     result[word] = self._gathered[mirror.symbol][word]
@@ -146,5 +169,5 @@ class MirroredVariables:
         return bytes(result)
 
     def holds_device_pointers(self) -> set[str]:
-        """The driver does not know the addresses that `new` gives in a kernel."""
+        """Gives the variables whose pointers a kernel may have set. The driver does not know what its `new` gave."""
         return {mirror.symbol for mirror in self.linked if mirror.symbol in _last_written}

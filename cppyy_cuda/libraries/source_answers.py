@@ -18,7 +18,7 @@ from cppyy_cuda.frontend.outline.model import FunctionDefinition, Kind
 from cppyy_cuda.frontend.preprocess import context
 from cppyy_cuda.libraries import host_build, source_chunks, source_search, sources
 from cppyy_cuda.marshal import elf, initialisers
-from cppyy_cuda.marshal.from_sources import HiddenClass
+from cppyy_cuda.marshal.host_program import HiddenClass
 from cppyy_cuda.nvrtc import compiler, headers, symbols
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal.records import Source

@@ -11,9 +11,9 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence, Set
 
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.program import Program
-from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
@@ -25,7 +25,7 @@ _LINKAGE = re.compile(r"^\.(?:visible|weak|common)\s+")
 
 
 def _holds_an_address(mirror: Mirror, value: bytes) -> bool:
-    for link in pointer_maps.links(mirror.type_name):
+    for link in pointer_maps.pointer_words(mirror.type_name):
         if any(any(value[at : at + 8]) for at in range(link.offset, mirror.size - 7, link.stride or mirror.size)):
             return True
     return False
@@ -46,8 +46,8 @@ def values_of(program: Program) -> dict[str, bytes]:
         raise CompileError("An instance cannot be an argument of code that stands by itself. Pass its members.")
     values = {}
     for symbol, mirror in known.mirrors.items():
-        if mirror.home.is_initialised:
-            values[symbol] = ctypes.string_at(mirror.home.address, mirror.size)
+        if mirror.on_host.is_initialised:
+            values[symbol] = ctypes.string_at(mirror.on_host.address, mirror.size)
             if _holds_an_address(mirror, values[symbol]):
                 raise CompileError(
                     f"{mirror.name} cannot be frozen, since it holds addresses. Pass its data as arrays."

@@ -31,6 +31,7 @@ from cppyy_cuda import dump
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit, compile_cuda
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import assembly, checks, placement, resolution, units
 from cppyy_cuda.link.analysis import points_to
 from cppyy_cuda.link.analysis.effects import Effects
@@ -119,7 +120,9 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
 def link_cached(kernel: Kernel, target: Target, parts: Parts) -> Program | None:
     """Links a kernel with parts from the disk cache, or gives None if they have to be compiled and checked again."""
     linked = _link(kernel, parts.objects, target, parts.stopped, placement.first(kernel.arguments).in_place)
-    schemas = {symbol: mirror.schema() for symbol, mirror in linked.mirrors(parts.variables.mirrors).items()}
+    schemas = {
+        symbol: mirror.schema(pointer_maps) for symbol, mirror in linked.mirrors(parts.variables.mirrors).items()
+    }
     analysed = _place(_analyse(linked, schemas, parts.transferred.address_table))
     return _assemble(analysed, parts) if checks.are_settled_by(parts, analysed) else None
 

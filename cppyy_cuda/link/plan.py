@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from cppyy_cuda.frontend.outline.model import VariableDefinition
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.transferred_types import ObservedUse
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.marshal.image import Schema
@@ -49,7 +50,7 @@ class Plan:
 
     def mirroring(self, new: Mapping[str, Mirror]) -> "Plan":
         """Gives a plan that has these mirrors too, each with the schema of its variable's present value."""
-        schemas = {symbol: mirror.schema() for symbol, mirror in new.items()}
+        schemas = {symbol: mirror.schema(pointer_maps) for symbol, mirror in new.items()}
         return replace(self, mirrors={**self.mirrors, **new}, schemas={**self.schemas, **schemas})
 
     def stopping(self, new: Mapping[str, Stop]) -> "Plan":

@@ -15,9 +15,9 @@ from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.placement import Placement
+from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.marshal.image import DynamicType
 from cppyy_cuda.marshal.mirrors import Mirror, relocated
-from cppyy_cuda.marshal.origins import UnchangedDataGuard
 from cppyy_cuda.rewrite.generated import AddressTable
 
 # These are the symbol and size of the record in which fail.h leaves the message of the first thread that stops.

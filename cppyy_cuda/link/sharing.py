@@ -8,11 +8,11 @@ that is merely possible is caught by the launch, which compares the memory befor
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.linked import Analysed
 from cppyy_cuda.link.program import Parts
-from cppyy_cuda.marshal import pointer_maps
 
 
 class Violation(NamedTuple):
@@ -61,7 +61,7 @@ def _of_variables(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
     for symbol, mirror in mirrors.items():
         # Only a launch can tell a pointer to another `__device__` variable from one to host memory.
         copied = set() if mirror.is_on_device else analysed.schemas[symbol].copied
-        if not mirror.home.is_initialised and pointer_maps.has_pointers(mirror.type_name):
+        if not mirror.on_host.is_initialised and pointer_maps.has_pointers(mirror.type_name):
             copied = effects.field_keys(Effect.WRITTEN)  # All that the device builds for it is shared too.
         if cause := object_checks.check_use_of(symbol, mirror.name, copied, effects, is_writable=False):
             yield Violation(cause, symbol)

@@ -18,11 +18,12 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline import reachability
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import variables
 from cppyy_cuda.link.program import FAILURE
-from cppyy_cuda.marshal import pointer_maps
+from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.marshal.mirrors import Mirror
-from cppyy_cuda.marshal.origins import Origin, UnchangedDataGuard
+from cppyy_cuda.marshal.origins import Origin
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.rewrite import statics

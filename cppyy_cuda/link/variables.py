@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cppyy_cuda.frontend.outline.model import VariableDefinition
-from cppyy_cuda.marshal import mirrors, pointer_maps
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.marshal import map_names, mirrors
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import Origin
 from cppyy_cuda.nvrtc import symbols
@@ -84,7 +85,7 @@ def mirrored_type(variable: VariableDefinition, unit: Unit | None) -> str:
     is_shared_class = not variable.scalar and not is_own_type and unit and unit.from_cling
     if is_shared_class and pointer_maps.size_of(name) == variable.size:
         return name  # Its layout can then be checked.
-    return pointer_maps.opaque(variable.size, variable.pointer_offsets, variable.function_offsets)
+    return map_names.opaque(variable.size, variable.pointer_offsets, variable.function_offsets)
 
 
 def mirror_at(symbol: str, variable: VariableDefinition, origin: Origin, type_name: str) -> Mirror | None:

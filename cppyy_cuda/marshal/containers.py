@@ -1,9 +1,15 @@
-"""What libstdc++'s containers own, which the types of their members do not say. Their layouts are part of its ABI."""
+"""The pointer fields of libstdc++'s containers and smart pointers.
+
+The members of a `std::vector` are raw pointers, whose type does not say that they own their elements or how many there
+are. So each template has a function here, which takes the offsets of members from Cling and gives fields of the right
+kinds. The layouts that it assumes beyond that, such as those of nodes, are a part of libstdc++'s ABI.
+"""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cppyy_cuda.cxx import type_names
 from cppyy_cuda.marshal.pointer_fields import (
     COUNTER,
     IS_WEAK,
@@ -18,21 +24,8 @@ from cppyy_cuda.reflect import layout
 _ADDRESS_AS_KEY = re.compile(r"\*( ?const)?$|^(const )?std::(shared|unique|weak)_ptr<")
 
 
-def template_of(name: str) -> tuple[str, list[str]]:
-    """Gives the template and the arguments of an instantiation, and no arguments for any other name."""
-    template, _, rest = name.partition("<")
-    arguments, start, depth = [], 0, 0
-    for at, character in enumerate(rest):
-        depth += (character in "<([") - (character in ">)]")
-        if depth < 0 or (depth == 0 and character == ","):
-            arguments.append(rest[start:at].strip())
-            start = at + 1
-        if depth < 0:
-            return (template, arguments) if at == len(rest) - 1 else (name, [])
-    return name, []
-
-
 def _find_member(class_name: str, member: str) -> int | None:
+    """Gives the offset of a member, which may be inside one of the members that libstdc++ wraps its data in."""
     for field in layout.fields(class_name):
         if field.name == member:
             return field.offset
@@ -45,19 +38,22 @@ def _find_member(class_name: str, member: str) -> int | None:
 
 @dataclass(frozen=True)
 class Container:
+    """An instantiation of a standard template, with the means to describe its elements and nodes."""
+
     name: str  # Cling knows the class by this.
     arguments: list[str]
     pointer_map_of: Callable[[str], PointerMap]
-    invent: Callable[[PointerMap], str]
+    invent: Callable[[PointerMap], str]  # It registers a map that has no C++ name, and gives the name.
 
     def at(self, member: str) -> int:
+        """Gives the offset of a member. Raises `LookupError` if the class has none of that name."""
         offset = _find_member(self.name, member)
         if offset is None:
             raise LookupError(member)
         return offset
 
     def node(self, value: str, links: list[PointerKind], first: int = 0, size: int = 0) -> str:
-        """Names the shape of a node, which has its links from the offset `first` on, and then a value."""
+        """Names the map of a node, which has its links from the offset `first` on, and then a value."""
         name, held = f"a node of {self.name}", self.pointer_map_of(value)
         if not held.size:
             raise LookupError(value)
@@ -68,6 +64,7 @@ class Container:
 
     @property
     def is_keyed_by_address(self) -> bool:
+        """Says whether its order depends on addresses, which a copy would change."""
         return bool(_ADDRESS_AS_KEY.search(self.arguments[0]))
 
 
@@ -173,8 +170,12 @@ _BY_TEMPLATE: dict[str, Callable[[Container], list[PointerField]]] = {
 def fields_of(
     name: str, shown_as: str, pointer_map_of: Callable[[str], PointerMap], invent: Callable[[PointerMap], str]
 ) -> list[PointerField]:
-    """Gives none for another class, or one with other members than we know. Its pointers are then raw ones."""
-    template, arguments = template_of(shown_as.replace("__cxx11::", ""))
+    """Gives the fields of the container that Cling knows as `name`, and prints as `shown_as`.
+
+    Gives none for any other class, or for a container with other members than we know. The caller then takes its
+    pointers for raw ones. `pointer_map_of` and `invent` are as in `Container`.
+    """
+    template, arguments = type_names.template_of(shown_as.replace("__cxx11::", ""))
     if template not in _BY_TEMPLATE:
         return []
     try:

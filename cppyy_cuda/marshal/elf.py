@@ -1,30 +1,39 @@
-"""What a loaded shared library's file says of its variables."""
+"""Reads the sections, symbols and relocations in the ELF file of a loaded library, or in an object file.
+
+An address or a path comes in, and a `SharedLibrary` goes out, whose addresses are those of this process. pyelftools
+reads the file's structure. It is too slow for the tables themselves: it took 4.4 s for libCling's 158,000 symbols and
+2.1 s for its 338,000 relocations, against 0.18 s and 0.42 s with NumPy, and 205 ms against 8 ms for libstdc++'s
+symbols. So NumPy reads the rows of the sections that pyelftools has located.
+"""
 
 import ctypes
 import functools
-import mmap
+import io
 import os
-import struct
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-_SECTION = np.dtype("u4,u4,u8,u8,u8,u8,u4,u4,u8,u8")
-_SYMBOL = np.dtype("u4,u1,u1,u2,u8,u8")
-_RELOCATION = np.dtype("u8,u4,u4,i8")
-_SYMBOL_TABLE, _RELOCATIONS, _NO_BITS, _DYNAMIC_SYMBOLS, _PACKED_RELOCATIONS = 2, 4, 8, 11, 19
-_ALLOCATED, _EXECUTABLE, _THREAD_LOCAL = 2, 4, 0x400
-_OBJECT, _FUNCTION, _FILE, _LOCAL = 1, 2, 4, 0
-_RELATIVE, _ABSOLUTE = 8, 1
-_RTLD_NOLOAD, _RTLD_DL_LINKMAP = 4, 2
+from cppyy_cuda.marshal import loader
+
+if TYPE_CHECKING:
+    from elftools.elf.elffile import ELFFile
+
+_SYMBOL = np.dtype("u4,u1,u1,u2,u8,u8")  # Elf64_Sym
+_RELOCATION = np.dtype("u8,u4,u4,i8")  # Elf64_Rela
+_SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
+_STT_OBJECT, _STT_FUNC, _STT_FILE, _STB_LOCAL = 1, 2, 4, 0
+_R_X86_64_64, _R_X86_64_RELATIVE = 1, 8
 
 
 class Section(NamedTuple):
+    """A section's header. Its address is the file's, without the library's base."""
+
     name: str
-    kind: int
+    kind: str  # This is as "SHT_SYMTAB".
     flags: int
     address: int
     offset: int
@@ -33,59 +42,71 @@ class Section(NamedTuple):
 
 
 class ElfSymbol(NamedTuple):
+    """A function or variable that a file defines."""
+
     name: str
     address: int
     size: int
-    file: str  # This is set for a file's own symbol. It is `?` if several files have that name.
+    file: str  # A local symbol has its source file's name, or `?` if several files have that name.
 
 
 @dataclass(frozen=True, eq=False)
 class SharedLibrary:
+    """An ELF file's bytes, and the address at which it was loaded. Each table is read when it is first needed."""
+
     path: str
     base: int
     data: bytes
 
     @functools.cached_property
+    def _file(self) -> "ELFFile":
+        from elftools.elf.elffile import ELFFile  # Its import takes 90 ms, and most sessions read no library.
+
+        return ELFFile(io.BytesIO(self.data))
+
+    @functools.cached_property
     def sections(self) -> list[Section]:
-        table = int.from_bytes(self.data[0x28:0x30], "little")
-        count, names = np.frombuffer(self.data, "u2", 2, 0x3C).tolist()
-        rows = np.frombuffer(self.data, _SECTION, count, table).tolist()
-        return [Section(self._text(rows[names][4] + row[0]), *row[1:7]) for row in rows]
+        """Gives the sections in the order of their numbers."""
+        return [
+            Section(s.name, s["sh_type"], s["sh_flags"], s["sh_addr"], s["sh_offset"], s["sh_size"], s["sh_link"])
+            for s in self._file.iter_sections()
+        ]
 
-    def _text(self, offset: int) -> str:
-        return os.fsdecode(self.data[offset : self.data.index(0, offset)])
+    def _name(self, symbols: Section, offset: int) -> str:
+        start = self.sections[symbols.link].offset + offset
+        return os.fsdecode(self.data[start : self.data.index(0, start)])
 
-    def _rows(self, section: Section, record: np.dtype) -> np.ndarray:
+    def _rows(self, section: Section, record: np.dtype[np.void]) -> np.ndarray:
         return np.frombuffer(self.data, record, section.size // record.itemsize, section.offset)
 
     @functools.cached_property
     def variables(self) -> list[ElfSymbol]:
-        return self._symbols(_OBJECT)
+        """Gives the variables that have a symbol and a size, in the order of their addresses."""
+        return self._symbols(_STT_OBJECT)
 
     @functools.cached_property
     def functions(self) -> list[ElfSymbol]:
-        return self._symbols(_FUNCTION)
+        """Gives the functions that have a symbol and a size, in the order of their addresses."""
+        return self._symbols(_STT_FUNC)
 
     def _symbols(self, kind: int) -> list[ElfSymbol]:
-        """Gives those with a name, in the order of their addresses."""
-        found, file, files = set(), "", Counter[str]()
-        for table in (section for section in self.sections if section.kind in (_SYMBOL_TABLE, _DYNAMIC_SYMBOLS)):
-            names = self.sections[table.link].offset
+        symbols, file, files = set(), "", Counter[str]()
+        for table in (section for section in self.sections if section.kind in ("SHT_SYMTAB", "SHT_DYNSYM")):
             for name, info, _, section, value, size in self._rows(table, _SYMBOL).tolist():
-                if info & 15 == _FILE:
-                    file = os.path.basename(self._text(names + name))
+                if info & 15 == _STT_FILE:  # The local symbols that follow are this file's.
+                    file = os.path.basename(self._name(table, name))
                     files[file] += 1
                 elif info & 15 == kind and section and size:
-                    owner = file if info >> 4 == _LOCAL else ""
-                    found.add(ElfSymbol(self._text(names + name), self.base + value, size, owner))
-        shared = {file for file, count in files.items() if file and count > 1}
-        told_apart = (symbol._replace(file="?") if symbol.file in shared else symbol for symbol in found)
-        return sorted(told_apart, key=lambda symbol: symbol.address)
+                    owner = file if info >> 4 == _STB_LOCAL else ""
+                    symbols.add(ElfSymbol(self._name(table, name), self.base + value, size, owner))
+        ambiguous = {file for file, count in files.items() if file and count > 1}
+        marked = (symbol._replace(file="?") if symbol.file in ambiguous else symbol for symbol in symbols)
+        return sorted(marked, key=lambda symbol: symbol.address)
 
     def section_around(self, address: int) -> Section | None:
-        """Gives a section of data."""
+        """Gives the section of data that has this address, or ends at it."""
         for section in self.sections:
-            is_data = section.flags & (_ALLOCATED | _EXECUTABLE | _THREAD_LOCAL) == _ALLOCATED
+            is_data = section.flags & (_SHF_ALLOC | _SHF_EXECINSTR | _SHF_TLS) == _SHF_ALLOC
             if is_data and 0 <= address - self.base - section.address <= section.size:
                 return section
         return None
@@ -93,7 +114,7 @@ class SharedLibrary:
     def as_loaded(self, section: Section) -> np.ndarray:
         """Gives the bytes that a section had once it was relocated, before any of the library's code ran."""
         loaded = np.zeros(section.size, np.uint8)
-        if section.kind != _NO_BITS:
+        if section.kind != "SHT_NOBITS":
             loaded[:] = np.frombuffer(self.data, np.uint8, section.size, section.offset)
         words = np.ndarray((max(section.size - 7, 0),), "i8", loaded, strides=(1,))
         for place, value in self.pointers.items():
@@ -103,109 +124,77 @@ class SharedLibrary:
 
     @functools.cached_property
     def pointers(self) -> dict[int, int]:
-        """Gives the address of each word of data that was given an address at the load, and that address."""
-        found = {}
+        """Maps the address of each word of data that the loader has relocated to the address that it put there."""
+        pointers = {}
         for table in self.sections:
-            if table.kind == _RELOCATIONS:
+            if table.kind == "SHT_RELA":
                 for place, kind, symbol, addend in self._rows(table, _RELOCATION).tolist():
-                    if kind in (_RELATIVE, _ABSOLUTE):
-                        origin = self.base if kind == _RELATIVE else self._bound(self.sections[table.link], symbol)
-                        found[self.base + place] = origin + addend
-            elif table.kind == _PACKED_RELOCATIONS:
-                for place in _unpacked(self._rows(table, np.dtype("u8")).tolist()):
-                    section = next(s for s in self.sections if s.flags & _ALLOCATED and 0 <= place - s.address < s.size)
-                    stored = np.frombuffer(self.data, "i8", 1, section.offset + place - section.address)[0]
-                    found[self.base + place] = self.base + int(stored)
-        return found
+                    if kind == _R_X86_64_RELATIVE:
+                        pointers[self.base + place] = self.base + addend
+                    elif kind == _R_X86_64_64:
+                        pointers[self.base + place] = self._bound(self.sections[table.link], symbol) + addend
+        for place in self._packed_relocations():  # These have their addend in the place itself.
+            section = next(s for s in self.sections if s.flags & _SHF_ALLOC and 0 <= place - s.address < s.size)
+            stored = np.frombuffer(self.data, "i8", 1, section.offset + place - section.address)[0]
+            pointers[self.base + place] = self.base + int(stored)
+        return pointers
+
+    def _packed_relocations(self) -> list[int]:
+        from elftools.elf.relocation import RelrRelocationSection
+
+        numbers = (number for number, section in enumerate(self.sections) if section.kind == "SHT_RELR")
+        tables = (table for table in map(self._file.get_section, numbers) if isinstance(table, RelrRelocationSection))
+        return [relocation["r_offset"] for table in tables for relocation in table.iter_relocations()]
 
     def references(self) -> dict[str, list[tuple[int, ElfSymbol | None, int]]]:
-        """Gives for each variable of an object file the offset, the symbol and the addend of each address in it."""
-        table = next(section for section in self.sections if section.kind == _SYMBOL_TABLE)
-        rows, names = self._rows(table, _SYMBOL).tolist(), self.sections[table.link].offset
-        defined = (row for row in rows if row[1] & 15 in (_OBJECT, _FUNCTION))
-        owners = {row[3]: ElfSymbol(self._text(names + row[0]), 0, row[5], "") for row in defined}
-        relocations = {section.name: section for section in self.sections if section.kind == _RELOCATIONS}
-        found = {}
+        """Gives the addresses in each variable of an object file, which has a section for each symbol.
+
+        An address is its offset in the variable, the symbol that it refers to, and an addend. The symbol is None if
+        the file does not define it.
+        """
+        table = next(section for section in self.sections if section.kind == "SHT_SYMTAB")
+        rows = self._rows(table, _SYMBOL).tolist()
+        owners = {
+            section: ElfSymbol(self._name(table, name), 0, size, "")
+            for name, info, _, section, _, size in rows
+            if info & 15 in (_STT_OBJECT, _STT_FUNC)
+        }
+        relocations = {section.name: section for section in self.sections if section.kind == "SHT_RELA"}
+        references = {}
         for number, section in enumerate(self.sections):
-            if number in owners and not section.flags & _EXECUTABLE and f".rela{section.name}" in relocations:
+            if number in owners and not section.flags & _SHF_EXECINSTR and f".rela{section.name}" in relocations:
                 entries = self._rows(relocations[f".rela{section.name}"], _RELOCATION).tolist()
-                found[owners[number].name] = [(at, owners.get(rows[to][3]), addend) for at, _, to, addend in entries]
-        return found
+                name = owners[number].name
+                references[name] = [(at, owners.get(rows[to][3]), addend) for at, _, to, addend in entries]
+        return references
 
     def _bound(self, symbols: Section, number: int) -> int:
-        return self.address_of(self._text(self.sections[symbols.link].offset + self._rows(symbols, _SYMBOL)[number][0]))
+        return self.address_of(self._name(symbols, self._rows(symbols, _SYMBOL)[number][0]))
 
     @functools.cached_property
-    def _scopes(self) -> tuple[ctypes.CDLL, ...]:
-        return ctypes.CDLL(None), ctypes.CDLL(self.path, _RTLD_NOLOAD)
+    def _own_scope(self) -> ctypes.CDLL:
+        return ctypes.CDLL(self.path, os.RTLD_NOLOAD)
 
     def address_of(self, symbol: str) -> int:
-        """Gives the definition that the dynamic linker binds this library's uses to, or 0."""
-        for scope in self._scopes:
-            try:
-                return ctypes.addressof(ctypes.c_char.in_dll(scope, symbol))
-            except ValueError:
-                continue
-        return 0
+        """Gives the definition that the dynamic linker binds this library's uses of a symbol to, or 0."""
+        return loader.address_in(loader.process(), symbol) or loader.address_in(self._own_scope, symbol)
 
 
-def _unpacked(entries: list[int]) -> list[int]:
-    """An even entry is a place. An odd one has a bit for each of the 63 words that follow."""
-    places, following = [], 0
-    for entry in entries:
-        if entry % 2 == 0:
-            places.append(entry)
-            following = entry + 8
-        else:
-            places += [following + 8 * bit for bit in range(63) if entry >> bit + 1 & 1]
-            following += 8 * 63
-    return places
-
-
-def _mapped_file(address: int) -> str:
-    """Gives the path that Linux has for a mapping, which holds in any working folder."""
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        span, _, _, _, _, *path = line.split(maxsplit=5)
-        start, end = (int(bound, 16) for bound in span.split(b"-"))
-        if start <= address < end:
-            return os.fsdecode(b"".join(path))
-    return ""
-
-
-@functools.cache
-def _library(first_byte: int, base: int) -> SharedLibrary | None:
-    path = _mapped_file(first_byte)
-    if not os.path.isfile(path):  # It has been deleted or built again since it was loaded.
-        return None
-    return SharedLibrary(path, base, Path(path).read_bytes())
-
-
-def _loaded_at(address: int) -> tuple[int, int] | None:
-    details, link_map = (ctypes.c_void_p * 4)(), ctypes.POINTER(ctypes.c_size_t)()
-    if not ctypes.CDLL(None).dladdr1(ctypes.c_void_p(address), details, ctypes.byref(link_map), _RTLD_DL_LINKMAP):
-        return None
-    return details[1] or 0, link_map[0]
-
-
-def library_at(path: str) -> SharedLibrary | None:
-    """It must be loaded. Its handle is its entry in the loader's list, which starts with its base."""
-    base = ctypes.c_size_t.from_address(ctypes.CDLL(path, _RTLD_NOLOAD)._handle).value
-    return library_around(base)
-
-
-def imports_or_defines(data: mmap.mmap, part_of_a_name: bytes) -> bool:
-    """Looks only at the names of a library's dynamic symbols, so a large file is not read."""
-    (table,), (count,) = struct.unpack_from("<Q", data, 0x28), struct.unpack_from("<H", data, 0x3C)
-    rows = np.frombuffer(data[table : table + count * _SECTION.itemsize], _SECTION).tolist()
-    names = (rows[row[6]] for row in rows if row[1] == _DYNAMIC_SYMBOLS)
-    return any(data.find(part_of_a_name, row[4], row[4] + row[5]) >= 0 for row in names)
-
-
-def is_in_a_library(address: int) -> bool:
-    return _loaded_at(address) is not None
+# This is a registry, and no cache. Libraries are compared by identity, and a file may be gone by a second reading.
+_libraries: dict[tuple[int, int], SharedLibrary | None] = {}
 
 
 def library_around(address: int) -> SharedLibrary | None:
-    """Gives None also for a library whose file is gone."""
-    loaded = _loaded_at(address)
-    return _library(*loaded) if loaded else None
+    """Gives the library that has this address. It is None also if its file has been deleted or built again."""
+    if (place := loader.look_up(address)) is None:
+        return None
+    if (key := (place.first_byte, place.base)) not in _libraries:
+        path = loader.mapped_file(place.first_byte)
+        library = SharedLibrary(path, place.base, Path(path).read_bytes()) if os.path.isfile(path) else None
+        _libraries.setdefault(key, library)
+    return _libraries[key]
+
+
+def library_at(path: str) -> SharedLibrary | None:
+    """Gives the library that was loaded from this path, as `library_around` does. Raises `OSError` if none was."""
+    return library_around(loader.base_of(path))

@@ -1,58 +1,59 @@
-"""The name by which device code can take the address of a function that the host points to."""
+"""Finds a C++ name for a function that a host object points to, so that device code can take its address.
 
-import ctypes
+A host address comes in. The candidates are the dynamic loader's symbol at that address, or else the journal's
+functions, and a name counts only if Cling evaluates it to the same address. Failing that, the source files are asked.
+"""
+
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from cppyy_cuda.marshal import from_sources
+from cppyy_cuda.marshal import loader
+from cppyy_cuda.marshal.host_program import HostProgram
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import cling, probe
 from cppyy_cuda.reflect.session import session
 
 
 class Callee(NamedTuple):
+    """A function that a pointer of the type `pointer_type` points to."""
+
     pointer_type: str
     name: str  # This is empty if the function has no name that C++ could use, as for a lambda.
     file: str = ""  # This source file defines it, if Cling does not know it.
 
     @property
     def expression(self) -> str:
+        """Gives C++ for the function's address. The cast chooses among overloads."""
         return f"static_cast<cppyy_cuda::Type<{self.pointer_type}>>(&::{self.name})"
 
 
-# The rewriter knows which functions the journal defines, and puts here a function that gives their symbols.
-sources_of_symbols: list[Callable[[], Iterable[str]]] = []
+def named(address: int, pointer_type: str, program: HostProgram) -> Callee:
+    """Gives the function at a host address. Its name is empty if none is found."""
+    return _named(address, pointer_type, program, generation(program))
 
 
-def edition() -> int:
-    """Changes whenever a function without a name may have got one."""
-    return len(session.chunks) + from_sources.answers.file_count()
-
-
-def _symbols_at(address: int) -> Iterable[str]:
-    details = (ctypes.c_void_p * 4)()
-    if ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), details):
-        return [ctypes.string_at(details[2] or 0).decode()] if details[3] == address else []
-    candidates = (symbol for source in sources_of_symbols for symbol in source())
-    return (symbol for symbol in candidates if _address_of(symbol, edition()) == address)
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _address_of(symbol: str, edition: int) -> int:
-    return cling.symbol_address(symbol)
+def generation(program: HostProgram) -> int:
+    """Gives a number that grows whenever a function without a name may have got one. It is for the keys of caches."""
+    return len(session.chunks) + program.file_count()
 
 
 @functools.lru_cache(maxsize=4096)
-def _named(address: int, pointer_type: str, edition: int) -> Callee:
-    for symbol in _symbols_at(address):
+def _named(address: int, pointer_type: str, program: HostProgram, generation: int) -> Callee:
+    for symbol in _symbols_at(address, program):
         callee = Callee(pointer_type, symbols.short(symbol))
         if probe.first_word_of(callee.expression) == address:
             return callee
-    file, name = from_sources.answers.function_at(address) or ("", "")
+    file, name = program.function_at(address) or ("", "")
     return Callee(pointer_type, name, file)
 
 
-def named(address: int, pointer_type: str) -> Callee:
-    """The name is one that has this address on the host."""
-    return _named(address, pointer_type, edition())
+def _symbols_at(address: int, program: HostProgram) -> Iterable[str]:
+    if place := loader.look_up(address):
+        return [place.symbol] if place.symbol else []
+    return (symbol for symbol in program.function_symbols() if _address_of(symbol, generation(program)) == address)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _address_of(symbol: str, generation: int) -> int:
+    return cling.symbol_address(symbol)

@@ -1,4 +1,13 @@
-"""Host objects and all that they lead to, laid out for the device."""
+"""Lays out host objects, and all the memory that they lead to, as a relocatable image for the device.
+
+Some roots come in. An `Image` traverses the object graph from them, as a copying garbage collector does, and merges
+what it reaches into blocks. These make two segments: the linked one has the roots and every block with an address in
+it, and the plain one has the rest, which several modules can share. `gather` then copies the host's bytes, and
+`relocate` rewrites each address for the place where the segments will be. The work is done in headers/image.cpp.
+
+A traversal also notes the dynamic types and the functions that it meets. A kernel is compiled for those, so they make
+an object's `Schema`, which is a part of its Numba type.
+"""
 
 import ctypes
 import functools
@@ -8,106 +17,109 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cppyy_cuda.marshal import functions, pointer_maps, walker
+from cppyy_cuda.marshal import functions, walker
 from cppyy_cuda.marshal.functions import Callee
+from cppyy_cuda.marshal.host_program import HostProgram, Storage
 from cppyy_cuda.marshal.pointer_fields import rounded_up
-from cppyy_cuda.marshal.static_storage import Storage
+from cppyy_cuda.marshal.pointer_maps import PointerMaps
 from cppyy_cuda.marshal.walker import FieldKey, Root
 
 ALIGNMENT = 256  # This is what a variable's storage on the device has, and what CUDA gives an allocation.
-IN_ROOT = FieldKey("", "")
+IN_ROOT = FieldKey("", "")  # This is the key of what lies in a root itself, behind no pointer.
 _Word = ctypes.c_long
 
 
 class DynamicType(NamedTuple):
-    """A class behind a lead. A pointer of the lead is `offset` bytes into it, or with -1 it is a part of another."""
+    """The dynamic type of an object that a pointer field was found to point to.
+
+    `offset` is the distance in bytes from the start of the object to the pointer, which is not zero for a second
+    base class. It is -1 if the object is a member of a larger one.
+    """
 
     field_key: FieldKey
     name: str
     offset: int
-    has_vtables: bool
-    is_owned: bool
+    has_vtables: bool  # The walk went into the object, and its vtable pointers must be set.
+    is_owned: bool  # Only owning pointers led to it, so it is known to be alive.
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What a kernel must know of an object to be compiled for it. Values differ within one schema."""
+    """What a kernel must know of an object graph to be compiled for it. Values and lengths differ within one schema."""
 
-    root: str
+    root: str  # This names the root's pointer map.
     label: str = ""
     dynamic_types: frozenset[DynamicType] = frozenset()
     callees: frozenset[tuple[FieldKey, Callee]] = frozenset()
-    self_pointers: tuple[int, ...] = ()  # These words of the root point into the root.
-    self_field_keys: frozenset[FieldKey] = frozenset()
-    incoming_pointers: frozenset[FieldKey] = frozenset()  # These lead to the root from elsewhere.
-    copied: frozenset[FieldKey] = frozenset()  # These lead to host memory.
+    self_pointers: tuple[int, ...] = ()  # The words of the root at these offsets point into the root.
+    self_field_keys: frozenset[FieldKey] = frozenset()  # These are the fields of those words.
+    incoming_pointers: frozenset[FieldKey] = frozenset()  # These point to the root from elsewhere.
+    copied: frozenset[FieldKey] = frozenset()  # These point to host memory.
 
     def described(self) -> tuple[object, ...]:
-        """Gives all of it in an order that is the same in every process."""
+        """Gives all of it in an order that is the same in every process, for a key of the disk cache."""
         sets = self.dynamic_types, self.callees, self.self_field_keys, self.incoming_pointers, self.copied
         return self.root, self.label, self.self_pointers, *map(sorted, sets)
 
 
 class Findings(NamedTuple):
-    """What a walk found, apart from the bytes. Each field with a root's number is about that root."""
+    """What a traversal met, apart from the bytes. Equal findings pass or fail a launch's checks alike."""
 
-    field_keys: tuple[FieldKey, ...]
+    field_keys: tuple[FieldKey, ...]  # The walk's tables refer to these by their positions.
     dynamic_types: frozenset[DynamicType]
     callees: frozenset[tuple[FieldKey, int]]  # Each has the host's address of a function.
-    self_pointers: frozenset[tuple[int, int, FieldKey]]
-    incoming_pointers: frozenset[tuple[int, FieldKey]]
-    copied: frozenset[FieldKey]
-    unfollowed: frozenset[FieldKey]
-    between_variables: frozenset[FieldKey]
+    self_pointers: frozenset[tuple[int, int, FieldKey]]  # Each has a root's number, and the pointer's offset in it.
+    incoming_pointers: frozenset[tuple[int, FieldKey]]  # Each has the number of the root that it points to.
+    copied: frozenset[FieldKey]  # These point to host memory that is in the image.
+    unfollowed: frozenset[FieldKey]  # These point to memory that cannot be copied, mostly as its bounds are unknown.
+    between_variables: frozenset[FieldKey]  # These point to where one variable ends and the next begins.
 
 
 @functools.lru_cache(maxsize=1024)
 def _findings(*tables: bytes) -> Findings:
+    """Decodes the first four of `walker.Tables`. Most launches of a kernel give the same bytes."""
     widths = 4, 5, 2, 3
-    field_keys, dynamic_types, callees, incoming_pointers = (
+    key_rows, dynamic_types, callees, into_roots = (
         np.frombuffer(table, np.int64).reshape(-1, width).tolist() for table, width in zip(tables, widths, strict=True)
     )
-    shapes = walker.shapes.names
-    named = [*(FieldKey(walker.labels.names[label], shapes[target]) for label, target, _, _ in field_keys), IN_ROOT]
+    names = walker.map_numbers.names
+    keys = [*(FieldKey(walker.label_numbers.names[label], names[target]) for label, target, _, _ in key_rows), IN_ROOT]
 
     def having(finding: int) -> frozenset[FieldKey]:
-        return frozenset(field_key for field_key, row in zip(named, field_keys, strict=False) if row[3] & finding)
+        return frozenset(key for key, row in zip(keys, key_rows, strict=False) if row[3] & finding)
 
     return Findings(
-        field_keys=tuple(named[:-1]),
+        field_keys=tuple(keys[:-1]),
         dynamic_types=frozenset(
-            DynamicType(named[field_key], shapes[shape], offset, bool(has_vtables), bool(is_owned))
-            for field_key, shape, offset, has_vtables, is_owned in dynamic_types
+            DynamicType(keys[key], names[number], offset, bool(has_vtables), bool(is_owned))
+            for key, number, offset, has_vtables, is_owned in dynamic_types
         ),
-        callees=frozenset((named[field_key], address) for field_key, address in callees),
-        self_pointers=frozenset(
-            (root, offset, named[field_key]) for root, offset, field_key in incoming_pointers if offset >= 0
-        ),
-        incoming_pointers=frozenset(
-            (root, named[field_key]) for root, offset, field_key in incoming_pointers if offset < 0
-        ),
+        callees=frozenset((keys[key], address) for key, address in callees),
+        self_pointers=frozenset((root, offset, keys[key]) for root, offset, key in into_roots if offset >= 0),
+        incoming_pointers=frozenset((root, keys[key]) for root, offset, key in into_roots if offset < 0),
         copied=having(walker.COPIED),
         unfollowed=having(walker.UNFOLLOWED),
         between_variables=having(walker.BETWEEN_VARIABLES),
     )
 
 
-def everything(field_key: FieldKey) -> int:
+def _every_use(field_key: FieldKey) -> int:
     return walker.READS | walker.INDEXES
 
 
 @dataclass(frozen=True)
 class Destination:
-    """Where a module has what an image points to, and which leads it does not take for arrays."""
+    """What an image's pointers must be set to for one loaded module, apart from those into the image itself."""
 
-    variables: Mapping[Storage, int] = field(default_factory=dict)
+    variables: Mapping[Storage, int] = field(default_factory=dict)  # The module has its own copy at each address.
     vtables: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # A class has a pointer at each offset.
+    # The walk may have guessed that a raw pointer leads to an array. Where this says no, the guess is left out.
     is_indexed: Callable[[FieldKey], bool] = lambda _: True
 
     @functools.cached_property
     def _tables(self) -> tuple["ctypes.Array[_Word]", ...]:
         variables = sorted((storage.start, storage.end, address) for storage, address in self.variables.items())
-        vtables = [(walker.shapes(name), *entry) for name in self.vtables for entry in self.vtables[name].items()]
+        vtables = [(walker.map_numbers(name), *entry) for name in self.vtables for entry in self.vtables[name].items()]
         return tuple(walker.words(*(value for row in table for value in row)) for table in (variables, vtables))
 
 
@@ -119,7 +131,7 @@ class Segments(NamedTuple):
 
 
 def host_bytes(address: int, size: int) -> np.ndarray:
-    """Gives a view, and no copy."""
+    """Gives a view of host memory, and no copy."""
     return np.ctypeslib.as_array((ctypes.c_ubyte * size).from_address(address))
 
 
@@ -133,44 +145,50 @@ class Image:
     def __init__(
         self,
         roots: Sequence[Root],
-        interest: Callable[[FieldKey], int] = everything,
+        maps: PointerMaps,
+        interest: Callable[[FieldKey], int] = _every_use,
         variables: Sequence[Storage] = (),
         *,
         follow_raw: bool = True,
     ) -> None:
-        self.roots = roots
-        self._handle = walker.Handle(roots, interest, variables, follow_raw=follow_raw)
-        self.tables = self._handle.tables()
+        """Traverses the object graph. The arguments and exceptions are those of `walker.Traversal`."""
+        self.roots, self.maps = roots, maps
+        self._traversal = walker.Traversal(roots, maps, interest, variables, follow_raw=follow_raw)
+        self.tables = self._traversal.tables()
         self.findings = _findings(*(ctypes.string_at(*table) for table in self.tables[:4]))
 
     @functools.cached_property
     def _sizes(self) -> list[int]:
-        sizes = (_Word * 4).from_address(walker.library().image_lay_out(self._handle))[:]
-        self.tables = self._handle.tables()
+        """Lays out the blocks, which a schema does not need, and gives `Image::Sizes` of image.cpp."""
+        sizes = (_Word * 4).from_address(walker.library().image_lay_out(self._traversal))[:]
+        self.tables = self._traversal.tables()
         return sizes
 
     @property
     def align(self) -> int:
+        """Gives the alignment that both segments need."""
         return self._sizes[3]
 
     @property
     def linked_size(self) -> int:
-        """Gives a size after which the plain segment can follow."""
+        """Gives the size of the linked segment, padded so that the plain one can follow."""
         return rounded_up(self._sizes[0], self.align)
 
     @property
     def plain_size(self) -> int:
+        """Gives the size of the plain segment, with its large blocks."""
         return self._sizes[2]
 
     @property
     def has_pointers(self) -> bool:
+        """Says whether any pointer to data was followed."""
         return bool(self.tables.pointers[1])
 
     def offset_of(self, root: int) -> int:
-        """Gives where a root is in the linked segment."""
+        """Gives where the root of this number is in the linked segment."""
         assert self._sizes
-        extent = (_Word * 6).from_address(self.tables.extents[0] + 48 * root)
-        return extent[0] + extent[5]
+        start, *_, shift = (_Word * 6).from_address(self.tables.extents[0] + 48 * root)[:]
+        return int(start + shift)
 
     def blocks(self) -> np.ndarray:
         """Gives the start and the end of each block on the host, in order."""
@@ -178,24 +196,32 @@ class Image:
         return walker.rows(self.tables.blocks, 6)[:, :2]
 
     def is_laid_out_like(self, other: "Image") -> bool:
-        """Says whether a later walk has found the same pointers, to the same blocks."""
+        """Says whether a later traversal has found the same pointers, to the same blocks."""
         ours, theirs = (walker.rows(image.tables.pointers, 8)[:, :3] for image in (self, other))
         return np.array_equal(self.blocks(), other.blocks()) and np.array_equal(ours, theirs)
 
     def large_blocks(self) -> Iterable[tuple[int, int, int]]:
-        """Gives the address, the size and the offset of each block that `gather` leaves out unless it is `whole`."""
+        """Gives the host address, the size and the offset of each large block of the plain segment.
+
+        These come last in it, and can go to the device straight from where they are.
+        """
         assert self._sizes
         rows = walker.rows(self.tables.large_blocks, 6).tolist() if self.tables.large_blocks[1] else []
         return [(start, end - start, start + shift) for start, end, *_, shift in rows]
 
     def gather(self, *, whole: bool = False) -> Segments:
+        """Copies the host's bytes as they are now. The large blocks are left out, unless it is `whole`."""
         plain_size = self.plain_size if whole else self._sizes[1]
-        found = Segments(np.zeros(self.linked_size, np.uint8), np.zeros(plain_size, np.uint8))
-        walker.library().image_gather(self._handle, *map(_pointer, found), _Word(plain_size))
-        return found
+        segments = Segments(np.zeros(self.linked_size, np.uint8), np.zeros(plain_size, np.uint8))
+        walker.library().image_gather(self._traversal, *map(_pointer, segments), _Word(plain_size))
+        return segments
 
     def scatter(self, now: Segments, before: Segments) -> None:
-        walker.library().image_scatter(self._handle, *map(_pointer, (*now, *before)))
+        """Writes whole segments back to the host's objects. Their pointers must have the host's values.
+
+        A block that a raw pointer led to may hold other objects too, so it gets only what differs from `before`.
+        """
+        walker.library().image_scatter(self._traversal, *map(_pointer, (*now, *before)))
 
     def relocate(
         self,
@@ -207,45 +233,45 @@ class Image:
         *,
         undo: bool = False,
     ) -> None:
-        """Sets the addresses in `linked`, for a linked and a plain segment at those `addresses`."""
-        wrong_guesses = walker.words(
-            *(i for i, field_key in enumerate(self.findings.field_keys) if not to.is_indexed(field_key))
-        )
+        """Sets each pointer in `linked` to its device value, or with `undo` back to the host's.
+
+        `gathered` is the linked segment from `gather`, and `linked` is a copy of it. `addresses` are where the linked
+        and the plain segment will be on the device. `callees` maps host addresses of functions to the device's.
+        """
+        wrong_guesses = walker.words(*(i for i, key in enumerate(self.findings.field_keys) if not to.is_indexed(key)))
         tables = *to._tables, walker.words(*(value for pair in callees.items() for value in pair)), wrong_guesses
         fields = [(ctypes.addressof(t), len(t) // width) for t, width in zip(tables, (3, 3, 2, 1), strict=True)]
         placement = walker.words(*addresses, *(value for pair in fields for value in pair))
-        walker.library().image_relocate(self._handle, placement, _pointer(gathered), _pointer(linked), _Word(undo))
+        walker.library().image_relocate(self._traversal, placement, _pointer(gathered), _pointer(linked), _Word(undo))
 
     def schema(self) -> Schema:
-        """Gives that of the first root."""
-        return _schema(self.roots[0].shape, self.roots[0].label, self.findings, functions.edition())
+        """Gives the schema of an image that has one root."""
+        root, program = self.roots[0], self.maps.program
+        return _schema(root.type_name, root.label, self.findings, program, functions.generation(program))
 
 
 @functools.lru_cache(maxsize=1024)
-def _schema(shape: str, label: str, found: Findings, edition: int) -> Schema:
+def _schema(type_name: str, label: str, findings: Findings, program: HostProgram, generation: int) -> Schema:
     return Schema(
-        shape,
+        type_name,
         label,
-        found.dynamic_types,
-        frozenset((field_key, functions.named(address, field_key.target)) for field_key, address in found.callees),
-        tuple(sorted({offset for _, offset, _ in found.self_pointers})),
-        frozenset(field_key for _, _, field_key in found.self_pointers),
-        frozenset(field_key for _, field_key in found.incoming_pointers),
-        found.copied,
+        findings.dynamic_types,
+        frozenset((key, functions.named(address, key.target, program)) for key, address in findings.callees),
+        tuple(sorted({offset for _, offset, _ in findings.self_pointers})),
+        frozenset(key for _, _, key in findings.self_pointers),
+        frozenset(key for _, key in findings.incoming_pointers),
+        findings.copied,
     )
 
 
-def _what_types_cannot_tell(field_key: FieldKey) -> int:
-    """An array's other elements matter to a schema only for their classes and functions."""
-    return walker.READS | walker.INDEXES if pointer_maps.may_lead_to_code(field_key.target) else walker.READS
+def schema_of(root: Root, maps: PointerMaps) -> Schema:
+    """Gives the schema of a host object, traversing no more of it than that takes."""
+    # A small object of all zeros leads nowhere. Seeing that here spares a first kernel the build of the walk.
+    if not maps.has_pointers(root.type_name) or root.size <= 64 and not any(ctypes.string_at(root.address, root.size)):
+        return Schema(root.type_name, root.label)
 
+    def interest(field_key: FieldKey) -> int:
+        """An array's other elements matter to a schema only for their classes and functions."""
+        return walker.READS | walker.INDEXES if maps.may_lead_to_code(field_key.target) else walker.READS
 
-def schema_of(root: Root) -> Schema:
-    """Null pointers lead nowhere, so they spare a first kernel the build of the walk."""
-    if (
-        not pointer_maps.has_pointers(root.shape)
-        or root.size <= 64
-        and not any(ctypes.string_at(root.address, root.size))
-    ):
-        return Schema(root.shape, root.label)
-    return Image([root], _what_types_cannot_tell).schema()
+    return Image([root], maps, interest).schema()

@@ -1,4 +1,10 @@
-"""The compiled walk over host memory, in headers/. It is built once, kept in the disk cache, and called from here."""
+"""Runs the traversal of host objects, which is C++ for the sake of speed, and answers its questions.
+
+The C++ in headers/ is built once with the host's compiler, kept in the disk cache, and called through ctypes. Roots go
+in, and tables of words come out, which records.h describes and image.py decodes. The traversal knows types and labels
+only by number. It calls back for what only Python knows: a type's pointer map, the class behind a vtable, the bounds of
+a variable, and whether the kernel uses a pointer field at all.
+"""
 
 import ctypes
 import functools
@@ -8,28 +14,34 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cppyy_cuda import disk_cache, host_compiler, progress, temporary
+from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import CompileError, Refusal
-from cppyy_cuda.marshal import containers, elf, pointer_maps, static_storage
+from cppyy_cuda.marshal import loader, map_names, static_storage
+from cppyy_cuda.marshal.host_program import Storage
 from cppyy_cuda.marshal.pointer_fields import PointerKind
+from cppyy_cuda.marshal.pointer_maps import PointerMaps
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.session import session
 
-COMPARES, READS, INDEXES = 1, 2, 4  # These say what a kernel does with the pointers of a lead.
+# The interest in a pointer field has these bits. The kernel compares its pointers, reads through them, or indexes them.
+COMPARES, READS, INDEXES = 1, 2, 4
 _MAY_RECUR = 8
-COPIED, UNFOLLOWED, BETWEEN_VARIABLES = 1, 2, 4  # These say what the walk found behind them.
+COPIED, UNFOLLOWED, BETWEEN_VARIABLES = 1, 2, 4  # These say what the walk found behind a field. See `image.Findings`.
 _SOURCE = Path(__file__).parent / "headers" / "image.cpp"
 _OPTIONS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
-_RTLD_NOLOAD = 4
 _Word = ctypes.c_long
 
 
 class FieldKey(NamedTuple):
-    """The pointers that one member holds to one type. The user knows them by the label."""
+    """Stands for one pointer field in all the objects that have it, as `FieldKey("Node::next", "Node")` does.
+
+    This is the unit in which the points-to analysis says what a kernel uses, and a traversal what it has found.
+    """
 
     label: str
     target: str
@@ -38,15 +50,15 @@ class FieldKey(NamedTuple):
 class Root(NamedTuple):
     """An object that a walk starts from. It `is_whole` if it is known to be no part of a larger one."""
 
-    shape: str
+    type_name: str  # This names its pointer map.
     address: int
     size: int
-    label: str
+    label: str  # This is for messages.
     is_whole: bool = False
 
 
 class Tables(NamedTuple):
-    """Each is the address and the size in bytes of records that records.h describes."""
+    """The results of a traversal. Each is the address and the size in bytes of an array of records.h's records."""
 
     field_keys: tuple[int, int]
     dynamic_types: tuple[int, int]
@@ -61,7 +73,7 @@ class Tables(NamedTuple):
 
 @dataclass
 class Numbering:
-    """The walk knows names by their numbers."""
+    """Interns names as numbers for the C++. The first name has the number 0."""
 
     names: list[str]
     numbers: dict[str, int] = field(default_factory=dict)
@@ -75,25 +87,29 @@ class Numbering:
         return self.numbers[name]
 
 
-@dataclass
 class _Walk:
-    """The walk that is under way. Cling's lock guards it, with the numberings and the library's own tables."""
+    """The traversal that is under way. The session's lock guards it, the numberings and the library's own tables."""
 
-    interest: Callable[[FieldKey], int] = lambda _: 0
-    variables: Sequence[static_storage.Storage] = ()
-    error: BaseException | None = None
+    maps: PointerMaps
+    interest: Callable[[FieldKey], int]
+    variables: Sequence[Storage]
+    error: BaseException | None
 
 
-shapes, labels, _keys = Numbering(["void"]), Numbering([""]), Numbering([""])
 _current = _Walk()
-_described: dict[int, tuple[Any, Any]] = {}
+# These are registries, and no caches: the C++ keeps the numbers, and the addresses of the records, until the end.
+map_numbers, label_numbers, _vtable_key_numbers = Numbering(["void"]), Numbering([""]), Numbering([""])
+_map_records: dict[int, tuple["ctypes.Array[_Word]", "ctypes.Array[_Word]"]] = {}
+_callbacks: list[object] = []
 
 
 def words(*values: int) -> "ctypes.Array[_Word]":
+    """Gives a C array of these words."""
     return (_Word * len(values))(*values)
 
 
 def rows(table: tuple[int, int], width: int) -> np.ndarray:
+    """Copies one of the `Tables`, as an array with a row of `width` words for each record."""
     return np.frombuffer(ctypes.string_at(*table), np.int64).reshape(-1, width)
 
 
@@ -107,7 +123,10 @@ def _build() -> bytes:
 
 @functools.cache
 def library() -> ctypes.PyDLL:
-    """Its functions keep the GIL, so that no other Python thread changes an object while it is being read."""
+    """Loads the compiled C++, after building it if the disk cache lacks it. Raises `CompileError` if that fails.
+
+    Its functions keep the GIL, so that no other Python thread changes an object while it is being read.
+    """
     name = disk_cache.key("walker", os.confstr("CS_GNU_LIBC_VERSION"), cling.system_include_dirs())
     with temporary.file_in_memory() as file:  # TMPDIR may not allow programs.
         file.write(disk_cache.remembered(name, _build))
@@ -117,108 +136,118 @@ def library() -> ctypes.PyDLL:
     return loaded
 
 
-def _answering(*parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """C++ cannot pass an exception on, so it is kept for the end of the walk."""
+def _callback(function: Callable[..., int | None], *parameters: "type[ctypes._CData]") -> int:
+    """Gives a C function's address. C++ cannot pass an exception on, so that is kept for the end of the traversal."""
 
-    def wrap(function: Callable[..., Any]) -> Any:
-        def answer(*arguments: Any) -> int:
-            try:
-                return function(*arguments) or 0
-            except BaseException as error:
-                _current.error = _current.error or error
-                return 0
+    def answer(*arguments: object) -> int:
+        try:
+            return function(*arguments) or 0
+        except BaseException as error:
+            _current.error = _current.error or error
+            return 0
 
-        return ctypes.PYFUNCTYPE(_Word, *parameters)(answer)
-
-    return wrap
+    _callbacks.append(callback := ctypes.PYFUNCTYPE(_Word, *parameters)(answer))
+    return ctypes.cast(callback, ctypes.c_void_p).value or 0
 
 
-@_answering(_Word)
 def _describe(number: int) -> int:
-    shape = pointer_maps.pointer_map_of(shapes.names[number])
-    rows = [(s.kind, s.offset, labels(s.label), shapes(s.target), s.count, s.other) for s in shape.fields]
+    """Gives the address of the record of a pointer map."""
+    pointer_map = _current.maps.pointer_map_of(map_numbers.names[number])
+    rows = [
+        (f.kind, f.offset, label_numbers(f.label), map_numbers(f.target), f.count, f.other) for f in pointer_map.fields
+    ]
     fields = words(*(value for row in rows for value in row))
-    inherits_label = any(
-        not pointer_field.label and pointer_field.kind is not PointerKind.VTABLES for pointer_field in shape.fields
-    )
-    record = shape.size, shape.align, _keys(shape.key), inherits_label, len(rows), ctypes.addressof(fields)
-    return ctypes.addressof(_described.setdefault(number, (words(*record), fields))[0])
+    inherits_label = any(not f.label and f.kind is not PointerKind.VTABLES for f in pointer_map.fields)
+    vtable_key = _vtable_key_numbers(pointer_map.vtable_key)
+    record = words(pointer_map.size, pointer_map.align, vtable_key, inherits_label, len(rows), ctypes.addressof(fields))
+    return ctypes.addressof(_map_records.setdefault(number, (record, fields))[0])
 
 
-def _class_with_symbol(address: int) -> str:
-    return pointer_maps.class_with_symbol(
-        ctypes.string_at(address).decode(), is_in_a_library=elf.is_in_a_library(address)
-    )
+def _name_in_type_info(mangled: int) -> str:
+    is_in_a_library = loader.look_up(mangled) is not None
+    return map_names.from_type_info(ctypes.string_at(mangled).decode(), is_in_a_library=is_in_a_library)
 
 
-@_answering(_Word)
 def _class_named(mangled: int) -> int:
-    name = _class_with_symbol(mangled)
+    """Gives the map of a polymorphic class, or 0 if it is unknown or a Python class has derived it."""
+    name = _name_in_type_info(mangled)
     if name.startswith("__cppyy_internal"):
         return 0
-    return shapes(name) if pointer_maps.pointer_map_of(name).key else 0
+    return map_numbers(name) if _current.maps.pointer_map_of(name).vtable_key else 0
 
 
-@_answering(_Word)
 def _class_counted_by(mangled: int) -> int:
-    template, arguments = containers.template_of(_class_with_symbol(mangled))
+    """Gives the map of the one object that a shared_ptr's control block owns, negated if it is inside the block."""
+    template, arguments = type_names.template_of(_name_in_type_info(mangled))
     if template == "std::_Sp_counted_ptr_inplace" and arguments[1].startswith("std::allocator<"):
-        return -shapes(arguments[0]) if pointer_maps.size_of(arguments[0]) else 0
+        return -map_numbers(arguments[0]) if _current.maps.size_of(arguments[0]) else 0
     # The others own what came from `new`, if they use plain `delete`.
     is_deleted = template == "std::_Sp_counted_deleter" and re.fullmatch(r"std::default_delete<[^[]*>", arguments[1])
     if template == "std::_Sp_counted_ptr" or is_deleted:
         owned = arguments[0].removesuffix("*")
-        return shapes(owned) if pointer_maps.size_of(owned) else 0
+        return map_numbers(owned) if _current.maps.size_of(owned) else 0
     return 0
 
 
-@_answering(_Word, _Word)
 def _interest(label: int, target: int) -> int:
-    name = shapes.names[target]
-    interest = _current.interest(FieldKey(labels.names[label], name))
-    return interest | _MAY_RECUR if interest & READS and pointer_maps.may_recur(name) else interest
+    name = map_numbers.names[target]
+    interest = _current.interest(FieldKey(label_numbers.names[label], name))
+    return interest | _MAY_RECUR if interest & READS and _current.maps.may_recur(name) else interest
 
 
-@_answering(_Word, _Word, _Word, ctypes.POINTER(_Word))
-def _variable_around(address: int, target: int, needs_a_name: int, bounds: Any) -> None:
-    if found := static_storage.around(
-        address, shapes.names[target], _current.variables, needs_a_name=bool(needs_a_name)
-    ):
-        for index, value in enumerate(found):
-            bounds[index] = value
+def _variable_around(address: int, target: int, needs_a_name: int, result: "ctypes._Pointer[_Word]") -> None:
+    name = map_numbers.names[target]
+    bounds = static_storage.around(address, name, _current.variables, _current.maps, needs_a_name=bool(needs_a_name))
+    for index, value in enumerate(bounds or ()):
+        result[index] = value
 
 
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
-
-
-_questions = words(*map(_address, (_describe, _class_named, _class_counted_by, _interest, _variable_around)), 0)
+# This is `Questions` of records.h. `_look_for_the_driver` sets the last.
+_questions = words(
+    _callback(_describe, _Word),
+    _callback(_class_named, _Word),
+    _callback(_class_counted_by, _Word),
+    _callback(_interest, _Word, _Word),
+    _callback(_variable_around, _Word, _Word, _Word, ctypes.POINTER(_Word)),
+    0,
+)
 
 
 def _look_for_the_driver() -> None:
-    """There is no device memory until something else has loaded it."""
+    """Lets the C++ recognise device pointers. There are none until something else has loaded CUDA's driver."""
     if not _questions[5]:
         try:
-            _questions[5] = _address(ctypes.CDLL("libcuda.so.1", _RTLD_NOLOAD).cuPointerGetAttributes)
+            _questions[5] = loader.address_in(ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD), "cuPointerGetAttributes")
         except OSError:
             return
 
 
-class Handle:
-    """What a walk found. It stays in the library's memory for as long as this object lives."""
+class Traversal:
+    """One traversal's results. They stay in the library's memory for as long as this object lives.
+
+    It can be passed to the functions of `library()`, as their `Image*`.
+    """
 
     def __init__(
         self,
         roots: Sequence[Root],
+        maps: PointerMaps,
         interest: Callable[[FieldKey], int],
-        variables: Sequence[static_storage.Storage],
+        variables: Sequence[Storage],
         *,
         follow_raw: bool,
     ) -> None:
+        """Finds all the memory that the roots lead to.
+
+        `interest` gives the bits `COMPARES`, `READS` and `INDEXES` for each pointer field. One with none is not
+        followed. `variables` are those of which the device has its own copies. Without `follow_raw`, as for a pickle,
+        only what the roots own is taken. Raises `Refusal` if the host runs out of memory, and passes on any exception
+        from `maps` or `interest`.
+        """
         with session.lock:
             _look_for_the_driver()
-            _current.interest, _current.variables, _current.error = interest, variables, None
-            fields = [(r.address, r.size, shapes(r.shape), labels(r.label), r.is_whole) for r in roots]
+            _current.maps, _current.interest, _current.variables, _current.error = maps, interest, variables, None
+            fields = [(r.address, r.size, map_numbers(r.type_name), label_numbers(r.label), r.is_whole) for r in roots]
             given = words(*(value for root in fields for value in root))
             address = library().image_walk(_questions, given, _Word(len(roots)), _Word(follow_raw))
             error = _current.error
@@ -230,6 +259,7 @@ class Handle:
             raise Refusal(f"there is not enough host memory to copy {roots[0].label} and all that it points to")
 
     def tables(self) -> Tables:
-        found = (_Word * (2 * len(Tables._fields)))()
-        library().image_tables(self, found)
-        return Tables._make(zip(found[::2], found[1::2], strict=True))
+        """Gives where the results are now. Laying out the image adds its blocks."""
+        pairs = (_Word * (2 * len(Tables._fields)))()
+        library().image_tables(self, pairs)
+        return Tables._make(zip(pairs[::2], pairs[1::2], strict=True))

@@ -15,7 +15,8 @@ from cppyy_cuda.abi_shim import layout_check
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx.lexer import decode
 from cppyy_cuda.cxx.locations import quote
-from cppyy_cuda.marshal import pointer_maps
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.marshal import map_names
 from cppyy_cuda.marshal.functions import Callee
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.marshal.pointer_fields import rounded_up
@@ -58,12 +59,12 @@ class AddressTable:
             call = f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});"
             yield _Entry(callee.file, declaration, call)
         for number, name in enumerate(self.classes):
-            pointer_map, visible = pointer_maps.pointer_map_of(name), name.replace(pointer_maps.ANONYMOUS, "")
+            pointer_map, visible = pointer_maps.pointer_map_of(name), name.replace(map_names.ANONYMOUS, "")
             # Each class has a block of its own, as finding its vtables ends the thread.
             call = f"write_vtables(cppyy_cuda::Ticket<{number}>(), zeros + {self.offsets[name]});"
-            size = pointer_map.size if pointer_map.home else 0
+            size = pointer_map.size if pointer_map.source_file else 0
             declaration = f"template struct cppyy_cuda::Vtables<{visible}, {number}, {size}>;"
-            yield _Entry(pointer_map.home, declaration, f"if (blockIdx.x == {number}) {call}")
+            yield _Entry(pointer_map.source_file, declaration, f"if (blockIdx.x == {number}) {call}")
 
     @functools.cached_property
     def files(self) -> list[str]:
@@ -115,8 +116,8 @@ def _layout_checks(names: Iterable[str], *, is_cuda: bool = False) -> list[str]:
             layout_check.refuse_long_double("long double", f"a member of {name}")
         ctype = pointer_maps.type_of(name)
         ctype = ctype.innermost if isinstance(ctype, Array) else ctype
-        if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in pointer_maps.name_of(ctype)):
-            spelled = name if name.startswith("cppyy_cuda_type") else pointer_maps.name_of(ctype)
+        if isinstance(ctype, Class) and (name.startswith("cppyy_cuda_type") or "(" not in map_names.name_of(ctype)):
+            spelled = name if name.startswith("cppyy_cuda_type") else map_names.name_of(ctype)
             lines.append(f"#line 1 {quote(_layout_file(ctype.name))}")
             conditions = [*layout_check.conditions(ctype, spelled)]
             if not is_cuda:

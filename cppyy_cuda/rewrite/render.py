@@ -26,7 +26,7 @@ from cppyy_cuda.frontend.outline.model import (
     VariableDefinition,
 )
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import renamings
-from cppyy_cuda.marshal.origins import UnchangedDataGuard
+from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.rewrite import error_locations, exceptions, functions, statics, variables
 from cppyy_cuda.rewrite.removal import Removals

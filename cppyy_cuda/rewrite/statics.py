@@ -16,7 +16,8 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.marshal.origins import Origin, UnchangedDataGuard
+from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
+from cppyy_cuda.marshal.origins import Origin
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.types import digest

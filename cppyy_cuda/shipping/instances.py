@@ -13,7 +13,8 @@ import pickle
 from pathlib import Path
 
 from cppyy_cuda.cxx import type_names
-from cppyy_cuda.marshal import pointer_maps, walker
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.marshal import map_names, walker
 from cppyy_cuda.marshal.image import ALIGNMENT, Image
 from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.walker import Root
@@ -129,7 +130,7 @@ def _allocations(image: Image) -> list[tuple[int, int]]:
 
 def image_for_pickling(root: Root) -> Image:
     """Walks the memory that an object owns. Raw pointers are not followed, as they say nothing of ownership."""
-    return Image([root], follow_raw=False)
+    return Image([root], pointer_maps, follow_raw=False)
 
 
 def flatten(cls: Class, address: int) -> InstanceRecord:
@@ -139,7 +140,7 @@ def flatten(cls: Class, address: int) -> InstanceRecord:
     instance, and for a function pointer, naming the member.
     """
     root = Root(cls.spelling, address, cls.size, cls.name)
-    if not pointer_maps.has_pointers(root.shape):
+    if not pointer_maps.has_pointers(root.type_name):
         return InstanceRecord([ctypes.string_at(address, cls.size)])
     image = image_for_pickling(root)
     allocations = _allocations(image)
@@ -166,14 +167,14 @@ def flatten(cls: Class, address: int) -> InstanceRecord:
         if kind == PointerKind.COUNTED and target in SCALARS and anchor != at + 16:
             record.strings.append(here)
         elif kind == PointerKind.SHARED:
-            is_polymorphic = bool(pointer_maps.pointer_map_of(target).key)
+            is_polymorphic = bool(pointer_maps.pointer_map_of(target).vtable_key)
             name = symbols.plain(cling.dynamic_type(anchor)[0]) if is_polymorphic else target
             record.shared.append((here, block_around(anchor), name))
     for kind, at, _, shape, _ in walker.rows(image.tables.patches, 5).tolist():
         if kind == PointerKind.VTABLES:
-            name = walker.shapes.names[shape]
+            name = walker.map_numbers.names[shape]
             for offset, symbol, distance in _vtable_pointers(at, name):
-                shown = pointer_maps.name_of(pointer_maps.type_of(name) or Void())
+                shown = map_names.name_of(pointer_maps.type_of(name) or Void())
                 record.vtables.append((place_of(at + offset, at), shown, symbol, distance))
         elif kind == PointerKind.COUNTER:  # The receiver makes a new one.
             block, offset = place_of(at, at)

@@ -24,7 +24,8 @@ from cppyy_cuda.frontend.index.chunk_index import Index
 from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.marshal import pointer_maps
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.marshal import map_names
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, probe
@@ -150,9 +151,9 @@ def _value_of(name: str) -> object:
         return None
     if isinstance(ctype, Void) or not address:
         return None
-    if not pointer_maps.has_pointers(pointer_maps.name_of(ctype)):
+    if not pointer_maps.has_pointers(map_names.name_of(ctype)):
         return ctypes.string_at(address, ctype.size)
-    findings = instances.image_for_pickling(Root(pointer_maps.name_of(ctype), address, ctype.size, name)).findings
+    findings = instances.image_for_pickling(Root(map_names.name_of(ctype), address, ctype.size, name)).findings
     element = ctype.innermost if isinstance(ctype, Array) else ctype
     if findings.unfollowed or findings.callees or not isinstance(element, Class):
         return None

@@ -14,7 +14,7 @@ from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.frontend.index.chunk_index import Index
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.marshal.static_storage import Storage
+from cppyy_cuda.marshal.host_program import Storage
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import linker_symbols
 

@@ -12,7 +12,7 @@ from clang import cindex
 from clang.cindex import CursorKind, Type, TypeKind
 
 from cppyy_cuda.frontend.outline import constancy, outliner
-from cppyy_cuda.marshal.from_sources import HiddenClass, SourceMember
+from cppyy_cuda.marshal.host_program import HiddenClass, SourceMember
 
 _WANTED = "cppyy_cuda_wanted"
 _POINTERS = (TypeKind.POINTER, TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)

@@ -67,16 +67,20 @@ class _Launcher:
         self._numbas_launch = kernel.launch
         self._always_raises = settings.current.on_throw == "raise" or bool(kernel.debug)
         self._loaded: dict[int, Loaded] = {}
+        self._last: Loaded | None = None
         self._loading = threading.Lock()
         self._current = threading.local()  # This has the parameters of the launch that a thread is starting.
 
     def _load(self) -> Loaded:
+        # Numba's own search for the current device is slow, so it is not done twice.
+        if (last := self._last) and last.context.is_current:
+            return last
         function = self._library.get_cufunc()
-        if id(function) not in self._loaded:
-            with self._loading:
-                if id(function) not in self._loaded:
-                    self._loaded[id(function)] = self._load_from(function.module)
-        return self._loaded[id(function)]
+        with self._loading:
+            if id(function) not in self._loaded:
+                self._loaded[id(function)] = self._load_from(function.module)
+            loaded = self._last = self._loaded[id(function)]
+        return loaded
 
     def _load_from(self, module: "Module") -> Loaded:
         capability = tuple(cuda.current_context().device.compute_capability)

@@ -10,12 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.solver import Cells, PointsToSet, PointsToTarget, Region, Solver, Uncertainty
-from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import IN_ROOT, Schema
-from cppyy_cuda.marshal.pointer_fields import PointerKind
-from cppyy_cuda.marshal.pointer_maps import PointerWord
+from cppyy_cuda.marshal.pointer_fields import PointerKind, PointerWord
 from cppyy_cuda.marshal.walker import FieldKey
 from cppyy_cuda.rewrite.generated import AddressTable
 
@@ -74,7 +73,7 @@ class HostMemory:
         assert region.type_name is not None
         if region.location.field_key != IN_ROOT:
             stride = math.gcd(stride, pointer_maps.pointer_map_of(region.type_name).size)
-        for word in pointer_maps.links(region.type_name):
+        for word in pointer_maps.pointer_words(region.type_name):
             step, distance = math.gcd(stride, word.stride), word.offset + 7 - offset
             if 0 <= (distance % step if step else distance) < width + 7:
                 yield word
@@ -123,7 +122,7 @@ class HostMemory:
             for callee in self.address_table.callees:
                 if callee.pointer_type == word.target:
                     self._from_address_table(self.address_table.offsets[callee], value, uncertainty)
-        elif pointer_maps.pointer_map_of(word.points_to).key and word.kind in (
+        elif pointer_maps.pointer_map_of(word.points_to).vtable_key and word.kind in (
             PointerKind.RAW,
             PointerKind.SHARED,
             PointerKind.OWNER,

@@ -8,8 +8,8 @@ the kernel uses counts: a raw pointer that it never follows may point to a class
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect, Effects
-from cppyy_cuda.marshal import pointer_maps
 from cppyy_cuda.marshal.image import IN_ROOT, Schema
 from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.walker import FieldKey
@@ -45,7 +45,10 @@ class TransferredTypes:
 def _with_elements(type_names: Set[str]) -> set[str]:
     """Adds the element types of their vectors. Most kernels read those, so this saves a round."""
     elements = {
-        word.target for name in type_names for word in pointer_maps.links(name) if word.kind is PointerKind.VECTOR
+        word.target
+        for name in type_names
+        for word in pointer_maps.pointer_words(name)
+        if word.kind is PointerKind.VECTOR
     }
     return {*type_names, *elements}
 

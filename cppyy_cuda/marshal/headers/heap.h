@@ -1,4 +1,8 @@
-// The bounds of the allocation around an address, from the chunks of glibc's allocator.
+// Finds the bounds of the allocation around an address, and says which memory can be read.
+//
+// glibc's allocator puts a chunk's size before it, so a heap can be listed by stepping from its start to its end. An
+// address is then found by binary search. The main heap, a thread's heap and a chunk with a mapping of its own are each
+// found in their own way, from /proc/self/maps. Under another allocator no bounds are known.
 #pragma once
 #include <dlfcn.h>
 #include <unistd.h>
@@ -82,7 +86,7 @@ class Memory {
     static Word size_of(Word chunk) { return word_at(chunk + 8) & ~7; }
 
     static std::vector<Mapping> read_mappings() {
-        std::vector<Mapping> found;
+        std::vector<Mapping> readable;
         FILE* file = std::fopen("/proc/self/maps", "re");
         char *line = nullptr, rights[5];
         size_t room = 0;
@@ -94,11 +98,12 @@ class Memory {
             // Reading a device's mapping can fault, although it says that it may be read.
             if (rights[0] != 'r' || !std::strncmp(name, "/dev/", 5) || !std::strncmp(name, "[v", 2)) continue;
             bool is_anonymous = !*name || !std::strncmp(name, "[anon", 5);
-            found.push_back({span, is_anonymous, rights[1] == 'w', rights[2] == 'x', !std::strncmp(name, "[heap]", 6)});
+            readable.push_back(
+                {span, is_anonymous, rights[1] == 'w', rights[2] == 'x', !std::strncmp(name, "[heap]", 6)});
         }
         std::free(line);
         if (file) std::fclose(file);
-        return found;
+        return readable;
     }
 
     static Word main_heap_start() {
@@ -113,11 +118,12 @@ class Memory {
     const Mapping* mapping_at(Word address) {
         if (mappings.empty()) mappings = read_mappings();
         auto is_before = [address](const Mapping& mapping) { return mapping.span.end <= address; };
-        auto found = std::partition_point(mappings.begin(), mappings.end(), is_before);
-        return found != mappings.end() && found->span.start <= address ? &*found : nullptr;
+        auto next = std::partition_point(mappings.begin(), mappings.end(), is_before);
+        return next != mappings.end() && next->span.start <= address ? &*next : nullptr;
     }
 
-    // The sizes must lead exactly to the heap's end. Nothing is allocated on the way, as that would change them.
+    // Lists a heap's chunks. Their sizes must lead exactly to the heap's end. Nothing is allocated on the way, as that
+    // would change them.
     static bool follow(Span heap, Chain& chunks, const Chain& earlier) {
         chunks.clear();
         auto hint = earlier.begin();
@@ -149,7 +155,8 @@ class Memory {
         return chunks;
     }
 
-    // Such a heap starts with its arena's address and its own size. How much more comes first depends on the version.
+    // Lists the chunks of a thread's heap, if one is at `start`. It begins with its arena's address and its own size.
+    // How much more comes first depends on the version.
     const Chain& chunks_of_thread(Word start, Span mapping) {
         auto [entry, is_new] = thread_heaps.try_emplace(start);
         Chain& chunks = entry->second;
@@ -164,17 +171,18 @@ class Memory {
         return chunks;
     }
 
-    // A chunk may use the first word of the next. The last chunk is always free.
+    // Gives the allocation in use around an address. A chunk may use the first word of the next. The last chunk is
+    // always free.
     static Span in_chain(const Chain& chunks, Word address) {
         auto in_use = [&](long i) {
             bool is_used = i >= 0 && i + 1 < long(chunks.size()) && word_at(chunks[i + 1] + 8) & PREVIOUS_IN_USE;
             return is_used ? Span{chunks[i] + HEADER, chunks[i + 1] + 8} : Span();
         };
         long i = std::upper_bound(chunks.begin(), chunks.end(), address - HEADER) - chunks.begin() - 1;
-        Span found = in_use(i), next = in_use(i + 1);
+        Span current = in_use(i), next = in_use(i + 1);
         // The end of one allocation is also one element before the next, as in arrays that count from 1.
-        if (next && address == next.start - 8) return {found ? found.start : address, next.end};
-        return found.holds(address) ? found : Span();
+        if (next && address == next.start - 8) return {current ? current.start : address, next.end};
+        return current.holds(address) ? current : Span();
     }
 
     // A large allocation is a mapping of its own, which the kernel shows as one with its neighbours.
@@ -186,7 +194,7 @@ class Memory {
             if (is_chunk) mapped_chunks[at + size] = {at + HEADER, at + size};
             at += is_chunk ? size : PAGE;
         }
-        auto found = mapped_chunks.lower_bound(address);
-        return found != mapped_chunks.end() && found->second.holds(address) ? found->second : Span();
+        auto chunk = mapped_chunks.lower_bound(address);
+        return chunk != mapped_chunks.end() && chunk->second.holds(address) ? chunk->second : Span();
     }
 };

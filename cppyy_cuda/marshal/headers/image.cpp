@@ -1,4 +1,6 @@
-// Lays out what a walk found, and relocates it. These are the functions that walker.py calls.
+// Lays out what a walk found in two segments, copies it, and relocates it. image.py calls these functions, and states
+// their contracts. The layout sorts the extents by address, merges those that overlap or touch into blocks, and gives
+// each block the next offset in its segment at which it keeps its alignment.
 #include <numeric>
 
 #include "walk.h"
@@ -45,8 +47,8 @@ void image_free(Image* image) { delete image; }
 // Gives the address and the size in bytes of each table, in the order of `walker.Tables`.
 void image_tables(Image* image, Table<void>* tables) {
     const Graph& graph = image->graph;
-    show(graph.leads, tables++), show(graph.sightings, tables++), show(graph.callees, tables++);
-    show(graph.entrances, tables++), show(graph.extents, tables++), show(graph.pointers, tables++);
+    show(graph.keys, tables++), show(graph.dynamic_types, tables++), show(graph.callees, tables++);
+    show(graph.incoming_pointers, tables++), show(graph.extents, tables++), show(graph.pointers, tables++);
     show(graph.patches, tables++), show(image->blocks, tables++), show(image->large_blocks, tables++);
 }
 
@@ -129,7 +131,7 @@ void image_relocate(const Image* image, const Placement* to, const char* gathere
         Word offset = patch.at + extents[patch.holder].shift;
         if (patch.kind == VTABLES) {
             for (const VtablePointer& vtable : to->vtables)
-                if (vtable.shape == patch.shape) put(offset + vtable.offset, vtable.value);
+                if (vtable.map_number == patch.map_number) put(offset + vtable.offset, vtable.value);
         } else if (patch.kind == FUNCTION) {
             for (const Function& function : to->functions)
                 if (function.host_address == word_at(Word(gathered) + offset)) put(offset, function.device_address);

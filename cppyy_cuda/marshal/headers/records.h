@@ -1,8 +1,10 @@
-// What the walk and Python tell each other. Every field is one word; walker.py has the same records.
+// The records that the walk and Python pass each other. Every field is one word, so Python reads them as rows of NumPy.
+//
+// Pointer maps, labels and field keys are known by their numbers. Map 0 is that of a type of which nothing is known.
 #pragma once
 #include "heap.h"
 
-// slots.py says what each kind means.
+// pointer_fields.py says what each kind means.
 enum Kind : Word {
     RAW,
     OWNER,
@@ -26,72 +28,79 @@ enum Kind : Word {
 
 enum Flag : Word { TO_A_NUMBER = 1, IS_WEAK = 2 };
 
-struct Slot {
+// pointer_fields.py has this record and the next.
+struct PointerField {
     Kind kind;
     Word offset, label, target, count, other;
 };
 
 // `vtable_key` is 0 without vtable pointers, and is otherwise the same under each name of a class.
-struct Shape {
-    Word size, align, vtable_key, inherits_label, slot_count;
-    const Slot* slots;
+struct PointerMap {
+    Word size, align, vtable_key, inherits_label, field_count;
+    const PointerField* fields;
 };
 
+// An object that the walk starts from. It `is_whole` if it is known to be no part of a larger one.
 struct Root {
-    Word address, size, shape, label, is_whole;
+    Word address, size, map_number, label, is_whole;
 };
 
-// What a kernel does with the pointers of a lead.
+// What a kernel does with the pointers of a field.
 enum Interest : Word { COMPARES = 1, READS = 2, INDEXES = 4, MAY_RECUR = 8 };
 // What the walk found behind them.
 enum Finding : Word { COPIED = 1, UNFOLLOWED = 2, BETWEEN_VARIABLES = 4 };
 
-struct Lead {
+// One pointer field, in all the objects that have it.
+struct FieldKey {
     Word label, target, interest, findings;
 };
 
-// A class that was met behind a lead, with where in it the pointer points. `lead` is -1 inside a root.
-struct Sighting {
-    Word lead, shape, offset, has_vtables, is_owned;
-    auto operator<=>(const Sighting&) const = default;
+// The dynamic type of an object behind a field, and where in it the pointer points. `key` is -1 inside a root.
+struct DynamicType {
+    Word key, map_number, offset, has_vtables, is_owned;
+    auto operator<=>(const DynamicType&) const = default;
 };
 
-// Some bytes to copy. `shift` takes a host address in them to an offset in their segment.
+// Some bytes to copy. `shift` takes a host address in them to an offset in their segment. They are `is_linked` if they
+// hold an address, and `is_exact` if they are known to hold nothing but the objects that were pointed to.
 struct Extent {
     Word start, end, align, is_linked, is_exact, shift;
 };
 
-// `count` pointers in a row, which all go where `anchor` goes. With a `guess`, that lead was taken for an array.
+// `count` pointers in a row at the host address `at`, in the extent `holder`. They point into `extent`, and all move as
+// the address `anchor` does. Unless `guess` is -1, they were reached only by taking that key's pointer for an array.
 struct Pointer {
-    Word at, count, anchor, holder, extent, lead, guess;
+    Word at, count, anchor, holder, extent, key, guess;
     Kind kind;
 };
 
-// An object with vtable pointers, a pointer to a function, or the counts of a shared_ptr.
+// What needs a new value that is no address in the image: the vtable pointers of an object, a pointer to a function, or
+// the counts of a shared_ptr.
 struct Patch {
     Kind kind;
-    Word at, holder, shape, guess;
+    Word at, holder, map_number, guess;
 };
 
 struct Callee {
-    Word lead, address;
+    Word key, address;
     auto operator<=>(const Callee&) const = default;
 };
 
-// A way into a root: a pointer of its own at `offset`, or with -1 there, one from elsewhere.
-struct Entrance {
-    Word root, offset, lead;
-    auto operator<=>(const Entrance&) const = default;
+// A pointer into a root. It lies at `offset` in the root itself, or elsewhere if that is -1.
+struct IncomingPointer {
+    Word root, offset, key;
+    auto operator<=>(const IncomingPointer&) const = default;
 };
 
+// This is `StorageBounds` of static_storage.py.
 struct Bounds {
     Span span;
-    Word anchor, is_doubtful, is_on_device;
+    Word anchor, is_ambiguous, is_on_device;
 };
 
-// The questions that only Python can answer. Shape 0 is a type of which nothing is known.
+// The questions that only Python can answer. walker.py has the answers.
 struct Questions {
-    Word (*describe)(Word shape);  // It gives the address of a Shape.
+    Word (*describe)(Word map_number);  // It gives the address of a PointerMap.
     Word (*class_named)(const char* mangled);
     Word (*class_counted_by)(const char* mangled);  // It is negative if the object is inside the counter.
     Word (*interest)(Word label, Word target);
@@ -111,7 +120,7 @@ struct Variable {
     Word start, end, device_address;
 };
 struct VtablePointer {
-    Word shape, offset, value;
+    Word map_number, offset, value;
 };
 struct Function {
     Word host_address, device_address;
@@ -123,5 +132,5 @@ struct Placement {
     Table<Variable> variables;  // These are in the order of their addresses.
     Table<VtablePointer> vtables;
     Table<Function> functions;
-    Table<Word> wrong_guesses;
+    Table<Word> wrong_guesses;  // The kernel does not index the pointers of these keys.
 };

@@ -1,4 +1,12 @@
-// Finds all the memory that some objects lead to, going by their types.
+// Finds all the memory that some objects lead to. This is the mark phase of a precise garbage collector.
+//
+// Roots come in, and a `Graph` goes out: the extents of memory to copy, and every pointer between them. A work list has
+// the objects yet to be visited, and each type's pointer map says which of their words to follow. An owning pointer
+// tells the size of what it points to. A raw one does not, so it brings the whole allocation or variable around it.
+// Where the kernel indexes a raw pointer, the rest of that memory is guessed to be an array of the same type.
+//
+// A pointer that cannot be followed is no error here. Its key is marked UNFOLLOWED, and the launch is refused if the
+// kernel reads through it.
 #pragma once
 #include <array>
 #include <bit>
@@ -11,10 +19,10 @@
 #include "records.h"
 
 struct Graph {
-    std::vector<Lead> leads;
-    std::vector<Sighting> sightings;
+    std::vector<FieldKey> keys;
+    std::vector<DynamicType> dynamic_types;
     std::vector<Callee> callees;
-    std::vector<Entrance> entrances;
+    std::vector<IncomingPointer> incoming_pointers;
     std::vector<Extent> extents;  // The roots come first.
     std::vector<Pointer> pointers;
     std::vector<Patch> patches;
@@ -28,21 +36,21 @@ class Walk {
     Graph from(Table<Root> given) {
         roots = given;
         for (const Root& root : roots) {
-            Word extent = add_extent({root.address, root.address + root.size}, shape(root.shape).align, true);
+            Word extent = add_extent({root.address, root.address + root.size}, map_of(root.map_number).align, true);
             graph.extents[extent].is_linked = true;
-            pending.push_back({root.address, root.shape, 1, extent, root.label, -1, -1, true});
+            pending.push_back({root.address, root.map_number, 1, extent, root.label, -1, -1, true});
         }
         while (!pending.empty() || !raw_pointers.empty()) {
             // These wait, as it helps to know the vectors that they may point into.
             if (pending.empty()) {
                 RawPointer raw = raw_pointers.back();
                 raw_pointers.pop_back();
-                follow_raw(raw.holder, raw.at, raw.lead);
+                follow_raw(raw.holder, raw.at, raw.key);
                 continue;
             }
             Visit visit = pending.back();
             pending.pop_back();
-            const Shape& element = shape(visit.shape);
+            const PointerMap& element = map_of(visit.map_number);
             make_room_for(visit.count);
             for (Word i = 0; i < visit.count; ++i) {
                 Word address = visit.address + i * element.size;
@@ -50,25 +58,26 @@ class Walk {
             }
         }
         settle_strays();
-        find_entrances();
-        graph.sightings.assign(sightings.begin(), sightings.end());
+        find_incoming_pointers();
+        graph.dynamic_types.assign(dynamic_types.begin(), dynamic_types.end());
         graph.callees.assign(callees.begin(), callees.end());
         return std::move(graph);
     }
 
   private:
-    // An object that `is_owned` is known to be alive. Any other may be freed or uninitialised memory.
+    // `count` objects on the work list, reached through `key`. If they are `is_owned`, they are known to be alive.
+    // Any others may be freed or uninitialised memory. `guess` is as in `Pointer`.
     struct Visit {
-        Word address, shape, count, extent, label, lead, guess;
+        Word address, map_number, count, extent, label, key, guess;
         bool is_owned;
     };
     struct RawPointer {
         Visit holder;
-        Word at, lead;
+        Word at, key;
     };
-    using Key = std::array<Word, 4>;
-    struct KeyHash {
-        size_t operator()(const Key& key) const {
+    using HashKey = std::array<Word, 4>;
+    struct Hash {
+        size_t operator()(const HashKey& key) const {
             return key[0] / 8 + 1000003 * (key[1] + 1009 * (key[2] + 1013 * key[3]));
         }
     };
@@ -85,36 +94,36 @@ class Walk {
     std::vector<Span> new_vectors;
     std::unordered_map<Word, Word> vector_ends;
     std::pmr::monotonic_buffer_resource arena;
-    std::pmr::unordered_set<Key, KeyHash> visited{&arena};
-    std::unordered_map<Word, Word> lead_numbers, raw_extents;
-    std::unordered_map<Key, Bounds, KeyHash> static_bounds;
-    Word last_lead = -1;
+    std::pmr::unordered_set<HashKey, Hash> visited{&arena};
+    std::unordered_map<Word, Word> key_numbers, raw_extents;
+    std::unordered_map<HashKey, Bounds, Hash> static_bounds;
+    Word last_key = -1;
     std::unordered_set<Word> list_heads;
-    std::set<Sighting> sightings;
-    Sighting recent_sightings[RECENT] = {};
+    std::set<DynamicType> dynamic_types;
+    DynamicType recent_types[RECENT] = {};
     std::set<Callee> callees;
-    std::vector<Pointer> strays;  // They are settled last, against what else was found.
+    std::vector<Pointer> strays;  // These have no bounds of their own. They may point into what else is found.
 
-    const Shape& shape(Word number) {
-        static std::vector<const Shape*> known;
+    const PointerMap& map_of(Word number) {
+        static std::vector<const PointerMap*> known;
         if (number >= Word(known.size())) known.resize(number + 1);
-        static const Shape unknown = {0, 1};
-        if (!known[number]) known[number] = (const Shape*)ask.describe(number);
+        static const PointerMap unknown = {0, 1};
+        if (!known[number]) known[number] = (const PointerMap*)ask.describe(number);
         return known[number] ? *known[number] : unknown;
     }
 
-    // The elements of a container all have the same leads, so the last answer is often the next.
-    Word lead_of(Word label, Word target) {
-        if (last_lead >= 0 && graph.leads[last_lead].label == label && graph.leads[last_lead].target == target)
-            return last_lead;
-        auto [entry, is_new] = lead_numbers.try_emplace(label << 32 | target, graph.leads.size());
-        if (is_new) graph.leads.push_back({label, target, ask.interest(label, target), 0});
-        return last_lead = entry->second;
+    // The elements of a container all have the same keys, so the last answer is often the next.
+    Word key_of(Word label, Word target) {
+        if (last_key >= 0 && graph.keys[last_key].label == label && graph.keys[last_key].target == target)
+            return last_key;
+        auto [entry, is_new] = key_numbers.try_emplace(label << 32 | target, graph.keys.size());
+        if (is_new) graph.keys.push_back({label, target, ask.interest(label, target), 0});
+        return last_key = entry->second;
     }
 
-    void add_sighting(const Sighting& sighting) {
-        Sighting& recent = recent_sightings[(2 * sighting.shape + sighting.has_vtables) % RECENT];
-        if (recent != sighting) sightings.insert(recent = sighting);
+    void add_dynamic_type(const DynamicType& type) {
+        DynamicType& recent = recent_types[(2 * type.map_number + type.has_vtables) % RECENT];
+        if (recent != type) dynamic_types.insert(recent = type);
     }
 
     // Growing a large table step by step costs more than the walk itself.
@@ -133,52 +142,54 @@ class Walk {
         return graph.extents.size() - 1;
     }
 
-    void add_pointer(const Visit& holder, Kind kind, Word at, Word count, Word anchor, Word extent, Word lead) {
-        graph.pointers.push_back({at, count, anchor, holder.extent, extent, lead, holder.guess, kind});
+    void add_pointer(const Visit& holder, Kind kind, Word at, Word count, Word anchor, Word extent, Word key) {
+        graph.pointers.push_back({at, count, anchor, holder.extent, extent, key, holder.guess, kind});
         graph.extents[holder.extent].is_linked = true;
     }
 
-    void add_stray(const Visit& holder, Kind kind, Word at, Word lead) {
-        strays.push_back({at, 1, word_at(at), holder.extent, -1, lead, holder.guess, kind});
+    void add_stray(const Visit& holder, Kind kind, Word at, Word key) {
+        strays.push_back({at, 1, word_at(at), holder.extent, -1, key, holder.guess, kind});
     }
 
-    void add_patch(const Visit& holder, Kind kind, Word at, Word extent, Word shape) {
-        graph.patches.push_back({kind, at, extent, shape, holder.guess});
+    void add_patch(const Visit& holder, Kind kind, Word at, Word extent, Word map_number) {
+        graph.patches.push_back({kind, at, extent, map_number, holder.guess});
         graph.extents[extent].is_linked = true;
     }
 
-    void enter(const Visit& holder, Word lead, Word address, Word number, Word count, Word extent, bool is_owned) {
-        const Shape& element = shape(number);
-        if (!(graph.leads[lead].interest & READS) || !element.slot_count || !count) return;
-        Word label = graph.leads[lead].label;
+    // Puts `count` objects on the work list, if the kernel reads them and they have pointers.
+    void enter(const Visit& holder, Word key, Word address, Word number, Word count, Word extent, bool is_owned) {
+        const PointerMap& element = map_of(number);
+        if (!(graph.keys[key].interest & READS) || !element.field_count || !count) return;
+        Word label = graph.keys[key].label;
         // A vector that is alive is the only way to its elements. Anything else may lead in a circle.
-        bool leads_nowhere = element.slot_count == 1 && element.slots->kind == VTABLES;
-        bool may_repeat = count == 1 ? !leads_nowhere : !is_owned;
+        bool points_nowhere = element.field_count == 1 && element.fields->kind == VTABLES;
+        bool may_repeat = count == 1 ? !points_nowhere : !is_owned;
         if (may_repeat &&
             !visited.insert({address, count << 24 | number, element.inherits_label ? label : 0, holder.guess}).second)
             return;
-        pending.push_back({address, number, count, extent, label, lead, holder.guess, is_owned});
+        pending.push_back({address, number, count, extent, label, key, holder.guess, is_owned});
     }
 
-    // An element that was only guessed may well hold rubbish. If a kernel does follow that, it faults.
-    void give_up(const Visit& holder, Word lead, Word at = 0) {
-        if (holder.guess < 0) graph.leads[lead].findings |= UNFOLLOWED;
+    // Notes a pointer that cannot be followed. One in an element that was only guessed may well be uninitialised, and
+    // does not count. If a kernel does follow that one, it faults.
+    void give_up(const Visit& holder, Word key, Word at = 0) {
+        if (holder.guess < 0) graph.keys[key].findings |= UNFOLLOWED;
         // A pickle cannot do without any pointer, so it is told of each.
-        if (!follows_raw) graph.patches.push_back({at ? RAW : UNSURE, at, holder.extent, lead, -1});
+        if (!follows_raw) graph.patches.push_back({at ? RAW : UNSURE, at, holder.extent, key, -1});
     }
 
-    // Rubbish that is taken for a linked structure would lead through the whole heap. A pointer to nowhere gives it
-    // away.
-    bool is_plausible(const Visit& visit, Word address, const Shape& object) {
-        for (const Slot& slot : Table<Slot>{object.slots, object.slot_count}) {
-            Word value = slot.kind == RAW ? word_at(address + slot.offset) : 0;
+    // Says whether a guessed element can be an object: each recursive pointer in it must point to what can be one too.
+    // Uninitialised memory that is taken for a linked structure would lead through the whole heap.
+    bool is_plausible(const Visit& visit, Word address, const PointerMap& object) {
+        for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
+            Word value = field.kind == RAW ? word_at(address + field.offset) : 0;
             if (!value ||
-                !(graph.leads[lead_of(slot.label ? slot.label : visit.label, slot.target)].interest & MAY_RECUR))
+                !(graph.keys[key_of(field.label ? field.label : visit.label, field.target)].interest & MAY_RECUR))
                 continue;
-            const Shape& target = shape(slot.target);
+            const PointerMap& target = map_of(field.target);
             if (value % target.align) return false;
             if (is_on_device(value)) continue;
-            Span span = bounds_of(value, slot.target, true).span;
+            Span span = bounds_of(value, field.target, true).span;
             if (!span.holds(value) || ((value - span.start) % target.size && !target.vtable_key &&
                                        span.end - span.start < POOL && !has_cookie(value, span, target.size)))
                 return false;
@@ -186,94 +197,94 @@ class Walk {
         return true;
     }
 
-    // `new[]` puts the count before elements that have a destructor.
+    // Says whether an array starts here. `new[]` puts the count before elements that have a destructor.
     static bool has_cookie(Word value, Span span, Word size) {
         Word before = value - span.start;
         return (before == 8 || before == 16) && word_at(value - 8) > 0 &&
                word_at(value - 8) <= (span.end - value) / size;
     }
 
-    void visit_object(const Visit& visit, Word address, const Shape& object) {
-        for (const Slot& slot : Table<Slot>{object.slots, object.slot_count}) {
-            Word at = address + slot.offset, label = slot.label ? slot.label : visit.label;
-            if (slot.kind == VTABLES) {
+    void visit_object(const Visit& visit, Word address, const PointerMap& object) {
+        for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
+            Word at = address + field.offset, label = field.label ? field.label : visit.label;
+            if (field.kind == VTABLES) {
                 if (!visit.is_owned && !class_at(at)) return;
-                add_patch(visit, VTABLES, at, visit.extent, slot.target);
-                add_sighting({visit.lead, slot.target, -1, true, visit.is_owned});
-            } else if (slot.kind == HEAD) {
+                add_patch(visit, VTABLES, at, visit.extent, field.target);
+                add_dynamic_type({visit.key, field.target, -1, true, visit.is_owned});
+            } else if (field.kind == HEAD) {
                 list_heads.insert(at);
-            } else if (slot.kind == INLINE || slot.kind == CHOICE) {
-                if (slot.kind == CHOICE && *(unsigned char*)(address + slot.other) != slot.count) continue;
-                Word count = slot.kind == INLINE ? slot.count : 1;
+            } else if (field.kind == INLINE || field.kind == CHOICE) {
+                if (field.kind == CHOICE && *(unsigned char*)(address + field.other) != field.count) continue;
+                Word count = field.kind == INLINE ? field.count : 1;
                 pending.push_back(
-                    {at, slot.target, count, visit.extent, label, visit.lead, visit.guess, visit.is_owned});
+                    {at, field.target, count, visit.extent, label, visit.key, visit.guess, visit.is_owned});
             } else if (word_at(at)) {
-                if (slot.kind == VECTOR) new_vectors.push_back({word_at(at), word_at(at + 8)});
-                Word lead = lead_of(label, slot.target);
-                if (graph.leads[lead].interest) follow(visit, slot, at, lead);
+                if (field.kind == VECTOR) new_vectors.push_back({word_at(at), word_at(at + 8)});
+                Word key = key_of(label, field.target);
+                if (graph.keys[key].interest) follow(visit, field, at, key);
             }
         }
     }
 
-    void follow(const Visit& holder, const Slot& slot, Word at, Word lead) {
-        Word value = word_at(at), other = at - slot.offset + slot.other;
-        switch (slot.kind) {
-            case VECTOR: return follow_range(holder, VECTOR, at, 3, word_at(at + 8) - value, lead);
+    void follow(const Visit& holder, const PointerField& field, Word at, Word key) {
+        Word value = word_at(at), other = at - field.offset + field.other;
+        switch (field.kind) {
+            case VECTOR: return follow_range(holder, VECTOR, at, 3, word_at(at + 8) - value, key);
             case COUNTED:
                 return follow_range(holder, COUNTED, at, 1,
-                                    (word_at(other) + slot.count) * size_t(shape(slot.target).size), lead);
-            case BITS: return follow_bits(holder, at, lead);
-            case DEQUE: return follow_deque(holder, at, lead);
+                                    (word_at(other) + field.count) * size_t(map_of(field.target).size), key);
+            case BITS: return follow_bits(holder, at, key);
+            case DEQUE: return follow_deque(holder, at, key);
             case OWNER:
-                return slot.count && follows_raw ? follow_raw(holder, at, lead) : follow_owner(holder, OWNER, at, lead);
+                return field.count && follows_raw ? follow_raw(holder, at, key) : follow_owner(holder, OWNER, at, key);
             case NEXT:
-                return list_heads.contains(value) ? add_stray(holder, INNER, at, lead)
-                                                  : follow_owner(holder, OWNER, at, lead);
-            case SHARED: return follow_shared(holder, at, word_at(other), slot.count, lead);
-            case COUNTER: return follow_counter(holder, at, lead);
-            case RAW: return raw_pointers.push_back({holder, at, lead});
-            case INNER: return add_stray(holder, INNER, at, lead);
-            case KEYED: return give_up(holder, lead);
+                return list_heads.contains(value) ? add_stray(holder, INNER, at, key)
+                                                  : follow_owner(holder, OWNER, at, key);
+            case SHARED: return follow_shared(holder, at, word_at(other), field.count, key);
+            case COUNTER: return follow_counter(holder, at, key);
+            case RAW: return raw_pointers.push_back({holder, at, key});
+            case INNER: return add_stray(holder, INNER, at, key);
+            case KEYED: return give_up(holder, key);
             case UNSURE:
-                if (memory.is_readable(value, 1) && !is_on_device(value)) give_up(holder, lead);
+                if (memory.is_readable(value, 1) && !is_on_device(value)) give_up(holder, key);
                 return;
             default:
                 // An odd value is the place of a virtual function in the vtable, which is the same on the device.
-                if (slot.kind == METHOD && value % 2) return;
-                if (!holder.is_owned && !memory.is_code(value)) return give_up(holder, lead);
-                callees.insert({lead, value});
+                if (field.kind == METHOD && value % 2) return;
+                if (!holder.is_owned && !memory.is_code(value)) return give_up(holder, key);
+                callees.insert({key, value});
                 return add_patch(holder, FUNCTION, at, holder.extent, 0);
         }
     }
 
-    bool may_copy(const Visit& holder, Word lead, Word start, Word size) {
+    bool may_copy(const Visit& holder, Word key, Word start, Word size) {
         if (size < 0 || (!holder.is_owned && !memory.is_readable(start, size))) {
-            give_up(holder, lead);
+            give_up(holder, key);
             return false;
         }
-        graph.leads[lead].findings |= COPIED;
+        graph.keys[key].findings |= COPIED;
         return true;
     }
 
-    void follow_range(const Visit& holder, Kind kind, Word at, Word pointers, Word size, Word lead) {
-        Word start = word_at(at), number = graph.leads[lead].target;
-        if (!may_copy(holder, lead, start, size)) return;
-        const Shape& element = shape(number);
+    void follow_range(const Visit& holder, Kind kind, Word at, Word pointers, Word size, Word key) {
+        Word start = word_at(at), number = graph.keys[key].target;
+        if (!may_copy(holder, key, start, size)) return;
+        const PointerMap& element = map_of(number);
         Word extent = add_extent({start, start + size}, element.align, true);
-        add_pointer(holder, kind, at, pointers, start, extent, lead);
-        if (element.size) enter(holder, lead, start, number, size / element.size, extent, holder.is_owned);
+        add_pointer(holder, kind, at, pointers, start, extent, key);
+        if (element.size) enter(holder, key, start, number, size / element.size, extent, holder.is_owned);
     }
 
     // A vector<bool> has two iterators of a pointer and a number, and then the end of its room.
-    void follow_bits(const Visit& holder, Word at, Word lead) {
+    void follow_bits(const Visit& holder, Word at, Word key) {
         Word start = word_at(at), end = word_at(at + 32);
-        if (!may_copy(holder, lead, start, end - start)) return;
+        if (!may_copy(holder, key, start, end - start)) return;
         Word extent = add_extent({start, end}, 8, true);
-        for (Word offset : {0, 16, 32}) add_pointer(holder, BITS, at + offset, 1, start, extent, lead);
+        for (Word offset : {0, 16, 32}) add_pointer(holder, BITS, at + offset, 1, start, extent, key);
     }
 
     // A deque has a map of buffers, and two iterators into them. Only the buffers between these are in use.
-    void follow_deque(const Visit& holder, Word at, Word lead) {
+    void follow_deque(const Visit& holder, Word at, Word key) {
         struct Iterator {
             Word element, buffer, buffer_end, entry;
         };
@@ -283,29 +294,28 @@ class Walk {
         } deque;
         std::memcpy(&deque, (const void*)at, sizeof deque);
         Span map = {deque.map, deque.map + 8 * deque.map_size};
-        Word number = graph.leads[lead].target, buffer_size = deque.first.buffer_end - deque.first.buffer;
-        const Shape& element = shape(number);
-        if (!map.holds(deque.first.entry, 8) || !map.holds(deque.last.entry, 8)) return give_up(holder, lead);
-        if (!may_copy(holder, lead, map.start, map.end - map.start)) return;
+        Word number = graph.keys[key].target, buffer_size = deque.first.buffer_end - deque.first.buffer;
+        const PointerMap& element = map_of(number);
+        if (!map.holds(deque.first.entry, 8) || !map.holds(deque.last.entry, 8)) return give_up(holder, key);
+        if (!may_copy(holder, key, map.start, map.end - map.start)) return;
         Visit in_map = holder;
         in_map.extent = add_extent(map, 8, true);
-        for (Word offset : {0, 40, 72}) add_pointer(holder, DEQUE, at + offset, 1, map.start, in_map.extent, lead);
+        for (Word offset : {0, 40, 72}) add_pointer(holder, DEQUE, at + offset, 1, map.start, in_map.extent, key);
         for (Word entry = deque.first.entry; entry <= deque.last.entry; entry += 8) {
             Span buffer = {word_at(entry), word_at(entry) + buffer_size}, used = buffer;
-            if (!may_copy(holder, lead, buffer.start, buffer_size)) return;
+            if (!may_copy(holder, key, buffer.start, buffer_size)) return;
             Word extent = add_extent(buffer, element.align, true);
-            add_pointer(in_map, DEQUE, entry, 1, buffer.start, extent, lead);
+            add_pointer(in_map, DEQUE, entry, 1, buffer.start, extent, key);
             if (entry == deque.first.entry) {
-                add_pointer(holder, DEQUE, at + 16, 3, buffer.start, extent, lead);
+                add_pointer(holder, DEQUE, at + 16, 3, buffer.start, extent, key);
                 used.start = deque.first.element;
             }
             if (entry == deque.last.entry) {
-                add_pointer(holder, DEQUE, at + 48, 3, buffer.start, extent, lead);
+                add_pointer(holder, DEQUE, at + 48, 3, buffer.start, extent, key);
                 used.end = deque.last.element;
             }
             if (element.size && buffer.holds(used.start, used.end - used.start))
-                enter(holder, lead, used.start, number, (used.end - used.start) / element.size, extent,
-                      holder.is_owned);
+                enter(holder, key, used.start, number, (used.end - used.start) / element.size, extent, holder.is_owned);
         }
     }
 
@@ -338,60 +348,60 @@ class Walk {
     }
 
     struct Object {
-        Word address, shape;
+        Word address, map_number;
     };
 
-    // Its shape is 0 if the class is unknown.
-    Object complete_object(Word value, Word lead, bool is_owned) {
-        Object found = {value, graph.leads[lead].target};
-        if (shape(found.shape).vtable_key) {
-            found.shape = is_owned || memory.is_readable(value, 8) ? class_at(value) : 0;
-            if (found.shape) found.address += word_at(word_at(value) - 16);
+    // Gives the most derived object around the one that a pointer points to. Its map is 0 if its class is unknown.
+    Object complete_object(Word value, Word key, bool is_owned) {
+        Object object = {value, graph.keys[key].target};
+        if (map_of(object.map_number).vtable_key) {
+            object.map_number = is_owned || memory.is_readable(value, 8) ? class_at(value) : 0;
+            if (object.map_number) object.address += word_at(word_at(value) - 16);
         }
-        if (found.shape) add_sighting({lead, found.shape, value - found.address, false, is_owned});
-        return found;
+        if (object.map_number) add_dynamic_type({key, object.map_number, value - object.address, false, is_owned});
+        return object;
     }
 
-    void follow_owner(const Visit& holder, Kind kind, Word at, Word lead) {
+    void follow_owner(const Visit& holder, Kind kind, Word at, Word key) {
         Word value = word_at(at);
-        Object object = complete_object(value, lead, holder.is_owned);
-        if (!object.shape) return give_up(holder, lead);
-        const Shape& owned = shape(object.shape);
-        if (!owned.size) return follow_raw(holder, at, lead);
-        if (!may_copy(holder, lead, object.address, owned.size)) return;
+        Object object = complete_object(value, key, holder.is_owned);
+        if (!object.map_number) return give_up(holder, key);
+        const PointerMap& owned = map_of(object.map_number);
+        if (!owned.size) return follow_raw(holder, at, key);
+        if (!may_copy(holder, key, object.address, owned.size)) return;
         Word extent = add_extent({object.address, object.address + owned.size}, owned.align, true);
-        add_pointer(holder, kind, at, 1, value, extent, lead);
-        enter(holder, lead, object.address, object.shape, 1, extent, holder.is_owned);
+        add_pointer(holder, kind, at, 1, value, extent, key);
+        enter(holder, key, object.address, object.map_number, 1, extent, holder.is_owned);
     }
 
     // The counter's class often says that there is just one object, which saves asking the allocator.
-    void follow_shared(const Visit& holder, Word at, Word counter, Word flags, Word lead) {
+    void follow_shared(const Visit& holder, Word at, Word counter, Word flags, Word key) {
         static std::unordered_map<Word, Word> answers;
         if (!counter || (!holder.is_owned && !memory.is_readable(counter, COUNTER_SIZE + 8)))
-            return follow_raw(holder, at, lead);
+            return follow_raw(holder, at, key);
         bool has_expired = *(const int*)(counter + 8) == 0;
-        if (!follows_raw && flags & IS_WEAK) return give_up(holder, lead);
+        if (!follows_raw && flags & IS_WEAK) return give_up(holder, key);
         if (has_expired) return;
         Word answer = ask_by_vtable(counter, ask.class_counted_by, answers);
         bool may_be_an_array = answer > 0 && flags & TO_A_NUMBER && follows_raw;
         if (answer && !may_be_an_array) {
-            const Shape& counted = shape(std::abs(answer));
+            const PointerMap& counted = map_of(std::abs(answer));
             Word start = answer < 0 ? (counter + COUNTER_SIZE + counted.align - 1) & -counted.align
                                     : word_at(counter + COUNTER_SIZE);
-            Object object = complete_object(word_at(at), lead, holder.is_owned);
-            if (object.address == start && shape(object.shape).size == counted.size)
-                return follow_owner(holder, SHARED, at, lead);
+            Object object = complete_object(word_at(at), key, holder.is_owned);
+            if (object.address == start && map_of(object.map_number).size == counted.size)
+                return follow_owner(holder, SHARED, at, key);
         }
         // A pickle would lose the counter of any other.
-        follows_raw ? follow_raw(holder, at, lead) : give_up(holder, lead);
+        follows_raw ? follow_raw(holder, at, key) : give_up(holder, key);
     }
 
-    void follow_counter(const Visit& holder, Word at, Word lead) {
+    void follow_counter(const Visit& holder, Word at, Word key) {
         Word counter = word_at(at);
         if (!follows_raw) return add_patch(holder, COUNTER, at, holder.extent, 0);
-        if (!may_copy(holder, lead, counter, COUNTER_SIZE)) return;
+        if (!may_copy(holder, key, counter, COUNTER_SIZE)) return;
         Word extent = add_extent({counter, counter + COUNTER_SIZE}, 8, true);
-        add_pointer(holder, COUNTER, at, 1, counter, extent, lead);
+        add_pointer(holder, COUNTER, at, 1, counter, extent, key);
         add_patch(holder, COUNTER, counter, extent, 0);
     }
 
@@ -404,60 +414,62 @@ class Walk {
         return ask.cuda_pointer_attributes(1, &DEVICE_POINTER, &result, address) == 0 && seen;
     }
 
-    // With `needs_a_name`, static storage counts only where a variable is known.
+    // Gives the root, allocation or variable around an address. With `needs_a_name`, static storage counts only where a
+    // variable is known.
     Bounds bounds_of(Word value, Word target, bool needs_a_name) {
         for (const Root& root : roots) {
             Span span = {root.address, root.address + root.size};
             if (root.is_whole && span.holds(value)) return {span, value - (value == span.end), false};
         }
-        Bounds found = {memory.allocation_around(value), value, false};
+        Bounds bounds = {memory.allocation_around(value), value, false};
         // An allocation may be one of the kernel's variables, which its end then belongs to.
-        if (found.span && value > found.span.start) --found.anchor;
-        if (found.span || memory.is_in_main_heap(value) ||
+        if (bounds.span && value > bounds.span.start) --bounds.anchor;
+        if (bounds.span || memory.is_in_main_heap(value) ||
             (!memory.is_readable(value - 1, 1) && !memory.is_readable(value, 1)))
-            return found;
-        auto [entry, is_new] = static_bounds.try_emplace({value, target, needs_a_name}, found);
+            return bounds;
+        auto [entry, is_new] = static_bounds.try_emplace({value, target, needs_a_name}, bounds);
         if (is_new) ask.variable_around(value, target, needs_a_name, &entry->second);
         if (!entry->second.span && !needs_a_name) entry->second.span = memory.constants_around(value);
         return entry->second;
     }
 
-    void follow_raw(const Visit& holder, Word at, Word lead) {
-        Word value = word_at(at), number = graph.leads[lead].target;
+    void follow_raw(const Visit& holder, Word at, Word key) {
+        Word value = word_at(at), number = graph.keys[key].target;
         if (follows_raw && is_on_device(value)) return;
         Visit borrower = holder;
         borrower.is_owned = false;
         // An object of a derived class is no element of an array of the base, so its own bounds are enough.
-        if (follows_raw && shape(number).vtable_key && memory.is_readable(value, 8)) {
+        if (follows_raw && map_of(number).vtable_key && memory.is_readable(value, 8)) {
             Word actual = class_at(value);
-            if (actual && shape(actual).size && shape(actual).vtable_key != shape(number).vtable_key)
-                return follow_owner(borrower, RAW, at, lead);
+            if (actual && map_of(actual).size && map_of(actual).vtable_key != map_of(number).vtable_key)
+                return follow_owner(borrower, RAW, at, key);
         }
         Bounds bounds =
-            follows_raw ? bounds_of(value, number, holder.guess >= 0 && shape(number).slot_count) : Bounds();
-        if (!bounds.span) return add_stray(holder, RAW, at, lead);
+            follows_raw ? bounds_of(value, number, holder.guess >= 0 && map_of(number).field_count) : Bounds();
+        if (!bounds.span) return add_stray(holder, RAW, at, key);
 
-        graph.leads[lead].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_doubtful ? BETWEEN_VARIABLES : 0);
-        const Shape& element = shape(number);
+        graph.keys[key].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_ambiguous ? BETWEEN_VARIABLES : 0);
+        const PointerMap& element = map_of(number);
         Word extent = raw_extent(bounds.span, element.align);
-        add_pointer(holder, RAW, at, 1, bounds.anchor, extent, lead);
+        add_pointer(holder, RAW, at, 1, bounds.anchor, extent, key);
         if (!element.size) return;
         Span objects = in_use(bounds.span);
-        if (objects.holds(value, element.size) && graph.leads[lead].interest & READS) {
-            Object object = complete_object(value, lead, false);
-            if (object.shape && objects.holds(object.address, shape(object.shape).size))
-                enter(borrower, lead, object.address, object.shape, 1, extent, false);
-            else give_up(holder, lead);
+        if (objects.holds(value, element.size) && graph.keys[key].interest & READS) {
+            Object object = complete_object(value, key, false);
+            if (object.map_number && objects.holds(object.address, map_of(object.map_number).size))
+                enter(borrower, key, object.address, object.map_number, 1, extent, false);
+            else
+                give_up(holder, key);
         }
-        if (graph.leads[lead].interest & INDEXES && element.slot_count) guess_array(lead, value, objects, extent);
+        if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(key, value, objects, extent);
     }
 
-    // The rest of a vector's room holds no objects.
+    // Gives the part of an allocation that may hold objects, which leaves out a vector's spare capacity.
     Span in_use(Span allocation) {
         for (Span vector : new_vectors) vector_ends[vector.start] = vector.end;
         new_vectors.clear();
-        auto found = vector_ends.find(allocation.start);
-        return found != vector_ends.end() && allocation.holds(found->second) ? Span{allocation.start, found->second}
+        auto entry = vector_ends.find(allocation.start);
+        return entry != vector_ends.end() && allocation.holds(entry->second) ? Span{allocation.start, entry->second}
                                                                              : allocation;
     }
 
@@ -470,24 +482,26 @@ class Walk {
     }
 
     // No type says how many elements a raw pointer has. That the kernel indexes it says that it has more than one.
-    void guess_array(Word lead, Word value, Span span, Word extent) {
-        Word number = graph.leads[lead].target, size = shape(number).size;
+    void guess_array(Word key, Word value, Span span, Word extent) {
+        Word number = graph.keys[key].target, size = map_of(number).size;
         // The nodes of a linked structure often lie in a pool, among other things.
-        if (graph.leads[lead].interest & MAY_RECUR && value != span.start && !has_cookie(value, span, size)) return;
+        if (graph.keys[key].interest & MAY_RECUR && value != span.start && !has_cookie(value, span, size)) return;
         Word first = span.start + (value - span.start) % size, count = (span.end - first) / size;
-        if (count > 0 && visited.insert({first, number, -1, lead}).second)
-            pending.push_back({first, number, count, extent, graph.leads[lead].label, lead, lead, false});
+        if (count > 0 && visited.insert({first, number, -1, key}).second)
+            pending.push_back({first, number, count, extent, graph.keys[key].label, key, key, false});
     }
 
-    // A root that is a part of another object says nothing of what lies around it.
+    // Says whether a stray pointer can go into this extent. A root that is a part of another object says nothing of
+    // what lies around it.
     bool can_settle(const Pointer& stray, Word extent) {
-        const Lead& lead = graph.leads[stray.lead];
+        const FieldKey& key = graph.keys[stray.key];
         Span span = {graph.extents[extent].start, graph.extents[extent].end};
-        if (stray.kind != RAW || !(lead.interest & READS)) return span.holds(stray.anchor);
+        if (stray.kind != RAW || !(key.interest & READS)) return span.holds(stray.anchor);
         bool is_a_part = follows_raw && extent < roots.count && !roots.rows[extent].is_whole;
-        return !is_a_part && (stray.anchor == span.end || span.holds(stray.anchor, shape(lead.target).size));
+        return !is_a_part && (stray.anchor == span.end || span.holds(stray.anchor, map_of(key.target).size));
     }
 
+    // Points each stray pointer into an extent that has its address, or else gives up on it.
     void settle_strays() {
         if (strays.empty()) return;
         // Each entry has the start of an extent, and of those up to it the one that ends last.
@@ -504,15 +518,15 @@ class Walk {
                 stray.extent = after[-1].second;
                 graph.pointers.push_back(stray);
                 graph.extents[stray.holder].is_linked = true;
-                graph.leads[stray.lead].findings |= COPIED;
+                graph.keys[stray.key].findings |= COPIED;
             } else if (stray.kind == RAW && !(follows_raw && is_on_device(stray.anchor - 1))) {
-                give_up({.guess = stray.guess}, stray.lead, stray.at);
+                give_up({.guess = stray.guess}, stray.key, stray.at);
             }
         }
     }
 
-    void find_entrances() {
-        std::set<Entrance> found;
+    void find_incoming_pointers() {
+        std::set<IncomingPointer> incoming;
         for (Word number = 0; number < roots.count; ++number) {
             const Root& root = roots.rows[number];
             Span span = {root.address, root.address + root.size};
@@ -520,12 +534,12 @@ class Walk {
                 const Extent& reach = graph.extents[pointer.extent];
                 if (reach.start >= span.end || reach.end <= span.start) continue;
                 Word value = word_at(pointer.at);
-                Word size = pointer.kind == RAW && !root.is_whole ? shape(graph.leads[pointer.lead].target).size : 0;
+                Word size = pointer.kind == RAW && !root.is_whole ? map_of(graph.keys[pointer.key].target).size : 0;
                 bool is_own = span.holds(pointer.at, 8) && span.holds(value, size) && pointer.guess < 0;
                 for (Word i = 0; i < (is_own ? pointer.count : 1); ++i)
-                    found.insert({number, is_own ? pointer.at + 8 * i - span.start : -1, pointer.lead});
+                    incoming.insert({number, is_own ? pointer.at + 8 * i - span.start : -1, pointer.key});
             }
         }
-        graph.entrances.assign(found.begin(), found.end());
+        graph.incoming_pointers.assign(incoming.begin(), incoming.end());
     }
 };

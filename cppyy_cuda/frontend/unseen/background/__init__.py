@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from cppyy_cuda.frontend.unseen import unseen_input
 from cppyy_cuda.frontend.unseen.background import dictionaries, earlier
 from cppyy_cuda.frontend.unseen.background.modules import ImplicitHeaders
+from cppyy_cuda.marshal import loader
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import journal, packing
 from cppyy_cuda.reflect.session import session
@@ -34,7 +35,7 @@ def register() -> None:
         _progress.was_packing = packing.in_force() != packing.NONE
     else:
         # A dictionary gives Cling input as it is loaded, so if there has been none, no library so far has one.
-        _progress.libraries.update(dictionaries.loaded_libraries())
+        _progress.libraries.update(loader.loaded_libraries())
 
 
 def catch_up(generated: str = "") -> None:
@@ -54,7 +55,7 @@ def catch_up(generated: str = "") -> None:
             if _progress.was_packing and not before:
                 chunks.append(journal.refusing_all(unseen_input.advice("a `#pragma pack` that is left in force")))
         _progress.has_earlier = True
-        libraries = [path for path in dictionaries.loaded_libraries() if path not in _progress.libraries]
+        libraries = [path for path in loader.loaded_libraries() if path not in _progress.libraries]
         _progress.libraries.update(libraries)
         chunks += [chunk for path in libraries for chunk in dictionaries.chunks_of(path)]
         chunks += journal.unsettled()
