@@ -19,7 +19,7 @@ from cppyy_cuda.cxx import brackets, lexer, type_names
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.frontend.index import interpreter
-from cppyy_cuda.jit.kernel import link
+from cppyy_cuda.jit.need_markers import NeedMarker
 from cppyy_cuda.link.needs import Launched
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import probe
@@ -101,7 +101,7 @@ class GlobalKernel:
 
     def _make_dispatcher(self, count: int, threads: int = 0) -> cuda.dispatcher.CUDADispatcher:
         caller = arguments.forwarder(self._function, count, returns=False)
-        marker = link.NeedMarker(Launched(self._function.unqualified))
+        marker = NeedMarker(Launched(self._function.unqualified))
         return cuda.jit(caller, link=[marker], launch_bounds=self._bounds or threads or None)
 
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:

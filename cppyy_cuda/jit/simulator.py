@@ -1,4 +1,10 @@
-"""With NUMBA_ENABLE_CUDASIM=1 a kernel is plain Python, which calls C++ through cppyy on the host."""
+"""Lets kernels that use C++ run in Numba's simulator, with NUMBA_ENABLE_CUDASIM=1.
+
+There a kernel is plain Python, which calls C++ through cppyy on the host, and nothing is compiled. This module converts
+each thread's arguments so that they behave as on a device: an instance is the thread's own copy, an array passes as a
+pointer, and its elements can be objects or be written through a reference. It also has the simulator's versions of the
+public functions.
+"""
 
 import functools
 from dataclasses import dataclass
@@ -7,6 +13,7 @@ from typing import Any
 
 import cppyy
 import numpy as np
+import numpy.typing as npt
 from numba.cuda.simulator import kernel, kernelapi
 
 from cppyy_cuda.jit import references
@@ -14,30 +21,39 @@ from cppyy_cuda.reflect import cling, dtypes, entities
 from cppyy_cuda.reflect.types import Class
 
 
-def _element_class(value: Any) -> Class | None:
+def _element_class(value: object) -> Class | None:
+    """Returns the C++ class of an array's elements, or of one element, if its dtype is from `cppyy_cuda.dtype`."""
     fields = value.dtype.fields if isinstance(value, np.ndarray | np.void) else None
     return next(filter(None, map(dtypes.class_titled, fields or ())), None)
 
 
-@functools.cache
-def _element_type(number: type) -> type:
+@functools.lru_cache(maxsize=16)
+def _element_type(dtype: np.dtype) -> type:
+    """Returns a subclass of a dtype's scalar type, whose instances store a change in their array when they die."""
+
     def write_back(element: Any) -> None:
         array, index, before = element.origin
         if element.tobytes() != before:
             array[index] = element
 
-    return type("Element", (number,), {"__del__": write_back})
+    return type("Element", (dtype.type,), {"__del__": write_back})
 
 
-def _element(array: Any, index: Any, value: Any) -> Any:
-    """cppyy binds a `double&` to a NumPy scalar's own memory, so `f(a[i])` must pass a write on to the array."""
-    element = _element_type(value.dtype.type)(value)
+def _element(array: np.ndarray, index: object, value: np.floating) -> np.floating:
+    """Returns `array[index]` as a scalar that passes a write on to the array.
+
+    For `f(a[i])`, cppyy binds a `double&` to the scalar's own memory, and not to the array's.
+    """
+    element = _element_type(value.dtype)(value)
     element.origin = array, index, element.tobytes()
     return element
 
 
 class _Array(np.ndarray):
-    """Unlike the simulator's own it has a buffer, so it passes as a pointer. Elements of a C++ class are objects."""
+    """A thread's view of an array. Unlike the simulator's own it has a buffer, so cppyy passes it as a pointer.
+
+    Its elements are cppyy objects if they are of a C++ class.
+    """
 
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
@@ -49,62 +65,67 @@ class _Array(np.ndarray):
             return cppyy.bind_object(item.__array_interface__["data"][0], entities.python_scope(entities.TypeName(cls)))
         return item.view((np.record, item.dtype))
 
-    def __cast_cpp__(self) -> Any:
+    def __cast_cpp__(self) -> object:
+        """cppyy calls this to convert an argument. An array of a class passes as a pointer to its first element."""
         return self[(0,) * self.ndim] if _element_class(self) and self.flags.c_contiguous else None
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: Any, value: object) -> None:
         if isinstance(value, cling.Instance):
             self[index].__assign__(value)
         else:
             super().__setitem__(index, value)
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrapped(value: object) -> object:
+    """Returns the NumPy array inside one of the simulator's arrays, and any other value as it is."""
     return value._item._ary if isinstance(value, kernel.FakeWithinKernelCUDAArray) else value
 
 
-def _thread_value(value: Any) -> Any:
+def _thread_value(value: object) -> object:
+    """Returns what one thread gets for an argument of the kernel."""
     if isinstance(value, kernel.FakeWithinKernelCUDAArray) and isinstance(array := _unwrapped(value), np.ndarray):
         return array.view(_Array)
     if isinstance(value, cling.Instance):
         return _copy(value)
     if isinstance(value, _Writable):
         return value.instance
-    if isinstance(value, np.integer | np.bool_):  # cppyy takes only Python's
+    if isinstance(value, np.integer | np.bool_):  # cppyy takes only Python's own integers.
         return value.item()
     return tuple(map(_thread_value, value)) if type(value) is tuple else value
 
 
-def _copy(obj: Any) -> Any:
+def _copy(obj: cling.Instance) -> object:
     try:
         return type(obj)(obj)
-    except TypeError:  # it owns memory that cannot be copied, which a kernel may only read
+    except TypeError:  # It owns memory that cannot be copied, and which a kernel may only read.
         return obj
 
 
 @dataclass(frozen=True)
 class _Writable:
-    """The threads change the instance itself."""
+    """The result of `to_device(obj, writable=True)`. The threads change the instance itself."""
 
-    instance: Any
+    instance: object
 
-    def copy_to_host(self) -> Any:
+    def copy_to_host(self) -> object:
         return self.instance
 
 
-def to_device(obj: Any, *, writable: bool = False) -> Any:
+def to_device(obj: object, *, writable: bool = False) -> object:
+    """Replaces `cppyy_cuda.to_device`. The copy is on the host."""
     return _Writable(obj) if writable else _copy(obj)
 
 
-def pointer(array: Any) -> Any:
-    """The simulator's device arrays are in host memory, which cppyy takes as it is."""
+def pointer(array: object) -> object:
+    """Replaces `cppyy_cuda.pointer`. The simulator's device arrays are in host memory, which cppyy takes as it is."""
     return getattr(array, "_ary", array)
 
 
 def register() -> None:
+    """Wraps the simulator's run of a block, for kernels that have or name C++, and its local and shared arrays."""
     stock_run = kernel.BlockManager.run
 
-    def run(block: Any, position: Any, *arguments: Any) -> None:
+    def run(block: kernel.BlockManager, position: object, *arguments: object) -> None:
         function = block._f
         given = (
             isinstance(value, cling.Instance | _Writable) or _element_class(_unwrapped(value)) for value in arguments
@@ -113,7 +134,7 @@ def register() -> None:
             block._f = lambda *values: function(*map(_thread_value, values))
         stock_run(block, position, *arguments)
 
-    def empty(shape: Any, dtype: Any) -> Any:
+    def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
         array = np.empty(shape, dtype)
         return array.view(_Array) if _element_class(array) else array
 

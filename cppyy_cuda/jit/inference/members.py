@@ -1,6 +1,9 @@
-"""What attributes and template brackets mean on C++ scopes and objects."""
+"""Attributes and template brackets, on C++ scopes and objects.
 
-from typing import Any
+`scope.name` is looked up through cppyy, and gives an entity or a variable. A constant is read when compiling, and any
+other variable becomes a C++ expression. For `obj.name`, the compiler is asked whether it is a field, and otherwise it
+is a bound method, whose overloads are resolved when it is called.
+"""
 
 from numba import types
 
@@ -30,6 +33,7 @@ _SAYS_METHOD = ("must be called", "could not be resolved", "bound function", "ca
 
 
 def is_special(name: str) -> bool:
+    """Says whether a name is of the form `__name__`."""
     return name.startswith("__") and name.endswith("__")
 
 
@@ -38,6 +42,7 @@ def _method(this: ObjectType | AddressType, scope: TypeName, name: str, *, throu
 
 
 def attribute(owner: types.Type, name: str) -> Operation | None:
+    """Returns the operation for `owner.name`, or None if the owner is not C++. Raises `Refusal` if there is none."""
     owner = present(owner)
     if isinstance(owner, EntityType | MethodType):
         return _of_entity(owner, name)
@@ -54,12 +59,12 @@ def _of_entity(owner: EntityType | MethodType, name: str) -> Operation:
         raise Refusal("__overload__ runs on the host: choose the overload outside, as in f = gbl.f.__overload__('int')")
     if not isinstance(entity, Namespace | TypeName) or is_special(name):
         raise Refusal(f"{entity.name or 'gbl'} has no attribute {name} in compiled code")
-    found = entities.member(entity, name)
-    if not isinstance(found, entities.Variable):
-        return Operation(EntityType(found))
+    member = entities.member(entity, name)
+    if not isinstance(member, entities.Variable):
+        return Operation(EntityType(member))
     if name == "npos" and isinstance(entity, TypeName) and text.is_string(entity.type):
         return Operation(PositionType(cpp.SCALARS["long"]), constant=-1)
-    return _variable(found, entity, name)
+    return _variable(member, entity, name)
 
 
 def _of_object(this: ObjectType, name: str) -> Operation:
@@ -92,6 +97,7 @@ def _of_object(this: ObjectType, name: str) -> Operation:
 
 
 def _variable(variable: entities.Variable, scope: Namespace | TypeName, name: str) -> Operation:
+    """Describes the reading of a global or static variable, and folds a constant number into the code."""
     is_known = isinstance(scope, Namespace) or entities.python_scope(scope) is None or entities.has_member(scope, name)
     try:
         call = calls.exactly([variable.spelling], cuda_edition=variable.cuda_edition)
@@ -108,7 +114,7 @@ def _variable(variable: entities.Variable, scope: Namespace | TypeName, name: st
         return Operation(ty, call)
     try:
         value = probe.value_of(variable.spelling, ctype, variable.cuda_edition)
-    except Refusal:  # NVRTC tells only constant expressions
+    except Refusal:  # NVRTC tells only the values of constant expressions.
         return Operation(ty, call)
     number = ctype.underlying if isinstance(ctype, cpp.Enum) else ctype
     folded = Constant(variable.name, variable.spelling, number, repr(value), variable.cuda_edition)
@@ -118,6 +124,7 @@ def _variable(variable: entities.Variable, scope: Namespace | TypeName, name: st
 
 
 def set_attribute(owner: types.Type, value: types.Type, *, name: str) -> Operation | None:
+    """Returns the operation for `owner.name = value`, or None if the owner is not C++."""
     if not (target := attribute(owner, name)):
         return None
     if target.call is None:
@@ -138,8 +145,8 @@ def set_attribute(owner: types.Type, value: types.Type, *, name: str) -> Operati
     return demand(arguments, [pattern], f"cannot assign to {name}", fixed=len(sources))
 
 
-def instantiate(template: types.Type, *, index: Any) -> Operation:
-    """Gives `template[index]`, where `index` holds Python values and Numba's types."""
+def instantiate(template: types.Type, *, index: object) -> Operation:
+    """Returns the operation for `template[index]`, where `index` holds Python values and Numba's types."""
     index = _with_cpp_types(index)
     if isinstance(template, MethodType):
         function = entities.with_template_arguments(template.function, index)
@@ -149,14 +156,14 @@ def instantiate(template: types.Type, *, index: Any) -> Operation:
     return Operation(EntityType(entities.instantiate(template.entity, index)))
 
 
-def _with_cpp_types(index: Any) -> Any:
+def _with_cpp_types(index: object) -> object:
     if isinstance(index, tuple):
         return tuple(map(_with_cpp_types, index))
     return (element_of(index) or index) if isinstance(index, types.Type) else index
 
 
-def known_value(ty: types.Type) -> Any:
-    """Gives the template argument that a value of this type is."""
+def known_value(ty: types.Type) -> object:
+    """Returns the template argument that a value of this type stands for. Raises `Refusal` if that is not constant."""
     match ty:
         case types.BaseTuple():
             return tuple(map(known_value, ty))

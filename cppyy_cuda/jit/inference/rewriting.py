@@ -1,11 +1,23 @@
-"""Before type inference: puts in the IR what the spelling of an argument tells cppyy, and its type would not."""
+"""Rewrites untyped IR so that the types will show what only the spelling of an argument tells.
+
+cppyy moves from `f(T())` and not from `f(x)`, and takes a list as an initialiser list, but Numba's types do not tell
+these apart. So this pass wraps such arguments in calls of markers, or replaces them:
+
+    f(T())                 f(TEMPORARY(T(), ...))
+    f([1, 2])              f((1, 2))
+    f(lambda v: a * v)     f((ADAPTED, dispatcher, (a,)))
+    f(a_local_array)       f(SHAPED(a_local_array, its_shape, f))
+    obj.grade == "A"       LETTER(obj.grade) == "A"
+    any(container)         ANY(container)
+
+It also refuses `try` in a kernel, and cppyy's own functions, such as `cppyy.cppdef`.
+"""
 
 import ctypes
 import dis
 import inspect
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import cppyy
 import numba
@@ -15,7 +27,8 @@ from numba import cuda
 import cppyy_cuda
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
-from cppyy_cuda.jit.body import Body, kind, value_of
+from cppyy_cuda.jit.backends.protocols import Dispatcher, IRNode, IRStmt, IRVar
+from cppyy_cuda.jit.body import Body, is_kind, is_var, kind, value_of
 from cppyy_cuda.jit.inference import adapters
 from cppyy_cuda.jit.inference.origins import Origins
 from cppyy_cuda.jit.types import Marker
@@ -35,17 +48,20 @@ _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt,
 
 
 class Rewriter:
-    def __init__(self, body: Body, origins: Origins, scope: dict[str, Any]) -> None:
+    """One run of the pass over a function whose globals are `scope`. Running it again changes only what is new."""
+
+    def __init__(self, body: Body, origins: Origins, scope: dict[str, object]) -> None:
         self.body, self.origins, self.scope = body, origins, scope
         self.ir = body.backend.ir
-        self.made: list[Any] = []  # These are the statements of the block so far.
+        self.made: list[IRStmt] = []  # These are the statements of the block so far.
         self.closures = {
             statement: statement.value
             for statement in body.statements()
-            if kind(value_of(statement)) == "make_function" and origins.goes_only_to_cpp(statement.target)
+            if is_kind(value_of(statement), "make_function") and origins.goes_only_to_cpp(statement.target)
         }
 
     def run(self) -> None:
+        """Rewrites the function in place. Raises the back end's `TypingError` for what it refuses."""
         for block in self.body.blocks.values():
             self.made = []
             for statement in block.body:
@@ -54,22 +70,29 @@ class Rewriter:
                 self.made.append(statement)
             block.body = self.made
 
-    def _value(self, value: Any) -> Any:
+    def _value(self, value: IRNode) -> IRVar:
+        """Assigns an expression to a new variable, before the current statement."""
         self.made.append(self.body.assign(self.body.variable(None, self.loc), value, self.loc))
         return self.made[-1].target
 
-    def _global(self, value: Any) -> Any:
+    def _global(self, value: object) -> IRVar:
         return self._value(self.ir.Global("function", value, self.loc))
 
-    def _call(self, marker: Marker, operands: Sequence[Any], keywords: Any = (), rest: Any = None) -> Any:
+    def _call(
+        self,
+        marker: Marker,
+        operands: Sequence[IRVar],
+        keywords: Sequence[tuple[str, IRVar]] = (),
+        rest: IRVar | None = None,
+    ) -> IRNode:
         return self.ir.Expr.call(self._global(marker), list(operands), keywords, self.loc, vararg=rest)
 
-    def _tuple(self, items: Sequence[Any]) -> Any:
+    def _tuple(self, items: Sequence[IRVar]) -> IRVar:
         return self._value(self.ir.Expr.build_tuple(list(items), self.loc))
 
-    def _rewrite(self, statement: Any) -> None:
-        origins, value = self.origins, value_of(statement)
-        match kind(value or statement):
+    def _rewrite(self, statement: IRStmt) -> None:
+        origins, value = self.origins, value_of(statement) or statement
+        match kind(value):
             case "getattr" if origins.constant(value.value) is cppyy and value.attr not in ("gbl", "nullptr"):
                 raise self.body.refuse(f"cppyy.{value.attr} works on the host, and not in compiled code", self.loc)
             case "Global" if self.body.backend.is_cuda and numba_ir.starts_try(value.value):
@@ -90,54 +113,63 @@ class Rewriter:
             case "SetAttr" | "SetItem" if origins.may_be_cpp(statement.target):
                 statement.value = self._temporary(statement.value, statement.target)
 
-    def _mark_callee(self, call: Any) -> None:
+    def _mark_callee(self, call: IRNode) -> None:
+        """Replaces a callee that is in `_MARKED`, or `isinstance` with a C++ class, by its marker."""
         function = self.origins.constant(call.func)
         marker = next((marker for known, marker in _MARKED if known is function), None)
         if function is isinstance and self.origins.may_be_cpp(call.args[-1]):
             marker = Marker.ISINSTANCE
-        if marker:
-            self.origins.statement(call.func).value = self.ir.Global(marker.value, marker, self.loc)
+        if marker and (definition := self.origins.statement(call.func)):
+            definition.value = self.ir.Global(marker.value, marker, self.loc)
 
-    def _compared(self, variable: Any, other: Any) -> Any:
+    def _compared(self, variable: IRVar, other: IRVar) -> IRVar:
         if self.origins.may_be_cpp(variable) and isinstance(self.origins.constant(other), str):
             return self._value(self._call(Marker.LETTER, [variable]))
         return variable
 
-    def _argument(self, variable: Any, consumer: Any) -> Any:
+    def _argument(self, variable: IRVar, consumer: IRVar) -> IRVar:
+        """Returns the variable to pass in place of one argument of the C++ callee `consumer`."""
         origins = self.origins
         statement, constant = origins.statement(variable), origins.constant(variable)
         value = value_of(statement)
-        if statement in self.closures:
+        if statement is not None and statement in self.closures:
             return self._closure(self.closures[statement])
         if not entities.is_cppyys(constant) and inspect.isfunction(constant):
             return self._global(self.body.backend.jit(constant))
         if not entities.is_cppyys(constant) and (inspect.isbuiltin(constant) or isinstance(constant, np.ufunc)):
             return self._adapted(self.body.backend.jit(adapters.of_function(constant)), [])
-        callee = origins.constant(value.func) if kind(value) == "call" else None
-        if callee is cuda.shared.array or callee is cuda.local.array:
+        callee = origins.constant(value.func) if is_kind(value, "call") else None
+        if value is not None and (callee is cuda.shared.array or callee is cuda.local.array):
             shape = value.args[0] if value.args else dict(value.kws).get("shape")
             return self._value(self._call(Marker.SHAPED, [variable, shape, consumer])) if shape else variable
-        if kind(origins.unnamed(variable)) == "build_tuple":
-            return self._tuple([self._argument(item, consumer) for item in origins.unnamed(variable).items])
+        if is_kind(written := origins.unnamed(variable), "build_tuple"):
+            return self._tuple([self._argument(item, consumer) for item in written.items])
         return self._temporary(variable, consumer)
 
-    def _temporary(self, variable: Any, consumer: Any) -> Any:
+    def _temporary(self, variable: IRVar, consumer: IRVar) -> IRVar:
+        """Wraps a value that a call or an operator makes in place. Typing decides whether it is a new object."""
         value = self.origins.unnamed(variable)
         if self.origins.is_cpp_call(value):
             operands = [variable, consumer, value.func, *value.args]
             return self._value(self._call(Marker.TEMPORARY, operands, value.kws, value.vararg))
-        if kind(value) in ("binop", "unary") and self.origins.may_be_cpp(variable):
-            operands = [value.lhs, value.rhs] if kind(value) == "binop" else [value.value]
+        if is_kind(value, "binop", "unary") and self.origins.may_be_cpp(variable):
+            operands = [value.lhs, value.rhs] if is_kind(value, "binop") else [value.value]
             return self._value(self._call(Marker.TEMPORARY, [variable, consumer, self._global(value.fn), *operands]))
         return variable
 
-    def _adapted(self, function: Any, captures: Sequence[Any]) -> Any:
+    def _adapted(self, function: Dispatcher, captures: Sequence[IRVar]) -> IRVar:
         return self._tuple([self._global(Marker.ADAPTED), self._global(function), self._tuple(captures)])
 
-    def _items(self, whole: Any) -> list[Any]:
-        return list(self.origins.statement(whole).value.items) if whole is not None else []
+    def _items(self, whole: IRVar | None) -> list[IRVar]:
+        """Returns the variables from which a closure's tuple of cells or of defaults is built."""
+        if whole is None:
+            return []
+        built = self.origins.statement(whole)
+        assert built
+        return list(built.value.items)
 
-    def _closure(self, closure: Any) -> Any:
+    def _closure(self, closure: IRNode) -> IRVar:
+        """Returns the adapted function for a `make_function`, with the present values of what it captures."""
         code = closure.code
         if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_kwonlyargcount:
             raise self.body.refuse("a function that C++ calls cannot have * or ** parameters", closure.loc)
@@ -153,6 +185,6 @@ class Rewriter:
         adapted = adapters.of_closure(code, len(defaults), self.scope)
         return self._adapted(self.body.backend.jit(adapted), [*captures, *defaults])
 
-    def _variable_behind(self, cell: Any) -> Any:
+    def _variable_behind(self, cell: IRVar) -> IRVar:
         value = self.origins.unnamed(cell)
-        return value if kind(value) == "Var" else cell
+        return value if is_var(value) else cell

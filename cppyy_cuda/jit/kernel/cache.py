@@ -1,8 +1,12 @@
-"""`cache=True` for kernels that use C++. They go to our own disk cache, under a key that covers the C++."""
+"""`cache=True` for kernels that use C++. They go to our own disk cache, under a key that covers the C++.
+
+An entry has numba-cuda's compiled kernel and the programs that it was linked with. The key covers the Python that the
+kernel refers to, its argument types, the versions and the session's C++. What a key cannot cover is checked at each
+load: the files that the programs were made from, and the values of the constants that were folded into the code.
+"""
 
 import pickle
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numba
 import numba_cuda
@@ -10,8 +14,9 @@ from numba import types
 
 from cppyy_cuda import disk_cache, dump
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.jit import references
-from cppyy_cuda.jit.backends import private
+from cppyy_cuda.jit import need_markers, references
+from cppyy_cuda.jit.backends.numba_cuda import caching
+from cppyy_cuda.jit.backends.protocols import ComputeCapability, NumbaKernel
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import InstanceType, parts
 from cppyy_cuda.link import dependencies
@@ -22,9 +27,11 @@ from cppyy_cuda.reflect.session import session
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _CachedKernel:
+    """A pickled kernel, its programs by compute capability, and the constants that were folded into its code."""
+
     kernel: bytes
-    programs: dict[tuple[Any, ...], Program]
+    programs: dict[ComputeCapability, Program]
     constants: list[Constant]
 
 
@@ -33,7 +40,7 @@ def _describe(ty: types.Type) -> object:
     return str(ty), getattr(getattr(ty, "ctype", None), "name", None), details
 
 
-def _key(request: private.CacheRequest) -> str:
+def _key(request: caching.CacheRequest) -> str:
     signature = [_describe(part) for ty in request.argument_types for part in parts(ty)]
     python = request.function.__qualname__, references.fingerprint(request.function), request.identity
     versions = numba.__version__, numba_cuda.__version__
@@ -41,17 +48,20 @@ def _key(request: private.CacheRequest) -> str:
 
 
 def _still_has_value(constant: Constant) -> bool:
-    """One that is initialised at run time may differ, with the same source."""
+    """Says whether a folded constant has its old value. One that is initialised at run time may not, with the same
+    source.
+    """
     try:
         return repr(probe.value_of(f"::{constant.name}", constant.type)) == constant.value
     except Refusal:
         return False
 
 
-def load(request: private.CacheRequest) -> Any:
+def load(request: caching.CacheRequest) -> NumbaKernel | None:
+    """Returns the cached kernel, bound and ready to launch, or None if there is none that is still valid."""
     if dump.is_on():  # The user wants to see the stages, which a cached kernel would skip.
         return None
-    entry: _Entry | None = disk_cache.load(_key(request)) if session.chunks or session.cuda_chunks else None
+    entry: _CachedKernel | None = disk_cache.load(_key(request)) if session.chunks or session.cuda_chunks else None
     if entry is None or not all(map(_still_has_value, entry.constants)):
         return None
     programs = {}
@@ -59,20 +69,24 @@ def load(request: private.CacheRequest) -> Any:
         if not program.dependencies.hold() or (variables := program.variables.in_this_process()) is None:
             return None
         programs[cc] = replace(program, variables=variables)
-    kernel = private.kernel_from_bytes(entry.kernel, request.argument_types)
+    kernel = caching.kernel_from_bytes(entry.kernel, request.argument_types)
     link.programs(kernel.library).update(programs)
     kernel.bind()
     return kernel
 
 
-def save(request: private.CacheRequest, kernel: Any) -> bool:
-    if not (needs := link.needs_of(kernel.library)):
+def save(request: caching.CacheRequest, kernel: NumbaKernel) -> bool:
+    """Stores a kernel that uses C++, and returns whether it does, so that numba-cuda's own cache leaves it alone.
+
+    One that names an instance as a constant, or that cannot be pickled, is stored nowhere.
+    """
+    if not (needs := need_markers.needs_of(kernel.library)):
         return False
-    if not any(isinstance(need, Captured) for need in needs):  # the code has this process's symbol for it
+    if not any(isinstance(need, Captured) for need in needs):  # Its symbol has an address of this process in it.
         constants = [need for need in needs if isinstance(need, Constant) and not need.cuda_edition]
         try:
-            saved = private.kernel_as_bytes(kernel, link.NeedMarker)
+            saved = caching.kernel_as_bytes(kernel, need_markers.NeedMarker)
         except pickle.PicklingError:
             return True
-        disk_cache.store(_key(request), _Entry(saved, link.programs(kernel.library), constants))
+        disk_cache.store(_key(request), _CachedKernel(saved, link.programs(kernel.library), constants))
     return True

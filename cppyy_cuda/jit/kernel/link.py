@@ -14,7 +14,7 @@ from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
-from cppyy_cuda.jit.kernel import modules, parameter_limit
+from cppyy_cuda.jit.kernel import ltoir_modules, parameter_limit
 from cppyy_cuda.jit.need_markers import NeedMarker, needs_of
 from cppyy_cuda.link.needs import Constant
 from cppyy_cuda.marshal.image import ALIGNMENT
@@ -76,7 +76,7 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         for text in built.ptx:
             linker.add_ptx(text.encode("latin-1"), NeedMarker.default_name)
     if whole and built.storage:
-        linker.add_ltoir(modules.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
+        linker.add_ltoir(ltoir_modules.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
     lines = list(built.stubs)
     if not whole:
         lines[:0] = [f".visible .global .align {ALIGNMENT} .b8 {name}[{size}];" for name, size in built.storage.items()]

@@ -1,13 +1,19 @@
-"""Complete code for a function that uses C++, for other libraries to link: PTX, and LTO-IR."""
+"""Makes complete PTX or LTO-IR of functions that use C++, for other libraries to link and launch.
+
+In come Numba's code libraries. They go through the same link as a kernel, from a generated kernel that refers to each
+function. No launch of ours will send the globals, so their present values are frozen into the code. This serves
+`compile(device=True)`, `export`, and numba-cuda's own `compile` functions.
+"""
 
 import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit.backends.numba_cuda import linking, offline
-from cppyy_cuda.jit.kernel import link, modules
+from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
+from cppyy_cuda.jit.kernel import ltoir_modules
 from cppyy_cuda.link import freezing
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.program import Program
@@ -20,7 +26,10 @@ _ANCHOR = "cppyy_cuda_anchor"
 
 
 def _anchor(names: Sequence[str], target: Target) -> bytes:
-    """The linker keeps only what a kernel reaches. Through a volatile pointer, a function keeps its ABI too."""
+    """Compiles a kernel that calls each of the functions, since the linker keeps only what a kernel reaches.
+
+    It calls them through volatile pointers, so that each keeps its ABI too.
+    """
     declared = "".join(f'extern "C" __device__ void {name}();\n' for name in names)
     calls = "".join(f"{{ void (*volatile f)() = {name}; f(); }}" for name in names)
     source = f'{declared}extern "C" __global__ void {_ANCHOR}() {{ {calls} }}'
@@ -29,11 +38,14 @@ def _anchor(names: Sequence[str], target: Target) -> bytes:
 
 @dataclass(frozen=True)
 class Standalone:
-    """`libraries` are Numba's, and define the functions of these `names`."""
+    """The complete code of the functions `names`, which Numba's `libraries` define. Each form is made on demand.
 
-    libraries: tuple[Any, ...]
+    Any of them raises `CompileError` if the C++ cannot be compiled, or cannot run without a launch of ours.
+    """
+
+    libraries: tuple[CodeLibrary, ...]
     names: tuple[str, ...]
-    cc: tuple[Any, ...]
+    cc: ComputeCapability
     is_kernel: bool = False
 
     @property
@@ -45,16 +57,18 @@ class Standalone:
         return [bytes(library.get_ltoir(cc=self.cc)) for library in self.libraries]
 
     @property
-    def other_files(self) -> set[Any]:
+    def other_files(self) -> set[object]:
+        """The user's own linked files, which the code does not include."""
         files = (file for library in self.libraries for file in linking.linked_files(library))
-        return {file for file in files if not isinstance(file, link.NeedMarker)}
+        return {file for file in files if not isinstance(file, need_markers.NeedMarker)}
 
     @functools.cached_property
     def program(self) -> Program:
+        """The linked and checked program."""
         from cppyy_cuda.link import build  # It is imported here, so that importing us stays quick.
 
         own = self._own_code if self.is_kernel else [*self._own_code, _anchor(self.names, self._target)]
-        needs = frozenset(need for library in self.libraries for need in link.needs_of(library))
+        needs = frozenset(need for library in self.libraries for need in need_markers.needs_of(library))
         entry = self.names[0] if self.is_kernel else _ANCHOR
         kernel = Kernel(
             entry,
@@ -67,18 +81,20 @@ class Standalone:
 
     @functools.cached_property
     def values(self) -> dict[str, bytes]:
+        """The bytes of each global that the code reads, by its symbol, as they were when first asked for."""
         return freezing.values_of(self.program)
 
     @functools.cached_property
     def ptx(self) -> str:
+        """One module of PTX, with the globals frozen."""
         return freezing.whole_ptx(self.program, self.values, set(self.names), left_open=bool(self.other_files))
 
     @property
     def objects(self) -> list[bytes] | None:
-        """Gives LTO-IR that the linker can inline, or None where only the PTX has all that was done to the code."""
+        """Modules of LTO-IR that a linker can inline, or None if only the PTX has all that was done to the code."""
         if self.program.is_edited or self.program.stubs or not self.values.keys() <= self.program.storage.keys():
             return None
-        frozen = [modules.constants_as_ltoir(self.values, ALIGNMENT, self._target.arch)] if self.values else []
+        frozen = [ltoir_modules.constants_as_ltoir(self.values, ALIGNMENT, self._target.arch)] if self.values else []
         return [*self._own_code, *self.program.objects, *frozen]
 
     @property
@@ -93,25 +109,30 @@ class Standalone:
 
     @functools.cached_property
     def ltoir(self) -> bytes:
-        """Gives one module. Not every toolkit can join several, so this one has the PTX inside, as assembly."""
+        """One module of LTO-IR, for a single function. It has the PTX as assembly, as not every toolkit can join
+        several.
+        """
         (name,) = self.names
         if self.is_kernel:
             assembly = self.ptx.removeprefix(self.program.ptx_header)
-            return modules.with_assembly(linking.empty_module(), assembly, self._target.arch)
+            return ltoir_modules.with_assembly(linking.empty_module(), assembly, self._target.arch)
         symbols = Module(self.ptx).symbols
         inner, body = f"{name}_cppyy_cuda", symbols[name].body
         text = self.ptx.removeprefix(self.program.ptx_header).replace(".visible ", "")
         # Other modules will have symbols of the names that the linker gave to these.
-        own = [symbol for symbol, found in symbols.items() if found.defined]
+        own = [symbol for symbol, entry in symbols.items() if entry.defined]
         renaming = re.compile(rf"(?<![\w$.%])(?:{'|'.join(map(re.escape, own))})(?![\w$])")
-        text = renaming.sub(lambda found: inner if found[0] == name else f"{found[0]}_{inner}", text)
+        text = renaming.sub(lambda match: inner if match[0] == name else f"{match[0]}_{inner}", text)
         sizes = [parameter.size for parameter in (*body.results, *body.parameters)]
         signature = self.libraries[0].get_function(name).ftype
-        return modules.assembly_as_ltoir(signature, name, inner, sizes, text, self._target.arch)
+        return ltoir_modules.assembly_as_ltoir(signature, name, inner, sizes, text, self._target.arch)
 
 
-def complete(library: Any, name: str, cc: tuple[Any, ...], is_kernel: bool) -> offline.CompletedLibrary | None:
-    if not link.needs_of(library):
+def complete(
+    library: CodeLibrary, name: str, cc: ComputeCapability, is_kernel: bool
+) -> offline.CompletedLibrary | None:
+    """Returns the complete code for one of numba-cuda's `compile` functions, or None if the function uses no C++."""
+    if not need_markers.needs_of(library):
         return None
     code = Standalone((library,), (name,), cc, is_kernel)
     return offline.CompletedLibrary(lambda: code.ptx, lambda: code.ltoir, code.other_files)
