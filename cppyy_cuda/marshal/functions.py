@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cppyy_cuda.marshal import loader
 from cppyy_cuda.marshal.host_program import HostProgram
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect import linker_symbols, probe
 from cppyy_cuda.reflect.session import session
 
 
@@ -56,4 +56,4 @@ def _symbols_at(address: int, program: HostProgram) -> Iterable[str]:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _address_of(symbol: str, generation: int) -> int:
-    return cling.symbol_address(symbol)
+    return linker_symbols.symbol_address(symbol)

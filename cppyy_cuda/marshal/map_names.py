@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from cppyy_cuda.marshal.pointer_fields import ANY_FUNCTION, PointerField, PointerKind, PointerMap
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.types import Array, Pointer, Type
 
 ANONYMOUS = "(anonymous namespace)::"  # This stays in the name of a library's class, which Cling cannot have.
@@ -32,7 +32,7 @@ def without_anonymous(name: str) -> str:
 
 def from_type_info(mangled: str, *, is_in_a_library: bool) -> str:
     """Gives the name of a class's map from the name in its `std::type_info`."""
-    name = cling.demangle(f"_ZTS{mangled.lstrip('*')}").removeprefix("typeinfo name for ")
+    name = linker_symbols.demangle(f"_ZTS{mangled.lstrip('*')}").removeprefix("typeinfo name for ")
     parts = name.split(ANONYMOUS) if is_in_a_library else [name]
     return ANONYMOUS.join(map(symbols.plain, parts))
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from cppyy_cuda.marshal import elf, loader
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling
+from cppyy_cuda.reflect import linker_symbols
 
 # This registry has the path of each library that `load_sources` has built, by the unique name of each of its files.
 built_here: dict[str, str] = {}
@@ -114,9 +114,9 @@ def _in_cling(symbol: str) -> HostAddress | None:
 @functools.lru_cache(maxsize=1 << 14)
 def _compiled_by_cling(symbol: str) -> HostAddress:
     """Raises `LookupError` for a symbol that Cling lacks. That is not cached, as Cling may compile it later."""
-    if not (address := cling.symbol_address(symbol)):
+    if not (address := linker_symbols.symbol_address(symbol)):
         raise LookupError(symbol)
-    return HostAddress(address, cling.symbol_address(_guard_symbol(symbol)) if symbol.startswith("_ZZ") else 0)
+    return HostAddress(address, linker_symbols.symbol_address(_guard_symbol(symbol)) if symbol.startswith("_ZZ") else 0)
 
 
 @functools.lru_cache(maxsize=64)

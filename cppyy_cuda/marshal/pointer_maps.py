@@ -25,7 +25,7 @@ from cppyy_cuda.marshal.pointer_fields import (
     PointerMap,
     PointerWord,
 )
-from cppyy_cuda.reflect import cling, layout, probe
+from cppyy_cuda.reflect import class_info, layout, probe
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Array, Class, Pointer, Type, Void
 
@@ -160,7 +160,7 @@ class PointerMaps:
         is_standard = shown_as.startswith(("std::", "__gnu"))
         fields = []
         if not is_standard:
-            if layout.is_known(name) and (cling.is_polymorphic(name) or layout.virtual_bases(name)):
+            if layout.is_known(name) and (class_info.is_polymorphic(name) or layout.virtual_bases(name)):
                 fields.append(PointerField(PointerKind.VTABLES, 0, name))
             for base, offset in layout.bases(name):
                 if base.startswith("std::"):

@@ -19,7 +19,7 @@ from cppyy_cuda.marshal.image import ALIGNMENT, Image
 from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import cling, probe
+from cppyy_cuda.reflect import class_info, cling, cling_oracle, linker_symbols
 from cppyy_cuda.reflect.types import SCALARS, Class, Void
 from cppyy_cuda.shipping.pickle_format import BlockOffset, InstanceRecord
 
@@ -70,8 +70,12 @@ def _sharer(name: str) -> "ctypes._CFunctionType":
         f'extern "C" void {function}(void* p, void** owners, long n) {{ cppyy_cuda::share<{name}>(p, owners, n); }}'
     )
     if not (outcome := cling.declare(source)).accepted:
-        raise pickle.UnpicklingError(f"cannot rebuild a shared_ptr to {name}: {probe.summarise(outcome.diagnostics)}")
-    return ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.c_void_p, ctypes.c_long)(cling.symbol_address(function))
+        raise pickle.UnpicklingError(
+            f"cannot rebuild a shared_ptr to {name}: {cling_oracle.summarise(outcome.diagnostics)}"
+        )
+    return ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.c_void_p, ctypes.c_long)(
+        linker_symbols.symbol_address(function)
+    )
 
 
 @functools.lru_cache(maxsize=256)
@@ -81,10 +85,10 @@ def _vtable(name: str, symbol: str) -> int:
     Cling emits a vtable only once some code has a constructor that refers to it. So this compiles a call of one
     constructor after another, and runs none, until the symbol is there.
     """
-    constructors = cling.overloads(name, type_names.unqualified(name), "", "")
+    constructors = class_info.overloads(name, type_names.unqualified(name), "", "")
     lists = [[f"{name}&&"], [], *([parameter.type_name for parameter in overload] for overload in constructors)]
     for types in lists:
-        if address := cling.symbol_address(symbol):
+        if address := linker_symbols.symbol_address(symbol):
             return address
         parameters = ", ".join(f"cppyy_cuda::Type<{ctype}>&& a{i}" for i, ctype in enumerate(types))
         arguments = ", ".join(f"static_cast<decltype(a{i})>(a{i})" for i in range(len(types)))
@@ -97,8 +101,8 @@ def _vtable(name: str, symbol: str) -> int:
             f"template <class T> void* {function}_if_valid(long) {{ return nullptr; }}\n"
             f'extern "C" void* {function}_used() {{ return {function}_if_valid<{name}>(0); }}'
         )
-        cling.symbol_address(f"{function}_used")
-    if not (address := cling.symbol_address(symbol)):
+        linker_symbols.symbol_address(f"{function}_used")
+    if not (address := linker_symbols.symbol_address(symbol)):
         raise pickle.UnpicklingError(f"cannot rebuild a {name}: it has no public constructor. Make one here first.")
     return address
 
@@ -107,7 +111,7 @@ def _vtable_pointers(address: int, name: str) -> list[tuple[int, str, int]]:
     """Returns each vtable pointer of an object: its offset, the vtable's symbol, and the offset in the vtable."""
     type_info = _word(_word(address).value - 8).value
     symbol = "_ZTV" + ctypes.string_at(_word(type_info + 8).value).decode()
-    if not (start := cling.symbol_address(symbol)):
+    if not (start := linker_symbols.symbol_address(symbol)):
         raise pickle.PicklingError(f"a {name} cannot be pickled, as its vtable has no symbol")
     words = ((offset, _word(address + offset).value) for offset in range(0, pointer_maps.size_of(name), 8))
     return [
@@ -168,7 +172,7 @@ def flatten(cls: Class, address: int) -> InstanceRecord:
             record.strings.append(here)
         elif kind == PointerKind.SHARED:
             is_polymorphic = bool(pointer_maps.pointer_map_of(target).vtable_key)
-            name = symbols.plain(cling.dynamic_type(anchor)[0]) if is_polymorphic else target
+            name = symbols.plain(linker_symbols.dynamic_type(anchor)[0]) if is_polymorphic else target
             record.shared.append((here, block_around(anchor), name))
     for kind, at, _, shape, _ in walker.rows(image.tables.patches, 5).tolist():
         if kind == PointerKind.VTABLES:
