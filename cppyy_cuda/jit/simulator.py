@@ -17,7 +17,7 @@ import numpy.typing as npt
 from numba.cuda.simulator import kernel, kernelapi
 
 from cppyy_cuda.jit import references
-from cppyy_cuda.reflect import cling, dtypes, entities
+from cppyy_cuda.reflect import dtypes, entities, proxies
 from cppyy_cuda.reflect.types import Class
 
 
@@ -70,7 +70,7 @@ class _Array(np.ndarray):
         return self[(0,) * self.ndim] if _element_class(self) and self.flags.c_contiguous else None
 
     def __setitem__(self, index: Any, value: object) -> None:
-        if isinstance(value, cling.Instance):
+        if isinstance(value, proxies.Instance):
             self[index].__assign__(value)
         else:
             super().__setitem__(index, value)
@@ -85,7 +85,7 @@ def _thread_value(value: object) -> object:
     """Returns what one thread gets for an argument of the kernel."""
     if isinstance(value, kernel.FakeWithinKernelCUDAArray) and isinstance(array := _unwrapped(value), np.ndarray):
         return array.view(_Array)
-    if isinstance(value, cling.Instance):
+    if isinstance(value, proxies.Instance):
         return _copy(value)
     if isinstance(value, _Writable):
         return value.instance
@@ -94,7 +94,7 @@ def _thread_value(value: object) -> object:
     return tuple(map(_thread_value, value)) if type(value) is tuple else value
 
 
-def _copy(obj: cling.Instance) -> object:
+def _copy(obj: proxies.Instance) -> object:
     try:
         return type(obj)(obj)
     except TypeError:  # It owns memory that cannot be copied, and which a kernel may only read.
@@ -128,7 +128,7 @@ def register() -> None:
     def run(block: kernel.BlockManager, position: object, *arguments: object) -> None:
         function = block._f
         given = (
-            isinstance(value, cling.Instance | _Writable) or _element_class(_unwrapped(value)) for value in arguments
+            isinstance(value, proxies.Instance | _Writable) or _element_class(_unwrapped(value)) for value in arguments
         )
         if any(given) or references.names_cpp(function):
             block._f = lambda *values: function(*map(_thread_value, values))
