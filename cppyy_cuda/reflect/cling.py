@@ -226,12 +226,3 @@ def command_line_defines() -> list[str]:
     """Gives the `-D` options in EXTRA_CLING_ARGS, each as `NAME` or `NAME=value`."""
     flags = iter(shlex.split(os.environ.get("EXTRA_CLING_ARGS", "")))
     return [flag[2:] or next(flags, "") for flag in flags if flag.startswith("-D")]
-
-
-def __getattr__(name: str):  # type: ignore[no-untyped-def]  # for callers that have yet to move
-    import importlib
-
-    for module in ("proxies", "class_info", "linker_symbols") if not name.startswith("__") else ():
-        if hasattr(home := importlib.import_module(f"cppyy_cuda.reflect.{module}"), name):
-            return getattr(home, name)
-    return getattr(session, name)

@@ -16,7 +16,7 @@ import cppyy
 from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.reflect import cling_oracle, definitions, proxies
-from cppyy_cuda.reflect.cling_oracle import serial, summarise  # noqa: F401
+from cppyy_cuda.reflect.cling_oracle import serial
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.expressions import Expression
 from cppyy_cuda.reflect.journal import journal
