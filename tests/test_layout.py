@@ -1,18 +1,32 @@
 """The package has the layout that docs/internals.md describes."""
 
 import ast
+import collections
+import graphlib
 import re
 
+import pytest
 from support import ROOT, run_python
 
 import cppyy_cuda
 
 PACKAGE = ROOT / "cppyy_cuda"
-IN_ORDER = re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/internals.md").read_text().partition("In `jit/`")[0])
+IN_ORDER = re.findall(r"(?m)^\| `(\w+)/` \|", (ROOT / "docs/internals.md").read_text())
+
+
+TREES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text())
+    for path in PACKAGE.rglob("*.py")
+}
 
 
 def imported_by(folder):
-    nodes = (node for path in (PACKAGE / folder).rglob("*.py") for node in ast.walk(ast.parse(path.read_text())))
+    prefix = f"cppyy_cuda.{folder}."
+    return {name for module, tree in TREES.items() if f"{module}.".startswith(prefix) for name in imports_in(tree)}
+
+
+def imports_in(tree):
+    nodes = ast.walk(tree)
     return {
         f"{node.module}.{name.name}" if isinstance(node, ast.ImportFrom) else name.name
         for node in nodes
@@ -43,7 +57,29 @@ def test_the_import_leaves_the_rewriter_and_the_linker_for_later(tmp_path):
     assert names == cppyy_cuda.__all__
 
 
-def test_the_compilers_folders_form_no_circle():
-    for at, folder in enumerate(in_order := ["inference", "lowering", "storage"]):
-        later = tuple(f"cppyy_cuda.jit.{name}" for name in in_order[at + 1 :])
-        assert [name for name in imported_by(f"jit/{folder}") if name.startswith(later)] == [], folder
+@pytest.mark.parametrize(
+    ("parent", "in_order"),
+    {
+        "jit": ["backends", "inference", "lowering", "storage", "kernel"],
+        "frontend": ["outline", "preprocess", "c", "unseen", "index"],
+    }.items(),
+)
+def test_a_subfolder_uses_only_those_before_it(parent, in_order):
+    for at, folder in enumerate(in_order):
+        later = tuple(f"cppyy_cuda.{parent}.{name}." for name in in_order[at + 1 :])
+        assert [name for name in imported_by(f"{parent}.{folder}") if name.startswith(later)] == [], folder
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    def module_of(name):
+        return name if name in TREES else name.rpartition(".")[0]
+
+    graph = {module: set(map(module_of, imports_in(tree))) & TREES.keys() for module, tree in TREES.items()}
+    del graph["cppyy_cuda"]  # It names the public functions for type checkers.
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(TREES)
+
+
+def test_a_class_name_names_one_class():
+    classes = (node for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
+    counts = collections.Counter(node.name for node in classes if not node.name.startswith("_"))
+    assert [name for name, count in counts.items() if count > 1] == []

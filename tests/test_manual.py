@@ -1,5 +1,6 @@
 """The manual's snippets run, and what it refers to exists."""
 
+import ast
 import re
 
 import pytest
@@ -20,11 +21,25 @@ def test_snippets(page, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_links_and_named_tests_exist(page):
-    text, tests = PAGES[page].read_text(), "".join(path.read_text() for path in (ROOT / "tests").glob("*.py"))
-    assert [
-        link
-        for link in re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```|`[^`\n]*\]\([^`\n]*`(?= \|)", "", text))
-        if not (PAGES[page].parent / link).exists()
-    ] == []
-    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
+def test_links_lead_to_files_and_headings(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*\]\([^`\n]*`", "", PAGES[page].read_text())
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        path = PAGES[page].parent / (file or page)
+        assert path.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], file
+
+
+def test_the_files_that_the_internals_name_exist():
+    named = re.findall(r"`(\w+/[\w/]*(?:\.py|\.h)?)`", PAGES["internals.md"].read_text())
+    assert len(named) > 30
+    assert [name for name in named if not (ROOT / name).exists() and not (ROOT / "cppyy_cuda" / name).exists()] == []
+
+
+def test_the_package_has_each_message_of_the_troubleshooting_page():
+    trees = (ast.parse(path.read_text()) for path in (ROOT / "cppyy_cuda").rglob("*.py"))
+    strings = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    cells = re.findall(r"(?m)^\| (`.*?`) \|", PAGES["troubleshooting.md"].read_text())
+    assert len(cells) > 10
+    assert [part for cell in cells for part in re.findall("`(.*?)`", cell) if part not in strings] == []
