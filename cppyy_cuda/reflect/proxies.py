@@ -6,7 +6,7 @@ what is assumed. `entities.py` turns these objects into values that can be spell
 
 import gc
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import cppyy
 import cppyy.types
@@ -18,7 +18,7 @@ from cppyy_cuda.reflect.session import session
 
 # The types of cppyy's objects, for `isinstance`.
 Scope = cppyy.types.Scope  # A namespace or a class.
-Instance: TypeAlias = cppyy.types.Instance
+Instance: Any = cppyy.types.Instance
 Overload = cppyy.types.Function
 FunctionTemplate = cppyy._backend.TemplateProxy
 ClassTemplate = cppyy._backend.Template
