@@ -47,11 +47,12 @@ def run(
     source: bytes = b"",
     most_output_bytes: int = workers.MOST_BYTES,
     tmpdir: str = "",
+    command: str = COMMAND,
 ) -> Run:
     """Run g++ in `directory` with `source` as its standard input, and with messages in English.
 
     `tool` is what errors call it. `tmpdir` is a `temporary.Folder` for its intermediate files, of which the
-    preprocessor has none. No file that it writes grows past `most_output_bytes`.
+    preprocessor has none. No file that it writes grows past `most_output_bytes`. `command` names another compiler.
 
     Raises `workers.Overrun` at the limit of time or memory, and `CompileError` if there is no g++ or no room in TMPDIR.
     """
@@ -65,7 +66,7 @@ def run(
             given.write(source)
             limits = map(str, (workers.MOST_BYTES >> 10, most_output_bytes >> 9))
             process = subprocess.Popen(
-                ["sh", "-c", _SUPERVISOR, "sh", *limits, f"/proc/self/fd/{given.fileno()}", COMMAND, *arguments],
+                ["sh", "-c", _SUPERVISOR, "sh", *limits, f"/proc/self/fd/{given.fileno()}", command, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=messages,

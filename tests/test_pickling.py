@@ -227,7 +227,8 @@ def test_absent_fields_have_defaults_and_newer_pickles_are_refused():
             entry(data | change)
     assert settings.current == before
     # A field that a source file gains must travel too.
-    assert len(dataclasses.fields(Source)) == len(dataclasses.fields(pickle_format.SourceRecord))
+    ours, stored = ({each.name for each in dataclasses.fields(kind)} for kind in (Source, pickle_format.SourceRecord))
+    assert ours - stored == {"modified_ns"}
 
 
 JOB = """

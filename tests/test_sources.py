@@ -14,7 +14,7 @@ from numba import cuda
 from support import ROOT, Target, program_of, run_python
 
 from cppyy_cuda import progress
-from cppyy_cuda.libraries import source_search, sources
+from cppyy_cuda.libraries import options, source_search, sources
 from cppyy_cuda.link import pipeline
 from cppyy_cuda.reflect.session import session
 
@@ -191,6 +191,33 @@ def with_commands(options):
 def test_compile_commands():
     assert isolated(with_commands, "-O3") == ""
     assert "-funsigned-char" in isolated(with_commands, "-funsigned-char")
+
+
+def gathered(folder, *lines, exclude=()):
+    entries = [{"directory": str(folder), "file": "a.c", "command": line} for line in lines]
+    write({"a.c": "", "more": "-DB='1 2' -O1", "all.json": json.dumps(entries)}, folder)
+    (source,) = sources.gather(folder / "all.json", (), (), exclude).values()
+    return source
+
+
+def test_each_option_is_dropped_honoured_or_refused(tmp_path):
+    line = "ccache gcc -Wall -g3 -MD -MF a.d -Wp,-DA=3,-UC @more --param max-unroll-times=2 -flto -mavx2 -o a.o -c a.c"
+    source = gathered(tmp_path, line)
+    assert (source.compiler, source.defines) == ("gcc", ("A=3", "B=1 2"))
+    assert source.options == ("-UC", "-O1", "--param=max-unroll-times=2", "-mavx2")
+    assert options.first_refused(source.options) == ""
+    for option in "-Ofast -ffast-math -fwrapv -mfpmath=387 -m32 -fpack-struct=2 -nostdinc -fnever-heard-of".split():
+        assert options.first_refused(gathered(tmp_path, f"cc -O2 {option} -c a.c").options) == option
+    with pytest.raises(FileNotFoundError, match=r"later\.rsp is missing. Build the project"):
+        gathered(tmp_path, "cc @later.rsp -c a.c")
+
+
+def test_a_file_that_is_listed_twice(tmp_path):
+    assert gathered(tmp_path, "cc -DA -o static/a.o -c a.c", "cc -DA -fPIC -g -o shared/a.o -c a.c").defines == ("A",)
+    lines = "cc -DQUICK -o quick/a.o -c a.c", "cc -DPRECISE -o precise/a.o -c a.c"
+    with pytest.raises(ValueError, match=r"a\.c twice .*quick/a\.o and .*precise/a\.o.*exclude"):
+        gathered(tmp_path, *lines)
+    assert gathered(tmp_path, *lines, exclude="quick").defines == ("PRECISE",)
 
 
 WRONG_ARGUMENTS = [

@@ -1,8 +1,8 @@
 """Builds source files into a shared library for the host, and loads it into cppyy.
 
-The arguments of `load_sources` come in. g++ compiles the files in parallel, with options that keep each static variable
-where a kernel can find it, and links them. The build is incremental: the disk cache keeps the library, and each object
-file with its include dependencies.
+The arguments of `load_sources` come in. g++ compiles the files in parallel, each with the project's own options and
+some that keep each static variable where a kernel can find it, and links them. The build is incremental: the disk cache
+keeps the library, and each object file with its include dependencies.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cppyy
@@ -25,14 +25,15 @@ from cppyy_cuda.libraries.sources import Paths
 from cppyy_cuda.marshal import elf, origins
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.reflect.journal.records import Source
+from cppyy_cuda.reflect.journal.records import Library, Source
 from cppyy_cuda.reflect.session import session
 
 # These keep each static whole and under its own name, so that a kernel can read it.
 _READABLE = ("-fno-toplevel-reorder", "-fno-ipa-reference-addressable", "-fno-ipa-icf")
-_COMMON = ("-O2", "-fPIC", "-w", "-fno-semantic-interposition", *_READABLE)
+_SHARED = ("-fPIC", "-fno-semantic-interposition")
+_FOR_THE_LINK = ("-fopenmp", "-pthread")
 _DIAGNOSIS = re.compile(r"error|undefined|multiple definition")
-_loaded: set[str] = set()  # The keys of the loaded libraries. This is no cache: none is ever unloaded.
+_loaded: dict[str, str] = {}  # The path of each loaded library, by its key. This is no cache: none is ever unloaded.
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,24 @@ def _run_compiler(arguments: Sequence[str], failure: str, directory: str, folder
         raise CompileError("\n".join([f"{failure}:", *(f"  {line[:300]}" for line in lines[:5])]), log)
 
 
+def _as_built(source: Source) -> Source:
+    """Gives a file with the compiler and the options that it is built with here, from which the device gets its macros.
+
+    A file that comes with no command line is optimised. Any file's own standard follows ours, and so wins.
+    """
+    if source.path.endswith(".cu"):
+        return source
+    own = source.options if source.compiler else ("-O2",)
+    return replace(source, options=(_standard(source), *own, *_SHARED), compiler=host_compiler.COMMAND)
+
+
+def _standard(source: Source) -> str:
+    return "-std=gnu17" if source.is_c else f"-std={cling.standard().replace('c', 'gnu')}"
+
+
 def _options(source: Source, folders: Sequence[str]) -> list[str]:
     # Without `-fpermissive`, GCC 14 rejects the old habits of C.
-    language = (
-        ("-xc", "-std=gnu17", "-fpermissive")
-        if source.is_c
-        else ("-xc++", f"-std={cling.standard().replace('c', 'gnu')}")
-    )
+    language = ["-w", _standard(source), *(("-xc", "-fpermissive") if source.is_c else ("-xc++",))]
     forced = (f"-include{name}" for name in source.forced_includes)
     macros = (f"-D{macro}" for macro in (*source.defines, *settings.current.all_defines))
     return [*language, *source.options, *macros, *(f"-I{folder}" for folder in folders), *forced]
@@ -77,14 +89,14 @@ def _include_deps(source: Source, preprocessed: str, folders: Sequence[str]) -> 
     )
 
 
-def object_of(source: Source, cling_dirs: Sequence[str], options: Sequence[str] = _COMMON) -> ObjectFile:
+def object_of(source: Source, cling_dirs: Sequence[str], more: Sequence[str] = _READABLE) -> ObjectFile:
     """Compiles a source file for the host, or takes the result from the disk cache.
 
     It compiles the text that the file had when it was added, which is what the device gets. `cling_dirs` is cppyy's
-    include path. Raises `CompileError` if the file does not build.
+    include path, and `more` follows the file's own options. Raises `CompileError` if the file does not build.
     """
     folders = (*source.include_dirs, *cling_dirs, *settings.current.include_dirs)
-    given = [*_options(source, folders), *options]
+    given = [*_options(source, folders), *more]
     name = disk_cache.key("object", source.digest, given, preprocessor.identity())
     known: ObjectFile | None = disk_cache.load(name)
     if known and known.include_deps.holds_on_disk():
@@ -114,6 +126,7 @@ def _link(objects: dict[Source, ObjectFile]) -> bytes:
         folder.write("objects", "\n".join(names).encode())
         # Its calls go to its own functions, as they do on the device, whatever else the process has loaded.
         arguments = ["-shared", "-Wl,-Bsymbolic-functions", "@objects", "-o", "library"]
+        arguments += [option for option in _FOR_THE_LINK if any(option in source.options for source in objects)]
         _run_compiler(arguments, "The source files do not link; `exclude` leaves some out", folder.path, folder)
         return Path(folder.path, "library").read_bytes()
 
@@ -140,7 +153,7 @@ def load_sources(
     paths: Paths, *, defines: settings.Defines = (), include_dirs: Paths = (), exclude: Paths = ()
 ) -> None:
     """Builds source files for the host, loads the library into cppyy, and does what `add_sources` does."""
-    files = sources.gather(paths, defines, include_dirs, exclude)
+    files = {path: _as_built(file) for path, file in sources.gather(paths, defines, include_dirs, exclude).items()}
     if not files:
         raise FileNotFoundError("There is no source file to build: `paths` is empty, or `exclude` matches them all")
     cling_dirs = cling.added_include_dirs()
@@ -163,6 +176,6 @@ def load_sources(
         path = temporary.scratch().write(f"lib{name[:16]}.so", library)
         cppyy.load_library(path)
         elf.library_at(path)  # Its symbol tables are read now, as TMPDIR may be cleaned before a kernel needs them.
-        _loaded.add(name)
+        _loaded[name] = path
         origins.built_here.update({source.unique_name: path for source in objects})
-    session.add_sources(files)
+    session.add_library(Library(tuple(files.values()), _loaded[name]))

@@ -26,7 +26,7 @@ from cppyy_cuda.frontend.preprocess import (
 )
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART
-from cppyy_cuda.libraries import compile_commands
+from cppyy_cuda.libraries import options
 from cppyy_cuda.marshal.origins import SourceFile
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
@@ -50,13 +50,15 @@ def _preprocessed(source: Source, environment: Environment) -> preprocessor.Prep
     It starts with none of Cling's macros or headers, as its own compiler had none.
     """
     macros = initial_macros.for_source_files(environment.arch)
-    options = ["-undef", "-w", "-dD", "-dI", *preprocessor.search_options(environment.user_dirs, environment)]
+    arguments = ["-undef", "-w", "-dD", "-dI", *preprocessor.search_options(environment.user_dirs, environment)]
     if source.is_c:
         macros = reading.macros(macros)
-        options.insert(0, f"-isystem{reading.HEADERS}")
-    macros = macros | initial_macros.from_options(environment.defines)
+        arguments.insert(0, f"-isystem{reading.HEADERS}")
+    macros = options.with_own_macros(macros, source) | initial_macros.from_options(environment.defines)
     text = f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{_whole_text(source)}"
-    return preprocessor.run(text, options, os.path.dirname(source.path), is_c=source.is_c)
+    return preprocessor.run(
+        text, [*options.standard_of(source), *arguments], os.path.dirname(source.path), is_c=source.is_c
+    )
 
 
 def _math_calls(source: Source, file: File, environment: Environment) -> dict[int, str]:
@@ -69,17 +71,21 @@ def _math_calls(source: Source, file: File, environment: Environment) -> dict[in
         return {}
     libstdcxx = headers.libstdcxx_dirs()
     system = (*libstdcxx, preprocessor.own_include_dir(), *environment.installed_dirs)
-    options = preprocessor.search_options(environment.user_dirs, replace(environment, system_dirs=system))
+    own_options = [] if source.is_c else options.honoured(source)
+    search = preprocessor.search_options(environment.user_dirs, replace(environment, system_dirs=system))
     macros = preprocessor.silently([*initial_macros.from_options(environment.defines).values()])
-    output = preprocessor.run(macros + _whole_text(source), ["-w", *options], os.path.dirname(source.path))
+    output = preprocessor.run(macros + _whole_text(source), ["-w", *own_options, *search], os.path.dirname(source.path))
     on_the_host = File(preprocessor.with_line_directives(output.text)[0])
     return math_calls.before_the_overloads(file, on_the_host, libstdcxx, os.path.dirname(source.path))
 
 
 def _fault(source: Source, output: preprocessor.PreprocessorOutput) -> str:
     """Gives the reason for refusing the kernels that need this file, or nothing."""
-    if option := next(filter(compile_commands.NOT_FOLLOWED.fullmatch, source.options), ""):
-        return f"{source.path} is compiled with {option}, which the device's compiler does not have."
+    if option := options.first_refused(source.options):
+        return (
+            f"{source.path} is compiled with {option}, which may change what it means in a way that the device's "
+            "compiler does not follow. Build it without that option."
+        )
     return output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}"
 
 

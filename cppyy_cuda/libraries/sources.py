@@ -1,13 +1,15 @@
 """Turns the arguments of `add_sources` and `load_sources` into a record of each source file.
 
 Files, folders, globs and compilation databases come in, and a `Source` for each file goes out, with its text as it is
-now and the options that it was built with. Nothing is preprocessed or parsed until a kernel needs it.
+now and the options that it was built with. The files of one call make up a `Library`. Nothing is preprocessed or
+parsed until a kernel needs it.
 """
 
 import fnmatch
 import glob
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cppyy_cuda import settings
@@ -16,10 +18,11 @@ from cppyy_cuda.libraries.compile_commands import Command
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
-from cppyy_cuda.reflect.journal.records import SOURCE_SUFFIXES, Source
+from cppyy_cuda.reflect.journal.records import SOURCE_SUFFIXES, Library, Source
 from cppyy_cuda.reflect.session import session
 
 _BINARIES = (b"\x7fELF", b"!<arch>\n")  # A shared library or an object file, and a static library.
+_OF_POSITION = ("-fpic", "-fpie")  # A file is often built once with such an option and once without.
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
@@ -82,11 +85,29 @@ def _is_excluded(file: str, root: str, globs: Sequence[str]) -> bool:
     return False
 
 
+def _one_for_each_file(commands: Iterable[Command], database: str) -> list[Command]:
+    """Drops repeated commands. Raises `ValueError` if a file has two that differ, as the library may have either."""
+
+    def meaning(command: Command) -> Command:
+        return replace(command, options=tuple(o for o in command.options if o.lower() not in _OF_POSITION))
+
+    by_file: dict[str, Command] = {}
+    for command in commands:
+        first = by_file.setdefault(command.file, command)
+        if meaning(first) != meaning(command):
+            outputs = f", for {first.output} and {command.output}" if first.output != command.output else ""
+            raise ValueError(
+                f"{database} lists {command.file} twice with different options{outputs}. Name the object file or the "
+                "folder of the build that you do not use in `exclude`, or take its entry out."
+            )
+    return list(by_file.values())
+
+
 def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude: Paths) -> dict[str, Source]:
     """Reads the source files that these arguments of `add_sources` name, and gives them by real path.
 
-    It changes nothing in the session. Raises `TypeError` or `ValueError` for a wrong argument, and `FileNotFoundError`
-    for a missing file or folder, or a path that has no source file.
+    It changes nothing in the session. Raises `TypeError` or `ValueError` for a wrong argument or a file that is listed
+    twice, and `FileNotFoundError` for a missing file or folder, or a path that has no source file.
     """
     macros = settings.spell_defines(defines)
     folders = tuple(map(os.path.abspath, _as_list("include_dirs", include_dirs)))
@@ -98,20 +119,29 @@ def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude
         commands = _commands(path)
         tops = [os.path.dirname(os.path.abspath(command.file)) for command in commands]
         root = os.path.abspath(path) if os.path.isdir(path) else os.path.dirname(os.path.commonpath(tops))
-        for command in commands:
-            if not (globs and _is_excluded(command.file, root, globs)):
-                file = os.path.realpath(command.file)
-                if not os.path.isfile(file):
-                    raise FileNotFoundError(f"{path} lists {command.file}, which is missing; `exclude` leaves it out")
-                files[file] = Source(
-                    file,
-                    _text_of(file),
-                    (*command.defines, *macros),
-                    (*command.include_dirs, *folders),
-                    command.forced_includes,
-                    command.language,
-                    command.options,
+        wanted = [
+            command
+            for command in commands
+            if not (globs and any(_is_excluded(name, root, globs) for name in (command.file, command.output) if name))
+        ]
+        for command in _one_for_each_file(wanted, path):
+            file = os.path.realpath(command.file)
+            if not os.path.isfile(file):
+                raise FileNotFoundError(
+                    f"{path} lists {command.file}, which is missing. If the project generates it, build the project "
+                    "first. Otherwise leave it out with `exclude`."
                 )
+            files[file] = Source(
+                file,
+                _text_of(file),
+                (*command.defines, *macros),
+                (*command.include_dirs, *folders),
+                command.forced_includes,
+                command.language,
+                command.options,
+                command.compiler,
+                os.stat(file).st_mtime_ns,
+            )
     return files
 
 
@@ -139,4 +169,4 @@ def add_sources(paths: Paths, *, defines: settings.Defines = (), include_dirs: P
     `defines` and `include_dirs` are those that the library was built with. cppyy's include path is searched too.
     `exclude` has globs for files and folders to leave out.
     """
-    session.add_sources(gather(paths, defines, include_dirs, exclude))
+    session.add_library(Library(tuple(gather(paths, defines, include_dirs, exclude).values())))

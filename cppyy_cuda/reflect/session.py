@@ -23,11 +23,11 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from cppyy_cuda.reflect import interrupts
-from cppyy_cuda.reflect.journal.records import Chunk, GeneratedDefinition, Source
+from cppyy_cuda.reflect.journal.records import Chunk, GeneratedDefinition, Library, Source
 
 _PAUSE_FOR_A_FORK = 0.002  # In seconds. It is long enough for the waiting thread to wake up and take the lock.
 
@@ -88,7 +88,9 @@ class Session:
     # declares cells, so no other thread or fork sees it cleared.
     follows_renaming: bool = False
 
-    # The source files of loaded libraries, by real path. Replaced, once all files of a call have been read.
+    # The libraries whose source files are known. A file is in only one. Replaced, once all files of a call are read.
+    libraries: Sequence[Library] = ()
+    # The files of `libraries`, by real path. Replaced, in a transaction with that.
     sources: Mapping[str, Source] = field(default_factory=dict)
 
     # Threads that prepare for a link, and never take the lock. Replaced. A fork waits for them, as its child would
@@ -119,10 +121,13 @@ class Session:
                 self.cuda_edition += 1
             self.cuda_chunks = tuple(chunks)
 
-    def add_sources(self, by_path: Mapping[str, Source]) -> None:
-        """Adds source files. One that is known already is replaced."""
-        with self.lock:
-            self.sources = {**self.sources, **by_path}
+    def add_library(self, library: Library) -> None:
+        """Adds a library. A file that is known already is replaced, and leaves its earlier library."""
+        new = {source.path: source for source in library.files}
+        with self.transaction():
+            kept = [(old, tuple(file for file in old.files if file.path not in new)) for old in self.libraries]
+            earlier = (old if files == old.files else replace(old, files=files) for old, files in kept if files)
+            self.libraries, self.sources = (*earlier, library), {**self.sources, **new}
 
     def start_in_background(self, thread: threading.Thread) -> None:
         """Starts a thread for which `wait_for_background` and each fork will wait. It must never take the lock."""

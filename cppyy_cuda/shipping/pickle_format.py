@@ -42,6 +42,9 @@ class SourceRecord:
     forced_includes: tuple[str, ...] = ()
     language: str = ""  # "c" or "c++", where the suffix does not decide.
     options: tuple[str, ...] = ()
+    compiler: str = ""
+    library: int = 0  # The files that have one number make up one library.
+    binary: str = ""  # The shared library that `load_sources` built from it.
 
 
 @dataclass(frozen=True)

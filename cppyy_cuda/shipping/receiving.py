@@ -8,6 +8,7 @@ paths, and every path is relocated into that folder.
 import contextlib
 import ctypes
 import dataclasses
+import itertools
 import os
 import pickle
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ from cppyy_cuda.cuda_cpp import define
 from cppyy_cuda.cxx import include_directives
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.journal import journal, renaming
-from cppyy_cuda.reflect.journal.records import Source
+from cppyy_cuda.reflect.journal.records import Library, Source
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.shipping import pickle_format
 from cppyy_cuda.shipping.pickle_format import ChunkRecord, CppRecord, SourceRecord
@@ -43,13 +44,13 @@ def define_missing(cpp: CppRecord) -> None:
                 raise pickle.UnpicklingError(f"this process has other versions of {', '.join(chunk.headers)}")
         _adopt_settings(cpp.settings)
         chunks = [chunk for chunk in cpp.chunks if chunk.source not in known and chunk.source not in _defined]
-        texts = {source.text for source in session.sources.values()}
-        sources = [source for source in cpp.sources if source.text not in texts]
+        added = {(os.path.basename(path), source.text, source.defines) for path, source in session.sources.items()}
+        sources = [s for s in cpp.sources if (os.path.basename(s.path), s.text, s.defines) not in added]
         root = _place_files(cpp, [chunk.directory for chunk in chunks]) if chunks or sources else ""
         for chunk in chunks:
             _define(chunk, cpp.files, root)
-        if sources:
-            session.add_sources({root + source.path: _relocated(source, cpp.files, root) for source in sources})
+        for (_, binary), files in itertools.groupby(sources, lambda source: (source.library, source.binary)):
+            session.add_library(Library(tuple(_relocated(source, cpp.files, root) for source in files), binary))
         for library in (library for library in cpp.libraries if library not in session.loaded_libraries):
             with contextlib.suppress(RuntimeError):  # A kernel needs only the library's sources.
                 cppyy.load_library(library)
@@ -106,6 +107,7 @@ def _relocated(source: SourceRecord, files: Mapping[str, bytes], root: str) -> S
         forced_includes=tuple(_path_here(path, files, root) for path in source.forced_includes),
         language=source.language,
         options=source.options,
+        compiler=source.compiler,
     )
 
 

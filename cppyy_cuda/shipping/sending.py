@@ -30,7 +30,7 @@ from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling, probe
 from cppyy_cuda.reflect.journal import journal
-from cppyy_cuda.reflect.journal.records import Chunk, Source
+from cppyy_cuda.reflect.journal.records import Chunk, Library, Source
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import Array, Class, Void
 from cppyy_cuda.shipping import instances, payload
@@ -79,7 +79,7 @@ def _chunk_record(chunk: Chunk) -> ChunkRecord:
     return ChunkRecord(chunk.source, (file, line), chunk.directory, chunk.kind == "cudadef", tuple(chunk.headers))
 
 
-def _source_record(source: Source) -> SourceRecord:
+def _source_record(source: Source, library: Library, number: int) -> SourceRecord:
     return SourceRecord(
         path=source.path,
         text=source.text,
@@ -88,6 +88,9 @@ def _source_record(source: Source) -> SourceRecord:
         forced_includes=source.forced_includes,
         language=source.language,
         options=source.options,
+        compiler=source.compiler,
+        library=number,
+        binary=library.binary,
     )
 
 
@@ -121,7 +124,11 @@ def _needed_for(identifiers: frozenset[str], state: object) -> NeededCpp:
     defaults = dataclasses.asdict(settings.Configuration())
     record = CppRecord(
         chunks=tuple(map(_chunk_record, (*chunks, *session.cuda_chunks))),
-        sources=tuple(map(_source_record, session.sources.values())),
+        sources=tuple(
+            _source_record(file, library, number)
+            for number, library in enumerate(session.libraries)
+            for file in library.files
+        ),
         files=_own_headers(chunks),
         include_dirs=tuple(cling.added_include_dirs()),
         libraries=tuple(session.loaded_libraries),

@@ -127,6 +127,24 @@ def for_source_files(arch: str) -> Macros:
     return for_standard_library() | of_device(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
 
 
+def changed(macros: Macros, before: Macros, after: Macros) -> Macros:
+    """Changes the device's `macros` as a file's own compiler and options change GCC's, from `before` to `after`.
+
+    The device's number types stay as they are, and it gains no feature of C++ that NVRTC lacks. The standard headers
+    go by GCC's version, so under Clang that stays too.
+    """
+    merged, is_clang = dict(macros), "__clang__" in after
+    for name in sorted({name for name, _ in before.items() ^ after.items()}):
+        if _PROCESSOR.fullmatch(name) or _LONG_DOUBLE.fullmatch(name) or is_clang and name.startswith("__GNU"):
+            continue
+        if name not in after:
+            merged.pop(name, None)
+        elif name in macros or not name.startswith("__cpp_"):
+            merged[name] = after[name]
+    of_clang_alone = ("__has_feature(name)=0", "__has_extension(name)=0", "__has_warning(name)=0")
+    return merged | from_options(of_clang_alone if is_clang else ())
+
+
 def _key_of_names() -> str:
     return disk_cache.key("libclang's macros")
 

@@ -1,7 +1,7 @@
-"""The immutable records that the session keeps of C++: inputs to Cling, source files and generated definitions.
+"""The immutable records that the session keeps of C++: inputs to Cling, libraries and generated definitions.
 
-They are plain data with a few derived properties. `journal.py` makes the chunks, `libraries/sources.py` the sources
-and `definitions.py` the generated definitions.
+They are plain data with a few derived properties. `journal.py` makes the chunks, `libraries/sources.py` the libraries
+with their files, and `definitions.py` the generated definitions.
 """
 
 import functools
@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass, field
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.cxx import include_directives
+from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.paths import real_path, working_directory
 from cppyy_cuda.reflect.types import Named, digest
 
@@ -90,7 +90,9 @@ class Source:
     include_dirs: tuple[str, ...]
     forced_includes: tuple[str, ...] = ()
     language: str = ""  # This is "c" or "c++" where the suffix does not decide.
-    options: tuple[str, ...] = ()  # These options of its compiler bear on what it means.
+    options: tuple[str, ...] = ()  # These are its compiler's other options, less the inert ones.
+    compiler: str = ""  # This is empty unless its whole command line is known.
+    modified_ns: int = field(default=0, repr=False)  # The file had this time when it was read on this machine.
 
     @functools.cached_property
     def digest(self) -> str:
@@ -116,6 +118,23 @@ class Source:
         """Gives the real paths of the source files beside it that it includes."""
         names = (each.name for each in include_directives.named(self.text) if each.name.endswith(SOURCE_SUFFIXES))
         return frozenset(real_path(os.path.join(os.path.dirname(self.path), name)) for name in names)
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """The files of one call of `add_sources` or `load_sources`, and the binary that they were compiled into.
+
+    `binary` is the path of the shared library that `load_sources` has built. It is empty for a library that was built
+    elsewhere, which may be loaded later or never. `marshal/binaries.py` then finds it among those that are loaded.
+    """
+
+    files: tuple[Source, ...]
+    binary: str = ""
+
+    @functools.cached_property
+    def identifiers(self) -> set[str]:
+        """Gives the words in the texts of its files."""
+        return set().union(*(lexer.masked_identifiers(source.text) for source in self.files))
 
 
 @dataclass(frozen=True)
