@@ -9,6 +9,7 @@ from typing import Any
 from numba.cuda import config
 
 from cppyy_cuda.frontend.unseen import background
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import recorder
 from cppyy_cuda.reflect.session import session
 
@@ -41,6 +42,7 @@ def _prepared(source: str) -> AbstractContextManager[str]:
 
 # The C++ that cppyy is given is recorded, and may use CUDA's built-in names.
 recorder.start(_prepared)
+cling.forbid_fusing()
 
 if config.ENABLE_CUDASIM:
     from cppyy_cuda.jit import simulator

@@ -24,6 +24,8 @@ class Configuration:
     host_code: str = "refuse"
     per_thread: tuple[str, ...] = ()
     stack: int = 0
+    fma: bool = False
+    long_double: str = "refuse"
 
     def _values_of(self, *names: str) -> list[str]:
         found = (_FOR_THE_PREPROCESSOR.fullmatch(option) for option in self.nvrtc_options)

@@ -88,7 +88,7 @@ def test_numbas_own_compile_functions_give_complete_code():
     assert ".extern" not in cuda.compile(louder, (F8,), cc=CC, abi="numba")[0]
     assert ".visible .entry" in cuda.compile_ptx(kernel, (F8[::1],), cc=CC)[0]
     code = cuda.compile(kernel, (F8[::1],), cc=CC, device=False, abi="numba", output="ltoir")[0]
-    assert ".entry" in linking.linked_ptx([code], CC)
+    assert ".entry" in linking.linked_ptx([code], CC, ())
 
 
 LIBRARY = """

@@ -44,6 +44,8 @@ def configure(
     host_code: Literal["refuse", "stop"] | None = None,
     per_thread: Iterable[str | os.PathLike[str]] | None = None,
     stack: int | None = None,
+    fma: bool | None = None,
+    long_double: Literal["refuse", "double"] | None = None,
 ) -> None:
     """Sets options for the kernels that are linked from now on. Each argument replaces its earlier value.
 
@@ -56,6 +58,10 @@ def configure(
       "stop" stops the thread that gets there.
     - `per_thread` names variables, functions for their statics, or files for theirs. Each thread has its own copy.
     - `stack` is the bytes of each thread's stack, and 0 is the default.
+    - `fma` lets the device fuse the multiplications and additions of host C++, as nvcc does. By default each is rounded
+      as on the host.
+    - `long_double` says what becomes of arithmetic in `long double`, which the device lacks. "refuse", the default,
+      refuses the kernel. "double" computes at a double's precision.
 
     Raises `TypeError` or `ValueError` for a wrong argument, and then changes nothing.
     """
@@ -72,4 +78,10 @@ def configure(
         changes["per_thread"] = _strings("per_thread", per_thread)
     if stack is not None:
         changes["stack"] = _stack(stack)
+    if fma is not None:
+        if not isinstance(fma, bool):
+            raise TypeError(f"fma must be True or False, not {fma!r}")
+        changes["fma"] = fma
+    if long_double is not None:
+        changes["long_double"] = _choice("long_double", long_double, "refuse", "double")
     settings.update(changes)

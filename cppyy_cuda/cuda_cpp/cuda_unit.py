@@ -56,7 +56,7 @@ class CompiledCuda:
 
 def compile_cuda(unit: CudaUnit, target: Target) -> CompiledCuda:
     """Compiles the unit for a target, or raises `Rejected` with NVRTC's first error."""
-    precompiled = target == library.usual_target() and not unit.is_launched
+    precompiled = target.options == library.usual_target().options and not unit.is_launched
     output = unit.library.compile(unit.tail, target.options, precompiled=precompiled, is_launched=unit.is_launched)
     if output.code is None:
         raise Rejected(output.errors[0] if output.errors else None, output.log)

@@ -41,6 +41,7 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
         objects=(*parts.objects, *linked.switches),
         ptx=code.texts,
         is_edited=linked.is_edited or code is not linked.code,
+        link_options=linked.target.link_options,
         storage=storage,
         ptx_header=module.header,
         stubs=tuple(f".visible{symbol.prototype}{{ trap; }}" for symbol in unused if symbol.is_function),

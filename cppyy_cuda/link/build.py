@@ -4,20 +4,31 @@ The cache keeps `Parts`, under a key made of the kernel's calls and of the sessi
 is no part of the key, so kernels that make the same calls share an entry, and each is linked and analysed anew.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from cppyy_cuda import disk_cache, dump, progress
+from cppyy_cuda import disk_cache, dump, progress, settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.link import dependencies, pipeline
 from cppyy_cuda.link.kernel import Kernel
-from cppyy_cuda.link.needs import Captured, Element, Launched
+from cppyy_cuda.link.needs import Captured, Element, Launched, Need, is_of_host
 from cppyy_cuda.link.program import Parts, Program
-from cppyy_cuda.nvrtc import compiler
+from cppyy_cuda.nvrtc import compiler, user_options
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.hosts import host
+
+
+def should_fuse(needs: Iterable[Need], fastmath: bool) -> bool:
+    """Says whether a kernel with these needs may fuse multiplications and additions.
+
+    One that reaches host C++ may not unless the user asks, so that it rounds as the host does. That goes for its Python
+    too, which is one piece of code with the C++ after inlining. CUDA C++ alone keeps CUDA's default.
+    """
+    is_asked = fastmath or user_options.has_fast_math() or settings.current.fma
+    return user_options.fusing(default=is_asked or not any(map(is_of_host, needs)))
 
 
 def build(kernel: Kernel, target: Target) -> Program:
@@ -32,6 +43,7 @@ def build(kernel: Kernel, target: Target) -> Program:
                 return program
             with progress.telling("compiling a kernel's C++ for the GPU"):
                 parts, program = pipeline.compile_and_link(kernel, target)
+            user_options.refuse_ineffective()  # NVRTC has had its say on those that it does not know.
             disk_cache.store(key, parts)
             return program
         except Refusal as refusal:

@@ -83,3 +83,15 @@ class Anything:
 
 
 Need = Anything | Constant | Shim | CallSite | Argument | Captured | Element | Launched
+
+
+def is_of_host(need: Need) -> bool:
+    """Says whether a need is of C++ that the host has too, and not only of `cudadef` code."""
+    match need:
+        case Shim():
+            return not need.is_cuda
+        case Constant():
+            return not need.cuda_edition
+        case Element():
+            return not need.cls.cuda_only
+    return isinstance(need, Argument | Captured)

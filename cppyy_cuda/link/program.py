@@ -68,6 +68,7 @@ class Program:
     objects: tuple[bytes, ...]  # This is the C++ alone, before any PTX pass.
     ptx: tuple[str, ...]  # This is the whole kernel after the passes, in one or more texts.
     is_edited: bool  # A pass has changed the PTX, so the final link must not start again from the objects.
+    link_options: tuple[str, ...]  # The final link must have these, as the earlier ones did.
     storage: Mapping[str, int]  # The final link must define these variables, with these sizes.
     ptx_header: str
     stubs: tuple[str, ...]  # This is PTX for the undefined functions that are never called.

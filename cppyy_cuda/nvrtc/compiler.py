@@ -15,7 +15,7 @@ from cuda.bindings import nvjitlink, nvrtc
 
 from cppyy_cuda import disk_cache, settings, workers
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc import diagnostics
+from cppyy_cuda.nvrtc import diagnostics, user_options
 from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 
 
@@ -29,6 +29,7 @@ class Target:
     lineinfo: bool = False
     fastmath: bool = False
     raises: bool = False  # A launch may ask that a stop ends only its thread and is reported, in place of a trap.
+    fuses: bool = True  # A multiplication and an addition may become one instruction, which rounds only once.
 
     @property
     def options(self) -> list[str]:
@@ -37,9 +38,15 @@ class Target:
             "-dlto": self.lto,
             "-DCPPYY_CUDA_REPORTS_FAILURE": self.debug or self.raises,
             "-lineinfo": self.lineinfo or self.debug,
-            "--use_fast_math": self.fastmath,
+            "--use_fast_math": self.fastmath and not user_options.has_fast_math(),
+            "--fmad=false": not self.lto and not self.fuses and user_options.fusing(default=True),
         }
         return [f"-arch=compute_{self.arch}", "-rdc=true", *(option for option, on in wanted.items() if on)]
+
+    @property
+    def link_options(self) -> tuple[str, ...]:
+        """The options for nvJitLink, which generates the code under LTO and so decides how it rounds."""
+        return (*(() if self.fuses else ("-fma=0", "-Xptxas=--fmad=false")), *user_options.for_linker())
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,15 @@ def declare_as_is(source: str) -> Outcome:
     return Outcome(bool(accepted), captured.err)
 
 
+def forbid_fusing() -> None:
+    """Has Cling round each multiplication and addition of the code that it reads from now on, as the device does.
+
+    cppyy runs Cling with `-march=native`, under which Clang fuses `a * b + c` on the processors that can. The host's
+    bits would then depend on the machine, and on whether the two operations are in one expression.
+    """
+    declare_as_is("#pragma clang fp contract(off)")
+
+
 @dataclass
 class _MacroNames:
     """A cache of which names are macros. The session's lock guards it, and any directive of the user's empties it."""

@@ -202,6 +202,7 @@ class NumbaLinker(Protocol):
 
     lto: bool
     lineinfo: bool
+    _get_linker_options: Callable[[bool], Any]
 
     def add_ptx(self, code: bytes, name: str = ..., /) -> None: ...
     def add_ltoir(self, code: bytes, name: str = ..., /) -> None: ...

@@ -6,6 +6,7 @@ the launch and the cache.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cppyy_cuda import settings
@@ -59,12 +60,16 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         from cppyy_cuda.nvrtc.compiler import Target
 
         debug, fastmath, raises = "g" in options, bool(options.get("fastmath")), settings.current.on_throw != "trap"
-        target = Target(link.arch, bool(linker.lto), debug, link.has_line_info, fastmath, raises)
         needs = frozenset(marker.need for marker in markers)
-        kernel = Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
+        fuses = build.should_fuse(needs, fastmath)
+        target = Target(link.arch, bool(linker.lto), debug, link.has_line_info, fastmath, raises, fuses)
+        if not fuses:
+            link.forbid_fusing()
+        kernel = Kernel(link.entry, needs, partial(link.ptx_with, options=target.link_options), link.has_other_code)
         programs(link.library)[link.cc] = build.build(kernel, target)
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
+    linking.add_options(linker, built.link_options)
     # From objects the linker makes one whole program, in which even a square root is cheaper than in linked PTX.
     # But beside any PTX, such as the stubs, it would keep every function of every object.
     whole = linker.lto and (link.has_other_code or for_ptx or not (built.is_edited or built.stubs))

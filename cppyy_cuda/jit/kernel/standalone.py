@@ -16,6 +16,7 @@ from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
 from cppyy_cuda.jit.kernel import ltoir_modules
 from cppyy_cuda.link import freezing
 from cppyy_cuda.link.kernel import Kernel
+from cppyy_cuda.link.needs import Need
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.nvrtc import compiler
@@ -49,8 +50,16 @@ class Standalone:
     is_kernel: bool = False
 
     @property
+    def _needs(self) -> frozenset[Need]:
+        return frozenset(need for library in self.libraries for need in need_markers.needs_of(library))
+
+    @functools.cached_property
     def _target(self) -> Target:
-        return Target(linking.arch_of(self.cc), lto=True, fastmath=linking.has_fastmath(self.libraries[0]))
+        from cppyy_cuda.link import build  # It is imported here, so that importing us stays quick.
+
+        fastmath = linking.has_fastmath(self.libraries[0])
+        fuses = build.should_fuse(self._needs, fastmath)
+        return Target(linking.arch_of(self.cc), lto=True, fastmath=fastmath, fuses=fuses)
 
     @functools.cached_property
     def _own_code(self) -> list[bytes]:
@@ -68,12 +77,11 @@ class Standalone:
         from cppyy_cuda.link import build  # It is imported here, so that importing us stays quick.
 
         own = self._own_code if self.is_kernel else [*self._own_code, _anchor(self.names, self._target)]
-        needs = frozenset(need for library in self.libraries for need in need_markers.needs_of(library))
         entry = self.names[0] if self.is_kernel else _ANCHOR
         kernel = Kernel(
             entry,
-            needs,
-            lambda objects: [linking.linked_ptx([*own, *objects], self.cc)],
+            self._needs,
+            lambda objects: [linking.linked_ptx([*own, *objects], self.cc, self._target.link_options)],
             bool(self.other_files),
             is_standalone=True,
         )

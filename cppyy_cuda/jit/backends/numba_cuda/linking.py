@@ -6,9 +6,10 @@ numba-cuda carries a set of files to link from each function to its callers, and
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TypeVar
 
+from cuda.core import LinkerOptions
 from llvmlite import ir
 from numba.cuda import codegen
 from numba.cuda.core.compiler_lock import global_compiler_lock
@@ -59,11 +60,16 @@ class LinkRequest:
         """Whether the kernel was compiled with `lineinfo` or `debug`."""
         return "llvm.dbg.cu" in self.library._module.namedmetadata
 
-    def ptx_with(self, objects: Sequence[bytes]) -> list[str]:
+    def forbid_fusing(self) -> None:
+        """Keeps NVVM from fusing multiplications and additions in the kernel's own PTX, for a link without LTO."""
+        self.library._nvvm_options = {**self.nvvm_options, "fma": False}
+        self.library._ptx_cache.clear()
+
+    def ptx_with(self, objects: Sequence[bytes], options: Sequence[str]) -> list[str]:
         """Returns the PTX of the kernel together with `objects`, and leaves the real linker untouched.
 
         With LTO the objects are LTO-IR, and the result is one linked module. Without, they are PTX, and the result is
-        the list of all modules.
+        the list of all modules. `options` are further ones for nvJitLink.
         """
         if not self.linker.lto:
             return [*self.library.get_asm_strs(cc=self.cc), *(code.decode("latin-1") for code in objects)]
@@ -71,6 +77,7 @@ class LinkRequest:
         flag = 'i32 {}, !"Debug Info Version"'
         self.library._llvm_strs = [text.replace(flag.format(2), flag.format(1)) for text in self.library.llvm_strs]
         linker = driver._Linker(cc=self.cc, lto=True, lineinfo=self.has_line_info)
+        add_options(linker, options)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # numba-cuda warns of each file that cannot take part.
             self.add_own_code(linker, True)
@@ -107,6 +114,26 @@ def on_link(marker: type[_File], supply: Callable[[LinkRequest, list[_File], boo
     codegen.CUDACodeLibrary._link_all = link_all
 
 
+def add_options(linker: NumbaLinker, options: Sequence[str]) -> None:
+    """Gives a linker further options, in nvJitLink's own spelling.
+
+    numba-cuda has no way to pass any. cuda.core has fields for them, but before 1.3 it spells their values as `true`
+    and `false`, which NVVM rejects. So they are appended to the list that it makes.
+    """
+    usual = linker._get_linker_options
+
+    class Extended(LinkerOptions):  # type: ignore[misc]
+        def _prepare_nvjitlink_options(self, as_bytes: bool = False) -> list[str | bytes]:
+            further = [option.encode() if as_bytes else option for option in options]
+            return [*super()._prepare_nvjitlink_options(as_bytes), *further]
+
+    def extended(ptx: bool) -> LinkerOptions:
+        own = usual(ptx)
+        return Extended(**{field.name: getattr(own, field.name) for field in fields(own)})
+
+    linker._get_linker_options = extended
+
+
 def linked_files(library: CodeLibrary) -> set[object]:
     """Returns the files that a library is to be linked with, those of the functions that it calls included."""
     return library._linking_files
@@ -122,9 +149,10 @@ def arch_of(cc: ComputeCapability) -> str:
     return str(nvrtc.get_arch_option(*cc)).removeprefix("compute_")
 
 
-def linked_ptx(objects: Sequence[bytes], cc: ComputeCapability) -> str:
-    """Links modules of LTO-IR, and returns the PTX of the whole."""
+def linked_ptx(objects: Sequence[bytes], cc: ComputeCapability, options: Sequence[str]) -> str:
+    """Links modules of LTO-IR with these further options for nvJitLink, and returns the PTX of the whole."""
     linker = driver._Linker(cc=cc, lto=True)
+    add_options(linker, options)
     for code in objects:
         linker.add_ltoir(code)
     return str(linker.get_linked_ptx().decode("latin-1").rstrip("\0"))
