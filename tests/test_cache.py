@@ -17,7 +17,7 @@ SCRIPT = """
 import os
 import cppyy_cuda, cppyy, numpy as np
 from cppyy_cuda import workers
-from cppyy_cuda.rewrite import preprocessor
+from cppyy_cuda.frontend.preprocess import preprocessor
 from numba import cuda
 
 runs = []
