@@ -92,7 +92,8 @@ def files_on_the_host(included: tuple[str, ...]) -> frozenset[str]:
 
 def may_name_a_class(standard_names: Iterable[str]) -> bool:
     """Says whether code with these names could have an argument by which argument-dependent lookup reaches `std`."""
-    return not all(name.startswith(_TRAITS) or _is_of_numbers(name) for name in standard_names)
+    others = (name for name in standard_names if not name.startswith(_TRAITS))
+    return any(not _is_of_numbers(name) or name in c_table().scopes for name in others)  # `std::byte` is an enum.
 
 
 def rival_headers(function_names: Set[str], files_read: Set[str]) -> set[str]:

@@ -38,6 +38,7 @@ class NameTable(NamedTuple):
 
     origins: dict[str, DeclarationSite]
     overloads: dict[str, set[DeclarationSite]]
+    scopes: dict[str, DeclarationSite]  # These are the classes, enums and namespaces, and the aliases of classes.
 
 
 def _public_header(path: str, headers: Sequence[str], folders: Sequence[str]) -> str:
@@ -70,8 +71,8 @@ def _origins(output: str, headers: Sequence[str], folders: Sequence[str]) -> tup
 def build(output: str, headers: Sequence[str], folders: Sequence[str]) -> NameTable:
     """Makes the table from the preprocessor's `output` for `headers`, which it has found in `folders`."""
     offsets, origins = _origins(output, headers, folders)
-    table = NameTable({}, {})
-    scopes: dict[str, DeclarationSite] = {}  # These are the classes and namespaces, and the aliases of classes.
+    table = NameTable({}, {}, {})
+    scopes = table.scopes
     defined: set[str] = set()
     for name, kind, is_global, offset, types in sorted(declaration_scanner.scan(output), key=lambda each: each.kind):
         if is_global and not name.startswith("cppyy_cuda_"):
