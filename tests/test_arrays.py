@@ -296,7 +296,7 @@ def test_the_host_sets_an_element_from_an_instance(target):
 
 def test_only_an_instance_makes_a_record():
     ns = cpp(CLASSES)
-    with pytest.raises(TypeError, match="this is a tuple"):
+    with pytest.raises(TypeError, match=r"takes an instance of a C\+\+ class, not \(1, 2, 3\)"):
         cppyy_cuda.record((1, 2, 3))
     with pytest.raises(ValueError, match="null pointer"):
         cppyy_cuda.record(cppyy.bind_object(cppyy.nullptr, ns.Body))

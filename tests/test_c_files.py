@@ -13,7 +13,7 @@ def body(statements, before=""):
     return in_c(f"{before}\ndouble t(int x) {{ {statements} }}")
 
 
-FOLDING = {
+PROGRAMS = {
     "the sizes of expressions": body(
         "char a[40], c; return sizeof(0, a) + 100 * sizeof(x ? a : a) + sizeof(x ? c : c) + sizeof a;"
     ),
@@ -139,8 +139,6 @@ FOLDING = {
         "#include <stddef.h>\nstruct F { char n; double v[][2]; }; typedef struct { short n; int z[0]; } Z;",
     ),
     "a jump past a declaration": body("if (x) goto end; int y = 2; x += y; end: return x;"),
-}
-RUNNING = {
     "complex numbers": body(
         "double complex z = x + 4 * I; float _Complex w = 2; z *= w; z = 1 - z / (1 + I); z += 1; double re = z;"
         "return re + 10 * cimag(conj(z)) + (z == z) + !z + creal(CMPLX(2, 3) * -z) + (float)z;",
@@ -189,9 +187,9 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("name", FOLDING | RUNNING)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_a_c_file_means_what_it_does_to_gcc(device, name):
-    assert isolated((FOLDING | RUNNING)[name].refusal, device.name, name in FOLDING) == ""
+    assert isolated(PROGRAMS[name].refusal, device.name) == ""
 
 
 @pytest.mark.parametrize("words", REFUSED)

@@ -94,7 +94,7 @@ def test_the_refusal_of_a_write_names_the_remedy_and_its_danger():
 @pytest.mark.gpu
 def test_a_pointer_from_the_host_to_such_a_variable_is_refused():
     source = "int v[2]; int* p = v; double t(int x) { v[0] = x; return *p + 7; }"
-    assert "pointer that is set before" in isolated(outcome, ["v"], program(source), "gpu", {})
+    assert "pointer that is set before" in isolated(outcome, ["v"], program(source), {})
 
 
 def refusals_of_names(*settings):
