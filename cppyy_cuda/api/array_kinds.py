@@ -1,7 +1,8 @@
 """Adapts the array libraries whose arrays a ufunc takes and gives: NumPy, Numba, CuPy and PyTorch.
 
-An argument comes in, and an `ArrayKind` goes out, which gives its address and strides, its device and stream, and new
-arrays of the same library. No library is imported unless the user's arrays come from it.
+An argument comes in, and an `ArrayKind` goes out, which wraps it and makes new arrays of the same library. For an
+array on a device it also gives the address, strides and stream; one on the host is copied there first.
+No library is imported unless the user's arrays come from it.
 """
 
 import contextlib
@@ -122,7 +123,7 @@ def kind_of(value: object) -> ArrayKind:
 
 
 def leading(kinds: Sequence[ArrayKind]) -> ArrayKind:
-    """The first array on the device decides the kind of the answer, and its stream."""
+    """Gives the argument whose library and stream the result takes: the first on a device, else a CPU tensor."""
     in_order = sorted(kinds, key=lambda kind: not kind.is_on_device)
     return next((kind for kind in in_order if type(kind) is not ArrayKind), ArrayKind())
 

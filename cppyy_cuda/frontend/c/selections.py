@@ -1,4 +1,4 @@
-"""Resolves `_Generic`, `__builtin_choose_expr` and `__builtin_types_compatible_p`, before any other rule runs.
+"""Resolves `_Generic`, `__builtin_choose_expr` and `__builtin_types_compatible_p`, which C++ lacks.
 
 C text comes in, and goes out with each of these replaced by the operand that it selects, or by its value. libclang does
 not tell which that is, so each selection is rewritten as a constant expression whose value is the operand's index, and
@@ -69,6 +69,8 @@ def _answers(text: str, choices: list[_Choice], read: Callable[[str], list[Node]
     """Gives the value of each choice's question that libclang can evaluate, by the choice's index.
 
     Each is asked in its own scope, as the condition of a `__builtin_choose_expr` that leaves the type alone.
+    Choice 7, `c`, with the question `q`, becomes `__builtin_choose_expr(1 + 0 * 7 + q, c, 0)`. The `1 +` keeps the
+    condition true, and `0 * 7` is a tag by which the node is found again.
     """
     changes = []
     for index, choice in enumerate(choices):

@@ -184,7 +184,7 @@ class Index:
         before = self._before([chunk])
         (parsed,), errors = context.parse(before, [chunk], self.environment, from_cling=True)
         if errors := [error for error in errors if error.file is not None]:
-            chunk = replace(chunk, file=File(cppexec.without_code(chunk.file.text, errors)))
+            chunk = replace(chunk, file=File(cppexec.without_statements(chunk.file.text, errors)))
             (parsed,), errors = context.outlined(before, [chunk], self.environment, from_cling=True)
         if again := cppexec.defined_again(chunk.file.text, [error for error in errors if error.file is not None]):
             chunk = replace(parsed, redefines=again)
@@ -202,13 +202,13 @@ class Index:
         It is filed under the names that it declares inside a namespace, and not under the namespace's own. Otherwise it
         would refuse every kernel that uses anything of that namespace.
         """
-        if is_executed and cppexec.looks_like_code(chunk.file.text):  # ROOT asks its interpreter many questions.
+        if is_executed and cppexec.has_only_statements(chunk.file.text):  # ROOT asks its interpreter many questions.
             self.chunks.append(replace(chunk, file=File("")))
             return
         before = [earlier for earlier in self._before([chunk]) if not earlier.fault]
         (parsed,), errors = context.parse(before, [chunk], self.environment, from_cling=True)
         if is_executed and (errors := [error for error in errors if error.file is not None]):
-            chunk = replace(chunk, file=File(cppexec.without_code(chunk.file.text, errors)))
+            chunk = replace(chunk, file=File(cppexec.without_statements(chunk.file.text, errors)))
             (parsed,), _ = context.parse(before, [chunk], self.environment, from_cling=True)
         file, names = parsed.file, set[str]()
         for declaration in file.declarations:

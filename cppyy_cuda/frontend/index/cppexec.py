@@ -1,8 +1,8 @@
-"""Separates the declarations of a `cppexec` from its statements, which the host has run and the device must not.
+"""Separates the declarations of a `cppyy.cppexec` from its statements, which the host has run and the device must not.
 
-Preprocessed text and libclang's errors come in. Statements are not allowed at file scope, so the errors show which
-parts are statements, and the text goes out without those. Cling also lets a `cppexec` define a name again, and the
-errors tell those names too.
+`cppexec` takes both at file scope, as in `int n = 1; n += 2;`. Preprocessed text and libclang's errors come in. C++
+allows no statement there, so the errors show which parts are statements, and the text goes out without those. Cling
+also lets a `cppexec` define a name again, and the errors tell those names too.
 """
 
 import re
@@ -41,7 +41,7 @@ def _end_of_declaration(code: Statements, start: int) -> int:
     return at + 1
 
 
-def _code_spans(text: str) -> Iterator[tuple[int, int]]:
+def _statement_spans(text: str) -> Iterator[tuple[int, int]]:
     """Gives the span of each top-level statement that does not start as a declaration does."""
     code, at = Statements(lexer.code(text, 0, len(text))), 0
     while at < len(code.tokens):
@@ -52,15 +52,15 @@ def _code_spans(text: str) -> Iterator[tuple[int, int]]:
             yield code.tokens[first].start, code.tokens[at - 1].end
 
 
-def without_code(text: str, errors: Sequence[ParseError]) -> str:
+def without_statements(text: str, errors: Sequence[ParseError]) -> str:
     """Drops each statement that neither looks like a declaration nor parses as one. The host has run it."""
-    spans = [span for span in _code_spans(text) if any(span[0] <= error.offset <= span[1] for error in errors)]
+    spans = [span for span in _statement_spans(text) if any(span[0] <= error.offset <= span[1] for error in errors)]
     return edits.apply(text, [edits.Edit(*span) for span in spans])
 
 
-def looks_like_code(text: str) -> bool:
+def has_only_statements(text: str) -> bool:
     """Says whether no statement starts as a declaration does."""
-    rest = edits.apply(text, [edits.Edit(*span) for span in _code_spans(text)])
+    rest = edits.apply(text, [edits.Edit(*span) for span in _statement_spans(text)])
     return "#pragma" not in rest and all(token.text == ";" for token in lexer.code(rest, 0, len(rest)))
 
 
@@ -73,8 +73,9 @@ def defined_again(text: str, errors: Sequence[ParseError]) -> frozenset[str]:
 def can_be_renamed(name: str, earlier: Sequence[PreprocessedChunk]) -> bool:
     """Says whether a macro can rename a name in the `earlier` chunks without changing anything else.
 
-    It must have had one meaning at a time there: a global function or variable, with no overload, and no member of that
-    name.
+    Code from before a redefinition keeps the earlier definition, which `preprocessed_chunk.renamings` arranges with a
+    `#define` of the name. So the name must have had one meaning at a time there: a global function or variable, with no
+    overload, and no member of that name. That is one declaration, and one more for each redefinition.
     """
     earlier = earlier[first_to_declare(name, earlier) :]
     same = [declaration for chunk in earlier for declaration in chunk.file.declarations if declaration.name == name]

@@ -1,4 +1,7 @@
-"""A stop that a pass puts into PTX: a call that ends the thread with a message, as a `throw` in the C++ does."""
+"""The record of a stop that a pass puts into PTX: a call that ends the thread with a message, as a `throw` does.
+
+This module is no pass. Those that make stops only insert calls, and stop_definitions.py then compiles the callees.
+"""
 
 from typing import NamedTuple
 
