@@ -19,7 +19,12 @@ EXPORTED Status cuModuleLoadData(Module** handle, const void* image) {
     using Texts = std::vector<std::pair<std::string, bool>>;
     Texts texts;
     // This runs Python, so it must not hold the lock.
-    find_ptx(image, [](void* to, const char* text, bool may_contract) { static_cast<Texts*>(to)->emplace_back(text, may_contract); }, &texts);
+    find_ptx(
+        image,
+        [](void* to, const char* text, bool may_contract) {
+            static_cast<Texts*>(to)->emplace_back(text, may_contract);
+        },
+        &texts);
     return api(INITIALISATION, [&] {
         if (texts.empty()) throw Unsupported{"a cubin whose PTX is not known"};
         auto module = std::make_shared<Module>();
@@ -64,8 +69,12 @@ EXPORTED Status cuModuleGetGlobal_v2(Word* address, size_t* size, Module* module
     });
 }
 
-EXPORTED Status cuLibraryGetKernel(Function** kernel, Module* module, const char* name) { return cuModuleGetFunction(kernel, module, name); }
-EXPORTED Status cuLibraryGetGlobal(Word* address, size_t* size, Module* module, const char* name) { return cuModuleGetGlobal_v2(address, size, module, name); }
+EXPORTED Status cuLibraryGetKernel(Function** kernel, Module* module, const char* name) {
+    return cuModuleGetFunction(kernel, module, name);
+}
+EXPORTED Status cuLibraryGetGlobal(Word* address, size_t* size, Module* module, const char* name) {
+    return cuModuleGetGlobal_v2(address, size, module, name);
+}
 EXPORTED Status cuKernelGetFunction(Function** function, Function* kernel) { return *function = kernel, SUCCESS; }
 
 EXPORTED Status cuFuncGetParamInfo(Function* kernel, size_t index, size_t* offset, size_t* size) {
@@ -75,11 +84,14 @@ EXPORTED Status cuFuncGetParamInfo(Function* kernel, size_t index, size_t* offse
     return SUCCESS;
 }
 
-EXPORTED Status cuKernelGetParamInfo(Function* kernel, size_t index, size_t* offset, size_t* size) { return cuFuncGetParamInfo(kernel, index, offset, size); }
+EXPORTED Status cuKernelGetParamInfo(Function* kernel, size_t index, size_t* offset, size_t* size) {
+    return cuFuncGetParamInfo(kernel, index, offset, size);
+}
 
 inline int dynamic_shared_limit(const Function* kernel) {
     auto entry = dynamic_shared_limits.find(kernel);
-    return entry != dynamic_shared_limits.end() ? entry->second : DEFAULT_SHARED_BYTES - int(kernel->module->static_shared_size);
+    return entry != dynamic_shared_limits.end() ? entry->second
+                                                : DEFAULT_SHARED_BYTES - int(kernel->module->static_shared_size);
 }
 
 // Numba asks for the first five of every kernel. Only ptxas knows the registers and constants, so those are nominal.
@@ -106,14 +118,21 @@ EXPORTED Status cuFuncSetAttribute(Function* kernel, int attribute, int value) {
     });
 }
 
-EXPORTED Status cuKernelGetAttribute(int* value, int attribute, Function* kernel, int) { return cuFuncGetAttribute(value, attribute, kernel); }
-EXPORTED Status cuKernelSetAttribute(int attribute, int value, Function* kernel, int) { return cuFuncSetAttribute(kernel, attribute, value); }
-
-EXPORTED Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*, int threads, size_t) {
-    return api(CONTEXT, [&] { *blocks = threads > 0 ? std::min<int>(THREADS_IN_A_MULTIPROCESSOR / threads, 32) : throw INVALID_VALUE; });
+EXPORTED Status cuKernelGetAttribute(int* value, int attribute, Function* kernel, int) {
+    return cuFuncGetAttribute(value, attribute, kernel);
+}
+EXPORTED Status cuKernelSetAttribute(int attribute, int value, Function* kernel, int) {
+    return cuFuncSetAttribute(kernel, attribute, value);
 }
 
-EXPORTED Status cuOccupancyMaxPotentialBlockSize(int* blocks, int* threads, Function*, void*, size_t, int most_threads) {
+EXPORTED Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function*, int threads, size_t) {
+    return api(CONTEXT, [&] {
+        *blocks = threads > 0 ? std::min<int>(THREADS_IN_A_MULTIPROCESSOR / threads, 32) : throw INVALID_VALUE;
+    });
+}
+
+EXPORTED Status cuOccupancyMaxPotentialBlockSize(int* blocks, int* threads, Function*, void*, size_t,
+                                                 int most_threads) {
     return api(CONTEXT, [&] {
         *threads = most_threads ? std::min(most_threads, 1024) : 1024;
         *blocks = MULTIPROCESSORS * std::min<int>(THREADS_IN_A_MULTIPROCESSOR / *threads, 32);
@@ -129,7 +148,8 @@ inline std::vector<char> gather_parameters(const Function& kernel, char** values
         if (Word(extra[0]) == 1) buffer = extra[1];
     if (!bytes.empty() && !values && !buffer) throw INVALID_VALUE;
     for (size_t index = 0; index < parameters.size(); ++index)
-        memcpy(&bytes[parameters[index].offset], values ? values[index] : buffer + parameters[index].offset, parameters[index].size);
+        memcpy(&bytes[parameters[index].offset], values ? values[index] : buffer + parameters[index].offset,
+               parameters[index].size);
     return bytes;
 }
 
@@ -139,7 +159,8 @@ inline Status enqueue(Launch launch, Stream* handle, char** values, char** extra
         auto [grid, block] = std::pair(launch.grid, launch.block);
         if (!volume(grid) || grid[0] > INT32_MAX || grid[1] > 65535 || grid[2] > 65535) throw INVALID_VALUE;
         if (!volume(block) || volume(block) > 1024 || block[2] > 64) throw INVALID_VALUE;
-        if (launch.dynamic_shared_size && int64_t(launch.dynamic_shared_size) > dynamic_shared_limit(launch.kernel)) throw INVALID_VALUE;
+        if (launch.dynamic_shared_size && int64_t(launch.dynamic_shared_size) > dynamic_shared_limit(launch.kernel))
+            throw INVALID_VALUE;
         launch.parameters = gather_parameters(*launch.kernel, values, extra), launch.limits = device.limits;
         queue.add(stream, [launch, module = modules.at(launch.kernel->module)] { run(launch); });
     });
@@ -151,7 +172,8 @@ EXPORTED Status cuLaunchKernel(Function* kernel, unsigned x, unsigned y, unsigne
 }
 
 EXPORTED Status cuLaunchCooperativeKernel(Function* kernel, unsigned x, unsigned y, unsigned z, unsigned width,
-                                          unsigned height, unsigned depth, unsigned shared, Stream* stream, char** values) {
+                                          unsigned height, unsigned depth, unsigned shared, Stream* stream,
+                                          char** values) {
     return enqueue({kernel, {x, y, z}, {width, height, depth}, shared, true}, stream, values, nullptr);
 }
 
@@ -170,7 +192,8 @@ struct LaunchConfiguration {
 EXPORTED Status cuLaunchKernelEx(const LaunchConfiguration* given, Function* kernel, char** values, char** extra) {
     Launch launch{kernel, given->grid, given->block, given->shared, false};
     for (const LaunchAttribute& attribute : std::span(given->attributes, given->attribute_count)) {
-        if (attribute.id != 2) return report({"the launch attribute " + std::to_string(attribute.id)});  // 2 is COOPERATIVE.
+        if (attribute.id != 2)
+            return report({"the launch attribute " + std::to_string(attribute.id)});  // 2 is COOPERATIVE.
         launch.is_cooperative = attribute.value[0];
     }
     return enqueue(launch, given->stream, values, extra);

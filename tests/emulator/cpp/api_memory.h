@@ -36,9 +36,15 @@ inline Status free_now(Word address) {
 }
 
 EXPORTED Status cuMemAlloc_v2(Word* address, size_t size) { return allocate_now(address, Allocation::DEVICE, size); }
-EXPORTED Status cuMemAllocManaged(Word* address, size_t size, unsigned) { return allocate_now(address, Allocation::MANAGED, size); }
-EXPORTED Status cuMemAllocHost_v2(Word* address, size_t size) { return allocate_now(address, Allocation::PINNED, size); }
-EXPORTED Status cuMemHostAlloc(Word* address, size_t size, unsigned) { return allocate_now(address, Allocation::PINNED, size); }
+EXPORTED Status cuMemAllocManaged(Word* address, size_t size, unsigned) {
+    return allocate_now(address, Allocation::MANAGED, size);
+}
+EXPORTED Status cuMemAllocHost_v2(Word* address, size_t size) {
+    return allocate_now(address, Allocation::PINNED, size);
+}
+EXPORTED Status cuMemHostAlloc(Word* address, size_t size, unsigned) {
+    return allocate_now(address, Allocation::PINNED, size);
+}
 EXPORTED Status cuMemFree_v2(Word address) { return free_now(address); }
 EXPORTED Status cuMemFreeHost(Word address) { return free_now(address); }
 EXPORTED Status cuMemHostUnregister(Word address) { return free_now(address); }
@@ -55,14 +61,20 @@ inline Word release_threshold = 0;
 
 EXPORTED Status cuDeviceGetMemPool(void** pool, int) { return *pool = &release_threshold, SUCCESS; }
 EXPORTED Status cuDeviceGetDefaultMemPool(void** pool, int ordinal) { return cuDeviceGetMemPool(pool, ordinal); }
-EXPORTED Status cuMemAllocFromPoolAsync(Word* address, size_t size, void*, Stream* stream) { return cuMemAllocAsync(address, size, stream); }
+EXPORTED Status cuMemAllocFromPoolAsync(Word* address, size_t size, void*, Stream* stream) {
+    return cuMemAllocAsync(address, size, stream);
+}
 
 inline Word& pool_attribute(int attribute) {
     return attribute == 4 ? release_threshold : throw Unsupported{"the pool attribute " + std::to_string(attribute)};
 }
 
-EXPORTED Status cuMemPoolGetAttribute(void*, int attribute, Word* value) { return api(INITIALISATION, [&] { *value = pool_attribute(attribute); }); }
-EXPORTED Status cuMemPoolSetAttribute(void*, int attribute, Word* value) { return api(INITIALISATION, [&] { pool_attribute(attribute) = *value; }); }
+EXPORTED Status cuMemPoolGetAttribute(void*, int attribute, Word* value) {
+    return api(INITIALISATION, [&] { *value = pool_attribute(attribute); });
+}
+EXPORTED Status cuMemPoolSetAttribute(void*, int attribute, Word* value) {
+    return api(INITIALISATION, [&] { pool_attribute(attribute) = *value; });
+}
 
 EXPORTED Status cuMemFreeAsync(Word address, Stream* stream) {
     return api(CONTEXT, [&] {
@@ -114,12 +126,14 @@ inline void get_pointer_attribute(void* result, int attribute, Word address) {
 }
 
 EXPORTED Status cuPointerGetAttribute(void* result, int attribute, Word address) {
-    return api(INITIALISATION, [&] { known_at(address) ? get_pointer_attribute(result, attribute, address) : throw INVALID_VALUE; });
+    return api(INITIALISATION,
+               [&] { known_at(address) ? get_pointer_attribute(result, attribute, address) : throw INVALID_VALUE; });
 }
 
 EXPORTED Status cuPointerGetAttributes(unsigned count, const int* attributes, void** results, Word address) {
     return api(INITIALISATION, [&] {
-        for (unsigned index = 0; index < count; ++index) get_pointer_attribute(results[index], attributes[index], address);
+        for (unsigned index = 0; index < count; ++index)
+            get_pointer_attribute(results[index], attributes[index], address);
     });
 }
 
@@ -133,7 +147,8 @@ struct CopyEnd {
     char* bytes(size_t size) const {
         if (!is_on_device) return reinterpret_cast<char*>(address);
         if (Allocation* allocation = known_at(address, size)) return allocation->at(address);
-        fprintf(stderr, "emulator: a copy of %zu bytes at %s, %s\n", size, hexadecimal(address).c_str(), memory.describe(address).c_str());
+        fprintf(stderr, "emulator: a copy of %zu bytes at %s, %s\n", size, hexadecimal(address).c_str(),
+                memory.describe(address).c_str());
         throw INVALID_VALUE;
     }
 };
@@ -145,25 +160,43 @@ inline Status copy(CopyEnd to, CopyEnd from, size_t size, Stream* handle, bool w
         Stream& stream = queue.stream(handle);
         const char* source = (to.bytes(size), from.bytes(size));
         if (from.is_pageable() && !stream.capture)
-            queue.add(stream, [to, staged = std::string(source, size)] { staged.copy(to.bytes(staged.size()), staged.size()); });
-        else
-            queue.add(stream, [=] { memmove(to.bytes(size), from.bytes(size), size); });
+            queue.add(stream, [to, staged = std::string(source, size)] {
+                staged.copy(to.bytes(staged.size()), staged.size());
+            });
+        else queue.add(stream, [=] { memmove(to.bytes(size), from.bytes(size), size); });
         if (waits || (to.is_pageable() && !stream.capture)) queue.wait_for(stream);
     });
 }
 
 inline CopyEnd either_end(Word address) { return {address, address - GLOBAL_START < LOCAL_WINDOW - GLOBAL_START}; }
 
-EXPORTED Status cuMemcpyHtoD_v2(Word to, Word from, size_t size) { return copy({to, true}, {from, false}, size, nullptr, true); }
-EXPORTED Status cuMemcpyDtoH_v2(Word to, Word from, size_t size) { return copy({to, false}, {from, true}, size, nullptr, true); }
-EXPORTED Status cuMemcpyDtoD_v2(Word to, Word from, size_t size) { return copy({to, true}, {from, true}, size, nullptr, false); }
-EXPORTED Status cuMemcpy(Word to, Word from, size_t size) { return copy(either_end(to), either_end(from), size, nullptr, true); }
-EXPORTED Status cuMemcpyHtoDAsync_v2(Word to, Word from, size_t size, Stream* in) { return copy({to, true}, {from, false}, size, in, false); }
-EXPORTED Status cuMemcpyDtoHAsync_v2(Word to, Word from, size_t size, Stream* in) { return copy({to, false}, {from, true}, size, in, false); }
-EXPORTED Status cuMemcpyDtoDAsync_v2(Word to, Word from, size_t size, Stream* in) { return copy({to, true}, {from, true}, size, in, false); }
-EXPORTED Status cuMemcpyAsync(Word to, Word from, size_t size, Stream* in) { return copy(either_end(to), either_end(from), size, in, false); }
+EXPORTED Status cuMemcpyHtoD_v2(Word to, Word from, size_t size) {
+    return copy({to, true}, {from, false}, size, nullptr, true);
+}
+EXPORTED Status cuMemcpyDtoH_v2(Word to, Word from, size_t size) {
+    return copy({to, false}, {from, true}, size, nullptr, true);
+}
+EXPORTED Status cuMemcpyDtoD_v2(Word to, Word from, size_t size) {
+    return copy({to, true}, {from, true}, size, nullptr, false);
+}
+EXPORTED Status cuMemcpy(Word to, Word from, size_t size) {
+    return copy(either_end(to), either_end(from), size, nullptr, true);
+}
+EXPORTED Status cuMemcpyHtoDAsync_v2(Word to, Word from, size_t size, Stream* in) {
+    return copy({to, true}, {from, false}, size, in, false);
+}
+EXPORTED Status cuMemcpyDtoHAsync_v2(Word to, Word from, size_t size, Stream* in) {
+    return copy({to, false}, {from, true}, size, in, false);
+}
+EXPORTED Status cuMemcpyDtoDAsync_v2(Word to, Word from, size_t size, Stream* in) {
+    return copy({to, true}, {from, true}, size, in, false);
+}
+EXPORTED Status cuMemcpyAsync(Word to, Word from, size_t size, Stream* in) {
+    return copy(either_end(to), either_end(from), size, in, false);
+}
 
-template <class Element> Status fill(Word address, Element value, size_t count, Stream* stream) {
+template <class Element>
+Status fill(Word address, Element value, size_t count, Stream* stream) {
     return api(CONTEXT, [&] {
         if (!count) return;
         auto elements = [=] { return reinterpret_cast<Element*>(CopyEnd{address, true}.bytes(count * sizeof value)); };
@@ -172,7 +205,15 @@ template <class Element> Status fill(Word address, Element value, size_t count, 
     });
 }
 
-EXPORTED Status cuMemsetD8_v2(Word address, uint8_t value, size_t count) { return fill(address, value, count, nullptr); }
-EXPORTED Status cuMemsetD32_v2(Word address, uint32_t value, size_t count) { return fill(address, value, count, nullptr); }
-EXPORTED Status cuMemsetD8Async(Word address, uint8_t value, size_t count, Stream* stream) { return fill(address, value, count, stream); }
-EXPORTED Status cuMemsetD32Async(Word address, uint32_t value, size_t count, Stream* stream) { return fill(address, value, count, stream); }
+EXPORTED Status cuMemsetD8_v2(Word address, uint8_t value, size_t count) {
+    return fill(address, value, count, nullptr);
+}
+EXPORTED Status cuMemsetD32_v2(Word address, uint32_t value, size_t count) {
+    return fill(address, value, count, nullptr);
+}
+EXPORTED Status cuMemsetD8Async(Word address, uint8_t value, size_t count, Stream* stream) {
+    return fill(address, value, count, stream);
+}
+EXPORTED Status cuMemsetD32Async(Word address, uint32_t value, size_t count, Stream* stream) {
+    return fill(address, value, count, stream);
+}

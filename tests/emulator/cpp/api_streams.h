@@ -4,7 +4,8 @@
 #include "device.h"
 
 // A stream that is not the default one knows its context, so the thread needs none.
-template <class Body> Status on_stream(Stream* handle, Body body) {
+template <class Body>
+Status on_stream(Stream* handle, Body body) {
     return api(Word(handle) <= 2 ? CONTEXT : INITIALISATION, [&] {
         if (queue.fault) throw queue.fault;
         body(queue.stream(handle));
@@ -16,26 +17,47 @@ EXPORTED Status cuStreamCreateWithPriority(Stream** stream, unsigned flags, int 
 }
 
 EXPORTED Status cuStreamCreate(Stream** stream, unsigned flags) { return cuStreamCreateWithPriority(stream, flags, 0); }
-EXPORTED Status cuStreamDestroy_v2(Stream* stream) { return api(INITIALISATION, [&] { queue.destroy_stream(stream); }); }
-EXPORTED Status cuStreamGetId(Stream* handle, Word* identity) { return on_stream(handle, [&](Stream& s) { *identity = s.identity; }); }
-EXPORTED Status cuStreamGetFlags(Stream* handle, unsigned* flags) { return on_stream(handle, [&](Stream& s) { *flags = s.flags; }); }
-EXPORTED Status cuStreamGetPriority(Stream* handle, int* priority) { return on_stream(handle, [&](Stream& s) { *priority = s.priority; }); }
-EXPORTED Status cuStreamGetDevice(Stream* handle, int* ordinal) { return on_stream(handle, [&](Stream&) { *ordinal = 0; }); }
-EXPORTED Status cuStreamGetCtx(Stream* handle, Context* context) { return on_stream(handle, [&](Stream&) { *context = &device; }); }
-EXPORTED Status cuStreamGetGreenCtx(Stream* handle, void** green) { return on_stream(handle, [&](Stream&) { *green = nullptr; }); }
-EXPORTED Status cuStreamSynchronize(Stream* handle) { return on_stream(handle, [](Stream& s) { queue.wait_for(s); }); }
+EXPORTED Status cuStreamDestroy_v2(Stream* stream) {
+    return api(INITIALISATION, [&] { queue.destroy_stream(stream); });
+}
+EXPORTED Status cuStreamGetId(Stream* handle, Word* identity) {
+    return on_stream(handle, [&](Stream& s) { *identity = s.identity; });
+}
+EXPORTED Status cuStreamGetFlags(Stream* handle, unsigned* flags) {
+    return on_stream(handle, [&](Stream& s) { *flags = s.flags; });
+}
+EXPORTED Status cuStreamGetPriority(Stream* handle, int* priority) {
+    return on_stream(handle, [&](Stream& s) { *priority = s.priority; });
+}
+EXPORTED Status cuStreamGetDevice(Stream* handle, int* ordinal) {
+    return on_stream(handle, [&](Stream&) { *ordinal = 0; });
+}
+EXPORTED Status cuStreamGetCtx(Stream* handle, Context* context) {
+    return on_stream(handle, [&](Stream&) { *context = &device; });
+}
+EXPORTED Status cuStreamGetGreenCtx(Stream* handle, void** green) {
+    return on_stream(handle, [&](Stream&) { *green = nullptr; });
+}
+EXPORTED Status cuStreamSynchronize(Stream* handle) {
+    return on_stream(handle, [](Stream& s) { queue.wait_for(s); });
+}
 
 // Work that is polled for is done at once, or the polling would never end.
 EXPORTED Status cuStreamQuery(Stream* handle) { return cuStreamSynchronize(handle); }
 
-EXPORTED Status cuEventCreate(Event** event, unsigned) { return api(CONTEXT, [&] { *event = new Event; }); }
-EXPORTED Status cuEventDestroy_v2(Event* event) { return api(INITIALISATION, [&] { delete event; }); }
+EXPORTED Status cuEventCreate(Event** event, unsigned) {
+    return api(CONTEXT, [&] { *event = new Event; });
+}
+EXPORTED Status cuEventDestroy_v2(Event* event) {
+    return api(INITIALISATION, [&] { delete event; });
+}
 
 EXPORTED Status cuEventRecord(Event* event, Stream* handle) {
     return on_stream(handle, [&](Stream& stream) {
         if (stream.capture) throw Unsupported{"an event in a graph"};
         event->ticket = queue.add(stream, [time = event->milliseconds] {
-            *time = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+            *time =
+                std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
         });
     });
 }
@@ -60,7 +82,9 @@ EXPORTED Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end
     });
 }
 
-EXPORTED Status cuThreadExchangeStreamCaptureMode(int* mode) { return api(INITIALISATION, [&] { std::swap(*mode, capture_mode); }); }
+EXPORTED Status cuThreadExchangeStreamCaptureMode(int* mode) {
+    return api(INITIALISATION, [&] { std::swap(*mode, capture_mode); });
+}
 
 EXPORTED Status cuStreamBeginCapture_v2(Stream* handle, int mode) {
     return on_stream(handle, [&](Stream& stream) {
@@ -71,13 +95,18 @@ EXPORTED Status cuStreamBeginCapture_v2(Stream* handle, int mode) {
 }
 
 EXPORTED Status cuStreamEndCapture(Stream* handle, Graph** graph) {
-    return on_stream(handle, [&](Stream& stream) { *graph = stream.capture ? std::exchange(stream.capture, nullptr) : throw ILLEGAL_STATE; });
+    return on_stream(handle, [&](Stream& stream) {
+        *graph = stream.capture ? std::exchange(stream.capture, nullptr) : throw ILLEGAL_STATE;
+    });
 }
 
-EXPORTED Status cuStreamIsCapturing(Stream* handle, int* status) { return on_stream(handle, [&](Stream& s) { *status = !!s.capture; }); }
+EXPORTED Status cuStreamIsCapturing(Stream* handle, int* status) {
+    return on_stream(handle, [&](Stream& s) { *status = !!s.capture; });
+}
 
 // The graph has no nodes that a caller could name.
-EXPORTED Status cuStreamGetCaptureInfo_v3(Stream* handle, int* status, Word* identity, Graph** graph, void** nodes, void** edges, size_t* count) {
+EXPORTED Status cuStreamGetCaptureInfo_v3(Stream* handle, int* status, Word* identity, Graph** graph, void** nodes,
+                                          void** edges, size_t* count) {
     return on_stream(handle, [&](Stream& stream) {
         *status = !!stream.capture;
         if (identity) *identity = Word(stream.capture);
@@ -88,7 +117,8 @@ EXPORTED Status cuStreamGetCaptureInfo_v3(Stream* handle, int* status, Word* ide
     });
 }
 
-EXPORTED Status cuStreamGetCaptureInfo_v2(Stream* handle, int* status, Word* identity, Graph** graph, void** nodes, size_t* count) {
+EXPORTED Status cuStreamGetCaptureInfo_v2(Stream* handle, int* status, Word* identity, Graph** graph, void** nodes,
+                                          size_t* count) {
     return cuStreamGetCaptureInfo_v3(handle, status, identity, graph, nodes, nullptr, count);
 }
 
@@ -108,7 +138,9 @@ EXPORTED Status cuGraphInstantiateWithParams(Graph** executable, Graph* graph, I
     return cuGraphInstantiateWithFlags(executable, graph, parameters->flags);
 }
 
-EXPORTED Status cuGraphUpload(Graph*, Stream* handle) { return on_stream(handle, [](Stream&) {}); }
+EXPORTED Status cuGraphUpload(Graph*, Stream* handle) {
+    return on_stream(handle, [](Stream&) {});
+}
 
 EXPORTED Status cuGraphLaunch(Graph* graph, Stream* handle) {
     return on_stream(handle, [&](Stream& stream) {
@@ -122,5 +154,7 @@ EXPORTED Status cuUserObjectRelease() { return SUCCESS; }
 EXPORTED Status cuGraphRetainUserObject() { return SUCCESS; }
 EXPORTED Status cuGraphReleaseUserObject() { return SUCCESS; }
 
-EXPORTED Status cuGraphDestroy(Graph* graph) { return api(INITIALISATION, [&] { delete graph; }); }
+EXPORTED Status cuGraphDestroy(Graph* graph) {
+    return api(INITIALISATION, [&] { delete graph; });
+}
 EXPORTED Status cuGraphExecDestroy(Graph* graph) { return cuGraphDestroy(graph); }

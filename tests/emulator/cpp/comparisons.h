@@ -20,12 +20,16 @@ inline bool holds(const Instruction& i, Word a, Word b) {
 inline bool combined(const Instruction& i, bool result, Word predicate) {
     enum { ALONE, AND, OR, XOR };
     bool other = predicate & 1;
-    return i.immediate == ALONE ? result : i.immediate == AND ? result && other : i.immediate == OR ? result || other : result != other;
+    return i.immediate == ALONE ? result
+           : i.immediate == AND ? result && other
+           : i.immediate == OR  ? result || other
+                                : result != other;
 }
 
 inline Handler decode_comparison(Statement& s) {
     Instruction& instruction = s.instruction;
-    if (s.opcode == "selp") return on_registers(s, 3, [](auto&, Word a, Word b, Word p, Word) { return p & 1 ? a : b; });
+    if (s.opcode == "selp")
+        return on_registers(s, 3, [](auto&, Word a, Word b, Word p, Word) { return p & 1 ? a : b; });
     if (s.opcode != "setp" && s.opcode != "set" && s.opcode != "slct") return nullptr;
     instruction.flushes = s.take("ftz");
     if (s.opcode == "slct") {
@@ -33,7 +37,8 @@ inline Handler decode_comparison(Statement& s) {
         return on_registers(s, 3, [](auto& i, Word a, Word b, Word c, Word) { return holds(i, c, 0) ? a : b; });
     }
     // The names are in the order of their sets. The last four are the unsigned spellings of four others.
-    int name = s.need_one_of({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu", "lo", "ls", "hi", "hs"});
+    int name = s.need_one_of({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu",
+                              "geu", "lo", "ls", "hi", "hs"});
     constexpr int unsigned_sets[] = {LESS, LESS | EQUAL, GREATER, GREATER | EQUAL};
     instruction.variant = name < 14 ? name + 1 : unsigned_sets[name - 14];
     instruction.immediate = 1 + s.take_one_of({"and", "or", "xor"});
@@ -41,7 +46,10 @@ inline Handler decode_comparison(Statement& s) {
     if (s.opcode == "set")
         return on_registers(s, sources, [](auto& i, Word a, Word b, Word p, Word) {
             int lanes = i.source_type.lanes;
-            Word truth = i.type.is_float() ? rounded(i.type, 1, Rounding::NEAREST) : lanes == 2 ? 0xFFFF : ~Word(0), result = 0;
+            Word truth = i.type.is_float() ? rounded(i.type, 1, Rounding::NEAREST)
+                         : lanes == 2      ? 0xFFFF
+                                           : ~Word(0),
+                 result = 0;
             for (int shift = 0; shift < 16 * lanes; shift += 16)
                 if (combined(i, holds(i, a >> shift, b >> shift), p)) result |= truth << shift;
             return result;

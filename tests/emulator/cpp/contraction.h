@@ -14,7 +14,8 @@ public:
     static bool is_allowed(const Statement& s) {
         auto is_harmless = [](Token modifier) { return modifier == "ftz"; };
         return s.function.unit->may_contract && s.instruction.type.is_float() && s.instruction.guard == ALWAYS &&
-               (s.opcode == "mul" || s.opcode == "add" || s.opcode == "sub") && std::ranges::all_of(s.modifiers, is_harmless);
+               (s.opcode == "mul" || s.opcode == "add" || s.opcode == "sub") &&
+               std::ranges::all_of(s.modifiers, is_harmless);
     }
 
     void end_basic_block() { products_.clear(); }

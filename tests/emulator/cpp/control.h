@@ -14,11 +14,13 @@ inline unsigned char* enter(Thread& thread, Function& function, const Call* call
     decode(function);
     size_t first_register = thread.all_registers.size(), first_parameter = thread.parameters.size();
     thread.frames.push_back({&function, first_register, thread.stack_pointer, thread.next, call});
-    thread.all_registers.insert(thread.all_registers.end(), function.initial_registers.begin(), function.initial_registers.end());
+    thread.all_registers.insert(thread.all_registers.end(), function.initial_registers.begin(),
+                                function.initial_registers.end());
     thread.parameters.resize(first_parameter + rounded_up(function.parameters_size, 16), POISON);
     thread.registers = &thread.all_registers[first_register];
     thread.registers[PARAMETERS_BASE] = PARAMETERS_START + first_parameter;
-    thread.registers[LOCALS_BASE] = thread.push(function.locals_size + (call ? CALL_OVERHEAD : 0), function.locals_alignment);
+    thread.registers[LOCALS_BASE] =
+        thread.push(function.locals_size + (call ? CALL_OVERHEAD : 0), function.locals_alignment);
     thread.next = function.code.data();
     return thread.parameters.data() + first_parameter;
 }
@@ -26,7 +28,8 @@ inline unsigned char* enter(Thread& thread, Function& function, const Call* call
 inline void copy_parameters(unsigned char* to, const std::vector<Parameter>& targets, const unsigned char* from,
                             const std::vector<Parameter>& sources) {
     for (size_t index = 0; index < std::min(targets.size(), sources.size()); ++index)
-        memcpy(to + targets[index].offset, from + sources[index].offset, std::min(targets[index].size, sources[index].size));
+        memcpy(to + targets[index].offset, from + sources[index].offset,
+               std::min(targets[index].size, sources[index].size));
 }
 
 // The driver gives a kernel all the stack that it can work out, so the limit binds only recursion.
@@ -40,7 +43,8 @@ inline void check_stack(const Thread& thread, const Function& callee) {
 inline void call_function(const Instruction& i, Word* r, Thread& thread) {
     const Call& call = thread.function().calls[i.immediate];
     Function* callee = call.callee ? call.callee : thread.function().module->function_at(r[i.operands[0]]);
-    if (!callee) throw Fault{INVALID_PC, "a call of " + hexadecimal(r[i.operands[0]]) + ", which is no function of this module"};
+    if (!callee)
+        throw Fault{INVALID_PC, "a call of " + hexadecimal(r[i.operands[0]]) + ", which is no function of this module"};
     check_stack(thread, *callee);
     Word callers = r[PARAMETERS_BASE] - PARAMETERS_START;
     unsigned char* parameters = enter(thread, *callee, &call);
@@ -53,7 +57,8 @@ inline void return_to_caller(const Instruction&, Word* r, Thread& thread) {
     thread.frames.pop_back();
     thread.registers = &thread.all_registers[thread.frames.back().first_register];
     Word own = r[PARAMETERS_BASE] - PARAMETERS_START, callers = thread.registers[PARAMETERS_BASE] - PARAMETERS_START;
-    copy_parameters(thread.parameters.data() + callers, frame.call->results, thread.parameters.data() + own, frame.function->results);
+    copy_parameters(thread.parameters.data() + callers, frame.call->results, thread.parameters.data() + own,
+                    frame.function->results);
     thread.parameters.resize(own);
     thread.all_registers.resize(frame.first_register);
     thread.stack_pointer = frame.callers_stack_pointer, thread.next = frame.return_to;
@@ -98,13 +103,16 @@ inline Handler decode_control(Statement& s) {
     Token op = s.opcode;
     if (op == "bra" || op == "brx" || op == "call" || op == "ret") s.take("uni");
     if (op == "bra") return branch;
-    if (op == "brx" && s.take("idx")) return s.instruction.operands[0] = s.register_of(s.operand(0), {}), branch_by_index;
+    if (op == "brx" && s.take("idx"))
+        return s.instruction.operands[0] = s.register_of(s.operand(0), {}), branch_by_index;
     if (op == "call") return decode_call(s);
     if (op == "ret") return return_to_caller;
     if (op == "exit") return [](const Instruction&, Word*, Thread& thread) { thread.state = Thread::ENDED; };
     if (op == "nanosleep") return [](const Instruction&, Word*, Thread& thread) { thread.state = Thread::READY; };
     if (op == "trap") return [](const Instruction&, Word*, Thread&) { throw Fault{LAUNCH_FAILED, "a trap"}; };
-    if (op == "stacksave") return s.bind(1), [](const Instruction& i, Word* r, Thread& thread) { r[i.operands[0]] = thread.stack_pointer; };
+    if (op == "stacksave")
+        return s.bind(1),
+               [](const Instruction& i, Word* r, Thread& thread) { r[i.operands[0]] = thread.stack_pointer; };
     if (op == "stackrestore")
         return s.bind(1), [](const Instruction& i, Word* r, Thread& thread) {
             thread.stack_pointer = std::clamp(r[i.operands[0]], thread.stack_pointer, STACK_TOP);

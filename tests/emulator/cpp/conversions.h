@@ -31,8 +31,11 @@ inline Handler decode_conversion(Statement& s) {
     instruction.flushes = instruction.variant && to.bits == 32;
     if (!from.is_float() && !to.is_float()) {
         if (instruction.saturates)
-            return on_registers(s, 1, [](auto& i, Word a, Word, Word, Word) { return clamped(i.type, integer_value(i.source_type, a)); });
-        return on_registers(s, 1, [](auto& i, Word a, Word, Word, Word) { return i.type.extend(i.source_type.extend(a)); });
+            return on_registers(s, 1, [](auto& i, Word a, Word, Word, Word) {
+                return clamped(i.type, integer_value(i.source_type, a));
+            });
+        return on_registers(s, 1,
+                            [](auto& i, Word a, Word, Word, Word) { return i.type.extend(i.source_type.extend(a)); });
     }
     if (int to_integer = s.take_one_of({"rni", "rzi", "rmi", "rpi"}); to_integer >= 0) {
         instruction.rounding = Rounding(to_integer);
@@ -47,7 +50,8 @@ inline Handler decode_conversion(Statement& s) {
     take_rounding(s);
     if (to.lanes == 2)
         return on_registers(s, 2, [](auto& i, Word high, Word low, Word, Word) {
-            return rounded(i.type, float_source(i, high), i.rounding) << 16 | rounded(i.type, float_source(i, low), i.rounding);
+            return rounded(i.type, float_source(i, high), i.rounding) << 16 |
+                   rounded(i.type, float_source(i, low), i.rounding);
         });
     return on_registers(s, 1, [](auto& i, Word a, Word, Word, Word) {
         long double value = i.source_type.is_float() ? float_source(i, a) : integer_value(i.source_type, a);

@@ -105,7 +105,8 @@ private:
         Braces closed = std::move(scopes_.back());
         scopes_.pop_back();
         for (auto [index, name] : closed.branches) {
-            if (auto label = closed.labels.find(name); label != closed.labels.end()) function_.code[index].immediate = label->second - index;
+            if (auto label = closed.labels.find(name); label != closed.labels.end())
+                function_.code[index].immediate = label->second - index;
             else if (scopes_.empty()) throw Unsupported{"a branch to " + std::string(name)};
             else scopes_.back().branches.emplace_back(index, name);
         }
@@ -125,7 +126,8 @@ private:
         Token stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
         Word number = stem.size() < name.size() ? strtoull(name.data() + stem.size(), nullptr, 10) : ~Word(0);
         for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-            if (auto range = scope->register_ranges.find(stem); range != scope->register_ranges.end() && number < range->second.size)
+            if (auto range = scope->register_ranges.find(stem);
+                range != scope->register_ranges.end() && number < range->second.size)
                 return Symbol{Symbol::REGISTER, range->second.value + number};
             if (auto entry = scope->names.find(name); entry != scope->names.end()) return entry->second;
         }
@@ -157,7 +159,8 @@ private:
         if (cursor_.peek() == ";") s.unsupported();
         operand.name = cursor_.next();
         if (auto symbol = look_up(operand.name))
-            operand.kind = symbol->kind == Symbol::REGISTER ? Operand::REGISTER : Operand::SYMBOL, operand.symbol = *symbol;
+            operand.kind = symbol->kind == Symbol::REGISTER ? Operand::REGISTER : Operand::SYMBOL,
+            operand.symbol = *symbol;
         else if (auto special = special_register(s, operand.name))
             operand.kind = Operand::REGISTER, operand.symbol.value = *special;
         operand.offset = read_offset(cursor_);
@@ -180,12 +183,15 @@ private:
             }
         } while (cursor_.peek().starts_with('.'));
         s.take_types();
-        if (cursor_.peek() != ";") do s.operands.push_back(read_operand(s)); while (cursor_.take(","));
+        if (cursor_.peek() != ";") do
+                s.operands.push_back(read_operand(s));
+            while (cursor_.take(","));
         cursor_.expect(";");
     }
 
     static Handler handler_of(Statement& s) {
-        for (auto family : {decode_access, decode_move, decode_control, decode_comparison, decode_conversion, decode_collective})
+        for (auto family :
+             {decode_access, decode_move, decode_control, decode_comparison, decode_conversion, decode_collective})
             if (Handler handler = family(s)) return handler;
         if (s.instruction.type.is_float()) return decode_float_arithmetic(s);
         Handler handler = decode_integer_arithmetic(s);
@@ -218,7 +224,9 @@ private:
         } catch (const Unsupported&) {
             cursor_.at = s.instruction.source;
             cursor_.skip_past(";");
-            s.instruction.run = [](const Instruction& i, Word*, Thread&) { throw Unsupported{"the instruction " + i.text()}; };
+            s.instruction.run = [](const Instruction& i, Word*, Thread&) {
+                throw Unsupported{"the instruction " + i.text()};
+            };
             function_.code.push_back(s.instruction);
         }
     }

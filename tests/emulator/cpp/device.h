@@ -19,7 +19,8 @@ struct Device {
 
     // The driver sets a stack aside for every thread that the device can hold.
     Word free_bytes() const {
-        Word used = memory.used(Allocation::DEVICE) + limits.heap + limits.stack * MULTIPROCESSORS * THREADS_IN_A_MULTIPROCESSOR;
+        Word used = memory.used(Allocation::DEVICE) + limits.heap +
+                    limits.stack * MULTIPROCESSORS * THREADS_IN_A_MULTIPROCESSOR;
         return Memory::CAPACITY - std::min(used, Memory::CAPACITY);
     }
 };
@@ -33,7 +34,8 @@ inline thread_local std::vector<Context> context_stack;
 enum Needs { INITIALISATION, CONTEXT };
 
 // Runs the body of a call under the lock, and gives the status that it throws.
-template <class Body> Status api(Needs needs, Body body) {
+template <class Body>
+Status api(Needs needs, Body body) {
     if (device.initialiser != getpid()) return NOT_INITIALIZED;
     std::lock_guard guard(device.lock);
     if (needs == CONTEXT) {

@@ -17,15 +17,18 @@ inline Word finished(const Instruction& i, Word bits) {
 }
 
 // Makes a handler of a function of three reals, of which it may ignore some.
-template <class Compute> Handler float_handler(const Instruction& instruction, Compute) {
+template <class Compute>
+Handler float_handler(const Instruction& instruction, Compute) {
     bool is_plain = instruction.rounding == Rounding::NEAREST && !instruction.flushes && !instruction.saturates;
     if (is_plain && instruction.type.bits == 64)
         return [](const Instruction& i, Word* r, Thread&) {
-            r[i.operands[0]] = bits_of(Compute{}(double_of(r[i.operands[1]]), double_of(r[i.operands[2]]), double_of(r[i.operands[3]])));
+            r[i.operands[0]] = bits_of(
+                Compute{}(double_of(r[i.operands[1]]), double_of(r[i.operands[2]]), double_of(r[i.operands[3]])));
         };
     if (is_plain && instruction.type.bits == 32)
         return [](const Instruction& i, Word* r, Thread&) {
-            r[i.operands[0]] = bits_of(float(Compute{}(float_of(r[i.operands[1]]), float_of(r[i.operands[2]]), float_of(r[i.operands[3]]))));
+            r[i.operands[0]] = bits_of(
+                float(Compute{}(float_of(r[i.operands[1]]), float_of(r[i.operands[2]]), float_of(r[i.operands[3]]))));
         };
     return [](const Instruction& i, Word* r, Thread&) {
         Word result = 0;
@@ -44,7 +47,8 @@ template <class Compute> Handler float_handler(const Instruction& instruction, C
     };
 }
 
-template <class Compute> Handler on_floats(Statement& s, size_t sources, Compute compute) {
+template <class Compute>
+Handler on_floats(Statement& s, size_t sources, Compute compute) {
     s.bind(1 + sources);
     return float_handler(s.instruction, compute);
 }
@@ -56,7 +60,10 @@ inline bool take_rounding(Statement& s) {
     return rounding >= 0;
 }
 
-template <class Real> Real least(Real a, Real b) { return a == b ? (std::signbit(a) ? a : b) : a < b || b != b ? a : b; }
+template <class Real>
+Real least(Real a, Real b) {
+    return a == b ? (std::signbit(a) ? a : b) : a < b || b != b ? a : b;
+}
 
 // abs and neg change only the sign bit of each lane.
 inline Handler decode_sign(Statement& s) {
@@ -98,18 +105,22 @@ inline Handler decode_float_arithmetic(Statement& s) {
     s.instruction.flushes = s.take("ftz");
     if (op == "abs" || op == "neg") return decode_sign(s);
     if (op == "copysign")
-        return on_registers(s, 2, [](auto& i, Word a, Word b, Word, Word) { return (a & sign_bit(i.type)) | (b & ~sign_bit(i.type)); });
+        return on_registers(
+            s, 2, [](auto& i, Word a, Word b, Word, Word) { return (a & sign_bit(i.type)) | (b & ~sign_bit(i.type)); });
     if (op == "testp") {
         s.instruction.variant = s.need_one_of({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
         return on_registers(s, 1, [](auto& i, Word a, Word, Word, Word) {
             double x = value_of(i.type, a);
             bool is_subnormal = x != 0 && !(a & infinity_bits(i.type));
-            bool answers[] = {std::isfinite(x), std::isinf(x), x == x, x != x, std::isfinite(x) && !is_subnormal, is_subnormal};
+            bool answers[] = {std::isfinite(x), std::isinf(x), x == x, x != x, std::isfinite(x) && !is_subnormal,
+                              is_subnormal};
             return answers[i.variant];
         });
     }
-    if (op == "min" && s.take("NaN")) return on_floats(s, 2, [](auto a, auto b, auto) { return a != a || b != b ? a + b : least(a, b); });
-    if (op == "max" && s.take("NaN")) return on_floats(s, 2, [](auto a, auto b, auto) { return a != a || b != b ? a + b : -least(-a, -b); });
+    if (op == "min" && s.take("NaN"))
+        return on_floats(s, 2, [](auto a, auto b, auto) { return a != a || b != b ? a + b : least(a, b); });
+    if (op == "max" && s.take("NaN"))
+        return on_floats(s, 2, [](auto a, auto b, auto) { return a != a || b != b ? a + b : -least(-a, -b); });
     if (op == "min") return on_floats(s, 2, [](auto a, auto b, auto) { return least(a, b); });
     if (op == "max") return on_floats(s, 2, [](auto a, auto b, auto) { return -least(-a, -b); });
     if (s.take_one_of({"approx", "full"}) >= 0)

@@ -4,18 +4,21 @@
 #include "statement.h"
 
 // Makes a handler of a function of the instruction and its sources, which it gets extended to 64 bits.
-template <class Compute> Handler on_integers(Statement& s, size_t sources, Compute) {
+template <class Compute>
+Handler on_integers(Statement& s, size_t sources, Compute) {
     s.bind(1 + sources);
     return [](const Instruction& i, Word* r, Thread&) {
         auto source = [&](int index) { return i.type.extend(r[i.operands[index]]); };
         if constexpr (std::is_invocable_v<Compute, Type, Word>) r[i.operands[0]] = Compute{}(i.type, source(1));
-        else if constexpr (std::is_invocable_v<Compute, Type, Word, Word>) r[i.operands[0]] = Compute{}(i.type, source(1), source(2));
+        else if constexpr (std::is_invocable_v<Compute, Type, Word, Word>)
+            r[i.operands[0]] = Compute{}(i.type, source(1), source(2));
         else r[i.operands[0]] = Compute{}(i.type, source(1), source(2), source(3));
     };
 }
 
 // The same for an instruction whose sources differ in type, so that it gets the registers as they are.
-template <class Compute> Handler on_registers(Statement& s, size_t sources, Compute) {
+template <class Compute>
+Handler on_registers(Statement& s, size_t sources, Compute) {
     s.bind(1 + sources);
     return [](const Instruction& i, Word* r, Thread&) {
         r[i.operands[0]] = Compute{}(i, r[i.operands[1]], r[i.operands[2]], r[i.operands[3]], r[i.operands[4]]);
@@ -25,7 +28,8 @@ template <class Compute> Handler on_registers(Statement& s, size_t sources, Comp
 inline bool is_less(Type type, Word a, Word b) { return type.is_signed() ? int64_t(a) < int64_t(b) : a < b; }
 
 inline Word high_product(Type type, Word a, Word b) {
-    return type.is_signed() ? Word(__int128(int64_t(a)) * int64_t(b) >> type.bits) : Word(__uint128_t(a) * b >> type.bits);
+    return type.is_signed() ? Word(__int128(int64_t(a)) * int64_t(b) >> type.bits)
+                            : Word(__uint128_t(a) * b >> type.bits);
 }
 
 inline Word low_bits(Word count) { return count >= 64 ? ~Word(0) : (Word(1) << count) - 1; }
@@ -33,14 +37,17 @@ inline Word low_bits(Word count) { return count >= 64 ? ~Word(0) : (Word(1) << c
 // add, sub and mad that read the carry flag (addc, subc, madc) or write it (.cc).
 inline Handler decode_with_carry(Statement& s, bool reads_carry, bool writes_carry) {
     enum { ADD, SUBTRACT, ADD_TO_LOW_PRODUCT, ADD_TO_HIGH_PRODUCT, READS = 4, WRITES = 8 };
-    int operation = s.opcode.starts_with("mad") ? ADD_TO_LOW_PRODUCT + s.need_one_of({"lo", "hi"}) : s.opcode.starts_with("sub");
+    int operation =
+        s.opcode.starts_with("mad") ? ADD_TO_LOW_PRODUCT + s.need_one_of({"lo", "hi"}) : s.opcode.starts_with("sub");
     s.instruction.variant = operation | READS * reads_carry | WRITES * writes_carry;
     s.bind(operation <= SUBTRACT ? 3 : 4);
     return [](const Instruction& i, Word* r, Thread& thread) {
         int operation = i.variant % READS;
         Word a = i.type.extend(r[i.operands[1]]), b = i.type.extend(r[i.operands[2]]);
-        if (operation > SUBTRACT) a = operation == ADD_TO_LOW_PRODUCT ? a * b : high_product(i.type, a, b), b = r[i.operands[3]];
-        __uint128_t left = a & i.type.mask(), right = __uint128_t(b & i.type.mask()) + (i.variant & READS && thread.carry);
+        if (operation > SUBTRACT)
+            a = operation == ADD_TO_LOW_PRODUCT ? a * b : high_product(i.type, a, b), b = r[i.operands[3]];
+        __uint128_t left = a & i.type.mask(),
+                    right = __uint128_t(b & i.type.mask()) + (i.variant & READS && thread.carry);
         __uint128_t result = operation == SUBTRACT ? left - right : left + right;
         if (i.variant & WRITES) thread.carry = result >> i.type.bits;
         r[i.operands[0]] = result;
@@ -57,9 +64,11 @@ inline Handler decode_product(Statement& s) {
             return (narrow.extend(a) * narrow.extend(b) >> i.variant) + c;
         });
     }
-    if (s.take("hi")) return on_integers(s, sources, [](Type type, Word a, Word b, Word c) { return high_product(type, a, b) + c; });
+    if (s.take("hi"))
+        return on_integers(s, sources, [](Type type, Word a, Word b, Word c) { return high_product(type, a, b) + c; });
     s.need_one_of({"lo", "wide"});
-    return on_registers(s, sources, [](auto& i, Word a, Word b, Word c, Word) { return i.type.extend(a) * i.type.extend(b) + c; });
+    return on_registers(s, sources,
+                        [](auto& i, Word a, Word b, Word c, Word) { return i.type.extend(a) * i.type.extend(b) + c; });
 }
 
 inline Handler decode_integer_arithmetic(Statement& s) {
@@ -88,7 +97,9 @@ inline Handler decode_integer_arithmetic(Statement& s) {
     if (op == "abs") return on_integers(s, 1, [](Type, Word a) { return int64_t(a) < 0 ? -a : a; });
     if (op == "min") return on_integers(s, 2, [](Type type, Word a, Word b) { return is_less(type, a, b) ? a : b; });
     if (op == "max") return on_integers(s, 2, [](Type type, Word a, Word b) { return is_less(type, a, b) ? b : a; });
-    if (op == "sad") return on_integers(s, 3, [](Type type, Word a, Word b, Word c) { return c + (is_less(type, a, b) ? b - a : a - b); });
+    if (op == "sad")
+        return on_integers(s, 3,
+                           [](Type type, Word a, Word b, Word c) { return c + (is_less(type, a, b) ? b - a : a - b); });
     if (op == "dp4a" || op == "dp2a") {
         s.instruction.variant = op == "dp4a" ? 8 : 16;
         s.instruction.immediate = op == "dp2a" ? 16 * s.need_one_of({"lo", "hi"}) : 0;
@@ -103,7 +114,8 @@ inline Handler decode_integer_arithmetic(Statement& s) {
 }
 
 inline Handler decode_shift(Statement& s) {
-    if (s.opcode == "shl") return on_registers(s, 2, [](auto&, Word a, uint32_t by, Word, Word) { return by < 64 ? a << by : 0; });
+    if (s.opcode == "shl")
+        return on_registers(s, 2, [](auto&, Word a, uint32_t by, Word, Word) { return by < 64 ? a << by : 0; });
     if (s.opcode == "shr")
         return on_registers(s, 2, [](auto& i, Word a, uint32_t by, Word, Word) {
             a = i.type.extend(a);

@@ -8,14 +8,19 @@
 
 namespace {
 
-// Each function that is asked for and not defined gets one of these, which reports that function's name if it is called.
+// Each function that is asked for and not defined gets one of these, which reports that function's name if it is
+// called.
 constexpr size_t MOST_MISSING = 1024;
 std::vector<std::string>& missing = *new std::vector<std::string>;
 
 [[gnu::noinline]] Status report_missing(size_t index) { return report({"the driver's " + missing[index]}); }
-template <size_t index> Status call_missing() { return report_missing(index); }
+template <size_t index>
+Status call_missing() {
+    return report_missing(index);
+}
 
-template <size_t... indices> void* missing_function(const std::string& name, std::index_sequence<indices...>) {
+template <size_t... indices>
+void* missing_function(const std::string& name, std::index_sequence<indices...>) {
     static constexpr Status (*functions[])() = {call_missing<indices>...};
     size_t index = std::ranges::find(missing, name) - missing.begin();
     if (index == missing.size()) missing.push_back(name);

@@ -90,7 +90,8 @@ struct Module {
 
     Function* function_at(Word address) {
         Word offset = address - code_start;
-        return offset % CODE_STEP == 0 && offset / CODE_STEP < functions.size() ? &functions[offset / CODE_STEP] : nullptr;
+        return offset % CODE_STEP == 0 && offset / CODE_STEP < functions.size() ? &functions[offset / CODE_STEP]
+                                                                                : nullptr;
     }
 
     // Gives storage to a variable in the .global, .const or .shared space. `link` writes its initial value.
@@ -101,7 +102,8 @@ struct Module {
             static_shared_size = offset + declared.size;
             return {Symbol::SHARED, STATIC_SHARED_START + offset, declared.size};
         }
-        Allocation& storage = memory.allocate(Allocation::VARIABLE, std::max(declared.size, Word(1)), declared.alignment);
+        Allocation& storage =
+            memory.allocate(Allocation::VARIABLE, std::max(declared.size, Word(1)), declared.alignment);
         memset(storage.bytes, 0, storage.size);
         variables.push_back(storage.start);
         if (declared.initialiser) uninitialised_.push_back({&unit, declared, storage.start});
@@ -124,7 +126,8 @@ private:
         Token directive = cursor.next();
         if (directive == ".entry" || directive == ".func") {
             if (Function* function = read_function(unit, cursor, directive == ".entry"))
-                define(function->name, {Symbol::FUNCTION, code_start + CODE_STEP * (functions.size() - 1), 0, function});
+                define(function->name,
+                       {Symbol::FUNCTION, code_start + CODE_STEP * (functions.size() - 1), 0, function});
         } else if (directive == ".global" || directive == ".const" || directive == ".shared") {
             Declaration declared = Declaration::read_type(cursor);
             do {
@@ -179,12 +182,14 @@ private:
         Allocation& storage = *memory.find(address);
         for (Cursor cursor{declared.initialiser}; cursor.peek() != ";";) {
             if (cursor.take("{") || cursor.take("}") || cursor.take(",")) continue;
-            Word value = Literal::starts_at(cursor) ? Literal::read(cursor).as(declared.type) : read_address(unit, cursor);
+            Word value =
+                Literal::starts_at(cursor) ? Literal::read(cursor).as(declared.type) : read_address(unit, cursor);
             if (cursor.take("(")) {  // `0xFF00(name)` is one byte of an address.
                 value = (read_address(unit, cursor) & value) >> std::countr_zero(value);
                 cursor.expect(")");
             }
-            if (!storage.holds(address, declared.type.size())) throw Unsupported{"the initialiser of " + std::string(declared.name)};
+            if (!storage.holds(address, declared.type.size()))
+                throw Unsupported{"the initialiser of " + std::string(declared.name)};
             memcpy(storage.at(address), &value, declared.type.size());
             address += declared.type.size();
         }

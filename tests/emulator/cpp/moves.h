@@ -7,8 +7,11 @@
 
 constexpr unsigned MULTIPROCESSORS = 2, THREADS_IN_A_MULTIPROCESSOR = 2048;
 
-template <class Read> Handler reading(Read) {
-    return [](const Instruction& i, Word* r, Thread& thread) { r[i.operands[0]] = Read{}(thread, *thread.block->launch, i.immediate); };
+template <class Read>
+Handler reading(Read) {
+    return [](const Instruction& i, Word* r, Thread& thread) {
+        r[i.operands[0]] = Read{}(thread, *thread.block->launch, i.immediate);
+    };
 }
 
 // Gives a register that holds a special register's value, if the name is of one.
@@ -17,7 +20,8 @@ inline std::optional<Register> special_register(Statement& s, Token name) {
     if (name.size() > 2 && name[name.size() - 2] == '.') axis = name.back() - 'x', name.remove_suffix(2);
     if (axis > 2) return {};
     auto read = [&](auto how) { return s.computed(reading(how), ZERO, axis); };
-    if (name == "%tid") return read([](Thread& t, auto& launch, Word axis) { return position_in(launch.block, t.index)[axis]; });
+    if (name == "%tid")
+        return read([](Thread& t, auto& launch, Word axis) { return position_in(launch.block, t.index)[axis]; });
     if (name == "%ntid") return read([](Thread&, auto& launch, Word axis) { return launch.block[axis]; });
     if (name == "%ctaid") return read([](Thread& t, auto&, Word axis) { return t.block->position[axis]; });
     if (name == "%nctaid") return read([](Thread&, auto& launch, Word axis) { return launch.grid[axis]; });
@@ -29,7 +33,8 @@ inline std::optional<Register> special_register(Statement& s, Token name) {
     if (name == "%lanemask_le") return read([](Thread& t, auto&, Word) { return low_bits(t.index % 32 + 1); });
     if (name == "%lanemask_ge") return read([](Thread& t, auto&, Word) { return ~low_bits(t.index % 32); });
     if (name == "%lanemask_gt") return read([](Thread& t, auto&, Word) { return ~low_bits(t.index % 32 + 1); });
-    if (name == "%dynamic_smem_size") return read([](Thread&, auto& launch, Word) { return launch.dynamic_shared_size; });
+    if (name == "%dynamic_smem_size")
+        return read([](Thread&, auto& launch, Word) { return launch.dynamic_shared_size; });
     if (name == "%envreg1") return read([](Thread&, auto& launch, Word) { return launch.grid_workspace >> 32; });
     if (name == "%envreg2") return read([](Thread&, auto& launch, Word) { return launch.grid_workspace; });
     if (name == "%clock" || name == "%clock64")
@@ -45,11 +50,14 @@ inline std::optional<Register> special_register(Statement& s, Token name) {
 inline Space take_space(Statement& s) {
     constexpr Space spaces[] = {Space::GENERIC, Space::GLOBAL, Space::GLOBAL, Space::SHARED, Space::SHARED,
                                 Space::LOCAL,   Space::LOCAL,  Space::LOCAL,  Space::LOCAL};
-    return spaces[1 + s.take_one_of({"global", "const", "shared", "shared::cta", "local", "param", "param::entry", "param::func"})];
+    return spaces[1 + s.take_one_of({"global", "const", "shared", "shared::cta", "local", "param", "param::entry",
+                                     "param::func"})];
 }
 
 // Gives the generic address at which a space begins.
-inline Word window_of(Space space) { return space == Space::LOCAL ? LOCAL_WINDOW : space == Space::SHARED ? SHARED_WINDOW : 0; }
+inline Word window_of(Space space) {
+    return space == Space::LOCAL ? LOCAL_WINDOW : space == Space::SHARED ? SHARED_WINDOW : 0;
+}
 
 // `mov.b64 whole, {low, high}` and its inverse. The whole is the first operand, and the parts follow.
 inline Handler decode_packing(Statement& s, bool packs) {
@@ -57,11 +65,13 @@ inline Handler decode_packing(Statement& s, bool packs) {
     if (parts.size() != 2 && parts.size() != 4) s.unsupported();
     s.instruction.variant = parts.size();
     s.instruction.operands[0] = s.register_of(s.operand(!packs), s.instruction.type);
-    for (size_t index = 0; index < parts.size(); ++index) s.instruction.operands[1 + index] = s.register_of(parts[index], {});
+    for (size_t index = 0; index < parts.size(); ++index)
+        s.instruction.operands[1 + index] = s.register_of(parts[index], {});
     if (packs)
         return [](const Instruction& i, Word* r, Thread&) {
             Word width = i.type.size() * 8 / i.variant, whole = 0;
-            for (int part = 0; part < i.variant; ++part) whole |= (r[i.operands[1 + part]] & low_bits(width)) << part * width;
+            for (int part = 0; part < i.variant; ++part)
+                whole |= (r[i.operands[1 + part]] & low_bits(width)) << part * width;
             r[i.operands[0]] = whole;
         };
     return [](const Instruction& i, Word* r, Thread&) {

@@ -6,7 +6,9 @@
 
 #include "program.h"
 
-inline int fraction_bits(Type type) { return type.bits == 64 ? 52 : type.bits == 32 ? 23 : type.kind == Type::BFLOAT ? 7 : 10; }
+inline int fraction_bits(Type type) {
+    return type.bits == 64 ? 52 : type.bits == 32 ? 23 : type.kind == Type::BFLOAT ? 7 : 10;
+}
 inline Word sign_bit(Type type) { return Word(1) << (type.bits - 1); }
 inline Word infinity_bits(Type type) { return sign_bit(type) - (Word(1) << fraction_bits(type)); }
 inline int least_exponent(Type type) { return 2 - (1 << (type.bits - fraction_bits(type) - 2)); }
@@ -32,7 +34,8 @@ inline double value_of(Type type, Word bits) {
 // Makes a subnormal a zero of its sign, as .ftz does.
 inline Word flushed(Type type, Word bits) { return bits & infinity_bits(type) ? bits : bits & sign_bit(type); }
 
-template <class Real> Real rounded_to_integer(Real value, Rounding rounding) {
+template <class Real>
+Real rounded_to_integer(Real value, Rounding rounding) {
     switch (rounding) {
     case Rounding::TO_ZERO: return std::trunc(value);
     case Rounding::DOWN: return std::floor(value);
@@ -57,7 +60,8 @@ inline Word rounded(Type type, long double value, Rounding rounding) {
 }
 
 // Computes with the host's processor in a rounding mode. `volatile` keeps the operation between the two switches.
-template <class Real, class Compute> Real in_mode(Rounding rounding, Compute compute, Real a, Real b, Real c) {
+template <class Real, class Compute>
+Real in_mode(Rounding rounding, Compute compute, Real a, Real b, Real c) {
     if (rounding == Rounding::NEAREST) return compute(a, b, c);
     fesetround(rounding == Rounding::TO_ZERO ? FE_TOWARDZERO : rounding == Rounding::DOWN ? FE_DOWNWARD : FE_UPWARD);
     volatile Real x = a, y = b, z = c, result = compute(Real(x), Real(y), Real(z));
@@ -66,7 +70,8 @@ template <class Real, class Compute> Real in_mode(Rounding rounding, Compute com
 }
 
 // Rounds to odd, after which a second rounding to a narrower format gives what a single one would.
-template <class Compute> double to_odd(Compute compute, double a, double b, double c) {
+template <class Compute>
+double to_odd(Compute compute, double a, double b, double c) {
     double below = in_mode(Rounding::DOWN, compute, a, b, c), above = in_mode(Rounding::UP, compute, a, b, c);
     return bits_of(below) & 1 ? below : above;
 }

@@ -11,7 +11,8 @@ constexpr Word RESIDENT_THREADS = 1024;
 constexpr int MOST_SECONDS = 120;  // This is processor time. Python cannot interrupt a kernel that never ends.
 
 inline std::string position_text(const Extent& position) {
-    return "(" + std::to_string(position[0]) + ", " + std::to_string(position[1]) + ", " + std::to_string(position[2]) + ")";
+    return "(" + std::to_string(position[0]) + ", " + std::to_string(position[1]) + ", " + std::to_string(position[2]) +
+           ")";
 }
 
 inline void take_turn(Thread& thread) {
@@ -27,7 +28,8 @@ inline void take_turn(Thread& thread) {
     } catch (Fault& fault) {
         if (!fault.cause.empty())
             fault.cause += "\n  at " + i->text() + "\n  in " + std::string(thread.function().name) + "\n  by thread " +
-                           position_text(position_in(launch.block, thread.index)) + " of block " + position_text(thread.block->position);
+                           position_text(position_in(launch.block, thread.index)) + " of block " +
+                           position_text(thread.block->position);
         throw;
     }
     if (thread.state == Thread::ENDED) thread = Thread{.state = Thread::ENDED};
@@ -51,7 +53,8 @@ inline void start_block(Block& block, const Launch& launch, Word index) {
     block.launch = &launch, block.position = position_in(launch.grid, index);
     block.dynamic_shared.assign(launch.dynamic_shared_size, POISON);
     block.threads.resize(volume(launch.block));
-    for (unsigned place = 0; place < block.threads.size(); ++place) block.threads[place].block = &block, block.threads[place].index = place;
+    for (unsigned place = 0; place < block.threads.size(); ++place)
+        block.threads[place].block = &block, block.threads[place].index = place;
 }
 
 inline void run_blocks(const Launch& launch) {
@@ -63,8 +66,10 @@ inline void run_blocks(const Launch& launch) {
         while (started < count && resident.size() < at_once) start_block(resident.emplace_back(), launch, started++);
         resident.remove_if([](Block& block) {
             if (run_round(block)) return false;
-            if (std::ranges::all_of(block.threads, [](Thread& thread) { return thread.state == Thread::ENDED; })) return true;
-            throw Fault{LAUNCH_TIMEOUT, "a deadlock at barriers or warp operations, in block " + position_text(block.position)};
+            if (std::ranges::all_of(block.threads, [](Thread& thread) { return thread.state == Thread::ENDED; }))
+                return true;
+            throw Fault{LAUNCH_TIMEOUT,
+                        "a deadlock at barriers or warp operations, in block " + position_text(block.position)};
         });
         if (round % 64 == 0 && clock() > deadline)
             throw Fault{LAUNCH_TIMEOUT, "a kernel that has run for " + std::to_string(MOST_SECONDS) + " seconds"};

@@ -1,8 +1,8 @@
 // One instruction while it is being decoded.
 //
-// Each family of instructions has a function `decode_...(Statement&)`, which gives the handler, or null if the opcode is
-// not of that family. It takes the modifiers that it honours. One that is left over makes the instruction unsupported,
-// so no modifier is ever ignored by oversight.
+// Each family of instructions has a function `decode_...(Statement&)`, which gives the handler, or null if the opcode
+// is not of that family. It takes the modifiers that it honours. One that is left over makes the instruction
+// unsupported, so no modifier is ever ignored by oversight.
 #pragma once
 
 #include <initializer_list>
@@ -73,11 +73,13 @@ struct Statement {
     Register register_of(const Operand& operand, Type type) {
         if (operand.kind == Operand::LITERAL) return new_register(operand.literal.as(type));
         if (operand.is_negated && operand.kind == Operand::REGISTER)
-            return computed([](auto& i, Word* r, Thread&) { r[i.operands[0]] = ~r[i.operands[1]]; }, operand.symbol.value, 0);
+            return computed([](auto& i, Word* r, Thread&) { r[i.operands[0]] = ~r[i.operands[1]]; },
+                            operand.symbol.value, 0);
         auto [base, offset] = base_and_offset(operand);
         if (base == ZERO) return new_register(offset);
         if (!offset) return base;
-        return computed([](auto& i, Word* r, Thread&) { r[i.operands[0]] = r[i.operands[1]] + i.immediate; }, base, offset);
+        return computed([](auto& i, Word* r, Thread&) { r[i.operands[0]] = r[i.operands[1]] + i.immediate; }, base,
+                        offset);
     }
 
     // Gives an address as the sum of a register and a constant.

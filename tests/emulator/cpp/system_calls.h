@@ -28,11 +28,13 @@ inline Word device_vprintf(Thread& thread, const Arguments& arguments) {
             continue;
         }
         std::string form;
-        for (char c : format.substr(at, end + 1 - at)) form += c == '*' ? std::to_string(int(next(4))) : std::string(1, c);
+        for (char c : format.substr(at, end + 1 - at))
+            form += c == '*' ? std::to_string(int(next(4))) : std::string(1, c);
         char letter = format[at = end];
         if (letter == '%') putchar('%');
         else if (strchr("aAeEfFgG", letter)) printf(form.c_str(), std::bit_cast<double>(next(8)));
-        else if (strchr("cdiouxXp", letter)) printf(form.c_str(), next(letter == 'p' || form.find('l') != form.npos ? 8 : 4));
+        else if (strchr("cdiouxXp", letter))
+            printf(form.c_str(), next(letter == 'p' || form.find('l') != form.npos ? 8 : 4));
         else if (letter != 's') throw Unsupported{"the format " + form};
         else if (Word text = next(8)) printf(form.c_str(), string_at(thread, text).c_str());
         else printf(form.c_str(), "(null)");
@@ -63,14 +65,17 @@ inline Word device_assertfail(Thread& thread, const Arguments& arguments) {
     throw Fault{ASSERTION_FAILED, ""};
 }
 
-template <Word (*function)(Thread&, const Arguments&)> void system_call(const Instruction& i, Word* r, Thread& thread) {
+template <Word (*function)(Thread&, const Arguments&)>
+void system_call(const Instruction& i, Word* r, Thread& thread) {
     const Call& call = thread.function().calls[i.immediate];
     unsigned char* parameters = &thread.parameters[r[PARAMETERS_BASE] - PARAMETERS_START];
     Arguments arguments{};
     for (size_t index = 0; index < std::min(call.arguments.size(), arguments.size()); ++index)
-        memcpy(&arguments[index], parameters + call.arguments[index].offset, std::min<Word>(call.arguments[index].size, 8));
+        memcpy(&arguments[index], parameters + call.arguments[index].offset,
+               std::min<Word>(call.arguments[index].size, 8));
     Word result = function(thread, arguments);
-    for (const Parameter& place : call.results) memcpy(parameters + place.offset, &result, std::min<Word>(place.size, 8));
+    for (const Parameter& place : call.results)
+        memcpy(parameters + place.offset, &result, std::min<Word>(place.size, 8));
 }
 
 inline Handler system_call_named(Token name) {

@@ -10,7 +10,8 @@ using Extent = std::array<unsigned, 3>;
 inline Word volume(const Extent& extent) { return Word(extent[0]) * extent[1] * extent[2]; }
 
 inline Extent position_in(const Extent& extent, Word index) {
-    return {unsigned(index % extent[0]), unsigned(index / extent[0] % extent[1]), unsigned(index / extent[0] / extent[1])};
+    return {unsigned(index % extent[0]), unsigned(index / extent[0] % extent[1]),
+            unsigned(index / extent[0] / extent[1])};
 }
 
 // These are what cuCtxSetLimit sets, with CUDA's defaults.
@@ -94,14 +95,16 @@ inline Space resolve(Word& address) {
 inline char* Thread::access(Space space, Word address, Word size) {
     auto within = [&](std::vector<unsigned char>& bytes, Word start) {
         Word offset = uint32_t(address) - start;
-        return offset < bytes.size() && size <= bytes.size() - offset ? reinterpret_cast<char*>(&bytes[offset]) : nullptr;
+        return offset < bytes.size() && size <= bytes.size() - offset ? reinterpret_cast<char*>(&bytes[offset])
+                                                                      : nullptr;
     };
     if (space == Space::GENERIC) space = resolve(address);
     char* bytes = nullptr;
     if (space == Space::GLOBAL) {
         if (Allocation* allocation = memory.find(address, size)) bytes = allocation->at(address);
     } else if (space == Space::LOCAL) {
-        bytes = uint32_t(address) >= stack_pointer ? within(stack, STACK_TOP - stack.size()) : within(parameters, PARAMETERS_START);
+        bytes = uint32_t(address) >= stack_pointer ? within(stack, STACK_TOP - stack.size())
+                                                   : within(parameters, PARAMETERS_START);
     } else if (uint32_t(address) >= DYNAMIC_SHARED_START) {
         bytes = within(block->dynamic_shared, DYNAMIC_SHARED_START);
     } else {
@@ -109,9 +112,11 @@ inline char* Thread::access(Space space, Word address, Word size) {
         block->static_shared.resize(function().module->static_shared_size, POISON);
         bytes = within(block->static_shared, STATIC_SHARED_START);
     }
-    if (bytes && address % size == 0) [[likely]] return bytes;
+    if (bytes && address % size == 0) [[likely]]
+        return bytes;
     std::string what = "an access of " + std::to_string(size) + " bytes at " + hexadecimal(address) + ", ";
     if (bytes) throw Fault{MISALIGNED_ADDRESS, what + "which is misaligned"};
     if (space == Space::GLOBAL) throw Fault{ILLEGAL_ADDRESS, what + memory.describe(address)};
-    throw Fault{ILLEGAL_ADDRESS, what + (space == Space::LOCAL ? "outside the stack" : "outside the block's shared memory")};
+    throw Fault{ILLEGAL_ADDRESS,
+                what + (space == Space::LOCAL ? "outside the stack" : "outside the block's shared memory")};
 }

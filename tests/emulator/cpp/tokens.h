@@ -18,7 +18,9 @@ inline std::vector<Token> tokens_of(std::string_view text) {
     std::vector<Token> tokens;
     auto peek = [&](size_t at) { return at < text.size() ? text[at] : '\0'; };
     auto is_letter = [](unsigned char c) { return isalnum(c) || c == '_' || c == '$' || c == '%'; };
-    auto after = [&](std::string_view end, size_t at) { return std::min(text.find(end, at), text.size()) + end.size(); };
+    auto after = [&](std::string_view end, size_t at) {
+        return std::min(text.find(end, at), text.size()) + end.size();
+    };
     for (size_t at = 0; at < text.size();) {
         size_t start = at;
         char first = text[at++];
@@ -34,10 +36,10 @@ inline std::vector<Token> tokens_of(std::string_view text) {
             else break;
         }
         Token token = text.substr(start, at - start);
-        if (token == ".loc" || token == ".file" || token == ".version" || token == ".target" || token == ".address_size")
+        if (token == ".loc" || token == ".file" || token == ".version" || token == ".target" ||
+            token == ".address_size")
             at = after("\n", at);
-        else
-            tokens.push_back(token);
+        else tokens.push_back(token);
     }
     tokens.emplace_back();
     return tokens;
@@ -56,7 +58,8 @@ struct Cursor {
         if (!take(token)) throw Unsupported{"PTX with " + std::string(*at) + " in place of " + std::string(token)};
     }
     void skip_past(Token token) {
-        while (next() != token) {}
+        while (next() != token) {
+        }
     }
     // Skips what is left of a block whose opening brace has been taken.
     void skip_block() {
@@ -111,7 +114,8 @@ struct Literal {
         else if (text.find('.') != text.npos) literal = {std::bit_cast<Word>(strtod(text.c_str(), &end)), 64};
         else literal.bits = form == 'b' ? strtoull(&text[2], &end, 2) : strtoull(text.c_str(), &end, 0);
         if (end == text.c_str() || (*end && *end != 'U')) throw Unsupported{"the literal " + text};
-        if (is_negative) literal.bits = literal.float_bits ? literal.bits ^ Word(1) << (literal.float_bits - 1) : -literal.bits;
+        if (is_negative)
+            literal.bits = literal.float_bits ? literal.bits ^ Word(1) << (literal.float_bits - 1) : -literal.bits;
         return literal;
     }
 

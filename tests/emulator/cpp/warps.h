@@ -14,7 +14,8 @@ struct Warp {
     uint32_t members = 0;
     Word offered[32];
 
-    template <class Test> uint32_t lanes_where(Test test) const {
+    template <class Test>
+    uint32_t lanes_where(Test test) const {
         uint32_t lanes = 0;
         for (int lane = 0; lane < 32; ++lane) lanes |= uint32_t(members >> lane & 1 && test(offered[lane])) << lane;
         return lanes;
@@ -30,7 +31,10 @@ inline void finish_shuffle(const Instruction& i, Word* r, int lane, const Warp& 
     enum { UP, DOWN, BUTTERFLY, INDEX };
     int b = r[i.operands[2]] & 31, clamp = r[i.operands[3]] & 31, segment = r[i.operands[3]] >> 8 & 31;
     int first = lane & segment, bound = first | (clamp & ~segment);
-    int source = i.variant == UP ? lane - b : i.variant == DOWN ? lane + b : i.variant == BUTTERFLY ? lane ^ b : first | (b & ~segment);
+    int source = i.variant == UP          ? lane - b
+                 : i.variant == DOWN      ? lane + b
+                 : i.variant == BUTTERFLY ? lane ^ b
+                                          : first | (b & ~segment);
     bool is_in_range = i.variant == UP ? source >= bound : source <= bound;
     if (!is_in_range) source = lane;
     r[i.operands[0]] = warp.members >> source & 1 ? warp.offered[source] : POISON_WORD;
@@ -60,7 +64,9 @@ inline void finish_reduction(const Instruction& i, Word* r, int lane, const Warp
     r[i.operands[0]] = a;
 }
 
-inline void finish_active_mask(const Instruction& i, Word* r, int, const Warp& warp) { r[i.operands[0]] = warp.members; }
+inline void finish_active_mask(const Instruction& i, Word* r, int, const Warp& warp) {
+    r[i.operands[0]] = warp.members;
+}
 
 // Gives whether it released any thread.
 inline bool release_warp_operations(std::span<Thread> lanes) {
@@ -76,7 +82,8 @@ inline bool release_warp_operations(std::span<Thread> lanes) {
             Thread& other = lanes[lane];
             if (!(mask >> lane & 1) || other.state == Thread::ENDED) continue;
             bool is_here = other.state == Thread::IN_WARP_OPERATION &&
-                           (waits ? other.current().finish == i.finish && uint32_t(other.registers[other.current().operands[4]]) == mask
+                           (waits ? other.current().finish == i.finish &&
+                                        uint32_t(other.registers[other.current().operands[4]]) == mask
                                   : other.next == leader.next);
             if (is_here) warp.members |= 1u << lane, warp.offered[lane] = other.offered;
             else if (waits) is_complete = false;
@@ -96,7 +103,8 @@ inline bool release_barriers(std::span<Thread> threads) {
     uint32_t living = 0, waiting[16] = {}, ayes[16] = {};
     for (Thread& thread : threads) {
         living += thread.state != Thread::ENDED;
-        if (thread.state == Thread::AT_BARRIER) ++waiting[number_of(thread)], ayes[number_of(thread)] += thread.offered & 1;
+        if (thread.state == Thread::AT_BARRIER)
+            ++waiting[number_of(thread)], ayes[number_of(thread)] += thread.offered & 1;
     }
     bool has_released = false;
     for (Thread& thread : threads) {
@@ -118,8 +126,12 @@ inline Handler decode_barrier(Statement& s) {
     operands[0] = reduces ? s.register_of(s.operand(0), {}) : DISCARD;
     operands[1] = s.register_of(s.operand(reduces), {});
     if (s.operands.size() == (reduces ? 4 : 2)) operands[2] = s.register_of(s.operands[reduces + 1], {});
-    if (reduces) s.instruction.variant = s.need_one_of({"popc", "and", "or"}), operands[3] = s.register_of(s.operands.back(), {});
-    return [](const Instruction& i, Word* r, Thread& thread) { thread.offered = r[i.operands[3]], thread.state = Thread::AT_BARRIER; };
+    if (reduces)
+        s.instruction.variant = s.need_one_of({"popc", "and", "or"}),
+        operands[3] = s.register_of(s.operands.back(), {});
+    return [](const Instruction& i, Word* r, Thread& thread) {
+        thread.offered = r[i.operands[3]], thread.state = Thread::AT_BARRIER;
+    };
 }
 
 inline Handler decode_collective(Statement& s) {
@@ -129,10 +141,12 @@ inline Handler decode_collective(Statement& s) {
     size_t count = 3;
     if (op == "bar" && s.take("warp")) count = 1, i.finish = [](const Instruction&, Word*, int, const Warp&) {};
     else if (op == "bar" || op == "barrier") return decode_barrier(s);
-    else if (op == "shfl") count = 5, i.variant = s.need_one_of({"up", "down", "bfly", "idx"}), i.finish = finish_shuffle;
+    else if (op == "shfl")
+        count = 5, i.variant = s.need_one_of({"up", "down", "bfly", "idx"}), i.finish = finish_shuffle;
     else if (op == "vote") i.variant = s.need_one_of({"all", "any", "uni", "ballot"}), i.finish = finish_vote;
     else if (op == "match") i.variant = s.need_one_of({"any", "all"}), i.finish = finish_match;
-    else if (op == "redux" && !i.type.is_float()) i.variant = s.need_one_of({"add", "min", "max", "and", "or", "xor"}), i.finish = finish_reduction;
+    else if (op == "redux" && !i.type.is_float())
+        i.variant = s.need_one_of({"add", "min", "max", "and", "or", "xor"}), i.finish = finish_reduction;
     else return nullptr;
     s.need_one_of({"sync"});
     s.split_results();
