@@ -12,12 +12,15 @@ import os
 import pickle
 import struct
 import tempfile
+from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import emulator
 
 _ELF = b"\x7fELF"
+# The product links most kernels to PTX just before it links them to a cubin, which saves linking them once more here.
+_recent_ptx = deque(maxlen=4)
 
 
 @dataclass
@@ -34,7 +37,8 @@ class Link:
         texts = [code for kind, code in self.inputs if kind == "ptx"]
         modules = [code for kind, code in self.inputs if kind == "ltoir"]
         if modules:
-            texts.insert(0, _link_to_ptx(modules, self.options))
+            known = next((text for link, text in list(_recent_ptx) if link == self), None)
+            texts.insert(0, known or _link_to_ptx(modules, self.options))
         if any(b"cudaCG" in text for text in texts):
             texts.append(Path(__file__).with_name("device_runtime.ptx").read_bytes())
         return texts
@@ -94,12 +98,13 @@ def record_core_links(core):
 
         def link(self, target_type):
             linked = super().link(target_type)
+            codes, options = self._given
+            inputs = [(code.code_type, _bytes_of(code.code)) for code in codes if code.code_type in ("ltoir", "ptx")]
+            link = Link([option.decode() for option in options.as_bytes() if option != b"-ptx"], inputs)
             if target_type == "cubin":
-                codes, options = self._given
-                inputs = [
-                    (code.code_type, _bytes_of(code.code)) for code in codes if code.code_type in ("ltoir", "ptx")
-                ]
-                Link([option.decode() for option in options.as_bytes()], inputs).record(bytes(linked.code))
+                link.record(bytes(linked.code))
+            elif target_type == "ptx":
+                _recent_ptx.append((link, bytes(linked.code)))
             return linked
 
     core.Linker = Linker
