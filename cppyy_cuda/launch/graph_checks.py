@@ -14,8 +14,9 @@ from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.program import Program
-from cppyy_cuda.marshal import functions
+from cppyy_cuda.marshal import functions, walker
 from cppyy_cuda.marshal.image import IN_ROOT, Findings
+from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.walker import FieldKey, Root
 
 
@@ -56,14 +57,21 @@ def demand_usable(
     }
     compared = effects.field_keys(Effect.COMPARED)
     reasons = [object_checks.uncopyable_pointer(field_key) for field_key in sorted(findings.unfollowed & read)]
+    strayed = {location.field_key for location in effects[Effect.STRAYED] if location.root in names}
+    reasons += [object_checks.hidden_pointer(key.label) for key in sorted(findings.with_addresses & strayed)]
     for number, (name, root) in enumerate(zip(names, roots, strict=True)):
+        interest, mirror = effects.interest_in_root(name), program.variables.mirrors.get(name)
+        may_be_a_part = mirror.is_indirect if mirror else not root.is_whole
+        if interest & walker.READS and may_be_a_part and root.field_key in findings.unfollowed:
+            reasons.append(object_checks.unknown_bounds(root.label))
+        if interest & walker.STRAYS and root.field_key in findings.with_addresses and name not in trusted:
+            reasons.append(object_checks.hidden_pointer(root.label))
         argument = arguments.get(name)
         is_writable = bool(argument and argument.is_writable)
         reasons.append(object_checks.check_use_of(name, root.label, findings.copied, effects, is_writable=is_writable))
         incoming_pointers = {field_key for entered, field_key in findings.incoming_pointers if entered == number}
         if name in program.placement.perhaps_changed:
             reasons.append(object_checks.check_incoming_pointers(root.label, incoming_pointers, effects))
-        mirror = program.variables.mirrors.get(name)
         if mirror and not mirror.is_whole and name in effects.roots(Effect.COMPARED) and incoming_pointers & compared:
             reasons.append(
                 f"The kernel compares the address of {root.label}, which is a part of another object, with "
@@ -77,9 +85,20 @@ def demand_usable(
             f"{field_key.label} points to where one variable ends and the next begins, and the kernel compares it. The "
             "device has the two apart, and cannot tell which is meant. Keep an index, or put the two in one struct."
         )
+    for field_key in sorted(read & findings.copied):
+        if any(key in compared for key in _pointers_in_keys(field_key)):
+            reasons.append(object_checks.keyed_by_addresses(field_key.label))
     reasons += _unknown_code(program, findings, read)
     if reason := next(filter(None, reasons), ""):
         raise Refusal(reason)
+
+
+def _pointers_in_keys(nodes: FieldKey) -> list[FieldKey]:
+    """Gives the pointer fields in the keys of an associative container, apart from those of containers in the keys."""
+    key_type = pointer_maps.pointer_map_of(nodes.target).key_type
+    words = pointer_maps.pointer_words(key_type) if key_type else ()
+    kinds = PointerKind.RAW, PointerKind.SHARED
+    return [FieldKey(w.label or nodes.label, w.target) for w in words if w.kind in kinds and w.target != "char"]
 
 
 def _unknown_code(program: Program, findings: Findings, read: Set[FieldKey]) -> list[str]:

@@ -7,17 +7,19 @@ written to memory that all threads share, or to report a stop.
 """
 
 import functools
+import itertools
 import struct
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import arguments, context, driver, graph_checks, spin_waits, stack, stop_reports
+from cppyy_cuda.launch import arguments, context, driver, graph_checks, host_arrays, spin_waits, stack, stop_reports
 from cppyy_cuda.launch.context import Memory
+from cppyy_cuda.launch.host_arrays import ViewedArray
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.stop_reports import StopRecord
@@ -30,12 +32,13 @@ from cppyy_cuda.link.passes.stack import ROOM
 from cppyy_cuda.link.program import FAILURE, Program
 from cppyy_cuda.marshal import functions, walker
 from cppyy_cuda.marshal.functions import Callee
-from cppyy_cuda.marshal.image import Destination, Image
+from cppyy_cuda.marshal.image import Destination, Image, host_bytes
 from cppyy_cuda.marshal.walker import FieldKey, Root
 from cppyy_cuda.rewrite import generated
 
 Given = Root | Resident  # An instance is a host object, or a `to_device` copy.
 _MOST_APPROVED = 1024
+Start = Callable[[list[list[int]], Sequence[ViewedArray]], None]
 Run = Callable[[str, int, int, int], None]
 # Each module has its own copy of a `__device__` variable, so their launches take turns.
 _device_variables_lock = threading.RLock()
@@ -50,6 +53,7 @@ class _Launch:
     parameters: list[list[int]]
     afterwards: ExitStack
     copies: list[Copy] = field(default_factory=list)  # No thread may write these.
+    live: list[Copy] = field(default_factory=list)  # These have the host's memory as it is now, and are no snapshots.
 
 
 class Loaded:
@@ -75,10 +79,11 @@ class Loaded:
         vtables, self._callees = self._read_address_table(run)
         self._interests = dict(program.effects.interests)
         for argument in program.arguments:
-            for (
-                field_key
-            ) in argument.schema.self_field_keys:  # The analysis counts a read through these as one of the argument.
+            # The analysis counts a read through these as one of the argument.
+            for field_key in argument.schema.self_field_keys:
                 self._interests.setdefault(field_key, walker.COMPARES)
+        self._follows_pointers = bool(self._interests)
+        self._add_interests_in_roots()
         self._destination = Destination(self.variables.addresses, vtables, self._is_indexed)
         self._for_snapshots = Destination({}, vtables, self._is_indexed)
         self._storages = list(self.variables.addresses)
@@ -91,7 +96,24 @@ class Loaded:
         self._perhaps_written = {
             location for location in program.effects[Effect.PERHAPS_WRITTEN] if location.field_key.target
         }
+        at_risk = program.effects.roots(Effect.PERHAPS_WRITTEN)
+        self._roots_at_risk = [
+            (m.name, m.name) for m in self.variables.mirrors if m.is_indirect and m.symbol in at_risk
+        ]
         self._compared = program.effects.roots(Effect.COMPARED)
+
+    def _add_interests_in_roots(self) -> None:
+        """Has the walk bring what is around each instance that the kernel indexes. A variable needs nothing more."""
+        interest_in = self.program.effects.interest_in_root
+        interests = [
+            (walker.key_of_root(argument.schema.label, argument.schema.root), interest_in(argument.name))
+            for argument in self.program.arguments
+        ]
+        for mirror in self.variables.mirrors:
+            interest = interest_in(mirror.symbol)
+            interests.append((mirror.root.field_key, interest if mirror.is_indirect else interest & walker.STRAYS))
+        for field_key, interest in interests:
+            self._interests[field_key] = self._interest(field_key) | interest
 
     def _interest(self, field_key: FieldKey) -> int:
         return self._interests.get(field_key, 0)
@@ -126,12 +148,13 @@ class Loaded:
         return {address: self._callees[callee] for address, callee in named.items() if callee in self._callees}
 
     def launch(
-        self, given: Sequence[Given], stream: int, start: Callable[[list[list[int]]], None], *, waits_anyway: bool
+        self, given: Sequence[Given], arrays: Sequence[np.ndarray], stream: int, start: Start, *, waits_anyway: bool
     ) -> None:
         """Sends the kernel's state and instances, launches it, and does what must follow the launch.
 
-        `given` has the instances among the arguments, in order. `start` launches the kernel in `stream`, with the
-        parameters that it is given for each instance. `waits_anyway` says that Numba will wait for the kernel.
+        `given` has the instances among the arguments, in order, and `arrays` the host arrays. `start` launches the
+        kernel in `stream`. It is given the parameters of each instance, and the arrays that it has to pass as views.
+        `waits_anyway` says that Numba will wait for the kernel.
 
         Raises `Refusal` before the launch if the kernel cannot use these objects, or cannot be captured. Raises
         `RuntimeError` after it for a stop that was reported, or for a write to data that all threads share.
@@ -144,17 +167,33 @@ class Loaded:
             self.variables.demand_data_guards()
             self.variables.update_plain(stream, is_captured=launch.is_captured)
             self._send(given, launch)
-            watched = self._watch(launch)
-            reads_back = bool(self.variables.written or watched)
+            watched, doubtful = self._watch(launch), self._doubtful(launch)
+            viewed = host_arrays.viewed(arrays, launch.live, self.variables.addresses) if launch.live else []
+            reads_back = bool(self.variables.written or watched or viewed or doubtful)
 
             def run() -> None:
-                start(launch.parameters)
-                if reads_back:
-                    driver.wait_for_stream(stream)
-                    self.variables.fetch_written()
+                with _blaming(doubtful) if doubtful else nullcontext():
+                    start(launch.parameters, viewed)
+                    if reads_back:
+                        driver.wait_for_stream(stream)
+                        self.variables.fetch_written()
+                        self._fetch_arrays(viewed)
 
             self._run(run, stream, is_captured=launch.is_captured, waits_anyway=waits_anyway or reads_back)
-            self._demand_unchanged(watched)
+            self._demand_unchanged(watched, viewed)
+
+    def _doubtful(self, launch: _Launch) -> list[FieldKey]:
+        """Gives the fields that the kernel reads and that may have a pointer to the host. The launch then waits."""
+        keys = (key for copy in launch.copies for key in copy.image.findings.doubtful)
+        return [] if launch.is_captured else sorted(key for key in keys if self._interest(key) & walker.READS)
+
+    def _fetch_arrays(self, viewed: Sequence[ViewedArray]) -> None:
+        for array, address in viewed:
+            host_bytes(array.__array_interface__["data"][0], array.nbytes)[:] = self.context.read(address, array.nbytes)
+        if viewed:
+            self._state = None
+            self._scratch.forget_contents()
+            self.variables.forget_what_was_sent()
 
     def launch_without_state(self, stream: int, start: Callable[[], None], *, waits_anyway: bool) -> None:
         """Is a quicker `launch`, for a kernel that can stop and has nothing to send but its parameters."""
@@ -243,7 +282,7 @@ class Loaded:
             spans = [(other.address, other.address + other.size, "another argument") for other in others]
             spans += [(*mirror.storage[:2], mirror.name) for mirror in self.variables.mirrors]
             graph_checks.demand_separate(root, spans)
-        may_be_pointed_to = argument.name in placement.perhaps_changed and bool(self._interests)
+        may_be_pointed_to = argument.name in placement.perhaps_changed and self._follows_pointers
         is_in_memory = argument.name in placement.in_place or not argument.word_count
         return is_in_memory or may_be_pointed_to or pointer_maps.has_pointers(root.type_name)
 
@@ -292,6 +331,7 @@ class Loaded:
             self._state = Resident(image, segments)
         assert self._state
         launch.copies.append(self._state.copy_for(self, self._destination))
+        launch.live.append(launch.copies[-1])
         return launch.copies[-1]
 
     def _send_resident(self, argument: Argument, resident: Resident, launch: _Launch) -> None:
@@ -332,6 +372,7 @@ class Loaded:
             self._scratch.send(linked_at, np.concatenate([linked, plain]), launch.stream)
             context.send_large_blocks(image, copy.plain_at, launch.stream)
             launch.copies.append(copy)
+            launch.live.append(copy)
         return copy
 
     def _pass(self, walked: Sequence[tuple[Argument, Root]], copy: Copy, first: int, launch: _Launch) -> None:
@@ -354,6 +395,9 @@ class Loaded:
                 if at_risk := {location.field_key for location in self._perhaps_written} & copy.image.findings.copied:
                     labels = " or ".join(sorted({field_key.label for field_key in at_risk})[:3])
                     ranges |= dict.fromkeys(copy.ranges(), f"the memory that {labels} leads to")
+        for copy, (name, root) in itertools.product(launch.copies, self._roots_at_risk):
+            if any(each.label == root for each in copy.image.roots):
+                ranges |= dict.fromkeys(copy.ranges(), name)
         if not ranges and not self.variables.watched:
             return []
         if launch.is_captured:
@@ -362,8 +406,14 @@ class Loaded:
         ranges |= self.variables.watched_ranges()
         return [(address, self.context.read(address, size), name) for (address, size), name in ranges.items()]
 
-    def _demand_unchanged(self, watched: Sequence[tuple[int, np.ndarray, str]]) -> None:
-        """Raises `RuntimeError` if the kernel has written to watched memory, after putting the old bytes back."""
+    def _demand_unchanged(self, watched: Sequence[tuple[int, np.ndarray, str]], viewed: Sequence[ViewedArray]) -> None:
+        """Raises `RuntimeError` if the kernel has written to watched memory, after putting the old bytes back.
+
+        The `viewed` arrays may lie in that memory, and are the kernel's to write.
+        """
+        for (array, at), (address, before, _) in itertools.product(viewed, watched):
+            if address <= at < address + len(before):
+                before[at - address :][: array.nbytes] = self.context.read(at, array.nbytes)
         changed = [part for part in watched if not np.array_equal(self.context.read(part[0], len(part[1])), part[1])]
         for address, before, _ in changed:
             self.context.write(address, before)
@@ -372,6 +422,17 @@ class Loaded:
                 f"The kernel wrote to {changed[0][2]}, of which all its threads share one read-only copy. That may "
                 "have raced, so its results are not to be trusted, and the host does not get the write."
             )
+
+
+@contextmanager
+def _blaming(doubtful: Sequence[FieldKey]) -> Iterator[None]:
+    """Names the doubtful pointers as the cause if the kernel that its body runs ends in a bad access."""
+    try:
+        yield
+    except Exception as error:
+        if not driver.has_faulted():
+            raise
+        raise RuntimeError(object_checks.followed_to_the_host([key.label for key in doubtful])) from error
 
 
 def _root_of(given: Given) -> Root:

@@ -41,6 +41,10 @@ class Scratch:
         afterwards.callback(driver.free_in_stream, start, stream)
         return rounded_up(start, align)
 
+    def forget_contents(self) -> None:
+        """Has the next image sent in any case, after a kernel may have written to the last."""
+        self._contents = b""
+
     def send(self, address: int, data: np.ndarray, stream: int) -> None:
         """Copies an image to an address from `room`, in the stream's order."""
         if self._kept is None or address != self._kept.address:

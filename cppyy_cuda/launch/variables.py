@@ -17,7 +17,7 @@ from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal.image import host_bytes
-from cppyy_cuda.marshal.mirrors import Mirror
+from cppyy_cuda.marshal.mirrors import Mirror, cell_of
 
 _BEING_BUILT, _FROM_HOST = struct.pack("q", 1), struct.pack("q", 3)  # statics.h has these states.
 _STATE_FROM_END = 16
@@ -50,14 +50,21 @@ class MirroredVariables:
     def __init__(self, program: Program, locate: Callable[[str], tuple[int, int]]) -> None:
         self.context, known, effects = context.current(), program.variables, program.effects
         self.known, self.mirrors = known, list(known.mirrors.values())
-        self.watched = sorted(known.unwritable.keys() & effects.roots(Effect.PERHAPS_WRITTEN) - known.per_thread)
+        elsewhere = {*known.per_thread, *(mirror.symbol for mirror in self.mirrors if mirror.is_indirect)}
+        self.watched = sorted(known.unwritable.keys() & effects.roots(Effect.PERHAPS_WRITTEN) - elsewhere)
         symbols = {*known.mirrors, *known.device_only, *known.statics, *self.watched}
-        self.on_device = {symbol: _Variable(*locate(symbol)) for symbol in symbols}
+        cells = {mirror.symbol: cell_of(mirror.symbol) for mirror in self.mirrors if mirror.is_indirect}
+        self.on_device = {symbol: _Variable(*locate(cells.get(symbol, symbol))) for symbol in symbols}
         self.addresses = {m.storage: self.on_device[m.symbol].address for m in self.mirrors if m.is_whole}
         # A pointer from the host can lead only to what the host has.
         compared = effects.roots(Effect.COMPARED)
         self.linked = [
-            m for m in self.mirrors if pointer_maps.has_pointers(m.type_name) or m.symbol in compared and not m.is_whole
+            mirror
+            for mirror in self.mirrors
+            if pointer_maps.has_pointers(mirror.type_name)
+            or mirror.is_indirect
+            or (mirror.symbol in compared and not mirror.is_whole)
+            or mirror.symbol in effects.roots(Effect.STRAYED)
         ]
         self.plain = [mirror for mirror in self.mirrors if mirror not in self.linked]
         writable = {*known.device_only, *(mirror.symbol for mirror in self.mirrors if mirror.is_on_device)}
@@ -106,7 +113,13 @@ class MirroredVariables:
         for number, mirror in enumerate(mirrors):
             part = slice(offset := copy.image.offset_of(number), offset + mirror.size)
             self._gathered[mirror.symbol] = copy.gathered[part].tobytes()
-            self._update(mirror.symbol, copy.linked[part].tobytes(), is_captured=is_captured)
+            value = struct.pack("q", copy.linked_at + offset) if mirror.is_indirect else copy.linked[part].tobytes()
+            self._update(mirror.symbol, value, is_captured=is_captured)
+
+    def forget_what_was_sent(self) -> None:
+        """Has each mirror sent again, after a kernel may have written one through an array that views it."""
+        for mirror in self.mirrors:
+            self.on_device[mirror.symbol].sent = None
 
     def _update(self, symbol: str, value: bytes, *, is_captured: bool) -> None:
         variable = self.on_device[symbol]

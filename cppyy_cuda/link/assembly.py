@@ -5,12 +5,15 @@ kernel reaches. The final link rejects any undefined symbol, even one that is ne
 storage and the stub functions that this link has to be given.
 """
 
+from dataclasses import replace
+
 from cppyy_cuda import settings
 from cppyy_cuda.link.linked import Analysed, Linked
 from cppyy_cuda.link.passes import stack
 from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.link.passes.state import PtxCode
 from cppyy_cuda.link.program import FAILURE, FAILURE_SIZE, Parts, Program, Variables
+from cppyy_cuda.marshal.mirrors import cell_of
 from cppyy_cuda.ptx.symbol_graph import size_and_alignment
 
 
@@ -32,6 +35,9 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
     unused = [symbol for symbol in everywhere if symbol.name not in needed and symbol.name not in mirrors]
     storage = {symbol.name: size_and_alignment(symbol)[0] for symbol in unused if not symbol.is_function}
     storage |= {symbol.name: mirrors[symbol.name].size for symbol in linked.undefined if symbol.name in mirrors}
+    storage |= {cell_of(symbol): 8 for symbol in analysed.indirect}
+    storage |= {symbol: 1 for symbol, size in storage.items() if not size}  # An opaque handle's class has no size.
+    mirrors |= {symbol: replace(mirrors[symbol], is_indirect=True) for symbol in analysed.indirect}
     if FAILURE in reached or any(symbol.name == FAILURE for symbol in everywhere):
         storage[FAILURE] = FAILURE_SIZE
     unwritable = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}

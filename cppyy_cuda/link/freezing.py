@@ -48,6 +48,8 @@ def values_of(program: Program) -> dict[str, bytes]:
     for symbol, mirror in known.mirrors.items():
         if mirror.on_host.is_initialised:
             values[symbol] = ctypes.string_at(mirror.on_host.address, mirror.size)
+            if mirror.is_indirect:
+                raise CompileError(f"{mirror.name} cannot be frozen, since the code may reach past it. Capture a copy.")
             if _holds_an_address(mirror, values[symbol]):
                 raise CompileError(
                     f"{mirror.name} cannot be frozen, since it holds addresses. Pass its data as arrays."

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.needs import Argument, Captured, Need
+from cppyy_cuda.marshal import map_names
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import HostAddress
 from cppyy_cuda.nvrtc import symbols
@@ -52,9 +54,9 @@ class Kernel:
             need.symbol: Mirror(
                 need.symbol,
                 f"the captured {need.cls.name}",
-                need.cls.spelling,
+                map_names.of_class(need.cls),
                 HostAddress(proxies.instance_address(need.instance)),
-                need.cls.size,
+                need.cls.size or pointer_maps.size_of(need.cls.name),
                 is_whole=proxies.is_owned_by_python(need.instance),
                 keep_alive=need,
             )

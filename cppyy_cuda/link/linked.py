@@ -8,6 +8,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.passes import stack
@@ -15,7 +16,7 @@ from cppyy_cuda.link.passes.state import PtxCode
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.placement import Placement
 from cppyy_cuda.link.program import FAILURE, Variables
-from cppyy_cuda.marshal.image import Schema
+from cppyy_cuda.marshal.image import Schema, fills_its_storage
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
@@ -63,7 +64,7 @@ class Linked:
     def has_variables(self) -> bool:
         """Says whether the kernel reaches a global variable, other than the compiler's, the stops' and the stack's."""
         return any(
-            symbol.kind == "global"
+            symbol.kind in ("global", "const")
             and not symbol.is_compiler_constant
             and symbol.name not in (FAILURE, *stack.VARIABLES)
             for symbol in self.reached
@@ -95,6 +96,13 @@ class Analysed:
         """The undefined symbols that matter: those of virtual functions that are never called are left out."""
         live, of_checks = self.effects.live, self.linked.module.search([BASES_KERNEL])
         return [s for s in self.linked.undefined if live is None or s.name in live or s.name in of_checks]
+
+    @functools.cached_property
+    def indirect(self) -> frozenset[str]:
+        """The symbols of the captured instances that the kernel may reach past, and that may have more around them."""
+        captured = (mirror for symbol, mirror in self.linked.kernel.captured.items() if symbol in self.schemas)
+        indexed = (m for m in captured if not m.is_whole and m.symbol in self.effects.roots(Effect.INDEXED))
+        return frozenset(mirror.symbol for mirror in indexed if not fills_its_storage(mirror.root, pointer_maps))
 
     def thread_copies(self, variables: Variables) -> frozenset[str]:
         """Gives the `per_thread` variables that each thread gets a copy of. One that is only read needs none."""

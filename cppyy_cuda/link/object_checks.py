@@ -5,7 +5,7 @@ them to what the walk of the actual objects found. A `check_` function gives a m
 order. The others only word a message. A `label` is the user's name for an object or a pointer field.
 """
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.marshal.image import IN_ROOT
@@ -42,13 +42,43 @@ def check_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects,
             )
     elif field_keys := on_the_host(Effect.WRITTEN):
         return lost_write(field_keys[0].label)
-    if field_keys := on_the_host(Effect.STRAYED):
-        return (
-            f"The kernel follows a pointer that it finds behind {field_keys[0].label}, whose type does not have it, "
-            ""
-            f"so what that leads to cannot be copied. Give {field_keys[0].label} the type of what it points to."
-        )
-    return ""
+    # In memory of a known type such a word may be an address on the device, which only a launch can tell.
+    borrowed = {location.field_key for location in effects[Effect.STRAYED] if not location.is_owned}
+    strayed = [field_key for field_key in on_the_host(Effect.STRAYED) if field_key in borrowed]
+    return hidden_pointer(strayed[0].label) if strayed else ""
+
+
+def hidden_pointer(label: str) -> str:
+    """Words the refusal of a read through a host address that is kept where the type has no pointer."""
+    return (
+        f"The kernel follows a pointer that it finds behind {label}, whose type does not have it, so what that leads "
+        f"to cannot be copied. Give {label} the type of what it points to, and keep no address in an integer."
+    )
+
+
+def unknown_bounds(label: str) -> str:
+    """Words the refusal of an instance that the kernel may reach past, and that is in no known allocation."""
+    return (
+        f"The kernel indexes {label} or reaches past its end, and the bounds of the memory that it is in are not "
+        "known. Keep it in a variable or in memory from new or malloc, or pass a copy that Python owns."
+    )
+
+
+def keyed_by_addresses(label: str) -> str:
+    """Words the refusal of a container whose keys have a pointer that the kernel compares."""
+    return (
+        f"The keys of {label} hold a pointer that the kernel compares, and their order or hash may depend on an "
+        "address, which the device's copy does not keep. Use an index for the key."
+    )
+
+
+def followed_to_the_host(labels: Sequence[str]) -> str:
+    """Words the end of a kernel that has used a bad address, where these fields were known to perhaps have one."""
+    return (
+        f"The kernel stopped at an address that the device does not have. In an element of an array, "
+        f"{' or '.join(dict.fromkeys(labels))} points to host memory whose bounds are not known, so it was not "
+        "copied. Keep the data in a standard container or in memory from new or malloc."
+    )
 
 
 def check_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effects: Effects) -> str:

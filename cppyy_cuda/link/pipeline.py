@@ -38,7 +38,7 @@ from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.linked import Analysed, Linked
-from cppyy_cuda.link.passes import dead_frames, error_paths, host_code, per_thread, stack, stop_definitions
+from cppyy_cuda.link.passes import dead_frames, error_paths, host_code, indirect, per_thread, stack, stop_definitions
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.plan import Plan
@@ -74,7 +74,10 @@ PASSES_AFTER_LINK = (
     PtxPass("check-stack-depth", stack.insert_checks),
     PtxPass("define-stops", stop_definitions.append),  # This follows every pass that makes a stop.
 )
-PASSES_AFTER_CHECKS = (PtxPass("copy-per-thread-variables", per_thread.give_copies),)
+PASSES_AFTER_CHECKS = (
+    PtxPass("load-captured-addresses", indirect.load_addresses),
+    PtxPass("copy-per-thread-variables", per_thread.give_copies),
+)
 
 
 def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
@@ -217,7 +220,8 @@ def _place(analysed: Analysed) -> Analysed:
 def _assemble(analysed: Analysed, parts: Parts) -> Program:
     linked = analysed.linked
     with dump.stage("assemble"):
-        context = PassContext(linked.kernel, linked.target, linked.stopped, assembly.per_thread_sizes(analysed, parts))
+        sizes = assembly.per_thread_sizes(analysed, parts)
+        context = PassContext(linked.kernel, linked.target, linked.stopped, sizes, analysed.indirect)
         return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))
 
 

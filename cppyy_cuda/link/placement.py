@@ -35,14 +35,15 @@ def best(arguments: Sequence[Argument], effects: Effects) -> Placement:
     """Gives the placement that the effects of the first link call for.
 
     A writable argument stays, and any other that may be changed is copied. Of those that are only read, a small one is
-    quickest as a copy, which can live in registers, unless it is indexed or its address is compared.
+    quickest as a copy, which can live in registers, unless the kernel has a use for its address that a copy spoils.
     """
     writable = {argument.name for argument in arguments if argument.is_writable}
     names = {argument.name for argument in arguments} - writable
     changed = names & effects.roots(Effect.WRITTEN)
     perhaps_changed = names & effects.roots(Effect.PERHAPS_WRITTEN) | changed | names - first(arguments).in_place
     large = {argument.name for argument in arguments if not argument.word_count}
-    staying = (large | names & effects.roots(Effect.INDEXED, Effect.COMPARED)) - perhaps_changed | writable
+    addressed = effects.roots(Effect.INDEXED, Effect.COMPARED, Effect.GLOBAL, Effect.STRAYED)
+    staying = (large | names & addressed) - perhaps_changed | writable
     with_atomics = names & effects.roots(Effect.ATOMIC)
     return Placement(*map(frozenset, (staying, changed, perhaps_changed, with_atomics)))
 

@@ -58,6 +58,8 @@ def _of_variables(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
             f"cppyy_cuda.configure(per_thread=[{names[symbol]!r}]) gives each thread a copy. Each starts from the same "
             "value, so all would get the same numbers from a random generator.",
         )
+    for symbol in sorted(analysed.indirect) if linked.kernel.has_other_code else ():
+        yield Violation(f"The kernel indexes {names[symbol]} and has files in link=. Pass the object as an argument.")
     for symbol, mirror in mirrors.items():
         # Only a launch can tell a pointer to another `__device__` variable from one to host memory.
         copied = set() if mirror.is_on_device else analysed.schemas[symbol].copied

@@ -52,7 +52,7 @@ class Container:
             raise LookupError(member)
         return offset
 
-    def node(self, value: str, links: list[PointerKind], first: int = 0, size: int = 0) -> str:
+    def node(self, value: str, links: list[PointerKind], first: int = 0, size: int = 0, key: str = "") -> str:
         """Names the map of a node, which has its links from the offset `first` on, and then a value."""
         name, held = f"a node of {self.name}", self.pointer_map_of(value)
         if not held.size:
@@ -60,7 +60,8 @@ class Container:
         fields = [PointerField(kind, first + 8 * i, name) for i, kind in enumerate(links)]
         offset, align = rounded_up(first + 8 * len(links), held.align), max(held.align, 8)
         fields.append(PointerField(PointerKind.INLINE, offset, value, count=1))
-        return self.invent(PointerMap(name, size or rounded_up(offset + held.size, align), align, tuple(fields)))
+        size = size or rounded_up(offset + held.size, align)
+        return self.invent(PointerMap(name, size, align, tuple(fields), key_type=key))
 
     @property
     def is_keyed_by_address(self) -> bool:
@@ -98,10 +99,8 @@ def _forward_list(chain: Container) -> list[PointerField]:
 
 def _tree(tree: Container) -> list[PointerField]:
     """A node has its colour, its parent and two children. The header has the root, and the first and last nodes."""
-    header, node = (
-        tree.at("_M_header"),
-        tree.node(tree.arguments[1], [PointerKind.INNER, PointerKind.OWNER, PointerKind.OWNER], first=8),
-    )
+    links = [PointerKind.INNER, PointerKind.OWNER, PointerKind.OWNER]
+    header, node = tree.at("_M_header"), tree.node(tree.arguments[1], links, first=8, key=tree.arguments[0])
     kinds = (
         [PointerKind.KEYED] * 3
         if tree.is_keyed_by_address
@@ -112,7 +111,7 @@ def _tree(tree: Container) -> list[PointerField]:
 
 def _hash_table(table: Container) -> list[PointerField]:
     size = table.pointer_map_of(f"{table.name}::__node_type").size  # A node may end with its hash.
-    node = table.node(table.arguments[1], [PointerKind.OWNER], size=size)
+    node = table.node(table.arguments[1], [PointerKind.OWNER], size=size, key=table.arguments[0])
     bucket = table.invent(PointerMap(f"a bucket of {table.name}", 8, 8, (PointerField(PointerKind.INNER, 0, node),)))
     return [
         PointerField(PointerKind.COUNTED, table.at("_M_buckets"), bucket, other=table.at("_M_bucket_count")),

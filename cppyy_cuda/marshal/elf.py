@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _SYMBOL = np.dtype("u4,u1,u1,u2,u8,u8")  # Elf64_Sym
 _RELOCATION = np.dtype("u8,u4,u4,i8")  # Elf64_Rela
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
-_STT_OBJECT, _STT_FUNC, _STT_FILE, _STB_LOCAL = 1, 2, 4, 0
+_STT_OBJECT, _STT_FUNC, _STT_FILE, _STT_GNU_IFUNC, _STB_LOCAL = 1, 2, 4, 10, 0
 _R_X86_64_64, _R_X86_64_RELATIVE = 1, 8
 
 
@@ -88,6 +88,11 @@ class SharedLibrary:
     def functions(self) -> list[ElfSymbol]:
         """Gives the functions that have a symbol and a size, in the order of their addresses."""
         return self._symbols(_STT_FUNC)
+
+    @functools.cached_property
+    def indirect_functions(self) -> list[ElfSymbol]:
+        """Gives the functions of which the loader chooses a version. Each has the address of the code that chooses."""
+        return self._symbols(_STT_GNU_IFUNC)
 
     def _symbols(self, kind: int) -> list[ElfSymbol]:
         symbols, file, files = set(), "", Counter[str]()

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cppyy_cuda.marshal import loader
+from cppyy_cuda.marshal import elf, loader
 from cppyy_cuda.marshal.host_program import HostProgram
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import linker_symbols, probe
@@ -50,8 +50,22 @@ def _named(address: int, pointer_type: str, program: HostProgram, generation: in
 
 def _symbols_at(address: int, program: HostProgram) -> Iterable[str]:
     if place := loader.look_up(address):
-        return [place.symbol] if place.symbol else []
+        return _names_in_libm(address, place) or [place.symbol] * bool(place.symbol)
     return (symbol for symbol in program.function_symbols() if _address_of(symbol, generation(program)) == address)
+
+
+def _names_in_libm(address: int, place: loader.LoadedAddress) -> list[str]:
+    """Gives the names of a function of the math library, the standard one first, or none for any other function.
+
+    The loader's own answer will not do: it is an alias such as `sqrtf64`, or missing where the library has chosen
+    one of several versions for this processor.
+    """
+    is_in_libm = place.base == loader.base_of("libm.so.6")
+    library = elf.library_around(address) if is_in_libm else None
+    if library is None:
+        return []
+    names = {symbol.name for symbol in (*library.functions, *library.indirect_functions)}
+    return sorted((name for name in names if library.address_of(name) == address), key=lambda name: (len(name), name))
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -9,6 +9,7 @@ A traversal also notes the dynamic types and the functions that it meets. A kern
 an object's `Schema`, which is a part of its Numba type.
 """
 
+import bisect
 import ctypes
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -73,6 +74,8 @@ class Findings(NamedTuple):
     copied: frozenset[FieldKey]  # These point to host memory that is in the image.
     unfollowed: frozenset[FieldKey]  # These point to memory that cannot be copied, mostly as its bounds are unknown.
     between_variables: frozenset[FieldKey]  # These point to where one variable ends and the next begins.
+    with_addresses: frozenset[FieldKey]  # Some word behind these is a host address. Only `STRAYS` has that looked for.
+    doubtful: frozenset[FieldKey]  # These are as `unfollowed`, but only in elements that may be uninitialised memory.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -100,11 +103,13 @@ def _findings(*tables: bytes) -> Findings:
         copied=having(walker.COPIED),
         unfollowed=having(walker.UNFOLLOWED),
         between_variables=having(walker.BETWEEN_VARIABLES),
+        with_addresses=having(walker.HAS_ADDRESSES),
+        doubtful=having(walker.DOUBTFUL),
     )
 
 
 def _every_use(field_key: FieldKey) -> int:
-    return walker.READS | walker.INDEXES
+    return walker.READS | walker.INDEXES | walker.STRAYS
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,15 @@ class Destination:
         variables = sorted((storage.start, storage.end, address) for storage, address in self.variables.items())
         vtables = [(walker.map_numbers(name), *entry) for name in self.vtables for entry in self.vtables[name].items()]
         return tuple(walker.words(*(value for row in table for value in row)) for table in (variables, vtables))
+
+
+class Block(NamedTuple):
+    """Host memory that an image has in one piece. `shift` takes an address in it to an offset in its segment."""
+
+    start: int
+    end: int
+    is_linked: bool
+    shift: int
 
 
 class Segments(NamedTuple):
@@ -195,6 +209,17 @@ class Image:
         assert self._sizes
         return walker.rows(self.tables.blocks, 6)[:, :2]
 
+    def block_overlapping(self, start: int, end: int) -> Block | None:
+        """Gives the first block that has some of the host's memory from `start` to `end`, if any has."""
+        assert self._sizes
+        address, size = self.tables.blocks
+        blocks = (_Word * 6 * (size // 48)).from_address(address)
+        at = bisect.bisect_right(blocks, start, key=lambda block: block[1])
+        if at == len(blocks) or blocks[at][0] >= end:
+            return None
+        first, last, _, is_linked, _, shift = blocks[at]
+        return Block(first, last, bool(is_linked), shift)
+
     def is_laid_out_like(self, other: "Image") -> bool:
         """Says whether a later traversal has found the same pointers, to the same blocks."""
         ours, theirs = (walker.rows(image.tables.pointers, 8)[:, :3] for image in (self, other))
@@ -264,14 +289,30 @@ def _schema(type_name: str, label: str, findings: Findings, program: HostProgram
     )
 
 
-def schema_of(root: Root, maps: PointerMaps) -> Schema:
-    """Gives the schema of a host object, traversing no more of it than that takes."""
+def fills_its_storage(root: Root, maps: PointerMaps) -> bool:
+    """Says whether an object is known to be all of the variable or allocation that it is in."""
+    image = Image([root], maps, lambda field_key: walker.READS if field_key.is_of_a_root else 0)
+    return not image.findings.unfollowed and image.blocks().tolist() == [[root.address, root.address + root.size]]
+
+
+def schema_of(root: Root, maps: PointerMaps, *, may_be_an_element: bool = True) -> Schema:
+    """Gives the schema of a host object, traversing no more of it than that takes.
+
+    Unless the root is whole, it `may_be_an_element` of an array, whose other elements then count too.
+    """
+    if not maps.has_pointers(root.type_name):
+        return Schema(root.type_name, root.label)
+    # The elements after a polymorphic object are of its own class, and finding their bounds takes a while.
+    may_be_an_array = may_be_an_element and not (root.is_whole or maps.pointer_map_of(root.type_name).vtable_key)
+    neighbours_matter = may_be_an_array and maps.may_lead_to_code(root.type_name)
     # A small object of all zeros leads nowhere. Seeing that here spares a first kernel the build of the walk.
-    if not maps.has_pointers(root.type_name) or root.size <= 64 and not any(ctypes.string_at(root.address, root.size)):
+    if root.size <= 64 and not neighbours_matter and not any(ctypes.string_at(root.address, root.size)):
         return Schema(root.type_name, root.label)
 
     def interest(field_key: FieldKey) -> int:
         """An array's other elements matter to a schema only for their classes and functions."""
+        if field_key.is_of_a_root and not neighbours_matter:
+            return 0
         return walker.READS | walker.INDEXES if maps.may_lead_to_code(field_key.target) else walker.READS
 
     return Image([root], maps, interest).schema()

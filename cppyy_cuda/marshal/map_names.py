@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from cppyy_cuda.marshal.pointer_fields import ANY_FUNCTION, PointerField, PointerKind, PointerMap
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import linker_symbols
-from cppyy_cuda.reflect.types import Array, Pointer, Type
+from cppyy_cuda.reflect.types import Array, Class, Pointer, Type
 
 ANONYMOUS = "(anonymous namespace)::"  # This stays in the name of a library's class, which Cling cannot have.
 _OPAQUE = re.compile(r"(\d+) bytes with pointers at \[(.*)\], to functions at \[(.*)\]")
@@ -23,6 +23,11 @@ def name_of(ctype: Type) -> str:
     if isinstance(ctype, Pointer):
         return f"cppyy_cuda::Type<{name_of(ctype.to)}>*"
     return without_anonymous(ctype.name)
+
+
+def of_class(cls: Class) -> str:
+    """Gives the name of an instance's map. A class that is only declared goes by its own, which a source may define."""
+    return cls.spelling if cls.size else without_anonymous(cls.name)
 
 
 def without_anonymous(name: str) -> str:

@@ -33,6 +33,7 @@ class Mirror:
     is_whole: bool = True  # It is known to be no part of a larger object.
     has_initialiser: bool = False  # The device can initialise it, for as long as the host has not.
     keep_alive: object = None  # This is set for an instance that a kernel has captured.
+    is_indirect: bool = False  # Its value is in an image, and the device has that address in the variable `cell_of` it.
 
     @property
     def root(self) -> Root:
@@ -48,7 +49,12 @@ class Mirror:
         """Walks the host's value. A static that has not been initialised yet leads nowhere."""
         if not self.on_host.is_initialised:
             return image.Schema(self.type_name, self.name)
-        return image.schema_of(self.root, maps)
+        return image.schema_of(self.root, maps, may_be_an_element=not self.is_whole)
+
+
+def cell_of(symbol: str) -> str:
+    """Gives the symbol of the variable that has the address of an indirect mirror."""
+    return f"{symbol}_at"
 
 
 def known_to_cling(symbol: str) -> Mirror | None:

@@ -78,6 +78,7 @@ class PointerMap:
     vtable_key: str = ""  # This is set for a class with vtable pointers, and is the same under each of its names.
     is_invented: bool = False  # Cling does not know the name, as with "a node of std::list<int>".
     source_file: str = ""  # This defines the class, if Cling has no definition of it.
+    key_type: str = ""  # For a node of an associative container, this names the map of its key.
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,10 @@ from cppyy_cuda.reflect.session import session
 # The interest in a pointer field has these bits. The kernel compares its pointers, reads through them, or indexes them.
 COMPARES, READS, INDEXES = 1, 2, 4
 _MAY_RECUR = 8
-COPIED, UNFOLLOWED, BETWEEN_VARIABLES = 1, 2, 4  # These say what the walk found behind a field. See `image.Findings`.
+STRAYS = 16  # It takes a number that is behind them for an address.
+# These say what the walk found behind a field. See `image.Findings`.
+COPIED, UNFOLLOWED, BETWEEN_VARIABLES, HAS_ADDRESSES, DOUBTFUL = 1, 2, 4, 8, 16
+_ROOT_PREFIX = "the pointer to "
 _SOURCE = Path(__file__).parent / "headers" / "image.cpp"
 _OPTIONS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
 _Word = ctypes.c_long
@@ -46,6 +49,16 @@ class FieldKey(NamedTuple):
     label: str
     target: str
 
+    @property
+    def is_of_a_root(self) -> bool:
+        """Says whether it comes from `key_of_root`."""
+        return self.label.startswith(_ROOT_PREFIX)
+
+
+def key_of_root(label: str, type_name: str) -> FieldKey:
+    """Gives the key of the pointer by which a kernel gets a root. An interest in it brings what is around the root."""
+    return FieldKey(_ROOT_PREFIX + label, type_name)
+
 
 class Root(NamedTuple):
     """An object that a walk starts from. It `is_whole` if it is known to be no part of a larger one."""
@@ -55,6 +68,11 @@ class Root(NamedTuple):
     size: int
     label: str  # This is for messages.
     is_whole: bool = False
+
+    @property
+    def field_key(self) -> FieldKey:
+        """Gives the key of the pointer to it."""
+        return key_of_root(self.label, self.type_name)
 
 
 class Tables(NamedTuple):
@@ -222,6 +240,11 @@ def _look_for_the_driver() -> None:
             return
 
 
+def _record_of(root: Root) -> tuple[int, ...]:
+    label, key_label = label_numbers(root.label), label_numbers(_ROOT_PREFIX + root.label)
+    return root.address, root.size, map_numbers(root.type_name), label, root.is_whole, key_label
+
+
 class Traversal:
     """One traversal's results. They stay in the library's memory for as long as this object lives.
 
@@ -247,8 +270,7 @@ class Traversal:
         with session.lock:
             _look_for_the_driver()
             _current.maps, _current.interest, _current.variables, _current.error = maps, interest, variables, None
-            fields = [(r.address, r.size, map_numbers(r.type_name), label_numbers(r.label), r.is_whole) for r in roots]
-            given = words(*(value for root in fields for value in root))
+            given = words(*(value for root in roots for value in _record_of(root)))
             address = library().image_walk(_questions, given, _Word(len(roots)), _Word(follow_raw))
             error = _current.error
         self._as_parameter_ = ctypes.c_void_p(address)

@@ -9,7 +9,7 @@ and the object graphs of its instances.
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +21,7 @@ from cppyy_cuda.jit.backends.numba_cuda import kernels
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
 from cppyy_cuda.launch import arguments, driver
+from cppyy_cuda.launch.host_arrays import ViewedArray
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.runtime import Given, Loaded
 from cppyy_cuda.link.program import Program
@@ -103,13 +104,15 @@ class _Launcher:
         stream: "Stream | int" = 0,
         sharedmem: int = 0,
     ) -> None:
-        def start(parameters: list[list[int]]) -> None:
+        def start(parameters: list[list[int]], viewed: Sequence[ViewedArray]) -> None:
             self._current.parameters = iter(parameters)
-            self._numbas_launch(args, griddim, blockdim, stream, sharedmem)
+            views = {id(each.array): cuda.as_cuda_array(each, sync=False) for each in viewed}
+            self._numbas_launch(_replaced(args, views) if views else args, griddim, blockdim, stream, sharedmem)
 
         loaded, handle = self._load(), kernels.stream_handle(stream)
         waits = loaded.program.reports_failure and _is_copied_back(args, handle)
-        loaded.launch(list(_instances(self._argument_types, args)), handle, start, waits_anyway=waits)
+        given = list(_instances(self._argument_types, args))
+        loaded.launch(given, list(_host_arrays(args)), handle, start, waits_anyway=waits)
 
     def launch_without_state(
         self,
@@ -143,6 +146,19 @@ def _is_copied_back(args: Sequence[object], stream: int) -> bool:
         elif _is_copied_back(value if isinstance(value, tuple) else [value.value], stream):
             return True
     return False
+
+
+def _host_arrays(args: Sequence[object]) -> Iterator[np.ndarray]:
+    """Gives the arrays among the arguments that Numba would copy to the device, with those inside tuples."""
+    for value in args:
+        if isinstance(value, np.ndarray) and not hasattr(value, "__cuda_array_interface__"):
+            yield value
+        elif isinstance(value, tuple):
+            yield from _host_arrays(value)
+
+
+def _replaced(args: Sequence[object], by_identity: Mapping[int, object]) -> tuple[object, ...]:
+    return tuple(_replaced(v, by_identity) if isinstance(v, tuple) else by_identity.get(id(v), v) for v in args)
 
 
 def _given(ty: InstanceType, value: object) -> Given:

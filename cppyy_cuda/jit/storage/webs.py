@@ -153,6 +153,8 @@ class Web:
         """Says whether keeping the web's objects by value has the same meaning as keeping them in place."""
         return (
             not self._has_a_foreign_source()
+            # Arguments alone are better chosen by address: the link sees what is done to one only where it stays.
+            and not all(isinstance(action_of(site.statement), Adopt) for site in self.sites)
             and all(_can_move(site, self.flow) for site in self.sites)
             and not any(map(self._overwrites_a_referenced_cell, self.definitions))
             and not any(map(self._writes_one_object_at_two_addresses, self._uses_of_aliased_cells()))

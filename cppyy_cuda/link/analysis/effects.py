@@ -39,6 +39,7 @@ class Effect(Enum):
     PERHAPS_WRITTEN = auto()  # A write can be neither shown nor ruled out.
     REWIRED = auto()  # One of its pointers is set, or it is freed.
     ATOMIC = auto()  # An atomic operation's address is known to point to it.
+    GLOBAL = auto()  # An instruction that works only on global memory may access it, as `__ldg` and atomics do.
     COUNTED = auto()  # It is a shared_ptr's counter, and the kernel may copy or drop such a pointer.
 
 
@@ -78,4 +79,15 @@ class Effects:
         interests = dict.fromkeys(self.field_keys(Effect.COMPARED), walker.COMPARES)
         interests |= dict.fromkeys(self.field_keys(Effect.READ), walker.READS)
         arrays = self.field_keys(Effect.INDEXED) - self.field_keys(Effect.PUNNED)
-        return interests | dict.fromkeys(arrays, walker.READS | walker.INDEXES)
+        interests |= dict.fromkeys(arrays, walker.READS | walker.INDEXES)
+        for field_key in self.field_keys(Effect.STRAYED):
+            interests[field_key] |= walker.STRAYS
+        return interests
+
+    def interest_in_root(self, root: str) -> int:
+        """Gives the walker's flags for the pointer to a variable or an argument. With `READS`, it may reach past it."""
+        location = AbstractLocation(root)
+        interest = walker.STRAYS if location in self[Effect.STRAYED] else 0
+        if location in self[Effect.INDEXED]:
+            interest |= walker.READS if location in self[Effect.PUNNED] else walker.READS | walker.INDEXES
+        return interest

@@ -40,6 +40,7 @@ from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, AddressTable
 
 _UNWATCHED = "cppyy_cuda_unwatched"  # statics.h passes a static through a register of this name to initialise it.
 _OTHER_SPACES = ("local", "shared", "param")
+_CACHE_HINTS = frozenset({"nc", "ca", "cg", "cs", "lu", "cv"})  # `__ldg` and its like name global memory themselves.
 _ONLY_READING = ("prefetch", "prefetchu", "ldmatrix")
 
 
@@ -433,16 +434,16 @@ class _Function:
         sources = [(lane, name) for operand in others for lane, name in enumerate(operand.names or ["_"])]
         # A loop that copies an object with pointers moves bytes, whole words or vectors.
         may_be_partial = len(destinations) > 1 or width == 1 or (width >= 8 and not instruction.is_float)
+        is_atomic = instruction.opcode in ("atom", "red")
+        needs_global_memory = is_atomic or not _CACHE_HINTS.isdisjoint(instruction.modifiers)
 
         def access(target: PointsToTarget) -> None:
             if isinstance(target.region, Shared) and instruction.space in _OTHER_SPACES:
                 return
-            if (
-                isinstance(target.region, Shared)
-                and instruction.opcode in ("atom", "red")
-                and target.uncertainty is Uncertainty.NONE
-            ):
-                self.program.effects[Effect.ATOMIC].add(target.region.location)
+            if isinstance(target.region, Shared) and needs_global_memory:
+                self.program.effects[Effect.GLOBAL].add(target.region.location)
+                if is_atomic and target.uncertainty is Uncertainty.NONE:
+                    self.program.effects[Effect.ATOMIC].add(target.region.location)
             is_number = len(destinations) == 1 and (instruction.is_float or width in (2, 4))
             for lane, name in enumerate(destinations):
                 place, destination = target.moved(offset + lane * width), self._value(name)

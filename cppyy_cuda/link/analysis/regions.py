@@ -41,7 +41,7 @@ class Shared(Region):
 
 @dataclass(eq=False, kw_only=True)
 class Stray(Region):
-    """What a word points to that was loaded from behind a raw pointer, at an offset where the type has no pointer.
+    """What a word points to that was loaded from host memory, at an offset where the type has no pointer.
 
     The word may be a number. If the kernel uses it as an address, the launch cannot have copied what it points to.
     """
@@ -68,11 +68,12 @@ class HostMemory:
     def pointer_words_at(self, region: Shared, offset: int, stride: int, width: int) -> Iterator[PointerWord]:
         """Gives the pointers of the region's type that an access of `width` bytes may overlap.
 
-        Behind a pointer there may be an array, so there the type repeats.
+        Behind a pointer there may be an array, so there the type repeats. So it does past the ends of a root.
         """
         assert region.type_name is not None
-        if region.location.field_key != IN_ROOT:
-            stride = math.gcd(stride, pointer_maps.pointer_map_of(region.type_name).size)
+        size = pointer_maps.pointer_map_of(region.type_name).size
+        if region.location.field_key != IN_ROOT or not 0 <= offset < size:
+            stride = math.gcd(stride, size)
         for word in pointer_maps.pointer_words(region.type_name):
             step, distance = math.gcd(stride, word.stride), word.offset + 7 - offset
             if 0 <= (distance % step if step else distance) < width + 7:
@@ -82,7 +83,7 @@ class HostMemory:
     def is_exact(region: Shared, stride: int) -> bool:
         """Says whether an access with this stride is at one place in each element."""
         size = pointer_maps.pointer_map_of(region.type_name or "void").size
-        return stride == 0 or (region.location.field_key != IN_ROOT and size > 0 and stride % size == 0)
+        return stride == 0 or (size > 0 and stride % size == 0)
 
     def load(self, region: Shared, offset: int, stride: int, width: int) -> PointsToSet:
         """Gives the set of what the host may have put at this place."""
@@ -98,7 +99,7 @@ class HostMemory:
                     value,
                     Uncertainty.PARTIAL if width < 8 else Uncertainty.NONE if is_sure else Uncertainty.SOME,
                 )
-            if not words and width == 8 and region.location.field_key != IN_ROOT and not region.location.is_owned:
+            if not words and width == 8:
                 stray = self._strays.setdefault(region.location, Stray(source=region.location))
                 self.solver.add(value, PointsToTarget(stray, Uncertainty.NONE))
         return self._loads[key]

@@ -41,3 +41,4 @@ class PassContext:
     # Each thread is to have a copy of these variables, which is known only after the checks. Each has its size, or 0
     # if its definition in the PTX tells.
     per_thread_sizes: Mapping[str, int] = field(default_factory=dict)
+    indirect: frozenset[str] = frozenset()  # These captured instances are reached through cells: see indirect.py.

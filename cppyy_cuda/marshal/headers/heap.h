@@ -74,6 +74,7 @@ class Memory {
     struct Mapping {
         Span span;
         bool is_anonymous, is_writable, is_code, is_heap;
+        bool may_be_allocated() const { return is_anonymous && is_writable && !is_code; }
     };
 
     std::vector<Mapping> mappings;
@@ -96,10 +97,17 @@ class Memory {
             std::sscanf(line, "%lx-%lx %4s %*s %*s %*s %n", &span.start, &span.end, rights, &name_at);
             const char* name = line + name_at;
             // Reading a device's mapping can fault, although it says that it may be read.
-            if (rights[0] != 'r' || !std::strncmp(name, "/dev/", 5) || !std::strncmp(name, "[v", 2)) continue;
+            bool is_shared_memory = !std::strncmp(name, "/dev/zero", 9) || !std::strncmp(name, "/dev/shm/", 9);
+            bool is_a_device = !std::strncmp(name, "/dev/", 5) && !is_shared_memory;
+            if (rights[0] != 'r' || is_a_device || !std::strncmp(name, "[v", 2)) continue;
             bool is_anonymous = !*name || !std::strncmp(name, "[anon", 5);
-            readable.push_back(
-                {span, is_anonymous, rights[1] == 'w', rights[2] == 'x', !std::strncmp(name, "[heap]", 6)});
+            Mapping next = {span, is_anonymous, rights[1] == 'w', rights[2] == 'x', !std::strncmp(name, "[heap]", 6)};
+            // `madvise` splits an allocation's mapping, and NumPy calls that for each large array.
+            Mapping* last = readable.empty() ? nullptr : &readable.back();
+            if (last && last->span.end == span.start && last->may_be_allocated() && next.may_be_allocated())
+                last->span.end = span.end;
+            else
+                readable.push_back(next);
         }
         std::free(line);
         if (file) std::fclose(file);
@@ -185,12 +193,14 @@ class Memory {
         return current.holds(address) ? current : Span();
     }
 
-    // A large allocation is a mapping of its own, which the kernel shows as one with its neighbours.
+    // A large allocation is a mapping of its own, which the kernel shows as one with its neighbours. Since glibc
+    // 2.43 its chunk is one header short of whole pages, and the first word says whether those are huge pages.
     Span mapped_chunk(Word address, Span mapping) {
         Word& at = searched_up_to.try_emplace(mapping.start, mapping.start).first->second;
         while (at < address) {
-            Word size = size_of(at);
-            bool is_chunk = word_at(at) == 0 && word_at(at + 8) % PAGE == MAPPED && size > 0 && is_readable(at, size);
+            Word size = size_of(at) + (size_of(at) & HEADER);
+            bool is_chunk = !(word_at(at) & ~1) && (word_at(at + 8) & 7) == MAPPED && size > 0 && size % PAGE == 0 &&
+                            is_readable(at, size);
             if (is_chunk) mapped_chunks[at + size] = {at + HEADER, at + size};
             at += is_chunk ? size : PAGE;
         }

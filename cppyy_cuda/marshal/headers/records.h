@@ -40,15 +40,16 @@ struct PointerMap {
     const PointerField* fields;
 };
 
-// An object that the walk starts from. It `is_whole` if it is known to be no part of a larger one.
+// An object that the walk starts from. It `is_whole` if it is known to be no part of a larger one. The
+// pointer by which the kernel gets it has a key like any other, with `key_label`.
 struct Root {
-    Word address, size, map_number, label, is_whole;
+    Word address, size, map_number, label, is_whole, key_label;
 };
 
 // What a kernel does with the pointers of a field.
-enum Interest : Word { COMPARES = 1, READS = 2, INDEXES = 4, MAY_RECUR = 8 };
+enum Interest : Word { COMPARES = 1, READS = 2, INDEXES = 4, MAY_RECUR = 8, STRAYS = 16, WRITES = 32 };
 // What the walk found behind them.
-enum Finding : Word { COPIED = 1, UNFOLLOWED = 2, BETWEEN_VARIABLES = 4 };
+enum Finding : Word { COPIED = 1, UNFOLLOWED = 2, BETWEEN_VARIABLES = 4, HAS_ADDRESSES = 8, DOUBTFUL = 16 };
 
 // One pointer field, in all the objects that have it.
 struct FieldKey {

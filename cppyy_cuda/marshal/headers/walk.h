@@ -3,7 +3,8 @@
 // Roots come in, and a `Graph` goes out: the extents of memory to copy, and every pointer between them. A work list has
 // the objects yet to be visited, and each type's pointer map says which of their words to follow. An owning pointer
 // tells the size of what it points to. A raw one does not, so it brings the whole allocation or variable around it.
-// Where the kernel indexes a raw pointer, the rest of that memory is guessed to be an array of the same type.
+// Where the kernel indexes a raw pointer, the rest of that memory is guessed to be an array of the same type. A root
+// that the kernel indexes is treated as such a pointer, unless it is known to be whole.
 //
 // A pointer that cannot be followed is no error here. Its key is marked UNFOLLOWED, and the launch is refused if the
 // kernel reads through it.
@@ -40,6 +41,8 @@ class Walk {
             graph.extents[extent].is_linked = true;
             pending.push_back({root.address, root.map_number, 1, extent, root.label, -1, -1, true});
         }
+        if (follows_raw)
+            for (const Root& root : roots) add_surroundings(root);
         while (!pending.empty() || !raw_pointers.empty()) {
             // These wait, as it helps to know the vectors that they may point into.
             if (pending.empty()) {
@@ -58,6 +61,7 @@ class Walk {
             }
         }
         settle_strays();
+        for (const Pointer& pointer : graph.pointers) look_for_addresses(pointer.key, span_of(pointer.extent));
         find_incoming_pointers();
         graph.dynamic_types.assign(dynamic_types.begin(), dynamic_types.end());
         graph.callees.assign(callees.begin(), callees.end());
@@ -82,6 +86,7 @@ class Walk {
         }
     };
     static constexpr Word COUNTER_SIZE = 16, MOST_ALIGNMENT = 256, RECENT = 32;
+    static constexpr Word MOST_SCANNED = 1 << 16, MOST_BIAS = 1 << 20;
     static constexpr Word POOL = 4096;  // An allocation of this size may hold objects at any offset.
 
     const Questions& ask;
@@ -170,10 +175,58 @@ class Walk {
         pending.push_back({address, number, count, extent, label, key, holder.guess, is_owned});
     }
 
-    // Notes a pointer that cannot be followed. One in an element that was only guessed may well be uninitialised, and
-    // does not count. If a kernel does follow that one, it faults.
+    Span span_of(Word extent) const { return {graph.extents[extent].start, graph.extents[extent].end}; }
+
+    // Brings the allocation or variable around a root that the kernel indexes, and guesses that it is an array.
+    void add_surroundings(const Root& root) {
+        Word key = key_of(root.key_label, root.map_number), interest = graph.keys[key].interest;
+        Span span = {root.address, root.address + root.size};
+        if (!root.is_whole && interest & READS) {
+            Span around = bounds_of(root.address, root.map_number, false).span;
+            if (around.holds(root.address, root.size)) {
+                const PointerMap& element = map_of(root.map_number);
+                Word extent = raw_extent(around, element.align);
+                auto guess = [&](Word first, Word count) {
+                    pending.push_back({first, root.map_number, count, extent, root.label, -1, key, false});
+                };
+                if (interest & INDEXES && element.field_count) {
+                    Word before = (span.start - around.start) / element.size;
+                    guess(span.start - before * element.size, before);
+                    guess(span.end, (around.end - span.end) / element.size);
+                }
+                span.end = around.end;
+            } else {
+                graph.keys[key].findings |= UNFOLLOWED;
+            }
+        }
+        look_for_addresses(key, span);
+    }
+
+    // Where the kernel takes a number for an address, that is right only if it is the device's. A tag may be in its
+    // highest bits.
+    void look_for_addresses(Word key, Span span) {
+        FieldKey& field = graph.keys[key];
+        if (!(field.interest & STRAYS)) return;
+        span.end = std::min(span.end, span.start + MOST_SCANNED);
+        for (Word at = (span.start + 7) & -8; span.holds(at, 8) && !(field.findings & HAS_ADDRESSES); at += 8) {
+            Word value = word_at(at) & ((1L << 48) - 1);
+            if (value >> 16 && is_on_host(value)) field.findings |= HAS_ADDRESSES;
+        }
+    }
+
+    bool is_on_host(Word address) { return memory.is_readable(address, 1) && !is_on_device(address); }
+
+    // Says whether a word in a guessed element is more likely to be a pointer than what freed memory has left behind.
+    bool is_alive(Word address) {
+        return is_on_host(address) && (!memory.is_in_main_heap(address) || memory.allocation_around(address));
+    }
+
+    // Notes a pointer that cannot be followed. One in an element that was only guessed may well be uninitialised, so
+    // it is at most DOUBTFUL.
     void give_up(const Visit& holder, Word key, Word at = 0) {
         if (holder.guess < 0) graph.keys[key].findings |= UNFOLLOWED;
+        if (holder.guess >= 0 && at && !(graph.keys[key].findings & DOUBTFUL) && is_alive(word_at(at)))
+            graph.keys[key].findings |= DOUBTFUL;
         // A pickle cannot do without any pointer, so it is told of each.
         if (!follows_raw) graph.patches.push_back({at ? RAW : UNSURE, at, holder.extent, key, -1});
     }
@@ -209,6 +262,7 @@ class Walk {
             Word at = address + field.offset, label = field.label ? field.label : visit.label;
             if (field.kind == VTABLES) {
                 if (!visit.is_owned && !class_at(at)) return;
+                if (visit.guess >= 0 && map_of(class_at(at)).vtable_key != map_of(field.target).vtable_key) return;
                 add_patch(visit, VTABLES, at, visit.extent, field.target);
                 add_dynamic_type({visit.key, field.target, -1, true, visit.is_owned});
             } else if (field.kind == HEAD) {
@@ -244,9 +298,11 @@ class Walk {
             case COUNTER: return follow_counter(holder, at, key);
             case RAW: return raw_pointers.push_back({holder, at, key});
             case INNER: return add_stray(holder, INNER, at, key);
-            case KEYED: return give_up(holder, key);
+            case KEYED:
             case UNSURE:
-                if (memory.is_readable(value, 1) && !is_on_device(value)) give_up(holder, key);
+                // No value of such a field can be followed, so one in a guessed element counts too.
+                if (holder.guess >= 0 ? is_alive(value) : field.kind == KEYED || is_on_host(value))
+                    give_up({.extent = holder.extent, .guess = -1}, key);
                 return;
             default:
                 // An odd value is the place of a virtual function in the vtable, which is the same on the device.
@@ -446,6 +502,7 @@ class Walk {
         }
         Bounds bounds =
             follows_raw ? bounds_of(value, number, holder.guess >= 0 && map_of(number).field_count) : Bounds();
+        if (follows_raw && holder.guess < 0) bounds.span = with_siblings(holder, at, key, bounds.span);
         if (!bounds.span) return add_stray(holder, RAW, at, key);
 
         graph.keys[key].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_ambiguous ? BETWEEN_VARIABLES : 0);
@@ -459,9 +516,27 @@ class Walk {
             if (object.map_number && objects.holds(object.address, map_of(object.map_number).size))
                 enter(borrower, key, object.address, object.map_number, 1, extent, false);
             else
-                give_up(holder, key);
+                give_up(holder, key, at);
         }
         if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(key, value, objects, extent);
+    }
+
+    // An array with a lower bound is often kept as `data - first`, which may point into another allocation or into
+    // free memory. So an indexed pointer to numbers that is not at the start of `span` keeps its distance to the nearby
+    // arrays of its type that the same object has. This gives the span that takes those in.
+    Span with_siblings(const Visit& holder, Word at, Word key, Span span) {
+        const PointerMap& object = map_of(holder.map_number);
+        Word start = at - (at - holder.address) % object.size, value = word_at(at), target = graph.keys[key].target;
+        if (!(graph.keys[key].interest & INDEXES) || map_of(target).field_count || value == span.start) return span;
+        for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
+            if ((field.kind != VECTOR && field.kind != RAW) || field.target != target) continue;
+            Word sibling = word_at(start + field.offset);
+            if (span.holds(sibling) || std::abs(sibling - value) > MOST_BIAS) continue;
+            Span other = memory.allocation_around(sibling), own = span ? span : Span{value, value};
+            Span both = {std::min(own.start, other.start), std::max(own.end, other.end)};
+            if (other && other.start == sibling && memory.is_readable(both.start, both.end - both.start)) span = both;
+        }
+        return span;
     }
 
     // Gives the part of an allocation that may hold objects, which leaves out a vector's spare capacity.

@@ -1,0 +1,154 @@
+"""An instance that Python does not own is a pointer: it brings all that code may reach from it, or is refused."""
+
+import numpy as np
+import pytest
+from isolation import isolated
+from numba import cuda
+from support import Target, cpp
+
+import cppyy_cuda
+from cppyy_cuda.jit import values
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.marshal.image import Image
+
+pytestmark = pytest.mark.gpu
+GPU = Target("gpu")
+HANDLES = """
+struct Body { double m; const double* w; };
+Body* bodies() { auto* b = new Body[5]; for (int i = 0; i < 5; ++i) b[i] = {i + 1., new double[2]{0, 10. * i}}; return b + 1; }
+double mass(const Body* b, int n) { double s = b[2].w[1]; for (int i = -1; i < n; ++i) s += b[i].m + b[i].w[1]; return s; }
+struct Poly { int n; double c[1]; };
+Poly* poly() { auto* p = (Poly*)malloc(sizeof(Poly) + 32); p->n = 4; for (int i = 0; i < 4; ++i) (&p->c[0])[i] = i + 1; return p; }
+double at(const Poly* p) { const double* c = p->c; double s = 0; for (int i = 0; i < p->n; ++i) s = 3 * s + c[i]; return s; }
+struct Shape { long kind; }; struct Disc : Shape { double r; }; Shape* disc(double r) { return new Disc{{1}, r}; }
+double area(const Shape* s) { return s->kind == 1 ? static_cast<const Disc*>(s)->r : 0; }
+struct Step { double (*f)(double); }; double half(double x) { return x / 2; } double twice(double x) { return 2 * x; }
+Step steps[3] = {{nullptr}, {half}, {twice}}; Step* first_step() { return steps; }
+double run(const Step* s, int n) { return s[n - 3].f(s[n - 2].f(3) + 1); }
+"""
+
+
+def test_a_pointer_brings_its_allocation_as_an_argument_a_copy_and_a_captured_object():
+    ns = cpp(HANDLES)
+    handles = bodies, poly, disc, steps = ns.bodies(), ns.poly(), ns.disc(2), ns.first_step()
+
+    def passed(out, n, bodies, poly, disc, steps):
+        out[0], out[1], out[2], out[3] = ns.mass(bodies, n), ns.at(poly), ns.area(disc), ns.run(steps, n)
+
+    def captured(out, n):
+        out[0], out[1], out[2], out[3] = ns.mass(bodies, n), ns.at(poly), ns.area(disc), ns.run(steps, n)
+
+    kernel, capturing = cuda.jit(passed), cuda.jit(captured)
+    for poly.n in (4, 3):
+        passed(expected := np.zeros(4), 4, *handles)
+        for launch, given in (kernel, handles), (kernel, map(cppyy_cuda.to_device, handles)), (capturing, ()):
+            launch[1, 1](out := np.zeros(4), 4, *given)
+            assert list(out) == list(expected)
+
+
+def test_a_variable_may_hold_either_of_two_handles():
+    ns = cpp(HANDLES)
+
+    def body(out, first, second):
+        for i in range(2):
+            shape = first if out.size > i + 1 else second
+            out[i] = ns.area(shape)
+
+    GPU.gives(body, [2, 5], ns.disc(2), ns.disc(5))
+
+
+def call_t(out, h, i):
+    out[0] = h.t(i)
+
+
+def test_what_libraries_keep_in_their_members():
+    ns = cpp("""#include <cmath>
+    struct H {
+        std::vector<double> weights = std::vector<double>(5000, -1), store = std::vector<double>(5000, 7);
+        const double* year = std::max(store.data(), weights.data()) - 1900;
+        double (*f)(double) = ::sin, (*g)(double) = ::sqrt;
+        double t(int i) const { return year[2000 + i] + f(i) + g(i); } };
+    struct Gains { double scale, shift; };
+    __device__ double affine(const Gains* p, int i) { return __ldg(&p->scale) * i + __ldg(&p->shift); }""")
+    h = ns.H()
+
+    def body(out, h, gains, i):
+        out[0], out[1] = h.t(i), ns.affine(gains, i)
+
+    GPU.gives(body, [h.t(2), 7], h, ns.Gains(3, 1), 2)
+
+
+def test_a_constant_pointer_to_a_literal():
+    ns = cpp('__constant__ const char* motto = "abc"; __device__ int letter(int i) { return motto[i]; }')
+
+    def body(out, i):
+        out[0] = ns.letter(i)
+
+    GPU.gives(body, [ord("c")], 2)
+
+
+REFUSED = {
+    "unknown bounds": ("#include <sys/mman.h>\nstruct H { double v; double t(int i) const { return this[i].v; } }; H* make() { return (H*)mmap(0, 4096, 3, MAP_SHARED | MAP_ANONYMOUS, -1, 0); }", "bounds"),
+    "a pointer in a private tail": ("struct H { long n; double t(int) const; }; struct Whole : H { double* p; }; double H::t(int) const { return *((Whole*)this)->p; } H* make() { return new Whole{{1}, new double(2)}; }", "integer"),
+    "a tagged pointer": ("struct H { size_t child = size_t(new double(5)) | 1; double t(int) const { return *(double*)(child & ~size_t(1)); } }; H make() { return {}; }", "integer"),
+    "addresses in a vector": ("struct H { std::vector<size_t> all{0, 0, size_t(new double(5))}; double t(int i) const { return *(double*)all[i]; } }; H make() { return {}; }", "H::all"),
+    "a union in a later element": ("struct V { int kind; union { double number; double* table; }; }; struct H { V* v = new V[3]{}; double t(int i) const { return *v[i].table; } }; H make() { H h; h.v[2].table = new double; return h; }", "V::table"),
+    "keys that hold a pointer": ("#include <map>\nstruct K { const int* p; bool operator<(K o) const { return p < o.p; } }; struct H { std::vector<int> v{1, 2, 3}; std::map<K, double> by{{{&v[2]}, 1}}; double t(int i) const { return by.count({&v[i]}); } }; H* make() { return new H; }", "H::by"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_cannot_be_followed_is_refused_by_name(name):
+    source, word = REFUSED[name]
+    GPU.refuses(call_t, word, args=(cpp(source).make(), 2))
+
+
+def test_an_integer_may_hold_an_address_on_the_device():
+    array, h = (
+        cuda.to_device(np.arange(4.0)),
+        cpp("struct H { size_t at; double t(int i) const { return ((double*)at)[i]; } };").H(),
+    )
+    h.at = array.__cuda_array_interface__["data"][0]
+    GPU.gives(call_t, [2], h, 2)
+
+
+def follow_a_later_element():
+    h = cpp("""#include <sys/mman.h>
+    struct H { double** rows = new double*[3]{new double, nullptr, (double*)mmap(0, 4096, 3, MAP_SHARED | MAP_ANONYMOUS, -1, 0)};
+        double t(int i) const { return *rows[i]; } };""").H()
+    with pytest.raises(RuntimeError, match="H::rows"):
+        cuda.jit(call_t)[1, 1](cuda.device_array(1), h, 2)
+
+
+def test_a_pointer_of_unknown_bounds_in_a_later_element_ends_the_kernel_by_name():
+    isolated(follow_a_later_element)
+
+
+VIEW = "struct View { const double* p; View(const double* p) : p(p) {} double at(int i) const { return p[i]; } };"
+
+
+def test_an_array_and_a_view_of_it_are_one():
+    whole = np.zeros(300)
+    view = cpp(VIEW).View(whole)
+
+    @cuda.jit
+    def kernel(out, part, view, i):
+        part[i] += 5
+        out[0] = view.at(100 + i) + view.at(0)
+
+    whole[0] = 1
+    for expected in (6, 11):
+        kernel[1, 1](out := np.zeros(1), whole[100:200], view, 3)
+        assert (out[0], whole[103], whole.sum()) == (expected, expected - 1, expected)
+
+
+def test_large_allocations_have_bounds_whatever_their_mapping_and_header():
+    ns = cpp(f"""#include <sys/mman.h>
+    {VIEW}
+    View in_a_chunk_of_glibc_2_43() {{
+        auto* words = (long*)mmap(0, 1 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        words[1] = ((1 << 20) - 16) | 2; madvise(words + 512, 1 << 19, MADV_DONTFORK); return (double*)words + 100000; }}""")
+    array = np.zeros(5_000_000)
+    for view, size in (ns.View(array[1000:]), array.nbytes), (ns.in_a_chunk_of_glibc_2_43(), (1 << 20) - 16):
+        image = Image([values.root_of(view)[1]], pointer_maps)
+        assert not image.findings.unfollowed and size <= image.plain_size < size + 8192
