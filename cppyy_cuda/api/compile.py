@@ -6,6 +6,7 @@ for a launch. A cubin goes out, or for a device function complete PTX and LTO-IR
 
 import html
 import re
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +17,7 @@ from numba import cuda, types
 from cppyy_cuda.api import arguments, public
 from cppyy_cuda.api.arguments import Signature
 from cppyy_cuda.errors import public_errors
-from cppyy_cuda.jit import references
+from cppyy_cuda.jit import fingerprint
 from cppyy_cuda.jit.backends.numba_cuda import offline
 from cppyy_cuda.jit.backends.protocols import ComputeCapability, JitOptions
 from cppyy_cuda.jit.kernel import link
@@ -75,7 +76,8 @@ def _device_function(func: object, signature: Signature, cc: ComputeCapability, 
     function = arguments.python_function(func, signature)
     # The symbol is not the plain name, as the C++ may have a function of that.
     stem = re.sub(r"\W+", "_", function.__name__, flags=re.ASCII).strip("_")
-    name = f"device_{stem}_{digest(repr((function.__module__, references.fingerprint(function), signature)))[:8]}"
+    identity = function.__module__, fingerprint.of(function) or uuid.uuid4(), signature
+    name = f"device_{stem}_{digest(repr(identity))[:8]}"
     library, _ = offline.device_library(function, signature, cc, name, options)
     compiled = DeviceFunction(name, Standalone((library,), (name,), cc))
     _ = compiled.ptx  # This refuses at once what cannot be compiled, and freezes the globals as they are now.

@@ -1,22 +1,18 @@
 """Finds what a Python function refers to through its globals, closure and defaults, and theirs in turn.
 
 It is a reachability search over the user's functions, modules and tuples, by the names in their bytecode, and it runs
-nothing. The answers say whether a function uses C++ at all, which C++ names its pickle must carry, and whether a cached
-kernel is still the same Python.
+nothing. The answers say whether a function uses C++ at all, and which C++ names its pickle must carry.
 """
 
-import hashlib
 import inspect
 import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import TypeGuard
 
-import numpy as np
-
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.jit.backends.protocols import Dispatcher
-from cppyy_cuda.reflect import entities, proxies
+from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.hosts import host
 
 _LIBRARIES = frozenset({"numba", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.stdlib_module_names})
@@ -27,7 +23,8 @@ def _codes(code: CodeType) -> list[CodeType]:
     return [code, *(inner for const in code.co_consts if isinstance(const, CodeType) for inner in _codes(const))]
 
 
-def _is_users(module: str | None) -> bool:
+def is_users(module: str | None) -> bool:
+    """Says whether a module is none of Python's, NumPy's, Numba's, cppyy's or ours."""
     return (module or "").partition(".")[0] not in _LIBRARIES
 
 
@@ -48,7 +45,7 @@ def walk(function: object) -> Iterator[object]:
         value, names = pending.pop()
         if is_compiled(value):
             value = value.py_func
-        if inspect.isfunction(value) and (value is function or _is_users(value.__module__)):
+        if inspect.isfunction(value) and (value is function or is_users(value.__module__)):
             if id(value) not in seen:
                 seen.add(id(value))
                 yield from (codes := _codes(value.__code__))
@@ -56,7 +53,7 @@ def walk(function: object) -> Iterator[object]:
                 referred = [*inspect.getclosurevars(value).nonlocals.values(), value.__defaults__]
                 referred += [value.__globals__[name] for name in names if name in value.__globals__]
                 pending += [(item, names) for item in referred]
-        elif inspect.ismodule(value) and _is_users(value.__name__) and not host.is_alias_of_cppyy(value):
+        elif inspect.ismodule(value) and is_users(value.__name__) and not host.is_alias_of_cppyy(value):
             if (key := hash((id(value), tuple(names)))) not in seen:
                 seen.add(key)
                 pending += [(vars(value)[name], names) for name in names if name in vars(value)]
@@ -89,26 +86,3 @@ def identifiers(function: object) -> set[str]:
     codes = [value for value in walk(function) if isinstance(value, CodeType)]
     texts = [repr(const) for code in codes for const in code.co_consts if isinstance(const, str | tuple)]
     return {name for code in codes for name in code.co_names} | lexer.identifiers(" ".join(texts).replace("'", " "))
-
-
-def _describe(value: object) -> object:
-    """Returns what identifies a value in another process too. It has no address in it."""
-    if isinstance(value, CodeType):
-        constants = [sorted(c, key=repr) if isinstance(c, frozenset) else c for c in value.co_consts]
-        return value.co_code, value.co_names, [c for c in constants if not isinstance(c, CodeType)]
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
-    if isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype):
-        return type(value).__name__, value
-    if isinstance(value, proxies.Overload):
-        return value.im_class.__cpp_name__, value.__name__, value.__doc__
-    if isinstance(value, proxies.Scope):
-        return value.__cpp_name__
-    if entities.is_cppyys(value) and (entity := entities.entity(value)):
-        return entity.name
-    return type(value).__name__, str(getattr(value, "__name__", None) or getattr(value, "name", ""))
-
-
-def fingerprint(function: object) -> list[object]:
-    """Describes a function and all that it refers to, for a key that changes when its compiled form would."""
-    return [_describe(value) for value in walk(function)]
