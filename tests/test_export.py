@@ -294,9 +294,41 @@ def test_packages_with_the_same_names_do_not_clash(device, tmp_path, monkeypatch
 
     device.gives(unrelated, [31, 60, 90])
     device.gives(versions, [31, 60, 501, 1000])
-    # Only the second versions are called, as their LTO-IR would be merged with the first's.
-    assert ".extern .func" not in link(unrelated).ptx
-    assert len(re.findall(r"(?m)^\.extern \.func", link(versions).ptx)) == 2
+    assert "call" not in link(versions).ptx
+
+    own = "inline __device__ long base(long x) { return -x; } __device__ long scale(long x) { return 7; }"
+    source = cuda.CUSource(own + 'extern "C" __device__ long mine(long x) { return base(x) + scale(x); }')
+    mine = cuda.declare_device("mine", "int64(int64)", link=[source], abi="c")
+
+    def beside_the_kernels_own(out):
+        out[0], out[1], out[2] = mine(1), a(1), b(2)
+
+    device.gives(beside_the_kernels_own, [6, 31, 60])
+
+
+def test_any_function_is_copied_into_its_callers(device, tmp_path, monkeypatch):
+    ns = cpp("""
+        double wave(double x) { if (x < 0) throw 1; return std::cos(x); }
+        long narrow(signed char a, unsigned short b, int c, bool d, long e) { return a + b + c + d + (int)e; }
+        signed char low(long x) { return x >> 32; }
+        float pick(int n, float x) { float table[9]; for (int i = 0; i < 9; ++i) table[i] = x * i; return table[n % 9]; }
+        long fibonacci(long n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+        double root(double x) { assert(x >= 0); return std::sqrt(x); }""")
+    integers = numba.int8, numba.uint16, numba.int32, numba.boolean, numba.int64
+    signatures = {"wave": (F8,), "narrow": integers, "low": integers[4:], "pick": (numba.int32, F4)}
+    signatures["fibonacci"] = integers[4:]
+    cppyy_cuda.export(tmp_path / "varied", {name: (getattr(ns, name), s) for name, s in signatures.items()}, cc=CC)
+    cppyy_cuda.export(tmp_path / "stopping", {"root": (ns.root, (F8,))}, cc=CC)
+    monkeypatch.syspath_prepend(tmp_path)
+    import stopping
+    import varied
+
+    def body(out, n):
+        out[0], out[1] = varied.wave(1e22 * n) + varied.wave(1.0 * n), varied.narrow(-n, 65535, -7 * n, n > 0, -n)
+        out[2], out[3] = varied.low(-n << 32), varied.pick(n, 0.5) + varied.pick(n + 1, 2.0)
+        out[4] = varied.fibonacci(n + 7) + stopping.root(3.0 * n) + ns.root(12.0 * n)
+
+    device.gives(body, [np.cos(3e22) + np.cos(3), 65509, -3, 9.5, 64], 3)
 
 
 MLIR_USER = """

@@ -2,14 +2,13 @@
 
 Named functions with their signatures come in. Each signature becomes a device function with the C ABI, whose symbol has
 a random stamp that no other export has. All are linked with their C++ for each architecture, with the globals frozen.
-What goes out is the code, as PTX and where possible as LTO-IR too, and a manifest that describes it.
+What goes out is a module of LTO-IR in which only those symbols are visible, and a manifest that describes it.
 `shipping/package_loader.py` reads that manifest and defines its format, and `shipping/package_folder.py` writes the
 files.
 """
 
 import keyword
 import os
-import re
 import reprlib
 import unicodedata
 import uuid
@@ -29,13 +28,9 @@ from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
 from cppyy_cuda.jit.kernel import raw_arrays
 from cppyy_cuda.jit.kernel.standalone import Standalone
 from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.ptx.symbol_graph import Module
-from cppyy_cuda.reflect.types import digest
 from cppyy_cuda.shipping import package_folder
 
 _Json = dict[str, object]
-# The parts of a function's PTX that are numbered across the module, and so depend on what else is in it.
-_NUMBERED = re.compile(r"(\$L__\D*|__local_depot|\$str\$?|callseq |prototype_)\d+")
 
 
 class _Overload(NamedTuple):
@@ -132,24 +127,11 @@ def _with_abi_parameters(overload: _Overload) -> tuple[Callable[..., object], Si
     return cast(Callable[..., object], scope["exported"]), tuple(plain)
 
 
-def _definitions(code: Standalone) -> dict[str, str]:
-    """Returns a digest of each definition in the LTO-IR, by a digest of its symbol.
-
-    The linker silently merges two inline functions of one name. By this table the loader sees where two packages have
-    different ones.
-    """
-    defined = (symbol for symbol in Module(code.unoptimised_ptx).symbols.values() if symbol.defined)
-    named = (symbol for symbol in defined if symbol.kind != "entry" and not symbol.name.startswith("$"))
-    return {digest(symbol.name): digest(_NUMBERED.sub(r"\1", symbol.text).strip()) for symbol in named}
-
-
 def _code(whole: Standalone, stamp: str, files: dict[str, bytes]) -> _Json:
     """Returns one architecture's entry for the manifest, and adds its code to `files`."""
-    stem = f"sm_{''.join(map(str, whole.cc))}_{stamp}"
-    ltoir = {f"{stem}_{number}.ltoir": data for number, data in enumerate(whole.objects or ())}
-    files |= ltoir | {f"{stem}.ptx": whole.ptx.encode("latin-1")}
-    definitions = _definitions(whole) if ltoir else {}
-    return {"cc": whole.cc, "ptx": f"{stem}.ptx", "ltoir": list(ltoir), "definitions": definitions}
+    name = f"sm_{''.join(map(str, whole.cc))}_{stamp}.ltoir"
+    files[name] = whole.ltoir
+    return {"cc": whole.cc, "ltoir": name}
 
 
 @public

@@ -6,8 +6,7 @@ the arguments best and calls its compiled code. Version 2 of the manifest has:
 
 - "format", "toolkit": the versions of this format and of CUDA. "stamp": a random id, which is in each symbol below.
 - "functions": for each name its overloads, each with a "symbol", "parameters" and a "result". "dtypes": the structs.
-- "code": for each compute capability "cc", one "ptx" file that shows only those symbols. "ltoir" lists files of the
-  same code, which the linker can inline but whose C++ symbols are all visible. "definitions" has a digest of each.
+- "code": for each compute capability "cc", one "ltoir" file, in which the linker sees only those symbols.
 - "files", "checksum": checksums, by which the next export tells what it may replace.
 """
 
@@ -34,7 +33,7 @@ if _MANIFEST.get("format") != __format_version__:
         f"{__format_version__}. Its files are from different exports: export or install it again."
     )
 # The code is read now, as a later export into this folder deletes it.
-_FILES = {name: (_HERE / name).read_bytes() for code in _MANIFEST["code"] for name in (code["ptx"], *code["ltoir"])}
+_FILES = {code["ltoir"]: (_HERE / code["ltoir"]).read_bytes() for code in _MANIFEST["code"]}
 
 
 def _dtype(described: _Json | str) -> _np.dtype[_np.generic]:
@@ -61,26 +60,6 @@ def _code_for(capability: tuple[int, ...] | None) -> _Json:
         lowest = tuple(_MANIFEST["code"][0]["cc"])
         raise RuntimeError(f"{__name__} needs a GPU of compute capability {lowest}, and this one has {capability}.")
     return fitting[-1 if capability else 0]
-
-
-def _clash(code: _Json, other: _Json) -> bool:
-    """Says whether the LTO-IR of two packages defines one symbol twice, so that no kernel may link both.
-
-    The linker refuses two ordinary definitions. Of two inline ones it silently keeps the first, so those must be equal.
-    """
-    if any(other["definitions"].get(symbol, digest) != digest for symbol, digest in code["definitions"].items()):
-        return True
-    options = ["-lto", "-ptx", "-arch=sm_{}{}".format(*max(code["cc"][:2], other["cc"][:2]))]
-    linker = _nvjitlink.create(len(options), options)
-    try:
-        for data in (*code["inlined"], *other["inlined"]):
-            _nvjitlink.add_data(linker, _nvjitlink.InputType.LTOIR, data, len(data), __name__)
-        _nvjitlink.complete(linker)
-    except _nvjitlink.nvJitLinkError:
-        return True
-    finally:
-        _nvjitlink.destroy(linker)
-    return False
 
 
 def _layout(dtype: _np.dtype[_np.generic]) -> object:
@@ -122,24 +101,15 @@ class _PackageBackend:
         rules = {"no": 0, "safe": 1 if own.kind == wanted.kind else 3, "same_kind": 4}  # No float goes to an integer.
         return next((cost for rule, cost in rules.items() if _np.can_cast(own, wanted, rule)), None)  # type: ignore[arg-type]
 
-    def _files_to_link(self) -> list[object]:
-        """Returns the LTO-IR, or the PTX if the LTO-IR clashes with that of a package that was used before.
+    def _file_to_link(self) -> object:
+        """Returns the LTO-IR for the current device.
 
-        Packages import nothing in common but the back end, so its module holds the registry of their choices, which
-        last as long as the process. A file is always the same object, so a kernel links it once, even if it calls two
-        copies of this package.
+        A file is always the same object, so a kernel links it once, even if it calls two copies of this package.
+        Packages import nothing in common but the back end, so its module holds that registry.
         """
         cuda = self.cuda
-        code = _code_for(tuple(cuda.get_current_device().compute_capability) if cuda.is_available() else None)
-        chosen: dict[str, _Json] = vars(cuda).setdefault("_cppyy_cuda_packages", {})
-        if (key := code["ptx"]) not in chosen:
-            choice = code | {"stamp": _MANIFEST["stamp"], "inlined": [_FILES[name] for name in code["ltoir"]]}
-            others = (other for other in chosen.values() if other["inlined"] and other["stamp"] != choice["stamp"])
-            if choice["inlined"] and not any(_clash(choice, other) for other in others):
-                chosen[key] = choice | {"link": [cuda.LTOIR(_FILES[name], name) for name in code["ltoir"]]}
-            else:
-                chosen[key] = choice | {"inlined": [], "link": [cuda.PTXSource(_FILES[key], key)]}
-        return list(chosen[key]["link"])
+        name = _code_for(tuple(cuda.get_current_device().compute_capability) if cuda.is_available() else None)["ltoir"]
+        return vars(cuda).setdefault("_cppyy_cuda_packages", {}).setdefault(name, cuda.LTOIR(_FILES[name], name))
 
     def _caller(self, overload: _Json) -> object:
         """Returns a Python function that calls an overload. An array is passed as its address, shape and strides."""
@@ -153,7 +123,7 @@ class _PackageBackend:
                 plain.append(self.numpy.from_dtype(_dtype(parameter["dtype"])))
                 passed.append(f"a{number}")
         result = self.numpy.from_dtype(_dtype(overload["result"])) if overload["result"] else self.types.void
-        compiled = self.cuda.declare_device(overload["symbol"], result(*plain), link=self._files_to_link(), abi="c")
+        compiled = self.cuda.declare_device(overload["symbol"], result(*plain), link=[self._file_to_link()], abi="c")
         names = ", ".join(f"a{number}" for number in range(len(overload["parameters"])))
         source = f"def call({names}): {'return' if overload['result'] else ''} compiled({', '.join(passed)})"
         exec(source, scope := {"compiled": compiled})

@@ -6,7 +6,6 @@ function. No launch of ours will send the globals, so their present values are f
 """
 
 import functools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,10 +17,8 @@ from cppyy_cuda.link import freezing
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Need
 from cppyy_cuda.link.program import Program
-from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
-from cppyy_cuda.ptx.symbol_graph import Module
 
 _ANCHOR = "cppyy_cuda_anchor"
 
@@ -97,43 +94,15 @@ class Standalone:
         """One module of PTX, with the globals frozen."""
         return freezing.whole_ptx(self.program, self.values, set(self.names), left_open=bool(self.other_files))
 
-    @property
-    def objects(self) -> list[bytes] | None:
-        """Modules of LTO-IR that a linker can inline, or None if only the PTX has all that was done to the code."""
-        if self.program.is_edited or self.program.stubs or not self.values.keys() <= self.program.storage.keys():
-            return None
-        frozen = [ltoir_modules.constants_as_ltoir(self.values, ALIGNMENT, self._target.arch)] if self.values else []
-        return [*self._own_code, *self.program.objects, *frozen]
-
-    @property
-    def unoptimised_ptx(self) -> str:
-        """Links `objects` with no inlining, so that the PTX has each definition that they use, under its own symbol."""
-        from cuda.core import Linker, LinkerOptions, ObjectCode
-
-        parts = map(ObjectCode.from_ltoir, [*(self.objects or ()), _anchor(self.names, self._target)])
-        arch = f"sm_{self._target.arch}"
-        options = LinkerOptions(arch=arch, link_time_optimization=True, ptx=True, optimization_level=0)
-        return bytes(Linker(*parts, options=options).link("ptx").code).decode("latin-1").rstrip("\0")
-
     @functools.cached_property
     def ltoir(self) -> bytes:
-        """One module of LTO-IR, for a single function. It has the PTX as assembly, as not every toolkit can join
-        several.
-        """
-        (name,) = self.names
+        """One module of LTO-IR that has the PTX as assembly, and in which only the functions `names` are visible."""
+        assembly = self.ptx.removeprefix(self.program.ptx_header)
         if self.is_kernel:
-            assembly = self.ptx.removeprefix(self.program.ptx_header)
             return ltoir_modules.with_assembly(linking.empty_module(), assembly, self._target.arch)
-        symbols = Module(self.ptx).symbols
-        inner, body = f"{name}_cppyy_cuda", symbols[name].body
-        text = self.ptx.removeprefix(self.program.ptx_header).replace(".visible ", "")
-        # Other modules will have symbols of the names that the linker gave to these.
-        own = [symbol for symbol, entry in symbols.items() if entry.defined]
-        renaming = re.compile(rf"(?<![\w$.%])(?:{'|'.join(map(re.escape, own))})(?![\w$])")
-        text = renaming.sub(lambda match: inner if match[0] == name else f"{match[0]}_{inner}", text)
-        sizes = [parameter.size for parameter in (*body.results, *body.parameters)]
-        signature = self.libraries[0].get_function(name).ftype
-        return ltoir_modules.assembly_as_ltoir(signature, name, inner, sizes, text, self._target.arch)
+        pairs = zip(self.libraries, self.names, strict=True)
+        signatures = {name: library.get_function(name).ftype for library, name in pairs}
+        return ltoir_modules.functions_as_ltoir(signatures, assembly, self._target.arch)
 
 
 def complete(
