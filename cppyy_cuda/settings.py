@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 MOST_STACK = 500 << 10  # A thread has 512 KiB of local memory in all.
+MOST_HEAP = 1 << 39  # The allocator counts pages in 32 bits.
 Defines = Mapping[str, object] | Iterable[str]
 _FOR_THE_PREPROCESSOR = re.compile(r"(?P<name>-[DUI]|--(?:un)?define-macro|--include-path)[= ]?(?P<value>.+)")
 
@@ -24,6 +25,7 @@ class Configuration:
     host_code: str = "refuse"
     per_thread: tuple[str, ...] = ()
     stack: int = 0
+    heap: int = 0
     fma: bool = False
     long_double: str = "refuse"
 

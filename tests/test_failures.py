@@ -81,13 +81,3 @@ def test_debug_checks_that_integers_fit():
     assert out[0] == -2
     cuda.jit(body)[1, 1](out, 2**40 + 5, 0)
     assert out[0] == 5
-
-
-def test_running_out_of_heap_says_how_to_raise_the_limit():
-    ns = cpp("double big(long n) { std::vector<double> v(n, 1); return v[n / 2]; }")
-
-    def body(out, n):
-        out[0] = ns.big(n)
-
-    with pytest.raises(RuntimeError, match="CU_LIMIT_MALLOC_HEAP_SIZE"):
-        cuda.jit(body, debug=True, opt=False)[1, 1](np.zeros(1), 1 << 30)

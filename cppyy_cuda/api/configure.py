@@ -27,11 +27,11 @@ def _strings(name: str, values: object) -> tuple[str, ...]:
     return items
 
 
-def _stack(size: object) -> int:
+def _bytes(name: str, size: object, most: int) -> int:
     if isinstance(size, bool) or not isinstance(size, SupportsIndex):
-        raise TypeError(f"stack must be a whole number of bytes, not {size!r}")
-    if not 0 <= size.__index__() <= settings.MOST_STACK:
-        raise ValueError(f"stack must be a number of bytes up to {settings.MOST_STACK}, not {size!r}")
+        raise TypeError(f"{name} must be a whole number of bytes, not {size!r}")
+    if not 0 <= size.__index__() <= most:
+        raise ValueError(f"{name} must be a number of bytes up to {most}, not {size!r}")
     return size.__index__()
 
 
@@ -44,6 +44,7 @@ def configure(
     host_code: Literal["refuse", "stop"] | None = None,
     per_thread: Iterable[str | os.PathLike[str]] | None = None,
     stack: int | None = None,
+    heap: int | None = None,
     fma: bool | None = None,
     long_double: Literal["refuse", "double"] | None = None,
 ) -> None:
@@ -58,6 +59,8 @@ def configure(
       "stop" stops the thread that gets there.
     - `per_thread` names variables, functions for their statics, or files for theirs. Each thread has its own copy.
     - `stack` is the bytes of each thread's stack, and 0 is the default.
+    - `heap` is the bytes of device memory from which C++ allocates. 0, the default, is a sixteenth of what is free. It
+      holds from the next launch, also for kernels that are already linked.
     - `fma` lets the device fuse the multiplications and additions of host C++, as nvcc does. By default each is rounded
       as on the host.
     - `long_double` says what becomes of arithmetic in `long double`, which the device lacks. "refuse", the default,
@@ -77,7 +80,9 @@ def configure(
     if per_thread is not None:
         changes["per_thread"] = _strings("per_thread", per_thread)
     if stack is not None:
-        changes["stack"] = _stack(stack)
+        changes["stack"] = _bytes("stack", stack, settings.MOST_STACK)
+    if heap is not None:
+        changes["heap"] = _bytes("heap", heap, settings.MOST_HEAP)
     if fma is not None:
         if not isinstance(fma, bool):
             raise TypeError(f"fma must be True or False, not {fma!r}")

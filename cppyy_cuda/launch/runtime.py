@@ -17,7 +17,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cppyy_cuda.errors import Refusal
-from cppyy_cuda.launch import arguments, context, driver, graph_checks, host_arrays, spin_waits, stack, stop_reports
+from cppyy_cuda.launch import (
+    arguments,
+    context,
+    driver,
+    graph_checks,
+    heap,
+    host_arrays,
+    spin_waits,
+    stack,
+    stop_reports,
+)
 from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.launch.host_arrays import ViewedArray
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
@@ -28,6 +38,7 @@ from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
+from cppyy_cuda.link.passes.heap import HEAP
 from cppyy_cuda.link.passes.stack import ROOM
 from cppyy_cuda.link.program import FAILURE, Program
 from cppyy_cuda.marshal import functions, walker
@@ -73,6 +84,7 @@ class Loaded:
             room = stack.make_room(program.stack, cubin)
             if program.stack.is_checked:
                 self.context.write(locate(ROOM)[0], struct.pack("q", room))
+        self._heap = heap.attached(self.context, locate(HEAP)[0]) if program.uses_heap else None
         self.variables = MirroredVariables(program, locate)
         self._stops = StopRecord(self.context, locate(FAILURE)[0]) if program.reports_failure else None
         self._always_raises = always_raises
@@ -205,6 +217,8 @@ class Loaded:
     def _check_start(self, *, is_captured: bool) -> None:
         if is_captured and (self.variables.written or self._stops and self._always_raises):
             raise cannot_be_captured("it waits for the kernel, to read a __device__ variable or a failure")
+        if self._heap:
+            self._heap.prepare(is_captured=is_captured)
         if self._stops and self._stops.is_armed:  # Ctrl-C has cut the last launch short.
             self._raise_any(self._stops.collect())
 

@@ -14,6 +14,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 
+from cppyy_cuda.link.passes.heap import HEAP
 from cppyy_cuda.ptx import blocks
 from cppyy_cuda.ptx.blocks import Block
 from cppyy_cuda.ptx.instructions import Instruction
@@ -39,6 +40,8 @@ def may_wait_for_an_ended_thread(ptx: Sequence[str]) -> bool:
 def _may_wait(function: Symbol) -> bool:
     if not function.defined:
         return function.name == _GRID_BARRIER
+    if HEAP in function.name:  # The allocator's loops poll, but each has a bound.
+        return False
     instructions = function.body.instructions
     if any(map(_is_counted_barrier, instructions)):
         return True

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from cppyy_cuda import settings
 from cppyy_cuda.link.linked import Analysed, Linked
-from cppyy_cuda.link.passes import stack
+from cppyy_cuda.link.passes import heap, stack
 from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.link.passes.state import PtxCode
 from cppyy_cuda.link.program import FAILURE, FAILURE_SIZE, Parts, Program, Variables
@@ -38,7 +38,9 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
     storage |= {cell_of(symbol): 8 for symbol in analysed.indirect}
     storage |= {symbol: 1 for symbol, size in storage.items() if not size}  # An opaque handle's class has no size.
     mirrors |= {symbol: replace(mirrors[symbol], is_indirect=True) for symbol in analysed.indirect}
-    if FAILURE in reached or any(symbol.name == FAILURE for symbol in everywhere):
+    uses_heap = code is not linked.code and heap.HEAP in code.module.symbols
+    reports_failure = FAILURE in reached or uses_heap and FAILURE in code.module.symbols
+    if reports_failure or any(symbol.name == FAILURE for symbol in everywhere):
         storage[FAILURE] = FAILURE_SIZE
     unwritable = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}
     unwritable |= {symbol: name for symbol, name in known.unwritable.items() if symbol in reached}
@@ -60,7 +62,8 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
         address_table=analysed.address_table,
         dynamic_types=frozenset().union(*(schema.dynamic_types for schema in analysed.all_schemas)),
         effects=analysed.effects,
-        reports_failure=FAILURE in reached,
+        reports_failure=reports_failure,
+        uses_heap=uses_heap,
         stack=_stack(linked),
         dependencies=parts.dependencies,
     )

@@ -37,6 +37,11 @@ class Kernel:
         """What the log and the dump call it: the name of its Python function, as far as the symbol tells."""
         return symbols.base_name(self.entry)
 
+    @property
+    def can_use_the_pool(self) -> bool:
+        """Says whether it may allocate from the context's pool, which takes a PTX pass and a launch of ours."""
+        return not self.has_other_code and not self.is_standalone
+
     def needs_of(self, kind: type[_Need]) -> list[_Need]:
         """Gives the needs of one class, in an order that is the same in every process."""
         matching = (need for need in self.needs if isinstance(need, kind))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect, Effects
+from cppyy_cuda.link.analysis.publishing import ALLOCATING
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.passes import stack
 from cppyy_cuda.link.passes.state import PtxCode
@@ -53,7 +54,13 @@ class Linked:
     @functools.cached_property
     def undefined(self) -> list[Symbol]:
         """The undefined symbols that the roots refer to, and the marks left by a failed check of a base class."""
-        return self.module.undefined([*self.roots, BASES_KERNEL])
+        undefined = self.module.undefined([*self.roots, BASES_KERNEL])
+        return [s for s in undefined if not (self.kernel.can_use_the_pool and s.name in ALLOCATING)]
+
+    @property
+    def allocates(self) -> bool:
+        """Says whether the kernel may take memory from the context's pool."""
+        return self.kernel.can_use_the_pool and any(symbol.name in ALLOCATING for symbol in self.reached)
 
     @property
     def defined_variables(self) -> list[Symbol]:

@@ -38,7 +38,17 @@ from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.linked import Analysed, Linked
-from cppyy_cuda.link.passes import dead_frames, error_paths, host_code, indirect, per_thread, stack, stop_definitions
+from cppyy_cuda.link.passes import (
+    dead_frames,
+    error_paths,
+    heap,
+    host_code,
+    indirect,
+    per_thread,
+    stack,
+    stop_definitions,
+    write_barriers,
+)
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.plan import Plan
@@ -75,8 +85,10 @@ PASSES_AFTER_LINK = (
     PtxPass("define-stops", stop_definitions.append),  # This follows every pass that makes a stop.
 )
 PASSES_AFTER_CHECKS = (
+    PtxPass("insert-write-barriers", write_barriers.insert),  # This needs the very text that was analysed.
     PtxPass("load-captured-addresses", indirect.load_addresses),
     PtxPass("copy-per-thread-variables", per_thread.give_copies),
+    PtxPass("give-own-heaps", heap.give_own_heaps),  # This follows every pass that allocates or makes a stop.
 )
 
 
@@ -197,7 +209,7 @@ def _analyse(
     if earlier and earlier.linked is linked and (earlier.schemas, earlier.address_table) == (schemas, address_table):
         return earlier
     kernel, effects = linked.kernel, Effects()
-    if kernel.arguments or linked.has_variables:
+    if kernel.arguments or linked.has_variables or linked.allocates:
         with dump.stage("points-to analysis"):
             effects = points_to.analyse(linked.module, kernel.entry, kernel.arguments, schemas, address_table)
     if dump.is_on() or dump.log.isEnabledFor(logging.DEBUG):
@@ -222,6 +234,7 @@ def _assemble(analysed: Analysed, parts: Parts) -> Program:
     with dump.stage("assemble"):
         sizes = assembly.per_thread_sizes(analysed, parts)
         context = PassContext(linked.kernel, linked.target, linked.stopped, sizes, analysed.indirect)
+        context = replace(context, publishing=analysed.effects.publishing)
         return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))
 
 

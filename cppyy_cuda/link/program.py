@@ -80,6 +80,7 @@ class Program:
     dynamic_types: frozenset[DynamicType]  # The code was compiled for objects of these.
     effects: Effects
     reports_failure: bool  # It can stop, and a launch may have the stop written to `FAILURE` in place of a trap.
+    uses_heap: bool  # It allocates or frees, so its launch must give it the context's heap.
     stack: Stack | None  # This is None if the driver can work out the depth of calls itself.
     dependencies: Dependencies
 
@@ -89,4 +90,4 @@ class Program:
         known = self.variables
         has_state = known.mirrors or known.device_only or known.data_guards
         is_watched = known.unwritable.keys() & self.effects.roots(Effect.PERHAPS_WRITTEN)
-        return bool(has_state or is_watched or self.stack)
+        return bool(has_state or is_watched or self.stack or self.uses_heap)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from cppyy_cuda.link.analysis.publishing import Publishing
 from cppyy_cuda.marshal import walker
 from cppyy_cuda.marshal.image import IN_ROOT
 from cppyy_cuda.marshal.walker import FieldKey
@@ -50,6 +51,7 @@ class Effects:
     locations: dict[Effect, set[AbstractLocation]] = field(default_factory=lambda: defaultdict(set))
     type_names: set[str] = field(default_factory=set)  # The kernel accesses objects of these types.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
+    publishing: Publishing = field(default_factory=Publishing)
 
     def __getitem__(self, effect: Effect) -> set[AbstractLocation]:
         return self.locations[effect]

@@ -18,6 +18,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from cppyy_cuda.link.analysis import publishing
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared, Stray
 from cppyy_cuda.link.analysis.solver import (
@@ -215,8 +216,12 @@ class _Program:
         self._called.add(name)
         if self.module.symbols[name].defined:
             self.function(name).called(call, uncertainty)
-        elif name == "malloc":
+        elif name in publishing.ALLOCATING:
             self.solver.add(call.result[0], PointsToTarget(self.heap, Uncertainty.NONE, 0, 8))
+            if name == "realloc":
+                self.solver.for_each(
+                    call.arguments[0][0], lambda target: self._move(target.with_uncertainty(uncertainty))
+                )
         elif name == "free":
             self.solver.for_each(call.arguments[0][0], lambda target: self._free(target.with_uncertainty(uncertainty)))
         elif name in ("vprintf", "__assertfail"):
@@ -227,6 +232,12 @@ class _Program:
         else:
             for value in (value for words in (*call.arguments, call.result) for value in words.values()):
                 self.escape(value)
+
+    def _move(self, target: PointsToTarget) -> None:
+        """Copies what `realloc` is given to the heap, and frees it."""
+        if target.region is not self.heap:
+            self.load(target.moved(0, 8), 8, self.solver.stored_at(self.heap, EVERY_CELL), is_number=False)
+        self._free(target)
 
     def _free(self, target: PointsToTarget) -> None:
         self.store(target, 1, PointsToSet())
@@ -294,6 +305,9 @@ class _Program:
                 self.effects[Effect.COMPARED].update(r.location for r in sides[0] | sides[1] if isinstance(r, Shared))
         variables = {name for name, region in self._regions.items() if not isinstance(region, Code)}
         self.effects.live = {*self._called, *self._functions, *variables}
+        if self._called & publishing.ALLOCATING:
+            solved = [function.solved(self.module.symbols[name]) for name, function in self._functions.items()]
+            self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped)
         return self.effects
 
     def is_pointer(self, target: PointsToTarget) -> bool:
@@ -344,6 +358,10 @@ class _Function:
     @functools.cached_property
     def _divisors(self) -> Divisors:
         return Divisors(self.body.instructions)
+
+    def solved(self, symbol: Symbol) -> publishing.SolvedFunction:
+        """Gives the function's sets, for an analysis that builds on this one."""
+        return publishing.SolvedFunction(symbol, self._values, self._regions)
 
     def received(self, position: int, word: int) -> PointsToSet:
         """Gives the set of one word of a parameter, or with a negative index of all its words."""

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from cppyy_cuda.link.analysis.publishing import Publishing
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.nvrtc.compiler import Target
@@ -42,3 +43,4 @@ class PassContext:
     # if its definition in the PTX tells.
     per_thread_sizes: Mapping[str, int] = field(default_factory=dict)
     indirect: frozenset[str] = frozenset()  # These captured instances are reached through cells: see indirect.py.
+    publishing: Publishing = field(default_factory=Publishing)  # This too is known only after the analysis.

@@ -35,11 +35,21 @@ extern "C++" {
 [[noreturn]] inline void quick_exit(int, CPPYY_CUDA_HERE) { cppyy_cuda::fail("quick_exit() was called", file, line); }
 [[noreturn]] inline void abort(CPPYY_CUDA_HERE) { cppyy_cuda::fail("abort() was called", file, line); }
 inline void* calloc(size_t count, size_t size) {
+    if (size && count > ~size_t(0) / size) return nullptr;
     void* block = malloc(count * size);
     return block ? memset(block, 0, count * size) : block;
 }
 }
 extern "C" {
+// `realloc` and `aligned_alloc` stay undefined, as link/passes/heap.py supplies them.
+inline void* reallocarray(void* block, size_t count, size_t size) noexcept {
+    return size && count > ~size_t(0) / size ? nullptr : realloc(block, count * size);
+}
+inline int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
+    constexpr int INVALID_ARGUMENT = 22;
+    if (alignment < sizeof(void*) || alignment & (alignment - 1)) return INVALID_ARGUMENT;
+    return *block = aligned_alloc(alignment, size), 0;
+}
 inline div_t div(int a, int b) noexcept { return {a / b, a % b}; }
 inline ldiv_t ldiv(long a, long b) noexcept { return {a / b, a % b}; }
 inline lldiv_t lldiv(long long a, long long b) noexcept { return {a / b, a % b}; }

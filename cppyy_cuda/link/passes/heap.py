@@ -1,0 +1,79 @@
+"""The pass that gives each thread a heap of its own, in place of CUDA's, which all threads queue for.
+
+Until here the code calls C's `malloc` and the like, which the optimiser and the points-to analysis both understand.
+This pass redirects them to the allocator in heap.h, whose PTX becomes one more text of the kernel. The kernel gets room
+for the thread's state in its frame, and sets that up first. Each `ret` of the kernel, and each `exit`, by which a stop
+ends its thread, first gives the thread's blocks back.
+"""
+
+import re
+
+from cppyy_cuda import disk_cache
+from cppyy_cuda.link.analysis.publishing import HEAP_FUNCTIONS
+from cppyy_cuda.link.passes.state import PassContext, PtxCode
+from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.ptx import editing
+from cppyy_cuda.ptx.symbol_graph import Module, Symbol
+
+HEAP = "cppyy_cuda_heap"  # The launch sets this variable to the address of the context's heap.
+NOTE_STORE = f"{HEAP}_note_store"
+_BEGIN, _END, _THREAD = f"{HEAP}_begin", f"{HEAP}_end", f"{HEAP}_thread"
+_THREAD_BYTES = 256
+_REPLACEMENTS = {name: f"{HEAP}_{name}" for name in HEAP_FUNCTIONS} | {"memalign": f"{HEAP}_aligned_alloc"}
+_ENTRY_POINTS = frozenset({_BEGIN, _END, NOTE_STORE, *_REPLACEMENTS.values()})
+_GUARD = re.compile(r"@!?[%\w$]+")
+
+
+def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
+    """Makes a kernel that allocates or frees use the pool. Any other stays as it is."""
+    module, entry = code.module, context.kernel.entry
+    replaced = {name for name in HEAP_FUNCTIONS if name in module.symbols and not module.symbols[name].defined}
+    if not context.kernel.can_use_the_pool or replaced.isdisjoint(module.search([entry])):
+        return code
+    allocator = _allocator(context.target)
+    prototypes = (symbol.prototype for symbol in Module(allocator).symbols.values() if symbol.name in _ENTRY_POINTS)
+    declarations = [f".extern {prototype.removeprefix('.visible')};" for prototype in prototypes]
+    mention = re.compile(rf"(?<![\w$.%])(?:{'|'.join(replaced)})(?![\w$])")
+
+    def redirected(symbol: Symbol) -> str:
+        if not symbol.defined:
+            return "" if symbol.name in replaced or symbol.name in _ENTRY_POINTS else symbol.text
+        changes = _endings(symbol)
+        if symbol.kind == "entry":
+            changes.append(editing.at_start(symbol, _prologue(has_published=context.publishing.is_unwatched)))
+        return mention.sub(lambda name: _REPLACEMENTS[name[0]], editing.changed(symbol, changes))
+
+    texts = (editing.declaring(editing.with_symbols(text, redirected), declarations) for text in code.texts)
+    return code.edited([*texts, allocator])
+
+
+def _prologue(*, has_published: bool) -> str:
+    return f""".local .align 16 .b8 {_THREAD}[{_THREAD_BYTES}];
+        {{ .reg .b64 at; .param .b64 state; .param .b32 flag; mov.u64 at, {_THREAD};
+        st.param.b64 [state], at; st.param.b32 [flag], {int(has_published)}; call {_BEGIN}, (state, flag); }}"""
+
+
+def _endings(function: Symbol) -> list[editing.Change]:
+    """Gives the edits that put a call of `_END` before each instruction that ends the thread, under the same guard."""
+    if not function.is_function or not (function.kind == "entry" or "exit" in function.text):
+        return []
+    opcodes = ("exit", "ret") if function.kind == "entry" else ("exit",)
+    changes = []
+    for start, _ in (each.span for each in function.body.instructions if each.opcode in opcodes):
+        guard = _GUARD.match(function.text, start)
+        changes.append(((start, start), f"{guard[0] if guard else ''} call {_END}, ();\n"))
+    return changes
+
+
+def _allocator(target: Target) -> str:
+    """Gives the PTX of heap.h, whose own stops give the blocks back too. Each of its symbols has `HEAP` in its name."""
+    source = f"#define CPPYY_CUDA_THREAD_BYTES {_THREAD_BYTES}\n#include <cppyy_cuda/heap.h>\n"
+    options = ["--minimal", f"-I{headers.OURS}", *(o for o in target.options if o not in ("-dlto", "-lineinfo"))]
+
+    def compiled() -> str:
+        text = compiler.code_of(source, options).decode("latin-1").replace("_ZN10cppyy_cuda", f"_ZN{len(HEAP)}{HEAP}")
+        text = editing.with_symbols(text, lambda symbol: editing.changed(symbol, _endings(symbol)))
+        return editing.declaring(text, [f".visible .func {_END}();"])
+
+    return disk_cache.remembered(disk_cache.key("allocator", source, options, compiler.identity()), compiled)
