@@ -54,6 +54,7 @@ private:
             cursor.expect(".param");
             Declaration declared = Declaration::read_type(cursor);
             declared.read_name(cursor);
+            if (!declared.size) declared.size = 4096;  // This array has the variable arguments.
             parameters.push_back(declare_parameter(declared));
         }
         return parameters;
