@@ -1,7 +1,9 @@
 """The errors that cross module boundaries."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar
 
 _Parameters = ParamSpec("_Parameters")
@@ -18,6 +20,29 @@ class CompileError(Exception):
 
 class Refusal(TypeError):
     """A use of C++ that has no meaning in compiled code. Numba reports it as a `TypingError`."""
+
+
+def describe_fault(fault: Exception) -> str:
+    """Gives the reason for refusing code on which this package has failed with an exception."""
+    if isinstance(fault, RecursionError):
+        return "the code is nested too deeply"
+    return f"cppyy-cuda has a bug, which is worth a report ({type(fault).__name__}: {str(fault)[:200]})"
+
+
+@contextlib.contextmanager
+def faults_as_refusals(consequence: str, kind: type[CompileError] = CompileError) -> Iterator[None]:
+    """Turns an unforeseen exception of its body into an error of this `kind`, whose `log` has the traceback.
+
+    The message starts with `consequence`, such as "a.c cannot be read". This package's own classes pass unchanged, as
+    do the errors of the operating system.
+    """
+    try:
+        yield
+    except Exception as fault:
+        if type(fault).__module__.partition(".")[0] == __package__ or isinstance(fault, OSError | MemoryError):
+            raise
+        log = "".join(traceback.format_exception(fault))
+        raise kind(f"{consequence}, because {describe_fault(fault)}", log) from None
 
 
 def as_public(error: BaseException) -> BaseException:

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import IO, TypeVar, TypeVarTuple, cast
 
 from cppyy_cuda import paths, temporary
-from cppyy_cuda.errors import CompileError
+from cppyy_cuda.errors import CompileError, faults_as_refusals
 
 MOST_BYTES = 4 << 30
 MOST_SECONDS = 240.0
@@ -39,7 +39,7 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Overrun(CompileError):
-    """A compiler went past a limit, or crashed."""
+    """A compiler went past a limit, or crashed, or our code around it failed."""
 
 
 @dataclass
@@ -96,11 +96,12 @@ def overrun(tool: str, *, of_time: bool) -> Overrun:
 
 
 def run(tool: str, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """Call a module-level function in a worker, in our working directory, and return its result or raise its exception.
+    """Call a module-level function in a worker, in our working directory, and return its result.
 
-    Raises `Overrun`, which names the `tool`, if the worker reaches a limit or crashes.
+    Raises `Overrun`, which names the `tool`, if the worker reaches a limit, crashes or has an unforeseen exception.
+    Any other exception of the function is raised here.
     """
-    job = pickle.dumps((MOST_BYTES, MOST_SECONDS, function, arguments))
+    job = pickle.dumps((MOST_BYTES, MOST_SECONDS, tool, function, arguments))
     error, result = temporary.with_files_intact(lambda: _exchange(tool, job))
     if error:
         raise error
@@ -158,13 +159,14 @@ def serve(parent: int, modules: Sequence[str]) -> None:
     for name in modules:
         importlib.import_module(name)
     while requests.peek(1):
-        most_bytes, most_seconds, function, arguments = pickle.load(requests)
+        most_bytes, most_seconds, tool, function, arguments = pickle.load(requests)
         done = threading.Event()
         threading.Thread(target=_watch, args=(done, most_bytes, most_seconds), daemon=True).start()
         gc.disable()  # Most of what a job makes is its answer, so to look for garbage now would only delay that.
         try:
             os.chdir(f"/proc/{parent}/cwd")  # This works even if the directory was deleted.
-            answer = None, function(*arguments)
+            with faults_as_refusals(f"{tool} gave up", Overrun):
+                answer = None, function(*arguments)
         except Exception as error:
             answer = error, None  # type: ignore[assignment]
         done.set()

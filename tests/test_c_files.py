@@ -135,8 +135,20 @@ PROGRAMS = {
     "the size of a type of variable length": body("return sizeof(double[x++][2]) + 100 * sizeof(int* [2]);"),
     "flexible array members": body(
         "double room[9]; struct F* f = (struct F*)room; const struct F* g = f; f->n = 1; f->v[0][1] = x; *(f->v)[1] = 4;"
-        "return g->v[0][1] + room[3] + 10 * sizeof *f + 1000 * offsetof(struct F, v) + 1e4 * sizeof(Z) + 1e5 * sizeof f->v[0];",
+        "return g->v[0][1] + room[3] + 10 * sizeof *f + 1000 * offsetof(struct F, v) + 1e4 * sizeof(Z) + 1e5 * sizeof f->v[0]"
+        " + 1e7 * offsetof(struct F, v[x]);",
         "#include <stddef.h>\nstruct F { char n; double v[][2]; }; typedef struct { short n; int z[0]; } Z;",
+    ),
+    "designators into anonymous members": body(
+        "S s = {.kind = 1, .w = 2, .h = x}, d = {.r = 4}, e = {.b = 5, 6, .last = 7}; union U u = {.p = x, .q = 8};"
+        "return s.w * s.h + d.r + 10 * e.b + 100 * e.c + e.last + 1e3 * u.p + 1e4 * u.q + table[x - 2].c + sizeof s;",
+        "typedef struct { int kind; union { struct { double w, h; }; double r; struct { int a, b, c; }; }; int last; } S;"
+        "union U { char first; struct { int p; union { int z; struct { short q; }; }; }; };"
+        "static const S table[] = {{.a = 1}, {.a = 2, .c = 30000}};",
+    ),
+    "habits that C++ rejects": body(
+        "const int unset; static const int zero; char c[8]; int low = c + x; return zero + ((int)(c + 5) - low)"
+        ' + 10 * (x++ ?: 7) + 100 * (0 ?: x) + *((char*)0 ?: "a");'
     ),
     "a jump past a declaration": body("if (x) goto end; int y = 2; x += y; end: return x;"),
     "complex numbers": body(
@@ -161,6 +173,15 @@ PROGRAMS = {
         "double complex z = x + 4 * I; return pow(x, 2) + fabs(z) + creal(sqrt(z)) + fmax(x, 2.5f) + ldexp(1.f, x)"
         " + 100 * sizeof(pow(1.f, 2)) + 1000 * sizeof(sqrt(fabs(floor(exp(1.f)))));",
         "#include <tgmath.h>",
+    ),
+    "its own declarations of the C library": in_c(
+        "extern double sqrt(), fabs(double), mine(); extern void abort(void), exit(int); extern char* malloc();"
+        "int strlen(), printf(char*, ...); typedef struct { int a; } div_t; static int div = 2; int random(void);"
+        'double t(x) { char* p = malloc(x + 1); if (x < 0) { printf("bad"); exit(1); } if (x > 9) abort();'
+        'strcpy(p, "ab"); { int memcmp(); x += memcmp(p, "ab", 2); }'
+        "return sqrt(3. * x) + fabs(-1.) + 10 * (strlen(p) - 5 < 0) + 100 * abs(-div) + mine() + !!isdigit('1'); }",
+        "#include <stdlib.h>\nextern void abort(void); extern void* calloc(size_t, size_t);"
+        "double mine() { int* p = calloc(1, 4); if (*p) abort(); return 1e3 + *p; }",
     ),
     "malloc": body("double* p = calloc(x, sizeof *p); p[1] = 2; x += p[1]; free(p); return x;", "#include <stdlib.h>"),
     "complex functions": body("return cabs(cexp(I * x)) + cargf(csqrtf(-x));", "#include <complex.h>"),

@@ -34,6 +34,8 @@ FAULTS = [
         16,
         12,
     ),
+    ("flexible_arrays", "struct A { int n; double w[]; };", "return sizeof(A);", 8, REJECTED),
+    ("statement_expressions", "", "return ({ int n = 2; n + 1; });", 3, REJECTED),
     (
         "friends",
         """namespace inner { struct Key { template <class T> int open(T lock) { return lock.code; } }; }
@@ -74,5 +76,12 @@ def test_nvrtc_still_has_the_fault(workaround, declarations, body, right, wrong)
     assert answer == wrong
 
 
+def test_nvrtc_still_misaligns_a_struct_among_variable_arguments():
+    source = "struct P { char c; double d; }; void take(int, ...); void give(P p) { take(1, 2, p); }"
+    output = compiler.run(source.encode(), ["-std=c++17", "-default-device", "-rdc=true", "-arch=compute_90", "-w"])
+    assert re.search(r"st\.param\.\w8\s+\[param1\+4\]", output.code.decode()), "`va_arg` reads it at offset 8"
+
+
 def test_each_workaround_has_a_fault():
-    assert {each.__module__.rpartition(".")[2] for each in WORKAROUNDS} == {fault[0] for fault in FAULTS}
+    shown = {"variadic_arguments", *(fault[0] for fault in FAULTS)}
+    assert {each.__module__.rpartition(".")[2] for each in WORKAROUNDS} == shown

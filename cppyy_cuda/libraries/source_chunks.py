@@ -13,6 +13,7 @@ from pathlib import Path
 from cppyy_cuda import disk_cache, progress
 from cppyy_cuda.cxx import launch_syntax
 from cppyy_cuda.cxx.locations import Place, quote
+from cppyy_cuda.errors import faults_as_refusals
 from cppyy_cuda.frontend.c import reading
 from cppyy_cuda.frontend.outline import attributes, math_calls
 from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, VariableDefinition
@@ -100,8 +101,8 @@ def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
     )
     if source.is_c:
         given = standard_library.configuring(initial_macros.from_options(environment.defines))
-        text = reading.as_cpp(text, included, (*given, *configuration))
-        included = reading.headers_for_the_device(included)
+        text, included, hiding = reading.as_cpp(text, included, (*given, *configuration))
+        configuration += hiding
     return PreprocessedChunk(
         File(text),
         Place(source.path, 1),
@@ -128,10 +129,11 @@ def chunk_of(source: Source, environment: Environment) -> PreprocessedChunk:
         return chunk
     progress.step(f"reading {os.path.basename(source.path)}")
     try:
-        (chunk,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
-        chunk.file.math_calls = _math_calls(source, chunk.file, environment)
+        with faults_as_refusals("The front end gave up", Overrun):
+            (chunk,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
+            chunk.file.math_calls = _math_calls(source, chunk.file, environment)
     except Overrun as overrun:
-        raise Overrun(f"{overrun}, as it read {source.path}.") from None
+        raise Overrun(f"{overrun}, as it read {source.path}.", overrun.log) from None
     if not chunk.fault:
         disk_cache.store(name, chunk)
     return chunk

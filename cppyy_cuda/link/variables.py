@@ -116,13 +116,13 @@ def of_undefined(
         return mirror_at(symbol, variable, statics.origin(variable, unit), mirrored_type(variable, unit))
     # By its name Cling would give what a reference refers to, or another variable than one in an unnamed namespace.
     is_hidden = variable.is_reference or ANONYMOUS_ON_HOST in variable.symbol
-    if not is_hidden and (mirror := mirrors.known_to_cling(symbol)):
+    if not is_hidden and not variable.has_tail and (mirror := mirrors.known_to_cling(symbol)):
         return replace(mirror, is_const=variable.const)
     type_name = mirrored_type(variable, unit)
     mirror = mirror_at(symbol, variable, Origin((variable.symbol,), variable.size), type_name)
     if not mirror and unit and unit.source_file:
         mirror = mirror_at(symbol, variable, statics.origin(variable, unit), type_name)
-    if not mirror and not variable.is_reference and len(candidates) == 1:
+    if not mirror and not variable.is_reference and not variable.has_tail and len(candidates) == 1:
         mirror = mirrors.known_to_cling(symbol)
     return mirror
 

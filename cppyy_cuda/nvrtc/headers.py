@@ -142,7 +142,8 @@ def for_halves(identifiers: set[str]) -> str:
         raise CompileError("CUDA's headers for float16 are missing. Install them with: pip install nvidia-cuda-runtime")
     includes = "".join(f'#include "{_cuda_dirs()[0]}/{intrinsics.HALVES[name]}"\n' for name in names)
     includes = os.fsencode(includes).decode("latin-1")
-    return f"{_BEFORE_HALVES}{includes}#undef move\n{intrinsics.declared.get('half', '')}\n"
+    aliases = "".join(intrinsics.declared.get(alias, "") for alias in intrinsics.HALF_ALIASES)
+    return f"{_BEFORE_HALVES}{includes}#undef move\n{aliases}\n"
 
 
 @functools.cache

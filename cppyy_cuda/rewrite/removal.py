@@ -70,6 +70,11 @@ def of(unit: Unit, repairs: Repairs) -> Removals:
                 worklist.blame(
                     declaration, variable.start, Missing(declaration, reason, variable.place), for_a_type=False
                 )
+            elif isinstance(variable, VariableDefinition) and variable.has_tail and variable.scope:
+                reason = f"the static local {variable.name} initialises a flexible array member: move it to file scope"
+                worklist.blame(
+                    declaration, variable.start, Missing(declaration, reason, variable.place), for_a_type=False
+                )
     for name in _HOST_NUMBERS:
         worklist.poison(name, Poisoned(f"the device has no {name}", is_type=True))
     for name in sorted(undeclared.in_unit(unit)):

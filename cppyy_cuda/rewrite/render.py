@@ -91,6 +91,12 @@ def _own_stretches(text: str, unit: Unit) -> Iterator[str]:
             yield f'#line {line} "{name}"\n{code}'
 
 
+def _forbids_deriving(declaration: Declaration, final_at: int) -> bool:
+    """Says whether the `final` at this offset is that of a class or of a destructor."""
+    is_in_the_head = "{" not in declaration.file.code[declaration.start : final_at]
+    return declaration.kind == Kind.CLASS or declaration.name.startswith("~") and is_in_the_head
+
+
 @dataclass
 class _Editor:
     """Chooses the edits for each declaration, and records what `Rendering` and the workarounds need to know."""
@@ -120,8 +126,8 @@ class _Editor:
             if file.text.startswith("namespace", at):
                 name = self.unit.namespace
                 yield Edit(at, at + len("namespace"), f"namespace {name} {{}} using namespace {name}; namespace {name}")
-        if "cppyy_cuda::Vtables" in self.unit.tail:  # That template derives from the class.
-            finals = (at for at, _, declaration in file.mentions({"final"}) if declaration.kind == Kind.CLASS)
+        if "cppyy_cuda::Vtables" in self.unit.tail:  # That template derives from the class, and has a destructor.
+            finals = (at for at, _, declaration in file.mentions({"final"}) if _forbids_deriving(declaration, at))
             yield from (Edit(at, at + len("final")) for at in finals)
         for at, keyword, declaration in file.mentions({"__global__", "__launch_bounds__", "__grid_constant__"}):
             if declaration.name in self.unit.launched:
@@ -213,7 +219,7 @@ class _Editor:
         is_constant = variables.says(variable, "constexpr", "constinit")
         has_no_initialiser = variable.end == variable.name_at + len(variable.name)
         default_built = variable.templated and variable.out_of_line and variable.const and has_no_initialiser
-        takes_code = default_built or not variable.plain or self._calls_a_function(variable)
+        takes_code = default_built or not variable.plain or variable.has_tail or self._calls_a_function(variable)
         return variable in self.repairs.built_at_run_time or takes_code and not is_constant
 
     def _calls_a_function(self, variable: VariableDefinition) -> bool:

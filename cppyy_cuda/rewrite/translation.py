@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from cppyy_cuda import disk_cache, dump, progress, settings
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.errors import faults_as_refusals
 from cppyy_cuda.frontend.index import relocatable_keys
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import context, include_dependencies
@@ -86,6 +87,16 @@ def translate(unit: Unit, target: Target, earlier: Translation | None = None) ->
     """
     if earlier and earlier.unit.has_same_text(unit):
         return replace(earlier, unit=unit)
+    with faults_as_refusals(f"The C++ up to {_last_origin(unit)} cannot be compiled for the GPU"):
+        return _in_passes(unit, target, earlier)
+
+
+def _last_origin(unit: Unit) -> str:
+    origin = unit.chunks[-1].origin if unit.chunks else Place("the kernel", 1)
+    return f"{origin.file}:{origin.line}"
+
+
+def _in_passes(unit: Unit, target: Target, earlier: Translation | None) -> Translation:
     is_same_code = earlier and (earlier.unit.chunks, earlier.unit.library) == (unit.chunks, unit.library)
     repaired = earlier.repairs if earlier and is_same_code else Repairs()
     logs: list[str] = []
@@ -161,6 +172,5 @@ def _run_anew(unit: Unit, text: str, options: Sequence[str]) -> compiler.Output:
             [f"-std={standard}", *_OPTIONS, *minimal, *options, *settings.current.other_options],
         )
     except Overrun as overrun:
-        origin = unit.chunks[-1].origin if unit.chunks else Place("the kernel", 1)
-        raise Overrun(f"{overrun}, as it compiled the C++ up to {origin.file}:{origin.line}.") from None
+        raise Overrun(f"{overrun}, as it compiled the C++ up to {_last_origin(unit)}.", overrun.log) from None
     return replace(output, log=symbols.as_written(output.log))

@@ -56,6 +56,13 @@ def _has_initialiser(variable: Node, text: EditedText) -> bool:
     return "=" in text.code[variable.name_at : variable.end]
 
 
+def local_constant(node: Node, text: EditedText) -> None:
+    """Gives a const variable of a function the initialiser that C++ asks for. A static one is zero in C too."""
+    is_defined = node.parent and node.cursor.storage_class != StorageClass.EXTERN and node.type.get_size() > 0
+    if is_defined and constancy.is_const(node.type) and not _has_initialiser(node, text):
+        text.append(node.end, " = {}")
+
+
 def _in_unnamed_namespace(variable: Node, keyword: str, text: EditedText) -> None:
     """Moves a `static` variable into an unnamed namespace, C++'s only way to declare one before its definition."""
     if static := _STATIC.search(text.code, variable.start, variable.name_at):

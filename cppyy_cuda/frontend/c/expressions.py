@@ -8,7 +8,8 @@ import re
 
 from clang.cindex import CursorKind, Type, TypeKind
 
-from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, EditedText, Node, Unsupported, is_variable_array
+from cppyy_cuda.frontend.c.tree import ARRAYS, FUNCTIONS, EditedText, Node, Unsupported, is_variable_array, spelled
+from cppyy_cuda.frontend.outline import variadic_calls
 
 _QUALIFIERS = re.compile(r"^(?:(?:const|volatile) )+(?=[^*]*$)|(?:\s*\b(?:const|volatile|restrict))+$")
 _PROMOTED_BY_WIDTH = (
@@ -64,6 +65,11 @@ def _number_needs_a_cast(node: Node) -> bool:
     return (parent.kind == CursorKind.INIT_LIST_EXPR or is_designated) and not is_exact
 
 
+def _narrows_a_pointer(target: Type, source: Type) -> bool:
+    """Says whether a conversion drops some of a pointer's bits, which C++ does only by way of a wide integer."""
+    return bool(source.kind == TypeKind.POINTER and target.kind != TypeKind.BOOL and 0 < target.get_size() < 8)
+
+
 def convert(node: Node, text: EditedText) -> None:
     """Makes an implicit conversion explicit where C++ would reject it or differ, as from `void*` or to an enum."""
     if not node.is_implicit or node.type == node.children[0].type and node.type.kind != TypeKind.ENUM:
@@ -77,6 +83,8 @@ def convert(node: Node, text: EditedText) -> None:
         text.wrap(node, "cppyy_cuda::c::to_enum(")
     elif target.kind == TypeKind.POINTER:
         _cast_to_pointer(node, text)
+    elif _narrows_a_pointer(target, source):
+        text.wrap(node, f"(({unqualified(target)})(unsigned long)(", "))")
     elif {target.kind, source.kind} & {TypeKind.COMPLEX, TypeKind.POINTER} or _number_needs_a_cast(node):
         text.wrap(node, f"(({unqualified(target)})(", "))")
 
@@ -155,12 +163,14 @@ def step(node: Node, text: EditedText) -> None:
 
 
 def cast(node: Node, text: EditedText) -> None:
-    """Raises `Unsupported` for a cast to a union.
+    """Lets a cast narrow a pointer. Raises `Unsupported` for a cast to a union.
 
-    C++ would give the value to the first member, where GCC gives it to the member of its type.
+    There C++ would give the value to the first member, where GCC gives it to the member of its type.
     """
     if node.type.kind == TypeKind.RECORD and node.type.get_declaration() != node.children[-1].type.get_declaration():
         raise Unsupported("a value is cast to a union")
+    if node.type.kind != TypeKind.VOID and _narrows_a_pointer(node.type, node.children[-1].type):
+        text.wrap(node.children[-1], "(unsigned long)(")
 
 
 def call_without_prototype(node: Node, text: EditedText) -> None:
@@ -170,3 +180,25 @@ def call_without_prototype(node: Node, text: EditedText) -> None:
     if is_through_pointer and callee.type.get_pointee().kind == TypeKind.FUNCTIONNOPROTO:
         parameters = ", ".join(argument.cursor.type.spelling for argument in arguments)
         text.wrap(callee, f"((cppyy_cuda::Type<{node.cursor.type.spelling}> (*)({parameters}))(", "))")
+
+
+def variable_arguments(node: Node, text: EditedText) -> None:
+    """Passes a struct to a `...` as variadic.h expects. The outline would find only the calls that name a function."""
+    callee, *arguments = node.children
+    function = callee.type.get_pointee()
+    if function.kind == TypeKind.FUNCTIONPROTO and function.is_function_variadic():
+        if not callee.as_written().cursor.spelling.startswith(("__builtin_", "CPPYY_CUDA_")):
+            for argument in arguments[len(function.argument_types()) :]:
+                if variadic_calls.goes_by_address(argument.type):
+                    text.wrap(argument, "cppyy_cuda::BY_ADDRESS, cppyy_cuda::copied(", ").address()")
+
+
+def omitted_operand(node: Node, text: EditedText) -> None:
+    """Rewrites GNU's `a ?: b`, which is `a ? a : b` with `a` evaluated once."""
+    if len(node.children) < 2 or node.children[0].start != node.start:
+        return
+    first, last = node.children[0], node.children[-1]
+    if text.code[first.end : last.start].split() in (["?", ":"], ["?:"]):
+        result = spelled(node.cursor.type)
+        text.replace(first.end, last.start, f"); return cppyy_cuda_first ? ({result})cppyy_cuda_first : ({result})(")
+        text.wrap(node, "[&] { __auto_type cppyy_cuda_first = (", "); }()")

@@ -7,9 +7,34 @@ fills a tree of subobjects, which is then written out in order: `{[2] = 5}` beco
 import ast
 from dataclasses import dataclass, field
 
-from clang.cindex import Cursor, CursorKind, Type, TypeKind
+from clang.cindex import Cursor, CursorKind, Type, TypeKind, conf
 
 from cppyy_cuda.frontend.c.tree import ARRAYS, EditedText, Node, Unsupported
+from cppyy_cuda.frontend.outline.source_locations import offset_of
+
+
+def _is_anonymous(record: Cursor) -> bool:
+    """Says whether this is a struct or union whose members count as those of the one around it."""
+    is_anonymous = conf.lib.clang_Cursor_isAnonymousRecordDecl
+    is_anonymous.argtypes = [Cursor]
+    return bool(is_anonymous(record))
+
+
+def _twin_of(record: Cursor) -> str:
+    return f"cppyy_cuda_member_{offset_of(record.location)}"
+
+
+def name_for_designators(node: Node, text: EditedText) -> None:
+    """Gives a union a named twin of each anonymous member but its first.
+
+    C++ can initialise such a member only through a designator, and NVRTC keeps only the last of several into one.
+    """
+    union = node.parent
+    if union and union.kind == CursorKind.UNION_DECL and _is_anonymous(node.cursor):
+        if next(union.type.get_fields()).type.get_declaration() != node.cursor:
+            end = text.code.index(";", node.end)
+            definition = text.take(node.start, end)
+            text.replace(node.start, end, f"{definition}; {definition} {_twin_of(node.cursor)}")
 
 
 @dataclass
@@ -50,7 +75,9 @@ class _Subobject:
         if self.value:
             return self.value
         if self.is_union and (index := min(self.parts)):
-            return f"{{.{self.fields[index].spelling} = {self.parts[index].spelled()}}}"
+            record = self.parts[index].type.get_declaration()
+            name = _twin_of(record) if _is_anonymous(record) else self.fields[index].spelling
+            return f"{{.{name} = {self.parts[index].spelled()}}}"
         values = (self.parts[at].spelled() if at in self.parts else "{}" for at in range(max(self.parts) + 1))
         return f"{{{', '.join(values)}}}"
 
@@ -74,13 +101,27 @@ def _takes_whole(part: _Subobject, value: Node) -> bool:
     return value.type.kind in ARRAYS and part.type.element_type.kind not in (*ARRAYS, TypeKind.RECORD)
 
 
+def _indices_of(member: Cursor, record: Type) -> list[int]:
+    """Gives the index of a member in a record, after those of the anonymous structs and unions that it is in."""
+    for index, candidate in enumerate(_Subobject(record).fields):
+        if candidate == member:
+            return [index]
+        inner = candidate.type.get_canonical()
+        if _is_anonymous(inner.get_declaration()) and (indices := _indices_of(member, inner)):
+            return [index, *indices]
+    return []
+
+
 def _designated_paths(whole: _Subobject, item: Node, text: EditedText) -> list[list[_Subobject]]:
     """Gives the objects from the whole to the designated part. A range of indices designates several."""
     paths, (*designators, _) = [[whole]], item.children
     while designators:
         designator = designators.pop(0)
         if designator.kind == CursorKind.MEMBER_REF:
-            indices = [paths[0][-1].fields.index(designator.cursor.referenced)]
+            *outer, last = _indices_of(designator.cursor.referenced, paths[0][-1].type)
+            for index in outer:
+                paths = [[*path, path[-1].enter(index)] for path in paths]
+            indices = [last]
         elif designators and text.code[designator.end : designators[0].start].strip() == "...":
             if "(" in text.code[designator.end : item.end]:
                 raise Unsupported("a range of indices has a value that would be worked out for each")

@@ -5,20 +5,22 @@ rules see each kind of node, and they run in post-order, so that an outer edit g
 has the steps before and after them. This runs in a worker.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from clang import cindex
 from clang.cindex import CursorKind
 
+from cppyy_cuda import errors
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.c import (
     arrays,
     declarations,
     expressions,
-    flexible,
     functions,
     identifiers,
     initialisers,
+    library_functions,
     names,
     selections,
     statements,
@@ -29,16 +31,8 @@ from cppyy_cuda.frontend.c.tree import EditedText, Node
 
 Rule = Callable[[Node, EditedText], None]
 
-_FILE, _STANDARD = "/cppyy_cuda/file.c", "/cppyy_cuda/standard.h"
-# GCC 12 only warns of these.
-_TOLERATED = "implicit-function-declaration int-conversion incompatible-function-pointer-types return-type".split()
-_OPTIONS = (
-    *("-xc", "-std=gnu17", "-nostdinc", "-undef", "-ferror-limit=0", "-fno-spell-checking", "-include", _STANDARD),
-    *("-Wno-everything", "-Wimplicit-int", "-Wno-error=implicit-int", *(f"-Wno-{name}" for name in _TOLERATED)),
-)
-_KEEP_GOING = 0x200
 _RULES: dict[CursorKind | None, tuple[Rule, ...]] = {
-    CursorKind.UNEXPOSED_EXPR: (expressions.convert, flexible.offset),
+    CursorKind.UNEXPOSED_EXPR: (expressions.convert, expressions.omitted_operand),
     CursorKind.DECL_REF_EXPR: (expressions.enumerator,),
     CursorKind.CXX_UNARY_EXPR: (type_queries.size,),
     CursorKind.IMAGINARY_LITERAL: (expressions.imaginary,),
@@ -46,23 +40,29 @@ _RULES: dict[CursorKind | None, tuple[Rule, ...]] = {
     CursorKind.UNARY_OPERATOR: (expressions.step,),
     CursorKind.COMPOUND_ASSIGNMENT_OPERATOR: (expressions.step,),
     CursorKind.CSTYLE_CAST_EXPR: (expressions.cast,),
-    CursorKind.MEMBER_REF_EXPR: (expressions.bit_field, flexible.use),
-    CursorKind.CALL_EXPR: (expressions.call_without_prototype,),
+    CursorKind.MEMBER_REF_EXPR: (expressions.bit_field,),
+    CursorKind.CALL_EXPR: (expressions.call_without_prototype, expressions.variable_arguments),
     CursorKind.INIT_LIST_EXPR: (initialisers.in_order,),
     CursorKind.COMPOUND_LITERAL_EXPR: (initialisers.compound_literal,),
     CursorKind.STRING_LITERAL: (initialisers.characters,),
     CursorKind.FOR_STMT: (statements.loop,),
     CursorKind.CASE_STMT: (statements.case_range,),
-    CursorKind.FIELD_DECL: (flexible.member,),
+    CursorKind.FUNCTION_DECL: (library_functions.redeclaration,),
+    CursorKind.VAR_DECL: (declarations.local_constant,),
     CursorKind.PARM_DECL: (arrays.parameter,),
     CursorKind.DECL_STMT: (arrays.statement,),
-    **dict.fromkeys((*tree.RECORDS, CursorKind.ENUM_DECL), (declarations.type_definition,)),
+    **dict.fromkeys(
+        (*tree.RECORDS, CursorKind.ENUM_DECL), (declarations.type_definition, initialisers.name_for_designators)
+    ),
 }
 
 
-def _poison(declaration: Node, reason: str, text: EditedText) -> None:
-    """Makes NVRTC reject a declaration, which might otherwise compile with the meaning that it has in C++."""
-    message = reason.replace("\\", "").replace('"', "'")
+def _poison(declaration: Node, reason: str, text: EditedText) -> bool:
+    """Makes NVRTC reject a declaration, which might otherwise compile with the meaning that it has in C++.
+
+    It says whether it could, which takes a body or an initialiser.
+    """
+    message = re.sub(r"[^ -~]|\\", "", reason).replace('"', "'")
     assertion = f'static_assert(false, "{message}");'
     if declaration.body:
         text.append(declaration.body.start + 1, assertion)
@@ -70,6 +70,9 @@ def _poison(declaration: Node, reason: str, text: EditedText) -> None:
         declaration.kind == CursorKind.VAR_DECL and (at := text.code.find("=", declaration.start, declaration.end)) > 0
     ):
         text.replace(at + 1, declaration.end, f"[] {{ {assertion} }}()")
+    else:
+        return False
+    return True
 
 
 def _act_on_diagnostics(unit: cindex.TranslationUnit, nodes: Sequence[Node], text: EditedText) -> None:
@@ -77,7 +80,7 @@ def _act_on_diagnostics(unit: cindex.TranslationUnit, nodes: Sequence[Node], tex
     outermost = [node for node in nodes if not node.parent]
     for diagnostic in unit.diagnostics:
         where = diagnostic.location
-        if not where.file or where.file.name != _FILE:
+        if not where.file or where.file.name != tree.FILE:
             continue
         if diagnostic.option == "-Wimplicit-int" and diagnostic.spelling.startswith("type specifier missing"):
             text.prepend(where.offset, "int ")
@@ -85,11 +88,6 @@ def _act_on_diagnostics(unit: cindex.TranslationUnit, nodes: Sequence[Node], tex
             for node in outermost:
                 if node.start <= where.offset < node.end:
                     _poison(node, diagnostic.spelling, text)
-
-
-def _parse(standard: str, text: str) -> cindex.TranslationUnit:
-    unsaved = [(_STANDARD, standard.encode("latin-1")), (_FILE, text.encode("latin-1"))]
-    return cindex.Index.create().parse(_FILE, _OPTIONS, unsaved, _KEEP_GOING)
 
 
 def _steps(nodes: Sequence[Node], text: EditedText) -> Iterator[tuple[Rule, Node]]:
@@ -109,10 +107,10 @@ def translate(standard: str, c_text: str) -> str:
     """Gives the C++ for the preprocessed C in `c_text`. `standard` has the C library's declarations, for libclang."""
 
     def read(source: str) -> list[Node]:
-        return tree.nodes_of(_parse(standard, source), lexer.masked(source))
+        return tree.nodes_of(tree.parse(standard, source), lexer.masked(source))
 
     text = EditedText(selections.resolved(identifiers.without_keywords_of_cpp(c_text), read))
-    unit = _parse(standard, text.text)
+    unit = tree.parse(standard, text.text)
     nodes = tree.nodes_of(unit, text.code)
     names.spell_out_functions(nodes, text)
     unsupported = []
@@ -121,6 +119,9 @@ def translate(standard: str, c_text: str) -> str:
             rule(node, text)
         except tree.Unsupported as reason:
             unsupported.append((node.outermost, str(reason)))
+        except Exception as fault:  # Only the kernels that reach this declaration need be refused for it.
+            if not _poison(node.outermost, errors.describe_fault(fault), text):
+                raise
     for declaration, why in unsupported:
         _poison(declaration, why, text)
     _act_on_diagnostics(unit, nodes, text)

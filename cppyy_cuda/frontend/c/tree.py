@@ -1,10 +1,9 @@
 """What the rules of the C translation work on: a syntax tree, and a buffer of edits to its text.
 
-libclang's translation unit comes in, and `Node`s go out, which unlike its cursors know their parents and appear only
+libclang parses the text, and `Node`s go out, which unlike its cursors know their parents and appear only
 once. `EditedText` collects the edits by their offsets in the original text, and applies them all at the end.
 """
 
-import ctypes
 import functools
 import re
 from collections import defaultdict
@@ -15,7 +14,16 @@ from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from cppyy_cuda.cxx import brackets, edits, lexer
 from cppyy_cuda.cxx.edits import Edit
+from cppyy_cuda.frontend.outline.source_locations import offset_of, value_of
 
+FILE, STANDARD = "/cppyy_cuda/file.c", "/cppyy_cuda/standard.h"
+# GCC 12 only warns of these.
+_TOLERATED = "implicit-function-declaration int-conversion incompatible-function-pointer-types return-type".split()
+_OPTIONS = (
+    *("-xc", "-std=gnu17", "-nostdinc", "-undef", "-ferror-limit=0", "-fno-spell-checking", "-include", STANDARD),
+    *("-Wno-everything", "-Wimplicit-int", "-Wno-error=implicit-int", *(f"-Wno-{name}" for name in _TOLERATED)),
+)
+_KEEP_GOING = 0x200
 ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.VARIABLEARRAY)
 FUNCTIONS = (TypeKind.FUNCTIONPROTO, TypeKind.FUNCTIONNOPROTO)
 RECORDS = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
@@ -28,13 +36,6 @@ _FIRST_REFERENCE = CursorKind.OBJC_SUPER_CLASS_REF.value
 
 class Unsupported(Exception):
     """A rule raises this for C that has no translation. The declaration around it is then poisoned with the message."""
-
-
-def offset_of(location: cindex.SourceLocation) -> int:
-    """Gives a location's offset in its file. Inside a macro's argument, that is where the argument is written."""
-    offset = ctypes.c_uint()
-    cindex.conf.lib.clang_getFileLocation(location, None, None, None, ctypes.byref(offset))
-    return offset.value
 
 
 class Node:
@@ -96,14 +97,7 @@ class Node:
 
     def number(self) -> int | None:
         """Gives the value of a constant integer expression, or None if libclang cannot evaluate it."""
-        library = cindex.conf.lib
-        library.clang_Cursor_Evaluate.argtypes, library.clang_Cursor_Evaluate.restype = [Cursor], cindex.c_object_p
-        library.clang_EvalResult_getAsLongLong.restype = ctypes.c_longlong
-        if not (result := library.clang_Cursor_Evaluate(self.cursor)):
-            return None
-        number = int(library.clang_EvalResult_getAsLongLong(result))
-        library.clang_EvalResult_dispose(result)
-        return number
+        return value_of(self.cursor)
 
     @property
     def outermost(self) -> "Node":
@@ -115,6 +109,12 @@ class Node:
         """The body of a function's definition, and None for any other node."""
         is_defined = self.kind == CursorKind.FUNCTION_DECL and self.children
         return self.children[-1] if is_defined and self.children[-1].kind == CursorKind.COMPOUND_STMT else None
+
+
+def parse(standard: str, text: str) -> cindex.TranslationUnit:
+    """Parses preprocessed C as `FILE`, after the C library's declarations as `STANDARD`. It goes on after errors."""
+    unsaved = [(STANDARD, standard.encode("latin-1")), (FILE, text.encode("latin-1"))]
+    return cindex.Index.create().parse(FILE, _OPTIONS, unsaved, _KEEP_GOING)
 
 
 def _identity(cursor: Cursor) -> tuple[int, ...]:

@@ -144,13 +144,17 @@ def pointer_offsets(ctype: Type, *, to_functions: bool = False) -> tuple[int, ..
     return tuple(start + offset for start in range(0, size, stride) for offset in offsets) if offsets else ()
 
 
-def _paths(cursor: Cursor, above: Path = ()) -> Iterator[Path]:
-    """Gives each cursor that names a variable or a member, with those around it, innermost first."""
-    path = (cursor, *above)
-    if any(cursor._kind_id == kind.value for kind in _NAMING):
-        yield path
-    for child in cursor.get_children():
-        yield from _paths(child, path)
+def _paths(scope: Cursor) -> Iterator[Path]:
+    """Gives each cursor that names a variable or a member, with those around it, innermost first.
+
+    This does not recurse, as a generated formula or a chain of `else if` may be thousands of levels deep.
+    """
+    pending: list[Path] = [(scope,)]
+    while pending:
+        path = pending.pop()
+        if any(path[0]._kind_id == kind.value for kind in _NAMING):
+            yield path
+        pending += [(child, *path) for child in path[0].get_children()][::-1]
 
 
 class UseAnalysis:

@@ -41,6 +41,8 @@ def _only_base(record: Type) -> Type | None:
 def _members(name: str, offset: int, ctype: Type, *, is_in_a_union: bool) -> Iterator[SourceMember]:
     """Describes one field at `offset`, unless it holds no pointer. A class with no name is expanded into its fields."""
     count = 1
+    if ctype.kind == TypeKind.INCOMPLETEARRAY and constancy.pointer_offsets(ctype.element_type) == ():
+        return
     while ctype.kind == TypeKind.CONSTANTARRAY:
         count, ctype = count * ctype.element_count, ctype.element_type
     if ctype.kind in (TypeKind.MEMBERPOINTER, TypeKind.INCOMPLETEARRAY):
@@ -78,7 +80,7 @@ def describe(
     """Gives the layout of the class `name` in the translation unit `texts`, which came from the file `path`.
 
     The result is None if the class is not defined there, or if libclang does not tell where all its parts are: it has
-    several bases, a virtual base, a pointer to a member or a flexible array. A single base is at offset 0.
+    several bases, a virtual base, a pointer to a member or a flexible array of pointers. A single base is at offset 0.
     """
     question = f"""using {_WANTED} = {name.replace("(anonymous namespace)::", "")};
         char {_WANTED}_size[sizeof({_WANTED})], {_WANTED}_kind[1 + __is_polymorphic({_WANTED})];"""

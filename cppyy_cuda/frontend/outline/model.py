@@ -13,6 +13,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
@@ -33,6 +34,34 @@ class Stretch:
     lines: range
 
 
+class FlexibleMember(NamedTuple):
+    """The declaration of a flexible array member, from `start` to after its `;`, and its `offset` in its class."""
+
+    name: str
+    start: int
+    name_at: int
+    end: int
+    offset: int
+    class_start: int
+    class_alignment: int
+
+
+class FlexibleOffset(NamedTuple):
+    """The span of an `offsetof` that names a flexible array member, and its value if that is constant."""
+
+    start: int
+    end: int
+    value: int | None
+
+
+class VariadicArgument(NamedTuple):
+    """The span of an argument to a `...`, with the cast that it needs. With no cast, it is to be passed by address."""
+
+    start: int
+    end: int
+    cast: str
+
+
 @dataclass(eq=False)
 class File:
     """The preprocessed text of a chunk or of the standard library, and its outline.
@@ -45,6 +74,12 @@ class File:
     derived_classes: list["DerivedClass"] = field(default_factory=list)
     anonymous_namespaces: list[int] = field(default_factory=list)
     math_calls: dict[int, str] = field(default_factory=dict)  # Each name by its offset: see `math_calls`.
+    flexible_members: list[FlexibleMember] = field(default_factory=list)
+    flexible_uses: list[int] = field(default_factory=list)  # The name of such a member ends at each of these offsets.
+    # The name of a global whose flexible array may have elements ends at each offset. True marks a declaration.
+    flexible_tables: dict[int, bool] = field(default_factory=dict)
+    flexible_offsets: list[FlexibleOffset] = field(default_factory=list)
+    variadic_arguments: list[VariadicArgument] = field(default_factory=list)
     namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
     loose_identifiers: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
 
@@ -250,6 +285,7 @@ class VariableDefinition(Declaration):
     is_reference: bool = False
     is_dependent: bool = False  # Its type depends on a template's arguments.
     has_long_double: bool = False
+    has_tail: bool = False  # It initialises a flexible array member. `size` includes that, or is 0 if it is not known.
     is_only_read: bool = False  # No use in this text can change it. That is known for statics.
     is_closed: bool = False  # All that it holds and points to is const, if it is const or only read itself.
     pointer_offsets: tuple[int, ...] | None = None  # Where it holds pointers; None if that is not known.

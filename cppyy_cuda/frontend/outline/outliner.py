@@ -12,7 +12,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
 from clang import cindex
@@ -20,7 +20,7 @@ from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
 from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
-from cppyy_cuda.frontend.outline import constancy, math_calls
+from cppyy_cuda.frontend.outline import constancy, flexible_arrays, math_calls, variadic_calls
 from cppyy_cuda.frontend.outline.model import (
     Base,
     Declaration,
@@ -30,6 +30,7 @@ from cppyy_cuda.frontend.outline.model import (
     Kind,
     VariableDefinition,
 )
+from cppyy_cuda.frontend.outline.source_locations import ParsedText
 
 _KEEP_GOING = 0x200
 _GO_ON, _GO_INSIDE = 1, 2  # A visitor gives these answers.
@@ -84,6 +85,7 @@ class ParseJob:
     include_dirs: Sequence[str]
     standard: str
     is_source_file: bool = False  # Its symbols are wanted, and what happens to its statics.
+    first_chunk: int = 2  # The texts before this one are the prelude and the standard library.
 
 
 class _CommonFields(TypedDict):
@@ -152,12 +154,28 @@ def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
         where = cursor.location.file
         if where and where.name in builders:
             builders[where.name].visit_global(cursor, unit.cursor)
+    _note_extensions(unit, job, {path: builder.file for path, builder in builders.items()})
     for path, builder in builders.items():
         builder.finish()
         if job.is_source_file:
             builder.analyse_statics(unit, unit.get_file(path))
             builder.file.math_calls = dict(math_calls.find(builder.file, unit, unit.get_file(path)))
     return [builder.file for builder in builders.values()], errors
+
+
+def _note_extensions(unit: cindex.TranslationUnit, job: ParseJob, files: dict[str, File]) -> None:
+    """Records the flexible arrays and the variable arguments of `files`, which any chunk of the job may declare."""
+    chunks = zip(_paths(job.texts)[job.first_chunk :], job.texts[job.first_chunk :], strict=True)
+    texts = {path: ParsedText(unit, path, files[path].code if path in files else lexer.masked(t)) for path, t in chunks}
+    members = {path: list(flexible_arrays.members_in(text)) for path, text in texts.items()}
+    flexible = {member.name for in_one_text in members.values() for member in in_one_text}
+    flexible.update(flexible_arrays.tables_in(unit.cursor) if flexible else ())
+    variadic = {name for text in texts.values() for name in variadic_calls.function_names(text.code)}
+    for path in files.keys() & texts.keys():
+        file, text = files[path], texts[path]
+        file.flexible_members = members[path]
+        flexible_arrays.note_uses(file, text, flexible)
+        file.variadic_arguments = list(variadic_calls.arguments_in(file, text, variadic))
 
 
 def _offset(location: cindex.SourceLocation) -> int:
@@ -451,7 +469,7 @@ def _variable(cursor: Cursor, common: _CommonFields) -> VariableDefinition:
     is_const = constancy.is_const(ctype) and (is_dependent or not constancy.may_be_mutable(element))
     needs_layout = not is_dependent and not (is_constexpr and is_const)
     pointers = constancy.pointer_offsets(ctype) if needs_layout and not templated else None
-    return VariableDefinition(
+    variable = VariableDefinition(
         kind=Kind.VARIABLE,
         **common,
         name_at=cursor.location.offset,
@@ -470,6 +488,23 @@ def _variable(cursor: Cursor, common: _CommonFields) -> VariableDefinition:
         is_closed=needs_layout and constancy.leads_to_nothing_mutable(ctype),
         pointer_offsets=pointers,
         function_offsets=(constancy.pointer_offsets(ctype, to_functions=True) or ()) if pointers else (),
+    )
+    tail = flexible_arrays.tail_of(cursor) if is_class and not templated else None
+    return _with_tail(variable, tail) if tail else variable
+
+
+def _with_tail(variable: VariableDefinition, tail: flexible_arrays.Tail) -> VariableDefinition:
+    """Adds to a variable's size and pointers those of the elements of its flexible array member."""
+    variable.has_tail = True
+    pointers = None if tail.array is None else constancy.pointer_offsets(tail.array)
+    if tail.array is None or pointers is None or variable.pointer_offsets is None:
+        return replace(variable, size=0)
+    functions = constancy.pointer_offsets(tail.array, to_functions=True) or ()
+    return replace(
+        variable,
+        size=variable.size + tail.array.get_size(),  # GCC adds it even where the elements start in the padding.
+        pointer_offsets=(*variable.pointer_offsets, *(tail.offset + offset for offset in pointers)),
+        function_offsets=(*variable.function_offsets, *(tail.offset + offset for offset in functions)),
     )
 
 

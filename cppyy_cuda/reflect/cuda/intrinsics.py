@@ -91,11 +91,12 @@ def _half(name: str) -> str:
 
 # The 16-bit floats, each with CUDA's header for it.
 HALVES = {"__half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h"}
+HALF_ALIASES = {"half": "__half", "nv_half": "__half", "__nv_half": "__half", "nv_bfloat16": "__nv_bfloat16"}
 _VECTORS = {name: text for stem in _ELEMENTS for count in range(1, 5) for name, text in _vector(stem, count).items()}
 TYPES = {
     **{name: text for name, text in _VECTORS.items() if not name.startswith("make_")},
     **{name: _half(name) for name in HALVES},
-    "half": "typedef __half half;",
+    **{alias: f"typedef {name} {alias};" for alias, name in HALF_ALIASES.items()},
     "dim3": "struct dim3 { unsigned x, y, z; constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1)"
     " : x(x), y(y), z(z) {} constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {} };",
 }

@@ -1,9 +1,23 @@
 """The list of all workarounds. Where two insert text at one offset, that of the earlier comes first."""
 
-from cppyy_cuda.rewrite.workarounds import allocations, attributes, bases, friends, global_math, own_names, temporaries
+from cppyy_cuda.rewrite.workarounds import (
+    allocations,
+    attributes,
+    bases,
+    flexible_arrays,
+    friends,
+    global_math,
+    own_names,
+    statement_expressions,
+    temporaries,
+    variadic_arguments,
+)
 from cppyy_cuda.rewrite.workarounds.interface import Workaround
 
 WORKAROUNDS: tuple[Workaround, ...] = (
+    statement_expressions.work_around,  # `({ ... })` is rejected.
+    variadic_arguments.work_around,  # A class is not put where `va_arg` reads it.
+    flexible_arrays.work_around,  # A member `T items[]` is rejected.
     bases.work_around,  # A base class that ends in padding is misplaced.
     attributes.work_around,  # `packed` and `aligned` are ignored in most spellings.
     friends.work_around,  # `friend class X;` does not see a using-declaration.

@@ -35,7 +35,6 @@
 // NVRTC reserves these two names.
 #define type_info cppyy_cuda_type_info
 #define __class_type_info cppyy_cuda_class_type_info
-typedef va_list __builtin_va_list;
 
 namespace cppyy_cuda {
 template <class T, class U> constexpr bool same = false;
@@ -81,6 +80,7 @@ constexpr unsigned long __builtin_bswap64(unsigned long x) {
 
 template <class T> constexpr T* __builtin_launder(T* p) { return p; }
 #define __builtin_offsetof(T, ...) ((size_t)__INTADDR__(&((T*)0)->__VA_ARGS__))
+#define CPPYY_CUDA_OFFSET_AT_RUN_TIME(T, ...) ((size_t)&((T*)4096)->__VA_ARGS__ - 4096)
 #define __builtin_prefetch(...) ((void)0)
 #define __builtin_constant_p(...) 0
 #define __builtin_trap() cppyy_cuda::fail("__builtin_trap() was called", __FILE__, __LINE__)
@@ -104,9 +104,6 @@ CPPYY_CUDA_MATH_BUILTIN(fmin) CPPYY_CUDA_MATH_BUILTIN(fmax) CPPYY_CUDA_MATH_BUIL
 #define __builtin_frexpf ::frexpf
 #define __builtin_frexp ::frexp
 #define __builtin_frexpl(x, exponent) ::frexp(double(x), exponent)
-#define __builtin_va_start va_start
-#define __builtin_va_arg va_arg
-#define __builtin_va_end va_end
 #define __builtin_printf printf
 #define __builtin_malloc ::malloc
 #define __builtin_free ::free

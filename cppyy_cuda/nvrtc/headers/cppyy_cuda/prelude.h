@@ -14,5 +14,6 @@
 #include <cppyy_cuda/gnu_extensions.h>
 #include <cppyy_cuda/bases.h>
 #include <cppyy_cuda/fail.h>
+#include <cppyy_cuda/variadic.h>
 #include <cppyy_cuda/runtime.h>
 #include <cppyy_cuda/statics.h>

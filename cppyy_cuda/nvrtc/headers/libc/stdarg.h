@@ -1,4 +1,4 @@
-// The compiler's own header. NVRTC has va_list and its macros built in.
+// The compiler's own header. The prelude has va_list and its macros, in variadic.h.
 #ifndef _CPPYY_CUDA_STDARG_H
 #define _CPPYY_CUDA_STDARG_H 1
 #define __GNUC_VA_LIST

@@ -1,0 +1,141 @@
+"""GNU's extensions and variable arguments mean on the device what they do on the host, in C, in C++ and in headers."""
+
+import pytest
+from clang.cindex import CursorKind
+from isolation import Python, isolated, program
+from support import Target, cpp
+
+from cppyy_cuda import CompileError, workers
+from cppyy_cuda.frontend.c import translation
+from cppyy_cuda.rewrite import functions
+
+DECLARED = 'extern "C" double t(int);'
+
+VARIADIC = """#include <stdarg.h>
+struct P { char c; double d; }; struct Q { char a[3]; }; union U { short s; float f; };
+struct Saved { int tag; va_list rest; };
+static double next(va_list ap) { return va_arg(ap, double); }
+static int next_int(va_list* ap) { return va_arg(*ap, int); }
+static int twice(int n) { return 2 * n; }
+static double mixed(int n, ...) {
+    va_list ap; struct Saved saved; va_start(ap, n); va_copy(saved.rest, ap);
+    double sum = next(ap); sum += 2 * next(ap); sum += 3 * next_int(&ap);
+    struct P p = va_arg(ap, struct P); sum += p.c + p.d; sum += va_arg(ap, struct Q).a[2];
+    sum += va_arg(ap, union U).s; sum += (double)(va_arg(ap, __int128) >> 70); sum += va_arg(ap, int (*)(int))(n);
+    *va_arg(ap, int*) = 4;
+    sum += 1e3 * next(saved.rest); va_end(saved.rest); va_end(ap);
+    return sum + sizeof saved;
+}
+double t(int x) {
+    struct P p = {5, .25}; struct Q q = {{1, 2, 30}}; union U u = {400}; int written = 0;
+    double sum = mixed(x, 1.5f, 20., x, p, q, u, (__int128)x << 80, twice, &written);
+    return sum + 1e5 * written;
+}"""
+
+STATEMENT_EXPRESSIONS = """#define MAX(a, b) __extension__({ __typeof__(a) p = (a); __typeof__(b) q = (b); p > q ? p : q; })
+#define CHECK(n) ({ if ((n) > 5) return -total; if ((n) == 2) continue; })
+struct V { int a, b; };
+double t(int x) {
+    int calls = 0; double total = MAX(++calls, ({ int m = x; for (;;) if (++m > 6) break; m; })) + 10 * calls;
+    total += ({ struct V v = {x, 2}; switch (x) { case 3: v.b = 100; break; } v; }).b;
+    total += ({ int n = 0; again: if (++n < x) goto again; done: 1000 * n; });
+    ({ if (x) total += .5; });
+    for (int i = 0; i < 9; ++i) { if (i) CHECK(i); else total += .25; total += 1e4; }
+    return total;
+}"""
+
+FLEXIBLE = """#include <stddef.h>
+struct Text { struct Text* next; char text[]; };
+typedef struct { char n; double rows[][2]; } Grid;
+struct Old { short n; int z[0]; };
+"""
+USING_FLEXIBLE = """double t(int x) {
+    double room[9] = {0}; Grid* g = (Grid*)room; const Grid* seen = g; g->rows[1][1] = x; (*g).rows[0][0] = 7;
+    long words[3] = {0}; struct Text* text = (struct Text*)words; text->text[x] = 2; struct Old old = {1};
+    return seen->rows[1][1] + 10 * room[1] + words[1] / 1e3 + sizeof(Grid) + 100 * sizeof old + old.n
+        + 1e4 * offsetof(Grid, rows) + 1e5 * offsetof(Grid, rows[2]) + sizeof g->rows[0] + ((char*)&g->rows - (char*)g);
+}"""
+
+RULES = "struct rule { int n; double w[]; }; struct name { short n; char c; char text[]; };"
+TABLES = """struct rule simpson = {3, {1, 4, 1}}; static const struct rule fixed = {2, {.5, .25}};
+static struct name word = {2, 'a', "bcdefgh"}; const struct rule shared = {1, {900}};
+static const double a = 5, b = 6; struct list { int n; const double* at[]; } all = {2, {&a, &b}};
+double other(int); void edit(void) { simpson.w[2] = 50; word.text[6] = 1; }
+double t(int x) {
+    double sum = other(x); for (int i = 0; i < x; ++i) sum += simpson.w[i];
+    return sum + fixed.w[x - 2] + 1e4 * word.text[2 * x] + 1e5 * *all.at[x - 2];
+}"""
+OTHER = "extern const struct rule shared; double other(int x) { return shared.w[x - 3]; }"
+
+
+def in_file(name, text):
+    return program(DECLARED, files={name: text if name.endswith(".c") else f"{DECLARED}\n{text}"})
+
+
+AGREEING = {
+    **{f"variable arguments in {name}": in_file(name, VARIADIC) for name in ("a.c", "a.cpp")},
+    "variable arguments in a cppdef": program(  # Cling itself misreads an __int128.
+        VARIADIC.replace("__int128)x << 80", "long)x").replace("__int128) >> 70", "long)")
+    ),
+    "a struct through a pointer to a variadic function of another file": program(
+        DECLARED,
+        files={
+            "a.c": "struct P { char c; double d; }; double take(int, ...);"
+            "double t(int x) { double (*volatile f)(int, ...) = take; return f(x, x, (struct P){1, .5}); }",
+            "b.cpp": '#include <cstdarg>\nstruct P { char c; double d; }; extern "C" double take(int n, ...) {'
+            "std::va_list a; va_start(a, n); n += va_arg(a, int); P p = va_arg(a, P); va_end(a); return n + p.c + p.d; }",
+        },
+    ),
+    "statement expressions in C": in_file("a.c", STATEMENT_EXPRESSIONS),
+    "statement expressions in a cppdef": program(
+        STATEMENT_EXPRESSIONS.replace("double t(", "template <class> double u(")
+        + "int b(V v) { return v.b; } double t(int x) { return u<int>(x) + b({1, [&] { return x; }()}); }"
+    ),
+    "flexible arrays in a C++ file": in_file("a.cpp", FLEXIBLE + USING_FLEXIBLE),
+    "flexible arrays in a header": program('#include "f.h"', USING_FLEXIBLE, files={"f.h": FLEXIBLE}),
+    "tables that initialise a flexible array": program(
+        f'{RULES} extern "C" {{ double t(int); void edit(); extern rule simpson; }}',
+        Python("gbl.edit()"),
+        files={"a.c": RULES + TABLES, "b.c": RULES + OTHER},
+    ),
+}
+REFUSED = {
+    "a jump leaves a statement expression": program("double t(int x) { return 1 + ({ if (x) return 7; 2; }); }"),
+    "move it to file scope": in_file(
+        "a.c", RULES + "double t(int x) { static struct rule r = {1, {1, 2, 3, 4}}; return r.w[x]; }"
+    ),
+}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", AGREEING)
+def test_an_extension_means_what_it_does_on_the_host(name):
+    assert isolated(AGREEING[name].refusal, "gpu") == ""
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_an_extension_that_has_no_translation_is_refused(words):
+    assert words in isolated(REFUSED[words].refusal, "link")
+
+
+def test_a_fault_in_a_rule_for_c_refuses_only_its_function(monkeypatch):
+    monkeypatch.setitem(translation._RULES, CursorKind.FOR_STMT, (lambda node, text: [][1],))
+    translated = translation.translate("", "int loops(void) { for (;;); }\nint plain(void) { return 1; }")
+    loops, plain = translated.splitlines()
+    assert "static_assert(false" in loops and "IndexError" in loops and "static_assert" not in plain
+
+
+def test_a_fault_in_a_worker_is_a_compile_error_with_the_traceback_in_its_log():
+    with pytest.raises(CompileError, match="libclang gave up, because cppyy-cuda has a bug") as caught:
+        workers.run("libclang", int, "no number")
+    assert "ValueError" in caught.value.log
+
+
+def test_a_fault_in_the_rewrite_is_a_compile_error_that_names_the_users_file(monkeypatch):
+    own = cpp("double rewritten_with_a_fault(double x) { return x; }")
+    monkeypatch.setattr(functions, "qualify", lambda function: {}[function.name])
+
+    def body(out):
+        out[0] = own.rewritten_with_a_fault(out[0])
+
+    assert "KeyError" in Target("link").refuses(body, "support.py", "has a bug").log
