@@ -101,6 +101,12 @@ AGREEING = {
 }
 REFUSED = {
     "a jump leaves a statement expression": program("double t(int x) { return 1 + ({ if (x) return 7; 2; }); }"),
+    "simpson": program(
+        "struct rule { int n; double w[]; }; extern rule simpson;",
+        Python("import os; os.system('gcc -shared -fPIC -xc table.txt -o table.so'); cppyy.load_library('./table.so')"),
+        "double t(int x) { return simpson.w[x - 1]; }",
+        files={"table.txt": RULES + "struct rule simpson = {3, {1, 4, 1}};"},
+    ),
     "move it to file scope": in_file(
         "a.c", RULES + "double t(int x) { static struct rule r = {1, {1, 2, 3, 4}}; return r.w[x]; }"
     ),
@@ -139,3 +145,66 @@ def test_a_fault_in_the_rewrite_is_a_compile_error_that_names_the_users_file(mon
         out[0] = own.rewritten_with_a_fault(out[0])
 
     assert "KeyError" in Target("link").refuses(body, "support.py", "has a bug").log
+
+
+OBJECTS = """#include <cstdlib>
+struct Token {
+    int kind; union { struct { int count, index; } call; struct { double* at; double scale; } value; };
+    struct { const double* weight; } named;
+};
+const double WEIGHT = 7;
+struct Code {
+    std::vector<Token> tokens{2};
+    Code() { tokens[1].kind = 2; tokens[1].call = {3, 4}; tokens[1].named.weight = &WEIGHT; }
+    double run() const { return tokens[1].kind + 10 * *tokens[1].named.weight; }
+};
+struct Rule { const double* scale; int n; double w[]; };
+Rule* new_rule(int n) {
+    Rule* rule = (Rule*)malloc(sizeof(Rule) + n * sizeof(double));
+    rule->scale = &WEIGHT;
+    for (rule->n = 0; rule->n < n; ++rule->n) rule->w[rule->n] = rule->n + .5;
+    return rule;
+}
+double total(const Rule* rule) { double s = 0; for (int i = 0; i < rule->n; ++i) s += rule->w[i]; return s * *rule->scale; }
+struct Law { virtual ~Law() {} virtual double at() const = 0; };
+struct Linear : Law { ~Linear() final {} double at() const final { return 5; } };
+struct Holder { const Law* law = new Linear; Rule* rule = new_rule(9); double at() const { return law->at() + total(rule); } };
+struct Names { int n; const char* at[]; };
+Names* new_names() { Names* names = (Names*)malloc(64); names->at[3] = "abc"; return names; }
+int letter(const Names* names) { return names->at[3][1]; }
+struct Wide { struct { int a; } first; struct { long double b; } second; };
+"""
+
+
+def test_objects_with_unnamed_structs_flexible_arrays_and_final_destructors(device):
+    own = cpp(OBJECTS)
+
+    def body(out, code, rule, holder):
+        out[0], out[1], out[2] = code.run(), own.total(rule), holder.at()
+
+    device.agrees(body, 3, lambda: (own.Code(), own.new_rule(40), own.Holder()))
+
+
+def test_pointers_in_a_flexible_array_and_a_long_double_in_an_unnamed_struct_are_refused(device):
+    own = cpp(OBJECTS)
+
+    def letter(out, names):
+        out[0] = own.letter(names)
+
+    def first(out, wide):
+        out[0] = wide.first.a
+
+    device.refuses(letter, "Names", args=(own.new_names(),))
+    device.refuses(first, "long double", args=(own.Wide(),))
+
+
+def test_the_short_names_of_cudas_halves(device):
+    own = cpp(
+        "__device__ float rounded(float x) { nv_bfloat16 b = __float2bfloat16(x); nv_half h = __float2half(x);"
+        " return __bfloat162float(b) + __half2float(h); }"
+    )
+
+    def body(out):
+        out[0] = own.rounded(257.0)
+
+    device.gives(body, [256 + 257])

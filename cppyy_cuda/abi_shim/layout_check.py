@@ -42,9 +42,11 @@ def _field_conditions(class_name: str, outermost: str) -> Iterator[str]:
     for field in layout.unplaced_fields(class_name):
         refuse_long_double(field.type_name, f"the member {field.name} of {outermost}")
         if field.is_class:
-            yield from _field_conditions(field.type_name, outermost)
+            is_unnamed = "(unnamed" in field.type_name
+            inner = probe.alias_of_member(field.owner, field.name) if is_unnamed else field.type_name
+            yield from _field_conditions(inner, outermost) if inner else ()
         # Both sides read one libstdc++, and an unnamed class cannot be asked about.
-        if field.owner.startswith(("std::", "__gnu")) or "(" in field.owner or not field.name:
+        if field.owner.startswith(("std::", "__gnu", "cppyy_cuda_member")) or "(" in field.owner or not field.name:
             continue
         if field.owner in intrinsics.declared:  # Its placeholder declaration lacks CUDA's members.
             continue

@@ -14,8 +14,8 @@ from cppyy_cuda.marshal.origins import HostAddress, Origin
 from cppyy_cuda.marshal.pointer_maps import PointerMaps
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.nvrtc import symbols
-from cppyy_cuda.reflect import probe
-from cppyy_cuda.reflect.types import Void
+from cppyy_cuda.reflect import layout, probe
+from cppyy_cuda.reflect.types import Class, Void
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,8 @@ def known_to_cling(symbol: str) -> Mirror | None:
         return None
     if isinstance(ctype, Void) or not ctype.size or not address:
         return None
+    if isinstance(ctype, Class) and layout.ends_in_a_flexible_array(map_names.name_of(ctype)):
+        return None  # Its type does not tell its size.
     return Mirror(symbol, name, map_names.name_of(ctype), HostAddress(address), ctype.size)
 
 

@@ -54,7 +54,8 @@ class Field:
 @functools.lru_cache(maxsize=_MOST_CLASSES)
 def _definition(class_name: str) -> tuple[list[Member], list[ReflectedBase]]:
     """Raises `LookupError` if there is none. That is not cached, as a definition may come."""
-    if not (reflected := class_info.members(class_name)):
+    # Cling prints all unnamed classes of a scope alike, and would give the first one for that name.
+    if "(unnamed" in class_name or not (reflected := class_info.members(class_name)):
         raise LookupError(class_name)
     return (
         [replace(member, type_name=inventory.with_std(member.type_name)) for member in reflected[0]],
@@ -76,6 +77,15 @@ def is_known(class_name: str) -> bool:
     except LookupError:
         return False
     return True
+
+
+def _is_flexible(member: Member) -> bool:
+    return bool(member.extents) and member.size <= 0 and not member.type_name.endswith("(*)")
+
+
+def ends_in_a_flexible_array(class_name: str) -> bool:
+    """Says whether a class has a member `T items[]`, so that an object of it may be larger than the class."""
+    return any(map(_is_flexible, _members_and_bases(class_name)[0]))
 
 
 def virtual_bases(class_name: str) -> list[str]:
@@ -102,7 +112,10 @@ def vtable_pointer_offsets(class_name: str) -> set[int]:
 
 
 def fields(class_name: str, start: int = 0) -> Iterator[Field]:
-    """Gives the fields of a class that is at offset `start`, those of its bases first. Virtual bases are left out."""
+    """Gives the fields of a class that is at offset `start`, those of its bases first.
+
+    Virtual bases are left out. So is a flexible array member, whose elements lie past the end of the object.
+    """
     members, direct = _members_and_bases(class_name)
     inherited = [
         field for base in direct if base.offset is not None for field in fields(base.name, start + base.offset)
@@ -111,7 +124,7 @@ def fields(class_name: str, start: int = 0) -> Iterator[Field]:
     # A using-declaration shows a base's member once more.
     shown = {(field.name, field.member.type_name, field.member.offset) for field in inherited}
     for member in members:
-        if (member.name, member.type_name, member.offset) not in shown:
+        if (member.name, member.type_name, member.offset) not in shown and not _is_flexible(member):
             yield Field(class_name, member, start + member.offset)
 
 
@@ -132,7 +145,7 @@ def unplaced_fields(class_name: str) -> list[Field]:
 def holds_addresses(class_name: str, *, vtables: bool = False) -> bool:
     """Says whether a class may have pointers or references in it, at any depth. With `vtables`, those count too."""
     # The standard library keeps some objects, such as a variant's, in storage that is declared as bytes.
-    if "(unnamed" in class_name or not is_known(class_name) or class_name.startswith("__gnu_cxx::__aligned_"):
+    if not is_known(class_name) or class_name.startswith("__gnu_cxx::__aligned_"):
         return True
     if vtables and (virtual_bases(class_name) or class_info.is_polymorphic(class_name)):
         return True
