@@ -259,11 +259,11 @@ def test_a_header_that_both_have_read(device, tmp_path):
 
 
 @pytest.mark.gpu
-def test_debug_checks_that_integers_fit(ns):
+def test_an_integer_must_fit_its_parameter(ns):
     def body(out, n):
         out[0] = ns.narrow(n)
 
-    kernel = cuda.jit(body, debug=True, opt=False)
+    kernel = cuda.jit(body)
     kernel[1, 1](np.zeros(1), -30000)
     with pytest.raises(RuntimeError, match="too large"):
         kernel[1, 1](np.zeros(1), 40000)

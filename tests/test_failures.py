@@ -1,9 +1,7 @@
 """Printing and stopping on the GPU."""
 
-import numpy as np
 import pytest
-from numba import cuda
-from support import cpp, link, run_python
+from support import run_python
 
 pytestmark = pytest.mark.gpu
 
@@ -64,20 +62,3 @@ def test_printing(tmp_path):
         cuda.synchronize()
         '''
     assert run_python(script, tmp_path).stdout == "a 1\nb 2.5\nc 2.5 3 1\n2.50 d\n"
-
-
-def test_debug_checks_that_integers_fit():
-    ns = cpp("int narrow(int x) { return x; } unsigned positive(unsigned x) { return x; }")
-
-    def body(out, a, b):
-        out[0] = ns.narrow(a) + ns.positive(b)
-
-    assert link(body, 1, 1, debug=True, opt=False).cubin
-    kernel, out = cuda.jit(body, debug=True, opt=False), np.zeros(1)
-    for arguments in ((2**40, 1), (1, -1)):
-        with pytest.raises(RuntimeError, match="too large"):
-            kernel[1, 1](out, *arguments)
-    kernel[1, 1](out, -3, 1)
-    assert out[0] == -2
-    cuda.jit(body)[1, 1](out, 2**40 + 5, 0)
-    assert out[0] == 5

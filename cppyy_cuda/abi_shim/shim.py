@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from enum import Enum as Choice
 from enum import auto
 
-from cppyy_cuda.reflect import definitions, probe
+from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.calls import Call
-from cppyy_cuda.reflect.expressions import Expression, Form, abi_parameters_of
+from cppyy_cuda.reflect.expressions import Expression, abi_parameters_of
 from cppyy_cuda.reflect.types import Array, Class, Enum, Pointer, Result, Scalar, Sized, Void, digest
 
 ADDRESS = Pointer(Void())
@@ -55,13 +55,11 @@ class Shim:
     expression: Expression
     result: Result
     delivery: Delivery
-    guards: tuple[str, ...] = ()  # Statements that run before the expression.
 
     @staticmethod
-    def of(call: Call, delivery: Delivery | None = None, *, debug: bool = False) -> "Shim":
-        """Gives the shim for a call. With `debug`, it stops the kernel if an integer does not fit its parameter."""
-        guards = _range_guards(call) if debug else ()
-        return Shim(call.expression, call.result, delivery or Delivery.of(call.result), guards)
+    def of(call: Call, delivery: Delivery | None = None) -> "Shim":
+        """Gives the shim for a call, which by default delivers the result in the usual way for its type."""
+        return Shim(call.expression, call.result, delivery or Delivery.of(call.result))
 
     @property
     def parameters(self) -> list[tuple[Sized, str]]:
@@ -98,16 +96,15 @@ class Shim:
 
     @functools.cached_property
     def body(self) -> str:
-        """Gives the statements of the function, without its `return`."""
+        """Gives the statement of the function that comes before its `return`."""
         value = self.expression.fill(self.expression.fillings())
         spelling = self.result.type.spelling
-        statement = {
+        return {
             Delivery.NOTHING: f"(void)({value});",
             Delivery.VALUE: f"*cppyy_cuda_result = ({_plain(self.returns)})({value});",
             Delivery.ADDRESS: f"*cppyy_cuda_result = cppyy_cuda::address({value});",
             Delivery.IN_SLOT: f"::new (cppyy_cuda_slot) {spelling}{self._initialiser(value)};",
         }[self.delivery]
-        return " ".join([*self.guards, statement])
 
     @functools.cached_property
     def name(self) -> str:
@@ -152,19 +149,3 @@ def _plain(abi_parameter: Sized) -> str:
 
 def _quotable(text: str) -> str:
     return text.replace("\\", "/").replace('"', "'")
-
-
-def _range_guards(call: Call) -> tuple[str, ...]:
-    """Gives statements that check that each integer fits the parameter that takes it."""
-    expression = call.expression
-    integers = {
-        i: placeholder.type
-        for i, placeholder in enumerate(expression.placeholders)
-        if placeholder.form is Form.VALUE and isinstance(placeholder.type, Scalar) and placeholder.type.kind in "iu"
-    }
-    targets = [*integers.items(), *(probe.conversions(expression, evaluated=True).items() if integers else ())]
-    return tuple(
-        f"cppyy_cuda::fitting<{target.spelling}>(({call.given[i].type.spelling}){expression.abi_names(i)[0]});"
-        for i, target in targets
-        if i in integers and target.kind in "iu" and target != call.given[i].type
-    )

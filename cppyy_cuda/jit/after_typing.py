@@ -12,7 +12,7 @@ from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.protocols import CompilerState, FunctionLowering, IRNode, IRVar
 from cppyy_cuda.jit.body import OPERATION, Body
-from cppyy_cuda.jit.lowering import casts, convert, indices, inline
+from cppyy_cuda.jit.lowering import casts, checks, convert, indices, inline
 from cppyy_cuda.jit.lowering.actions import Build, Value
 from cppyy_cuda.jit.lowering.emitter import Emitter
 from cppyy_cuda.jit.storage import planning
@@ -41,6 +41,7 @@ def prepare(backend: Backend, state: CompilerState) -> None:
     state.targetctx.special_ops[OPERATION] = functools.partial(_lower, backend)
     body = Body(backend, state.func_ir.blocks, state.typemap, state.calltypes)
     convert.Converter(body, state.targetctx, state.args).run()
+    checks.insert(body)
     indices.simplify(body)
     inline.inline_calls(body, state.targetctx)
     planning.plan(body)

@@ -6,7 +6,9 @@
     a kernel's argument         InstanceType, until the first statement makes an object of it
     double*, const char*        AddressType
     an enum, a char             EnumType and CharType, which are integers
-    double, int, double[3]      Numba's own numbers and arrays
+    unsigned, int, bool         IntegerType and BoolType, on which arithmetic is Python's
+    size - 1                    WideInteger, which has room for both signed and unsigned results
+    double, double[3]           Numba's own numbers and arrays
 
 Numba interns types by their `key`, and names compiled functions by their `mangling_args`.
 """
@@ -233,7 +235,7 @@ class PrintedType(types.Type):
 
 
 class LabelledInteger(types.Integer):
-    """The base of the integer types that remember their C++ type. Arithmetic on one gives a plain integer."""
+    """The base of the integer types that remember their C++ type. inference/integers.py has their arithmetic."""
 
     def __init__(self, ctype: cpp.Enum | cpp.Scalar) -> None:
         self.ctype = ctype
@@ -260,8 +262,38 @@ class LabelledInteger(types.Integer):
         conversion = None if isinstance(other, LabelledInteger) else context.can_convert(self.plain, other)
         return conversion and max(conversion, Conversion.promote)
 
-    def unify(self, context: TypingContext, other: types.Type) -> types.Type | None:
-        return context.unify_pairs(self.plain, other)
+
+class IntegerType(LabelledInteger):
+    """An integer that C++ has given, or that was computed from one and has 64 bits."""
+
+
+class WideInteger(LabelledInteger):
+    """The result of arithmetic on an unsigned integer. It has 128 bits and a sign, and C++ takes it for a `long`."""
+
+    def __init__(self) -> None:
+        self.ctype = cpp.SCALARS["long"]
+        types.Integer.__init__(self, "int128")
+
+    @property
+    def plain(self) -> types.Integer:
+        return types.int64
+
+    def cast_python_value(self, value: int) -> int:  # type: ignore[override]
+        return value
+
+
+WIDE = WideInteger()
+
+
+class BoolType(types.Boolean):
+    """A `bool` that C++ has given. In arithmetic it is an integer, where `~` of Numba's own is `not`."""
+
+    def __init__(self) -> None:
+        super().__init__("bool")
+
+    def can_convert_to(self, context: TypingContext, other: types.Type) -> Conversion | None:
+        conversion = None if isinstance(other, LabelledInteger) else context.can_convert(types.boolean, other)
+        return conversion and max(conversion, Conversion.promote)
 
 
 class EnumType(LabelledInteger):
@@ -274,6 +306,11 @@ class CharType(LabelledInteger):
 
 class PositionType(LabelledInteger):
     """`std::string::npos` or the result of `find`. As in cppyy, npos equals both -1 and the largest size_t."""
+
+
+def unlabelled(ty: types.Type) -> types.Type:
+    """Returns Numba's own type in place of an integer or a `bool` of ours, and any other type as it is."""
+    return ty.plain if isinstance(ty, LabelledInteger) else types.boolean if isinstance(ty, BoolType) else ty
 
 
 def record_class(ty: types.Type) -> cpp.Class | None:
@@ -329,8 +366,12 @@ def of_result(result: cpp.Result) -> types.Type:
     match ctype := result.type:
         case cpp.Void():
             return types.none
+        case cpp.Scalar() if ctype.name in cpp.CHARACTERS:
+            return CharType(ctype)
+        case cpp.Scalar(kind="b"):
+            return BoolType()
         case cpp.Scalar():
-            return CharType(ctype) if ctype.name in cpp.CHARACTERS else number(ctype)
+            return IntegerType(ctype) if ctype.kind in "iu" else number(ctype)
         case cpp.Enum():
             return EnumType(ctype)
         case cpp.Pointer(to=cpp.Class() as cls):
@@ -365,7 +406,7 @@ def parts(ty: types.Type) -> list[types.Type]:
 @functools.lru_cache(maxsize=1024)
 def is_ours(ty: types.Type) -> bool:
     """Says whether a type is or contains one that Numba cannot handle alone."""
-    ours = Callable | InstanceType | AddressType | CharType | PositionType
+    ours = Callable | InstanceType | AddressType | LabelledInteger | BoolType
     return any(isinstance(part, ours) or record_class(part) for part in parts(ty))
 
 

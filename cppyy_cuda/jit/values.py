@@ -31,7 +31,7 @@ from cppyy_cuda.reflect.types import Class, Enum
 
 _OPAQUE = (EntityType, ours.MarkerType, ours.MethodType, AddressType)
 _OPAQUE += (ObjectType, ours.CursorType, ours.TemporaryType, ours.SmartPointerType)  # type: ignore[assignment]
-_INTEGERS = (EnumType, ours.CharType, ours.PositionType)
+_INTEGERS = (EnumType, ours.CharType, ours.PositionType, ours.IntegerType, ours.WideInteger)
 # This is a registry, with one entry for each class without pointers that has been an argument. cppyy keeps its classes
 # for the life of the process too.
 _plain_types: dict[type, InstanceType] = {}
@@ -144,6 +144,7 @@ def register_models(backend: Backend) -> None:
         manager.register(kind, models.OpaqueModel)
     for integer in _INTEGERS:
         manager.register(integer, models.IntegerModel)
+    manager.register(ours.BoolType, models.BooleanModel)
     manager.register(EitherType, tagged)
     manager.register(InstanceType, words if backend.is_cuda else models.OpaqueModel)
 
@@ -151,6 +152,10 @@ def register_models(backend: Backend) -> None:
 @public_errors
 def _address_of_argument(instance: object) -> int:
     return proxies.instance_address(instance)
+
+
+def _joined(high: int, low: int) -> int:
+    return high << 64 | low
 
 
 def register_boxing() -> None:
@@ -166,6 +171,23 @@ def register_boxing() -> None:
             c.pyapi.decref(number)
         c.pyapi.decref(function)
         return NativeValue(c.builder.load(address), is_error=c.pyapi.c_api_error())
+
+    @box(ours.WideInteger)
+    def box_wide(ty: types.Type, value: ir.Value, c: BoxingContext) -> ir.Value:
+        word = ir.IntType(64)
+        high = c.pyapi.long_from_longlong(c.builder.trunc(c.builder.ashr(value, value.type(64)), word))
+        low = c.pyapi.long_from_ulonglong(c.builder.trunc(value, word))
+        join = c.pyapi.unserialize(c.pyapi.serialize_object(_joined))
+        number = c.pyapi.call_function_objargs(join, [high, low])
+        for used in (high, low, join):
+            c.pyapi.decref(used)
+        return number
+
+    @unbox(ours.WideInteger)
+    def unbox_wide(ty: types.Type, number: ir.Value, c: BoxingContext) -> NativeValue:
+        """Only a signature that was copied from compiled code has this type, and it takes what an `int64` does."""
+        value = c.builder.sext(c.pyapi.long_as_longlong(number), c.context.get_value_type(ty))
+        return NativeValue(value, is_error=c.pyapi.c_api_error())
 
     def refuse(ty: types.Type, value: ir.Value, c: BoxingContext) -> ir.Value:
         c.pyapi.err_set_string("PyExc_TypeError", f"a {ty} cannot be returned to the interpreter")

@@ -143,7 +143,7 @@ def call(callee: EntityType | MethodType, given: Sequence[types.Type], names: Se
     if not valid:
         raise Refusal(mismatch.explain(spelled.function, spelled.arguments, spelled.fixed, names, spelled.patterns))
     if isinstance(callee, EntityType) and isinstance(callee.entity, TypeName) and callee.entity.boxed:
-        return replace(calling(valid, spelled.arguments), type=ObjectType(callee.entity.type))
+        return replace(calling(valid, spelled.arguments), type=ObjectType(callee.entity.type), wraps=True)
     return calling(valid, spelled.arguments)
 
 

@@ -14,7 +14,7 @@ from cppyy_cuda.jit.inference import text
 from cppyy_cuda.jit.inference.arguments import Arguments, OperandSource, is_integer
 from cppyy_cuda.jit.inference.operation import Operation, calling, demand, is_cpp, on, refuse_override
 from cppyy_cuda.jit.types import CharType, CursorType, ObjectType, as_object, of_result, present, record_class
-from cppyy_cuda.reflect import calls, definitions, probe
+from cppyy_cuda.reflect import calls, definitions, entities, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.expressions import Form, Placeholder
 
@@ -66,6 +66,31 @@ def _element(container: types.Type, index: types.Type) -> tuple[Arguments, list[
     return arguments, patterns
 
 
+def _checks_its_index(this: ObjectType) -> bool:
+    """Says whether cppyy raises for an index beyond the end: in a C array, or by the `[]` of a `std::vector`."""
+    if isinstance(this.ctype, cpp.Array):
+        return bool(this.ctype.count)
+    bases = getattr(entities.python_scope(entities.TypeName(this.ctype)), "__mro__", ())
+    owner = next((base for base in bases if "__getitem__" in vars(base)), None)
+    return getattr(owner, "__cpp_name__", "").removeprefix("std::").startswith("vector<")
+
+
+def _checked(item: Operation, container: types.Type, index: types.Type) -> Operation:
+    """Adds the test of the index to an operation on an item, where cppyy would raise for one that is out of range."""
+    this, index, size = as_object(container), present(index), "cppyy_cuda::length($0$)"
+    if not (this and item.call and isinstance(index, types.Integer)):
+        return item
+    has_end = _checks_its_index(this)
+    if _counts_from_the_end(this, index):
+        pattern = f"$1$ < 0 ? long($1$) + {size} >= 0 : " + (f"long($1$) < {size}" if has_end else "true")
+    elif has_end:
+        pattern = f"(unsigned long)$1$ < (unsigned long){size}"
+    else:
+        return item
+    test = replace(item.call.expression, pattern=pattern)
+    return replace(item, has_index=calls.Call(test, cpp.Result(cpp.SCALARS["bool"]), item.call.given))
+
+
 def _as_value(element: Operation, holder: str) -> Operation:
     """Converts an element that is a proxy for a bool, as in `vector<bool>`, to the `bool` that cppyy gives.
 
@@ -93,7 +118,8 @@ def get_item(container: types.Type, index: types.Type) -> Operation | None:
         return None
     refuse_override(container, "__getitem__")
     arguments, patterns = _element(container, index)
-    return _as_value(demand(arguments, patterns, f"{arguments.shown[0]} cannot be indexed by {index}"), "$0$")
+    item = _as_value(demand(arguments, patterns, f"{arguments.shown[0]} cannot be indexed by {index}"), "$0$")
+    return _checked(item, container, index)
 
 
 def set_item(container: types.Type, index: types.Type, value: types.Type) -> Operation | None:
@@ -106,7 +132,7 @@ def set_item(container: types.Type, index: types.Type, value: types.Type) -> Ope
     arguments, places = _element(container, index)
     new = arguments.add(value, OperandSource(2))
     patterns = [f"(void)({place} = {new})" for place in places]
-    return demand(arguments, patterns, f"cannot assign to an item of {arguments.shown[0]}")
+    return _checked(demand(arguments, patterns, f"cannot assign to an item of {arguments.shown[0]}"), container, index)
 
 
 def stores_object(array: types.Type, index: types.Type, value: types.Type) -> bool:

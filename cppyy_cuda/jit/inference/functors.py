@@ -77,6 +77,8 @@ def word_count(captures: types.Type) -> int:
     for part in ours.parts(captures):
         if isinstance(part, types.Array):
             count += 5 + 2 * part.ndim
+        elif part == ours.WIDE:
+            count += 4  # It has two, and padding may come before it and at the end of its tuple.
         elif not isinstance(part, types.BaseTuple):
             count += 2 if isinstance(part, types.Complex) else getattr(part, "num_elements", 1)
     return count

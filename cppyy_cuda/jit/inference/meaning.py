@@ -96,9 +96,8 @@ def _string(value: types.Type) -> Operation | None:
 
 def _letter(value: types.Type) -> Operation:
     """Makes a character of a byte that is compared with a string: C++ has no other type for `int8_t` and `uint8_t`."""
-    return Operation(
-        CharType(cpp.SCALARS["char"]) if value in (types.int8, types.uint8) else value, is_first_operand=True
-    )
+    is_byte = not isinstance(value, ours.EnumType) and ours.unlabelled(value) in (types.int8, types.uint8)
+    return Operation(CharType(cpp.SCALARS["char"]) if is_byte else value, is_first_operand=True)
 
 
 def _by_reference(value: types.Type) -> Operation:
@@ -139,7 +138,7 @@ def _is_instance(value: types.Type, classes: types.Type) -> Operation:
 
 def _is_python_instance(value: types.Type, cls: types.Type) -> bool:
     if isinstance(cls, types.NumberClass):
-        return bool(types.unliteral(value) == cls.instance_type)
+        return bool(ours.unlabelled(types.unliteral(value)) == cls.instance_type)
     kinds = {bool: types.Boolean, int: types.Integer | types.Boolean, float: types.Float, complex: types.Complex}
     kinds |= {str: types.StringLiteral | types.UnicodeType, tuple: types.BaseTuple}
     wanted = function_of(cls)

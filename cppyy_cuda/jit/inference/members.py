@@ -5,6 +5,8 @@ other variable becomes a C++ expression. For `obj.name`, the compiler is asked w
 is a bound method, whose overloads are resolved when it is called.
 """
 
+from dataclasses import replace
+
 from numba import types
 
 from cppyy_cuda.errors import Refusal
@@ -119,7 +121,8 @@ def _variable(variable: entities.Variable, scope: Namespace | TypeName, name: st
     number = ctype.underlying if isinstance(ctype, cpp.Enum) else ctype
     folded = Constant(variable.name, variable.spelling, number, repr(value), variable.cuda_edition)
     # As a literal it can size a local array, and is an `int` where it fits, like the Python int that cppyy gives.
-    is_literal = is_integer(ty) and not isinstance(ty, CharType)
+    # But Numba's arithmetic would take a literal with the top bit set for a negative number.
+    is_literal = is_integer(ty) and not isinstance(ty, CharType) and value.real <= types.int64.maxval
     return Operation(types.literal(value) if is_literal else ty, constant=value, folded=folded)
 
 
@@ -142,7 +145,8 @@ def set_attribute(owner: types.Type, value: types.Type, *, name: str) -> Operati
         return arguments.expression(pattern)
 
     arguments, pattern = spell(functors.discover(f"assigning {name} of {owner}", [value], expression))
-    return demand(arguments, [pattern], f"cannot assign to {name}", fixed=len(sources))
+    assignment = demand(arguments, [pattern], f"cannot assign to {name}", fixed=len(sources))
+    return replace(assignment, wraps=isinstance(owner, ObjectType) and isinstance(owner.ctype, cpp.Scalar))
 
 
 def instantiate(template: types.Type, *, index: object) -> Operation:

@@ -37,6 +37,8 @@ class Operation:
     is_first_operand: bool = False
     folded: Constant | None = None
     only_if: Call | None = None  # For an iterator, this tells whether there is a next element.
+    has_index: Call | None = None  # For an item, this tells whether the index is in range. If not, the kernel stops.
+    wraps: bool = False  # An integer that does not fit is cut short, as ctypes does, and not checked.
     # Before all else, the operand at each position is replaced by the result of an operation on it.
     prepared: tuple[tuple[int, "Operation"], ...] = ()
     # The operand at `chooser` has one of several types, and each has its own operation.

@@ -10,8 +10,9 @@ from numba import types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.inference import text
+from cppyy_cuda.jit.inference.integers import is_labelled
 from cppyy_cuda.jit.inference.operation import Operation, calling, demand, on, refuse_override
-from cppyy_cuda.jit.types import AddressType, CharType, LabelledInteger, ObjectType, PrintedType, as_object, is_ours
+from cppyy_cuda.jit.types import AddressType, CharType, ObjectType, PrintedType, as_object, is_ours, parts
 from cppyy_cuda.reflect import definitions
 
 
@@ -32,9 +33,10 @@ def made_text(value: types.Type) -> Operation | None:
 
 def printable(value: types.Type) -> Operation | None:
     """Returns the operation that gives what Numba prints, for a value after `made_text`, or None if it needs none."""
-    if isinstance(value, LabelledInteger):
-        return Operation(value.plain, is_first_operand=True)
-    if not is_ours(value) or isinstance(value, types.Record | types.Array):
+    items = [part for part in parts(value) if not isinstance(part, types.BaseTuple | types.Optional)]
+    if all(not is_ours(item) or is_labelled(item) and not isinstance(item, CharType) for item in items):
+        return None
+    if isinstance(value, types.Record | types.Array):
         return None
     if not isinstance(value, ObjectType) and not (isinstance(value, AddressType) and value.ctype.to.name == "char"):
         raise Refusal(f"print cannot take a {value}")

@@ -16,7 +16,7 @@ from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.protocols import TypingContext
-from cppyy_cuda.jit.inference import markers
+from cppyy_cuda.jit.inference import integers, markers
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
 from cppyy_cuda.jit.inference.operation import Substitute, is_cpp
 
@@ -48,6 +48,9 @@ def _by_numba(
     """Leaves a call to Numba, and replaces its error for C++ operands, which would list each implementation."""
     args = _atomic_operands(callee, args)
     function, given = function_of(callee), [*args, *kws.values()]
+    if (isinstance(callee, types.Function | types.BoundFunction) or callee in ("getiter", operator.getitem)) and given:
+        plain = integers.for_numba(function, getattr(callee, "this", None), given)
+        args, kws = tuple(plain[: len(args)]), dict(zip(kws, plain[len(args) :], strict=True))
     is_built_in = getattr(function, "__module__", "") == "builtins" and function not in _GENERAL_BUILT_INS
     if is_built_in and any(isinstance(ty, ours.ObjectType) for ty in given):
         raise _cannot_take(function, given)
@@ -80,6 +83,8 @@ def _call(
         return stock(context.resolve_value_type(backend.jit(meaning.function)), args, kws)
     if meaning:
         return backend.templates.Signature(meaning.type, given, None)
+    if not names and (arithmetic := integers.describe(function_of(callee), given)):
+        return backend.templates.Signature(arithmetic.type, given, None)
     if isinstance(callee, ours.Callable):
         raise Refusal(f"{callee} cannot be called with ({', '.join(map(str, given))})")
     return _by_numba(backend, stock, callee, args, kws)
@@ -132,6 +137,16 @@ def _set_constant_item(
     return None if _has_own_items(target, index) else stock(target, index, value)
 
 
+def _unify(context: TypingContext, stock: Stock, first: types.Type, second: types.Type) -> object:
+    """Gives the type of a variable that holds both. Numba alone would make a float of `int64` and `uint64`."""
+    if first is second or not (integers.is_labelled(first) or integers.is_labelled(second)):
+        return stock(first, second)
+    is_number = all(isinstance(ty, types.Number | types.Boolean) for ty in (first, second))
+    return integers.unify(first, second) or stock(
+        *(map(ours.unlabelled, (first, second)) if is_number else (first, second))
+    )
+
+
 def _has_ours(question: object) -> bool:
     """Says whether any type in the arguments of a question is ours."""
     if isinstance(question, types.Type):
@@ -162,6 +177,7 @@ def register(backend: Backend) -> None:
     }
     for question, answer in answers.items():
         backend.answer_first(question, functools.partial(_answer, backend, answer))
+    backend.answer_first("unify_pairs", _unify)
 
     def unpacked(context: TypingContext, ty: types.Type, count: int) -> types.Type | None:
         with refusals.as_typing_errors(backend):

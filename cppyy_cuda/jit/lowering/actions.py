@@ -4,9 +4,10 @@ In come the lowered operands of one statement, and out goes its value. The main 
 operands into a shim's ABI arguments and calls the shim. storage/ and the other modules here add actions of their own.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -19,8 +20,9 @@ from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.inference import containers, functors, markers
 from cppyy_cuda.jit.inference.arguments import Captures, OperandSource
 from cppyy_cuda.jit.inference.operation import Operation
-from cppyy_cuda.jit.lowering import callbacks
-from cppyy_cuda.jit.lowering.emitter import BYTE, POINTER, WORD, Emitter, abi_type
+from cppyy_cuda.jit.lowering import callbacks, fitting
+from cppyy_cuda.jit.lowering.bounds import Interval, all_of
+from cppyy_cuda.jit.lowering.emitter import BYTE, POINTER, WORD, Emitter, abi_type, either
 from cppyy_cuda.launch.arguments import word_count
 from cppyy_cuda.link.needs import Argument, Element
 from cppyy_cuda.reflect import types as cpp
@@ -45,11 +47,13 @@ class Action:
     """The base of what `Body.act` puts in the IR.
 
     Storage planning reads two facts. `creates` is the type of the new object that the action needs room for, if any.
-    `enters_cpp` says that it runs C++, which may write to its operands or keep their addresses.
+    `enters_cpp` says that it runs C++, which may write to its operands or keep their addresses. Interval analysis
+    reads `function`, which is the Python operator that the action applies to integers, if that is what it does.
     """
 
     creates: cpp.Sized | None = None
     enters_cpp = False
+    function: object = None
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         """Emits the action, and returns its value. An action that `creates` an object calls `place` for its room."""
@@ -75,6 +79,13 @@ def _pick(emit: Emitter, operands: Sequence[Value], source: OperandSource) -> Va
         item = value.type.base_type if ours.vector_name(value.type) else value.type[index]
         value = _present(emit, Value(item, emit.builder.extract_value(value.llvm, index)))
     return value
+
+
+def lies_in(emit: Emitter, number: Value, values: Interval) -> ir.Value:
+    """Emits the test of whether an integer is in an interval."""
+    wide = emit.cast(number.llvm, number.type, ours.WIDE)
+    offset = emit.builder.sub(wide, wide.type(values.least))
+    return emit.builder.icmp_unsigned("<=", offset, wide.type(values.greatest - values.least))
 
 
 def _array_abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[ir.Value]:
@@ -140,9 +151,13 @@ def array_at(
 
 @dataclass(repr=False)
 class Perform(Action):
-    """Carries out an `Operation`. Raises `Refusal` if its branches would make objects of different classes."""
+    """Carries out an `Operation`. Raises `Refusal` if its branches would make objects of different classes.
+
+    `known` has what checks.py knows of the integers among the operands, by their positions.
+    """
 
     operation: Operation
+    known: dict[int, fitting.Argument] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         leaves = self.operation.leaves
@@ -162,7 +177,7 @@ class Perform(Action):
         if operation.folded:
             emit.require(operation.folded)
         if operation.is_first_operand and operation.call:
-            emit.call(Shim.of(operation.call, debug=emit.debug), self._arguments(emit, operation.call, operands))
+            self._invoke(emit, operation.call, operands)
             return _as_type(emit, given[0], ty)
         if operation.is_first_operand:
             return _as_type(emit, operands[0], ty)
@@ -189,7 +204,7 @@ class Perform(Action):
         for index, (member, branch) in enumerate(zip(either.type.members, operation.branches, strict=True)):
             chosen = [*operands[: operation.chooser], Value(member, address), *operands[operation.chooser + 1 :]]
             with builder.if_then(builder.icmp_unsigned("==", position, position.type(index))):
-                value = Perform(branch).lower(emit, chosen, place)
+                value = Perform(branch, self.known).lower(emit, chosen, place)
                 builder.store(emit.cast(value.llvm, value.type, operation.type), result)
         return Value(operation.type, builder.load(result))
 
@@ -204,16 +219,53 @@ class Perform(Action):
                 abi_parameters.append(callbacks.address_of(emit, source))
         return abi_parameters
 
+    def _overloads(self, emit: Emitter, call: Call, operands: Sequence[Value]) -> list[tuple[Call, ir.Value]]:
+        """Emits the checks that the integers fit. Returns the calls to try in turn, each with its test."""
+        builder, numbers, known = emit.builder, {}, {}
+        for index, source in enumerate(() if self.operation.wraps else self.operation.sources):
+            if isinstance(source, OperandSource) and isinstance(call.given[index].type, cpp.Scalar | cpp.Enum):
+                numbers[index] = number = _pick(emit, operands, source)
+                if isinstance(number.type, types.Integer):
+                    whole = fitting.Argument(all_of(number.type))
+                    known[index] = whole if source.path else self.known.get(source.operand, whole)
+        overloads, tests = fitting.overloads(call, known), []
+        for overload in overloads:
+            fits = (lies_in(emit, numbers[index], room.values) for index, room in overload.checks.items())
+            tests.append(functools.reduce(builder.and_, fits, cgutils.true_bit))
+        if overloads[-1].checks:
+            names = " or ".join(dict.fromkeys(room.name for room in overloads[0].checks.values()))
+            message = (
+                f"an integer is too large or too small for C++'s {names}. If it is meant to wrap round, convert it "
+            )
+            message += "first, as with numba.uint64(x) or numba.int32(x)."
+            emit.stop_unless(functools.reduce(builder.or_, tests), ValueError, message)
+        return [(overload.call, test) for overload, test in zip(overloads, tests, strict=True)]
+
+    def _invoke(self, emit: Emitter, call: Call, operands: Sequence[Value], *slot: ir.Value) -> ir.Value:
+        """Emits the checks of a call and the call of its shim, which builds its result in any `slot`."""
+        overloads = self._overloads(emit, call, operands)
+        if guard := self.operation.has_index:
+            has_index = emit.call(Shim.of(guard), self._arguments(emit, guard, operands))
+            emit.stop_unless(cgutils.is_not_null(emit.builder, has_index), IndexError, "index out of range")
+
+        def first_of(rest: list[tuple[Call, ir.Value]]) -> list[ir.Value]:
+            chosen, fits = rest[0]
+            if len(rest) > 1:
+                return either(emit.builder, fits, lambda: first_of(rest[:1]), lambda: first_of(rest[1:]))
+            shim = Shim.of(chosen, Delivery.IN_SLOT if slot else None)
+            return [emit.call(shim, [*self._arguments(emit, chosen, operands), *slot])]
+
+        return first_of(overloads)[0]
+
     def _call(self, emit: Emitter, call: Call, operands: Sequence[Value], place: Place) -> ir.Value:
-        ty, arguments = self.operation.result_type, self._arguments(emit, call, operands)
-        shim = Shim.of(call, Delivery.IN_SLOT if self.creates else None, debug=emit.debug)
+        ty, shim = self.operation.result_type, Shim.of(call)
         if self.creates:
-            return place(lambda slot: emit.call(shim, [*arguments, slot]))
+            return place(lambda slot: self._invoke(emit, call, operands, slot))
         if shim.delivery is Delivery.IN_SLOT:  # This is a complex number or a half.
             slot = emit.variable(emit.context.get_value_type(ty))
-            emit.call(shim, [*arguments, emit.pointer(slot)])
+            self._invoke(emit, call, operands, emit.pointer(slot))
             return emit.builder.load(slot)
-        result = emit.call(shim, arguments)
+        result = self._invoke(emit, call, operands)
         if isinstance(ty, types.Array) and isinstance(call.result.type, cpp.Array):
             return array_at(emit.context, emit.builder, ty, result, list(map(WORD, call.result.type.shape)))
         if isinstance(ty, types.Number | types.Boolean):

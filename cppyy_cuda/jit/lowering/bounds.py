@@ -2,8 +2,8 @@
 
 In comes typed IR. The analysis follows the definition of a variable that has just one, through constants, thread
 indices, array sizes, `range` loops and arithmetic. Anything else, and anything that may wrap round, has the whole range
-of its type. indices.py passes the results to the optimiser as assumptions, so an interval that is too narrow gives
-wrong code.
+of its type. indices.py passes the results to the optimiser as assumptions, and checks.py leaves checks out, so an
+interval that is too narrow gives wrong code.
 """
 
 import itertools
@@ -14,7 +14,8 @@ from typing import NamedTuple, TypeGuard
 from numba import cuda, types
 
 from cppyy_cuda.jit.backends.protocols import IRNode, IRVar
-from cppyy_cuda.jit.body import Body, is_kind, is_var, kind
+from cppyy_cuda.jit.body import Body, is_kind, is_var, kind, operands_of
+from cppyy_cuda.jit.types import LabelledInteger, PositionType, unlabelled
 
 _MOST_THREADS = 1 << 41  # A grid has no more along one axis.
 _MOST_TURNS = 1 << 48  # One thread would take days for a longer loop.
@@ -34,19 +35,28 @@ class Interval(NamedTuple):
         """Says whether `other` lies within this interval."""
         return self.least <= other.least and other.greatest <= self.greatest
 
+    def within(self, other: "Interval") -> "Interval":
+        """Returns the part of this interval that lies within `other`. If none does, its ends are crossed."""
+        return Interval(max(self.least, other.least), min(self.greatest, other.greatest))
+
+
+INT64 = Interval(types.int64.minval, types.int64.maxval)
+
 
 class Loop(NamedTuple):
     """What is known of a loop over a `range`."""
 
     values: Interval | None  # These are the values of its index, if they are known.
     cannot_wrap: bool  # That holds even for the step after the last turn.
+    stays_below_stop: bool = False  # It counts upwards, and the distance to its stop does not wrap round.
 
 
 def _exactly(value: int) -> Interval:
     return Interval(value, value)
 
 
-def _all_of(ty: types.Integer) -> Interval:
+def all_of(ty: types.Integer) -> Interval:
+    """Returns the values of a type."""
     if isinstance(ty, types.IntegerLiteral):
         return _exactly(ty.literal_value)
     return Interval(ty.minval, ty.maxval)
@@ -121,7 +131,7 @@ class Bounds:
         if not isinstance(ty, types.Integer):
             return None
         # A definition that leads back to this variable finds all of its type's values.
-        whole = self.known[variable.name] = _all_of(ty)
+        whole = self.known[variable.name] = all_of(ty)
         if depth < _DEEPEST:
             derived = self._of_expression(self._value(variable), depth + 1)
             if derived and whole.holds(derived):  # Otherwise it may have wrapped round.
@@ -148,18 +158,40 @@ class Bounds:
                 loop = self.loop(self._origin(value.value), depth)
                 return loop.values if loop else None
             case "binop" if isinstance(type_of(value.lhs), types.Integer):
-                return self._of_operation(value, depth)
+                return self._of_operation(value.fn, value.lhs, value.rhs, depth)
+            case "cppyy_cuda" if value.action.function and len(value.args) == 2:
+                return self._of_operation(value.action.function, value.args[0], value.args[1], depth)
         return self.of_threads(value)
 
-    def _of_operation(self, value: IRNode, depth: int) -> Interval | None:
-        left, right = self.of(value.lhs, depth), self.of(value.rhs, depth)
+    def _of_operation(self, function: Callable[[int, int], int], lhs: IRVar, rhs: IRVar, depth: int) -> Interval | None:
+        left, right = self.of(lhs, depth), self.of(rhs, depth)
         if left is None or right is None:
             return None
-        if value.fn in _MONOTONIC:
-            return _combined(value.fn, left, right)
-        if value.fn in _SHRINKING and left.least >= 0 and right.least >= 0:
+        if function in _MONOTONIC:
+            return _combined(function, left, right)
+        if function is operator.mod and right.least > 0:
+            return Interval(0, right.greatest - 1)
+        if function is operator.and_ and right.least >= 0:
+            return Interval(0, right.greatest)
+        if function in _SHRINKING and left.least >= 0 and right.least >= 0:
             return Interval(0, left.greatest)
         return None
+
+    def may_be_unsigned(self, variable: IRVar) -> bool:
+        """Says whether an `int64` may have the bits of a `uint64` whose top bit is set.
+
+        So it is with npos, and with what Numba's own arithmetic makes of a `uint64`, as in `x & 0xFFFFFFFFFFFFFFFF`.
+        """
+        seen, pending = {variable.name}, [variable]
+        while pending:
+            ty = self.body.type_of(current := pending.pop())
+            if isinstance(ty, PositionType) or types.unliteral(ty) == types.uint64:
+                return True
+            for statement in self.definitions.get(current.name, []) if unlabelled(ty) == types.int64 else []:
+                if is_var(statement.value) or is_kind(statement.value, "binop", "inplace_binop", "unary"):
+                    pending += [operand for operand in operands_of(statement) if operand.name not in seen]
+                    seen.update(operand.name for operand in pending)
+        return False
 
     def loop(self, value: IRNode | None, depth: int = 0) -> Loop | None:
         """Describes the loop that an `iternext` expression advances.
@@ -175,12 +207,14 @@ class Bounds:
         if not isinstance(ty, types.RangeType):
             return None
         unknown = Loop(None, cannot_wrap=False)
-        call, whole = self._origin(iterator.value), _all_of(ty.dtype)
+        call, whole = self._origin(iterator.value), all_of(ty.dtype)
         if not self._calls(call, range) or not ty.dtype.signed:
             return unknown
         arguments = []
         for argument in call.args:
             interval = self.of(argument, depth)
+            if interval and isinstance(self.body.type_of(argument), LabelledInteger):
+                interval = interval.within(whole)  # checks.py sees to that.
             if interval is None or not whole.holds(interval):
                 return unknown
             arguments.append(interval)
@@ -188,4 +222,5 @@ class Bounds:
         values = _values_in_range(start, stop, step, whole)
         if values is None:
             return unknown
-        return Loop(values, cannot_wrap=whole.holds(_combined(operator.add, values, step)))
+        cannot_wrap = whole.holds(_combined(operator.add, values, step))
+        return Loop(values, cannot_wrap, cannot_wrap and step.least > 0 and stop.least - start.greatest >= whole.least)

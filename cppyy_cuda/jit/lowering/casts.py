@@ -14,9 +14,19 @@ from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.backends.protocols import TargetContext
+from cppyy_cuda.jit.lowering import integers
 from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
-from cppyy_cuda.jit.types import AddressType, EitherType, Held, ObjectType, PrintedType
+from cppyy_cuda.jit.types import (
+    AddressType,
+    BoolType,
+    EitherType,
+    Held,
+    LabelledInteger,
+    ObjectType,
+    PrintedType,
+    WideInteger,
+)
 from cppyy_cuda.link.needs import Captured
 from cppyy_cuda.reflect import proxies
 from cppyy_cuda.reflect.types import Class
@@ -30,6 +40,12 @@ def _reinterpret(
     context: TargetContext, builder: ir.IRBuilder, source: types.Type, target: types.Type, value: ir.Value
 ) -> ir.Value:
     return builder.bitcast(value, context.get_value_type(target))
+
+
+def _as_float(
+    context: TargetContext, builder: ir.IRBuilder, source: types.Type, target: types.Type, value: ir.Value
+) -> ir.Value:
+    return context.cast(builder, integers.to_double(builder, value), types.float64, target)
 
 
 def _as_vector(
@@ -91,12 +107,16 @@ def registry(backend: Backend) -> object:
         (types.Record, ObjectType),
         (AddressType, types.CPointer),
         (AddressType, types.RawPointer),
+        (BoolType, types.Boolean),
+        (types.Boolean, BoolType),
     ):
         made.lower_cast(source, target)(_reinterpret)
+    made.lower_cast(WideInteger, types.Float)(_as_float)
     made.lower_cast(Held, EitherType)(_as_either)
     made.lower_cast(AddressType, types.Array)(_as_array)
     made.lower_constant(ObjectType)(_captured_on_device if backend.is_cuda else _captured_on_host)
     if backend.is_cuda:
         made.lower_cast(ObjectType, backend.module("vector_types", "").VectorType)(_as_vector)
-        device_builtins.print_as_text(PrintedType)
+        device_builtins.print_with(PrintedType, lambda ty, context, builder, address: ("%s", [address]))
+        device_builtins.print_with(LabelledInteger, integers.printed)
     return made

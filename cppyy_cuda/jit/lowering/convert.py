@@ -17,11 +17,12 @@ from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.protocols import CallSignature, IRLoc, IRNode, IRStmt, IRVar, TargetContext
 from cppyy_cuda.jit.body import Body, is_kind, kind, operands_of, value_of
-from cppyy_cuda.jit.inference import containers, markers, printing
+from cppyy_cuda.jit.inference import containers, integers, markers, printing
 from cppyy_cuda.jit.inference.arguments import OperandSource
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
 from cppyy_cuda.jit.inference.operation import Operation, Substitute
 from cppyy_cuda.jit.lowering.actions import Adopt, AdvanceTogether, ArrayOver, ElementAddress, Perform
+from cppyy_cuda.jit.lowering.integers import Compute
 from cppyy_cuda.jit.types import Marker
 from cppyy_cuda.reflect.expressions import Form
 
@@ -190,6 +191,8 @@ class Converter:
             yield from self.zip(target, operands, loc)
         elif isinstance(meaning := self.meanings.function(function, given, names), Substitute):
             yield from self.substitute(target, meaning, operands, loc)
+        elif not meaning and not names and (arithmetic := integers.describe(function, given)):
+            yield body.act(target, Compute(arithmetic), operands, loc)
         else:
             yield from self.perform(target, meaning, operands, loc)
 

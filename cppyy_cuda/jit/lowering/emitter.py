@@ -16,17 +16,21 @@ from numba import cuda, types
 from numba.core import cgutils
 
 from cppyy_cuda.abi_shim import host
-from cppyy_cuda.abi_shim.shim import Shim
+from cppyy_cuda.abi_shim.shim import Delivery, Shim
 from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.protocols import FunctionLowering, TargetContext
 from cppyy_cuda.link.needs import CallSite, Need
-from cppyy_cuda.reflect.types import Scalar, Sized
+from cppyy_cuda.reflect.expressions import Expression, Form, Placeholder
+from cppyy_cuda.reflect.types import SCALARS, Pointer, Result, Scalar, Sized, Void, digest
 
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
 POINTER = BYTE.as_pointer()
+_TEXT, _LINE = Placeholder(Pointer(SCALARS["char"], const=True), Form.VALUE), Placeholder(SCALARS["int"], Form.VALUE)
+# The place is an argument, so that one shim serves all stops, and a kernel whose lines move has the same C++.
+_STOP = Shim(Expression("cppyy_cuda::fail($0$, $1$, $2$)", (_TEXT, _TEXT, _LINE)), Result(Void()), Delivery.NOTHING)
 
 
 def in_whole_words(size: int) -> int:
@@ -37,6 +41,35 @@ def in_whole_words(size: int) -> int:
 def abi_type(abi_parameter: Sized) -> types.Type:
     """Returns the Numba type in which a shim takes or returns a value: a number, or else an address."""
     return ours.number(abi_parameter) if isinstance(abi_parameter, Scalar) else types.voidptr
+
+
+def string_literal(builder: ir.IRBuilder, text: str) -> ir.Value:
+    """Returns the address of a C string on the device. It is named as NVRTC's are, by which the link knows it."""
+    name, module = f"$str${digest(ascii(text))}", builder.module
+    if name not in module.globals:
+        contents = cgutils.make_bytearray(text.encode(errors="replace") + b"\0")
+        variable = ir.GlobalVariable(module, contents.type, name, addrspace=1)
+        variable.linkage, variable.global_constant, variable.initializer = "private", True, contents
+    return builder.addrspacecast(module.globals[name].bitcast(BYTE.as_pointer(1)), POINTER)
+
+
+def either(
+    builder: ir.IRBuilder,
+    test: ir.Value,
+    usual: Callable[[], Sequence[ir.Value]],
+    rare: Callable[[], Sequence[ir.Value]],
+) -> list[ir.Value]:
+    """Emits a branch, and returns the values of `usual()` where `test` holds and those of `rare()` elsewhere."""
+    arms = []
+    with builder.if_else(test, likely=True) as branches:
+        for branch, compute in zip(branches, (usual, rare), strict=True):
+            with branch:
+                arms.append((compute(), builder.block))
+    merged = [builder.phi(value.type) for value in arms[0][0]]
+    for values, block in arms:
+        for phi, value in zip(merged, values, strict=True):
+            phi.add_incoming(value, block)
+    return merged
 
 
 @functools.lru_cache(maxsize=4096)
@@ -62,12 +95,6 @@ class Emitter:
     def context(self) -> TargetContext:
         """Numba's context for the target."""
         return self.lower.context
-
-    @property
-    def debug(self) -> bool:
-        """Whether the function is compiled with `debug`, and not just with line information."""
-        flags = self.lower.flags
-        return bool(flags.debuginfo and not flags.dbg_directives_only)
 
     def require(self, need: Need) -> None:
         """Asks something of the kernel's link. The CPU twin has no link, so there this does nothing."""
@@ -128,6 +155,16 @@ class Emitter:
         else:
             self._call_on_host(shim, signature, [result, *arguments])
         return self.builder.load(result)
+
+    def stop_unless(self, holds: ir.Value, error: type[Exception], message: str) -> None:
+        """Emits a check. Where it fails, the CPU raises `error`, and a kernel stops with the user's file and line."""
+        builder, loc = self.builder, self.lower.loc
+        with builder.if_then(builder.not_(holds), likely=False):
+            if self.backend.is_cuda:
+                texts = [string_literal(builder, text) for text in (message, loc.filename)]
+                self.call(_STOP, [*texts, WORD(loc.line)])
+            else:
+                self.context.call_conv.return_user_exc(builder, error, (message,))
 
     def _call_on_device(self, shim: Shim, signature: ir.FunctionType, arguments: list[ir.Value]) -> None:
         """Emits the call with no test of its status, which on the device is always 0.

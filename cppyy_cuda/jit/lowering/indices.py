@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from numba import types
 from numba.core import cgutils
 
-from cppyy_cuda.jit.backends.protocols import IRBlock
-from cppyy_cuda.jit.body import Body, is_kind, kind, value_of
-from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Place, Value
+from cppyy_cuda.jit.backends.protocols import IRBlock, IRVar
+from cppyy_cuda.jit.body import Body, action_of, is_kind, kind, value_of
+from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Perform, Place, Value
 from cppyy_cuda.jit.lowering.bounds import Bounds
 from cppyy_cuda.jit.lowering.emitter import Emitter
 
@@ -51,12 +51,22 @@ class _NotNegative(Action):
         return NOTHING
 
 
-def _mark_index(body: Body, header: IRBlock) -> None:
-    """Marks a loop's index as not negative at the start of each turn. In the header it may be one past the last."""
+class _BelowStop(Action):
+    """Tells the optimiser that a loop's index is below its stop, so that a check against the same length is dropped."""
+
+    def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
+        builder, (index, iterator) = emit.builder, operands
+        stop = emit.context.make_helper(builder, iterator.type, iterator.llvm).stop
+        builder.assume(builder.icmp_signed("<", index.llvm, stop))
+        return NOTHING
+
+
+def _mark_index(body: Body, header: IRBlock, fact: Action, *others: IRVar) -> None:
+    """States a fact about a loop's index at the start of each turn. In the header it may be one past the last."""
     parts = {kind(statement.value): statement.target for statement in header.body if is_kind(statement, "Assign")}
     index, more, branch = parts.get("pair_first"), parts.get("pair_second"), header.terminator
     if index is not None and more is not None and is_kind(branch, "Branch") and branch.cond.name == more.name:
-        body.blocks[branch.truebr].body.insert(0, body.act(None, _NotNegative(), [index], index.loc))
+        body.blocks[branch.truebr].body.insert(0, body.act(None, fact, [index, *others], index.loc))
 
 
 def simplify(body: Body) -> None:
@@ -68,8 +78,12 @@ def simplify(body: Body) -> None:
         for at, statement in reversed(list(enumerate(block.body))):
             if bounds.of_threads(value_of(statement)):
                 block.body.insert(at + 1, body.act(None, _NotNegative(), [statement.target], statement.loc))
+    performed = [action for action in map(action_of, body.statements()) if isinstance(action, Perform)]
+    checks_indices = any(leaf.has_index for action in performed for leaf in action.operation.leaves)
     for header, statement, loop in loops:
-        advance = _Advance(loop.cannot_wrap)
-        statement.value = body.act(statement.target, advance, [statement.value.value], statement.loc).value
+        advance, iterator = _Advance(loop.cannot_wrap), statement.value.value
+        statement.value = body.act(statement.target, advance, [iterator], statement.loc).value
+        if loop.stays_below_stop and checks_indices:
+            _mark_index(body, header, _BelowStop(), iterator)
         if loop.values and loop.values.least >= 0:
-            _mark_index(body, header)
+            _mark_index(body, header, _NotNegative())

@@ -44,7 +44,11 @@ template <class I, long Bound> struct AnyEnum {
         else if constexpr (can<Parity, T>) return sizeof(T) >= sizeof(int) || T(Bound) == Bound;
         else return false;
     }
-    template <class T, class = If<becomes<T>()>> operator T() const { return T(value); }
+    template <class T, class = If<becomes<T>()>> operator T() const {
+        if (sizeof(T) < sizeof(I) && value != I(int(value)) && value != I(unsigned(value)))
+            fail("an integer is too large or too small for its enum", __FILE__, __LINE__);
+        return T(value);
+    }
 };
 
 template <class T> struct Shape {

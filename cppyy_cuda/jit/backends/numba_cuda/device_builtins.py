@@ -1,7 +1,8 @@
 """The functions and types that only numba-cuda's device code has, and that typing and lowering must recognise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from llvmlite import ir
 from numba import types
 from numba.cuda.np import numpy_support
 
@@ -13,9 +14,9 @@ def cuda_array_makers() -> tuple[Callable[..., object], Callable[..., object]]:
     return numpy_support.carray, numpy_support.farray
 
 
-def print_as_text(kind: type[types.Type]) -> None:
-    """Has the device's `print` take the values of a type as the addresses of C strings."""
-    CUDA.module("printimpl", "").print_item.register(kind)(lambda ty, context, builder, value: ("%s", [value]))
+def print_with(kind: type[types.Type], formatter: Callable[..., tuple[str, Sequence[ir.Value]]]) -> None:
+    """Has `formatter(type, context, builder, value)` give the format and arguments of `printf` for a kind of type."""
+    CUDA.module("printimpl", "").print_item.register(kind)(formatter)
 
 
 def is_grid_group(ty: types.Type) -> bool:
