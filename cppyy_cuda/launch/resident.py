@@ -84,6 +84,7 @@ class Writable(Resident):
         self._addresses = self._linked.address, self.plain.address
         self._relocated_for: tuple[Destination, Mapping[int, int]] | None = None
         self._sent = self.segments.linked
+        self._in_step = self.segments  # The host and the device last agreed on these bytes.
         self._is_in_a_graph = False
         self.context.write(self._linked.address, self._sent)
 
@@ -126,10 +127,10 @@ class Writable(Resident):
         return self._copies[module][0]
 
     def write_back(self) -> None:
-        """Waits for all launches, and copies the device's values into the host's objects.
+        """Waits for all launches, and copies the values that kernels have changed into the host's objects.
 
         Raises `RuntimeError` if a kernel has changed a pointer, or if the host's object no longer leads to the same
-        memory, since the values would then go to the wrong places.
+        memory, since the values would then go to the wrong places, or if both sides have changed one value.
         """
         self.demand_context()
         now = Segments(self._fetch_linked(), self.context.read(self.plain.address, self.image.plain_size))
@@ -138,4 +139,9 @@ class Writable(Resident):
                 f"this {self.image.roots[0].label} has been resized on the host, or points elsewhere, since to_device "
                 "copied it"
             )
-        self.image.scatter(now, self.segments)
+        if not self.image.scatter(now, self._in_step):
+            raise RuntimeError(
+                f"the host and a kernel have both changed the same part of this {self.image.roots[0].label} since "
+                "they last agreed, so nothing was copied. Make a new copy with to_device after changing it on the host."
+            )
+        self._in_step = now

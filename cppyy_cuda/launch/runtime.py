@@ -203,9 +203,15 @@ class Loaded:
         for array, address in viewed:
             host_bytes(array.__array_interface__["data"][0], array.nbytes)[:] = self.context.read(address, array.nbytes)
         if viewed:
+            self._forget_what_was_sent()
+
+    def _forget_what_was_sent(self) -> None:
+        """Has the next launch send everything again, as the kernel that has just ended may have changed some of it."""
+        if not self.variables.is_in_a_graph:  # A graph would go on using the old image.
+            driver.wait_for_all_launches()
             self._state = None
-            self._scratch.forget_contents()
-            self.variables.forget_what_was_sent()
+        self._scratch.forget_contents()
+        self.variables.forget_what_was_sent()
 
     def launch_without_state(self, stream: int, start: Callable[[], None], *, waits_anyway: bool) -> None:
         """Is a quicker `launch`, for a kernel that can stop and has nothing to send but its parameters."""
@@ -248,6 +254,7 @@ class Loaded:
     def _raise_any(self, stop: str | None) -> None:
         if stop is not None:
             self.variables.forget_unfinished_statics()
+            self._forget_what_was_sent()  # A thread may write anywhere on its way to a stop.
             raise RuntimeError(stop)
 
     def _send(self, given: Sequence[Given], launch: _Launch) -> None:

@@ -71,7 +71,7 @@ class MirroredVariables:
         writes = Effect.WRITTEN, Effect.PERHAPS_WRITTEN
         self.written = sorted(writable if effects.field_keys(*writes) else writable & effects.roots(*writes))
         self._gathered: dict[str, bytes] = {}
-        self._is_in_a_graph = False
+        self.is_in_a_graph = False
 
     def demand_data_guards(self) -> None:
         """Raises `Refusal` if a static that was compiled with its initial value may have changed on the host."""
@@ -93,10 +93,10 @@ class MirroredVariables:
         for symbol in self.known.device_only:
             if len(value := _last_written.get(symbol, b"")) == self.on_device[symbol].size:
                 self._update(symbol, value, is_captured=is_captured)
-        self._is_in_a_graph |= is_captured
+        self.is_in_a_graph |= is_captured
         for mirror in (mirror for mirror in self.plain if mirror.on_host.is_initialised):
             variable = self.on_device[mirror.symbol]
-            if self._is_in_a_graph:
+            if self.is_in_a_graph:
                 self._send_in_order(mirror, stream)
             elif variable.sent is None or _memcmp(mirror.on_host.address, variable.sent, mirror.size):
                 self._update(mirror.symbol, ctypes.string_at(mirror.on_host.address, mirror.size), is_captured=False)
@@ -117,7 +117,7 @@ class MirroredVariables:
             self._update(mirror.symbol, value, is_captured=is_captured)
 
     def forget_what_was_sent(self) -> None:
-        """Has each mirror sent again, after a kernel may have written one through an array that views it."""
+        """Has each mirror sent again, after a kernel may have written one without the analysis counting that."""
         for mirror in self.mirrors:
             self.on_device[mirror.symbol].sent = None
 

@@ -25,6 +25,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from cppyy_cuda import dump
@@ -32,7 +33,7 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit, compile_cuda
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.libraries.host_program import pointer_maps
-from cppyy_cuda.link import assembly, checks, placement, resolution, units
+from cppyy_cuda.link import assembly, checks, per_thread_names, placement, resolution, units
 from cppyy_cuda.link.analysis import points_to
 from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.link.explain import Explainer
@@ -41,6 +42,7 @@ from cppyy_cuda.link.linked import Analysed, Linked
 from cppyy_cuda.link.passes import (
     dead_frames,
     error_paths,
+    growth,
     heap,
     host_code,
     indirect,
@@ -86,6 +88,7 @@ PASSES_AFTER_LINK = (
 )
 PASSES_AFTER_CHECKS = (
     PtxPass("insert-write-barriers", write_barriers.insert),  # This needs the very text that was analysed.
+    PtxPass("stop-at-shared-insertions", growth.forbid),
     PtxPass("load-captured-addresses", indirect.load_addresses),
     PtxPass("copy-per-thread-variables", per_thread.give_copies),
     PtxPass("give-own-heaps", heap.give_own_heaps),  # This follows every pass that allocates or makes a stop.
@@ -113,11 +116,12 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
         with dump.stage("resolve calls"):
             wider = resolution.resolve_calls(plan, linked, explainer)
         if wider == plan:
-            analysed = _analyse(linked, plan.schemas, selected.transferred.address_table, earlier=analysed)
+            is_own = partial(per_thread_names.select, translations=compiled.translations)
+            analysed = _analyse(linked, plan.schemas, selected.transferred.address_table, is_own, earlier=analysed)
             with dump.stage("resolve the rest"):
                 wider = resolution.resolve_with_effects(plan, analysed, explainer)
             if wider == plan:
-                analysed = _place(analysed)
+                analysed = _place(analysed, is_own)
                 with dump.stage("check"):
                     parts = checks.run(plan, analysed, explainer)
                 return parts, _assemble(analysed, parts)
@@ -138,7 +142,8 @@ def link_cached(kernel: Kernel, target: Target, parts: Parts) -> Program | None:
     schemas = {
         symbol: mirror.schema(pointer_maps) for symbol, mirror in linked.mirrors(parts.variables.mirrors).items()
     }
-    analysed = _place(_analyse(linked, schemas, parts.transferred.address_table))
+    is_own = parts.variables.per_thread.__contains__
+    analysed = _place(_analyse(linked, schemas, parts.transferred.address_table, is_own), is_own)
     return _assemble(analysed, parts) if checks.are_settled_by(parts, analysed) else None
 
 
@@ -203,22 +208,44 @@ def _dump_ptx(name: str, code: PtxCode) -> None:
 
 
 def _analyse(
-    linked: Linked, schemas: Mapping[str, Schema], address_table: AddressTable, earlier: Analysed | None = None
+    linked: Linked,
+    schemas: Mapping[str, Schema],
+    address_table: AddressTable,
+    is_own: Callable[[str], bool],
+    earlier: Analysed | None = None,
 ) -> Analysed:
-    """`schemas` are those of the mirrors. The analysis is slow, so an `earlier` one of the same input is kept."""
+    """`schemas` are those of the mirrors, and `is_own` says whether the variable of a symbol is `per_thread`.
+
+    The analysis is slow, so an `earlier` one of the same input is kept.
+    """
     if earlier and earlier.linked is linked and (earlier.schemas, earlier.address_table) == (schemas, address_table):
         return earlier
     kernel, effects = linked.kernel, Effects()
     if kernel.arguments or linked.has_variables or linked.allocates:
         with dump.stage("points-to analysis"):
-            effects = points_to.analyse(linked.module, kernel.entry, kernel.arguments, schemas, address_table)
+            allowances = _allowances(linked, is_own)
+            effects = points_to.analyse(
+                linked.module, kernel.entry, kernel.arguments, schemas, address_table, allowances
+            )
     if dump.is_on() or dump.log.isEnabledFor(logging.DEBUG):
         dump.log.debug("effects:\n%s", description := effects.describe())
         dump.write("effects.txt", description + "\n")
     return Analysed(linked, schemas, address_table, effects, placement.best(kernel.arguments, effects))
 
 
-def _place(analysed: Analysed) -> Analysed:
+def _allowances(linked: Linked, is_own: Callable[[str], bool]) -> points_to.Allowances:
+    kernel = linked.kernel
+    of_instances = {argument.name: False for argument in kernel.arguments} | dict.fromkeys(kernel.captured, False)
+
+    def may_grow(root: str) -> bool:
+        # With files in link= no pass can put in a stop.
+        is_shared = not of_instances[root] if root in of_instances else not is_own(root)
+        return kernel.has_other_code or not is_shared
+
+    return points_to.Allowances(error_paths.doomed_stores(linked.code, kernel.entry), cache(may_grow))
+
+
+def _place(analysed: Analysed, is_own: Callable[[str], bool]) -> Analysed:
     """Links again if the analysis has chosen other places for the arguments than they had in the first link."""
     linked, chosen = analysed.linked, analysed.placement
     dump.log.debug("arguments that stay in device memory: %s", sorted(chosen.in_place))
@@ -226,14 +253,21 @@ def _place(analysed: Analysed) -> Analysed:
         return analysed
     linked = _link(linked.kernel, linked.objects, linked.target, linked.stopped, chosen.in_place)
     # Writes to an argument no longer show once each thread has a copy, so the first analysis's placement stands.
-    return replace(_analyse(linked, analysed.schemas, analysed.address_table), placement=chosen)
+    return replace(_analyse(linked, analysed.schemas, analysed.address_table, is_own), placement=chosen)
 
 
 def _assemble(analysed: Analysed, parts: Parts) -> Program:
     linked = analysed.linked
     with dump.stage("assemble"):
         sizes = assembly.per_thread_sizes(analysed, parts)
-        context = PassContext(linked.kernel, linked.target, linked.stopped, sizes, analysed.indirect)
+        context = PassContext(
+            linked.kernel,
+            linked.target,
+            linked.stopped,
+            sizes,
+            analysed.indirect,
+            frozenset(analysed.effects.shared_insertions),
+        )
         context = replace(context, publishing=analysed.effects.publishing)
         return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))
 

@@ -42,7 +42,7 @@ def best(arguments: Sequence[Argument], effects: Effects) -> Placement:
     changed = names & effects.roots(Effect.WRITTEN)
     perhaps_changed = names & effects.roots(Effect.PERHAPS_WRITTEN) | changed | names - first(arguments).in_place
     large = {argument.name for argument in arguments if not argument.word_count}
-    addressed = effects.roots(Effect.INDEXED, Effect.COMPARED, Effect.GLOBAL, Effect.STRAYED)
+    addressed = effects.roots(Effect.INDEXED, Effect.COMPARED, Effect.GLOBAL, Effect.STRAYED, Effect.SUBSCRIPTED)
     staying = (large | names & addressed) - perhaps_changed | writable
     with_atomics = names & effects.roots(Effect.ATOMIC)
     return Placement(*map(frozenset, (staying, changed, perhaps_changed, with_atomics)))

@@ -241,12 +241,12 @@ class Image:
         walker.library().image_gather(self._traversal, *map(_pointer, segments), _Word(plain_size))
         return segments
 
-    def scatter(self, now: Segments, before: Segments) -> None:
-        """Writes whole segments back to the host's objects. Their pointers must have the host's values.
+    def scatter(self, now: Segments, before: Segments) -> bool:
+        """Writes to the host's objects the values that differ between two whole segments, which have host pointers.
 
-        A block that a raw pointer led to may hold other objects too, so it gets only what differs from `before`.
+        Writes nothing and gives False if the host has changed one of the same values since `before`.
         """
-        walker.library().image_scatter(self._traversal, *map(_pointer, (*now, *before)))
+        return bool(walker.library().image_scatter(self._traversal, *map(_pointer, (*now, *before))))
 
     def relocate(
         self,

@@ -1,9 +1,10 @@
 """Takes C++ exceptions out of a declaration, since the device has none.
 
 A declaration's tokens come in, and edits go out. Each `throw` becomes a stop, which ends the kernel and reports the
-text of the throw. The statements before it that can only lead there are cut, since they mostly compose a message with
-strings or streams that the device lacks. A call of a function that can only throw is a stop too. Each `try` and its
-handlers are dropped, and the link refuses a kernel that could stop where a handler would have let it go on.
+text of the throw. The statements just before it that compose a message are cut, since they use strings or streams that
+the device lacks. Any other stays, as it may set a status. A call of a function that only throws is a stop too. Each
+`try` and its handlers are dropped, and the link refuses a kernel that could stop where a handler would have let
+it go on.
 """
 
 import functools
@@ -22,6 +23,9 @@ _WAYS_IN = {"case", "default"}
 # A statement that has one of these is never cut, as its effect can be observed even though the kernel stops.
 _OBSERVABLE = {"cout", "cerr", "clog", "printf", "fprintf", "puts", "fputs", "putchar", "asm", "__asm", "__asm__"}
 _SYNCHRONISING = ("__sync", "__atomic", "atomic", "__threadfence")
+_ASSIGNING = {"=", "+=", "-=", "*=", "/=", "|=", "&=", "^=", "++", "--"}
+_NUMBERS = {"bool", "short", "int", "long", "unsigned", "float", "double", "size_t"}
+_STATEMENT_KEYWORDS = {"if", "for", "while", "do", "switch", "delete"}
 _ENDS_THE_PROCESS = {"exit", "abort", "terminate", "quick_exit", "_Exit"}
 
 
@@ -150,7 +154,33 @@ class _Body:
     def only_throws(self, opener: int) -> bool:
         """Says whether the body that opens at this index always throws, and does nothing observable before."""
         whole = range(opener, self.code.after(opener))
-        return self.code.text(opener) == "{" and self._stops(whole) and not self._is_observable(whole)
+        if self.code.text(opener) != "{" or not self._stops(whole) or self._is_observable(whole):
+            return False
+        kept = self._apart_from_the_message(self.code.in_block(opener))
+        texts = (self.code.texts[each.start : each.stop] for each in kept if not self._stops(each))
+        return all(map(_ASSIGNING.isdisjoint, texts))
+
+    def _apart_from_the_message(self, statements: Sequence[range]) -> list[range]:
+        """Gives those of some statements before a stop that do not serve to compose its message.
+
+        One that does has a string literal, or declares anything but a number, or uses what such a statement declares.
+        """
+        code, of_the_message, kept = self.code, set[str](), []
+        for statement in statements:
+            texts = code.texts[statement.start : statement.stop]
+            first = statement.start + (texts[0] == "const")
+            is_number, after = code.text(first) in _NUMBERS, code.after_name(first)
+            declares = code.text(first) not in _STATEMENT_KEYWORDS and after > first
+            declares = declares and (code.text(after).isidentifier() or code.text(after) in ("*", "&", "&&"))
+            declares |= not is_number and code.text(first) in lexer.KEYWORDS - _STATEMENT_KEYWORDS - {"this"}
+            has_text = any(text.endswith('"') for text in texts)
+            if not (has_text or declares and not is_number or of_the_message.intersection(texts)):
+                kept.append(statement)
+            elif declares or is_number:
+                outermost = (at for at in statement if code.parents[at] == code.parents[statement.start])
+                names = (at for at in outermost if code.text(at + 1) in ("=", "(", "{", "[", ",", ";"))
+                of_the_message.update(filter(str.isidentifier, map(code.text, names)))
+        return [statement for statement in kept if code.text(statement.start) != ";"]
 
     def _edit(self, tokens: range, text: str = "") -> Edit:
         return Edit(self.code.tokens[tokens.start].start, self.code.tokens[tokens.stop - 1].end, text)
@@ -187,18 +217,21 @@ class _Body:
             yield from self._leading_to_stops(block)
 
     def _leading_to_stops(self, block: int) -> Iterator[Edit]:
-        """Cuts the statements before a stop that have no other way out. They mostly compose its message."""
+        """Cuts the statements before a stop that have no other way out, and that compose its message."""
         code, statements = self.code, self.code.in_block(block)
         for number, stop in enumerate(statements):
             if not self._stops(stop) or not self._leaves_only_the_stop(stop):
                 continue
             # What follows a label may use a name that is declared before it.
             later = set(filter(str.isidentifier, code.texts[stop.stop : code.partner(block)])) - lexer.KEYWORDS
+            first = number
             for statement in reversed(statements[:number]):
                 is_needed = not later.isdisjoint(code.texts[statement.start : statement.stop])
                 if is_needed or self._has_jumps(statement) or self._is_observable(statement) or self._stops(statement):
                     break
-                yield self._edit(statement)
+                first -= 1
+            kept = self._apart_from_the_message(statements[first:number])
+            yield from (self._edit(statement) for statement in statements[first:number] if statement not in kept)
 
     def _leaves_only_the_stop(self, stop: range) -> bool:
         """Says whether all else in a statement that stops is cut, so that it needs no earlier declaration."""
@@ -207,6 +240,7 @@ class _Body:
             return True
         *before, last = (inner for inner in self.code.in_block(opener) if self.code.text(inner.start) != ";")
         is_cut = not any(self._stops(inner) or self._is_observable(inner) for inner in before)
+        is_cut = is_cut and not self._apart_from_the_message(before)
         return is_cut and self._stops(last) and self._leaves_only_the_stop(last)
 
     def without_handlers(self, handlers: list[Handler]) -> Iterator[Edit]:

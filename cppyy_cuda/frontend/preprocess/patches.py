@@ -43,6 +43,7 @@ class Patch:
 
 
 _COUNTS = "bits/shared_ptr_base.h"
+_NEW_NODE = "typename __hashtable::_Scoped_node __node"
 PATCHES = (
     # NVRTC lacks these extensions of GCC's.
     Patch("complex", "__complex__ long double", "cppyy_cuda::Complex<long double>"),
@@ -59,6 +60,20 @@ PATCHES = (
         _COUNTS,
         "return __atomic_load_n(&_M_use_count,",
         "return ~cppyy_cuda::PINNED_COUNT & __atomic_load_n(&_M_use_count,",
+    ),
+    # `map[key]` of a key that exists is a read: see growth.h.
+    Patch(
+        "bits/stl_map.h",
+        "_M_t._M_emplace_hint_unique(__i, std::piecewise_construct,",
+        "cppyy_cuda::insert_in_tree(_M_t, std::piecewise_construct,",
+    ),
+    # `operator[]` has its table by pointer. `try_emplace` has the same text, and a reference.
+    Patch(
+        "bits/hashtable_policy.h",
+        _NEW_NODE,
+        "if constexpr (std::is_pointer_v<decltype(__h)>) return cppyy_cuda::insert_in_table(__h, "
+        "std::piecewise_construct, std::forward_as_tuple(static_cast<decltype(__k)>(__k)), std::tuple<>())->second; "
+        + _NEW_NODE,
     ),
     # NVRTC wants a class complete sooner than GCC does.
     Patch(

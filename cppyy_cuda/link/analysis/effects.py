@@ -41,6 +41,7 @@ class Effect(Enum):
     REWIRED = auto()  # One of its pointers is set, or it is freed.
     ATOMIC = auto()  # An atomic operation's address is known to point to it.
     GLOBAL = auto()  # An instruction that works only on global memory may access it, as `__ldg` and atomics do.
+    SUBSCRIPTED = auto()  # It has a map that no thread may grow, and `map[key]` stops if the key is missing.
     COUNTED = auto()  # It is a shared_ptr's counter, and the kernel may copy or drop such a pointer.
 
 
@@ -51,6 +52,8 @@ class Effects:
     locations: dict[Effect, set[AbstractLocation]] = field(default_factory=lambda: defaultdict(set))
     type_names: set[str] = field(default_factory=set)  # The kernel accesses objects of these types.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
+    # These insertions by `map[key]` have to stop. Each is a function, and the number of one of growth.h's marks in it.
+    shared_insertions: set[tuple[str, int]] = field(default_factory=set)
     publishing: Publishing = field(default_factory=Publishing)
 
     def __getitem__(self, effect: Effect) -> set[AbstractLocation]:

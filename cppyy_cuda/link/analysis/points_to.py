@@ -16,7 +16,8 @@ conservative: an unknown instruction or an undefined function may read and write
 
 import functools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from cppyy_cuda.link.analysis import publishing
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
@@ -40,9 +41,24 @@ from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, AddressTable
 
 _UNWATCHED = "cppyy_cuda_unwatched"  # statics.h passes a static through a register of this name to initialise it.
+GROWING = "cppyy_cuda_growing"  # growth.h passes a map through a register of this name to insert a missing key.
 _OTHER_SPACES = ("local", "shared", "param")
 _CACHE_HINTS = frozenset({"nc", "ca", "cg", "cs", "lu", "cv"})  # `__ldg` and its like name global memory themselves.
 _ONLY_READING = ("prefetch", "prefetchu", "ldmatrix")
+
+
+class Allowances(NamedTuple):
+    """The writes to shared memory that do not count as effects."""
+
+    # These stores are on paths that can only end in a stop. Each is a function's name, and a span of its text.
+    doomed: Set[tuple[str, tuple[int, int]]] = frozenset()
+    # If this says no of a root, `map[key]` does not insert into its maps.
+    may_grow: Callable[[str], bool] = lambda _: True
+
+
+def is_growth(instruction: Instruction) -> bool:
+    """Says whether an instruction is growth.h's mark."""
+    return instruction.opcode == "mov" and instruction.operands[0].names == (GROWING,)
 
 
 def analyse(
@@ -51,13 +67,14 @@ def analyse(
     arguments: Sequence[Argument],
     variables: Mapping[str, Schema],
     address_table: AddressTable,
+    allowances: Allowances | None = None,
 ) -> Effects:
     """Gives the effects of the kernel `entry` on its instance arguments and on global variables.
 
     `variables` has the schema of each mirrored variable, by its symbol. Any other variable starts with the addresses
     in its PTX initialiser. `address_table` says which vtables and functions the host's objects may point to.
     """
-    program = _Program(module, variables, arguments, address_table)
+    program = _Program(module, variables, arguments, address_table, allowances or Allowances())
     solver = program.solver
     if ADDRESS_TABLE_KERNEL in module.symbols:
         solver.add(
@@ -91,8 +108,10 @@ class _Program:
         variables: Mapping[str, Schema],
         arguments: Sequence[Argument],
         address_table: AddressTable,
+        allowances: Allowances,
     ) -> None:
-        self.module, self.variables = module, variables
+        self.module, self.variables, self.allowances = module, variables, allowances
+        self.insertions: list[tuple[str, int, PointsToSet]] = []  # Each has a function, a mark's number and its map.
         self.solver, self.effects = Solver(), Effects()
         schemas = {**variables, **{argument.name: argument.schema for argument in arguments}}
         self.host = HostMemory(self.solver, self.effects, schemas, address_table)
@@ -177,8 +196,12 @@ class _Program:
             uncertainty = Uncertainty.PARTIAL if width != 8 else min(target.uncertainty, Uncertainty.SOME)
             self.solver.flow(self.solver.loaded_from(region, cells), destination, uncertainty)
 
-    def store(self, target: PointsToTarget, width: int, source: PointsToSet) -> None:
-        """Stores `source` at a target, and records the write if the memory is shared."""
+    def cannot_grow(self, target: PointsToTarget) -> bool:
+        """Says whether a target is in a map from the host, or a global one, into which no thread may insert."""
+        return isinstance(target.region, Shared) and not self.allowances.may_grow(target.region.location.root)
+
+    def store(self, target: PointsToTarget, width: int, source: PointsToSet, *, is_doomed: bool = False) -> None:
+        """Stores `source` at a target, and records the write if the memory is shared, unless the store `is_doomed`."""
         region, locations = target.region, self.effects.locations
         if isinstance(region, Shared) and region.is_counter:
             locations[Effect.READ].add(region.location)
@@ -187,6 +210,7 @@ class _Program:
             return
         if isinstance(region, Shared):
             self.host.note_access(region, target, width, is_number=False)
+        if isinstance(region, Shared) and not is_doomed:
             locations[Effect.WRITTEN if target.uncertainty is Uncertainty.NONE else Effect.PERHAPS_WRITTEN].add(
                 region.location
             )
@@ -303,12 +327,23 @@ class _Program:
             sides = [{target.region for target in value.targets.values() if self.is_pointer(target)} for value in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
                 self.effects[Effect.COMPARED].update(r.location for r in sides[0] | sides[1] if isinstance(r, Shared))
+        for function, number, maps in self.insertions:
+            self._settle_insertion(function, number, [t for t in maps.targets.values() if self.is_pointer(t)])
         variables = {name for name, region in self._regions.items() if not isinstance(region, Code)}
         self.effects.live = {*self._called, *self._functions, *variables}
         if self._called & publishing.ALLOCATING:
             solved = [function.solved(self.module.symbols[name]) for name, function in self._functions.items()]
             self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped)
         return self.effects
+
+    def _settle_insertion(self, function: str, number: int, targets: Sequence[PointsToTarget]) -> None:
+        """Has an insertion stop if it is only ever into shared maps. Otherwise it perhaps writes the shared ones."""
+        shared = [t.region.location for t in targets if isinstance(t.region, Shared) and self.cannot_grow(t)]
+        if shared and len(shared) == len(targets):
+            self.effects.shared_insertions.add((function, number))
+            self.effects[Effect.SUBSCRIPTED].update(shared)
+        else:
+            self.effects[Effect.PERHAPS_WRITTEN].update(shared)
 
     def is_pointer(self, target: PointsToTarget) -> bool:
         """Says whether a target shows a value to be a pointer. A parameter or an array's word may be a number."""
@@ -343,7 +378,7 @@ class _Function:
     """Turns one function's instructions into constraints. Each register has one points-to set."""
 
     def __init__(self, program: _Program, symbol: Symbol) -> None:
-        self.program, self.solver, self.body = program, program.solver, symbol.body
+        self.program, self.solver, self.name, self.body = program, program.solver, symbol.name, symbol.body
         names = [
             *self.body.variables,
             *(instruction.name for instruction in (*self.body.parameters, *self.body.results)),
@@ -452,6 +487,7 @@ class _Function:
         sources = [(lane, name) for operand in others for lane, name in enumerate(operand.names or ["_"])]
         # A loop that copies an object with pointers moves bytes, whole words or vectors.
         may_be_partial = len(destinations) > 1 or width == 1 or (width >= 8 and not instruction.is_float)
+        is_doomed = (self.name, instruction.span) in self.program.allowances.doomed
         is_atomic = instruction.opcode in ("atom", "red")
         needs_global_memory = is_atomic or not _CACHE_HINTS.isdisjoint(instruction.modifiers)
 
@@ -460,14 +496,14 @@ class _Function:
                 return
             if isinstance(target.region, Shared) and needs_global_memory:
                 self.program.effects[Effect.GLOBAL].add(target.region.location)
-                if is_atomic and target.uncertainty is Uncertainty.NONE:
+                if is_atomic and not is_doomed and target.uncertainty is Uncertainty.NONE:
                     self.program.effects[Effect.ATOMIC].add(target.region.location)
             is_number = len(destinations) == 1 and (instruction.is_float or width in (2, 4))
             for lane, name in enumerate(destinations):
                 place, destination = target.moved(offset + lane * width), self._value(name)
                 self.program.load(place, width, destination, is_number=is_number, may_be_partial=may_be_partial)
             for lane, name in sources:
-                self.program.store(target.moved(offset + lane * width), width, self._value(name))
+                self.program.store(target.moved(offset + lane * width), width, self._value(name), is_doomed=is_doomed)
 
         self._all_values(others)  # A symbol counts as used even if the address is unknown.
         self.solver.for_each(base, access)
@@ -528,6 +564,8 @@ class _Function:
                 self._all_values(sources)[0],
                 lambda target: self.solver.add(destination, self.program.unwatched(target)),
             )
+        elif is_growth(instruction):
+            self._read_growth(instruction, self._all_values(sources)[0], destination)
         elif opcode in ("mov", "cvta", "selp", "min", "max"):
             for source in sources[:2]:
                 self._move(source, destination)
@@ -546,6 +584,12 @@ class _Function:
         else:
             return sources
         return []
+
+    def _read_growth(self, mark: Instruction, maps: PointsToSet, destination: PointsToSet) -> None:
+        """Passes on only the maps that may grow, so that the insertion which follows is no write to the others."""
+        number = [each.span for each in filter(is_growth, self.body.instructions)].index(mark.span)
+        self.program.insertions.append((self.name, number, maps))
+        self.solver.for_each(maps, lambda t: self.program.cannot_grow(t) or self.solver.add(destination, t))
 
     def _move(self, source: Operand, destination: PointsToSet, *factors: Operand) -> None:
         """Passes on the pointers in `source`, with its constant offset and the product of the factors added."""

@@ -8,6 +8,9 @@ The pass finds the *doomed* basic blocks, from which every path leads to a stop,
 whose first block is doomed never returns, so its calls count as stops too, to a fixed point. The first *troublesome*
 instruction of a doomed block is then replaced by a stop, and all that only it led to is removed. Constant propagation
 along the path finds the message, file and line that the original stop would have had.
+
+A plain store is no trouble, as it may be a status that the host reads after the stop. The points-to analysis is told
+of these `doomed_stores`, and refuses no kernel for one.
 """
 
 import functools
@@ -28,6 +31,7 @@ from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 # A stop in the C++ begins by moving its arguments to registers of these names: see fail.h.
 _MESSAGE, _FILE, _LINE = "cppyy_cuda_message", "cppyy_cuda_file", "cppyy_cuda_line"
 _MOST_PATHS = 16
+_STORES = ("st", "atom", "red")
 _BYTES = re.compile(r"=\s*\{([\d\s,]*)\}")
 _Values = MutableMapping[str, str | int | None]  # Each register holds a string, a number, or None for what is unknown.
 
@@ -35,7 +39,7 @@ _Values = MutableMapping[str, str | int | None]  # Each register holds a string,
 def cut(code: PtxCode, context: PassContext) -> PtxCode:
     """Replaces the troublesome part of each error path by a stop. A path with no trouble stays as it is."""
     module = code.module
-    if not code.stops and not any(name == _LINE for symbol in module.symbols.values() for name, _ in symbol.mentions):
+    if not _can_stop(code):
         return code
     paths = _ErrorPaths(code, context.kernel.entry)
     has_variables = any(not module.symbols[name].is_function for name in paths.troublesome)
@@ -49,6 +53,20 @@ def cut(code: PtxCode, context: PassContext) -> PtxCode:
         return code
     texts = (editing.with_symbols(text, lambda symbol: new_texts.get(symbol.text, symbol.text)) for text in code.texts)
     return code.edited(texts, new_stops)
+
+
+def doomed_stores(code: PtxCode, entry: str) -> frozenset[tuple[str, tuple[int, int]]]:
+    """Gives the function and the span of each store or atomic operation after which a thread can only stop."""
+    if not _can_stop(code):
+        return frozenset()
+    doomed = _ErrorPaths(code, entry).doomed
+    each = ((name, each) for name in doomed for block in doomed[name] for each in block.instructions)
+    return frozenset((name, instruction.span) for name, instruction in each if instruction.opcode in _STORES)
+
+
+def _can_stop(code: PtxCode) -> bool:
+    mentions = (name for symbol in code.module.symbols.values() for name, _ in symbol.mentions)
+    return bool(code.stops) or _LINE in mentions
 
 
 def _callee(instruction: Instruction) -> str:
@@ -150,13 +168,11 @@ class _ErrorPaths:
         return troublesome
 
     def is_trouble(self, instruction: Instruction, *, shares_memory: bool) -> bool:
-        """Says whether a kernel could be refused for an instruction. If threads share memory, any write may be one."""
+        """Says whether a kernel could be refused for an instruction. If threads share memory, any call may be one."""
         callee = _callee(instruction)
         if callee and callee not in self.module.symbols and callee not in self.known:
             return True
-        callee_may_write = callee and callee != "vprintf" and callee not in self.never_returning
-        may_write = callee_may_write or instruction.opcode in ("st", "atom", "red")
-        if shares_memory and may_write and instruction.space in ("", "global"):
+        if shares_memory and callee and callee != "vprintf" and callee not in self.never_returning:
             return True
         return any(name in self.troublesome for operand in instruction.operands for name in operand.names)
 

@@ -69,7 +69,7 @@ const Image::Sizes* image_lay_out(Image* image) {
         block.end = std::max(block.end, extent.end);
         block.align = std::max(block.align, extent.align);
         block.is_linked |= extent.is_linked;
-        block.is_exact &= extent.is_exact;
+        block.unit = std::max(block.unit, extent.unit);
         block_of[number] = blocks.size() - 1;
         sizes.align = std::max(sizes.align, extent.align);
     }
@@ -94,18 +94,26 @@ void image_gather(const Image* image, char* linked, char* plain, Word plain_size
                         block.end - block.start);
 }
 
-// Writes to the host the bytes that differ, as some blocks are read-only. One that is not exact may hold other objects
-// too, so it gets only what has changed since `linked_before` and `plain_before`.
-void image_scatter(const Image* image, const char* linked, const char* plain, const char* linked_before,
+// Writes to the host each value that has changed since `linked_before` and `plain_before`: a three-way merge. If the
+// host has given one of those another value meanwhile, it writes nothing and gives 0.
+Word image_scatter(const Image* image, const char* linked, const char* plain, const char* linked_before,
                    const char* plain_before) {
-    for (const Extent& block : image->blocks) {
-        Word offset = block.start + block.shift;
-        const char *now = (block.is_linked ? linked : plain) + offset,
-                   *before = (block.is_linked ? linked_before : plain_before) + offset;
-        char* host = (char*)block.start;
-        for (Word i = 0; i < block.end - block.start; ++i)
-            if (host[i] != now[i] && (block.is_exact || now[i] != before[i])) host[i] = now[i];
+    for (bool is_a_trial : {true, false}) {
+        for (const Extent& block : image->blocks) {
+            const char* now = block.is_linked ? linked : plain;
+            const char* before = block.is_linked ? linked_before : plain_before;
+            for (Word at = block.start, size; at < block.end; at += size) {
+                size = std::min(block.end, (at + block.unit) & -block.unit) - at;
+                const char *is = now + at + block.shift, *was = before + at + block.shift, *host = (const char*)at;
+                if (!std::memcmp(is, was, size)) continue;
+                if (!is_a_trial)
+                    std::memcpy((void*)at, is, size);
+                else if (std::memcmp(host, was, size) && std::memcmp(host, is, size))
+                    return 0;
+            }
+        }
     }
+    return 1;
 }
 
 // Gives each pointer in `linked` its device value, from the host's value in `gathered`. With `undo`, it gets the

@@ -63,9 +63,9 @@ struct DynamicType {
 };
 
 // Some bytes to copy. `shift` takes a host address in them to an offset in their segment. They are `is_linked` if they
-// hold an address, and `is_exact` if they are known to hold nothing but the objects that were pointed to.
+// hold an address. No number in them is taken to be longer than `unit`.
 struct Extent {
-    Word start, end, align, is_linked, is_exact, shift;
+    Word start, end, align, is_linked, unit, shift;
 };
 
 // `count` pointers in a row at the host address `at`, in the extent `holder`. They point into `extent`, and all move as

@@ -37,7 +37,7 @@ class Walk {
     Graph from(Table<Root> given) {
         roots = given;
         for (const Root& root : roots) {
-            Word extent = add_extent({root.address, root.address + root.size}, map_of(root.map_number).align, true);
+            Word extent = add_extent({root.address, root.address + root.size}, map_of(root.map_number).align);
             graph.extents[extent].is_linked = true;
             pending.push_back({root.address, root.map_number, 1, extent, root.label, -1, -1, true});
         }
@@ -141,9 +141,10 @@ class Walk {
     }
 
     // A block keeps its alignment as far as its size or its type makes that matter.
-    Word add_extent(Span span, Word align, bool is_exact) {
+    Word add_extent(Span span, Word align) {
         Word by_size = std::min<Word>(std::bit_ceil(size_t(span.end - span.start)), MOST_ALIGNMENT);
-        graph.extents.push_back({span.start, span.end, std::max({align, by_size, Word(8)}), false, is_exact, 0});
+        Word unit = std::min<Word>(align, 8);
+        graph.extents.push_back({span.start, span.end, std::max({align, by_size, Word(8)}), false, unit, 0});
         return graph.extents.size() - 1;
     }
 
@@ -185,7 +186,7 @@ class Walk {
             Span around = bounds_of(root.address, root.map_number, false).span;
             if (around.holds(root.address, root.size)) {
                 const PointerMap& element = map_of(root.map_number);
-                Word extent = raw_extent(around, element.align);
+                Word extent = raw_extent(around, std::max<Word>(element.align, 8));
                 auto guess = [&](Word first, Word count) {
                     pending.push_back({first, root.map_number, count, extent, root.label, -1, key, false});
                 };
@@ -326,7 +327,7 @@ class Walk {
         Word start = word_at(at), number = graph.keys[key].target;
         if (!may_copy(holder, key, start, size)) return;
         const PointerMap& element = map_of(number);
-        Word extent = add_extent({start, start + size}, element.align, true);
+        Word extent = add_extent({start, start + size}, element.align);
         add_pointer(holder, kind, at, pointers, start, extent, key);
         if (element.size) enter(holder, key, start, number, size / element.size, extent, holder.is_owned);
     }
@@ -335,7 +336,7 @@ class Walk {
     void follow_bits(const Visit& holder, Word at, Word key) {
         Word start = word_at(at), end = word_at(at + 32);
         if (!may_copy(holder, key, start, end - start)) return;
-        Word extent = add_extent({start, end}, 8, true);
+        Word extent = add_extent({start, end}, 8);
         for (Word offset : {0, 16, 32}) add_pointer(holder, BITS, at + offset, 1, start, extent, key);
     }
 
@@ -355,12 +356,12 @@ class Walk {
         if (!map.holds(deque.first.entry, 8) || !map.holds(deque.last.entry, 8)) return give_up(holder, key);
         if (!may_copy(holder, key, map.start, map.end - map.start)) return;
         Visit in_map = holder;
-        in_map.extent = add_extent(map, 8, true);
+        in_map.extent = add_extent(map, 8);
         for (Word offset : {0, 40, 72}) add_pointer(holder, DEQUE, at + offset, 1, map.start, in_map.extent, key);
         for (Word entry = deque.first.entry; entry <= deque.last.entry; entry += 8) {
             Span buffer = {word_at(entry), word_at(entry) + buffer_size}, used = buffer;
             if (!may_copy(holder, key, buffer.start, buffer_size)) return;
-            Word extent = add_extent(buffer, element.align, true);
+            Word extent = add_extent(buffer, element.align);
             add_pointer(in_map, DEQUE, entry, 1, buffer.start, extent, key);
             if (entry == deque.first.entry) {
                 add_pointer(holder, DEQUE, at + 16, 3, buffer.start, extent, key);
@@ -425,7 +426,7 @@ class Walk {
         const PointerMap& owned = map_of(object.map_number);
         if (!owned.size) return follow_raw(holder, at, key);
         if (!may_copy(holder, key, object.address, owned.size)) return;
-        Word extent = add_extent({object.address, object.address + owned.size}, owned.align, true);
+        Word extent = add_extent({object.address, object.address + owned.size}, owned.align);
         add_pointer(holder, kind, at, 1, value, extent, key);
         enter(holder, key, object.address, object.map_number, 1, extent, holder.is_owned);
     }
@@ -456,7 +457,7 @@ class Walk {
         Word counter = word_at(at);
         if (!follows_raw) return add_patch(holder, COUNTER, at, holder.extent, 0);
         if (!may_copy(holder, key, counter, COUNTER_SIZE)) return;
-        Word extent = add_extent({counter, counter + COUNTER_SIZE}, 8, true);
+        Word extent = add_extent({counter, counter + COUNTER_SIZE}, 8);
         add_pointer(holder, COUNTER, at, 1, counter, extent, key);
         add_patch(holder, COUNTER, counter, extent, 0);
     }
@@ -507,7 +508,7 @@ class Walk {
 
         graph.keys[key].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_ambiguous ? BETWEEN_VARIABLES : 0);
         const PointerMap& element = map_of(number);
-        Word extent = raw_extent(bounds.span, element.align);
+        Word extent = raw_extent(bounds.span, element.size ? element.align : 8);
         add_pointer(holder, RAW, at, 1, bounds.anchor, extent, key);
         if (!element.size) return;
         Span objects = in_use(bounds.span);
@@ -550,9 +551,10 @@ class Walk {
 
     Word raw_extent(Span span, Word align) {
         auto [entry, is_new] = raw_extents.try_emplace(span.start, 0);
-        if (is_new || graph.extents[entry->second].end < span.end) entry->second = add_extent(span, align, false);
+        if (is_new || graph.extents[entry->second].end < span.end) entry->second = add_extent(span, align);
         Extent& extent = graph.extents[entry->second];
         extent.align = std::max(extent.align, align);
+        extent.unit = std::max(extent.unit, std::min<Word>(align, 8));
         return entry->second;
     }
 

@@ -1,5 +1,6 @@
 // What rewritten code calls, and the parts of the C library that need no operating system.
 #pragma once
+#include <cppyy_cuda/growth.h>
 
 namespace cppyy_cuda {
 // The type of a rewritten throw-expression. It converts to any type, as a throw may be one arm of a conditional.
