@@ -34,9 +34,9 @@ def _prepared(source: str) -> AbstractContextManager[str]:
     from cppyy_cuda.cuda_cpp import cuda_in_cling
 
     if session.follows_renaming:
-        from cppyy_cuda.notebook import cell
+        from cppyy_cuda.notebook import live_cells
 
-        source = cell.with_current_names(source)
+        source = live_cells.notebook().with_current_names(source)
     return cuda_in_cling.prepared(source)
 
 

@@ -120,6 +120,46 @@ def test_errors_operators_overloads_and_removal(tmp_path):
     in_shell(script, tmp_path, Target("gpu"))
 
 
+def test_an_edit_follows_what_names_refer_to(tmp_path):
+    (tmp_path / "lib.h").write_text("""#pragma once
+        struct Far { double scale = 3; };
+        namespace lib { template <class T> double weight(const T&) { return 1; }
+                        template <class T> double total(const T& p) { return 10 * weight(p); } }""")
+    script = """
+        cell('#include "lib.h"\\nstruct Base { double scale = 2; };\\n#define TWICE (2 * scale)', "base")
+        cell("double scale = 100;", "scale")
+        cell("struct Near : Base { double at() const { return scale + TWICE; } }; struct Deep : Far { double at() { return scale; } };"
+             "namespace n { double scale = 5; double own() { return scale + ::scale; } }"
+             "template <class T> double dependent(T t) { return t.scale + scale; }", "members")
+        cell("double expanded() { return TWICE; } double hidden(double scale) { return [=] { return scale; }(); }", "macro")
+        cell("double scale = 200;", "scale")
+        assert [gbl.Near().at(), gbl.Deep().at(), gbl.n.own(), gbl.expanded(), gbl.hidden(7)] == [6, 3, 205, 400, 7]
+        cppyy.cppdef("struct Late : Base { double at() { return scale + ::scale; } }; double late() { return TWICE; }")
+        assert value("gbl.dependent(gbl.Base()) + gbl.Late().at() + gbl.late()") == 804
+
+        cell("struct Pt { double m; };", "type")
+        cell("template <class T> struct Tol { static constexpr int v = 1; }; template <class T> int kind() { return 1; }", "t")
+        for k in (2, 3):
+            cell(f"double weight(const Pt& p) {{ return {k} * p.m; }}", "hook")
+            cell(f"template <> struct Tol<float> {{ static constexpr int v = {k}; }};", "class")
+            cell(f"template <> int kind<float>() {{ return {k}; }}", "function")
+            cell("double go() { return lib::total(Pt{1}) + 100 * Tol<float>::v + 1000 * kind<float>(); }", "go")
+            assert gbl.go() + gbl.weight(gbl.Pt(1)) == 1111 * k
+        assert value("gbl.go()") == 3330
+
+        cell("namespace a { struct A {}; int tag(A) { return 1; } }", "a")
+        cell("namespace b { struct B {}; int tag(B) { return 20; } }", "b")
+        cell("template <class T> int tagged(T t) { return tag(t); } int tags() { return tagged(a::A()) + tagged(b::B()); }", "c")
+        cell("int helper() { return 2; }", "later")
+        cell("namespace a { struct A {}; int tag(A) { return helper(); } }", "a")
+        assert gbl.tags() == 22
+
+        with pytest.raises(cppyy_cuda.CompileError, match="scale has been edited, and this may mean"):
+            cell("struct Mixed : Base { double at() { return TWICE; } }; double outer() { return TWICE; }", "mixed")
+        """
+    in_shell(script, tmp_path, Target("gpu"))
+
+
 def test_cuda_cells(device, tmp_path):
     script = """
         cell("struct S { int a = 1; };\\n__device__ int f() { return S().a; }", magic="cuda")

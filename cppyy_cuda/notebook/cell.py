@@ -1,20 +1,16 @@
-"""One cell of a notebook: what it defines, what it uses, and its text under new names.
+"""One cell of a notebook, and what it defines.
 
-libclang outlines the cell's source into declarations. A use of a name is then found among the tokens, by the qualifier
-before it and the declarations around it, which approximates C++'s name look-up.
+libclang outlines the cell's source into declarations. Those that introduce a name can be declared again under another.
 """
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from cppyy_cuda.cxx import edits, include_directives, lexer
+from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.frontend.index import interpreter
-from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, Kind
-from cppyy_cuda.reflect import interrupts
-from cppyy_cuda.reflect.journal import renaming
-from cppyy_cuda.reflect.session import session
+from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind
 
 LABEL = "Cell In"  # The file name of each cell in messages starts with this, as in `Cell In[3]`.
+FIRST_LINE = 2  # The C++ starts after the line of the magic.
 
 
 def _is_definition(declaration: Declaration) -> bool:
@@ -82,6 +78,11 @@ class NotebookCell:
         """Gives the names of the macros that it defines."""
         return {name for name, line in lexer.macros(self.file.text) if "define" in line}
 
+    @property
+    def functions(self) -> set[str]:
+        """Gives those of its `names` that are functions."""
+        return {name for name, same in self.names.items() if all(isinstance(one, FunctionDefinition) for one in same)}
+
     def _definitions(self, *, overloads_differ: bool) -> set[object]:
         named = {
             (name, _head(declaration) if overloads_differ and isinstance(declaration, FunctionDefinition) else "")
@@ -99,63 +100,3 @@ class NotebookCell:
         told_apart = bool(self.identity and old.identity)
         ours, theirs = (cell._definitions(overloads_differ=told_apart) for cell in (self, old))
         return self.is_cuda == old.is_cuda and (told_apart and self.identity == old.identity or bool(ours & theirs))
-
-    def uses(self, names: set[str]) -> bool:
-        """Says whether it mentions any of these qualified names."""
-        return any(_mentions(self.file, names))
-
-
-def _mentions(file: File, names: Mapping[str, str] | set[str]) -> Iterator[tuple[lexer.Token, str]]:
-    """Yields each token that stands for one of these qualified names, with that name.
-
-    A member of the same name, and a name in another namespace, are skipped.
-    """
-    by_identifier: dict[str, list[str]] = {}
-    for name in names:
-        by_identifier.setdefault(name.rpartition("::")[2], []).append(name)
-    members = {(d.owner, d.name) for d in file.declarations if d.owner and d.name != d.owner}
-    included = [range(*directive.name_span) for directive in include_directives.named(file.text)]
-    tokens = lexer.tokens(file.text) if by_identifier.keys() & file.identifiers else []
-    for at, token in enumerate(tokens):
-        before = [earlier.text for earlier in tokens[max(at - 2, 0) : at]]
-        if token.text not in by_identifier or before[-1:] == ["."] or before[-1:] == ["->"] and before[0] != ")":
-            continue
-        around = [d for d in file.declarations if d.start <= token.start < d.end]
-        is_qualified = before[-1:] == ["::"] and (
-            before[0].isidentifier() and before[0] != "return" or before[0] == ">"
-        )
-        is_constructor = any(d.owner == token.text for d in around) and before[:1] in ([token.text], [">"])
-        qualifier = before[0] if is_qualified and not is_constructor else None
-        if before[-1:] != ["::"] and any((d.owner, token.text) in members for d in around):
-            continue
-        if any(token.start in span for span in included):
-            continue
-        scopes = max((d.scopes for d in around), key=len, default=())
-        fitting = [
-            name for name in by_identifier[token.text] if not qualifier or name.split("::")[-2:-1] == [qualifier]
-        ]
-        if fitting:
-            yield (
-                token,
-                max(fitting, key=lambda name: "::".join((*scopes, "")).startswith(name.removesuffix(token.text))),
-            )
-
-
-def renamed(file: File, identifiers: Mapping[str, str]) -> str:
-    """Gives a cell's text with each qualified name in `identifiers` replaced by the identifier that it maps to.
-
-    A name that maps to "" is gone. It gets version 0, which nothing has, so that a use of it fails to compile.
-    """
-    changes = (
-        edits.Edit(t.start, t.end, identifiers[name] or renaming.versioned(t.text, 0))
-        for t, name in _mentions(file, identifiers)
-    )
-    return edits.apply(file.text, changes).encode("latin-1").decode()
-
-
-def with_current_names(source: str) -> str:
-    """Rewrites C++ that is given to cppyy outside a cell, so that it uses the latest version of each redefined name."""
-    bare = {name.rpartition("::")[2] for name in session.renamed}
-    if bare.isdisjoint(lexer.identifiers(source)):
-        return source
-    return renamed(interrupts.allowed_in(interpreter.examine, source, [], without=LABEL)[0], session.renamed)

@@ -13,7 +13,7 @@ from numba.cuda import config
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import references
 from cppyy_cuda.notebook.cell import LABEL, NotebookCell
-from cppyy_cuda.notebook.live_cells import Notebook
+from cppyy_cuda.notebook.live_cells import notebook
 from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.journal import renaming
 from cppyy_cuda.shipping import payload
@@ -40,11 +40,6 @@ class Shell(Protocol):
     events: _Events
 
     def register_magic_function(self, function: Callable[[str, str], None], kind: str, name: str) -> None: ...
-
-
-@functools.cache
-def _notebook() -> Notebook:
-    return Notebook()
 
 
 def _refresh(variables: dict[str, object]) -> None:
@@ -76,7 +71,7 @@ def load(shell: Shell) -> None:
             raise ValueError(f"%%{'cuda' if is_cuda else 'cpp'} takes no arguments; the C++ starts on the next line")
         number = max(len(shell.history_manager.input_hist_raw) - 1, 0) or shell.execution_count
         cell = NotebookCell(is_cuda, source, f"{LABEL}[{number}]", identity)
-        for old in _notebook().run(cell, lambda: _refresh(shell.user_ns)):
+        for old in notebook().run(cell, lambda: _refresh(shell.user_ns)):
             if not cell.identity or old.identity != cell.identity:
                 print(f"This replaces {old.label}.")
 

@@ -7,6 +7,7 @@ the background, as soon as it is known that a link will need them.
 
 import contextlib
 import functools
+from collections.abc import Set
 from dataclasses import replace
 
 from cppyy_cuda import disk_cache, settings, workers
@@ -14,8 +15,8 @@ from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import prefetch
 from cppyy_cuda.frontend.index.chunk_index import Index
-from cppyy_cuda.frontend.outline import outliner
-from cppyy_cuda.frontend.outline.model import File
+from cppyy_cuda.frontend.outline import name_references, outliner
+from cppyy_cuda.frontend.outline.model import Declaration, File
 from cppyy_cuda.frontend.preprocess import (
     context,
     implicit_includes,
@@ -24,6 +25,7 @@ from cppyy_cuda.frontend.preprocess import (
     standard_library,
 )
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
+from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.nvrtc.headers import Environment
@@ -101,11 +103,11 @@ def examine(source: str, header_texts: list[bytes], *, without: str = "") -> tup
     return disk_cache.remembered(name, lambda: _examine(source, without))
 
 
-def _examine(source: str, without: str) -> tuple[File, list[str]]:
-    """Does the work of `examine`.
+def _prepared(source: str, *, hidden: Set[str] = frozenset()) -> tuple[Index, PreprocessedChunk, PreprocessedChunk]:
+    """Gives the index, a chunk with the source's headers and macros, and a chunk with the source as it is written.
 
     To keep the offsets, only the directives go through the preprocessor. libclang is then given the macros that the
-    rest needs, and expands them itself.
+    rest needs, other than the `hidden` ones, and expands them itself.
     """
     known, text = index(compiler.usual_arch()), lexer.decode(source)
     directives = lexer.readable("\n".join(line[0] for line in lexer.directives(text)))
@@ -115,15 +117,45 @@ def _examine(source: str, without: str) -> tuple[File, list[str]]:
         (included,), state = known.flattener.flatten([chunk], known.state)
     own = {name for name, _ in lexer.macros(text)}
     macros = {name: line for name, line in state.macros.items() if name not in own}
-    definitions = _needed(macros | {name: known.state.macros[name] for name in own & known.state.macros.keys()}, text)
-    front = replace(included, file=File(included.file.text + definitions), fault="")
+    earlier = {name: known.state.macros[name] for name in own & known.state.macros.keys() - hidden}
+    front = replace(included, file=File(included.file.text + _needed(macros | earlier, text)), fault="")
     written = replace(included, file=File(include_directives.blanked(text)), fault="")
     written.file.identifiers = lexer.identifiers(text)  # Its directives have identifiers too.
+    return known, front, written
+
+
+def _examine(source: str, without: str) -> tuple[File, list[str]]:
+    known, front, written = _prepared(source)
     selected = known.select(front.identifiers | written.identifiers)
     before = [chunk for chunk in selected if not without or not chunk.origin.file.startswith(without)]
     (_, outlined), errors = context.outlined(before, [front, written], known.environment, from_cling=True)
-    outlined.file.text = text
+    outlined.file.text = lexer.decode(source)
     return outlined.file, [error.message for error in errors]
+
+
+def references(
+    source: str, identifiers: Set[str], *, without: str
+) -> tuple[list[name_references.Reference], list[outliner.ParseError], list[Declaration]]:
+    """Gives the references to some identifiers in C++ that cppyy is yet to be given, and its errors.
+
+    The source takes the place of the journal's text from the files whose names start with `without`, though the headers
+    which that text includes stay. The third result has the journal's other declarations.
+    """
+
+    def is_outside(file: File, offset: int) -> bool:
+        return not file.stretch_at(offset).file.startswith(without)
+
+    def only_its_headers(chunk: PreprocessedChunk) -> PreprocessedChunk:
+        kept = (each for each in chunk.file.stretches if is_outside(chunk.file, each.start))
+        return replace(chunk, file=File("".join(chunk.file.text[each.start : each.end] for each in kept)))
+
+    known, front, written = _prepared(source, hidden={name for name, _ in lexer.macros(source)})
+    selected = known.select(front.identifiers | written.identifiers)
+    before = [only_its_headers(chunk) if chunk.origin.file.startswith(without) else chunk for chunk in selected]
+    if "include" in source:
+        (front,), _ = context.parse(before, [front], known.environment, from_cling=True)
+    outside = [d for chunk in (*known.chunks, front) for d in chunk.file.declarations if is_outside(d.file, d.start)]
+    return *context.references([*before, front], written, identifiers, known.environment), outside
 
 
 def _needed(macros: Macros, text: str) -> str:

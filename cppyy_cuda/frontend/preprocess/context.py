@@ -10,7 +10,7 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from cppyy_cuda import workers
-from cppyy_cuda.frontend.outline import local_names, outliner
+from cppyy_cuda.frontend.outline import local_names, name_references, outliner
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import implicit_includes, initial_macros, standard_headers, standard_library
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk, renamings, standard_names_in
@@ -97,6 +97,22 @@ def are_all_local(names: Set[str], chunks: Sequence[PreprocessedChunk], tail: st
     job = _job([], chunks, library_for(chunks, environment, tail, from_cling=True), from_cling=True)
     job = replace(job, texts=[*job.texts, tail], outlined=[*job.outlined, len(job.texts)])
     return workers.run("libclang", local_names.are_all_local, job, names)
+
+
+def references(
+    before: Sequence[PreprocessedChunk], chunk: PreprocessedChunk, identifiers: Set[str], environment: Environment
+) -> tuple[list[name_references.Reference], list[outliner.ParseError]]:
+    """Gives the references to some identifiers in a chunk for the journal, and its errors.
+
+    It is parsed again with every standard header if an error suggests that one is missing.
+    """
+    for everything in (False, True):
+        library = library_for([*before, chunk], environment, from_cling=True, everything=everything)
+        job = _job(before, [chunk], library, from_cling=True)
+        uses, errors = workers.run("libclang", name_references.find, job, identifiers)
+        if not any(implicit_includes.libclang_may_lack(error.message) for error in errors):
+            break
+    return uses, errors
 
 
 def parse(

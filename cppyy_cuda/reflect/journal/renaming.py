@@ -5,8 +5,9 @@ Cling allows no redefinition, so each new version has an identifier of its own, 
 `rebind` makes `cppyy.gbl` do the same, so both find one version.
 """
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import cppyy
@@ -66,6 +67,14 @@ def rebind(identifiers: Mapping[str, str]) -> None:
             for part in path:
                 scope = getattr(scope, part)
             setattr(type(scope), bare, _attribute(name, identifier))
+
+
+def look_up_again(names: Iterable[str]) -> None:
+    """Has cppyy forget the overloads that it has found for these qualified names, so that it also sees the new ones."""
+    for name in set(names) - session.renamed.keys():
+        *path, bare = name.split("::")
+        if bare in vars(scope := functools.reduce(getattr, path, cppyy.gbl)):
+            delattr(scope, bare)
 
 
 def anything_replaced() -> bool:
