@@ -53,8 +53,7 @@ def test_an_earlier_string_that_changes_a_header_refuses_it(line_break, tmp_path
         cppyy.include("level.h")
         cppyy.include("first.h")
         refused("gbl.kind['int']()", "before cppyy_cuda was imported")
-        refused("gbl.level()", "LEVEL")
-        agrees("gbl.early()")
+        agrees("gbl.early() + 10 * gbl.level()")
     """
     run_python(script, tmp_path)
 
@@ -124,6 +123,47 @@ def test_an_earlier_declaration_refuses_the_code_that_would_find_it(tmp_path):
         agrees("gbl.c.apart() + gbl.std.sqrt(4.0)")
         cppyy.cppdef("double pi() { return M_PI; }")
         refused("gbl.pi()", "macro M_PI")
+    """
+    run_python(script, tmp_path)
+
+
+UNNAMED = {
+    "operator": (
+        "using P = std::pair<int, int>;\nbool operator==(const P& a, const P& b) { return true; }",
+        "int f() { return std::pair(1, 2) == std::pair(1, 3); }",
+    ),
+    "specialisation": (
+        "template <>\nstruct std::less<short> { bool operator()(short a, short b) const { return a > b; } };",
+        "int f() { return std::less<short>()(1, 2); }",
+    ),
+    "undef": ("int before;\n#undef M_PI", "#ifndef M_PI\n#define M_PI 3\n#endif\ndouble f() { return M_PI; }"),
+    "counter": ("enum { first =\n__COUNTER__ };", "int f() { return __COUNTER__; }"),
+}
+
+
+@pytest.mark.parametrize("name", UNNAMED)
+def test_an_earlier_string_that_acts_with_no_name_refuses_the_code_that_it_changes(name, tmp_path):
+    before, after = UNNAMED[name]
+    script = f"""
+        import cppyy
+        cppyy.cppdef({before!r})
+        from expressions import refused
+        cppyy.cppdef({after!r})
+        refused("gbl.f()", "before cppyy_cuda was imported")
+    """
+    run_python(script, tmp_path)
+
+
+def test_an_earlier_operator_for_its_own_types_is_harmless(tmp_path):
+    write(tmp_path, HEADERS)
+    script = r"""
+        import cppyy
+        cppyy.cppdef("#include <complex>\nstruct V { int x; };\nV operator+(V a, V b) { return a; }\n#undef M_E")
+        cppyy.cppexec("int run = 1;\n++run;")
+        cppyy.include("first.h")
+        from expressions import agrees
+        cppyy.cppdef("#ifndef M_E\ndouble f() { return std::abs(std::complex<double>(3, 4)) + __COUNTER__; }\n#endif")
+        agrees("gbl.f() + gbl.early()")
     """
     run_python(script, tmp_path)
 

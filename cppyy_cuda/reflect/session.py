@@ -55,6 +55,8 @@ class Session:
     # The journal: the C++ that Cling has accepted, in order. Transaction, with the input to Cling. Those after the
     # first `settled` may yet be reordered or unloaded, so a reader that needs their places holds the lock.
     chunks: list[Chunk] = field(default_factory=list)
+    # The input that Cling has rejected since the last of `chunks`. The next one takes it over. Transaction.
+    rejected: tuple[Chunk, ...] = ()
     # So many chunks have their final places, and may have been indexed. Transaction, with `chunks`.
     settled: int = 0
     # How many chunks each file and line of Python has given, for their labels. An interrupt may skip a number.

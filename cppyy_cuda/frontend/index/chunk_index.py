@@ -211,6 +211,7 @@ class Index:
             chunk = replace(chunk, file=File(cppexec.without_statements(chunk.file.text, errors)))
             (parsed,), _ = context.parse(before, [chunk], self.environment, from_cling=True)
         file, names = parsed.file, set[str]()
+        self._note_anchors(file)
         for declaration in file.declarations:
             is_in_a_namespace = declaration.scopes and declaration.scopes[0] in file.namespaces - {"std"}
             if not is_in_a_namespace:
@@ -219,11 +220,14 @@ class Index:
                 names.add(declaration.name if declaration.name.isidentifier() else declaration.scopes[-1])
         self._append(parsed, names)
 
+    def _note_anchors(self, file: File) -> None:
+        self._anchors |= file.namespaces - {"std"}
+        self._anchors |= {d.name for d in file.declarations if d.kind in (Kind.CLASS, Kind.ENUM) and not d.scopes}
+
     def _note(self, chunk: PreprocessedChunk) -> None:
         """Adds an outlined chunk under the names that it declares."""
         file = chunk.file
-        self._anchors |= file.namespaces - {"std"}
-        self._anchors |= {d.name for d in file.declarations if d.kind in (Kind.CLASS, Kind.ENUM) and not d.scopes}
+        self._note_anchors(file)
         self._global_functions |= {d.name for d in file.declarations if not d.scopes} & chunk.function_names
         names = file.namespaces - {"std"}
         for declaration in file.declarations:

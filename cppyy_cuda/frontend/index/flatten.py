@@ -25,6 +25,7 @@ from cppyy_cuda.frontend.preprocess.initial_macros import Macros
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART, OutputPart
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
+from cppyy_cuda.frontend.unseen.background import earlier as earlier_input
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.paths import real_path
@@ -71,6 +72,30 @@ def _origin(original: Chunk) -> str:
     return f"#line {original.origin[1]} {quote(original.origin[0])}\n"
 
 
+def _label(original: Chunk) -> str:
+    """Gives the file name under which a chunk is preprocessed, which is its `__FILE__`.
+
+    Cling counts `__LINE__` from the start of the string, and so must the preprocessor. `_placed` then moves the lines.
+    """
+    file, line = original.origin
+    return file if line == 1 else f"<string at {os.path.basename(file)}:{line}>"
+
+
+def _placed(text: str, original: Chunk) -> str:
+    """Gives output or errors of the preprocessor with the chunk's place in its script, where they have its label."""
+    (file, first), label = original.origin, _label(original)
+    if label == file:
+        return text
+    directive = re.compile(rf"#line (\d+) {re.escape(quote(label))}")
+    text = directive.sub(lambda match: f"#line {int(match[1]) + first - 1} {quote(file)}", text)
+    return re.sub(rf"{re.escape(label)}:(\d+)", lambda match: f"{file}:{int(match[1]) + first - 1}", text)
+
+
+def _counting(count: int) -> Chunk:
+    """Gives a chunk that does nothing but use `__COUNTER__` so many times."""
+    return Chunk("#if __COUNTER__\n#endif\n" * count, ("", 1), "cppdef", {}, directory="/", shown_as=("<counted>", 1))
+
+
 def _ending(original: Chunk) -> str:
     return "\n;\n" if original.kind == "cppexec" else "\n"
 
@@ -94,10 +119,12 @@ def _without_preprocessing(original: Chunk, macros: Macros) -> PreprocessedChunk
 
 
 def _batches(originals: Sequence[Chunk]) -> list[list[Chunk]]:
-    """Gives runs of chunks that look for headers in the same folders."""
+    """Gives runs of chunks that look for headers in the same folders. Rejected input starts a new run."""
     batches: list[list[Chunk]] = [[]]
     folders = None
     for original in originals:
+        if original.rejected:
+            batches.append([])
         if original.include_dirs:
             if folders not in (None, (original.directory, original.include_dirs)):
                 batches.append([])
@@ -147,6 +174,8 @@ class Flattener:
         """
         chunks: list[PreprocessedChunk] = []
         for batch in _batches(originals):
+            for rejected in batch[0].rejected if batch else ():
+                state = replace(state, counter=self._counter_after(rejected, state))
             while batch and (plain := _without_preprocessing(batch[0], state.macros)):
                 chunks.append(plain)
                 del batch[0]
@@ -154,6 +183,15 @@ class Flattener:
                 new, state = self._batch(batch, state, later=originals)
                 chunks += new
         return chunks, state
+
+    def _counter_after(self, rejected: Chunk, state: PreprocessorState) -> int:
+        """Gives `__COUNTER__` after input that Cling has rejected. Cling takes back all else that such input did."""
+        if "include" not in rejected.source and "__COUNTER__" not in "".join([rejected.source, *state.macros.values()]):
+            return state.counter
+        run = self._run_after([rejected], state)
+        if run.ended_early:  # Cling goes on after a header that is missing.
+            run = self._run_after([replace(rejected, source=include_directives.blanked(rejected.source))], state)
+        return run.counter
 
     def _user_dirs(self, original: Chunk) -> list[str]:
         # Folders that were added since must not hide what Cling found.
@@ -186,7 +224,9 @@ class Flattener:
             if state.read_once.isdisjoint(run.files):
                 return run
         earlier = [original for original, _ in state.history]
-        run = self._run([*earlier, *originals], replace(self.start(), counter=state.counter))
+        if missing := state.counter and state.counter - self._run([*earlier, _counting(0)], self.start()).counter:
+            earlier.append(_counting(missing))
+        run = self._run([*earlier, *originals], self.start())
         for (original, files), part in zip(state.history, run.parts, strict=False):
             if not run.error and files != {real_path(path.removeprefix(run.root)) for path in part.files}:
                 run = replace(
@@ -213,7 +253,7 @@ class Flattener:
         text = preprocessor.silently([*state.macros.values(), "__COUNTER__ " * state.counter])
         for original in originals:
             source = lexer.decode(include_directives.rename(original.source, copied))
-            text += f"{NEXT_PART}\n{_origin(original)}{source}\n{_ending(original)}"
+            text += f"{NEXT_PART}\n#line 1 {quote(_label(original))}\n{source}\n{_ending(original)}"
         text += f"{NEXT_PART}\n__COUNTER__\n"
         try:
             with ThreadPoolExecutor(1) as pool:
@@ -228,10 +268,13 @@ class Flattener:
         ended_early = len(parts) <= len(originals)
         counter = state.counter if ended_early else int(parts.pop().text.split()[-1])
         parts += [OutputPart() for _ in originals[len(parts) :]]
+        error = output.error
+        for original, part in zip(originals, parts, strict=False):
+            part.text, error = _placed(part.text, original), _placed(error, original)
         undefined = output.undefined_in_conditions
         used = frozenset(name for part in parts for name in part.defined)
         files = frozenset(real_path(path.removeprefix(root)) for part in parts for path in part.files)
-        return _Run(parts, macros or state.macros, counter, output.error, undefined, root, ended_early, used, files)
+        return _Run(parts, macros or state.macros, counter, error, undefined, root, ended_early, used, files)
 
     def _chunk(self, original: Chunk, part: OutputPart, run: _Run) -> PreprocessedChunk:
         """Makes a preprocessed chunk of its part of a run. It is faulty if Cling may have read other files."""
@@ -282,6 +325,8 @@ class Flattener:
         used = state.unreliable_macros.keys() & (run.used_macros | chunk.undefined_macros)
         if used:
             return mismatches.refused(chunk, original, state.unreliable_macros[min(used)])
+        if run.counter != state.counter and journal.started_late() and earlier_input.may_have_counted():
+            return mismatches.refused(chunk, original, unseen_input.advice("some C++ that may have used __COUNTER__"))
         if original.headers and all(headers.is_under(path, host.header_dirs()) for path in original.headers):
             if not original.is_witnessed:  # ROOT has compiled each of its headers by itself, as we do.
                 return chunk

@@ -149,7 +149,9 @@ class Interference:
     def _redefined_macros(self) -> set[str]:
         places = inventory.files_of_macros(sorted(unseen_input.macros_of_cling(self.used_macros)))
         # A name in angle brackets stands for the command line, whose macros we have.
-        return {name for name, file in places.items() if file[0] != "<" and unseen_input.is_unseen(file, self.files)}
+        unseen = {name for name, file in places.items() if file[0] != "<" and unseen_input.is_unseen(file, self.files)}
+        recovered = [chunk for chunk in session.chunks if chunk.is_overheard and not chunk.is_witnessed]
+        return {name for name in unseen if not unseen_input.is_defined_in(recovered, name)}
 
     def _overloads(self, names: _Names) -> set[str]:
         """Gives those names for which unseen input has a function or a variable in the same namespace."""

@@ -129,11 +129,19 @@ def new_chunk(source: str, kind: str = "cppdef") -> Chunk:
 def append(chunk: Chunk) -> None:
     """Adds a chunk that Cling has accepted to the end of the journal."""
     with session.transaction():
+        if session.rejected:
+            chunk, session.rejected = replace(chunk, rejected=session.rejected), ()
         session.chunks.append(chunk)
         if chunk.kind == "cppexec":
             session.executed_identifiers.update(set(re.findall(r"\w+", chunk.source)))
         if chunk.has_directives:
             cling.note_directives()
+
+
+def note_rejected(source: str) -> None:
+    """Notes an input that Cling has rejected. No copies are made of its headers, which the user is about to mend."""
+    folders = tuple(cling.added_include_dirs()) if "include" in source else ()
+    session.rejected += (Chunk(source, caller(), "cppdef", {}, shown_as=("<rejected>", 1), include_dirs=folders),)
 
 
 def refusing_all(reason: str) -> Chunk:

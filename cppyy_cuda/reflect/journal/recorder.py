@@ -81,9 +81,11 @@ class Recorder:
                 raise
             if accepted:
                 _record(text, "cppdef", placed_as_written)
-            elif _may_change_packing(text):
+                return True
+            journal.note_rejected(text)
+            if _may_change_packing(text):
                 _record(packing.in_force(), "cppdef")
-        return accepted
+        return False
 
     def executing(self, source: str, execute: Callable[[], bool]) -> None:
         earlier_inputs, has_succeeded = cling.input_number(), False
@@ -94,6 +96,8 @@ class Recorder:
             # callback. Its error code does not tell that from an input that did not compile.
             if has_succeeded or inventory.declares_since(earlier_inputs, source):
                 self.executed(source)
+            else:
+                journal.note_rejected(source)
 
     def executed(self, source: str) -> None:
         _record(source, "cppexec")

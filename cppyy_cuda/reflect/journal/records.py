@@ -39,6 +39,7 @@ class Chunk:
     is_witnessed: bool = True  # Otherwise it was found afterwards, and we do not know just when Cling read it.
     is_overheard: bool = False  # Its `fault` is about its declarations alone, and its directives are as Cling had them.
     mistakable: frozenset[str] = frozenset()  # Ambiguous includes: Cling may have read other files in place of these.
+    rejected: tuple["Chunk", ...] = ()  # Cling rejected these just before it. Their uses of `__COUNTER__` still count.
 
     @property
     def has_directives(self) -> bool:
@@ -53,7 +54,7 @@ class Chunk:
     @functools.cached_property
     def digest(self) -> str:
         """Gives a hash of all that bears on its meaning and its messages, for keys of the disk cache."""
-        mismatches = self.fault, sorted(self.mistakable)
+        mismatches = self.fault, sorted(self.mistakable), [each.source for each in self.rejected]
         identity = self.source, self.origin, self.kind, self.headers, self.include_dirs, mismatches
         return hashlib.sha256(ascii(identity).encode()).hexdigest()
 

@@ -49,10 +49,8 @@ def catch_up(generated: str = "") -> None:
         if not _progress.has_earlier and journal.started_late():
             if host.preamble:
                 chunks.append(journal.unwitnessed(host.preamble, "<the interpreter's start>", 0))
-            before = earlier.chunks()
-            _progress.implicit_headers.takes_only_the_hosts = before is None
-            chunks += before or []
-            if _progress.was_packing and not before:
+            chunks += earlier.chunks()
+            if _progress.was_packing and not any(map(packing.may_change, (t for c in chunks for t in c.texts))):
                 chunks.append(journal.refusing_all(unseen_input.advice("a `#pragma pack` that is left in force")))
         _progress.has_earlier = True
         libraries = [path for path in loader.loaded_libraries() if path not in _progress.libraries]

@@ -71,7 +71,6 @@ class ImplicitHeaders:
 
     included: set[str] = field(default_factory=set)  # These headers are in the journal.
     classes: set[str] = field(default_factory=set)  # These have been looked into.
-    takes_only_the_hosts: bool = False  # Input that cannot be read may have changed the user's headers.
 
     def among(self, chunks: Sequence[Chunk], generated: str) -> list[Chunk]:
         """Gives the chunks, each after an include of the headers that it takes for granted.
@@ -106,8 +105,6 @@ class ImplicitHeaders:
         """Says whether a header may join the journal. One of the user's that came by unseen input stays refused."""
         if headers.is_under(path, (journal.PACKAGE,)):
             return False
-        if self.takes_only_the_hosts:
-            return headers.is_under(path, host.header_dirs())
         return not any(path in chunk.headers for chunk in session.chunks if chunk.fault)
 
     def _files_behind(self, text: str) -> Iterator[str]:
