@@ -24,7 +24,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=["kernels", *OVERHEADS], default=["kernels", *OVERHEADS])
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--numbast", type=Path, metavar="FOLDER", help="the cubins from kernels/with_numbast.py")
-    given, agree = parser.parse_args(), True
+    given, passed = parser.parse_args(), True
     compileall.compile_dir(Path(__file__).parents[1] / "cppyy_cuda", quiet=1)  # as pip does
     for part in given.only:
         print(f"\n## {part}\n", flush=True)
@@ -33,10 +33,10 @@ def main():
         elif part == "kernels":
             from kernels import times
 
-            agree = times.report(given.workloads, given.numbast)
+            passed = times.report(given.workloads, given.numbast)
         else:
             measuring.report(OVERHEADS[part])
-    sys.exit(None if agree else "The contenders' results disagree.")
+    sys.exit(None if passed else "The contenders' results disagree, or a kernel of ours misses its target.")
 
 
 if __name__ == "__main__":
