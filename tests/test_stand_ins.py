@@ -95,12 +95,7 @@ def test_math_at_the_edges(expressions, ctype, dtype):
     roundings = 1000 if expressions is COMPLEX_SIZES else 16
     tolerances = {"rtol": roundings * float(limits.eps), "atol": 4 * float(limits.smallest_subnormal)}
     is_close = np.isclose(device, host, **tolerances, equal_nan=True)
-    # One rounding above the largest number is infinity, which is where CUDA's hypot lands.
-    is_close |= np.isinf(device) & (np.abs(host) == limits.max)
     is_same = is_close & ((np.signbit(device) == np.signbit(host)) | np.isnan(host))
-    # With these operands a step inside libgcc's complex division overflows. The manual lists that difference.
-    is_extreme = np.isin(np.fmax.reduce(np.abs(pairs), axis=1), [limits.max, limits.smallest_subnormal])
-    is_same |= np.outer(is_extreme, [" / " in expression for expression in expressions]) & ~np.isfinite(host)
     found = differences(expressions, pairs, is_same, host, device)
     assert not found, found
 

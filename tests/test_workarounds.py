@@ -45,6 +45,8 @@ FAULTS = [
         7,
         REJECTED,
     ),
+    ("self_comparisons", "", "double zero = 0, nan = zero / zero; return nan != nan;", 1, 0),
+    ("wide_constants", "const long double tiny = 1e-17L;", "return 1 + tiny > 1;", 1, 0),
     ("global_math", 'extern "C" int abs(int);', "return sizeof(abs(2.5));", 4, 8),
     ("own_names", "template <class T> T max(T, T) { return 7; }", "return max(1, 2);", 7, 2),
     (
@@ -83,5 +85,6 @@ def test_nvrtc_still_misaligns_a_struct_among_variable_arguments():
 
 
 def test_each_workaround_has_a_fault():
-    shown = {"variadic_arguments", *(fault[0] for fault in FAULTS)}
+    # NVRTC does not fold a call of the math library, so only running one shows that it is not exact.
+    shown = {"variadic_arguments", "exact_math", *(fault[0] for fault in FAULTS)}
     assert {each.__module__.rpartition(".")[2] for each in WORKAROUNDS} == shown

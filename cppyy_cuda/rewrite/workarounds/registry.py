@@ -4,13 +4,16 @@ from cppyy_cuda.rewrite.workarounds import (
     allocations,
     attributes,
     bases,
+    exact_math,
     flexible_arrays,
     friends,
     global_math,
     own_names,
+    self_comparisons,
     statement_expressions,
     temporaries,
     variadic_arguments,
+    wide_constants,
 )
 from cppyy_cuda.rewrite.workarounds.interface import Workaround
 
@@ -23,6 +26,9 @@ WORKAROUNDS: tuple[Workaround, ...] = (
     friends.work_around,  # `friend class X;` does not see a using-declaration.
     allocations.work_around,  # `new A(f())` copies an aggregate.
     temporaries.work_around,  # A temporary behind a reference to an aggregate dies early.
+    self_comparisons.work_around,  # A constant NaN equals itself.
+    exact_math.work_around,  # `log2(8.0)` is under 3.
+    wide_constants.work_around,  # A `const long double` is folded as a double.
     global_math.work_around,  # The global `abs` and `sqrt` have overloads that the host lacks.
     own_names.work_around,  # Built-in names such as `rsqrt` win over the user's.
 )

@@ -122,8 +122,6 @@ CPPYY_CUDA_MATH_BUILTIN(fmin) CPPYY_CUDA_MATH_BUILTIN(fmax) CPPYY_CUDA_MATH_BUIL
 #define __builtin_sprintf __builtin_snprintf
 #define alloca __builtin_alloca
 
-// math.h calls this, as by the time that it is read the name norm3d may be the user's own.
-inline double cppyy_cuda_hypot(double x, double y, double z) { return norm3d(x, y, z); }
 // Declared only, so that a kernel that reaches one is refused.
 void* __builtin_alloca(size_t);
 template <class... A> int __builtin_snprintf(A...);

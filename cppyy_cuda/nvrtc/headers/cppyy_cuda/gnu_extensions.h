@@ -16,6 +16,16 @@ template <> struct CountTo<0> { using type = Indices<>; };
 template <template <class U, U...> class Sequence, class T, T N>
 using MakeSequence = typename CountTo<N>::type::template As<Sequence, T>::type;
 
+// Gives an equal value that the optimiser cannot take for the same one: see rewrite/workarounds/self_comparisons.py.
+template <class T, class = If<!__is_class(T) && !__is_union(T)>> constexpr T told_apart(T value) {
+    if constexpr (is_same<T, float> || is_same<T, double>) return value + T(0);
+    return value;
+}
+template <class T> struct Referred { using type = T; };
+template <class T> struct Referred<T&> { using type = T; };
+template <class T, class U = typename Referred<T>::type, class = If<__is_class(U) || __is_union(U)>>
+constexpr T&& told_apart(T&& object) { return static_cast<T&&>(object); }
+
 // GCC's __complex__, as far as <complex> uses it.
 template <class T> struct Complex {
     T re, im;
@@ -33,7 +43,16 @@ template <class T> struct Complex {
         return *this = product.is_nan() ? infinite_product(z, product) : product;
     }
     constexpr Complex& operator/=(Complex z) {
-        Complex quotient = over(z);
+        Complex quotient(0);
+        if constexpr (sizeof(T) == sizeof(float)) {  // In doubles, no step can overflow.
+            Complex<double> a = *this, b = z;
+            double divisor = b.re * b.re + b.im * b.im;
+            quotient = Complex((a.re * b.re + a.im * b.im) / divisor, (a.im * b.re - a.re * b.im) / divisor);
+        } else {
+            T scale = scale_for(z);
+            *this = scaled(scale), z = z.scaled(scale);
+            quotient = over(z);
+        }
         return *this = quotient.is_nan() ? limit_of_quotient(z, quotient) : quotient;
     }
 
@@ -41,28 +60,28 @@ template <class T> struct Complex {
     static constexpr T infinity() { return __builtin_huge_val(); }
     static constexpr T size(T x) { return x < 0 ? -x : x; }
     constexpr T size() const { return size(re) < size(im) ? size(im) : size(re); }
-    constexpr bool is_nan() const { return re != re && im != im; }
+    constexpr bool is_nan() const { return re != told_apart(re) && im != told_apart(im); }
     constexpr bool is_infinite() const { return size(re) == infinity() || size(im) == infinity(); }
     constexpr bool is_finite() const { return size(re) < infinity() && size(im) < infinity(); }
     constexpr Complex scaled(T factor) const { return {re * factor, im * factor}; }
     constexpr Complex times(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
-    static constexpr T huge = sizeof(T) == 4 ? 0x1p126 : 0x1p1022, tiny = sizeof(T) == 4 ? 0x1p-100 : 0x1p-960;
-    // Near the ends of the range, a number is scaled by a power of two so that no sum overflows or loses its digits.
-    constexpr int scaling() const { return size() >= huge ? -1 : size() < tiny ? 60 : 0; }
-    static constexpr T two_to(int n) { return n >= 0 ? T(1ull << n) : 1 / T(1ull << -n); }
-    constexpr Complex over(Complex z) const {
-        int up = scaling(), down = z.scaling();
-        if (up == 0 && down == 0) return over_in_range(z);
-        return scaled(two_to(up)).over_in_range(z.scaled(two_to(down))).scaled(two_to(down - up));
+
+    // A division takes the same steps as libgcc's, so that it rounds, and overflows, where the host's does.
+    static constexpr double half_of_largest = 0x1.fffffffffffffp1022, smallest = 0x1p-1022, epsilon = 0x1p-52;
+    // Gives a power of two by which to scale both numbers, so that no step overflows or loses its digits.
+    constexpr T scale_for(Complex z) const {
+        bool is_subnormal = size(re) < smallest || size(im) < smallest;
+        bool has_room = size() < half_of_largest * epsilon && z.size() < half_of_largest * epsilon;
+        return z.size() >= half_of_largest ? 0.5 : z.size() < epsilon || (is_subnormal && has_room) ? 1 / epsilon : 1;
     }
-    constexpr Complex over_in_range(Complex b) const {
+    // This is Smith's method: dividing through by the larger part keeps the denominator from overflowing.
+    constexpr Complex over(Complex b) const {
         Complex a = *this;
-        // Dividing through by the larger part keeps the denominator from overflowing.
         if (size(b.re) < size(b.im)) a = {a.im, -a.re}, b = {b.im, -b.re};
         T ratio = b.im / b.re, divisor = b.im * ratio + b.re;
-        if (size(ratio) < 1 / huge && b.im != 0)
-            return {(a.re + b.im * (a.im / b.re)) / divisor, (a.im - b.im * (a.re / b.re)) / divisor};
-        return {(a.im * ratio + a.re) / divisor, (a.im - a.re * ratio) / divisor};
+        if (size(ratio) > smallest)
+            return {(a.im * ratio + a.re) / divisor, (a.im - a.re * ratio) / divisor};
+        return {(a.re + b.im * (a.im / b.re)) / divisor, (a.im - b.im * (a.re / b.re)) / divisor};
     }
 
     // By Annex G of C, a number with one infinite part is an infinity, even if the other part is a NaN.
@@ -70,7 +89,7 @@ template <class T> struct Complex {
         return {T(__builtin_copysign(size(re) == infinity(), re)), T(__builtin_copysign(size(im) == infinity(), im))};
     }
     Complex for_infinite_product() const {
-        return is_infinite() ? direction() : Complex(re != re ? 0 : re, im != im ? 0 : im);
+        return is_infinite() ? direction() : Complex(re == told_apart(re) ? re : 0, im == told_apart(im) ? im : 0);
     }
     Complex infinite_product(Complex z, Complex otherwise) const {
         bool overflows = Complex(re * z.re, im * z.im).is_infinite() || Complex(re * z.im, im * z.re).is_infinite();

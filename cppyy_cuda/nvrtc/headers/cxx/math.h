@@ -134,12 +134,14 @@ template <class T, class = cppyy_cuda::AsOffset<T>> double yn(int n, T x) { retu
 CPPYY_CUDA_BUILT_IN(double fma(double, double, double); float fma(float, float, float); float fmaf(float, float, float);
                     double modf(double, double*); float modf(float, float*); float modff(float, float*);
                     double remquo(double, double, int*); float remquo(float, float, int*);
-                    float remquof(float, float, int*); double nan(const char*); float nanf(const char*);
-                    double cppyy_cuda_hypot(double, double, double);)
+                    float remquof(float, float, int*); double nan(const char*); float nanf(const char*);)
 inline long double fmal(long double x, long double y, long double z) { return fma(double(x), double(y), double(z)); }
 template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R fma(T x, U y, V z) { return fmal(x, y, z); }
+// This scales by the largest, as libstdc++'s does, and so gives its bits.
 template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R hypot(T x, U y, V z) {
-    return cppyy_cuda_hypot(x, y, z);
+    R a = abs(R(x)), b = abs(R(y)), c = abs(R(z)), largest = a < b ? b < c ? c : b : a < c ? c : a;
+    a /= largest, b /= largest, c /= largest;
+    return largest == 0 ? 0 : largest * sqrt(a * a + b * b + c * c);
 }
 inline long double modfl(long double x, long double* whole) { return modf(double(x), (double*)whole); }
 inline long double modf(long double x, long double* whole) { return modfl(x, whole); }
@@ -168,7 +170,7 @@ template <class T, class = cppyy_cuda::Real<T>> bool isnormal(T x) { return fpcl
     namespace std { using ::name; }
 CPPYY_CUDA_COMPARE(isgreater, x > y) CPPYY_CUDA_COMPARE(isgreaterequal, x >= y) CPPYY_CUDA_COMPARE(isless, x < y)
 CPPYY_CUDA_COMPARE(islessequal, x <= y) CPPYY_CUDA_COMPARE(islessgreater, x < y || x > y)
-CPPYY_CUDA_COMPARE(isunordered, x != x || y != y)
+CPPYY_CUDA_COMPARE(isunordered, x != cppyy_cuda::told_apart(x) || y != cppyy_cuda::told_apart(y))
 
 namespace std {
 using ::float_t, ::double_t, ::fpclassify, ::isnormal, ::hypot;
