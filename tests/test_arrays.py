@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cppyy import gbl
 from numba import cuda
-from support import Target, cpp
+from support import ERRORS, Target, cpp
 
 VIEWS = """
 #include <algorithm>
@@ -300,3 +300,35 @@ def test_only_an_instance_makes_a_record():
         cppyy_cuda.record((1, 2, 3))
     with pytest.raises(ValueError, match="null pointer"):
         cppyy_cuda.record(cppyy.bind_object(cppyy.nullptr, ns.Body))
+
+
+@pytest.mark.gpu
+def test_an_array_with_gaps_is_refused_at_the_launch():
+    total = cpp("double total(const double* v, long n) { double s = 0; while (n--) s += v[n]; return s; }").total
+
+    def body(v, out):
+        out[0] = total(v, v.size)
+
+    def foreign(array):
+        return type(
+            "Foreign", (), {"__cuda_array_interface__": array.__cuda_array_interface__ | {"strides": array.strides}}
+        )()
+
+    numbers, out = cuda.to_device(np.arange(16.0)), np.zeros(1)
+    rows = numbers.reshape(4, 4)
+    typed, inferred = cuda.jit("void(f8[::1], f8[::1])")(body)[1, 1], cuda.jit(body)[1, 1]
+    gufunc = numba.guvectorize(["void(f8[::1], f8[::1])"], "(n)->()", target="cuda")(body)
+    for launch, array in ((typed, numbers[::2]), (typed, rows), (typed, rows[:, 1]), (inferred, foreign(numbers[::8]))):
+        with pytest.raises(ERRORS, match="contiguous"):
+            launch(array, out)
+    for array in (rows[::2], rows[:, ::2], cuda.to_device(np.ones((4, 4), order="F"))):
+        with pytest.raises(TypeError, match="contiguous"):
+            gufunc(array)
+    for launch, array, expected in (
+        (typed, numbers[1:3], 3),
+        (typed, rows[2:3, 1], 9),
+        (inferred, foreign(numbers), 120),
+    ):
+        launch(array, out)
+        assert out[0] == expected
+    assert list(gufunc(rows).copy_to_host()) == [6, 22, 38, 54]

@@ -22,6 +22,7 @@ struct Hit { unsigned time; unsigned short adc; bool on; int charge; };
 struct Track { std::vector<unsigned> hits; Track(int n) : hits(n, n) {} size_t count() const { return hits.size(); } };
 struct Row : std::vector<double> { Row() : std::vector<double>(2, 1.5) {} };
 struct Matrix : std::vector<double> { Matrix() : std::vector<double>(1) {} double operator[](size_t i) const { return i; } };
+struct Table { unsigned row[3] = {1, 5, 2}; uint8_t grid[2][2] = {{1, 2}, {3, 4}}; double weights[2] = {}; };
 int kind(int) { return 1; } int kind(unsigned) { return 2; } int kind(unsigned short) { return 3; }
 int kind(long long) { return 4; } int kind(unsigned long) { return 5; } int kind(bool) { return 6; }
 double scale(int) { return 1; } double scale(double v) { return v; }
@@ -29,6 +30,7 @@ double sign(unsigned long) { return 1; } double sign(double v) { return v; }
 double three(int) { return 1; } double three(unsigned long) { return 2; } double three(double) { return 3; }
 double real(double v) { return v; }
 long long longest() { return 1; }
+int flag(bool x) { return x; }
 int narrow(int x) { return x; }
 int level(Level l) { return l; }
 int pair(int a, int b) { return a; } int pair(double a, double b) { return 0; }
@@ -72,8 +74,9 @@ def test_sizes_and_hashes_in_loops_and_built_ins(target, ns):
         out[8] = (a.count() - b.count() in (-3, 4)) + 2 * (ns.mix(x) in (1, ns.mix(x) - 1))
         first, second = (a.count(), 0) if x else (-1, ns.mix(x))
         out[9] = first - 7 + second
-        out[10] = ns.LOW - ns.HIGH + math.floor(ns.mix(x)) % 10
+        out[10] = ns.LOW - ns.HIGH + isinstance(x, int) + math.floor(ns.mix(x)) % 10
         out[11] = min((a.count(), b.count(), 9)) - 3 + (1, a.count() - 4)[x % 2]
+        out[11] += ((0.5, a.count() - 3) < (0.5, 0)) + 2 * ((ns.mix(x), 1) == (ns.mix(x) + 1, 1))
         for size in (a.count(), x, len(b.hits)):
             out[11] += size - 4
 
@@ -93,14 +96,36 @@ def test_labels_pass_through_helpers_and_callbacks(target, ns):
     target.gives(body, [-3, -2, -4, 2**31 - 2], ns.Hit(10, 3, True, -(2**31)), ns.Hit(12, 5, False, 0))
 
 
+def test_the_items_of_a_c_array_are_pythons_integers(target, ns):
+    first = (cuda.jit("u4(u4[:])", device=True) if target.name == "gpu" else numba.njit("u4(u4[:])"))(lambda a: a[0])
+
+    def body(out, words):
+        table = ns.Table()
+        out[0], out[1] = table.row[0] - table.row[1], table.grid[0][1] - table.grid[1, 1]
+        out[2] = table.row[1:][1] - table.row[1] + first(table.row) + table.row.size
+        out[3] = 0
+        for i, item in enumerate(table.row):
+            out[3] += item - table.row[1] + i
+        either = table.row if words[0] else words
+        out[4] = either[1]
+
+    target.gives(body, [-4, -2, 1, -4, 5], np.ones(2, np.uint32))
+
+
 def test_numpys_uint64_still_wraps(target, ns):
     def body(out, words):
         out[0] = (ns.mix(3) * words[0]) >> np.uint64(32)
         out[1] = ns.mix((words[0] ^ 5) & 0xFFFFFFFFFFFFFFFF) >> 32
         out[2] = ctypes.c_uint(ns.narrow(-1)).value
+        out[3] = ns.mix(np.uint64(ns.mix(3) * 1000)) >> 32
 
     word = 0xF000000000000123
-    expected = [ns.mix(3) * word % 2**64 >> 32, ns.mix(word ^ 5) >> 32, 2**32 - 1]
+    expected = [
+        ns.mix(3) * word % 2**64 >> 32,
+        ns.mix(word ^ 5) >> 32,
+        2**32 - 1,
+        ns.mix(ns.mix(3) * 1000 % 2**64) >> 32,
+    ]
     target.gives(body, expected, np.array([word], np.uint64))
 
 
@@ -139,7 +164,7 @@ def test_an_integer_that_does_not_fit_takes_cppyys_overload(target, ns):
 
 def test_what_python_would_raise_for_stops(target, ns):
     def body(out, case, n, track, row):
-        hit, fixed = ns.Hit(), gbl.std.array["int", 2]()
+        hit, table, fixed = ns.Hit(), ns.Table(), gbl.std.array["int", 2]()
         if case == 0:
             out[0] = ns.narrow(n)
         elif case == 1:
@@ -166,6 +191,14 @@ def test_what_python_would_raise_for_stops(target, ns):
             out[0] = track.count() ** n
         elif case == 12:
             out[0] = len(range(ns.mix(n), 0))
+        elif case == 13:
+            out[0] = table.weights[n]
+        elif case == 14:
+            table.grid[1, n] = 1
+        elif case == 15:
+            table.grid[0][1] = n
+        elif case == 16:
+            out[0] = ns.flag(n)
         else:
             out[0] = ns.Matrix()[n]
 
@@ -186,6 +219,10 @@ def test_what_python_would_raise_for_stops(target, ns):
         (10, 200, -1, (ValueError, "negative shift")),
         (11, 0, -1, (ValueError, "negative power")),
         (12, 0, 3, (OverflowError, "int64")),
+        (13, 1, 2, index),
+        (14, -2, -3, index),
+        (15, 255, 256, large),
+        (16, 1, 2, large),
     ]
     objects = ns.Track(2), ns.Row()
     for case, good, bad, (error, words) in cases:
@@ -193,7 +230,7 @@ def test_what_python_would_raise_for_stops(target, ns):
         place = r"test_integers\.py:\d+: .*" if target.name == "gpu" and case != 5 else ""
         with pytest.raises(RuntimeError if target.name == "gpu" else error, match=place + words):
             compiled(np.zeros(1), case, bad, *objects)
-    compiled(out := np.zeros(1), 13, 7, *objects)
+    compiled(out := np.zeros(1), 99, 7, *objects)
     assert out[0] == 7  # A class with a `[]` of its own has indices of its own.
 
 
@@ -204,6 +241,9 @@ def test_a_check_that_cannot_fail_is_not_made(ns):
             total += ns.narrow(3 * i - 5)
         for i in range(len(track.hits)):
             total += track.hits[i]
-        out[0] = total
+        table = ns.Table()
+        for i in range(3):
+            table.row[i] = i
+        out[0] = total + table.row[n & 1]
 
     assert not re.search(r"assertfail|trap", link(body, ns.Track(2), 1).ptx)

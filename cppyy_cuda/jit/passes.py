@@ -46,6 +46,15 @@ def _around_typing(backend: Backend, state: CompilerState) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _before_partial_typing(backend: Backend, state: CompilerState) -> Iterator[None]:
+    # Numba makes a constant of each variable that this finds to be a literal, even if it failed on another definition.
+    if any(map(is_ours, state.args)):
+        before_typing.adopt_instances(Body(backend, state.func_ir.blocks, {}, {}), state.args)
+        backend.refresh_definitions(state.func_ir)
+    yield
+
+
 def _calls_helper_with_cpp(state: CompilerState) -> bool:
     """Says whether the function calls a compiled Python function that has needs, and so uses C++."""
     calls = ((state.typemap[call.func.name], sig) for call, sig in state.calltypes.items() if is_kind(call, "call"))
@@ -80,6 +89,7 @@ def register(backend: Backend) -> None:
     for name, around in (
         ("untyped_passes.MakeFunctionToJitFunction", _before_closures_are_compiled),
         ("typed_passes.NopythonTypeInference", _around_typing),
+        ("typed_passes.PartialTypeInference", _before_partial_typing),
         ("typed_passes.IRLegalization", _before_lowering),
     ):
         backend.around_pass(name, functools.partial(around, backend))

@@ -8,7 +8,8 @@
     an enum, a char             EnumType and CharType, which are integers
     unsigned, int, bool         IntegerType and BoolType, on which arithmetic is Python's
     size - 1                    WideInteger, which has room for both signed and unsigned results
-    double, double[3]           Numba's own numbers and arrays
+    double[3]                   ArrayType, which is one of Numba's arrays
+    double                      Numba's own number
 
 Numba interns types by their `key`, and names compiled functions by their `mangling_args`.
 """
@@ -255,6 +256,12 @@ class LabelledInteger(types.Integer):
         """Numba's own integer type of the same width and sign."""
         return types.Integer.from_bitwidth(self.bitwidth, self.signed)
 
+    def __lt__(self, other: types.Integer) -> bool:  # Numba orders its integer types by width.
+        return bool(self.bitwidth < other.bitwidth)
+
+    def __gt__(self, other: types.Integer) -> bool:
+        return bool(self.bitwidth > other.bitwidth)
+
     def cast_python_value(self, value: int) -> np.integer:
         return self.plain.cast_python_value(value)
 
@@ -265,6 +272,10 @@ class LabelledInteger(types.Integer):
 
 class IntegerType(LabelledInteger):
     """An integer that C++ has given, or that was computed from one and has 64 bits."""
+
+    def can_convert_from(self, context: TypingContext, other: types.Type) -> Conversion | None:
+        """Lets a number be stored in a C array of this type."""
+        return context.can_convert(unlabelled(other), self.plain) and Conversion.unsafe
 
 
 class WideInteger(LabelledInteger):
@@ -308,9 +319,30 @@ class PositionType(LabelledInteger):
     """`std::string::npos` or the result of `find`. As in cppyy, npos equals both -1 and the largest size_t."""
 
 
+class ArrayType(types.Array):
+    """A C array of numbers, or a part of one. As in cppyy, its indices are checked and its integers are Python's."""
+
+    @property
+    def plain(self) -> types.Array:
+        """Numba's own type for the same memory."""
+        return super().copy(dtype=unlabelled(self.dtype))
+
+    def copy(self, *changes: object, **named: object) -> types.Array:
+        made = super().copy(*changes, **named)
+        return ArrayType(made.dtype, made.ndim, made.layout, readonly=not made.mutable)
+
+    def can_convert_to(self, context: TypingContext, other: types.Type) -> Conversion | None:
+        if isinstance(other, ArrayType):
+            return super().can_convert_to(context, other)
+        conversion = context.can_convert(self.plain, other)
+        return conversion and max(conversion, Conversion.promote)
+
+
 def unlabelled(ty: types.Type) -> types.Type:
-    """Returns Numba's own type in place of an integer or a `bool` of ours, and any other type as it is."""
-    return ty.plain if isinstance(ty, LabelledInteger) else types.boolean if isinstance(ty, BoolType) else ty
+    """Returns Numba's own type in place of an integer, a `bool` or a C array of ours, and any other type as it is."""
+    return (
+        ty.plain if isinstance(ty, LabelledInteger | ArrayType) else types.boolean if isinstance(ty, BoolType) else ty
+    )
 
 
 def record_class(ty: types.Type) -> cpp.Class | None:
@@ -379,7 +411,10 @@ def of_result(result: cpp.Result) -> types.Type:
         case cpp.Pointer():
             return AddressType(ctype)
         case cpp.Array(innermost=cpp.Scalar() as scalar) if ctype.count and scalar.name != "long double":
-            return types.Array(number(scalar), len(ctype.shape), "C", readonly=result.const)
+            element = (
+                IntegerType(scalar) if scalar.kind in "iu" and scalar.name not in cpp.CHARACTERS else number(scalar)
+            )
+            return ArrayType(element, len(ctype.shape), "C", readonly=result.const)
     return ObjectType(ctype)
 
 
@@ -406,7 +441,7 @@ def parts(ty: types.Type) -> list[types.Type]:
 @functools.lru_cache(maxsize=1024)
 def is_ours(ty: types.Type) -> bool:
     """Says whether a type is or contains one that Numba cannot handle alone."""
-    ours = Callable | InstanceType | AddressType | LabelledInteger | BoolType
+    ours = Callable | InstanceType | AddressType | LabelledInteger | BoolType | ArrayType
     return any(isinstance(part, ours) or record_class(part) for part in parts(ty))
 
 

@@ -18,6 +18,7 @@ from numba.extending import NativeValue, box, unbox
 from cppyy_cuda.errors import as_public, public_errors
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.backend import Backend
+from cppyy_cuda.jit.backends.numba_cuda import contiguity
 from cppyy_cuda.jit.backends.protocols import BoxingContext, TypeofContext
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
@@ -127,6 +128,8 @@ def register_typeof(backend: Backend) -> None:
     in_front(ours.Marker, lambda marker, _: ours.MarkerType(marker))
     in_front(proxies.Instance, _typeof_instance)
     in_front(int, _typeof_enum)
+    if backend.is_cuda:
+        contiguity.correct_foreign_layouts()
 
 
 def register_models(backend: Backend) -> None:
@@ -144,6 +147,7 @@ def register_models(backend: Backend) -> None:
         manager.register(kind, models.OpaqueModel)
     for integer in _INTEGERS:
         manager.register(integer, models.IntegerModel)
+    manager.register(ours.ArrayType, models.ArrayModel)
     manager.register(ours.BoolType, models.BooleanModel)
     manager.register(EitherType, tagged)
     manager.register(InstanceType, words if backend.is_cuda else models.OpaqueModel)

@@ -24,6 +24,8 @@ def _has_instances(ty: types.Type) -> bool:
 def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
     """Replaces `x = arg(0)` by `x = ADOPT(arg(0))` for each argument with instances, to make objects of them."""
     ir = body.backend.ir
+    if any(is_kind(value, "Global") and value.value is Marker.ADOPT for value in map(value_of, body.statements())):
+        return  # It is done already.
     for block in body.blocks.values():
         for at, statement in reversed(list(enumerate(block.body))):
             argument, loc = value_of(statement), statement.loc

@@ -16,13 +16,14 @@ Numba's other functions know nothing of labels, and `for_numba` chooses the plai
 import cmath
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba import types
 
-from cppyy_cuda.jit.types import WIDE, BoolType, IntegerType, LabelledInteger, present, unlabelled
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit.types import WIDE, ArrayType, BoolType, IntegerType, LabelledInteger, present, unlabelled
 from cppyy_cuda.reflect.types import BY_CODE, SCALARS
 
 COMPARISONS = {operator.eq: "==", operator.ne: "!=", operator.lt: "<", operator.le: "<="}
@@ -89,11 +90,11 @@ def _integer_result(function: object, given: Sequence[types.Type]) -> types.Type
     return WIDE if _needs_width(given) else _LONG
 
 
-def unify(first: types.Type, second: types.Type) -> types.Type | None:
-    """Returns the type of a variable that is assigned both of these, or None unless they are integers, one labelled."""
+def _holding_both(first: types.Type, second: types.Type) -> types.Type | None:
+    """Returns the type that holds the values of two types of integers, of which the first is labelled."""
     both = (first, second)
-    if first == second or not (any(map(is_labelled, both)) and all(map(_is_integral, both))):
-        return None
+    if first == second:
+        return first
     if all(isinstance(ty, types.Boolean) for ty in both):
         return BoolType()
     if any(map(_has_top_bit, both)) and not any(map(_is_signed, both)):
@@ -104,11 +105,28 @@ def unify(first: types.Type, second: types.Type) -> types.Type | None:
     return IntegerType(BY_CODE[code])
 
 
+def unify(first: types.Type, second: types.Type, stock: Callable[..., types.Type | None]) -> types.Type | None:
+    """Returns the type of a variable that is assigned both types, or None. `stock` is Numba's own rule for that.
+
+    Numba would make a float of a `uint64` and an `int64`, and knows nothing of labels.
+    """
+    both = (first, second)
+    if first is second or not any(isinstance(ty, LabelledInteger | BoolType | ArrayType) for ty in both):
+        return stock(*both)
+    if all(map(_is_integral, both)):
+        return _common(both)
+    if isinstance(first, ArrayType) and isinstance(second, ArrayType) and first.dtype == second.dtype:
+        plain = stock(*both)
+        return plain and first.copy(layout=plain.layout, readonly=not plain.mutable)
+    loses_labels = all(isinstance(ty, types.Number | types.Boolean | types.Array) for ty in both)
+    return stock(*map(unlabelled, both)) if loses_labels else stock(*both)
+
+
 def _common(given: Sequence[types.Type]) -> types.Type:
     """Returns the type that holds the values of all these integer types, of which one at least is labelled."""
     common = next(filter(is_labelled, given))
     for ty in given:
-        common = unify(common, ty) or common
+        common = _holding_both(common, ty)
     return common
 
 
@@ -139,6 +157,14 @@ def _of_two(function: object, left: types.Type, right: types.Type) -> types.Type
     return _integer_result(function, [left, right]) if function in _BINARY else None
 
 
+def _are_like_tuples(left: types.Type, right: types.Type) -> bool:
+    """Says whether these are two tuples of real numbers, of one length, with a labelled integer among them."""
+    if not (isinstance(left, types.BaseTuple) and isinstance(right, types.BaseTuple) and len(left) == len(right)):
+        return False
+    items = [*left, *right]
+    return any(map(is_labelled, items)) and all(_is_integral(ty) or ty in types.real_domain for ty in items)
+
+
 def describe(function: object, operands: Sequence[types.Type]) -> Arithmetic | None:
     """Returns the arithmetic for a call of an operator or a built-in function, or None if it is Numba's to do.
 
@@ -147,8 +173,12 @@ def describe(function: object, operands: Sequence[types.Type]) -> Arithmetic | N
     """
     if function in (min, max) and len(operands) == 1 and isinstance(operands[0], types.BaseTuple):
         operands = operands[0].types * 2
+    if function in COMPARISONS and _are_like_tuples(*operands):
+        return Arithmetic(function, types.boolean)
     if not any(map(is_labelled, operands)):
         return None
+    if isinstance(function, types.NumberClass) and len(operands) == 1:  # An explicit conversion may wrap.
+        return Arithmetic(int, function.instance_type) if present(operands[0]) == WIDE else None
     function, given = _SAME_AS.get(function, function), list(map(present, operands))
     result = None
     if not all(map(_is_integral, given)):
@@ -181,7 +211,7 @@ def _plain(ty: types.Type) -> types.Type:
     """Returns a type without the labels of its integers, those in a tuple too."""
     if isinstance(ty, types.BaseAnonymousTuple) and any(map(is_labelled, ty)):
         return types.BaseTuple.from_types([_plain(item) for item in ty])
-    return unlabelled(present(ty)) if is_labelled(ty) else ty
+    return unlabelled(present(ty) if is_labelled(ty) else ty)
 
 
 def _uniform(ty: types.Type) -> types.Type:
@@ -199,9 +229,15 @@ def for_numba(function: object, receiver: types.Type | None, given: Sequence[typ
     """
     if function in _OVER_ITEMS and isinstance(given[0], types.BaseTuple) or function is zip:
         return list(map(_uniform, given))
+    if function in _OVER_ITEMS and isinstance(given[0], ArrayType):
+        return [given[0], *map(_plain, given[1:])]
     is_of_container = isinstance(given[0] if receiver is None else receiver, _CONTAINERS)
     if is_of_container and getattr(function, "__module__", "") != "numpy" or function in _WITH_ANY_TYPE:
         return list(given)
+    if any(isinstance(ty, types.List) and ty.dtype == WIDE for ty in given):
+        raise Refusal(
+            "NumPy has no type for arithmetic on unsigned integers of C++. Convert each item, as with int64(x)."
+        )
     if function is range:
         return [types.int64 if is_labelled(ty) else ty for ty in given]
     if _takes_floats(function, given):

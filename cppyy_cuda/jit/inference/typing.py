@@ -92,7 +92,15 @@ def _call(
 
 def _attribute(backend: Backend, context: TypingContext, stock: Stock, typ: types.Type, attr: str) -> object:
     operation = Meanings(context).attribute(typ, attr)
-    return operation.type if operation else stock(typ, attr)
+    if operation:
+        return operation.type
+    # The methods of Numba's arrays, such as `sum`, take only its own types.
+    member = stock(typ, attr)
+    return (
+        stock(typ.plain, attr)
+        if isinstance(typ, ours.ArrayType) and isinstance(member, types.BoundFunction)
+        else member
+    )
 
 
 def _attribute_template(backend: Backend, context: TypingContext, stock: Stock, typ: types.Type, attr: str) -> object:
@@ -113,7 +121,8 @@ def _set_item(
 ) -> object:
     if Meanings(context).function(operator.setitem, (target, index, value)):
         return backend.templates.Signature(types.none, (target, index, value), None)
-    return stock(target, index, value)
+    # An array that a comprehension fills takes its dtype from the value.
+    return stock(target, index, value if target.is_precise() else ours.unlabelled(value))
 
 
 def _has_own_items(container: types.Type, index: object) -> bool:
@@ -135,16 +144,6 @@ def _set_constant_item(
     backend: Backend, context: TypingContext, stock: Stock, target: types.Type, index: object, value: types.Type
 ) -> object:
     return None if _has_own_items(target, index) else stock(target, index, value)
-
-
-def _unify(context: TypingContext, stock: Stock, first: types.Type, second: types.Type) -> object:
-    """Gives the type of a variable that holds both. Numba alone would make a float of `int64` and `uint64`."""
-    if first is second or not (integers.is_labelled(first) or integers.is_labelled(second)):
-        return stock(first, second)
-    is_number = all(isinstance(ty, types.Number | types.Boolean) for ty in (first, second))
-    return integers.unify(first, second) or stock(
-        *(map(ours.unlabelled, (first, second)) if is_number else (first, second))
-    )
 
 
 def _has_ours(question: object) -> bool:
@@ -177,7 +176,7 @@ def register(backend: Backend) -> None:
     }
     for question, answer in answers.items():
         backend.answer_first(question, functools.partial(_answer, backend, answer))
-    backend.answer_first("unify_pairs", _unify)
+    backend.answer_first("unify_pairs", lambda context, stock, first, second: integers.unify(first, second, stock))
 
     def unpacked(context: TypingContext, ty: types.Type, count: int) -> types.Type | None:
         with refusals.as_typing_errors(backend):

@@ -17,7 +17,7 @@ from numba import cuda, types
 
 from cppyy_cuda import settings
 from cppyy_cuda.jit import values
-from cppyy_cuda.jit.backends.numba_cuda import kernels
+from cppyy_cuda.jit.backends.numba_cuda import contiguity, kernels
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
 from cppyy_cuda.launch import arguments, driver
@@ -58,6 +58,8 @@ def prepare(kernel: "_Kernel") -> None:
         kernels.take_launches(kernel, launcher.launch)
     if flatteners:
         kernels.take_arguments(kernel, flatteners)
+    if programs:
+        contiguity.check_at_launch(kernel, every_part)
 
 
 class _Launcher:

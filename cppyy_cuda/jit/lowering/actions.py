@@ -81,6 +81,13 @@ def _pick(emit: Emitter, operands: Sequence[Value], source: OperandSource) -> Va
     return value
 
 
+def items_of(builder: ir.IRBuilder, value: Value) -> list[Value]:
+    """Returns the items of a tuple, and any other value alone."""
+    if isinstance(value.type, types.BaseTuple):
+        return list(map(Value, value.type, cgutils.unpack_tuple(builder, value.llvm)))
+    return [value]
+
+
 def lies_in(emit: Emitter, number: Value, values: Interval) -> ir.Value:
     """Emits the test of whether an integer is in an interval."""
     wide = emit.cast(number.llvm, number.type, ours.WIDE)
@@ -233,11 +240,7 @@ class Perform(Action):
             fits = (lies_in(emit, numbers[index], room.values) for index, room in overload.checks.items())
             tests.append(functools.reduce(builder.and_, fits, cgutils.true_bit))
         if overloads[-1].checks:
-            names = " or ".join(dict.fromkeys(room.name for room in overloads[0].checks.values()))
-            message = (
-                f"an integer is too large or too small for C++'s {names}. If it is meant to wrap round, convert it "
-            )
-            message += "first, as with numba.uint64(x) or numba.int32(x)."
+            message = fitting.complaint(overloads[0].checks.values())
             emit.stop_unless(functools.reduce(builder.or_, tests), ValueError, message)
         return [(overload.call, test) for overload, test in zip(overloads, tests, strict=True)]
 

@@ -19,6 +19,7 @@ from cppyy_cuda.jit.lowering.actions import array_at
 from cppyy_cuda.jit.lowering.emitter import POINTER, WORD
 from cppyy_cuda.jit.types import (
     AddressType,
+    ArrayType,
     BoolType,
     EitherType,
     Held,
@@ -107,8 +108,10 @@ def registry(backend: Backend) -> object:
         (types.Record, ObjectType),
         (AddressType, types.CPointer),
         (AddressType, types.RawPointer),
+        (ArrayType, types.Array),
         (BoolType, types.Boolean),
         (types.Boolean, BoolType),
+        (types.BooleanLiteral, BoolType),
     ):
         made.lower_cast(source, target)(_reinterpret)
     made.lower_cast(WideInteger, types.Float)(_as_float)

@@ -6,19 +6,18 @@ of each integer argument. Out come the calls to try in turn, each with the inter
 """
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.lowering.bounds import Interval
-from cppyy_cuda.reflect import calls, probe, respelling
+from cppyy_cuda.reflect import calls, definitions, probe, respelling
 from cppyy_cuda.reflect.calls import Call
 from cppyy_cuda.reflect.expressions import Expression, Form
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import SCALARS, Enum, Scalar, Sized
 
-_FITS_ALL = Interval(0, 127)
 _EVERYTHING = Interval(-(2**127), 2**127)
 _BEYOND_LONG = ("unsigned long", "unsigned long long", "double")
 _OTHER_TYPES = ("int", "long", "long long", "short", "unsigned int", *_BEYOND_LONG, "float")
@@ -36,6 +35,20 @@ class Room(NamedTuple):
 
     values: Interval
     name: str
+
+    @property
+    def is_for_hashes(self) -> bool:
+        """Whether the type is unsigned and has 64 bits, so that it takes the bits of any `uint64`."""
+        return self.values == Interval(0, 2**64 - 1)
+
+
+def complaint(rooms: Iterable[Room]) -> str:
+    """Returns the message of the stop for an integer that does not fit one of these."""
+    names = " or ".join(dict.fromkeys(room.name for room in rooms))
+    return (
+        f"an integer is too large or too small for C++'s {names}. "
+        "If it is meant to wrap round, convert it first, as with numba.uint64(x) or numba.int32(x)."
+    )
 
 
 class Overload(NamedTuple):
@@ -58,11 +71,33 @@ def _conversions(expression: Expression, generation: tuple[int, ...]) -> dict[in
     return probe.conversions(expression, evaluated=True)
 
 
+@functools.lru_cache(maxsize=4096)
+def _becomes_bool(expression: Expression, index: int, generation: tuple[int, ...]) -> bool:
+    """Says whether an integer's parameter is a `bool`, of which no compiler warns.
+
+    It is if the call takes an object that converts only to `bool`, and none that converts only to the integer's own
+    type or to `int`.
+    """
+    placeholder = expression.placeholders[index]
+    if placeholder.form is not Form.VALUE or expression.edition_in_use:
+        return False
+    only = (f"{definitions.helpers('asking')}::Only<{name}>" for name in (placeholder.type.spelling, "int", "bool"))
+    objects = (f"typename cppyy_cuda::Once<{ctype}, decltype(${index}$)>::type()" for ctype in only)
+    patterns = [expression.pattern.replace(f"${index}$", text) for text in objects]
+    try:
+        valid = probe.first_valid([replace(expression, pattern=pattern) for pattern in patterns])
+    except Refusal:  # A template has taken the object.
+        return False
+    return valid is not None and valid[0] == 2
+
+
 def _room(expression: Expression, index: int) -> Room:
     """Returns the values that reach a parameter unchanged, through the placeholder's type and C++'s conversion."""
     placeholder = expression.placeholders[index]
     own = _values_of(placeholder.type)
     target = _conversions(expression, session.generation()).get(index) if placeholder.form is Form.VALUE else None
+    if target is None and own != _EVERYTHING and _becomes_bool(expression, index, session.generation()):
+        return Room(Interval(0, 1), "bool")
     if target is None or target.kind not in "iu":
         return Room(own, placeholder.type.name)
     if own == _EVERYTHING:  # A float would lose its fraction, so this is no overload for floats.
@@ -107,7 +142,7 @@ def overloads(call: Call, integers: Mapping[int, Argument]) -> list[Overload]:
     expression, checks = call.expression, {}
     for index, (values, may_be_unsigned) in integers.items():
         placeholder = expression.placeholders[index]
-        if placeholder.form not in (Form.VALUE, Form.ANY_ENUM) or _FITS_ALL.holds(values):
+        if placeholder.form not in (Form.VALUE, Form.ANY_ENUM) or Interval(0, 1).holds(values):
             continue
         # Typing has checked a literal, but for its sign. CUDA code, which cppyy cannot call, may have -1 for a mask.
         if placeholder.literal and (values.least >= 0 or expression.edition_in_use):
@@ -115,7 +150,7 @@ def overloads(call: Call, integers: Mapping[int, Argument]) -> list[Overload]:
         if respelling.is_number(placeholder, "f"):
             continue
         room = _room(expression, index)
-        if not room.values.holds(values) and not (may_be_unsigned and room.values == Interval(0, 2**64 - 1)):
+        if not room.values.holds(values) and not (may_be_unsigned and room.is_for_hashes):
             checks[index] = room
     if len(checks) != 1:
         return [Overload(call, checks)]

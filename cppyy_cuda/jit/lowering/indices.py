@@ -16,6 +16,7 @@ from cppyy_cuda.jit.body import Body, action_of, is_kind, kind, value_of
 from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Perform, Place, Value
 from cppyy_cuda.jit.lowering.bounds import Bounds
 from cppyy_cuda.jit.lowering.emitter import Emitter
+from cppyy_cuda.jit.types import ArrayType
 
 
 @dataclass(repr=False)
@@ -80,6 +81,7 @@ def simplify(body: Body) -> None:
                 block.body.insert(at + 1, body.act(None, _NotNegative(), [statement.target], statement.loc))
     performed = [action for action in map(action_of, body.statements()) if isinstance(action, Perform)]
     checks_indices = any(leaf.has_index for action in performed for leaf in action.operation.leaves)
+    checks_indices |= any(isinstance(ty, ArrayType) for ty in body.typemap.values())
     for header, statement, loop in loops:
         advance, iterator = _Advance(loop.cannot_wrap), statement.value.value
         statement.value = body.act(statement.target, advance, [iterator], statement.loc).value

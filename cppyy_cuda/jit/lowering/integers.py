@@ -17,7 +17,7 @@ from numba.core import cgutils
 
 from cppyy_cuda.jit.backends.protocols import TargetContext
 from cppyy_cuda.jit.inference.integers import COMPARISONS, Arithmetic
-from cppyy_cuda.jit.lowering.actions import Action, Place, Value
+from cppyy_cuda.jit.lowering.actions import Action, Place, Value, items_of
 from cppyy_cuda.jit.lowering.emitter import WORD, Emitter, either, string_literal
 from cppyy_cuda.jit.types import WIDE, present
 
@@ -202,10 +202,12 @@ def _whole_part(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
     return _negated_if(builder, is_negative, magnitude)
 
 
-def _compare_with_float(emit: Emitter, symbol: str, operands: Sequence[Value]) -> ir.Value:
-    """Compares an integer and a float exactly. Rounding keeps their order, unless it makes them equal."""
-    builder = emit.builder
-    left, right = (emit.cast(operand.llvm, operand.type, types.float64) for operand in operands)
+def _compare(emit: Emitter, symbol: str, *operands: Value) -> ir.Value:
+    """Compares two numbers exactly. Rounding keeps the order of an integer and a float, unless it makes them equal."""
+    builder, are_floats = emit.builder, [isinstance(present(operand.type), types.Float) for operand in operands]
+    if not any(are_floats):
+        return builder.icmp_signed(symbol, *(emit.cast(value, ty, WIDE) for ty, value in operands))
+    left, right = (emit.cast(value, ty, types.float64) for ty, value in operands)
 
     def as_integers() -> _Values:
         a, b = (
@@ -215,8 +217,18 @@ def _compare_with_float(emit: Emitter, symbol: str, operands: Sequence[Value]) -
         return [builder.icmp_signed(symbol, a, b)]
 
     compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+    if all(are_floats):
+        return compare(symbol, left, right)
     differ = builder.fcmp_unordered("!=", left, right)
     return either(builder, differ, lambda: [compare(symbol, left, right)], as_integers)[0]
+
+
+def _compare_in_order(emit: Emitter, symbol: str, left: Sequence[Value], right: Sequence[Value]) -> ir.Value:
+    """Compares two sequences of one length by their first items that differ, or else by their last."""
+    result = _compare(emit, symbol, left[-1], right[-1])
+    for pair in reversed(list(zip(left[:-1], right[:-1], strict=True))):
+        result = emit.builder.select(_compare(emit, "==", *pair), result, _compare(emit, symbol, *pair))
+    return result
 
 
 @dataclass(repr=False)
@@ -230,13 +242,11 @@ class Compute(Action):
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         builder, (function, ty) = emit.builder, self.arithmetic
-        if isinstance(operands[0].type, types.BaseTuple):  # This is the one argument of `min` or `max`.
-            operands = list(map(Value, operands[0].type, cgutils.unpack_tuple(builder, operands[0].llvm)))
-        if any(isinstance(present(operand.type), types.Float) for operand in operands):
-            return Value(ty, _compare_with_float(emit, COMPARISONS[function], operands))
-        numbers = [emit.cast(operand.llvm, operand.type, WIDE) for operand in operands]
         if function in COMPARISONS:
-            return Value(ty, builder.icmp_signed(COMPARISONS[function], *numbers))
+            left, right = (items_of(builder, operand) for operand in operands)
+            return Value(ty, _compare_in_order(emit, COMPARISONS[function], left, right))
+        operands = [item for operand in operands for item in items_of(builder, operand)]
+        numbers = [emit.cast(operand.llvm, operand.type, WIDE) for operand in operands]
         if function is operator.not_:
             return Value(ty, cgutils.is_null(builder, *numbers))
         if function is operator.truediv:
