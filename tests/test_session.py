@@ -85,6 +85,33 @@ def test_an_input_that_is_interrupted_or_fails_reaches_the_device_if_the_host_ha
     isolated(interrupt_each_way_in)
 
 
+def use_what_failed_inputs_left():
+    cppyy.cppdef("#define GONE 1\nstruct P { int v; operator int() const { return v; } }; int boom() { throw 1; }")
+    for failing in (
+        "#define KEPT 8\nnonsense();",
+        "#undef GONE\nnonsense();",
+        "int operator+(P, P) { return 77; } boom();",
+    ):
+        with pytest.raises(SyntaxError):
+            cppyy.cppexec(failing)
+        if "operator" not in failing:
+            cppyy.cppdef(f"long plain{len(failing)}() {{ return 4; }}")
+            on_device(f"gbl.plain{len(failing)}()", 4)
+    for name, body in {
+        "kept": "#ifdef KEPT\nreturn 8;\n#endif",
+        "gone": "#ifndef GONE\nreturn 8;\n#endif",
+        "added": "return P{1} + P{1};",
+    }.items():
+        cppyy.cppdef(f"long {name}() {{\n{body}\nreturn 0; }}")
+        assert getattr(gbl, name)() in (8, 77)
+        with pytest.raises(cppyy_cuda.CompileError, match="cppexec that failed"):
+            on_device(f"gbl.{name}()", 0)
+
+
+def test_what_a_failed_cppexec_may_have_left_without_a_name_is_refused():
+    isolated(use_what_failed_inputs_left)
+
+
 def interrupt_at_every_step():
     """Python looks for signals when a function starts and when one of C's returns, so each such place gets one."""
     signal.signal(signal.SIGINT, signal.default_int_handler)

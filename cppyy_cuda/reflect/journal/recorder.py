@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.cxx import include_directives
+from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.cxx.include_directives import IncludeDirective
 from cppyy_cuda.paths import working_directory
 from cppyy_cuda.reflect import capture, cling, inventory
@@ -22,6 +22,7 @@ from cppyy_cuda.reflect.session import session
 
 # Takes the user's source. Its context gives the text for Cling, and lasts until that is in the journal.
 Preparer = Callable[[str], AbstractContextManager[str]]
+_ACT_WITHOUT_A_NAME = frozenset({"operator", "template", "using"})
 
 
 def _record(source: str, kind: str, amend: Callable[[Chunk], Chunk] = lambda chunk: chunk) -> None:
@@ -96,6 +97,13 @@ class Recorder:
             # callback. Its error code does not tell that from an input that did not compile.
             if has_succeeded or inventory.declares_since(earlier_inputs, source):
                 self.executed(source)
+            elif lexer.macros(source) or not _ACT_WITHOUT_A_NAME.isdisjoint(lexer.identifiers(source)):
+                # Cling may also keep the start of an input whose end is wrong, and these cannot be looked up.
+                reason = (
+                    "This kernel may use an operator, a specialisation or a macro from a cppexec that failed, of which "
+                    f"Cling may have kept a part: `{_excerpt(source)}`. Restart Python."
+                )
+                _record(source, "cppexec", lambda chunk: replace(chunk, fault=chunk.fault or reason))
             else:
                 journal.note_rejected(source)
 
