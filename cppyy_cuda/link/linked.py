@@ -113,4 +113,5 @@ class Analysed:
 
     def thread_copies(self, variables: Variables) -> frozenset[str]:
         """Gives the `per_thread` variables that each thread gets a copy of. One that is only read needs none."""
-        return variables.per_thread & self.effects.roots(Effect.WRITTEN, Effect.PERHAPS_WRITTEN)
+        written = self.effects[Effect.WRITTEN] | self.effects[Effect.PERHAPS_WRITTEN]
+        return variables.per_thread & {location.root for location in written}

@@ -64,6 +64,8 @@ def _of_variables(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
         # Only a launch can tell a pointer to another `__device__` variable from one to host memory.
         copied = set() if mirror.is_on_device else analysed.schemas[symbol].copied
         if not mirror.on_host.is_initialised and pointer_maps.has_pointers(mirror.type_name):
+            if symbol in copied_per_thread:  # Each thread builds its own.
+                continue
             copied = effects.field_keys(Effect.WRITTEN)  # All that the device builds for it is shared too.
         if cause := object_checks.check_use_of(symbol, mirror.name, copied, effects, is_writable=False):
             yield Violation(cause, symbol)
