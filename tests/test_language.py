@@ -86,7 +86,6 @@ HOST_ONLY = {
         'double bad() { unsigned lo, hi; __asm__ volatile("rdtsc" : "=a"(lo), "=d"(hi)); return lo; }',
         "rdtsc",
     ),
-    "thread_local": ("thread_local double mine = 1;\ndouble bad() { return mine; }", "thread_local"),
     "typeid": ("#include <typeinfo>\ndouble bad() { return *typeid(int).name(); }", "typeid"),
     "rand": ("double bad() { return rand(); }", "rand"),
     "dynamic_cast": (

@@ -7,6 +7,7 @@ back, both into the host's variable and for other modules, each of which has its
 
 import ctypes
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -71,7 +72,19 @@ class MirroredVariables:
         writes = Effect.WRITTEN, Effect.PERHAPS_WRITTEN
         self.written = sorted(writable if effects.field_keys(*writes) else writable & effects.roots(*writes))
         self._gathered: dict[str, bytes] = {}
+        self._thread_locals = [mirror for mirror in self.mirrors if mirror.on_host.thread]
         self.is_in_a_graph = False
+
+    def _demand_own_thread(self, *, is_captured: bool) -> None:
+        """Raises `Refusal` if a `thread_local` would be read from another host thread, or from one that may end."""
+        for mirror in self._thread_locals:
+            if mirror.on_host.thread != threading.get_native_id():
+                raise Refusal(
+                    f"The kernel uses {mirror.name}, which is thread_local, and was compiled in another thread of the "
+                    "host, whose value it would get. Define the kernel again in each thread that launches it."
+                )
+            if is_captured and threading.current_thread() is not threading.main_thread():
+                raise cannot_be_captured(f"each replay would read this thread's {mirror.name}. Use the main thread.")
 
     def demand_data_guards(self) -> None:
         """Raises `Refusal` if a static that was compiled with its initial value may have changed on the host."""
@@ -90,6 +103,7 @@ class MirroredVariables:
         Once a graph has the kernel, every mirror is sent in the stream's order instead. Raises `Refusal` if a capture
         would have to wait.
         """
+        self._demand_own_thread(is_captured=is_captured)
         for symbol in self.known.device_only:
             if len(value := _last_written.get(symbol, b"")) == self.on_device[symbol].size:
                 self._update(symbol, value, is_captured=is_captured)

@@ -112,6 +112,8 @@ class Analysed:
         return frozenset(mirror.symbol for mirror in indexed if not fills_its_storage(mirror.root, pointer_maps))
 
     def thread_copies(self, variables: Variables) -> frozenset[str]:
-        """Gives the `per_thread` variables that each thread gets a copy of. One that is only read needs none."""
+        """Gives the `per_thread` and `thread_local` variables that each thread copies. One only read needs no copy."""
         written = self.effects[Effect.WRITTEN] | self.effects[Effect.PERHAPS_WRITTEN]
-        return variables.per_thread & {location.root for location in written}
+        thread_locals = {symbol for symbol, mirror in variables.mirrors.items() if mirror.on_host.thread}
+        own = variables.per_thread if self.linked.kernel.has_other_code else variables.per_thread | thread_locals
+        return own & {location.root for location in written}

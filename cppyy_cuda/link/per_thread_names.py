@@ -1,8 +1,9 @@
 """Matches the names in `configure(per_thread=[...])` against variables, and refuses a name that matches nothing.
 
 A name selects a variable, all the statics of a function, or all the variables of a file. It may leave out outer scopes,
-and a path may leave out outer folders. The setting holds for every kernel, so a name that this kernel does not reach is
-no mistake. A name that none of the session's C++ has is one, and most likely a misspelling.
+unless it starts with `::`, and a path may leave out outer folders. The setting holds for every kernel, so a name that
+this kernel does not reach is no mistake. A name that none of the session's C++ has is one, and most likely a
+misspelling. So is a name that two variables have, as the writes to the one that was not meant would be lost.
 """
 
 import difflib
@@ -13,8 +14,10 @@ from dataclasses import dataclass, field
 from cppyy_cuda import settings
 from cppyy_cuda.cuda_cpp import library
 from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.libraries import source_search
 from cppyy_cuda.link import variables
@@ -33,23 +36,72 @@ class _Spellings:
     paths: list[str] = field(default_factory=list)
 
     def match(self, wanted: str) -> bool:
-        name_ending, real_path = f"::{wanted.removeprefix('::')}", os.path.realpath(wanted)
-        return any(f"::{symbols.as_written(name)}".endswith(name_ending) for name in self.names) or any(
+        real_path = os.path.realpath(wanted)
+        return any(_is_name_of(name, wanted) for name in self.names) or any(
             f"/{path}".endswith(f"/{wanted}") or path == real_path for path in self.paths
         )
 
 
+def _is_name_of(qualified: str, wanted: str) -> bool:
+    whole = f"::{symbols.as_written(qualified)}"
+    return whole == wanted if wanted.startswith("::") else whole.endswith(f"::{wanted}")
+
+
 def select(symbol: str, translations: Sequence[Translation]) -> bool:
     """Says whether the setting names the variable of this symbol, its function or its file."""
-    return any(map(_of_variable(symbol, translations).match, settings.current.per_thread))
+    return any(_of_variable(symbol, translations).match(wanted) for wanted in settings.current.per_thread)
+
+
+def _refuse_ambiguous(selected: Set[str], translations: Sequence[Translation], arch: str) -> None:
+    """Raises `CompileError` if a name selects one of these symbols, and is also that of another variable.
+
+    The others are those of the journal and of the source files that the kernel uses.
+    """
+    own = [_of_variable(symbol, translations) for symbol in selected]
+    for wanted in (wanted for wanted in settings.current.per_thread if any(each.match(wanted) for each in own)):
+        meanings = _meanings(wanted, interpreter.index(arch).chunks, "")
+        for unit in (translation.unit for translation in translations if translation.unit.source_file):
+            meanings |= _meanings(wanted, unit.chunks, unit.label)
+        if len(meanings) > 1:
+            listed = "".join(
+                f"\n  ::{name}, at {place.file}:{place.line}" for (name, _), place in sorted(meanings.items())
+            )
+            raise CompileError(
+                f"configure(per_thread=...) names {wanted!r}, which is the name of more than one variable or function:"
+                f"{listed}\nGive the whole name of each one that is meant, or else its file."
+            )
+
+
+def _meanings(wanted: str, chunks: Iterable[PreprocessedChunk], label: str) -> dict[tuple[str, str], Place]:
+    """Gives the variables that can change and the functions with such statics that a name fits, with their places.
+
+    A key is the qualified name, and for a source file's own variable the file that defines it. `label` is that of the
+    source file's unit, and is empty for the journal.
+    """
+    meanings = {}
+    for declaration in (declaration for chunk in chunks for declaration in chunk.file.declarations):
+        for variable in (declaration, *declaration.statics):
+            if isinstance(variable, VariableDefinition) and not variable.const:
+                names = (
+                    [variable.function, f"{variable.function}::{variable.name}"]
+                    if variable.scope
+                    else [variable.qualified]
+                )
+                is_own = label and (variable.internal or variable.scope)
+                for name in [name for name in names if _is_name_of(name, wanted)][:1]:
+                    meanings[symbols.as_written(name), os.path.realpath(variable.place.file) if is_own else ""] = (
+                        variable.place
+                    )
+    return meanings
 
 
 def refuse_unknown(selected: Set[str], translations: Sequence[Translation], arch: str) -> None:
-    """Raises `CompileError` if the setting has a name that matches nothing in the session.
+    """Raises `CompileError` if the setting has a name that matches nothing in the session, or more than one thing.
 
     `selected` are the symbols that the setting has matched in this kernel. Nothing is refused if Cling has C++ that
     the journal lacks, as the name may be in that.
     """
+    _refuse_ambiguous(selected, translations, arch)
     if not settings.current.per_thread or journal.started_late() or host.knows_unincluded_headers:
         return
     reached = [_of_variable(symbol, translations) for symbol in selected]

@@ -27,6 +27,7 @@ from cppyy_cuda.marshal.origins import Origin
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.rewrite import statics
+from cppyy_cuda.rewrite import variables as variable_edits
 from cppyy_cuda.rewrite.statics import Static
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN
@@ -97,6 +98,8 @@ class StaticResolver:
         A static local of an unchanged library is yet to be initialised, on the host too. Any other static was
         initialised when the library was loaded, so its initialiser must give the same result whenever it runs.
         """
+        if variable_edits.is_thread_local(static.variable):
+            return False
         is_timeless = bool(static.variable.scope) or self._has_pure_initialiser(symbol, known, set())
         return static.has_initialiser and is_timeless and statics.data_guard(static.variable, static.unit).holds()
 
@@ -167,7 +170,11 @@ def _instance_origin(symbol: Symbol, static: Static, size: int) -> Origin:
     starts = dict.fromkeys([start, start.replace(f"{len(function)}{function}I", f"L{len(function)}{function}I", 1)])
     ordinal = f"_{variable.ordinal - 1}" if variable.ordinal else ""
     ends = [f"{len(variable.name)}{variable.name}{tag}{ordinal}" for tag in ("", "B5cxx11")]
-    return Origin(tuple(start + end for end in ends for start in starts), size, static.unit.source_file, is_shared=True)
+    names, is_thread_local = (
+        tuple(start + end for end in ends for start in starts),
+        variable_edits.is_thread_local(variable),
+    )
+    return Origin(names, size, static.unit.source_file, is_shared=True, is_thread_local=is_thread_local)
 
 
 def _instance_type(symbol: Symbol) -> str:

@@ -16,7 +16,7 @@ from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import Origin
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Symbol
-from cppyy_cuda.reflect import linker_symbols
+from cppyy_cuda.reflect import cling_oracle, linker_symbols
 from cppyy_cuda.rewrite import statics
 from cppyy_cuda.rewrite import variables as variable_edits
 from cppyy_cuda.rewrite.statics import Static
@@ -63,8 +63,8 @@ def _file_namespace(unit: Unit, variable: VariableDefinition) -> str:
 
 
 def is_thread_local(variable: VariableDefinition) -> bool:
-    """Says whether a variable is declared thread-local, in which case it has no one value to mirror."""
-    return variable_edits.says(variable, "thread_local", "__thread")
+    """Says whether a variable is declared thread-local."""
+    return variable_edits.is_thread_local(variable)
 
 
 def mirrored_type(variable: VariableDefinition, unit: Unit | None) -> str:
@@ -106,10 +106,10 @@ def of_undefined(
     if symbols.readable(symbol).startswith(("std::", "vtable", "construction vtable", "typeinfo", "VTT")):
         return None
     candidates = named(symbol, translations)
-    if any(is_thread_local(variable) for _, variable in candidates):
-        return None
     exact = [pair for pair in candidates if pair[1].qualified == symbols.short(symbol) and not pair[1].scope]
     unit, variable = exact[0] if len(exact) == 1 else (None, exported)
+    if variable and variable_edits.is_thread_local(variable):
+        return _of_thread_local(symbol, variable, unit)
     if variable is None or variable.templated:
         return mirrors.known_to_cling(symbol)
     if unit and unit.source_file and variable.internal:
@@ -125,6 +125,17 @@ def of_undefined(
     if not mirror and not variable.is_reference and not variable.has_tail and len(candidates) == 1:
         mirror = mirrors.known_to_cling(symbol)
     return mirror
+
+
+def _of_thread_local(symbol: str, variable: VariableDefinition, unit: Unit | None) -> Mirror | None:
+    """Gives a mirror of the calling thread's copy, whose address is no constant that Cling could be asked for."""
+    if variable.templated:
+        return None
+    type_name = mirrored_type(variable, unit)
+    origin = statics.origin(variable, unit) if unit else Origin((variable.symbol,), variable.size, is_thread_local=True)
+    if unit and unit.from_cling and not origin.find():  # Cling gives an inline or static variable a place on first use.
+        cling_oracle.declare(f"auto cppyy_cuda_use_{next(cling_oracle.serial)}() {{ return &::{variable.qualified}; }}")
+    return mirror_at(symbol, variable, origin, type_name)
 
 
 def of_device_variable(symbol: Symbol, translations: Sequence[Translation]) -> Mirror | None:

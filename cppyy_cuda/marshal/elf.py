@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _SYMBOL = np.dtype("u4,u1,u1,u2,u8,u8")  # Elf64_Sym
 _RELOCATION = np.dtype("u8,u4,u4,i8")  # Elf64_Rela
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
-_STT_OBJECT, _STT_FUNC, _STT_FILE, _STT_GNU_IFUNC, _STB_LOCAL = 1, 2, 4, 10, 0
+_STT_OBJECT, _STT_FUNC, _STT_FILE, _STT_TLS, _STT_GNU_IFUNC, _STB_LOCAL = 1, 2, 4, 6, 10, 0
 _R_X86_64_64, _R_X86_64_RELATIVE = 1, 8
 
 
@@ -83,6 +83,11 @@ class SharedLibrary:
     def variables(self) -> list[ElfSymbol]:
         """Gives the variables that have a symbol and a size, in the order of their addresses."""
         return self._symbols(_STT_OBJECT)
+
+    @functools.cached_property
+    def thread_locals(self) -> list[ElfSymbol]:
+        """Gives the thread-local variables. The address of each is the base plus its offset in a thread's block."""
+        return self._symbols(_STT_TLS)
 
     @functools.cached_property
     def functions(self) -> list[ElfSymbol]:

@@ -157,6 +157,8 @@ class _Editor:
                 yield from (Edit(token.start, token.end, "CPPYY_CUDA_IGNORE") for token in asserts)
             if isinstance(declaration, VariableDefinition):
                 yield from self._variable_edits(declaration, groups[declaration.start])
+            elif declaration.kind == Kind.PROTOTYPE:
+                yield from variables.without_thread_storage(declaration)
             elif (
                 isinstance(declaration, FunctionDefinition)
                 and declaration in self.unit.kept
@@ -262,7 +264,7 @@ class _Editor:
         if sources[variable] is ValueSource.GUARDED_INITIALISER:
             self.data_guards[variable] = statics.data_guard(variable, self.unit)
             return [variables.keep_in_memory(variable)]
-        return []
+        return variables.without_thread_storage(variable)
 
     def _storage_name(self, variable: VariableDefinition, *, has_initialiser: bool) -> str:
         name = statics.storage_name(variable)
@@ -271,7 +273,7 @@ class _Editor:
 
     def _local_edits(self, local: VariableDefinition, holder: Declaration) -> list[Edit]:
         """Gives the edits to a static local of `holder`."""
-        if local.on_device or variables.says(local, "thread_local", "__thread") or "(lambda" in local.type_name:
+        if local.on_device or "(lambda" in local.type_name:
             return []
         if holder in self.unit.kept and statics.is_function_name_literal(local, holder, self.unit):
             return [insert(local.name_at, "const ")]
@@ -293,7 +295,7 @@ class _Editor:
             return []
         if unit.from_cling or not variable.internal:
             is_constant = all(statics.is_const(other, unit) and not self._is_dynamic(other) for other in group)
-            return [] if is_constant else variables.leave_undefined(variable)
+            return variables.without_thread_storage(variable) if is_constant else variables.leave_undefined(variable)
         sources = self._sources(group, is_kept=any(other in unit.kept for other in group))
         if sources[variable].is_as_written:
             return self._as_written(variable, sources)

@@ -21,6 +21,7 @@ from cppyy_cuda.marshal.origins import Origin
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.types import digest
+from cppyy_cuda.rewrite import variables
 from cppyy_cuda.rewrite.unit import Unit
 
 PREFIX = "cppyy_cuda_static_"
@@ -156,8 +157,9 @@ def _numbered(variable: VariableDefinition) -> str:
 
 def origin(variable: VariableDefinition, unit: Unit) -> Origin:
     """Describes how to find the host's copy of a variable: its possible symbols, its size and its source file."""
+    is_thread_local = variables.is_thread_local(variable)
     if unit.source_file is None:
-        return Origin(tuple(filter(None, [_symbol_in_cling(variable)])), variable.size)
+        return Origin(tuple(filter(None, [_symbol_in_cling(variable)])), variable.size, is_thread_local=is_thread_local)
     is_unique, name_in_c = _names_of_statics(variable.file)[variable.name] == 1, ""
     if is_unique and not variable.scopes:
         name_in_c = symbols.as_written(f"{variable.name}." if variable.scope else variable.name)
@@ -165,7 +167,7 @@ def origin(variable: VariableDefinition, unit: Unit) -> Origin:
     # The compilers differ in the tags and numbers of a symbol, which do not show in the name that it is read as.
     names = (symbol, symbols.readable(symbol)) if is_unique or not variable.scope else (symbol,)
     is_shared = not variable.internal or bool(variable.scope)
-    return Origin(names, variable.size, unit.source_file, name_in_c, is_shared)
+    return Origin(names, variable.size, unit.source_file, name_in_c, is_shared, is_thread_local)
 
 
 def data_guard(variable: VariableDefinition, unit: Unit) -> UnchangedDataGuard:
@@ -194,4 +196,6 @@ def source_of(variable: VariableDefinition, unit: Unit, *, is_dynamic: bool, is_
         return ValueSource.HOST
     if on_the_host or is_dynamic or variable.templated or unit.from_cling:
         return ValueSource.EITHER
+    if variables.is_thread_local(variable):  # A guard does not watch a thread's block.
+        return ValueSource.EITHER if variable.scope else ValueSource.NOWHERE
     return ValueSource.GUARDED_INITIALISER if data_guard(variable, unit).holds() else ValueSource.NOWHERE

@@ -10,15 +10,30 @@ import itertools
 from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert, moved
-from cppyy_cuda.frontend.outline.model import VariableDefinition
+from cppyy_cuda.frontend.outline.model import Declaration, VariableDefinition
 from cppyy_cuda.rewrite import functions
 
-_STORAGE = ("static", "inline", "constinit", "thread_local", "__thread", "extern")
+THREAD_STORAGE = ("thread_local", "__thread")
+_STORAGE = ("static", "inline", "constinit", *THREAD_STORAGE, "extern")
 
 
 def says(variable: VariableDefinition, *identifiers: str) -> bool:
     """Says whether one of these keywords comes before the variable's name in its declaration."""
     return any(token.text in identifiers for token in variable.tokens if token.start < variable.name_at)
+
+
+def is_thread_local(variable: VariableDefinition) -> bool:
+    """Says whether a variable is declared thread-local."""
+    return says(variable, *THREAD_STORAGE)
+
+
+def without_thread_storage(declaration: Declaration) -> list[Edit]:
+    """Makes a thread-local variable an ordinary static, which NVRTC accepts. The link gives each thread a copy."""
+    if declaration.identifiers.isdisjoint(THREAD_STORAGE):
+        return []
+    head = [*itertools.takewhile(lambda token: token.text not in ("=", "{"), declaration.tokens)]
+    needs_static = isinstance(declaration, VariableDefinition) and declaration.scope and not says(declaration, "static")
+    return [Edit(t.start, t.end, "static" if needs_static else "") for t in head if t.text in THREAD_STORAGE]
 
 
 def _initialiser_at(variable: VariableDefinition) -> int:

@@ -55,7 +55,8 @@ _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _PLAIN_RESULTS = range(TypeKind.VOID.value, TypeKind.LONGDOUBLE.value + 1)
 _RETURNS = {**dict.fromkeys((*_PLAIN_RESULTS, TypeKind.POINTER.value), "scalar"), TypeKind.VOID.value: "void"}
 _LEADING_NAME = re.compile(r"(?<![\w:])\w+")
-_HAS_LOCALS = re.compile(r"\b(?:static|struct|class)\b")
+_HAS_STATICS = re.compile(r"\b(?:static|thread_local|__thread)\b")
+_HAS_LOCALS = re.compile(r"\b(?:static|thread_local|__thread|struct|class)\b")
 _NOT_DECLARATIONS = (
     CursorKind.CXX_ACCESS_SPEC_DECL,
     CursorKind.PARM_DECL,  # A class has these as children if a function type is among its template arguments.
@@ -282,7 +283,7 @@ class _OutlineBuilder:
         else:
             declaration = Declaration(kind=_KINDS.get(kind, Kind.OTHER), **common)
         initialiser = self.file.code.find("{", start, end) if declaration.kind in (Kind.VARIABLE, Kind.FIELD) else -1
-        if initialiser >= 0 and self.file.code.find("static", initialiser, end) >= 0:  # It may have a lambda.
+        if initialiser >= 0 and _HAS_STATICS.search(self.file.code, initialiser, end):  # It may have a lambda.
             self._note_locals(cursor, declaration, common)
         if scopes[:1] == ("std",) or declaration.is_operator and not scopes:
             declaration.anchors = _anchors(cursor, kind)
@@ -361,7 +362,7 @@ class _OutlineBuilder:
         for local_class in inner:
             if local_class.kind in _CLASSES:
                 self._note_bases(local_class, _children(local_class))
-        statics = [c for c in inner if c.kind == CursorKind.VAR_DECL and c.storage_class == StorageClass.STATIC]
+        statics = [c for c in inner if c.kind == CursorKind.VAR_DECL and _is_static(c)]
         for number, static in enumerate(statics):
             own = common.copy()
             own.update({"name": static.spelling, "start": static.extent.start.offset, "end": static.extent.end.offset})
@@ -453,6 +454,12 @@ def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
 
     cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
     return list(descendants.values())
+
+
+def _is_static(local: Cursor) -> bool:
+    """Says whether a local variable is defined with static or thread storage."""
+    is_thread_local = local.storage_class == StorageClass.NONE and local.tls_kind != cindex.TLSKind.NONE
+    return bool(local.storage_class == StorageClass.STATIC or is_thread_local)
 
 
 def _variable(cursor: Cursor, common: _CommonFields) -> VariableDefinition:
