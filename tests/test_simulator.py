@@ -26,3 +26,38 @@ def test_kernels_run_in_the_simulator(tmp_path):
         print(out, counters["n"], counter.n)
         """
     assert run_python(script, tmp_path, env={"NUMBA_ENABLE_CUDASIM": "1"}).stdout == "[114.75 115.75] [1 1] 100\n"
+
+
+def test_bit_fields_and_elements_by_reference_are_as_on_the_device(tmp_path):
+    script = """
+        import cppyy_cuda, cppyy, numba, numpy as np
+        from numba import cuda
+        cppyy.cppdef('''namespace n { template <class T> struct Bits { T a : 3, b : 5; bool on : 1; int whole; }; }
+            struct Known { unsigned a : 3, b : 5; };
+            n::Bits<int> make() { return {-1, 2, true, 9}; }
+            void bump(int& n) { ++n; }
+            void both(double& a, double& b) { a += 1; b += 1; }
+            long same(long n) { return n; }
+            template <class T> int width(T) { return sizeof(T); }''')
+        gbl = cppyy.gbl
+
+        @cuda.jit(device=True)
+        def low(bits):
+            return bits.a
+
+        @cuda.jit
+        def kernel(out, counts, known):
+            bits, own = gbl.make(), cuda.local.array(1, numba.int32)
+            bits.b = 7
+            known.a = own[0] = 3
+            out[0], out[1], out[2], out[3] = bits.a, bits.b, bits.on + bits.whole, low(known) + 10 * known.b
+            gbl.bump(counts[0]), gbl.bump(own[0]), gbl.both(out[4], out[4])
+            counts[0], counts[1] = counts[1], counts[0]
+            cuda.atomic.add(counts, 0, own[0])
+            out[5] = gbl.same(counts[counts[1] - 2]) + 100 * gbl.width(counts[0]) + 1000 * gbl.width(out[0])
+
+        kernel[1, 1](out := np.zeros(6), counts := np.array([1, 5], "i4"), gbl.Known())
+        print(out.tolist(), counts)
+        """
+    printed = run_python(script, tmp_path, env={"NUMBA_ENABLE_CUDASIM": "1"}).stdout
+    assert printed == "[-1.0, 7.0, 10.0, 3.0, 2.0, 8409.0] [9 2]\n"

@@ -6,7 +6,6 @@ pointer, and its elements can be objects or be written through a reference. It a
 public functions.
 """
 
-import functools
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -16,8 +15,8 @@ import numpy as np
 import numpy.typing as npt
 from numba.cuda.simulator import kernel, kernelapi
 
-from cppyy_cuda.jit import references
-from cppyy_cuda.reflect import dtypes, entities, proxies
+from cppyy_cuda.jit import references, simulated_elements
+from cppyy_cuda.reflect import bit_fields, dtypes, entities, proxies
 from cppyy_cuda.reflect.types import Class
 
 
@@ -25,28 +24,6 @@ def _element_class(value: object) -> Class | None:
     """Returns the C++ class of an array's elements, or of one element, if its dtype is from `cppyy_cuda.dtype`."""
     fields = value.dtype.fields if isinstance(value, np.ndarray | np.void) else None
     return next(filter(None, map(dtypes.class_titled, fields or ())), None)
-
-
-@functools.lru_cache(maxsize=16)
-def _element_type(dtype: np.dtype) -> type:
-    """Returns a subclass of a dtype's scalar type, whose instances store a change in their array when they die."""
-
-    def write_back(element: Any) -> None:
-        array, index, before = element.origin
-        if element.tobytes() != before:
-            array[index] = element
-
-    return type("Element", (dtype.type,), {"__del__": write_back})
-
-
-def _element(array: np.ndarray, index: object, value: np.floating) -> np.floating:
-    """Returns `array[index]` as a scalar that passes a write on to the array.
-
-    For `f(a[i])`, cppyy binds a `double&` to the scalar's own memory, and not to the array's.
-    """
-    element = _element_type(value.dtype)(value)
-    element.origin = array, index, element.tobytes()
-    return element
 
 
 class _Array(np.ndarray):
@@ -57,8 +34,8 @@ class _Array(np.ndarray):
 
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
-        if isinstance(item, np.floating):
-            return _element(self, index, item)
+        if simulated_elements.is_referable(item):
+            return simulated_elements.element(self, index)
         if not isinstance(item, np.void):
             return _thread_value(item)
         if cls := _element_class(item):
@@ -124,19 +101,27 @@ def pointer(array: object) -> object:
 def register() -> None:
     """Wraps the simulator's run of a block, for kernels that have or name C++, and its local and shared arrays."""
     stock_run = kernel.BlockManager.run
+    running: list[kernel.BlockManager] = []  # These blocks are of kernels with C++.
 
     def run(block: kernel.BlockManager, position: object, *arguments: object) -> None:
         function = block._f
         given = (
             isinstance(value, proxies.Instance | _Writable) or _element_class(_unwrapped(value)) for value in arguments
         )
-        if any(given) or references.names_cpp(function):
-            block._f = lambda *values: function(*map(_thread_value, values))
-        stock_run(block, position, *arguments)
+        if not any(given) and not references.names_cpp(function):
+            stock_run(block, position, *arguments)
+            return
+        block._f = lambda *values: function(*map(_thread_value, values))
+        running.append(block)
+        try:
+            with bit_fields.corrected(references.identifiers(function)):
+                stock_run(block, position, *arguments)
+        finally:
+            running.remove(block)
 
     def empty(shape: int | tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
         array = np.empty(shape, dtype)
-        return array.view(_Array) if _element_class(array) else array
+        return array.view(_Array) if _element_class(array) or running else array
 
     kernel.BlockManager.run = run
     kernelapi.np = SimpleNamespace(**vars(np) | {"empty": empty})  # for local and shared arrays
