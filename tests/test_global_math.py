@@ -40,6 +40,13 @@ PROGRAMS = {
         f"{CMATH}struct S {{ double abs(double v) {{ return 7 * v; }} double f() {{ return abs(-2.5); }} }};",
         "return S().f();",
     ),
+    "an object that converts": in_file(
+        f"{CMATH}struct F {{ operator float() const {{ return -2.5; }} }};", "return abs(F()) + 10 * sizeof(sqrt(F()));"
+    ),
+    "a template for the file's own class": in_file(
+        f"{CMATH}template <class T> struct V {{}}; template <class T> char abs(V<T>);",
+        f"return 1e4 * sizeof(abs(V<int>())) + {SIZES};",
+    ),
     "a value": in_file(CMATH, "struct { long b : 40; } s{x - (1L << 32)}; return abs(s.b);"),
 }
 
@@ -47,3 +54,9 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_global_math_function_has_the_hosts_overloads(device, name):
     assert isolated(PROGRAMS[name].refusal, device.name) == ""
+
+
+@pytest.mark.parametrize("result", ["T", "std::enable_if_t<sizeof(T) == 8, T>"])
+def test_a_call_that_nvrtc_would_take_from_the_files_own_template_is_refused(result):
+    own = in_file(f"{CMATH}template <class T> {result} abs(T v) {{ return 7 * v; }}", "return abs(0.5 * x);")
+    assert "the file's own template" in isolated(own.refusal, "gpu")

@@ -1,37 +1,44 @@
-"""The fault: NVRTC ends a temporary's life too early if a reference to an aggregate is what refers to it.
+"""The fault: NVRTC ends a temporary's life too early unless the aggregate that refers to it is itself a variable.
 
-In `const A& a = A{T()};`, where `A` has a reference member, C++ keeps the `T` alive as long as `a`. NVRTC does so only
-for `A a{T()};`. So where a local reference or a range-based `for` is given such an aggregate, a macro of aggregates.h
-makes the aggregate a variable first.
+In `const A& a = A{T()};` and `auto a = A{T()};`, where `A` has a reference member, C++ keeps the `T` alive as long as
+`a`. NVRTC does so only for `A a{T()};`. So macros of aggregates.h bring the usual declarations into that form. In any
+other, each element of such an aggregate gets a check that refuses a temporary with a destructor.
 """
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass
 
+from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.frontend.outline.model import Declaration, Kind
 from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
+_SPECIFIERS = {"const", "volatile", "static", "constexpr", "typename", "struct", "class"}
+_NO_TYPES = lexer.KEYWORDS - {"auto"}
+
 
 def work_around(unit: Unit, state: PassState) -> TextChanges:
     """Gives each such aggregate a variable, in the declarations that the unit keeps."""
-    names = _referring_aggregates(unit.declarations)
+    names = _aggregates_with(unit.declarations, lambda field: "&" in field.text or "initializer_list" in field.text)
+    nesting = _aggregates_with(unit.declarations, lambda field: "&" in field.text and bool(names & field.identifiers))
     users = unit.mentioning(names) & unit.kept
-    return TextChanges([*state.edits_in(users, lambda user: _kept_alive(user, names))])
+    return TextChanges([*state.edits_in(users, lambda user: _kept_alive(user, names, nesting))])
 
 
-def _referring_aggregates(declarations: Sequence[Declaration]) -> set[str]:
-    """Gives the names of the classes that may be aggregates with a reference in them, and of their aliases."""
+def _aggregates_with(declarations: Sequence[Declaration], is_wanted: Callable[[Declaration], bool]) -> set[str]:
+    """Gives the names of the classes that may be aggregates with such a field at any depth, and of their aliases."""
     constructed = {each.owner for each in declarations if each.is_constructor}
     fields = [each for each in declarations if each.kind == Kind.FIELD and each.owner not in constructed]
-    aliases = [each for each in declarations if each.kind == Kind.ALIAS]
+    heads = [each for each in declarations if each.kind == Kind.CLASS and each.name not in constructed]
+    others = [*heads, *(each for each in declarations if each.kind == Kind.ALIAS)]
     names: set[str] = set()
-    new = {field.owner for field in fields if "&" in field.text or "initializer_list" in field.text}
+    new = {field.owner for field in fields if is_wanted(field)}
     while new:
         names |= new
         holders = {field.owner for field in fields if not new.isdisjoint(field.identifiers)}
-        new = holders.union(alias.name for alias in aliases if not new.isdisjoint(alias.identifiers)) - names
+        new = holders.union(other.name for other in others if not new.isdisjoint(other.identifiers)) - names
     return names - {""}
 
 
@@ -42,34 +49,143 @@ def _opening_brace(code: TokenCursor, at: int, names: Set[str]) -> int | None:
     return opener if is_named and code.text(opener) == "{" else None
 
 
-def _start_of_reference(code: TokenCursor, equals: int) -> int | None:
-    """Gives the start of the statement, if it declares one local reference."""
-    start = equals
-    while start and code.text(start - 1) not in (";", "{", "}", ":"):
-        start -= 1
-    declarator = code.texts[start:equals]
-    is_reference = "&" in declarator and {"static", "constexpr", "(", "="}.isdisjoint(declarator)
-    return start if is_reference and declarator[0].isidentifier() and declarator[-1] != "&" else None
+@dataclass(frozen=True)
+class _Local:
+    """The declaration of a local variable with an initialiser. Each member is a token's index, or a range of them."""
+
+    start: int
+    type: range  # This has no specifiers, and no `&`.
+    name: int  # This is the opening bracket of a structured binding.
+    sign: int  # This starts the initialiser. It is `=`, `{`, `(`, or the `:` of a range-based `for`.
+    end: int  # This is the `;` or `)` that follows the declaration.
 
 
-def _kept_alive(declaration: Declaration, names: Set[str]) -> Iterator[Edit]:
-    """Wraps each such statement in a macro. Its parts stay put, so that other edits still find them."""
+def _local_at(code: TokenCursor, start: int) -> _Local | None:
+    """Gives the declaration that starts at this index, if it has a class or `auto` for its type."""
+    first = start
+    while code.text(first) in _SPECIFIERS:
+        first += 1
+    if code.text(first) in _NO_TYPES or not (code.text(first).isidentifier() or code.text(first) == "::"):
+        return None
+    name = after_type = first + 1 if code.text(first) == "auto" else code.after_name(first)
+    while code.text(name) in ("const", "volatile", "&", "&&"):
+        name += 1
+    if not code.text(name).isidentifier() and (code.text(first), code.text(name)) != ("auto", "["):
+        return None
+    sign = code.after(name)
+    while code.text(sign) == "[":
+        sign = code.after(sign)
+    if code.text(sign) not in ("=", "{", "(", ":"):
+        return None
+    end = sign
+    while code.text(end) != ";" and not code.ends_group(end):
+        end = code.after(end)
+    return _Local(start, range(first, after_type), name, sign, end)
+
+
+def _locals(code: TokenCursor) -> Iterator[_Local]:
+    """Yields the declarations that start a statement, or the head of an `if`, a `switch` or a loop."""
+    for at, around in enumerate(code.parents):
+        if around is not None and (
+            code.text(around) == "{" or code.text(around - 1) in ("for", "if", "switch", "while")
+        ):
+            starts = at - 1 == around or code.text(at - 1) in (";", "}", ":", ")", "else")
+            if starts and (local := _local_at(code, at)):
+                yield local
+
+
+def _as_a_variable(code: TokenCursor, local: _Local, names: Set[str]) -> tuple[int, list[Edit]] | None:
+    """Gives the brace of the aggregate that initialises a local, and edits that make a variable of that aggregate.
+
+    Gives None if the declaration has no such form. Its parts stay put, so that other edits still find them.
+    """
+    tokens, sign, around = code.tokens, code.tokens[local.sign], code.parents[local.start] or 0
+    named = _opening_brace(code, local.sign + 1, names) if sign.text in ("=", ":") else None
+    opener = named or local.sign + (sign.text == "=")
+    if code.text(opener) != "{" or code.after(opener) != local.end:
+        return None
+    kept, spelled = f"cppyy_cuda_kept_{sign.start}", code.texts[local.type.start : local.type.stop]
+    declarator = code.texts[local.start : local.sign]
+    naming = [Edit(sign.start, sign.end, "), "), insert(tokens[opener].start, f" {kept}")]
+    if sign.text == ":":
+        if not named or around != local.start - 1:  # The range may use what a statement before it declares.
+            return None
+        return opener, [Edit(tokens[around - 1].start, tokens[around].end, f"CPPYY_CUDA_FOR({kept}, ("), *naming]
+    if {"&", "&&"}.isdisjoint(code.texts[local.type.stop : local.name]):
+        is_same_type = named and spelled in (["auto"], code.texts[local.sign + 1 : named])
+        if not is_same_type or local.name + 1 != local.sign or local.type.stop != local.name:
+            return None
+        opening = [
+            insert(tokens[local.type.start].start, " CPPYY_CUDA_DIRECT(("),
+            insert(tokens[local.name].start, "), "),
+        ]
+        return opener, [*opening, Edit(sign.start, sign.end, ","), insert(tokens[opener].start, ")")]
+    is_a_statement = code.text(around) == "{" and code.text(local.start - 1) not in (")", "else")
+    if not is_a_statement or not {"static", "constexpr"}.isdisjoint(declarator):
+        return None
+    if not named:
+        if names.isdisjoint(spelled):
+            return None
+        is_single = code.after_argument(opener + 1) == local.end - 1 and code.text(opener + 1) not in ("{", ".", "}")
+        element = f"decltype(({lexer.one_line(tokens[opener + 1 : local.end - 1])}))" if is_single else "void"
+        holder = f"), ::cppyy_cuda::Referent<{lexer.one_line(tokens[local.start : local.name])}, {element}> {kept}"
+        naming = [Edit(sign.start, tokens[opener].start, holder)]
+    opening = [insert(tokens[local.start].start, f" CPPYY_CUDA_REFER({kept}, (")]
+    return opener, [*opening, *naming, insert(tokens[local.end].start, ")")]
+
+
+def _is_an_operand(code: TokenCursor, opener: int, local: _Local) -> bool:
+    """Says whether braces are in a call or a lambda's body, or have a method called, which extends no lifetime."""
+    after, around = code.after(opener), code.parents[opener]
+    if code.text(after) == "(" or code.text(after) == "." and code.text(code.after_name(after + 1)) == "(":
+        return True
+    while around is not None and around > local.sign:
+        before = code.text(around - 1)
+        is_cast = before == ">" and code.text((code.opening_angle(around - 1) or 0) - 1) == "static_cast"
+        if code.text(around) == "(" and (before.isidentifier() or before in (">", ")", "]")) and not is_cast:
+            return True
+        if code.text(around) == "{" and before in (")", "]", "mutable"):
+            return True
+        around = code.parents[around]
+    return False
+
+
+def _checked_elements(code: TokenCursor, opener: int, names: Set[str]) -> Iterator[tuple[int, int]]:
+    """Yields the range of each expression in these braces, at any depth, that may be a temporary with a destructor."""
+    at, closer = opener + 1, code.after(opener) - 1
+    while at < closer:
+        end = code.after_argument(at)
+        at += 3 if code.text(at) == "." and code.text(at + 2) == "=" else 2 if code.text(at) == "." else 0
+        if inner := at if code.text(at) == "{" else _opening_brace(code, at, names):
+            yield from _checked_elements(code, inner, names)
+        elif code.text(at) != "[" and not (code.text(at)[:1].isdigit() and end == at + 1):
+            yield at, end - 3 * (code.text(end - 1) == ".")  # A pack is expanded outside the check.
+        at = end + 1
+
+
+def _kept_alive(declaration: Declaration, names: Set[str], nesting: Set[str]) -> Iterator[Edit]:
+    """Yields the edits for one function. The aggregates in `nesting` refer to others, which bare braces can make."""
     code = TokenCursor(declaration.tokens)
-    for at, sign in enumerate(code.tokens):
-        around = code.parents[at]
-        if sign.text not in ("=", ":") or around is None or not (opener := _opening_brace(code, at + 1, names)):
-            continue
-        name, end = f"cppyy_cuda_kept_{sign.start}", code.after(opener)
-        if sign.text == ":" and code.text(around - 1) == "for" and code.text(end) == ")":
-            if code.next_of(";", around + 1) < at:  # It has a statement of its own first, which the range may use.
-                continue
-            yield Edit(code.tokens[around - 1].start, code.tokens[around].end, f"CPPYY_CUDA_FOR({name}, (")
-        elif sign.text == "=" and code.text(around) == "{" and code.text(end) == ";":
-            if (start := _start_of_reference(code, at)) is None:
-                continue
-            yield insert(code.tokens[start].start, f" CPPYY_CUDA_REFER({name}, (")
-            yield insert(code.tokens[end].start, ")")
-        else:
-            continue
-        yield Edit(sign.start, sign.end, "), ")
-        yield insert(code.tokens[opener].start, f" {name}")
+    elements: set[tuple[int, int]] = set()
+    for local in _locals(code):
+        mended, changes = _as_a_variable(code, local, names) or (None, [])
+        yield from changes
+        is_aggregate = not names.isdisjoint(code.texts[local.type.start : local.type.stop])
+        is_reference = not {"&", "&&"}.isdisjoint(code.texts[local.type.stop : local.name])
+        for at in (at for at in range(local.sign, local.end) if code.text(at) == "{" and at != mended):
+            if at == local.sign + (code.text(local.sign) == "="):
+                is_unnamed = is_aggregate and is_reference
+            elif code.text(at - 1) in ("{", ",", "="):
+                is_unnamed = not nesting.isdisjoint(code.texts[local.start : at])
+            else:
+                is_unnamed = _opening_brace(code, code.start_of_name(_name_before(code, at)), names) == at
+            if is_unnamed and not _is_an_operand(code, at, local):
+                elements.update(_checked_elements(code, at, names))
+    for start, end in sorted(elements):
+        yield insert(code.tokens[start].start, " CPPYY_CUDA_LASTING(")
+        yield insert(code.tokens[end - 1].end, ")")
+
+
+def _name_before(code: TokenCursor, brace: int) -> int:
+    """Gives the index of the identifier before a brace, or before the template arguments there."""
+    return (code.opening_angle(brace - 1) or brace if code.text(brace - 1) == ">" else brace) - 1

@@ -19,6 +19,22 @@ template <class T, class Value> struct Built<T*, Value> : BuiltAs<T, is_same<con
 
 template <class T> constexpr T* part_of(T* object) { return object; }
 template <class T> constexpr T* part_of(Whole<T>* whole) { return (T*)whole; }
+
+// In `Reference r{element}`, the reference binds to the element if that is of its class, and else to a new object.
+template <class Reference, class Element, bool binds_directly> struct Referred { using type = Unreferenced<Reference>; };
+template <class Reference, class Element> struct Referred<Reference, Element, true> { using type = Element&&; };
+template <class Reference, class Element> using Referent =
+    typename Referred<Reference, Element, __is_base_of(Unreferenced<Reference>, Unreferenced<Element>)>::type;
+
+// A string literal counts as a temporary, as a std::string may be made of it.
+template <class Element> constexpr bool is_lasting = __has_trivial_destructor(Element);
+template <class T> constexpr bool is_lasting<T&> = true;
+template <class T> constexpr bool is_lasting<T&&> = true;
+template <size_t length> constexpr bool is_lasting<const char (&)[length]> = false;
+template <class Element> struct Lasting {
+    static_assert(is_lasting<Element>, "NVRTC would destroy this temporary while an aggregate refers to it: make it a variable");
+    static constexpr bool value = true;
+};
 }  // namespace cppyy_cuda
 
 #define CPPYY_CUDA_BARE(...) __VA_ARGS__
@@ -30,3 +46,6 @@ template <class T> constexpr T* part_of(Whole<T>* whole) { return (T*)whole; }
 // `kept`, which holds what would have been a temporary.
 #define CPPYY_CUDA_FOR(kept, head, ...) if (__VA_ARGS__; false) {} else for (CPPYY_CUDA_BARE head : kept)
 #define CPPYY_CUDA_REFER(kept, declarator, ...) __VA_ARGS__; CPPYY_CUDA_BARE declarator = static_cast<decltype(kept)&&>(kept)
+// This turns `auto name = Type` into `Type name`.
+#define CPPYY_CUDA_DIRECT(declared_type, name, ...) __VA_ARGS__ name
+#define CPPYY_CUDA_LASTING(...) ((void)::cppyy_cuda::Lasting<decltype((__VA_ARGS__))>::value, __VA_ARGS__)
