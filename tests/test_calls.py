@@ -38,8 +38,8 @@ def test_every_integer_type_keeps_its_extremes(target):
     target.gives(body, [127 + 255 + 32767 + 65535, 2**31 - 1 + 2**32 - 1, 1, -12])
 
 
-def test_long_double_is_double(target):
-    ns = cpp("long double half(long double x) { return std::sqrt(x) / 2; }")
+def test_a_long_double_is_passed_as_a_double(target):
+    ns = cpp("long double half(long double x) { return std::sqrt(double(x)) / 2; }")
 
     def body(out):
         out[0] = ns.half(9.0)

@@ -62,7 +62,7 @@ CHANGED = {
 TABLE = "static double w[4] = {1, 2, 3, 4}; static double sum(const double* p, int n) { return n ? *p + sum(p + 1, n - 1) : 0; }"
 UNCHANGED = {
     "never initialised on the host": "std::vector<double>& v() { static std::vector<double> all(4, 2.5); return all; } double t(int x) { return v()[x]; }",
-    "a constant long double": "double t(int x) { static const long double v = std::sqrt(4.L); return v * x; }",
+    "a constant long double": "double t(int x) { static const long double v = std::sqrt(4.); return double(v) * x; }",
     "never compiled on the host": "inline double& k() { static double v = 5; return v; } template <class = void> double t(int x) { return k() * x; }",
 }  # fmt: skip
 REFUSED = {

@@ -2,7 +2,8 @@
 
 In comes the last round's link, and out go the `Parts` that record what was checked, or a `CompileError` for the first
 check that fails. A kernel may not use a class that NVRTC lays out wrongly, call a `__global__` function, write state
-that its threads share, reach an undefined symbol or a variable whose value is unknown, or count on a `catch`.
+that its threads share, reach an undefined symbol or a variable whose value is unknown, count on a `catch`, or
+compute in `long double`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline.model import VariableDefinition
-from cppyy_cuda.link import per_thread_names, sharing, static_storage, variables
+from cppyy_cuda.link import long_double, per_thread_names, sharing, static_storage, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.explain import Explainer
@@ -61,6 +62,7 @@ def run(plan: Plan, analysed: Analysed, explainer: Explainer) -> Parts:
     if unknown := min(statics.unknown, default=""):
         raise _unreadable(unknown, statics.unknown[unknown].variable, statics.unknown[unknown].unit, explainer)
     _refuse_handlers(explainer)
+    long_double.refuse_arithmetic(explainer)
     return parts
 
 

@@ -97,7 +97,7 @@ class Explainer:
         route = self._route_to(names)
         goal = route[-1][0].name if route else min(names)
         log = "\n".join(f"undefined on the device: {symbols.readable(name)}" for name in sorted(names))
-        last_own = max((i for i, (_, place) in enumerate(route) if place and self._line(place)), default=0)
+        last_own = max((i for i, (_, place) in enumerate(route) if place and self.line_at(place)), default=0)
         used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
         declared = {d.name for unit in self.selected.units for d in unit.declarations if not unit.is_installed(d)}
         shown = symbols.short(used)
@@ -120,7 +120,7 @@ class Explainer:
             return self._error(f"NVRTC failed: {rejection.log.strip()[-500:]}", [], log=rejection.log)
         outermost = error.places[-1].file
         shim = next((shim for shim in self.shims if generated.call_file(shim) == outermost), "")
-        frames = self._python_frame(shim) + [self._frame(at) for at in reversed(error.places) if self._line(at)]
+        frames = self._python_frame(shim) + [self._frame(at) for at in reversed(error.places) if self.line_at(at)]
         cause, advice = f"The C++ cannot be compiled for the GPU: {error.message}", ""
         if missing := rejection.missing:
             cause = _cannot_be_compiled(missing)
@@ -141,7 +141,7 @@ class Explainer:
     def stop_for(self, symbol: str) -> Stop:
         """Gives the stop that replaces a host symbol. It names the user's last line on the shortest way there."""
         route = self._route_to({symbol})
-        places = [place for _, place in route if place and self._line(place)]
+        places = [place for _, place in route if place and self.line_at(place)]
         places = places or [Place(s.file, s.line) for s in self._sites if route and s.shim == route[0][0].name]
         place = places[-1] if places else Place("the kernel", 1)
         return Stop(f"{symbols.short(symbol)} runs only on the host", place.file.rstrip(), place.line)
@@ -155,14 +155,14 @@ class Explainer:
     def _route_to(self, goals: Set[str]) -> list[Step]:
         return self.graph.route(self.shims, lambda symbol: symbol.name in goals)
 
-    def _line(self, place: Place) -> str:
+    def line_at(self, place: Place) -> str:
         """Gives the user's own text at a place, or nothing if that is in generated code or the standard library."""
         lines = (unit.line_at(place) for units in (self.selected.units, self.selected.cuda_units) for unit in units)
         return next(filter(None, lines), "")
 
     def _frame(self, place: Place, function: str = "") -> str:
         inside = f", in {function}" if function else ""
-        return f"  {place.file.rstrip()}:{place.line}{inside}\n    {self._line(place)[:_WIDTH]}"
+        return f"  {place.file.rstrip()}:{place.line}{inside}\n    {self.line_at(place)[:_WIDTH]}"
 
     def _python_frame(self, shim: str) -> list[str]:
         """Gives the frame of the first Python line that calls a shim, or none."""
@@ -172,7 +172,9 @@ class Explainer:
         ]
 
     def _frames(self, route: Sequence[Step]) -> list[str]:
-        own = [self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self._line(place)]
+        own = [
+            self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self.line_at(place)
+        ]
         return [*(self._python_frame(route[0][0].name) if route else ()), *own]
 
     def _error(self, cause: str, frames: list[str], advice: str = "", log: str = "") -> CompileError:

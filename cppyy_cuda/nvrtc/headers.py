@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cuda import pathfinder
 
-from cppyy_cuda import temporary
+from cppyy_cuda import settings, temporary
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import intrinsics
@@ -156,10 +156,20 @@ def _system() -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     return (*front, *installed, *compilers), (*front, *compilers), tuple(installed)
 
 
+# Where `long double` computes as a double, code that iterates to its epsilon must have a double's.
+_LIMITS_OF_A_DOUBLE = (
+    *(f"__LDBL_{name}__=((long double)__DBL_{name}__)" for name in "EPSILON MIN MAX NORM_MAX DENORM_MIN".split()),
+    *(f"__LDBL_{name}__=__DBL_{name}__" for name in "MANT_DIG DIG DECIMAL_DIG".split()),
+    *(f"__LDBL_{end}_{name}__=__DBL_{end}_{name}__" for end in ("MIN", "MAX") for name in ("EXP", "10_EXP")),
+    "__DECIMAL_DIG__=__DBL_DECIMAL_DIG__",
+)
+
+
 def environment(arch: str, defines: Sequence[str], include_dirs: Sequence[str]) -> Environment:
     """Gives the environment with these macros and folders of the user's. A system folder keeps its own place."""
     users = [folder for folder in dict.fromkeys(include_dirs) if folder not in cling.system_include_dirs()]
-    return Environment(arch, tuple(users), *_system(), tuple(defines))
+    limits = _LIMITS_OF_A_DOUBLE if arch and settings.current.long_double == "double" else ()
+    return Environment(arch, tuple(users), *_system(), (*limits, *defines))
 
 
 def system() -> Environment:

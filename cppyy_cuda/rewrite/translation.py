@@ -21,7 +21,7 @@ from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import runtime_api
-from cppyy_cuda.rewrite import removal, repairs
+from cppyy_cuda.rewrite import quad_precision, removal, repairs
 from cppyy_cuda.rewrite.removal import Removals
 from cppyy_cuda.rewrite.render import Rendering, render
 from cppyy_cuda.rewrite.repairs import Repairs
@@ -71,6 +71,12 @@ class Translation:
         """Gives PTX with nothing inlined and every call's line, to explain a refusal."""
         options = [*replace(self.target, lto=False, lineinfo=False, debug=False).options, "-G"]
         return (_run(self.unit, self.rendering, options).code or b"").decode("latin-1")
+
+    def in_quad_precision(self) -> compiler.Output:
+        """Compiles the text as `quad_precision` rewrites it, to PTX with nothing inlined and every call's line."""
+        target = replace(self.target, arch=quad_precision.ARCH, lto=False, lineinfo=False, debug=False)
+        rendering = replace(self.rendering, text=quad_precision.substituted(self.rendering.text))
+        return _run(self.unit, rendering, [*target.options, *quad_precision.OPTIONS])
 
     def with_names(self, renamed: frozenset[str]) -> "Translation":
         """Gives this translation with `Unit.renamed` changed and its text rendered again. Its code stays as it is."""

@@ -74,16 +74,11 @@ def may_differ(name: str) -> bool:
 
 @functools.cache
 def _of_gcc() -> Macros:
-    """Gives GCC's predefined macros, without the processor's, and with `long double` as precise as a double."""
+    """Gives GCC's predefined macros, without the processor's."""
     key = disk_cache.key("GCC's macros", preprocessor.identity())
     macros = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
     for name, line in macros.items():
         macros[name] = re.sub(r"double\((\S+)L\)", r"\1", line)
-        if _LONG_DOUBLE.fullmatch(name):  # The device's long double is a double.
-            double = "__DBL_DECIMAL_DIG__" if name == "__DECIMAL_DIG__" else name.replace("LDBL", "DBL")
-            macros[name] = (
-                f"#define {name} ((long double){double})" if line.endswith("L") else f"#define {name} {double}"
-            )
     return {name: line for name, line in macros.items() if not _PROCESSOR.fullmatch(name)}
 
 

@@ -1,0 +1,94 @@
+"""The check that a kernel does no arithmetic in `long double`, which the device would do at a double's precision.
+
+In come the compiled units. Those that name the type are compiled again so that each operation on it is a call
+(rewrite/quad_precision.py), and the kernel is refused if the call graph leads to one. It may still hold such a number,
+and convert it from and to `double`, as that loses nothing. A constant expression is no operation: NVRTC folds it.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from cppyy_cuda import dump, settings
+from cppyy_cuda.errors import CompileError
+from cppyy_cuda.link.explain import Explainer
+from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.nvrtc.compiler import Output
+from cppyy_cuda.ptx.symbol_graph import Module, Symbol
+from cppyy_cuda.rewrite import generated, quad_precision
+from cppyy_cuda.rewrite.translation import Translation
+from cppyy_cuda.workers import Overrun
+
+_ADVICE = 'To compute at the precision of a double, say cppyy_cuda.configure(long_double="double").'
+
+
+def refuse_arithmetic(explainer: Explainer) -> None:
+    """Raises `CompileError` if the kernel reaches an operation on a `long double`, unless the user accepts that."""
+    if settings.current.long_double == "double":
+        return
+    suspects = [each for each in explainer.compiled.translations if quad_precision.first_use(each.unit)]
+    if not suspects:
+        return
+    with dump.stage("look for long double"), ThreadPoolExecutor(os.cpu_count()) as pool:
+        texts = list(pool.map(_ptx_in_quad_precision, suspects))
+        graph = _without_the_librarys_own(Module(*texts), explainer)
+        operations = {name for name in graph.symbols if _is_operation(name)}
+        others = (symbol for symbol in graph.symbols.values() if symbol.name not in operations)
+        if not any(name in operations for symbol in others for name, _ in symbol.mentions):
+            return
+        # The other units cost a compile each, and are needed only to tell whether the kernel gets there.
+        texts += pool.map(lambda part: part.call_graph_ptx(), set(explainer.compiled.parts) - set(suspects))
+    explainer = replace(explainer)
+    explainer.graph = _without_the_librarys_own(Module(*texts), explainer)
+    if not operations.isdisjoint(explainer.graph.search([*explainer.shims, generated.ADDRESS_TABLE_KERNEL])):
+        raise explainer.reaching(
+            operations, "The kernel computes in long double, which the GPU does not have.", _ADVICE
+        )
+
+
+def _ptx_in_quad_precision(translation: Translation) -> str:
+    try:
+        output = translation.in_quad_precision()
+    except Overrun as overrun:
+        output = Output(None, str(overrun))
+    if output.code is None:
+        place = quad_precision.first_use(translation.unit)
+        where = f" at {place.file}:{place.line}" if place else ""
+        raise CompileError(
+            f"The C++ has a long double{where}, which the GPU does not have, and may compute in it. {_ADVICE}",
+            output.log,
+        )
+    return output.code.decode("latin-1")
+
+
+def _names_the_type(symbol: str) -> bool:
+    return "g" in symbol and "__float128" in symbols.readable(symbol)  # The Itanium ABI has this letter for the type.
+
+
+def _is_operation(symbol: str) -> bool:
+    """Says whether a function is a support routine, or one of the math library for `long double`."""
+    if quad_precision.is_operation(symbol):
+        return True
+    if not _names_the_type(symbol) and "__builtin_" not in symbol:
+        return False
+    name = symbols.short(symbol)
+    return name in quad_precision.WIDE_FUNCTIONS or name in quad_precision.MATH_FUNCTIONS and _names_the_type(symbol)
+
+
+def _without_the_librarys_own(graph: Module, explainer: Explainer) -> Module:
+    """Takes out of a graph the operations that the standard library does for functions of other types.
+
+    `generate_canonical<double>`, for one, has the engine's range in a `long double`, for fear that it overflows an
+    integer. A double gives the same result. `accumulate<long double>` computes for the user, and stays.
+    """
+    operations, shims = {name for name in graph.symbols if _is_operation(name)}, set(explainer.shims)
+
+    def pruned(symbol: Symbol) -> Symbol:
+        calls = [(name, place) for name, place in symbol.mentions if name in operations and name != symbol.name]
+        own = {call for call in calls if call[1] and not explainer.line_at(call[1])}
+        if not own or symbol.name in shims or _names_the_type(symbol.name):
+            return symbol
+        return replace(symbol, mentions=tuple(mention for mention in symbol.mentions if mention not in own))
+
+    graph.symbols = {name: pruned(symbol) for name, symbol in graph.symbols.items()}
+    return graph

@@ -1,0 +1,102 @@
+"""Rewrites a unit so that its arithmetic in `long double` shows in the call graph.
+
+NVRTC folds constant expressions of `long double` as the host does, but the code that it generates has doubles, and no
+trace of the difference. So a unit that names the type is compiled once more, never to be run, with `__float128` in its
+place. NVRTC lowers each operation on that type to a call of a support routine, as GCC does with libgcc's. Those are
+defined here as empty functions, which keeps them from being inlined. link/long_double.py looks for the calls.
+"""
+
+import re
+
+from cppyy_cuda.cxx import edits, lexer
+from cppyy_cuda.cxx.edits import Edit
+from cppyy_cuda.cxx.locations import Place
+from cppyy_cuda.frontend.outline import math_calls
+from cppyy_cuda.rewrite.unit import Unit
+
+ARCH = "100"  # No earlier architecture has `__float128`.
+OPTIONS = ("--device-float128", "-G")
+_ALIAS = "cppyy_cuda_quad"  # The prelude takes the type's own name for a macro.
+_ARITHMETIC = [f"__nv_{name}_fp128" for name in ("add", "sub", "mul", "div", "rem")]
+_COMPARISONS = [f"__nv_fcmp_{name}" for name in "oeq oge ogt ole olt one ord ueq uge ugt ule ult une uno".split()]
+_ROUTINES = "".join(
+    f'extern "C" __noinline__ {result} {name}({_ALIAS}, {_ALIAS}) {{ return {{}}; }}\n'
+    for result, names in ((_ALIAS, _ARITHMETIC), ("bool", _COMPARISONS))
+    for name in names
+)
+# These convert from an integer of 64 bits or more, or to any integer. A double would not give the same.
+_CONVERSION = re.compile(r"_ZNK?10__nv_fp128(?:C[12]E[lmxyno]|cv[^dfb]Ev)")
+
+_TYPE = re.compile(r"(?:long|double)(?<!\wlong)(?<!\wdouble)((?:\s+(?:const|volatile|static))*)\s+(?:double|long)\b")
+_SUFFIX = re.compile(r"(?<=[\d.])(?:[lL]|h|min|[mun]?s|il)\b")  # The standard's other literals give the type too.
+_FLOATING = re.compile(r"(?<![\w.])(?:[\d']*\.[\d']*(?:e[+-]?\d+)?|\d[\d']*e[+-]?\d+|0x[\da-f.']+p[+-]?\d+)\Z", re.I)
+_LITERAL_OPERATOR = re.compile(r"\boperator[\s\"]+\w+\s*\(\s*(?:const\s+)?\Z")
+_LONGEST_LITERAL = 200
+_TABLE = re.compile(rf"=\s*(\{{(?:[-+*/()<>,{{}}\s]|{lexer.NUMBER}|\w++)*+);")
+_SEVERAL_ARGUMENTS = re.compile(r"[(<][^()<>]*,")
+_ELEMENT = re.compile(r"[^,{}\s][^,{}]*")
+
+_COMPLEX = "abs arg proj sqrt exp log pow cos sin tan cosh sinh tanh acos asin atan acosh asinh atanh".split()
+MATH_FUNCTIONS = frozenset({*math_calls.FUNCTION_NAMES, *(f"c{name}" for name in _COMPLEX)} - {"nan"})
+WIDE_FUNCTIONS = frozenset(f"{prefix}{name}l" for name in MATH_FUNCTIONS for prefix in ("", "__builtin_"))
+
+
+def _types(code: str) -> list[re.Match[str]]:
+    return [match for match in _TYPE.finditer(code) if match[0].startswith("long") != match[0].endswith("long")]
+
+
+def _literal_suffixes(code: str) -> list[re.Match[str]]:
+    suffixes = _SUFFIX.finditer(code)
+    return [each for each in suffixes if _FLOATING.search(code, max(each.start() - _LONGEST_LITERAL, 0), each.start())]
+
+
+def first_use(unit: Unit) -> Place | None:
+    """Gives the first place at which the code that a unit keeps may get a `long double`, or None if there is none.
+
+    The standard library's own text does not count. The place is in the generated code if only that has one.
+    """
+    for file in (chunk.file for chunk in unit.chunks):
+        offsets = [match.start() for match in (*_types(file.code), *_literal_suffixes(file.code))]
+        for offset in sorted([*offsets, *(at for at, _, _ in file.mentions(WIDE_FUNCTIONS))]):
+            around = file.declarations_around(offset)
+            if not around or not unit.kept.isdisjoint(around):
+                return file.place_of(offset)
+    is_in_tail = _types(unit.tail) or not WIDE_FUNCTIONS.isdisjoint(lexer.identifiers(unit.tail))
+    return Place("the kernel", 1) if is_in_tail else None
+
+
+def _with_empty_tables(text: str) -> str:
+    """Puts zeros in each table of numbers that may be of `long double`, as NVRTC crashes on any other `__float128`.
+
+    An element may be cast to the table's type, which in a template may be `long double` by another name.
+    """
+    code, changes = lexer.masked(text), list[Edit]()
+    for table in _TABLE.finditer(code):
+        head = code[max(code.rfind(end, 0, table.start()) for end in ";{}") + 1 : table.start()]
+        casts = lexer.identifiers(table[1]) - {"static_cast"}
+        is_wide = _types(head) or _literal_suffixes(table[1]) or casts and "constexpr" not in head
+        if is_wide and casts <= lexer.identifiers(head) and not _SEVERAL_ARGUMENTS.search(table[1]):
+            elements = _ELEMENT.finditer(code, *table.span(1))
+            changes += [Edit(each.start(), each.start() + len(each[0].rstrip()), "0") for each in elements]
+    return edits.apply(text, changes)
+
+
+def substituted(text: str) -> str:
+    """Gives a unit's text with `__float128` for each `long double`, and with the support routines.
+
+    The parameter of a literal operator stays, as C++ allows no other type there.
+    """
+    text = _with_empty_tables(text)
+    code = lexer.masked(text)
+    changes = [
+        Edit(match.start(), match.end(), _ALIAS + match[1] + "\n" * text.count("\n", match.end(1), match.end()))
+        for match in _types(code)
+        if not _LITERAL_OPERATOR.search(code, max(match.start() - _LONGEST_LITERAL, 0), match.start())
+    ]
+    changes += [Edit(match.start(), match.end(), "Q") for match in _literal_suffixes(code) if match[0] in "lL"]
+    return f"typedef __float128 {_ALIAS};\n{_ROUTINES}{edits.apply(text, changes)}"
+
+
+def is_operation(symbol: str) -> bool:
+    """Says whether a function of the rewritten unit is a support routine whose result depends on the precision."""
+    return symbol in _ARITHMETIC or symbol in _COMPARISONS or bool(_CONVERSION.fullmatch(symbol))
