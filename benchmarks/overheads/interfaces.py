@@ -51,8 +51,7 @@ def beside_nvcc(interface):
     on_device, grid = [cuda.as_cuda_array(array, sync=False) for array in (x, y)], COUNT // BLOCK
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "waves.cu").write_text(SOURCE)
-        fmad = f"-fmad={str(interface == 'export').lower()}"  # The link of a package's user has Numba's default.
-        subprocess.run(["nvcc", "-O3", fmad, "-cubin", "-arch=native", "waves.cu"], cwd=folder, check=True)
+        subprocess.run(["nvcc", "-O3", "-fmad=false", "-cubin", "-arch=native", "waves.cu"], cwd=folder, check=True)
         by_nvcc = cupy.RawModule(path=f"{folder}/waves.cubin").get_function("waves")
         if interface == "kernel":
             run = functools.partial(cppyy_cuda.kernel(measuring.cppdef(SOURCE).waves)[grid, BLOCK], *on_device, COUNT)
