@@ -7,7 +7,7 @@ candidates in the order that cppyy would try them, and ask the compiler, through
 Start with meaning.py, which dispatches on the syntax. The rest falls into four groups:
 
     before type inference    origins.py, rewriting.py, adapters.py, before_typing.py
-    Numba's questions        typing.py, markers.py
+    Numba's questions        typing.py, markers.py, integers.py
     one kind of operation    calling.py, members.py, operators.py, containers.py, text.py, printing.py, substitutes.py
     the operands             arguments.py, functors.py, borrowing.py, indirection.py; mismatch.py explains a failure
 """

@@ -29,8 +29,8 @@ from cppyy_cuda.reflect.types import BY_CODE, SCALARS
 COMPARISONS = {operator.eq: "==", operator.ne: "!=", operator.lt: "<", operator.le: "<="}
 COMPARISONS |= {operator.gt: ">", operator.ge: ">="}
 _BITWISE = (operator.and_, operator.or_, operator.xor)
-_BINARY = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow, *_BITWISE)
-_BINARY += (operator.lshift, operator.rshift)
+_RING = (operator.add, operator.sub, operator.mul, operator.pow)
+_BINARY = (*_RING, *_BITWISE, operator.floordiv, operator.mod, operator.lshift, operator.rshift)
 _SAME_AS: dict[object, object] = {getattr(operator, f"i{f.__name__.rstrip('_')}"): f for f in _BINARY}
 _SAME_AS |= {operator.itruediv: operator.truediv, pow: operator.pow, operator.truth: bool}
 _SAME_AS |= dict.fromkeys((operator.pos, operator.index, round, math.floor, math.ceil, math.trunc), int)

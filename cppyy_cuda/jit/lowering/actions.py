@@ -90,9 +90,11 @@ def items_of(builder: ir.IRBuilder, value: Value) -> list[Value]:
 
 def lies_in(emit: Emitter, number: Value, values: Interval) -> ir.Value:
     """Emits the test of whether an integer is in an interval."""
-    wide = emit.cast(number.llvm, number.type, ours.WIDE)
-    offset = emit.builder.sub(wide, wide.type(values.least))
-    return emit.builder.icmp_unsigned("<=", offset, wide.type(values.greatest - values.least))
+    ty = ours.present(number.type)
+    value, (least, greatest) = emit.cast(number.llvm, number.type, ty), values.within(all_of(ty))
+    if least > greatest:
+        return cgutils.false_bit
+    return emit.builder.icmp_unsigned("<=", emit.builder.sub(value, value.type(least)), value.type(greatest - least))
 
 
 def _array_abi_arguments(emit: Emitter, placeholder: Placeholder, value: Value) -> list[ir.Value]:

@@ -18,6 +18,7 @@ from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Perform, Place, Val
 from cppyy_cuda.jit.lowering.bounds import INT64, Bounds, Interval, all_of
 from cppyy_cuda.jit.lowering.emitter import Emitter
 from cppyy_cuda.jit.lowering.fitting import Argument, Room, complaint
+from cppyy_cuda.jit.lowering.integers import Compute
 from cppyy_cuda.jit.types import WIDE, ArrayType, IntegerType
 
 _BEYOND_INT64 = "an integer is too large for Numba's int64. Convert it first, as with float(x) or numba.uint64(x)."
@@ -103,4 +104,8 @@ def insert(body: Body) -> None:
                     for position, operand in enumerate(statement.value.args)
                     if (values := bounds.of(operand))
                 }
+            elif isinstance(action, Compute):
+                are_integers = all(isinstance(body.type_of(operand), types.Integer) for operand in statement.value.args)
+                intervals = map(bounds.of, statement.value.args)
+                action.fits_words = are_integers and all(values and INT64.holds(values) for values in intervals)
             block.body[at:at] = _checks_before(body, bounds, statement)

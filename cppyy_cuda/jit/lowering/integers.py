@@ -27,6 +27,7 @@ _INSTRUCTIONS: dict[object, str] = {
     function: function.__name__
     for function in (operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor)
 }
+_DIVISIONS = (operator.floordiv, operator.mod, divmod)
 _Values = Sequence[ir.Value]
 
 
@@ -50,7 +51,7 @@ def _while(
 
 
 def _is_negative(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    return builder.icmp_signed("<", value, _ZERO)
+    return builder.icmp_signed("<", value, value.type(0))
 
 
 def _negated_if(builder: ir.IRBuilder, test: ir.Value, value: ir.Value) -> ir.Value:
@@ -110,8 +111,8 @@ def _divide_magnitudes(builder: ir.IRBuilder, dividend: ir.Value, divisor: ir.Va
     """Returns the quotient and the remainder of two unsigned numbers."""
 
     def in_words() -> _Values:
-        a, b = builder.trunc(dividend, WORD), builder.trunc(divisor, WORD)
-        return builder.zext(builder.udiv(a, b), _WIDE), builder.zext(builder.urem(a, b), _WIDE)
+        parts = _divide_magnitudes(builder, builder.trunc(dividend, WORD), builder.trunc(divisor, WORD))
+        return [builder.zext(part, _WIDE) for part in parts]
 
     def step(quotient: ir.Value, rest: ir.Value, bit: ir.Value) -> _Values:
         digit = builder.zext(cgutils.is_not_null(builder, builder.and_(dividend, bit)), _WIDE)
@@ -122,18 +123,23 @@ def _divide_magnitudes(builder: ir.IRBuilder, dividend: ir.Value, divisor: ir.Va
         start = [_ZERO, _ZERO, _WIDE(-(2**127))]
         return _while(builder, start, lambda *state: cgutils.is_not_null(builder, state[2]), step)[:2]
 
+    if dividend.type == WORD:
+        return builder.udiv(dividend, divisor), builder.urem(dividend, divisor)
     return either(builder, _are_below(builder, 64, dividend, divisor), in_words, bit_by_bit)
 
 
 def _divmod(emit: Emitter, a: ir.Value, b: ir.Value) -> _Values:
-    """Returns `a // b` and `a % b`. The quotient is rounded down, so the remainder has the divisor's sign."""
+    """Returns `a // b` and `a % b`, in 128 bits even if the operands have 64.
+
+    The quotient is rounded down, so the remainder has the divisor's sign.
+    """
     builder = emit.builder
     emit.stop_unless(cgutils.is_not_null(builder, b), ZeroDivisionError, "integer division or modulo by zero")
     divisor, signs_differ = _magnitude(builder, b), _is_negative(builder, builder.xor(a, b))
     quotient, rest = _divide_magnitudes(builder, _magnitude(builder, a), divisor)
     steps_down = builder.and_(signs_differ, cgutils.is_not_null(builder, rest))
-    quotient = builder.add(quotient, builder.zext(steps_down, _WIDE))
-    rest = builder.select(steps_down, builder.sub(divisor, rest), rest)
+    quotient = builder.add(builder.zext(quotient, _WIDE), builder.zext(steps_down, _WIDE))
+    rest = builder.zext(builder.select(steps_down, builder.sub(divisor, rest), rest), _WIDE)
     return _negated_if(builder, signs_differ, quotient), _negated_if(builder, _is_negative(builder, b), rest)
 
 
@@ -202,11 +208,17 @@ def _whole_part(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
     return _negated_if(builder, is_negative, magnitude)
 
 
+def _extended(emit: Emitter, operands: Sequence[Value]) -> list[ir.Value]:
+    """Returns integers as signed numbers of one width, which is 64 bits if they are all of the type `int64`."""
+    width = types.int64 if all(ty == types.int64 for ty, _ in operands) else WIDE
+    return [emit.cast(value, ty, width) for ty, value in operands]
+
+
 def _compare(emit: Emitter, symbol: str, *operands: Value) -> ir.Value:
     """Compares two numbers exactly. Rounding keeps the order of an integer and a float, unless it makes them equal."""
     builder, are_floats = emit.builder, [isinstance(present(operand.type), types.Float) for operand in operands]
     if not any(are_floats):
-        return builder.icmp_signed(symbol, *(emit.cast(value, ty, WIDE) for ty, value in operands))
+        return builder.icmp_signed(symbol, *_extended(emit, operands))
     left, right = (emit.cast(value, ty, types.float64) for ty, value in operands)
 
     def as_integers() -> _Values:
@@ -233,15 +245,27 @@ def _compare_in_order(emit: Emitter, symbol: str, left: Sequence[Value], right: 
 
 @dataclass(repr=False)
 class Compute(Action):
-    """Carries out one `Arithmetic`. It stops where Python raises, as for a division by zero."""
+    """Carries out one `Arithmetic`. It stops where Python raises, as for a division by zero.
+
+    checks.py sets `fits_words` if all operands are known to fit an `int64`. Comparisons and divisions are then done in
+    that type, which the optimiser does not find by itself.
+    """
 
     arithmetic: Arithmetic
+    fits_words: bool = False
 
     def __post_init__(self) -> None:
         self.function = self.arithmetic.function
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         builder, (function, ty) = emit.builder, self.arithmetic
+        if self.fits_words and function in (*COMPARISONS, *_DIVISIONS):
+            operands = [Value(types.int64, emit.cast(value, source, types.int64)) for source, value in operands]
+        if function in _DIVISIONS:
+            parts = _divmod(emit, *_extended(emit, operands))
+            if function is not divmod:
+                return Value(ty, emit.cast(parts[function is operator.mod], WIDE, ty))
+            return Value(ty, cgutils.pack_array(builder, [emit.cast(part, WIDE, ty.dtype) for part in parts]))
         if function in COMPARISONS:
             left, right = (items_of(builder, operand) for operand in operands)
             return Value(ty, _compare_in_order(emit, COMPARISONS[function], left, right))
@@ -251,9 +275,6 @@ class Compute(Action):
             return Value(ty, cgutils.is_null(builder, *numbers))
         if function is operator.truediv:
             return Value(ty, _true_divide(emit, *numbers))
-        if function is divmod:
-            parts = [emit.cast(part, WIDE, ty.dtype) for part in _divmod(emit, *numbers)]
-            return Value(ty, cgutils.pack_array(builder, parts))
         if function is operator.pow and ty == types.float64:
             emit.stop_unless(cgutils.is_not_null(builder, numbers[0]), ZeroDivisionError, "0 to a negative power")
             signature = ty(ty, ty)
@@ -265,8 +286,6 @@ class Compute(Action):
         builder, function = emit.builder, self.arithmetic.function
         if function in _INSTRUCTIONS:
             return getattr(builder, _INSTRUCTIONS[function])(*numbers)
-        if function in (operator.floordiv, operator.mod):
-            return _divmod(emit, *numbers)[function is operator.mod]
         if function in (operator.lshift, operator.rshift):
             return _shift(emit, function, *numbers)
         if function is operator.pow:
