@@ -21,9 +21,9 @@ template <class T, class = If<!__is_class(T) && !__is_union(T)>> constexpr T tol
     if constexpr (is_same<T, float> || is_same<T, double>) return value + T(0);
     return value;
 }
-template <class T> struct Referred { using type = T; };
-template <class T> struct Referred<T&> { using type = T; };
-template <class T, class U = typename Referred<T>::type, class = If<__is_class(U) || __is_union(U)>>
+template <class T> struct WithoutReference { using type = T; };
+template <class T> struct WithoutReference<T&> { using type = T; };
+template <class T, class U = typename WithoutReference<T>::type, class = If<__is_class(U) || __is_union(U)>>
 constexpr T&& told_apart(T&& object) { return static_cast<T&&>(object); }
 
 // GCC's __complex__, as far as <complex> uses it.
