@@ -147,8 +147,11 @@ PROGRAMS = {
         "static const S table[] = {{.a = 1}, {.a = 2, .c = 30000}};",
     ),
     "habits that C++ rejects": body(
-        "const int unset; static const int zero; char c[8]; int low = c + x; return zero + ((int)(c + 5) - low)"
+        "const int unset; static const int zero; char c[8]; int low = c + x; x ? 1 : (void)0; return zero + ((int)(c + 5) - low)"
         ' + 10 * (x++ ?: 7) + 100 * (0 ?: x) + *((char*)0 ?: "a");'
+    ),
+    "an extent of a parameter that has an effect": body(
+        "return next(x, 0);", "static int next(int n, int a[n++]) { return n; }"
     ),
     "a jump past a declaration": body("if (x) goto end; int y = 2; x += y; end: return x;"),
     "complex numbers": body(

@@ -1,5 +1,7 @@
 """GNU's extensions and variable arguments mean on the device what they do on the host, in C, in C++ and in headers."""
 
+import ctypes
+
 import pytest
 from clang.cindex import CursorKind
 from isolation import Python, isolated, program
@@ -40,6 +42,8 @@ double t(int x) {
     total += ({ struct V v = {x, 2}; switch (x) { case 3: v.b = 100; break; } v; }).b;
     total += ({ int n = 0; again: if (++n < x) goto again; done: 1000 * n; });
     ({ if (x) total += .5; });
+    total += ({ ({ sizeof __func__; }); }) / 64.;
+    switch (x) { case 3: ({ total += .125; break; }); total = 0; }
     for (int i = 0; i < 9; ++i) { if (i) CHECK(i); else total += .25; total += 1e4; }
     return total;
 }"""
@@ -48,10 +52,12 @@ FLEXIBLE = """#include <stddef.h>
 struct Text { struct Text* next; char text[]; };
 typedef struct { char n; double rows[][2]; } Grid;
 struct Old { short n; int z[0]; };
+struct Shared { int n, w[]; };
 """
 USING_FLEXIBLE = """double t(int x) {
     double room[9] = {0}; Grid* g = (Grid*)room; const Grid* seen = g; g->rows[1][1] = x; (*g).rows[0][0] = 7;
     long words[3] = {0}; struct Text* text = (struct Text*)words; text->text[x] = 2; struct Old old = {1};
+    ((struct Shared*)words)->w[1] += 5;
     return seen->rows[1][1] + 10 * room[1] + words[1] / 1e3 + sizeof(Grid) + 100 * sizeof old + old.n
         + 1e4 * offsetof(Grid, rows) + 1e5 * offsetof(Grid, rows[2]) + sizeof g->rows[0] + ((char*)&g->rows - (char*)g);
 }"""
@@ -107,6 +113,13 @@ REFUSED = {
         "double t(int x) { return simpson.w[x - 1]; }",
         files={"table.txt": RULES + "struct rule simpson = {3, {1, 4, 1}};"},
     ),
+    "designator into an anonymous struct": program(
+        "union U { int all; struct { short low, high; }; }; double t(int x) { U u = {.low = 1, .high = 2}; return u.all; }"
+    ),
+    "may ask about the flexible array member": program(
+        "struct W { int n; double d[]; }; template <class T> auto has(T* p, int) -> decltype(p->d[0], 1) { return 1; }"
+        "template <class T> int has(T*, long) { return 2; } double t(int x) { return has((W*)0, x); }"
+    ),
     "move it to file scope": in_file(
         "a.c", RULES + "double t(int x) { static struct rule r = {1, {1, 2, 3, 4}}; return r.w[x]; }"
     ),
@@ -122,6 +135,17 @@ def test_an_extension_means_what_it_does_on_the_host(name):
 @pytest.mark.parametrize("words", REFUSED)
 def test_an_extension_that_has_no_translation_is_refused(words):
     assert words in isolated(REFUSED[words].refusal, "link")
+
+
+def test_printf_takes_integers_of_another_size_than_its_format_says(device, capfd):
+    own = cpp('void show(int n) { printf("%d %d%% %ld %c\\n", sizeof n, n, n, 65L); }')
+
+    def body(out):
+        own.show(3)
+
+    device.run(body, 1)
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr().out == "4 3% 3 A\n"
 
 
 def test_a_fault_in_a_rule_for_c_refuses_only_its_function(monkeypatch):

@@ -43,8 +43,8 @@ class Removals:
 def of(unit: Unit, repairs: Repairs) -> Removals:
     """Gives the removals that follow from the repairs, and from what the device is known to lack without a pass.
 
-    That is a call of a `__global__` function, an attribute that NVRTC ignores, state that cannot be read from the host,
-    and the host's own number types and functions.
+    That is a call of a `__global__` function, an attribute that NVRTC ignores, code that it would misread, state that
+    cannot be read from the host, and the host's own number types and functions.
     """
     worklist = _Worklist(unit)
     for declaration, missing in repairs.removed.items():
@@ -57,21 +57,15 @@ def of(unit: Unit, repairs: Repairs) -> Removals:
             if declaration.kind == Kind.FUNCTION and declaration.name not in unit.launched:
                 reason = f"{declaration.name} is __global__, and a kernel can only call __device__ functions"
                 worklist.stub(declaration, Missing(declaration, reason, file.place_of(offset)))
-        for offset, name in attributes.ignored(file):
+        ignored = [(offset, f"NVRTC ignores the attribute {name}") for offset, name in attributes.ignored(file)]
+        for offset, reason in (*ignored, *file.untranslatable.items()):
             for declaration in file.declarations_around(offset):
-                reason = f"NVRTC ignores the attribute {name}"
                 worklist.blame(
                     declaration, offset, Missing(declaration, reason, file.place_of(offset)), for_a_type=False
                 )
     for declaration in unit.declarations:
         for variable in (declaration, *declaration.statics):
-            if _has_unreadable_state(variable):
-                reason = f"{variable.name} can change, and has no type by which its value on the host could be read"
-                worklist.blame(
-                    declaration, variable.start, Missing(declaration, reason, variable.place), for_a_type=False
-                )
-            elif isinstance(variable, VariableDefinition) and variable.has_tail and variable.scope:
-                reason = f"the static local {variable.name} initialises a flexible array member: move it to file scope"
+            if reason := _why_unreadable(variable):
                 worklist.blame(
                     declaration, variable.start, Missing(declaration, reason, variable.place), for_a_type=False
                 )
@@ -80,6 +74,18 @@ def of(unit: Unit, repairs: Repairs) -> Removals:
     for name in sorted(undeclared.in_unit(unit)):
         worklist.poison(name, Poisoned(f"the device has no {name}", is_type=False))
     return worklist.finish()
+
+
+def _why_unreadable(declaration: Declaration) -> str:
+    """Gives the reason why a variable's value could not be read from the host, or nothing."""
+    if isinstance(declaration, VariableDefinition) and declaration.has_tail:
+        if declaration.scope:
+            return f"the static local {declaration.name} initialises a flexible array member: move it to file scope"
+        if not declaration.size:
+            return f"the size of {declaration.name} is not known: put the elements of its flexible array in braces"
+    if _has_unreadable_state(declaration):
+        return f"{declaration.name} can change, and has no type by which its value on the host could be read"
+    return ""
 
 
 def _has_unreadable_state(declaration: Declaration) -> bool:

@@ -8,35 +8,23 @@ functions of the host's C library or x86 intrinsics, and are not declared in the
 import ctypes
 import functools
 import re
-from collections.abc import Iterator
 
-from cppyy_cuda.cxx import brackets, lexer
+from cppyy_cuda.cxx import lexer, unevaluated
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.rewrite.unit import Unit
 
-_UNEVALUATED = re.compile(r"\b(?:decltype|sizeof|noexcept|__typeof__)\s*\(|\brequires\s*(?:\([^{};]*\)\s*)?\{")
 _PLAIN_CALL = re.compile(r"(?<![\w.>:])([A-Za-z_]\w*)\s*\(")
 # The prelude or NVRTC itself declares these.
 _BUILT_IN = frozenset("abs labs llabs clock free malloc printf memchr memcmp memcpy memmove memset pow".split())
 _BUILT_IN |= {"strcmp", "strlen", "strncmp"}
 
 
-def _operands(code: str) -> Iterator[tuple[int, int]]:
-    """Yields the span of each outermost unevaluated operand."""
-    end = 0
-    for opening in _UNEVALUATED.finditer(code):
-        if opening.start() >= end:
-            if closer := brackets.partner(code, opening.end() - 1):
-                end = closer
-                yield opening.end(), end
-
-
 @functools.lru_cache(maxsize=1024)
 def _tried_calls(file: File) -> set[str]:
     """Gives the host's functions that are called in unevaluated operands, unless a variable there has the name."""
     names = set()
-    for start, end in _operands(file.code):
+    for start, end in unevaluated.operands(file.code):
         for call in _PLAIN_CALL.finditer(file.code, start, end):
             if call[1] not in lexer.KEYWORDS and _is_the_hosts(call[1]):
                 around = file.declarations_around(call.start())

@@ -12,6 +12,7 @@ from clang.cindex import CursorKind, Type, TypeKind
 from cppyy_cuda.frontend.c.tree import ARRAYS, EditedText, Node, is_variable_array
 
 _BRACKET = re.compile(r"[\s)]*\[")
+_EFFECT = re.compile(r"\+\+|--|=|\w\s*\(")
 _ONLY_IN_C = re.compile(r"[\s)]*\[\s*(?:static|const|volatile|restrict|__restrict|__restrict__)\b")
 
 
@@ -46,11 +47,14 @@ def parameter(node: Node, text: EditedText) -> None:
     """Rewrites an array parameter that only C allows.
 
     `double a[n][m]` is passed as a `const void*`, of which the body first makes a `Rows` named `a`. In `double a[n]`
-    and `double a[static 3]`, the brackets are emptied.
+    and `double a[static 3]`, the brackets are emptied. An extent that may have a side effect is evaluated in the body.
     """
     if "[" not in text.code[node.start : node.end] or node.type.kind not in (*ARRAYS, TypeKind.POINTER):
         return
     spans, name = _brackets(node, text), node.cursor.spelling
+    is_plain = node.type.kind in ARRAYS and spans and not _ONLY_IN_C.match(text.code, spans[0][0] - 1)
+    if is_plain and node.parent and node.parent.body and _EFFECT.search(text.code, *spans[0]):
+        text.append(node.parent.body.start + 1, f" (void)({text.take(*spans[0])});")
     if rows := _rows(node.type):
         inner = spans[1:] if node.type.kind in ARRAYS else spans
         if node.parent and node.parent.body:

@@ -106,6 +106,12 @@ def bit_field(node: Node, text: EditedText) -> None:
     is_postfix = use.kind == CursorKind.UNARY_OPERATOR and text.code.endswith(("++", "--"), 0, use.end)
     if width < 32 and is_postfix and node.type.kind in _PROMOTED_BY_WIDTH:
         text.wrap(use, "((int)(", "))")  # GCC promotes this result by its width too, and libclang does not.
+    elif (
+        use.kind == CursorKind.COMPOUND_STMT
+        and use.children[-1].as_written() is node
+        and node.type.kind != TypeKind.INT
+    ):
+        raise Unsupported(f"the bit-field {node.cursor.spelling} is the value of a statement expression: cast it first")
     elif 32 < width < 64:
         _check_wide_bit_field(node, use, text)
 
@@ -202,3 +208,10 @@ def omitted_operand(node: Node, text: EditedText) -> None:
         result = spelled(node.cursor.type)
         text.replace(first.end, last.start, f"); return cppyy_cuda_first ? ({result})cppyy_cuda_first : ({result})(")
         text.wrap(node, "[&] { __auto_type cppyy_cuda_first = (", "); }()")
+
+
+def void_operand(node: Node, text: EditedText) -> None:
+    """Makes both arms of a conditional void if one is, as in `failed ? abort() : 0`, which GCC allows."""
+    if node.type.kind == TypeKind.VOID:
+        for arm in node.children[1:]:
+            text.wrap(arm, "(void)(")

@@ -29,8 +29,8 @@ _IN_CPP = {
     "typeof": "__typeof__",
 }
 _OF_C_ALONE = re.compile(rf"\b(?:{'|'.join(_IN_CPP)})\b")
-_COMPLEX = ("_Complex", "__complex__")
-_SPECIFIERS = re.compile(r"(?:\b(?:const|volatile|static|long|double|float|_Complex|__complex__)\b\s*)+")
+_COMPLEX = ("_Complex", "__complex")
+_SPECIFIERS = re.compile(r"(?:\b(?:const|volatile|static|long|double|float|_Complex|__complex|__complex__)\b\s*)+")
 
 
 def without_keywords_of_cpp(text: str) -> str:

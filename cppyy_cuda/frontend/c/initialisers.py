@@ -7,17 +7,10 @@ fills a tree of subobjects, which is then written out in order: `{[2] = 5}` beco
 import ast
 from dataclasses import dataclass, field
 
-from clang.cindex import Cursor, CursorKind, Type, TypeKind, conf
+from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from cppyy_cuda.frontend.c.tree import ARRAYS, EditedText, Node, Unsupported
-from cppyy_cuda.frontend.outline.source_locations import offset_of
-
-
-def _is_anonymous(record: Cursor) -> bool:
-    """Says whether this is a struct or union whose members count as those of the one around it."""
-    is_anonymous = conf.lib.clang_Cursor_isAnonymousRecordDecl
-    is_anonymous.argtypes = [Cursor]
-    return bool(is_anonymous(record))
+from cppyy_cuda.frontend.outline.source_locations import is_anonymous_record, offset_of
 
 
 def _twin_of(record: Cursor) -> str:
@@ -30,7 +23,7 @@ def name_for_designators(node: Node, text: EditedText) -> None:
     C++ can initialise such a member only through a designator, and NVRTC keeps only the last of several into one.
     """
     union = node.parent
-    if union and union.kind == CursorKind.UNION_DECL and _is_anonymous(node.cursor):
+    if union and union.kind == CursorKind.UNION_DECL and is_anonymous_record(node.cursor):
         if next(union.type.get_fields()).type.get_declaration() != node.cursor:
             end = text.code.index(";", node.end)
             definition = text.take(node.start, end)
@@ -76,7 +69,7 @@ class _Subobject:
             return self.value
         if self.is_union and (index := min(self.parts)):
             record = self.parts[index].type.get_declaration()
-            name = _twin_of(record) if _is_anonymous(record) else self.fields[index].spelling
+            name = _twin_of(record) if is_anonymous_record(record) else self.fields[index].spelling
             return f"{{.{name} = {self.parts[index].spelled()}}}"
         values = (self.parts[at].spelled() if at in self.parts else "{}" for at in range(max(self.parts) + 1))
         return f"{{{', '.join(values)}}}"
@@ -107,7 +100,7 @@ def _indices_of(member: Cursor, record: Type) -> list[int]:
         if candidate == member:
             return [index]
         inner = candidate.type.get_canonical()
-        if _is_anonymous(inner.get_declaration()) and (indices := _indices_of(member, inner)):
+        if is_anonymous_record(inner.get_declaration()) and (indices := _indices_of(member, inner)):
             return [index, *indices]
     return []
 

@@ -37,6 +37,7 @@ _RULES: dict[CursorKind | None, tuple[Rule, ...]] = {
     CursorKind.CXX_UNARY_EXPR: (type_queries.size,),
     CursorKind.IMAGINARY_LITERAL: (expressions.imaginary,),
     CursorKind.BINARY_OPERATOR: (expressions.arithmetic,),
+    CursorKind.CONDITIONAL_OPERATOR: (expressions.void_operand,),
     CursorKind.UNARY_OPERATOR: (expressions.step,),
     CursorKind.COMPOUND_ASSIGNMENT_OPERATOR: (expressions.step,),
     CursorKind.CSTYLE_CAST_EXPR: (expressions.cast,),

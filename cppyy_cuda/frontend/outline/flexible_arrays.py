@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from clang.cindex import Cursor, CursorKind, LinkageKind, Type, TypeKind
 
-from cppyy_cuda.cxx import brackets
+from cppyy_cuda.cxx import brackets, unevaluated
 from cppyy_cuda.frontend.outline.model import File, FlexibleMember, FlexibleOffset
 from cppyy_cuda.frontend.outline.source_locations import ParsedText, is_a, offset_of, value_of
 
 _NO_EXTENT = re.compile(r"\[\s*0?\s*\](?:\s*\[[^\]]*\])*\s*(?:;|__attribute)")
-_NAME_BEFORE = re.compile(r"([\w*>&}]+)[\s*]*(?<!\w)(\w+)\s*$")
+_NAME_BEFORE = re.compile(r"([\w*>&},]+)[\s*]*(?<!\w)(\w+)\s*$")
 _OFFSETOF = re.compile(r"\b__builtin_offsetof\s*\(")
 
 
@@ -38,8 +38,7 @@ def is_flexible(field: Cursor | None) -> bool:
 def members_in(text: ParsedText) -> Iterator[FlexibleMember]:
     """Gives the members that a text declares.
 
-    One in a template has no offset yet, and is left out. So is one that shares its declaration with other fields, or is
-    the only field.
+    One in a template has no offset yet, and is left out. So is the only field of a class.
     """
     for extent in _NO_EXTENT.finditer(text.code):
         declarator = _NAME_BEFORE.search(text.code, max(extent.start() - 100, 0), extent.start())
@@ -50,16 +49,17 @@ def members_in(text: ParsedText) -> Iterator[FlexibleMember]:
         if len(fields) < 2 or fields[-1] != field or record.type.get_align() < 0:
             continue
         start = max(text.code.rfind(mark, 0, offset_of(field.extent.start)) for mark in ";{}:") + 1
-        if start >= offset_of(fields[-2].extent.end):
-            yield FlexibleMember(
-                name=field.spelling,
-                start=start,
-                name_at=declarator.start(2),
-                end=text.code.index(";", extent.start()) + 1,
-                offset=field.get_field_offsetof() // 8,
-                class_start=offset_of(record.extent.start),
-                class_alignment=record.type.get_align(),
-            )
+        is_shared = start < offset_of(fields[-2].extent.end)
+        yield FlexibleMember(
+            name=field.spelling,
+            start=text.code.rindex(",", 0, declarator.start(2)) if is_shared else start,
+            name_at=declarator.start(2),
+            end=text.code.index(";", extent.start()) + 1,
+            offset=field.get_field_offsetof() // 8,
+            element=field.type.get_canonical().element_type.spelling if is_shared else "",
+            class_start=offset_of(record.extent.start),
+            class_alignment=record.type.get_align(),
+        )
 
 
 def _named_fields(ctype: Type) -> list[Cursor]:
@@ -87,6 +87,13 @@ def tables_in(scope: Cursor) -> Iterator[str]:
             yield child.spelling
 
 
+def _may_be_tried(use: re.Match[str], code: str) -> bool:
+    """Says whether a name is that of a data member, in an operand where its lack would only discard a template."""
+    is_member = code[max(use.start() - 20, 0) : use.start()].rstrip().endswith((".", "->", "::"))
+    is_called = code[use.end() : use.end() + 20].lstrip().startswith("(")
+    return is_member and not is_called and any(start <= use.start() < end for start, end in unevaluated.operands(code))
+
+
 def note_uses(file: File, text: ParsedText, names: Set[str]) -> None:
     """Records in `file` where its text names one of these flexible array members, or one of these tables."""
     if not (present := names & file.identifiers):
@@ -94,15 +101,17 @@ def note_uses(file: File, text: ParsedText, names: Set[str]) -> None:
     declared = {member.name_at for member in file.flexible_members}
     for use in re.finditer(rf"\b(?:{'|'.join(present)})\b", text.code):
         cursor = text.cursor_at(use.start())
-        if (named := cursor.referenced) is None or named.spelling != use[0] or use.start() in declared:
+        if (named := cursor.referenced) is None and _may_be_tried(use, text.code):
+            file.untranslatable[use.start()] = f"a template may ask about the flexible array member {use[0]}"
+        elif named is None or named.spelling != use[0] or use.start() in declared:
             continue
-        if is_flexible(named):
-            file.flexible_uses.append(use.end())
+        elif is_flexible(named):
+            file.flexible_uses.append(use.span())
         elif _has_unknown_size(named):
             file.flexible_tables[use.end()] = is_a(cursor, CursorKind.VAR_DECL)
     for opening in _OFFSETOF.finditer(text.code):
         closer = brackets.partner(text.code, opening.end() - 1) or 0
-        if any(opening.end() < end <= closer for end in file.flexible_uses):
+        if any(opening.end() < end <= closer for _, end in file.flexible_uses):
             file.flexible_offsets.append(FlexibleOffset(opening.start(), closer + 1, value_of(text.cursor_at(closer))))
 
 

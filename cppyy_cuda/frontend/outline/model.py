@@ -42,6 +42,7 @@ class FlexibleMember(NamedTuple):
     name_at: int
     end: int
     offset: int
+    element: str  # This spells the elements' type, only if it shares its declaration. `start` is then at the comma.
     class_start: int
     class_alignment: int
 
@@ -75,11 +76,12 @@ class File:
     anonymous_namespaces: list[int] = field(default_factory=list)
     math_calls: dict[int, str] = field(default_factory=dict)  # Each name by its offset: see `math_calls`.
     flexible_members: list[FlexibleMember] = field(default_factory=list)
-    flexible_uses: list[int] = field(default_factory=list)  # The name of such a member ends at each of these offsets.
+    flexible_uses: list[tuple[int, int]] = field(default_factory=list)  # These are the spans of such members' names.
     # The name of a global whose flexible array may have elements ends at each offset. True marks a declaration.
     flexible_tables: dict[int, bool] = field(default_factory=dict)
     flexible_offsets: list[FlexibleOffset] = field(default_factory=list)
     variadic_arguments: list[VariadicArgument] = field(default_factory=list)
+    untranslatable: dict[int, str] = field(default_factory=dict)  # NVRTC would misread what is at each offset, and why.
     namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
     loose_identifiers: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.
 

@@ -20,7 +20,7 @@ from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
 from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
-from cppyy_cuda.frontend.outline import constancy, flexible_arrays, math_calls, variadic_calls
+from cppyy_cuda.frontend.outline import constancy, designators, flexible_arrays, math_calls, variadic_calls
 from cppyy_cuda.frontend.outline.model import (
     Base,
     Declaration,
@@ -165,7 +165,7 @@ def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
 
 
 def _note_extensions(unit: cindex.TranslationUnit, job: ParseJob, files: dict[str, File]) -> None:
-    """Records the flexible arrays and the variable arguments of `files`, which any chunk of the job may declare."""
+    """Records the flexible arrays, variable arguments and designators of `files`. Any chunk may declare them."""
     chunks = zip(_paths(job.texts)[job.first_chunk :], job.texts[job.first_chunk :], strict=True)
     texts = {path: ParsedText(unit, path, files[path].code if path in files else lexer.masked(t)) for path, t in chunks}
     members = {path: list(flexible_arrays.members_in(text)) for path, text in texts.items()}
@@ -176,6 +176,7 @@ def _note_extensions(unit: cindex.TranslationUnit, job: ParseJob, files: dict[st
         file, text = files[path], texts[path]
         file.flexible_members = members[path]
         flexible_arrays.note_uses(file, text, flexible)
+        file.untranslatable |= dict.fromkeys(designators.lossy_lists(text), designators.REASON)
         file.variadic_arguments = list(variadic_calls.arguments_in(file, text, variadic))
 
 

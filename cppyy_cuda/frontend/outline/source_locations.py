@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from clang import cindex
 from clang.cindex import Cursor, CursorKind
 
+_STOPPED_AT = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
+
 
 @dataclass(frozen=True)
 class ParsedText:
@@ -24,14 +26,14 @@ class ParsedText:
         location = cindex.SourceLocation.from_offset(self.unit, self.unit.get_file(self.path), offset)
         cursor = Cursor.from_location(self.unit, location)
         # libclang may stop at a class that a typedef defines.
-        while any(is_a(cursor, kind) for kind in (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)):
-            around = (
-                each for each in cursor.get_children() if each.extent.start.offset <= offset < each.extent.end.offset
-            )
-            if (inner := next(around, None)) is None:
-                break
-            cursor = inner
+        if any(is_a(cursor, kind) for kind in _STOPPED_AT):
+            while around := [child for child in cursor.get_children() if offset in _span(child)]:
+                cursor = around[-1]
         return cursor
+
+
+def _span(cursor: Cursor) -> range:
+    return range(offset_of(cursor.extent.start), offset_of(cursor.extent.end))
 
 
 def offset_of(location: cindex.SourceLocation) -> int:
@@ -44,6 +46,13 @@ def offset_of(location: cindex.SourceLocation) -> int:
 def is_a(cursor: Cursor | None, kind: CursorKind) -> bool:
     """Says whether there is a cursor and it has this kind. `Cursor.kind` raises for one that the bindings lack."""
     return cursor is not None and bool(cursor._kind_id == kind.value)
+
+
+def is_anonymous_record(record: Cursor) -> bool:
+    """Says whether this is a struct or union whose members count as those of the one around it."""
+    is_anonymous = cindex.conf.lib.clang_Cursor_isAnonymousRecordDecl
+    is_anonymous.argtypes = [Cursor]
+    return bool(is_anonymous(record))
 
 
 def value_of(expression: Cursor) -> int | None:

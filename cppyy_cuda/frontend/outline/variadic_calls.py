@@ -19,6 +19,7 @@ _FORMAT_AT = {"printf": 0, "fprintf": 1, "sprintf": 1, "snprintf": 2}
 _ELLIPSIS = re.compile(r"\.\.\.\s*\)")
 _NAME_BEFORE = re.compile(r"(?<!\w)(\w+)[\s)]*$")
 _CONVERSION = re.compile(r"%[-+ #0']*(\*|\d*)(?:\.(\*|\d*))?([hlLqjzt]*)(.)")
+_CASTS_ALONE = re.compile(r"(?:[\s()*]|\bconst\b|\bchar\b)*")  # This is all that masking leaves of a literal.
 _INTEGERS = range(TypeKind.BOOL.value, TypeKind.LONGLONG.value + 1)
 _BY_ADDRESS = [kind.value for kind in (TypeKind.RECORD, TypeKind.COMPLEX, TypeKind.INT128, TypeKind.UINT128)]
 
@@ -79,7 +80,7 @@ def _mismatched_integers(from_the_format: list[Cursor], file: File) -> Iterator[
     if not from_the_format:
         return
     start, end = _span(from_the_format[0])
-    if file.code[start:end].strip("(char*) \n") or "$" in file.text[start:end]:  # It is no plain literal.
+    if not _CASTS_ALONE.fullmatch(file.code, start, end) or "$" in file.text[start:end]:  # It is no plain literal.
         return
     for size, argument in zip(_integer_sizes(file.text[start:end]), from_the_format[1:], strict=False):
         ctype = argument.type.get_canonical()

@@ -13,16 +13,20 @@ from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.cxx.statements import Statements
 from cppyy_cuda.frontend.outline.model import File
+from cppyy_cuda.nvrtc.symbols import OWN_PREFIX
 from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
 _OPENING = re.compile(r"\(\s*\{")
 _CLOSING = re.compile(r"\}\s*\)")
 _END_OF_STATEMENT = re.compile(r"\s*;")
-_BEFORE_A_STATEMENT = re.compile(r"([;{})]|\belse|\bdo)\s*((?:\(\s*void\s*\)\s*)?(?:__extension__\s*)?)$")
+_BEFORE_A_STATEMENT = re.compile(
+    r"([;{})]|\belse|\bdo|\bcase\b[^;?:]*:|[;{}]\s*\w+\s*:)\s*((?:\(\s*void\s*\)\s*)?(?:__extension__\s*)?)$"
+)
 _CONTROL = re.compile(r"\b(?:if|for|while)\s*$")
 _LOOPS = ("for", "while", "do")
 _WITHOUT_VALUE = ("{", ";", "if", "switch", "try", "throw", "return", "goto", "break", "continue", "asm", "__asm__")
+_FUNCTION_NAMES = ("__func__", "__FUNCTION__", "__PRETTY_FUNCTION__")
 _LEFT = 'static_assert(false, "a jump leaves a statement expression whose value is used");'
 
 
@@ -34,13 +38,21 @@ def work_around(unit: Unit, state: PassState) -> TextChanges:
 @functools.lru_cache(maxsize=256)
 def _edits(file: File) -> list[Edit]:
     edits: list[Edit] = []
+    lambda_end = 0
     for opening in _OPENING.finditer(file.code):
         closer = brackets.partner(file.code, opening.end() - 1) or 0
         # An initialiser list has no `;` of its own, and one that holds a lambda does not start with a statement.
-        if (closing := _CLOSING.match(file.code, closer)) and file.code.find(";", opening.end(), closer) > 0:
-            body = Statements(lexer.code(file.text, opening.end() - 1, closer + 1))
-            if body.text(body.next_of(";", 1)) == ";" or _has_no_value(body, 1):
-                edits += _rewritten(file.code, opening, closing, body)
+        if not (closing := _CLOSING.match(file.code, closer)) or file.code.find(";", opening.end(), closer) < 0:
+            continue
+        body = Statements(lexer.code(file.text, opening.end() - 1, closer + 1))
+        if not _holds_statements(body, 0):
+            continue
+        if _is_left(body) and (start := _start_of_statement(file.code, opening.start(), closing.end())) is not None:
+            # Unlike a bare block, this takes the `;` and leaves a following `else` alone.
+            edits += [Edit(start, opening.end() - 1, "if (true) "), Edit(closer + 1, closing.end(), " else (void)0")]
+        else:
+            edits += _as_lambda(body, is_nested=closer < lambda_end)
+            lambda_end = max(lambda_end, closer)
     return edits
 
 
@@ -53,18 +65,17 @@ def _holds_statements(body: Statements, opener: int) -> bool:
     return body.text(body.next_of(";", opener + 1)) == ";" or _has_no_value(body, opener + 1)
 
 
-def _rewritten(code: str, opening: re.Match[str], closing: re.Match[str], body: Statements) -> Iterator[Edit]:
-    brace, is_left = opening.end() - 1, _is_left(body)
-    if is_left and (start := _start_of_statement(code, opening.start(), closing.end())) is not None:
-        yield Edit(start, brace, "if (true) ")  # Unlike a bare block, this takes the `;` and leaves an `else` alone.
-        yield Edit(closing.end() - 1, closing.end(), " else (void)0")
-        return
-    yield Edit(brace, brace + 1, f"[&] {{ {_LEFT if is_left else ''}")
+def _as_lambda(body: Statements, *, is_nested: bool) -> Iterator[Edit]:
+    # Inside a lambda these would name the lambda. Where one expression holds another, the inner one sees the capture.
+    names = [token for token in body.tokens if token.text in _FUNCTION_NAMES]
+    yield from (Edit(name.start, name.end, f"{OWN_PREFIX}{name.text}") for name in names)
+    captures = "" if is_nested else "".join(sorted({f", &{OWN_PREFIX}{name.text} = {name.text}" for name in names}))
+    yield Edit(body.tokens[0].start, body.tokens[0].end, f"[&{captures}] {{ {_LEFT if _is_left(body) else ''}")
     statements = [each for each in body.in_block(0) if body.text(each.start) != ";"]
     if statements and body.text(last := statements[-1].start) != "{" and not _has_no_value(body, last):
         if not body.is_label(last):
             yield insert(body.tokens[last].start, " return ")
-    yield Edit(closing.start(), closing.start() + 1, "}()")
+    yield Edit(body.tokens[-1].start, body.tokens[-1].end, "}()")
 
 
 def _start_of_statement(code: str, start: int, end: int) -> int | None:

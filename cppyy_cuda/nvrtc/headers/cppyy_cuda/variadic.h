@@ -23,9 +23,9 @@ constexpr bool is_wide_integer(const volatile unsigned __int128*) { return true;
 namespace {
 template <class T> struct Copy {
     T value;
-    const void* address() const { return (const void*)&value; }
+    constexpr const void* address() const { return __builtin_addressof(value); }
 };
-template <class T> Copy<T> copied(T value) { return {value}; }
+template <class T> constexpr Copy<T> copied(T value) { return {value}; }
 
 template <class T> T next_argument(__va_list_tag* list, const char* file, int line) {
     if constexpr (__is_class(T) || __is_union(T) || is_wide_integer(static_cast<T*>(nullptr))) {
