@@ -177,11 +177,12 @@ class Loaded:
             launch = _Launch(stream, driver.is_capturing(stream), [[] for _ in given], afterwards)
             self._check_start(is_captured=launch.is_captured)
             self.variables.demand_data_guards()
+            statics = self.variables.statics_to_hand_back(is_captured=launch.is_captured)
             self.variables.update_plain(stream, is_captured=launch.is_captured)
             self._send(given, launch)
             watched, doubtful = self._watch(launch), self._doubtful(launch)
             viewed = host_arrays.viewed(arrays, launch.live, self.variables.addresses) if launch.live else []
-            reads_back = bool(self.variables.written or watched or viewed or doubtful)
+            reads_back = bool(self.variables.written or watched or viewed or doubtful or statics)
 
             def run() -> None:
                 with _blaming(doubtful) if doubtful else nullcontext():
@@ -189,6 +190,7 @@ class Loaded:
                     if reads_back:
                         driver.wait_for_stream(stream)
                         self.variables.fetch_written()
+                        self.variables.hand_back(statics)
                         self._fetch_arrays(viewed)
 
             self._run(run, stream, is_captured=launch.is_captured, waits_anyway=waits_anyway or reads_back)

@@ -20,7 +20,7 @@ from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal.image import host_bytes
 from cppyy_cuda.marshal.mirrors import Mirror, cell_of
 
-_BEING_BUILT, _FROM_HOST = struct.pack("q", 1), struct.pack("q", 3)  # statics.h has these states.
+_BEING_BUILT, _BUILT, _FROM_HOST = (struct.pack("q", state) for state in (1, 2, 3))  # statics.h has these states.
 _STATE_FROM_END = 16
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
@@ -71,6 +71,7 @@ class MirroredVariables:
         writable = {*known.device_only, *(mirror.symbol for mirror in self.mirrors if mirror.is_on_device)}
         writes = Effect.WRITTEN, Effect.PERHAPS_WRITTEN
         self.written = sorted(writable if effects.field_keys(*writes) else writable & effects.roots(*writes))
+        self._order_dependent = [m for m in self.mirrors if m.initialiser_reads and m.symbol not in known.per_thread]
         self._gathered: dict[str, bytes] = {}
         self._thread_locals = [mirror for mirror in self.mirrors if mirror.on_host.thread]
         self.is_in_a_graph = False
@@ -85,6 +86,30 @@ class MirroredVariables:
                 )
             if is_captured and threading.current_thread() is not threading.main_thread():
                 raise cannot_be_captured(f"each replay would read this thread's {mirror.name}. Use the main thread.")
+
+    def statics_to_hand_back(self, *, is_captured: bool) -> list[Mirror]:
+        """Gives the statics that this launch may be the first to initialise, from variables that can change.
+
+        The host and other kernels must then have that same value, so `hand_back` gives it to the host. Raises `Refusal`
+        where it could not.
+        """
+        pending = [mirror for mirror in self._order_dependent if not mirror.on_host.is_initialised]
+        for mirror in pending:
+            if is_captured or mirror not in self.plain:
+                raise Refusal(
+                    f"The kernel may be the first to initialise the static {mirror.name}, from "
+                    f"{mirror.initialiser_reads}, which can change, and this launch cannot give the host that value. "
+                    "Call its function once on the host first."
+                )
+        return pending
+
+    def hand_back(self, statics: Sequence[Mirror]) -> None:
+        """Initialises the host's copy of each of these statics that a finished launch has built."""
+        for mirror in (mirror for mirror in statics if not mirror.on_host.is_initialised):
+            if self.context.read(self._state_at(mirror.symbol), 8).tobytes() == _BUILT:
+                value = self.context.read(self.on_device[mirror.symbol].address, mirror.size).tobytes()
+                ctypes.memmove(mirror.on_host.address, value, mirror.size)
+                ctypes.memset(mirror.on_host.guard, 1, 1)
 
     def demand_data_guards(self) -> None:
         """Raises `Refusal` if a static that was compiled with its initial value may have changed on the host."""

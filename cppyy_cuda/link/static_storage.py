@@ -90,7 +90,24 @@ class StaticResolver:
                 resolved.data_guards.add(statics.data_guard(variable, unit))
             else:
                 resolved.unknown[symbol.name] = static
+        for name, mirror in resolved.mirrors.items():
+            if mirror.has_initialiser and mirror.on_host.guard:
+                reads = self._changing_input(self.module.symbols[name], {**known, **resolved.mirrors})
+                resolved.mirrors[name] = replace(mirror, initialiser_reads=reads)
         return resolved
+
+    def _reached_by_initialiser(self, symbol: Symbol) -> list[str]:
+        name = variables.STORAGE_NAME.findall(symbol.name)[-1]
+        builders = [other for other in self.module.symbols if "build_once" in other and f"{name}_tag" in other]
+        return list(self.module.search(builders))
+
+    def _changing_input(self, symbol: Symbol, known: Mapping[str, Mirror]) -> str:
+        """Gives the name of a variable that a static's initialiser reaches and that the host may change, or ""."""
+        for name in (name for name in self._reached_by_initialiser(symbol) if name in known and name != symbol.name):
+            static = variables.static_of(name, self.translations)
+            if not (statics.keeps_its_value(static.variable, static.unit) if static else known[name].is_const):
+                return known[name].name
+        return ""
 
     def _may_be_guarded(self, symbol: Symbol, static: Static, known: Mapping[str, Mirror]) -> bool:
         """Says whether the device would build the host's value for as long as the library's data is unchanged.
@@ -100,7 +117,8 @@ class StaticResolver:
         """
         if variable_edits.is_thread_local(static.variable):
             return False
-        is_timeless = bool(static.variable.scope) or self._has_pure_initialiser(symbol, known, set())
+        is_local = bool(static.variable.scope) and not self._changing_input(symbol, known)
+        is_timeless = is_local or self._has_pure_initialiser(symbol, known, set())
         return static.has_initialiser and is_timeless and statics.data_guard(static.variable, static.unit).holds()
 
     def _mirror(self, symbol: Symbol, static: Static, *, compile_first: bool) -> Mirror | None:
@@ -134,9 +152,7 @@ class StaticResolver:
     def _has_pure_initialiser(self, symbol: Symbol, known: Mapping[str, Mirror], asked: set[str]) -> bool:
         """Says whether a static's initialiser reaches no variable that can change. `asked` breaks cycles."""
         asked.add(symbol.name)
-        name = variables.STORAGE_NAME.findall(symbol.name)[-1]
-        builders = [other for other in self.module.symbols if "build_once" in other and f"{name}_tag" in other]
-        for other in (self.module.symbols[name] for name in self.module.search(builders) if name not in asked):
+        for other in (self.module.symbols[name] for name in self._reached_by_initialiser(symbol) if name not in asked):
             if (
                 other.is_function
                 or other.kind == "shared"

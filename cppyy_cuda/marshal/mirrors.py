@@ -32,6 +32,7 @@ class Mirror:
     is_on_device: bool = False  # It says `__device__` or `__constant__`.
     is_whole: bool = True  # It is known to be no part of a larger object.
     has_initialiser: bool = False  # The device can initialise it, for as long as the host has not.
+    initialiser_reads: str = ""  # That initialiser reads this variable, which can change. So its time matters.
     keep_alive: object = None  # This is set for an instance that a kernel has captured.
     is_indirect: bool = False  # Its value is in an image, and the device has that address in the variable `cell_of` it.
 
