@@ -16,7 +16,7 @@ from numba.np import numpy_support
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.protocols import TypingContext
-from cppyy_cuda.jit.inference import calling, containers, indirection, members, operators, substitutes, text
+from cppyy_cuda.jit.inference import calling, containers, downcasts, indirection, members, operators, substitutes, text
 from cppyy_cuda.jit.inference.indirection import pointee_first
 from cppyy_cuda.jit.inference.operation import Describe, Operation, Substitute, demand, is_cpp, on, refuse_override
 from cppyy_cuda.jit.types import CharType, EntityType, Marker, MarkerType, MethodType, ObjectType
@@ -260,8 +260,8 @@ class Meanings:
 
     context: TypingContext
 
-    def _each(self, describe: Describe, *operands: types.Type) -> Operation | None:
-        return indirection.for_each_class(self.context, describe, operands)
+    def _each(self, describe: Describe, *operands: types.Type, looks_up: Sequence[str] = ()) -> Operation | None:
+        return indirection.for_each_class(self.context, downcasts.checked(describe, looks_up), operands)
 
     def of_object(self, describe: Describe, operand: types.Type) -> Operation | None:
         """Applies any describer of one operand."""
@@ -272,11 +272,13 @@ class Meanings:
         if members.is_special(name) and ours.as_object(owner) and not _is_special_method(name):
             raise Refusal(f"{name} of a C++ object is not supported in compiled code")
         describe = functools.partial(members.attribute, name=name)
-        return self._each(describe if name == "__smartptr__" else pointee_first(describe), owner)
+        return self._each(describe if name == "__smartptr__" else pointee_first(describe), owner, looks_up=[name])
 
     def set_attribute(self, owner: types.Type, name: str, value: types.Type) -> Operation | None:
         """Describes `owner.name = value`."""
-        return self._each(pointee_first(functools.partial(members.set_attribute, name=name)), owner, value)
+        return self._each(
+            pointee_first(functools.partial(members.set_attribute, name=name)), owner, value, looks_up=[name]
+        )
 
     def instantiation(self, template: types.Type, index: object) -> Operation | None:
         """Describes `template[index]`, where `index` is a Python constant."""
@@ -292,7 +294,8 @@ class Meanings:
 
     def call(self, callee: types.Type, given: Sequence[types.Type], names: Sequence[str] = ()) -> Operation | None:
         """Describes a call of a C++ callee, which is operand 0. `names` are the keywords of the last arguments."""
-        return self._each(functools.partial(_call, names=names), callee, *given)
+        looks_up = ["operator()"] if ours.as_object(callee) else []
+        return self._each(functools.partial(_call, names=names), callee, *given, looks_up=looks_up)
 
     def function(
         self, callee: object, given: Sequence[types.Type], names: Sequence[str] = ()
@@ -308,7 +311,8 @@ class Meanings:
             describe = functools.partial(operators.to_number_type, function.instance_type)
             return self._each(pointee_first(describe), *given)
         key = function, len(given)
-        if key in _FUNCTIONS and (operation := self._each(_FUNCTIONS[key], *given)):
+        looks_up = downcasts.names_of(function)
+        if key in _FUNCTIONS and (operation := self._each(_FUNCTIONS[key], *given, looks_up=looks_up)):
             return operation
         is_over_letters = any(isinstance(ty, CharType) for ty in given) and function is operator.contains
         if key in _SUBSTITUTES and (has_cpp(given) or is_over_letters or isinstance(function, Marker)):
