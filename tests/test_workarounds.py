@@ -48,6 +48,7 @@ FAULTS = [
     ("self_comparisons", "", "double zero = 0, nan = zero / zero; return nan != nan;", 1, 0),
     ("wide_constants", "const long double tiny = 1e-17L;", "return 1 + tiny > 1;", 1, 0),
     ("global_math", 'extern "C" int abs(int);', "return sizeof(abs(2.5));", 4, 8),
+    ("underlying_types", "enum E { a }; using T = __underlying_type(E);", "return T(-1) < 0;", 0, 1),
     ("own_names", "template <class T> T max(T, T) { return 7; }", "return max(1, 2);", 7, 2),
     (
         "temporaries",

@@ -46,3 +46,9 @@ def of_closure(code: CodeType, default_count: int, scope: dict[str, object]) -> 
     adapted = FunctionType(outer.replace(co_consts=constants), scope, code.co_name)
     adapted.__qualname__ = code.co_name
     return adapted
+
+
+def free_variables(adapted: Callable[..., object]) -> tuple[str, ...]:
+    """Returns the variables that the user's code in an adapted function reads from the function around it."""
+    inner = (constant for constant in adapted.__code__.co_consts if isinstance(constant, CodeType))
+    return tuple(name for code in inner for name in code.co_freevars)

@@ -9,7 +9,7 @@ from numba import types
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.body import Body, is_kind, value_of
 from cppyy_cuda.jit.lowering import inline
-from cppyy_cuda.jit.storage import lifetimes, tuples, webs
+from cppyy_cuda.jit.storage import kept_closures, lifetimes, tuples, webs
 from cppyy_cuda.jit.storage.flow import Flow, Step
 
 _CONTAINERS = types.List | types.Set | types.ListType | types.DictType
@@ -62,6 +62,7 @@ def plan(body: Body) -> None:
     _refuse_unsupported(flow)
     if not flow.sites:
         return
+    kept_closures.refuse_stale_captures(flow)
     groups = webs.find(flow)
     if _wants_inlining(flow, groups):
         first = flow.blocks[min(flow.blocks)][0]

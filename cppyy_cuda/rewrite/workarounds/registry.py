@@ -12,6 +12,7 @@ from cppyy_cuda.rewrite.workarounds import (
     self_comparisons,
     statement_expressions,
     temporaries,
+    underlying_types,
     variadic_arguments,
     wide_constants,
 )
@@ -26,6 +27,7 @@ WORKAROUNDS: tuple[Workaround, ...] = (
     friends.work_around,  # `friend class X;` does not see a using-declaration.
     allocations.work_around,  # `new A(f())` copies an aggregate.
     temporaries.work_around,  # A temporary behind a reference to an aggregate dies early.
+    underlying_types.work_around,  # A plain enum is signed.
     self_comparisons.work_around,  # A constant NaN equals itself.
     exact_math.work_around,  # `log2(8.0)` is under 3.
     wide_constants.work_around,  # A `const long double` is folded as a double.
