@@ -9,6 +9,7 @@ from pathlib import Path
 import cppyy_cuda  # isort: skip
 import cppyy
 import pytest
+import random_libraries
 from isolation import Python, isolated, program
 from numba import cuda
 from support import ROOT, Target, program_of, run_python
@@ -201,7 +202,7 @@ def gathered(folder, *lines, exclude=()):
 
 
 def test_each_option_is_dropped_honoured_or_refused(tmp_path):
-    line = "ccache gcc -Wall -g3 -MD -MF a.d -Wp,-DA=3,-UC @more --param max-unroll-times=2 -flto -mavx2 -o a.o -c a.c"
+    line = "ccache gcc -Wall -g3 -MD -MF a.d -Wp,-DA=3,-UC @more --param max-unroll-times=2 -pipe -mavx2 -o a.o -c a.c"
     source = gathered(tmp_path, line)
     assert (source.compiler, source.defines) == ("gcc", ("A=3", "B=1 2"))
     assert source.options == ("-UC", "-O1", "--param=max-unroll-times=2", "-mavx2")
@@ -215,8 +216,9 @@ def test_each_option_is_dropped_honoured_or_refused(tmp_path):
 def test_a_file_that_is_listed_twice(tmp_path):
     assert gathered(tmp_path, "cc -DA -o static/a.o -c a.c", "cc -DA -fPIC -g -o shared/a.o -c a.c").defines == ("A",)
     lines = "cc -DQUICK -o quick/a.o -c a.c", "cc -DPRECISE -o precise/a.o -c a.c"
-    with pytest.raises(ValueError, match=r"a\.c twice .*quick/a\.o and .*precise/a\.o.*exclude"):
-        gathered(tmp_path, *lines)
+    assert re.search(r"a\.c twice .*quick/a\.o and .*precise/a\.o.*exclude", gathered(tmp_path, *lines).fault)
+    with pytest.raises(ValueError, match="twice"):
+        cppyy_cuda.load_sources(tmp_path / "all.json")
     assert gathered(tmp_path, *lines, exclude="quick").defines == ("PRECISE",)
 
 
@@ -307,6 +309,13 @@ def _first_candidate(symbol):
 @pytest.mark.parametrize("symbol", ["_ZN1n5priceENS_4KindE", "_ZN1nmlENS_4KindES0_"])
 def test_the_file_with_a_definition_is_read_before_those_that_only_have_its_name(symbol):
     assert isolated(_first_candidate, symbol) == "d.cpp"
+
+
+@pytest.mark.gpu
+def test_seeded_libraries_with_clashing_names():
+    outcomes = isolated(random_libraries.outcomes, range(1, 15, 2))
+    assert [outcome for outcome in outcomes if outcome.startswith("seed")] == []
+    assert outcomes.count("agrees") >= 5
 
 
 def test_progress_names_each_file(monkeypatch, capsys):

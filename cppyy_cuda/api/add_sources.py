@@ -15,6 +15,7 @@ def add_sources(paths: Paths, *, defines: Defines = (), include_dirs: Paths = ()
     include path is searched too. `exclude` has globs for files and folders to leave out.
 
     Raises `FileNotFoundError` for a path with no source file and for a missing include folder, and `TypeError` or
-    `ValueError` for any other wrong argument. Nothing is added then.
+    `ValueError` for any other wrong argument. Raises `CompileError` for a file that was edited after a loaded library
+    was built from it. Nothing is added then.
     """
     sources.add_sources(paths, defines=defines, include_dirs=include_dirs, exclude=exclude)

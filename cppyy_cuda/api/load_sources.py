@@ -12,7 +12,8 @@ def load_sources(paths: Paths, *, defines: Defines = (), include_dirs: Paths = (
 
     The arguments are those of `add_sources`. The disk cache keeps each object file and the library.
 
-    Raises what `add_sources` does, and `FileNotFoundError` if no file is left that g++ can build. Raises `CompileError`
-    if the files do not compile or link, or if one is already loaded in another build.
+    Raises what `add_sources` does, `FileNotFoundError` if no file is left that g++ can build, and `ValueError` for a
+    file that is listed twice with different options. Raises `CompileError` if the files do not compile or link, or
+    if one is already loaded in another build.
     """
     host_build.load_sources(paths, defines=defines, include_dirs=include_dirs, exclude=exclude)

@@ -20,20 +20,21 @@ from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor
 from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
-from cppyy_cuda.libraries import sources
+from cppyy_cuda.libraries import options, sources
 from cppyy_cuda.libraries.sources import Paths
-from cppyy_cuda.marshal import elf, origins
+from cppyy_cuda.marshal import elf
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal.records import Library, Source
 from cppyy_cuda.reflect.session import session
 
 # These keep each static whole and under its own name, so that a kernel can read it.
-_READABLE = ("-fno-toplevel-reorder", "-fno-ipa-reference-addressable", "-fno-ipa-icf")
+_READABLE = ("-fno-toplevel-reorder", "-fno-ipa-reference-addressable", "-fno-ipa-icf", "-fno-lto")
 _SHARED = ("-fPIC", "-fno-semantic-interposition")
 _FOR_THE_LINK = ("-fopenmp", "-pthread")
 _DIAGNOSIS = re.compile(r"error|undefined|multiple definition")
 _loaded: dict[str, str] = {}  # The path of each loaded library, by its key. This is no cache: none is ever unloaded.
+_built: set[str] = set()  # The unique names of their files.
 
 
 @dataclass(frozen=True)
@@ -64,16 +65,12 @@ def _as_built(source: Source) -> Source:
     if source.path.endswith(".cu"):
         return source
     own = source.options if source.compiler else ("-O2",)
-    return replace(source, options=(_standard(source), *own, *_SHARED), compiler=host_compiler.COMMAND)
-
-
-def _standard(source: Source) -> str:
-    return "-std=gnu17" if source.is_c else f"-std={cling.standard().replace('c', 'gnu')}"
+    return replace(source, options=(options.usual_standard(source), *own, *_SHARED), compiler=host_compiler.COMMAND)
 
 
 def _options(source: Source, folders: Sequence[str]) -> list[str]:
     # Without `-fpermissive`, GCC 14 rejects the old habits of C.
-    language = ["-w", _standard(source), *(("-xc", "-fpermissive") if source.is_c else ("-xc++",))]
+    language = ["-w", options.usual_standard(source), *(("-xc", "-fpermissive") if source.is_c else ("-xc++",))]
     forced = (f"-include{name}" for name in source.forced_includes)
     macros = (f"-D{macro}" for macro in (*source.defines, *settings.current.all_defines))
     return [*language, *source.options, *macros, *(f"-I{folder}" for folder in folders), *forced]
@@ -156,6 +153,8 @@ def load_sources(
     files = {path: _as_built(file) for path, file in sources.gather(paths, defines, include_dirs, exclude).items()}
     if not files:
         raise FileNotFoundError("There is no source file to build: `paths` is empty, or `exclude` matches them all")
+    for source in (source for source in files.values() if source.fault):
+        raise ValueError(source.fault)
     cling_dirs = cling.added_include_dirs()
     whole = [source for source in sources.without_parts(files.values()) if not source.path.endswith(".cu")]
     if not whole:
@@ -169,7 +168,7 @@ def load_sources(
         objects = _with_parts(objects, sources.standalone_parts(files.values()), cling_dirs)
         name, library = _library(objects)
     if name not in _loaded:
-        if again := next((s.path for s in objects if s.unique_name in origins.built_here), ""):
+        if again := next((s.path for s in objects if s.unique_name in _built), ""):
             raise CompileError(f"{again} is already loaded in another build, which cppyy would go on calling.")
         if os.statvfs(temporary.scratch().path).f_flag & os.ST_NOEXEC:
             raise CompileError(temporary.advice("it is mounted noexec, so the library cannot be loaded from there"))
@@ -177,5 +176,5 @@ def load_sources(
         cppyy.load_library(path)
         elf.library_at(path)  # Its symbol tables are read now, as TMPDIR may be cleaned before a kernel needs them.
         _loaded[name] = path
-        origins.built_here.update({source.unique_name: path for source in objects})
+        _built.update(source.unique_name for source in objects)
     session.add_library(Library(tuple(files.values()), _loaded[name]))

@@ -12,7 +12,7 @@ import re
 import shutil
 from collections.abc import Sequence
 
-from cppyy_cuda import host_compiler
+from cppyy_cuda import disk_cache, host_compiler
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.preprocess import initial_macros, preprocessor
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
@@ -25,10 +25,10 @@ def _one_of(patterns: str) -> re.Pattern[str]:
 
 
 _INERT = _one_of(
-    r"""-[cSvwH] -o.* -M.* -W.* -g.* -[lL].* -pipe -pedantic.* -shared -static.* -rdynamic -(?:no-)?pie -save-temps.*
+    r"""-[csSvwH] -o.* -M.* -W.* -g.* -[lL].* -pipe -pedantic.* -shared -static.* -rdynamic -(?:no-)?pie -save-temps.*
     -Q.* -X(?:linker|assembler).* -(?:fno-)?canonical.* -no-canonical-prefixes -f(?:no-)?(?:diagnostics|color|ansi).*
     -f(?:message-length|max-errors|error-limit|template-backtrace|debug|dump|opt-info|record|random-seed|use-ld).*
-    -f(?:no-)?(?:lto.*|fat-lto-objects|use-linker-plugin|var-tracking.*|pch-.*|eliminate-unused-debug-.*|stack-usage)
+    -f(?:no-)?(?:fat-lto-objects|use-linker-plugin|var-tracking.*|pch-.*|eliminate-unused-debug-.*|stack-usage)
     -f(?:file|macro)-prefix-map=.*
     -forward-unknown-to-host-compiler -(?:gencode|arch|code|ccbin|rdc|dc|lineinfo).* --(?:generate-code|expt-).*"""
 )
@@ -39,7 +39,7 @@ _OF_CODE_GENERATION = """pic PIC pie PIE plt common strict-aliasing semantic-int
     devirtualize.* optimize-sibling-calls delete-null-pointer-checks merge-.* toplevel-reorder zero-initialized-in-bss
     visibility.* permissive threadsafe-statics (?:template|constexpr)-.* sized-deallocation aligned-new.* gnu-unique
     gnu89-inline gnu-keywords asm openmp(?:-simd)? math-errno trapping-math fp-contract=.* excess-precision=.*
-    float-store strict-enums lifetime-dse.* operator-names dollars-in-identifiers hosted freestanding"""
+    lto.* float-store strict-enums lifetime-dse.* operator-names dollars-in-identifiers hosted freestanding"""
 _HONOURED = _one_of(
     rf"""-std=.+ -ansi -O[0-3sgz]? -U\w+ -pthread --param=.+ -f(?:no-)?(?:{"|".join(_OF_CODE_GENERATION.split())})
     -f(?:signed-(?:char|bitfields|zeros)|no-unsigned-char|no-short-(?:enums|wchar)|no-wrapv|no-trapv|strict-overflow)
@@ -88,10 +88,20 @@ def _driver(source: Source) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _predefined(driver: str, options: tuple[str, ...], *, is_c: bool) -> Macros:
-    done = host_compiler.run(driver, ["-xc" if is_c else "-xc++", *options, "-w", "-E", "-dM", "-"], command=driver)
-    if done.status:
-        raise CompileError(f"{driver} rejects {' '.join(options)}: {done.messages.strip()[:300]}")
-    return preprocessor.definitions(done.output.decode("latin-1"))
+    def ask() -> Macros:
+        done = host_compiler.run(driver, ["-xc" if is_c else "-xc++", *options, "-w", "-E", "-dM", "-"], command=driver)
+        if done.status:
+            raise CompileError(f"{driver} rejects {' '.join(options)}: {done.messages.strip()[:300]}")
+        return preprocessor.definitions(done.output.decode("latin-1"))
+
+    if any(option.endswith("=native") for option in options):  # Machines may share the disk cache.
+        return ask()
+    return disk_cache.remembered(disk_cache.key("macros", preprocessor.identity(driver), options, is_c), ask)
+
+
+def usual_standard(source: Source) -> str:
+    """Gives the standard of a file whose command line is not known, which has GCC's extensions as by default."""
+    return "-std=gnu17" if source.is_c else f"-std={cling.standard().replace('c', 'gnu')}"
 
 
 def with_own_macros(usual: Macros, source: Source) -> Macros:
@@ -99,8 +109,8 @@ def with_own_macros(usual: Macros, source: Source) -> Macros:
 
     Raises `CompileError` if that compiler rejects the options.
     """
-    if not source.compiler and not source.options:
-        return usual
-    own = _predefined(_driver(source), tuple(o for o in honoured(source) if not o.startswith("-m")), is_c=source.is_c)
-    standard = "-std=gnu17" if source.is_c else f"-std={cling.standard()}"
-    return initial_macros.changed(usual, _predefined(host_compiler.COMMAND, (standard,), is_c=source.is_c), own)
+    given = [*([] if source.compiler else [usual_standard(source)]), *honoured(source)]
+    own = _predefined(_driver(source), tuple(o for o in given if not o.startswith("-m")), is_c=source.is_c)
+    of_cpp = _predefined(host_compiler.COMMAND, (f"-std={cling.standard()}",), is_c=False)
+    limits = {name: line for name, line in of_cpp.items() if name.startswith("__DBL_")}
+    return initial_macros.changed(usual, of_cpp, own | limits)

@@ -46,7 +46,7 @@ def _by_symbol_table(library: elf.SharedLibrary, address: int) -> Iterator[tuple
     """Gives the definition of each function that the symbol table has at an address, if just one file fits."""
     for symbol in (symbol for symbol in library.functions if symbol.address == address):
         if not symbol.file:
-            definition = source_search.find(symbol.name, compiler.usual_arch())
+            definition = source_search.find(symbol.name, compiler.usual_arch(), library.path)
             if (
                 definition
                 and isinstance(definition.declaration, FunctionDefinition)
@@ -64,7 +64,7 @@ def _by_symbol_table(library: elf.SharedLibrary, address: int) -> Iterator[tuple
 
 
 def _may_be_of(library: elf.SharedLibrary, source: Source) -> bool:
-    file = source_chunks.file_of(source, source_search.chunk_of(source, compiler.usual_arch()), ())
+    file = source_chunks.file_of(source, source_search.chunk_of(source, compiler.usual_arch()))
     return file.library() in (library, None)
 
 
@@ -77,7 +77,7 @@ def _names_behind(library: elf.SharedLibrary, variable: elf.ElfSymbol, source: S
 def _stripped_symbols(library: elf.SharedLibrary, address: int) -> Iterator[tuple[Source, elf.ElfSymbol]]:
     """Gives the symbols that stripping has removed from an address, from the initialisers that point to it."""
     for variable in initialisers.leading_to(library, address):
-        definition = source_search.find(variable.name, compiler.usual_arch())
+        definition = source_search.find(variable.name, compiler.usual_arch(), library.path)
         if definition and (symbol := _names_behind(library, variable, definition.source).get(address)):
             yield definition.source, symbol
 

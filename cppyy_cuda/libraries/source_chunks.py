@@ -16,7 +16,7 @@ from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.errors import faults_as_refusals
 from cppyy_cuda.frontend.c import reading
 from cppyy_cuda.frontend.outline import attributes, math_calls
-from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, VariableDefinition
+from cppyy_cuda.frontend.outline.model import File, FunctionDefinition, VariableDefinition
 from cppyy_cuda.frontend.preprocess import (
     context,
     include_dependencies,
@@ -28,10 +28,10 @@ from cppyy_cuda.frontend.preprocess import (
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART
 from cppyy_cuda.libraries import options
-from cppyy_cuda.marshal.origins import SourceFile
-from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.marshal import debug_info
+from cppyy_cuda.marshal.binaries import SourceFile
+from cppyy_cuda.nvrtc import headers, symbols
 from cppyy_cuda.nvrtc.headers import Environment
-from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.journal.records import Source
 from cppyy_cuda.workers import Overrun
 
@@ -87,7 +87,7 @@ def _fault(source: Source, output: preprocessor.PreprocessorOutput) -> str:
             f"{source.path} is compiled with {option}, which may change what it means in a way that the device's "
             "compiler does not follow. Build it without that option."
         )
-    return output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}"
+    return source.fault or output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}"
 
 
 def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
@@ -177,27 +177,28 @@ def exported(chunk: PreprocessedChunk) -> list[FunctionDefinition]:
 
 
 def anchors(chunk: PreprocessedChunk) -> tuple[str, ...]:
-    """Gives a few symbols that only this file defines, by which its library can be found."""
+    """Gives a few symbols that this file defines for others, by which its library can be found."""
     variables = (
         declaration
         for declaration in chunk.file.declarations
         if isinstance(declaration, VariableDefinition) and not declaration.internal
     )
     own = (declaration for declaration in variables if declaration.symbol and "inline" not in declaration.identifiers)
-    symbols = [declaration.symbol for declaration in exported(chunk)] or [declaration.symbol for declaration in own]
-    return tuple(symbols[:8])
+    return tuple(symbols.on_host(declaration.symbol) for declaration in [*exported(chunk), *own][:8])
 
 
-def file_of(source: Source, chunk: PreprocessedChunk, callers: tuple[str, ...]) -> SourceFile:
+def file_of(source: Source, chunk: PreprocessedChunk, callers: tuple[str, ...] = ()) -> SourceFile:
     """Gives the record by which `marshal/` finds the loaded library that a file was compiled into.
 
-    `callers` has symbols of the files that call it, which serve if the library hides all of this file's own.
+    `callers` has symbols of code that leads to it, which serve if the library hides all of this file's own.
     """
-    return SourceFile(os.path.basename(source.path), anchors(chunk), callers, source.unique_name, source.is_c)
+    return SourceFile(source.path, anchors(chunk), source.unique_name, source.is_c, callers)
 
 
-def overridden(chunk: PreprocessedChunk) -> frozenset[Declaration]:
-    """Gives the weak definitions that are not known to be the ones that the host's linker chose."""
-    return frozenset(
-        declaration for declaration in weak_definitions(chunk) if not linker_symbols.is_bound_weakly(declaration.symbol)
-    )
+def staleness(source: Source, chunk: PreprocessedChunk, file: SourceFile, environment: Environment) -> str:
+    """Gives the reason for refusing a file that was edited after its library was built, or whose header was."""
+    if not source.modified_ns or (library := file.library()) is None or source.unique_name in library.file_names:
+        return ""
+    own = (path for path in chunk.include_deps.digests if not environment.is_installed(path) and os.path.isfile(path))
+    times = {source.path: source.modified_ns} | {path: os.stat(path).st_mtime_ns for path in own}
+    return debug_info.staleness(library, source.path, *max(times.items(), key=lambda item: item[1]))

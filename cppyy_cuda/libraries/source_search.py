@@ -2,13 +2,15 @@
 
 A mangled name comes in, and a `SourceDefinition` goes out. To outline every file of a library would take minutes, so a
 textual search ranks the files by how much their use of the name looks like a definition. That only sets the order: the
-files are then outlined one by one, and the outline decides.
+files are then outlined one by one, and the outline decides. Only a file of the binary that the symbol is bound to
+counts, and if several such files define it, `choice.py` says which the host has.
 """
 
 import functools
+import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -17,7 +19,9 @@ from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.libraries import source_chunks, sources
+from cppyy_cuda.libraries import choice, source_chunks, sources
+from cppyy_cuda.libraries.choice import SourceDefinition
+from cppyy_cuda.marshal import binaries, elf
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import linker_symbols
 from cppyy_cuda.reflect.journal import journal
@@ -32,6 +36,8 @@ _ENDS_IN_A_WORD = re.compile(r"\w")
 _UNINDENTED_HEAD = re.compile(r"(?!extern\b|return\b)(?:\w[^;=(]*)?")
 _HEAD_GOES_ON = re.compile(r"[^;{=]*[{=]|\s*(?:\[[^;]*)?;|\s*\([\w\s,]*\)\s*\w")
 _BODY_FOLLOWS = re.compile(r"\s*\((?:[^(){};]|\([^(){};]*\))*\)[\w\s]*\{")
+# A function's body, member initialisers or old-style parameters follow its name, or what may end a variable.
+_DEFINITION_FOLLOWS = re.compile(r"\s*(?:\((?:[^(){};]|\([^(){};]*\))*\)[\s&]*(?:[\w{:]|->)|[\[=;{,])")
 _OWNER = re.compile(r"\b(\w+)\s*(?:<.*>)?\s*::\s*~?$")
 _OPERATOR = re.compile(r"operator\b(\W*)")
 
@@ -48,16 +54,17 @@ class _Sought(NamedTuple):
     types: frozenset[str]  # These are the identifiers of its parameters.
 
 
-class SourceDefinition(NamedTuple):
-    """The definition of a symbol, and the source file that has it."""
-
-    source: Source
-    declaration: Declaration
-
-
 def chunk_of(source: Source, arch: str) -> PreprocessedChunk:
     """Gives a source file as an outlined chunk for the GPU `arch`, with the current settings."""
     return source_chunks.chunk_of(source, sources.environment(source, arch))
+
+
+def staleness(source: Source, arch: str) -> str:
+    """Gives the reason for refusing a file that is newer than its library, or nothing."""
+    chunk = chunk_of(source, arch)
+    return source_chunks.staleness(
+        source, chunk, source_chunks.file_of(source, chunk), sources.environment(source, arch)
+    )
 
 
 @functools.lru_cache(maxsize=2)
@@ -159,18 +166,27 @@ def _sought(symbol: str) -> _Sought:
     return _Sought(name.lstrip("~"), rf"{re.escape(name.lstrip('~'))}(?!\w)", scope, types)
 
 
-def _likeliest(symbol: str) -> list[Source]:
+def _likely(symbol: str) -> list[Source]:
+    """Gives the files whose text plainly seems to define a symbol, the likeliest first."""
     ranked = _mentioning(_sought(symbol), tuple(session.sources.values()))
-    return [source for likelihood, source in ranked[:1] if likelihood >= _LIKELY]
+    least = max([_LIKELY, *(likelihood for likelihood, _ in ranked[:1])])
+    first, *others = [source for likelihood, source in ranked[:MOST_FILES_TRIED] if likelihood >= least] or [None]
+    return [first, *(source for source in others if _may_define(source, symbol))] if first else []
+
+
+@functools.lru_cache(maxsize=4096)
+def _may_define(source: Source, symbol: str) -> bool:
+    """Rules out a file that only calls a function, which would take a second to read."""
+    uses = re.finditer(_sought(symbol).pattern, text := _COMMENT.sub(" ", source.text))
+    return bool(source.included_sources) or any(_DEFINITION_FOLLOWS.match(text, use.end()) for use in uses)
 
 
 def _candidates(symbol: str) -> Iterator[Source]:
     sought, added = _sought(symbol), tuple(session.sources.values())
     mentioning = _mentioning(sought, added)
     if symbols.is_standard(symbol):  # A library has it only if it plainly defines its own.
-        yield from (
-            source for likelihood, source in mentioning[:2] if likelihood >= (_AS_A_MEMBER if sought.scope else _LIKELY)
-        )
+        least = _AS_A_MEMBER if sought.scope else _LIKELY
+        yield from (source for likelihood, source in mentioning[:MOST_FILES_TRIED] if likelihood >= least)
         return
     yield from (source for likelihood, source in mentioning if likelihood > _ONLY_USED)
     # It may be indented in a class or a namespace, or a macro may paste its name together.
@@ -201,33 +217,60 @@ def _defines(declared: Declaration, symbol: str) -> bool:
     )
 
 
-def find(symbol: str, arch: str) -> SourceDefinition | None:
-    """Gives the first definition of a mangled symbol among the added files, or None.
-
-    Raises `CompileError` with the reason of a faulty file that has the name, if no other file has the definition.
-    """
-    faults: list[str] = []
-    name = symbols.base_name(symbol).lstrip("~")
-    for source in _candidates(symbol):
-        chunk = chunk_of(source, arch)
-        if chunk.fault and name in source.text:
-            faults.append(chunk.fault)
-        for declared in chunk.file.declarations:
-            is_named = name.startswith("operator") or name in declared.name
-            if is_named and _defines(declared, symbol) and declared not in source_chunks.overridden(chunk):
-                if not declared.templated or declared.place.file == source.path:
-                    return SourceDefinition(source, declared)
-    if faults and not symbols.is_standard(symbol):
-        raise CompileError(faults[0])
+def _definition_in(source: Source, symbol: str, arch: str, home: str) -> SourceDefinition | None:
+    """Gives a file's definition of a symbol, unless the file is known to be in another binary than `home`."""
+    chunk, name = chunk_of(source, arch), symbols.base_name(symbol).lstrip("~")
+    for declared in chunk.file.declarations:
+        is_named = name.startswith("operator") or name in declared.name
+        if is_named and _defines(declared, symbol) and (not declared.templated or declared.place.file == source.path):
+            # An instantiation is the same wherever it is from.
+            if home and not declared.templated and source_chunks.file_of(source, chunk).binary() not in (home, ""):
+                return None
+            return SourceDefinition(source, declared, declared in source_chunks.weak_definitions(chunk))
     return None
 
 
-def find_all(wanted: Sequence[str], arch: str) -> dict[str, SourceDefinition | None]:
-    """Does as `find` for each symbol. The likeliest file for each is outlined first, and those in parallel."""
-    likeliest = {source for symbol in wanted for source in _likeliest(symbol)}
+def is_plainly_defined(symbol: str, arch: str, home: str) -> bool:
+    """Says whether a file of the binary `home` defines a symbol. It is quick, as only the likely files are read."""
+    return any(_definition_in(source, symbol, arch, home) for source in _likely(symbol))
+
+
+def find(symbol: str, arch: str, home: str = "", *, among: Sequence[Source] = ()) -> SourceDefinition | None:
+    """Gives the definition that the binary `home` has of one of the host's symbols, or None if no added file has it.
+
+    With no `home`, any file counts. The files in `among` are read first. Raises `CompileError` if it is not known
+    which of two definitions the host has, or with the reason of a faulty file that has the name, if no other file has
+    the definition.
+    """
+    if binaries.is_standard(home):
+        return None
+    library, name = elf.library_from(home), symbols.base_name(symbol).lstrip("~")
+    faults, tried, definitions = [], set(), []
+    for source in itertools.chain(among, _candidates(symbol)):
+        tried.add(source)
+        if (chunk := chunk_of(source, arch)).fault and name in source.text:
+            faults.append(chunk.fault)
+        if definition := _definition_in(source, symbol, arch, home):
+            definitions.append(definition)
+            if not definition.is_weak or not library or library.exports.get(symbol) is not False:
+                break
+    if definitions and not definitions[-1].declaration.templated and not choice.is_settled(definitions[-1], library):
+        rivals = (_definition_in(source, symbol, arch, home) for source in _likely(symbol) if source not in tried)
+        definitions += filter(None, rivals)
+    if not definitions and faults and not symbols.is_standard(symbol):
+        raise CompileError(faults[0])
+    order = {path: number for number, path in enumerate(session.sources)} if len(definitions) > 1 else {}
+    distinct = sorted(dict.fromkeys(definitions), key=lambda each: order.get(each.source.path, 0))
+    return choice.choose(symbol, distinct, library)
+
+
+def find_all(homes: Mapping[str, str], arch: str) -> dict[str, SourceDefinition | None]:
+    """Does as `find` for each device symbol and its home. The likeliest files are outlined first, in parallel."""
+    wanted = {symbol: home for symbol, home in homes.items() if not binaries.is_standard(home)}
+    likeliest = {source for symbol in wanted for source in _likely(symbols.on_host(symbol))[:1]}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(source_chunks.chunk_of, likeliest, [sources.environment(source, arch) for source in likeliest]))
-    return {symbol: find(symbol, arch) for symbol in wanted}
+    return {symbol: find(symbols.on_host(symbol), arch, home) for symbol, home in wanted.items()}
 
 
 def _left_undefined(declarations: Sequence[Declaration], identifiers: set[str]) -> set[str]:
@@ -239,7 +282,8 @@ def _left_undefined(declarations: Sequence[Declaration], identifiers: set[str]) 
 def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str], arch: str) -> list[Source]:
     """Gives the C files that code with these `identifiers` leads to through the `declarations`, transitively.
 
-    C has no overloads, so names alone tell that, which saves a link for each level of calls.
+    C has no overloads, so names alone tell that, which saves a link for each level of calls. A file that only has a
+    function of the same name does no harm, as link/binding.py keeps the two apart.
     """
     if not any(source.is_c for source in session.sources.values()):
         return []
@@ -248,14 +292,15 @@ def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str],
     names = _left_undefined(declarations, set(identifiers))
     while names := {name for name in names - asked if not symbols.is_standard(name)}:
         asked |= names
-        in_c = [name for name in sorted(names) if any(source.is_c for source in _likeliest(name))]
+        in_c = [name for name in sorted(names) if any(source.is_c for source in _likely(name)[:1])]
         try:
-            definitions = [definition for definition in find_all(in_c, arch).values() if definition]
+            homes = {name: binaries.exporting(name) for name in in_c}
+            definitions = [definition for definition in find_all(homes, arch).values() if definition]
         except CompileError:  # The link will say so, if the kernel does reach that file.
             break
-        for source, declaration in definitions:
+        for source, declaration, _ in definitions:
             chunk = chunk_of(source, arch)
-            if source.is_c and not chunk.refusal():
+            if source.is_c and not chunk.refusal() and not staleness(source, arch):
                 files[source] = None
                 names = names | _left_undefined(chunk.file.declarations, {declaration.name})
     return list(files)

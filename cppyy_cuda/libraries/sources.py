@@ -13,8 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from cppyy_cuda import settings
+from cppyy_cuda.errors import CompileError
 from cppyy_cuda.libraries import compile_commands
 from cppyy_cuda.libraries.compile_commands import Command
+from cppyy_cuda.marshal import binaries, debug_info, elf
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
@@ -85,29 +87,30 @@ def _is_excluded(file: str, root: str, globs: Sequence[str]) -> bool:
     return False
 
 
-def _one_for_each_file(commands: Iterable[Command], database: str) -> list[Command]:
-    """Drops repeated commands. Raises `ValueError` if a file has two that differ, as the library may have either."""
+def _one_for_each_file(commands: Iterable[Command], database: str) -> list[tuple[Command, str]]:
+    """Gives each file's first command, with a reason for refusal if another differs, as the library may have either."""
 
     def meaning(command: Command) -> Command:
         return replace(command, options=tuple(o for o in command.options if o.lower() not in _OF_POSITION))
 
     by_file: dict[str, Command] = {}
+    faults: dict[str, str] = {}
     for command in commands:
         first = by_file.setdefault(command.file, command)
         if meaning(first) != meaning(command):
             outputs = f", for {first.output} and {command.output}" if first.output != command.output else ""
-            raise ValueError(
+            faults[command.file] = (
                 f"{database} lists {command.file} twice with different options{outputs}. Name the object file or the "
                 "folder of the build that you do not use in `exclude`, or take its entry out."
             )
-    return list(by_file.values())
+    return [(command, faults.get(file, "")) for file, command in by_file.items()]
 
 
 def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude: Paths) -> dict[str, Source]:
     """Reads the source files that these arguments of `add_sources` name, and gives them by real path.
 
-    It changes nothing in the session. Raises `TypeError` or `ValueError` for a wrong argument or a file that is listed
-    twice, and `FileNotFoundError` for a missing file or folder, or a path that has no source file.
+    It changes nothing in the session. Raises `TypeError` or `ValueError` for a wrong argument, and `FileNotFoundError`
+    for a missing file or folder, or a path that has no source file.
     """
     macros = settings.spell_defines(defines)
     folders = tuple(map(os.path.abspath, _as_list("include_dirs", include_dirs)))
@@ -124,7 +127,7 @@ def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude
             for command in commands
             if not (globs and any(_is_excluded(name, root, globs) for name in (command.file, command.output) if name))
         ]
-        for command in _one_for_each_file(wanted, path):
+        for command, fault in _one_for_each_file(wanted, path):
             file = os.path.realpath(command.file)
             if not os.path.isfile(file):
                 raise FileNotFoundError(
@@ -140,6 +143,7 @@ def gather(paths: Paths, defines: settings.Defines, include_dirs: Paths, exclude
                 command.language,
                 command.options,
                 command.compiler,
+                fault,
                 os.stat(file).st_mtime_ns,
             )
     return files
@@ -169,4 +173,9 @@ def add_sources(paths: Paths, *, defines: settings.Defines = (), include_dirs: P
     `defines` and `include_dirs` are those that the library was built with. cppyy's include path is searched too.
     `exclude` has globs for files and folders to leave out.
     """
-    session.add_library(Library(tuple(gather(paths, defines, include_dirs, exclude).values())))
+    files = tuple(gather(paths, defines, include_dirs, exclude).values())
+    for library in filter(None, map(elf.library_from, binaries.loaded_by_the_user())):
+        for source in files:
+            if reason := debug_info.staleness(library, source.path, source.path, source.modified_ns):
+                raise CompileError(reason)
+    session.add_library(Library(files))

@@ -5,6 +5,7 @@ disk cache in front of the pipeline.
 
     Input        needs.py, kernel.py         What the compiled Python needs from C++
     Units        plan.py, units.py           Which C++ is compiled
+                 binding.py                  Which definition each of its names means, helped by vague_linkage.py
     Link         linked.py, passes/          The linked PTX, and the passes that edit it
     Resolution   resolution.py               What to do about each symbol that the link leaves undefined, helped by
                                              variables.py, static_storage.py and builtin_names.py

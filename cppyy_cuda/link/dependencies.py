@@ -15,14 +15,16 @@ import cppyy
 
 from cppyy_cuda import disk_cache, settings
 from cppyy_cuda.cuda_cpp import library
+from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, standard_library
 from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.frontend.unseen.interference import Interference
-from cppyy_cuda.libraries import source_chunks
-from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.reflect import cling, linker_symbols
+from cppyy_cuda.marshal import binaries, elf
+from cppyy_cuda.marshal.binaries import SourceFile
+from cppyy_cuda.nvrtc import compiler, symbols
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.reflect.session import session
@@ -50,7 +52,7 @@ def surroundings() -> tuple[object, ...]:
         journal.digest(),
         journal.started_late(),
         library.current().key if session.cuda_chunks else None,
-        [source.digest for source in session.sources.values()],
+        [[source.digest for source in each.files] for each in session.libraries],
         cling.added_include_dirs(),
         settings.current,
     )
@@ -62,7 +64,7 @@ class Dependencies:
 
     of_chunks: tuple[tuple[int, IncludeDependencies], ...]  # Each has the position of its chunk in the journal.
     of_sources: tuple[IncludeDependencies, ...]
-    weak_symbols: tuple[tuple[str, bool], ...]  # Each says whether the host's linker chose the weak definition.
+    bindings: tuple[tuple[SourceFile, tuple[str, ...], object], ...]  # Each file has its symbols and `_binding_of`.
     standard_folders: tuple[tuple[str, object], ...]
     interference: Interference
 
@@ -72,7 +74,7 @@ class Dependencies:
     ) -> "Dependencies":
         """Records the dependencies of these units. Every chunk of the journal counts, as any may define a macro."""
         of_sources = [chunk for unit in units if not unit.from_cling for chunk in unit.chunks]
-        weak = {definition.symbol for chunk in of_sources for definition in source_chunks.weak_definitions(chunk)}
+        symbols_of = {unit.source_file: _symbols_of(unit) for unit in units if unit.source_file}
         return Dependencies(
             tuple(
                 (at, chunk.include_deps)
@@ -80,7 +82,7 @@ class Dependencies:
                 if chunk.include_deps != IncludeDependencies({})
             ),
             tuple(chunk.include_deps for chunk in of_sources),
-            tuple((symbol, linker_symbols.is_bound_weakly(symbol)) for symbol in sorted(weak)),
+            tuple((file, names, _binding_of(file, names)) for file, names in symbols_of.items()),
             standard_library.stamps({folder for unit in units for folder in unit.library.folders}),
             interference,
         )
@@ -94,12 +96,26 @@ class Dependencies:
                     for at, read in self.of_chunks
                 )
                 and all(read.holds_on_disk() for read in self.of_sources)
-                and all(linker_symbols.is_bound_weakly(symbol) == was for symbol, was in self.weak_symbols)
+                and all(_binding_of(file, names) == was for file, names, was in self.bindings)
                 and all(disk_cache.stamp(path) == stamp for path, stamp in self.standard_folders)
                 and not self.interference.influence()
             )
-        except OSError:
+        except (OSError, CompileError):
             return False
+
+
+def _symbols_of(unit: Unit) -> tuple[str, ...]:
+    return tuple(sorted({symbols.on_host(each.symbol) for each in unit.kept if each.symbol and not each.internal}))
+
+
+def _binding_of(file: SourceFile, names: Sequence[str]) -> object:
+    """Gives a value that changes with a file's binary, or when Cling or that binary gets a symbol from another."""
+    library = file.library()
+    if library is None:
+        return file.binary()
+    homes = {(name, home) for name in names for home in (binaries.exporting(name), binaries.bound_by(library, name))}
+    others = ((name, home) for name, home in homes if home not in ("", library.path) and not binaries.is_standard(home))
+    return library.digest, sorted((name, other.digest) for name, home in others if (other := elf.library_from(home)))
 
 
 def _holds_for_chunk(read: IncludeDependencies, chunk: Chunk) -> bool:

@@ -15,7 +15,7 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.libraries import source_search
-from cppyy_cuda.libraries.source_search import SourceDefinition
+from cppyy_cuda.libraries.choice import SourceDefinition
 from cppyy_cuda.link import builtin_names, checks, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.explain import Explainer, may_lack_a_header
@@ -105,7 +105,7 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
     undefined = [symbol for symbol in wanted if symbol.name not in plan.mirrors]
     if names := builtin_names.disagreement(undefined, compiled.translations):
         return replace(plan, renamed=plan.renamed | names)
-    wider, definitions = _search_sources(plan, undefined, arch)
+    wider, definitions = _search_sources(plan, undefined, explainer.selected, arch)
     for symbol in undefined:
         unit, missing = _missing(symbol.name, compiled) or (None, None)
         if missing and missing.reason:  # Its unit has it, but NVRTC rejected it.
@@ -126,13 +126,14 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
 
 
 def _search_sources(
-    plan: Plan, undefined: Sequence[Symbol], arch: str
+    plan: Plan, undefined: Sequence[Symbol], selected: SelectedUnits, arch: str
 ) -> tuple[Plan, dict[str, SourceDefinition | None]]:
     """Looks in the added source files for each symbol that has not been looked for yet."""
     names = [symbol.name for symbol in undefined if symbol.name not in plan.searched and not _is_ours(symbol.name)]
     if not session.sources or not names:
         return plan, {}
-    return replace(plan, searched=plan.searched.union(names)), source_search.find_all(names, arch)
+    homes = {name: selected.homes.of(name) for name in names}
+    return replace(plan, searched=plan.searched.union(names)), source_search.find_all(homes, arch)
 
 
 def _is_ours(symbol: str) -> bool:
@@ -141,7 +142,7 @@ def _is_ours(symbol: str) -> bool:
 
 
 def _with_definition(plan: Plan, symbol: str, definition: SourceDefinition, arch: str) -> Plan:
-    source, declaration = definition
+    source, declaration, _ = definition
     declarations = source_search.chunk_of(source, arch).file.declarations
     plan = plan.with_sources([source, *source_search.called_in_c(declarations, {declaration.name}, arch)])
     if isinstance(declaration, VariableDefinition):

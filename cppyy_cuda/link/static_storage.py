@@ -178,9 +178,11 @@ def _instance_origin(symbol: Symbol, static: Static, size: int) -> Origin:
 
     The storage is in the same instantiation as the static, so their mangled names start alike.
     """
-    variable, storage = static.variable, statics.storage_name(static.variable)
-    start = symbol.name.partition(f"{len(storage)}{storage}")[0].replace(
-        _ANONYMOUS_ON_DEVICE, variables.ANONYMOUS_ON_HOST
+    variable, storage = static.variable, statics.storage_name(static.variable, static.unit)
+    start = (
+        symbols.on_host(symbol.name)
+        .partition(f"{len(storage)}{storage}")[0]
+        .replace(_ANONYMOUS_ON_DEVICE, variables.ANONYMOUS_ON_HOST)
     )
     function = symbols.short(symbol.name).split("::")[-2]
     starts = dict.fromkeys([start, start.replace(f"{len(function)}{function}I", f"L{len(function)}{function}I", 1)])

@@ -5,7 +5,6 @@ layout checks and the address table. Each source file in the plan is a unit of i
 into `cudadef` code make one more. Nothing is compiled here.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +18,7 @@ from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background, unseen_input
 from cppyy_cuda.frontend.unseen.interference import Interference
 from cppyy_cuda.libraries import source_chunks, source_search, sources
+from cppyy_cuda.link import binding
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
 from cppyy_cuda.link.kernel import Kernel
@@ -42,6 +42,7 @@ class SelectedUnits:
     transferred: TransferredTypes
     journal: tuple[PreprocessedChunk, ...]  # All of it counts, as a chunk that is left out may define a macro.
     interference: Interference
+    homes: binding.Homes
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def select(kernel: Kernel, plan: Plan, target: Target) -> SelectedUnits:
     launched = frozenset(need.name for need in kernel.needs_of(Launched))
     units = [replace(unit, launched=launched) for unit in units] if launched else units
     cuda_units = (CudaUnit.of(cuda_shims, is_launched=bool(launched)),) if cuda_shims else ()
-    return SelectedUnits(_sharing_virtual_calls(units), cuda_units, transferred, journal, interference)
+    bound, homes = binding.bind(_sharing_virtual_calls(units), journal, target.arch)
+    return SelectedUnits(bound, cuda_units, transferred, journal, interference, homes)
 
 
 def _planned(unit: Unit, plan: Plan) -> Unit:
@@ -114,19 +116,18 @@ def _source_units(
     """
     files = list(dict.fromkeys([*plan.sources, *(session.sources[path] for path in address_table.files)]))
     chunks = [source_search.chunk_of(source, target.arch) for source in files]
-    definitions = Counter(each.symbol for chunk in chunks for each in source_chunks.exported(chunk))
     # A file may export nothing, but one that leads the kernel to it does.
     callers = next(filter(None, map(source_chunks.anchors, chunks)), ())
     for source, chunk in zip(files, chunks, strict=True):
         environment = sources.environment(source, target.arch)
         library = context.library_for([chunk], environment, from_cling=False, everything=plan.every_header)
         file = source_chunks.file_of(source, chunk, callers)
-        # Two libraries may each have a function of one name, which does no harm until it is called.
-        exported = [each for each in source_chunks.exported(chunk) if is_whole and definitions[each.symbol] == 1]
+        if reason := source_chunks.staleness(source, chunk, file, environment):
+            raise CompileError(reason)
+        exported = source_chunks.exported(chunk) if is_whole else []
         names = frozenset(name for each in exported for name in (each.name, each.owner))
-        overridden = source_chunks.overridden(chunk)
         tail = lexer.decode(address_table.source(source.path))
-        unit = Unit(source.label, environment, library, (chunk,), tail, names, overridden=overridden, source_file=file)
+        unit = Unit(source.label, environment, library, (chunk,), tail, names, source_file=file)
         yield _planned(unit, plan)
 
 

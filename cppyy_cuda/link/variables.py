@@ -49,11 +49,15 @@ def named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, 
         return [(static.unit, static.variable)]
     name, qualified = symbols.base_name(symbol), symbols.short(symbol)
     pairs = [(t.unit, variable) for t in translations for variable in _variables(t.unit) if variable.name == name]
+    label = symbols.label_of(symbol)
+    pairs = [(unit, each) for unit, each in pairs if each.scope or each.owner or unit.linkage.label_of(each) == label]
     pairs = [pair for pair in pairs if pair[1].qualified == qualified and not pair[1].scope] or pairs
+    pairs = [(unit, each) for unit, each in pairs if each not in unit.linkage.overridden] or pairs
+    pairs = [(unit, each) for unit, each in pairs if unit.linkage.label_of(each) == label] or pairs
     if len(pairs) < 2:
         return pairs
-    label = _FILE_NAMESPACE.search(linker_symbols.demangle(symbol))
-    return [pair for pair in pairs if _file_namespace(*pair) == (label[1] if label else "")] or pairs
+    namespace = _FILE_NAMESPACE.search(linker_symbols.demangle(symbol))
+    return [pair for pair in pairs if _file_namespace(*pair) == (namespace[1] if namespace else "")] or pairs
 
 
 def _file_namespace(unit: Unit, variable: VariableDefinition) -> str:
@@ -111,17 +115,17 @@ def of_undefined(
     if variable and variable_edits.is_thread_local(variable):
         return _of_thread_local(symbol, variable, unit)
     if variable is None or variable.templated:
-        return mirrors.known_to_cling(symbol)
-    if unit and unit.source_file and variable.internal:
-        return mirror_at(symbol, variable, statics.origin(variable, unit), mirrored_type(variable, unit))
+        return None if symbols.label_of(symbol) else mirrors.known_to_cling(symbol)
+    if unit and unit.source_file and (variable.internal or unit.source_file.library()):
+        return _of_a_library(symbol, variable, unit)
+    if symbols.label_of(symbol):
+        return None
     # By its name Cling would give what a reference refers to, or another variable than one in an unnamed namespace.
     is_hidden = variable.is_reference or ANONYMOUS_ON_HOST in variable.symbol
     if not is_hidden and not variable.has_tail and (mirror := mirrors.known_to_cling(symbol)):
         return replace(mirror, is_const=variable.const)
     type_name = mirrored_type(variable, unit)
     mirror = mirror_at(symbol, variable, Origin((variable.symbol,), variable.size), type_name)
-    if not mirror and unit and unit.source_file:
-        mirror = mirror_at(symbol, variable, statics.origin(variable, unit), type_name)
     if not mirror and not variable.is_reference and not variable.has_tail and len(candidates) == 1:
         mirror = mirrors.known_to_cling(symbol)
     return mirror
@@ -136,6 +140,17 @@ def _of_thread_local(symbol: str, variable: VariableDefinition, unit: Unit | Non
     if unit and unit.from_cling and not origin.find():  # Cling gives an inline or static variable a place on first use.
         cling_oracle.declare(f"auto cppyy_cuda_use_{next(cling_oracle.serial)}() {{ return &::{variable.qualified}; }}")
     return mirror_at(symbol, variable, origin, type_name)
+
+
+def _of_a_library(symbol: str, variable: VariableDefinition, unit: Unit) -> Mirror | None:
+    """Finds a variable in its library's own tables. If Cling has that very variable, it gets Cling's type."""
+    origin = statics.origin(variable, unit)
+    home, library = origin.find(), unit.source_file and unit.source_file.library()
+    is_exported = library and symbols.on_host(variable.symbol) in library.exports
+    if home and is_exported and not variable.is_reference and not variable.has_tail and not symbols.label_of(symbol):
+        if (known := mirrors.known_to_cling(symbol)) and known.on_host == home:
+            return replace(known, is_const=variable.const)
+    return mirror_at(symbol, variable, origin, mirrored_type(variable, unit))
 
 
 def of_device_variable(symbol: Symbol, translations: Sequence[Translation]) -> Mirror | None:

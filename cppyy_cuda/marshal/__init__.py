@@ -11,6 +11,7 @@ Start with `image.py`. Copying an object graph works as a precise garbage collec
 The rest is about variables:
 
 - `mirrors.py` describes a device variable that gets the host's value, and `origins.py` finds that value.
+- `binaries.py` finds the library that has a source file, with `debug_info.py`, and what its symbols are bound to.
 - `data_guards.py` proves that a variable which cannot be found has its initial value.
 - `loader.py` and `elf.py` read the dynamic loader's and a library's tables, and `initialisers.py` recovers the symbols
   of a stripped library.

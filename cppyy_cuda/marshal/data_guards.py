@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cppyy_cuda.marshal import elf
+from cppyy_cuda.marshal.binaries import SourceFile
 from cppyy_cuda.marshal.image import host_bytes
-from cppyy_cuda.marshal.origins import SourceFile
+
+_FIXED = (".got", ".data.rel.ro", ".relro_padding", ".ctors", ".dtors")
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class UnchangedDataGuard:
         """Says whether that is proved now. It is for a library that is not loaded, and not for one with no file."""
         library = self.file.library()
         if library is None:
-            return not self.file.is_loaded
+            return not self.file.binary()
         # Clang may split a variable, and keep a flag among the zeros in place of a part.
         only_data = self.is_in_data and not _is_from_clang(library)
         # What an optimiser has left of the static has a symbol that resembles its name, and must not change either.
-        remains = frozenset(s for s in _numbered_or_local(library, self.file.name_in_library) if self.name in s.name)
-        sections = _watched(library, (".data",) if only_data else (".data", ".bss"), remains)
+        remains = frozenset(s for s in _numbered_or_local(library, self.file.name_in(library)) if self.name in s.name)
+        sections = _watched(library, remains, with_zeros=not only_data)
         return bool(sections) and not any(((now != loaded) & mask).any() for now, loaded, mask in sections)
 
 
@@ -61,10 +63,11 @@ def _numbered_or_local(library: elf.SharedLibrary, file: str) -> list[elf.ElfSym
 
 @functools.lru_cache(maxsize=256)
 def _watched(
-    library: elf.SharedLibrary, names: tuple[str, ...], remains: frozenset[elf.ElfSymbol]
+    library: elf.SharedLibrary, remains: frozenset[elf.ElfSymbol], *, with_zeros: bool
 ) -> list[_WatchedSection]:
-    watched = []
-    for section in (section for section in library.sections if section.name in names):
+    """Gives the sections that may hold a variable, whatever their names. The loader writes the others."""
+    watched, kinds = [], ("SHT_PROGBITS", "SHT_NOBITS") if with_zeros else ("SHT_PROGBITS",)
+    for section in (s for s in library.sections if s.is_writable and s.kind in kinds and not s.name.startswith(_FIXED)):
         start, mask = library.base + section.address, np.ones(section.size, bool)
         for symbol in set(library.variables) - remains:
             if start <= symbol.address < start + section.size:

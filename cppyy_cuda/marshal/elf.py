@@ -8,6 +8,7 @@ symbols. So NumPy reads the rows of the sections that pyelftools has located.
 
 import ctypes
 import functools
+import hashlib
 import io
 import os
 from collections import Counter
@@ -24,9 +25,10 @@ if TYPE_CHECKING:
 
 _SYMBOL = np.dtype("u4,u1,u1,u2,u8,u8")  # Elf64_Sym
 _RELOCATION = np.dtype("u8,u4,u4,i8")  # Elf64_Rela
-_SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
-_STT_OBJECT, _STT_FUNC, _STT_FILE, _STT_TLS, _STT_GNU_IFUNC, _STB_LOCAL = 1, 2, 4, 6, 10, 0
-_R_X86_64_64, _R_X86_64_RELATIVE = 1, 8
+_SHF_WRITE, _SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 1, 2, 4, 0x400
+_STT_OBJECT, _STT_FUNC, _STT_FILE, _STT_TLS, _STT_GNU_IFUNC, _STB_LOCAL, _STB_WEAK = 1, 2, 4, 6, 10, 0, 2
+_R_X86_64_64, _R_X86_64_GLOB_DAT, _R_X86_64_JUMP_SLOT, _R_X86_64_RELATIVE = 1, 6, 7, 8
+_NO_FILES = ("", "<artificial>")  # These stand before the symbols that the linker or link-time optimisation made local.
 
 
 class Section(NamedTuple):
@@ -40,6 +42,11 @@ class Section(NamedTuple):
     size: int
     link: int
 
+    @property
+    def is_writable(self) -> bool:
+        """Says whether it is loaded and can be written, with one copy for all threads."""
+        return self.flags & (_SHF_WRITE | _SHF_ALLOC | _SHF_TLS) == _SHF_WRITE | _SHF_ALLOC
+
 
 class ElfSymbol(NamedTuple):
     """A function or variable that a file defines."""
@@ -47,7 +54,7 @@ class ElfSymbol(NamedTuple):
     name: str
     address: int
     size: int
-    file: str  # A local symbol has its source file's name, or `?` if several files have that name.
+    file: str  # A local symbol has its source file's name, or `?` if that is lost or is the name of several.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +64,11 @@ class SharedLibrary:
     path: str
     base: int
     data: bytes
+    modified_ns: int = 0
 
     @functools.cached_property
-    def _file(self) -> "ELFFile":
+    def file(self) -> "ELFFile":
+        """Gives pyelftools' view of the file."""
         from elftools.elf.elffile import ELFFile  # Its import takes 90 ms, and most sessions read no library.
 
         return ELFFile(io.BytesIO(self.data))
@@ -69,7 +78,7 @@ class SharedLibrary:
         """Gives the sections in the order of their numbers."""
         return [
             Section(s.name, s["sh_type"], s["sh_flags"], s["sh_addr"], s["sh_offset"], s["sh_size"], s["sh_link"])
-            for s in self._file.iter_sections()
+            for s in self.file.iter_sections()
         ]
 
     def _name(self, symbols: Section, offset: int) -> str:
@@ -107,11 +116,72 @@ class SharedLibrary:
                     file = os.path.basename(self._name(table, name))
                     files[file] += 1
                 elif info & 15 == kind and section and size:
-                    owner = file if info >> 4 == _STB_LOCAL else ""
+                    owner = "" if info >> 4 != _STB_LOCAL else "?" if file in _NO_FILES else file
                     symbols.add(ElfSymbol(self._name(table, name), self.base + value, size, owner))
         ambiguous = {file for file, count in files.items() if file and count > 1}
         marked = (symbol._replace(file="?") if symbol.file in ambiguous else symbol for symbol in symbols)
         return sorted(marked, key=lambda symbol: symbol.address)
+
+    def _tables(self, kind: str) -> list[Section]:
+        return [section for section in self.sections if section.kind == kind]
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Gives a hash of the file."""
+        return hashlib.sha256(self.data).hexdigest()
+
+    @property
+    def has_local_symbols(self) -> bool:
+        """Says whether the file is known to list even its hidden functions, as it does unless it is stripped."""
+        return any(symbol.file for symbol in self.variables)
+
+    @functools.cached_property
+    def file_names(self) -> list[str]:
+        """Gives the names, without folders, of the source files that the symbol table lists, in the link's order."""
+        rows = ((table, self._rows(table, _SYMBOL)) for table in self._tables("SHT_SYMTAB"))
+        names = (self._name(table, name) for table, all in rows for name in all["f0"][all["f1"] == _STT_FILE].tolist())
+        return [os.path.basename(name) for name in names if name not in _NO_FILES]
+
+    @functools.cached_property
+    def exports(self) -> dict[str, bool]:
+        """Gives the dynamic symbols that the file defines, and for each whether it is weak."""
+        rows = ((table, row) for table in self._tables("SHT_DYNSYM") for row in self._rows(table, _SYMBOL).tolist())
+        return {self._name(table, row[0]): row[1] >> 4 == _STB_WEAK for table, row in rows if row[3] and row[0]}
+
+    @functools.cached_property
+    def names(self) -> frozenset[str]:
+        """Gives the symbols that the file defines, exported or hidden, less those known to be one source file's."""
+        hidden = (symbol.name for symbol in (*self.functions, *self.variables) if symbol.file == "?")
+        return frozenset((*self.exports, *hidden))
+
+    @functools.cached_property
+    def imports(self) -> dict[str, int]:
+        """Gives the symbols that the file leaves to the loader, which may be its own, each with its slot in the GOT.
+
+        A symbol that only an initialiser points to has no slot, and gets 0.
+        """
+        slots: dict[str, int] = {}
+        for table in self._tables("SHT_RELA"):
+            rows, symbols = self._rows(table, _RELOCATION), self.sections[table.link]
+            names = self._rows(symbols, _SYMBOL)["f0"]
+            for place, kind, symbol, _ in rows[rows["f2"] != 0].tolist():
+                name = self._name(symbols, int(names[symbol]))
+                has_slot = kind in (_R_X86_64_GLOB_DAT, _R_X86_64_JUMP_SLOT)
+                slots[name] = self.base + place if has_slot else slots.get(name, 0)
+        return slots
+
+    def bound(self, symbol: str) -> int:
+        """Gives the address that this library uses for one of its `imports`, or 0.
+
+        A slot that leads into the library's own stubs has not been bound yet, so the loader is asked what it would do.
+        """
+        address = ctypes.c_size_t.from_address(self.imports[symbol]).value if self.imports[symbol] else 0
+        stubs = (section for section in self._stubs if 0 <= address - self.base - section.address < section.size)
+        return self.address_of(symbol) if not address or any(stubs) else address
+
+    @functools.cached_property
+    def _stubs(self) -> list[Section]:
+        return [section for section in self.sections if section.name.startswith(".plt")]
 
     def section_around(self, address: int) -> Section | None:
         """Gives the section of data that has this address, or ends at it."""
@@ -153,7 +223,7 @@ class SharedLibrary:
         from elftools.elf.relocation import RelrRelocationSection
 
         numbers = (number for number, section in enumerate(self.sections) if section.kind == "SHT_RELR")
-        tables = (table for table in map(self._file.get_section, numbers) if isinstance(table, RelrRelocationSection))
+        tables = (table for table in map(self.file.get_section, numbers) if isinstance(table, RelrRelocationSection))
         return [relocation["r_offset"] for table in tables for relocation in table.iter_relocations()]
 
     def references(self) -> dict[str, list[tuple[int, ElfSymbol | None, int]]]:
@@ -200,9 +270,20 @@ def library_around(address: int) -> SharedLibrary | None:
         return None
     if (key := (place.first_byte, place.base)) not in _libraries:
         path = loader.mapped_file(place.first_byte)
-        library = SharedLibrary(path, place.base, Path(path).read_bytes()) if os.path.isfile(path) else None
+        file = Path(path)
+        library = (
+            SharedLibrary(path, place.base, file.read_bytes(), file.stat().st_mtime_ns) if file.is_file() else None
+        )
         _libraries.setdefault(key, library)
     return _libraries[key]
+
+
+def library_from(binary: str) -> SharedLibrary | None:
+    """Gives the library for a path from `loader.path_around`, as `library_around` does, and None for no path."""
+    return _library_starting_at(loader.first_bytes[binary]) if binary else None
+
+
+_library_starting_at = functools.lru_cache(maxsize=1024)(library_around)
 
 
 def library_at(path: str) -> SharedLibrary | None:

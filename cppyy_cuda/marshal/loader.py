@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 _RTLD_DL_LINKMAP = 2
 _DT_STRTAB, _DT_STRSZ = 5, 10
+# This registry has the address of each binary whose path `path_around` has given.
+first_bytes: dict[str, int] = {}
 
 
 class _LinkMap(ctypes.Structure):
@@ -56,6 +58,19 @@ def look_up(address: int) -> LoadedAddress | None:
     _, first_byte, symbol, symbol_address = info
     name = os.fsdecode(ctypes.string_at(symbol)) if symbol and symbol_address == address else ""
     return LoadedAddress(first_byte or 0, link_map.contents.base, name)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def path_around(address: int) -> str:
+    """Gives the real path of the binary that has an address, even if that file is gone, or nothing."""
+    place = look_up(address) if address else None
+    return _path_at(place.first_byte) if place else ""
+
+
+@functools.lru_cache(maxsize=1024)
+def _path_at(first_byte: int) -> str:
+    first_bytes[path := mapped_file(first_byte).removesuffix(" (deleted)")] = first_byte
+    return path
 
 
 def base_of(path: str) -> int:

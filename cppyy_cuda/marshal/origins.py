@@ -9,16 +9,13 @@ import ctypes
 import functools
 import re
 import threading
-from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cppyy_cuda.marshal import elf, loader, thread_locals
+from cppyy_cuda.marshal import elf, thread_locals
+from cppyy_cuda.marshal.binaries import SourceFile
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import linker_symbols
-
-# This registry has the path of each library that `load_sources` has built, by the unique name of each of its files.
-built_here: dict[str, str] = {}
 
 
 class HostAddress(NamedTuple):
@@ -35,40 +32,6 @@ class HostAddress(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SourceFile:
-    """A source file, with what it takes to find the loaded library that was built from it."""
-
-    name: str
-    anchors: tuple[str, ...]  # These are the symbols of its functions.
-    callers: tuple[str, ...]  # These are used in place of the anchors if the library hides them all.
-    unique_name: str = ""  # It has this in a library from `load_sources`.
-    is_c: bool = False
-
-    @property
-    def name_in_library(self) -> str:
-        """Gives the file's name as the library's symbol table has it."""
-        return self.unique_name if self.unique_name in built_here else self.name
-
-    def _addresses(self) -> list[int]:
-        def addresses_of(names: tuple[str, ...]) -> list[int]:
-            return [address for name in names if (address := loader.address_in(loader.process(), name))]
-
-        return addresses_of(self.anchors) or addresses_of(self.callers)
-
-    @property
-    def is_loaded(self) -> bool:
-        """Says whether the process has any of its functions, even if their library's file is gone."""
-        return bool(self._addresses())
-
-    def library(self) -> elf.SharedLibrary | None:
-        """Gives the library that has most of its functions, or None if none is loaded or its file is gone."""
-        if self.unique_name in built_here:
-            return elf.library_at(built_here[self.unique_name])
-        votes = Counter(map(elf.library_around, self._addresses()))
-        return votes.most_common(1)[0][0] if votes else None
-
-
-@dataclass(frozen=True)
 class Origin:
     """How to find a variable on the host, in any process."""
 
@@ -78,6 +41,7 @@ class Origin:
     name_in_c: str = ""  # This is set if no other static of the file has the same.
     is_shared: bool = False  # It belongs to no one file.
     is_thread_local: bool = False  # The calling thread's copy is meant.
+    name: str = ""  # This is its identifier, if the file itself defines it and no header does.
 
     def find(self) -> HostAddress | None:
         """Gives the variable's address, or None unless the host has exactly one variable that fits.
@@ -89,22 +53,29 @@ class Origin:
                 filter(None, map(_thread_local_in_process if self.is_thread_local else _in_cling, self.symbols)), None
             )
         library = self.file.library()
-        return self._in_library(library, self.file.name_in_library) if library else None
+        return self._in_library(library, self.file) if library else None
 
-    def _in_library(self, library: elf.SharedLibrary, file: str) -> HostAddress | None:
+    def _in_library(self, library: elf.SharedLibrary, file: SourceFile) -> HostAddress | None:
         def address_of(symbol: elf.ElfSymbol) -> int:
             """Another library's definition may have taken the place of a global symbol."""
             if self.is_thread_local:
                 return thread_locals.in_library(library, symbol)
-            return not symbol.file and library.address_of(symbol.name) or symbol.address
+            return library.bound(symbol.name) if not symbol.file and symbol.name in library.imports else symbol.address
+
+        def fits(symbol: elf.ElfSymbol) -> bool:
+            """A local symbol that has lost its file may be another file's static."""
+            if symbol.file not in ("", "?"):
+                return symbol.file == file.name_in(library)
+            return self.is_shared or bool(symbol.file and self.name and file.is_alone_with(self.name))
 
         by_name = _variables_by_name(library, self.is_thread_local)
         for name in filter(None, (*self.symbols, self.name_in_c)):
-            fitting = [s for s in by_name.get(name, ()) if s.file == file or not s.file and self.is_shared]
+            fitting = list(filter(fits, by_name.get(name, ())))
+            fitting = [s for s in fitting if not s.file] or fitting
             if len(fitting) == 1 and (variable := fitting[0]).size == self.size:
                 guards = [s for s in by_name.get(_guard_symbol(variable.name), ()) if s.file == variable.file]
                 is_lazy = self.is_thread_local and not variable.name.startswith("_ZZ")
-                if is_lazy and not thread_locals.initialise(library, variable, file):
+                if is_lazy and not thread_locals.initialise(library, variable, file.name_in(library)):
                     return None
                 thread = threading.get_native_id() if self.is_thread_local else 0
                 return HostAddress(address_of(variable), address_of(guards[0]) if guards else 0, thread)

@@ -12,6 +12,9 @@ from cppyy_cuda.cxx import type_names
 from cppyy_cuda.reflect import linker_symbols
 
 OWN_PREFIX = "cppyy_cuda_own_"  # The rewrite puts this before a name that both the user and NVRTC declare.
+_LABEL = re.compile(rf"{OWN_PREFIX}of_([0-9a-f]{{10}})_")
+_PREFIX = re.compile(rf"{OWN_PREFIX}(?:of_[0-9a-f]{{10}}_)?")
+_MANGLED_PREFIXES = re.compile(rf"(B?)(\d\d)((?:{_PREFIX.pattern})+)")
 _NOISE = re.compile(r"\[abi:\w+\]|(?:cppyy_cuda_file_\w+|_INTERNAL_\w+|\(anonymous namespace\)|__cxx11)::")
 _OPERATOR = re.compile(r"\boperator(?:\(\)|[^\w\s(]+| [^(]+)")
 
@@ -24,7 +27,27 @@ def readable(symbol: str) -> str:
 
 def as_written(text: str) -> str:
     """Gives a text with the user's own names in place of those that the rewrite renamed."""
-    return text.replace(OWN_PREFIX, "")
+    return _PREFIX.sub("", text) if OWN_PREFIX in text else text
+
+
+def tag(label: str) -> str:
+    """Gives the ABI tag, or for a name of C the prefix, that puts a label of ten hexadecimal digits into a symbol."""
+    return f"{OWN_PREFIX}of_{label}_"
+
+
+def label_of(symbol: str) -> str:
+    """Gives the label that says which of several definitions a device symbol is, or nothing for a plain name."""
+    return match[1] if (match := _LABEL.search(symbol)) else ""
+
+
+def on_host(symbol: str) -> str:
+    """Gives the host's symbol for a device symbol, by taking out the tags and prefixes that the rewrite put in."""
+
+    def without(match: re.Match[str]) -> str:
+        length = int(match[2]) - len(match[3])
+        return f"{match[1]}{length}" if length else ""
+
+    return _MANGLED_PREFIXES.sub(without, symbol) if symbol[:2] == "_Z" and OWN_PREFIX in symbol else as_written(symbol)
 
 
 def plain(name: str) -> str:
@@ -50,6 +73,17 @@ def is_standard(symbol: str) -> bool:
         any(hasattr(ctypes.CDLL(name), symbol) for name in ("libstdc++.so.6", "libc.so.6", "libm.so.6"))
         or "_ZNSt" in symbol
     )
+
+
+@functools.cache
+def _libm() -> ctypes.CDLL:
+    return ctypes.CDLL("libm.so.6")  # A search of it goes on into libc.
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def is_of_the_c_library(name: str) -> bool:
+    """Says whether the host's libc or libm exports a name that a program could define too."""
+    return name.isascii() and not name.startswith("_") and hasattr(_libm(), name)
 
 
 def outermost_scope(symbol: str) -> str:

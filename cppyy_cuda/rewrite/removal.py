@@ -51,6 +51,8 @@ def of(unit: Unit, repairs: Repairs) -> Removals:
         worklist.remove(declaration, missing)
     for declaration, missing in repairs.stubbed.items():
         worklist.stub(declaration, missing)
+    for declaration, reason in unit.linkage.refused.items():
+        worklist.stub(declaration, Missing(declaration, reason, declaration.place))
     for chunk in unit.chunks:
         file = chunk.file
         for offset, _, declaration in file.mentions({"__global__"}):

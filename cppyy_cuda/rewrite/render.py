@@ -28,7 +28,7 @@ from cppyy_cuda.frontend.outline.model import (
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import renamings
 from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.rewrite import error_locations, exceptions, functions, statics, variables
+from cppyy_cuda.rewrite import device_names, error_locations, exceptions, functions, statics, variables
 from cppyy_cuda.rewrite.removal import Removals
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.statics import Static, ValueSource
@@ -63,6 +63,7 @@ def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
     own_edits = {chunk.file: [*editor.edits(chunk.file)] for chunk in unit.chunks}
     state = PassState(editor.replaced, editor.cuts, repairs.gaps, repairs.tail_padding)
     workarounds = [work_around(unit, state) for work_around in WORKAROUNDS]
+    workarounds.append(device_names.changes(unit, removals.removed.keys()))
 
     changes: dict[File, list[Edit]] = defaultdict(list)
     told_apart = error_locations.telling_apart(unit.files, repairs.told_apart)
@@ -110,7 +111,8 @@ class _Editor:
     data_guards: dict[VariableDefinition, UnchangedDataGuard] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.throwers = exceptions.find_throwers(self.unit.declarations, self.unit.library.file.identifiers)
+        elsewhere = self.unit.library.file.identifiers | {each.name for each in self.unit.linkage.overridden}
+        self.throwers = exceptions.find_throwers(self.unit.declarations, elsewhere)
         self.replaced: set[Declaration] = set()
         self.cuts: dict[Declaration, Sequence[Edit]] = {}
 
@@ -200,11 +202,11 @@ class _Editor:
             and declaration.text.startswith("extern")
         ):
             return [functions.remove(declaration)]
-        if isinstance(declaration, VariableDefinition) and declaration in self.unit.overridden:
+        if isinstance(declaration, VariableDefinition) and declaration in self.unit.linkage.overridden:
             return variables.leave_undefined(declaration)
         if not isinstance(declaration, FunctionDefinition):
             return []
-        if declaration in self.unit.overridden:
+        if declaration in self.unit.linkage.overridden:
             return [functions.declare_only(declaration)]
         is_left_out = declaration not in self.unit.kept and functions.can_be_left_out(declaration)
         if is_left_out and declaration.virtual:  # A vtable holds it, whether it is called or not.
@@ -267,7 +269,7 @@ class _Editor:
         return variables.without_thread_storage(variable)
 
     def _storage_name(self, variable: VariableDefinition, *, has_initialiser: bool) -> str:
-        name = statics.storage_name(variable)
+        name = statics.storage_name(variable, self.unit)
         self.statics[name] = Static(variable, self.unit, has_initialiser)
         return name
 

@@ -54,10 +54,19 @@ class Static:
     has_initialiser: bool  # The device can initialise it, where the host has not.
 
 
-def storage_name(variable: VariableDefinition) -> str:
-    """Gives the name of a variable's storage. Units that have the variable from one header share it by that name."""
-    place = variable.file.place_of(variable.name_at)
-    return PREFIX + digest(f"{variable.symbol or place} {variable.name} {variable.ordinal}")
+def _holder_of(variable: VariableDefinition) -> Declaration:
+    """Gives the function or variable that a static local is in, and for any other variable itself."""
+    around = variable.file.declarations_in(*variable.scope) if variable.scope else []
+    return next((each for each in around if variable in each.statics), variable)
+
+
+def storage_name(variable: VariableDefinition, unit: Unit) -> str:
+    """Gives the name of a variable's storage. Units share it by that name if they share its function or its symbol."""
+    place, holder = variable.file.place_of(variable.name_at), _holder_of(variable)
+    owner = unit.label if holder.internal else unit.linkage.label_of(holder)
+    if holder.owner and not owner:  # Its class may have a label.
+        owner = "".join(sorted({label for each, label in unit.linkage.tags.items() if each.name == holder.owner}))
+    return PREFIX + digest(f"{variable.symbol or place} {variable.name} {variable.ordinal} {owner}")
 
 
 def _chunk_of(variable: VariableDefinition, unit: Unit) -> PreprocessedChunk:
@@ -166,8 +175,12 @@ def origin(variable: VariableDefinition, unit: Unit) -> Origin:
     symbol = _numbered(variable)
     # The compilers differ in the tags and numbers of a symbol, which do not show in the name that it is read as.
     names = (symbol, symbols.readable(symbol)) if is_unique or not variable.scope else (symbol,)
-    is_shared = not variable.internal or bool(variable.scope)
-    return Origin(names, variable.size, unit.source_file, name_in_c, is_shared, is_thread_local)
+    is_own = variable.file.place_of(variable.name_at).file == unit.source_file.path
+    name = symbols.as_written(variable.name) if is_own and is_unique else ""
+    is_shared = not _holder_of(variable).internal and not (variable.scope and unit.source_file.is_c)
+    return Origin(
+        tuple(map(symbols.on_host, names)), variable.size, unit.source_file, name_in_c, is_shared, is_thread_local, name
+    )
 
 
 def data_guard(variable: VariableDefinition, unit: Unit) -> UnchangedDataGuard:

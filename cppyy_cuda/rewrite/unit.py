@@ -7,7 +7,8 @@ tail can reach by name. Only those keep their code, which saves compile time and
 import functools
 import re
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
@@ -15,7 +16,7 @@ from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import Declaration, File
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.standard_library import StandardLibrary
-from cppyy_cuda.marshal.origins import SourceFile
+from cppyy_cuda.marshal.binaries import SourceFile
 from cppyy_cuda.nvrtc.headers import Environment
 
 MAIN = "main"  # This labels the unit of the journal's chunks. Each source file has a unit of its own.
@@ -35,6 +36,36 @@ class Missing:
     is_through_a_use: bool = False  # It only uses a removed declaration, which `reason` already names.
 
 
+class CName(NamedTuple):
+    """The label that a name of C gets on the device, and a prototype where only a standard header has declared it."""
+
+    label: str
+    prototype: str = ""
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """What it takes for the names of a source file to mean on the device what they do on the host.
+
+    link/binding.py fills it in. A label tells one definition from the others of its name.
+    """
+
+    tags: dict[Declaration, str] = field(default_factory=dict)  # The symbols of these get these labels.
+    c_names: dict[str, CName] = field(default_factory=dict)
+    overridden: set[Declaration] = field(default_factory=set)  # The host's linker chose other definitions.
+    refused: dict[Declaration, str] = field(default_factory=dict)  # What these functions do on the host is not known.
+
+    def label_of(self, declaration: Declaration) -> str:
+        """Gives the label in the device symbol of a function or a variable, or nothing."""
+        is_renamed = declaration.name in self.c_names
+        return self.tags.get(declaration) or (self.c_names[declaration.name].label if is_renamed else "")
+
+    def labelled_names(self) -> set[tuple[str, str]]:
+        """Gives each identifier that has a label, with that label."""
+        of_c = {(name, each.label) for name, each in self.c_names.items()}
+        return of_c | {(each.owner if each.is_implicit else each.name, label) for each, label in self.tags.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Unit:
     """What NVRTC compiles at once: the selected chunks of the journal, or one source file of a library.
@@ -50,7 +81,7 @@ class Unit:
     tail: str = ""  # This is generated code, which follows the chunks.
     wanted: frozenset[str] = frozenset()  # The linker has asked for these names.
     renamed: frozenset[str] = frozenset()  # NVRTC has these names built in: see `workarounds.own_names`.
-    overridden: frozenset[Declaration] = frozenset()  # These are weak, and the host's linker chose others.
+    linkage: Linkage = field(default_factory=Linkage)
     source_file: SourceFile | None = None
     launched: frozenset[str] = frozenset()  # The `__global__` functions of these names become device functions.
 
@@ -104,7 +135,7 @@ class Unit:
     def has_same_text(self, other: "Unit") -> bool:
         """Says whether both units would be rewritten to the same text, so that one's code serves the other."""
         ours, theirs = ((unit.library, unit.chunks, unit.tail, unit.renamed, unit.kept) for unit in (self, other))
-        return ours == theirs
+        return ours == theirs and self.linkage == other.linkage
 
     def is_installed(self, declaration: Declaration) -> bool:
         """Says whether a declaration is in an installed header, and so not the user's own."""

@@ -43,6 +43,7 @@ class SourceRecord:
     language: str = ""  # "c" or "c++", where the suffix does not decide.
     options: tuple[str, ...] = ()
     compiler: str = ""
+    fault: str = ""
     library: int = 0  # The files that have one number make up one library.
     binary: str = ""  # The shared library that `load_sources` built from it.
 

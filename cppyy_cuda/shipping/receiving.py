@@ -108,6 +108,7 @@ def _relocated(source: SourceRecord, files: Mapping[str, bytes], root: str) -> S
         language=source.language,
         options=source.options,
         compiler=source.compiler,
+        fault=source.fault,
     )
 
 

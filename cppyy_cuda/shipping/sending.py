@@ -89,6 +89,7 @@ def _source_record(source: Source, library: Library, number: int) -> SourceRecor
         language=source.language,
         options=source.options,
         compiler=source.compiler,
+        fault=source.fault,
         library=number,
         binary=library.binary,
     )

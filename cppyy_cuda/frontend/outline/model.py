@@ -213,6 +213,8 @@ class Declaration:
     out_of_line: bool = False
     virtual: bool = False
     identity: str = ""  # Clang's USR, which a function's prototype and its definition share.
+    symbol: str = ""  # A template has none, nor has a prototype outside a library's source file.
+    internal: bool = False  # No other file can name it.
     class_end: int = 0  # This is where a class's body ends, or 0 if it has none.
     # The outermost names in the types that an operator or a specialisation is for: `geo` for `geo::Point`.
     anchors: frozenset[str] = frozenset()
@@ -275,14 +277,12 @@ class VariableDefinition(Declaration):
     """A definition of a global, a static member or a static local."""
 
     name_at: int
-    symbol: str
     type_name: str
     count: int  # This counts an array's elements.
     size: int
     const: bool
     scalar: bool
     plain: bool  # No constructor builds it: it is a POD or a lambda.
-    internal: bool
     on_device: bool  # It says __device__, __shared__ or __constant__.
     is_reference: bool = False
     is_dependent: bool = False  # Its type depends on a template's arguments.
@@ -303,7 +303,6 @@ class FunctionDefinition(Declaration):
     """A function's definition."""
 
     exported: bool  # Other files can link to it.
-    symbol: str = ""  # A template has none.
     returns: str = ""  # This is "void", "scalar" for a number or a pointer, and else empty.
     deduced: str = ""  # This is the number type that `auto` stands for, where it is known.
 

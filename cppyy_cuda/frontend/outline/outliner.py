@@ -159,6 +159,7 @@ def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
     for path, builder in builders.items():
         builder.finish()
         if job.is_source_file:
+            builder.mangle_prototypes()
             builder.analyse_statics(unit, unit.get_file(path))
             builder.file.math_calls = dict(math_calls.find(builder.file, unit, unit.get_file(path)))
     return [builder.file for builder in builders.values()], errors
@@ -289,6 +290,8 @@ class _OutlineBuilder:
         if scopes[:1] == ("std",) or declaration.is_operator and not scopes:
             declaration.anchors = _anchors(cursor, kind)
         self.cursors[declaration] = cursor
+        if declaration.kind in (Kind.FUNCTION, Kind.CLASS):
+            declaration.internal = cursor.linkage != LinkageKind.EXTERNAL
         if declaration.kind == Kind.CLASS:
             declaration.templated |= kind in _CLASS_TEMPLATES
             children = _children(cursor)
@@ -412,6 +415,12 @@ class _OutlineBuilder:
             for static in statics[occurrence[0]]:
                 if self.cursors[static].canonical == use.referenced.canonical:
                     static.uses.add(occurrence.start())
+
+    def mangle_prototypes(self) -> None:
+        """Notes the symbol and the linkage of each function and variable that is only declared."""
+        for declaration, cursor in self.cursors.items():
+            if declaration.kind == Kind.PROTOTYPE and not declaration.templated:
+                declaration.symbol, declaration.internal = cursor.mangled_name, cursor.linkage != LinkageKind.EXTERNAL
 
     def analyse_statics(self, unit: cindex.TranslationUnit, source: cindex.File) -> None:
         """Finds where each variable with internal linkage is used, and whether it is only read."""

@@ -78,9 +78,9 @@ class PreprocessorOutput:
         return set(_UNDEFINED_IN_IF.findall(self.messages))
 
 
-def identity() -> tuple[object, ...]:
+def identity(command: str = host_compiler.COMMAND) -> tuple[object, ...]:
     """Gives a value that changes with the installed preprocessor, for keys of the disk cache. It starts no process."""
-    path = real_path(shutil.which(host_compiler.COMMAND) or "/")
+    path = real_path(shutil.which(command) or "/")
     return path, disk_cache.stamp(path)
 
 

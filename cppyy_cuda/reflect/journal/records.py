@@ -93,6 +93,7 @@ class Source:
     language: str = ""  # This is "c" or "c++" where the suffix does not decide.
     options: tuple[str, ...] = ()  # These are its compiler's other options, less the inert ones.
     compiler: str = ""  # This is empty unless its whole command line is known.
+    fault: str = ""  # If set, the reason for refusing each kernel that needs it.
     modified_ns: int = field(default=0, repr=False)  # The file had this time when it was read on this machine.
 
     @functools.cached_property
@@ -106,9 +107,13 @@ class Source:
         return digest(ascii(self.path))[:10]
 
     @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
     def unique_name(self) -> str:
         """Gives a file name that tells it from files of the same name in other folders."""
-        return f"{self.label}-{os.path.basename(self.path)}"
+        return f"{self.label}-{self.name}"
 
     @property
     def is_c(self) -> bool:
@@ -131,6 +136,11 @@ class Library:
 
     files: tuple[Source, ...]
     binary: str = ""
+
+    @functools.cached_property
+    def paths(self) -> frozenset[str]:
+        """Gives the paths of its files."""
+        return frozenset(source.path for source in self.files)
 
     @functools.cached_property
     def identifiers(self) -> set[str]:

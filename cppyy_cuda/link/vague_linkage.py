@@ -1,0 +1,200 @@
+"""Keeps apart the inline functions, templates and classes that have one name in two units but are not one on the host.
+
+The device's linker merges all copies of an inline function. That is wrong where the copies differ, where each binary
+has static locals of its own in it, or where it calls something that has been given different device names. Each source
+file's copy then gets a label. If the host's linker may have merged two different definitions, its choice is not known,
+and a kernel that reaches one is refused. The units come in with their linkages, which are added to.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from cppyy_cuda.cxx.cursor import TokenCursor
+from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
+from cppyy_cuda.marshal import binaries
+from cppyy_cuda.marshal.elf import SharedLibrary
+from cppyy_cuda.reflect.types import digest
+from cppyy_cuda.rewrite import statics
+from cppyy_cuda.rewrite.unit import CName, Linkage, Unit
+
+_INLINE = frozenset({"inline", "__inline", "__inline__", "constexpr"})
+
+
+class _Copy(NamedTuple):
+    unit: Unit
+    definition: Declaration
+
+    @property
+    def library(self) -> SharedLibrary | None:
+        return self.unit.source_file.library() if self.unit.source_file else None
+
+    @property
+    def binary(self) -> str:
+        return self.unit.source_file.binary() if self.unit.source_file else self.unit.label
+
+
+def is_inline(declaration: Declaration) -> bool:
+    """Says whether this is a definition of which each file that uses it may have a copy."""
+    if isinstance(declaration, FunctionDefinition) and not declaration.exported:
+        return not declaration.internal
+    if not isinstance(declaration, FunctionDefinition | VariableDefinition) or declaration.internal:
+        return False
+    # Most have none of these keywords anywhere, and then need not be split into tokens.
+    return not _INLINE.isdisjoint(declaration.identifiers) and not _INLINE.isdisjoint(declaration.head_identifiers)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _meaning(definition: Declaration) -> tuple[object, ...]:
+    """Gives the tokens, less what differs harmlessly between compilers: assertions, file names and forms of numbers."""
+    code, at, kept = TokenCursor(definition.tokens), 0, list[object]()
+    while at < len(code.texts):
+        text = code.texts[at]
+        if text == "CPPYY_CUDA_ASSERT":
+            kept += ["(", "(", "void", ")", 0.0, ")"]
+            at = code.after(at + 1)
+            continue
+        kept.append(_number(text) if text[0].isdigit() else "" if text.endswith(('.h"', '.hpp"')) else text)
+        at += 1
+    return tuple(kept)
+
+
+def _number(text: str) -> object:
+    try:
+        return float(int(text.rstrip("uUlL"), 0)) if text[:2].lower() == "0x" else float(text.rstrip("uUlL"))
+    except (ValueError, OverflowError):
+        return text
+
+
+def _are_alike(first: Declaration, second: Declaration) -> bool:
+    return first.text == second.text or _meaning(first) == _meaning(second)
+
+
+def _shared_functions(units: Sequence[Unit]) -> list[list[_Copy]]:
+    """Gives the copies of each kept function that several units define, one of them inline."""
+    groups: dict[object, dict[Unit, _Copy]] = defaultdict(dict)
+    for unit in units:
+        for each in unit.kept:
+            if isinstance(each, FunctionDefinition) and not each.internal:
+                head = each.templated and "".join(each.file.code[each.start : each.end].partition("{")[0].split())
+                groups[each.symbol or (each.qualified, head)][unit] = _Copy(unit, each)
+    shared = (list(copies.values()) for copies in groups.values() if len(copies) > 1)
+    return [copies for copies in shared if any(is_inline(copy.definition) for copy in copies)]
+
+
+def _label(copy: _Copy, label: str, linkages: Mapping[Unit, Linkage]) -> None:
+    """Labels every declaration of a function or a class in a source file's unit."""
+    unit, definition = copy
+    if unit not in linkages:
+        return
+    if definition.symbol and not definition.symbol.startswith("_Z"):
+        linkages[unit].c_names.setdefault(definition.name, CName(label))
+        return
+    for each in unit.declarations:
+        if each.name == definition.name and (each.scopes, each.symbol) == (definition.scopes, definition.symbol):
+            linkages[unit].tags.setdefault(each, label)
+
+
+def _may_be_merged(copy: _Copy, other: _Copy, part_of_symbol: str) -> bool:
+    """Says whether the host's linkers may have given a source file's calls to the other copy."""
+    if (library := copy.library) is None:
+        return copy.binary == other.binary
+    if copy.binary == other.binary:  # With no symbol left, every call was inlined.
+        return not library.has_local_symbols or any(part_of_symbol in name for name in library.names)
+    imported = (name for name in library.imports if part_of_symbol in name)
+    return any(binaries.bound_by(library, name) != library.path for name in imported)
+
+
+def _conflict(copy: _Copy, other: _Copy) -> str:
+    first, second = (f"{each.definition.place.file}:{each.definition.place.line}" for each in (copy, other))
+    return (
+        f"{copy.definition.qualified} is defined differently at {first} and at {second}, and the host's linker may "
+        "have taken either. Put one in an unnamed namespace"
+    )
+
+
+def _separate_different(copies: Sequence[_Copy], linkages: Mapping[Unit, Linkage]) -> None:
+    """Gives each file its own copy if the texts differ. Copies from one header differ only by each file's macros."""
+    first = copies[0].definition
+    if all(_are_alike(first, copy.definition) for copy in copies[1:]):
+        return
+    for copy in (copy for copy in copies if copy.unit in linkages and is_inline(copy.definition)):
+        definition = copy.definition
+        _label(copy, copy.unit.label, linkages)
+        for other in copies:
+            is_another = other.definition.place != definition.place and not _are_alike(other.definition, definition)
+            if is_another and _may_be_merged(copy, other, definition.symbol or _mangled(definition)):
+                linkages[copy.unit].refused[definition] = _conflict(copy, other)
+
+
+def _mangled(declaration: Declaration) -> str:
+    name = declaration.owner if declaration.is_implicit else declaration.name
+    return f"{len(name)}{name}"
+
+
+def _state_of(copy: _Copy) -> object:
+    """Gives a value that is equal for two copies if the host gives them the same mutable statics."""
+    states: list[object] = []
+    for local in (local for local in copy.definition.statics if not local.const):
+        if not local.templated:
+            home = statics.origin(local, copy.unit).find()
+            states.append(home.address if home else copy.binary)
+        elif library := copy.library:  # Its symbols are not known before the link, but all end in its name.
+            is_exported = any(name.startswith("_ZZ") and _mangled(local) in name for name in library.exports)
+            states.append("" if is_exported else copy.binary)
+        else:
+            states.append("")
+    return states
+
+
+def _private_classes(units: Sequence[Unit]) -> Iterator[list[_Copy]]:
+    """Gives the classes of one name that C++ source files each define in their own text, and differently."""
+    groups = defaultdict(list)
+    for unit in units:
+        if unit.source_file and not unit.source_file.is_c:
+            for each in unit.kept:
+                if each.class_end and not each.internal and each.name.isidentifier():
+                    if each.file.stretch_at(each.start).file == unit.source_file.path:
+                        groups[each.qualified].append(_Copy(unit, each))
+    for copies in groups.values():
+        if len({"".join(each.file.code[each.start : each.class_end].split()) for _, each in copies}) > 1:
+            yield copies
+
+
+def _separate_classes(copies: Sequence[_Copy], linkages: Mapping[Unit, Linkage]) -> None:
+    """A label on a class reaches its implicit members and the templates that are instantiated for it."""
+    for copy in copies:
+        _label(copy, copy.unit.label, linkages)
+        for other in (other for other in copies if other is not copy):
+            if _may_be_merged(copy, other, _mangled(copy.definition)):
+                users = (each for each in copy.unit.mentioning({copy.definition.name}) if each.kind == Kind.FUNCTION)
+                linkages[copy.unit].refused.update(dict.fromkeys(users, _conflict(copy, other)))
+
+
+def _labels_seen(copy: _Copy, labelled: Mapping[Unit, set[tuple[str, str]]]) -> tuple[tuple[str, str], ...]:
+    names = copy.definition.identifiers
+    return tuple(sorted(pair for pair in labelled.get(copy.unit, ()) if pair[0] in names))
+
+
+def keep_apart(units: Sequence[Unit], linkages: Mapping[Unit, Linkage]) -> None:
+    """Adds to the `linkages`, which the units of source files have, the labels and refusals described above."""
+    for copies in _private_classes(units):
+        _separate_classes(copies, linkages)
+    shared = _shared_functions(units)
+    for copies in shared:
+        if any(copy.definition.statics for copy in copies):
+            states = [repr(_state_of(copy)) for copy in copies]
+            for copy, state in zip(copies, states, strict=True) if len(set(states)) > 1 else ():
+                _label(copy, digest(state)[:10], linkages)
+        is_translated = any(copy.unit.source_file and copy.unit.source_file.is_c for copy in copies)
+        if not is_translated or len({copy.definition.place for copy in copies}) > 1:
+            _separate_different(copies, linkages)
+    before: dict[Unit, set[tuple[str, str]]] = {unit: set() for unit in linkages}
+    while (labelled := {unit: linkage.labelled_names() for unit, linkage in linkages.items()}) != before:
+        before = labelled
+        for copies in shared:
+            seen = [_labels_seen(copy, labelled) for copy in copies]
+            for copy, labels in zip(copies, seen, strict=True) if len(set(seen)) > 1 else ():
+                if labels and is_inline(copy.definition):
+                    _label(copy, digest(repr(labels))[:10], linkages)
