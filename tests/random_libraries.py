@@ -41,8 +41,18 @@ CONDITIONS = (
     "PRECISE",
     "__STDC_VERSION__ < 201112L",
     "defined linux",
+    "defined __x86_64__",
+    "defined __SSE4_2__",
 )
-OPTIONS = ("-Wp,-DPRECISE", "-fvisibility=hidden", "-fno-semantic-interposition", "-fcommon", "-fdata-sections", "-g")
+OPTIONS = (
+    "-msse4.2",
+    "-Wp,-DPRECISE",
+    "-fvisibility=hidden",
+    "-fno-semantic-interposition",
+    "-fcommon",
+    "-fdata-sections",
+    "-g",
+)
 INLINE = "inline double& shared@() { static double s = 1; return s; } inline double through@() { return shared@(); }\n"
 # These are the only reasons for which a library that has lost information may be refused.
 EXPECTED = re.compile("on the host cannot be read|the host may use the|is defined differently|may be a part of")

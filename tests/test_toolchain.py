@@ -66,4 +66,5 @@ def test_the_manual_lists_the_macros_that_differ():
     listed = re.findall(r"`([\w*]+)`", "".join(re.findall(r"(?m)^\|.*", section)))
     differing = isolated(macros_that_differ)
     assert [name for name in differing if not any(fnmatch.fnmatchcase(name, pattern) for pattern in listed)] == []
-    assert {"__CUDA_ARCH__", "__x86_64__", "__clang__"} <= set(differing)
+    assert {"__CUDA_ARCH__", "__clang__"} <= set(differing)
+    assert {"__x86_64__", "__SSE2__"}.isdisjoint(differing)

@@ -235,7 +235,7 @@ def test_a_define_may_be_apart_from_its_flag(tmp_path):
 
 def test_an_installed_header_that_gives_up_on_the_device_is_named_as_the_cause(tmp_path):
     (tmp_path / "fussy.h").write_text(
-        "#ifndef __x86_64__\n#error unknown processor\n#include <stop_here>\n#endif\nnamespace fussy { struct A {}; }"
+        "#ifdef __CUDA_ARCH__\n#error unknown processor\n#include <stop_here>\n#endif\nnamespace fussy { struct A {}; }"
     )
     script = """
         from support import Target

@@ -14,8 +14,9 @@ from collections.abc import Sequence
 
 from cppyy_cuda import disk_cache, host_compiler
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.frontend.preprocess import initial_macros, preprocessor
+from cppyy_cuda.frontend.preprocess import initial_macros, preprocessor, processor_macros
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal.records import Source
 
@@ -104,13 +105,13 @@ def usual_standard(source: Source) -> str:
     return "-std=gnu17" if source.is_c else f"-std={cling.standard().replace('c', 'gnu')}"
 
 
-def with_own_macros(usual: Macros, source: Source) -> Macros:
+def with_own_macros(usual: Macros, source: Source, level: Level) -> Macros:
     """Gives the `usual` predefined macros of a source file, changed as its own compiler and options change them.
 
-    Raises `CompileError` if that compiler rejects the options.
+    `level` says which of the processor's macros are left out. Raises `CompileError` if that compiler rejects the
+    options.
     """
     given = [*([] if source.compiler else [usual_standard(source)]), *honoured(source)]
-    own = _predefined(_driver(source), tuple(o for o in given if not o.startswith("-m")), is_c=source.is_c)
-    of_cpp = _predefined(host_compiler.COMMAND, (f"-std={cling.standard()}",), is_c=False)
-    limits = {name: line for name, line in of_cpp.items() if name.startswith("__DBL_")}
-    return initial_macros.changed(usual, of_cpp, own | limits)
+    own = _predefined(_driver(source), tuple(o for o in given if not level or not o.startswith("-m")), is_c=source.is_c)
+    macros = initial_macros.changed(usual, own)
+    return {name: line for name, line in macros.items() if not processor_macros.is_hidden(name, level)}

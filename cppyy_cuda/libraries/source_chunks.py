@@ -27,6 +27,7 @@ from cppyy_cuda.frontend.preprocess import (
 )
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.libraries import options
 from cppyy_cuda.marshal import debug_info
 from cppyy_cuda.marshal.binaries import SourceFile
@@ -45,7 +46,7 @@ def _whole_text(source: Source) -> str:
     return f"{forced}{start}{source.text.removeprefix(_BYTE_ORDER_MARK)}\n"
 
 
-def _preprocessed(source: Source, environment: Environment) -> preprocessor.PreprocessorOutput:
+def _preprocessed(source: Source, environment: Environment, level: Level) -> preprocessor.PreprocessorOutput:
     """Runs the preprocessor on a file.
 
     It starts with none of Cling's macros or headers, as its own compiler had none.
@@ -55,7 +56,7 @@ def _preprocessed(source: Source, environment: Environment) -> preprocessor.Prep
     if source.is_c:
         macros = reading.macros(macros)
         arguments.insert(0, f"-isystem{reading.HEADERS}")
-    macros = options.with_own_macros(macros, source) | initial_macros.from_options(environment.defines)
+    macros = options.with_own_macros(macros, source, level) | initial_macros.from_options(environment.defines)
     text = f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{_whole_text(source)}"
     return preprocessor.run(
         text, [*options.standard_of(source), *arguments], os.path.dirname(source.path), is_c=source.is_c
@@ -90,8 +91,8 @@ def _fault(source: Source, output: preprocessor.PreprocessorOutput) -> str:
     return source.fault or output.error and f"{source.path} cannot be preprocessed for the GPU: {output.error}"
 
 
-def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
-    output, directory = _preprocessed(source, environment), os.path.dirname(source.path)
+def _flattened(source: Source, environment: Environment, level: Level) -> PreprocessedChunk:
+    output, directory = _preprocessed(source, environment, level), os.path.dirname(source.path)
     (part,) = preprocessor.parts(output, environment, directory) or [preprocessor.OutputPart()]
     files = {path: Path(path).read_bytes() for path in part.files}
     written = source.text.encode("latin-1")
@@ -115,14 +116,14 @@ def _flattened(source: Source, environment: Environment) -> PreprocessedChunk:
 
 
 @functools.lru_cache(maxsize=2048)
-def chunk_of(source: Source, environment: Environment) -> PreprocessedChunk:
-    """Gives a source file as an outlined chunk.
+def chunk_of(source: Source, environment: Environment, level: Level = Level.HOST) -> PreprocessedChunk:
+    """Gives a source file as an outlined chunk, with the processor's macros that `level` leaves it.
 
     It is faulty if the file cannot be preprocessed, or has an option that the device cannot follow. Raises `Overrun`,
     which names the file, if the preprocessor or libclang passes its limits.
     """
     name = disk_cache.key(
-        source.digest, environment.arch, environment.user_dirs, environment.defines, toolchain.identity()
+        source.digest, environment.arch, environment.user_dirs, environment.defines, level, toolchain.identity()
     )
     chunk: PreprocessedChunk | None = disk_cache.load(name)
     if chunk and chunk.include_deps.holds_on_disk():
@@ -130,7 +131,7 @@ def chunk_of(source: Source, environment: Environment) -> PreprocessedChunk:
     progress.step(f"reading {os.path.basename(source.path)}")
     try:
         with faults_as_refusals("The front end gave up", Overrun):
-            (chunk,), _ = context.outlined([], [_flattened(source, environment)], environment, from_cling=False)
+            (chunk,), _ = context.outlined([], [_flattened(source, environment, level)], environment, from_cling=False)
             chunk.file.math_calls = _math_calls(source, chunk.file, environment)
     except Overrun as overrun:
         raise Overrun(f"{overrun}, as it read {source.path}.", overrun.log) from None

@@ -19,6 +19,7 @@ from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.libraries import choice, source_chunks, sources
 from cppyy_cuda.libraries.choice import SourceDefinition
 from cppyy_cuda.marshal import binaries, elf
@@ -227,6 +228,16 @@ def _definition_in(source: Source, symbol: str, arch: str, home: str) -> SourceD
             if home and not declared.templated and source_chunks.file_of(source, chunk).binary() not in (home, ""):
                 return None
             return SourceDefinition(source, declared, declared in source_chunks.weak_definitions(chunk))
+    return None
+
+
+def find_portable(symbol: str, arch: str) -> SourceDefinition | None:
+    """Gives a definition that a file has only in its portable branch, and that the host therefore lacks."""
+    for source in _likely(symbol):
+        chunk = source_chunks.chunk_of(source, sources.environment(source, arch), Level.PORTABLE)
+        for declared in (each for each in chunk.file.declarations if _defines(each, symbol)):
+            if not _definition_in(source, symbol, arch, ""):
+                return SourceDefinition(source, declared)
     return None
 
 

@@ -8,7 +8,8 @@ disk cache in front of the pipeline.
                  binding.py                  Which definition each of its names means, helped by vague_linkage.py
     Link         linked.py, passes/          The linked PTX, and the passes that edit it
     Resolution   resolution.py               What to do about each symbol that the link leaves undefined, helped by
-                                             variables.py, static_storage.py and builtin_names.py
+                                             variables.py, static_storage.py and builtin_names.py. portable_branches.py
+                                             takes a library's other branch where its x86 code cannot compile
     Analysis     analysis/, placement.py     What the kernel reads and writes, and so where its arguments go
     Checks       checks.py                   What a kernel may not do, helped by sharing.py, object_checks.py and
                                              per_thread_names.py. explain.py words a refusal in the user's terms

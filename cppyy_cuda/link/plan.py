@@ -2,13 +2,14 @@
 
 A plan starts empty, and the first units then hold only what the identifiers in the kernel's calls lead to. units.py
 reads the plan, and resolution.py gives a wider one. A plan is immutable and only grows, so the iteration ends as soon
-as a round gives an equal one.
+as a round gives an equal one. It starts again only where portable_branches.py lowers a level.
 """
 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from cppyy_cuda.frontend.outline.model import VariableDefinition
+from cppyy_cuda.frontend.preprocess.processor_macros import Levels
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.transferred_types import ObservedUse
 from cppyy_cuda.link.passes.stops import Stop
@@ -33,6 +34,7 @@ class Plan:
     renamed: frozenset[str] = frozenset()  # Every unit renames these of NVRTC's built-in names: see builtin_names.py.
     as_written: frozenset[str] = frozenset()  # No unit renames these.
     every_header: bool = False  # The units include all the standard headers that Cling has, not only those they name.
+    levels: Levels = field(default_factory=dict)  # These files see fewer of the processor's macros.
     stopped: Mapping[str, Stop] = field(default_factory=dict)  # These symbols become stops.
 
     def wanting(self, label: str, names: Set[str]) -> "Plan":
@@ -69,6 +71,7 @@ class Plan:
             "renamed built-ins": self.renamed - earlier.renamed,
             "built-ins as written": self.as_written - earlier.as_written,
             "standard headers": {"all"} if self.every_header and not earlier.every_header else set(),
+            "portable branches": {place.file for place, _ in self.levels.items() - earlier.levels.items()},
             "stops": set(map(symbols.readable, self.stopped.keys() - earlier.stopped.keys())),
         }
         return "; ".join(f"{what}: {', '.join(sorted(names))}" for what, names in growth.items() if names)

@@ -13,10 +13,12 @@ from dataclasses import replace
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import VariableDefinition
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.libraries import source_search
 from cppyy_cuda.libraries.choice import SourceDefinition
-from cppyy_cuda.link import builtin_names, checks, variables
+from cppyy_cuda.link import builtin_names, checks, portable_branches, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.explain import Explainer, may_lack_a_header
 from cppyy_cuda.link.linked import Analysed, Linked
@@ -39,7 +41,12 @@ def with_c_files(plan: Plan, selected: SelectedUnits, arch: str) -> Plan:
 
 
 def after_rejection(plan: Plan, rejection: Rejected, explainer: Explainer) -> Plan:
-    """Gives a plan with every standard header, if one of those may be all that NVRTC lacked. Otherwise it refuses."""
+    """Gives a plan with every standard header, if one of those may be all that NVRTC lacked.
+
+    Where x86 code is to blame, it gives one with that library's portable branch. Otherwise it refuses.
+    """
+    if portable := portable_branches.for_rejection(plan, rejection, explainer.selected):
+        return portable
     if plan.every_header or not rejection.error or not may_lack_a_header(rejection.error.message):
         raise explainer.rejected(rejection) from None
     return replace(plan, every_header=True)
@@ -58,6 +65,8 @@ def resolve_calls(plan: Plan, linked: Linked, explainer: Explainer) -> Plan:
         # The analysis of a host library's code takes long, and could not save a kernel that calls what is undefined.
         if names := {symbol.name for symbol in linked.undefined} & linked.module.always_called(linked.kernel.entry):
             if not _may_stop(linked):
+                if portable := portable_branches.for_undefined(plan, names, explainer.selected):
+                    return portable
                 raise explainer.undefined(names)
             return _stopping(plan, names, explainer)
     return wider
@@ -78,6 +87,9 @@ def resolve_with_effects(plan: Plan, analysed: Analysed, explainer: Explainer) -
         # A variable of the user's is state, and no stop can stand for that.
         code = [symbol for symbol in left if symbol.is_function or not variables.named(symbol.name, translations)]
         return _stopping(plan, {symbol.name for symbol in code if not checks.marks_misplaced_base(symbol)}, explainer)
+    if wider == plan:
+        undefined = [symbol.name for symbol in checks.unresolved(plan, analysed) if symbol.is_function]
+        return portable_branches.for_undefined(plan, undefined, explainer.selected) or plan
     return wider
 
 
@@ -108,7 +120,11 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
     wider, definitions = _search_sources(plan, undefined, explainer.selected, arch)
     for symbol in undefined:
         unit, missing = _missing(symbol.name, compiled) or (None, None)
-        if missing and missing.reason:  # Its unit has it, but NVRTC rejected it.
+        if unit and missing and missing.reason:  # Its unit has it, but NVRTC rejected it.
+            if portable := portable_branches.for_uncompilable(
+                plan, unit, missing, explainer.selected, may_stop=_may_stop(linked)
+            ):
+                return portable
             if not plan.every_header and may_lack_a_header(missing.reason):
                 return replace(plan, every_header=True)
             if not _may_stop(linked):
@@ -133,7 +149,11 @@ def _search_sources(
     if not session.sources or not names:
         return plan, {}
     homes = {name: selected.homes.of(name) for name in names}
-    return replace(plan, searched=plan.searched.union(names)), source_search.find_all(homes, arch)
+    definitions, levels = source_search.find_all(homes, arch), dict(plan.levels)
+    for name in (name for name in names if plan.levels and not definitions.get(name)):
+        if portable := source_search.find_portable(symbols.on_host(name), arch):
+            definitions[name], levels[Place(portable.source.path, 1)] = portable, Level.PORTABLE
+    return replace(plan, searched=plan.searched.union(names), levels=levels), definitions
 
 
 def _is_ours(symbol: str) -> bool:

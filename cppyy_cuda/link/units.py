@@ -13,7 +13,7 @@ from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import interpreter
-from cppyy_cuda.frontend.preprocess import context
+from cppyy_cuda.frontend.preprocess import context, processor_macros
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background, unseen_input
 from cppyy_cuda.frontend.unseen.interference import Interference
@@ -102,6 +102,9 @@ def _main_unit(tail: str, plan: Plan, target: Target) -> tuple[Unit, tuple[Prepr
     with session.lock:
         background.catch_up(definitions.with_names(tail))
         index = interpreter.index(target.arch)
+        levels = (processor_macros.level_of(chunk, plan.levels) for chunk in index.chunks)
+        if lowered := tuple(pair for pair in zip(session.chunks, levels, strict=False) if pair[1]):
+            index = interpreter.index(target.arch, lowered)
         chunks, library = index.select_for(tail, everything=plan.every_header)
         return _planned(Unit(MAIN, index.environment, library, tuple(chunks), tail), plan), tuple(index.chunks)
 
@@ -119,9 +122,10 @@ def _source_units(
     # A file may export nothing, but one that leads the kernel to it does.
     callers = next(filter(None, map(source_chunks.anchors, chunks)), ())
     for source, chunk in zip(files, chunks, strict=True):
-        environment = sources.environment(source, target.arch)
+        environment, file = sources.environment(source, target.arch), source_chunks.file_of(source, chunk, callers)
+        if level := processor_macros.level_of(chunk, plan.levels):
+            chunk = source_chunks.chunk_of(source, environment, level)
         library = context.library_for([chunk], environment, from_cling=False, everything=plan.every_header)
-        file = source_chunks.file_of(source, chunk, callers)
         if reason := source_chunks.staleness(source, chunk, file, environment):
             raise CompileError(reason)
         exported = source_chunks.exported(chunk) if is_whole else []

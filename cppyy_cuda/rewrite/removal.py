@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
-from cppyy_cuda.rewrite import functions, undeclared
+from cppyy_cuda.rewrite import functions, host_assembly, undeclared
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.unit import Missing, Unit
 from cppyy_cuda.rewrite.workarounds import attributes
@@ -59,6 +59,8 @@ def of(unit: Unit, repairs: Repairs) -> Removals:
             if declaration.kind == Kind.FUNCTION and declaration.name not in unit.launched:
                 reason = f"{declaration.name} is __global__, and a kernel can only call __device__ functions"
                 worklist.stub(declaration, Missing(declaration, reason, file.place_of(offset)))
+        for offset, declaration in host_assembly.statements(file):
+            worklist.stub(declaration, Missing(declaration, "its asm is the host's assembly", file.place_of(offset)))
         ignored = [(offset, f"NVRTC ignores the attribute {name}") for offset, name in attributes.ignored(file)]
         for offset, reason in (*ignored, *file.untranslatable.items()):
             for declaration in file.declarations_around(offset):

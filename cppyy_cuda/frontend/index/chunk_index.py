@@ -18,6 +18,7 @@ from cppyy_cuda.frontend.index.flatten import Flattener
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind
 from cppyy_cuda.frontend.preprocess import context, standard_library
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import ALWAYS, PreprocessedChunk
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.journal.records import Chunk
@@ -40,9 +41,9 @@ class Index:
     `chunks` has one preprocessed chunk for each of the journal's so far, and `state` is the preprocessor's after them.
     """
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, levels: Sequence[tuple[Chunk, Level]] = ()) -> None:
         self.environment = environment
-        self.flattener = Flattener(environment)
+        self.flattener = Flattener(environment, dict(levels))
         self.state = self.flattener.start()
         self.chunks: list[PreprocessedChunk] = []
         self._headers: tuple[str, ...] = ()  # These are the standard headers that any chunk includes.

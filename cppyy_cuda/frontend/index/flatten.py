@@ -9,7 +9,7 @@ is the preprocessed one.
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,11 +19,12 @@ from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.cxx.locations import Place, quote
 from cppyy_cuda.frontend.index import relocatable_keys
 from cppyy_cuda.frontend.outline.model import File
-from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, standard_library
+from cppyy_cuda.frontend.preprocess import include_dependencies, preprocessor, processor_macros, standard_library
 from cppyy_cuda.frontend.preprocess.include_dependencies import IncludeDependencies
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.preprocessor import NEXT_PART, OutputPart
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
 from cppyy_cuda.frontend.unseen.background import earlier as earlier_input
 from cppyy_cuda.nvrtc import headers
@@ -35,6 +36,9 @@ from cppyy_cuda.reflect.journal import ambiguous_includes, journal
 from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.workers import Overrun
 
+# While this macro is defined, a header of intrinsics stops the preprocessor with an error that has this name.
+_STOP_AT_VECTORS = "CPPYY_CUDA_STOP_AT_VECTORS"
+_MOST_BYTES_TRIED_TWICE = 64 << 10
 _IS_MORE_THAN_TOKENS = re.compile(r'[#\\\r\x80-\xff]|R"|%:|\?\?|\b_[_P]')
 _COMMENT = re.compile(rf"(?P<comment>{lexer.COMMENT})|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL)
 
@@ -66,6 +70,7 @@ class _Run:
     ended_early: bool = True
     used_macros: frozenset[str] = frozenset()  # GCC tells only of each one's first use in the whole run.
     files: frozenset[str] = frozenset()  # The whole run has read these real paths.
+    stopped_at: Chunk | None = None  # This chunk included a header of intrinsics, and the run has no result.
 
 
 def _origin(original: Chunk) -> str:
@@ -118,6 +123,18 @@ def _without_preprocessing(original: Chunk, macros: Macros) -> PreprocessedChunk
     )
 
 
+def _around(original: Chunk, level: Level, macros: Macros) -> tuple[str, str]:
+    """Gives the directives before and after a chunk, which hide the processor's macros or make it stop at vectors."""
+    if level:
+        hidden = [name for name in macros if processor_macros.is_hidden(name, level)]
+        return "".join(f"#undef {name}\n" for name in hidden), "".join(f"{macros[name]}\n" for name in hidden)
+    texts = original.texts
+    is_small = sum(map(len, texts)) <= _MOST_BYTES_TRIED_TWICE and any(b"intrin.h" in text for text in texts)
+    if is_small or "include" not in original.source:
+        return "", ""
+    return f"#define {_STOP_AT_VECTORS}\n", f"#undef {_STOP_AT_VECTORS}\n"
+
+
 def _batches(originals: Sequence[Chunk]) -> list[list[Chunk]]:
     """Gives runs of chunks that look for headers in the same folders. Rejected input starts a new run."""
     batches: list[list[Chunk]] = [[]]
@@ -160,6 +177,7 @@ class Flattener:
     """Preprocesses chunks of the journal for one `Environment`. It has no state of its own."""
 
     environment: Environment
+    levels: Mapping[Chunk, Level] = field(default_factory=dict)  # These see fewer of the processor's macros.
 
     def start(self) -> PreprocessorState:
         """Gives the state before the journal's first chunk."""
@@ -235,6 +253,17 @@ class Flattener:
         return replace(run, parts=run.parts[len(earlier) :])
 
     def _run(self, originals: Sequence[Chunk], state: PreprocessorState) -> _Run:
+        """Runs the preprocessor, again without the macros of instruction sets for each chunk that stops at vectors.
+
+        That is a chunk with a large or an installed library that includes intrinsics, as Eigen does. Nearly any use of
+        one reaches them, and to find that out from the link would double its time.
+        """
+        levels = dict(self.levels)
+        while (run := self._run_once(originals, state, levels)).stopped_at is not None:
+            levels[run.stopped_at] = Level.SCALAR
+        return run
+
+    def _run_once(self, originals: Sequence[Chunk], state: PreprocessorState, levels: Mapping[Chunk, Level]) -> _Run:
         """Runs the preprocessor for the text, and beside that with `-dM` for the final macros, if they may change."""
         root = _overlay(originals)
         last = next((original for original in reversed(originals) if original.include_dirs), originals[-1])
@@ -253,7 +282,8 @@ class Flattener:
         text = preprocessor.silently([*state.macros.values(), "__COUNTER__ " * state.counter])
         for original in originals:
             source = lexer.decode(include_directives.rename(original.source, copied))
-            text += f"{NEXT_PART}\n#line 1 {quote(_label(original))}\n{source}\n{_ending(original)}"
+            before, after = _around(original, levels.get(original, Level.HOST), state.macros)
+            text += f"{before}{NEXT_PART}\n#line 1 {quote(_label(original))}\n{source}\n{_ending(original)}{after}"
         text += f"{NEXT_PART}\n__COUNTER__\n"
         try:
             with ThreadPoolExecutor(1) as pool:
@@ -264,14 +294,23 @@ class Flattener:
                 macros = preprocessor.definitions(listing.result().text) if listing else state.macros
         except Overrun as overrun:
             return _Run([OutputPart() for _ in originals], state.macros, state.counter, str(overrun), set(), root)
+        if f"{_STOP_AT_VECTORS}: " in output.messages:
+            stopped_at = originals[output.text.count(f"\n{NEXT_PART}\n") - 1]
+            if not levels.get(stopped_at):
+                return _Run([], state.macros, state.counter, "", set(), root, stopped_at=stopped_at)
         parts = preprocessor.parts(output, self.environment, last.directory, root)
+        for original, part in zip(originals, parts, strict=False):
+            level = levels.get(original, Level.HOST)
+            part.undefined = {name for name in part.undefined if not processor_macros.is_hidden(name, level)}
         ended_early = len(parts) <= len(originals)
         counter = state.counter if ended_early else int(parts.pop().text.split()[-1])
         parts += [OutputPart() for _ in originals[len(parts) :]]
         error = output.error
         for original, part in zip(originals, parts, strict=False):
             part.text, error = _placed(part.text, original), _placed(error, original)
-        undefined = output.undefined_in_conditions
+        undefined = {
+            name for name in output.undefined_in_conditions if not processor_macros.is_hidden(name, Level.PORTABLE)
+        }
         used = frozenset(name for part in parts for name in part.defined)
         files = frozenset(real_path(path.removeprefix(root)) for part in parts for path in part.files)
         return _Run(parts, macros or state.macros, counter, error, undefined, root, ended_early, used, files)

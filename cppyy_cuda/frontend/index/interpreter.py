@@ -26,6 +26,7 @@ from cppyy_cuda.frontend.preprocess import (
 )
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.nvrtc.headers import Environment
@@ -82,12 +83,15 @@ def expect_a_link(arch: str) -> None:
         prefetch.begin(lambda: index(arch), needs_cling=True)
 
 
-def index(arch: str) -> Index:
-    """Gives the index of the whole journal for the GPU `arch`, such as "90", after adding all that is new."""
+def index(arch: str, levels: tuple[tuple[Chunk, Level], ...] = ()) -> Index:
+    """Gives the index of the whole journal for the GPU `arch`, such as "90", after adding all that is new.
+
+    The chunks in `levels` see fewer of the processor's macros.
+    """
     prefetch.wait()
     with session.lock:
         background.catch_up()
-        current = _index(_environment(arch))
+        current = _index(_environment(arch), levels)
         current.catch_up(session.chunks)
     return current
 

@@ -1,9 +1,9 @@
 """The predefined macros with which code is preprocessed for the device.
 
 The preprocessor runs with `-undef`, and is given these in their place. They are the host's own, so that code takes the
-branches that it took there, except for those that say what the processor is. GCC, NVRTC and Cling are each asked for
-theirs once, and the answers are merged in three ways: for the standard library, for a library's source files, and for
-the journal. docs/support.md lists the macros that differ from the host's.
+branches that it took there, except for those of number types that the device lacks. GCC, NVRTC and Cling are each
+asked for theirs once, and the answers are merged in three ways: for the standard library, for a library's source files,
+and for the journal. docs/support.md lists the macros that differ from the host's.
 """
 
 import functools
@@ -12,17 +12,16 @@ from collections.abc import Iterable, Sequence
 
 from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.frontend.outline import outliner
-from cppyy_cuda.frontend.preprocess import preprocessor
+from cppyy_cuda.frontend.preprocess import preprocessor, processor_macros
+from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
 
 Macros = dict[str, str]  # Each name has the whole line that defines it.
 
-# The device has neither the processor nor its number types, so libraries must take their portable code.
-_PROCESSOR = re.compile(
-    r"__(?:x86_64|amd64|k8|tune_\w+|code_model_\w+|MMX|SSE\w*|FXSR|SEG_[FG]S|seg_[fg]s|REGISTER_PREFIX|NO_MATH_INLINES"
-    r"|(?:SIZEOF_)?FLOAT(?:80|128)|B?FLT\d+X?_\w+|DEC(?:\d+|_EVAL|IMAL_BID)_\w+|GCC_ASM_FLAG_OUTPUTS|ATOMIC_HLE_\w+|CET"
-    r"|GCC_HAVE_SYNC_COMPARE_AND_SWAP_\d+|BITINT_MAXWIDTH)(?:__)?"
+# The device has none of these types of numbers.
+_MISSING_TYPES = re.compile(
+    r"__(?:(?:SIZEOF_)?FLOAT(?:80|128)|B?FLT\d+X?_\w+|DEC(?:\d+|_EVAL|IMAL_BID)_\w+|BITINT_MAXWIDTH|seg_[fg]s)(?:__)?"
 )
 # To the user's code the device's compiler is the GCC whose headers it reads, where Cling says that it is Clang.
 _IDENTITY = re.compile(r"__(?:clang\w*|llvm|GNU[CG]\w*|VERSION|GXX_ABI_VERSION)(?:__)?")
@@ -68,18 +67,21 @@ def left_as_written(names: Iterable[str]) -> Macros:
 
 
 def may_differ(name: str) -> bool:
-    """Says whether a predefined macro describes the processor, the compiler's identity or `long double`."""
-    return bool(_PROCESSOR.fullmatch(name) or _IDENTITY.fullmatch(name) or _LONG_DOUBLE.fullmatch(name))
+    """Says whether a predefined macro describes a missing type, the compiler's identity or `long double`."""
+    return bool(_MISSING_TYPES.fullmatch(name) or _IDENTITY.fullmatch(name) or _LONG_DOUBLE.fullmatch(name))
+
+
+@functools.cache
+def _as_gcc_has_them() -> Macros:
+    key = disk_cache.key("GCC's macros", preprocessor.identity())
+    return preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
 
 
 @functools.cache
 def _of_gcc() -> Macros:
-    """Gives GCC's predefined macros, without the processor's."""
-    key = disk_cache.key("GCC's macros", preprocessor.identity())
-    macros = preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
-    for name, line in macros.items():
-        macros[name] = re.sub(r"double\((\S+)L\)", r"\1", line)
-    return {name: line for name, line in macros.items() if not _PROCESSOR.fullmatch(name)}
+    """Gives GCC's predefined macros, without those of the types that the device lacks."""
+    macros = {name: re.sub(r"double\((\S+)L\)", r"\1", line) for name, line in _as_gcc_has_them().items()}
+    return {name: line for name, line in macros.items() if not _MISSING_TYPES.fullmatch(name)}
 
 
 def _ask_nvrtc(names: Sequence[str], *options: str) -> Macros:
@@ -106,31 +108,39 @@ def of_device(arch: str) -> Macros:
 
 
 @functools.cache
+def _of_the_processor() -> Macros:
+    return {name: line for name, line in _of_gcc().items() if processor_macros.is_hidden(name, Level.PORTABLE)}
+
+
+@functools.cache
 def for_standard_library() -> Macros:
-    """Gives the macros for libstdc++: GCC's, with NVRTC's features and built-ins, and no exceptions or RTTI."""
+    """Gives the macros for libstdc++: GCC's, with NVRTC's features and built-ins, and no x86, exceptions or RTTI."""
     features = [name for name in _of_gcc() if name.startswith("__cpp_")]
     macros = {name: line for name, line in _of_gcc().items() if name not in features} | _ask_nvrtc(features)
     macros |= defining("__NO_CTYPE", "1") | defining("NULL", "__null")
     macros |= left_as_written(["va_start", "va_arg", "va_end", "va_copy"])
     macros["__has_builtin"] = "#define __has_builtin(name) CPPYY_CUDA_HAS##name"
     macros |= {f"CPPYY_CUDA_HAS{name}": f"#define CPPYY_CUDA_HAS{name} 1" for name in BUILT_INS}
-    return {name: line for name, line in macros.items() if name not in _UNWINDING}
+    return {name: line for name, line in macros.items() if name not in _UNWINDING and name not in _of_the_processor()}
 
 
 def for_source_files(arch: str) -> Macros:
-    """Gives the macros for a library's source file, which sees exceptions and RTTI as it did under g++."""
-    return for_standard_library() | of_device(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
+    """Gives the macros for a library's source file, which sees the processor, exceptions and RTTI as under g++."""
+    return (
+        for_standard_library() | _of_the_processor() | of_device(arch) | {name: _of_gcc()[name] for name in _UNWINDING}
+    )
 
 
-def changed(macros: Macros, before: Macros, after: Macros) -> Macros:
-    """Changes the device's `macros` as a file's own compiler and options change GCC's, from `before` to `after`.
+def changed(macros: Macros, after: Macros) -> Macros:
+    """Changes the device's `macros` wherever `after`, those of a file's own compiler and options, are not GCC's.
 
     The device's number types stay as they are, and it gains no feature of C++ that NVRTC lacks. The standard headers
     go by GCC's version, so under Clang that stays too.
     """
     merged, is_clang = dict(macros), "__clang__" in after
-    for name in sorted({name for name, _ in before.items() ^ after.items()}):
-        if _PROCESSOR.fullmatch(name) or _LONG_DOUBLE.fullmatch(name) or is_clang and name.startswith("__GNU"):
+    for name in sorted({"__STDC_VERSION__", "__GNUC_STDC_INLINE__", *dict(_as_gcc_has_them().items() ^ after.items())}):
+        is_of_numbers = _MISSING_TYPES.fullmatch(name) or _LONG_DOUBLE.fullmatch(name) or name.startswith("__DBL_")
+        if is_of_numbers or is_clang and name.startswith(("__GNUC__", "__GNUC_MINOR", "__GNUC_PATCH", "__GNUG")):
             continue
         if name not in after:
             merged.pop(name, None)
@@ -161,7 +171,7 @@ def _of_cling() -> dict[str, str | None]:
 
     Cling cannot list its macros, so it is asked about those that GCC or libclang has.
     """
-    candidates = {*_of_gcc(), *names_in_libclang(), *_OF_CLING_ALONE}
+    candidates = {*_of_gcc(), *names_in_libclang(), *_OF_CLING_ALONE, *processor_macros.of_extensions()}
     candidates -= {name for name, line in _of_gcc().items() if line.startswith(f"#define {name}(")}
     asked = sorted(name for name in candidates if not may_differ(name) and name.startswith("_"))
     values = cling.macro_values(asked)

@@ -1,5 +1,8 @@
 // Replaces every header of x86 intrinsics. It declares only the vector types, so that declarations which mention them
 // compile, and only the functions that call an intrinsic are stubbed.
+#ifdef CPPYY_CUDA_STOP_AT_VECTORS  // There is no such file: frontend/index/flatten.py waits for this error.
+#include <CPPYY_CUDA_STOP_AT_VECTORS>
+#endif
 #ifndef _CPPYY_CUDA_X86_H
 #define _CPPYY_CUDA_X86_H
 // The bytes are private, so that a braced list of numbers cannot silently initialise them.

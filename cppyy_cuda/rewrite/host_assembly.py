@@ -1,0 +1,36 @@
+"""Finds the functions that have assembly for the host's processor.
+
+NVRTC copies the text of an `asm` statement into its output unread, so x86 code would only fail in the linker, with no
+word of where it came from. A file comes in, and each such statement goes out, for its function to be stubbed.
+"""
+
+import functools
+import itertools
+import re
+from collections.abc import Sequence
+
+from cppyy_cuda.cxx import lexer
+from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition
+
+KEYWORDS = frozenset({"asm", "__asm", "__asm__"})
+# Nearly every instruction of PTX has a dotted suffix, and x86 has none. A comment or a brace alone is PTX too.
+_PTX = re.compile(r"[a-z]\.[a-z]+\d*\b|^\W*(?:exit|trap|brkpt|ret)\s*;|^\s*(?://|/\*|[{}]|\.(?:reg|pragma))")
+
+
+@functools.lru_cache(maxsize=1024)
+def statements(file: File) -> list[tuple[int, Declaration]]:
+    """Gives the offset of each statement whose text is neither blank nor PTX, with its function."""
+    of_the_host: list[tuple[int, Declaration]] = []
+    for offset, _, function in file.mentions(KEYWORDS):
+        if isinstance(function, FunctionDefinition) and function.body and offset > function.tokens[function.body].start:
+            template = _template(lexer.code(file.text, offset, function.end))
+            if template.strip() and not _PTX.search(template):
+                of_the_host.append((offset, function))
+    return of_the_host
+
+
+def _template(statement: Sequence[lexer.Token]) -> str:
+    """Gives the first run of string literals, joined, with spaces for its escaped line breaks and tabs."""
+    texts = itertools.dropwhile(lambda text: not text.endswith('"'), (token.text for token in statement))
+    literals = itertools.takewhile(lambda text: text.endswith('"'), texts)
+    return re.sub(r"\\[nt]", " ", "".join(text[text.index('"') + 1 : -1] for text in literals))
