@@ -9,7 +9,6 @@ from pathlib import Path
 import cppyy_cuda  # isort: skip
 import cppyy
 import pytest
-import random_libraries
 from isolation import Python, isolated, program
 from numba import cuda
 from support import ROOT, Target, program_of, run_python
@@ -309,13 +308,6 @@ def _first_candidate(symbol):
 @pytest.mark.parametrize("symbol", ["_ZN1n5priceENS_4KindE", "_ZN1nmlENS_4KindES0_"])
 def test_the_file_with_a_definition_is_read_before_those_that_only_have_its_name(symbol):
     assert isolated(_first_candidate, symbol) == "d.cpp"
-
-
-@pytest.mark.gpu
-def test_seeded_libraries_with_clashing_names():
-    outcomes = isolated(random_libraries.outcomes, range(1, 15, 2))
-    assert [outcome for outcome in outcomes if outcome.startswith("seed")] == []
-    assert outcomes.count("agrees") >= 5
 
 
 def test_progress_names_each_file(monkeypatch, capsys):

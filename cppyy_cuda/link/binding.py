@@ -18,7 +18,7 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
-from cppyy_cuda.libraries import options, source_chunks, source_search
+from cppyy_cuda.libraries import openmp, options, source_chunks, source_search
 from cppyy_cuda.link import vague_linkage
 from cppyy_cuda.marshal import binaries
 from cppyy_cuda.nvrtc import symbols
@@ -169,6 +169,16 @@ class _BoundUnit:
             if each.internal and each.symbol and symbols.is_of_the_c_library(each.name):
                 self.linkage.c_names[each.name] = CName(self.unit.label)
 
+    def refuse_openmp(self) -> None:
+        """Gives up the functions whose directives the host's build follows and the device would not."""
+        file = self.unit.chunks[0].file
+        for offset, reason in openmp.unfollowed(file.text) if options.is_on("openmp", self.source.options) else ():
+            place = file.place_of(offset)
+            around = [each for each in file.declarations_in(offset, offset + 1) if each.kind == Kind.FUNCTION]
+            if not around:  # It is about variables, as `threadprivate` is.
+                raise CompileError(f"{place.file}:{place.line}: {reason}.")
+            self.linkage.refused[around[-1]] = f"{place.file}:{place.line}: {reason}"
+
 
 def _bind_symbol(symbol: str, users: Sequence[_BoundUnit], plain: str) -> Iterable[tuple[str, str]]:
     """Decides on one symbol for the units that have it, and gives each label with its home.
@@ -206,6 +216,7 @@ def bind(units: Sequence[Unit], journal: Iterable[PreprocessedChunk], arch: str)
     users_of, homes = defaultdict(list), dict[tuple[str, str], str]()
     for user in bound.values():
         user.rename_standard_statics()
+        user.refuse_openmp()
         for symbol in user.declarations:
             users_of[symbol].append(user)
     for symbol, users in sorted(users_of.items()):
