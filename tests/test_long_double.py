@@ -16,6 +16,7 @@ COMPUTING = {
     "template": "return square<double long>(x);",
     "function": "return logl(x);",
     "overload": "return std::exp(Wide(x));",
+    "range": "Wide big = 1e400L; return std::isinf(big);",
     "algorithm": "double v[] = {x, x}; return std::accumulate(v, v + 2, 0.0L);",
     "complex": "return std::norm(std::complex<long double>(x, x));",
     "integer": "return long(Wide(long(x) << 60 | 1)) & 1;",

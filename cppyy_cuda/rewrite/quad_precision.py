@@ -37,7 +37,8 @@ _SEVERAL_ARGUMENTS = re.compile(r"[(<][^()<>]*,")
 _ELEMENT = re.compile(r"[^,{}\s][^,{}]*")
 
 _COMPLEX = "abs arg proj sqrt exp log pow cos sin tan cosh sinh tanh acos asin atan acosh asinh atanh".split()
-MATH_FUNCTIONS = frozenset({*math_calls.FUNCTION_NAMES, *(f"c{name}" for name in _COMPLEX)} - {"nan"})
+_OF_THE_RANGE = ("isinf", "isfinite", "isnormal", "fpclassify")
+MATH_FUNCTIONS = frozenset({*math_calls.FUNCTION_NAMES, *_OF_THE_RANGE, *(f"c{name}" for name in _COMPLEX)} - {"nan"})
 WIDE_FUNCTIONS = frozenset(f"{prefix}{name}l" for name in MATH_FUNCTIONS for prefix in ("", "__builtin_"))
 
 

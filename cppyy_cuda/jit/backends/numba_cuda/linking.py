@@ -122,7 +122,7 @@ def add_options(linker: NumbaLinker, options: Sequence[str]) -> None:
     """
     usual = linker._get_linker_options
 
-    class Extended(LinkerOptions):  # type: ignore[misc]
+    class Extended(LinkerOptions):
         def _prepare_nvjitlink_options(self, as_bytes: bool = False) -> list[str | bytes]:
             further = [option.encode() if as_bytes else option for option in options]
             return [*super()._prepare_nvjitlink_options(as_bytes), *further]
