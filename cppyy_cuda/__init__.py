@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cppyy_cuda.api.export import export
     from cppyy_cuda.api.kernel import kernel
     from cppyy_cuda.api.load_sources import load_sources
+    from cppyy_cuda.api.per_thread import per_thread
     from cppyy_cuda.api.pointer import pointer
     from cppyy_cuda.api.record import record
     from cppyy_cuda.api.to_device import to_device
@@ -38,12 +39,13 @@ __all__ = [
     "export",
     "kernel",
     "load_sources",
+    "per_thread",
     "pointer",
     "record",
     "to_device",
     "ufunc",
 ]
-_NEED_A_DEVICE = ("compile", "export", "kernel", "pointer", "to_device", "ufunc")
+_NEED_A_DEVICE = ("compile", "export", "kernel", "per_thread", "pointer", "to_device", "ufunc")
 
 
 def __getattr__(name: str) -> object:

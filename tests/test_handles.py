@@ -1,5 +1,6 @@
 """An instance that Python does not own is a pointer: it brings all that code may reach from it, or is refused."""
 
+import cppyy
 import numpy as np
 import pytest
 from isolation import isolated
@@ -55,6 +56,29 @@ def test_a_variable_may_hold_either_of_two_handles():
             out[i] = ns.area(shape)
 
     GPU.gives(body, [2, 5], ns.disc(2), ns.disc(5))
+
+
+def test_an_opaque_handle_takes_its_layout_from_the_source(tmp_path):
+    (tmp_path / "plan.c").write_text("""#include <stdlib.h>
+        struct opaque_plan { int n; double* table; double tail[1]; };
+        struct opaque_plan* opaque_new(int n) { struct opaque_plan* p = malloc(sizeof *p + 8 * n); p->n = n;
+            p->table = calloc(n, 8); for (int i = 0; i < n; ++i) p->table[i] = 100 * i, p->tail[i] = i; return p; }
+        double opaque_run(struct opaque_plan* p, int i) { return p->n + p->table[i] + p->tail[i]; }""")
+    isolated(check_opaque_handle, tmp_path / "plan.c")
+
+
+def check_opaque_handle(source):
+    cppyy.cppdef(
+        'extern "C" { struct opaque_plan; opaque_plan* opaque_new(int); double opaque_run(opaque_plan*, int); }'
+    )
+    cppyy_cuda.load_sources([source])
+    gbl = cppyy.gbl
+    plan, other = gbl.opaque_new(8), gbl.opaque_new(9)
+
+    def body(out, plan, copy, i):
+        out[0], out[1], out[2] = gbl.opaque_run(plan, i), gbl.opaque_run(copy, i), gbl.opaque_run(other, i)
+
+    GPU.gives(body, [513, 513, 514], plan, cppyy_cuda.to_device(plan), 5)
 
 
 def call_t(out, h, i):

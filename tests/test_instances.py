@@ -7,6 +7,7 @@ from numba import cuda
 from support import ERRORS, Target, cpp, link
 
 import cppyy_cuda
+from cppyy_cuda import per_thread
 
 GPU = Target("gpu")
 
@@ -24,7 +25,9 @@ def test_private_members_tuples_and_large_instances(target):
         big.t[299] += 1
         out[0], out[1], out[2] = pair[0].at(n), pair[1].c, big.get()
 
-    target.gives(body, [7, 3, 300], 3, (ns.Line(2, 1), ns.Tiny()), ns.Big())
+    target.gives(
+        body, [7, 3, 300], 3, (ns.Line(2, 1), ns.Tiny()), ns.Big() if target.name == "cpu" else per_thread(ns.Big())
+    )
 
 
 @pytest.mark.gpu
@@ -36,7 +39,7 @@ def test_each_thread_has_its_own_copy():
         s.v += cuda.threadIdx.x
         out[cuda.threadIdx.x] = s.get()
 
-    GPU.gives(body, [5, 6, 7], instance, threads=3)
+    GPU.gives(body, [5, 6, 7], per_thread(instance), threads=3)
     assert instance.v == 5
 
 

@@ -137,8 +137,9 @@ def test_a_changed_argument_that_is_given_twice_is_refused():
     def body(out, a, b):
         out[0] = ns.f(a, b)
 
-    GPU.gives(body, [1], ns.P(), ns.P())
-    GPU.refuses(body, "same object", args=(ns.P(),) * 2)
+    one = ns.P()
+    GPU.gives(body, [1], cppyy_cuda.per_thread(one), ns.P())
+    GPU.refuses(body, "same object", args=(cppyy_cuda.per_thread(one), one))
 
 
 @pytest.mark.parametrize("size", [16, 2048])
@@ -153,7 +154,8 @@ def test_a_table_is_read_in_place_unless_the_kernel_changes_it(size):
         out[0] = lut.t[i - 1]
 
     assert "__local_depot" not in link(read, lut, 1).ptx
-    assert not program_of(change, lut, 1).placement.in_place
+    own = program_of(change, cppyy_cuda.per_thread(lut), 1)
+    assert bool(own.placement.in_place) == bool(own.planned) == (size > 16)
 
 
 LOCALS = {

@@ -20,6 +20,14 @@ def to_device(obj: object, *, writable: bool = False) -> object:
 
 
 @public
+def per_thread(obj: object) -> object:
+    """Returns a handle by which each simulated thread uses its own copy of an instance, from its copy constructor."""
+    if not isinstance(obj, proxies.Instance):
+        raise TypeError(f"per_thread takes an instance of a C++ class, not {type(obj).__name__}")
+    return simulator.OwnCopies(obj)
+
+
+@public
 def pointer(array: object) -> object:
     """Returns the NumPy array behind a simulated device array, which cppyy takes as a pointer."""
     return simulator.pointer(array)

@@ -22,6 +22,7 @@ from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.jit import values
 from cppyy_cuda.jit.kernel import raw_arrays
 from cppyy_cuda.launch.stop_reports import CallerWaits
+from cppyy_cuda.marshal.per_thread import PerThread, PerThreadMethod
 from cppyy_cuda.reflect import entities, keywords, proxies
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import Function
@@ -163,7 +164,7 @@ def _on_device(given: ArrayKind) -> object:
     """Gives a view for an array, and a number or an object as it is."""
     if given.is_on_device:
         return given.view()
-    if np.isscalar(given.array) or isinstance(given.array, proxies.Instance | values.DeviceCopy):
+    if np.isscalar(given.array) or isinstance(given.array, proxies.Instance | values.DeviceCopy | PerThread):
         return given.array
     if np.ma.isMaskedArray(given.array):
         raise TypeError("a ufunc takes no masked arrays")
@@ -220,7 +221,8 @@ def ufunc(f: object) -> Ufunc:
     Raises `TypeError` if `f` is none of those. A call raises `RuntimeError` if there is no GPU, `ValueError` for shapes
     that do not broadcast or an `out` on which threads would race, and what compiling a kernel does.
     """
-    this, unbound = proxies.unbound(f)
+    this, unbound = proxies.unbound(f.bound if isinstance(f, PerThreadMethod) else f)
+    this = f.this if isinstance(f, PerThreadMethod) and this is not None else this
     function = entities.entity(unbound)
     if not isinstance(function, Function):
         raise TypeError(f"ufunc takes a C++ function, template or bound method, not {f!r}")

@@ -12,6 +12,7 @@ from typing import TypeGuard
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.jit.backends.protocols import Dispatcher
+from cppyy_cuda.marshal.per_thread import unwrapped
 from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.hosts import host
 
@@ -65,7 +66,7 @@ def walk(function: object) -> Iterator[object]:
 
 def leads_to_cpp(value: object) -> bool:
     """Says whether a value is one of cppyy's, or a module that leads to those, such as `cppyy` or `ROOT`."""
-    return entities.is_cppyys(value) or value is sys.modules["cppyy"] or host.is_alias_of_cppyy(value)
+    return entities.is_cppyys(unwrapped(value)) or value is sys.modules["cppyy"] or host.is_alias_of_cppyy(value)
 
 
 def names_cpp(function: object) -> bool:

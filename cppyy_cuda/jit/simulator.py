@@ -6,6 +6,8 @@ pointer, and its elements can be objects or be written through a reference. It a
 public functions.
 """
 
+import ctypes
+import threading
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +18,9 @@ import numpy.typing as npt
 from numba.cuda.simulator import kernel, kernelapi
 
 from cppyy_cuda.jit import references, simulated_elements
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.marshal import map_names
+from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.reflect import bit_fields, dtypes, entities, proxies
 from cppyy_cuda.reflect.types import Class
 
@@ -64,6 +69,8 @@ def _thread_value(value: object) -> object:
         return array.view(_Array)
     if isinstance(value, proxies.Instance):
         return _copy(value)
+    if isinstance(value, OwnCopies):
+        return value.__cast_cpp__()
     if isinstance(value, _Writable):
         return value.instance
     if isinstance(value, np.integer | np.bool_):  # cppyy takes only Python's own integers.
@@ -88,6 +95,32 @@ class _Writable:
         return self.instance
 
 
+class OwnCopies:
+    """The result of `per_thread(obj)`. It stands for the calling thread's copy, which is made when that first uses it.
+
+    Raises `TypeError` if the copy constructor is missing or leaves a pointer as it is, since threads would then race.
+    """
+
+    def __init__(self, instance: proxies.Instance) -> None:
+        vars(self).update(_instance=instance, _of_threads=threading.local())
+        cls, pair = entities.class_of(type(instance)), (instance, type(instance)(instance))
+        for word in (word for word in pointer_maps.pointer_words(map_names.of_class(cls)) if word.is_always_there):
+            first, second = (ctypes.c_size_t.from_address(cppyy.addressof(one) + word.offset).value for one in pair)
+            if first and first == second and word.kind in (PointerKind.RAW, PointerKind.SHARED):
+                raise TypeError(f"the simulator copies a {cls.name} by its constructor, which shares {word.label}")
+
+    def __cast_cpp__(self) -> object:
+        if not hasattr(self._of_threads, "copy"):
+            self._of_threads.copy = type(self._instance)(self._instance)
+        return self._of_threads.copy
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.__cast_cpp__(), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self.__cast_cpp__(), name, value)
+
+
 def to_device(obj: object, *, writable: bool = False) -> object:
     """Replaces `cppyy_cuda.to_device`. The copy is on the host."""
     return _Writable(obj) if writable else _copy(obj)
@@ -106,7 +139,8 @@ def register() -> None:
     def run(block: kernel.BlockManager, position: object, *arguments: object) -> None:
         function = block._f
         given = (
-            isinstance(value, proxies.Instance | _Writable) or _element_class(_unwrapped(value)) for value in arguments
+            isinstance(value, proxies.Instance | _Writable | OwnCopies) or _element_class(_unwrapped(value))
+            for value in arguments
         )
         if not any(given) and not references.names_cpp(function):
             stock_run(block, position, *arguments)

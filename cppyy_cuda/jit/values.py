@@ -24,8 +24,9 @@ from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, 
 from cppyy_cuda.launch import arguments
 from cppyy_cuda.launch.resident import Resident, Writable
 from cppyy_cuda.libraries.host_program import pointer_maps
-from cppyy_cuda.marshal import image
+from cppyy_cuda.marshal import image, map_names
 from cppyy_cuda.marshal.image import Image
+from cppyy_cuda.marshal.per_thread import PerThread
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import entities, linker_symbols, proxies
 from cppyy_cuda.reflect.types import Class, Enum
@@ -70,7 +71,8 @@ def root_of(instance: proxies.Instance) -> tuple[Class, Root]:
     address = proxies.instance_address(instance)
     if cls.polymorphic and (actual := pointer_maps.type_of(linker_symbols.dynamic_type(address)[0])) != cls:
         raise TypeError(f"this {cls.name} is really a {actual.name if actual else 'class that cppyy cannot see'}")
-    return cls, Root(cls.spelling, address, cls.size, cls.name, proxies.is_owned_by_python(instance))
+    size, is_whole = cls.size or pointer_maps.size_of(cls.name), bool(cls.size) and proxies.is_owned_by_python(instance)
+    return cls, Root(map_names.of_class(cls), address, size, cls.name, is_whole)
 
 
 def is_plain(ty: InstanceType) -> bool:
@@ -90,9 +92,16 @@ def _typeof_instance(value: object, context: TypeofContext) -> types.Type:
         return _plain_types[type(value)]
     cls, root = root_of(value)
     ty = InstanceType(cls, image.schema_of(root, pointer_maps))
-    if is_plain(ty):
+    if is_plain(ty) and cls.size:  # A source file may yet define a class that has no size.
         _plain_types[type(value)] = ty
     return ty
+
+
+def _typeof_per_thread(value: PerThread, context: TypeofContext) -> types.Type:
+    cls, root = root_of(value.instance)
+    if context.purpose.name == "constant":
+        return ObjectType(cls)
+    return InstanceType(cls, image.schema_for_each_thread(root, pointer_maps))
 
 
 def _typeof_entity(value: object, context: TypeofContext) -> types.Type | None:
@@ -127,6 +136,7 @@ def register_typeof(backend: Backend) -> None:
         in_front(kind, _typeof_entity)
     in_front(ours.Marker, lambda marker, _: ours.MarkerType(marker))
     in_front(proxies.Instance, _typeof_instance)
+    in_front(PerThread, _typeof_per_thread)
     in_front(int, _typeof_enum)
     if backend.is_cuda:
         contiguity.correct_foreign_layouts()
@@ -154,7 +164,10 @@ def register_models(backend: Backend) -> None:
 
 
 @public_errors
-def _address_of_argument(instance: object) -> int:
+def address_on_the_cpu(instance: object) -> int:
+    """Returns the address by which CPU code gets an instance, which is the host's own. `per_thread` is refused."""
+    if isinstance(instance, PerThread):
+        raise TypeError("per_thread(obj) is for kernels: code on the CPU would change obj itself")
     return proxies.instance_address(instance)
 
 
@@ -167,7 +180,7 @@ def register_boxing() -> None:
 
     @unbox(InstanceType)
     def unbox_instance(ty: InstanceType, instance: proxies.Instance, c: BoxingContext) -> NativeValue:
-        function = c.pyapi.unserialize(c.pyapi.serialize_object(_address_of_argument))
+        function = c.pyapi.unserialize(c.pyapi.serialize_object(address_on_the_cpu))
         number = c.pyapi.call_function_objargs(function, [instance])
         address = cgutils.alloca_once_value(c.builder, cgutils.get_null_value(cgutils.voidptr_t))
         with c.builder.if_then(cgutils.is_not_null(c.builder, number), likely=True):  # Otherwise it has raised.

@@ -61,14 +61,25 @@ def demand_usable(
     reasons += [object_checks.hidden_pointer(key.label) for key in sorted(findings.with_addresses & strayed)]
     for number, (name, root) in enumerate(zip(names, roots, strict=True)):
         interest, mirror = effects.interest_in_root(name), program.variables.mirrors.get(name)
-        may_be_a_part = mirror.is_indirect if mirror else not root.is_whole
+        may_be_a_part = mirror.is_indirect and not mirror.is_whole if mirror else not root.is_whole
         if interest & walker.READS and may_be_a_part and root.field_key in findings.unfollowed:
             reasons.append(object_checks.unknown_bounds(root.label))
         if interest & walker.STRAYS and root.field_key in findings.with_addresses and name not in trusted:
             reasons.append(object_checks.hidden_pointer(root.label))
         argument = arguments.get(name)
         is_writable = bool(argument and argument.is_writable)
-        reasons.append(object_checks.check_use_of(name, root.label, findings.copied, effects, is_writable=is_writable))
+        is_instance, is_own = not mirror or bool(mirror.keep_alive), any(each.root == name for each in program.planned)
+        reasons.append(
+            object_checks.check_use_of(
+                name,
+                root.label,
+                findings.copied,
+                effects,
+                is_instance=is_instance,
+                is_writable=is_writable,
+                is_own=is_own,
+            )
+        )
         incoming_pointers = {field_key for entered, field_key in findings.incoming_pointers if entered == number}
         if name in program.placement.perhaps_changed:
             reasons.append(object_checks.check_incoming_pointers(root.label, incoming_pointers, effects))

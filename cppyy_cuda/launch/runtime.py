@@ -33,11 +33,13 @@ from cppyy_cuda.launch.host_arrays import ViewedArray
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.stop_reports import StopRecord
+from cppyy_cuda.launch.thread_plans import ThreadPlans
 from cppyy_cuda.launch.variables import MirroredVariables, cannot_be_captured
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
+from cppyy_cuda.link.own_objects import WRITES
 from cppyy_cuda.link.passes.heap import HEAP
 from cppyy_cuda.link.passes.stack import ROOM
 from cppyy_cuda.link.program import FAILURE, Program
@@ -65,6 +67,8 @@ class _Launch:
     afterwards: ExitStack
     copies: list[Copy] = field(default_factory=list)  # No thread may write these.
     live: list[Copy] = field(default_factory=list)  # These have the host's memory as it is now, and are no snapshots.
+    roots: dict[str, tuple[Copy, int]] = field(default_factory=dict)  # Each root that is in a copy has a number there.
+    spared: dict[tuple[int, int], str] = field(default_factory=dict)  # This comes from `ThreadPlans.send`.
 
 
 class Loaded:
@@ -95,6 +99,10 @@ class Loaded:
             for field_key in argument.schema.self_field_keys:
                 self._interests.setdefault(field_key, walker.COMPARES)
         self._follows_pointers = bool(self._interests)
+        self._planned = {planned.root for planned in program.planned}
+        for location in (location for effect in WRITES for location in program.effects[effect]):
+            if location.root in self._planned and location.field_key in self._interests:
+                self._interests[location.field_key] |= walker.WRITES
         self._add_interests_in_roots()
         self._destination = Destination(self.variables.addresses, vtables, self._is_indexed)
         self._for_snapshots = Destination({}, vtables, self._is_indexed)
@@ -105,13 +113,15 @@ class Loaded:
         self._in_graphs: set[Resident] = set()
         has_device_variables = program.variables.device_only or any(m.is_on_device for m in self.variables.mirrors)
         self._lock = _device_variables_lock if has_device_variables else threading.RLock()
+        self._plans = ThreadPlans(program, self.context, self._destination)
         self._perhaps_written = {
-            location for location in program.effects[Effect.PERHAPS_WRITTEN] if location.field_key.target
+            location
+            for location in program.effects[Effect.PERHAPS_WRITTEN]
+            if location.field_key.target and location.root not in self._planned
         }
-        at_risk = program.effects.roots(Effect.PERHAPS_WRITTEN)
-        self._roots_at_risk = [
-            (m.name, m.name) for m in self.variables.mirrors if m.is_indirect and m.symbol in at_risk
-        ]
+        at_risk = program.effects.roots(Effect.PERHAPS_WRITTEN) - self._planned
+        indirect = {mirror.symbol for mirror in self.variables.mirrors if mirror.is_indirect}
+        self._roots_at_risk = sorted(program.placement.watched | indirect & at_risk)
         self._compared = program.effects.roots(Effect.COMPARED)
 
     def _add_interests_in_roots(self) -> None:
@@ -122,8 +132,8 @@ class Loaded:
             for argument in self.program.arguments
         ]
         for mirror in self.variables.mirrors:
-            interest = interest_in(mirror.symbol)
-            interests.append((mirror.root.field_key, interest if mirror.is_indirect else interest & walker.STRAYS))
+            interest, may_be_a_part = interest_in(mirror.symbol), mirror.is_indirect and not mirror.is_whole
+            interests.append((mirror.root.field_key, interest if may_be_a_part else interest & walker.STRAYS))
         for field_key, interest in interests:
             self._interests[field_key] = self._interest(field_key) | interest
 
@@ -160,13 +170,20 @@ class Loaded:
         return {address: self._callees[callee] for address, callee in named.items() if callee in self._callees}
 
     def launch(
-        self, given: Sequence[Given], arrays: Sequence[np.ndarray], stream: int, start: Start, *, waits_anyway: bool
+        self,
+        given: Sequence[Given],
+        arrays: Sequence[np.ndarray],
+        stream: int,
+        start: Start,
+        *,
+        threads: int,
+        waits_anyway: bool,
     ) -> None:
         """Sends the kernel's state and instances, launches it, and does what must follow the launch.
 
         `given` has the instances among the arguments, in order, and `arrays` the host arrays. `start` launches the
         kernel in `stream`. It is given the parameters of each instance, and the arrays that it has to pass as views.
-        `waits_anyway` says that Numba will wait for the kernel.
+        `threads` is the size of the grid, and `waits_anyway` says that Numba will wait for the kernel.
 
         Raises `Refusal` before the launch if the kernel cannot use these objects, or cannot be captured. Raises
         `RuntimeError` after it for a stop that was reported, or for a write to data that all threads share.
@@ -180,6 +197,8 @@ class Loaded:
             statics = self.variables.statics_to_hand_back(is_captured=launch.is_captured)
             self.variables.update_plain(stream, is_captured=launch.is_captured)
             self._send(given, launch)
+            if self._planned:
+                self._send_plans(launch, threads)
             watched, doubtful = self._watch(launch), self._doubtful(launch)
             viewed = host_arrays.viewed(arrays, launch.live, self.variables.addresses) if launch.live else []
             reads_back = bool(self.variables.written or watched or viewed or doubtful or statics)
@@ -195,6 +214,16 @@ class Loaded:
 
             self._run(run, stream, is_captured=launch.is_captured, waits_anyway=waits_anyway or reads_back)
             self._demand_unchanged(watched, viewed)
+
+    def _send_plans(self, launch: _Launch, threads: int) -> None:
+        """Gives the kernel each planned root's plan, in place of the root's own address."""
+        numbers = {argument.name: argument.number for argument in self.program.arguments}
+        addresses, launch.spared = self._plans.send(launch.roots, threads, launch.stream, launch.afterwards)
+        for planned, address in addresses.items():
+            if planned.root in numbers:
+                launch.parameters[numbers[planned.root]][-1] = address
+            else:
+                self.variables.set_cell(planned.cell, address, is_captured=launch.is_captured)
 
     def _doubtful(self, launch: _Launch) -> list[FieldKey]:
         """Gives the fields that the kernel reads and that may have a pointer to the host. The launch then waits."""
@@ -291,6 +320,7 @@ class Loaded:
             if launch.is_captured and (is_joint or not all(mirror.is_const for mirror in mirrors)):
                 raise cannot_be_captured(f"{mirrors[0].name} holds pointers. Pass it as an argument, with to_device.")
             copy = self._keep_state(self._walk(symbols + names, variables + roots) if is_joint else state, launch)
+            launch.roots |= {symbol: (copy, number) for number, symbol in enumerate(symbols)}
             self.variables.update_linked(mirrors, copy, is_captured=launch.is_captured)
             if is_joint:
                 return self._pass(walked, copy, len(mirrors), launch)
@@ -317,9 +347,8 @@ class Loaded:
 
     def _demand_no_pointer_to_per_thread(self, names: Sequence[str], image: Image) -> None:
         """Refuses a pointer to a `per_thread` variable, as it would lead to the value that all threads start from."""
-        for mirror in (
-            mirror for mirror in self.variables.mirrors if mirror.symbol in self.program.variables.per_thread
-        ):
+        unplanned = self.program.variables.per_thread - self._planned
+        for mirror in (mirror for mirror in self.variables.mirrors if mirror.symbol in unplanned):
             if mirror.symbol in names:
                 findings, number = image.findings, names.index(mirror.symbol)
                 is_entered = any(
@@ -375,6 +404,7 @@ class Loaded:
                 resident.note_capture()
         if not argument.is_writable:
             launch.copies.append(copy)
+        launch.roots[argument.name] = copy, 0
         address = copy.linked_at + resident.image.offset_of(0)
         launch.parameters[argument.number] = arguments.from_copy(argument, copy, 0, address)
 
@@ -401,7 +431,7 @@ class Loaded:
     def _pass(self, walked: Sequence[tuple[Argument, Root]], copy: Copy, first: int, launch: _Launch) -> None:
         """Sets the parameters of these instances, which are the roots of the copy from the number `first` on."""
         for number, (argument, root) in enumerate(walked, first):
-            address = copy.linked_at + copy.image.offset_of(number)
+            address, launch.roots[argument.name] = copy.linked_at + copy.image.offset_of(number), (copy, number)
             for storage, on_device in self.variables.addresses.items():
                 if storage.start <= root.address < storage.end:
                     address = on_device + root.address - storage.start
@@ -412,15 +442,16 @@ class Loaded:
 
         The analysis could neither prove nor rule out these writes, so `_demand_unchanged` looks after the launch.
         """
-        ranges: dict[tuple[int, int], str] = {}
+        ranges = dict(launch.spared)
         if self._perhaps_written:
             for copy in launch.copies:
                 if at_risk := {location.field_key for location in self._perhaps_written} & copy.image.findings.copied:
                     labels = " or ".join(sorted({field_key.label for field_key in at_risk})[:3])
                     ranges |= dict.fromkeys(copy.ranges(), f"the memory that {labels} leads to")
-        for copy, (name, root) in itertools.product(launch.copies, self._roots_at_risk):
-            if any(each.label == root for each in copy.image.roots):
-                ranges |= dict.fromkeys(copy.ranges(), name)
+        for copy, number in (launch.roots[name] for name in self._roots_at_risk if name in launch.roots):
+            root = copy.image.roots[number]
+            if block := copy.image.block_overlapping(root.address, root.address + max(root.size, 1)):
+                ranges[copy.linked_at + block.start + block.shift, block.end - block.start] = root.label
         if not ranges and not self.variables.watched:
             return []
         if launch.is_captured:
@@ -443,7 +474,8 @@ class Loaded:
         if changed:
             raise RuntimeError(
                 f"The kernel wrote to {changed[0][2]}, of which all its threads share one read-only copy. That may "
-                "have raced, so its results are not to be trusted, and the host does not get the write."
+                "have raced, so its results are not to be trusted, and the host does not get the write. An "
+                "instance may be changed if it comes from per_thread(obj) or to_device(obj, writable=True)."
             )
 
 

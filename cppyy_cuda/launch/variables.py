@@ -54,9 +54,13 @@ class MirroredVariables:
         elsewhere = {*known.per_thread, *(mirror.symbol for mirror in self.mirrors if mirror.is_indirect)}
         self.watched = sorted(known.unwritable.keys() & effects.roots(Effect.PERHAPS_WRITTEN) - elsewhere)
         symbols = {*known.mirrors, *known.device_only, *known.statics, *self.watched}
-        cells = {mirror.symbol: cell_of(mirror.symbol) for mirror in self.mirrors if mirror.is_indirect}
-        self.on_device = {symbol: _Variable(*locate(cells.get(symbol, symbol))) for symbol in symbols}
-        self.addresses = {m.storage: self.on_device[m.symbol].address for m in self.mirrors if m.is_whole}
+        self._cells_of_plans = {planned.cell for planned in program.planned if planned.parameter is None}
+        indirect = {mirror.symbol for mirror in self.mirrors if mirror.is_indirect}
+        symbols = symbols - indirect | set(map(cell_of, indirect)) | self._cells_of_plans
+        self.on_device = {symbol: _Variable(*locate(symbol)) for symbol in symbols}
+        self.addresses = {
+            m.storage: self.on_device[m.symbol].address for m in self.mirrors if m.is_whole and not m.is_indirect
+        }
         # A pointer from the host can lead only to what the host has.
         compared = effects.roots(Effect.COMPARED)
         self.linked = [
@@ -152,12 +156,18 @@ class MirroredVariables:
         for number, mirror in enumerate(mirrors):
             part = slice(offset := copy.image.offset_of(number), offset + mirror.size)
             self._gathered[mirror.symbol] = copy.gathered[part].tobytes()
-            value = struct.pack("q", copy.linked_at + offset) if mirror.is_indirect else copy.linked[part].tobytes()
-            self._update(mirror.symbol, value, is_captured=is_captured)
+            if not mirror.is_indirect:
+                self._update(mirror.symbol, copy.linked[part].tobytes(), is_captured=is_captured)
+            elif (cell := cell_of(mirror.symbol)) not in self._cells_of_plans:
+                self.set_cell(cell, copy.linked_at + offset, is_captured=is_captured)
+
+    def set_cell(self, cell: str, address: int, *, is_captured: bool) -> None:
+        """Points a cell to a captured instance or to a plan, after waiting for the launches that use another."""
+        self._update(cell, struct.pack("q", address), is_captured=is_captured)
 
     def forget_what_was_sent(self) -> None:
         """Has each mirror sent again, after a kernel may have written one without the analysis counting that."""
-        for mirror in self.mirrors:
+        for mirror in (mirror for mirror in self.mirrors if not mirror.is_indirect):
             self.on_device[mirror.symbol].sent = None
 
     def _update(self, symbol: str, value: bytes, *, is_captured: bool) -> None:

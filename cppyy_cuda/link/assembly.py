@@ -20,7 +20,8 @@ from cppyy_cuda.ptx.symbol_graph import size_and_alignment
 def per_thread_sizes(analysed: Analysed, parts: Parts) -> dict[str, int]:
     """Gives the size of each variable that threads get copies of, with 0 for one whose definition in the PTX tells."""
     symbols, mirrors = analysed.linked.module.symbols, parts.variables.mirrors
-    return {
+    cells = {planned.cell: 8 for planned in analysed.planned(parts.variables) if not planned.is_variable}
+    return cells | {
         name: 0 if symbols[name].defined else mirrors[name].size for name in analysed.thread_copies(parts.variables)
     }
 
@@ -35,7 +36,8 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
     unused = [symbol for symbol in everywhere if symbol.name not in needed and symbol.name not in mirrors]
     storage = {symbol.name: size_and_alignment(symbol)[0] for symbol in unused if not symbol.is_function}
     storage |= {symbol.name: mirrors[symbol.name].size for symbol in linked.undefined if symbol.name in mirrors}
-    storage |= {cell_of(symbol): 8 for symbol in analysed.indirect}
+    planned = analysed.planned(known)
+    storage |= dict.fromkeys([*map(cell_of, analysed.indirect), *(each.cell for each in planned)], 8)
     storage |= {symbol: 1 for symbol, size in storage.items() if not size}  # An opaque handle's class has no size.
     mirrors |= {symbol: replace(mirrors[symbol], is_indirect=True) for symbol in analysed.indirect}
     uses_heap = code is not linked.code and heap.HEAP in code.module.symbols
@@ -59,6 +61,7 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
         ),
         arguments=tuple(linked.kernel.arguments),
         placement=analysed.placement,
+        planned=planned,
         address_table=analysed.address_table,
         dynamic_types=frozenset().union(*(schema.dynamic_types for schema in analysed.all_schemas)),
         effects=analysed.effects,

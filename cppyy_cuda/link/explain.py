@@ -7,7 +7,7 @@ more with debug information, and a breadth-first search of that call graph gives
 
 import linecache
 import os
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -77,6 +77,21 @@ class Explainer:
             return CompileError(cause)
         name = symbols.readable(symbol)  # The linker may have given it a suffix that it lacks in `graph`.
         return self.reaching({other for other in self.graph.symbols if symbols.readable(other) == name}, cause, advice)
+
+    def at_one_of(self, sites: Iterable[Sequence[Place]], cause: str, advice: str) -> CompileError:
+        """Gives an error that shows one of these sites, each a place and those of its callers, innermost first.
+
+        One in the user's C++ is preferred, and then one that a line of Python is known to lead to.
+        """
+        shims = {generated.call_file(shim): shim for shim in self.shims}
+        choices = [(False, False, self._python_frame(self.shims[0]) if len(set(self.shims)) == 1 else [])]
+        for places in sites:
+            python = [
+                frame for place in places if place.file in shims for frame in self._python_frame(shims[place.file])
+            ]
+            own = [self._frame(place) for place in reversed(places) if self.line_at(place)]
+            choices.append((bool(own), bool(python), [*python[:1], *own]))
+        return self._error(cause, max(choices, key=lambda choice: choice[:2])[2], advice)
 
     def uncompilable(self, symbol: str, missing: Missing) -> CompileError:
         """Gives the error for a kernel that reaches a declaration that NVRTC rejected, leaving `symbol` undefined."""

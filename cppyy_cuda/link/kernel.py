@@ -15,6 +15,7 @@ from cppyy_cuda.link.needs import Argument, Captured, Need
 from cppyy_cuda.marshal import map_names
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.origins import HostAddress
+from cppyy_cuda.marshal.per_thread import PerThread, unwrapped
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import proxies
 
@@ -60,9 +61,10 @@ class Kernel:
                 need.symbol,
                 f"the captured {need.cls.name}",
                 map_names.of_class(need.cls),
-                HostAddress(proxies.instance_address(need.instance)),
+                HostAddress(proxies.instance_address(unwrapped(need.instance))),
                 need.cls.size or pointer_maps.size_of(need.cls.name),
-                is_whole=proxies.is_owned_by_python(need.instance),
+                is_whole=proxies.is_owned_by_python(unwrapped(need.instance)),
+                is_per_thread=isinstance(need.instance, PerThread),
                 keep_alive=need,
             )
             for need in self.needs_of(Captured)

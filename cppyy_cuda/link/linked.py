@@ -9,9 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.link import own_objects
 from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.analysis.publishing import ALLOCATING
 from cppyy_cuda.link.kernel import Kernel
+from cppyy_cuda.link.own_objects import Planned
 from cppyy_cuda.link.passes import stack
 from cppyy_cuda.link.passes.state import PtxCode
 from cppyy_cuda.link.passes.stops import Stop
@@ -106,10 +108,27 @@ class Analysed:
 
     @functools.cached_property
     def indirect(self) -> frozenset[str]:
-        """The symbols of the captured instances that the kernel may reach past, and that may have more around them."""
-        captured = (mirror for symbol, mirror in self.linked.kernel.captured.items() if symbol in self.schemas)
+        """The symbols of the captured instances that the code cannot take for variables.
+
+        Each thread copies those, or the kernel may reach past them and they may have more around them.
+        """
+        captured = [mirror for symbol, mirror in self.linked.kernel.captured.items() if symbol in self.schemas]
+        own = {m.symbol for m in captured if m.is_per_thread and own_objects.is_written(m.symbol, self.effects)}
         indexed = (m for m in captured if not m.is_whole and m.symbol in self.effects.roots(Effect.INDEXED))
-        return frozenset(mirror.symbol for mirror in indexed if not fills_its_storage(mirror.root, pointer_maps))
+        return frozenset(own | {m.symbol for m in indexed if not fills_its_storage(m.root, pointer_maps)})
+
+    def planned(self, variables: Variables) -> tuple[Planned, ...]:
+        """Gives the arguments, captured instances and variables that each thread copies by a plan."""
+        kernel, effects = self.linked.kernel, self.effects
+        planned = [own_objects.of_argument(a, effects) for a in kernel.arguments if a.name in self.placement.planned]
+        for symbol in sorted(self.indirect):
+            if kernel.captured[symbol].is_per_thread and own_objects.is_written(symbol, effects):
+                planned.append(Planned(symbol))
+        for symbol in sorted(self.thread_copies(variables) & self.schemas.keys()):
+            is_pointed_to = self.schemas[symbol].self_pointers or self.schemas[symbol].incoming_pointers
+            if is_pointed_to or own_objects.is_written_behind(symbol, effects):
+                planned.append(Planned(symbol, is_variable=True))
+        return tuple(planned)
 
     def thread_copies(self, variables: Variables) -> frozenset[str]:
         """Gives the `per_thread` and `thread_local` variables that each thread copies. One only read needs no copy."""

@@ -11,40 +11,57 @@ from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.marshal.image import IN_ROOT
 from cppyy_cuda.marshal.walker import FieldKey
 
+REMEDIES = (
+    "Use cppyy_cuda.per_thread(obj) to give each thread its own copy, whose changes are dropped. For one copy that all "
+    "threads share and whose changes are kept, pass cppyy_cuda.to_device(obj, writable=True)."
+)
+
 
 def lost_write(label: str) -> str:
-    """Words the refusal of a write to the copy of host memory behind a pointer field."""
+    """Words the cause of the refusal of a write to the copy of host memory behind a pointer field."""
     return (
         f"The kernel may write to or resize the memory that {label} leads to. All threads share one read-only copy of "
-        "it, so that would race and be lost. Pass an array for what the kernel writes, or pass the object as "
-        "cppyy_cuda.to_device(obj, writable=True)."
+        "it, so that would race and be lost."
     )
 
 
-def check_use_of(root: str, label: str, copied: Set[FieldKey], effects: Effects, *, is_writable: bool) -> str:
+def on_the_host(root: str, copied: Set[FieldKey], effects: Effects, effect: Effect) -> list[FieldKey]:
+    """Gives the pointer fields of a root that lead to a copy of host memory which has this effect."""
+    locations = (location for location in effects[effect] if location.root == root)
+    return sorted(location.field_key for location in locations if location.is_owned or location.field_key in copied)
+
+
+def check_use_of(
+    root: str,
+    label: str,
+    copied: Set[FieldKey],
+    effects: Effects,
+    *,
+    is_instance: bool,
+    is_writable: bool,
+    is_own: bool,
+) -> str:
     """Checks the effects on the memory behind one variable or argument, whose name in `effects` is `root`.
 
     `copied` are its pointer fields that point to host memory, and so to a copy on the device. A read-only copy may not
-    be written. A writable one may not be resized or have its pointers changed. Neither may hold a pointer that the
-    kernel follows and that its type does not declare.
+    be written. A writable one may not be resized or have its pointers changed. One that `is_own`, as each thread has
+    it, may be changed freely. None may hold a pointer that the kernel follows and that its type does not declare.
     """
-
-    def on_the_host(effect: Effect) -> list[FieldKey]:
-        locations = (location for location in effects[effect] if location.root == root)
-        return sorted(location.field_key for location in locations if location.is_owned or location.field_key in copied)
-
     if is_writable:
         rewired = [IN_ROOT] if root in effects.roots(Effect.REWIRED) else []
-        if field_keys := [*on_the_host(Effect.REWIRED), *rewired]:
+        if field_keys := [*on_the_host(root, copied, effects, Effect.REWIRED), *rewired]:
             return (
                 f"The kernel may resize {field_keys[0].label or label}, or change where it points. A writable copy "
                 "keeps the sizes and the pointers that it has on the host: give it room before to_device."
             )
-    elif field_keys := on_the_host(Effect.WRITTEN):
-        return lost_write(field_keys[0].label)
+    elif not is_own and (field_keys := on_the_host(root, copied, effects, Effect.WRITTEN)):
+        remedies = (
+            REMEDIES if is_instance else f"cppyy_cuda.configure(per_thread=[{label!r}]) gives each thread a copy."
+        )
+        return f"{lost_write(field_keys[0].label)} {remedies}"
     # In memory of a known type such a word may be an address on the device, which only a launch can tell.
     borrowed = {location.field_key for location in effects[Effect.STRAYED] if not location.is_owned}
-    strayed = [field_key for field_key in on_the_host(Effect.STRAYED) if field_key in borrowed]
+    strayed = [field_key for field_key in on_the_host(root, copied, effects, Effect.STRAYED) if field_key in borrowed]
     return hidden_pointer(strayed[0].label) if strayed else ""
 
 
@@ -92,6 +109,14 @@ def check_incoming_pointers(label: str, incoming_pointers: Set[FieldKey], effect
             "would not lead to that copy. Pass it as cppyy_cuda.to_device(obj, writable=True), or leave it unchanged."
         )
     return ""
+
+
+def reached_by_two_ways(label: str, other: str) -> str:
+    """Words the refusal of a `per_thread` object with a part that the kernel changes and can reach by `other` too."""
+    return (
+        f"{label} is per_thread, and what the kernel changes in it can also be reached as or through {other}, which "
+        "would not lead to the thread's own copy. Reach it in one way only, or put both in one per_thread object."
+    )
 
 
 def unnamed_callee(field_key: FieldKey) -> str:

@@ -33,7 +33,17 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit, compile_cuda
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.libraries.host_program import pointer_maps
-from cppyy_cuda.link import assembly, checks, per_thread_names, placement, resolution, units
+from cppyy_cuda.link import (
+    assembly,
+    checks,
+    object_checks,
+    per_thread_names,
+    placement,
+    resolution,
+    sharing,
+    units,
+    write_sites,
+)
 from cppyy_cuda.link.analysis import points_to
 from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.link.explain import Explainer
@@ -49,6 +59,7 @@ from cppyy_cuda.link.passes import (
     per_thread,
     stack,
     stop_definitions,
+    thread_copies,
     write_barriers,
 )
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
@@ -57,6 +68,7 @@ from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.link.program import Parts, Program
 from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
 from cppyy_cuda.marshal.image import Schema
+from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.generated import AddressTable
@@ -90,6 +102,7 @@ PASSES_AFTER_CHECKS = (
     PtxPass("insert-write-barriers", write_barriers.insert),  # This needs the very text that was analysed.
     PtxPass("stop-at-shared-insertions", growth.forbid),
     PtxPass("load-captured-addresses", indirect.load_addresses),
+    PtxPass("copy-per-thread-objects", thread_copies.make_copies),
     PtxPass("copy-per-thread-variables", per_thread.give_copies),
     PtxPass("give-own-heaps", heap.give_own_heaps),  # This follows every pass that allocates or makes a stop.
 )
@@ -116,11 +129,14 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
         with dump.stage("resolve calls"):
             wider = resolution.resolve_calls(plan, linked, explainer)
         if wider == plan:
-            is_own = partial(per_thread_names.select, translations=compiled.translations)
+            is_own = partial(
+                _is_own, plan.mirrors, partial(per_thread_names.select, translations=compiled.translations)
+            )
             analysed = _analyse(linked, plan.schemas, selected.transferred.address_table, is_own, earlier=analysed)
             with dump.stage("resolve the rest"):
                 wider = resolution.resolve_with_effects(plan, analysed, explainer)
             if wider == plan:
+                _refuse_lost_writes(analysed, explainer, is_own)
                 analysed = _place(analysed, is_own)
                 with dump.stage("check"):
                     parts = checks.run(plan, analysed, explainer)
@@ -142,7 +158,7 @@ def link_cached(kernel: Kernel, target: Target, parts: Parts) -> Program | None:
     schemas = {
         symbol: mirror.schema(pointer_maps) for symbol, mirror in linked.mirrors(parts.variables.mirrors).items()
     }
-    is_own = parts.variables.per_thread.__contains__
+    is_own = partial(_is_own, parts.variables.mirrors, parts.variables.per_thread.__contains__)
     analysed = _place(_analyse(linked, schemas, parts.transferred.address_table, is_own), is_own)
     return _assemble(analysed, parts) if checks.are_settled_by(parts, analysed) else None
 
@@ -233,9 +249,16 @@ def _analyse(
     return Analysed(linked, schemas, address_table, effects, placement.best(kernel.arguments, effects))
 
 
+def _is_own(mirrors: Mapping[str, Mirror], is_selected: Callable[[str], bool], symbol: str) -> bool:
+    """Says whether each thread may have its own copy of a variable, as it is `thread_local` or the setting names it."""
+    return bool(symbol in mirrors and mirrors[symbol].on_host.thread) or is_selected(symbol)
+
+
 def _allowances(linked: Linked, is_own: Callable[[str], bool]) -> points_to.Allowances:
     kernel = linked.kernel
-    of_instances = {argument.name: False for argument in kernel.arguments} | dict.fromkeys(kernel.captured, False)
+    of_instances = {argument.name: argument.schema.is_per_thread for argument in kernel.arguments} | {
+        symbol: mirror.is_per_thread for symbol, mirror in kernel.captured.items()
+    }
 
     def may_grow(root: str) -> bool:
         # With files in link= no pass can put in a stop.
@@ -243,6 +266,19 @@ def _allowances(linked: Linked, is_own: Callable[[str], bool]) -> points_to.Allo
         return kernel.has_other_code or not is_shared
 
     return points_to.Allowances(error_paths.doomed_stores(linked.code, kernel.entry), cache(may_grow))
+
+
+def _refuse_lost_writes(analysed: Analysed, explainer: Explainer, is_own: Callable[[str], bool]) -> None:
+    """Refuses a kernel that changes a read-only instance.
+
+    LTO leaves no line information. So to show where, the C++ is compiled without LTO, and analysed once more.
+    """
+    linked = analysed.linked
+    for root, cause in sharing.lost_writes(analysed):
+        objects = _compile(explainer.selected, replace(linked.target, lto=False, lineinfo=True), earlier=None).objects
+        code = PtxCode((*linked.kernel.link(linked.switches), *(text.decode("latin-1") for text in objects)))
+        effects = _analyse(replace(linked, code=code), analysed.schemas, analysed.address_table, is_own).effects
+        raise explainer.at_one_of(write_sites.of(root, code, effects), cause, object_checks.REMEDIES)
 
 
 def _place(analysed: Analysed, is_own: Callable[[str], bool]) -> Analysed:
@@ -269,6 +305,7 @@ def _assemble(analysed: Analysed, parts: Parts) -> Program:
             frozenset(analysed.effects.shared_insertions),
         )
         context = replace(context, publishing=analysed.effects.publishing)
+        context = replace(context, planned=analysed.planned(parts.variables))
         return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))
 
 

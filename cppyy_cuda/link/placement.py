@@ -1,7 +1,8 @@
 """Decides for each instance among a kernel's arguments whether the threads share it, or each has its own copy.
 
 An instance that stays *in place* is used where the launch has put it in device memory. Any other is copied by each
-thread, so that the thread may change it as Python would. The compiled Python has both ways, behind a call of a switch
+thread, which is quicker for a small one, and lets the thread change one that is `per_thread`.
+The compiled Python has both ways, behind a call of a switch
 function. The switches are linked in as constants, and the optimiser drops the way that is not taken. The first link
 leaves all that it can in place, the points-to analysis shows what the kernel does to them, and `best` then decides.
 """
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cppyy_cuda import disk_cache
+from cppyy_cuda.link import own_objects
 from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.nvrtc import compiler
@@ -21,9 +23,10 @@ class Placement:
     """Where a kernel's instance arguments are, and the facts behind that. Each set has the names of arguments."""
 
     in_place: frozenset[str]
-    changed: frozenset[str] = frozenset()  # The kernel writes to these, though they are not `writable`.
-    perhaps_changed: frozenset[str] = frozenset()  # It may write to these, which include the former.
-    with_atomics: frozenset[str] = frozenset()  # It does atomic operations on these, though they are not `writable`.
+    changed: frozenset[str] = frozenset()  # Each thread writes to its copy of these.
+    perhaps_changed: frozenset[str] = frozenset()  # It may write to its copy of these, which include the former.
+    planned: frozenset[str] = frozenset()  # These are in place, until each thread copies them by a plan.
+    watched: frozenset[str] = frozenset()  # These are in place and read-only, but a write cannot be ruled out.
 
 
 def first(arguments: Sequence[Argument]) -> Placement:
@@ -34,18 +37,20 @@ def first(arguments: Sequence[Argument]) -> Placement:
 def best(arguments: Sequence[Argument], effects: Effects) -> Placement:
     """Gives the placement that the effects of the first link call for.
 
-    A writable argument stays, and any other that may be changed is copied. Of those that are only read, a small one is
-    quickest as a copy, which can live in registers, unless the kernel has a use for its address that a copy spoils.
+    A `per_thread` argument that may be changed is copied, unless that takes a plan. Any other that may be changed
+    stays, so that the write is kept or seen. Of those that are only read, a small one is quickest as a copy, which can
+    live in registers, unless the kernel has a use for its address that a copy spoils.
     """
     writable = {argument.name for argument in arguments if argument.is_writable}
-    names = {argument.name for argument in arguments} - writable
-    changed = names & effects.roots(Effect.WRITTEN)
-    perhaps_changed = names & effects.roots(Effect.PERHAPS_WRITTEN) | changed | names - first(arguments).in_place
+    own = {argument.name for argument in arguments if argument.schema.is_per_thread}
+    planned = {argument.name for argument in arguments if own_objects.needs_a_plan(argument, effects)}
+    written, may_stay = effects.roots(*own_objects.WRITES), first(arguments).in_place
+    copied = (own - planned) & written | {argument.name for argument in arguments} - may_stay
     large = {argument.name for argument in arguments if not argument.word_count}
     addressed = effects.roots(Effect.INDEXED, Effect.COMPARED, Effect.GLOBAL, Effect.STRAYED, Effect.SUBSCRIPTED)
-    staying = (large | names & addressed) - perhaps_changed | writable
-    with_atomics = names & effects.roots(Effect.ATOMIC)
-    return Placement(*map(frozenset, (staying, changed, perhaps_changed, with_atomics)))
+    staying = may_stay & (large | addressed | written | writable | planned) - copied
+    watched = staying & written - writable - own
+    return Placement(*map(frozenset, (staying, copied & effects.roots(Effect.WRITTEN), copied, planned, watched)))
 
 
 def switches(arguments: Sequence[Argument], in_place: frozenset[str], target: Target) -> tuple[bytes, ...]:

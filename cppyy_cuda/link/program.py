@@ -12,6 +12,7 @@ from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.needs import Argument
+from cppyy_cuda.link.own_objects import Planned
 from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.placement import Placement
@@ -76,6 +77,7 @@ class Program:
     variables: Variables
     arguments: tuple[Argument, ...]
     placement: Placement
+    planned: tuple[Planned, ...]  # Each launch sends a plan by which the threads copy these.
     address_table: AddressTable
     dynamic_types: frozenset[DynamicType]  # The code was compiled for objects of these.
     effects: Effects

@@ -26,6 +26,11 @@ class Violation(NamedTuple):
 def violations(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
     """Gives every violation, in an order that is the same in each process."""
     effects = analysed.effects
+    yield from (Violation(f"{cause} {object_checks.REMEDIES}") for _, cause in lost_writes(analysed))
+    if analysed.planned(parts.variables) and analysed.linked.kernel.has_other_code:
+        yield Violation(
+            "In a kernel with files in link=, a thread cannot have its own copy of what an object points to."
+        )
     yield from _of_variables(analysed, parts)
     yield from map(Violation, filter(None, _of_arguments(analysed)))
     for schema in analysed.all_schemas:
@@ -46,12 +51,13 @@ def _of_variables(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
     names = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}
     names |= parts.variables.unwritable
     copied_per_thread = analysed.thread_copies(parts.variables)
+    planned = {each.root for each in analysed.planned(parts.variables)}
     for symbol in sorted(copied_per_thread & effects.roots(Effect.ATOMIC)):
         yield Violation(f"The kernel does an atomic operation on {names[symbol]}, which is per_thread.", symbol)
     for variable in (symbol for symbol in linked.reached if not symbol.is_function):
         for symbol in sorted(copied_per_thread & {name for name, _ in variable.mentions}):
             yield Violation(object_checks.pointer_into_per_thread(names[symbol]), symbol)
-    for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys() - copied_per_thread):
+    for symbol in sorted(effects.roots(Effect.WRITTEN) & names.keys() - copied_per_thread - planned):
         yield Violation(
             f"The kernel writes to {names[symbol]}, a global or static that all its threads would share and race on.",
             symbol,
@@ -67,7 +73,10 @@ def _of_variables(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
             if symbol in copied_per_thread:  # Each thread builds its own.
                 continue
             copied = effects.field_keys(Effect.WRITTEN)  # All that the device builds for it is shared too.
-        if cause := object_checks.check_use_of(symbol, mirror.name, copied, effects, is_writable=False):
+        is_instance, is_own = symbol in linked.kernel.captured, symbol in planned
+        if cause := object_checks.check_use_of(
+            symbol, mirror.name, copied, effects, is_instance=is_instance, is_writable=False, is_own=is_own
+        ):
             yield Violation(cause, symbol)
 
 
@@ -75,12 +84,31 @@ def _of_arguments(analysed: Analysed) -> Iterator[str]:
     """Gives a message for each check of each argument, which is empty if the check passes."""
     effects, placement = analysed.effects, analysed.placement
     for argument in analysed.linked.kernel.arguments:
-        name, schema = argument.name, argument.schema
-        if name in placement.with_atomics:
-            yield (
-                f"The kernel does an atomic operation on a member of its {schema.label} argument, of which each thread "
-                "has its own copy. For one that all threads share, pass cppyy_cuda.to_device(obj, writable=True)."
-            )
-        yield object_checks.check_use_of(name, schema.label, schema.copied, effects, is_writable=argument.is_writable)
+        name, schema, is_own = argument.name, argument.schema, argument.name in placement.planned
+        yield object_checks.check_use_of(
+            name,
+            schema.label,
+            schema.copied,
+            effects,
+            is_instance=True,
+            is_writable=argument.is_writable,
+            is_own=is_own,
+        )
         if name in placement.perhaps_changed:
             yield object_checks.check_incoming_pointers(schema.label, schema.incoming_pointers, effects)
+
+
+def lost_writes(analysed: Analysed) -> Iterator[tuple[str, str]]:
+    """Gives each instance that the kernel is shown to change though it is read-only: its root's name, and the cause."""
+    kernel, effects = analysed.linked.kernel, analysed.effects
+    ordinary = (a for a in kernel.arguments if not a.is_writable and not a.schema.is_per_thread)
+    instances = [(argument.name, f"its {argument.schema.label} argument", argument.schema) for argument in ordinary]
+    for symbol, mirror in kernel.captured.items():
+        if symbol in analysed.schemas and not mirror.is_per_thread:
+            instances.append((symbol, mirror.name, analysed.schemas[symbol]))
+    for root, what, schema in instances:
+        if root in effects.roots(Effect.WRITTEN):
+            also = "".join(f" ({key.label} points to it too)" for key in sorted(schema.incoming_pointers)[:1])
+            yield root, f"The kernel changes {what}{also}, which is read-only: the change would not reach the host."
+        elif field_keys := object_checks.on_the_host(root, schema.copied, effects, Effect.WRITTEN):
+            yield root, object_checks.lost_write(field_keys[0].label)

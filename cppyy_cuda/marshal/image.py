@@ -13,7 +13,7 @@ import bisect
 import ctypes
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from cppyy_cuda.marshal.pointer_maps import PointerMaps
 from cppyy_cuda.marshal.walker import FieldKey, Root
 
 ALIGNMENT = 256  # This is what a variable's storage on the device has, and what CUDA gives an allocation.
+SMALL_IMAGE = 512
 IN_ROOT = FieldKey("", "")  # This is the key of what lies in a root itself, behind no pointer.
 _Word = ctypes.c_long
 
@@ -56,11 +57,15 @@ class Schema:
     self_field_keys: frozenset[FieldKey] = frozenset()  # These are the fields of those words.
     incoming_pointers: frozenset[FieldKey] = frozenset()  # These point to the root from elsewhere.
     copied: frozenset[FieldKey] = frozenset()  # These point to host memory.
+    is_per_thread: bool = False  # Each thread has its own copy. The next two are set only for such an object.
+    is_whole: bool = False  # This is as in `Root`.
+    is_small: bool = False  # With all that it leads to, it has at most `SMALL_IMAGE` bytes.
 
     def described(self) -> tuple[object, ...]:
         """Gives all of it in an order that is the same in every process, for a key of the disk cache."""
         sets = self.dynamic_types, self.callees, self.self_field_keys, self.incoming_pointers, self.copied
-        return self.root, self.label, self.self_pointers, *map(sorted, sets)
+        flags = self.is_per_thread, self.is_whole, self.is_small
+        return self.root, self.label, self.self_pointers, *flags, *map(sorted, sets)
 
 
 class Findings(NamedTuple):
@@ -128,7 +133,7 @@ class Destination:
         return tuple(walker.words(*(value for row in table for value in row)) for table in (variables, vtables))
 
 
-class Block(NamedTuple):
+class HostBlock(NamedTuple):
     """Host memory that an image has in one piece. `shift` takes an address in it to an offset in its segment."""
 
     start: int
@@ -209,7 +214,7 @@ class Image:
         assert self._sizes
         return walker.rows(self.tables.blocks, 6)[:, :2]
 
-    def block_overlapping(self, start: int, end: int) -> Block | None:
+    def block_overlapping(self, start: int, end: int) -> HostBlock | None:
         """Gives the first block that has some of the host's memory from `start` to `end`, if any has."""
         assert self._sizes
         address, size = self.tables.blocks
@@ -218,7 +223,7 @@ class Image:
         if at == len(blocks) or blocks[at][0] >= end:
             return None
         first, last, _, is_linked, _, shift = blocks[at]
-        return Block(first, last, bool(is_linked), shift)
+        return HostBlock(first, last, bool(is_linked), shift)
 
     def is_laid_out_like(self, other: "Image") -> bool:
         """Says whether a later traversal has found the same pointers, to the same blocks."""
@@ -263,11 +268,29 @@ class Image:
         `gathered` is the linked segment from `gather`, and `linked` is a copy of it. `addresses` are where the linked
         and the plain segment will be on the device. `callees` maps host addresses of functions to the device's.
         """
+        placement, _tables = self._placement(addresses, to, callees)
+        walker.library().image_relocate(self._traversal, placement, _pointer(gathered), _pointer(linked), _Word(undo))
+
+    def _placement(
+        self, addresses: tuple[int, int], to: Destination, callees: Mapping[int, int]
+    ) -> tuple["ctypes.Array[_Word]", object]:
+        """Gives `Placement` of records.h, and the tables that it points to, which must be kept as long."""
         wrong_guesses = walker.words(*(i for i, key in enumerate(self.findings.field_keys) if not to.is_indexed(key)))
         tables = *to._tables, walker.words(*(value for pair in callees.items() for value in pair)), wrong_guesses
         fields = [(ctypes.addressof(t), len(t) // width) for t, width in zip(tables, (3, 3, 2, 1), strict=True)]
-        placement = walker.words(*addresses, *(value for pair in fields for value in pair))
-        walker.library().image_relocate(self._traversal, placement, _pointer(gathered), _pointer(linked), _Word(undo))
+        return walker.words(*addresses, *(value for pair in fields for value in pair)), tables
+
+    def thread_plan(
+        self, request: "ctypes.Array[_Word]", gathered: np.ndarray, linked: np.ndarray, to: Destination
+    ) -> tuple[bytes, int, int, list[HostBlock]]:
+        """Runs thread_plan.h for per_thread.py, and gives the plan, an obstacle, its culprit and the spared blocks."""
+        (placement, _tables), result = self._placement((0, 0), to, {}), walker.words(*[0] * 6)
+        segments = _pointer(gathered), _pointer(linked)
+        if not walker.library().image_plan(self._traversal, request, placement, *segments, result):
+            raise MemoryError(f"there is not enough host memory to copy {self.roots[0].label} for each thread")
+        rows = walker.rows((result[4], result[5]), 6).tolist() if result[5] else []
+        spared = [HostBlock(start, end, bool(is_linked), shift) for start, end, _, is_linked, _, shift in rows]
+        return ctypes.string_at(result[0], result[1]), result[2], result[3], spared
 
     def schema(self) -> Schema:
         """Gives the schema of an image that has one root."""
@@ -293,6 +316,16 @@ def fills_its_storage(root: Root, maps: PointerMaps) -> bool:
     """Says whether an object is known to be all of the variable or allocation that it is in."""
     image = Image([root], maps, lambda field_key: walker.READS if field_key.is_of_a_root else 0)
     return not image.findings.unfollowed and image.blocks().tolist() == [[root.address, root.address + root.size]]
+
+
+def schema_for_each_thread(root: Root, maps: PointerMaps) -> Schema:
+    """Gives the schema of a `per_thread` argument."""
+    if root.is_whole and not maps.has_pointers(root.type_name):
+        schema, size = Schema(root.type_name, root.label), root.size
+    else:
+        image = Image([root], maps, lambda _: walker.READS | walker.INDEXES | walker.WRITES)
+        schema, size = image.schema(), image.linked_size + image.plain_size
+    return replace(schema, is_per_thread=True, is_whole=root.is_whole, is_small=size <= SMALL_IMAGE)
 
 
 def schema_of(root: Root, maps: PointerMaps, *, may_be_an_element: bool = True) -> Schema:

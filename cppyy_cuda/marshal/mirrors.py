@@ -34,6 +34,7 @@ class Mirror:
     has_initialiser: bool = False  # The device can initialise it, for as long as the host has not.
     initialiser_reads: str = ""  # That initialiser reads this variable, which can change. So its time matters.
     keep_alive: object = None  # This is set for an instance that a kernel has captured.
+    is_per_thread: bool = False  # It is a captured `per_thread(obj)`.
     is_indirect: bool = False  # Its value is in an image, and the device has that address in the variable `cell_of` it.
 
     @property

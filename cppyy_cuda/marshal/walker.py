@@ -32,6 +32,7 @@ from cppyy_cuda.reflect.session import session
 COMPARES, READS, INDEXES = 1, 2, 4
 _MAY_RECUR = 8
 STRAYS = 16  # It takes a number that is behind them for an address.
+WRITES = 32  # Each thread has its own copy of what is behind them, and may write that.
 # These say what the walk found behind a field. See `image.Findings`.
 COPIED, UNFOLLOWED, BETWEEN_VARIABLES, HAS_ADDRESSES, DOUBTFUL = 1, 2, 4, 8, 16
 _ROOT_PREFIX = "the pointer to "

@@ -94,7 +94,7 @@ class Module:
         self.header = "\n".join(_HEADER.findall(texts[0])[:3])
         self.symbols: dict[str, Symbol] = {}
         for text in texts:
-            files = {number: _file_name(quoted) for number, quoted in _FILE.findall(text)}
+            files = files_of(text)
             for item in items(text):
                 symbol = symbol_in(item, files)
                 if symbol and (symbol.defined or symbol.name not in self.symbols):
@@ -194,6 +194,11 @@ def _left_by_sorting(graph: dict[str, set[str]]) -> set[str]:
         sorter.done(*ready)
         left.difference_update(ready)
     return left
+
+
+def files_of(text: str) -> dict[str, str]:
+    """Gives the name of each source file of a text, by the number that its `.loc` directives use."""
+    return {number: _file_name(quoted) for number, quoted in _FILE.findall(text)}
 
 
 def _file_name(quoted: str) -> str:

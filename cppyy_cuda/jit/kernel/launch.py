@@ -7,6 +7,7 @@ and the object graphs of its instances.
 """
 
 import ctypes
+import math
 import struct
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,6 +26,8 @@ from cppyy_cuda.launch.host_arrays import ViewedArray
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.runtime import Given, Loaded
 from cppyy_cuda.link.program import Program
+from cppyy_cuda.marshal.per_thread import PerThread, unwrapped
+from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import proxies
 
 if TYPE_CHECKING:
@@ -114,7 +117,8 @@ class _Launcher:
         loaded, handle = self._load(), kernels.stream_handle(stream)
         waits = loaded.program.reports_failure and _is_copied_back(args, handle)
         given = list(_instances(self._argument_types, args))
-        loaded.launch(given, list(_host_arrays(args)), handle, start, waits_anyway=waits)
+        threads = math.prod(griddim) * math.prod(blockdim)
+        loaded.launch(given, list(_host_arrays(args)), handle, start, threads=threads, waits_anyway=waits)
 
     def launch_without_state(
         self,
@@ -169,8 +173,13 @@ def _given(ty: InstanceType, value: object) -> Given:
     if isinstance(value, values.DeviceCopy):
         cls, is_writable, given = value._numba_type_.cls, value._numba_type_.is_writable, value._resident
     else:
-        (cls, given), is_writable = values.root_of(value), False
-    if (cls, is_writable) != (ty.cls, ty.is_writable):
+        (cls, given), is_writable = values.root_of(unwrapped(value)), False
+    is_a_part = ty.schema.is_whole and isinstance(given, Root) and not given.is_whole
+    if (cls, is_writable, isinstance(value, PerThread)) != (
+        ty.cls,
+        ty.is_writable,
+        ty.schema.is_per_thread,
+    ) or is_a_part:
         raise TypeError(f"the kernel was specialised for another kind of {ty.cls.name} than this {cls.name}")
     return given
 

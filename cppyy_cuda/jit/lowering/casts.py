@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from cppyy_cuda.jit import need_markers
+from cppyy_cuda.jit import need_markers, values
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.backends.protocols import TargetContext
@@ -29,6 +29,7 @@ from cppyy_cuda.jit.types import (
     WideInteger,
 )
 from cppyy_cuda.link.needs import Captured
+from cppyy_cuda.marshal.per_thread import PerThread, unwrapped
 from cppyy_cuda.reflect import proxies
 from cppyy_cuda.reflect.types import Class
 
@@ -83,7 +84,8 @@ def _captured_on_device(
 ) -> ir.Value:
     """Declares a device variable for a global or captured instance, which each launch fills from the host's."""
     assert isinstance(ty.ctype, Class)
-    symbol = f"cppyy_cuda_captured_{proxies.instance_address(instance):x}_{ty.ctype.size}"
+    symbol = f"cppyy_cuda_captured_{proxies.instance_address(unwrapped(instance)):x}_{ty.ctype.size}"
+    symbol += "_own" if isinstance(instance, PerThread) else ""
     variable = builder.module.globals.get(symbol)
     if variable is None:
         variable = ir.GlobalVariable(builder.module, ir.ArrayType(ir.IntType(8), ty.ctype.size), symbol, addrspace=1)
@@ -96,7 +98,7 @@ def _captured_on_host(
     context: TargetContext, builder: ir.IRBuilder, ty: ObjectType, instance: proxies.Instance
 ) -> ir.Value:
     _captured_by_twins[id(instance)] = instance
-    return context.add_dynamic_addr(builder, proxies.instance_address(instance), info=ty.name)
+    return context.add_dynamic_addr(builder, values.address_on_the_cpu(instance), info=ty.name)
 
 
 @functools.lru_cache(maxsize=8)

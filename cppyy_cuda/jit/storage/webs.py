@@ -31,7 +31,7 @@ def _can_move(site: Step, flow: Flow) -> bool:
         return False
     if isinstance(action, Adopt):  # It is known whether anything points to an argument.
         ty = action.instance
-        return not (ty.schema.self_pointers or ty.schema.incoming_pointers or ty.is_writable)
+        return not (ty.schema.self_pointers or ty.schema.incoming_pointers or ty.is_writable or ty.schema.is_per_thread)
     return not layout.may_point(ctype)
 
 

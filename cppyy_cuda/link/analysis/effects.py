@@ -39,6 +39,7 @@ class Effect(Enum):
     WRITTEN = auto()  # A store's address is known to point to it.
     PERHAPS_WRITTEN = auto()  # A write can be neither shown nor ruled out.
     REWIRED = auto()  # One of its pointers is set, or it is freed.
+    FREED = auto()  # It may be freed or reallocated.
     ATOMIC = auto()  # An atomic operation's address is known to point to it.
     GLOBAL = auto()  # An instruction that works only on global memory may access it, as `__ldg` and atomics do.
     SUBSCRIPTED = auto()  # It has a map that no thread may grow, and `map[key]` stops if the key is missing.
@@ -52,6 +53,8 @@ class Effects:
     locations: dict[Effect, set[AbstractLocation]] = field(default_factory=lambda: defaultdict(set))
     type_names: set[str] = field(default_factory=set)  # The kernel accesses objects of these types.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
+    # These stores are known to write each root, or what it leads to. Each is a function, and an offset in its text.
+    stores: dict[str, set[tuple[str, int]]] = field(default_factory=dict)
     # These insertions by `map[key]` have to stop. Each is a function, and the number of one of growth.h's marks in it.
     shared_insertions: set[tuple[str, int]] = field(default_factory=set)
     publishing: Publishing = field(default_factory=Publishing)

@@ -233,6 +233,8 @@ class _Program:
                 self.function(target.region.name).escape()
             return
         self.load(target.moved(0, 1), 8, self._escaped, is_number=False)
+        if isinstance(target.region, Shared):
+            self.effects[Effect.GLOBAL].add(target.region.location)
         self.store(target.moved(0, 1), 8, self._escaped)
 
     def call(self, call: "_Call", name: str, uncertainty: Uncertainty = Uncertainty.NONE) -> None:
@@ -265,6 +267,8 @@ class _Program:
 
     def _free(self, target: PointsToTarget) -> None:
         self.store(target, 1, PointsToSet())
+        if isinstance(target.region, Shared) and not target.region.is_counter:
+            self.effects[Effect.FREED].add(target.region.location)
         if (
             isinstance(target.region, Shared)
             and not target.region.is_counter
@@ -498,6 +502,9 @@ class _Function:
                 self.program.effects[Effect.GLOBAL].add(target.region.location)
                 if is_atomic and not is_doomed and target.uncertainty is Uncertainty.NONE:
                     self.program.effects[Effect.ATOMIC].add(target.region.location)
+            if isinstance(target.region, Shared) and sources and not is_doomed and not target.uncertainty:
+                site = self.name, instruction.span[0]
+                self.program.effects.stores.setdefault(target.region.location.root, set()).add(site)
             is_number = len(destinations) == 1 and (instruction.is_float or width in (2, 4))
             for lane, name in enumerate(destinations):
                 place, destination = target.moved(offset + lane * width), self._value(name)

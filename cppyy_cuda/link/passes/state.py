@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from cppyy_cuda.link.analysis.publishing import Publishing
 from cppyy_cuda.link.kernel import Kernel
+from cppyy_cuda.link.own_objects import Planned
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx.symbol_graph import Module
@@ -43,5 +44,6 @@ class PassContext:
     # if its definition in the PTX tells.
     per_thread_sizes: Mapping[str, int] = field(default_factory=dict)
     indirect: frozenset[str] = frozenset()  # These captured instances are reached through cells: see indirect.py.
+    planned: tuple[Planned, ...] = ()  # Each thread begins by copying these.
     shared_insertions: frozenset[tuple[str, int]] = frozenset()  # This is as in `Effects`.
     publishing: Publishing = field(default_factory=Publishing)  # This too is known only after the analysis.

@@ -3,7 +3,7 @@
 // each block the next offset in its segment at which it keeps its alignment.
 #include <numeric>
 
-#include "walk.h"
+#include "thread_plan.h"
 
 namespace {
 // Blocks of this size go to the device straight from where they are, so they come last.
@@ -14,6 +14,9 @@ constexpr int PINNED_COUNT = 1 << 30;
 struct Image {
     Graph graph;
     std::vector<Extent> blocks, large_blocks;  // Extents that overlap or touch are one block.
+    std::vector<Word> block_of;                // This has the block of each extent.
+    std::vector<Word> plan;                    // This is the last that `image_plan` made.
+    std::vector<Extent> spared;                // That plan leaves these blocks shared.
     struct Sizes {
         Word linked, small_plain, plain, align;
     } sizes = {0, 0, 0, 8};
@@ -61,7 +64,8 @@ const Image::Sizes* image_lay_out(Image* image) {
     blocks.reserve(extents.size());
     for (const Extent& extent : extents) by_start.emplace_back(extent.start, by_start.size());
     std::stable_sort(by_start.begin(), by_start.end());
-    std::vector<Word> block_of(extents.size());
+    auto& block_of = image->block_of;
+    block_of.resize(extents.size());
     for (auto [start, number] : by_start) {
         const Extent& extent = extents[number];
         if (blocks.empty() || start > blocks.back().end) blocks.push_back(extent);
@@ -114,6 +118,23 @@ Word image_scatter(const Image* image, const char* linked, const char* plain, co
         }
     }
     return 1;
+}
+
+// Sets `result` to the address and the size in bytes of a thread's plan, an obstacle, its culprit, and the table of
+// spared blocks. Gives 0 if the host runs out of memory.
+Word image_plan(Image* image, const PlanRequest* request, const Placement* to, const char* gathered, const char* linked,
+                Word* result) {
+    try {
+        ThreadPlan plan(image->graph, image->blocks, image->block_of, *request, *to, gathered, linked);
+        image->plan = std::move(plan.words);
+        result[0] = Word(image->plan.data()), result[1] = 8 * image->plan.size();
+        result[2] = plan.obstacle, result[3] = plan.culprit;
+        image->spared = std::move(plan.spared);
+        show(image->spared, (Table<void>*)(result + 4));
+        return 1;
+    } catch (const std::bad_alloc&) {
+        return 0;
+    }
 }
 
 // Gives each pointer in `linked` its device value, from the host's value in `gathered`. With `undo`, it gets the

@@ -284,10 +284,14 @@ class Walk {
     void follow(const Visit& holder, const PointerField& field, Word at, Word key) {
         Word value = word_at(at), other = at - field.offset + field.other;
         switch (field.kind) {
-            case VECTOR: return follow_range(holder, VECTOR, at, 3, word_at(at + 8) - value, key);
-            case COUNTED:
-                return follow_range(holder, COUNTED, at, 1,
-                                    (word_at(other) + field.count) * size_t(map_of(field.target).size), key);
+            case VECTOR:
+                return follow_range(holder, VECTOR, at, word_at(at + 8) - value, word_at(at + 16) - value, key);
+            case COUNTED: {
+                // A string that is not in its own buffer has its capacity there.
+                size_t size = map_of(field.target).size, count = word_at(other) + field.count;
+                size_t capacity = field.count && value != at + 16 ? word_at(at + 16) + 1 : count;
+                return follow_range(holder, COUNTED, at, count * size, capacity * size, key);
+            }
             case BITS: return follow_bits(holder, at, key);
             case DEQUE: return follow_deque(holder, at, key);
             case OWNER:
@@ -323,11 +327,13 @@ class Walk {
         return true;
     }
 
-    void follow_range(const Visit& holder, Kind kind, Word at, Word pointers, Word size, Word key) {
-        Word start = word_at(at), number = graph.keys[key].target;
-        if (!may_copy(holder, key, start, size)) return;
+    // The spare capacity after the `size` bytes in use is taken only if the kernel may write to it.
+    void follow_range(const Visit& holder, Kind kind, Word at, Word size, Word capacity, Word key) {
+        Word start = word_at(at), number = graph.keys[key].target, pointers = kind == VECTOR ? 3 : 1;
+        Word taken = size >= 0 && graph.keys[key].interest & WRITES ? std::max(size, capacity) : size;
+        if (!may_copy(holder, key, start, taken)) return;
         const PointerMap& element = map_of(number);
-        Word extent = add_extent({start, start + size}, element.align);
+        Word extent = add_extent({start, start + taken}, element.align);
         add_pointer(holder, kind, at, pointers, start, extent, key);
         if (element.size) enter(holder, key, start, number, size / element.size, extent, holder.is_owned);
     }
@@ -529,8 +535,11 @@ class Walk {
         const PointerMap& object = map_of(holder.map_number);
         Word start = at - (at - holder.address) % object.size, value = word_at(at), target = graph.keys[key].target;
         if (!(graph.keys[key].interest & INDEXES) || map_of(target).field_count || value == span.start) return span;
+        const Span alone = span;
         for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
             if ((field.kind != VECTOR && field.kind != RAW) || field.target != target) continue;
+            // What a thread may resize has to stay an allocation of its own.
+            if (graph.keys[key_of(field.label ? field.label : holder.label, target)].interest & WRITES) return alone;
             Word sibling = word_at(start + field.offset);
             if (span.holds(sibling) || std::abs(sibling - value) > MOST_BIAS) continue;
             Span other = memory.allocation_around(sibling), own = span ? span : Span{value, value};

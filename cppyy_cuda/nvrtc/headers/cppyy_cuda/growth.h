@@ -18,7 +18,7 @@ template <class T> __forceinline__ T* to_grow(T* map) {
 }
 #endif
 
-// This is a function of its own, as the analysis cannot tell a new node from one that was found if they share a register.
+// This is not inlined, as the analysis cannot tell a new node from one that was found if they share a register.
 template <class Insert> __attribute__((noinline)) auto apart(Insert insert) { return insert(); }
 
 template <class Tree, class... Arguments> auto insert_in_tree(Tree& tree, Arguments&&... arguments) {

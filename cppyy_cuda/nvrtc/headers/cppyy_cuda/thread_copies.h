@@ -1,0 +1,79 @@
+// Makes a thread's own copy of a `per_thread` object, by following the plan that marshal/headers/thread_plan.h wrote.
+//
+// link/passes/thread_copies.py compiles this, and calls it at the start of the kernel. Nothing is freed here, as the
+// heap takes back all of a thread's blocks when that ends.
+#pragma once
+
+extern "C" __device__ void* aligned_alloc(size_t alignment, size_t size);
+
+namespace cppyy_cuda::thread_copies {
+// After this come a `Piece` for each piece, the `Fix`es, and the bytes of each piece, padded to 16.
+struct alignas(16) Plan {
+    long bulk_size, bulk_align, needs_global_memory, piece_count, fix_count, root_piece, root_offset;
+};
+// The first piece is the bulk, and the second the variable, if there is one.
+struct alignas(16) Piece {
+    long size, align;
+};
+// The pointer at `offset` in `piece` is to point to `target_offset` in `target_piece`.
+struct alignas(16) Fix {
+    long piece, offset, target_piece, target_offset;
+};
+
+__device__ __forceinline__ const ulonglong2* copy(char* to, const ulonglong2* from, long size) {
+#pragma unroll 1
+    for (; size > 0; size -= 16, to += 16) *(ulonglong2*)to = *from++;
+    return from;
+}
+
+template <bool may_allocate> __device__ __forceinline__ char* follow(size_t address, char* room, char* variable) {
+    const Plan& plan = *(const Plan*)__cvta_global_to_generic(address);
+    const Piece* pieces = (const Piece*)(&plan + 1);
+    const Fix* fixes = (const Fix*)(pieces + plan.piece_count);
+    const int fix_count = plan.fix_count;
+    char* bulk = room;
+    if (may_allocate && (plan.bulk_size > CPPYY_CUDA_ROOM || plan.bulk_align > 16 || plan.needs_global_memory))
+        bulk = (char*)aligned_alloc(plan.bulk_align, (plan.bulk_size + 15) & -16);
+    const ulonglong2* bytes = copy(bulk, (const ulonglong2*)(fixes + fix_count), plan.bulk_size);
+    char** starts = (char**)bulk;
+    if (may_allocate) {
+        starts[0] = bulk, starts[1] = variable;
+        // What follows a variable may be another's, so this is not copied in units of 16.
+#pragma unroll 1
+        for (long at = 0; at < pieces[1].size; at += 8) *(long*)(variable + at) = *(const long*)((char*)bytes + at);
+        bytes += (pieces[1].size + 15) / 16;
+#pragma unroll 1
+        for (long i = 2; i < plan.piece_count; ++i) {
+            starts[i] = (char*)aligned_alloc(pieces[i].align, (pieces[i].size + 15) & -16);
+            bytes = copy(starts[i], bytes, pieces[i].size);
+        }
+    }
+    auto start_of = [&](long piece) { return may_allocate ? starts[piece] : bulk; };
+#pragma unroll 1
+    for (int i = 0; i < fix_count; ++i) {
+        const Fix fix = fixes[i];
+        char *at = start_of(fix.piece) + fix.offset, *value = start_of(fix.target_piece) + fix.target_offset;
+        if (fix.offset % 8 == 0) {
+            *(char**)at = value;
+        } else {  // The class is packed.
+#pragma unroll 1
+            for (int byte = 0; byte < 8; ++byte) at[byte] = size_t(value) >> 8 * byte;
+        }
+    }
+    return start_of(plan.root_piece) + plan.root_offset;
+}
+}  // namespace cppyy_cuda::thread_copies
+
+// Each gives the address of the root's copy. `room` is the local address of CPPYY_CUDA_ROOM bytes in the frame.
+extern "C" {
+// A static that the host has not initialised has no plan. `variable` is the thread's copy of a variable, or null.
+__device__ char* cppyy_cuda_copy_for_thread(size_t plan, size_t room, char* variable) {
+    if (!plan) return nullptr;
+    return cppyy_cuda::thread_copies::follow<true>(plan, (char*)__cvta_local_to_generic(room), variable);
+}
+
+// This is for a plan that is known to fit in `room`. It spares the kernel a heap.
+__device__ char* cppyy_cuda_copy_on_stack(size_t plan, size_t room, char*) {
+    return cppyy_cuda::thread_copies::follow<false>(plan, (char*)__cvta_local_to_generic(room), nullptr);
+}
+}
