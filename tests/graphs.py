@@ -36,6 +36,9 @@ template <class T> struct First : Base { T value{}; Digest read() const override
 template <class T> struct Second : Padding, Base { T value{}; Digest read() const override; };
 template <class T> struct Either { std::unique_ptr<Base> held; };
 struct Decoy { int small; unsigned long address; const char* text; double (*function)(double); };
+template <class T> struct Middle { T* at = nullptr; };  // It points to the second of three, and is never freed.
+struct Trailing { struct Data { int count; double items[1]; }* data = nullptr; };
+struct Tagged { struct Head { long kind; }* head = nullptr; struct Wide : Head { double x, y; }; };
 inline double twice(double x) { return 2 * x; }
 inline double square(double x) { return x * x; }
 
@@ -100,6 +103,16 @@ template <class T> GRAPHS_OF(Either<T>)(
     if (dice.roll(2)) { auto* one = new First<T>; fill(one->value, dice); x.held.reset(one); }
     else { auto* other = new Second<T>; fill(other->value, dice); x.held.reset(other); },
     return x.held ? x.held->read() : 29)
+template <class T> GRAPHS_OF(Middle<T>)(
+    if (!x.at) x.at = new T[3]() + 1; for (int i = -1; i < 2; ++i) fill(x.at[i], dice),
+    Digest h = 31; if (x.at) for (int i = -1; i < 2; ++i) h = mix(h, digest(x.at[i])); return h)
+template <> GRAPHS_OF(Trailing)(
+    int count = dice.roll(6); x.data = (X::Data*)realloc(x.data, sizeof *x.data + 8 * count); x.data->count = count;
+    double* items = x.data->items; for (int i = 0; i < count; ++i) fill(items[i], dice),
+    Digest h = 37; if (x.data) for (double *at = x.data->items, *end = at + x.data->count; at != end; ++at) h = mix(h, digest(*at)); return h)
+template <> GRAPHS_OF(Tagged)(
+    if (dice.roll(3)) { auto* wide = new X::Wide(); wide->kind = 1; fill(wide->y, dice); x.head = wide; } else x.head = new X::Head(),
+    return x.head && x.head->kind ? digest(static_cast<X::Wide*>(x.head)->y) : 41)
 }
 """
 _LEAVES = ("int", "double", "char", "std::string", "std::vector<bool>", "std::set<int>", "Decoy")
@@ -121,10 +134,10 @@ _STATICS = (
 )
 
 
-def _type(rng, depth):
+def _type(rng, depth, leaves=_LEAVES, holders=_HOLDERS):
     if depth == 0:
-        return rng.choice(_LEAVES)
-    holder, inner = rng.choice(_HOLDERS), _type(rng, rng.randrange(depth))
+        return rng.choice(leaves)
+    holder, inner = rng.choice(holders), _type(rng, rng.randrange(depth), leaves, holders)
     return holder.format(f"std::unique_ptr<{inner}>" if holder in _REALLOCATING and "<" in inner else inner)
 
 
@@ -146,5 +159,31 @@ def generate(seed, *, with_statics):
         "double read(const Top& top, const Top& other) { Digest h = (top.peer == &other) + 2 * (top.peer == &top); "
         + " ".join(f"h = mix(h, digest({place}));" for place in places)
         + " return mix(h, digest(top.peer->m0)) >> 12; }",
+    ]
+    return "\n".join(lines)
+
+
+def generate_handles(seed):
+    """Gives C++ with `create(seed)`, whose handle points into an array, and `read(handle, reach)` for its neighbours.
+
+    `change(handle, seed)` overwrites and resizes some members of the handle's own object, and then reads as well.
+    """
+    rng = random.Random(seed)
+    # A `Decoy` has an address as a number, which a thread's own would not equal.
+    leaves, holders = (*(leaf for leaf in _LEAVES if leaf != "Decoy"), "Trailing", "Tagged"), (*_HOLDERS, "Middle<{}>")
+    members = {f"m{n}": _type(rng, rng.randrange(3), leaves, holders) for n in range(rng.randrange(2, 4))}
+    changed = rng.sample(sorted(members), rng.randrange(1, len(members) + 1))
+    lines = [
+        "using namespace ::graphs;",
+        "struct Top { " + " ".join(f"{ctype} {name}{{}};" for name, ctype in members.items()) + " };",
+        "Top* create(long seed) { Dice dice{Digest(seed)}; Top* all = new Top[3]; for (int i = 0; i < 3; ++i) { "
+        + " ".join(f"fill(all[i].{name}, dice);" for name in members)
+        + " } return all + 1; }",
+        "double read(const Top* top, int reach) { Digest h = 1; for (int i = -reach; i <= reach; ++i) { "
+        + " ".join(f"h = mix(h, digest(top[i].{name}));" for name in members)
+        + " } return h >> 12; }",
+        "double change(Top* top, long seed) { Dice dice{Digest(seed)}; "
+        + " ".join(f"fill(top->{name}, dice);" for name in changed)
+        + " return read(top, 0); }",
     ]
     return "\n".join(lines)

@@ -106,6 +106,25 @@ def check_kernel(seed):
     assert out[0] == ns.read(top, other)
 
 
+def check_handles(seed):
+    _prelude()
+    ns = cpp(graphs.generate_handles(seed))
+    handle, out = ns.create(seed), np.zeros(8)
+
+    @cuda.jit
+    def reading(out, handle, reach):
+        out[0] = ns.read(handle, reach)
+
+    @cuda.jit
+    def changing(out, handle):
+        out[cuda.grid(1)] = ns.change(handle, cuda.grid(1))
+
+    changing[1, 8](out, cppyy_cuda.per_thread(handle))
+    assert list(out) == [ns.change(ns.create(seed), thread) for thread in range(8)]
+    reading[1, 1](out, handle, 1)
+    assert out[0] == ns.read(ns.create(seed), 1)
+
+
 # Each seed has a process of its own, since Cling itself crashes after some two dozen of these programs.
 @pytest.mark.parametrize("seed", range(COUNT or 6))
 def test_an_image_stands_without_the_objects_that_it_was_made_of(seed):
@@ -122,3 +141,9 @@ def test_a_kernel_reads_a_graph_as_the_host_does(seed):
 @pytest.mark.parametrize("first", range(0, COUNT or 5, 5))
 def test_many_graphs_are_read_as_the_host_does(first):
     assert isolated(check_launches, range(first, first + 5)) == {}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(COUNT or 2))
+def test_a_handle_is_read_and_changed_by_each_thread_as_on_the_host(seed):
+    isolated(check_handles, seed)
