@@ -6,6 +6,7 @@ Start with `image.py`. Copying an object graph works as a precise garbage collec
   of libstdc++, `hidden_class_maps.py` those of classes that Cling has not seen, and `map_names.py` names the maps.
 - `walker.py` runs the traversal, which is the C++ in `headers/`. For a raw pointer it asks `static_storage.py` for the
   bounds of a variable, and `functions.py` names the functions that it meets.
+- `per_thread.py` plans the copy that each thread makes of what it may write.
 - `host_program.py` has the questions that only a later folder can answer. The caller passes the answers in.
 
 The rest is about variables:
