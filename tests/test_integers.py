@@ -139,6 +139,11 @@ def test_results_come_back_to_python(ns, capsys):
     assert compiled == interpreted
 
 
+def test_a_function_for_c_returns_a_plain_integer(ns):
+    ptx, result = cuda.compile_ptx(lambda x: ns.mix(x) - 1, (numba.uint64,), device=True, abi="c", cc=(9, 0))
+    assert result == numba.int64 and re.search(r"\.func\s+\(\.param \.b64 ", ptx)
+
+
 def test_a_result_chooses_its_own_overload(target, ns):
     def body(out, hit, track):
         out[0], out[1], out[2] = ns.kind(hit.charge), ns.kind(hit.time), ns.kind(hit.adc)
@@ -199,6 +204,8 @@ def test_what_python_would_raise_for_stops(target, ns):
             table.grid[0][1] = n
         elif case == 16:
             out[0] = ns.flag(n)
+        elif case == 17:
+            out[0] = ns.apply(lambda a, b: ns.mix(a) + b, n, 1)
         else:
             out[0] = ns.Matrix()[n]
 
@@ -223,6 +230,7 @@ def test_what_python_would_raise_for_stops(target, ns):
         (14, -2, -3, index),
         (15, 255, 256, large),
         (16, 1, 2, large),
+        (17, 0, 3, large if target.name == "gpu" else (RuntimeError, "has raised")),
     ]
     objects = ns.Track(2), ns.Row()
     for case, good, bad, (error, words) in cases:

@@ -11,11 +11,12 @@ from llvmlite import ir
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.protocols import CompilerState, FunctionLowering, IRNode, IRVar
-from cppyy_cuda.jit.body import OPERATION, Body
+from cppyy_cuda.jit.body import OPERATION, Body, is_kind
 from cppyy_cuda.jit.lowering import casts, checks, convert, indices, inline
 from cppyy_cuda.jit.lowering.actions import Build, Value
 from cppyy_cuda.jit.lowering.emitter import Emitter
 from cppyy_cuda.jit.storage import planning
+from cppyy_cuda.jit.types import unlabelled
 from cppyy_cuda.link.needs import Anything
 
 
@@ -35,11 +36,22 @@ def _lower(backend: Backend, lower: FunctionLowering, expression: IRNode) -> ir.
     return emit.cast(result.llvm, result.type, expression.type)
 
 
+def _return_plain_type(body: Body, state: CompilerState) -> None:
+    """Takes the label off a function's result, for a caller that knows only Numba's own types."""
+    state.return_type = unlabelled(state.return_type)
+    for statement in body.statements():
+        if is_kind(statement, "Return"):  # Its variable is assigned by a cast.
+            del body.typemap[statement.value.name]
+            body.typemap[statement.value.name] = state.return_type
+
+
 def prepare(backend: Backend, state: CompilerState) -> None:
     """Runs the passes on a typed function that uses C++, and teaches its target to lower the result."""
     state.targetctx.install_registry(casts.registry(backend))
     state.targetctx.special_ops[OPERATION] = functools.partial(_lower, backend)
     body = Body(backend, state.func_ir.blocks, state.typemap, state.calltypes)
+    if backend.has_c_abi(state):
+        _return_plain_type(body, state)
     convert.Converter(body, state.targetctx, state.args).run()
     checks.insert(body)
     indices.simplify(body)

@@ -133,6 +133,10 @@ class Backend:
         """Returns a dispatcher for a function that only compiled code calls, so its result may be a C++ object."""
         return _dispatcher_of(function, self.is_cuda)
 
+    def has_c_abi(self, state: CompilerState) -> bool:
+        """Says whether the function in a pipeline is a device function for C or C++ to call."""
+        return self.is_cuda and isinstance(getattr(state, "call_conv", None), self.core("callconv").CUDACABICallConv)
+
     def refresh_definitions(self, func_ir: FunctionIR) -> None:
         """Rebuilds Numba's table of each variable's definitions, which its passes expect after any change to the IR."""
         func_ir._definitions = self.core("ir_utils").build_definitions(func_ir.blocks)

@@ -140,6 +140,7 @@ class CompilerState(Protocol):
     args: tuple[types.Type, ...]
     typemap: dict[str, types.Type]
     calltypes: dict[IRNode, CallSignature]
+    return_type: types.Type
     targetctx: TargetContext
 
 

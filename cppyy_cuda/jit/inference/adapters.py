@@ -43,7 +43,8 @@ def of_closure(code: CodeType, default_count: int, scope: dict[str, object]) -> 
     outer = next(constant for constant in module.co_consts if isinstance(constant, CodeType))
     # The inner function has the same free variables, so the user's code can take its place. Numba inlines it.
     constants = tuple(code if isinstance(constant, CodeType) else constant for constant in outer.co_consts)
-    adapted = FunctionType(outer.replace(co_consts=constants), scope, code.co_name)
+    outer = outer.replace(co_consts=constants, co_filename=code.co_filename, co_firstlineno=code.co_firstlineno)
+    adapted = FunctionType(outer, scope, code.co_name)
     adapted.__qualname__ = code.co_name
     return adapted
 

@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
+from numba import prange, types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.types import WIDE, ArrayType, BoolType, IntegerType, LabelledInteger, present, unlabelled
@@ -238,7 +238,7 @@ def for_numba(function: object, receiver: types.Type | None, given: Sequence[typ
         raise Refusal(
             "NumPy has no type for arithmetic on unsigned integers of C++. Convert each item, as with int64(x)."
         )
-    if function is range:
+    if function in (range, prange):
         return [types.int64 if is_labelled(ty) else ty for ty in given]
     if _takes_floats(function, given):
         # Beside a `float32`, a narrow integer stays as it is, so that the result is a `float32` as it is in NumPy.

@@ -32,9 +32,16 @@ def _wrapper(callback: Callback, on_device: bool) -> Dispatcher:
         signature = types.none(_ROOM, captures, *callback.argument_types)
     elif not isinstance(callback.function, types.Dispatcher):
         passed = f"(), ({names})"
-    body = f"function({passed})" if callback.result == cpp.Void() else f"deliver(room, function({passed}))"
-    scope = {"function": dispatcher_type(callback.function).dispatcher, "deliver": _DELIVER, "__name__": __name__}
-    exec(f"def callback(room, {names}): {body}", scope)
+    # C++ will read a `long`, so a wide integer that does not fit one must stop, and not be delivered as another type.
+    deliver = 'deliver["long"]' if callback.result == cpp.SCALARS["long"] else "deliver"
+    body = f"function({passed})" if callback.result == cpp.Void() else f"{deliver}(room, function({passed}))"
+    function = dispatcher_type(callback.function).dispatcher
+    scope, code = {"function": function, "deliver": _DELIVER, "__name__": __name__}, function.py_func.__code__
+    # It gets the place of the user's function, which is the one that a stop names.
+    exec(
+        compile("\n" * (code.co_firstlineno - 1) + f"def callback(room, {names}): {body}", code.co_filename, "exec"),
+        scope,
+    )
     if on_device:
         wrapper = cuda.jit(scope["callback"], device=True)
         wrapper.compile_device(signature.args)
