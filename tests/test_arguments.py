@@ -59,6 +59,8 @@ WRONG = [
     ("configure(defines=3)", TypeError, "defines must be"),
     ("configure(per_thread=[3])", TypeError, "each of per_thread"),
     ("configure(nvrtc_options=3)", TypeError, "nvrtc_options must be"),
+    ("configure(fma=1)", TypeError, "fma must be"),
+    ("configure(long_double=True)", ValueError, "long_double must be"),
     ("configure(stak=1)", TypeError, "stak"),
 ]
 

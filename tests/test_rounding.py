@@ -1,6 +1,8 @@
 """Host C++ rounds each operation as the host does, on every path to a cubin, unless fusing is asked for."""
 
 import contextlib
+import json
+import pickle
 from fractions import Fraction
 
 import cppyy
@@ -121,3 +123,20 @@ def test_each_of_nvrtc_options_takes_effect_or_is_refused(lto):
     for option, advice in (("-G", "debug=True"), ("--restrict", "Remove it")):
         with configured(nvrtc_options=[option]), pytest.raises(cppyy_cuda.CompileError, match=f"{option}.*{advice}"):
             link(body, v, lto=lto)
+
+
+def test_the_settings_travel_in_a_pickle():
+    with configured(fma=True, long_double="double"):
+        pickled = pickle.dumps(cpp(SOURCE).leftover)
+    with configured():
+        pickle.loads(pickled)
+        assert (settings.current.fma, settings.current.long_double) == (True, "double")
+
+
+def test_load_sources_does_not_fuse_for_a_processor_that_could(tmp_path):
+    (tmp_path / "native.c").write_text("double native_leftover(double a, double b, double c) { return a * b - c; }")
+    command = {"directory": str(tmp_path), "file": "native.c", "command": "cc -O2 -march=native -c native.c"}
+    (tmp_path / "compile_commands.json").write_text(json.dumps([command]))
+    cppyy_cuda.load_sources(tmp_path / "compile_commands.json")
+    cppyy.cppdef('extern "C" double native_leftover(double, double, double);')
+    assert cppyy.gbl.native_leftover(*VALUES) == 0

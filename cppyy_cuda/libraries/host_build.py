@@ -31,6 +31,7 @@ from cppyy_cuda.reflect.session import session
 # These keep each static whole and under its own name, so that a kernel can read it.
 _READABLE = ("-fno-toplevel-reorder", "-fno-ipa-reference-addressable", "-fno-ipa-icf", "-fno-lto")
 _SHARED = ("-fPIC", "-fno-semantic-interposition")
+_UNFUSED = "-ffp-contract=off"  # Under a project's `-march`, GCC would fuse where the device does not.
 _FOR_THE_LINK = ("-fopenmp", "-pthread")
 _DIAGNOSIS = re.compile(r"error|undefined|multiple definition")
 _loaded: dict[str, str] = {}  # The path of each loaded library, by its key. This is no cache: none is ever unloaded.
@@ -65,7 +66,9 @@ def _as_built(source: Source) -> Source:
     if source.path.endswith(".cu"):
         return source
     own = source.options if source.compiler else ("-O2",)
-    return replace(source, options=(options.usual_standard(source), *own, *_SHARED), compiler=host_compiler.COMMAND)
+    return replace(
+        source, options=(options.usual_standard(source), *own, *_SHARED, _UNFUSED), compiler=host_compiler.COMMAND
+    )
 
 
 def _options(source: Source, folders: Sequence[str]) -> list[str]:

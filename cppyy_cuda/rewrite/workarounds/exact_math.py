@@ -12,6 +12,7 @@ from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
 _ARITIES = {"log2": 1, "log10": 1, "exp10": 1, "cbrt": 1, "tgamma": 1, "pow": 2, "hypot": 2}
+_NAMES = {f"{prefix}{name}{suffix}" for prefix in ("", "__builtin_") for name in _ARITIES for suffix in ("", "f", "l")}
 
 
 def _definitions(function: str, own_symbols: Set[str]) -> Iterator[str]:
@@ -31,6 +32,8 @@ def _definitions(function: str, own_symbols: Set[str]) -> Iterator[str]:
 
 def work_around(unit: Unit, state: PassState) -> TextChanges:
     """Defines each of the functions, unless the unit has its own definition of it."""
+    if _NAMES.isdisjoint(unit.identifiers) and all(_NAMES.isdisjoint(file.identifiers) for file in unit.files):
+        return TextChanges()  # They would add a third to NVRTC's time for a small unit.
     own_symbols = {each.symbol for each in unit.declarations if isinstance(each, FunctionDefinition)}
     definitions = "".join(line for function in _ARITIES for line in _definitions(function, own_symbols))
     # The prelude has a macro that renames `pow`.
