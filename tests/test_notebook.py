@@ -154,6 +154,9 @@ def test_an_edit_follows_what_names_refer_to(tmp_path):
         cell("namespace a { struct A {}; int tag(A) { return helper(); } }", "a")
         assert gbl.tags() == 22
 
+        cell("namespace g { template <class T> double weight(const T*) { return 1; } }", "generic")
+        with pytest.raises(cppyy_cuda.CompileError, match="redefinition of 'weight'"):
+            cell("namespace g { template <class T> double weight(const T*) { return 2; } }", "generic")
         with pytest.raises(cppyy_cuda.CompileError, match="scale has been edited, and this may mean"):
             cell("struct Mixed : Base { double at() { return TWICE; } }; double outer() { return TWICE; }", "mixed")
         """

@@ -36,7 +36,7 @@ def _get_buffer(number: object, view: int, flags: int) -> int:
 
 # Before Python 3.12, only the C API can give a class a buffer.
 _SPEC = _TypeSpec(
-    b"cppyy_cuda.Referable", 0, 0, _MAY_BE_A_BASE, (_Slot * 2)((_GET_BUFFER_SLOT, _GetBuffer(_get_buffer)))
+    b"cppyy_cuda.Referable", 0, 0, _MAY_BE_A_BASE, (_Slot * 2)(_Slot(_GET_BUFFER_SLOT, _GetBuffer(_get_buffer)))
 )
 _Referable = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p)(("PyType_FromSpec", ctypes.pythonapi))(
     ctypes.byref(_SPEC)
@@ -57,7 +57,7 @@ def is_referable(item: object) -> bool:
 
 def element(array: np.ndarray, index: object) -> object:
     """Returns the number `array[index]`, such that a write through a reference to it changes the array."""
-    place = np.asarray(array)[(*(index if isinstance(index, tuple) else (index,)), ...)]  # type: ignore[arg-type]
+    place = np.asarray(array)[(*(index if isinstance(index, tuple) else (index,)), ...)]
     number = _element_type(place.dtype)(place.item())
     number.place, number.as_read = place, place.copy()
     return number

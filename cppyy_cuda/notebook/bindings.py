@@ -119,6 +119,9 @@ class Program:
         for name in names:
             self._names[bare(name)].add(name)
         self._functions = {name for cell in cells for name in cell.functions}
+        self._templates = {
+            name for cell in cells for name in cell.functions if any(d.templated for d in cell.names[name])
+        }
         starts = [0, *itertools.accumulate(len(cell.file.text) + 1 for cell in cells)]
         source = "\n".join(cell.source for cell in cells)
         references, errors, self._outside = interpreter.references(source, set(self._names), without=LABEL)
@@ -172,11 +175,14 @@ class Program:
         Such a function must keep its name.
         """
         scope, _, identifier = name.rpartition("::")
-        if not any(
-            each.rpartition("::")[0] == scope or each.startswith(f"{scope}::") for each in self.parameter_types[name]
-        ):
+        types = self.parameter_types[name]
+        if any(each.rpartition("::")[0] == scope or each.startswith(f"{scope}::") for each in types):
+            return identifier in _STANDARD_HOOKS or any(_calls(each, identifier) for each in self._outside)
+        if name not in self._templates or types:
             return False
-        return identifier in _STANDARD_HOOKS or any(_calls(declaration, identifier) for declaration in self._outside)
+        # A template may take any class. A call in a class is left aside if it may be that of a member.
+        is_member = any(each.owner and each.name == identifier for each in self._outside)
+        return any(_calls(each, identifier) for each in self._outside if not (is_member and each.owner))
 
 
 def _calls(declaration: Declaration, identifier: str) -> bool:

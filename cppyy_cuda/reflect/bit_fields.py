@@ -39,7 +39,8 @@ def _as_property(class_name: str, name: str) -> property | None:
 
 
 def _classes(base: type) -> Iterator[type]:
-    for cls in type.__subclasses__(base):
+    derived: list[type] = type.__subclasses__(base)
+    for cls in derived:
         yield cls
         yield from _classes(cls)
 

@@ -59,7 +59,7 @@ def _only_override(members: Sequence[Declaration], inherited: Sequence[Declarati
 def _takes(function: Declaration, classes: Set[str]) -> str:
     """Gives one of these classes that a function has among its parameters, or ""."""
     head = _head(function) if not classes.isdisjoint(function.identifiers) else []
-    return min(classes.intersection(head[head.index("(") :] if "(" in head else ()), default="")
+    return min(classes & set(head[head.index("(") :] if "(" in head else ()), default="")
 
 
 def names_that_differ(name: str, declarations: Sequence[Declaration]) -> dict[str, str]:
