@@ -14,6 +14,7 @@ from cppyy_cuda.rewrite.workarounds.registry import WORKAROUNDS
 REJECTED = "rejected"
 # Each has its workaround, declarations, a body that returns a number, C++'s own answer, and NVRTC's.
 FAULTS = [
+    ("math_builtins", "", "return __builtin_tan(0.0);", 0, REJECTED),
     (
         "allocations",
         """void* operator new(size_t, char* place) noexcept { return place; }
@@ -86,6 +87,6 @@ def test_nvrtc_still_misaligns_a_struct_among_variable_arguments():
 
 
 def test_each_workaround_has_a_fault():
-    # NVRTC does not fold a call of the math library, so only running one shows that it is not exact.
-    shown = {"variadic_arguments", "exact_math", *(fault[0] for fault in FAULTS)}
+    # NVRTC does not fold a call of the math library, so only running one shows that it is not exact. Nor a clock.
+    shown = {"variadic_arguments", "exact_math", "host_clock", *(fault[0] for fault in FAULTS)}
     assert {each.__module__.rpartition(".")[2] for each in WORKAROUNDS} == shown

@@ -36,7 +36,7 @@ _WIDTH = 160
 _IF_NEVER_REACHED = 'If no thread gets there, cppyy_cuda.configure(host_code="stop") makes it a stop.'
 _FUNCTOR_PREFIX = "cppyy_cuda_functor_"  # The class that stands for a Python function in C++ has this prefix.
 # The replacement headers declare these classes for features of the host, and define none of their members.
-_HOST_FEATURES = {"Errno": "errno", "Printer": "std::ostream", "Console": "FILE*"}
+_HOST_FEATURES = {"Errno": "errno", "Printer": "std::ostream"}
 
 
 def may_lack_a_header(message: str) -> bool:

@@ -44,7 +44,7 @@ from cppyy_cuda.link import (
     units,
     write_sites,
 )
-from cppyy_cuda.link.analysis import points_to
+from cppyy_cuda.link.analysis import critical_sections, points_to
 from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.kernel import Kernel
@@ -237,7 +237,7 @@ def _analyse(
     if earlier and earlier.linked is linked and (earlier.schemas, earlier.address_table) == (schemas, address_table):
         return earlier
     kernel, effects = linked.kernel, Effects()
-    if kernel.arguments or linked.has_variables or linked.allocates:
+    if kernel.arguments or linked.has_variables or linked.allocates or critical_sections.has_locks(linked.module):
         with dump.stage("points-to analysis"):
             allowances = _allowances(linked, is_own)
             effects = points_to.analyse(

@@ -18,7 +18,7 @@ from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.libraries import source_search
 from cppyy_cuda.libraries.choice import SourceDefinition
-from cppyy_cuda.link import builtin_names, checks, portable_branches, variables
+from cppyy_cuda.link import builtin_names, c_library, checks, portable_branches, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.explain import Explainer, may_lack_a_header
 from cppyy_cuda.link.linked import Analysed, Linked
@@ -61,6 +61,7 @@ def resolve_calls(plan: Plan, linked: Linked, explainer: Explainer) -> Plan:
     wider = _with_symbols(plan, [symbol for symbol in linked.undefined if symbol.name in direct], linked, explainer)
     if wider == plan:
         wider = _with_defined_variables(plan, explainer.compiled, linked)
+        wider = c_library.with_shared_flags(wider, linked.reached, explainer.compiled.translations)
     if wider == plan and linked.undefined and not linked.kernel.has_other_code:
         # The analysis of a host library's code takes long, and could not save a kernel that calls what is undefined.
         if names := {symbol.name for symbol in linked.undefined} & linked.module.always_called(linked.kernel.entry):
@@ -192,4 +193,4 @@ def _with_mirror_or_name(plan: Plan, symbol: Symbol, compiled: CompiledUnits, li
             return plan.mirroring({name: mirror})
     for translation in compiled.translations:
         plan = plan.keeping(translation.unit, {symbols.base_name(name)})
-    return plan
+    return c_library.supplying(plan, symbol)

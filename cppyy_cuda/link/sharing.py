@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import object_checks
+from cppyy_cuda.link.analysis import critical_sections
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.linked import Analysed
 from cppyy_cuda.link.program import Parts
+from cppyy_cuda.marshal.image import IN_ROOT
 
 
 class Violation(NamedTuple):
@@ -31,6 +33,7 @@ def violations(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
         yield Violation(
             "In a kernel with files in link=, a thread cannot have its own copy of what an object points to."
         )
+    yield from _of_locks(analysed, parts)
     yield from _of_variables(analysed, parts)
     yield from map(Violation, filter(None, _of_arguments(analysed)))
     for schema in analysed.all_schemas:
@@ -43,6 +46,23 @@ def violations(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
                 f"The kernel asks for a use_count, and may copy or drop {field_key.label}. A shared_ptr from the host "
                 "keeps the host's count on the device, so the answer could be wrong."
             )
+
+
+def _of_locks(analysed: Analysed, parts: Parts) -> Iterator[Violation]:
+    """A mutex does nothing on the device, so it may not guard a write to memory that other checks let threads share."""
+    known, arguments = parts.variables, analysed.linked.kernel.arguments
+    writable = {*known.device_only, *(argument.name for argument in arguments if argument.is_writable)}
+    writable |= {symbol for symbol, mirror in known.mirrors.items() if mirror.is_on_device}
+    copied = {IN_ROOT}.union(*(schema.copied for schema in analysed.all_schemas))
+    for location in analysed.effects.written_under_locks:
+        if location is None or location.root in writable or not (location.is_owned or location.field_key in copied):
+            yield Violation(
+                "The kernel may write to an array, or to other memory that its threads share, while it holds a mutex. "
+                "A mutex keeps no thread out on the GPU.",
+                critical_sections.LOCKING_FUNCTION,
+                "Use an atomic operation, or write after the mutex is unlocked.",
+            )
+            return
 
 
 def _of_variables(analysed: Analysed, parts: Parts) -> Iterator[Violation]:

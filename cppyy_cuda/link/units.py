@@ -18,7 +18,7 @@ from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background, unseen_input
 from cppyy_cuda.frontend.unseen.interference import Interference
 from cppyy_cuda.libraries import source_chunks, source_search, sources
-from cppyy_cuda.link import binding
+from cppyy_cuda.link import binding, c_library
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
 from cppyy_cuda.link.kernel import Kernel
@@ -79,6 +79,7 @@ def select(kernel: Kernel, plan: Plan, target: Target) -> SelectedUnits:
         interference = Interference.of(main, journal)
         units.append(main)
     units += _source_units(plan, transferred.address_table, target, is_whole=not kernel.has_other_code)
+    units += (_planned(unit, plan) for unit in c_library.units_for(plan))
     for chunk in (chunk for unit in units for chunk in unit.chunks):
         if refusal := chunk.refusal():
             raise CompileError(refusal)

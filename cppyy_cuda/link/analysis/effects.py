@@ -58,6 +58,8 @@ class Effects:
     # These insertions by `map[key]` have to stop. Each is a function, and the number of one of growth.h's marks in it.
     shared_insertions: set[tuple[str, int]] = field(default_factory=set)
     publishing: Publishing = field(default_factory=Publishing)
+    # These may be written while a mutex is held. None stands for an array, or for the shared memory of a block.
+    written_under_locks: set[AbstractLocation | None] = field(default_factory=set)
 
     def __getitem__(self, effect: Effect) -> set[AbstractLocation]:
         return self.locations[effect]

@@ -19,7 +19,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from cppyy_cuda.link.analysis import publishing
+from cppyy_cuda.link.analysis import critical_sections, publishing
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared, Stray
 from cppyy_cuda.link.analysis.solver import (
@@ -335,8 +335,12 @@ class _Program:
             self._settle_insertion(function, number, [t for t in maps.targets.values() if self.is_pointer(t)])
         variables = {name for name, region in self._regions.items() if not isinstance(region, Code)}
         self.effects.live = {*self._called, *self._functions, *variables}
+        solved = [function.solved(self.module.symbols[name]) for name, function in self._functions.items()]
+        if critical_sections.has_locks(self.module):
+            for region in critical_sections.written_regions(self.module, solved, self.heap):
+                if not isinstance(region, Code):
+                    self.effects.written_under_locks.add(region.location if isinstance(region, Shared) else None)
         if self._called & publishing.ALLOCATING:
-            solved = [function.solved(self.module.symbols[name]) for name, function in self._functions.items()]
             self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped)
         return self.effects
 

@@ -53,13 +53,18 @@ def stored_operands(instruction: Instruction) -> Sequence[Operand]:
     return instruction.operands[first:] if first else ()
 
 
-def find(functions: Sequence[SolvedFunction], heap: Region, arrays: Region, escaped: PointsToSet) -> Publishing:
-    """Finds the instructions that may publish. `escaped` has what unknown instructions and functions were given."""
+def frames_of(functions: Sequence[SolvedFunction]) -> set[Region]:
+    """Gives the regions of the functions' local variables and parameters, which no other thread can see."""
     private = set()
     for function in functions:
         shared = _SHARED_VARIABLE.findall(function.symbol.text)
         private |= {region for name, region in function.regions.items() if name not in shared}
-    candidates = []
+    return private
+
+
+def find(functions: Sequence[SolvedFunction], heap: Region, arrays: Region, escaped: PointsToSet) -> Publishing:
+    """Finds the instructions that may publish. `escaped` has what unknown instructions and functions were given."""
+    private, candidates = frames_of(functions), []
     for function in functions:
         for instruction in function.symbol.body.instructions:
             if pointers := [t for t in function.targets(stored_operands(instruction)) if t.region is heap]:

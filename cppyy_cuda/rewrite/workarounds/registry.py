@@ -8,6 +8,8 @@ from cppyy_cuda.rewrite.workarounds import (
     flexible_arrays,
     friends,
     global_math,
+    host_clock,
+    math_builtins,
     own_names,
     self_comparisons,
     statement_expressions,
@@ -32,5 +34,7 @@ WORKAROUNDS: tuple[Workaround, ...] = (
     exact_math.work_around,  # `log2(8.0)` is under 3.
     wide_constants.work_around,  # A `const long double` is folded as a double.
     global_math.work_around,  # The global `abs` and `sqrt` have overloads that the host lacks.
+    host_clock.work_around,  # `clock()` counts cycles.
+    math_builtins.work_around,  # `__builtin_tan` and its like are missing.
     own_names.work_around,  # Built-in names such as `rsqrt` win over the user's.
 )

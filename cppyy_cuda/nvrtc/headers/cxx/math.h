@@ -126,6 +126,8 @@ CPPYY_CUDA_EXPORT(pow)
 CPPYY_CUDA_BUILT_IN(void sincos(double, double*, double*); void sincosf(float, float*, float*); double exp10(double);
                     float exp10f(float); double j0(double); double j1(double); double jn(int, double);
                     double y0(double); double y1(double); double yn(int, double);)
+extern "C" double lgamma_r(double, int*) noexcept;  // c_library/gamma.h has these two.
+extern "C" float lgammaf_r(float, int*) noexcept;
 #define CPPYY_CUDA_OF_INTEGERS(name) template <class T, class = cppyy_cuda::AsOffset<T>> double name(T x) { return name(double(x)); }
 CPPYY_CUDA_OF_INTEGERS(exp10) CPPYY_CUDA_OF_INTEGERS(j0) CPPYY_CUDA_OF_INTEGERS(j1)
 CPPYY_CUDA_OF_INTEGERS(y0) CPPYY_CUDA_OF_INTEGERS(y1)

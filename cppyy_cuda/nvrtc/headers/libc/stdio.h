@@ -1,4 +1,5 @@
-// glibc's declarations. Writing to stdout and stderr goes to the device's printf; files stay on the host.
+// glibc's declarations. Writing to stdout and stderr goes to the device's printf; files stay on the host. Where one of
+// the two is not named in the call itself, it is the host's pointer, and c_library/streams.h has the function.
 #ifndef _CPPYY_CUDA_STDIO_H
 #define _CPPYY_CUDA_STDIO_H 1
 #ifdef CPPYY_CUDA_DECLARING
@@ -18,7 +19,10 @@
 extern "C++" {
 namespace cppyy_cuda {
 struct Console {
-    operator FILE*() const;
+    bool is_for_errors;
+
+    explicit constexpr Console(bool is_for_errors) : is_for_errors(is_for_errors) {}
+    operator FILE*() const { return is_for_errors ? ::stderr : ::stdout; }
 };
 }  // namespace cppyy_cuda
 using cppyy_cuda_console = cppyy_cuda::Console;
@@ -32,6 +36,6 @@ inline int fflush(cppyy_cuda::Console) { return 0; }
 }
 #undef stdout
 #undef stderr
-#define stdout cppyy_cuda_console()
-#define stderr cppyy_cuda_console()
+#define stdout cppyy_cuda_console(false)
+#define stderr cppyy_cuda_console(true)
 #endif
