@@ -63,7 +63,7 @@ OTHER_FILE = cuda.CUSource('extern "C" __device__ int unused() { return 1; }')
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"lto": False}, {"debug": True, "opt": False}, {"link": [OTHER_FILE]}], ids=str
+    "options", [{}, {"lto": False}, {"debug": True, "opt": False}, {"link": [OTHER_FILE]}], ids=lambda o: "-".join(o)
 )
 def test_no_link_fuses(device, options):
     device.gives(leftovers(), [0, 0, 0], VALUES, **options)
