@@ -112,6 +112,18 @@ def test_the_items_of_a_c_array_are_pythons_integers(target, ns):
     target.gives(body, [-4, -2, 1, -4, 5], np.ones(2, np.uint32))
 
 
+def test_a_hash_that_starts_from_a_literal(target, ns):
+    def body(out, track):
+        h = 0xCBF29CE484222325
+        for item in track.hits:
+            h = ((h ^ item) * 0x100000001B3) & 0xFFFFFFFFFFFFFFFF
+        either = 2**64 - 1 if h & 1 else -1 if h & 2 else ns.longest()
+        out[0], out[1], out[2] = h % 1000, h >> 40, either % 1000
+        out[3] = ns.longest() + 2**60 > float(ns.longest() + 2**60)
+
+    target.agrees(body, 4, lambda: (ns.Track(3),))
+
+
 def test_numpys_uint64_still_wraps(target, ns):
     def body(out, words):
         out[0] = (ns.mix(3) * words[0]) >> np.uint64(32)

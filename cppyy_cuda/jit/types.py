@@ -278,6 +278,10 @@ class IntegerType(LabelledInteger):
         return context.can_convert(unlabelled(other), self.plain) and Conversion.unsafe
 
 
+class UnsignedLong(int):
+    """A constant that we put in the IR, and that is to have the `IntegerType` of `unsigned long`."""
+
+
 class WideInteger(LabelledInteger):
     """The result of arithmetic on an unsigned integer. It has 128 bits and a sign, and C++ takes it for a `long`."""
 

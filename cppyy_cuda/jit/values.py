@@ -29,7 +29,7 @@ from cppyy_cuda.marshal.image import Image
 from cppyy_cuda.marshal.per_thread import PerThread
 from cppyy_cuda.marshal.walker import Root
 from cppyy_cuda.reflect import entities, linker_symbols, proxies
-from cppyy_cuda.reflect.types import Class, Enum
+from cppyy_cuda.reflect.types import SCALARS, Class, Enum
 
 _OPAQUE = (EntityType, ours.MarkerType, ours.MethodType, AddressType)
 _OPAQUE += (ObjectType, ours.CursorType, ours.TemporaryType, ours.SmartPointerType)  # type: ignore[assignment]
@@ -138,6 +138,7 @@ def register_typeof(backend: Backend) -> None:
     in_front(proxies.Instance, _typeof_instance)
     in_front(PerThread, _typeof_per_thread)
     in_front(int, _typeof_enum)
+    in_front(ours.UnsignedLong, lambda *_: ours.IntegerType(SCALARS["unsigned long"]))
     if backend.is_cuda:
         contiguity.correct_foreign_layouts()
 

@@ -4,7 +4,7 @@ from numba import types
 
 from cppyy_cuda.jit.backends.protocols import IRVar
 from cppyy_cuda.jit.body import Body, is_kind, is_var, value_of
-from cppyy_cuda.jit.types import InstanceType, Marker, parts
+from cppyy_cuda.jit.types import InstanceType, Marker, UnsignedLong, parts
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.session import session
 
@@ -41,7 +41,8 @@ def adopt_instances(body: Body, arguments: tuple[types.Type, ...]) -> None:
 def widen_starting_literals(body: Body) -> None:
     """Gives the integer constants that flow into a phi node the type `int64`, in place of a literal's.
 
-    Otherwise `n = 0` before a loop would first be typed as an `int` literal, and templates be deduced for that.
+    Otherwise `n = 0` before a loop would first be typed as an `int` literal, and templates be deduced for that. One
+    that is too large for `int64`, such as the start of a hash, is an `unsigned long`, on which arithmetic is Python's.
     """
     definitions = body.definitions()
 
@@ -57,4 +58,6 @@ def widen_starting_literals(body: Body) -> None:
             if (value := integer(incoming)) is not None:
                 phi.incoming_values[i] = wide = body.variable(None, phi.loc)
                 constant = body.backend.ir.Const(value, phi.loc, use_literal_type=False)
+                if types.int64.maxval < value <= types.uint64.maxval:
+                    constant = body.backend.ir.Global("constant", UnsignedLong(value), phi.loc)
                 body.blocks[label].insert_before_terminator(body.assign(wide, constant, phi.loc))

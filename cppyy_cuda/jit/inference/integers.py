@@ -182,7 +182,7 @@ def describe(function: object, operands: Sequence[types.Type]) -> Arithmetic | N
     function, given = _SAME_AS.get(function, function), list(map(present, operands))
     result = None
     if not all(map(_is_integral, given)):
-        is_inexact = any(ty == WIDE or _has_top_bit(ty) for ty in given)
+        is_inexact = any(isinstance(ty, LabelledInteger) and ty.bitwidth >= 64 for ty in given)
         if function in COMPARISONS and is_inexact and any(ty in types.real_domain for ty in given):
             result = types.boolean
     elif function in (min, max) and len(given) > 1:

@@ -166,7 +166,7 @@ class Perform(Action):
     """
 
     operation: Operation
-    known: dict[int, fitting.Argument] = field(default_factory=dict)
+    known: dict[int, fitting.KnownInteger] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         leaves = self.operation.leaves
@@ -235,7 +235,7 @@ class Perform(Action):
             if isinstance(source, OperandSource) and isinstance(call.given[index].type, cpp.Scalar | cpp.Enum):
                 numbers[index] = number = _pick(emit, operands, source)
                 if isinstance(number.type, types.Integer):
-                    whole = fitting.Argument(all_of(number.type))
+                    whole = fitting.KnownInteger(all_of(number.type))
                     known[index] = whole if source.path else self.known.get(source.operand, whole)
         overloads, tests = fitting.overloads(call, known), []
         for overload in overloads:

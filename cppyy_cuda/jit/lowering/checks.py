@@ -17,7 +17,7 @@ from cppyy_cuda.jit.inference.integers import is_labelled
 from cppyy_cuda.jit.lowering.actions import NOTHING, Action, Perform, Place, Value, items_of, lies_in
 from cppyy_cuda.jit.lowering.bounds import INT64, Bounds, Interval, all_of
 from cppyy_cuda.jit.lowering.emitter import Emitter
-from cppyy_cuda.jit.lowering.fitting import Argument, Room, complaint
+from cppyy_cuda.jit.lowering.fitting import Capacity, KnownInteger, complaint
 from cppyy_cuda.jit.lowering.integers import Compute
 from cppyy_cuda.jit.types import WIDE, ArrayType, IntegerType
 
@@ -85,7 +85,7 @@ def _checks_before(body: Body, bounds: Bounds, statement: IRStmt) -> Iterator[IR
         element = body.type_of(item[0]).dtype
         is_store = is_kind(statement, "SetItem", "StaticSetItem") and isinstance(element, IntegerType)
         if is_store and isinstance(body.type_of(statement.value), types.Integer):
-            room = Room(all_of(element), element.ctype.name)
+            room = Capacity(all_of(element), element.ctype.name)
             if not (room.is_for_hashes and bounds.may_be_unsigned(statement.value)):
                 wanted.append((statement.value, _Fits(room.values, ValueError, complaint([room]))))
     for operand, check in wanted:
@@ -100,7 +100,7 @@ def insert(body: Body) -> None:
         for at, statement in reversed(list(enumerate(block.body))):
             if isinstance(action := action_of(statement), Perform):
                 action.known = {
-                    position: Argument(values, bounds.may_be_unsigned(operand))
+                    position: KnownInteger(values, bounds.may_be_unsigned(operand))
                     for position, operand in enumerate(statement.value.args)
                     if (values := bounds.of(operand))
                 }

@@ -23,14 +23,14 @@ _BEYOND_LONG = ("unsigned long", "unsigned long long", "double")
 _OTHER_TYPES = ("int", "long", "long long", "short", "unsigned int", *_BEYOND_LONG, "float")
 
 
-class Argument(NamedTuple):
+class KnownInteger(NamedTuple):
     """What is known of an integer argument. With `may_be_unsigned`, a negative one may stand for a `uint64`."""
 
     values: Interval
     may_be_unsigned: bool = False
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     """The values that a parameter takes, and the name of its type."""
 
     values: Interval
@@ -42,7 +42,7 @@ class Room(NamedTuple):
         return self.values == Interval(0, 2**64 - 1)
 
 
-def complaint(rooms: Iterable[Room]) -> str:
+def complaint(rooms: Iterable[Capacity]) -> str:
     """Returns the message of the stop for an integer that does not fit one of these."""
     names = " or ".join(dict.fromkeys(room.name for room in rooms))
     return (
@@ -51,11 +51,11 @@ def complaint(rooms: Iterable[Room]) -> str:
     )
 
 
-class Overload(NamedTuple):
+class CheckedCall(NamedTuple):
     """A call, and for the index of each placeholder that must be checked, the room that it has."""
 
     call: Call
-    checks: dict[int, Room]
+    checks: dict[int, Capacity]
 
 
 def _values_of(ctype: Sized) -> Interval:
@@ -91,20 +91,20 @@ def _becomes_bool(expression: Expression, index: int, generation: tuple[int, ...
     return valid is not None and valid[0] == 2
 
 
-def _room(expression: Expression, index: int) -> Room:
+def _room(expression: Expression, index: int) -> Capacity:
     """Returns the values that reach a parameter unchanged, through the placeholder's type and C++'s conversion."""
     placeholder = expression.placeholders[index]
     own = _values_of(placeholder.type)
     target = _conversions(expression, session.generation()).get(index) if placeholder.form is Form.VALUE else None
     if target is None and own != _EVERYTHING and _becomes_bool(expression, index, session.generation()):
-        return Room(Interval(0, 1), "bool")
+        return Capacity(Interval(0, 1), "bool")
     if target is None or target.kind not in "iu":
-        return Room(own, placeholder.type.name)
+        return Capacity(own, placeholder.type.name)
     if own == _EVERYTHING:  # A float would lose its fraction, so this is no overload for floats.
-        return Room(Interval(0, 0), target.name)
+        return Capacity(Interval(0, 0), target.name)
     # A placeholder that is wide enough carries all the bits, whatever its sign.
     wanted = _values_of(target)
-    return Room(wanted if placeholder.type.size >= target.size else wanted.within(own), target.name)
+    return Capacity(wanted if placeholder.type.size >= target.size else wanted.within(own), target.name)
 
 
 def _with_type(call: Call, index: int, name: str) -> Call | None:
@@ -118,7 +118,7 @@ def _with_type(call: Call, index: int, name: str) -> Call | None:
     return other if other and other.result == call.result and calls.instantiates(other.expression) else None
 
 
-def _others(call: Call, index: int, values: Interval, taken: Interval) -> Iterator[Overload]:
+def _others(call: Call, index: int, values: Interval, taken: Interval) -> Iterator[CheckedCall]:
     """Yields the overloads for the `values` of one argument beyond those `taken`, integers first, as cppyy has them."""
     given, passed = call.given[index].type, call.expression.placeholders[index].type
     # Where C++ took the argument as it was and narrowed it, no other overload takes a number: it would be ambiguous.
@@ -129,11 +129,11 @@ def _others(call: Call, index: int, values: Interval, taken: Interval) -> Iterat
             continue
         room = _room(other.expression, index)
         if not taken.holds(values.within(room.values)):
-            yield Overload(other, {} if room.values.holds(values) else {index: room})
+            yield CheckedCall(other, {} if room.values.holds(values) else {index: room})
             taken = Interval(min(taken.least, room.values.least), max(taken.greatest, room.values.greatest))
 
 
-def overloads(call: Call, integers: Mapping[int, Argument]) -> list[Overload]:
+def overloads(call: Call, integers: Mapping[int, KnownInteger]) -> list[CheckedCall]:
     """Returns the calls to try in turn, given the integer arguments by the indices of their placeholders.
 
     The first is `call`, which has no checks if all are known to fit. There are others only where just one argument may
@@ -153,6 +153,6 @@ def overloads(call: Call, integers: Mapping[int, Argument]) -> list[Overload]:
         if not room.values.holds(values) and not (may_be_unsigned and room.is_for_hashes):
             checks[index] = room
     if len(checks) != 1:
-        return [Overload(call, checks)]
+        return [CheckedCall(call, checks)]
     ((index, room),) = checks.items()
-    return [Overload(call, checks), *_others(call, index, integers[index].values, room.values)]
+    return [CheckedCall(call, checks), *_others(call, index, integers[index].values, room.values)]
