@@ -19,6 +19,10 @@ STRONG, WEAK = (
 )
 CALLER = "double pick(double);\ndouble @(int x) { return pick(x); }"
 TEMPLATE = "template <class T> T& kept() { static T v = 1; return v; }\n"
+COPYING = "template <class T> __attribute__((noinline)) T made_pick(int) { return T(); }\n"
+VIRTUAL = """struct pick { virtual double at() const; };\ndouble pick::at() const { return %d; }
+static __attribute__((noinline)) double call_pick(const pick* p) { return p->at(); }
+"""
 PUBLIC = 'extern "C" __attribute__((visibility("default")))'
 OPENMP = "double @(int x) {\n  double s = 0, t = 1;\n#pragma omp parallel for reduction(+ : s) %s\n  for (int i = 0; i < x; ++i) { %s s += i; }\n  return s + t; }"
 # Each has its files, gcc's arguments, a cppdef, and the words of its refusal. `@` is its entry, which takes an int.
@@ -38,6 +42,13 @@ CASES = {
     "inline_under_other_macros": ({"h.h": "inline double pick(double v) { return K * v; }", "a.cpp": '#define K 2\n#include "h.h"\ndouble other_pick(int);\nextern "C" double @(int x) { return pick(x) + other_pick(x); }', "b.cpp": '#define K 30\n#include "h.h"\ndouble other_pick(int x) { return pick(x); }'}, "-O2 a.cpp b.cpp", "", ()),
     "merged_inline": ({"a.cpp": f'inline {STRONG}\ndouble other_pick(int);\nextern "C" double @(int x) {{ return pick(x) + other_pick(x); }}', "b.cpp": "inline double pick(double v) { return v; }\ndouble other_pick(int x) { return pick(x); }"}, "a.cpp b.cpp", "", ("a.cpp:1", "b.cpp:1")),
     "static_beside_one_optimised_away": ({"a.c": "static double pick = 1;\n__attribute__((constructor)) static void start(void) { pick = 4; }\ndouble @(int x) { return pick * x; }"}, "-flto -O2 a.c", "", ()),
+    "class_beside_a_cppdef": ({"a.cpp": f"struct pick {{ double a = 1, b = 2; }};\n{COPYING}{PUBLIC} double @(int x) {{ return made_pick<pick>(x).b; }}"}, "-fvisibility=hidden a.cpp", f"struct pick {{ double c = 30, a = 10, b = 20; }};\n{COPYING}double own_@() {{ return made_pick<pick>(1).b; }}", ()),
+    "class_that_a_cppdef_retypes": ({"a.cpp": 'struct pick { double k = 2; double at() const; };\ndouble pick::at() const { return k; }\nextern "C" double @(int x) { return pick().at(); }'}, "a.cpp", "struct pick { double value; double at() const; };\ndouble own_@() { return pick{7}.at(); }", ()),
+    "vtable_beside_a_cppdef": ({"a.cpp": f"{VIRTUAL % 2}{PUBLIC} double @(int x) {{ pick p; return x * call_pick(&p); }}"}, "-fvisibility=hidden a.cpp", f"{VIRTUAL % 30}double own_@() {{ pick p; return call_pick(&p); }}", ()),
+    "libm_beside_a_cppdef": ({"a.c": "#include <math.h>\ndouble @(int x) { return j1(0.0 * x) + 1; }"}, "a.c -lm", 'extern "C" double j1(double v) noexcept { return 5; }\ndouble own_@() { return j1(1.0); }', ()),
+    "pointer_to_a_namesake": ({"a.c": f'__attribute__((visibility("hidden"))) {STRONG}\ndouble (*hook_pick)(double) = pick;\ndouble @(int x) {{ return hook_pick(x); }}'}, "a.c", 'extern "C" double pick(double v) { return 30 * v; }\ndouble own_@() { return pick(1); }', ()),
+    "hidden_extern_in_a_block": ({"a.c": f"{PUBLIC[10:]} double @(int x) {{ double pick(double); return pick(x); }}", "b.c": STRONG}, "-fvisibility=hidden a.c b.c", 'extern "C" double pick(double v) { return 30 * v; }\ndouble own_@() { return pick(1); }', ()),
+    "two_in_one_declaration": ({"a.cpp": 'namespace pick { double a = 1, b = 2; }\nextern "C" double @(int x) { return pick::a + x * pick::b; }'}, "a.cpp", "namespace pick { double a = 30; }\ndouble own_@() { return pick::a; }", ()),
     "punning": ({"a.c": "__attribute__((noinline)) long pick(long* a, double* b) { *a = 5; *b = 0; return *a; }\ndouble @(int x) { long v; return x + pick(&v, (double*)&v); }"}, "-O2 -fno-strict-aliasing a.c", "", ()),
     "openmp_loop": ({"a.c": OPENMP % ("", "")}, "-fopenmp a.c", "", ()),
     "openmp_private": ({"a.c": OPENMP % ("private(t)", "t = 9;")}, "-fopenmp a.c", "", ("a.c:3", "OpenMP")),

@@ -171,8 +171,8 @@ def _likely(symbol: str) -> list[Source]:
     """Gives the files whose text plainly seems to define a symbol, the likeliest first."""
     ranked = _mentioning(_sought(symbol), tuple(session.sources.values()))
     least = max([_LIKELY, *(likelihood for likelihood, _ in ranked[:1])])
-    first, *others = [source for likelihood, source in ranked[:MOST_FILES_TRIED] if likelihood >= least] or [None]
-    return [first, *(source for source in others if _may_define(source, symbol))] if first else []
+    likely = [source for likelihood, source in ranked[:MOST_FILES_TRIED] if likelihood >= least]
+    return [*likely[:1], *(source for source in likely[1:] if _may_define(source, symbol))]
 
 
 @functools.lru_cache(maxsize=4096)

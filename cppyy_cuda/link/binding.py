@@ -42,8 +42,8 @@ class Homes:
     def of(self, device_symbol: str) -> str:
         """Gives the home, or nothing if the host has no definition, and so any source file may give one."""
         symbol = symbols.on_host(device_symbol)
-        key = _STRUCTOR_VARIANT.sub("1", symbol), symbols.label_of(device_symbol)
-        return self.by_symbol.get(key) or binaries.exporting(symbol)
+        keys = ((_STRUCTOR_VARIANT.sub("1", symbol), label) for label in (*symbols.labels_in(device_symbol), ""))
+        return next(filter(None, map(self.by_symbol.get, keys)), "") or binaries.exporting(symbol)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -60,8 +60,10 @@ def _defined_in_cling(chunk: PreprocessedChunk) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=2048)
-def _called_in_the_c_library(chunk: PreprocessedChunk) -> frozenset[str]:
-    return frozenset(filter(symbols.is_of_the_c_library, set(_CALLED.findall(chunk.file.code))))
+def _called_by_c_name(chunk: PreprocessedChunk, *, is_c: bool) -> frozenset[str]:
+    """Gives the called names that may be symbols as they stand: any in C, and in C++ those of the C library."""
+    called = set(_CALLED.findall(chunk.file.code)) - lexer.KEYWORDS
+    return frozenset(called if is_c else filter(symbols.is_of_the_c_library, called))
 
 
 class _BoundUnit:
@@ -88,7 +90,7 @@ class _BoundUnit:
                 by_symbol[symbols.on_host(each.symbol)].append(each)
         if self.library:
             undeclared = unit.identifiers - {each.name for each in unit.declarations if not each.owner}
-            called = _called_in_the_c_library(unit.chunks[0])
+            called = _called_by_c_name(unit.chunks[0], is_c=self.source.is_c)
             for name in undeclared:
                 if name in called or name in self.library.exports or name in self.library.imports:
                     by_symbol[name] = []
@@ -115,7 +117,8 @@ class _BoundUnit:
         """Gives a symbol the device name that has this label."""
         declarations = self.declarations[symbol]
         if symbol.startswith("_Z"):
-            self.linkage.tags.update(dict.fromkeys(declarations, label))
+            starts = {each.start for each in declarations}  # An attribute is for all the declarators that follow it.
+            self.linkage.tags.update({each: label for each in self.unit.declarations if each.start in starts})
             return
         name, prototype = declarations[0].name if declarations else symbol, ""
         if symbols.is_of_the_c_library(symbol):

@@ -7,6 +7,7 @@ and a kernel that reaches one is refused. The units come in with their linkages,
 """
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -148,28 +149,59 @@ def _state_of(copy: _Copy) -> object:
     return states
 
 
-def _private_classes(units: Sequence[Unit]) -> Iterator[list[_Copy]]:
-    """Gives the classes of one name that C++ source files each define in their own text, and differently."""
+def _text_of_class(copy: _Copy) -> str:
+    return "".join(copy.definition.file.code[copy.definition.start : copy.definition.class_end].split())
+
+
+def _interface(copy: _Copy, linkages: Mapping[Unit, Linkage]) -> dict[tuple[str, str], bool]:
+    """Gives the external functions that have a class in their symbols, with labels, and whether this unit has each."""
+    name, linkage, functions = copy.definition.name, linkages.get(copy.unit, Linkage()), dict[tuple[str, str], bool]()
+    for each in copy.unit.kept:
+        if each.kind in (Kind.FUNCTION, Kind.PROTOTYPE) and not each.internal and not each.templated:
+            if name == each.owner or name in each.identifiers and name in each.head_identifiers:
+                key = each.qualified, linkage.label_of(each)
+                functions[key] = functions.get(key, False) or each.kind == Kind.FUNCTION
+    return functions
+
+
+def _are_one_class(first: _Copy, second: _Copy, linkages: Mapping[Unit, Linkage]) -> bool:
+    """Says whether one unit leaves a function of the class to the other, as where a header is installed or retyped."""
+    ours, theirs = _interface(first, linkages), _interface(second, linkages)
+    return any(not (ours[key] and theirs[key]) for key in ours.keys() & theirs.keys())
+
+
+def _clashing_classes(units: Sequence[Unit], linkages: Mapping[Unit, Linkage]) -> Iterator[list[_Copy]]:
+    """Gives the definitions of each name that stands for different classes in different C++ files."""
     groups = defaultdict(list)
-    for unit in units:
-        if unit.source_file and not unit.source_file.is_c:
-            for each in unit.kept:
-                if each.class_end and not each.internal and each.name.isidentifier():
-                    if each.file.stretch_at(each.start).file == unit.source_file.path:
-                        groups[each.qualified].append(_Copy(unit, each))
+    for unit in (unit for unit in units if not (unit.source_file and unit.source_file.is_c)):
+        for each in unit.kept:
+            if each.class_end and not each.internal and not each.templated and each.name.isidentifier():
+                groups[each.qualified].append(_Copy(unit, each))
     for copies in groups.values():
-        if len({"".join(each.file.code[each.start : each.class_end].split()) for _, each in copies}) > 1:
-            yield copies
+        if len({copy.unit for copy in copies}) < len(copies):  # They are specialisations of a template.
+            continue
+        if len({each.file.stretch_at(each.start).file for _, each in copies}) > 1:
+            pairs = [(a, b) for a, b in itertools.combinations(copies, 2) if _text_of_class(a) != _text_of_class(b)]
+            if pairs and not any(_are_one_class(*pair, linkages) for pair in pairs):
+                yield copies
 
 
 def _separate_classes(copies: Sequence[_Copy], linkages: Mapping[Unit, Linkage]) -> None:
-    """A label on a class reaches its implicit members and the templates that are instantiated for it."""
-    for copy in copies:
-        _label(copy, copy.unit.label, linkages)
-        for other in (other for other in copies if other is not copy):
+    """A label on a class reaches its vtable, its implicit members and the templates that are instantiated for it."""
+    for copy in (copy for copy in copies if copy.unit in linkages):
+        _label(copy, digest(_text_of_class(copy))[:10], linkages)
+        for other in (other for other in copies if _text_of_class(other) != _text_of_class(copy)):
             if _may_be_merged(copy, other, _mangled(copy.definition)):
                 users = (each for each in copy.unit.mentioning({copy.definition.name}) if each.kind == Kind.FUNCTION)
                 linkages[copy.unit].refused.update(dict.fromkeys(users, _conflict(copy, other)))
+
+
+def _separate_vtables(unit: Unit, linkages: Mapping[Unit, Linkage]) -> None:
+    """Gives a class the label of its virtual functions, or its one vtable would have another library's."""
+    labels = {each.scopes: label for each, label in linkages[unit].tags.items() if each.virtual}
+    for each in unit.declarations if labels else ():
+        if each.class_end and (label := labels.get((*each.scopes, each.name))):
+            _label(_Copy(unit, each), label, linkages)
 
 
 def _labels_seen(copy: _Copy, labelled: Mapping[Unit, set[tuple[str, str]]]) -> tuple[tuple[str, str], ...]:
@@ -179,7 +211,9 @@ def _labels_seen(copy: _Copy, labelled: Mapping[Unit, set[tuple[str, str]]]) -> 
 
 def keep_apart(units: Sequence[Unit], linkages: Mapping[Unit, Linkage]) -> None:
     """Adds to the `linkages`, which the units of source files have, the labels and refusals described above."""
-    for copies in _private_classes(units):
+    for unit in linkages:
+        _separate_vtables(unit, linkages)
+    for copies in _clashing_classes(units, linkages):
         _separate_classes(copies, linkages)
     shared = _shared_functions(units)
     for copies in shared:

@@ -35,9 +35,14 @@ def tag(label: str) -> str:
     return f"{OWN_PREFIX}of_{label}_"
 
 
+def labels_in(symbol: str) -> list[str]:
+    """Gives the labels in a device symbol: those of its classes, and its own."""
+    return _LABEL.findall(symbol)
+
+
 def label_of(symbol: str) -> str:
     """Gives the label that says which of several definitions a device symbol is, or nothing for a plain name."""
-    return match[1] if (match := _LABEL.search(symbol)) else ""
+    return "".join(labels_in(symbol)[-1:])
 
 
 def on_host(symbol: str) -> str:
