@@ -108,6 +108,11 @@ def warning_of(source: str, *groups: str) -> str:
     return f"#pragma clang diagnostic push\n{on}{source}\n#pragma clang diagnostic pop"
 
 
+def without_counting(source: str) -> str:
+    """Gives `source` with `__COUNTER__` undefined, so that to ask about a macro that has it does not advance it."""
+    return f'#pragma push_macro("__COUNTER__")\n#undef __COUNTER__\n{source}\n#pragma pop_macro("__COUNTER__")'
+
+
 def _messages(source: str) -> str:
     return declare_as_is(warning_of(source, "#pragma-messages")).diagnostics
 
@@ -178,7 +183,7 @@ def _spelled_out(texts: Mapping[str, str], condition: str) -> dict[str, str]:
     source = "#define CPPYY_CUDA_TEXT(...) #__VA_ARGS__\n#define CPPYY_CUDA_VALUE(...) CPPYY_CUDA_TEXT(__VA_ARGS__)\n"
     for key, text in texts.items():
         source += f'#if {condition.format(key)}\n#pragma message("{key}=" CPPYY_CUDA_VALUE({text}))\n#endif\n'
-    return dict(re.findall(r"warning: (\w+)=(.*?) ?\[-W#pragma-messages\]", _messages(source)))
+    return dict(re.findall(r"warning: (\w+)=(.*?) ?\[-W#pragma-messages\]", _messages(without_counting(source))))
 
 
 def macro_values(names: Iterable[str]) -> dict[str, str]:

@@ -68,7 +68,8 @@ def files_of_macros(names: Iterable[str]) -> dict[str, str]:
     Each is put where a directive must end, and the warning about the extra tokens has a note with its definition.
     """
     trials = "".join(f'#line 1 "trial" {name}()\n' for name in names)
-    said = cling.declare_as_is(cling.warning_of(trials, "extra-tokens")).diagnostics if trials else ""
+    source = cling.without_counting(cling.warning_of(trials, "extra-tokens"))
+    said = cling.declare_as_is(source).diagnostics if trials else ""
     return {name: os.path.normpath(file) for file, name in _MACRO_NOTE.findall(said)}
 
 
