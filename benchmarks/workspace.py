@@ -4,7 +4,7 @@
 
 Each thread evaluates a Bezier curve of eight points by de Casteljau's algorithm, once and then sixteen times. The
 number of points is known only at run time, as it is to a library. The workspace is a member array, memory from `new`,
-or a vector. The target is 1.5.
+or a vector. The target is 1.5. The grid is large, so that a launch's work on the host hides behind the last kernel.
 """
 
 import argparse
@@ -42,15 +42,15 @@ def evaluate(out, solver, calls):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--threads", type=int, default=1 << 24, help=f"a multiple of {BLOCK}")
+    parser.add_argument("--threads", type=int, default=1 << 27, help=f"a multiple of {BLOCK}")
     count = parser.parse_args().threads
     cppyy.cppdef(SOLVERS)
-    for calls in (1, 16):
-        expected, local = on_device(evaluate, count, gbl.Local(), calls, repeats=10)
+    for calls, repeats in (1, 10), (16, 1):
+        expected, local = on_device(evaluate, count, gbl.Local(), calls, repeats=repeats)
         print(f"{calls} calls in each of {count} threads, with a local array: {local * 1e3:.3f} ms", flush=True)
         for name in ("Member", "Pointer", "Vector"):
             solver = cppyy_cuda.per_thread(getattr(gbl, name)())
-            results, seconds = on_device(evaluate, count, solver, calls, repeats=10)
+            results, seconds = on_device(evaluate, count, solver, calls, repeats=repeats)
             np.testing.assert_array_equal(results, expected)
             print(f"  {name}: {seconds * 1e3:.3f} ms, {seconds / local:.2f} times that", flush=True)
 

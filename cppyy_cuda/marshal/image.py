@@ -59,7 +59,7 @@ class Schema:
     copied: frozenset[FieldKey] = frozenset()  # These point to host memory.
     is_per_thread: bool = False  # Each thread has its own copy. The next two are set only for such an object.
     is_whole: bool = False  # This is as in `Root`.
-    is_small: bool = False  # With all that it leads to, it has at most `SMALL_IMAGE` bytes.
+    is_small: bool = False  # With all that it leads to, it has at most `SMALL_IMAGE` bytes, and none is over-aligned.
 
     def described(self) -> tuple[object, ...]:
         """Gives all of it in an order that is the same in every process, for a key of the disk cache."""
@@ -320,12 +320,15 @@ def fills_its_storage(root: Root, maps: PointerMaps) -> bool:
 
 def schema_for_each_thread(root: Root, maps: PointerMaps) -> Schema:
     """Gives the schema of a `per_thread` argument."""
+    types = [root.type_name]
     if root.is_whole and not maps.has_pointers(root.type_name):
         schema, size = Schema(root.type_name, root.label), root.size
     else:
         image = Image([root], maps, lambda _: walker.READS | walker.INDEXES | walker.WRITES)
         schema, size = image.schema(), image.linked_size + image.plain_size
-    return replace(schema, is_per_thread=True, is_whole=root.is_whole, is_small=size <= SMALL_IMAGE)
+        types += [field_key.target for field_key in image.findings.field_keys]
+    is_small = size <= SMALL_IMAGE and all(maps.pointer_map_of(name).align <= 16 for name in types)
+    return replace(schema, is_per_thread=True, is_whole=root.is_whole, is_small=is_small)
 
 
 def schema_of(root: Root, maps: PointerMaps, *, may_be_an_element: bool = True) -> Schema:
