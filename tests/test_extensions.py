@@ -204,9 +204,9 @@ def test_objects_with_unnamed_structs_flexible_arrays_and_final_destructors(devi
     own = cpp(OBJECTS)
 
     def body(out, code, rule, holder):
-        out[0], out[1], out[2] = code.run(), own.total(rule), holder.at()
+        out[0], out[1], out[2] = code.run(), own.total(rule) + rule.w[rule.n - 1], holder.at()
 
-    device.agrees(body, 3, lambda: (own.Code(), own.new_rule(40), own.Holder()))
+    device.gives(body, [2 + 10 * 7, 800 * 7 + 39.5, 5 + 40.5 * 7], own.Code(), own.new_rule(40), own.Holder())
 
 
 def test_pointers_in_a_flexible_array_and_a_long_double_in_an_unnamed_struct_are_refused(device):

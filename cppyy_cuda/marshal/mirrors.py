@@ -68,7 +68,7 @@ def known_to_cling(symbol: str) -> Mirror | None:
         return None
     if isinstance(ctype, Void) or not ctype.size or not address:
         return None
-    if isinstance(ctype, Class) and layout.ends_in_a_flexible_array(map_names.name_of(ctype)):
+    if isinstance(ctype, Class) and layout.flexible_array_of(map_names.name_of(ctype)):
         return None  # Its type does not tell its size.
     return Mirror(symbol, name, map_names.name_of(ctype), HostAddress(address), ctype.size)
 

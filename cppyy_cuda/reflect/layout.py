@@ -83,9 +83,9 @@ def _is_flexible(member: Member) -> bool:
     return bool(member.extents) and member.size <= 0 and not member.type_name.endswith("(*)")
 
 
-def ends_in_a_flexible_array(class_name: str) -> bool:
-    """Says whether a class has a member `T items[]`, so that an object of it may be larger than the class."""
-    return any(map(_is_flexible, _members_and_bases(class_name)[0]))
+def flexible_array_of(class_name: str) -> str:
+    """Gives the name of a class's member `T items[]`, by which an object may be larger than the class, or ""."""
+    return next((member.name for member in _members_and_bases(class_name)[0] if _is_flexible(member)), "")
 
 
 def virtual_bases(class_name: str) -> list[str]:

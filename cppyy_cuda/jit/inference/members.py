@@ -26,7 +26,7 @@ from cppyy_cuda.jit.types import (
     present,
 )
 from cppyy_cuda.link.needs import Constant
-from cppyy_cuda.reflect import calls, entities, probe
+from cppyy_cuda.reflect import calls, entities, layout, probe
 from cppyy_cuda.reflect import types as cpp
 from cppyy_cuda.reflect.entities import ClassTemplate, Function, Namespace, TypeName
 from cppyy_cuda.reflect.expressions import Expression
@@ -82,7 +82,13 @@ def _of_object(this: ObjectType, name: str) -> Operation:
     # cppyy asks `operator->` for the members that a class lacks.
     is_own = entities.has_member(scope, name)
     pointee = None if is_own else arguments.exactly("*$0$.operator->()")
-    field = arguments.exactly(f"$0$.{name}", f"$0$->{name}") if pointee else arguments.exactly(f"$0$.{name}")
+    is_flexible = (
+        isinstance(this.ctype, cpp.Class)
+        and not this.ctype.cuda_only
+        and name == layout.flexible_array_of(this.ctype.spelling)
+    )
+    own = f"(+$0$.cppyy_cuda_flexible({name}))" if is_flexible else f"$0$.{name}"
+    field = arguments.exactly(own, f"$0$->{name}") if pointee else arguments.exactly(own)
     # A static method is described as void.
     if field and not isinstance(field.result.type, cpp.Void):
         return calling(field, arguments)

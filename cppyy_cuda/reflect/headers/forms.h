@@ -169,3 +169,10 @@ template <class R, class Callback, class... A> R call_back(Callback callback, A&
 
 template <class T> void destroy(T& x) { x.~T(); }
 }  // namespace cppyy_cuda
+
+// A flexible array member, which for NVRTC is a method: see rewrite/workarounds/flexible_arrays.py.
+#ifdef __CUDACC_RTC__
+#define cppyy_cuda_flexible(name) cppyy_cuda_own_##name()
+#else
+#define cppyy_cuda_flexible(name) name
+#endif
