@@ -60,7 +60,12 @@ __device__ size_t cppyy_cuda_heap_thread_at;
 }
 
 namespace cppyy_cuda::heap {
-__device__ inline Thread& this_thread() { return *(Thread*)__cvta_local_to_generic(cppyy_cuda_heap_thread_at); }
+// With `__cvta_local_to_generic` in place of the assembly, NVRTC 12.9 and 13.0 never finish compiling this file.
+__device__ inline Thread& this_thread() {
+    Thread* thread;
+    asm("cvta.local.u64 %0, %1;" : "=l"(thread) : "l"(cppyy_cuda_heap_thread_at));
+    return *thread;
+}
 
 template <class T> __device__ T* in_global_memory(T* pointer) {
     return (T*)__cvta_global_to_generic((size_t)pointer);
