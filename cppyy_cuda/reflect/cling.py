@@ -5,12 +5,13 @@ a `static_assert` for the language version, a `#pragma message` for a macro. Our
 `Declare`, which is saved here before the recorder replaces it. tests/test_assumptions.py states what this assumes.
 """
 
+import contextlib
 import functools
 import itertools
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -108,9 +109,15 @@ def warning_of(source: str, *groups: str) -> str:
     return f"#pragma clang diagnostic push\n{on}{source}\n#pragma clang diagnostic pop"
 
 
-def without_counting(source: str) -> str:
-    """Gives `source` with `__COUNTER__` undefined, so that to ask about a macro that has it does not advance it."""
-    return f'#pragma push_macro("__COUNTER__")\n#undef __COUNTER__\n{source}\n#pragma pop_macro("__COUNTER__")'
+@contextlib.contextmanager
+def not_counting() -> Iterator[None]:
+    """Has `__COUNTER__` be 0 during its body, so that a question about a macro that has it does not advance it."""
+    with session.transaction():
+        declare_as_is('#pragma push_macro("__COUNTER__")\n#undef __COUNTER__\n#define __COUNTER__ 0')
+        try:
+            yield
+        finally:
+            declare_as_is('#pragma pop_macro("__COUNTER__")')
 
 
 def _messages(source: str) -> str:
@@ -183,7 +190,8 @@ def _spelled_out(texts: Mapping[str, str], condition: str) -> dict[str, str]:
     source = "#define CPPYY_CUDA_TEXT(...) #__VA_ARGS__\n#define CPPYY_CUDA_VALUE(...) CPPYY_CUDA_TEXT(__VA_ARGS__)\n"
     for key, text in texts.items():
         source += f'#if {condition.format(key)}\n#pragma message("{key}=" CPPYY_CUDA_VALUE({text}))\n#endif\n'
-    return dict(re.findall(r"warning: (\w+)=(.*?) ?\[-W#pragma-messages\]", _messages(without_counting(source))))
+    with not_counting():
+        return dict(re.findall(r"warning: (\w+)=(.*?) ?\[-W#pragma-messages\]", _messages(source)))
 
 
 def macro_values(names: Iterable[str]) -> dict[str, str]:

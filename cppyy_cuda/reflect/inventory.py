@@ -19,7 +19,6 @@ import cppyy
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.hosts import host
-from cppyy_cuda.reflect.session import session
 
 _USAGE = re.compile(r"^(.*):1:1: note: file entered (\d+) times? using (\d+)B.*\n(?=(.*))", re.MULTILINE)
 _LOOKUP = re.compile(r"^lookup results for (\w+):$|^(\w+)Decl 0x[^<\n]*<(?!<)([^:\n]*)", re.MULTILINE)
@@ -68,14 +67,14 @@ def files_of_macros(names: Iterable[str]) -> dict[str, str]:
     Each is put where a directive must end, and the warning about the extra tokens has a note with its definition.
     """
     trials = "".join(f'#line 1 "trial" {name}()\n' for name in names)
-    source = cling.without_counting(cling.warning_of(trials, "extra-tokens"))
-    said = cling.declare_as_is(source).diagnostics if trials else ""
+    with cling.not_counting():
+        said = cling.declare_as_is(cling.warning_of(trials, "extra-tokens")).diagnostics if trials else ""
     return {name: os.path.normpath(file) for file, name in _MACRO_NOTE.findall(said)}
 
 
 def _printed_by(source: str) -> str:
     """Gives Cling an input, and gives what it wrote to file descriptor 2, as a dump bypasses `std::cerr`."""
-    with session.transaction(), tempfile.TemporaryFile() as output:
+    with cling.not_counting(), tempfile.TemporaryFile() as output:
         standard_error = os.dup(2)
         os.dup2(output.fileno(), 2)
         try:
