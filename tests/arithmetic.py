@@ -21,7 +21,7 @@ SIGNED = {"i8": "int8_t", "i16": "short", "i32": "int", "i64": "long", "ll": "lo
 UNSIGNED = {"u8": "uint8_t", "u16": "unsigned short", "u32": "unsigned", "u64": "size_t", "ull": "unsigned long long"}
 INTEGERS = SIGNED | UNSIGNED
 TYPES = INTEGERS | {"flag": "bool", "colour": "Colour", "f32": "float", "f64": "double"}
-WORDS = 64
+WORDS, BATCH = 64, 100
 SOURCE = """#include <cmath>
 #include <cstdint>
 enum Colour { RED, GREEN, BLUE, ALL = 255 };
@@ -189,7 +189,7 @@ class CppExpressions:
                 lambda: f"({unsigned}({a}) << ({b} & 31))",
                 lambda: f"({a} >> ({b} & 31))",
                 lambda: f"(({any_type})~{a})",
-                lambda: f"({self.real(depth - 1)} < {self.real(depth - 1)} ? +{a} : +{b})",
+                lambda: f"({self.real(depth - 1)} < {self.real(depth - 1)} ? +({a}) : +({b}))",
                 lambda: f"long(std::fmin(std::fmax({self.real(depth - 1)}, -1e18), 1e18))",
             ]
         )()
@@ -242,9 +242,19 @@ def differences(language, seed, count, target="gpu"):
     return [f"{language} {seed}: {text} is {a}, not {b}" for text, b, a in zip(texts, *shown, strict=True) if a != b]
 
 
+def _outcome(language, seed, count):
+    try:
+        return count, differences(language, seed, count)
+    except Exception as error:
+        return 0, [f"{language} {seed} did not run: {' '.join(str(error).split())[:250]}"]
+
+
 if __name__ == "__main__":
-    batches = [(("python", "c++")[seed % 2], seed, 100) for seed in range(int(sys.argv[1]) // 100)]
+    total = int(sys.argv[1])
+    batches = [(("python", "c++")[seed % 2], seed, BATCH) for seed in range(math.ceil(total / BATCH))]
+    batches.sort(reverse=True)  # Python's take longest, so they start first.
     with multiprocessing.get_context("spawn").Pool(min(len(batches), multiprocessing.cpu_count(), 16)) as pool:
-        wrong = [line for lines in pool.starmap(differences, batches, chunksize=1) for line in lines]
-    print(*wrong[:20], f"{len(wrong)} of {100 * len(batches)} expressions differ", sep="\n")
-    sys.exit(bool(wrong))
+        counts, reports = zip(*pool.starmap(_outcome, batches, chunksize=1), strict=True)
+    faults = [line for lines in reports for line in lines]
+    print(*faults[:20], f"{sum(counts)} expressions ran, with {len(faults)} faults", sep="\n")
+    sys.exit(bool(faults))
