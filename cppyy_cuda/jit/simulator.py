@@ -101,6 +101,9 @@ class OwnCopies:
     Raises `TypeError` if the copy constructor is missing or leaves a pointer as it is, since threads would then race.
     """
 
+    _instance: proxies.Instance
+    _of_threads: threading.local
+
     def __init__(self, instance: proxies.Instance) -> None:
         vars(self).update(_instance=instance, _of_threads=threading.local())
         cls, pair = entities.class_of(type(instance)), (instance, type(instance)(instance))

@@ -600,7 +600,12 @@ class _Function:
         """Passes on only the maps that may grow, so that the insertion which follows is no write to the others."""
         number = [each.span for each in filter(is_growth, self.body.instructions)].index(mark.span)
         self.program.insertions.append((self.name, number, maps))
-        self.solver.for_each(maps, lambda t: self.program.cannot_grow(t) or self.solver.add(destination, t))
+
+        def rule(target: PointsToTarget) -> None:
+            if not self.program.cannot_grow(target):
+                self.solver.add(destination, target)
+
+        self.solver.for_each(maps, rule)
 
     def _move(self, source: Operand, destination: PointsToSet, *factors: Operand) -> None:
         """Passes on the pointers in `source`, with its constant offset and the product of the factors added."""

@@ -44,6 +44,6 @@ class PassContext:
     # if its definition in the PTX tells.
     per_thread_sizes: Mapping[str, int] = field(default_factory=dict)
     indirect: frozenset[str] = frozenset()  # These captured instances are reached through cells: see indirect.py.
-    planned: tuple[Planned, ...] = ()  # Each thread begins by copying these.
     shared_insertions: frozenset[tuple[str, int]] = frozenset()  # This is as in `Effects`.
+    planned: tuple[Planned, ...] = ()  # Each thread begins by copying these.
     publishing: Publishing = field(default_factory=Publishing)  # This too is known only after the analysis.
