@@ -1,6 +1,7 @@
 """Each math function over the arguments whose results the type holds exactly, and constant infinities and NaNs.
 
-`CPPYY_CUDA_SWEEP=1000000` takes that many of each kind of argument, which is all of them for most functions.
+Every power of two, power of ten and factorial is tried. Whole roots and Pythagorean triples are too many, so
+`CPPYY_CUDA_SWEEP=20000` says how many of each kind to take.
 """
 
 import itertools
