@@ -302,10 +302,10 @@ def _assemble(analysed: Analysed, parts: Parts) -> Program:
             linked.stopped,
             sizes,
             analysed.indirect,
-            frozenset(analysed.effects.shared_insertions),
+            planned=analysed.planned(parts.variables),
+            shared_insertions=frozenset(analysed.effects.shared_insertions),
+            publishing=analysed.effects.publishing,
         )
-        context = replace(context, publishing=analysed.effects.publishing)
-        context = replace(context, planned=analysed.planned(parts.variables))
         return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))
 
 
