@@ -155,9 +155,6 @@ def _unreadable(symbol: str, variable: VariableDefinition, unit: Unit, explainer
 def _refuse_undefined(undefined: Sequence[Symbol], explainer: Explainer) -> None:
     for symbol in (symbol for symbol in undefined if not symbol.is_function):
         for unit, variable in variables.named(symbol.name, explainer.compiled.translations)[:1]:
-            if variables.is_thread_local(variable):
-                cause = f"The kernel reaches {variable.name}, which is thread_local and so exists only on the host."
-                raise explainer.at_variable(symbol.name, cause)
             if variable.qualified == symbols.short(symbol.name):
                 raise _unreadable(symbol.name, variable, unit, explainer)
     names = {symbol.name for symbol in undefined}

@@ -66,11 +66,6 @@ def _file_namespace(unit: Unit, variable: VariableDefinition) -> str:
     return unit.label if is_apart else ""
 
 
-def is_thread_local(variable: VariableDefinition) -> bool:
-    """Says whether a variable is declared thread-local."""
-    return variable_edits.is_thread_local(variable)
-
-
 def mirrored_type(variable: VariableDefinition, unit: Unit | None) -> str:
     """Gives the name of the type as which a variable is copied: its own if Cling knows that, or else an opaque one.
 

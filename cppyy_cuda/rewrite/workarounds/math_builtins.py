@@ -34,7 +34,7 @@ _IS_NORMAL = "isfinite(double(x)) && fabs(double(x)) >= (sizeof x == 4 ? 0x1p-12
 
 def _definitions() -> dict[str, str]:
     """Gives each name, without its prefix, and its definition, in which `@` stands for the whole name."""
-    definitions = {}
+    definitions: dict[str, str] = {}
     for signature, names in _BY_SIGNATURE.items():
         arguments = ", ".join("xyz"[: signature.count(",") + 1])
         for suffix, real in (("", "double"), ("f", "float")):
