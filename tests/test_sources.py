@@ -59,6 +59,12 @@ AGREEING = {
         '#include "law.h"\nHolder held = make(5); double t(int x) { return held.law->at(x) + held.sum(); }',
         files=HIDDEN,
     ),
+    "a C file that names the standard streams": program(
+        IN_C,
+        files={
+            "a.c": '#include <stdio.h>\ndouble t(int x) { if (x < 0) { fflush(stdout); fputs("bad", stderr); } return x; }'
+        },
+    ),
     "a name that a macro pastes together": program(
         IN_C,
         files={

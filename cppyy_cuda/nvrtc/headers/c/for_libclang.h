@@ -2,7 +2,7 @@
 // own declarations.
 extern int* cppyy_cuda_errno_at;
 #define cppyy_cuda_errno() (*cppyy_cuda_errno_at)
-struct _IO_FILE* cppyy_cuda_console(void);
+struct _IO_FILE* cppyy_cuda_console(int);
 void CPPYY_CUDA_ASSERT(const char*, ...);
 #define va_start __builtin_va_start
 #define va_arg __builtin_va_arg

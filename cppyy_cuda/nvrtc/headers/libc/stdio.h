@@ -36,6 +36,6 @@ inline int fflush(cppyy_cuda::Console) { return 0; }
 }
 #undef stdout
 #undef stderr
-#define stdout cppyy_cuda_console(false)
-#define stderr cppyy_cuda_console(true)
+#define stdout cppyy_cuda_console(0)
+#define stderr cppyy_cuda_console(1)
 #endif
