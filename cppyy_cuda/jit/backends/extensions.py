@@ -26,7 +26,8 @@ class Extension(NamedTuple):
 
 def _extension(extends: object, template: type) -> Extension:
     options = getattr(template, "_jit_options", None), getattr(getattr(template, "_inline", None), "_inline", None)
-    made = [entry[0] for entry in getattr(template, "_impl_cache", {}).values() if entry[0] is not None]
+    entries = getattr(template, "_impl_cache", {}).values()  # Those of an intrinsic are signatures.
+    made = [entry[0] for entry in entries if isinstance(entry, tuple) and entry[0] is not None]
     return Extension(extends, getattr(template, "_overload_func", None), options, made)
 
 
