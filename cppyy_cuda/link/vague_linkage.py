@@ -84,6 +84,15 @@ def _shared_functions(units: Sequence[Unit]) -> list[list[_Copy]]:
     return [copies for copies in shared if any(is_inline(copy.definition) for copy in copies)]
 
 
+@functools.lru_cache(maxsize=64)
+def _declarations_by_identity(unit: Unit) -> dict[tuple[object, ...], list[Declaration]]:
+    """Indexes a unit's declarations by name, scopes and symbol. With Eigen, a search for each label takes minutes."""
+    index: dict[tuple[object, ...], list[Declaration]] = defaultdict(list)
+    for each in unit.declarations:
+        index[each.name, each.scopes, each.symbol].append(each)
+    return index
+
+
 def _label(copy: _Copy, label: str, linkages: Mapping[Unit, Linkage]) -> None:
     """Labels every declaration of a function or a class in a source file's unit."""
     unit, definition = copy
@@ -92,9 +101,8 @@ def _label(copy: _Copy, label: str, linkages: Mapping[Unit, Linkage]) -> None:
     if definition.symbol and not definition.symbol.startswith("_Z"):
         linkages[unit].c_names.setdefault(definition.name, CName(label))
         return
-    for each in unit.declarations:
-        if each.name == definition.name and (each.scopes, each.symbol) == (definition.scopes, definition.symbol):
-            linkages[unit].tags.setdefault(each, label)
+    for each in _declarations_by_identity(unit).get((definition.name, definition.scopes, definition.symbol), ()):
+        linkages[unit].tags.setdefault(each, label)
 
 
 def _may_be_merged(copy: _Copy, other: _Copy, part_of_symbol: str) -> bool:
