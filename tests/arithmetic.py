@@ -175,7 +175,7 @@ class CppExpressions:
     def integer(self, depth):
         rng = self.rng
         if depth <= 0:
-            return self._leaf([*INTEGERS, "flag", "+colour"])  # C++20 deprecates an enum beside a float.
+            return f"({self._leaf([*INTEGERS, 'flag', '+colour'])})"  # C++20 deprecates an enum beside a float.
         a, b = self.integer(depth - 1), self.integer(depth - 1)
         narrow, unsigned = rng.choice(["short", "int8_t", "uint8_t"]), rng.choice(["unsigned", "size_t"])
         any_type = rng.choice(list(INTEGERS.values()))

@@ -236,6 +236,7 @@ MACROS = {
 HARMLESS = {
     "a kernel": program("__global__ void all(int* p) { p[threadIdx.x] = 1; }", returning("x")),
     "arrays of no length": program("struct A { int n; char z[0]; }; struct B { int n; char f[]; };", returning("x")),
+    "a member of no length": program("struct A { int n; char z[0]; };", returning("sizeof(A)")),
     "initialisers under an if": program(
         "struct A { int a; A()\n#if 1\n: a(rand())\n#else\n: a(0)\n#endif\n{} };", returning("sizeof(A)")
     ),
@@ -406,7 +407,6 @@ REFUSED = {
         "b",
         program(X86, "enum E { a = sizeof(_mm_set1_pd(1)), b };", returning("b")),
     ),
-    "a member of no length": ("A", program("struct A { int n; char z[0]; };", returning("sizeof(A)"))),
 }
 
 

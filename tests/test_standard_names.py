@@ -75,7 +75,7 @@ def test_each_patch_matches_and_is_an_error_where_it_does_not(monkeypatch):
     for patch in [patch for patch in patches.PATCHES if patch.applies_to(versions)]:
         assert os.path.join(folders[0], patch.header) in paths
         assert patch.new in patched
-        assert patch.old not in patched
+        assert patch.old not in patched.replace(patch.new, "")
         monkeypatch.setattr(patches, "PATCHES", [dataclasses.replace(patch, old=f"{patch.old} changed")])
         with pytest.raises(cppyy_cuda.CompileError, match=f"GCC {versions.gcc}: .* changed` in .*{patch.header},"):
             patches.apply(f'{text}#line 1 "other.h"\n{patch.old} changed\n', paths, folders, versions)

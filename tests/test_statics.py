@@ -223,5 +223,5 @@ def test_a_static_aggregate_is_built_in_its_place(device):
     def body(out):
         out[0] = ns.look()
 
-    assert not re.search(r"\bfree\b", link(body).ptx)
+    assert not re.search(r"0dBFF0{13}|-4616189618054758400", link(body).ptx)  # No destructor stores its -1.
     device.gives(body, [4])

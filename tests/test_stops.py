@@ -44,6 +44,7 @@ def test_a_launch_raises_if_it_waits_anyway_and_else_does_not_wait(monkeypatch, 
         at_a_prompt.setattr(sys, "ps1", ">>> ", raising=False)
         with pytest.raises(RuntimeError, match="below zero"):
             kernel[2, 32, stream](cuda.to_device(bad))
+    kernel[2, 32](np.ones(64))  # The launch after a stop sends the variables again.
     for wait in ("wait_for_stream", "wait_for_all_launches"):
         monkeypatch.setattr(driver, wait, lambda *_: pytest.fail("a script's launch has waited"))
     kernel[1, 3](kept)

@@ -1,5 +1,6 @@
 """A launch sends every byte that the kernel may read, as it is at that launch, and at the right time."""
 
+import cppyy_cuda  # isort: skip
 import numpy as np
 import pytest
 from numba import cuda
@@ -32,7 +33,7 @@ def test_a_threads_copy_of_a_small_argument_points_into_itself(device):
     def body(out, cursor):
         out[0] = cursor.get()
 
-    device.gives(body, [7], ns.Cursor())
+    device.gives(body, [7], cppyy_cuda.per_thread(ns.Cursor()))
 
 
 def test_an_image_of_the_same_size_is_sent_again_with_its_new_values():

@@ -18,7 +18,9 @@ from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import Unit
 
 _LABEL = "libc"
-_INTEGERS = "strtol strtoll strtoul strtoull __isoc23_strtol __isoc23_strtoll __isoc23_strtoul __isoc23_strtoull"
+_INTEGERS = " ".join(
+    f"{dialect}strto{kind}" for dialect in ("", "cppyy_cuda_c17_", "__isoc23_") for kind in ("l", "ll", "ul", "ull")
+)
 _FUNCTIONS = {
     "parsing": f"strtod strtof atof atoi atol atoll {_INTEGERS}",
     "formatting": "snprintf sprintf vsnprintf vsprintf",
@@ -62,6 +64,9 @@ def units_for(plan: Plan) -> Iterator[Unit]:
     """
     wanted, environment = plan.wanted.get(_LABEL, frozenset()), headers.system()
     macro = f"#define {_ONCE_ON_THE_HOST}\n" * (_ONCE_ON_THE_HOST in wanted)
+    if "parsing" in wanted:
+        of_glibc = standard_library.library(HeaderRequest(("stdlib.h",)), environment).file.identifiers
+        macro += f"#define CPPYY_CUDA_READS_BINARY {int('__isoc23_strtol' in of_glibc)}\n"
     for label, names, standard in ((_LABEL, wanted - {"chrono"}, ()), ("chrono", wanted & {"chrono"}, ("chrono",))):
         if tail := "".join(f"#include <cppyy_cuda/c_library/{name}.h>\n" for name in _FUNCTIONS if name in names):
             library = standard_library.library(HeaderRequest(standard), environment)

@@ -1,8 +1,8 @@
 """Binds each identifier in the cells to what it refers to, so that an edit renames just the uses of what it defines.
 
 The cells come in, in an order in which they compile. libclang reads them as one program under their own names, and
-`Bindings` go out for each. Where libclang has no answer, an identifier is bound only if the program has one meaning for
-it. Otherwise it is in doubt, and a cell with such a use of a renamed name is refused.
+`CellBindings` go out for each. Where libclang has no answer, an identifier is bound only if the program has one meaning
+for it. Otherwise it is in doubt, and a cell with such a use of a renamed name is refused.
 """
 
 import bisect
@@ -33,7 +33,7 @@ def bare(name: str) -> str:
 
 
 @dataclass
-class Bindings:
+class CellBindings:
     """What the identifiers of one cell may refer to. Each has a set of qualified names, which may hold `LOCAL`."""
 
     cell: NotebookCell
@@ -107,7 +107,7 @@ def _free_identifiers(directive: str) -> set[str]:
     return {token.text for token in _free_tokens(directive)}
 
 
-class Program:
+class BoundCells:
     """Some cells as one program. `names` are the qualified names whose uses are wanted.
 
     `bindings` has each cell's. `parameter_types` has, for each of those names that is a function's, the classes and
@@ -142,8 +142,8 @@ class Program:
                 error.message
             )
 
-    def _bind(self, cell: NotebookCell, references: Mapping[int, list[Reference]]) -> Bindings:
-        bindings, tokens = Bindings(cell), lexer.code(cell.file.text, 0, len(cell.file.text))
+    def _bind(self, cell: NotebookCell, references: Mapping[int, list[Reference]]) -> CellBindings:
+        bindings, tokens = CellBindings(cell), lexer.code(cell.file.text, 0, len(cell.file.text))
         for at, token in enumerate(tokens):
             before = [earlier.text for earlier in tokens[max(at - 2, 0) : at]]
             for reference in references.get(token.start, ()):

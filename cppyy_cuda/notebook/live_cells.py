@@ -21,7 +21,7 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.notebook import bindings
-from cppyy_cuda.notebook.bindings import Program
+from cppyy_cuda.notebook.bindings import BoundCells
 from cppyy_cuda.notebook.cell import FIRST_LINE, NotebookCell
 from cppyy_cuda.reflect import interrupts, proxies
 from cppyy_cuda.reflect.journal import journal, renaming
@@ -95,9 +95,9 @@ def _declare(cell: NotebookCell, directives: str, text: str) -> None:
         raise CompileError(f"{cell.label} does not compile:\n{log}", log) from None
 
 
-def _program(cells: Sequence[NotebookCell], *more: NotebookCell) -> Program:
+def _program(cells: Sequence[NotebookCell], *more: NotebookCell) -> BoundCells:
     """Binds the identifiers of these cells. The names of `more` cells count too, as do all that were renamed."""
-    return Program(cells, {*session.renamed, *(name for cell in (*cells, *more) for name in cell.names)})
+    return BoundCells(cells, {*session.renamed, *(name for cell in (*cells, *more) for name in cell.names)})
 
 
 def _macros(cells: Sequence[NotebookCell]) -> dict[str, str]:
@@ -165,7 +165,7 @@ class Notebook:
         _define(directives)
         return text
 
-    def _arranged(self, cell: NotebookCell, old: list[NotebookCell]) -> tuple[list[NotebookCell], Program]:
+    def _arranged(self, cell: NotebookCell, old: list[NotebookCell]) -> tuple[list[NotebookCell], BoundCells]:
         """Gives the C++ cells in an order in which they compile, with `cell` for the `old` ones, and that program.
 
         The new cell takes the place of the first old one. If it names something from a later cell, it follows those
@@ -198,7 +198,7 @@ class Notebook:
             if _is_known(name):
                 cell.nameless += cell.names.pop(name)
 
-    def _new_names(self, program: Program, cells: list[NotebookCell], old: list[NotebookCell]) -> dict[str, str]:
+    def _new_names(self, program: BoundCells, cells: list[NotebookCell], old: list[NotebookCell]) -> dict[str, str]:
         """Gives the identifier that each name gets when `cells` are declared in place of `old`, or "" if it goes."""
         version, changes = next(self._versions), {name: "" for replaced in old for name in replaced.names}
         for name in (name for cell in cells for name in cell.names):
@@ -247,7 +247,7 @@ class Notebook:
         ]
 
 
-def _changing(program: Program, cell: NotebookCell, old: list[NotebookCell]) -> list[NotebookCell]:
+def _changing(program: BoundCells, cell: NotebookCell, old: list[NotebookCell]) -> list[NotebookCell]:
     """Gives the new cell, the `old` ones, and all that must be declared again with them."""
     changing = [*old, cell]
     for changed in changing if old else ():  # This is a work list: it grows meanwhile.

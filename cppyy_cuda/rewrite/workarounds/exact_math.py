@@ -11,7 +11,7 @@ from cppyy_cuda.nvrtc.symbols import OWN_PREFIX
 from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
-_ARITIES = {"log2": 1, "log10": 1, "exp10": 1, "cbrt": 1, "tgamma": 1, "pow": 2, "hypot": 2}
+_ARITIES = {"log2": 1, "log10": 1, "exp2": 1, "exp10": 1, "cbrt": 1, "tgamma": 1, "pow": 2, "hypot": 2}
 _NAMES = {f"{prefix}{name}{suffix}" for prefix in ("", "__builtin_") for name in _ARITIES for suffix in ("", "f", "l")}
 
 

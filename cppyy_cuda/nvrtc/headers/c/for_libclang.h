@@ -14,3 +14,7 @@ int cppyy_cuda_isinf(double), isfinite(double), signbit(double), isunordered(dou
 int isgreater(double, double), isgreaterequal(double, double), isless(double, double), islessequal(double, double);
 int islessgreater(double, double);
 double _Complex cppyy_cuda_complex(double, double);
+long cppyy_cuda_c17_strtol(const char*, char**, int);
+long long cppyy_cuda_c17_strtoll(const char*, char**, int);
+unsigned long cppyy_cuda_c17_strtoul(const char*, char**, int);
+unsigned long long cppyy_cuda_c17_strtoull(const char*, char**, int);

@@ -14,6 +14,7 @@
     }
 CPPYY_CUDA_FROM_LIBDEVICE(log2) CPPYY_CUDA_FROM_LIBDEVICE(log10) CPPYY_CUDA_FROM_LIBDEVICE(exp10)
 CPPYY_CUDA_FROM_LIBDEVICE(cbrt) CPPYY_CUDA_FROM_LIBDEVICE(tgamma) CPPYY_CUDA_FROM_LIBDEVICE(rsqrt)
+CPPYY_CUDA_FROM_LIBDEVICE(exp2)
 extern "C" double __nv_pow(double, double);
 extern "C" float __nv_powf(float, float);
 
@@ -75,6 +76,13 @@ template <class T> T exp10(T x) {
 #pragma unroll 1
     for (int n = int(::fabs(x)); n; n >>= 1, square *= square) power *= n & 1 ? square : 1;
     return x < 0 ? 1 / power : power;
+}
+
+// CUDA gets a subnormal power as the square of another, which is inexact for an odd exponent.
+template <class T> T exp2(T x) {
+    constexpr int bias = Format<T>::bias, least = 1 - bias - Format<T>::fraction_bits;
+    if (x > -bias || x < least || x != ::trunc(x)) return libdevice::exp2(x);
+    return Format<T>::from_bits(typename Format<T>::Bits(1) << (int(x) - least));
 }
 
 template <class T> T log2(T x) {

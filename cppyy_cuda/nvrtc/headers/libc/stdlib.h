@@ -41,6 +41,11 @@ inline void* calloc(size_t count, size_t size) {
 }
 }
 extern "C" {
+// c/stdlib.h has these for older C.
+long cppyy_cuda_c17_strtol(const char*, char**, int);
+long long cppyy_cuda_c17_strtoll(const char*, char**, int);
+unsigned long cppyy_cuda_c17_strtoul(const char*, char**, int);
+unsigned long long cppyy_cuda_c17_strtoull(const char*, char**, int);
 // `realloc` and `aligned_alloc` stay undefined, as link/passes/heap.py supplies them.
 inline void* reallocarray(void* block, size_t count, size_t size) noexcept {
     return size && count > ~size_t(0) / size ? nullptr : realloc(block, count * size);

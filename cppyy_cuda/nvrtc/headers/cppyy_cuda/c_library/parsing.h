@@ -146,13 +146,13 @@ __noinline__ inline Word floating(const char* text, char** end, Format format) {
 }
 }  // namespace cppyy_cuda::parsing
 
-#define CPPYY_CUDA_STRTO(name, T, is_signed)                                                \
-    T name(const char* text, char** end, int base) {                                        \
-        return cppyy_cuda::parsing::integer(text, end, base, is_signed, false);             \
-    }                                                                                       \
-    T __isoc23_##name(const char* text, char** end, int base) {                             \
-        return cppyy_cuda::parsing::integer(text, end, base, is_signed, true);              \
-    }
+// The plain name means what it does in the host's C++, which link/c_library.py says with CPPYY_CUDA_READS_BINARY.
+#define CPPYY_CUDA_READING(name, T, is_signed, knows_binary) \
+    T name(const char* text, char** end, int base) { return cppyy_cuda::parsing::integer(text, end, base, is_signed, knows_binary); }
+#define CPPYY_CUDA_STRTO(name, T, is_signed)                        \
+    CPPYY_CUDA_READING(name, T, is_signed, CPPYY_CUDA_READS_BINARY) \
+    CPPYY_CUDA_READING(cppyy_cuda_c17_##name, T, is_signed, false)  \
+    CPPYY_CUDA_READING(__isoc23_##name, T, is_signed, true)
 extern "C" {
 CPPYY_CUDA_STRTO(strtol, long, true)
 CPPYY_CUDA_STRTO(strtoll, long long, true)
