@@ -24,6 +24,7 @@ class Configuration:
     on_throw: str = "auto"
     host_code: str = "refuse"
     per_thread: tuple[str, ...] = ()
+    stop: tuple[str, ...] = ()
     stack: int = 0
     heap: int = 0
     fma: bool = False

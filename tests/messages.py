@@ -39,6 +39,11 @@ def check(error):
     if isinstance(error, BaseException):
         check_class(error)
     text = re.sub(r"\x1b\[\d+m", "", str(error))
-    assert len(text.splitlines()) <= MOST_LINES, f"the message is too long:\n{text}"
+    listed = re.search(
+        r"^In all, (\d+) things", text, re.MULTILINE
+    )  # Each has a line, and may have a heading and advice.
+    assert len(text.splitlines()) <= MOST_LINES + (3 * int(listed[1]) if listed else 1), (
+        f"the message is too long:\n{text}"
+    )
     assert not text.lstrip().startswith(PREAMBLES), f"the cause does not come first:\n{text}"
     assert not GENERATED_NAME.search(text), f"the message has a generated name:\n{text}"

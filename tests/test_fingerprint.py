@@ -8,6 +8,7 @@ import numba
 import numba.extending
 import numpy as np
 import pytest
+from isolation import isolated
 from numba import cuda
 from support import cpp
 
@@ -59,10 +60,9 @@ def test_what_is_not_understood_has_no_fingerprint():
     assert described("def f(v): pass\nnumba.extending.type_callable(f)(lambda context: lambda v: v)", 0) is None
 
 
-@pytest.mark.gpu
-def test_a_cached_kernel_follows_its_helper(monkeypatch):
+def _following_a_helper():
     gbl = cpp("double twice(double v) { return 2 * v; }")
-    monkeypatch.setitem(sys.modules, "helper", sys.modules[__name__])
+    sys.modules["helper"] = sys.modules[__name__]
 
     def run(k):
         helper = module_with(HELPERS["overload"], k)
@@ -74,4 +74,10 @@ def test_a_cached_kernel_follows_its_helper(monkeypatch):
         kernel[1, 1](out := np.ones(1))
         return out[0], sum(kernel.stats.cache_hits.values())
 
-    assert [run(0)[0], run(1)[0], run(0)] == [2, 4, (2, 1)]
+    return [run(0)[0], run(1)[0], run(0)]
+
+
+@pytest.mark.gpu
+def test_a_cached_kernel_follows_its_helper():
+    # Other tests extend Numba's own functions in ways that have no fingerprint, and then nothing is cached.
+    assert isolated(_following_a_helper) == [2, 4, (2, 1)]

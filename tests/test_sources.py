@@ -14,7 +14,7 @@ from numba import cuda
 from support import ROOT, Target, program_of, run_python
 
 from cppyy_cuda import progress
-from cppyy_cuda.libraries import options, source_search, sources
+from cppyy_cuda.libraries import options, sources, symbol_index
 from cppyy_cuda.link import pipeline
 from cppyy_cuda.reflect.session import session
 
@@ -308,7 +308,7 @@ def _first_candidate(symbol):
         "namespace n {\n  double price(Kind) { return 1; }\n  int operator *(Kind, Kind) { return 2; } }"
     )
     cppyy_cuda.add_sources(".")
-    return Path(next(source_search._candidates(symbol)).path).name
+    return Path(next(symbol_index.candidates(symbol, "90")).path).name
 
 
 @pytest.mark.parametrize("symbol", ["_ZN1n5priceENS_4KindE", "_ZN1nmlENS_4KindES0_"])

@@ -43,6 +43,7 @@ def configure(
     on_throw: Literal["auto", "trap", "raise"] | None = None,
     host_code: Literal["refuse", "stop"] | None = None,
     per_thread: Iterable[str | os.PathLike[str]] | None = None,
+    stop: Iterable[str] | None = None,
     stack: int | None = None,
     heap: int | None = None,
     fma: bool | None = None,
@@ -58,6 +59,7 @@ def configure(
     - `host_code` says what becomes of code that cannot run on the device. "refuse", the default, refuses the kernel.
       "stop" stops the thread that gets there.
     - `per_thread` names variables, functions for their statics, or files for theirs. Each thread has its own copy.
+    - `stop` names functions that are not compiled. A thread that calls one stops.
     - `stack` is the bytes of each thread's stack, and 0 is the default.
     - `heap` is the bytes of device memory from which C++ allocates. 0, the default, is a sixteenth of what is free. It
       holds from the next launch, also for kernels that are already linked.
@@ -79,6 +81,8 @@ def configure(
         changes["host_code"] = _choice("host_code", host_code, "refuse", "stop")
     if per_thread is not None:
         changes["per_thread"] = _strings("per_thread", per_thread)
+    if stop is not None:
+        changes["stop"] = _strings("stop", stop)
     if stack is not None:
         changes["stack"] = _bytes("stack", stack, settings.MOST_STACK)
     if heap is not None:

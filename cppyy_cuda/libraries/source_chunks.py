@@ -63,6 +63,12 @@ def _preprocessed(source: Source, environment: Environment, level: Level) -> pre
     )
 
 
+def preprocessed_text(source: Source, environment: Environment) -> str:
+    """Gives a file as the preprocessor leaves it, without the standard headers."""
+    output = _preprocessed(source, environment, Level.HOST)
+    return "".join(part.text for part in preprocessor.parts(output, environment, os.path.dirname(source.path)))
+
+
 def _math_calls(source: Source, file: File, environment: Environment) -> dict[int, str]:
     """Keeps those of `file.math_calls` that had no overloads to choose from on the host.
 

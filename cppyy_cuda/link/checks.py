@@ -1,12 +1,13 @@
 """The checks that a linked and analysed kernel has to pass.
 
-In comes the last round's link, and out go the `Parts` that record what was checked, or a `CompileError` for the first
-check that fails. A kernel may not use a class that NVRTC lays out wrongly, call a `__global__` function, write state
-that its threads share, reach an undefined symbol or a variable whose value is unknown, count on a `catch`, or
-compute in `long double`.
+In comes the last round's link, and out go the `Parts` that record what was checked, or one `CompileError` with all the
+obstacles that the checks have found. A kernel may not use a class that NVRTC lays out wrongly, call a `__global__`
+function, write state that its threads share, reach an undefined symbol or a variable whose value is unknown, be sure to
+get to a stop that a setting has made, count on a `catch`, or compute in `long double`.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
@@ -15,28 +16,28 @@ from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline.model import VariableDefinition
-from cppyy_cuda.link import long_double, per_thread_names, sharing, static_storage, variables
+from cppyy_cuda.link import advice, long_double, per_thread_names, setting_names, sharing, static_storage, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.linked import Analysed, Linked
+from cppyy_cuda.link.obstacles import Cause, Obstacle
 from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.link.program import FAILURE, Parts, Variables
 from cppyy_cuda.link.static_storage import ResolvedStatics, StaticResolver
 from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.ptx import must_reach
 from cppyy_cuda.ptx.symbol_graph import Symbol, is_prototype
-from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.exceptions import Handler
 from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds import bases
 
-_IGNORE_CATCH = "CPPYY_CUDA_THROW_STOPS"
 # No `catch` is refused for these, or every `try` that allocates would be.
 _OUT_OF_MEMORY = ("std::__throw_bad_alloc", "std::__throw_bad_array_new_length", "std::__throw_length_error")
 
 
-def run(plan: Plan, analysed: Analysed, explainer: Explainer) -> Parts:
-    """Raises `CompileError` for the first check that fails. If all pass, gives the parts for the disk cache."""
+def run(plan: Plan, analysed: Analysed, explainer: Explainer, lost_writes: Sequence[Obstacle]) -> Parts:
+    """Gives the parts for the disk cache, or raises `CompileError` if a check fails or there are `lost_writes`."""
     linked, live = analysed.linked, analysed.effects.live
     selected, compiled = explainer.selected, explainer.compiled
     undefined = unresolved(plan, analysed)
@@ -52,18 +53,49 @@ def run(plan: Plan, analysed: Analysed, explainer: Explainer) -> Parts:
         external=frozenset(symbol.name for symbol in undefined),
         stopped=plan.stopped,
         dependencies=Dependencies.of(selected.units, selected.journal, selected.interference),
+        is_small=linked.is_small,
     )
-    per_thread_names.refuse_unknown(parts.variables.per_thread, compiled.translations, linked.target.arch)
+    per_thread_names.refuse_ambiguous(parts.variables.per_thread, compiled.translations)
+    setting_names.refuse_unknown(compiled.translations, parts.variables.per_thread, linked.target.arch)
     _refuse_misplaced_bases(undefined)
     _refuse_calls_of_kernels(linked)
-    if violation := next(sharing.violations(analysed, parts), None):
-        raise explainer.at_variable(violation.symbol, violation.cause, violation.advice)
-    _refuse_undefined(undefined, explainer)
-    if unknown := min(statics.unknown, default=""):
-        raise _unreadable(unknown, statics.unknown[unknown].variable, statics.unknown[unknown].unit, explainer)
-    _refuse_handlers(explainer)
-    long_double.refuse_arithmetic(explainer)
+    obstacles = [*_undefined(undefined, explainer), *_unavoidable_stops(linked, explainer), *lost_writes]
+    obstacles += (explainer.at_symbol(each.symbol, each) for each in sharing.violations(analysed, parts))
+    for symbol, static in sorted(statics.unknown.items()):
+        obstacles.append(_unreadable(symbol, static.variable, static.unit, explainer))
+    obstacles += [*_handlers(explainer), *long_double.arithmetic(explainer)]
+    if obstacles:
+        raise _refusal(obstacles, linked, explainer)
     return parts
+
+
+def refusal_of_missing_code(linked: Linked, explainer: Explainer) -> CompileError:
+    """Gives the error for the functions that a link calls and cannot have, with no regard to the other checks."""
+    undefined = [linked.module.symbols[name] for name in linked.called_and_undefined]
+    return _refusal(list(_undefined(undefined, explainer)), linked, explainer)
+
+
+def _refusal(obstacles: Sequence[Obstacle], linked: Linked, explainer: Explainer) -> CompileError:
+    """Offers stops only if they would leave the kernel something to do."""
+    missing = {goal for each in obstacles if each.cause.is_missing_code for goal in each.goals}
+    is_dead = linked.kernel.has_other_code or must_reach.is_unavoidable(linked.module, linked.kernel.entry, missing)
+    return advice.refusal(obstacles, explainer, may_stop=not is_dead)
+
+
+def _always_stops(linked: Linked) -> bool:
+    stops = {name for symbol, stop in linked.stopped.items() for name in (symbol, stop.name)}
+    return bool(stops) and must_reach.is_unavoidable(linked.from_linker.module, linked.kernel.entry, stops)
+
+
+def _unavoidable_stops(linked: Linked, explainer: Explainer) -> Iterator[Obstacle]:
+    if _always_stops(linked):
+        bound = must_reach.functions(explainer.graph, linked.stopped.keys())
+        others = explainer.graph.symbols.keys() - bound
+        reached = explainer.graph.search(bound.intersection(explainer.shims), barred=others)
+        nearest = explainer.nearest_first(linked.stopped.keys() & reached or linked.stopped)[0]
+        obstacle = explainer.missing_code(nearest)
+        sentence = f"{obstacle.sentence} Every thread gets there, so the kernel could only stop."
+        yield replace(obstacle, cause=Cause.OTHER, sentence=sentence, subject="")
 
 
 def are_settled_by(parts: Parts, analysed: Analysed) -> bool:
@@ -79,6 +111,8 @@ def are_settled_by(parts: Parts, analysed: Analysed) -> bool:
         and {symbol.name for symbol in linked.defined_variables} <= parts.defined
         and parts.transferred.covers(transferred_types.of(analysed.all_schemas, use))
         and not any(sharing.violations(analysed, parts))
+        and not any(sharing.lost_writes(analysed))
+        and not _always_stops(linked)
     )
 
 
@@ -138,51 +172,61 @@ def _called_names(code: str) -> Iterator[str]:
             yield type_names.without_arguments("".join(cursor.texts[at + 1 : end]))
 
 
-def _unreadable(symbol: str, variable: VariableDefinition, unit: Unit, explainer: Explainer) -> CompileError:
+def _unreadable(symbol: str, variable: VariableDefinition, unit: Unit, explainer: Explainer) -> Obstacle:
     if variable.has_long_double:
         cause = f"The kernel needs the host's {variable.name}, which has a long double"
-        return explainer.at_variable(symbol, f"{cause}: the device lays that out as a double.")
+        return explainer.at_symbol(symbol, Obstacle(Cause.OTHER, f"{cause}: the device lays that out as a double."))
     cause = f"The kernel uses {variable.name}, which can change, and its value on the host cannot be read."
-    advice = "Make it const, a parameter, or a global whose type cppyy can name."
+    remedy = "Make it const, a parameter, or a global whose type cppyy can name."
     if unit.source_file:
-        advice = (
+        remedy = (
             "Its library must have its symbol table, as it does unless it is stripped, and be the file that was "
             "loaded: cppyy_cuda.load_sources builds such a library. Or make the variable const."
         )
-    return explainer.at_variable(symbol, cause, advice)
+    return explainer.at_symbol(symbol, Obstacle(Cause.OTHER, cause, advice=remedy))
 
 
-def _refuse_undefined(undefined: Sequence[Symbol], explainer: Explainer) -> None:
-    for symbol in (symbol for symbol in undefined if not symbol.is_function):
-        for unit, variable in variables.named(symbol.name, explainer.compiled.translations)[:1]:
-            if variable.qualified == symbols.short(symbol.name):
-                raise _unreadable(symbol.name, variable, unit, explainer)
-    names = {symbol.name for symbol in undefined}
-    if explainer.kernel.has_other_code:  # The user's files may define anything but the standard library and our own.
-        names = {name for name in names if symbols.outermost_scope(name) in ("std", "cppyy_cuda")}
-    if names:
-        raise explainer.undefined(names)
+def _undefined(undefined: Sequence[Symbol], explainer: Explainer) -> Iterator[Obstacle]:
+    names = set()
+    for symbol in undefined:
+        named = [] if symbol.is_function else variables.named(symbol.name, explainer.compiled.translations)
+        if named and named[0][1].qualified == symbols.short(symbol.name):
+            yield _unreadable(symbol.name, named[0][1], named[0][0], explainer)
+        # The user's own linked files may define anything but the standard library and our own.
+        elif (
+            not explainer.kernel.has_other_code
+            or symbols.outermost_scope(symbol.name) in ("std", "cppyy_cuda")
+            or (missing := explainer.compiled.missing(symbol.name))
+            and (missing[1].reason or missing[1].declaration in missing[0].cut)
+        ):
+            names.add(symbol.name)
+    # One line that uses a stream needs a dozen symbols, and the nearest speaks for them all.
+    on_each_line: dict[object, Obstacle] = {}
+    for obstacle in map(explainer.missing_code, explainer.nearest_first(names) if names else ()):
+        line = obstacle.frames[-1:] if obstacle.cause is Cause.HOST_ONLY else obstacle
+        first = on_each_line.get(line, replace(obstacle, log=""))
+        on_each_line[line] = replace(
+            first, goals=first.goals | obstacle.goals, log=f"{first.log}\n{obstacle.log}".strip()
+        )
+    yield from on_each_line.values()
 
 
-def _refuse_handlers(explainer: Explainer) -> None:
+def _handlers(explainer: Explainer) -> Iterator[Obstacle]:
     """A `throw` stops the kernel, where a `catch` around it would have gone on to another result."""
     for translation in explainer.compiled.translations:
-        if any(macro.partition("=")[0] == _IGNORE_CATCH for macro in translation.unit.environment.defines):
+        if any(macro.partition("=")[0] == advice.IGNORE_CATCH for macro in translation.unit.environment.defines):
             continue
         for handler in translation.rendering.handlers:
             if callee := _callee_that_may_throw(handler, explainer):
-                raise explainer.reaching(
-                    {callee.name},
-                    f"The catch at {handler.catch.file}:{handler.catch.line} could handle an exception, "
-                    "but a throw on the GPU stops the kernel.",
-                    f"If it never throws there, say so with cppyy_cuda.configure(defines=[{_IGNORE_CATCH!r}]).",
-                )
+                catch = f"catch at {handler.catch.file}:{handler.catch.line}"
+                sentence = f"The {catch} could handle an exception, but a throw on the GPU stops the kernel."
+                yield explainer.reaching({callee.name}, Obstacle(Cause.CATCH, sentence, subject=f"the {catch}"))
 
 
 def _callee_that_may_throw(handler: Handler, explainer: Explainer) -> Symbol | None:
     """Gives a callee of the `try` that may throw. A pointer may lead to any function whose address is taken."""
     graph = explainer.graph
-    reached = [graph.symbols[name] for name in graph.search([*explainer.shims, generated.ADDRESS_TABLE_KERNEL])]
+    reached = [graph.symbols[name] for name in graph.search(explainer.roots)]
     guarded = [
         callee
         for symbol in reached

@@ -1,24 +1,25 @@
-"""Words a refusal in the user's terms: its cause, then the calls from the Python line to the C++ line at fault.
+"""Describes an obstacle in the user's terms: its cause, and the calls from the Python line to the C++ line at fault.
 
-In comes a symbol that a check objects to, or an error of NVRTC's. Out goes a `CompileError`, or under
-`host_code="stop"` a `Stop`. The linked PTX has been inlined and has no line numbers, so the units are compiled once
-more with debug information, and a breadth-first search of that call graph gives the shortest chain of calls.
+In comes a symbol that a check objects to, or an error of NVRTC's. Out goes an `Obstacle`, or under `host_code="stop"` a
+`Stop`. The linked PTX has been inlined and has no line numbers, so the units are compiled once more with debug
+information, and a breadth-first search of that call graph gives the shortest chain of calls.
 """
 
 import linecache
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cxx import launch_syntax, lexer, type_names
 from cppyy_cuda.cxx.locations import Place
-from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.unseen import mismatches, unseen_input
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import CallSite
+from cppyy_cuda.link.obstacles import Cause, Frame, Obstacle
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
 from cppyy_cuda.nvrtc import diagnostics, headers, symbols
@@ -26,14 +27,13 @@ from cppyy_cuda.nvrtc.diagnostics import MessageKind
 from cppyy_cuda.ptx.symbol_graph import Module, Step
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.journal import journal
+from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.translation import Rejected
 from cppyy_cuda.rewrite.unit import Missing
 from cppyy_cuda.rewrite.workarounds import bases
 
-_MOST_FRAMES = 6
 _WIDTH = 160
-_IF_NEVER_REACHED = 'If no thread gets there, cppyy_cuda.configure(host_code="stop") makes it a stop.'
 _FUNCTOR_PREFIX = "cppyy_cuda_functor_"  # The class that stands for a Python function in C++ has this prefix.
 # The replacement headers declare these classes for features of the host, and define none of their members.
 _HOST_FEATURES = {"Errno": "errno", "Printer": "std::ostream"}
@@ -46,7 +46,7 @@ def may_lack_a_header(message: str) -> bool:
 
 @dataclass
 class Explainer:
-    """Makes the errors and stops of one round of the pipeline, whose units it holds. It raises none of them itself."""
+    """Makes the obstacles and stops of one round of the pipeline, whose units it holds."""
 
     kernel: Kernel
     selected: SelectedUnits
@@ -67,75 +67,112 @@ class Explainer:
         """The symbols through which the Python calls C++, which are the roots of `graph`."""
         return [site.shim for site in self._sites]
 
-    def reaching(self, goals: Set[str], cause: str, advice: str = "") -> CompileError:
-        """Gives an error that shows the calls that lead to the nearest of these symbols of `graph`."""
-        return self._error(cause, self._frames(self._route_to(goals)), advice)
+    @property
+    def roots(self) -> list[str]:
+        """The shims, and the kernel that takes the addresses of all that the host's objects may point to."""
+        return [*self.shims, generated.ADDRESS_TABLE_KERNEL]
 
-    def at_variable(self, symbol: str, cause: str, advice: str = "") -> CompileError:
-        """Gives an error that shows the calls that lead to a variable of the linked PTX, if `symbol` is not empty."""
+    @cached_property
+    def _reached(self) -> dict[str, Step | None]:
+        """All that the roots lead to, nearest first. A route from a shim is preferred, as it has a line of Python."""
+        from_shims = self.graph.search(self.shims)
+        return from_shims | self.graph.search(self.roots[-1:], barred=from_shims)
+
+    @cached_property
+    def _rank(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self._reached)}
+
+    @cached_property
+    def _variables(self) -> dict[str, set[str]]:
+        """The variables of `graph` by their readable names, as the linker may give a symbol a suffix."""
+        by_name = defaultdict(set)
+        for name in (name for name, symbol in self.graph.symbols.items() if not symbol.is_function):
+            by_name[symbols.readable(name)].add(name)
+        return by_name
+
+    def nearest_first(self, names: Iterable[str]) -> list[str]:
+        """Sorts symbols of `graph` by their distance from the kernel."""
+        return sorted(names, key=lambda name: (self._rank.get(name, len(self._rank)), name))
+
+    def reaching(self, goals: Set[str], obstacle: Obstacle) -> Obstacle:
+        """Adds to an obstacle the calls that lead to the nearest of these symbols of `graph`."""
+        return replace(obstacle, frames=self._frames(self._route_to(goals)), goals=frozenset(goals))
+
+    def at_symbol(self, symbol: str, obstacle: Obstacle) -> Obstacle:
+        """Adds to an obstacle the calls that lead to a symbol of the linked PTX, if `symbol` is not empty."""
         if not symbol:
-            return CompileError(cause)
-        name = symbols.readable(symbol)  # The linker may have given it a suffix that it lacks in `graph`.
-        return self.reaching({other for other in self.graph.symbols if symbols.readable(other) == name}, cause, advice)
+            return obstacle
+        goals = self._variables.get(symbols.readable(symbol)) or {symbol} & self.graph.symbols.keys()
+        return replace(self.reaching(goals, obstacle), symbol=symbol)
 
-    def at_one_of(self, sites: Iterable[Sequence[Place]], cause: str, advice: str) -> CompileError:
-        """Gives an error that shows one of these sites, each a place and those of its callers, innermost first.
+    def at_one_of(self, sites: Iterable[Sequence[Place]], obstacle: Obstacle) -> Obstacle:
+        """Adds to an obstacle one of these sites, each a place and those of its callers, innermost first.
 
         One in the user's C++ is preferred, and then one that a line of Python is known to lead to.
         """
         shims = {generated.call_file(shim): shim for shim in self.shims}
-        choices = [(False, False, self._python_frame(self.shims[0]) if len(set(self.shims)) == 1 else [])]
+        choices = [(False, False, self._python_frame(self.shims[0]) if len(set(self.shims)) == 1 else ())]
         for places in sites:
             python = [
                 frame for place in places if place.file in shims for frame in self._python_frame(shims[place.file])
             ]
             own = [self._frame(place) for place in reversed(places) if self.line_at(place)]
-            choices.append((bool(own), bool(python), [*python[:1], *own]))
-        return self._error(cause, max(choices, key=lambda choice: choice[:2])[2], advice)
+            choices.append((bool(own), bool(python), (*python[:1], *own)))
+        return replace(obstacle, frames=max(choices, key=lambda choice: choice[:2])[2])
 
-    def uncompilable(self, symbol: str, missing: Missing) -> CompileError:
-        """Gives the error for a kernel that reaches a declaration that NVRTC rejected, leaving `symbol` undefined."""
+    def missing_code(self, symbol: str) -> Obstacle:
+        """Gives the obstacle for a symbol that the link leaves undefined."""
+        unit, missing = self.compiled.missing(symbol) or (None, None)
+        if unit and missing and missing.declaration in unit.cut:
+            name, place = missing.declaration.qualified, missing.declaration.place
+            frames = (*self._frames(self._route_to({symbol})[:-2]), self._frame(place, name))
+            return Obstacle(Cause.OTHER, f"The kernel calls {name}, which is in configure(stop=...).", frames)
+        return self._uncompilable(symbol, missing) if missing and missing.reason else self._undefined(symbol)
+
+    def _uncompilable(self, symbol: str, missing: Missing) -> Obstacle:
         route, name = self._route_to({symbol}), missing.declaration.qualified
         # A stub calls the symbol from inside the rejected function, whose own frame is added below.
         is_called_by_stub = any(symbol in translation.rendering.missing for translation in self.compiled.translations)
         frames = self._frames(route[:-2] if is_called_by_stub else route[:-1])
-        frames = frames or (self._python_frame(route[0][0].name) if route else [])
-        advice = self._advice_on_unknown(missing.reason) or self._advice_on_unread(missing) or _IF_NEVER_REACHED
-        last_frame = self._frame(missing.place or missing.declaration.place, name)
-        return self._error(_cannot_be_compiled(missing), [*frames, last_frame], advice)
+        frames = frames or (self._python_frame(route[0][0].name) if route else ())
+        frames += (self._frame(missing.place or missing.declaration.place, name),)
+        advice = self._advice_on_unknown(missing.reason) or self._advice_on_unread(missing)
+        sentence, goals = _cannot_be_compiled(missing), frozenset({symbol})
+        return Obstacle(Cause.UNCOMPILABLE, sentence, frames, advice, missing.reason, goals=goals)
 
-    def undefined(self, names: Set[str]) -> CompileError:
-        """Gives the error for undefined symbols. It tells of the nearest to the kernel, and its log lists them all.
+    @cached_property
+    def _declared_by_the_user(self) -> set[str]:
+        return {d.name for unit in self.selected.units for d in unit.declarations if not unit.is_installed(d)}
 
-        For a part of the standard library it names what the user's own code calls, and not what that calls in turn.
-        """
-        route = self._route_to(names)
-        goal = route[-1][0].name if route else min(names)
-        log = "\n".join(f"undefined on the device: {symbols.readable(name)}" for name in sorted(names))
+    def _undefined(self, goal: str) -> Obstacle:
+        """For a part of the standard library this names what the user's own code calls, and not what that calls."""
+        route, name = self._route_to({goal}), symbols.readable(goal)
+        described = partial(Obstacle, frames=self._frames(route), goals=frozenset({goal}))
+        described = partial(described, log=f"undefined on the device: {name}")
         last_own = max((i for i, (_, place) in enumerate(route) if place and self.line_at(place)), default=0)
-        used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
-        declared = {d.name for unit in self.selected.units for d in unit.declarations if not unit.is_installed(d)}
-        shown = symbols.short(used)
+        shown = symbols.short(route[last_own + 1][0].name if len(route) > last_own + 1 else goal)
         scopes = type_names.split_scopes(shown)
         if shown == launch_syntax.REFUSING:
             shown = "a launch with <<<...>>>"
         elif scopes[0] == "cppyy_cuda" and len(scopes) > 1:
             shown = _HOST_FEATURES.get(scopes[1]) or scopes[-1].removesuffix("_needs_the_host")
-        elif symbols.base_name(goal).lstrip("~") in declared or not symbols.is_standard(goal):
-            cause = f"{symbols.readable(goal)[:_WIDTH]} is declared, but the device has no definition of it."
+        elif symbols.base_name(goal).lstrip("~") in self._declared_by_the_user or not symbols.is_standard(goal):
+            sentence = f"{name[:_WIDTH]} is declared, but the device has no definition of it."
             advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
-            return self._error(cause, self._frames(route), f"{advice} {_IF_NEVER_REACHED}", log)
-        cause = f"The kernel reaches {shown.replace('std::basic_', 'std::')}, which runs only on the host."
-        return self._error(cause, self._frames(route), _IF_NEVER_REACHED, log)
+            if session.sources:
+                advice = "It is in none of the source files that were added. If another file has it, add that one too."
+            return described(Cause.NO_SOURCE, sentence, advice=advice, subject=name)
+        shown = shown.replace("std::basic_", "std::")
+        return described(Cause.HOST_ONLY, f"The kernel reaches {shown}, which runs only on the host.", subject=shown)
 
-    def rejected(self, rejection: Rejected) -> CompileError:
-        """Gives the error for a unit that NVRTC does not compile, whatever is removed from it."""
+    def rejected(self, rejection: Rejected) -> Obstacle:
+        """Gives the obstacle for a unit that NVRTC does not compile, whatever is removed from it."""
         error = rejection.error
         if error is None:
-            return self._error(f"NVRTC failed: {rejection.log.strip()[-500:]}", [], log=rejection.log)
+            return Obstacle(Cause.OTHER, f"NVRTC failed: {rejection.log.strip()[-500:]}", log=rejection.log)
         outermost = error.places[-1].file
         shim = next((shim for shim in self.shims if generated.call_file(shim) == outermost), "")
-        frames = self._python_frame(shim) + [self._frame(at) for at in reversed(error.places) if self.line_at(at)]
+        frames = [*self._python_frame(shim), *(self._frame(at) for at in reversed(error.places) if self.line_at(at))]
         cause, advice = f"The C++ cannot be compiled for the GPU: {error.message}", ""
         if missing := rejection.missing:
             cause = _cannot_be_compiled(missing)
@@ -151,7 +188,7 @@ class Explainer:
             )
         if error.kind is MessageKind.NOT_CALLABLE and self._passes_a_python_function():
             advice = "If C++ calls a Python function that an earlier call was given, give that function a signature."
-        return self._error(cause, frames, advice, rejection.log)
+        return Obstacle(Cause.OTHER, cause, tuple(frames), advice, log=rejection.log)
 
     def stop_for(self, symbol: str) -> Stop:
         """Gives the stop that replaces a host symbol. It names the user's last line on the shortest way there."""
@@ -168,36 +205,28 @@ class Explainer:
         return Stop(symbols.as_written(_cannot_be_compiled(missing))[:400], place.file, place.line)
 
     def _route_to(self, goals: Set[str]) -> list[Step]:
-        return self.graph.route(self.shims, lambda symbol: symbol.name in goals)
+        nearest = self.nearest_first(goal for goal in goals if goal in self._reached)
+        return self.graph.route_in(self._reached, nearest[0]) if nearest else []
 
     def line_at(self, place: Place) -> str:
         """Gives the user's own text at a place, or nothing if that is in generated code or the standard library."""
         lines = (unit.line_at(place) for units in (self.selected.units, self.selected.cuda_units) for unit in units)
         return next(filter(None, lines), "")
 
-    def _frame(self, place: Place, function: str = "") -> str:
+    def _frame(self, place: Place, function: str = "") -> Frame:
         inside = f", in {function}" if function else ""
-        return f"  {place.file.rstrip()}:{place.line}{inside}\n    {self.line_at(place)[:_WIDTH]}"
+        return Frame(f"{place.file.rstrip()}:{place.line}{inside}", self.line_at(place)[:_WIDTH])
 
-    def _python_frame(self, shim: str) -> list[str]:
+    def _python_frame(self, shim: str) -> tuple[Frame, ...]:
         """Gives the frame of the first Python line that calls a shim, or none."""
         sites = [site for site in self._sites if site.shim == shim][:1]
-        return [
-            f"  {s.file}:{s.line}\n    {linecache.getline(s.file, s.line).strip()[:_WIDTH]}".rstrip() for s in sites
-        ]
+        return tuple(Frame(f"{s.file}:{s.line}", linecache.getline(s.file, s.line).strip()[:_WIDTH]) for s in sites)
 
-    def _frames(self, route: Sequence[Step]) -> list[str]:
+    def _frames(self, route: Sequence[Step]) -> tuple[Frame, ...]:
         own = [
             self._frame(place, symbols.short(symbol.name)) for symbol, place in route if place and self.line_at(place)
         ]
-        return [*(self._python_frame(route[0][0].name) if route else ()), *own]
-
-    def _error(self, cause: str, frames: list[str], advice: str = "", log: str = "") -> CompileError:
-        if len(frames) > _MOST_FRAMES:
-            frames = [*frames[:3], f"  ... {len(frames) - _MOST_FRAMES} more calls", *frames[3 - _MOST_FRAMES :]]
-        log = log or "\n".join(log for translation in self.compiled.translations for log in translation.logs)
-        message = "\n".join([cause[:600], *frames, *filter(None, [advice])])
-        return CompileError(symbols.as_written(definitions.readable(message)), log or cause)
+        return (*(self._python_frame(route[0][0].name) if route else ()), *own)
 
     def _passes_a_python_function(self) -> bool:
         calls = " ".join(shim.body for shim in self.kernel.needs_of(Shim))

@@ -28,8 +28,9 @@ class Kernel:
 
     entry: str  # This is the symbol of its `.entry` in the PTX.
     needs: frozenset[Need]
-    # This links it with some objects and gives PTX: one text under LTO, and otherwise one for each object.
-    link: Callable[[Sequence[bytes]], Sequence[str]]
+    # This links it with some objects and gives PTX: one text under LTO, and otherwise one for each object. It also
+    # takes the `is_quick` of nvrtc/linker.py, and the linker's options.
+    link: Callable[[Sequence[bytes], bool, Sequence[str]], Sequence[str]]
     has_other_code: bool  # The user has linked files of their own, which may define what our units do not.
     is_standalone: bool = False  # Another library will run the code, so no launch of ours prepares anything for it.
 

@@ -21,6 +21,7 @@ from cppyy_cuda.link.placement import Placement
 from cppyy_cuda.link.program import FAILURE, Variables
 from cppyy_cuda.marshal.image import Schema, fills_its_storage
 from cppyy_cuda.marshal.mirrors import Mirror
+from cppyy_cuda.nvrtc import linker
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, BASES_KERNEL, AddressTable
@@ -36,8 +37,18 @@ class Linked:
     stopped: Mapping[str, Stop]  # These symbols have been replaced by stops.
     in_place: frozenset[str]  # In this link, the threads share the arguments of these names.
     switches: tuple[bytes, ...]  # These objects tell the compiled Python so.
+    from_linker: PtxCode
     code: PtxCode
-    is_edited: bool  # A pass has changed the linker's PTX.
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether a pass has changed the linker's PTX."""
+        return self.code.texts != self.from_linker.texts
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a link of the same objects is sure to be short, so that it needs no worker to watch over it."""
+        return linker.is_small(self.from_linker.texts)
 
     @property
     def module(self) -> Module:
@@ -58,6 +69,12 @@ class Linked:
         """The undefined symbols that the roots refer to, and the marks left by a failed check of a base class."""
         undefined = self.module.undefined([*self.roots, BASES_KERNEL])
         return [s for s in undefined if not (self.kernel.can_use_the_pool and s.name in ALLOCATING)]
+
+    @functools.cached_property
+    def called_and_undefined(self) -> set[str]:
+        """The undefined functions that direct calls lead to, so that no points-to analysis could show them needless."""
+        names = {symbol.name for symbol in self.undefined}
+        return names and names & self.module.always_called(self.kernel.entry)
 
     @property
     def allocates(self) -> bool:

@@ -6,31 +6,38 @@ and convert it from and to `double`, as that loses nothing. A constant expressio
 """
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from cppyy_cuda import dump, settings
-from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link.explain import Explainer
+from cppyy_cuda.link.obstacles import Cause, Obstacle
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Output
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
-from cppyy_cuda.rewrite import generated, quad_precision
+from cppyy_cuda.rewrite import quad_precision
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.workers import Overrun
 
-_ADVICE = 'To compute at the precision of a double, say cppyy_cuda.configure(long_double="double").'
 
-
-def refuse_arithmetic(explainer: Explainer) -> None:
-    """Raises `CompileError` if the kernel reaches an operation on a `long double`, unless the user accepts that."""
+def arithmetic(explainer: Explainer) -> Iterator[Obstacle]:
+    """Gives an obstacle if the kernel reaches an operation on a `long double`, unless the user accepts that."""
     if settings.current.long_double == "double":
         return
     suspects = [each for each in explainer.compiled.translations if quad_precision.first_use(each.unit)]
     if not suspects:
         return
     with dump.stage("look for long double"), ThreadPoolExecutor(os.cpu_count()) as pool:
-        texts = list(pool.map(_ptx_in_quad_precision, suspects))
+        outputs = list(pool.map(_in_quad_precision, suspects))
+        for translation, output in zip(suspects, outputs, strict=True):
+            if output.code is None:
+                place = quad_precision.first_use(translation.unit)
+                where = f" at {place.file}:{place.line}" if place else ""
+                sentence = f"The C++ has a long double{where}, which the GPU does not have, and may compute in it."
+                yield Obstacle(Cause.LONG_DOUBLE, sentence, log=output.log)
+                return
+        texts = [output.code.decode("latin-1") for output in outputs if output.code]
         graph = _without_the_librarys_own(Module(*texts), explainer)
         operations = {name for name in graph.symbols if _is_operation(name)}
         others = (symbol for symbol in graph.symbols.values() if symbol.name not in operations)
@@ -40,25 +47,17 @@ def refuse_arithmetic(explainer: Explainer) -> None:
         texts += pool.map(lambda part: part.call_graph_ptx(), set(explainer.compiled.parts) - set(suspects))
     explainer = replace(explainer)
     explainer.graph = _without_the_librarys_own(Module(*texts), explainer)
-    if not operations.isdisjoint(explainer.graph.search([*explainer.shims, generated.ADDRESS_TABLE_KERNEL])):
-        raise explainer.reaching(
-            operations, "The kernel computes in long double, which the GPU does not have.", _ADVICE
-        )
+    if not operations.isdisjoint(explainer.graph.search(explainer.roots)):
+        sentence = "The kernel computes in long double, which the GPU does not have."
+        obstacle = explainer.reaching(operations, Obstacle(Cause.LONG_DOUBLE, sentence, subject="the first operation"))
+        yield replace(obstacle, goals=frozenset())  # Only this graph has the operations.
 
 
-def _ptx_in_quad_precision(translation: Translation) -> str:
+def _in_quad_precision(translation: Translation) -> Output:
     try:
-        output = translation.in_quad_precision()
+        return translation.in_quad_precision()
     except Overrun as overrun:
-        output = Output(None, str(overrun))
-    if output.code is None:
-        place = quad_precision.first_use(translation.unit)
-        where = f" at {place.file}:{place.line}" if place else ""
-        raise CompileError(
-            f"The C++ has a long double{where}, which the GPU does not have, and may compute in it. {_ADVICE}",
-            output.log,
-        )
-    return output.code.decode("latin-1")
+        return Output(None, str(overrun))
 
 
 def _names_the_type(symbol: str) -> bool:

@@ -13,7 +13,8 @@ from cppyy_cuda.marshal.walker import FieldKey
 
 REMEDIES = (
     "Use cppyy_cuda.per_thread(obj) to give each thread its own copy, whose changes are dropped. For one copy that all "
-    "threads share and whose changes are kept, pass cppyy_cuda.to_device(obj, writable=True)."
+    "threads share and whose changes are kept, pass cppyy_cuda.to_device(obj, writable=True), but only if "
+    "the threads write different parts of it or use atomics."
 )
 
 

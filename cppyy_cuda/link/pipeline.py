@@ -6,15 +6,17 @@ these stages:
 
 1. Select: the plan gives the translation units (units.py).
 2. Compile: NVRTC compiles each unit that has changed (rewrite/ and cuda_cpp/).
-3. Link: the objects and the compiled Python become PTX, which goes through `PASSES_AFTER_LINK`.
-4. Resolve calls: each symbol that is plainly needed and undefined is added to the plan, or refused (resolution.py).
+3. Link: the objects and the compiled Python become PTX, which goes through `PASSES_AFTER_LINK`. If inlining would
+   make that too large, the plan first keeps some functions out of line (inlining.py).
+4. Resolve calls: each symbol that is plainly needed and undefined is added to the plan (resolution.py).
 5. Analyse: the points-to analysis finds the kernel's effects (analysis/).
 6. Resolve the rest: the effects tell which virtual functions, and which types behind pointers, are needed too.
 
-If stage 4 or 6 changes the plan, the next round begins. Otherwise the last stages follow, once:
+If stage 3, 4 or 6 changes the plan, the next round begins. Otherwise the last stages follow, once:
 
 7. Place: each instance among the arguments is shared or copied, which may take one more link (placement.py).
-8. Check: the kernel is refused if it writes shared state, reaches what is undefined, and so on (checks.py).
+8. Check: the kernel is refused if it writes shared state, reaches what is undefined, and so on (checks.py). One
+   refusal has all the obstacles (advice.py).
 9. Assemble: the PTX goes through `PASSES_AFTER_CHECKS`, and becomes a `Program` (assembly.py).
 
 `link_cached` is the short way for C++ that the disk cache has: stages 3, 5, 7 and 9.
@@ -22,7 +24,7 @@ If stage 4 or 6 changes the plan, the next round begins. Otherwise the last stag
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
@@ -34,9 +36,12 @@ from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit, compile_cuda
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link import (
+    advice,
     assembly,
     checks,
+    inlining,
     object_checks,
+    overruns,
     per_thread_names,
     placement,
     resolution,
@@ -49,6 +54,7 @@ from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.linked import Analysed, Linked
+from cppyy_cuda.link.obstacles import Cause, Obstacle
 from cppyy_cuda.link.passes import (
     dead_frames,
     error_paths,
@@ -74,6 +80,7 @@ from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.generated import AddressTable
 from cppyy_cuda.rewrite.translation import Rejected, Translation, translate
 from cppyy_cuda.rewrite.unit import Unit
+from cppyy_cuda.workers import Overrun
 
 MOST_FILES_IN_A_CHAIN = 40
 MOST_ROUNDS = 200
@@ -110,9 +117,33 @@ PASSES_AFTER_CHECKS = (
 
 def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     """Runs all the stages, and gives the parts for the disk cache and the program. Raises `CompileError` to refuse."""
-    plan, compiled, linked, analysed, chain_length = Plan(), None, None, None, 0
     if dump.is_on():
         dump.write("calls.cu", "".join(f"{shim.device_source}\n" for shim in kernel.needs_of(Shim)))
+    lacking: list[tuple[Linked, Explainer]] = []
+    try:
+        plan, analysed, explainer = _to_a_fixed_point(kernel, target, lacking)
+    except CompileError:
+        if not lacking:
+            raise
+        # The kernel was refused already, and the later rounds only looked for what else is in the way.
+        raise checks.refusal_of_missing_code(*lacking[0]) from None
+    is_own = _is_own_in(plan, explainer.compiled)
+    lost_writes = list(_lost_writes(analysed, explainer, is_own))
+    if not lost_writes and not lacking:
+        analysed = _place(analysed, is_own)
+    with dump.stage("check"):
+        parts = checks.run(plan, analysed, explainer, lost_writes)
+    return parts, _assemble(analysed, parts)
+
+
+def _to_a_fixed_point(
+    kernel: Kernel, target: Target, lacking: list[tuple[Linked, Explainer]]
+) -> tuple[Plan, Analysed, Explainer]:
+    """Runs stages 1 to 6 until the plan stays the same.
+
+    `lacking` holds the latest link whose calls are resolved, if that calls a function which the device cannot have.
+    """
+    plan, compiled, linked, analysed, chain_length = Plan(), None, None, None, 0
     if session.sources:
         plan = resolution.with_c_files(plan, units.select(kernel, plan, target), target.arch)
     for number in range(1, MOST_ROUNDS + 1):
@@ -123,24 +154,25 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
         except Rejected as rejection:
             plan = _noting_growth(plan, resolution.after_rejection(plan, rejection, Explainer(kernel, selected)))
             continue
-        if not linked or (linked.objects, linked.stopped) != (compiled.objects, plan.stopped):
-            linked = _link(kernel, compiled.objects, target, plan.stopped, placement.first(kernel.arguments).in_place)
         explainer = Explainer(kernel, selected, compiled)
+        try:
+            if target.lto and (not linked or linked.objects != compiled.objects):
+                if (wider := inlining.widened(plan, kernel, selected.units, compiled.objects)) != plan:
+                    plan = _noting_growth(plan, wider)
+                    continue
+            linked = _link(kernel, compiled.objects, target, plan.stopped, earlier=linked)
+        except Overrun as overrun:
+            raise advice.refusal(overruns.of_link(overrun, explainer), explainer) from None
         with dump.stage("resolve calls"):
             wider = resolution.resolve_calls(plan, linked, explainer)
         if wider == plan:
-            is_own = partial(
-                _is_own, plan.mirrors, partial(per_thread_names.select, translations=compiled.translations)
-            )
-            analysed = _analyse(linked, plan.schemas, selected.transferred.address_table, is_own, earlier=analysed)
+            lacking[:] = [(linked, explainer)] if not kernel.has_other_code and linked.called_and_undefined else []
+            table = selected.transferred.address_table
+            analysed = _analyse(linked, plan.schemas, table, _is_own_in(plan, compiled), earlier=analysed)
             with dump.stage("resolve the rest"):
                 wider = resolution.resolve_with_effects(plan, analysed, explainer)
             if wider == plan:
-                _refuse_lost_writes(analysed, explainer, is_own)
-                analysed = _place(analysed, is_own)
-                with dump.stage("check"):
-                    parts = checks.run(plan, analysed, explainer)
-                return parts, _assemble(analysed, parts)
+                return plan, analysed, explainer
         # Each link shows one more level of calls into C++ files. Calls into C files are followed by name, with no link.
         chain_length += any(not source.is_c for source in wider.sources[len(plan.sources) :])
         if chain_length > MOST_FILES_IN_A_CHAIN:
@@ -154,7 +186,7 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
 
 def link_cached(kernel: Kernel, target: Target, parts: Parts) -> Program | None:
     """Links a kernel with parts from the disk cache, or gives None if they have to be compiled and checked again."""
-    linked = _link(kernel, parts.objects, target, parts.stopped, placement.first(kernel.arguments).in_place)
+    linked = _link(kernel, parts.objects, target, parts.stopped, is_quick=parts.is_small)
     schemas = {
         symbol: mirror.schema(pointer_maps) for symbol, mirror in linked.mirrors(parts.variables.mirrors).items()
     }
@@ -194,15 +226,28 @@ def _compile_cuda(unit: CudaUnit, target: Target) -> CompiledCuda:
 
 
 def _link(
-    kernel: Kernel, objects: tuple[bytes, ...], target: Target, stopped: Mapping[str, Stop], in_place: frozenset[str]
+    kernel: Kernel,
+    objects: tuple[bytes, ...],
+    target: Target,
+    stopped: Mapping[str, Stop],
+    *,
+    in_place: frozenset[str] | None = None,
+    earlier: Linked | None = None,
+    is_quick: bool = False,
 ) -> Linked:
-    with dump.stage("link"):
-        switches = placement.switches(kernel.arguments, in_place, target)
-        from_linker = PtxCode(tuple(kernel.link([*objects, *switches])))
-    _dump_ptx("linked", from_linker)
-    context = PassContext(kernel, target, stopped)
-    code = _run_passes(PASSES_AFTER_LINK, from_linker, context)
-    return Linked(kernel, objects, target, stopped, in_place, switches, code, code.texts != from_linker.texts)
+    """Links, and runs the passes that follow. What an `earlier` link has done with the same input is kept."""
+    in_place = placement.first(kernel.arguments).in_place if in_place is None else in_place
+    if earlier and earlier.objects == objects:
+        if earlier.stopped == stopped:
+            return earlier
+        switches, from_linker = earlier.switches, earlier.from_linker
+    else:
+        with dump.stage("link"):
+            switches = placement.switches(kernel.arguments, in_place, target)
+            from_linker = PtxCode(tuple(kernel.link([*objects, *switches], is_quick, target.link_options)))
+        _dump_ptx("linked", from_linker)
+    code = _run_passes(PASSES_AFTER_LINK, from_linker, PassContext(kernel, target, stopped))
+    return Linked(kernel, objects, target, stopped, in_place, switches, from_linker, code)
 
 
 def _run_passes(passes: Sequence[PtxPass], code: PtxCode, context: PassContext) -> PtxCode:
@@ -254,6 +299,10 @@ def _is_own(mirrors: Mapping[str, Mirror], is_selected: Callable[[str], bool], s
     return bool(symbol in mirrors and mirrors[symbol].on_host.thread) or is_selected(symbol)
 
 
+def _is_own_in(plan: Plan, compiled: CompiledUnits) -> Callable[[str], bool]:
+    return partial(_is_own, plan.mirrors, partial(per_thread_names.select, translations=compiled.translations))
+
+
 def _allowances(linked: Linked, is_own: Callable[[str], bool]) -> points_to.Allowances:
     kernel = linked.kernel
     of_instances = {argument.name: argument.schema.is_per_thread for argument in kernel.arguments} | {
@@ -268,17 +317,24 @@ def _allowances(linked: Linked, is_own: Callable[[str], bool]) -> points_to.Allo
     return points_to.Allowances(error_paths.doomed_stores(linked.code, kernel.entry), cache(may_grow))
 
 
-def _refuse_lost_writes(analysed: Analysed, explainer: Explainer, is_own: Callable[[str], bool]) -> None:
-    """Refuses a kernel that changes a read-only instance.
+def _lost_writes(analysed: Analysed, explainer: Explainer, is_own: Callable[[str], bool]) -> Iterator[Obstacle]:
+    """Gives an obstacle for each read-only instance that the kernel changes.
 
     LTO leaves no line information. So to show where, the C++ is compiled without LTO, and analysed once more.
     """
     linked = analysed.linked
-    for root, cause in sharing.lost_writes(analysed):
+    if lost := list(sharing.lost_writes(analysed)):
         objects = _compile(explainer.selected, replace(linked.target, lto=False, lineinfo=True), earlier=None).objects
-        code = PtxCode((*linked.kernel.link(linked.switches), *(text.decode("latin-1") for text in objects)))
+        code = PtxCode(
+            (
+                *linked.kernel.link(linked.switches, False, linked.target.link_options),
+                *(text.decode("latin-1") for text in objects),
+            )
+        )
         effects = _analyse(replace(linked, code=code), analysed.schemas, analysed.address_table, is_own).effects
-        raise explainer.at_one_of(write_sites.of(root, code, effects), cause, object_checks.REMEDIES)
+        for root, sentence in lost:
+            obstacle = Obstacle(Cause.LOST_WRITE, sentence, advice=object_checks.REMEDIES)
+            yield explainer.at_one_of(write_sites.of(root, code, effects), obstacle)
 
 
 def _place(analysed: Analysed, is_own: Callable[[str], bool]) -> Analysed:
@@ -287,7 +343,9 @@ def _place(analysed: Analysed, is_own: Callable[[str], bool]) -> Analysed:
     dump.log.debug("arguments that stay in device memory: %s", sorted(chosen.in_place))
     if chosen.in_place == linked.in_place:
         return analysed
-    linked = _link(linked.kernel, linked.objects, linked.target, linked.stopped, chosen.in_place)
+    linked = _link(
+        linked.kernel, linked.objects, linked.target, linked.stopped, in_place=chosen.in_place, is_quick=linked.is_small
+    )
     # Writes to an argument no longer show once each thread has a copy, so the first analysis's placement stands.
     return replace(_analyse(linked, analysed.schemas, analysed.address_table, is_own), placement=chosen)
 

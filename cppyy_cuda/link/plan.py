@@ -35,6 +35,7 @@ class Plan:
     as_written: frozenset[str] = frozenset()  # No unit renames these.
     every_header: bool = False  # The units include all the standard headers that Cling has, not only those they name.
     levels: Levels = field(default_factory=dict)  # These files see fewer of the processor's macros.
+    out_of_line: frozenset[str] = frozenset()  # The functions of these symbols are not inlined: see inlining.py.
     stopped: Mapping[str, Stop] = field(default_factory=dict)  # These symbols become stops.
 
     def wanting(self, label: str, names: Set[str]) -> "Plan":
@@ -43,7 +44,7 @@ class Plan:
 
     def keeping(self, unit: Unit, names: Set[str]) -> "Plan":
         """Does as `wanting`, but only for names that the unit declares and does not yet keep."""
-        new = (names - unit.identifiers) & {declaration.name for declaration in unit.declarations}
+        new = (names - (unit.identifiers - unit.withheld)) & {declaration.name for declaration in unit.declarations}
         return self.wanting(unit.label, new) if new else self
 
     def with_sources(self, new: Iterable[Source]) -> "Plan":
@@ -72,6 +73,7 @@ class Plan:
             "built-ins as written": self.as_written - earlier.as_written,
             "standard headers": {"all"} if self.every_header and not earlier.every_header else set(),
             "portable branches": {place.file for place, _ in self.levels.items() - earlier.levels.items()},
+            "functions out of line": set(map(symbols.short, self.out_of_line - earlier.out_of_line)),
             "stops": set(map(symbols.readable, self.stopped.keys() - earlier.stopped.keys())),
         }
         return "; ".join(f"{what}: {', '.join(sorted(names))}" for what, names in growth.items() if names)

@@ -60,6 +60,7 @@ class Parts:
     external: frozenset[str]  # These symbols are left to the user's own linked files.
     stopped: Mapping[str, Stop]  # These symbols exist only on the host, and a thread that reaches one stops.
     dependencies: Dependencies
+    is_small: bool  # This is as in `Linked`.
 
 
 @dataclass(frozen=True)

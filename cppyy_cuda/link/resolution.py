@@ -2,12 +2,12 @@
 
 In come a plan and its linked PTX, and out goes a wider plan, or an equal one if nothing more can be done. As a linker
 pulls members from an archive, an undefined symbol pulls in a declaration that its unit had left out, or the source file
-that defines it. An undefined variable gets a mirror of the host's. Under `host_code="stop"`, code that cannot be had
-becomes a stop. A function that the kernel surely needs and that cannot be compiled is refused here, and whatever else
-is still undefined at the end is refused by checks.py.
+that defines it. An undefined variable gets a mirror of the host's. A function that `configure(stop=...)` names
+becomes a stop, and under `host_code="stop"` so does all code that cannot be had. Whatever is still undefined at the end
+is refused by checks.py, all at once.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 from cppyy_cuda import settings
@@ -18,10 +18,11 @@ from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.libraries import source_search
 from cppyy_cuda.libraries.choice import SourceDefinition
-from cppyy_cuda.link import builtin_names, c_library, checks, portable_branches, variables
+from cppyy_cuda.link import advice, builtin_names, c_library, checks, portable_branches, variables
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.explain import Explainer, may_lack_a_header
 from cppyy_cuda.link.linked import Analysed, Linked
+from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.link.program import FAILURE
 from cppyy_cuda.link.static_storage import StaticResolver
@@ -30,7 +31,6 @@ from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.symbol_graph import Symbol
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite.translation import Rejected
-from cppyy_cuda.rewrite.unit import Missing, Unit
 
 
 def with_c_files(plan: Plan, selected: SelectedUnits, arch: str) -> Plan:
@@ -48,28 +48,21 @@ def after_rejection(plan: Plan, rejection: Rejected, explainer: Explainer) -> Pl
     if portable := portable_branches.for_rejection(plan, rejection, explainer.selected):
         return portable
     if plan.every_header or not rejection.error or not may_lack_a_header(rejection.error.message):
-        raise explainer.rejected(rejection) from None
+        raise advice.refusal([explainer.rejected(rejection)], explainer) from None
     return replace(plan, every_header=True)
 
 
 def resolve_calls(plan: Plan, linked: Linked, explainer: Explainer) -> Plan:
-    """Resolves what needs no points-to analysis: the symbols that code refers to directly, and defined variables.
-
-    Raises `CompileError` if the kernel calls, not through a pointer, a function that the device cannot have.
-    """
+    """Resolves what needs no points-to analysis: the symbols that code refers to directly, and defined variables."""
     direct = linked.module.search([linked.kernel.entry], through_variables=False)
     wider = _with_symbols(plan, [symbol for symbol in linked.undefined if symbol.name in direct], linked, explainer)
     if wider == plan:
         wider = _with_defined_variables(plan, explainer.compiled, linked)
         wider = c_library.with_shared_flags(wider, linked.reached, explainer.compiled.translations)
-    if wider == plan and linked.undefined and not linked.kernel.has_other_code:
-        # The analysis of a host library's code takes long, and could not save a kernel that calls what is undefined.
-        if names := {symbol.name for symbol in linked.undefined} & linked.module.always_called(linked.kernel.entry):
-            if not _may_stop(linked):
-                if portable := portable_branches.for_undefined(plan, names, explainer.selected):
-                    return portable
-                raise explainer.undefined(names)
+    if wider == plan and not linked.kernel.has_other_code and (names := linked.called_and_undefined):
+        if _may_stop(linked):
             return _stopping(plan, names, explainer)
+        return portable_branches.for_undefined(plan, names, explainer.selected) or plan
     return wider
 
 
@@ -118,9 +111,12 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
     undefined = [symbol for symbol in wanted if symbol.name not in plan.mirrors]
     if names := builtin_names.disagreement(undefined, compiled.translations):
         return replace(plan, renamed=plan.renamed | names)
-    wider, definitions = _search_sources(plan, undefined, explainer.selected, arch)
+    if not linked.kernel.has_other_code and (stops := dict(_named_stops(undefined, explainer))):
+        return plan.stopping(stops)
+    foreign = [symbol for symbol in undefined if session.sources and not _is_ours(symbol, compiled, linked)]
+    wider, definitions = _search_sources(plan, foreign, explainer.selected, arch)
     for symbol in undefined:
-        unit, missing = _missing(symbol.name, compiled) or (None, None)
+        unit, missing = compiled.missing(symbol.name) or (None, None)
         if unit and missing and missing.reason:  # Its unit has it, but NVRTC rejected it.
             if portable := portable_branches.for_uncompilable(
                 plan, unit, missing, explainer.selected, may_stop=_may_stop(linked)
@@ -128,9 +124,8 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
                 return portable
             if not plan.every_header and may_lack_a_header(missing.reason):
                 return replace(plan, every_header=True)
-            if not _may_stop(linked):
-                raise explainer.uncompilable(symbol.name, missing)
-            wider = wider.stopping({symbol.name: explainer.stop_for_uncompilable(missing)})
+            if _may_stop(linked):
+                wider = wider.stopping({symbol.name: explainer.stop_for_uncompilable(missing)})
         elif unit and missing:  # Its unit left it out, as no identifier led to it.
             declaration = missing.declaration
             types = {other.name for other in unit.declarations if other.is_type}
@@ -142,12 +137,28 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
     return wider
 
 
+def _named_stops(undefined: Sequence[Symbol], explainer: Explainer) -> Iterator[tuple[str, Stop]]:
+    """Gives a stop for each of these symbols that stands for a function in `configure(stop=...)`."""
+    for symbol in (symbol for symbol in undefined if symbol.is_function and settings.current.stop):
+        unit, missing = explainer.compiled.missing(symbol.name) or (None, None)
+        name = missing.declaration.qualified if missing else symbols.short(symbol.name)
+        if symbols.is_named(name, settings.current.stop) and (
+            not unit or not missing or missing.declaration in unit.cut
+        ):
+            declared = (
+                each for unit in explainer.selected.units for each in unit.declarations if each.qualified == name
+            )
+            declaration = missing.declaration if missing else next(declared, None)
+            file, line = declaration.place if declaration else explainer.stop_for(symbol.name)[1:]
+            yield symbol.name, Stop(f"{symbols.as_written(name)} was called, and is in configure(stop=...)", file, line)
+
+
 def _search_sources(
     plan: Plan, undefined: Sequence[Symbol], selected: SelectedUnits, arch: str
 ) -> tuple[Plan, dict[str, SourceDefinition | None]]:
     """Looks in the added source files for each symbol that has not been looked for yet."""
-    names = [symbol.name for symbol in undefined if symbol.name not in plan.searched and not _is_ours(symbol.name)]
-    if not session.sources or not names:
+    names = [symbol.name for symbol in undefined if symbol.name not in plan.searched]
+    if not names:
         return plan, {}
     homes = {name: selected.homes.of(name) for name in names}
     definitions, levels = source_search.find_all(homes, arch), dict(plan.levels)
@@ -157,9 +168,16 @@ def _search_sources(
     return replace(plan, searched=plan.searched.union(names), levels=levels), definitions
 
 
-def _is_ours(symbol: str) -> bool:
-    """Says whether a symbol is generated, or private to one unit, so that no source file can export it."""
-    return symbols.as_written(symbol).startswith(("cppyy_cuda_", "_ZNK10cppyy_cuda")) or "cppyy_cuda_file_" in symbol
+def _is_ours(symbol: Symbol, compiled: CompiledUnits, linked: Linked) -> bool:
+    """Says whether a symbol is generated, private to one unit or a variable of Cling's, which no source file has."""
+    name = symbol.name
+    if symbols.as_written(name).startswith(("cppyy_cuda_", "_ZNK10cppyy_cuda")) or "cppyy_cuda_file_" in name:
+        return True
+    if symbol.is_function:
+        return symbols.outermost_scope(name) == "cppyy_cuda"
+    named = variables.named(name, compiled.translations)
+    is_of_cling = any(unit.from_cling and each.qualified == symbols.short(name) for unit, each in named)
+    return is_of_cling or symbols.is_class_data(name) or name in linked.kernel.captured
 
 
 def _with_definition(plan: Plan, symbol: str, definition: SourceDefinition, arch: str) -> Plan:
@@ -169,19 +187,6 @@ def _with_definition(plan: Plan, symbol: str, definition: SourceDefinition, arch
     if isinstance(declaration, VariableDefinition):
         plan = replace(plan, library_variables={**plan.library_variables, symbol: declaration})
     return plan.wanting(source.label, {declaration.name, declaration.owner})
-
-
-def _missing(symbol: str, compiled: CompiledUnits) -> tuple[Unit, Missing] | None:
-    """Gives the unit that leaves a symbol undefined on purpose, and its record of why."""
-    for translation in compiled.translations:
-        if symbol in translation.rendering.missing:
-            return translation.unit, translation.rendering.missing[symbol]
-        # Constructors and removed declarations have no stub, so their own symbols are undefined.
-        constructors = {each: missing for each, missing in translation.removals.stubbed.items() if each.is_constructor}
-        for declaration, missing in (constructors | translation.removals.removed).items():
-            if declaration.name.partition("<")[0] == symbols.base_name(symbol):
-                return translation.unit, missing
-    return None
 
 
 def _with_mirror_or_name(plan: Plan, symbol: Symbol, compiled: CompiledUnits, linked: Linked) -> Plan:

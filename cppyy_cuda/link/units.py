@@ -5,31 +5,35 @@ layout checks and the address table. Each source file in the plan is a unit of i
 into `cudadef` code make one more. Nothing is compiled here.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.preprocess import context, processor_macros
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.unseen import background, unseen_input
 from cppyy_cuda.frontend.unseen.interference import Interference
 from cppyy_cuda.libraries import source_chunks, source_search, sources
-from cppyy_cuda.link import binding, c_library
+from cppyy_cuda.link import binding, c_library, inlining
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.analysis.transferred_types import TransferredTypes
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Element, Launched
 from cppyy_cuda.link.plan import Plan
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.rewrite import generated
 from cppyy_cuda.rewrite.translation import Translation
-from cppyy_cuda.rewrite.unit import MAIN, Unit
+from cppyy_cuda.rewrite.unit import MAIN, Missing, Unit
 from cppyy_cuda.rewrite.workarounds import own_names
 
 
@@ -62,6 +66,23 @@ class CompiledUnits:
         """Their LTO-IR or PTX, for the linker."""
         return tuple(part.code for part in self.parts)
 
+    def missing(self, symbol: str) -> tuple[Unit, Missing] | None:
+        """Gives the unit that leaves a symbol undefined on purpose, and its record of why."""
+        for translation in self.translations:
+            if symbol in translation.rendering.missing:
+                return translation.unit, translation.rendering.missing[symbol]
+        return self._without_stubs.get(symbols.base_name(symbol))
+
+    @functools.cached_property
+    def _without_stubs(self) -> dict[str, tuple[Unit, Missing]]:
+        """The rejected constructors and removed declarations by name. Their own symbols are the undefined ones."""
+        by_name: dict[str, tuple[Unit, Missing]] = {}
+        for translation in self.translations:
+            constructors = {each: why for each, why in translation.removals.stubbed.items() if each.is_constructor}
+            for declaration, missing in (constructors | translation.removals.removed).items():
+                by_name.setdefault(declaration.name.partition("<")[0], (translation.unit, missing))
+        return by_name
+
 
 def select(kernel: Kernel, plan: Plan, target: Target) -> SelectedUnits:
     """Gives the units to compile. Raises `CompileError` if their text may differ from what the host compiled."""
@@ -88,14 +109,16 @@ def select(kernel: Kernel, plan: Plan, target: Target) -> SelectedUnits:
     launched = frozenset(need.name for need in kernel.needs_of(Launched))
     units = [replace(unit, launched=launched) for unit in units] if launched else units
     cuda_units = (CudaUnit.of(cuda_shims, is_launched=bool(launched)),) if cuda_shims else ()
-    bound, homes = binding.bind(_sharing_virtual_calls(units), journal, target.arch)
+    bound, homes = binding.bind(_with_called_virtuals(units, plan), journal, target.arch)
+    bound = inlining.applied(bound, plan.out_of_line)
     return SelectedUnits(bound, cuda_units, transferred, journal, interference, homes)
 
 
 def _planned(unit: Unit, plan: Plan) -> Unit:
     """Applies to a unit what the plan says about names."""
     renamed = (own_names.declared_in(unit.chunks) | plan.renamed) - plan.as_written
-    return replace(unit, wanted=unit.wanted | plan.wanted.get(unit.label, frozenset()), renamed=renamed)
+    wanted = unit.wanted | plan.wanted.get(unit.label, frozenset())
+    return replace(unit, wanted=wanted, renamed=renamed, stop=settings.current.stop)
 
 
 def _main_unit(tail: str, plan: Plan, target: Target) -> tuple[Unit, tuple[PreprocessedChunk, ...]]:
@@ -136,15 +159,20 @@ def _source_units(
         yield _planned(unit, plan)
 
 
-def _sharing_virtual_calls(units: Sequence[Unit]) -> tuple[Unit, ...]:
-    """Makes each unit keep the virtual functions that any other names, which may call them through a vtable."""
-    while len(units) > 1:
-        identifiers = set().union(*(unit.identifiers for unit in units))
-        lacking = [
-            ({d.name for d in unit.declarations if d.virtual} & identifiers) - unit.identifiers for unit in units
-        ]
-        if not any(lacking):
-            break
-        pairs = zip(units, lacking, strict=True)
-        units = [replace(unit, wanted=unit.wanted | names) if names else unit for unit, names in pairs]
-    return tuple(units)
+def _with_called_virtuals(units: Sequence[Unit], plan: Plan) -> Sequence[Unit]:
+    """Makes every unit keep the virtual functions whose names the kernel's calls lead to, and withhold all others.
+
+    A vtable keeps its functions alive in the link, so unlike other unused code they would cost it time. One that is
+    withheld leaves a symbol undefined, and is asked for if the points-to analysis finds a call of its slot.
+    """
+    if len(units) < 2 or not any(each.virtual for unit in units for each in unit.declarations):
+        return units
+    roots = set[str]().union(*plan.wanted.values(), *(lexer.identifiers(unit.tail) for unit in units))
+    roots = roots.union(*(unit.called_by_the_library for unit in units))
+    declarations = [each for unit in units for each in unit.declarations]
+    _, called = reachability.reached(declarations, roots, bodiless={each for unit in units for each in unit.cut})
+    virtuals = [{each.name for each in unit.declarations if each.virtual and not each.is_implicit} for unit in units]
+    return [
+        replace(unit, wanted=unit.wanted | names & called, withheld=frozenset(names - called)) if names else unit
+        for unit, names in zip(units, virtuals, strict=True)
+    ]

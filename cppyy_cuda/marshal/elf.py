@@ -274,6 +274,7 @@ def library_around(address: int) -> SharedLibrary | None:
         library = (
             SharedLibrary(path, place.base, file.read_bytes(), file.stat().st_mtime_ns) if file.is_file() else None
         )
+        loader.first_bytes[path] = place.first_byte
         _libraries.setdefault(key, library)
     return _libraries[key]
 

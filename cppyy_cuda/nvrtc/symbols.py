@@ -7,6 +7,7 @@ and prefixes that the rewrite adds.
 import ctypes
 import functools
 import re
+from collections.abc import Iterable
 
 from cppyy_cuda.cxx import type_names
 from cppyy_cuda.reflect import linker_symbols
@@ -16,7 +17,7 @@ _LABEL = re.compile(rf"{OWN_PREFIX}of_([0-9a-f]{{10}})_")
 _PREFIX = re.compile(rf"{OWN_PREFIX}(?:of_[0-9a-f]{{10}}_)?")
 _MANGLED_PREFIXES = re.compile(rf"(B?)(\d\d)((?:{_PREFIX.pattern})+)")
 _NOISE = re.compile(r"\[abi:\w+\]|(?:cppyy_cuda_file_\w+|_INTERNAL_\w+|\(anonymous namespace\)|__cxx11)::")
-_OPERATOR = re.compile(r"\boperator(?:\(\)|[^\w\s(]+| [^(]+)")
+_OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]|<=>|<<=?|>>=?|[<>]=?|[^\w\s(<]+| [^(]+)")
 
 
 def readable(symbol: str) -> str:
@@ -28,6 +29,12 @@ def readable(symbol: str) -> str:
 def as_written(text: str) -> str:
     """Gives a text with the user's own names in place of those that the rewrite renamed."""
     return _PREFIX.sub("", text) if OWN_PREFIX in text else text
+
+
+def is_named(qualified: str, wanted: Iterable[str]) -> bool:
+    """Says whether a qualified name is one of those in a setting, which may lack outer scopes unless it has `::`."""
+    whole = f"::{as_written(qualified)}"
+    return any(whole == name if name.startswith("::") else whole.endswith(f"::{name}") for name in wanted)
 
 
 def tag(label: str) -> str:
@@ -60,6 +67,7 @@ def plain(name: str) -> str:
     return as_written(_NOISE.sub("", name))
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def short(symbol: str) -> str:
     """Gives the qualified name alone: "a::f" for `int a::f<int>(char)`."""
     name = readable(symbol)

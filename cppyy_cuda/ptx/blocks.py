@@ -7,7 +7,7 @@ for reaching definitions, which gives the points-to analysis the little flow sen
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 
 from cppyy_cuda.ptx.instructions import UNREADABLE, Instruction, Operand, PtxBody
@@ -51,6 +51,16 @@ def blocks_of(body: PtxBody) -> list[Block]:
         for successor in block.successors:
             successor.predecessors.append(block)
     return blocks
+
+
+def closure(start: Set[Block], neighbours: Callable[[Block], Iterable[Block]], barred: Set[Block]) -> set[Block]:
+    """Gives the blocks that any number of steps to `neighbours` lead to from `start`, through none that is barred."""
+    reached, pending = set(start), list(start)
+    while pending:
+        new = {block for block in neighbours(pending.pop()) if block not in barred and block not in reached}
+        reached |= new
+        pending += new
+    return reached
 
 
 def _assigns(instruction: Instruction, register: str) -> bool:

@@ -11,7 +11,7 @@ import graphlib
 import itertools
 import re
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from cppyy_cuda.cxx.locations import Place, unquote
@@ -100,11 +100,13 @@ class Module:
                 if symbol and (symbol.defined or symbol.name not in self.symbols):
                     self.symbols[symbol.name] = symbol
 
-    def search(self, roots: Iterable[str], *, through_variables: bool = True) -> dict[str, Step | None]:
+    def search(
+        self, roots: Iterable[str], *, through_variables: bool = True, barred: Container[str] = ()
+    ) -> dict[str, Step | None]:
         """Gives all that the roots refer to, by breadth-first search, each with the step that first led to it.
 
         Roots that the module lacks are skipped. Unless `through_variables`, a variable is reached but what its
-        initialiser mentions is not, so a vtable does not bring its functions.
+        initialiser mentions is not, so a vtable does not bring its functions. The `barred` are never reached.
         """
         reached: dict[str, Step | None] = {root: None for root in roots if root in self.symbols}
         pending = deque(reached)
@@ -112,7 +114,7 @@ class Module:
             symbol = self.symbols[pending.popleft()]
             if through_variables or symbol.is_function:
                 for name, place in symbol.mentions:
-                    if name in self.symbols and name not in reached:
+                    if name in self.symbols and name not in reached and name not in barred:
                         reached[name] = symbol, place
                         pending.append(name)
         return reached
@@ -170,11 +172,15 @@ class Module:
     def route(self, roots: Iterable[str], is_goal: Callable[[Symbol], bool]) -> list[Step]:
         """Gives the shortest path from a root to a goal, which is its last step. It is empty if there is none."""
         reached = self.search(roots)
-        goal = next((self.symbols[name] for name in reached if is_goal(self.symbols[name])), None)
-        steps: list[Step] = [(goal, None)] if goal else []
-        while steps and (step := reached[steps[0][0].name]):
-            steps.insert(0, step)
-        return steps
+        goal = next((name for name in reached if is_goal(self.symbols[name])), None)
+        return self.route_in(reached, goal) if goal else []
+
+    def route_in(self, reached: Mapping[str, Step | None], goal: str) -> list[Step]:
+        """Gives the path by which a `search` has reached a symbol."""
+        steps: list[Step] = [(self.symbols[goal], None)]
+        while step := reached[steps[-1][0].name]:
+            steps.append(step)
+        return steps[::-1]
 
 
 def size_and_alignment(variable: Symbol) -> tuple[int, int]:

@@ -27,19 +27,28 @@ def qualify(function: FunctionDefinition) -> list[Edit]:
     return [] if at is None or function.head_identifiers & {"__device__", "__global__"} else [insert(at, "__device__ ")]
 
 
-def prevent_inlining(function: FunctionDefinition) -> list[Edit]:
-    """Marks a library's function `noinline` if it is large, or is a void one that may end the process.
+def is_large_or_cold(function: FunctionDefinition) -> bool:
+    """Says whether a library's function is not worth inlining: it is large, or a void one that may end the process.
 
-    The linker would otherwise inline every function at every call, which can take it minutes. A function that says
-    itself how it is to be inlined is left alone.
+    A function that says itself how it is to be inlined is neither.
     """
-    at, identifiers = _specifiers_at(function), function.identifiers
-    is_cold = function.returns == "void" and not _ENDINGS.isdisjoint(identifiers)
-    is_large = len(function.tokens) > MOST_TOKENS_INLINED
-    says_how = any("inline" in name or name == "constexpr" for name in function.head_identifiers)
-    if at is None or says_how or not (is_cold or is_large):
-        return []
-    return [insert(at, "__attribute__((noinline)) ")]
+    is_cold = function.returns == "void" and not _ENDINGS.isdisjoint(function.identifiers)
+    is_large = function.end - function.start > MOST_TOKENS_INLINED and len(function.tokens) > MOST_TOKENS_INLINED
+    return (is_cold or is_large) and not any(
+        "inline" in name or name == "constexpr" for name in function.head_identifiers
+    )
+
+
+def can_stay_out_of_line(function: FunctionDefinition) -> bool:
+    """Says whether `prevent_inlining` has an effect on a function."""
+    insists = any("always_inline" in name or "forceinline" in name for name in function.head_identifiers)
+    return not insists and "consteval" not in function.head_identifiers and _specifiers_at(function) is not None
+
+
+def prevent_inlining(function: FunctionDefinition) -> list[Edit]:
+    """Marks a function `noinline`, unless it insists on being inlined."""
+    at = _specifiers_at(function)
+    return [insert(at, "__attribute__((noinline)) ")] if at is not None and can_stay_out_of_line(function) else []
 
 
 def _deduces_result(function: FunctionDefinition) -> bool:
@@ -64,6 +73,20 @@ def can_be_left_out(function: FunctionDefinition) -> bool:
         return False
     is_constant = function.head_identifiers & {"constexpr", "consteval"}
     return not is_constant and keeps_type_without_body(function)
+
+
+def can_be_cut(function: Declaration) -> bool:
+    """Says whether a function that is to become a stop can lose its body. A constructor, for one, cannot."""
+    assert isinstance(function, FunctionDefinition)
+    is_constant = function.head_identifiers & {"constexpr", "consteval"}
+    return not is_constant and not function.is_constructor and keeps_type_without_body(function)
+
+
+def begin_with(function: FunctionDefinition, statement: str) -> list[Edit]:
+    """Puts a statement before all others in the body, except for evaluation at compile time."""
+    opener = TokenCursor(function.tokens).partner(len(function.tokens) - 1)
+    guarded = f"if (!__builtin_is_constant_evaluated()) {{ {statement} }}"
+    return [] if opener is None else [insert(function.tokens[opener].end, guarded)]
 
 
 def declare_only(function: FunctionDefinition) -> Edit:

@@ -73,7 +73,7 @@ def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
         changes[file] += file_edits
     library, *texts = (edits.apply(file.text, changes[file]) for file in unit.files)
 
-    symbols = [f'extern "C" long {name}();\n' for name in editor.missing]
+    symbols = [f'extern "C" {head} {name}();\n' for name, head in editor.heads.items()]
     halves = headers.for_halves(unit.identifiers.union(*(chunk.identifiers for chunk in unit.chunks)))
     parts = [halves, headers.PRELUDE, *symbols, *(workaround.before_library for workaround in workarounds)]
     parts += [library, *(workaround.after_library for workaround in workarounds)]
@@ -106,6 +106,7 @@ class _Editor:
     repairs: Repairs
     removals: Removals
     missing: dict[str, Missing] = field(default_factory=dict)
+    heads: dict[str, str] = field(default_factory=dict)  # The declaration of each `missing` symbol begins so.
     handlers: list[exceptions.Handler] = field(default_factory=list)
     statics: dict[str, Static] = field(default_factory=dict)
     data_guards: dict[VariableDefinition, UnchangedDataGuard] = field(default_factory=dict)
@@ -117,10 +118,12 @@ class _Editor:
         self.cuts: dict[Declaration, Sequence[Edit]] = {}
 
     def library_edits(self) -> Iterator[Edit]:
-        """Yields the edits to the standard library, which is changed only where NVRTC has rejected it."""
+        """Yields the edits to the standard library, where NVRTC has rejected it or it is not to be inlined."""
         for declaration in self.unit.library.file.declarations:
             if declaration in self.removals.removed or declaration in self.removals.stubbed:
                 yield from self._replacement(declaration)
+            elif isinstance(declaration, FunctionDefinition) and declaration in self.unit.out_of_line:
+                yield from functions.prevent_inlining(declaration)
 
     def edits(self, file: File) -> Iterator[Edit]:
         """Yields the edits to one chunk's text."""
@@ -153,6 +156,8 @@ class _Editor:
                 if declaration in throwing
                 else exceptions.WithoutExceptions((), ())
             )
+            if declaration in self.unit.cut and isinstance(declaration, FunctionDefinition):
+                yield from functions.begin_with(declaration, self._statement_for(declaration, Missing(declaration)))
             yield from stops.edits
             if declaration in self.repairs.without_asserts:
                 asserts = (token for token in declaration.tokens if token.text == "CPPYY_CUDA_ASSERT")
@@ -167,11 +172,17 @@ class _Editor:
                 and not self.unit.is_installed(declaration)
             ):
                 yield from functions.qualify(declaration)
-                if self.unit.source_file and declaration.name not in self.unit.launched:
-                    yield from functions.prevent_inlining(declaration)
+            if isinstance(declaration, FunctionDefinition) and self._stays_out_of_line(declaration):
+                yield from functions.prevent_inlining(declaration)
             for local in declaration.statics:
                 if not stops.removes(local.start):
                     yield from self._local_edits(local, declaration)
+
+    def _stays_out_of_line(self, function: FunctionDefinition) -> bool:
+        unit = self.unit
+        is_of_a_library = unit.source_file and function in unit.kept and not unit.is_installed(function)
+        is_chosen = function in unit.out_of_line or is_of_a_library and functions.is_large_or_cold(function)
+        return bool(is_chosen) and function.name not in unit.launched
 
     def _without_exceptions(self, declaration: Declaration) -> exceptions.WithoutExceptions:
         as_void = declaration in self.repairs.with_void_throws
@@ -187,11 +198,11 @@ class _Editor:
         The stub of a rejected function returns where it can, so that the link also sees whether only a stop follows it.
         """
         returns = function.returns if missing.reason else ""
-        symbol = f"cppyy_cuda_missing_{self.unit.label}_{len(self.missing)}{'' if returns else '_last'}"
-        self.missing[symbol] = missing
+        symbol = f"cppyy_cuda_missing_{self.unit.label}_{len(self.missing)}"
+        self.missing[symbol], self.heads[symbol] = missing, "long" if returns else "__attribute__((noreturn)) void"
         if returns == "scalar":
             return f"return cppyy_cuda::Unknown{{::{symbol}()}};"
-        return f"::{symbol}();" if returns else f"::{symbol}(); __builtin_unreachable();"
+        return f"::{symbol}();"
 
     def _replacement(self, declaration: Declaration) -> list[Edit]:
         """Gives the edits for a declaration whose own code the device does not get."""
@@ -209,12 +220,14 @@ class _Editor:
         if declaration in self.unit.linkage.overridden:
             return [functions.declare_only(declaration)]
         is_left_out = declaration not in self.unit.kept and functions.can_be_left_out(declaration)
-        if is_left_out and declaration.virtual:  # A vtable holds it, whether it is called or not.
+        # A vtable holds it whether it is called or not, and with no undefined symbol the kernel needs no analysis.
+        if is_left_out and declaration.virtual and not self.unit.withholds(declaration):
             message = quote(f"{declaration.qualified} was left out of the device code")
             return [functions.stub(declaration, f"cppyy_cuda::fail({message}, __FILE__, __LINE__);")]
-        if is_left_out or declaration in self.removals.stubbed:
+        is_cut = declaration in self.unit.cut and functions.can_be_cut(declaration)
+        if is_left_out or is_cut or declaration in self.removals.stubbed:
             statement = self._statement_for(declaration, self.removals.stubbed.get(declaration) or Missing(declaration))
-            inline = functions.make_inline(declaration) if is_left_out else []
+            inline = functions.make_inline(declaration) if is_left_out and not declaration.virtual else []
             return [*inline, functions.stub(declaration, statement)]
         return []
 

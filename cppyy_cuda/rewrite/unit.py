@@ -5,6 +5,7 @@ tail can reach by name. Only those keep their code, which saves compile time and
 """
 
 import functools
+import operator
 import re
 from collections.abc import Set
 from dataclasses import dataclass, field
@@ -13,11 +14,13 @@ from typing import NamedTuple
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline import reachability
-from cppyy_cuda.frontend.outline.model import Declaration, File
+from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, Kind
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.standard_library import StandardLibrary
 from cppyy_cuda.marshal.binaries import SourceFile
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.rewrite import functions
 
 MAIN = "main"  # This labels the unit of the journal's chunks. Each source file has a unit of its own.
 
@@ -84,6 +87,11 @@ class Unit:
     linkage: Linkage = field(default_factory=Linkage)
     source_file: SourceFile | None = None
     launched: frozenset[str] = frozenset()  # The `__global__` functions of these names become device functions.
+    stop: tuple[str, ...] = ()  # The functions of these names are not compiled, as in `configure(stop=...)`.
+    # The virtual functions of these names are left out, until the link finds that the slot of one is called.
+    withheld: frozenset[str] = frozenset()
+    out_of_line: frozenset[FunctionDefinition] = frozenset()  # These, of the chunks or the library, are not inlined.
+    math_out_of_line: frozenset[str] = frozenset()  # Nor are the built-in functions of these names.
 
     @property
     def from_cling(self) -> bool:
@@ -111,12 +119,28 @@ class Unit:
         return [declaration for chunk in self.chunks for declaration in chunk.file.declarations]
 
     @functools.cached_property
-    def _reached(self) -> tuple[set[Declaration], set[str]]:
-        # The link would not notice that the standard library calls a virtual function that was left out, as no symbol
-        # would be undefined. So every override that it may call is kept.
+    def cut(self) -> frozenset[Declaration]:
+        """The definitions of the functions that `stop` names."""
+        defined = (each for each in self.declarations if each.kind == Kind.FUNCTION) if self.stop else ()
+        return frozenset(each for each in defined if symbols.is_named(each.qualified, self.stop))
+
+    @functools.cached_property
+    def called_by_the_library(self) -> set[str]:
+        """The names of the virtual functions that the standard library may call."""
         overriding = {each.name for each in self.declarations if each.virtual} & self.library.file.identifiers
-        overriding = {name for name in overriding if re.search(rf"{name}(?<!\w{name})\s*\(", self.library.file.text)}
-        return reachability.reached(self.declarations, lexer.identifiers(self.tail) | self.wanted | overriding)
+        return {name for name in overriding if re.search(rf"{name}(?<!\w{name})\s*\(", self.library.file.text)}
+
+    @functools.cached_property
+    def _reached(self) -> tuple[set[Declaration], set[str]]:
+        roots = lexer.identifiers(self.tail) | self.wanted | self.called_by_the_library
+        declarations = [each for each in self.declarations if not self.withholds(each)]
+        return reachability.reached(declarations, roots, bodiless=set(filter(functions.can_be_cut, self.cut)))
+
+    def withholds(self, declaration: Declaration) -> bool:
+        """Says whether a declaration is the definition of a virtual function that is left out on purpose."""
+        if not declaration.virtual or declaration.name not in self.withheld:
+            return False
+        return isinstance(declaration, FunctionDefinition) and functions.can_be_left_out(declaration)
 
     @property
     def kept(self) -> set[Declaration]:
@@ -134,8 +158,8 @@ class Unit:
 
     def has_same_text(self, other: "Unit") -> bool:
         """Says whether both units would be rewritten to the same text, so that one's code serves the other."""
-        ours, theirs = ((unit.library, unit.chunks, unit.tail, unit.renamed, unit.kept) for unit in (self, other))
-        return ours == theirs and self.linkage == other.linkage
+        fields = operator.attrgetter(*"library chunks tail renamed kept linkage out_of_line math_out_of_line".split())
+        return bool(fields(self) == fields(other))
 
     def is_installed(self, declaration: Declaration) -> bool:
         """Says whether a declaration is in an installed header, and so not the user's own."""

@@ -12,15 +12,12 @@ import os
 import pickle
 import struct
 import tempfile
-from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import emulator
 
 _ELF = b"\x7fELF"
-# The product links most kernels to PTX just before it links them to a cubin, which saves linking them once more here.
-_recent_ptx = deque(maxlen=4)
 
 
 @dataclass
@@ -29,16 +26,23 @@ class Link:
     inputs: list[tuple[str, bytes]] = field(default_factory=list)  # Each has its kind, such as "ltoir" or "ptx".
 
     def record(self, cubin):
-        with tempfile.NamedTemporaryFile(dir=os.environ[emulator.LINKS], delete=False) as file:
-            pickle.dump(self, file)
-        os.replace(file.name, _path_of(lambda size: cubin[:size]))
+        _write(_path_of(lambda size: cubin[:size]), pickle.dumps(self))
+
+    def record_ptx(self, text):
+        """The product links most kernels to PTX before it links them to a cubin, which saves one more link here."""
+        _write(self._path_of_ptx(), text)
+
+    def _path_of_ptx(self):
+        options = sorted(set(self.options) - {"-ptx"})
+        modules = [hashlib.sha256(code).digest() for kind, code in self.inputs if kind == "ltoir"]
+        return Path(os.environ[emulator.LINKS], hashlib.sha256(repr((options, modules)).encode()).hexdigest())
 
     def ptx(self):
         texts = [code for kind, code in self.inputs if kind == "ptx"]
         modules = [code for kind, code in self.inputs if kind == "ltoir"]
         if modules:
-            known = next((text for link, text in list(_recent_ptx) if link == self), None)
-            texts.insert(0, known or _link_to_ptx(modules, self.options))
+            known = self._path_of_ptx()
+            texts.insert(0, known.read_bytes() if known.exists() else _link_to_ptx(modules, self.options))
         if any(b"cudaCG" in text for text in texts):
             texts.append(Path(__file__).with_name("device_runtime.ptx").read_bytes())
         return texts
@@ -46,6 +50,12 @@ class Link:
     @property
     def may_contract(self):
         return not any(option.endswith(("fma=0", "fma=false", "fmad=false")) for option in self.options)
+
+
+def _write(path, data):
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(data)
+    os.replace(file.name, path)
 
 
 def _path_of(first_bytes):
@@ -104,7 +114,7 @@ def record_core_links(core):
             if target_type == "cubin":
                 link.record(bytes(linked.code))
             elif target_type == "ptx":
-                _recent_ptx.append((link, bytes(linked.code)))
+                link.record_ptx(bytes(linked.code))
             return linked
 
     core.Linker = Linker
@@ -112,8 +122,8 @@ def record_core_links(core):
 
 def record_nvjitlink_links(nvjitlink):
     """Does the same for code that calls nvJitLink's own bindings, which cuda.core bypasses."""
-    create, add_data, get_cubin, destroy = (
-        getattr(nvjitlink, name) for name in ("create", "add_data", "get_linked_cubin", "destroy")
+    create, add_data, get_cubin, get_ptx, destroy = (
+        getattr(nvjitlink, name) for name in ("create", "add_data", "get_linked_cubin", "get_linked_ptx", "destroy")
     )
     links = {}
 
@@ -130,9 +140,14 @@ def record_nvjitlink_links(nvjitlink):
         get_cubin(handle, cubin)
         links[handle].record(bytes(cubin))
 
+    def recording_get_ptx(handle, text):
+        get_ptx(handle, text)
+        links[handle].record_ptx(bytes(text))
+
     def recording_destroy(handle):
         del links[handle]
         destroy(handle)
 
     nvjitlink.create, nvjitlink.add_data = recording_create, recording_add_data
+    nvjitlink.get_linked_ptx = recording_get_ptx
     nvjitlink.get_linked_cubin, nvjitlink.destroy = recording_get_cubin, recording_destroy

@@ -6,7 +6,7 @@ an undefined symbol, and the link is tried again with that name among the roots.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from cppyy_cuda.frontend.outline.model import Declaration, Kind
 
@@ -23,8 +23,13 @@ def _triggers(declaration: Declaration, type_names: set[str]) -> Iterable[str]:
     return [declaration.owner] if declaration.owner else declaration.identifiers & type_names or [""]
 
 
-def reached(declarations: Sequence[Declaration], identifiers: set[str]) -> tuple[set[Declaration], set[str]]:
-    """Gives the declarations that the root `identifiers` lead to, and the roots with all identifiers of those."""
+def reached(
+    declarations: Sequence[Declaration], identifiers: set[str], *, bodiless: Container[Declaration] = ()
+) -> tuple[set[Declaration], set[str]]:
+    """Gives the declarations that the root `identifiers` lead to, and the roots with all identifiers of those.
+
+    The bodies of the `bodiless` functions lead to nothing.
+    """
     type_names = {declaration.name for declaration in declarations if declaration.is_type}
     by_identifier: dict[str, list[Declaration]] = defaultdict(list)
     for declaration in declarations:
@@ -40,5 +45,5 @@ def reached(declarations: Sequence[Declaration], identifiers: set[str]) -> tuple
             declaration for identifier in by_identifier.keys() & pending for declaration in by_identifier[identifier]
         } - kept
         kept |= new
-        pending = set().union(*(declaration.identifiers for declaration in new)) - seen
+        pending = set().union(*(each.head_identifiers if each in bodiless else each.identifiers for each in new)) - seen
     return kept, seen

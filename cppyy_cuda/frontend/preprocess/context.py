@@ -148,7 +148,7 @@ def outlined(
 def outline_library(library: standard_library.StandardLibrary) -> None:
     """Fills in the outline of the standard library's text, if it has none yet.
 
-    That is slow, so it is done only once NVRTC has rejected a part of the library, which must then be removed.
+    That is slow, so it is done only once a part of the library has to be removed or kept out of line.
     """
     if not library.file.declarations:
         job = outliner.ParseJob([headers.PRELUDE, library.file.text], [1], headers.PRELUDE_DIRS, cling.standard())

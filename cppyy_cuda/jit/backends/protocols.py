@@ -203,7 +203,13 @@ class NumbaLinker(Protocol):
 
     lto: bool
     lineinfo: bool
+    linker: object
+    complete: Callable[[], object]
+    get_linked_ptx: Callable[[], bytes]
     _get_linker_options: Callable[[bool], Any]
+    _object_codes: Sequence[Any]
+    _info_log: str
+    _complete: bool
 
     def add_ptx(self, code: bytes, name: str = ..., /) -> None: ...
     def add_ltoir(self, code: bytes, name: str = ..., /) -> None: ...

@@ -47,6 +47,12 @@ def _outdated(library: CodeLibrary) -> str | None:
 
 def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool) -> None:
     """Builds the kernel's program, once for each compute capability, and adds it to the linker, as LTO-IR or PTX."""
+    # These are imported here so that importing us stays quick.
+    from cppyy_cuda.link import build, overruns
+    from cppyy_cuda.link.kernel import Kernel
+    from cppyy_cuda.nvrtc.compiler import Target
+    from cppyy_cuda.nvrtc.linker import is_small
+
     linker, options = link.linker, link.nvvm_options
     if link.cc not in programs(link.library):
         if old := _outdated(link.library):
@@ -54,22 +60,18 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
                 f"This kernel would use a version of {old} that has been replaced. It comes in through an object, "
                 "a variable or a helper from before the change: make that again."
             )
-        # These are imported here so that importing us stays quick.
-        from cppyy_cuda.link import build
-        from cppyy_cuda.link.kernel import Kernel
-        from cppyy_cuda.nvrtc.compiler import Target
-
         debug, fastmath, raises = "g" in options, bool(options.get("fastmath")), settings.current.on_throw != "trap"
         needs = frozenset(marker.need for marker in markers)
         fuses = build.should_fuse(needs, fastmath)
         target = Target(link.arch, bool(linker.lto), debug, link.has_line_info, fastmath, raises, fuses)
         if not fuses:
             link.forbid_fusing()
-        kernel = Kernel(link.entry, needs, partial(link.ptx_with, options=target.link_options), link.has_other_code)
+        kernel = Kernel(link.entry, needs, link.ptx_with, link.has_other_code)
         programs(link.library)[link.cc] = build.build(kernel, target)
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
-    linking.add_options(linker, built.link_options)
+    explain = partial(overruns.of_assembly, ptx=built.ptx, entry=link.entry)
+    linking.take_over(linker, built.link_options, explain, is_quick=is_small(built.ptx))
     # From objects the linker makes one whole program, in which even a square root is cheaper than in linked PTX.
     # But beside any PTX, such as the stubs, it would keep every function of every object.
     whole = linker.lto and (link.has_other_code or for_ptx or not (built.is_edited or built.stubs))

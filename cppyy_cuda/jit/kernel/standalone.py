@@ -78,7 +78,7 @@ class Standalone:
         kernel = Kernel(
             entry,
             self._needs,
-            lambda objects: [linking.linked_ptx([*own, *objects], self.cc, self._target.link_options)],
+            lambda objects, quick, options: [linking.linked_ptx([*own, *objects], self.cc, options, quick)],
             bool(self.other_files),
             is_standalone=True,
         )

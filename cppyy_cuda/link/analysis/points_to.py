@@ -30,6 +30,7 @@ from cppyy_cuda.link.analysis.solver import (
     PointsToTarget,
     Region,
     Solver,
+    Targets,
     Uncertainty,
 )
 from cppyy_cuda.link.needs import Argument
@@ -127,6 +128,9 @@ class _Program:
         self._twins: dict[Region, Region] = {}
         self._taken, self._escaped, self._printed = PointsToSet(), PointsToSet(), PointsToSet()
         self._hubs: dict[int, _Call] = {}
+        # These caches go with this object.
+        self.loaded, self.stored = functools.cache(self._loaded), functools.cache(self._stored)
+        self.pointer_regions = functools.cache(self._pointer_regions)
         self.solver.for_each(self._escaped, self._apply_unknown_code)
         self.solver.for_each(
             self._printed, lambda target: self.load(target.moved(0, 1), 1, PointsToSet(), is_number=False)
@@ -195,6 +199,23 @@ class _Program:
         for cells in target.cells(width):
             uncertainty = Uncertainty.PARTIAL if width != 8 else min(target.uncertainty, Uncertainty.SOME)
             self.solver.flow(self.solver.loaded_from(region, cells), destination, uncertainty)
+
+    def _loaded(self, targets: Targets, offset: int, width: int, is_number: bool, may_be_partial: bool) -> PointsToSet:
+        """Gives the set of what a load at this offset from the targets may give, which all such loads share."""
+        value = PointsToSet()
+        for target in targets:
+            self.load(target.moved(offset), width, value, is_number=is_number, may_be_partial=may_be_partial)
+        return value
+
+    def _stored(self, targets: Targets, offset: int, width: int, is_doomed: bool) -> PointsToSet:
+        """Gives the set into which each store at this offset from the targets puts its value."""
+        value = PointsToSet()
+        for target in targets:
+            self.store(target.moved(offset), width, value, is_doomed=is_doomed)
+        return value
+
+    def _pointer_regions(self, targets: Targets) -> set[Region]:
+        return {target.region for target in targets if self.is_pointer(target)}
 
     def cannot_grow(self, target: PointsToTarget) -> bool:
         """Says whether a target is in a map from the host, or a global one, into which no thread may insert."""
@@ -281,10 +302,13 @@ class _Program:
         called: set[str] = set()
 
         def connect() -> None:
-            targets = list(callee.targets.values())
+            targets = callee.targets
             names = {target.region.name for target in targets if isinstance(target.region, Code)}
             for name in names - called:
-                self.call(call, name, Uncertainty.NONE if len(names) == 1 else Uncertainty.SOME)
+                if len(names) == 1:
+                    self.call(call, name)
+                elif len(self.module.symbols[name].body.parameters) == len(call.arguments):
+                    self.call(call, name, Uncertainty.SOME)
             called.update(names)
             # An address that the kernel was given, or has put together, may be that of any function.
             is_unknown = any(
@@ -294,13 +318,14 @@ class _Program:
                 called.add("")
                 call.pass_on(self.solver, self._hub(len(call.arguments)))
 
-        def note(target: PointsToTarget) -> None:
-            if isinstance(target.region, Shared):
-                self.effects[Effect.READ].add(target.region.location)
+        def note(targets: Targets) -> None:
+            self.effects[Effect.READ].update(
+                each.region.location for each in targets if isinstance(each.region, Shared)
+            )
             self.solver.postpone(Phase.CALLING, connect)
 
         self.addresses.append(callee)
-        self.solver.for_each(callee, note)
+        self.solver.on_change(callee, note)
 
     def _hub(self, count: int) -> "_Call":
         """Gives one call of every function whose address is taken and that has this many parameters.
@@ -321,18 +346,16 @@ class _Program:
     def finish(self) -> Effects:
         """Solves the constraints, and adds the effects that can be told only from the final sets."""
         self.solver.solve()
-        for address in self.addresses:
-            regions = [
-                target.region for target in address.targets.values() if target.uncertainty is not Uncertainty.PARTIAL
-            ]
+        for targets in {address.targets for address in self.addresses}:
+            regions = [target.region for target in targets if target.uncertainty is not Uncertainty.PARTIAL]
             if all(isinstance(region, Stray) for region in regions):
                 self.effects[Effect.STRAYED].update(region.source for region in regions if isinstance(region, Stray))
-        for pair in self.comparisons:
-            sides = [{target.region for target in value.targets.values() if self.is_pointer(target)} for value in pair]
+        for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
+            sides = [self.pointer_regions(targets) for targets in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
                 self.effects[Effect.COMPARED].update(r.location for r in sides[0] | sides[1] if isinstance(r, Shared))
         for function, number, maps in self.insertions:
-            self._settle_insertion(function, number, [t for t in maps.targets.values() if self.is_pointer(t)])
+            self._settle_insertion(function, number, [t for t in maps.targets if self.is_pointer(t)])
         variables = {name for name, region in self._regions.items() if not isinstance(region, Code)}
         self.effects.live = {*self._called, *self._functions, *variables}
         solved = [function.solved(self.module.symbols[name]) for name, function in self._functions.items()]
@@ -356,6 +379,18 @@ class _Program:
     def is_pointer(self, target: PointsToTarget) -> bool:
         """Says whether a target shows a value to be a pointer. A parameter or an array's word may be a number."""
         return target.region is not self.arrays and not isinstance(target.region, Stray)
+
+    def as_partial_pointer(self, target: PointsToTarget) -> PointsToTarget | None:
+        """Gives what is left of a target after an operation that does not keep a pointer whole."""
+        return target.with_uncertainty(Uncertainty.PARTIAL) if self.is_pointer(target) else None
+
+
+def _unless_shared(target: PointsToTarget) -> PointsToTarget | None:
+    return None if isinstance(target.region, Shared) else target
+
+
+def _if_surely_shared(target: PointsToTarget) -> PointsToTarget | None:
+    return target if isinstance(target.region, Shared) and not target.uncertainty else None
 
 
 class _Call:
@@ -499,25 +534,30 @@ class _Function:
         is_atomic = instruction.opcode in ("atom", "red")
         needs_global_memory = is_atomic or not _CACHE_HINTS.isdisjoint(instruction.modifiers)
 
-        def access(target: PointsToTarget) -> None:
-            if isinstance(target.region, Shared) and instruction.space in _OTHER_SPACES:
-                return
-            if isinstance(target.region, Shared) and needs_global_memory:
-                self.program.effects[Effect.GLOBAL].add(target.region.location)
-                if is_atomic and not is_doomed and target.uncertainty is Uncertainty.NONE:
-                    self.program.effects[Effect.ATOMIC].add(target.region.location)
-            if isinstance(target.region, Shared) and sources and not is_doomed and not target.uncertainty:
-                site = self.name, instruction.span[0]
-                self.program.effects.stores.setdefault(target.region.location.root, set()).add(site)
-            is_number = len(destinations) == 1 and (instruction.is_float or width in (2, 4))
+        is_number = len(destinations) == 1 and (instruction.is_float or width in (2, 4))
+        program, solver, effects = self.program, self.solver, self.program.effects
+
+        def access(targets: Targets) -> None:
+            if instruction.space in _OTHER_SPACES:
+                targets = solver.image(targets, _unless_shared, _unless_shared)
+            for target in targets if needs_global_memory else ():
+                if isinstance(target.region, Shared):
+                    effects[Effect.GLOBAL].add(target.region.location)
+            for target in (
+                solver.image(targets, _if_surely_shared, _if_surely_shared) if sources and not is_doomed else ()
+            ):
+                assert isinstance(target.region, Shared)
+                effects.stores.setdefault(target.region.location.root, set()).add((self.name, instruction.span[0]))
+                if is_atomic:
+                    effects[Effect.ATOMIC].add(target.region.location)
             for lane, name in enumerate(destinations):
-                place, destination = target.moved(offset + lane * width), self._value(name)
-                self.program.load(place, width, destination, is_number=is_number, may_be_partial=may_be_partial)
+                loaded = program.loaded(targets, offset + lane * width, width, is_number, may_be_partial)
+                solver.flow(loaded, self._value(name))
             for lane, name in sources:
-                self.program.store(target.moved(offset + lane * width), width, self._value(name), is_doomed=is_doomed)
+                solver.flow(self._value(name), program.stored(targets, offset + lane * width, width, is_doomed))
 
         self._all_values(others)  # A symbol counts as used even if the address is unknown.
-        self.solver.for_each(base, access)
+        solver.on_change(base, access)
 
     def _read_passing(
         self, name: str, offset: int, width: int, destinations: Sequence[str], sources: list[Operand]
@@ -559,11 +599,8 @@ class _Function:
     def _flow_partially(self, source: PointsToSet, destination: PointsToSet) -> None:
         """Passes pointers through an operation that does not keep them whole, such as a shift or a truncation."""
 
-        def rule(target: PointsToTarget) -> None:
-            if self.program.is_pointer(target):
-                self.solver.add(destination, target.with_uncertainty(Uncertainty.PARTIAL))
-
-        self.solver.for_each(source, rule)
+        solver, partial = self.solver, self.program.as_partial_pointer
+        solver.on_change(source, lambda targets: solver.include(destination, solver.image(targets, "partial", partial)))
 
     def _read_pointer_arithmetic(
         self, instruction: Instruction, destination: PointsToSet, sources: list[Operand]
@@ -613,26 +650,34 @@ class _Function:
         if len(factors) == 1 and not factors[0].names:
             offset, factors = offset + (factors[0].number or 0), ()
 
-        def rule(target: PointsToTarget) -> None:
+        def rule(targets: Targets) -> None:
             stride = 0
-            if factors and target.stride != 1:
+            if factors:
                 stride = self._divisors.of_product(*factors) if len(factors) == 2 else self._divisors.of(factors[0])
-            self.solver.add(destination, target.moved(offset, stride))
+            moved = self.solver.image(targets, (offset, stride), lambda target: target.moved(offset, stride))
+            self.solver.include(destination, moved)
 
         for name in source.names:
-            self.solver.for_each(self._value(name), rule)
+            self.solver.on_change(self._value(name), rule)
 
     def _subtract(self, first: Operand, second: Operand, destination: PointsToSet) -> None:
         """A pointer less a number is a pointer, but the distance between two pointers is none."""
-        subtrahend = self._value(second.names[0])
+        subtrahend, solver = self._value(second.names[0]), self.solver
 
-        def unless_a_distance(target: PointsToTarget) -> None:
-            whole = [other for other in subtrahend.targets.values() if other.uncertainty is not Uncertainty.PARTIAL]
-            pointers = [other for other in whole if self.program.is_pointer(other)]
-            if not any(other.region is target.region or other.uncertainty is Uncertainty.NONE for other in pointers):
-                self.solver.add(destination, target.moved(0, self._divisors.of(second)))
+        def unless_a_distance(targets: Targets) -> None:
+            whole = solver.image(subtrahend.targets, "whole", self._if_a_whole_pointer)
+            regions, stride = self.program.pointer_regions(whole), self._divisors.of(second)
 
-        def rule(target: PointsToTarget) -> None:
-            self.solver.postpone(Phase.SUBTRACTING, lambda: unless_a_distance(target))
+            def difference(target: PointsToTarget) -> PointsToTarget | None:
+                return None if target.region in regions else target.moved(0, stride)
 
-        self.solver.for_each(self._value(first.names[0]), rule)
+            if not any(solver.image(whole, "sure", lambda other: None if other.uncertainty else other)):
+                solver.include(destination, solver.image(targets, ("less", whole, stride), difference))
+
+        def rule(targets: Targets) -> None:
+            solver.postpone(Phase.SUBTRACTING, lambda: unless_a_distance(targets))
+
+        solver.on_change(self._value(first.names[0]), rule)
+
+    def _if_a_whole_pointer(self, target: PointsToTarget) -> PointsToTarget | None:
+        return target if target.uncertainty is not Uncertainty.PARTIAL and self.program.is_pointer(target) else None

@@ -40,7 +40,7 @@ class SolvedFunction(NamedTuple):
     def targets(self, operands: Iterable[Operand]) -> list[PointsToTarget]:
         """Gives all that any of these operands may point to."""
         sets = (self.values[name] for operand in operands for name in operand.names if name in self.values)
-        return [target for value in sets for target in value.targets.values()]
+        return [target for value in sets for target in value.targets]
 
 
 def stored_operands(instruction: Instruction) -> Sequence[Operand]:
@@ -76,7 +76,7 @@ def find(functions: Sequence[SolvedFunction], heap: Region, arrays: Region, esca
     # came any other way looks like the thread's own, and then any store to the heap may be to another thread's block.
     is_heap_shared = any(not places or places - {heap, arrays} for _, _, places, _ in candidates)
     stores: dict[str, dict[tuple[int, int], bool]] = {}
-    is_unwatched = any(target.region is heap for target in escaped.targets.values())
+    is_unwatched = any(target.region is heap for target in escaped.targets)
     for name, instruction, places, is_partial in candidates:
         if instruction.width not in (1, 2, 4, 8):
             is_unwatched = True

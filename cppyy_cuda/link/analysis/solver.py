@@ -7,11 +7,16 @@ a rule is run only on the targets that it has not seen.
 A set has at most one target for each region and uncertainty. Two offsets into one region are joined to a congruence,
 "this offset plus any multiple of a stride". A stride can only shrink to one of its divisors, so each target changes a
 bounded number of times, and the solver terminates.
+
+In a large program thousands of registers point to all that the heap does. So the values of the sets are immutable and
+hash-consed, and every operation on them is memoised. A constraint then costs the same however many targets go along it.
 """
 
+import functools
+import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -85,7 +90,8 @@ class PointsToTarget(NamedTuple):
 
     def moved(self, by: int, stride: int = 0) -> "PointsToTarget":
         """Gives the target after adding `by` and an unknown multiple of `stride` to the pointer."""
-        return PointsToTarget(self.region, self.uncertainty, self.offset + by, math.gcd(self.stride, stride))
+        offset, stride = self.offset + by, math.gcd(self.stride, stride)
+        return PointsToTarget(self.region, self.uncertainty, offset % stride if stride else offset, stride)
 
     def with_uncertainty(self, uncertainty: Uncertainty) -> "PointsToTarget":
         """Gives the target with at least this uncertainty. A partial pointer may be anywhere in its region."""
@@ -106,15 +112,31 @@ class PointsToTarget(NamedTuple):
         return [Cells(index % stride if stride else index, stride) for index in indices]
 
 
+class Targets:
+    """Some targets, at most one for each region and uncertainty. A solver has one object for each such value."""
+
+    __slots__ = ("by_key",)
+
+    def __init__(self, by_key: dict[tuple[Region, Uncertainty], PointsToTarget]) -> None:
+        self.by_key = by_key
+
+    def __iter__(self) -> Iterator[PointsToTarget]:
+        return iter(self.by_key.values())
+
+
+_NOTHING = Targets({})
+Rule = Callable[[Targets], object]
+
+
 class PointsToSet:
     """The targets that one register or memory cell may point to, and the rules that depend on them."""
 
-    __slots__ = ("news", "rules", "targets")
+    __slots__ = ("arriving", "rules", "targets")
 
     def __init__(self) -> None:
-        self.targets: dict[tuple[Region, Uncertainty], PointsToTarget] = {}
-        self.news: dict[tuple[Region, Uncertainty], PointsToTarget] = {}  # Its rules have not seen these targets yet.
-        self.rules: list[Callable[[Iterable[PointsToTarget]], object]] = []
+        self.targets = _NOTHING
+        self.arriving: list[Targets] = []  # These are yet to be joined with its own.
+        self.rules: list[Rule] = []
 
 
 class Solver:
@@ -122,41 +144,65 @@ class Solver:
 
     def __init__(self) -> None:
         self._changed: deque[PointsToSet] = deque()
-        self._new_rules: list[tuple[PointsToSet, Callable[[Iterable[PointsToTarget]], object]]] = []
+        self._new_rules: list[tuple[PointsToSet, Rule]] = []
         self._flows: set[tuple[PointsToSet, PointsToSet, Uncertainty]] = set()
         self._postponed: dict[Phase, list[Callable[[], object]]] = {}
+        self._values: dict[frozenset[PointsToTarget], Targets] = {frozenset(): _NOTHING}
+        self._joins: dict[tuple[Targets, frozenset[Targets]], tuple[Targets, Targets]] = {}
+        self._images: dict[tuple[Targets, Hashable], Targets] = {}
+
+    def _joined(self, old: Targets, new: Iterable[PointsToTarget]) -> tuple[Targets, Targets]:
+        """Gives the join, and those of its targets that are new or have widened."""
+        changes: dict[tuple[Region, Uncertainty], PointsToTarget] = {}
+        for target in new:
+            key = target.region, target.uncertainty
+            if known := changes.get(key) or old.by_key.get(key):
+                stride = math.gcd(known.stride, target.stride, target.offset - known.offset)
+                if stride == known.stride:
+                    continue
+                target = known.moved(0, stride)
+            changes[key] = target
+        return (self._interned(old.by_key | changes), self._interned(changes)) if changes else (old, _NOTHING)
+
+    def _interned(self, by_key: dict[tuple[Region, Uncertainty], PointsToTarget]) -> Targets:
+        return self._values.setdefault(frozenset(by_key.values()), Targets(by_key))
+
+    def image(
+        self, targets: Targets, key: Hashable, change: Callable[[PointsToTarget], PointsToTarget | None]
+    ) -> Targets:
+        """Gives what `change` makes of each target, less any None. Equal keys must stand for the same function."""
+        if (image := self._images.get((targets, key))) is None:
+            image = self._images[targets, key] = self._joined(_NOTHING, filter(None, map(change, targets)))[0]
+        return image
+
+    def include(self, value: PointsToSet, targets: Targets) -> None:
+        """Adds targets to a set, joining each with the one that the set has for that region and uncertainty."""
+        if targets is not _NOTHING and targets is not value.targets:
+            if not value.arriving:
+                self._changed.append(value)
+            value.arriving.append(targets)
 
     def add(self, value: PointsToSet, target: PointsToTarget) -> None:
-        """Adds a target to a set, joining it with the one that the set has for that region and uncertainty."""
-        key = target.region, target.uncertainty
-        if known := value.targets.get(key):
-            stride = math.gcd(known.stride, target.stride, target.offset - known.offset)
-            if stride == known.stride:
-                return
-            target = known._replace(stride=stride)
-        if not value.news:
-            self._changed.append(value)
-        value.targets[key] = value.news[key] = target
+        """Does as `include` for one target."""
+        self.include(value, self._interned({(target.region, target.uncertainty): target}))
+
+    def on_change(self, value: PointsToSet, rule: Rule) -> None:
+        """Has a rule run for the targets that the set has, and then for those that it gains or that widen."""
+        self._new_rules.append((value, rule))
 
     def for_each(self, value: PointsToSet, rule: Callable[[PointsToTarget], object]) -> None:
-        """Has a rule run for each target that the set has or gains, and again whenever that target widens."""
-
-        def run(targets: Iterable[PointsToTarget]) -> None:
-            for target in targets:
-                rule(target)
-
-        self._new_rules.append((value, run))
+        """Does as `on_change` with a rule for one target. That is not memoised, so it suits the rarer constraints."""
+        self.on_change(value, lambda targets: list(map(rule, targets)))
 
     def flow(self, source: PointsToSet, destination: PointsToSet, uncertainty: Uncertainty = Uncertainty.NONE) -> None:
         """Adds the constraint that `destination` includes `source`, whose targets get at least this uncertainty."""
 
-        def run(targets: Iterable[PointsToTarget]) -> None:
-            for target in targets:
-                self.add(destination, target.with_uncertainty(uncertainty))
+        def blur(targets: Targets) -> None:
+            self.include(destination, self.image(targets, uncertainty, lambda each: each.with_uncertainty(uncertainty)))
 
         if (source, destination, uncertainty) not in self._flows:
             self._flows.add((source, destination, uncertainty))
-            self._new_rules.append((source, run))
+            self.on_change(source, blur if uncertainty else functools.partial(self.include, destination))
 
     def postpone(self, phase: Phase, action: Callable[[], object]) -> None:
         """Runs an action once no rule, and nothing of an earlier phase, is left."""
@@ -168,13 +214,17 @@ class Solver:
             if self._new_rules:
                 value, rule = self._new_rules.pop()
                 value.rules.append(rule)
-                rule([target for key, target in value.targets.items() if key not in value.news])
+                if value.targets is not _NOTHING:
+                    rule(value.targets)
             elif self._changed:
                 # The oldest change goes first, so a target that widens several times is passed on once.
                 value = self._changed.popleft()
-                news, value.news = value.news, {}
-                for rule in value.rules:
-                    rule(news.values())
+                key, value.arriving = (value.targets, frozenset(value.arriving)), []
+                if key not in self._joins:
+                    self._joins[key] = self._joined(key[0], itertools.chain(*key[1]))
+                value.targets, news = self._joins[key]
+                for rule in value.rules if news is not _NOTHING else ():
+                    rule(news)
             else:
                 for action in self._postponed.pop(min(self._postponed)):
                     action()

@@ -89,12 +89,7 @@ def _propagate(instruction: Instruction, values: _Values) -> None:
 
 def _leading_to(goals: set[Block], barred: set[Block]) -> set[Block]:
     """Gives the blocks that have a path to one of the goals, through none that is barred."""
-    reached, pending = set(goals), list(goals)
-    while pending:
-        new = set(pending.pop().predecessors) - barred - reached
-        reached |= new
-        pending += new
-    return reached
+    return blocks.closure(goals, lambda block: block.predecessors, barred)
 
 
 class _ErrorPaths:
@@ -143,9 +138,7 @@ class _ErrorPaths:
         """
         for instruction in block.instructions[: self.stop_in(block)]:
             callee = self.module.symbols.get(_callee(instruction))
-            # rewrite/render.py gives this suffix to the undefined function in a stub that does not return.
-            never_returns = callee and (callee.is_noreturn or callee.name.endswith("_last"))
-            if never_returns or instruction.opcode in ("ret", "exit"):
+            if callee and callee.is_noreturn or instruction.opcode in ("ret", "exit"):
                 return True
         return False
 

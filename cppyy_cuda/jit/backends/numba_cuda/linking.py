@@ -6,19 +6,21 @@ numba-cuda carries a set of files to link from each function to its callers, and
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TypeVar
 
-from cuda.core import LinkerOptions
+from cuda.core import ObjectCode
 from llvmlite import ir
 from numba.cuda import codegen
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import driver, nvrtc, nvvm
 
+from cppyy_cuda import progress
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit.backends.patching import patched
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability, JitOptions, NumbaLinker
 from cppyy_cuda.reflect.session import hold_across_forks
+from cppyy_cuda.workers import Overrun
 
 _COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
 _File = TypeVar("_File")
@@ -65,7 +67,7 @@ class LinkRequest:
         self.library._nvvm_options = {**self.nvvm_options, "fma": False}
         self.library._ptx_cache.clear()
 
-    def ptx_with(self, objects: Sequence[bytes], options: Sequence[str]) -> list[str]:
+    def ptx_with(self, objects: Sequence[bytes], is_quick: bool, options: Sequence[str]) -> list[str]:
         """Returns the PTX of the kernel together with `objects`, and leaves the real linker untouched.
 
         With LTO the objects are LTO-IR, and the result is one linked module. Without, they are PTX, and the result is
@@ -77,13 +79,12 @@ class LinkRequest:
         flag = 'i32 {}, !"Debug Info Version"'
         self.library._llvm_strs = [text.replace(flag.format(2), flag.format(1)) for text in self.library.llvm_strs]
         linker = driver._Linker(cc=self.cc, lto=True, lineinfo=self.has_line_info)
-        add_options(linker, options)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # numba-cuda warns of each file that cannot take part.
             self.add_own_code(linker, True)
         for code in objects:
             linker.add_ltoir(code)
-        return [linker.get_linked_ptx().decode("latin-1").rstrip("\0")]
+        return [_run(linker, options, to_ptx=True, is_quick=is_quick)[0].decode("latin-1")]
 
 
 def on_link(marker: type[_File], supply: Callable[[LinkRequest, list[_File], bool], None]) -> None:
@@ -114,24 +115,34 @@ def on_link(marker: type[_File], supply: Callable[[LinkRequest, list[_File], boo
     codegen.CUDACodeLibrary._link_all = link_all
 
 
-def add_options(linker: NumbaLinker, options: Sequence[str]) -> None:
-    """Gives a linker further options, in nvJitLink's own spelling.
+def _run(linker: NumbaLinker, options: Sequence[str], *, to_ptx: bool, is_quick: bool) -> tuple[bytes, str]:
+    """Links what one of numba-cuda's linkers has been given, with its own options and these further ones."""
+    from cppyy_cuda.nvrtc.linker import LinkInput, link  # It is imported here so that importing us stays quick.
 
-    numba-cuda has no way to pass any. cuda.core has fields for them, but before 1.3 it spells their values as `true`
-    and `false`, which NVVM rejects. So they are appended to the list that it makes.
+    inputs = [LinkInput(each.code_type, bytes(each.code), each.name) for each in linker._object_codes]
+    own = [option.decode() for option in linker._get_linker_options(to_ptx).as_bytes()]
+    return link(inputs, [*own, *options], is_quick=is_quick)
+
+
+def take_over(
+    linker: NumbaLinker, options: Sequence[str], explain: Callable[[Overrun], Exception], *, is_quick: bool
+) -> None:
+    """Has nvrtc/linker.py carry out a linker's link, with further options in nvJitLink's own spelling.
+
+    `explain` gives the error for a link that passes a limit.
     """
-    usual = linker._get_linker_options
 
-    class Extended(LinkerOptions):
-        def _prepare_nvjitlink_options(self, as_bytes: bool = False) -> list[str | bytes]:
-            further = [option.encode() if as_bytes else option for option in options]
-            return [*super()._prepare_nvjitlink_options(as_bytes), *further]
+    def complete() -> ObjectCode:
+        try:
+            with progress.telling("assembling a kernel for the GPU"):
+                cubin, linker._info_log = _run(linker, options, to_ptx=False, is_quick=is_quick)
+        except Overrun as overrun:
+            raise explain(overrun) from None
+        linker.linker = linker._complete = True  # numba-cuda gives the log only once both are set.
+        return ObjectCode.from_cubin(cubin)
 
-    def extended(ptx: bool) -> LinkerOptions:
-        own = usual(ptx)
-        return Extended(**{field.name: getattr(own, field.name) for field in fields(own)})
-
-    linker._get_linker_options = extended
+    linker.complete = public_errors(complete)
+    linker.get_linked_ptx = public_errors(lambda: _run(linker, options, to_ptx=True, is_quick=is_quick)[0])
 
 
 def linked_files(library: CodeLibrary) -> set[object]:
@@ -149,13 +160,12 @@ def arch_of(cc: ComputeCapability) -> str:
     return str(nvrtc.get_arch_option(*cc)).removeprefix("compute_")
 
 
-def linked_ptx(objects: Sequence[bytes], cc: ComputeCapability, options: Sequence[str]) -> str:
+def linked_ptx(objects: Sequence[bytes], cc: ComputeCapability, options: Sequence[str], is_quick: bool = False) -> str:
     """Links modules of LTO-IR with these further options for nvJitLink, and returns the PTX of the whole."""
     linker = driver._Linker(cc=cc, lto=True)
-    add_options(linker, options)
     for code in objects:
         linker.add_ltoir(code)
-    return str(linker.get_linked_ptx().decode("latin-1").rstrip("\0"))
+    return _run(linker, options, to_ptx=True, is_quick=is_quick)[0].decode("latin-1")
 
 
 def empty_module() -> ir.Module:
