@@ -42,7 +42,7 @@ def check(error):
     listed = re.search(
         r"^In all, (\d+) things", text, re.MULTILINE
     )  # Each has a line, and may have a heading and advice.
-    assert len(text.splitlines()) <= MOST_LINES + (3 * int(listed[1]) if listed else 1), (
+    assert len(text.splitlines()) <= MOST_LINES + (3 * int(listed[1]) if listed else 0), (
         f"the message is too long:\n{text}"
     )
     assert not text.lstrip().startswith(PREAMBLES), f"the cause does not come first:\n{text}"

@@ -80,13 +80,20 @@ def test_the_work_grows_as_the_kernel_does(monkeypatch):
             st.local.u64 [frame], %rd2; ld.local.u64 %rd1, [frame]; add.s64 %rd1, %rd1, 8; {1} }}\n"""
         bodies = ["st.u8 [%rd1], 0;", *(call.format(i) for i in range(count))]
         text = kernel(call.format(count), "".join(function.format(i, body) for i, body in enumerate(bodies)))
-        calls, stock = [], solver.Solver.add
+        calls, stock = [], solver.Solver.include
         with monkeypatch.context() as patch:
-            patch.setattr(solver.Solver, "add", lambda *given: calls.append(stock(*given)))
+            patch.setattr(solver.Solver, "include", lambda *given: calls.append(stock(*given)))
             assert verdict(text) == "written"
         return len(calls)
 
     assert steps(2000) < 11 * steps(200)
+
+
+def test_a_write_is_not_lost_among_many_partial_pointers():
+    count = 2 * solver.MOST_PARTIAL_POINTERS
+    others = "".join(f".global .b8 other{n}[8];\n" for n in range(count))
+    mixed = "".join(f"mov.u64 %rd5, other{n}; xor.b64 %rd4, %rd5, 1;" for n in range(count))
+    assert verdict(kernel(f"{mixed} xor.b64 %rd4, %rd1, 1; st.u8 [%rd4], 0;", others)) == "perhaps"
 
 
 @pytest.mark.parametrize(

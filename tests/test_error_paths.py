@@ -1,5 +1,7 @@
 """What can only end in a stop neither refuses a kernel nor runs, and `host_code="stop"` covers the rest."""
 
+import re
+
 import cppyy_cuda  # isort: skip
 import cppyy
 import numpy as np
@@ -31,9 +33,9 @@ REACHED = {
     "after which the function goes on": f"{LOG} double t(int x) {{ if (x < 0) note(x); if (x < -5) abort(); return x; }}",
     "in a loop that may end well": f"{LOG} double t(int x) {{ for (; x < 0; ++x) {{ note(x); assert(x != -9); }} return x; }}",
     "whose result decides": """bool fine(int x) { __float128 q = x; return q * q > 1; }
-        double t(int x) { if (!fine(x)) abort(); return x; }""",
+        double t(int x) { if (x < 0 && !fine(x)) abort(); return x; }""",
     "whose result is an object": """std::pair<int, int> two(int x) { __float128 q = x; return {q * q, 1}; }
-        double t(int x) { if (x == 1) abort(); return two(x).first; }""",
+        double t(int x) { if (x == 1) abort(); return x < 0 ? two(x).first : x; }""",
     "that has no definition": "int absent(int) __attribute__((weak)); double t(int x) { return x < 0 ? absent(x) : x; }",
 }
 
@@ -94,15 +96,10 @@ def test_host_code_can_be_made_a_stop(name):
     assert "runs only on the host" in outcome
 
 
-def stop_of_a_good_argument(source):
-    with pytest.raises(RuntimeError) as caught:
-        run_where_it_may_fail(source, {"host_code": "stop"})
-    return str(caught.value)
-
-
 @pytest.mark.gpu
 def test_a_function_that_cannot_be_compiled_can_be_made_a_stop():
-    assert "two cannot be compiled" in isolated(stop_of_a_good_argument, REACHED["whose result is an object"])
+    outcome = isolated(run_where_it_may_fail, REACHED["whose result is an object"], {"host_code": "stop"})
+    assert re.match(r"\S+:\d+: two cannot be compiled", outcome)
 
 
 def test_a_stop_does_not_stand_for_a_write():

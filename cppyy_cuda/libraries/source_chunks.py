@@ -179,7 +179,9 @@ def exported(chunk: PreprocessedChunk) -> list[FunctionDefinition]:
     return [
         declaration
         for declaration in functions
-        if declaration.name != "main" and inline.isdisjoint(declaration.head_identifiers)
+        if declaration.name != "main"
+        # The first test spares most functions from being split into tokens.
+        and (inline.isdisjoint(declaration.identifiers) or inline.isdisjoint(declaration.head_identifiers))
     ]
 
 

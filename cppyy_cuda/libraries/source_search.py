@@ -10,7 +10,6 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from cppyy_cuda import settings
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline import reachability
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
@@ -137,25 +136,26 @@ def find_all(homes: Mapping[str, str], arch: str) -> dict[str, SourceDefinition 
     return {symbol: find(symbols.on_host(symbol), arch, home) for symbol, home in wanted.items()}
 
 
-def _left_undefined(declarations: Sequence[Declaration], identifiers: set[str]) -> set[str]:
-    stop = settings.current.stop
+def _left_undefined(declarations: Sequence[Declaration], identifiers: set[str], stop: Sequence[str]) -> set[str]:
     cut = {each for each in declarations if symbols.is_named(each.qualified, stop)} if stop else set()
     kept = reachability.reached(declarations, identifiers, bodiless=cut)[0] - cut
     prototypes = {each.name for each in kept if each.kind == Kind.PROTOTYPE and each.identity and not each.scopes}
     return prototypes - {each.name for each in kept if each.kind == Kind.FUNCTION} - reachability.CUSTOMARY
 
 
-def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str], arch: str) -> list[Source]:
+def called_in_c(
+    declarations: Sequence[Declaration], identifiers: Iterable[str], arch: str, stop: Sequence[str]
+) -> list[Source]:
     """Gives the C files that code with these `identifiers` leads to through the `declarations`, transitively.
 
     C has no overloads, so names alone tell that, which saves a link for each level of calls. A file that only has a
-    function of the same name does no harm, as link/binding.py keeps the two apart.
+    function of the same name does no harm, as link/binding.py keeps the two apart. The functions in `stop` are cut out.
     """
     if not any(source.is_c for source in session.sources.values()):
         return []
     files: dict[Source, None] = {}
     asked: set[str] = set()
-    names = _left_undefined(declarations, set(identifiers))
+    names = _left_undefined(declarations, set(identifiers), stop)
     while names := {name for name in names - asked if not symbols.is_standard(name)}:
         asked |= names
         in_c = [
@@ -170,5 +170,5 @@ def called_in_c(declarations: Sequence[Declaration], identifiers: Iterable[str],
             chunk = chunk_of(source, arch)
             if source.is_c and not chunk.refusal() and not staleness(source, arch):
                 files[source] = None
-                names = names | _left_undefined(chunk.file.declarations, {declaration.name})
+                names = names | _left_undefined(chunk.file.declarations, {declaration.name}, stop)
     return list(files)

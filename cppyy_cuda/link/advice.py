@@ -41,20 +41,30 @@ def _listed(obstacles: Sequence[Obstacle]) -> Iterator[str]:
             yield f"  ... and {len(entries) - _MOST_IN_A_GROUP} more, which are in this error's `log`"
 
 
-def _remedies(obstacles: Sequence[Obstacle], explainer: Explainer, may_stop: bool) -> Iterator[tuple[str, str]]:
+def _on_stops(set_up: Sequence[str]) -> str:
+    sentence = "`stop` is for functions that no thread calls, and one that does stops."
+    if set_up:
+        return f"{sentence} Let the host do the set-up of {', '.join(set_up)} first."
+    return sentence + ' host_code="stop" would do the same for any such code.' * (settings.current.host_code != "stop")
+
+
+def _remedies(
+    obstacles: Sequence[Obstacle], explainer: Explainer, may_stop: bool, set_up: Sequence[str]
+) -> Iterator[tuple[str, str]]:
     """Gives each argument for `configure`, with a sentence on what the user accepts by it."""
     now = settings.current
     missing = {goal for each in obstacles if each.cause.is_missing_code for goal in each.goals}
-    if missing and may_stop:
-        chosen = cuts.choose(explainer, missing)
+    if missing and may_stop or set_up:
+        chosen = cuts.choose(explainer, missing if may_stop else set())
+        chosen = chosen._replace(set_up=sorted({*set_up, *chosen.set_up}))
         if names := [*chosen.set_up, *chosen.bound]:
-            first = f" Let the host do the set-up of {', '.join(chosen.set_up)} first." if chosen.set_up else ""
-            yield (
-                f"stop={[*now.stop, *names]}",
-                f"`stop` is for functions that no thread calls: one that does stops.{first}",
-            )
+            yield f"stop={[*now.stop, *names]}", _on_stops(chosen.set_up)
         obstacles = [each for each in obstacles if not each.goals or not each.goals.isdisjoint(chosen.reached)]
-        if any(each.cause.is_missing_code for each in obstacles) and now.host_code != "stop":
+        if (
+            may_stop
+            and any(each.cause.is_missing_code and each.goals for each in obstacles)
+            and now.host_code != "stop"
+        ):
             yield 'host_code="stop"', "If no thread gets to such code, `host_code` makes it a stop."
     causes = {each.cause for each in obstacles}
     if written := {each.symbol for each in obstacles if each.cause is Cause.SHARED_WRITE}:
@@ -70,15 +80,20 @@ def _remedies(obstacles: Sequence[Obstacle], explainer: Explainer, may_stop: boo
         yield 'long_double="double"', "`long_double` computes at the precision of a double."
 
 
-def refusal(obstacles: Sequence[Obstacle], explainer: Explainer, *, may_stop: bool = False) -> CompileError:
-    """Gives the error for one or more obstacles. Only with `may_stop` does it offer stops for missing code."""
+def refusal(
+    obstacles: Sequence[Obstacle], explainer: Explainer, *, may_stop: bool = False, set_up: Sequence[str] = ()
+) -> CompileError:
+    """Gives the error for one or more obstacles. Only with `may_stop` does it offer stops for missing code.
+
+    `set_up` names the functions that have been cut out already, to see what else is in the way.
+    """
     order = list(Cause)
     every = sorted(obstacles, key=lambda obstacle: order.index(obstacle.cause))
     distinct = list({(each.cause, each.frames[-1:], each.subject or each.sentence): each for each in every}.values())
     first = every[0]
     lines = [first.sentence[:600], *_shown(first.frames), *(_listed(distinct) if len(distinct) > 1 else ())]
     lines += dict.fromkeys(each.advice for each in every if each.advice)
-    if remedies := dict(_remedies(every, explainer, may_stop)):
+    if remedies := dict(_remedies(every, explainer, may_stop, set_up)):
         lines += [" ".join(remedies.values()), f"cppyy_cuda.configure({', '.join(remedies)})"]
     logs = [*dict.fromkeys(each.log for each in every if each.log)]
     logs = logs or [log for translation in explainer.compiled.translations for log in translation.logs]

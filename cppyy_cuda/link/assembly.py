@@ -54,7 +54,11 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
         link_options=linked.target.link_options,
         storage=storage,
         ptx_header=module.header,
-        stubs=tuple(f".visible{symbol.prototype}{{ trap; }}" for symbol in unused if symbol.is_function),
+        stubs=tuple(
+            f".visible{symbol.prototype}{{ trap; }}"
+            for symbol in unused
+            if symbol.is_function and symbol.name in code.module.symbols
+        ),
         source=parts.source,
         variables=Variables(
             mirrors, known.device_only & reached, unwritable, known.statics & reached, known.data_guards, copied

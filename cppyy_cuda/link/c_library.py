@@ -37,6 +37,11 @@ _ONCE_ON_THE_HOST = "CPPYY_CUDA_ONCE_ON_THE_HOST"  # The plan wants this macro o
 _FLAG_TYPES = frozenset({"once_flag", "pthread_once_t"})
 
 
+def has(function: str) -> bool:
+    """Says whether a function is one of these."""
+    return function in _HEADER_OF
+
+
 def supplying(plan: Plan, symbol: Symbol) -> Plan:
     """Gives a plan that has the definition of an undefined symbol, or the same plan if it is none of these."""
     header = _HEADER_OF.get(symbol.name) if symbol.is_function else None

@@ -6,7 +6,7 @@ function, write state that its threads share, reach an undefined symbol or a var
 get to a stop that a setting has made, count on a `catch`, or compute in `long double`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 from cppyy_cuda import settings
@@ -36,8 +36,8 @@ from cppyy_cuda.rewrite.workarounds import bases
 _OUT_OF_MEMORY = ("std::__throw_bad_alloc", "std::__throw_bad_array_new_length", "std::__throw_length_error")
 
 
-def run(plan: Plan, analysed: Analysed, explainer: Explainer, lost_writes: Sequence[Obstacle]) -> Parts:
-    """Gives the parts for the disk cache, or raises `CompileError` if a check fails or there are `lost_writes`."""
+def run(plan: Plan, analysed: Analysed, explainer: Explainer, known: Sequence[Obstacle]) -> Parts:
+    """Gives the parts for the disk cache, or raises `CompileError` if a check fails or obstacles are `known`."""
     linked, live = analysed.linked, analysed.effects.live
     selected, compiled = explainer.selected, explainer.compiled
     undefined = unresolved(plan, analysed)
@@ -59,27 +59,28 @@ def run(plan: Plan, analysed: Analysed, explainer: Explainer, lost_writes: Seque
     setting_names.refuse_unknown(compiled.translations, parts.variables.per_thread, linked.target.arch)
     _refuse_misplaced_bases(undefined)
     _refuse_calls_of_kernels(linked)
-    obstacles = [*_undefined(undefined, explainer), *_unavoidable_stops(linked, explainer), *lost_writes]
+    obstacles = [*_undefined(undefined, explainer), *_unavoidable_stops(linked, explainer), *known]
     obstacles += (explainer.at_symbol(each.symbol, each) for each in sharing.violations(analysed, parts))
     for symbol, static in sorted(statics.unknown.items()):
         obstacles.append(_unreadable(symbol, static.variable, static.unit, explainer))
     obstacles += [*_handlers(explainer), *long_double.arithmetic(explainer)]
     if obstacles:
-        raise _refusal(obstacles, linked, explainer)
+        raise refusal(obstacles, plan, linked, explainer)
     return parts
 
 
-def refusal_of_missing_code(linked: Linked, explainer: Explainer) -> CompileError:
-    """Gives the error for the functions that a link calls and cannot have, with no regard to the other checks."""
-    undefined = [linked.module.symbols[name] for name in linked.called_and_undefined]
-    return _refusal(list(_undefined(undefined, explainer)), linked, explainer)
+def missing_code(names: Set[str], linked: Linked, explainer: Explainer) -> list[Obstacle]:
+    """Gives the obstacles for these undefined functions of a link."""
+    return list(_undefined([linked.module.symbols[name] for name in names], explainer))
 
 
-def _refusal(obstacles: Sequence[Obstacle], linked: Linked, explainer: Explainer) -> CompileError:
-    """Offers stops only if they would leave the kernel something to do."""
+def refusal(obstacles: Sequence[Obstacle], plan: Plan, linked: Linked, explainer: Explainer) -> CompileError:
+    """Gives the error for some obstacles. It offers stops only if they would leave the kernel something to do."""
     missing = {goal for each in obstacles if each.cause.is_missing_code for goal in each.goals}
-    is_dead = linked.kernel.has_other_code or must_reach.is_unavoidable(linked.module, linked.kernel.entry, missing)
-    return advice.refusal(obstacles, explainer, may_stop=not is_dead)
+    is_dead = linked.kernel.has_other_code or must_reach.is_unavoidable(
+        linked.from_linker.module, linked.kernel.entry, missing
+    )
+    return advice.refusal(obstacles, explainer, may_stop=not is_dead, set_up=plan.tried_stops)
 
 
 def _always_stops(linked: Linked) -> bool:

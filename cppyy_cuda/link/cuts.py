@@ -14,7 +14,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
-from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.statements import Statements
 from cppyy_cuda.frontend.outline.model import FunctionDefinition
 from cppyy_cuda.link.explain import Explainer
@@ -43,16 +42,19 @@ def _sets_its_flag(condition: str, code: str) -> bool:
 
 
 def _calls_only_on_first_use(caller: FunctionDefinition, callee: FunctionDefinition) -> bool:
+    if "if" not in caller.identifiers:
+        return False
     code = Statements(caller.tokens)
     calls = {at for at in range(caller.body or 0, len(code.texts)) if code.text(at) == callee.name}
     guarded = set()
-    for at in (at for at, text in enumerate(code.texts) if text == "if"):
+    for at in (at for at, text in enumerate(code.texts[: max(calls, default=0)]) if text == "if"):
         body = code.after(at + 1)
-        for call in (call for call in calls if at < call < code.end_of(body)):
+        end = code.end_of(body)
+        for call in (call for call in calls if at < call < end):
             tested = code.texts[at + 2 : min(call, body - 1)]
-            if "|" not in tested or call >= body:
-                assigning = f"{lexer.one_line(code.tokens[body : code.end_of(body)])} {callee.text}"
-                guarded |= {call} if _sets_its_flag("".join(tested), assigning) else set()
+            texts = caller.file.text[code.tokens[body].start : code.tokens[end - 1].end], callee.text
+            if ("|" not in tested or call >= body) and any(_sets_its_flag("".join(tested), text) for text in texts):
+                guarded.add(call)
     return bool(calls) and calls == guarded
 
 
@@ -75,28 +77,23 @@ class _Chooser:
     def definitions(self, symbol: str) -> list[FunctionDefinition]:
         return self._by_name.get(self.name_of[symbol], [])
 
-    def _leading_to_goals(self) -> set[str]:
-        leading, pending = set(self.goals), list(self.goals)
-        while pending:
-            new = self.callers[pending.pop()] - leading
-            leading |= new
-            pending += new
-        return leading & self.reached
-
     def set_up(self) -> set[str]:
-        """Gives the set-up functions that lead to a goal, and that the kernel reaches by no other kind of call."""
-        leading, seen, lazy = self._leading_to_goals(), set(self.roots), set()
-        pending = [root for root in self.roots if root in leading]
+        """Gives the set-up functions that lead to a goal, and that the kernel reaches by no other kind of call.
+
+        A set-up function that one of those calls is given too, as the host has then done that as well.
+        """
+        seen, lazy, pending = set(self.roots), set(), [root for root in self.roots if root in self.reached]
         while pending:
             caller = pending.pop()
-            for callee in {name for name, _ in self.graph.symbols[caller].mentions} & leading - seen:
+            for callee in {name for name, _ in self.graph.symbols[caller].mentions if name in self.reached} - seen:
                 pairs = [(a, b) for a in self.definitions(caller) for b in self.definitions(callee)]
                 if any(_calls_only_on_first_use(*pair) for pair in pairs):
                     lazy.add(callee)
                 else:
                     seen.add(callee)
                     pending.append(callee)
-        return lazy - seen
+        below = (self.graph.search([symbol]).keys() for symbol in lazy - seen)
+        return {symbol for each in below if not each.isdisjoint(self.goals) for symbol in each & lazy - seen}
 
     def highest_bound(self, barred: Set[str]) -> Iterator[str]:
         """Gives the user's functions that must get to a goal, and have a caller that need not or is not the user's."""

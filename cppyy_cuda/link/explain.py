@@ -7,6 +7,7 @@ information, and a breadth-first search of that call graph gives the shortest ch
 
 import linecache
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
@@ -102,7 +103,7 @@ class Explainer:
         """Adds to an obstacle the calls that lead to a symbol of the linked PTX, if `symbol` is not empty."""
         if not symbol:
             return obstacle
-        goals = self._variables.get(symbols.readable(symbol)) or {symbol} & self.graph.symbols.keys()
+        goals = {symbol} & self.graph.symbols.keys() or self._variables.get(symbols.readable(symbol), set())
         return replace(self.reaching(goals, obstacle), symbol=symbol)
 
     def at_one_of(self, sites: Iterable[Sequence[Place]], obstacle: Obstacle) -> Obstacle:
@@ -150,19 +151,25 @@ class Explainer:
         described = partial(Obstacle, frames=self._frames(route), goals=frozenset({goal}))
         described = partial(described, log=f"undefined on the device: {name}")
         last_own = max((i for i, (_, place) in enumerate(route) if place and self.line_at(place)), default=0)
-        shown = symbols.short(route[last_own + 1][0].name if len(route) > last_own + 1 else goal)
+        used = route[last_own + 1][0].name if len(route) > last_own + 1 else goal
+        is_generated = (
+            symbols.base_name(used) in self._declared_by_the_user
+        )  # Its lines are another file's, as with flex.
+        shown = symbols.short(goal if is_generated else used)
         scopes = type_names.split_scopes(shown)
         if shown == launch_syntax.REFUSING:
             shown = "a launch with <<<...>>>"
         elif scopes[0] == "cppyy_cuda" and len(scopes) > 1:
             shown = _HOST_FEATURES.get(scopes[1]) or scopes[-1].removesuffix("_needs_the_host")
-        elif symbols.base_name(goal).lstrip("~") in self._declared_by_the_user or not symbols.is_standard(goal):
+        elif symbols.base_name(goal).lstrip("~") in self._declared_by_the_user or not any(
+            map(_is_built_in, (goal, used))
+        ):
             sentence = f"{name[:_WIDTH]} is declared, but the device has no definition of it."
             advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
             if session.sources:
                 advice = "It is in none of the source files that were added. If another file has it, add that one too."
             return described(Cause.NO_SOURCE, sentence, advice=advice, subject=name)
-        shown = shown.replace("std::basic_", "std::")
+        shown = re.sub(r"^__isoc\d\d_", "", shown).replace("std::basic_", "std::")
         return described(Cause.HOST_ONLY, f"The kernel reaches {shown}, which runs only on the host.", subject=shown)
 
     def rejected(self, rejection: Rejected) -> Obstacle:
@@ -255,6 +262,10 @@ class Explainer:
             return ""
         is_seen = any(declaration.name == name for unit in self.selected.units for declaration in unit.declarations)
         return "" if is_seen else unseen_input.advice(name)
+
+
+def _is_built_in(symbol: str) -> bool:
+    return symbols.is_standard(symbol) or symbols.outermost_scope(symbol) == "cppyy_cuda"
 
 
 def _cannot_be_compiled(missing: Missing) -> str:

@@ -17,6 +17,8 @@ from cppyy_cuda import dump
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.frontend.outline.model import FunctionDefinition
 from cppyy_cuda.frontend.preprocess import context
+from cppyy_cuda.libraries import symbol_index
+from cppyy_cuda.link import c_library
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.nvrtc import symbols
@@ -39,10 +41,13 @@ def _is_of_the_standard_library(symbol: str) -> bool:
     return symbols.outermost_scope(symbol) in ("std", "__gnu_cxx") and "{lambda" not in symbols.short(symbol)
 
 
+def is_due(objects: Sequence[bytes], last_weighed: Sequence[bytes]) -> bool:
+    """Says whether modules of LTO-IR may be too large, and are not much the same as those that were weighed last."""
+    return sum(map(len, objects)) > max(LEAST_BYTES, 1.1 * sum(map(len, last_weighed)))
+
+
 def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], objects: Sequence[bytes]) -> Plan:
-    """Gives a plan that keeps more functions out of line, or an equal one if the program is small enough."""
-    if sum(map(len, objects)) < LEAST_BYTES:
-        return plan
+    """Gives a plan that keeps more functions out of line, unless the program is small enough as it is."""
     with dump.stage("weigh the functions"):
         module = Module(*kernel.link(objects, False, UNOPTIMISED))
         tree = CallTree(module, [kernel.entry, ADDRESS_TABLE_KERNEL])
@@ -58,6 +63,9 @@ def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], objects: Sequence
     def is_apart(symbol: str, size: int) -> bool:
         return not {_plain(symbol), symbols.on_host(_plain(symbol))}.isdisjoint(known)
 
+    for symbol in module.undefined([kernel.entry]):  # The next link would ask for these, so this saves one.
+        if c_library.has(symbol.name) and not symbol_index.plainly_defining(symbol.name) and not kernel.has_other_code:
+            plan = c_library.supplying(plan, symbol)
     known = large | plan.out_of_line
     _, total = tree.expanded(is_apart)
     dump.log.debug("with inlining, %d instructions would become %d", sum(tree.sizes.values()), total)
@@ -102,7 +110,7 @@ def _applied_to(unit: Unit, chosen: frozenset[str]) -> Unit:
         named = [each for each in by_name[name] if each.scopes[-1:] == tuple(scopes[-1:])]
         exact = [each for each in named if symbols.readable(each.symbol) == symbols.readable(symbol)]
         named = exact or [each for each in named if each.templated or not each.symbol]
-        identifiers = lexer.identifiers(symbols.readable(symbol))
+        identifiers = lexer.identifiers(symbols.readable(symbol)) - {*scopes, "const"}
         fits = {each: len(each.head_identifiers & identifiers) for each in named}
         definitions |= {each for each, fit in fits.items() if fit == max(fits.values())}
     math = frozenset(name for name in exact_math.COSTLY if name in chosen and exact_math.may_be_used(unit, name))

@@ -24,9 +24,9 @@ If stage 3, 4 or 6 changes the plan, the next round begins. Otherwise the last s
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ from cppyy_cuda.link import (
     advice,
     assembly,
     checks,
+    cuts,
     inlining,
     object_checks,
     overruns,
@@ -57,6 +58,7 @@ from cppyy_cuda.link.linked import Analysed, Linked
 from cppyy_cuda.link.obstacles import Cause, Obstacle
 from cppyy_cuda.link.passes import (
     dead_frames,
+    dead_virtuals,
     error_paths,
     growth,
     heap,
@@ -108,6 +110,7 @@ PASSES_AFTER_LINK = (
 PASSES_AFTER_CHECKS = (
     PtxPass("insert-write-barriers", write_barriers.insert),  # This needs the very text that was analysed.
     PtxPass("stop-at-shared-insertions", growth.forbid),
+    PtxPass("remove-dead-virtuals", dead_virtuals.remove),
     PtxPass("load-captured-addresses", indirect.load_addresses),
     PtxPass("copy-per-thread-objects", thread_copies.make_copies),
     PtxPass("copy-per-thread-variables", per_thread.give_copies),
@@ -119,33 +122,54 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     """Runs all the stages, and gives the parts for the disk cache and the program. Raises `CompileError` to refuse."""
     if dump.is_on():
         dump.write("calls.cu", "".join(f"{shim.device_source}\n" for shim in kernel.needs_of(Shim)))
-    lacking: list[tuple[Linked, Explainer]] = []
+    known = _KnownObstacles()
     try:
-        plan, analysed, explainer = _to_a_fixed_point(kernel, target, lacking)
+        plan, analysed, explainer = _to_a_fixed_point(kernel, target, known)
     except CompileError:
-        if not lacking:
+        if not known.refusal:
             raise
-        # The kernel was refused already, and the later rounds only looked for what else is in the way.
-        raise checks.refusal_of_missing_code(*lacking[0]) from None
+        raise known.refusal() from None  # The later rounds only looked for what else is in the way.
     is_own = _is_own_in(plan, explainer.compiled)
-    lost_writes = list(_lost_writes(analysed, explainer, is_own))
-    if not lost_writes and not lacking:
+    obstacles = [*known.in_set_up, *_lost_writes(analysed, explainer, is_own)]
+    if not obstacles and not known.refusal:
         analysed = _place(analysed, is_own)
     with dump.stage("check"):
-        parts = checks.run(plan, analysed, explainer, lost_writes)
+        parts = checks.run(plan, analysed, explainer, obstacles)
     return parts, _assemble(analysed, parts)
 
 
-def _to_a_fixed_point(
-    kernel: Kernel, target: Target, lacking: list[tuple[Linked, Explainer]]
-) -> tuple[Plan, Analysed, Explainer]:
-    """Runs stages 1 to 6 until the plan stays the same.
+@dataclass
+class _KnownObstacles:
+    """What the rounds have found to be in the way before their end. They go on, so that one refusal can say all."""
 
-    `lacking` holds the latest link whose calls are resolved, if that calls a function which the device cannot have.
-    """
-    plan, compiled, linked, analysed, chain_length = Plan(), None, None, None, 0
-    if session.sources:
-        plan = resolution.with_c_files(plan, units.select(kernel, plan, target), target.arch)
+    refusal: Callable[[], CompileError] | None = None  # This gives the error for the functions that are missing.
+    in_set_up: list[Obstacle] = field(default_factory=list)  # These were found before the plan had `tried_stops`.
+
+    def note(self, names: Set[str], plan: Plan, linked: Linked, explainer: Explainer) -> list[str]:
+        """Records that these functions are missing, and gives the set-up functions to go on without, if any.
+
+        That is tried only for a large program, where it spares the links and the analysis of what will be cut out.
+        """
+        if not names and not plan.tried_stops:
+            self.refusal = None
+        if not names or plan.tried_stops:
+            return []
+        obstacles = partial(checks.missing_code, names, linked, explainer)
+        self.refusal = lambda: checks.refusal(obstacles(), plan, linked, explainer)
+        if set_up := [] if linked.is_small else cuts.choose(explainer, names).set_up:
+            self.in_set_up = [replace(obstacle, goals=frozenset()) for obstacle in obstacles()]
+        return set_up
+
+
+def _first_plan(kernel: Kernel, target: Target, tried_stops: Sequence[str] = ()) -> Plan:
+    plan = Plan(tried_stops=tuple(tried_stops))
+    return resolution.with_c_files(plan, units.select(kernel, plan, target), target.arch) if session.sources else plan
+
+
+def _to_a_fixed_point(kernel: Kernel, target: Target, known: _KnownObstacles) -> tuple[Plan, Analysed, Explainer]:
+    """Runs stages 1 to 6 until the plan stays the same."""
+    plan, compiled, linked, analysed, chain_length = _first_plan(kernel, target), None, None, None, 0
+    weighed: Sequence[bytes] = ()
     for number in range(1, MOST_ROUNDS + 1):
         dump.log.debug("round %d", number)
         selected = _select(kernel, plan, target, number)
@@ -156,8 +180,8 @@ def _to_a_fixed_point(
             continue
         explainer = Explainer(kernel, selected, compiled)
         try:
-            if target.lto and (not linked or linked.objects != compiled.objects):
-                if (wider := inlining.widened(plan, kernel, selected.units, compiled.objects)) != plan:
+            if target.lto and inlining.is_due(compiled.objects, weighed):
+                if (wider := inlining.widened(plan, kernel, selected.units, weighed := compiled.objects)) != plan:
                     plan = _noting_growth(plan, wider)
                     continue
             linked = _link(kernel, compiled.objects, target, plan.stopped, earlier=linked)
@@ -165,8 +189,11 @@ def _to_a_fixed_point(
             raise advice.refusal(overruns.of_link(overrun, explainer), explainer) from None
         with dump.stage("resolve calls"):
             wider = resolution.resolve_calls(plan, linked, explainer)
+        if set_up := known.note(resolution.surely_missing(plan, wider, linked, compiled), plan, linked, explainer):
+            dump.log.debug("the kernel is refused, and is tried without %s", set_up)
+            plan, weighed = _first_plan(kernel, target, set_up), ()
+            continue
         if wider == plan:
-            lacking[:] = [(linked, explainer)] if not kernel.has_other_code and linked.called_and_undefined else []
             table = selected.transferred.address_table
             analysed = _analyse(linked, plan.schemas, table, _is_own_in(plan, compiled), earlier=analysed)
             with dump.stage("resolve the rest"):
@@ -362,6 +389,7 @@ def _assemble(analysed: Analysed, parts: Parts) -> Program:
             analysed.indirect,
             planned=analysed.planned(parts.variables),
             shared_insertions=frozenset(analysed.effects.shared_insertions),
+            live=analysed.effects.live,
             publishing=analysed.effects.publishing,
         )
         return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))

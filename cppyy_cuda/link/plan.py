@@ -8,6 +8,7 @@ as a round gives an equal one. It starts again only where portable_branches.py l
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
+from cppyy_cuda import settings
 from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.processor_macros import Levels
 from cppyy_cuda.libraries.host_program import pointer_maps
@@ -36,7 +37,13 @@ class Plan:
     every_header: bool = False  # The units include all the standard headers that Cling has, not only those they name.
     levels: Levels = field(default_factory=dict)  # These files see fewer of the processor's macros.
     out_of_line: frozenset[str] = frozenset()  # The functions of these symbols are not inlined: see inlining.py.
+    tried_stops: tuple[str, ...] = ()  # The kernel is refused, and these names are tried as if they were in `stop`.
     stopped: Mapping[str, Stop] = field(default_factory=dict)  # These symbols become stops.
+
+    @property
+    def stop(self) -> tuple[str, ...]:
+        """The names of the functions that are cut out."""
+        return (*settings.current.stop, *self.tried_stops)
 
     def wanting(self, label: str, names: Set[str]) -> "Plan":
         """Gives a plan in which the unit with this label keeps the declarations of these names."""

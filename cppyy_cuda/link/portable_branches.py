@@ -30,7 +30,13 @@ def _lowering(
     lower = {place: min(wanted.values()) for place in wanted}
     if lower.items() <= plan.levels.items():
         return None
-    return Plan(sources=plan.sources, wanted=plan.wanted, levels={**plan.levels, **lower})
+    return Plan(
+        sources=plan.sources,
+        wanted=plan.wanted,
+        levels={**plan.levels, **lower},
+        tried_stops=plan.tried_stops,
+        out_of_line=plan.out_of_line,
+    )
 
 
 def _is_of_x86(names: Set[str]) -> bool:

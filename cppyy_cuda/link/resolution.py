@@ -16,7 +16,7 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import VariableDefinition
 from cppyy_cuda.frontend.preprocess.processor_macros import Level
-from cppyy_cuda.libraries import source_search
+from cppyy_cuda.libraries import source_search, symbol_index
 from cppyy_cuda.libraries.choice import SourceDefinition
 from cppyy_cuda.link import advice, builtin_names, c_library, checks, portable_branches, variables
 from cppyy_cuda.link.analysis import transferred_types
@@ -36,7 +36,9 @@ from cppyy_cuda.rewrite.translation import Rejected
 def with_c_files(plan: Plan, selected: SelectedUnits, arch: str) -> Plan:
     """Adds, before any link, the C files that the kernel's calls lead to by name. That saves a round for each level."""
     for unit in selected.units[:1]:
-        plan = plan.with_sources(source_search.called_in_c(unit.declarations, lexer.identifiers(unit.tail), arch))
+        plan = plan.with_sources(
+            source_search.called_in_c(unit.declarations, lexer.identifiers(unit.tail), arch, plan.stop)
+        )
     return plan
 
 
@@ -64,6 +66,29 @@ def resolve_calls(plan: Plan, linked: Linked, explainer: Explainer) -> Plan:
             return _stopping(plan, names, explainer)
         return portable_branches.for_undefined(plan, names, explainer.selected) or plan
     return wider
+
+
+def surely_missing(plan: Plan, wider: Plan, linked: Linked, compiled: CompiledUnits) -> set[str]:
+    """Gives the functions that the kernel calls and that no later round can supply. `wider` is the next plan."""
+    if linked.kernel.has_other_code or (wider.levels, wider.every_header, wider.renamed) != (
+        plan.levels,
+        plan.every_header,
+        plan.renamed,
+    ):
+        return set()
+    names = linked.called_and_undefined - wider.stopped.keys()
+    if wider == plan or _may_stop(linked):
+        return names if wider == plan else set()
+    missing = ((name, compiled.missing(name)) for name in names)
+    return {
+        name
+        for name, why in missing
+        if (
+            why[1].reason
+            if why
+            else symbols.is_standard(name) and not c_library.has(name) and not symbol_index.plainly_defining(name)
+        )
+    }
 
 
 def resolve_with_effects(plan: Plan, analysed: Analysed, explainer: Explainer) -> Plan:
@@ -111,7 +136,7 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
     undefined = [symbol for symbol in wanted if symbol.name not in plan.mirrors]
     if names := builtin_names.disagreement(undefined, compiled.translations):
         return replace(plan, renamed=plan.renamed | names)
-    if not linked.kernel.has_other_code and (stops := dict(_named_stops(undefined, explainer))):
+    if not linked.kernel.has_other_code and (stops := dict(_named_stops(undefined, plan.stop, explainer))):
         return plan.stopping(stops)
     foreign = [symbol for symbol in undefined if session.sources and not _is_ours(symbol, compiled, linked)]
     wider, definitions = _search_sources(plan, foreign, explainer.selected, arch)
@@ -137,20 +162,21 @@ def _with_symbols(plan: Plan, wanted: list[Symbol], linked: Linked, explainer: E
     return wider
 
 
-def _named_stops(undefined: Sequence[Symbol], explainer: Explainer) -> Iterator[tuple[str, Stop]]:
+def _named_stops(undefined: Sequence[Symbol], stop: Sequence[str], explainer: Explainer) -> Iterator[tuple[str, Stop]]:
     """Gives a stop for each of these symbols that stands for a function in `configure(stop=...)`."""
-    for symbol in (symbol for symbol in undefined if symbol.is_function and settings.current.stop):
+    for symbol in (symbol for symbol in undefined if symbol.is_function and stop):
         unit, missing = explainer.compiled.missing(symbol.name) or (None, None)
         name = missing.declaration.qualified if missing else symbols.short(symbol.name)
-        if symbols.is_named(name, settings.current.stop) and (
-            not unit or not missing or missing.declaration in unit.cut
-        ):
+        if symbols.is_named(name, stop) and (not unit or not missing or missing.declaration in unit.cut):
             declared = (
                 each for unit in explainer.selected.units for each in unit.declarations if each.qualified == name
             )
             declaration = missing.declaration if missing else next(declared, None)
-            file, line = declaration.place if declaration else explainer.stop_for(symbol.name)[1:]
-            yield symbol.name, Stop(f"{symbols.as_written(name)} was called, and is in configure(stop=...)", file, line)
+            place = declaration.place if declaration else explainer.stop_for(symbol.name)
+            yield (
+                symbol.name,
+                Stop(f"{symbols.as_written(name)} was called, and is in configure(stop=...)", place.file, place.line),
+            )
 
 
 def _search_sources(
@@ -183,7 +209,7 @@ def _is_ours(symbol: Symbol, compiled: CompiledUnits, linked: Linked) -> bool:
 def _with_definition(plan: Plan, symbol: str, definition: SourceDefinition, arch: str) -> Plan:
     source, declaration, _ = definition
     declarations = source_search.chunk_of(source, arch).file.declarations
-    plan = plan.with_sources([source, *source_search.called_in_c(declarations, {declaration.name}, arch)])
+    plan = plan.with_sources([source, *source_search.called_in_c(declarations, {declaration.name}, arch, plan.stop)])
     if isinstance(declaration, VariableDefinition):
         plan = replace(plan, library_variables={**plan.library_variables, symbol: declaration})
     return plan.wanting(source.label, {declaration.name, declaration.owner})

@@ -9,7 +9,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cppyy_cuda import settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.cuda_cpp.cuda_unit import CompiledCuda, CudaUnit
 from cppyy_cuda.cxx import lexer
@@ -118,7 +117,7 @@ def _planned(unit: Unit, plan: Plan) -> Unit:
     """Applies to a unit what the plan says about names."""
     renamed = (own_names.declared_in(unit.chunks) | plan.renamed) - plan.as_written
     wanted = unit.wanted | plan.wanted.get(unit.label, frozenset())
-    return replace(unit, wanted=wanted, renamed=renamed, stop=settings.current.stop)
+    return replace(unit, wanted=wanted, renamed=renamed, stop=plan.stop)
 
 
 def _main_unit(tail: str, plan: Plan, target: Target) -> tuple[Unit, tuple[PreprocessedChunk, ...]]:

@@ -16,6 +16,7 @@ from cppyy_cuda.reflect import layout
 from cppyy_cuda.reflect.types import Array, Class
 
 MOST_UNNAMED_BYTES = 16 << 20  # A larger section is not copied for the sake of a variable without a symbol.
+MOST_BYTES_OF_TEXT = 1 << 20
 
 
 class StorageBounds(NamedTuple):
@@ -37,7 +38,7 @@ def around(
     section, unless the caller `needs_a_name`.
     """
     candidates = [storage for storage in known if storage.start < address < storage.end]
-    candidates = candidates or [*known, *_near(address, maps.program, needs_a_name=needs_a_name)]
+    candidates = candidates or [*known, *_near(address, maps.program, target, needs_a_name=needs_a_name)]
     inside = next((storage for storage in candidates if storage.start <= address < storage.end), None)
     before = next((storage for storage in candidates if storage.end == address > storage.start), None)
     if inside and (not before or inside.start < address):
@@ -55,7 +56,7 @@ def around(
     return StorageBounds(before.start, inside.end, 0 if is_ambiguous else address, is_ambiguous)
 
 
-def _near(address: int, program: HostProgram, *, needs_a_name: bool) -> list[Storage]:
+def _near(address: int, program: HostProgram, target: str, *, needs_a_name: bool) -> list[Storage]:
     """Gives some variables, among which are those that have the address or end at it."""
     library = elf.library_around(address) or elf.library_around(address - 1)
     if library is None:
@@ -65,9 +66,12 @@ def _near(address: int, program: HostProgram, *, needs_a_name: bool) -> list[Sto
     named = [Storage(symbol.address, symbol.address + symbol.size) for symbol in symbols[max(after - 4, 0) : after]]
     if any(storage.start <= address < storage.end for storage in named):
         return named
-    if size := program.size_of_static_at(library, address):
+    section = None if needs_a_name else library.section_around(address)
+    # Text is most likely a string literal, which has no name in the source files either, and those take long to read.
+    is_text = section and section.size <= MOST_BYTES_OF_TEXT and target == "char"
+    if size := not is_text and program.size_of_static_at(library, address):
         return [Storage(address, address + size)]
-    if not needs_a_name and (section := library.section_around(address)):
+    if section:
         start = library.base + section.address
         return [Storage(start, start + section.size)] if section.size <= MOST_UNNAMED_BYTES else []
     return named

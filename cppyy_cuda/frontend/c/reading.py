@@ -77,9 +77,9 @@ def as_cpp(c_text: str, included: Sequence[str], configuration: tuple[str, ...])
     """
     declarations = _declarations(tuple(sorted(included)), configuration)
     hiding: tuple[str, ...] = ()
-    if names := _lacking_a_header(c_text, declarations):
-        texts = {name: _declarations((name,), configuration) for name in _ADOPTED if name not in included}
-        texts = {name: text for name, text in texts.items() if lexer.masked_identifiers(text).intersection(names)}
+    names = _lacking_a_header(c_text, declarations)
+    texts = {name: _declarations((name,), configuration) for name in _ADOPTED if names and name not in included}
+    if texts := {name: text for name, text in texts.items() if lexer.masked_identifiers(text).intersection(names)}:
         c_text, added, hidden = workers.run("libclang", library_functions.adopt, declarations, c_text, names, texts)
         hidden -= lexer.masked_identifiers(declarations) | _OF_THE_COMPILER
         hiding = tuple(f"#define {name} cppyy_cuda_hidden_{name}" for name in sorted(hidden))

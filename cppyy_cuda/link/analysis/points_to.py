@@ -113,10 +113,10 @@ class _Program:
     ) -> None:
         self.module, self.variables, self.allowances = module, variables, allowances
         self.insertions: list[tuple[str, int, PointsToSet]] = []  # Each has a function, a mark's number and its map.
-        self.solver, self.effects = Solver(), Effects()
+        self.arrays, self.heap = Region(), Region()  # The first stands for all that the kernel's parameters point to.
+        self.solver, self.effects = Solver(never_summarised=(self.arrays, self.heap)), Effects()
         schemas = {**variables, **{argument.name: argument.schema for argument in arguments}}
         self.host = HostMemory(self.solver, self.effects, schemas, address_table)
-        self.arrays, self.heap = Region(), Region()  # The first stands for all that the kernel's parameters point to.
         self.solver.add(
             self.solver.stored_at(self.arrays, EVERY_CELL), PointsToTarget(self.arrays, Uncertainty.NONE, 0, 1)
         )
@@ -130,6 +130,8 @@ class _Program:
         self._hubs: dict[int, _Call] = {}
         # These caches go with this object.
         self.loaded, self.stored = functools.cache(self._loaded), functools.cache(self._stored)
+        self._loaded_from_summary = functools.cache(self._load_from_summary)
+        self._stored_to_summary = functools.cache(self._store_to_summary)
         self.pointer_regions = functools.cache(self._pointer_regions)
         self.solver.for_each(self._escaped, self._apply_unknown_code)
         self.solver.for_each(
@@ -204,18 +206,39 @@ class _Program:
         """Gives the set of what a load at this offset from the targets may give, which all such loads share."""
         value = PointsToSet()
         for target in targets:
-            self.load(target.moved(offset), width, value, is_number=is_number, may_be_partial=may_be_partial)
+            if target == self.solver.summary:
+                self.solver.flow(self._loaded_from_summary(width, is_number, may_be_partial), value)
+            else:
+                self.load(target.moved(offset), width, value, is_number=is_number, may_be_partial=may_be_partial)
+        return value
+
+    def _load_from_summary(self, width: int, is_number: bool, may_be_partial: bool) -> PointsToSet:
+        value, load = PointsToSet(), functools.partial(self.load, is_number=is_number, may_be_partial=may_be_partial)
+        self.solver.for_each(self.solver.summarised, lambda target: load(target, width, value))
+        return value
+
+    def _store_to_summary(self, width: int, is_doomed: bool) -> PointsToSet:
+        value = PointsToSet()
+        self.solver.for_each(self.solver.summarised, lambda each: self.store(each, width, value, is_doomed=is_doomed))
         return value
 
     def _stored(self, targets: Targets, offset: int, width: int, is_doomed: bool) -> PointsToSet:
         """Gives the set into which each store at this offset from the targets puts its value."""
         value = PointsToSet()
         for target in targets:
-            self.store(target.moved(offset), width, value, is_doomed=is_doomed)
+            if target == self.solver.summary:
+                self.solver.flow(value, self._stored_to_summary(width, is_doomed))
+            else:
+                self.store(target.moved(offset), width, value, is_doomed=is_doomed)
         return value
 
     def _pointer_regions(self, targets: Targets) -> set[Region]:
         return {target.region for target in targets if self.is_pointer(target)}
+
+    def note_global(self, target: PointsToTarget) -> None:
+        """Records an access by an instruction that works only on global memory."""
+        if isinstance(target.region, Shared):
+            self.effects[Effect.GLOBAL].add(target.region.location)
 
     def cannot_grow(self, target: PointsToTarget) -> bool:
         """Says whether a target is in a map from the host, or a global one, into which no thread may insert."""
@@ -254,8 +277,7 @@ class _Program:
                 self.function(target.region.name).escape()
             return
         self.load(target.moved(0, 1), 8, self._escaped, is_number=False)
-        if isinstance(target.region, Shared):
-            self.effects[Effect.GLOBAL].add(target.region.location)
+        self.note_global(target)
         self.store(target.moved(0, 1), 8, self._escaped)
 
     def call(self, call: "_Call", name: str, uncertainty: Uncertainty = Uncertainty.NONE) -> None:
@@ -302,7 +324,7 @@ class _Program:
         called: set[str] = set()
 
         def connect() -> None:
-            targets = callee.targets
+            targets = self.solver.expanded(callee.targets)
             names = {target.region.name for target in targets if isinstance(target.region, Code)}
             for name in names - called:
                 if len(names) == 1:
@@ -323,6 +345,8 @@ class _Program:
                 each.region.location for each in targets if isinstance(each.region, Shared)
             )
             self.solver.postpone(Phase.CALLING, connect)
+            if self.solver.summary in targets:
+                self.solver.on_change(self.solver.summarised, note)
 
         self.addresses.append(callee)
         self.solver.on_change(callee, note)
@@ -348,14 +372,16 @@ class _Program:
         self.solver.solve()
         for targets in {address.targets for address in self.addresses}:
             regions = [target.region for target in targets if target.uncertainty is not Uncertainty.PARTIAL]
-            if all(isinstance(region, Stray) for region in regions):
+            if self.solver.summary not in targets and all(isinstance(region, Stray) for region in regions):
                 self.effects[Effect.STRAYED].update(region.source for region in regions if isinstance(region, Stray))
         for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
-            sides = [self.pointer_regions(targets) for targets in pair]
+            sides = [{each.region for each in self.solver.expanded(side) if self.is_pointer(each)} for side in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
                 self.effects[Effect.COMPARED].update(r.location for r in sides[0] | sides[1] if isinstance(r, Shared))
         for function, number, maps in self.insertions:
-            self._settle_insertion(function, number, [t for t in maps.targets if self.is_pointer(t)])
+            self._settle_insertion(
+                function, number, [t for t in self.solver.expanded(maps.targets) if self.is_pointer(t)]
+            )
         variables = {name for name, region in self._regions.items() if not isinstance(region, Code)}
         self.effects.live = {*self._called, *self._functions, *variables}
         solved = [function.solved(self.module.symbols[name]) for name, function in self._functions.items()]
@@ -540,9 +566,6 @@ class _Function:
         def access(targets: Targets) -> None:
             if instruction.space in _OTHER_SPACES:
                 targets = solver.image(targets, _unless_shared, _unless_shared)
-            for target in targets if needs_global_memory else ():
-                if isinstance(target.region, Shared):
-                    effects[Effect.GLOBAL].add(target.region.location)
             for target in (
                 solver.image(targets, _if_surely_shared, _if_surely_shared) if sources and not is_doomed else ()
             ):
@@ -558,6 +581,8 @@ class _Function:
 
         self._all_values(others)  # A symbol counts as used even if the address is unknown.
         solver.on_change(base, access)
+        if needs_global_memory and instruction.space not in _OTHER_SPACES:
+            solver.for_each(base, program.note_global)
 
     def _read_passing(
         self, name: str, offset: int, width: int, destinations: Sequence[str], sources: list[Operand]

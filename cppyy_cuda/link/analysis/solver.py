@@ -10,6 +10,8 @@ bounded number of times, and the solver terminates.
 
 In a large program thousands of registers point to all that the heap does. So the values of the sets are immutable and
 hash-consed, and every operation on them is memoised. A constraint then costs the same however many targets go along it.
+Partial pointers make the largest sets, and have no offsets to tell apart. Where a set has many, they are unified as in
+Steensgaard's analysis: one region, the *summary*, then stands for all of them.
 """
 
 import functools
@@ -112,18 +114,22 @@ class PointsToTarget(NamedTuple):
         return [Cells(index % stride if stride else index, stride) for index in indices]
 
 
+_ByKey = dict[tuple[Region, Uncertainty], PointsToTarget]
+
+
 class Targets:
     """Some targets, at most one for each region and uncertainty. A solver has one object for each such value."""
 
     __slots__ = ("by_key",)
 
-    def __init__(self, by_key: dict[tuple[Region, Uncertainty], PointsToTarget]) -> None:
+    def __init__(self, by_key: _ByKey) -> None:
         self.by_key = by_key
 
     def __iter__(self) -> Iterator[PointsToTarget]:
         return iter(self.by_key.values())
 
 
+MOST_PARTIAL_POINTERS = 48
 _NOTHING = Targets({})
 Rule = Callable[[Targets], object]
 
@@ -142,7 +148,11 @@ class PointsToSet:
 class Solver:
     """Collects constraints, and propagates targets along them when `solve` is called. Rules may add more meanwhile."""
 
-    def __init__(self) -> None:
+    def __init__(self, never_summarised: Iterable[Region] = ()) -> None:
+        self.summary = PointsToTarget(Region(), Uncertainty.PARTIAL, 0, 1)
+        self.summarised = PointsToSet()  # The summary stands for these targets.
+        self._summarised_regions: set[Region] = set()
+        self._never_summarised = never_summarised
         self._changed: deque[PointsToSet] = deque()
         self._new_rules: list[tuple[PointsToSet, Rule]] = []
         self._flows: set[tuple[PointsToSet, PointsToSet, Uncertainty]] = set()
@@ -153,7 +163,7 @@ class Solver:
 
     def _joined(self, old: Targets, new: Iterable[PointsToTarget]) -> tuple[Targets, Targets]:
         """Gives the join, and those of its targets that are new or have widened."""
-        changes: dict[tuple[Region, Uncertainty], PointsToTarget] = {}
+        changes: _ByKey = {}
         for target in new:
             key = target.region, target.uncertainty
             if known := changes.get(key) or old.by_key.get(key):
@@ -162,9 +172,33 @@ class Solver:
                     continue
                 target = known.moved(0, stride)
             changes[key] = target
-        return (self._interned(old.by_key | changes), self._interned(changes)) if changes else (old, _NOTHING)
+        if not changes:
+            return old, _NOTHING
+        joined = old.by_key | changes
+        if len(joined) > MOST_PARTIAL_POINTERS or self.summary[:2] in joined:
+            joined = self._with_summary(joined)
+            changes = {key: target for key, target in joined.items() if old.by_key.get(key) != target}
+        return (self._interned(joined), self._interned(changes)) if changes else (old, _NOTHING)
 
-    def _interned(self, by_key: dict[tuple[Region, Uncertainty], PointsToTarget]) -> Targets:
+    def _with_summary(self, by_key: _ByKey) -> _ByKey:
+        """Puts the summary in the place of many partial pointers, and of any uncertain target that it covers."""
+        partial = {key: each for key, each in by_key.items() if key[1] is Uncertainty.PARTIAL}
+        if len(partial) <= MOST_PARTIAL_POINTERS and self.summary[:2] not in partial:
+            return by_key
+        regions, exempt = self._summarised_regions, (self.summary.region, *self._never_summarised)
+        new = {key: each for key, each in partial.items() if key[0] not in regions and key[0] not in exempt}
+        regions.update(region for region, _ in new)
+        self.include(self.summarised, self._interned(new))
+        left = {key: each for key, each in by_key.items() if not key[1] or key[0] not in regions}
+        return left | {self.summary[:2]: self.summary}
+
+    def expanded(self, targets: Targets) -> list[PointsToTarget]:
+        """Gives the targets, with those that the summary stands for so far in its place."""
+        if self.summary[:2] not in targets.by_key:
+            return list(targets)
+        return [*(target for target in targets if target != self.summary), *self.summarised.targets]
+
+    def _interned(self, by_key: _ByKey) -> Targets:
         return self._values.setdefault(frozenset(by_key.values()), Targets(by_key))
 
     def image(
@@ -192,7 +226,12 @@ class Solver:
 
     def for_each(self, value: PointsToSet, rule: Callable[[PointsToTarget], object]) -> None:
         """Does as `on_change` with a rule for one target. That is not memoised, so it suits the rarer constraints."""
-        self.on_change(value, lambda targets: list(map(rule, targets)))
+
+        def run(targets: Targets) -> None:
+            for target in targets:
+                self.for_each(self.summarised, rule) if target.region is self.summary.region else rule(target)
+
+        self.on_change(value, run)
 
     def flow(self, source: PointsToSet, destination: PointsToSet, uncertainty: Uncertainty = Uncertainty.NONE) -> None:
         """Adds the constraint that `destination` includes `source`, whose targets get at least this uncertainty."""
@@ -220,7 +259,10 @@ class Solver:
                 # The oldest change goes first, so a target that widens several times is passed on once.
                 value = self._changed.popleft()
                 key, value.arriving = (value.targets, frozenset(value.arriving)), []
-                if key not in self._joins:
+                if value is self.summarised:  # Its targets are all distinct, and must stay as they are.
+                    news = Targets({key: each for part in key[1] for key, each in part.by_key.items()})
+                    self._joins[key] = Targets(value.targets.by_key | news.by_key), news
+                elif key not in self._joins:
                     self._joins[key] = self._joined(key[0], itertools.chain(*key[1]))
                 value.targets, news = self._joins[key]
                 for rule in value.rules if news is not _NOTHING else ():

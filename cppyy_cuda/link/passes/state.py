@@ -1,7 +1,7 @@
 """What every PTX pass is given: the code that it transforms, and the facts about the kernel that it may consult."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 from cppyy_cuda.link.analysis.publishing import Publishing
@@ -46,4 +46,5 @@ class PassContext:
     indirect: frozenset[str] = frozenset()  # These captured instances are reached through cells: see indirect.py.
     shared_insertions: frozenset[tuple[str, int]] = frozenset()  # This is as in `Effects`.
     planned: tuple[Planned, ...] = ()  # Each thread begins by copying these.
+    live: Set[str] | None = None  # This is as in `Effects`.
     publishing: Publishing = field(default_factory=Publishing)  # This too is known only after the analysis.

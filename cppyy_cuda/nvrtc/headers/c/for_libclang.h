@@ -18,3 +18,11 @@ long cppyy_cuda_c17_strtol(const char*, char**, int);
 long long cppyy_cuda_c17_strtoll(const char*, char**, int);
 unsigned long cppyy_cuda_c17_strtoul(const char*, char**, int);
 unsigned long long cppyy_cuda_c17_strtoull(const char*, char**, int);
+// Without assembler names, glibc's headers turn these functions into macros for their newer versions.
+#define CPPYY_CUDA_SCANNING(prefix) \
+    int prefix##scanf(const char*, ...), prefix##sscanf(const char*, const char*, ...), prefix##fscanf(struct _IO_FILE*, const char*, ...);
+CPPYY_CUDA_SCANNING(__isoc99_) CPPYY_CUDA_SCANNING(__isoc23_)
+__typeof__(cppyy_cuda_c17_strtol) __isoc23_strtol;
+__typeof__(cppyy_cuda_c17_strtoll) __isoc23_strtoll;
+__typeof__(cppyy_cuda_c17_strtoul) __isoc23_strtoul;
+__typeof__(cppyy_cuda_c17_strtoull) __isoc23_strtoull;

@@ -24,6 +24,22 @@ inline char* strrchr(const char* text, int c) noexcept {
         if (text[i] == char(c)) return (char*)text + i;
     return nullptr;
 }
+inline size_t strspn(const char* text, const char* set) noexcept {
+    size_t n = 0;
+    while (text[n] && strchr(set, text[n])) ++n;
+    return n;
+}
+inline size_t strcspn(const char* text, const char* set) noexcept {
+    size_t n = 0;
+    while (!strchr(set, text[n])) ++n;
+    return n;
+}
+inline char* strpbrk(const char* text, const char* set) noexcept { return *(text += strcspn(text, set)) ? (char*)text : nullptr; }
+inline char* strncat(char* to, const char* from, size_t n) noexcept {
+    char* end = to + strlen(to);
+    while (n-- && *from) *end++ = *from++;
+    return *end = 0, to;
+}
 inline char* strstr(const char* text, const char* part) noexcept {
     for (size_t n = strlen(part); strncmp(text, part, n); ++text)
         if (!*text) return nullptr;
