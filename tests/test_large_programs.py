@@ -91,6 +91,7 @@ def test_a_definition_is_found_though_no_file_spells_its_name():
     ("text", "expected"),
     [
         ("int f(int);\nint g(int x) { return f(x); }", {("g", "")}),
+        ("void __launch_bounds__(64) k(int*) {}", {("__launch_bounds__", ""), ("k", "")}),
         ("double old(a, b) double a; int b; { return a; }", {("old", ""), ("a", ""), ("b", "")}),
         (
             "namespace a::b { X::X() {} int X::n = 1; void f() { g(); } } extern int e;",
@@ -124,7 +125,7 @@ def linking_a_call_tree(trouble):
     def body(out, x):
         out[0] = function(x)
 
-    linker.link = troubled
+    linker.link, inlining.LEAST_BYTES = troubled, inlining.LEAST_BYTES if trouble == "limit" else 1 << 40
     with pytest.raises((KeyboardInterrupt, cppyy_cuda.CompileError)) as caught:
         link(body, 1.0)
     assert link(lambda out: None).cubin

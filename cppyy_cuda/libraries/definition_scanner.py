@@ -16,7 +16,7 @@ _PUNCTUATION = re.compile(r"[;{}(]")
 _NAMESPACE = re.compile(r"\bnamespace\b[\s\w:]*?(\w*)\s*$|\bextern\s*$")
 _OPERATOR = re.compile(r"\boperator\b\s*(?:(\(\d+\)(?=\s*\())|([^\w\s(][^\w(]*)|[^(]*)")
 # These read a head in which `(3)` stands for the text in its fourth parentheses.
-_CALLED = re.compile(r"(?:(\w+)\s*::\s*)?~?\s*\b(\w+)\s*\((\d+)\)\s*(\w?)")
+_CALLED = re.compile(r"(?:(\w+)\s*::\s*)?~?\s*\b(\w+)\s*\((\d+)\)(?=\s*(\w?))")
 _DECLARATOR = re.compile(r"(?:(\w+)\s*::\s*)?\b([A-Za-z_]\w*)\s*(?=[\[=,]|$)")
 _IN_PARENTHESES = re.compile(r"\s*\*?[\s*]*(?:const\b\s*)?(\w+)\s*(?:$|[\[(])")
 _ONLY_NAMES = re.compile(r"[\w\s]*(?:,\s*\w+\s*)*")

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from cppyy_cuda import dump
 from cppyy_cuda.cxx import lexer
-from cppyy_cuda.frontend.outline.model import FunctionDefinition
+from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind
 from cppyy_cuda.frontend.preprocess import context
 from cppyy_cuda.libraries import symbol_index
 from cppyy_cuda.link import c_library
@@ -101,10 +101,13 @@ def applied(units: tuple[Unit, ...], chosen: frozenset[str]) -> tuple[Unit, ...]
 def _applied_to(unit: Unit, chosen: frozenset[str]) -> Unit:
     """A template has no symbol, so of the definitions with a function's name those count whose heads fit it best."""
     by_name = defaultdict(list)
+    # NVRTC takes a function template's attributes from its first declaration.
+    declarations = (*unit.declarations, *unit.library.file.declarations)
+    prototypes = [each for each in declarations if each.kind is Kind.PROTOTYPE and each.templated and not each.owner]
     for each in (*unit.kept, *unit.library.file.declarations):
         if isinstance(each, FunctionDefinition):
             by_name[symbols.as_written(each.name.partition("<")[0] if each.is_constructor else each.name)].append(each)
-    definitions = set()
+    definitions = set[Declaration]()
     for symbol in chosen:
         *scopes, name = symbols.short(symbol).split("::")
         named = [each for each in by_name[name] if each.scopes[-1:] == tuple(scopes[-1:])]
@@ -113,5 +116,7 @@ def _applied_to(unit: Unit, chosen: frozenset[str]) -> Unit:
         identifiers = lexer.identifiers(symbols.readable(symbol)) - {*scopes, "const"}
         fits = {each: len(each.head_identifiers & identifiers) for each in named}
         definitions |= {each for each, fit in fits.items() if fit == max(fits.values())}
+    templates = {each.identity for each in definitions if each.templated}
+    definitions |= {each for each in prototypes if each.identity in templates}
     math = frozenset(name for name in exact_math.COSTLY if name in chosen and exact_math.may_be_used(unit, name))
     return replace(unit, out_of_line=frozenset(definitions), math_out_of_line=math)

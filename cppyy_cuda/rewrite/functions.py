@@ -13,7 +13,7 @@ MOST_TOKENS_INLINED = 600
 _ENDINGS = frozenset({"abort", "exit"})
 
 
-def _specifiers_at(function: FunctionDefinition) -> int | None:
+def _specifiers_at(function: Declaration) -> int | None:
     """Gives the offset at which a specifier may be put, if that is plain to see."""
     tokens, at = function.tokens, TokenCursor(function.tokens).after_template_heads()
     if at >= len(tokens) or not tokens[at].text.isidentifier() or tokens[at].text in ("requires", "extern"):
@@ -39,13 +39,13 @@ def is_large_or_cold(function: FunctionDefinition) -> bool:
     )
 
 
-def can_stay_out_of_line(function: FunctionDefinition) -> bool:
+def can_stay_out_of_line(function: Declaration) -> bool:
     """Says whether `prevent_inlining` has an effect on a function."""
     insists = any("always_inline" in name or "forceinline" in name for name in function.head_identifiers)
     return not insists and "consteval" not in function.head_identifiers and _specifiers_at(function) is not None
 
 
-def prevent_inlining(function: FunctionDefinition) -> list[Edit]:
+def prevent_inlining(function: Declaration) -> list[Edit]:
     """Marks a function `noinline`, unless it insists on being inlined."""
     at = _specifiers_at(function)
     return [insert(at, "__attribute__((noinline)) ")] if at is not None and can_stay_out_of_line(function) else []

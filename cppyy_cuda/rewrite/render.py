@@ -122,7 +122,7 @@ class _Editor:
         for declaration in self.unit.library.file.declarations:
             if declaration in self.removals.removed or declaration in self.removals.stubbed:
                 yield from self._replacement(declaration)
-            elif isinstance(declaration, FunctionDefinition) and declaration in self.unit.out_of_line:
+            elif declaration in self.unit.out_of_line:
                 yield from functions.prevent_inlining(declaration)
 
     def edits(self, file: File) -> Iterator[Edit]:
@@ -172,14 +172,16 @@ class _Editor:
                 and not self.unit.is_installed(declaration)
             ):
                 yield from functions.qualify(declaration)
-            if isinstance(declaration, FunctionDefinition) and self._stays_out_of_line(declaration):
+            if self._stays_out_of_line(declaration):
                 yield from functions.prevent_inlining(declaration)
             for local in declaration.statics:
                 if not stops.removes(local.start):
                     yield from self._local_edits(local, declaration)
 
-    def _stays_out_of_line(self, function: FunctionDefinition) -> bool:
+    def _stays_out_of_line(self, function: Declaration) -> bool:
         unit = self.unit
+        if not isinstance(function, FunctionDefinition):
+            return function in unit.out_of_line
         is_of_a_library = unit.source_file and function in unit.kept and not unit.is_installed(function)
         is_chosen = function in unit.out_of_line or is_of_a_library and functions.is_large_or_cold(function)
         return bool(is_chosen) and function.name not in unit.launched

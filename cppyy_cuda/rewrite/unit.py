@@ -90,7 +90,7 @@ class Unit:
     stop: tuple[str, ...] = ()  # The functions of these names are not compiled, as in `configure(stop=...)`.
     # The virtual functions of these names are left out, until the link finds that the slot of one is called.
     withheld: frozenset[str] = frozenset()
-    out_of_line: frozenset[FunctionDefinition] = frozenset()  # These, of the chunks or the library, are not inlined.
+    out_of_line: frozenset[Declaration] = frozenset()  # These, of the chunks or the library, are not inlined.
     math_out_of_line: frozenset[str] = frozenset()  # Nor are the built-in functions of these names.
 
     @property
