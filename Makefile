@@ -15,19 +15,25 @@ LANGUAGE_TESTS := -m pytest -n auto --dist worksteal -k "not cpu" tests/test_too
 # Cling takes its headers from the c++ on the PATH.
 with_gcc = PATH="$(TOOLCHAINS)/gcc$(1)/front:$$PATH" LD_LIBRARY_PATH="$(TOOLCHAINS)/gcc$(1)/front" \
 	CLING_STANDARD_PCH="$(TOOLCHAINS)/gcc$(1)/cling.pch"
+packages_of = $$($(1)/python -c 'import site; print(site.getsitepackages()[0])')
+share_venv = echo "import site; site.addsitedir('$(call packages_of,$(BIN))')" > "$(call packages_of,$(@D)/bin)/shared.pth"
+FRAMEWORKS := tests/test_torch.py tests/test_jax.py tests/test_containers.py
 
-.PHONY: demo test test-end-to-end count-emulated bytecode lint benchmark test-toolchains test-hosts libraries
+.PHONY: demo test test-end-to-end test-frameworks count-emulated bytecode lint benchmark test-toolchains test-hosts libraries
 
 demo: .venv/ready
 	$(BIN)/cppyy-cuda demo
 
 test: bytecode libraries
-	$(PYTEST) $(addprefix --ignore=,$(END_TO_END))
+	$(PYTEST) $(addprefix --ignore=,$(END_TO_END) $(FRAMEWORKS))
 
 test-end-to-end: bytecode libraries $(TOOLCHAINS)/others/ready
 	$(PYTEST) $(END_TO_END)
 
-# Run this after those two.
+test-frameworks: bytecode $(TOOLCHAINS)/frameworks/ready
+	CPPYY_CUDA_EMULATOR=0 $(TOOLCHAINS)/frameworks/bin/python -m pytest -n auto --dist worksteal $(FRAMEWORKS)
+
+# Run this after `test` and `test-end-to-end`.
 count-emulated: .venv/ready
 	PYTHONPATH=tests $(BIN)/python -m emulator.counts $(EMULATED_FLOOR) $(COUNTS)/test.json $(COUNTS)/test-end-to-end.json
 
@@ -91,10 +97,17 @@ $(TOOLCHAINS)/root/ready: beside-root.txt
 	$(@D)/bin/pip install --quiet --no-deps --editable .
 	touch $@
 
+# PyTorch, JAX and the containers, in front of everything else in .venv. No other test may find them.
+$(TOOLCHAINS)/frameworks/ready: | .venv/ready
+	$(PYTHON) -m venv $(@D)
+	$(share_venv)
+	echo "import site; site.PREFIXES.append('$(CURDIR)/.venv')" > "$(call packages_of,$(@D)/bin)/toolkit.pth"
+	$(@D)/bin/pip install --quiet "torch==2.13.0" jax pandas xarray mpmath
+	touch $@
+
 # CUDA 12's wheels, in front of everything else in .venv.
 $(TOOLCHAINS)/cuda12/ready: | .venv/ready
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet "cuda-toolkit[nvrtc,nvjitlink,nvcc,cudart,cccl,curand]==12.9.*" "cuda-bindings==12.9.*"
-	echo "import site; site.addsitedir('$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')')" \
-	> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/shared.pth"
+	$(share_venv)
 	touch $@

@@ -7,12 +7,15 @@ from pathlib import Path
 
 from kernels.workloads import WORKLOADS
 from numba import cuda
-from overheads import compiling, interfaces, launching, measuring
+from overheads import calls, compiling, interfaces, launching, measuring
 
 OVERHEADS = {
     "launching": launching.LAUNCHING,
     "objects": launching.OBJECTS,
     "interfaces": interfaces.INTERFACES,
+    "calls": calls.CALLS_ON_A_GPU,
+    "host": calls.HOST_LOOPS,
+    "frameworks": calls.FRAMEWORKS,
     "compiling": compiling.COMPILING,
     "libraries": compiling.LIBRARIES,
     "memory": compiling.MEMORY,
@@ -28,7 +31,7 @@ def main():
     compileall.compile_dir(Path(__file__).parents[1] / "cppyy_cuda", quiet=1)  # as pip does
     for part in given.only:
         print(f"\n## {part}\n", flush=True)
-        if part in ("kernels", "launching", "objects", "interfaces") and not cuda.is_available():
+        if part in ("kernels", "launching", "objects", "interfaces", "calls", "frameworks") and not cuda.is_available():
             print("Left out: there is no GPU.")
         elif part == "kernels":
             from kernels import times

@@ -50,6 +50,7 @@ if config.ENABLE_CUDASIM:
     simulator.register()
 else:
     from cppyy_cuda.jit import passes, references, values
+    from cppyy_cuda.jit.backends import parallel_loops
     from cppyy_cuda.jit.backends.backend import CPU, CUDA
     from cppyy_cuda.jit.backends.numba_cuda import caching, kernels, numpy_compat, offline
     from cppyy_cuda.jit.inference import typing
@@ -61,6 +62,7 @@ else:
         values.register_models(backend)
         typing.register(backend)
         passes.register(backend)  # Their operations are typed, and lowered to calls of shims.
+    parallel_loops.raise_after_loops_if(passes.may_call_cpp)
     values.register_boxing()  # The CPU twin takes instances from Python.
 
     link.register()  # A kernel's shims become device code when it is linked.

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import cppyy_cuda  # isort: skip
 import cppyy
-import numba
 import numpy as np
 import pytest
 from cppyy import gbl
 from isolation import isolated
 from numba import cuda
-from support import CC, Target, program_of
+from support import Target, program_of
 
 from cppyy_cuda.cxx import launch_syntax
 
@@ -69,9 +68,8 @@ def define(way):
     WAYS[way]()
 
 
-def ptx_of(launcher, *arguments):
-    dispatcher = launcher.dispatcher_for(len(arguments))
-    return cppyy_cuda.compile(dispatcher, tuple(map(numba.typeof, arguments)), cc=CC).ptx
+def ptx_of(launcher):
+    return "".join(text for _, launch in launcher._kernels.values() for text in launch.program.ptx)
 
 
 def using_a_file(way, target):
@@ -82,17 +80,15 @@ def using_a_file(way, target):
 
     Target(target).gives(body, [2.5])
     reverse, x = cppyy_cuda.kernel(gbl.reverse), np.arange(4.0)
-    ptx = ptx_of(reverse, x, 4)
-    assert all(words in ptx for words in ("bar.sync", ".maxntid 64", ".minnctapersm 2"))
-    assert way == "add_sources" or ".maxntid 96" in ptx_of(cppyy_cuda.kernel(gbl.scale["double", 3]), x, 4)
     on_device = cuda.to_device(x)
     reverse[1, 4, cuda.stream(), 32](on_device, 4)
     cuda.synchronize()
     x = on_device.copy_to_host()
     assert x.tolist() == [1.5, 1, 0.5, 0]
+    assert all(words in ptx_of(reverse) for words in ("bar.sync", ".maxntid 64", ".minnctapersm 2"))
     if way != "add_sources":
         cppyy_cuda.kernel(gbl.scale["double", 3])[1, 32](x, 2)
-        assert x.tolist() == [4.5, 3, 0.5, 0]
+        assert x.tolist() == [4.5, 3, 0.5, 0] and ".maxntid 96" in ptx_of(cppyy_cuda.kernel(gbl.scale["double", 3]))
 
 
 @pytest.mark.parametrize("way", WAYS)

@@ -29,7 +29,8 @@ inline double& shift() { static double value = 0; return value; }
 double amplify(double x) { return gain * x + shift(); }
 double checked(double x) { if (x < 0) { std::ofstream("log") << x; abort(); } return std::sqrt(x); }
 double counted(double x) { return x + ++calls; }
-double looked_up(int i) { return table[i]; }
+struct Shape { virtual double area(int n) const { return n; } }; Shape* shape = new Shape;
+double virtually(int i) { return shape->area(i); }
 bool is_small(short n) { return n < 5; }
 """
 
@@ -65,7 +66,7 @@ def test_a_device_function_is_complete(device, form, name, signature, argument, 
     assert run_with(code, compiled.name, signature, argument) == expected
 
 
-@pytest.mark.parametrize(("name", "words"), [("counted", "writes to .*calls"), ("looked_up", "table cannot be frozen")])
+@pytest.mark.parametrize(("name", "words"), [("counted", "writes to .*calls"), ("virtually", "cannot be frozen")])
 def test_what_cannot_be_frozen_is_refused(name, words):
     with pytest.raises(cppyy_cuda.CompileError, match=words):
         cppyy_cuda.compile(getattr(cpp(SOURCE), name), (numba.int32,), cc=CC, device=True)
@@ -102,7 +103,7 @@ USER = """
     import sys
     sys.modules["cppyy"] = sys.modules["cppyy_cuda"] = None
     import numpy as np
-    np.row_stack = lambda arrays: np.vstack(arrays)  # numba-cuda 0.30.4 needs this under NumPy 2.5.
+    vars(np).pop("row_stack", None)  # NumPy 2.5 has removed it.
     from numba import cuda
     import shipped
 
@@ -329,6 +330,82 @@ def test_any_function_is_copied_into_its_callers(device, tmp_path, monkeypatch):
         out[4] = varied.fibonacci(n + 7) + stopping.root(3.0 * n) + ns.root(12.0 * n)
 
     device.gives(body, [np.cos(3e22) + np.cos(3), 65509, -3, 9.5, 64], 3)
+
+
+OWNING = """#include <array>
+#include <complex>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+std::vector<std::vector<double>> rows{{1, 2}, {3, 4, 5}};
+std::map<int, std::string> names{{1, "one"}, {2, std::string(40, 'x')}};
+double bias = 0.5, *to_bias = &bias;
+const std::vector<int>& primes() { static const std::vector<int> found{2, 3, 5}; return found; }
+double looked_up(int i) { return rows[i].back() + names.find(i + 1)->second.size() + *to_bias + bias + primes()[i]; }
+struct Table {
+    std::unique_ptr<std::vector<double>> y = std::make_unique<std::vector<double>>(std::vector<double>{1, 2, 4});
+    struct Answer { double value; int cell; float ends[2]; };
+    Answer at(double x) const { int i = x; return {(*y)[i] + (x - i), i, {float((*y)[i]), float((*y)[i + 1])}}; }
+};
+std::pair<int, std::complex<double>> turned(std::complex<double> z) { return {z.real() > 0, z * std::complex<double>(0, 1)}; }
+void split(double x, int& whole, double& rest) { whole = x, rest = x - whole; }
+double ends(const double* row) { return row[0] + row[2]; }
+int small(int n) { return n; }
+"""
+OWNING_USER = """
+    import sys
+    sys.modules["cppyy"] = sys.modules["cppyy_cuda"] = None
+    import numpy as np, pytest, owning
+    from numba import cuda
+
+    @cuda.jit
+    def kernel(out):
+        answer, (sign, z) = owning.at(1.5), owning.turned(1 + 2j)
+        out[0], out[1], out[2], out[3] = owning.looked_up(0), answer.value + answer.ends[1], sign, z.real
+
+    kernel[1, 1](out := np.zeros(4))
+    assert out.tolist() == [8, 6.5, 1, -2], out
+    answers = owning.at(np.array([[0.5, 9, 1.25]])[:, ::2])
+    assert answers.dtype == owning.dtypes["Table::Answer"] and answers["ends"].tolist() == [[[1, 2], [2, 4]]]
+    assert [each.tolist() for each in owning.turned([1j, 2])] == [[0, 1], [-1, 2j]]
+    assert owning.split(2.5) == (2, 0.5) and owning.looked_up(np.arange(2, dtype="i4")).tolist() == [8, 49]
+    x = cuda.to_device(np.arange(6.0).reshape(2, 3))
+    assert owning.weigh(x[:, 1], np.array([[1], [2]], "f4")).copy_to_host().tolist() == [[11, 14], [21, 24]]
+    assert owning.ends(x).copy_to_host().tolist() == [2, 8] and owning.ends(np.ones((3, 0)).T).shape == (0,)
+    for wrong in (lambda: owning.ends(np.ones(2)), lambda: owning.small(2**40), lambda: owning.small(np.array([2**40])), lambda: owning.small(0.5)):
+        with pytest.raises((TypeError, ValueError, OverflowError)):
+            wrong()
+    if not __import__("emulator").is_on():
+        import cupy, torch
+        assert owning.weigh(cupy.arange(3.0)[::-1], 1.0).tolist() == [12, 11, 10]
+        with torch.cuda.stream(torch.cuda.Stream()):
+            assert owning.split(torch.tensor([[1.5, 2]], device="cuda").T)[1].tolist() == [[0.5], [0]]
+        with pytest.raises(RuntimeError, match="gradient"):
+            owning.split(torch.ones(1, device="cuda", requires_grad=True))
+    """
+
+
+def exporting_ufuncs(folder):
+    cppyy.cppdef(OWNING)
+    ufunc, table = cppyy_cuda.ufunc, gbl.Table()
+    assert gbl.looked_up(0) == 8
+    functions = {
+        "looked_up": (ufunc(gbl.looked_up), (numba.int32,)),
+        "at": (ufunc(table.at), (F8,)),
+        "turned": (ufunc(gbl.turned), (numba.complex128,)),
+        "split": (ufunc(gbl.split), (F8,)),
+        "weigh": (ufunc(lambda x, y: x + 10 * y), (F8, F8)),
+        "ends": (ufunc(gbl.ends, signature="(3)->()"), (F8[::1],)),
+        "small": (ufunc(gbl.small), (numba.int32,)),
+    }
+    cppyy_cuda.export(folder / "owning", functions, cc=CC)
+
+
+@pytest.mark.gpu
+def test_exported_ufuncs_own_memory_give_structs_and_take_arrays(tmp_path):
+    isolated(exporting_ufuncs, tmp_path)
+    assert run_python(OWNING_USER + "print('done')", tmp_path).stdout == "done\n"
 
 
 MLIR_USER = """

@@ -28,12 +28,15 @@ def address_of(shim: Shim) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def _compiled(shim_name: str, signature: str, body: str, generation: tuple[int, ...]) -> int:
+    guarded = f"try {{ {body} return 0; }} catch (...) {{ return cppyy_cuda::host::raise_in_python(); }}"
+    return define(shim_name, "int", signature, guarded)
+
+
+def define(stem: str, result: str, parameters: str, body: str) -> int:
+    """Has Cling compile a C function, which may use host.h, and gives its address. Raises as `address_of` does."""
     cling.load(Path(__file__).parent / "headers" / "host.h")
-    name = f"{shim_name}_{next(_serial)}"
-    outcome = cling.declare(
-        f'extern "C" int {name}({signature}) {{ try {{ {body} return 0; }} '
-        "catch (...) { return cppyy_cuda::host::raise_in_python(); } }"
-    )
+    name = f"{stem}_{next(_serial)}"
+    outcome = cling.declare(f'extern "C" {result} {name}({parameters}) {{ {body} }}')
     if not outcome.accepted:
         raise CompileError(f"Cling cannot compile the call: {cling_oracle.summarise(outcome.diagnostics)}")
     if not (address := linker_symbols.symbol_address(name)):

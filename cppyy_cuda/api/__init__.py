@@ -3,8 +3,8 @@
 The package imports each file when its function is first used. A function checks its arguments, and leaves the work to a
 lower folder where there is one for it. docs/reference.md describes them for users.
 
-The other files support those: `arguments.py` checks what several of them take, `array_kinds.py` and `broadcasting.py`
-serve `ufunc`, and `simulated.py` replaces the functions that need a device under Numba's simulator.
+The other files support those: `arguments.py` checks what several of them take, `ufunc_calls.py` has what
+`ufunc` returns, and `simulated.py` replaces the functions that need a device under Numba's simulator.
 """
 
 from collections.abc import Callable

@@ -1,22 +1,27 @@
-"""Checks and converts the arguments that `compile` and `export` share: functions, signatures and architectures.
+"""Checks and converts the arguments that several public functions take: functions, options, signatures and targets.
 
 What a user passed comes in. A value of a known type goes out, or a `TypeError` or `ValueError` that names the argument.
 """
 
 import inspect
 import reprlib
-from collections.abc import Callable
+from collections.abc import Mapping
 from types import FunctionType
 from typing import cast
 
-from numba import types
+from numba import cuda, types
 from numba.cuda.cudadrv import nvrtc
 
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends.protocols import ComputeCapability
-from cppyy_cuda.reflect import entities
+from cppyy_cuda.reflect import entities, proxies
+from cppyy_cuda.reflect.session import session
 
 Signature = tuple[types.Type, ...]
+_MOST_KNOWN = 1024
+_KERNEL_OPTIONS = {*inspect.signature(cuda.jit).parameters, "fastmath", "max_registers", "extensions"}
+_KERNEL_OPTIONS -= {"func_or_sig", "device", "kws"}
+_known: dict[object, list[tuple[object, entities.Function | None]]] = {}  # See `function_or_method`.
 
 
 def signature_of(given: object) -> Signature:
@@ -42,7 +47,37 @@ def cpp_function(func: object) -> entities.Function | None:
     return entity if isinstance(entity, entities.Function) else None
 
 
-def forwarder(function: entities.Function, count: int, *, returns: bool = True) -> Callable[..., object]:
+def function_or_method(f: object) -> entities.Function | None:
+    """Does as `cpp_function` in a few microseconds, and for a bound method too.
+
+    cppyy makes a new Python object each time that a function is named, so the answer is kept under what tells them
+    apart.
+    """
+    this, template = proxies.object_of(f), None
+    if isinstance(f, proxies.Overload):
+        key: object = f.im_class, type(this), f.__name__, f.__doc__, session.generation()
+    elif isinstance(f, proxies.FunctionTemplate) and this is None:
+        key, template = (proxies.written_arguments(f), session.generation()), f
+    else:
+        return cpp_function(f) if this is None else entities.method_of(f)
+    for other, function in _known.get(key, ()):
+        if template is None or other == template:
+            return function
+    if len(_known) >= _MOST_KNOWN:
+        _known.clear()
+    function = cpp_function(f) if this is None else entities.method_of(f)
+    _known.setdefault(key, []).append((template, function))
+    return function
+
+
+def kernel_options(options: Mapping[str, object], taker: str) -> tuple[tuple[str, object], ...]:
+    """Returns options of `cuda.jit` in a form that can be hashed. Raises `TypeError` for any other."""
+    if unknown := sorted(options.keys() - _KERNEL_OPTIONS):
+        raise TypeError(f"{taker} has no option {unknown[0]!r}, nor has a kernel of cuda.jit")
+    return tuple((name, tuple(value) if isinstance(value, list) else value) for name, value in sorted(options.items()))
+
+
+def forwarder(function: entities.Function, count: int, *, returns: bool = True) -> FunctionType:
     """Returns a Python function, for Numba to compile, that passes its `count` arguments on to a C++ function."""
     names = ", ".join(f"a{number}" for number in range(count))
     scope = {"function": entities.Proxy(function), "__name__": __name__}
@@ -52,7 +87,7 @@ def forwarder(function: entities.Function, count: int, *, returns: bool = True) 
     return call
 
 
-def python_function(func: object, signature: Signature, what: str = "func") -> Callable[..., object]:
+def python_function(func: object, signature: Signature, what: str = "func") -> FunctionType:
     """Returns the Python function to compile for a signature: `func` itself, a dispatcher's own, or a `forwarder`.
 
     Raises `TypeError`, which calls the argument `what`, if it is no function or takes another number of arguments.

@@ -1,137 +1,211 @@
 """`kernel`: launches a `__global__` function.
 
 A C++ function comes in, and a launcher goes out. The function is compiled as a device function, and what is launched
-is a kernel of Numba's that does nothing but call it, so its arguments are passed as those of any other kernel are. Its
-`__launch_bounds__` are read from its declaration, and given to that kernel.
+is a kernel of Numba's that does nothing but call it, so its arguments are typed as those of any other kernel are. That
+kernel gets the function's launch bounds and cluster. A launch with only device arrays, numbers and instances skips
+Numba, and one like an earlier launch skips the typing too.
 """
 
 import functools
 import math
-import re
-from collections.abc import Callable, Iterator
+import operator
+import threading
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from numba import cuda
+import numpy as np
+from numba import cuda, types
 
 from cppyy_cuda.api import arguments, public
-from cppyy_cuda.cuda_cpp import library
-from cppyy_cuda.cxx import brackets, lexer, type_names
-from cppyy_cuda.cxx.cursor import TokenCursor
-from cppyy_cuda.errors import Refusal, public_errors
-from cppyy_cuda.frontend.index import interpreter
+from cppyy_cuda.arrays import libraries, outlining
+from cppyy_cuda.arrays.libraries import ArrayLibrary
+from cppyy_cuda.arrays.views import HOST, View
+from cppyy_cuda.errors import as_public
+from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends.numba_cuda import kernels
+from cppyy_cuda.jit.backends.protocols import NumbaKernel
+from cppyy_cuda.jit.kernel import direct, global_heads
+from cppyy_cuda.jit.kernel.direct import DirectLaunch
 from cppyy_cuda.jit.need_markers import NeedMarker
+from cppyy_cuda.launch import context, driver
 from cppyy_cuda.link.needs import Launched
-from cppyy_cuda.nvrtc import compiler
-from cppyy_cuda.reflect import probe
+from cppyy_cuda.reflect import proxies
 from cppyy_cuda.reflect.entities import Function
 from cppyy_cuda.reflect.journal import journal
 from cppyy_cuda.reflect.session import session
-from cppyy_cuda.reflect.types import SCALARS
 
-_BOUNDS = re.compile(r"__launch_bounds__\s*\(")
-_COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
-
-
-class _Head(NamedTuple):
-    """What a `__global__` declaration says before its name. Each part may be empty."""
-
-    template: str  # As in `template <int N>`.
-    bounds: str  # The arguments of `__launch_bounds__`.
+_SHARED_WITHOUT_ASKING = 48 << 10
+_MOST_KEPT = 1024
 
 
-def _texts(function: Function) -> list[str]:
-    """Returns the texts that may declare the function, without their comments."""
-    if function.cuda_edition:
-        code = library.current()
-        return [
-            _COMMENT.sub(" ", text) for text in (code.source, *(h.decode("latin-1") for h in code.own_headers.values()))
-        ]
-    identifiers = lexer.identifiers(function.name)
-    files = [_COMMENT.sub(" ", source.text) for source in session.sources.values() if source.path.endswith(".cu")]
-    return [*(chunk.file.code for chunk in interpreter.index(compiler.usual_arch()).select(identifiers)), *files]
+class _Repeat(NamedTuple):
+    """How to launch again for arguments with the same outline.
+
+    `parameters` has gaps at `places`, for the arguments' values. The stream is that of the array at `leader`, if any.
+    """
+
+    launch: DirectLaunch
+    parameters: list[Any]
+    places: list[int]
+    instances: list[int]
+    leader: int | None
+    library: ArrayLibrary
 
 
-def _heads(function: Function) -> Iterator[_Head]:
-    """Yields the head of each `__global__` declaration of the function's name."""
-    for text in _texts(function):
-        for use in re.finditer(rf"\b{re.escape(function.unqualified)}\s*\(", text):
-            before = text[max(text.rfind(mark, 0, use.start()) for mark in ";{}") + 1 : use.start()]
-            if "__global__" in before:
-                head = TokenCursor(lexer.code(before, 0, len(before)))
-                yield _Head(lexer.one_line(head.tokens[: head.after_template_heads()]), _bounds_in(before))
+def _extents(lengths: Any, what: str) -> tuple[int, ...]:
+    given = tuple(lengths) if isinstance(lengths, tuple | list) else (lengths,)
+    if not 1 <= len(given) <= 3 or not all(
+        isinstance(length, int | np.integer) and 0 < length < 1 << 31 for length in given
+    ):
+        raise ValueError(f"the {what} must be one to three positive integers, not {lengths!r}")
+    return (*map(int, given), 1, 1)[:3]
 
 
-def _bounds_in(head: str) -> str:
-    """Returns the arguments of the `__launch_bounds__` in a declaration's head, or "" if it has none."""
-    opening = _BOUNDS.search(head)
-    closer = opening and brackets.partner(head, opening.end() - 1)
-    return head[opening.end() : closer] if opening and closer else ""
+def _is_on_a_device(value: object) -> bool:
+    return bool(libraries.of_class(type(value)) or libraries.of(value) is not libraries.NUMPY) and not isinstance(
+        value, np.ndarray
+    )
 
 
-def _evaluated(function: Function, head: _Head) -> tuple[int, ...] | None:
-    """Returns the launch bounds as numbers, or None where they depend on a template argument that is deduced."""
-    values = []
-    for bound in type_names.split_list(head.bounds):
-        if head.template and lexer.identifiers(bound) & lexer.identifiers(head.template):
-            parameters = head.template.removeprefix("template")
-            bound = f"[]{parameters}() {{ return {bound}; }}.template operator(){function.template_arguments}()"
-        try:
-            value = bound if bound.isdigit() else probe.value_of(f"int({bound})", SCALARS["int"], function.cuda_edition)
-            values.append(int(str(value)))
-        except Refusal:
-            return None
-    return tuple(values)
+def _as_numbas(array: View) -> object:
+    start, end = array.span
+    return kernels.array_at(array.address, end - start, array.owner, array.shape, array.strides, array.dtype)
+
+
+def _words(array: View) -> list[int]:
+    """Gives the parameters in which a kernel takes an array."""
+    return [0, 0, math.prod(array.shape), array.dtype.itemsize, array.address, *array.shape, *array.strides]
 
 
 class GlobalKernel:
-    """Launches a `__global__` function. `dispatcher_for(count)` is the kernel that calls it with so many arguments."""
+    """Launches a `__global__` function."""
 
-    def __init__(self, function: Function) -> None:
-        heads = set(_heads(function))
-        if not heads:
-            raise TypeError(f"{function.name} is not __global__. Call it from a kernel, or use cppyy_cuda.ufunc.")
-        bounded = [head for head in heads if head.bounds]
-        self._function = function
-        self._bounds = _evaluated(function, bounded[0]) if len(bounded) == 1 else None
-        self._is_bounded = bool(bounded)
-        self.dispatcher_for = functools.lru_cache(maxsize=64)(self._make_dispatcher)
+    def __init__(self, function: Function, options: tuple[tuple[str, Any], ...]) -> None:
+        self._function, self._options, self._attributes = function, dict(options), global_heads.attributes_of(function)
+        if self._attributes.cluster and self._options.get("link"):
+            raise TypeError(f"{function.name} has __cluster_dims__, which a kernel with link= cannot be given")
+        self._lock = threading.RLock()
+        self._kernels: dict[Hashable, tuple[NumbaKernel, DirectLaunch | None]] = {}
+        self._repeats: dict[Hashable, _Repeat] = {}
+        self._shared: dict[int, int] = {}  # The kernel of each handle may have so much dynamic shared memory.
 
     def __repr__(self) -> str:
         return f"<the kernel {self._function.name}>"
 
-    def _make_dispatcher(self, count: int, threads: int = 0) -> cuda.dispatcher.CUDADispatcher:
-        caller = arguments.forwarder(self._function, count, returns=False)
-        marker = NeedMarker(Launched(self._function.unqualified))
-        return cuda.jit(caller, link=[marker], launch_bounds=self._bounds or threads or None)
-
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise ValueError("a launch takes [grid, block], and may add a stream and bytes of dynamic shared memory")
+        grid, block, stream, shared = (*configuration, 0, 0)[:4]
+        if type(grid) is type(block) is type(shared) is int and 0 < grid < 1 << 31 and 0 < block <= 1024:
+            return functools.partial(self._launch, (grid, 1, 1, block, 1, 1, shared), stream)
+        return functools.partial(
+            self._launch, (*_extents(grid, "grid"), *_extents(block, "block"), operator.index(shared)), stream
+        )
+
+    def _launch(self, extents: tuple[int, ...], stream: object, *given: object) -> None:
+        try:
+            found = outlining.outline(given, extents[3:])
+            repeat = found and self._repeats.get(found[0])
+            if not (found and repeat and repeat.launch.context.is_current):
+                return self._launch_anew(extents, libraries.stream_handle(stream), given, found and found[0])
+            own = None if repeat.leader is None else repeat.library.stream(given[repeat.leader])
+            if (handle := None if stream == 0 else libraries.stream_handle(stream)) is not None and own not in (
+                None,
+                handle,
+            ):
+                return self._launch_anew(extents, handle, given, None)
+            parameters = repeat.parameters.copy()
+            for place, value in zip(repeat.places, found[1]):  # noqa: B905
+                parameters[place] = value
+            if repeat.launch.is_bare:
+                return repeat.launch.start(extents, handle or own or 0, parameters)
+            repeat.launch(extents, handle or own or 0, parameters, repeat.instances, waits=False)
+        except Exception as error:
+            if (shown := as_public(error)) is error:
+                raise
+            raise shown from None
+
+    def _launch_anew(
+        self, extents: tuple[int, ...], stream: int | None, given: Sequence[object], key: Hashable
+    ) -> None:
+        if not cuda.is_available():
+            raise RuntimeError(f"{self._function.name} needs a GPU, and none is available")
+        owners = {at: libraries.of(each) for at, each in enumerate(given) if _is_on_a_device(each)}
+        arrays = {at: library.view(given[at]) for at, library in owners.items()}
+        if on_host := [at for at, array in arrays.items() if array.device == HOST]:
+            raise TypeError(f"argument {on_host[0] + 1} of {self._function.name} is on the CPU. Move it to the GPU.")
+        streams = [library.stream(given[at]) for at, library in owners.items()]
+        chosen = stream if stream is not None else next((each for each in streams if each is not None), 0)
+        with libraries.working_on(libraries.common_device(list(arrays.values())), chosen, streams):
+            signature = tuple(
+                outlining.array_type(arrays[at]) if at in arrays else kernels.type_of(each)
+                for at, each in enumerate(given)
+            )
+            kernel, launch = self._compiled(signature, math.prod(extents[3:6]))
+            self._allow_shared(kernel, extents[6])
+            if not launch or any(isinstance(ty, types.Array) and at not in arrays for at, ty in enumerate(signature)):
+                passed = [_as_numbas(arrays[at]) if at in arrays else each for at, each in enumerate(given)]
+                return kernels.launch(kernel, passed, extents, chosen)
+            parameters, places = list[Any](), []
+            for at, each in enumerate(given):
+                places.append(len(parameters) + direct.ADDRESS_WORD * (at in arrays))
+                parameters += _words(arrays[at]) if at in arrays else [each]
+            instances = [
+                place for place, ty in zip(places, signature, strict=True) if isinstance(ty, ours.InstanceType)
+            ]
+            launch(extents, chosen, parameters, instances, waits=False)
+        if key and len(set(owners.values())) <= 1 and len(set(streams)) <= 1:
+            if len(self._repeats) >= _MOST_KEPT:
+                self._repeats.clear()
+            blanks = [None if place in places else each for place, each in enumerate(parameters)]
+            leader = next(iter(owners), None)
+            self._repeats[key] = _Repeat(
+                launch, blanks, places, instances, leader, next(iter(owners.values()), libraries.NUMPY)
+            )
+
+    def _compiled(self, signature: tuple[types.Type, ...], threads: int) -> tuple[NumbaKernel, DirectLaunch | None]:
         # Bounds that cannot be worked out must at least let this block run.
-        block = configuration[1] if isinstance(configuration[1], tuple | list) else [configuration[1]]
-        threads = int(math.prod(block)) if self._is_bounded and not self._bounds else 0
+        bounds = threads if self._attributes.bounds is None else self._attributes.bounds or None
+        with self._lock:
+            if (key := (signature, bounds, context.current())) not in self._kernels:
+                caller = arguments.forwarder(self._function, len(signature), returns=False)
+                need = Launched(self._function.unqualified, self._attributes.cluster)
+                kernel = direct.compiled(
+                    caller, signature, {"launch_bounds": bounds, **self._options}, need, [NeedMarker(need)]
+                )
+                is_direct = (
+                    all(map(direct.can_pass, signature)) and not kernel.cooperative and not self._options.get("debug")
+                )
+                self._kernels[key] = kernel, DirectLaunch(kernel) if is_direct else None
+        return self._kernels[key]
 
-        @public_errors
-        def launch(*given: object) -> None:
-            if not cuda.is_available():
-                raise RuntimeError(f"{self._function.name} needs a GPU, and none is available")
-            self.dispatcher_for(len(given), threads)[configuration](*given)
+    def _allow_shared(self, kernel: NumbaKernel, size: int) -> None:
+        """CUDA wants to be asked for more than 48 KiB, of which the kernel's own variables take a part."""
+        handle = kernels.handle_of(kernel)
+        with self._lock:
+            if size > self._shared.get(handle, 0) and size + kernel.shared_mem_per_block > _SHARED_WITHOUT_ASKING:
+                if not driver.allow_shared_memory(handle, size):
+                    raise ValueError(
+                        f"this GPU cannot give a block of {self._function.name} {size} bytes of dynamic shared memory"
+                    )
+                self._shared[handle] = size
 
-        return launch
 
-
-_kernels = functools.lru_cache(maxsize=256)(lambda function, generation: GlobalKernel(function))
+_kernels = functools.lru_cache(maxsize=256)(lambda function, options, generation: GlobalKernel(function, options))
 
 
 @public
-def kernel(f: object) -> GlobalKernel:
+def kernel(f: object, **jit_options: object) -> GlobalKernel:
     """Returns what launches a `__global__` function or template, as in `kernel(f)[grid, block, stream, shared](...)`.
 
-    `f` comes from `cppyy.gbl`, and may have been defined by `cppdef`, `cudadef` or an added `.cu` file.
+    `f` comes from `cppyy.gbl`, and may have been defined by `cppdef`, `cudadef` or an added `.cu` file. The stream may
+    be Numba's, CuPy's or PyTorch's. With none, or 0, it is the current one of the first array's library. `jit_options`
+    are those of `cuda.jit`.
 
     Raises `TypeError` if `f` is no `__global__` function. A launch raises `ValueError` for a wrong configuration,
     `RuntimeError` if there is no GPU, and what compiling a kernel does.
     """
-    if not (function := arguments.cpp_function(f)):
+    if proxies.object_of(f) is not None or not (function := arguments.function_or_method(f)):
         raise TypeError(f"kernel takes a __global__ function of C++, not {f!r}")
-    return _kernels(function, (journal.redefinitions(function.name), session.cuda_edition))
+    options = arguments.kernel_options(jit_options, "kernel")
+    return _kernels(function, options, (journal.redefinitions(function.name), session.cuda_edition))

@@ -1,19 +1,14 @@
 """`pointer`: an array with the CUDA array interface comes in, and its address goes out as a typed pointer of cppyy."""
 
-import numpy as np
-from numba import cuda
-
 from cppyy_cuda.api import public
+from cppyy_cuda.arrays import libraries
+from cppyy_cuda.arrays.views import HOST, DType
 from cppyy_cuda.reflect import dtypes, probe
 from cppyy_cuda.reflect.types import BY_CODE
 
 
-def _element_name(own: object, described: np.dtype[np.generic]) -> str:
-    """Returns the C++ type of the elements.
-
-    The array's `own` dtype counts where it has one, as the interface drops the titles that name a C++ class.
-    """
-    dtype = own if isinstance(own, np.dtype) else described
+def _element_name(dtype: DType) -> str:
+    """Returns the C++ type of the elements."""
     for title in dtype.fields or ():
         if cls := dtypes.class_titled(title):
             return cls.spelling
@@ -29,12 +24,12 @@ def pointer(array: object) -> object:
     `array` is from CuPy, PyTorch, Numba or another library with the CUDA array interface. The host must not read
     through the result, and the array must outlive the kernels that do.
 
-    Raises `TypeError` if it is no device array, has gaps, or has elements for which C++ has no type.
+    Raises `TypeError` if it is no device array, is not C-contiguous, or has elements for which C++ has no type, and
+    `ValueError` for a lazy view, such as PyTorch's `conj()`.
     """
-    if not hasattr(array, "__cuda_array_interface__"):
+    library = libraries.of(array)
+    if library is libraries.NUMPY or (view := library.view(array)).device == HOST:
         raise TypeError(f"pointer takes a device array, as from CuPy, PyTorch or Numba, not {type(array).__name__}")
-    on_device = cuda.as_cuda_array(array)
-    if not on_device.is_c_contiguous() and not on_device.is_f_contiguous():
-        raise TypeError("pointer takes an array without gaps, as C++ would read other elements of this one")
-    address = array.__cuda_array_interface__["data"][0]
-    return probe.pointer_to(_element_name(getattr(array, "dtype", None), on_device.dtype), address)
+    if 0 not in view.shape and not view.ends_contiguously(len(view.shape)):
+        raise TypeError("pointer takes a C-contiguous array, as C++ would read other elements of this one")
+    return probe.pointer_to(_element_name(view.dtype), view.address)

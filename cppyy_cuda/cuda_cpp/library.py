@@ -33,7 +33,12 @@ _STANDARD = re.compile(rf"(?<![\w:])std::(?=({'|'.join(_HEADERS)})\b)")
 _OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h", "cppyy_cuda/host_code.h")
 _AS_DEVICE_FUNCTIONS = "".join(
     f"#undef {name.partition('(')[0]}\n#define {name} {meaning}\n"
-    for name, meaning in (("__global__", "__device__"), ("__launch_bounds__(...)", ""), ("__grid_constant__", ""))
+    for name, meaning in (
+        ("__global__", "__device__"),
+        ("__launch_bounds__(...)", ""),
+        ("__cluster_dims__(...)", ""),
+        ("__grid_constant__", ""),
+    )
 )
 _MOST_ANSWERS = 2048
 _answers: dict[str, str] = {}  # These are the latest logs of `ask`, in case there is no disk cache.

@@ -47,7 +47,7 @@ def _of_cppyy(value: object) -> object:
     if isinstance(value, proxies.Scope):
         return value.__cpp_name__
     if not isinstance(value, proxies.Instance) and (entity := entities.entity(value)):
-        return entity.name
+        return entity.name, getattr(entity, "parameters", None)
     raise _NotUnderstoodError(type(value).__name__)
 
 

@@ -12,15 +12,15 @@ from collections.abc import Iterator
 
 from numba import types
 
-from cppyy_cuda.jit import need_markers, refusals
+from cppyy_cuda.jit import need_markers, references, refusals
 from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.jit.backends.backend import Backend
-from cppyy_cuda.jit.backends.protocols import CompilerState
+from cppyy_cuda.jit.backends.protocols import CompilerState, FunctionLowering
 from cppyy_cuda.jit.body import Body, is_kind
 from cppyy_cuda.jit.inference import before_typing
 from cppyy_cuda.jit.inference.origins import Origins
 from cppyy_cuda.jit.inference.rewriting import Rewriter
-from cppyy_cuda.jit.types import is_ours
+from cppyy_cuda.jit.types import is_ours, record_class
 
 
 @contextlib.contextmanager
@@ -81,6 +81,13 @@ def _before_lowering(backend: Backend, state: CompilerState) -> Iterator[None]:
 
         after_typing.prepare(backend, state)
     yield
+
+
+def may_call_cpp(lowering: FunctionLowering) -> bool:
+    """Says whether the function that is being lowered for the CPU may call C++, itself or through a helper."""
+    elements = (getattr(ty, "dtype", ty) for ty in lowering.fndesc.typemap.values())
+    has_values = any(is_ours(ty) or record_class(ty) for ty in elements)
+    return has_values or references.names_cpp(lowering.func_ir.func_id.func)
 
 
 def register(backend: Backend) -> None:

@@ -19,9 +19,9 @@ from cppyy_cuda.reflect.hosts import host
 _LIBRARIES = frozenset({"numba", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.stdlib_module_names})
 
 
-def _codes(code: CodeType) -> list[CodeType]:
+def codes_of(code: CodeType) -> list[CodeType]:
     """Returns a code object and those of all the functions nested in it."""
-    return [code, *(inner for const in code.co_consts if isinstance(const, CodeType) for inner in _codes(const))]
+    return [code, *(inner for const in code.co_consts if isinstance(const, CodeType) for inner in codes_of(const))]
 
 
 def is_users(module: str | None) -> bool:
@@ -49,7 +49,7 @@ def walk(function: object) -> Iterator[object]:
         if inspect.isfunction(value) and (value is function or is_users(value.__module__)):
             if id(value) not in seen:
                 seen.add(id(value))
-                yield from (codes := _codes(value.__code__))
+                yield from (codes := codes_of(value.__code__))
                 names = [name for code in codes for name in code.co_names]
                 referred = [*inspect.getclosurevars(value).nonlocals.values(), value.__defaults__]
                 referred += [value.__globals__[name] for name in names if name in value.__globals__]

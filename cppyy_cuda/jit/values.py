@@ -57,6 +57,13 @@ class DeviceCopy:
         self._resident.write_back()
         return self._instance
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(
+                f"{name} cannot be set in a to_device copy. Set it in the object, and call to_device again."
+            )
+        super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         kind = "writable device copy" if self._numba_type_.is_writable else "device copy"
         return f"<{kind} of {self._numba_type_.cls.name}>"
@@ -80,9 +87,9 @@ def is_plain(ty: InstanceType) -> bool:
     return not pointer_maps.has_pointers(ty.schema.root)
 
 
-def has_type(value: object, ty: InstanceType) -> bool:
-    """Says quickly whether a value is an instance of this plain type. It is false for any type with pointers."""
-    return _plain_types.get(type(value)) is ty
+def plain_type_of(value: object) -> InstanceType | None:
+    """Gives quickly the type of an instance without pointers, if one of its class has been typed before."""
+    return _plain_types.get(type(value))
 
 
 def _typeof_instance(value: object, context: TypeofContext) -> types.Type:

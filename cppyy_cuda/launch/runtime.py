@@ -251,6 +251,15 @@ class Loaded:
             self._check_start(is_captured=is_captured)
             self._run(start, stream, is_captured=is_captured, waits_anyway=waits_anyway)
 
+    def fixed_parameters(self, given: Sequence[Resident]) -> list[list[int]] | None:
+        """Gives the parameters of these instances for any number of launches, or None if each has more to do."""
+        if self.program.has_duties or self._planned or self._perhaps_written or self._roots_at_risk:
+            return None
+        with self._lock, ExitStack() as afterwards:
+            launch = _Launch(0, False, [[] for _ in given], afterwards)
+            self._send(given, launch)
+        return None if self._doubtful(launch) else launch.parameters
+
     def _check_start(self, *, is_captured: bool) -> None:
         if is_captured and (self.variables.written or self._stops and self._always_raises):
             raise cannot_be_captured("it waits for the kernel, to read a __device__ variable or a failure")
@@ -286,7 +295,7 @@ class Loaded:
         if stop is not None:
             self.variables.forget_unfinished_statics()
             self._forget_what_was_sent()  # A thread may write anywhere on its way to a stop.
-            raise RuntimeError(stop)
+            raise stop_reports.Stopped(stop)
 
     def _send(self, given: Sequence[Given], launch: _Launch) -> None:
         """Sends the instances and the variables with pointers, and fills in the launch's parameters.

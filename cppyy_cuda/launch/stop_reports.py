@@ -15,7 +15,6 @@ All launches of a kernel share the record, so it must be armed only while every 
 
 import struct
 import sys
-from contextvars import ContextVar
 
 from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.context import Context
@@ -23,29 +22,19 @@ from cppyy_cuda.launch.context import Context
 _RECORD = struct.Struct("8xi500s512s")  # The two words come first, and then the line, the file and the message.
 _IS_ARMED_AT, _IS_REPLAYED_AT, _LINE_AT = 0, 4, 8
 _ZERO, _ONE = struct.pack("i", 0), struct.pack("i", 1)
-_caller_waits = ContextVar("caller_waits", default=False)
 
 
-class CallerWaits:
-    """Tells the launches in a `with` block whether their caller will wait for them, as a ufunc does for NumPy."""
-
-    def __init__(self, waits: bool) -> None:
-        self._waits = waits
-
-    def __enter__(self) -> None:
-        self._token = _caller_waits.set(self._waits)
-
-    def __exit__(self, *error: object) -> None:
-        _caller_waits.reset(self._token)
+class Stopped(RuntimeError):
+    """A thread has stopped, and its launch has reported that."""
 
 
 def is_waiting_wanted() -> bool:
     """Says whether a launch that can stop should wait, whatever its arguments are.
 
-    It should inside `CallerWaits`, and in an interactive session, where a trap would cost the user all device data.
+    It should in an interactive session, where a trap would cost the user all device data.
     Python's prompt and IPython both set `sys.ps1`.
     """
-    return _caller_waits.get() or hasattr(sys, "ps1") or bool(sys.flags.interactive)
+    return hasattr(sys, "ps1") or bool(sys.flags.interactive)
 
 
 class StopRecord:

@@ -25,7 +25,7 @@ from cppyy_cuda.link.own_objects import ROOM, WRITES, Planned
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal import per_thread
 from cppyy_cuda.marshal.image import IN_ROOT, Destination
-from cppyy_cuda.marshal.per_thread import Obstacle, ThreadPlan, Use
+from cppyy_cuda.marshal.per_thread import CopyObstacle, ThreadPlan, Use
 from cppyy_cuda.marshal.walker import FieldKey
 
 
@@ -86,13 +86,13 @@ class ThreadPlans:
         plan = per_thread.plan_for(
             image, segments, self._destination, number, use_of, is_variable=planned.is_variable, most_bytes=most_bytes
         )
-        if plan.obstacle is Obstacle.SHARED_WITH_A_ROOT:
+        if plan.obstacle is CopyObstacle.SHARED_WITH_A_ROOT:
             raise Refusal(object_checks.reached_by_two_ways(label, image.roots[plan.culprit].label))
-        if plan.obstacle is Obstacle.SHARED_WITH_A_VARIABLE:
+        if plan.obstacle is CopyObstacle.SHARED_WITH_A_VARIABLE:
             mirrors = self._program.variables.mirrors.values()
             other = next(mirror.name for mirror in mirrors if mirror.on_host.address == plan.culprit)
             raise Refusal(object_checks.reached_by_two_ways(label, other))
-        if plan.obstacle is Obstacle.FREED_IN_PART:
+        if plan.obstacle is CopyObstacle.FREED_IN_PART:
             raise Refusal(
                 f"The kernel may free or resize what {image.findings.field_keys[plan.culprit].label} points to, which "
                 f"is not an allocation of its own, so a thread cannot have its own copy of {label}."

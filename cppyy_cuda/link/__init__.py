@@ -14,5 +14,4 @@ disk cache in front of the pipeline.
     Checks       checks.py                   What a kernel may not do, helped by sharing.py, object_checks.py and
                                              per_thread_names.py. explain.py words a refusal in the user's terms
     Output       program.py, assembly.py     The result. dependencies.py says when a cached one still holds, and
-                                             freezing.py makes one stand alone for export
 """

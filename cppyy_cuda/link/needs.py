@@ -75,6 +75,7 @@ class Launched:
     """The kernel stands for the `__global__` functions of this name, so they are compiled as device functions."""
 
     name: str
+    cluster: tuple[int, ...] = ()  # These are their `__cluster_dims__`.
 
 
 @dataclass(frozen=True)

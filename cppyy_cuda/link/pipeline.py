@@ -57,6 +57,7 @@ from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.linked import Analysed, Linked
 from cppyy_cuda.link.obstacles import Cause, Obstacle
 from cppyy_cuda.link.passes import (
+    clusters,
     dead_frames,
     dead_virtuals,
     error_paths,
@@ -115,6 +116,7 @@ PASSES_AFTER_CHECKS = (
     PtxPass("copy-per-thread-objects", thread_copies.make_copies),
     PtxPass("copy-per-thread-variables", per_thread.give_copies),
     PtxPass("give-own-heaps", heap.give_own_heaps),  # This follows every pass that allocates or makes a stop.
+    PtxPass("declare-clusters", clusters.declare),
 )
 
 

@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,11 +34,18 @@ class PerThread:
         return f"<{proxies.cpp_name(type(self.instance))} for each thread>"
 
 
-class PerThreadMethod(NamedTuple):
+@dataclass(frozen=True)
+class PerThreadMethod:
     """The value of `per_thread(obj).method` on the host. `bound` is `obj.method`."""
 
     this: PerThread
-    bound: object
+    bound: Any
+
+    def __getitem__(self, arguments: object) -> "PerThreadMethod":
+        return PerThreadMethod(self.this, self.bound[arguments])
+
+    def __overload__(self, *choice: object) -> "PerThreadMethod":
+        return PerThreadMethod(self.this, self.bound.__overload__(*choice))
 
 
 def unwrapped(value: object) -> object:
@@ -55,7 +62,7 @@ class Use(NamedTuple):
     needs_global_memory: bool = False  # It cannot be on a thread's stack.
 
 
-class Obstacle(IntEnum):
+class CopyObstacle(IntEnum):
     """Why a root cannot be copied for each thread."""
 
     NONE = 0
@@ -68,7 +75,7 @@ class ThreadPlan(NamedTuple):
     """The bytes that thread_copies.h follows, or else an obstacle."""
 
     data: bytes
-    obstacle: Obstacle
+    obstacle: CopyObstacle
     culprit: int  # This is the other root's number, the variable's address, or the position of the field key.
     spared: list[HostBlock]  # These are perhaps written, and stay shared as they are too large.
 
@@ -102,4 +109,4 @@ def plan_for(
     own = record(image.roots[root].field_key)
     request = walker.words(root, len(image.roots), is_variable, most_bytes, *own, ctypes.addressof(uses))
     data, obstacle, culprit, spared = image.thread_plan(request, *segments, to)
-    return ThreadPlan(data, Obstacle(obstacle), culprit, spared)
+    return ThreadPlan(data, CopyObstacle(obstacle), culprit, spared)

@@ -128,7 +128,7 @@ def _overloads(scope: str, name: str) -> tuple[object, list[object]]:
         scope = f"cppyy_cuda_overloads_{next(_serial)}"
         if not cling.declare(f"namespace {scope} {{ using ::{name}; }}").accepted:
             return cppyy.nullptr, []
-        return cppyy.nullptr, _overloads(scope, name)[1]
+        return cppyy.nullptr, host.overloads_by_search(interpreter.ClassInfo_Factory(scope), name)
     info = interpreter.ClassInfo_Factory(scope)
     return info, host.overloads(info, name)
 

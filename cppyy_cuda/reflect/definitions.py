@@ -16,7 +16,7 @@ from cppyy_cuda.reflect.journal.records import GeneratedDefinition
 from cppyy_cuda.reflect.session import session
 from cppyy_cuda.reflect.types import Named
 
-_NAME = re.compile(r"cppyy_cuda_(?:(?:type|default|functor|callback)_[0-9a-f]{16}|helpers_[a-z]+)")
+_NAME = re.compile(r"cppyy_cuda_(?:(?:type|default|functor|callback|store)_[0-9a-f]{16}|helpers_[a-z]+)")
 _ALIAS_AND_MEANING = re.compile(r"'[^']*cppyy_cuda[^']*' \(aka ('[^']*')\)")
 _READABLE = (
     (

@@ -206,6 +206,27 @@ def _without_name(parameter: str) -> str:
     return start if is_named else parameter
 
 
+def _overload_set(value: Any) -> Function:
+    name, bracket, arguments = value.__name__.partition("<")
+    return Function(scope_of(value.im_class), name, cling.expanded(bracket + arguments), _chosen_parameters(value))
+
+
+def method_of(bound: object) -> Function:
+    """Gives the method that is bound to an object, with its template arguments and its choice of overload.
+
+    Its scope is the object's own class, so that a qualified call of it runs the same override as a virtual one.
+    """
+    cls = type(proxies.object_of(bound))
+    if isinstance(bound, proxies.Overload):
+        function = _overload_set(bound)
+    else:
+        members = (item for owner in cls.__mro__ for item in vars(owner).items())
+        name = next(name for name, each in members if isinstance(each, proxies.FunctionTemplate) and each == bound)
+        function = Function(scope_of(cls), name.partition("<")[0], proxies.template_arguments(bound))
+    name = "operator()" if function.unqualified == "__call__" else function.unqualified
+    return replace(function, scope=scope_of(cls), unqualified=name)
+
+
 def entity(value: object) -> Entity | None:
     """Gives what a Python object names in C++, or None.
 
@@ -218,15 +239,15 @@ def entity(value: object) -> Entity | None:
     if isinstance(value, proxies.Overload):
         if value.im_self is not None:
             raise Refusal(f"{value.__name__} is bound to an object: pass the object, and call the method on it")
-        name, bracket, arguments = value.__name__.partition("<")
-        function = Function(scope_of(value.im_class), name, cling.expanded(bracket + arguments))
-        return _preferring_cuda(replace(function, parameters=_chosen_parameters(value)))
+        return _preferring_cuda(_overload_set(value))
     if value is proxies.move:
         return MOVE
     if isinstance(value, proxies.Maker | proxies.ClassMaker):
         maker = Function(Namespace("std"), "make_unique" if "unique" in value.ptrcls.__cpp_name__ else "make_shared")
         return instantiate(maker, value.cls) if isinstance(value, proxies.ClassMaker) else maker
     if isinstance(value, proxies.FunctionTemplate):
+        if proxies.object_of(value) is not None:
+            raise Refusal("a C++ method is bound to an object: pass the object, and call the method on it")
         return _function_template(value)
     if isinstance(value, proxies.ClassTemplate):
         return ClassTemplate(value.__cpp_name__)

@@ -44,9 +44,9 @@ def _declaring(
     return function.scope, []
 
 
-def overloads_of(function: Function) -> list[list[class_info.Parameter]]:
-    """Gives the parameters of each overload that Cling can tell without arguments."""
-    return [] if function.cuda_edition else _declaring(function, "")[1]
+def overloads_of(function: Function, argument_types: str = "") -> list[list[class_info.Parameter]]:
+    """Gives the parameters of each overload that Cling knows, a template's as deduced from the `argument_types`."""
+    return [] if function.cuda_edition else _declaring(function, argument_types)[1]
 
 
 def orderings(

@@ -77,15 +77,11 @@ def guard_assignments(namespace: Any, check: Callable[[object, str], None]) -> N
     cast(Any, type(namespace)).__setattr__ = assign
 
 
-def unbound(method: Any) -> tuple[Any, Any]:
-    """Gives the object that a method is bound to and the method of its class, or else None and the value itself."""
-    if isinstance(method, Overload) and method.im_self is not None:
-        return method.im_self, getattr(type(method.im_self), method.__name__)
-    held = [part for part in gc.get_referents(method) if isinstance(part, Instance)]
-    if isinstance(method, FunctionTemplate) and held:
-        owner = next(cls for cls in type(held[0]).__mro__ if method in vars(cls).values())
-        return held[0], next(member for member in vars(owner).values() if member == method)
-    return None, method
+def object_of(method: Any) -> Any:
+    """Gives the instance that a method or a method template is bound to, or None for any other value."""
+    if isinstance(method, FunctionTemplate):
+        return next((part for part in gc.get_referents(method) if isinstance(part, Instance)), None)
+    return method.im_self if isinstance(method, Overload) else None
 
 
 def is_namespace(value: object) -> bool:
@@ -93,15 +89,14 @@ def is_namespace(value: object) -> bool:
     return isinstance(value, Scope) and repr(value).startswith("<namespace")
 
 
-def template_arguments(template: object) -> str:
-    """Gives what was put in brackets after a function template, as in `<int>` for `f["int"]`, or "".
+def written_arguments(template: object) -> str:
+    """Gives what was put in brackets after a function template, as in `<int>` for `f["int"]`, or ""."""
+    return next((part for part in gc.get_referents(template) if isinstance(part, str)), "")
 
-    Raises `Refusal` for a method that is bound to an object.
-    """
-    bound_to, *arguments = gc.get_referents(template) or [None]
-    if isinstance(bound_to, Instance):
-        raise Refusal("a C++ method is bound to an object: pass the object, and call the method on it")
-    return cling.expanded(next((text for text in (bound_to, *arguments) if isinstance(text, str)), ""))
+
+def template_arguments(template: object) -> str:
+    """Gives the `written_arguments` with their macros expanded."""
+    return (text := written_arguments(template)) and cling.expanded(text)
 
 
 def is_smart_pointer(cls: object) -> bool:
@@ -113,6 +108,13 @@ def is_smart_pointer(cls: object) -> bool:
 def is_enum(value: object) -> bool:
     """Says whether a value is cppyy's type for a C++ enum."""
     return isinstance(value, type) and issubclass(value, int) and "__underlying" in vars(value)
+
+
+def enumerator_value(value: Any) -> int | None:
+    """Gives an enumerator's number, or None for any other value. One of a character type is a string in cppyy."""
+    if not isinstance(value, int | str) or "__underlying" not in vars(type(value)):
+        return None
+    return ord(value) if isinstance(value, str) else int(value)
 
 
 def is_python_subclass(cls: object) -> bool:

@@ -37,7 +37,8 @@ from cppyy_cuda.rewrite.workarounds.interface import PassState
 from cppyy_cuda.rewrite.workarounds.registry import WORKAROUNDS
 
 _CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
-_AS_A_DEVICE_FUNCTION = {"__global__": "__device__", "__launch_bounds__": "CPPYY_CUDA_DROP", "__grid_constant__": ""}
+_AS_A_DEVICE_FUNCTION = {"__global__": "__device__", "__grid_constant__": ""}
+_AS_A_DEVICE_FUNCTION |= dict.fromkeys(("__launch_bounds__", "__cluster_dims__"), "CPPYY_CUDA_DROP")
 _UNEVALUATED = frozenset({"sizeof", "decltype", "alignof", "noexcept"})
 
 
@@ -134,7 +135,7 @@ class _Editor:
         if "cppyy_cuda::Vtables" in self.unit.tail:  # That template derives from the class, and has a destructor.
             finals = (at for at, _, declaration in file.mentions({"final"}) if _forbids_deriving(declaration, at))
             yield from (Edit(at, at + len("final")) for at in finals)
-        for at, keyword, declaration in file.mentions({"__global__", "__launch_bounds__", "__grid_constant__"}):
+        for at, keyword, declaration in file.mentions(set(_AS_A_DEVICE_FUNCTION)):
             if declaration.name in self.unit.launched:
                 yield Edit(at, at + len(keyword), _AS_A_DEVICE_FUNCTION[keyword])
         throwing = {declaration for _, _, declaration in file.mentions({"throw", "try", *self.throwers})}

@@ -11,6 +11,7 @@ For pickles, start at `pickles.py`, which writes and reads one.
 
 For exported packages, which `api/export.py` compiles:
 
+- `freezing.py` gives the variables the host's present values, and `frozen_image.py` does so for those with pointers.
 - `package_folder.py` writes the files without harming any others.
-- `package_loader.py` is copied into each package as its `__init__.py`.
+- `package_loader.py` is copied into each package as its `__init__.py`, and `package_arrays.py` if it has a ufunc.
 """

@@ -19,6 +19,7 @@ from pathlib import Path
 FORMAT = 2  # package_loader.py has this number too, and describes the format.
 MANIFEST, LOADER = "manifest.json", "__init__.py"
 _LOADER_SOURCE = Path(__file__).with_name("package_loader.py")
+ARRAYS, ARRAYS_SOURCE = "_arrays_{stamp}.py", Path(__file__).with_name("package_arrays.py")  # This is for ufuncs.
 # Format 1 had no checksums. Its manifest had these keys, and its loader was always this one.
 _KEYS_OF_FORMAT_1 = ["format", "toolkit", "code", "functions", "dtypes"]
 _LOADER_OF_FORMAT_1 = "373fda3ac86be4053edf852a0c471029bee8078231742b76a59f8a0e16d0204f"

@@ -1,15 +1,21 @@
-"""Device functions that were compiled from C++. Call them from kernels of numba-cuda or numba-cuda-mlir.
+"""Functions that were compiled from C++. Call them from kernels of numba-cuda or numba-cuda-mlir.
+
+Python can also call one that was exported as a ufunc, with arrays of NumPy, CuPy, PyTorch or Numba.
 
 `dtypes` has the dtype of each struct, by its name. `cppyy_cuda.export` wrote this package, and this file is the same in
 all of them. It reads manifest.json, and gives Numba an overload for each function, which picks the signature that fits
 the arguments best and calls its compiled code. Version 2 of the manifest has:
 
 - "format", "toolkit": the versions of this format and of CUDA. "stamp": a random id, which is in each symbol below.
-- "functions": for each name its overloads, each with a "symbol", "parameters" and a "result". "dtypes": the structs.
+- "functions": for each name its overloads, each with a "symbol", "parameters" and the dtypes of its "results". Unless
+  the result "is_returned", the symbol also takes an address for each number of those. A ufunc has the names of each
+  parameter's "cores". "dtypes": the structs.
 - "code": for each compute capability "cc", one "ltoir" file, in which the linker sees only those symbols.
 - "files", "checksum": checksums, by which the next export tells what it may replace.
 """
 
+import collections as _collections
+import functools as _functools
 import importlib as _importlib
 import importlib.util as _util
 import json as _json
@@ -34,6 +40,8 @@ if _MANIFEST.get("format") != __format_version__:
     )
 # The code is read now, as a later export into this folder deletes it.
 _FILES = {code["ltoir"]: (_HERE / code["ltoir"]).read_bytes() for code in _MANIFEST["code"]}
+_HAS_UFUNCS = any("cores" in overload for overloads in _MANIFEST["functions"].values() for overload in overloads)
+_ARRAYS: _Any = _HAS_UFUNCS and _importlib.import_module(f"._arrays_{_MANIFEST['stamp']}", __name__)
 
 
 def _dtype(described: _Json | str) -> _np.dtype[_np.generic]:
@@ -75,6 +83,21 @@ def _shown(parameter: _Json) -> str:
     return f"array({name}, {parameter['ndim']}d, {parameter['layout']})" if "ndim" in parameter else name
 
 
+def _numbers_of(dtype: _Any, scope: _Json, numbers: list[_Any]) -> str:
+    """Spells a result whose numbers are in `r0[0]`, `r1[0]` and so on, and adds the dtype of each to `numbers`."""
+    if dtype.subdtype:
+        row = _np.dtype((dtype.base, dtype.shape[1:])) if dtype.shape[1:] else dtype.base
+        return f"({''.join(_numbers_of(row, scope, numbers) + ', ' for _ in range(dtype.shape[0]))})"
+    if dtype.names:
+        scope[name := f"struct{len(scope)}"] = _named_tuple(dtype.names)
+        return f"{name}({', '.join(_numbers_of(dtype[field], scope, numbers) for field in dtype.names)})"
+    numbers.append(dtype)
+    return f"r{len(numbers) - 1}[0]"
+
+
+_named_tuple = _functools.cache(lambda names: _collections.namedtuple("Result", names, rename=True))
+
+
 class _PackageBackend:
     """numba-cuda or numba-cuda-mlir. The two have the same modules under other names, and types of their own."""
 
@@ -93,7 +116,7 @@ class _PackageBackend:
             is_same = _layout(self.numpy.as_dtype(given.dtype)) == _layout(wanted)
             fits = parameter["layout"] in ("A", given.layout) and (given.mutable or not parameter["is_written"])
             return int(parameter["layout"] != given.layout) if is_same and fits else None
-        if not isinstance(given, types.Integer | types.Float | types.Boolean):
+        if not isinstance(given, types.Integer | types.Float | types.Complex | types.Boolean):
             return None
         own = self.numpy.as_dtype(types.unliteral(given))
         if own.kind in "iu" and wanted.kind in "iu":
@@ -111,48 +134,91 @@ class _PackageBackend:
         name = _code_for(tuple(cuda.get_current_device().compute_capability) if cuda.is_available() else None)["ltoir"]
         return vars(cuda).setdefault("_cppyy_cuda_packages", {}).setdefault(name, cuda.LTOIR(_FILES[name], name))
 
-    def _caller(self, overload: _Json) -> object:
-        """Returns a Python function that calls an overload. An array is passed as its address, shape and strides."""
+    def call_of(self, overload: _Json, addresses: list[str], scope: _Json) -> str:
+        """Spells the call of an overload for `a0`, `a1` and so on, which stores its numbers at these addresses.
+
+        An array is passed as its address, shape and strides, and a complex number as its parts.
+        """
         plain, passed = [], []
         for number, parameter in enumerate(overload["parameters"]):
             if "ndim" in parameter:
                 plain += [self.types.uint64, *[self.types.int64] * 2 * parameter["ndim"]]
                 sizes = (f"a{number}.{of}[{axis}]" for of in ("shape", "strides") for axis in range(parameter["ndim"]))
                 passed += [f"a{number}.ctypes.data", *sizes]
+            elif (dtype := _dtype(parameter["dtype"])).kind == "c":
+                plain += [self.numpy.from_dtype(dtype).underlying_float] * 2
+                passed += [f"a{number}.real", f"a{number}.imag"]
             else:
-                plain.append(self.numpy.from_dtype(_dtype(parameter["dtype"])))
+                plain.append(self.numpy.from_dtype(dtype))
                 passed.append(f"a{number}")
-        result = self.numpy.from_dtype(_dtype(overload["result"])) if overload["result"] else self.types.void
-        compiled = self.cuda.declare_device(overload["symbol"], result(*plain), link=[self._file_to_link()], abi="c")
+        result = self.numpy.from_dtype(_dtype(overload["results"][0])) if overload["is_returned"] else self.types.void
+        signature = result(*plain, *[self.types.uint64] * len(addresses))
+        scope["compiled"] = self.cuda.declare_device(
+            overload["symbol"], signature, link=[self._file_to_link()], abi="c"
+        )
+        return f"compiled({', '.join([*passed, *addresses])})"
+
+    def _caller(self, overload: _Json) -> object:
+        """Returns a Python function that calls an overload. It gives a struct as a named tuple."""
+        scope, numbers = {"cuda": self.cuda}, list[_Any]()
+        results = (
+            []
+            if overload["is_returned"]
+            else [_numbers_of(_dtype(each), scope, numbers) for each in overload["results"]]
+        )
+        scope |= {f"type{at}": self.numpy.from_dtype(dtype) for at, dtype in enumerate(numbers)}
+        call = self.call_of(overload, [f"r{at}.ctypes.data" for at in range(len(numbers))], scope)
+        lines = [
+            *(f"r{at} = cuda.local.array(1, type{at})" for at in range(len(numbers))),
+            f"{'return ' * overload['is_returned']}{call}",
+        ]
         names = ", ".join(f"a{number}" for number in range(len(overload["parameters"])))
-        source = f"def call({names}): {'return' if overload['result'] else ''} compiled({', '.join(passed)})"
-        exec(source, scope := {"compiled": compiled})
+        lines += [f"return {', '.join(results)}"] * bool(results)
+        exec(f"def call({names}): {'; '.join(lines)}", scope)
         return scope["call"]
 
+    def best(self, name: str, overloads: list[_Json], arguments: tuple[object, ...]) -> _Json:
+        """Returns the cheapest overload for these types, or the first of several as cheap."""
+        ranked = []
+        for position, overload in enumerate(overloads):
+            costs = [cost for cost in map(self._cost, arguments, overload["parameters"]) if cost is not None]
+            if len(costs) == len(arguments) == len(overload["parameters"]):
+                ranked.append((sum(costs), position))
+        if not ranked:
+            wanted = " or ".join(f"({', '.join(map(_shown, overload['parameters']))})" for overload in overloads)
+            raise self.errors.TypingError(f"{name} takes {wanted}")
+        return overloads[min(ranked)[1]]
+
     def register(self, function: _Function, overloads: list[_Json]) -> None:
-        """Has a call of `function` in a kernel go to the cheapest overload, or to the first of several as cheap."""
+        """Has a call of `function` in a kernel go to the best overload."""
 
         def choose(*arguments: object) -> object:
-            ranked = []
-            for position, overload in enumerate(overloads):
-                costs = [cost for cost in map(self._cost, arguments, overload["parameters"]) if cost is not None]
-                if len(costs) == len(arguments) == len(overload["parameters"]):
-                    ranked.append((sum(costs), position))
-            if not ranked:
-                wanted = " or ".join(f"({', '.join(map(_shown, overload['parameters']))})" for overload in overloads)
-                raise self.errors.TypingError(f"{function.__name__} takes {wanted}")
-            return self._caller(overloads[min(ranked)[1]])
+            return self._caller(self.best(function.__name__, overloads, arguments))
 
         registry = getattr(self.extending, "typing_registry", None)
         self.extending.overload(function, strict=False, **({"typing_registry": registry} if registry else {}))(choose)
 
 
-def _device_function(name: str) -> _Function:
-    def function(*arguments: object) -> None:
-        raise TypeError(f"{__name__}.{name} is a device function, which only a kernel can call")
+def _function(name: str, backend: _PackageBackend) -> _Function:
+    overloads = [each for each in _MANIFEST["functions"][name] if "cores" in each]
+
+    def function(*arguments: object) -> object:
+        if not overloads:
+            raise TypeError(f"{__name__}.{name} is a device function, which only a kernel can call")
+        return _ARRAYS.apply(backend, name, overloads, arguments, _dtype)
 
     function.__name__ = function.__qualname__ = name
     return function
+
+
+def _lend_row_stack() -> None:
+    """One module of numba-cuda 0.30.4 reads `np.row_stack`, which NumPy 2.5 removed. It is lent for that."""
+    if _util.find_spec("numba_cuda") and not hasattr(_np, "row_stack"):
+        vars(_np)["row_stack"] = lambda arrays: _np.vstack(arrays)
+        try:
+            _importlib.import_module("numba.cuda.np.arrayobj")
+        finally:
+            del vars(_np)["row_stack"]
 
 
 def _define_all() -> dict[str, _Function]:
@@ -163,7 +229,8 @@ def _define_all() -> dict[str, _Function]:
     backends = [_PackageBackend(*names) for package, names in modules.items() if _util.find_spec(package)]
     if not backends:
         raise ImportError(f"{__name__} needs numba-cuda or numba-cuda-mlir")
-    functions = {name: _device_function(name) for name in _MANIFEST["functions"]}
+    _lend_row_stack()
+    functions = {name: _function(name, backends[0]) for name in _MANIFEST["functions"]}
     for name, function in functions.items():
         for backend in backends:
             backend.register(function, _MANIFEST["functions"][name])

@@ -8,6 +8,7 @@ Shared and cyclic references keep working, because the objects themselves go thr
 The keys of `BUILDERS` and the builders' parameters are part of the stored format.
 """
 
+import functools
 import io
 import pickle
 import sys
@@ -19,6 +20,7 @@ import cloudpickle
 import cppyy
 
 from cppyy_cuda.cxx import lexer, type_names
+from cppyy_cuda.marshal.per_thread import PerThread
 from cppyy_cuda.reflect import definitions, entities, proxies
 from cppyy_cuda.shipping import instances, pickle_format
 from cppyy_cuda.shipping.any_instance import AnyInstanceOf
@@ -34,12 +36,21 @@ def find(name: str, parameters: Sequence[str] | None = None) -> Any:
 
     `parameters` are the types of one overload to choose. Raises `AttributeError` if there is no such name.
     """
-    member = cppyy.gbl
-    for part in filter(None, type_names.split_scopes(name)):
-        identifier, _, arguments = part.partition("<")
-        member = getattr(member, identifier)
-        member = member[arguments.removesuffix(">")] if arguments else member
+    *scopes, last = list(filter(None, type_names.split_scopes(name))) or [""]
+    return _member(functools.reduce(_member, scopes, cppyy.gbl), last, parameters) if last else cppyy.gbl
+
+
+def _member(owner: Any, name: str, parameters: Sequence[str] | None = None) -> Any:
+    identifier, _, arguments = name.partition("<")
+    member = getattr(owner, identifier)
+    member = member[arguments.removesuffix(">")] if arguments else member
     return member if parameters is None else member.__overload__(", ".join(parameters))
+
+
+def method(this: object, name: str, parameters: Sequence[str] | None) -> object:
+    """Returns a method that is bound to an instance. `name` may have template arguments, as for `find`."""
+    is_call = name.startswith("operator()")
+    return _member(this, name.replace("operator()", "__call__") if is_call else name, parameters)
 
 
 def instance(class_name: str, data: PlainData) -> object:
@@ -66,6 +77,7 @@ def public(name: str = "") -> object:
 
 BUILDERS: Mapping[str, Callable[..., object]] = {
     "entity": find,
+    "method": method,
     "instance": instance,
     "enumerator": enumerator,
     "any instance": AnyInstanceOf,
@@ -102,6 +114,8 @@ class _PayloadPickler(cloudpickle.CloudPickler):
             return instance, (self._mention(type(value).__cpp_name__), pickle_format.encode(record))
         if proxies.is_enum(type(value)):
             return enumerator, (self._mention(type(value).__cpp_name__), int(value))
+        if isinstance(value, PerThread):
+            return public("per_thread"), (value.instance,)  # type: ignore[return-value]
         if value is cppyy.nullptr:
             return getattr, (cppyy, "nullptr")
         if entities.is_cppyys(value) and (entity := entities.entity(value)):

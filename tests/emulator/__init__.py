@@ -25,7 +25,7 @@ Every Python that a test starts imports this module, so it imports little.
 import os
 import sys
 
-FORCE = "CPPYY_CUDA_EMULATOR"  # Set to 1, this has the tests use the emulator even where there is a GPU.
+FORCE = "CPPYY_CUDA_EMULATOR"  # With 1 the tests use the emulator even where there is a GPU, and with 0 never.
 LIBRARY, LINKS = "CPPYY_CUDA_EMULATOR_LIBRARY", "CPPYY_CUDA_EMULATOR_LINKS"  # `start` sets these for child processes.
 
 
@@ -37,8 +37,8 @@ def is_wanted():
     """Says whether the emulator is asked for, or there is no GPU. A child looks, so that no driver is loaded here."""
     import subprocess
 
-    if is_on() or os.environ.get(FORCE) == "1":
-        return True
+    if is_on() or FORCE in os.environ:
+        return is_on() or os.environ[FORCE] == "1"
     look = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0) != 0)"
     return subprocess.run([sys.executable, "-c", look], capture_output=True).returncode != 0
 

@@ -40,7 +40,7 @@ __builtin_is_constant_evaluated __builtin_add_overflow __builtin_sub_overflow __
 __has_unique_object_representations __is_aggregate __is_class __is_enum __is_final __is_function __is_pod
 __is_trivially_copyable __make_integer_seq __remove_cv __remove_cvref __remove_pointer __remove_reference""".split()
 CUDA_KEYWORDS = """__host__ __device__ __global__ __constant__ __managed__ __shared__ __forceinline__ __launch_bounds__
-__align__ __grid_constant__""".split()
+__cluster_dims__ __align__ __grid_constant__""".split()
 
 
 def defining(name: str, value: str) -> Macros:

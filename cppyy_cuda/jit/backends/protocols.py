@@ -113,7 +113,9 @@ class TargetContext(Protocol):
     active_code_library: CodeLibrary
     special_ops: dict[str, Callable[..., ir.Value]]
     call_conv: Any
+    data_model_manager: Any
 
+    def make_tuple(self, builder: ir.IRBuilder, ty: types.Type, items: Sequence[ir.Value]) -> ir.Value: ...
     def get_value_type(self, ty: types.Type) -> ir.Type: ...
     def get_data_type(self, ty: types.Type) -> ir.Type: ...
     def get_abi_sizeof(self, ty: ir.Type) -> int: ...
@@ -153,6 +155,8 @@ class FunctionLowering(Protocol):
     library: CodeLibrary
     loc: IRLoc
     flags: Any
+    fndesc: Any
+    func_ir: Any
     post_lower: Callable[[], None]
 
     def typeof(self, name: str) -> types.Type: ...
@@ -191,6 +195,7 @@ class NumbaKernel(Protocol):
     library: CodeLibrary
     argument_types: tuple[types.Type, ...]
     cooperative: bool
+    shared_mem_per_block: int
     launch: Callable[..., None]
     _prepare_args: Callable[..., None]
 

@@ -85,6 +85,9 @@ class _Request:
         patterns = [f"{head}({text or ('' if fixed else '$...$')})" for text in lists]
         if not self.names and self._may_be_unbound(function):
             patterns = _static_or_unbound(function, texts)
+        elif texts and self._may_be_unbound(function):
+            lists = list(keywords.orderings(function, texts[1:], by_name, arguments.type_list(1)))
+            patterns += [f"{_unbound(function, texts[0])}({text})" for text in lists]
         return _Spelled(function, arguments, fixed, patterns)
 
     def _may_be_unbound(self, function: Function) -> bool:
@@ -169,13 +172,20 @@ def _listed(function: Function, texts: Sequence[str]) -> str:
     return ", ".join(typed if len(texts) <= len(chosen) else [*typed, f"({texts[-1]}).has_no_parameter"])
 
 
+def _unbound(function: Function, this: str) -> str:
+    """Spells a class's own method of the object `this`, up to its parentheses."""
+    assert isinstance(function.scope, TypeName)
+    keyword = "template " if function.template_arguments else ""
+    return f"{this}.{function.scope.type.spelling}::{keyword}{function.unqualified}{function.template_arguments}"
+
+
 def _static_or_unbound(function: Function, texts: Sequence[str]) -> list[str]:
     """Spells `Class.f(x, ...)` as a call of a static method, and then as one of a method of `x`."""
     assert isinstance(function.scope, TypeName)
     owner, name = function.scope.type.spelling, f"{function.unqualified}{function.template_arguments}"
     keyword = "template " if function.template_arguments else ""
     static = f"cppyy_cuda::Once<{owner}, decltype({texts[0]})>::type::{keyword}{name}({_listed(function, texts)})"
-    unbound = f"{texts[0]}.{owner}::{keyword}{name}({_listed(function, texts[1:])})"
+    unbound = f"{_unbound(function, texts[0])}({_listed(function, texts[1:])})"
     if function.parameters and len(texts) > len(function.parameters):
         return [unbound]
     return [static, unbound]

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 _Flattener = Callable[[object], Sequence[int]]  # It gives the kernel parameters of one argument.
 _Dimensions = tuple[int, int, int]
+_LAUNCHER = "cppyy_cuda_launcher"
 _MAY_HOLD_HOST_ARRAYS = (np.ndarray, np.void, tuple, cuda.Out, cuda.InOut)
 
 
@@ -50,13 +51,13 @@ def prepare(kernel: "_Kernel") -> None:
     if any("%envreg" in text for program in programs for text in program.ptx):
         kernel.cooperative = True
     if not programs:  # It uses no C++, so it does not look at its instances.
-        flatteners |= {ty: _zeros_for(ty) for ty in instances}
-    elif all(_needs_only_words(program, instances) for program in programs):
-        flatteners |= {ty: _words_of(ty) for ty in instances}
+        flatteners |= {ty: zeros_for(ty) for ty in instances}
+    elif all(needs_only_words(program, instances) for program in programs):
+        flatteners |= {ty: words_of(ty) for ty in instances}
         if any(program.reports_failure for program in programs):
-            kernels.take_launches(kernel, _Launcher(kernel).launch_without_state)
+            kernels.take_launches(kernel, launcher_of(kernel).launch_without_state)
     else:
-        launcher = _Launcher(kernel)
+        launcher = launcher_of(kernel)
         flatteners |= dict.fromkeys(instances, launcher.next_parameters)
         kernels.take_launches(kernel, launcher.launch)
     if flatteners:
@@ -65,7 +66,7 @@ def prepare(kernel: "_Kernel") -> None:
         contiguity.check_at_launch(kernel, every_part)
 
 
-class _Launcher:
+class Launcher:
     """Takes the place of a kernel's `launch` method, and calls that in turn. It keeps a `Loaded` for each device."""
 
     def __init__(self, kernel: "_Kernel") -> None:
@@ -77,7 +78,8 @@ class _Launcher:
         self._loading = threading.Lock()
         self._current = threading.local()  # This has the parameters of the launch that a thread is starting.
 
-    def _load(self) -> Loaded:
+    def load(self) -> Loaded:
+        """Gives the program as it is loaded in the current context."""
         # Numba's own search for the current device is slow, so it is not done twice.
         if (last := self._last) and last.context.is_current:
             return last
@@ -114,7 +116,7 @@ class _Launcher:
             views = {id(each.array): cuda.as_cuda_array(each, sync=False) for each in viewed}
             self._numbas_launch(_replaced(args, views) if views else args, griddim, blockdim, stream, sharedmem)
 
-        loaded, handle = self._load(), kernels.stream_handle(stream)
+        loaded, handle = self.load(), kernels.stream_handle(stream)
         waits = loaded.program.reports_failure and _is_copied_back(args, handle)
         given = list(_instances(self._argument_types, args))
         threads = math.prod(griddim) * math.prod(blockdim)
@@ -132,11 +134,16 @@ class _Launcher:
             self._numbas_launch(args, griddim, blockdim, stream, sharedmem)
 
         handle = kernels.stream_handle(stream)
-        self._load().launch_without_state(handle, start, waits_anyway=_is_copied_back(args, handle))
+        self.load().launch_without_state(handle, start, waits_anyway=_is_copied_back(args, handle))
 
     def next_parameters(self, value: object) -> Sequence[int]:
         """Is the flattener of every instance. Numba asks for them in order, inside `start`."""
         return next(self._current.parameters)
+
+
+def launcher_of(kernel: "_Kernel") -> Launcher:
+    """Gives a kernel's one launcher, which knows what each of its modules has been sent."""
+    return vars(kernel).get(_LAUNCHER) or vars(kernel).setdefault(_LAUNCHER, Launcher(kernel))
 
 
 def _is_copied_back(args: Sequence[object], stream: int) -> bool:
@@ -167,7 +174,7 @@ def _replaced(args: Sequence[object], by_identity: Mapping[int, object]) -> tupl
     return tuple(_replaced(v, by_identity) if isinstance(v, tuple) else by_identity.get(id(v), v) for v in args)
 
 
-def _given(ty: InstanceType, value: object) -> Given:
+def as_given(ty: InstanceType, value: object) -> Given:
     """Gives an instance as launch/ takes it. The type is checked, as Numba does not for a specialised kernel."""
     given: Given
     if isinstance(value, values.DeviceCopy):
@@ -188,12 +195,12 @@ def _instances(tys: Sequence[types.Type], args: Sequence[object]) -> Iterator[Gi
     """Gives the instances among the arguments, with those inside tuples, in the order of their parameters."""
     for ty, value in zip(tys, args, strict=True):
         if isinstance(ty, InstanceType):
-            yield _given(ty, value)
+            yield as_given(ty, value)
         elif isinstance(ty, types.BaseTuple) and isinstance(value, Sequence):
             yield from _instances(ty.types, value)
 
 
-def _needs_only_words(program: Program, instances: Sequence[InstanceType]) -> bool:
+def needs_only_words(program: Program, instances: Sequence[InstanceType]) -> bool:
     """Says whether the bytes of the instances, passed as parameters, are all that a launch has to send."""
     placement = program.placement
     may_overlap = placement.changed and len(instances) > 1
@@ -201,15 +208,15 @@ def _needs_only_words(program: Program, instances: Sequence[InstanceType]) -> bo
     return are_small and not (program.has_duties or placement.in_place or may_overlap)
 
 
-def _words_of(ty: InstanceType) -> _Flattener:
+def words_of(ty: InstanceType) -> _Flattener:
     """Gives the quickest flattener for a small instance with no pointers."""
     data, padding = ctypes.c_char * ty.cls.size, bytes(-ty.cls.size % 8 + 8)
     as_words = struct.Struct(f"{arguments.word_count(ty.cls.size) + 1}q").unpack
 
     def words(value: object) -> Sequence[int]:
-        if values.has_type(value, ty):
+        if values.plain_type_of(value) is ty:
             return as_words(data.from_address(proxies.instance_address(value)).raw + padding)
-        given = _given(ty, value)
+        given = as_given(ty, value)
         if isinstance(given, Resident):
             return as_words(given.segments.linked[given.image.offset_of(0) :][: ty.cls.size].tobytes() + padding)
         return as_words(data.from_address(given.address).raw + padding)
@@ -217,5 +224,6 @@ def _words_of(ty: InstanceType) -> _Flattener:
     return words
 
 
-def _zeros_for(ty: InstanceType) -> _Flattener:
+def zeros_for(ty: InstanceType) -> _Flattener:
+    """Gives the flattener for an instance that the kernel does not look at."""
     return lambda _: [0] * (arguments.word_count(ty.cls.size) + 1)

@@ -6,7 +6,7 @@ signature. Such a type is stored as a call of `numba.typeof` on a value that has
 ours.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numba
 from numba import extending, types
@@ -41,7 +41,7 @@ def _typeof_any_instance(value: AnyInstanceOf, context: object) -> types.Type:
     return DeclaredInstanceType(cls, Schema(cls.spelling))
 
 
-class _Call:
+class PickledCall:
     """Is pickled as a call, and so comes back as the call's result."""
 
     def __init__(self, function: Callable[..., object], *arguments: object) -> None:
@@ -52,12 +52,12 @@ def _reduce_in_payload(value: object) -> Reduction | None:
     """Takes a dispatcher or one of our Numba types apart, and returns None for any other value."""
     from cppyy_cuda.shipping import payload
 
-    if isinstance(value, _Call):
+    if isinstance(value, PickledCall):
         return value.reduction
     if isinstance(value, ours.InstanceType):
-        return numba.typeof, (_Call(AnyInstanceOf, value.cls.name),)
+        return numba.typeof, (PickledCall(AnyInstanceOf, value.cls.name),)
     if isinstance(value, ours.EnumType):
-        return numba.typeof, (_Call(payload.enumerator, value.ctype.name, 0),)
+        return numba.typeof, (PickledCall(payload.enumerator, value.ctype.name, 0),)
     if isinstance(value, ours.EntityType):
         return numba.typeof, (entities.Proxy(value.entity),)
     if (states := dispatchers.pickled_state(value)) is None:
@@ -72,13 +72,17 @@ def _reduce(dispatcher: Dispatcher) -> Reduction | None:
 
     Any function may be given an array of a C++ class and call its methods, so each class that has a dtype goes too.
     """
-    classes = " ".join(dtypes.class_names())
     declared = (ty for signature in dispatchers.declared_signatures(dispatcher) for ty in signature.args)
     takes_cpp = any(ours.is_ours(ty) or isinstance(ty, ours.EnumType) for ty in declared)
-    if not classes and not takes_cpp and not references.names_cpp(dispatcher.py_func):
+    if not dtypes.class_names() and not takes_cpp and not references.names_cpp(dispatcher.py_func):
         return None
-    identifiers = references.identifiers(dispatcher.py_func) | lexer.identifiers(classes)
-    return pickles.pack(dispatcher, identifiers, _reduce_in_payload)
+    return pack(dispatcher, [dispatcher.py_func])
+
+
+def pack(value: object, functions: Iterable[object]) -> Reduction:
+    """Returns the reduction of a value, with the C++ that it and these Python functions may use."""
+    identifiers = lexer.identifiers(" ".join(dtypes.class_names())).union(*map(references.identifiers, functions))
+    return pickles.pack(value, identifiers, _reduce_in_payload)
 
 
 def register() -> None:

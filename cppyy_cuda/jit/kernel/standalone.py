@@ -13,12 +13,12 @@ from cppyy_cuda.jit import need_markers
 from cppyy_cuda.jit.backends.numba_cuda import linking, offline
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
 from cppyy_cuda.jit.kernel import ltoir_modules
-from cppyy_cuda.link import freezing
 from cppyy_cuda.link.kernel import Kernel
 from cppyy_cuda.link.needs import Need
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
+from cppyy_cuda.shipping import freezing
 
 _ANCHOR = "cppyy_cuda_anchor"
 
@@ -85,14 +85,9 @@ class Standalone:
         return build.build(kernel, self._target)
 
     @functools.cached_property
-    def values(self) -> dict[str, bytes]:
-        """The bytes of each global that the code reads, by its symbol, as they were when first asked for."""
-        return freezing.values_of(self.program)
-
-    @functools.cached_property
     def ptx(self) -> str:
-        """One module of PTX, with the globals frozen."""
-        return freezing.whole_ptx(self.program, self.values, set(self.names), left_open=bool(self.other_files))
+        """One module of PTX, with the globals frozen as they were when it was first asked for."""
+        return freezing.whole_ptx(self.program, set(self.names), left_open=bool(self.other_files))
 
     @functools.cached_property
     def ltoir(self) -> bytes:

@@ -39,6 +39,7 @@ class Listener(Protocol):
 class Host(abc.ABC):
     """One build of cppyy."""
 
+    own_namespace = ""  # The interpreter's own classes have this before their names.
     folder: str  # The host's own headers and libraries are under this.
     inputs_at_start: int  # Up to this number, Cling's inputs are the host's own.
     knows_unincluded_headers = False  # Cling has declarations that no include has brought.
@@ -65,6 +66,18 @@ class Host(abc.ABC):
     @abc.abstractmethod
     def is_smart_pointer(self, class_name: str) -> bool:
         """Says whether cppyy shows an instance of the class as the object that it points to."""
+
+    def overloads_by_search(self, class_info: object, name: str) -> list[object]:
+        """Does as `overloads` by going through all the scope's functions, which sees through using-declarations."""
+        start = interpreter.MethodInfo_Factory.__overload__(f"{self.own_namespace}ClassInfo_t*")
+        declaration_of = interpreter.GetDeclId.__overload__(f"{self.own_namespace}MethodInfo_t*")
+        functions, method = [], start(class_info)
+        while interpreter.MethodInfo_Next(method):
+            own = str(interpreter.MethodInfo_Name(method))
+            if own == name or own.partition("<")[0] == name and name.isidentifier():
+                functions.append(declaration_of(method))
+        interpreter.MethodInfo_Delete(method)
+        return functions
 
     def header_dirs(self) -> tuple[str, ...]:
         """Gives the folders of the headers that were installed with the host."""

@@ -19,6 +19,7 @@ from cppyy_cuda.reflect.session import session
 class PlainHost(Host):
     """cppyy as a package of its own."""
 
+    own_namespace = "CppyyLegacy::"
     folder = os.path.dirname(os.path.realpath(cppyy_backend.__file__))
     inputs_at_start = 18
     process_id_class = "CppyyLegacy::TProcessID"

@@ -185,13 +185,7 @@ class RootHost(Host):
         """Goes through all the functions of the scope, as `GetFunctionOverloads` crashes where it has to read from a
         module.
         """
-        functions, method = [], interpreter.MethodInfo_Factory.__overload__("ClassInfo_t*")(class_info)
-        while interpreter.MethodInfo_Next(method):
-            own = str(interpreter.MethodInfo_Name(method))
-            if own == name or own.partition("<")[0] == name and name.isidentifier():
-                functions.append(interpreter.GetDeclId.__overload__("MethodInfo_t*")(method))
-        interpreter.MethodInfo_Delete(method)
-        return functions
+        return self.overloads_by_search(class_info, name)
 
     def is_smart_pointer(self, class_name: str) -> bool:
         return class_name.removeprefix("std::").startswith(_SMART_POINTERS)

@@ -13,10 +13,13 @@ from typing import Any
 from numba import types
 from numba.cuda import dispatcher, serialize
 from numba.cuda.core import sigutils
+from numba.cuda.core.compiler_lock import global_compiler_lock
 
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit.backends.patching import patched
 from cppyy_cuda.jit.backends.protocols import Dispatcher, NumbaKernel, TargetContext
+
+compiler_lock = global_compiler_lock  # A load and the save that follows it must hold this.
 
 
 @dataclass(frozen=True)

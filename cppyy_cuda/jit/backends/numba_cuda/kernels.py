@@ -8,9 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cuda.bindings import nvvm
-from numba import types
-from numba.cuda import codegen, dispatcher
+from cuda.core import Stream
+from numba import cuda, types
+from numba.cuda import args, codegen, dispatcher
+from numba.cuda.cudadrv.driver import MemoryPointer
 from numba.cuda.descriptor import cuda_target
+from numba.cuda.typing import typeof
 
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit.backends.numba_cuda.linking import arch_of
@@ -94,6 +97,27 @@ def take_arguments(kernel: NumbaKernel, flatteners: Mapping[types.Type, Callable
             original(ty, value, stream, write_backs, parameters)
 
     kernel._prepare_args = prepare
+
+
+def handle_of(kernel: NumbaKernel) -> int:
+    """Loads a kernel into the current context if need be, and returns the driver's handle for it."""
+    return int(kernel.library.get_cufunc().handle)
+
+
+def type_of(argument: object) -> types.Type:
+    """Returns the type that a kernel has for an argument."""
+    return typeof.typeof(argument.value if isinstance(argument, args.ArgHint) else argument, typeof.Purpose.argument)
+
+
+def array_at(address: int, size: int, owner: object, *layout: object) -> object:
+    """Returns an array of Numba's over memory on the device, with this shape, strides and dtype. It waits for none."""
+    memory = MemoryPointer(cuda.current_context(), address, size, owner=owner)
+    return cuda.devicearray.DeviceNDArray(*layout, gpu_data=memory)
+
+
+def launch(kernel: NumbaKernel, arguments: Sequence[object], extents: Sequence[int], stream: int) -> None:
+    """Launches a kernel as its dispatcher would. `extents` are as for `driver.KernelParameters`."""
+    kernel.launch(arguments, tuple(extents[:3]), tuple(extents[3:6]), Stream.from_handle(stream), extents[6])
 
 
 def stream_handle(stream: Any) -> int:

@@ -21,8 +21,10 @@
 // A kernel cannot call the user's __global__ functions, so they become plain functions with no body.
 #undef __global__
 #undef __launch_bounds__
+#undef __cluster_dims__
 #define __global__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define CPPYY_CUDA_KERNEL __attribute__((global))
 #define CPPYY_CUDA_BUILT_IN(...)
 // The device has none of these number types. The rewrite stubs any function that names one.

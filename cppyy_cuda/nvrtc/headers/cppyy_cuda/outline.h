@@ -9,6 +9,7 @@
 #define CPPYY_CUDA_BUILT_IN(...) __VA_ARGS__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __grid_constant__
 #define __align__(n) __attribute__((aligned(n)))
 typedef unsigned long size_t;
