@@ -20,6 +20,11 @@ import torch
 
 RANDOM_POINTS, MOST_ERROR, MOST_NAN = 40, 1e-6, 0.02
 ROUND = [0, 0.001, 0.01, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 8, 10, 16, 20, 30, 50, 100]
+SOURCE = """#include <gsl/gsl_errno.h>
+#include <gsl/gsl_sf.h>
+double surveyed(int which, double x) { switch (which) { CASES } return 0; }
+void go_on_after_errors() { gsl_set_error_handler_off(); }
+"""
 # Each call of GSL has its function in mpmath, and the open interval of x in which that is smooth.
 FUNCTIONS = {
     "bessel_J0(x)": (mp.j0, -101, 101),
@@ -96,13 +101,11 @@ def main():
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
     cppyy.add_include_path(options.include_dir)
     cases = " ".join(f"case {number}: return gsl_sf_{call};" for number, call in enumerate(FUNCTIONS))
-    cppyy.cppdef(
-        f"#include <gsl/gsl_sf.h>\n#include <gsl/gsl_errno.h>\ndouble surveyed(int which, double x) {{ switch (which) {{ {cases} }} return 0; }}"
-    )
+    cppyy.cppdef(SOURCE.replace("CASES", cases))
     if torch.cuda.is_available():
         cppyy_cuda.add_sources(options.sources, include_dirs=[options.sources])
     else:
-        cppyy.gbl.gsl_set_error_handler_off()  # It would abort beyond the edge of a domain.
+        cppyy.gbl.go_on_after_errors()  # GSL would abort beyond the edge of a domain.
     which, x, expected, size = torch.tensor(rows, device="cuda" if torch.cuda.is_available() else "cpu").T
     x = x.clone().requires_grad_()
     cppyy_cuda.ufunc(cppyy.gbl.surveyed, grad="numeric")(which.int(), x).sum().backward()

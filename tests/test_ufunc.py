@@ -53,6 +53,7 @@ Side side(double x) { return x < 0 ? Side::left : Side::right; }
 double toward(double x, Side s) { return s == Side::left ? -x : x; }
 double named(double x, const char* how) { return how[0] == 'h' ? x / 2 : x; }
 std::chrono::milliseconds later(std::chrono::milliseconds t) { return t + std::chrono::seconds(1); }
+std::chrono::duration<float> lasting(float s) { return std::chrono::duration<float>(s); }
 double seconds(std::chrono::duration<double> t) { return t.count(); }
 double root(double x) {
     if (x < -5) throw std::domain_error("far below zero");
@@ -255,6 +256,7 @@ def test_halves_go_in_and_come_out(ns, ufunc):
 def test_durations_keep_their_unit(ns, ufunc):
     assert ufunc(ns.later)(np.array([2], "m8[s]")) == np.timedelta64(3000, "ms")
     assert ufunc(ns.seconds)(datetime.timedelta(milliseconds=1500)) == 1.5
+    assert ufunc(ns.lasting)(np.array([0.5, 1e12], "f4")).tolist() == [500_000_000, None]
     with pytest.raises(ERRORS, match="later"):
         ufunc(ns.later)(np.array([2], "m8[us]"))
     with pytest.raises(ValueError, match="NaT"):

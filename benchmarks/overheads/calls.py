@@ -21,7 +21,9 @@ struct Table { std::vector<double> y{1, 2, 4}; double at(double x) const { retur
 template <class T> T decay(T t, T rate) { return std::exp(-rate * t); }
 template <class T> std::pair<T, T> slopes(T t, T rate) { T y = decay(t, rate); return {-rate * y, -t * y}; }
 """
-KERNEL = 'extern "C" __global__ void add_all(const double* x, const double* y, double* z) { z[threadIdx.x] = x[threadIdx.x] + y[threadIdx.x]; }'
+KERNEL = """extern "C" __global__ void add_all(const double* x, const double* y, double* z) {
+    z[threadIdx.x] = x[threadIdx.x] + y[threadIdx.x];
+}"""
 
 
 def side_by_side(first, second, wait, calls=CALLS):

@@ -1,6 +1,7 @@
 """`Ufunc`, the callable that `ufunc` returns. It sends each call to a framework, a container or a loop."""
 
 import functools
+import keyword
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -75,8 +76,8 @@ class Ufunc(ArrayFunction):
             framework = frameworks.taking(arguments if is_usual else (*arguments, *named.values(), *_each(out), where))
             if is_usual and not framework and (outputs := self.by_shortcut(self.bound + arguments, None)) is not None:
                 return _packed(outputs)
-            if wrong := [name for name in named if not name.isidentifier()]:
-                raise TypeError(f"{self.__name__} has no parameter {wrong[0]!r}")
+            if wrong := [name for name in named if not name.isidentifier() or keyword.iskeyword(name)]:
+                raise TypeError(f"{self.__name__} cannot take {wrong[0]!r} as a keyword. Pass it by position.")
             inputs, keywords = self.function.callee.bind(arguments, named)
             wanted = None if dtype is None else libraries.dtype_from(dtype)
             call = UfuncCall((*self.bound, *inputs), keywords, _each(out), where is np.True_ or where, wanted)

@@ -7,6 +7,7 @@ core lengths. Elements are numbered in the order in which the loop's axes go, an
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import NamedTuple, cast
@@ -25,6 +26,7 @@ from cppyy_cuda.reflect import entities
 
 FLAG: DType = np.dtype(np.bool_)
 MODULE = "ufunc"  # Generated functions are in this. A fingerprint would take one of ours for the same by its name.
+_GENERATED_PLACE = re.compile(r"^<ufunc [^\n]*?>:\d+: ")
 
 
 class Variant(NamedTuple):
@@ -130,7 +132,7 @@ class ElementFailed(RuntimeError):
     def at(name: str, index: Shape, message: str) -> "ElementFailed":
         """Gives the error for the function `name`."""
         place = f" at index {index[0] if len(index) == 1 else index}" if index else ""
-        return ElementFailed(f"{name} failed{place}: {message}")
+        return ElementFailed(f"{name} failed{place}: {_GENERATED_PLACE.sub('', message)}")
 
 
 class PythonSource:

@@ -98,9 +98,14 @@ def _leaves(ctype: Sized, access: str) -> Iterator[tuple[OutputArray, str]]:
             pattern, part = _member(ctype, f"::{space}::get<{index}>($0$)")
             yield from _leaves(part, pattern.replace("$0$", access))
     elif isinstance(ctype, Class) and template == "duration":
-        unit, _ = _unit_of(ctype)
+        unit, is_exact = _unit_of(ctype)
         whole = f"std::chrono::round<{operands.duration_class(unit).spelling}>({access})"
-        yield OutputArray(np.dtype(f"m8[{unit}]")), f"*(long*)$p$ = {whole}.count();"
+        ticks = f"std::chrono::duration<double, {operands.duration_class(unit).spelling}::period>({access}).count()"
+        fits = "true" if is_exact else f"-9.2e18 < {ticks} && {ticks} < 9.2e18"  # Any other becomes NaT.
+        yield (
+            OutputArray(np.dtype(f"m8[{unit}]")),
+            f"*(long*)$p$ = {fits} ? {whole}.count() : -0x7fffffffffffffffL - 1;",
+        )
     else:
         dtype, extents = dtype_and_extents(ctype)
         if isinstance(ctype, Scalar | Enum):
