@@ -6,8 +6,10 @@ import cppyy_cuda  # isort: skip
 import numpy as np
 import pytest
 from derivative_cases import MODEL
+from numba import cuda
 from support import cpp
 
+from cppyy_cuda.arrays.views import View
 from cppyy_cuda.frameworks.forms import Abstract, Blank, CallForm
 from cppyy_cuda.jit.backends.backend import CPU, CUDA
 
@@ -65,6 +67,18 @@ def test_the_users_partial_derivatives_are_called_in_the_same_kernel(target):
     ns, t = cpp(MODEL), np.array([0.0, 2])
     found = slopes(cppyy_cuda.ufunc(ns.decay, grad=ns.slopes, target=target), t, np.array(0.5))
     np.testing.assert_allclose(found, -t * np.exp(-t / 2))
+
+
+@pytest.mark.gpu
+def test_a_form_runs_on_bare_buffers_in_their_stream_as_xla_gives_them():
+    form, stream = CallForm(cppyy_cuda.ufunc(cpp(MODEL).root), (Blank.ARRAY,)), cuda.stream()
+    for value in (4.0, 9.0):
+        x, y = (cuda.to_device(np.full(3, value), stream=stream) for _ in range(2))
+        buffers = [
+            View(each.device_ctypes_pointer.value, (3,), (8,), x.dtype, 0, True, int(stream.handle)) for each in (x, y)
+        ]
+        form.run(buffers[:1], (), buffers[1:])
+        assert y.copy_to_host().tolist() == [value**0.5] * 3
 
 
 @pytest.mark.parametrize("declaration", ["float f(double x)", "double f(float x)"])

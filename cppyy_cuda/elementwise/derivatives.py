@@ -26,7 +26,7 @@ from cppyy_cuda.elementwise.core_dimensions import CoreSignature
 from cppyy_cuda.elementwise.loops import PythonSource
 from cppyy_cuda.elementwise.operands import ArrayOperand, ConstantOperand
 from cppyy_cuda.elementwise.resolution import ElementFunction
-from cppyy_cuda.jit.backends.backend import Backend
+from cppyy_cuda.jit.backends.backend import CUDA, Backend
 from cppyy_cuda.jit.inference.arguments import OperandSource
 from cppyy_cuda.reflect import keywords as reflected
 from cppyy_cuda.reflect import probe
@@ -101,7 +101,7 @@ def _columns(
         ):
             return views.is_real(operand.dtype)
         inputs = (*element.inputs[:at], types.float64, *element.inputs[at + 1 :])
-        with contextlib.suppress(backend.typing_error):
+        with contextlib.suppress(CUDA.typing_error, backend.typing_error):
             return bool(function.callee.resolve(function.request_for(inputs, element.given_keywords, backend)))
         return False
 

@@ -4,6 +4,7 @@ Plain tensors that need no gradient are like any other arrays. Otherwise the cal
 for torch_operator.py, and `out` is assigned by PyTorch itself. Dynamo traces `traced`, which is kept simple for it.
 """
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from cppyy_cuda.marshal.per_thread import PerThread
 from cppyy_cuda.reflect import proxies
 
 _NUMBERS = (bool, int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+_IN_GRAPHS = (bool, int, float, complex, str, list, tuple, np.ndarray, type(None))
 
 
 def _as_autocast_has_it(value: object) -> object:
@@ -85,17 +87,10 @@ _traced: dict[str, tuple[Any, tuple[object, ...]]] = {}  # Nothing tells us when
 
 
 @torch.compiler.assume_constant_result
-def _keep(ufunc: ArrayFunction, *others: object) -> str:
-    """Dynamo runs this while it traces, with the real objects."""
-    key = next(
-        (
-            key
-            for key, (kept, objects) in _traced.items()
-            if kept is ufunc and list(map(id, objects)) == list(map(id, others))
-        ),
-        None,
-    )
-    _traced[key := key or f"{ufunc.__name__}#{len(_traced)}"] = ufunc, others
+def _keep(*identities: int) -> str:
+    """Keeps a ufunc and its other arguments. Dynamo runs this while it traces and holds them, but passes no objects."""
+    ufunc, *others = (ctypes.cast(identity, ctypes.py_object).value for identity in identities)
+    _traced[key := " ".join(map(str, identities))] = ufunc, tuple(others)
     return key
 
 
@@ -129,12 +124,8 @@ def traced(
     """Does what a call of the ufunc does, under Dynamo."""
     values = [*arguments, *named.values()]
     places = tuple(
-        at
-        for at, each in enumerate(values)
-        if not isinstance(each, Tensor) and type(each) not in (bool, int, float, str)
+        at for at, each in enumerate(values) if not isinstance(each, Tensor) and type(each) not in _IN_GRAPHS
     )
-    others = [values[at] for at in places]
-    for each in (ufunc, *others):
-        id(each)  # Dynamo then guards on which object it is.
+    key = _keep(id(ufunc), *(id(values[at]) for at in places))  # `id` has Dynamo guard on which object it is.
     plain = [None if at in places else each for at, each in enumerate(values)]
-    return _in_graph(_keep(ufunc, *others), places, tuple(named), plain, where, dtype, out)
+    return _in_graph(key, places, tuple(named), plain, where, dtype, out)

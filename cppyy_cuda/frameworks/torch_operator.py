@@ -133,7 +133,8 @@ def _through_the_dispatcher(form: CallForm, tensors: Sequence[Tensor], numbers: 
 def call(form: CallForm, tensors: Sequence[Tensor], numbers: Sequence[object]) -> Sequence[Tensor]:
     """Gives the results of a form, in whichever way autograd and the tracers need."""
     if is_differentiated(tensors):
-        return _Differentiable.apply(form, tuple(numbers), *tensors)
+        rules = _Differentiable if torch._C._are_functorch_transforms_active() else _QuicklyDifferentiable
+        return rules.apply(form, tuple(numbers), *tensors)
     return (_run if is_bare(tensors) else _through_the_dispatcher)(form, tensors, numbers)
 
 
@@ -151,12 +152,13 @@ def _product(
             f"an object of {form.ufunc.__name__} has changed since the forward pass, and its gradient needs the old one"
         )
     arrays, ranks = _abstract(tensors), form.core_ranks
-    product = form.product(arrays, context.results, by, of, is_forward=is_forward)
+    results = [Abstract(tuple(shape), _LIBRARY.dtype_of(dtype)) for shape, dtype in context.results]
+    product = form.product(arrays, results, by, of, is_forward=is_forward)
     derived = form.derivative(arrays, _concrete(context.numbers), product, _backend(form, tensors))
     rank = max(each.ndim - core for each, core in zip(tensors, ranks, strict=True))
     cores = (
         [arrays[at].shape[tensors[at].ndim - ranks[at] :] for at in by],
-        [context.results[at].shape[rank:] for at in of],
+        [results[at].shape[rank:] for at in of],
     )
     of_seeds, of_answers = cores if is_forward else cores[::-1]
     numbers = [part for seed, core in zip(seeds, of_seeds, strict=True) for part in forms.split(_full(seed), len(core))]
@@ -167,9 +169,9 @@ def _product(
 def _remember(
     context: Any, form: CallForm, tensors: Sequence[Tensor], numbers: Sequence[object], outputs: Sequence[Tensor]
 ) -> None:
-    context.form, context.numbers, context.results = form, numbers, _abstract(outputs)
-    context.dtypes = [each.dtype for each in outputs]
-    context.contents = form.ufunc.grad and is_bare(tensors) and host_loops.contents_of(form.host_objects)
+    context.form, context.numbers, context.results = form, numbers, [(each.shape, each.dtype) for each in outputs]
+    objects = form.host_objects if form.ufunc.grad else []
+    context.contents = objects and is_bare(tensors) and host_loops.contents_of(objects)
     context.save_for_backward(*tensors)
 
 
@@ -222,13 +224,14 @@ class _Differentiable(torch.autograd.Function):
     @public_errors
     def jvp(context: Any, _: None, __: None, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
         given = {at: seed for at, seed in enumerate(seeds) if seed is not None}
-        of = [at for at, dtype in enumerate(context.dtypes) if dtype.is_floating_point or dtype.is_complex]
+        dtypes = [dtype for _, dtype in context.results]
+        of = [at for at, dtype in enumerate(dtypes) if dtype.is_floating_point or dtype.is_complex]
         found = (
             dict(zip(of, _product(context, list(given), of, list(given.values()), is_forward=True), strict=True))
             if of and given
             else {}
         )
-        return tuple(found[at].to(dtype) if at in found else None for at, dtype in enumerate(context.dtypes))
+        return tuple(found[at].to(dtype) if at in found else None for at, dtype in enumerate(dtypes))
 
     @staticmethod
     def vmap(
@@ -236,6 +239,17 @@ class _Differentiable(torch.autograd.Function):
     ) -> tuple[Any, Any]:
         outputs = tuple(_mapped(form, tensors, axes[2:], numbers))
         return outputs, (0,) * len(outputs)
+
+
+class _QuicklyDifferentiable(torch.autograd.Function):
+    """Has the same rules in the older form, which `torch.func` refuses, and which PyTorch calls in half the time."""
+
+    backward, jvp = staticmethod(_Differentiable.backward), staticmethod(_Differentiable.jvp)
+
+    @staticmethod
+    def forward(context: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        _Differentiable.setup_context(context, inputs, output := _Differentiable.forward(*inputs))
+        return output
 
 
 def _operator(name: str, *tags: torch.Tag) -> Any:

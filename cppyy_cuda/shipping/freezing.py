@@ -75,7 +75,7 @@ def _definitions(program: Program, module: Module) -> tuple[dict[str, str], Froz
     if constant := [each for each in linked if module.symbols[each.symbol].kind == "const"]:
         raise CompileError(f"{constant[0].name} cannot be frozen, since it is __constant__ and holds addresses.")
     in_global_memory = {symbol: value for symbol, value in values.items() if module.symbols[symbol].kind != "const"}
-    image = frozen_image.freeze(program, linked, in_global_memory) if linked else FrozenImage("", {})
+    image = frozen_image.freeze(program, linked, in_global_memory) if linked else FrozenImage("", "", {})
     own = {
         symbol: _defined(module.symbols[symbol], value)
         for symbol, value in values.items()
@@ -88,7 +88,7 @@ def _pointing_into(image: FrozenImage, text: str) -> str:
     """Replaces the address of each variable that is a part of the image."""
 
     def replaced(use: re.Match[str]) -> str:
-        place = f"generic({frozen_image.NAME})" if use[1] else frozen_image.NAME
+        place = f"generic({image.name})" if use[1] else image.name
         return f"{place}+{image.offsets[use[2]] + int(use[3] or 0)}"
 
     names = "|".join(map(re.escape, image.offsets))

@@ -1,10 +1,12 @@
 """Freezes variables that hold pointers, with all the memory that those lead to, as one variable of PTX.
 
 A program comes in, and a `FrozenImage` goes out. It is the image that a launch would send, with every mirrored variable
-laid out beside it. One variable holds it all because an initialiser may take its own variable's address, but not that
-of a later one. The pointers are found by relocating the image to two places, and seeing which words move.
+laid out beside it. An initialiser may point only to a variable that has been declared, and PTX can declare ahead only
+what the linker sees. So one weak variable holds it all, and is named after its contents.
+The pointers are found by relocating the image to two places, and seeing which words move.
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,14 +20,14 @@ from cppyy_cuda.marshal.image import ALIGNMENT, Destination, Image
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.marshal.pointer_fields import rounded_up
 
-NAME = "cppyy_cuda_frozen"
 MOST_BYTES = 32 << 20
 _BASES = 1 << 60, 1 << 61  # No real address is near these.
 
 
 class FrozenImage(NamedTuple):
-    """The definition of the variable `NAME`, and the offset in it of each variable that it stands for."""
+    """The definition of the variable `name`, and the offset in it of each variable that it stands for."""
 
+    name: str
     definition: str
     offsets: dict[str, int]
 
@@ -79,8 +81,11 @@ def freeze(program: Program, linked: Sequence[Mirror], values: Mapping[str, byte
     if (second[moved] - first[moved] != _BASES[1] - _BASES[0]).any():
         raise CompileError(f"{name} cannot be frozen, since it has a pointer that is not aligned.")
     _demand_no_device_pointers(first, name)
-    items = list(map(str, first.tolist()))
+    items, symbol = (
+        list(map(str, first.tolist())),
+        f"cppyy_cuda_frozen_{hashlib.sha256(first.tobytes()).hexdigest()[:16]}",
+    )
     for at in moved.tolist():
-        items[at] = f"generic({NAME})+{int(first[at]) - _BASES[0]}"
-    alignment = max(image.align, ALIGNMENT)
-    return FrozenImage(f".global .align {alignment} .u64 {NAME}[{len(items)}] = {{{', '.join(items)}}};\n", offsets)
+        items[at] = f"generic({symbol})+{int(first[at]) - _BASES[0]}"
+    head = f".global .align {max(image.align, ALIGNMENT)} .u64 {symbol}[{len(items)}]"
+    return FrozenImage(symbol, f".extern {head};\n.weak {head} = {{{', '.join(items)}}};\n", offsets)

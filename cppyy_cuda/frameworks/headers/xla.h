@@ -6,7 +6,7 @@ namespace cppyy_cuda::xla {
 using Callback = void(long site, long stream, void** buffers, char* message, long room);
 
 inline XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, bool has_stream, Callback* callback) {
-    if (XLA_FFI_Extension_Base* asked = frame->extension_start; asked && asked->type == XLA_FFI_Extension_Metadata) {
+    if (auto* asked = frame->extension_start; asked && asked->type == XLA_FFI_Extension_Metadata) {
         XLA_FFI_Metadata* metadata = reinterpret_cast<XLA_FFI_Metadata_Extension*>(asked)->metadata;
         metadata->api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr, XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR};
         metadata->traits = 0;

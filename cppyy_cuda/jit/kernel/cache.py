@@ -18,7 +18,7 @@ from numba import types
 from cppyy_cuda import disk_cache, dump
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import fingerprint, need_markers, references
-from cppyy_cuda.jit.backends.numba_cuda import caching
+from cppyy_cuda.jit.backends.numba_cuda import caching, linking
 from cppyy_cuda.jit.backends.protocols import ComputeCapability, NumbaKernel
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import InstanceType, parts
@@ -94,12 +94,16 @@ def load(request: caching.CacheRequest) -> NumbaKernel | None:
 def save(request: caching.CacheRequest, kernel: NumbaKernel) -> bool:
     """Stores a kernel that uses C++, and returns whether it does, so that numba-cuda's own cache leaves it alone.
 
-    One that names an instance as a constant, that has no fingerprint, or that cannot be pickled, is stored nowhere.
+    One that names an instance as a constant, that has no fingerprint, that links other files, or that cannot be
+    pickled, is stored nowhere.
     """
     if not (needs := need_markers.needs_of(kernel.library)):
         return False
     python_key = _python_keys.pop(request.function, None)
-    if python_key and not any(isinstance(need, Captured) for need in needs):  # Such a symbol has an address in it.
+    is_all_ours = all(isinstance(file, need_markers.NeedMarker) for file in linking.linked_files(kernel.library))
+    if (
+        python_key and is_all_ours and not any(isinstance(need, Captured) for need in needs)
+    ):  # Such a symbol has an address in it.
         constants = [need for need in needs if isinstance(need, Constant) and not need.cuda_edition]
         try:
             saved = caching.kernel_as_bytes(kernel, need_markers.NeedMarker)
