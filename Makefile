@@ -7,7 +7,7 @@ LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev li
 END_TO_END := $(patsubst %,tests/test_%.py,advice c_files cache clings_memory cu_files cu_host_parts export graphs hard_programs installation \
 	large_programs libraries limits manual notebook pickling sources unseen_headers)
 # At least this many tests of `make test` and `make test-end-to-end` must run a kernel in the emulator.
-EMULATED_FLOOR := 474
+EMULATED_FLOOR := 700
 COUNTS := .pytest_cache/emulated
 PYTEST = $(BIN)/python -m pytest -n auto --dist worksteal --emulator-counts=$(COUNTS)/$@.json
 LANGUAGE_TESTS := -m pytest -n auto --dist worksteal -k "not cpu" tests/test_toolchain.py tests/test_language.py \

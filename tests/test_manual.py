@@ -11,13 +11,16 @@ SNIPPETS = {name: re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("page", [name for name in PAGES if SNIPPETS[name]])
+@pytest.mark.parametrize("page", [name for name in PAGES if SNIPPETS[name] and name != "frameworks.md"])
 def test_snippets(page, tmp_path):
     script = "\n".join([*SNIPPETS[page], "print('done')"])
     done = run_python(script, tmp_path, check=False)
-    if "glm.hpp' file not found" in done.stderr:
-        pytest.skip("GLM is not installed")
     assert done.stdout.endswith("done\n"), done.stderr
+
+
+def test_the_first_example_prints_its_result_with_no_gpu(tmp_path):
+    printed = run_python(SNIPPETS["README.md"][0], tmp_path, env={"NUMBA_DISABLE_CUDA": "1"}).stdout
+    assert printed.endswith("0.57735027]]\n")
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -1,9 +1,11 @@
 """Ufuncs inside PyTorch, on the CPU and on a GPU if there is one. `make test-frameworks` runs these."""
 
+import re
+
 import cppyy_cuda  # isort: skip
 import pytest
 from derivative_cases import MODEL
-from support import cpp
+from support import ROOT, cpp, run_python
 
 torch = pytest.importorskip("torch")
 from torch.autograd import forward_ad, gradcheck  # noqa: E402
@@ -21,6 +23,11 @@ def tensor(request):
     return lambda *numbers, **options: torch.tensor(
         numbers, **{"dtype": torch.float64, **options}, device=request.param
     )
+
+
+def test_the_manuals_example_runs(tmp_path):
+    (snippet,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/frameworks.md").read_text())
+    assert run_python(f"{snippet}print(round(rate.grad.item(), 3))", tmp_path).stdout == "-2.012\n"
 
 
 def test_tensors_give_tensors_of_the_results_type(ns, tensor):
