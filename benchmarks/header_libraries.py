@@ -112,7 +112,8 @@ LIBRARIES = {
         void pendulum(const State& s, State& rate, double) { rate = {s[1], -std::sin(s[0])}; }
         double call(double x) {
             State s{x, 0};
-            boost::numeric::odeint::integrate_const(boost::numeric::odeint::runge_kutta4<State>(), pendulum, s, 0., 1., 0.1);
+            using namespace boost::numeric::odeint;
+            integrate_const(runge_kutta4<State>(), pendulum, s, 0., 1., 0.1);
             return s[0];
         }""",
     ),
