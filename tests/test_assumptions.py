@@ -141,7 +141,7 @@ def test_a_template_tells_its_arguments_and_a_class_its_private_members():
 
 def test_a_bound_method_tells_its_object():
     made = cpp("struct Bound { int plain() { return 1; } template <class T> T generic(T x) { return x; } };").Bound()
-    assert proxies.unbound(made.plain)[0] is made and proxies.unbound(made.generic)[0] is made
+    assert proxies.object_of(made.plain) is made and proxies.object_of(made.generic) is made
 
 
 def test_clang_tells_what_it_has_read_and_where_a_name_is_from(tmp_path):

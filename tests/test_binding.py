@@ -50,6 +50,7 @@ CASES = {
     "hidden_extern_in_a_block": ({"a.c": f"{PUBLIC[10:]} double @(int x) {{ double pick(double); return pick(x); }}", "b.c": STRONG}, "-fvisibility=hidden a.c b.c", 'extern "C" double pick(double v) { return 30 * v; }\ndouble own_@() { return pick(1); }', ()),
     "two_in_one_declaration": ({"a.cpp": 'namespace pick { double a = 1, b = 2; }\nextern "C" double @(int x) { return pick::a + x * pick::b; }'}, "a.cpp", "namespace pick { double a = 30; }\ndouble own_@() { return pick::a; }", ()),
     "punning": ({"a.c": "__attribute__((noinline)) long pick(long* a, double* b) { *a = 5; *b = 0; return *a; }\ndouble @(int x) { long v; return x + pick(&v, (double*)&v); }"}, "-O2 -fno-strict-aliasing a.c", "", ()),
+    "fortified": ({"a.c": '#include <stdio.h>\n#include <string.h>\ndouble @(int x) { char a[8] = "abcdefg", b[8]; memcpy(b, a, x); if (x > 9) fprintf(stderr, "%d", x); return b[1]; }'}, "-O2 -D_FORTIFY_SOURCE=2 a.c", "", ()),
     "openmp_loop": ({"a.c": OPENMP % ("", "")}, "-fopenmp a.c", "", ()),
     "openmp_private": ({"a.c": OPENMP % ("private(t)", "t = 9;")}, "-fopenmp a.c", "", ("a.c:3", "OpenMP")),
 }  # fmt: skip

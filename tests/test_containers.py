@@ -1,13 +1,11 @@
 """Ufuncs of pandas, xarray and Dask. `make test-frameworks` runs these."""
 
 import cppyy_cuda  # isort: skip
-import dask.array
 import numpy as np
 import pytest
-from dask.distributed import Client
 from support import cpp
 
-pandas, xarray = map(pytest.importorskip, ("pandas", "xarray"))
+pandas, xarray, dask_array, distributed = map(pytest.importorskip, ("pandas", "xarray", "dask.array", "distributed"))
 SOURCE = """#include <array>
 #include <stdexcept>
 double add(double x, double y) { return x + 10 * y; }
@@ -47,7 +45,7 @@ def test_xarray_aligns_labels_and_stays_lazy(ns):
 
 
 def test_dask_runs_nothing_until_it_is_asked(ns):
-    x = dask.array.arange(6.0, chunks=2) + 1.5
+    x = dask_array.arange(6.0, chunks=2) + 1.5
     assert cppyy_cuda.ufunc(ns.above_one)(x).sum().compute() == 24
     whole, rest = cppyy_cuda.ufunc(ns.split)(x)
     assert whole.dtype == "i4" and whole.compute().tolist() == [1, 2, 3, 4, 5, 6] and set(rest.compute()) == {0.5}
@@ -56,8 +54,8 @@ def test_dask_runs_nothing_until_it_is_asked(ns):
 
 
 def test_a_dask_array_runs_in_worker_processes(ns):
-    gain, x = ns.Gain(), dask.array.arange(8.0, chunks=2)
+    gain, x = ns.Gain(), dask_array.arange(8.0, chunks=2)
     gain.by = 3
     total = cppyy_cuda.ufunc(gain.of, target="cpu")(x, 1.0) + cppyy_cuda.ufunc(lambda x: ns.add(x, x), target="cpu")(x)
-    with Client(n_workers=2, threads_per_worker=2, processes=True, dashboard_address=None):
+    with distributed.Client(n_workers=2, threads_per_worker=2, processes=True, dashboard_address=None):
         assert total.sum().compute() == 14 * 28 + 8

@@ -3,6 +3,7 @@
 import cppyy
 import numpy as np
 import pytest
+from isolation import isolated
 from numba import cuda
 from support import cpp, link, run_python
 
@@ -151,3 +152,14 @@ def test_intrinsics_are_single_instructions():
 
     assert "shfl.sync.bfly" in link(body).ptx
     assert "call" not in link(body).ptx
+
+
+def beside_extern_shared():
+    cppyy.cppdef("""namespace a::b { __global__ void f(int n) { extern __shared__ __align__(8) double room[]; room[n] = 7; __syncthreads(); }
+        int beside() { return 3; } }""")
+    cppyy.cppdef("int later(bool on_device) { if (on_device) __syncthreads(); return 4; }")
+    return cppyy.gbl.a.b.beside(), cppyy.gbl.later(False)
+
+
+def test_an_extern_shared_array_leaves_the_hosts_functions_working():
+    assert isolated(beside_extern_shared) == (3, 4)

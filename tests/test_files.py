@@ -292,7 +292,7 @@ def test_a_static_of_a_library_has_the_value_that_the_host_gave_it(target, libra
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("count", ["shapes::lost()", "count", "add_sources"]),
+        ("count", ["shapes::lost()", "count", "none of the source files"]),
         ("io", ["ifstream", "shape.cpp:9"]),
     ],
 )

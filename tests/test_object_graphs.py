@@ -219,7 +219,7 @@ def test_a_device_array_in_a_host_object():
     view.points, view.counts = cppyy_cuda.pointer(points), cppyy_cuda.pointer(counts)
     cuda.jit(lambda view: view.run())[1, 1](view)
     assert (numbers[63], counts[0], points.copy_to_host()["x"][1]) == (64, 7, 7)
-    with pytest.raises(TypeError, match="gaps"):
+    with pytest.raises(TypeError, match="contiguous"):
         cppyy_cuda.pointer(numbers[::2])
     with pytest.raises(TypeError):
         ns.View(cppyy_cuda.pointer(counts), 1)

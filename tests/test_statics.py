@@ -168,6 +168,15 @@ def test_the_proof_for_a_stripped_library_must_hold_at_each_launch():
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(("setter", "is_refused"), [("", False), ("void set(int x) { last = x; }", True)])
+def test_only_one_functions_own_cache_starts_afresh_in_a_stripped_library(setter, is_refused):
+    source = f"static int last = -1; static double y; {setter} double t(int x) {{ if (x != last) last = x, y = x * x; return y; }}"
+    own = Python("cppyy_cuda.configure(per_thread=['a.c'])")
+    message = isolated(program('extern "C" double t(int);', own, files={"a.c": source}, flags=("-s",)).refusal, "gpu")
+    assert "uses last" in message if is_refused else message == ""
+
+
+@pytest.mark.gpu
 def test_the_host_takes_over_a_static_that_the_device_initialised():
     ns = cpp("std::vector<double>& table() { static std::vector<double> all(3, 2.5); return all; }")
 

@@ -10,7 +10,7 @@ from numba import cuda
 from support import cpp, program_of, run_python
 
 import cppyy_cuda
-from cppyy_cuda.launch import driver, spin_waits, stop_reports
+from cppyy_cuda.launch import driver, spin_waits
 
 ROOT = """double root(double x) { if (x < 0) throw std::domain_error("below zero"); return std::sqrt(x); }
 double gain = 2; double scaled(double x) { return gain * root(x); }"""
@@ -61,8 +61,9 @@ def test_each_thread_hears_of_its_own_stops_alone():
         start.wait()
         for _ in range(20):
             try:
-                with stop_reports.CallerWaits(waits):
-                    kernel[1, 1, stream](x := cuda.to_device(np.array([value])))
+                kernel[1, 1, 0 if waits else stream](
+                    x := np.array([value]) if waits else cuda.to_device(np.array([value]))
+                )
                 stream.synchronize()
                 seen.add(float(x[0]))
             except RuntimeError as error:

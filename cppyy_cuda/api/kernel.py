@@ -205,7 +205,7 @@ def kernel(f: object, **jit_options: object) -> GlobalKernel:
     Raises `TypeError` if `f` is no `__global__` function. A launch raises `ValueError` for a wrong configuration,
     `RuntimeError` if there is no GPU, and what compiling a kernel does.
     """
-    if proxies.object_of(f) is not None or not (function := arguments.function_or_method(f)):
+    if not (function := (arguments.function_or_method if proxies.object_of(f) is None else arguments.cpp_function)(f)):
         raise TypeError(f"kernel takes a __global__ function of C++, not {f!r}")
     options = arguments.kernel_options(jit_options, "kernel")
     return _kernels(function, options, (journal.redefinitions(function.name), session.cuda_edition))

@@ -20,6 +20,10 @@ from cppyy_cuda.reflect.journal import journal
 _UNDECLARED = re.compile(r"(?:undeclared identifier|unknown type name|no member named) '(\w+)'(?! in (?!the global))")
 _ASSEMBLY = re.compile(r'\b(asm|__asm__|__asm)\s*(volatile|__volatile__)?\s*\(((?:\s*"(?:\\.|[^"\\])*")+)')
 _PTX = re.compile(r"\w\.[a-z]+\d*\b|^\W*(?:exit|trap|brkpt);")
+_SCOPE_OR_EXTERN_SHARED = re.compile(
+    r"(?:\bnamespace\s+(?P<namespace>[\w:\s]+))?\{|\}"
+    r"|\b(?:extern\b[\w\s()]{0,80}?__shared__|__shared__\s+extern)\b[^;{}\[]{0,200}?\b(?P<array>\w+)\s*\["
+)
 _UNQUALIFIED_CALL = re.compile(r"(?<![\w:.>])(min|max)\s*\(")
 _RUNTIME_HEADERS = {"cuda_runtime.h", "cuda_runtime_api.h", "cuda.h"}
 _COMMON = {"min", "max", "half"}  # These are ordinary names, unless the code is plainly CUDA.
@@ -78,6 +82,18 @@ def _declare_runtime(text: str) -> None:
         runtime_api.declare(names)
 
 
+def _extern_shared(text: str) -> Iterator[list[str]]:
+    """Gives the namespaces and the name of each array that is declared `extern __shared__`."""
+    scopes: list[list[str]] = []
+    for mark in _SCOPE_OR_EXTERN_SHARED.finditer(lexer.masked(text)):
+        if mark["array"]:
+            yield [*(name for scope in scopes for name in scope), mark["array"]]
+        elif mark[0] == "}":
+            del scopes[-1:]
+        else:
+            scopes.append(re.findall(r"\w+", mark["namespace"] or ""))
+
+
 @contextlib.contextmanager
 def prepared(source: str) -> Iterator[str]:
     """Prepares Cling for `source`, and yields the text to give it instead.
@@ -94,8 +110,8 @@ def prepared(source: str) -> Iterator[str]:
         source = lexer.readable(launch_syntax.without(whole))
     _declare_runtime(text)
     _declare_missing(source, headers, text)
-    if re.search(r"extern\s+__shared__", text):
-        intrinsics.allow_extern_shared()
+    if "__shared__" in text:
+        intrinsics.allow_extern_shared(_extern_shared(text))
     # Code that also has the host's assembly must already keep the two apart.
     statements = (
         [statement for statement in _ASSEMBLY.findall(text) if statement[2].strip('" \n')] if "asm" in text else []

@@ -57,6 +57,7 @@ def _preprocessed(source: Source, environment: Environment, level: Level) -> pre
         macros = reading.macros(macros)
         arguments.insert(0, f"-isystem{reading.HEADERS}")
     macros = options.with_own_macros(macros, source, level) | initial_macros.from_options(environment.defines)
+    macros.pop("_FORTIFY_SOURCE", None)  # It only sends calls to checking versions, in the host's C library.
     text = f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{_whole_text(source)}"
     return preprocessor.run(
         text, [*options.standard_of(source), *arguments], os.path.dirname(source.path), is_c=source.is_c

@@ -70,12 +70,15 @@ def for_uncompilable(
 
 
 def for_rejection(plan: Plan, rejection: Rejected, selected: SelectedUnits) -> Plan | None:
-    """Handles a unit that does not compile at all, as when a call instantiates a template that has intrinsics."""
+    """Handles a unit that does not compile at all, as when a call instantiates a template that has intrinsics.
+
+    The last error may only follow from what was removed for an earlier one, so the log of all passes counts.
+    """
     missing, error = rejection.missing, rejection.error
     places = [missing.place or missing.declaration.place] if missing else error.places if error else []
     written = [Place(place.file.rstrip(" "), place.line) for place in places]
     chunks = [c for unit in selected.units for c in unit.chunks if any(map(c.file.lines_at, written))]
-    lines = [error.message if error else "", *(chunk.line_at(place) for chunk in chunks for place in written)]
+    lines = [rejection.log, *(chunk.line_at(place) for chunk in chunks for place in written)]
     if _is_of_x86(lexer.identifiers(" ".join(lines))):
         return _wherever_it_is_chosen(plan, chunks, selected.journal)
     return _lowering(plan, chunks, lambda start, _: any(start.file == place.file for place in written))

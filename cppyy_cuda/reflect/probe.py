@@ -192,7 +192,9 @@ def _exposed(address: str) -> tuple[int, Type]:
         f"template struct cppyy_cuda::probe::Expose<{number}, {address}>;",
         f'cppyy_cuda::probe::tell("", (long){ticket}), {cling_oracle.describing(f"decltype(*{ticket})")}',
     )
-    return next(told).size, _read(told, "", is_its_name=False).type
+    if (value := next(told, None)) is None:
+        raise Refusal("Cling cannot link the code that defines it, as that needs a symbol which is defined nowhere")
+    return value.size, _read(told, "", is_its_name=False).type
 
 
 def variable(name: str) -> tuple[int, Type]:

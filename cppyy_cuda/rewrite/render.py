@@ -281,6 +281,7 @@ class _Editor:
     def _as_written(self, variable: VariableDefinition, sources: dict[VariableDefinition, ValueSource]) -> list[Edit]:
         if sources[variable] is ValueSource.GUARDED_INITIALISER:
             self.data_guards[variable] = statics.data_guard(variable, self.unit)
+        if sources[variable] is not ValueSource.INITIALISER:
             return [variables.keep_in_memory(variable)]
         return variables.without_thread_storage(variable)
 

@@ -12,6 +12,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from cppyy_cuda import settings
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind, VariableDefinition
@@ -35,6 +36,7 @@ class ValueSource(enum.Enum):
     INITIALISER = enum.auto()  # Nothing can change it, so it is compiled as written.
     # It is compiled as written, and an unchanged-data guard checks at each launch that its library has not changed it.
     GUARDED_INITIALISER = enum.auto()
+    FRESH_INITIALISER = enum.auto()  # It is compiled as written, and is the `per_thread` cache of one function.
     HOST = enum.auto()  # The host's current value is sent.
     EITHER = enum.auto()  # It gets the host's value once there is one, and until then the device initialises it.
     NOWHERE = enum.auto()  # It is left undefined, for the link to find a value or refuse a kernel that reaches it.
@@ -42,7 +44,7 @@ class ValueSource(enum.Enum):
     @property
     def is_as_written(self) -> bool:
         """Whether the variable keeps its own definition."""
-        return self in (ValueSource.INITIALISER, ValueSource.GUARDED_INITIALISER)
+        return self in (ValueSource.INITIALISER, ValueSource.GUARDED_INITIALISER, ValueSource.FRESH_INITIALISER)
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,29 @@ def data_guard(variable: VariableDefinition, unit: Unit) -> UnchangedDataGuard:
     return UnchangedDataGuard(symbols.as_written(variable.name), unit.source_file, is_in_data and variable.size > 8)
 
 
+def _may_start_afresh(variable: VariableDefinition, unit: Unit) -> bool:
+    """Says whether a library's static is `per_thread`, and one function alone names it, as it does a cache of its own.
+
+    No other function can then have configured it, so where the host's value cannot be had its initial one serves.
+    """
+    if not unit.source_file or not (variable.scope or variable.internal) or _is_named_in_skipped_text(variable, unit):
+        return False
+    mentions = (
+        each
+        for at, _, each in variable.file.mentions({variable.name})
+        if not isinstance(each, VariableDefinition) or at != each.name_at
+    )
+    users = {_holder_of(variable)} if variable.scope else set(mentions)
+    if len(users) != 1 or (function := users.pop()).kind != Kind.FUNCTION:
+        return False
+    names = [
+        variable.qualified,
+        *([function.qualified, f"{function.qualified}::{variable.name}"] if variable.scope else []),
+    ]
+    wanted, path = settings.current.per_thread, f"/{variable.file.place_of(variable.name_at).file}"
+    return any(symbols.is_named(name, wanted) for name in names) or any(path.endswith(f"/{each}") for each in wanted)
+
+
 def source_of(variable: VariableDefinition, unit: Unit, *, is_dynamic: bool, is_kept: bool) -> ValueSource:
     """Decides where the device gets a variable's value.
 
@@ -211,4 +236,6 @@ def source_of(variable: VariableDefinition, unit: Unit, *, is_dynamic: bool, is_
         return ValueSource.EITHER
     if variables.is_thread_local(variable):  # A guard does not watch a thread's block.
         return ValueSource.EITHER if variable.scope else ValueSource.NOWHERE
+    if _may_start_afresh(variable, unit):
+        return ValueSource.FRESH_INITIALISER
     return ValueSource.GUARDED_INITIALISER if data_guard(variable, unit).holds() else ValueSource.NOWHERE

@@ -9,11 +9,11 @@ own.
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import cppyy
 
-from cppyy_cuda.reflect import cling, proxies
+from cppyy_cuda.reflect import cling, linker_symbols, proxies
 from cppyy_cuda.reflect.session import session
 
 _ROUNDED = [f"{{}}_r{mode}" for mode in "nzud"]
@@ -151,13 +151,17 @@ def define_keywords() -> None:
     cling.declare_as_is(_KEYWORDS)
 
 
-def allow_extern_shared() -> None:
-    """Lets code that declares an `extern __shared__` array link on the host.
+def allow_extern_shared(names: Iterable[Sequence[str]]) -> None:
+    """Lets code that declares `extern __shared__` arrays link on the host. Each name comes after its namespaces.
 
-    Such an array is defined nowhere, so `__shared__` makes it a weak symbol from now on.
+    Such an array is defined nowhere, and Cling cannot run any function of an input that has an undefined symbol, nor
+    of a later one that shares an inline function with it. So each gets a few bytes, under both linkages' symbols.
     """
-    quiet = '#pragma clang diagnostic ignored "-Wignored-attributes"'
-    cling.declare_as_is(f"{quiet}\n#undef __shared__\n#define __shared__ __attribute__((weak_import))")
+    for *scopes, name in names:
+        mangled = f"_ZN{''.join(f'{len(part)}{part}' for part in (*scopes, name))}E"
+        for symbol in (name, mangled) if scopes else (name,):
+            if not linker_symbols.symbol_address(symbol):
+                cling.declare(f'alignas(64) char cppyy_cuda_shared_{symbol}[64] asm("{symbol}");')
 
 
 def declare(names: Iterable[str]) -> None:
