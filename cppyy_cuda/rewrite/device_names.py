@@ -19,6 +19,8 @@ def _tags(unit: Unit, removed: Set[Declaration]) -> Iterator[FileEdit]:
         if declaration in removed or declaration.out_of_line:  # The declaration in its class has the tag.
             continue
         first = declaration.tokens[TokenCursor(declaration.tokens).after_template_heads()]
+        if first.text == "using":  # It has the name of a function that is labelled, and no symbol.
+            continue
         at = first.end if declaration.kind == Kind.CLASS else first.start
         yield declaration.file, insert(at, f' __attribute__((abi_tag("{symbols.tag(label)}"))) ')
 
