@@ -84,6 +84,12 @@ class _BoundUnit:
         """Gives the declarations of each symbol. A standard header or a block may declare one, which then has none."""
         unit, by_symbol = self.unit, defaultdict(list)
         inline = {each.symbol for each in unit.declarations if vague_linkage.is_inline(each)}
+        # A definition is inline too if only an earlier declaration says so, as that of a friend may.
+        inline |= {
+            each.symbol
+            for each in unit.declarations
+            if each.kind == Kind.PROTOTYPE and "inline" in each.identifiers and not self.source.is_c
+        }
         for each in unit.declarations:
             is_used = each.kind != Kind.PROTOTYPE or each in unit.kept
             if each.symbol and not each.internal and each.symbol not in inline and is_used:
