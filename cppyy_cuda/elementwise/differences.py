@@ -93,7 +93,7 @@ def slope(x: float, side: int, arguments: tuple[object, ...]) -> float:
                     return 0.0
                 is_flat |= error <= allowed
             elif error <= allowed and (number <= SMALLER + 1 or lowest <= estimate <= highest):
-                return estimate if abs(estimate) > 10 * error else 0.0
+                return 0.0 if at_x == 0 and abs(estimate) < 10 * error else estimate
             else:
                 may_be_flat &= abs(estimate) <= 30 * error
                 lowest, highest = max(lowest, estimate - 30 * error), min(highest, estimate + 30 * error)

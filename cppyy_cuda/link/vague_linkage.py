@@ -74,12 +74,18 @@ def _are_alike(first: Declaration, second: Declaration) -> bool:
 
 def _shared_functions(units: Sequence[Unit]) -> list[list[_Copy]]:
     """Gives the copies of each kept function that several units define, one of them inline."""
-    groups: dict[object, dict[Unit, _Copy]] = defaultdict(dict)
+    named: dict[object, list[_Copy]] = defaultdict(list)
     for unit in units:
         for each in unit.kept:
             if isinstance(each, FunctionDefinition) and not each.internal:
                 head = each.templated and "".join(each.file.code[each.start : each.end].partition("{")[0].split())
-                groups[each.symbol or (each.qualified, head)][unit] = _Copy(unit, each)
+                named[each.symbol or (each.qualified, head)].append(_Copy(unit, each))
+    groups: dict[object, dict[Unit, _Copy]] = defaultdict(dict)
+    for key, copies in named.items():
+        # The members of a template's specialisations share a name and a head, and only their places tell them apart.
+        has_several = len({copy.unit for copy in copies}) < len(copies)
+        for copy in copies:
+            groups[key, has_several and copy.definition.place][copy.unit] = copy
     shared = (list(copies.values()) for copies in groups.values() if len(copies) > 1)
     return [copies for copies in shared if any(is_inline(copy.definition) for copy in copies)]
 
