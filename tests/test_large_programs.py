@@ -116,6 +116,7 @@ def linking_a_call_tree(trouble):
     def troubled(*arguments, **options):
         linker.link = stock
         if trouble == "interrupt":
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore the signal.
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             return stock(*arguments, **options)
         with pytest.MonkeyPatch.context() as patch:

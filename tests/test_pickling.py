@@ -204,7 +204,7 @@ def test_a_pickle_is_plain_data_behind_one_entry_point():
     assert rest[1].__doc__ == by_int.__doc__ != ns.pick.__doc__
 
     compiled = cppyy_cuda.ufunc(ns.pick)
-    with pytest.raises(pickle.PicklingError, match=r"ufunc of .*pick> cannot be pickled"):
+    with pytest.raises(pickle.PicklingError, match=r"<ufunc pick> cannot be pickled"):
         pickle.dumps(cuda.jit(lambda: (ns, compiled)))
     bound = box.get
     with pytest.raises(TypeError, match="bound to an object") as caught:

@@ -141,7 +141,8 @@ def test_an_object_may_not_change_before_the_backward_pass(ns, tensor):
         loss.backward()
 
 
-@pytest.mark.parametrize("way", ["captured", "reduce-overhead"] * torch.cuda.is_available() or [])
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="the emulator cannot run PyTorch's kernels")
+@pytest.mark.parametrize("way", ["captured", "reduce-overhead"])
 def test_cuda_graphs_are_replayed_and_never_stale(ns, way):
     gain, x = ns.Gain(), torch.ones(4, dtype=torch.float64, device="cuda")
     cube, method = cppyy_cuda.ufunc(ns.cube), cppyy_cuda.ufunc(gain.of)
