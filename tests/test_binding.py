@@ -128,3 +128,12 @@ def test_seeded_libraries_with_clashing_names():
     outcomes = isolated(random_libraries.outcomes, range(8))
     assert [outcome for outcome in outcomes if outcome.startswith("seed")] == []
     assert outcomes.count("agrees") >= 5
+
+
+def test_literals_are_alike_only_if_their_kind_and_value_are():
+    from cppyy_cuda.link.vague_linkage import _number
+
+    assert _number("0x10") == _number("16") and _number("1.50") == _number("15e-1")
+    assert _number("2") != _number("2.0")
+    assert _number("010") != _number("10")
+    assert _number("0xcbf29ce484222325") != _number("0xcbf29ce484222327")

@@ -53,7 +53,7 @@ def _meaning(definition: Declaration) -> tuple[object, ...]:
     while at < len(code.texts):
         text = code.texts[at]
         if text == "CPPYY_CUDA_ASSERT":
-            kept += ["(", "(", "void", ")", 0.0, ")"]
+            kept += ["(", "(", "void", ")", _number("0"), ")"]
             at = code.after(at + 1)
             continue
         kept.append(_number(text) if text[0].isdigit() else "" if text.endswith(('.h"', '.hpp"')) else text)
@@ -62,9 +62,11 @@ def _meaning(definition: Declaration) -> tuple[object, ...]:
 
 
 def _number(text: str) -> object:
+    """Gives a numeric literal's value, in a form that tells integers from floats. Other spellings stay text."""
+    digits = text.rstrip("uUlL")
     try:
-        return float(int(text.rstrip("uUlL"), 0)) if text[:2].lower() == "0x" else float(text.rstrip("uUlL"))
-    except (ValueError, OverflowError):
+        return ("integer", int(digits, 0)) if digits.isdigit() or digits[:2].lower() == "0x" else float(digits)
+    except ValueError:
         return text
 
 
