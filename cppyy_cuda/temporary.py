@@ -16,6 +16,7 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
@@ -33,6 +34,8 @@ T = TypeVar("T")
 _restorations = 0
 _scratch_folders: dict[int, "Folder"] = {}  # By process. A fork still restores its parent's, whose paths Cling has.
 _open_folders: dict[str, "weakref.ref[Folder]"] = {}
+# Any thread restores all open folders, so none may be closed meanwhile. The garbage collector closes them too.
+_restoring = threading.RLock()
 
 
 def advice(problem: str) -> str:
@@ -116,7 +119,8 @@ def _write_whole(path: Path, content: bytes) -> None:
 
 
 def _release(path: str, locks: list[BinaryIO]) -> None:
-    _open_folders.pop(path, None)
+    with _restoring:
+        _open_folders.pop(path, None)
     for lock in locks:
         lock.close()
     remove_abandoned(os.path.dirname(path))
@@ -138,9 +142,8 @@ def with_files_intact(run: Callable[[], T]) -> T:
 def _restore_all() -> int:
     """Restore every open folder. Return how often any thread has had to."""
     global _restorations
-    folders = filter(None, (reference() for reference in list(_open_folders.values())))
-    with _naming_tmpdir():
-        for folder in folders:
+    with _restoring, _naming_tmpdir():
+        for folder in filter(None, [reference() for reference in list(_open_folders.values())]):
             for path, content in folder.missing_files():
                 _restorations += 1
                 _write_whole(path, content)
@@ -173,3 +176,11 @@ def file_in_memory() -> BinaryIO:
     """Return an unnamed file that needs no TMPDIR. Its path is `/proc/self/fd/N`, and it may hold a library to load."""
     # conda's Python has no `os.memfd_create`.
     return open(ctypes.CDLL(None).memfd_create(b"cppyy_cuda", _MFD_CLOEXEC), "w+b", buffering=0)
+
+
+def _leave_the_parents_lock() -> None:
+    global _restoring
+    _restoring = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_leave_the_parents_lock)

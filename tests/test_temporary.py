@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -162,3 +163,23 @@ def load_from_noexec():
 
 def test_a_noexec_tmpdir_is_named():
     assert "noexec" in (message := isolated(load_from_noexec)) and "TMPDIR" in message
+
+
+def test_a_folder_may_be_closed_while_another_thread_restores_files(monkeypatch):
+    """As when the files of a library are built side by side, each in a folder of its own."""
+    first, second = temporary.Folder(), temporary.Folder()
+    second.write("kept.h", b"")
+    closer = threading.Thread(target=second.__exit__)
+
+    def close_the_next():
+        if closer.ident is None:
+            closer.start()
+            closer.join(0.2)
+        return []
+
+    monkeypatch.setattr(first, "missing_files", close_the_next)
+    runs = []
+    with first:
+        temporary.with_files_intact(lambda: runs.append(closer.join()))
+    assert len(runs) == 1
+    assert not os.path.exists(second.path)
