@@ -40,6 +40,8 @@ CASES = {
     "method_beside_a_cppdef": ({"a.cpp": 'namespace pick { struct A { A(); double at(int) const; static double k; double m; }; }\nextern "C" double @(int x) { return pick::A().at(x); }', "b.cpp": "namespace pick { struct A { A(); double at(int) const; static double k; double m; };\nA::A() : m(2) {}\ndouble A::k = 3;\ndouble A::at(int x) const { return k * m * x; } }"}, "a.cpp b.cpp", "namespace pick { struct A { A(); double at(int) const; static double k; double m; }; A::A() : m(20) {} double A::k = 30; double A::at(int x) const { return k + m + x; } }\ndouble own_@() { return pick::A().at(1); }", ()),
     "hidden_template_static": ({"a.cpp": f"{TEMPLATE}static int started = kept<double>() = 5;\n{PUBLIC} double @(int x) {{ return x * kept<double>(); }}"}, "-fvisibility=hidden a.cpp", f"{TEMPLATE}double own_@() {{ return kept<double>(); }}", ()),
     "inline_under_other_macros": ({"h.h": "inline double pick(double v) { return K * v; }", "a.cpp": '#define K 2\n#include "h.h"\ndouble other_pick(int);\nextern "C" double @(int x) { return pick(x) + other_pick(x); }', "b.cpp": '#define K 30\n#include "h.h"\ndouble other_pick(int x) { return pick(x); }'}, "-O2 a.cpp b.cpp", "", ()),
+    "inline_under_another_suffix": ({"h.h": "inline double pick(int v) { return K - v; }", "a.cpp": '#define K 1\n#include "h.h"\ndouble other_pick(int);\nextern "C" double @(int x) { return pick(x) + other_pick(x); }', "b.cpp": '#define K 1u\n#include "h.h"\ndouble other_pick(int x) { return pick(x); }'}, "-O2 a.cpp b.cpp", "", ()),
+    "inline_under_another_name": ({"h.h": "inline double pick(int v) { return K[v]; }", "a.cpp": '#define K "first.h"\n#include "h.h"\ndouble other_pick(int);\nextern "C" double @(int x) { return pick(x) + other_pick(x); }', "b.cpp": '#define K "other.h"\n#include "h.h"\ndouble other_pick(int x) { return pick(x); }'}, "-O2 a.cpp b.cpp", "", ()),
     "merged_inline": ({"a.cpp": f'inline {STRONG}\ndouble other_pick(int);\nextern "C" double @(int x) {{ return pick(x) + other_pick(x); }}', "b.cpp": "inline double pick(double v) { return v; }\ndouble other_pick(int x) { return pick(x); }"}, "a.cpp b.cpp", "", ("a.cpp:1", "b.cpp:1")),
     "static_beside_one_optimised_away": ({"a.c": "static double pick = 1;\n__attribute__((constructor)) static void start(void) { pick = 4; }\ndouble @(int x) { return pick * x; }"}, "-flto -O2 a.c", "", ()),
     "class_beside_a_cppdef": ({"a.cpp": f"struct pick {{ double a = 1, b = 2; }};\n{COPYING}{PUBLIC} double @(int x) {{ return made_pick<pick>(x).b; }}"}, "-fvisibility=hidden a.cpp", f"struct pick {{ double c = 30, a = 10, b = 20; }};\n{COPYING}double own_@() {{ return made_pick<pick>(1).b; }}", ()),
@@ -128,12 +130,3 @@ def test_seeded_libraries_with_clashing_names():
     outcomes = isolated(random_libraries.outcomes, range(8))
     assert [outcome for outcome in outcomes if outcome.startswith("seed")] == []
     assert outcomes.count("agrees") >= 5
-
-
-def test_literals_are_alike_only_if_their_kind_and_value_are():
-    from cppyy_cuda.link.vague_linkage import _number
-
-    assert _number("0x10") == _number("16") and _number("1.50") == _number("15e-1")
-    assert _number("2") != _number("2.0")
-    assert _number("010") != _number("10")
-    assert _number("0xcbf29ce484222325") != _number("0xcbf29ce484222327")

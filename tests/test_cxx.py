@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from cppyy_cuda.cxx import brackets, include_directives, lexer, type_names
+from cppyy_cuda.cxx import brackets, include_directives, lexer, literals, type_names
 from cppyy_cuda.cxx.statements import Statements
 
 
@@ -93,3 +93,16 @@ def test_includes_are_read():
     assert include_directives.sole("#include <a>\nint b;") is None
     probing = "#define __has_include(x) 0\n#if __has_include(<a>) || __has_include_next(M)"
     assert [(each.name, each.is_next) for each in include_directives.probes(probing)] == [("a", False), ("", True)]
+
+
+@pytest.mark.parametrize(
+    "number, expected",
+    [
+        ("0x10", ("int", 16)), ("010", ("int", 8)), ("0b11", ("int", 3)), ("0", ("int", 0)), ("1U", ("unsigned int", 1)),
+        ("1l", ("long", 1)), ("1LLu", ("unsigned long long", 1)), ("0xffffffff", ("unsigned int", 2**32 - 1)),
+        ("4294967295", ("long", 2**32 - 1)), ("0xcbf29ce484222325", ("unsigned long", 0xCBF29CE484222325)),
+        ("2.", ("double", 2)), ("15e-1", ("double", 1.5)), ("1.5f", ("", "1.5f")), ("1.5L", ("", "1.5L")), ("1_km", ("", "1_km")),
+    ],
+)  # fmt: skip
+def test_a_number_has_the_type_that_cpp_gives_it(number, expected):
+    assert literals.typed_value(number) == expected

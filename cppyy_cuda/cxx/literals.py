@@ -1,4 +1,4 @@
-"""Respells string and character literals in ASCII and on one line.
+"""Respells string and character literals in ASCII and on one line, and reads the type and value of a number.
 
 The preprocessor's output comes in, and the same C++ with other spellings goes out. NVRTC reads bytes above 127 as
 Latin-1 and does not know `\\e`, so those become escapes. Raw strings become ordinary ones, so that later searches need
@@ -17,6 +17,27 @@ _TOKEN = re.compile(
 _PARTS = re.compile(r"""(u8|[uUL]|)(R?)(["'])(.*).""", re.DOTALL)
 _CHARACTER = re.compile(r"\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|[^\x20-\x7e]", re.DOTALL)
 _BETWEEN_LITERALS = re.compile(r"(?:\s|^#[^\n]*)*", re.MULTILINE)
+_INTEGER = re.compile(r"(0x[0-9a-f]+|0b[01]+|0[0-7]*|[1-9][0-9]*)(u?l{0,2}|l{1,2}u)")
+_DOUBLE = re.compile(r"[0-9]+(\.[0-9]*|(\.[0-9]*)?e[-+]?[0-9]+)")
+_INTEGER_TYPES = (("int", 31), ("long", 63), ("long long", 63))  # Each has this many bits besides its sign.
+
+
+def typed_value(number: str) -> tuple[str, object]:
+    """Returns the type and the value of an integer or a `double` literal, as `("unsigned int", 16)` for `0x10u`.
+
+    Two literals mean the same if these are equal. Any other literal has no type here, and its text for its value.
+    """
+    if _DOUBLE.fullmatch(number.lower()):
+        return "double", float(number)
+    if parts := _INTEGER.fullmatch(number.lower()):
+        digits, suffix = parts.groups()
+        value = int(digits, 8 if digits.isdigit() and digits[0] == "0" else 0)
+        for name, bits in _INTEGER_TYPES[suffix.count("l") :]:
+            if "u" not in suffix and value.bit_length() <= bits:
+                return name, value
+            if ("u" in suffix or digits[0] == "0") and value.bit_length() <= bits + 1:
+                return f"unsigned {name}", value
+    return "", number
 
 
 def _spelled(character: str, *, wide: bool) -> str:

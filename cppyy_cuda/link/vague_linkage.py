@@ -8,10 +8,12 @@ and a kernel that reaches one is refused. The units come in with their linkages,
 
 import functools
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from cppyy_cuda.cxx import literals
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.marshal import binaries
@@ -48,26 +50,19 @@ def is_inline(declaration: Declaration) -> bool:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _meaning(definition: Declaration) -> tuple[object, ...]:
-    """Gives the tokens, less what differs harmlessly between compilers: assertions, file names and forms of numbers."""
+    """Gives the tokens, less what differs between compilers: assertions, `__FILE__`'s folder and forms of numbers."""
     code, at, kept = TokenCursor(definition.tokens), 0, list[object]()
+    own_file = f'{os.path.basename(definition.place.file)}"'
     while at < len(code.texts):
         text = code.texts[at]
         if text == "CPPYY_CUDA_ASSERT":
-            kept += ["(", "(", "void", ")", _number("0"), ")"]
+            kept += ["(", "(", "void", ")", literals.typed_value("0"), ")"]
             at = code.after(at + 1)
             continue
-        kept.append(_number(text) if text[0].isdigit() else "" if text.endswith(('.h"', '.hpp"')) else text)
+        is_own_file = text.startswith('"') and os.path.basename(text[1:]) == own_file
+        kept.append(literals.typed_value(text) if text[0].isdigit() else "__FILE__" if is_own_file else text)
         at += 1
     return tuple(kept)
-
-
-def _number(text: str) -> object:
-    """Gives a numeric literal's value, in a form that tells integers from floats. Other spellings stay text."""
-    digits = text.rstrip("uUlL")
-    try:
-        return ("integer", int(digits, 0)) if digits.isdigit() or digits[:2].lower() == "0x" else float(digits)
-    except ValueError:
-        return text
 
 
 def _are_alike(first: Declaration, second: Declaration) -> bool:
