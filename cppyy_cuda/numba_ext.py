@@ -1,8 +1,10 @@
 """Makes cppyy's functions, classes and instances usable in `@cuda.jit` and `@njit`."""
 
+import contextlib
 import functools
 import pkgutil
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -50,18 +52,36 @@ if config.ENABLE_CUDASIM:
     simulator.register()
 else:
     from cppyy_cuda.jit import passes, references, values
-    from cppyy_cuda.jit.backends import parallel_loops
-    from cppyy_cuda.jit.backends.backend import CPU, CUDA
-    from cppyy_cuda.jit.backends.numba_cuda import caching, kernels, numpy_compat, offline
+    from cppyy_cuda.jit.backends import parallel_loops, patching
+    from cppyy_cuda.jit.backends.backend import CPU, CUDA, Backend
+    from cppyy_cuda.jit.backends.numba_cuda import caching, contiguity, kernels, numpy_compat, offline
     from cppyy_cuda.jit.inference import typing
     from cppyy_cuda.jit.kernel import link, pickling
 
-    numpy_compat.keep_numpy_2_5_working()
-    for backend in (CUDA, CPU):
+    def _extend(backend: Backend) -> None:
         values.register_typeof(backend)  # cppyy's objects get Numba types.
-        values.register_models(backend)
         typing.register(backend)
         passes.register(backend)  # Their operations are typed, and lowered to calls of shims.
+        pickling.register_dispatchers(backend)  # A pickled kernel carries its C++.
+
+    @functools.cache
+    def _extend_numba_cuda_mlir() -> None:
+        from cppyy_cuda.jit.backends.numba_cuda_mlir import backend, kernels, lowering
+
+        _extend(backend.MLIR)
+        for part in (backend, lowering, kernels):
+            part.register()
+
+    @contextlib.contextmanager
+    def _then_extending_it() -> Iterator[None]:
+        yield
+        _extend_numba_cuda_mlir()
+
+    numpy_compat.keep_numpy_2_5_working()
+    contiguity.correct_foreign_layouts()
+    for backend in (CUDA, CPU):
+        values.register_models(backend)
+        _extend(backend)
     parallel_loops.raise_after_loops_if(passes.may_call_cpp)
     values.register_boxing()  # The CPU twin takes instances from Python.
 
@@ -69,6 +89,11 @@ else:
     kernels.on_bind(_later("jit.kernel.launch:prepare"))  # Instances and globals go to the device at each launch.
     caching.on_cache(_later("jit.kernel.cache:load"), _later("jit.kernel.cache:save"), references.names_cpp)
     offline.on_compile_functions(_later("jit.kernel.standalone:complete"))
-    pickling.register()  # A pickled kernel carries its C++.
+    pickling.register()
+
+    if "numba_cuda_mlir" in sys.modules:
+        _extend_numba_cuda_mlir()
+    else:
+        patching.around_import("numba_cuda_mlir", _then_extending_it)
 
 background.register()  # The libraries that are loaded from here on may have dictionaries.

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import hashlib
+import importlib
 import os
 import subprocess
 import sys
@@ -18,16 +19,21 @@ import messages
 import numba
 import numpy as np
 import pytest
-from numba import cuda
 
 from cppyy_cuda.link import build
 
 # Numba makes millions of lasting objects, and with Python's own threshold the collector walks them over and over.
 gc.set_threshold(100_000)
 
+# With this variable, the tests that take `cuda` from here run their kernels under the second back end.
+IS_MLIR = os.environ.get("CPPYY_CUDA_TEST_MLIR") == "1"
+cuda = importlib.import_module("numba_cuda_mlir.cuda" if IS_MLIR else "numba.cuda")
+types = importlib.import_module("numba_cuda_mlir.numba_cuda.types" if IS_MLIR else "numba.types")
+_errors = importlib.import_module("numba_cuda_mlir.numba_cuda.core.errors" if IS_MLIR else "numba.cuda.core.errors")
+
 ROOT = Path(__file__).parent.parent
 CC = (9, 0)
-ERRORS = (numba.core.errors.TypingError, cuda.core.errors.TypingError, cppyy_cuda.CompileError, TypeError)
+ERRORS = (numba.core.errors.TypingError, _errors.TypingError, cppyy_cuda.CompileError, TypeError)
 
 
 @functools.cache
@@ -41,6 +47,8 @@ def cpp(source):
 
 
 def link(body, *args, **options):
+    if IS_MLIR and not hasattr(body, "py_func"):
+        body = cuda.jit(body)
     return cppyy_cuda.compile(body, tuple(map(numba.typeof, (np.zeros(1), *args))), cc=CC, **options)
 
 

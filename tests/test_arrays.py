@@ -6,8 +6,7 @@ import numba
 import numpy as np
 import pytest
 from cppyy import gbl
-from numba import cuda
-from support import ERRORS, Target, cpp
+from support import ERRORS, Target, cpp, cuda
 
 VIEWS = """
 #include <algorithm>

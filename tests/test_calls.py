@@ -5,8 +5,7 @@ import ctypes
 import cppyy
 import numpy as np
 import pytest
-from numba import cuda
-from support import cpp, run_python
+from support import cpp, cuda, run_python
 
 INTEGERS = "signed char,unsigned char,short,unsigned short,int,unsigned,long,unsigned long,long long,unsigned long long"
 

@@ -4,8 +4,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import isolated
-from numba import cuda
-from support import cpp, link, run_python
+from support import cpp, cuda, link, run_python
 
 INTRINSICS = r"""
     __constant__ float weights[2] = {1, 2};

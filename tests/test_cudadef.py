@@ -8,8 +8,7 @@ import numba
 import numpy as np
 import pytest
 from cppyy import gbl
-from numba import cuda
-from support import Target, cpp, link, run_python
+from support import Target, cpp, cuda, link, run_python
 
 import cppyy_cuda
 

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from expressions import agrees
 from isolation import isolated
-from numba import cuda
-from support import cpp
+from support import cpp, cuda
 
 
 def counting():

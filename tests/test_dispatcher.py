@@ -6,8 +6,7 @@ import sys
 import numba
 import numpy as np
 import pytest
-from numba import cuda
-from support import CC, cpp, link
+from support import CC, cpp, cuda, link
 
 import cppyy_cuda
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from numba import cuda
-from support import Target, cpp, program_of
+from support import Target, cpp, cuda, program_of
 
 from cppyy_cuda.link.analysis import points_to, solver
 from cppyy_cuda.link.analysis.effects import Effect

@@ -7,8 +7,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import isolated, program
-from numba import cuda
-from support import link, recording_programs
+from support import cuda, link, recording_programs
 
 from cppyy_cuda.link.passes import stops
 

@@ -13,8 +13,7 @@ from fractions import Fraction
 import cppyy
 import numpy as np
 import pytest
-from numba import cuda
-from support import cpp
+from support import cpp, cuda
 
 import cppyy_cuda
 

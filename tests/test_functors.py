@@ -4,8 +4,7 @@ import re
 
 import numba
 import pytest
-from numba import cuda
-from support import Target, cpp, link
+from support import Target, cpp, cuda, link
 
 SOURCE = """
     #include <algorithm>

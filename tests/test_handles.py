@@ -4,8 +4,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import isolated
-from numba import cuda
-from support import Target, cpp
+from support import Target, cpp, cuda
 
 import cppyy_cuda
 from cppyy_cuda.jit import values

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from numba import cuda
-from support import cpp, program_of
+from support import cpp, cuda, program_of
 
 import cppyy_cuda
 from cppyy_cuda import settings

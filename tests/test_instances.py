@@ -3,8 +3,7 @@
 import cppyy
 import numpy as np
 import pytest
-from numba import cuda
-from support import ERRORS, Target, cpp, link
+from support import ERRORS, Target, cpp, cuda, link
 
 import cppyy_cuda
 from cppyy_cuda import per_thread

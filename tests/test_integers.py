@@ -9,8 +9,7 @@ import numba
 import numpy as np
 import pytest
 from cppyy import gbl
-from numba import cuda
-from support import cpp, link
+from support import cpp, cuda, link
 
 LIBRARY = """#include <cstdint>
 #include <vector>

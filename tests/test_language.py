@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from numba import cuda
-from support import Target, cpp, link
+from support import Target, cpp, cuda, link
 
 import cppyy_cuda
 from cppyy_cuda.nvrtc import headers

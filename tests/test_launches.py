@@ -12,8 +12,7 @@ import pytest
 from cuda.bindings import driver
 from cuda.core import Device
 from isolation import isolated
-from numba import cuda
-from support import cpp, link, program_of, run_python
+from support import cpp, cuda, link, program_of, run_python
 
 import cppyy_cuda
 from cppyy_cuda import temporary

@@ -5,9 +5,8 @@ import re
 import numba
 import numpy as np
 import pytest
-from numba import cuda
 from numba.extending import register_jitable
-from support import Target, cpp, link
+from support import Target, cpp, cuda, link
 
 COUNTERS = {
     "value": "",

@@ -6,8 +6,7 @@ import random
 import numba
 import numpy as np
 import pytest
-from numba import cuda
-from support import Target, cpp, link
+from support import Target, cpp, cuda, link
 
 LOOPS = """
 def body(out, cases):

@@ -7,8 +7,7 @@ import messages
 import numba
 import numpy as np
 import pytest
-from numba import cuda
-from support import Target, cpp
+from support import Target, cpp, cuda
 
 import cppyy_cuda
 from cppyy_cuda.errors import Refusal

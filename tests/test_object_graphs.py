@@ -5,8 +5,7 @@ import threading
 import cppyy
 import numpy as np
 import pytest
-from numba import cuda
-from support import ERRORS, Target, cpp, link, program_of
+from support import ERRORS, Target, cpp, cuda, link, program_of
 from test_graphs import relocated
 
 import cppyy_cuda

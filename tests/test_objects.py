@@ -3,8 +3,7 @@
 import cppyy
 import numpy as np
 import pytest
-from numba import cuda
-from support import cpp, link
+from support import cpp, cuda, link
 
 import cppyy_cuda
 from cppyy_cuda.link.passes import dead_frames

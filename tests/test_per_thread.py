@@ -5,8 +5,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import Python, isolated, program
-from numba import cuda
-from support import ERRORS, program_of, recording_programs
+from support import ERRORS, cuda, program_of, recording_programs
 
 APART = "__attribute__((noinline))"
 IN_C = {

@@ -9,8 +9,7 @@ import cppyy
 import numba
 import numpy as np
 import pytest
-from numba import cuda
-from support import CC, cpp, link
+from support import CC, cpp, cuda, link
 
 import cppyy_cuda
 from cppyy_cuda import settings

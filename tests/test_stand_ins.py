@@ -5,8 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from numba import cuda
-from support import cpp
+from support import cpp, cuda
 
 UNARY = """acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor lgamma log log10 log1p
 log2 logb nearbyint rint round sin sinh sqrt tan tanh tgamma trunc abs ilogb isnan isinf isfinite isnormal signbit

@@ -8,8 +8,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import Python, isolated, program
-from numba import cuda
-from support import ERRORS, Target, cpp, link, program_of
+from support import ERRORS, Target, cpp, cuda, link, program_of
 
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.marshal.image import Image

@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from numba import cuda
-from support import cpp, program_of, run_python
+from support import cpp, cuda, program_of, run_python
 
 import cppyy_cuda
 from cppyy_cuda.launch import driver, spin_waits

@@ -7,8 +7,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import Python, isolated, program
-from numba import cuda
-from support import ERRORS
+from support import ERRORS, cuda
 
 from cppyy_cuda.launch import context, heap
 

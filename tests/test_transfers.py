@@ -3,8 +3,7 @@
 import cppyy_cuda  # isort: skip
 import numpy as np
 import pytest
-from numba import cuda
-from support import cpp
+from support import cpp, cuda
 
 pytestmark = pytest.mark.gpu
 

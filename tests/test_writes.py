@@ -4,8 +4,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import isolated
-from numba import cuda
-from support import Target, cpp, recording_programs
+from support import Target, cpp, cuda, recording_programs
 
 import cppyy_cuda
 

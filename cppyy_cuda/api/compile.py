@@ -19,7 +19,7 @@ from cppyy_cuda.api.arguments import Signature
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit import fingerprint
 from cppyy_cuda.jit.backends.numba_cuda import offline
-from cppyy_cuda.jit.backends.protocols import ComputeCapability, JitOptions
+from cppyy_cuda.jit.backends.protocols import ComputeCapability, Dispatcher, JitOptions
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.kernel.standalone import Standalone
 from cppyy_cuda.ptx.cubin import resources
@@ -84,12 +84,24 @@ def _device_function(func: object, signature: Signature, cc: ComputeCapability, 
     return compiled
 
 
+def _kernel_of_mlir(func: Dispatcher, signature: Signature, cc: ComputeCapability, options: JitOptions) -> Compiled:
+    from cppyy_cuda.jit.backends.numba_cuda_mlir import kernels  # Only its users have numba-cuda-mlir.
+
+    cubin, kernel, own_ptx = kernels.compile_offline(func, signature, cc, options)
+    if kernel is None:
+        return Compiled(cubin, "", cc, own_ptx)
+    program = link.programs(kernel.library)[cc]
+    return Compiled(cubin, program.source, cc, lambda: "\n".join(program.ptx))
+
+
 def _kernel(func: object, signature: Signature, cc: ComputeCapability, jit_options: JitOptions) -> Compiled:
     if cpp := arguments.cpp_function(func):
         raise TypeError(
             f"{cpp.name} is C++, and compile makes a kernel only of Python. Pass device=True to get a device function."
         )
     function = arguments.python_function(func, signature)
+    if type(func).__module__.startswith("numba_cuda_mlir."):
+        return _kernel_of_mlir(func, signature, cc, jit_options)
     inherited = dict(func.targetoptions) if isinstance(func, cuda.dispatcher.CUDADispatcher) else {}
     if "debug" in jit_options:  # Numba then decides on LTO again.
         inherited.pop("lto", None)

@@ -4,8 +4,6 @@ In comes typed IR in which C++ values are operands of Numba's ordinary statement
 statement is an action, and each new object has its storage.
 """
 
-import functools
-
 from llvmlite import ir
 
 from cppyy_cuda.jit.backends import numba_ir
@@ -20,9 +18,9 @@ from cppyy_cuda.jit.types import unlabelled
 from cppyy_cuda.link.needs import Anything
 
 
-def _lower(backend: Backend, lower: FunctionLowering, expression: IRNode) -> ir.Value:
+def _lower(lower: FunctionLowering, expression: IRNode) -> ir.Value:
     """Lowers one `OPERATION` expression. Storage planning has set `storage` and `holders` if it makes an object."""
-    emit, fields = Emitter(backend, lower), numba_ir.expression_fields(expression)
+    emit, fields = Emitter(expression.backend, lower), numba_ir.expression_fields(expression)
 
     emit.require(Anything())
 
@@ -47,8 +45,8 @@ def _return_plain_type(body: Body, state: CompilerState) -> None:
 
 def prepare(backend: Backend, state: CompilerState) -> None:
     """Runs the passes on a typed function that uses C++, and teaches its target to lower the result."""
-    state.targetctx.install_registry(casts.registry(backend))
-    state.targetctx.special_ops[OPERATION] = functools.partial(_lower, backend)
+    state.targetctx.install_registry(casts.registry(backend.for_actions))
+    state.targetctx.special_ops[OPERATION] = _lower
     body = Body(backend, state.func_ir.blocks, state.typemap, state.calltypes)
     if backend.has_c_abi(state):
         _return_plain_type(body, state)
@@ -58,4 +56,5 @@ def prepare(backend: Backend, state: CompilerState) -> None:
     inline.inline_calls(body, state.targetctx)
     planning.plan(body)
     body.split_long_blocks()
+    backend.hand_over(state)
     backend.refresh_definitions(state.func_ir)

@@ -108,8 +108,8 @@ class Body:
     def act(self, target: IRVar | None, action: PlannedAction, operands: Sequence[IRVar], loc: IRLoc) -> IRStmt:
         """Makes a statement that `action` lowers, from these operands. With no `target`, its result is dropped."""
         target = target or self.variable(types.none, loc)
-        value = self.backend.ir.Expr(OPERATION, loc, action=action, args=list(operands), type=self.type_of(target))
-        return self.assign(target, value, loc)
+        fields = {"action": action, "args": list(operands), "type": self.type_of(target), "backend": self.backend}
+        return self.assign(target, self.backend.ir.Expr(OPERATION, loc, **fields), loc)
 
     def split_long_blocks(self) -> None:
         """Cuts long blocks into short ones, which jumps join.

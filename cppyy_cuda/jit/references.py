@@ -16,7 +16,7 @@ from cppyy_cuda.marshal.per_thread import unwrapped
 from cppyy_cuda.reflect import entities
 from cppyy_cuda.reflect.hosts import host
 
-_LIBRARIES = frozenset({"numba", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.stdlib_module_names})
+_LIBRARIES = frozenset({"numba", "numba_cuda_mlir", "numpy", "cuda", "cppyy", "cppyy_cuda", *sys.stdlib_module_names})
 
 
 def codes_of(code: CodeType) -> list[CodeType]:

@@ -449,6 +449,14 @@ def is_ours(ty: types.Type) -> bool:
     return any(isinstance(part, ours) or record_class(part) for part in parts(ty))
 
 
+def are_any_ours(given: object) -> bool:
+    """Says whether a type is ours, or any in nested tuples, lists and dictionaries."""
+    if isinstance(given, types.Type):
+        return is_ours(given)
+    items = given.values() if isinstance(given, dict) else given if isinstance(given, tuple | list) else ()
+    return any(map(are_any_ours, items))
+
+
 def marker_of(ty: types.Type) -> Marker | None:
     """Returns the tag of a tuple whose first item is a `Marker`, and None for any other type."""
     is_marked = isinstance(ty, types.BaseTuple) and len(ty) > 0 and isinstance(ty[0], MarkerType)

@@ -18,7 +18,6 @@ from numba.extending import NativeValue, box, unbox
 from cppyy_cuda.errors import as_public, public_errors
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.backend import Backend
-from cppyy_cuda.jit.backends.numba_cuda import contiguity
 from cppyy_cuda.jit.backends.protocols import BoxingContext, TypeofContext
 from cppyy_cuda.jit.types import AddressType, EitherType, EntityType, EnumType, InstanceType, ObjectType
 from cppyy_cuda.launch import arguments
@@ -130,7 +129,7 @@ def register_typeof(backend: Backend) -> None:
         def typeof(value: object, context: TypeofContext) -> types.Type | None:
             yields = not backend.is_cuda and "cppyy.numba_ext" in sys.modules
             try:
-                return (None if yields else ours(value, context)) or theirs(value, context)
+                return (None if yields else backend.as_its_own(ours(value, context))) or theirs(value, context)
             except Exception as error:
                 # A constant is typed inside the compiler, which makes a `TypingError` of a refusal.
                 if context.purpose.name == "constant" or (public := as_public(error)) is error:
@@ -146,8 +145,6 @@ def register_typeof(backend: Backend) -> None:
     in_front(PerThread, _typeof_per_thread)
     in_front(int, _typeof_enum)
     in_front(ours.UnsignedLong, lambda *_: ours.IntegerType(SCALARS["unsigned long"]))
-    if backend.is_cuda:
-        contiguity.correct_foreign_layouts()
 
 
 def register_models(backend: Backend) -> None:

@@ -8,16 +8,18 @@ import contextlib
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba import cuda, types
 
-from cppyy_cuda.jit.backends.protocols import CompilerState, Dispatcher, FunctionIR, TypingContext
+from cppyy_cuda.jit.backends.protocols import CompilerState, Dispatcher, FunctionIR, TargetContext, TypingContext
 
+IRBuilder, IRValue = ir.IRBuilder, ir.Value  # Inside `Backend`, `ir` is Numba's.
 Around = Callable[[CompilerState], contextlib.AbstractContextManager[None]]
 
 
@@ -26,7 +28,7 @@ class Backend:
     """The compiler of one target: `CUDA` for `cuda.jit`, or `CPU` for `njit`.
 
     numba-cuda has its own copy of Numba's compiler, and only the type classes are shared. So IR nodes, errors and
-    registries must come from the right copy, and the properties here give them.
+    registries must come from the right copy, and the properties here give them. numba_cuda_mlir/ derives a third.
     """
 
     is_cuda: bool
@@ -43,6 +45,29 @@ class Backend:
     def ir(self) -> ModuleType:
         """The module with the classes of IR nodes."""
         return self.core("ir")
+
+    @property
+    def cuda(self) -> ModuleType:
+        """The module in which this compiler's kernels find `grid`, `shared` and `atomic`."""
+        return cuda
+
+    @property
+    def dispatcher_class(self) -> type:
+        """The class of what this compiler's decorator returns."""
+        return cuda.dispatcher.CUDADispatcher if self.is_cuda else self.core("dispatcher").Dispatcher
+
+    @property
+    def for_actions(self) -> "Backend":
+        """The back end whose target context lowers this one's actions."""
+        return self
+
+    def as_its_own(self, ty: types.Type | None) -> object:
+        """Returns one of Numba's types, or one of ours, as this compiler takes it."""
+        return ty
+
+    def as_numbas(self, value: Any) -> Any:
+        """Is the inverse of `as_its_own`, for signatures too."""
+        return value
 
     @property
     def templates(self) -> ModuleType:
@@ -132,6 +157,30 @@ class Backend:
     def jit(self, function: Callable[..., object]) -> Dispatcher:
         """Returns a dispatcher for a function that only compiled code calls, so its result may be a C++ object."""
         return _dispatcher_of(function, self.is_cuda)
+
+    def call_python(
+        self,
+        context: TargetContext,
+        builder: IRBuilder,
+        function: Callable[..., object],
+        argument_types: tuple[types.Type, ...],
+        arguments: Sequence[IRValue],
+    ) -> IRValue:
+        """Compiles a function with no result, emits a call of it, and returns the flag that says whether it raised.
+
+        Unlike Numba's own way, this works in a function that does not have Numba's calling convention.
+        """
+        if self.is_cuda:
+            compiled = cuda.jit(function, device=True).compile_device(argument_types)
+            callee, convention = compiled.fndesc.declare_function(builder.module), compiled.fndesc.call_conv
+        else:
+            (compiled,) = numba.njit(types.none(*argument_types))(function).overloads.values()
+            callee, convention = context.declare_function(builder.module, compiled.fndesc), context.call_conv
+        context.add_linking_libs([compiled.library])
+        return convention.call_function(builder, callee, compiled.fndesc.restype, argument_types, arguments)[0].is_error
+
+    def hand_over(self, state: CompilerState) -> None:
+        """Readies a function for this compiler's lowering, after all our passes. Numba's own needs nothing more."""
 
     def has_c_abi(self, state: CompilerState) -> bool:
         """Says whether the function in a pipeline is a device function for C or C++ to call."""

@@ -1,17 +1,21 @@
-"""What we need of the dispatchers of both targets: their compiled code, their signatures, and their pickles."""
+"""What we need of the dispatchers of all back ends: their compiled code, their signatures, and their pickles."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
 from numba import types
-from numba.cuda.dispatcher import CUDADispatcher
 
 from cppyy_cuda.errors import public_errors
-from cppyy_cuda.jit.backends.backend import CPU
+from cppyy_cuda.jit.backends.backend import CPU, Backend
 from cppyy_cuda.jit.backends.protocols import CallSignature, CodeLibrary, Dispatcher, TargetContext
 
 Reduction = tuple[Any, ...]  # This is what `__reduce__` returns: a function, and its arguments.
+_backends: dict[type, Backend] = {}  # This is a registry, by the class of each one's dispatchers.
+
+
+def backend_of(value: object) -> Backend | None:
+    """Returns the back end whose decorator made a value, or None if it is no dispatcher."""
+    return next((backend for kind, backend in _backends.items() if isinstance(value, kind)), None)
 
 
 def libraries_of(context: TargetContext, function: types.Type, signature: CallSignature) -> Sequence[CodeLibrary]:
@@ -22,31 +26,15 @@ def libraries_of(context: TargetContext, function: types.Type, signature: CallSi
         return ()
 
 
-def call_compiled(
-    context: TargetContext, builder: ir.IRBuilder, function: Dispatcher, arguments: Sequence[ir.Value]
-) -> ir.Value:
-    """Emits a call of a dispatcher's only overload, and returns the flag that says whether it raised.
-
-    Unlike Numba's own way, this works in a function that does not have Numba's calling convention.
-    """
-    (compiled,) = function.overloads.values()
-    context.add_linking_libs([compiled.library])
-    description = compiled.fndesc
-    if hasattr(description, "declare_function"):
-        callee, convention = description.declare_function(builder.module), description.call_conv
-    else:
-        callee, convention = context.declare_function(builder.module, description), context.call_conv
-    return convention.call_function(builder, callee, description.restype, description.argtypes, arguments)[0].is_error
-
-
 def declared_signatures(function: Dispatcher) -> list[CallSignature]:
     """Returns the signatures that the function's decorator gave, or none if it compiles for any arguments."""
-    return [] if function._can_compile else list(function.nopython_signatures)
+    signatures = [] if function._can_compile else list(function.nopython_signatures)
+    return backend.as_numbas(signatures) if (backend := backend_of(function)) else signatures
 
 
 def is_cpu_dispatcher(value: object) -> bool:
     """Says whether a value was made by `njit`."""
-    return isinstance(value, CPU.core("dispatcher").Dispatcher)
+    return isinstance(value, CPU.dispatcher_class)
 
 
 def forget_overloads(function: Dispatcher) -> None:
@@ -60,11 +48,12 @@ def pickled_state(value: Any) -> dict[str, Any] | None:
 
     Numba's own `__reduce__` would hand the Python function in them to another pickler, which lacks our reducers.
     """
-    return dict(value._reduce_states()) if isinstance(value, CUDADispatcher) or is_cpu_dispatcher(value) else None
+    return dict(value._reduce_states()) if backend_of(value) else None
 
 
-def on_pickle(reduce: Callable[[Dispatcher], Reduction | None]) -> None:
-    """Has `reduce(dispatcher)` pickle the dispatchers of both targets. Where it returns None, Numba does."""
-    reduce = public_errors(reduce)
-    for kind in (CUDADispatcher, CPU.core("dispatcher").Dispatcher):
-        kind.__reduce__ = lambda function, stock=kind.__reduce__: reduce(function) or stock(function)
+def register(backend: Backend, reduce: Callable[[Dispatcher], Reduction | None]) -> None:
+    """Makes a back end's dispatchers known, and has `reduce(dispatcher)` pickle them unless it returns None."""
+    kind: Any = backend.dispatcher_class
+    reduce, stock = public_errors(reduce), kind.__reduce__
+    kind.__reduce__ = lambda function: reduce(function) or stock(function)
+    _backends[kind] = backend

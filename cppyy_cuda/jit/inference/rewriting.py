@@ -22,11 +22,9 @@ from collections.abc import Sequence
 import cppyy
 import numba
 import numpy as np
-from numba import cuda
 
 import cppyy_cuda
 from cppyy_cuda.jit.backends import numba_ir
-from cppyy_cuda.jit.backends.numba_cuda import device_builtins
 from cppyy_cuda.jit.backends.protocols import Dispatcher, IRNode, IRStmt, IRVar
 from cppyy_cuda.jit.body import Body, is_kind, is_var, kind, value_of
 from cppyy_cuda.jit.inference import adapters
@@ -42,7 +40,6 @@ _MARKED = (
     (cppyy_cuda.dtype, Marker.DTYPE),
     (numba.carray, Marker.CARRAY),
     (numba.farray, Marker.FARRAY),
-    *zip(device_builtins.cuda_array_makers(), (Marker.CARRAY, Marker.FARRAY), strict=True),
 )
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.contains)
 
@@ -101,6 +98,9 @@ class Rewriter:
                 statement.value = self.ir.Expr.build_tuple(value.items, self.loc)
             case "make_function" if statement in self.closures:
                 statement.value = self.ir.Const(None, self.loc)
+            case "call" if isinstance(callee := origins.constant(value.func), type(ctypes.c_int)):
+                # numba-cuda-mlir has a type of its own for these classes, which cannot be called.
+                value.func = self._global(entities.Proxy(entity)) if (entity := entities.entity(callee)) else value.func
             case "call" if origins.is_cpp_call(value):
                 value.args = [self._argument(variable, value.func) for variable in value.args]
                 value.kws = [(name, self._argument(variable, value.func)) for name, variable in dict(value.kws).items()]
@@ -116,7 +116,9 @@ class Rewriter:
     def _mark_callee(self, call: IRNode) -> None:
         """Replaces a callee that is in `_MARKED`, or `isinstance` with a C++ class, by its marker."""
         function = self.origins.constant(call.func)
-        marker = next((marker for known, marker in _MARKED if known is function), None)
+        makers = self.body.backend.module("np.numpy_support", "np.numpy_support")
+        marked = (*_MARKED, (makers.carray, Marker.CARRAY), (makers.farray, Marker.FARRAY))
+        marker = next((marker for known, marker in marked if known is function), None)
         if function is isinstance and self.origins.may_be_cpp(call.args[-1]):
             marker = Marker.ISINSTANCE
         if marker and (definition := self.origins.statement(call.func)):
@@ -138,6 +140,7 @@ class Rewriter:
             return self._global(self.body.backend.jit(constant))
         if not entities.is_cppyys(constant) and (inspect.isbuiltin(constant) or isinstance(constant, np.ufunc)):
             return self._adapted(self.body.backend.jit(adapters.of_function(constant)), [])
+        cuda = self.body.backend.cuda
         callee = origins.constant(value.func) if is_kind(value, "call") else None
         if value is not None and (callee is cuda.shared.array or callee is cuda.local.array):
             shape = value.args[0] if value.args else dict(value.kws).get("shape")

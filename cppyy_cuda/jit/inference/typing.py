@@ -9,26 +9,26 @@ import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 
-from numba import cuda, types
+from numba import types
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.backend import Backend
+from cppyy_cuda.jit.backends.patching import Stock
 from cppyy_cuda.jit.backends.protocols import TypingContext
 from cppyy_cuda.jit.inference import integers, markers
 from cppyy_cuda.jit.inference.meaning import Meanings, function_of, is_cpp_callable
 from cppyy_cuda.jit.inference.operation import Substitute, is_cpp
 
-Stock = Callable[..., object]  # Numba's own method returns a signature, a type, a template or None.
 # These make no assumption about an object. Numba's other built-ins would give what suits its own types.
 _GENERAL_BUILT_INS = (print, getattr, hasattr, type)
 
 
-def _atomic_operands(callee: types.Type | str, given: Sequence[types.Type]) -> Sequence[types.Type]:
+def _atomic_operands(backend: Backend, callee: types.Type | str, given: Sequence[types.Type]) -> Sequence[types.Type]:
     """Lets an atomic operation take a C++ pointer, by typing that as an array. lowering/casts.py has the cast."""
     function = function_of(callee)
-    is_atomic = isinstance(function, type) and function in vars(cuda.atomic).values()
+    is_atomic = isinstance(function, type) and function in vars(backend.cuda.atomic).values()
     if not (is_atomic and given and isinstance(given[0], ours.AddressType)):
         return given
     element = markers.element_behind(given[0])
@@ -46,7 +46,7 @@ def _by_numba(
     backend: Backend, stock: Stock, callee: types.Type | str, args: Sequence[types.Type], kws: Mapping[str, types.Type]
 ) -> object:
     """Leaves a call to Numba, and replaces its error for C++ operands, which would list each implementation."""
-    args = _atomic_operands(callee, args)
+    args = _atomic_operands(backend, callee, args)
     function, given = function_of(callee), [*args, *kws.values()]
     if (isinstance(callee, types.Function | types.BoundFunction) or callee in ("getiter", operator.getitem)) and given:
         plain = integers.for_numba(function, getattr(callee, "this", None), given)
@@ -146,18 +146,10 @@ def _set_constant_item(
     return None if _has_own_items(target, index) else stock(target, index, value)
 
 
-def _has_ours(question: object) -> bool:
-    """Says whether any type in the arguments of a question is ours."""
-    if isinstance(question, types.Type):
-        return ours.is_ours(question)
-    items = question.values() if isinstance(question, dict) else question if isinstance(question, tuple | list) else ()
-    return any(map(_has_ours, items))
-
-
 def _answer(
     backend: Backend, answer: Callable[..., object], context: TypingContext, stock: Stock, *question: object
 ) -> object:
-    if not _has_ours(question):
+    if not ours.are_any_ours(question):
         return stock(*question)
     with refusals.as_typing_errors(backend):
         return answer(backend, context, stock, *question)

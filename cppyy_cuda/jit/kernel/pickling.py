@@ -16,6 +16,7 @@ from cppyy_cuda.cxx import lexer
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends import dispatchers
+from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.dispatchers import Reduction
 from cppyy_cuda.jit.backends.protocols import Dispatcher
 from cppyy_cuda.marshal.image import Schema
@@ -85,9 +86,13 @@ def pack(value: object, functions: Iterable[object]) -> Reduction:
     return pickles.pack(value, identifiers, _reduce_in_payload)
 
 
+def register_dispatchers(backend: Backend) -> None:
+    """Has the dispatchers of a back end pickled with their C++."""
+    dispatchers.register(backend, _reduce)
+
+
 def register() -> None:
-    """Makes cppyy's objects picklable, and has the dispatchers of both targets pickled with their C++."""
+    """Makes cppyy's objects picklable."""
     pickles.register()
-    dispatchers.on_pickle(_reduce)
     extending.typeof_impl.register(AnyInstanceOf, _typeof_any_instance)
     extending.register_model(DeclaredInstanceType)(extending.models.OpaqueModel)

@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple, TypeGuard
 
-from numba import cuda, types
+from numba import types
 
 from cppyy_cuda.jit.backends.protocols import IRNode, IRVar
 from cppyy_cuda.jit.body import Body, is_kind, is_var, kind, operands_of
@@ -115,6 +115,7 @@ class Bounds:
 
     def of_threads(self, value: IRNode | None) -> Interval | None:
         """Returns the interval of a thread's index or of the size of its grid, and None for any other expression."""
+        cuda = self.body.backend.cuda
         if self._calls(value, cuda.grid) or self._calls(value, cuda.gridsize):
             return Interval(0, _MOST_THREADS)
         if is_kind(value, "getattr") and str(self.body.type_of(value.value)) == "Dim3":

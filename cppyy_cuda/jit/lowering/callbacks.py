@@ -4,13 +4,13 @@ The C function loads its arguments from their addresses, and calls a wrapper tha
 user's function, and has C++ construct the result in the room that the caller gave.
 """
 
-import numba
+from collections.abc import Callable
+from typing import cast
+
 from llvmlite import ir
-from numba import cuda, types
+from numba import types
 
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import dispatchers
-from cppyy_cuda.jit.backends.protocols import Dispatcher
 from cppyy_cuda.jit.inference.functors import Callback, captures_of, dispatcher_type
 from cppyy_cuda.jit.lowering.emitter import POINTER, Emitter
 from cppyy_cuda.reflect import entities
@@ -20,16 +20,14 @@ _ROOM = ours.AddressType(cpp.Pointer(cpp.Void()))
 _DELIVER = entities.Proxy(entities.Function(entities.Namespace("cppyy_cuda"), "deliver"))
 
 
-def _wrapper(callback: Callback, on_device: bool) -> Dispatcher:
-    """Compiles `callback(room, [captures,] *arguments)`, which calls the user's function and delivers its result.
+def _wrapper(callback: Callback) -> Callable[..., object]:
+    """Makes `callback(room, [captures,] *arguments)`, which calls the user's function and delivers its result.
 
     As it is Python, Numba sees to defaults and conversions, and our own passes to the lifetime of the result.
     """
     names = passed = "".join(f"a{i}, " for i in range(len(callback.given)))
-    signature = types.none(_ROOM, *callback.argument_types)
-    if captures := captures_of(callback.function):
+    if captures_of(callback.function):
         names, passed = f"captures, {names}", f"captures, ({names})"
-        signature = types.none(_ROOM, captures, *callback.argument_types)
     elif not isinstance(callback.function, types.Dispatcher):
         passed = f"(), ({names})"
     # C++ will read a `long`, so a wide integer that does not fit one must stop, and not be delivered as another type.
@@ -42,11 +40,7 @@ def _wrapper(callback: Callback, on_device: bool) -> Dispatcher:
         compile("\n" * (code.co_firstlineno - 1) + f"def callback(room, {names}): {body}", code.co_filename, "exec"),
         scope,
     )
-    if on_device:
-        wrapper = cuda.jit(scope["callback"], device=True)
-        wrapper.compile_device(signature.args)
-        return wrapper
-    return numba.njit(signature)(scope["callback"])
+    return cast(Callable[..., object], scope["callback"])
 
 
 def address_of(emit: Emitter, callback: Callback) -> ir.Value:
@@ -71,7 +65,7 @@ def address_of(emit: Emitter, callback: Callback) -> ir.Value:
             else context.unpack_value(builder, ty, builder.bitcast(address, context.get_data_type(ty).as_pointer()))
             for ctype, ty, address in zip(callback.given, callback.argument_types, addresses, strict=True)
         ]
-        wrapper = _wrapper(callback, emit.backend.is_cuda)
-        raised = dispatchers.call_compiled(context, builder, wrapper, [room, *captured, *arguments])
+        given = (_ROOM, *([captures] if captures else []), *callback.argument_types)
+        raised = emit.backend.call_python(context, builder, _wrapper(callback), given, [room, *captured, *arguments])
         builder.ret(builder.zext(raised, signature.return_type))
     return emit.pointer(module.globals[callback.name])

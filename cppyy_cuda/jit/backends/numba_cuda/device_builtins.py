@@ -4,14 +4,8 @@ from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 from numba import types
-from numba.cuda.np import numpy_support
 
 from cppyy_cuda.jit.backends.backend import CUDA
-
-
-def cuda_array_makers() -> tuple[Callable[..., object], Callable[..., object]]:
-    """Returns numba-cuda's own `carray` and `farray`, which are other functions than Numba's."""
-    return numpy_support.carray, numpy_support.farray
 
 
 def print_with(kind: type[types.Type], formatter: Callable[..., tuple[str, Sequence[ir.Value]]]) -> None:

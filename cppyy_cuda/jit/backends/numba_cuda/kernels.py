@@ -47,6 +47,16 @@ def on_nvvm_failure(explain: Callable[[Callable[..., object], Sequence[types.Typ
     dispatcher._Kernel.__init__ = initialise
 
 
+def around_library(
+    library: CodeLibrary, entry: str, argument_types: Sequence[types.Type], *, is_cooperative: bool, carveout: object
+) -> NumbaKernel:
+    """Returns an unbound kernel for code that numba-cuda has not compiled, but that has its parameters."""
+    library._entry_name, library.needs_cudadevrt = entry, is_cooperative
+    share = None if carveout is None else dispatcher._Kernel._parse_carveout(None, carveout)
+    signature = types.none(*argument_types)
+    return dispatcher._Kernel._rebuild(is_cooperative, entry, signature, library, False, False, None, [], share)
+
+
 def parameters_of(ty: types.Type) -> list[tuple[int, int]]:
     """Returns the size and the alignment of each kernel parameter that an argument of this type is passed in."""
     context = cuda_target.target_context

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba.cuda import codegen
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv import driver, nvrtc, nvvm
+from numba.cuda.descriptor import cuda_target
 
 from cppyy_cuda import progress
 from cppyy_cuda.errors import public_errors
@@ -23,6 +24,7 @@ from cppyy_cuda.reflect.session import hold_across_forks
 from cppyy_cuda.workers import Overrun
 
 _COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
+_OWN_LTOIR = "cppyy_cuda_own_ltoir"
 _File = TypeVar("_File")
 
 hold_across_forks(global_compiler_lock)  # A compile takes this lock first, and the session's inside it.
@@ -107,6 +109,8 @@ def on_link(marker: type[_File], supply: Callable[[LinkRequest, list[_File], boo
             files = {file for file in others if not (for_ptx and kinds[file].endswith(_COMPILED))}
             with patched(library, "_linking_files", files):
                 original(library, to, cc, for_ptx)
+            for code in getattr(library, _OWN_LTOIR, ()):
+                to.add_ltoir(code)
 
         with global_compiler_lock:
             request = LinkRequest(library, linker, cc, bool(others or library.needs_cudadevrt), add_own_code)
@@ -148,6 +152,23 @@ def take_over(
 def linked_files(library: CodeLibrary) -> set[object]:
     """Returns the files that a library is to be linked with, those of the functions that it calls included."""
     return library._linking_files
+
+
+def new_library(name: str, options: JitOptions) -> CodeLibrary:
+    """Returns an empty code library that is linked with LTO, for these options of `cuda.jit`."""
+    for_nvvm = {"fastmath": bool(options.get("fastmath")), "opt": 3}
+    make = cuda_target.target_context.codegen().create_library
+    return make(name, max_registers=options.get("max_registers"), lto=True, nvvm_options=for_nvvm)
+
+
+def ltoir_of_library(library: CodeLibrary) -> bytes:
+    """Compiles a library's own module for the current device."""
+    return bytes(library.get_ltoir())
+
+
+def add_own_ltoir(library: CodeLibrary, codes: Sequence[bytes]) -> None:
+    """Has these modules linked as part of a library's own code, and not as files of the user's."""
+    setattr(library, _OWN_LTOIR, codes)
 
 
 def has_fastmath(library: CodeLibrary) -> bool:

@@ -1,0 +1,183 @@
+"""The `Backend` of numba-cuda-mlir, through which our passes and typing rules get into its compiler.
+
+Its front end is a copy of numba-cuda's, so the hooks are the same but for the types, which are translated on the way in
+and out. After our passes, the function is legalised and outlined, and gets its companion.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.cuda.descriptor import cuda_target
+from numba_cuda_mlir import cuda, descriptor, mlir_compiler
+from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
+from numba_cuda_mlir.numba_cuda.typing import typeof
+
+from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends.backend import CUDA, Around, Backend
+from cppyy_cuda.jit.backends.numba_cuda import caching, linking
+from cppyy_cuda.jit.backends.numba_cuda_mlir import entries, legalisation, outlining, twins
+from cppyy_cuda.jit.backends.numba_cuda_mlir.entries import COMPANION, Companion
+from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import inward, outward
+from cppyy_cuda.jit.backends.patching import Stock, wrap_method
+from cppyy_cuda.jit.backends.protocols import CallSignature, CompilerState, Dispatcher, TargetContext, TypingContext
+from cppyy_cuda.jit.body import Body
+from cppyy_cuda.marshal.per_thread import unwrapped
+from cppyy_cuda.reflect.proxies import Instance
+from cppyy_cuda.reflect.session import hold_across_forks
+
+hold_across_forks(global_compiler_lock)  # A compile takes this lock first, and numba-cuda's inside it.
+
+
+class _Target:
+    """The target context that our passes see: numba-cuda's, with the typing and the callees of numba-cuda-mlir."""
+
+    def __init__(self, typing_context: object) -> None:
+        self.typing_context = twins.Context(typing_context)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(cuda_target.target_context, name)
+
+    def get_function(self, function: types.Type, signature: CallSignature) -> object:
+        overloads = function.dispatcher.overloads if isinstance(function, types.Dispatcher) else {}
+        compiled = overloads.get(outward(signature.args))
+        companion = compiled and compiled.metadata.get(COMPANION)
+        return SimpleNamespace(libs=[companion.library] if companion else [])
+
+
+class _State:
+    """A compiler state with Numba's types. Each member is translated when it is first read."""
+
+    def __init__(self, theirs: Any) -> None:
+        self.theirs, self.func_ir, self.targetctx = theirs, theirs.func_ir, _Target(theirs.typingctx)
+
+    def __getattr__(self, name: str) -> object:
+        vars(self)[name] = translated = inward(getattr(self.theirs, name))
+        return translated
+
+
+def _holds_instances(value: object) -> bool:
+    return any(map(_holds_instances, value)) if isinstance(value, tuple) else isinstance(unwrapped(value), Instance)
+
+
+def _type_of_global(stock: Stock, context: object, value: object) -> object:
+    """Types a global instance as a constant. numba-cuda-mlir types each global as if it were an argument."""
+    return typeof.typeof(value, typeof.Purpose.constant) if _holds_instances(value) else stock(context, value)
+
+
+def _refuse_options(options: dict[str, object]) -> None:
+    if options.get("debug"):
+        raise Refusal("numba-cuda-mlir cannot compile C++ with debug=True. Use lineinfo=True, or numba.cuda.jit.")
+    if options.get("_compile_output"):
+        raise Refusal("the compile functions of numba-cuda-mlir would leave out the C++. Use cppyy_cuda.compile.")
+
+
+@dataclass(frozen=True)
+class MlirBackend(Backend):
+    """The compiler of `numba_cuda_mlir.cuda.jit`."""
+
+    def module(self, cuda: str, cpu: str) -> ModuleType:
+        return importlib.import_module(f"numba_cuda_mlir.numba_cuda.{cuda}")
+
+    @property
+    def cuda(self) -> ModuleType:
+        return cuda
+
+    @property
+    def templates(self) -> ModuleType:
+        return CUDA.templates
+
+    @property
+    def dispatcher_class(self) -> type:
+        return descriptor.MLIRDispatcher
+
+    @property
+    def for_actions(self) -> Backend:
+        return CUDA
+
+    def as_its_own(self, ty: types.Type | None) -> object:
+        return outward(ty)
+
+    def as_numbas(self, value: object) -> Any:
+        return inward(value)
+
+    def around_pass(self, name: str, around: Around) -> None:
+        def run_pass(stock: Stock, compiler_pass: object, state: object) -> object:
+            with around(_State(state)):
+                return stock(compiler_pass, state)
+
+        module, _, name = name.partition(".")
+        kind = mlir_compiler.MLIRTypeInference if name == "NopythonTypeInference" else getattr(self.core(module), name)
+        wrap_method(kind, "run_pass", run_pass)
+
+    def answer_first(self, question: str, answer: Callable[..., object]) -> None:
+        def translated(context: object, stock: Stock, *arguments: object) -> object:
+            if not ours.are_any_ours(own := inward(arguments)):
+                return stock(*arguments)
+            return outward(answer(twins.Context(context), twins.with_own_types(stock), *own))
+
+        super().answer_first(question, translated)
+
+    def type_unpacking(self, unpacked: Callable[[TypingContext, types.Type, int], types.Type | None]) -> None:
+        super().type_unpacking(lambda context, ty, count: outward(unpacked(twins.Context(context), inward(ty), count)))
+
+    def jit(self, function: Callable[..., object]) -> Dispatcher:
+        return _device_function(function)
+
+    def has_c_abi(self, state: CompilerState) -> bool:
+        return False
+
+    def call_python(
+        self,
+        context: TargetContext,
+        builder: ir.IRBuilder,
+        function: Callable[..., object],
+        argument_types: tuple[types.Type, ...],
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
+        companion = getattr(context.active_code_library, COMPANION)
+        return entries.call_python(companion, context, builder, function, argument_types, arguments)
+
+    def hand_over(self, state: CompilerState) -> None:
+        assert isinstance(state, _State)
+        theirs, context = state.theirs, cuda_target.target_context
+        _refuse_options(options := theirs.metadata["targetoptions"])
+        body = Body(self, state.func_ir.blocks, state.typemap, state.calltypes)
+        parameters = state.args if entries.is_entry(options) else None
+        with caching.compiler_lock:
+            context.refresh()
+            library = linking.new_library(state.func_ir.func_id.func_qualname, options)
+            theirs.metadata[COMPANION] = companion = Companion(self, library, state.args)
+            setattr(library, COMPANION, companion)
+            legalisation.legalise(body, context.typing_context, parameters)
+            companion.frame = outlining.outline(body, context, library, parameters)
+            library.finalize()
+        typemap = {name: _variable_type(ty, theirs.typemap.get(name)) for name, ty in body.typemap.items()}
+        theirs.typemap, theirs.calltypes = typemap, {**outward(dict(body.calltypes)), **theirs.calltypes}
+
+
+def _variable_type(ty: types.Type, inferred: object) -> object:
+    """Returns the type that MLIR's lowering is to see for a variable, to which inference may have given one."""
+    if legalisation.is_iterator(ty):
+        return twins.Twin(ty)
+    return inferred if inward(inferred) == ty else outward(ty)
+
+
+# Its type holds a dispatcher weakly, so this cache also keeps it alive while its caller is compiled.
+@functools.lru_cache(maxsize=4096)
+def _device_function(function: Callable[..., object]) -> Dispatcher:
+    return cuda.jit(function, device=True, annotations_as_signatures=False)
+
+
+MLIR = MlirBackend(is_cuda=True)
+
+
+def register() -> None:
+    """Installs the one hook of typing that the other compilers do not need."""
+    wrap_method(descriptor.MLIRTypingContext, "resolve_value_type", _type_of_global)
