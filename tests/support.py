@@ -36,6 +36,15 @@ CC = (9, 0)
 ERRORS = (numba.core.errors.TypingError, _errors.TypingError, cppyy_cuda.CompileError, TypeError)
 
 
+def register_jitable(function):
+    """Lets each compiler in use call a plain function."""
+    if IS_MLIR:
+        extending = importlib.import_module("numba_cuda_mlir.extending")
+        extending.register_jitable(function, typing_registry=extending.typing_registry)
+        extending.refresh_registries()
+    return numba.extending.register_jitable(function)
+
+
 @functools.cache
 def cpp(source):
     name = "test_" + hashlib.sha1(source.encode()).hexdigest()[:10]

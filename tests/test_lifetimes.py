@@ -5,8 +5,7 @@ import re
 import numba
 import numpy as np
 import pytest
-from numba.extending import register_jitable
-from support import Target, cpp, cuda, link
+from support import Target, cpp, cuda, link, register_jitable
 
 COUNTERS = {
     "value": "",

@@ -34,7 +34,7 @@ def body(out, cases):
 
 
 def body_calling(same, source=LOOPS):
-    scope = {"same": same, "cuda": cuda, "numba": numba, "__name__": __name__}
+    scope = {"same": same, "cuda": cuda, "np": np, "__name__": __name__}
     exec(source, scope)
     return scope["body"]
 
@@ -177,7 +177,7 @@ def test_a_range_that_cannot_be_negative_needs_no_test_and_no_division(bounds):
         source = f"def body(out, n):\n    for i in range({bounds}):\n        out[{index}] = same(i)"
         return link(body_calling(cpp("long same(long x) { return x; }").same, source), 8).ptx
 
-    assert len(ptx("i").splitlines()) == len(ptx("numba.uint64(i)").splitlines())
+    assert len(ptx("i").splitlines()) == len(ptx("np.uint64(i)").splitlines())
     assert "div." not in ptx("i")
 
 

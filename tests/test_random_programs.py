@@ -95,7 +95,6 @@ def statements(rng, names, depth):
 
 
 HELPERS = """
-from numba.extending import register_jitable
 
 @register_jitable
 def choose(x, y):

@@ -10,8 +10,6 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
-from numba import types
-
 from cppyy_cuda.jit import need_markers, references, refusals
 from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.jit.backends.backend import Backend
@@ -55,13 +53,13 @@ def _before_partial_typing(backend: Backend, state: CompilerState) -> Iterator[N
     yield
 
 
-def _calls_helper_with_cpp(state: CompilerState) -> bool:
+def _calls_helper_with_cpp(backend: Backend, state: CompilerState) -> bool:
     """Says whether the function calls a compiled Python function that has needs, and so uses C++."""
     calls = ((state.typemap[call.func.name], sig) for call, sig in state.calltypes.items() if is_kind(call, "call"))
     return any(
         need_markers.needs_of(library)
         for callee, signature in calls
-        if isinstance(callee, types.Dispatcher)
+        if isinstance(callee, backend.helper_types)
         for library in dispatchers.libraries_of(state.targetctx, callee, signature)
     )
 
@@ -71,7 +69,7 @@ def _uses_cpp(backend: Backend, state: CompilerState) -> bool:
 
     A helper counts so that the loops around a call stay as fast when the call is moved into one.
     """
-    return any(map(is_ours, set(state.typemap.values()))) or backend.is_cuda and _calls_helper_with_cpp(state)
+    return any(map(is_ours, set(state.typemap.values()))) or backend.is_cuda and _calls_helper_with_cpp(backend, state)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import numba
 from llvmlite import ir
@@ -32,6 +32,8 @@ class Backend:
     """
 
     is_cuda: bool
+    # A caller is prepared as one that uses C++ if a callee of these types does.
+    helper_types: ClassVar[Any] = types.Dispatcher
 
     def module(self, cuda: str, cpu: str) -> ModuleType:
         """Imports `numba.cuda.<cuda>` or `numba.<cpu>`, whichever is this compiler's."""

@@ -100,7 +100,8 @@ class Rewriter:
                 statement.value = self.ir.Const(None, self.loc)
             case "call" if isinstance(callee := origins.constant(value.func), type(ctypes.c_int)):
                 # numba-cuda-mlir has a type of its own for these classes, which cannot be called.
-                value.func = self._global(entities.Proxy(entity)) if (entity := entities.entity(callee)) else value.func
+                if (entity := entities.entity(callee)) and (definition := origins.statement(value.func)):
+                    definition.value = self.ir.Global(callee.__name__, entities.Proxy(entity), self.loc)
             case "call" if origins.is_cpp_call(value):
                 value.args = [self._argument(variable, value.func) for variable in value.args]
                 value.kws = [(name, self._argument(variable, value.func)) for name, variable in dict(value.kws).items()]

@@ -21,7 +21,7 @@ from cppyy_cuda.jit.lowering.fitting import Capacity, KnownInteger, complaint
 from cppyy_cuda.jit.lowering.integers import Compute
 from cppyy_cuda.jit.types import WIDE, ArrayType, IntegerType
 
-_BEYOND_INT64 = "an integer is too large for Numba's int64. Convert it first, as with float(x) or numba.uint64(x)."
+_BEYOND_INT64 = "an integer is too large for Numba's int64. Convert it first, as with float(x) or numpy.uint64(x)."
 
 
 @dataclass(repr=False)

@@ -47,7 +47,7 @@ def complaint(rooms: Iterable[Capacity]) -> str:
     names = " or ".join(dict.fromkeys(room.name for room in rooms))
     return (
         f"an integer is too large or too small for C++'s {names}. "
-        "If it is meant to wrap round, convert it first, as with numba.uint64(x) or numba.int32(x)."
+        "If it is meant to wrap round, convert it first, as with numpy.uint64(x) or numpy.int32(x)."
     )
 
 

@@ -45,10 +45,18 @@ class _Target:
         return getattr(cuda_target.target_context, name)
 
     def get_function(self, function: types.Type, signature: CallSignature) -> object:
-        overloads = function.dispatcher.overloads if isinstance(function, types.Dispatcher) else {}
-        compiled = overloads.get(outward(signature.args))
-        companion = compiled and compiled.metadata.get(COMPANION)
-        return SimpleNamespace(libs=[companion.library] if companion else [])
+        """Stands for the implementation of a call, as far as `libs` has the library of the callee's companion."""
+        if isinstance(function, types.Dispatcher):
+            callees = [function.dispatcher]
+        else:  # Each template of an overloaded function keeps the dispatchers that it has made.
+            caches = [getattr(template, "_impl_cache", {}) for template in getattr(function, "templates", ())]
+            callees = [
+                entry[0] for cache in caches for entry in cache.values() if isinstance(entry, tuple) and entry[0]
+            ]
+        compiled = filter(None, (callee.overloads.get(outward(signature.args)) for callee in callees))
+        return SimpleNamespace(
+            libs=[each.metadata[COMPANION].library for each in compiled if COMPANION in each.metadata]
+        )
 
 
 class _State:
@@ -81,6 +89,8 @@ def _refuse_options(options: dict[str, object]) -> None:
 @dataclass(frozen=True)
 class MlirBackend(Backend):
     """The compiler of `numba_cuda_mlir.cuda.jit`."""
+
+    helper_types = types.Dispatcher | types.Function
 
     def module(self, cuda: str, cpu: str) -> ModuleType:
         return importlib.import_module(f"numba_cuda_mlir.numba_cuda.{cuda}")
@@ -151,6 +161,7 @@ class MlirBackend(Backend):
         body = Body(self, state.func_ir.blocks, state.typemap, state.calltypes)
         parameters = state.args if entries.is_entry(options) else None
         with caching.compiler_lock:
+            context.typing_context.refresh()
             context.refresh()
             library = linking.new_library(state.func_ir.func_id.func_qualname, options)
             theirs.metadata[COMPANION] = companion = Companion(self, library, state.args)
@@ -164,8 +175,11 @@ class MlirBackend(Backend):
 
 def _variable_type(ty: types.Type, inferred: object) -> object:
     """Returns the type that MLIR's lowering is to see for a variable, to which inference may have given one."""
-    if legalisation.is_iterator(ty):
+    if legalisation.is_kept_by_numba(ty):
         return twins.Twin(ty)
+    if isinstance(ty, types.BaseAnonymousTuple) and any(map(legalisation.is_kept_by_numba, ty)):
+        is_zip = ours.marker_of(ty) is ours.Marker.ZIP
+        return outward(ty) if is_zip else twins.mlir_types.Tuple([_variable_type(item, None) for item in ty])
     return inferred if inward(inferred) == ty else outward(ty)
 
 

@@ -22,7 +22,7 @@ from numba_cuda_mlir.models import mlir_data_manager
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends.numba_cuda_mlir.legalisation import is_iterator
+from cppyy_cuda.jit.backends.numba_cuda_mlir.legalisation import is_kept_by_numba
 from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import scalar_types
 from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import Twin, outward
 
@@ -59,7 +59,7 @@ def packed_type(ty: types.Type) -> ir.Type:
 
 
 def _is_packed(ty: types.Type) -> bool:
-    return is_iterator(ty) or isinstance(outward(ty), Twin) and not isinstance(ty, types.Array)
+    return is_kept_by_numba(ty) or isinstance(outward(ty), Twin) and not isinstance(ty, types.Array)
 
 
 def _value_type(ty: types.Type) -> ir.Type:
@@ -138,8 +138,6 @@ def take_apart(ty: types.Type, value: Any) -> list[ir.Value]:
         return [*take_apart(ty.type, inner), is_there]
     if isinstance(ty, types.RangeType):
         return [leaf for part in (value.start, value.stop, value.step) for leaf in take_apart(ty.dtype, part)]
-    if isinstance(ty, types.SliceType):
-        raise Refusal("numba-cuda-mlir cannot give this slice to numba-cuda")
     if ours.vector_name(ty):
         return [vector.extract(value, [], [index]) for index in range(ty.num_elements)]
     if isinstance(ty, types.Dummy):

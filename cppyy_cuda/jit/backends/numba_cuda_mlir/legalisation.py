@@ -4,7 +4,9 @@ In comes a function after all our other passes. Its C++ operations are actions a
 meet in ordinary statements, where Numba would cast them or look up an implementation. Out goes a function in which
 MLIR's lowering only moves such values about. Each other use gets an explicit cast, or is lowered by numba-cuda.
 
-Loops over ranges, arrays and tuples become numba-cuda's too, since `zip` and lowering/indices.py work on its iterators.
+Iterators and slices become numba-cuda's too, with the loops and the views that are made from them. `zip` and
+lowering/indices.py work on its iterators, and numba-cuda-mlir 0.6 gives wrong items for a view such as `m[::-1, 0]`.
+So does `len`, which it takes for the size of a matrix, and lacks for a range.
 """
 
 import inspect
@@ -12,8 +14,9 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from numba import cuda, types
+from numba import types
 from numba.core import cgutils
+from numba.cuda import cudadecl
 from numba.cuda.core import analysis
 
 from cppyy_cuda.errors import Refusal
@@ -26,7 +29,7 @@ from cppyy_cuda.jit.inference.meaning import function_of
 from cppyy_cuda.jit.lowering.actions import Action, Place, Value
 from cppyy_cuda.jit.lowering.emitter import Emitter
 
-_ITERATORS = types.RangeIteratorType | types.ArrayIterator | types.UniTupleIter
+_ITERATORS = types.RangeIteratorType | types.ArrayIterator | types.UniTupleIter | types.EnumerateType | types.ZipType
 _OF_ONE_VALUE = ("cast", "exhaust_iter", "getattr", "pair_first", "static_getitem", "getiter", "iternext")
 # These fields of a node hold its operands, in the order of its signature.
 _FIELDS = {
@@ -141,13 +144,27 @@ def _plain(ty: types.Type) -> types.Type:
     return ty if ty == ours.WIDE else ours.unlabelled(ty)
 
 
-def is_iterator(ty: types.Type) -> bool:
-    """Says whether this is an iterator that numba-cuda lowers."""
-    return isinstance(ty, _ITERATORS) and not any(isinstance(part, Foreign) for part in ours.parts(ty))
+def is_kept_by_numba(ty: types.Type) -> bool:
+    """Says whether this is an iterator or a slice that only numba-cuda's code looks into."""
+    is_known = not any(isinstance(part, Foreign) for part in ours.parts(ty))
+    return is_known and isinstance(ty, _ITERATORS | types.SliceType)
 
 
 def _is_illegal(ty: types.Type) -> bool:
-    return has_twins(ty) or is_iterator(ty)
+    return has_twins(ty) or any(map(is_kept_by_numba, ours.parts(ty)))
+
+
+def _is_sequence(body: Body, call: IRNode) -> bool:
+    return any(isinstance(body.type_of(each), types.Array | types.RangeType) for each in call.args)
+
+
+def _makes_view(statement: IRStmt, body: Body) -> bool:
+    """Says whether a statement takes a row of an array, or unpacks one."""
+    if not is_kind(value := value_of(statement), "getitem", "static_getitem", "exhaust_iter"):
+        return False
+    is_by_name = is_kind(value, "static_getitem") and isinstance(value.index, str)
+    is_view = isinstance(body.type_of(statement.target), types.Array | types.BaseTuple) and not is_by_name
+    return is_view and isinstance(body.type_of(value.value), types.Array)
 
 
 class _Legaliser:
@@ -167,8 +184,11 @@ class _Legaliser:
             yield self._act(statement, _Zero(body.type_of(statement.target)), [])
         elif is_kind(value, "call") and ours.record_class(getattr(body.type_of(statement.target), "dtype", None)):
             yield from self._array_of_objects(statement, value)
-        elif not is_kind(value, OPERATION) and any(_is_illegal(body.type_of(each)) for each in statement.list_vars()):
-            yield from self._effect(statement) if value is None else self._assignment(statement, value)
+        elif is_kind(value, "call") and function_of(body.type_of(value.func)) is len and _is_sequence(body, value):
+            yield self._by_numba(statement, len, value.args)
+        elif not is_kind(value, OPERATION):
+            if _makes_view(statement, body) or any(_is_illegal(body.type_of(each)) for each in statement.list_vars()):
+                yield from self._effect(statement) if value is None else self._assignment(statement, value)
 
     def _act(self, statement: IRStmt, action: Action, operands: Sequence[IRVar]) -> IRStmt:
         return self.body.act(statement.target if value_of(statement) else None, action, operands, statement.loc)
@@ -209,8 +229,9 @@ class _Legaliser:
                 yield from self._with_casts(statement, [source])
             case "pair_first":
                 yield from self._item(statement, source, [given.first_type], 0)
-            case "static_getitem" if isinstance(given, types.BaseTuple) and isinstance(value.index, int):
-                yield from self._item(statement, source, given.types, value.index % len(given))
+            case "static_getitem" if isinstance(given, types.BaseTuple):
+                if isinstance(value.index, int):
+                    yield from self._item(statement, source, given.types, value.index % len(given))
             case "static_getitem" | "getitem":
                 yield from self._operation(statement, operator.getitem, _operands(value))
             case "binop" | "inplace_binop" | "unary":
@@ -243,13 +264,17 @@ class _Legaliser:
     def _array_of_objects(self, statement: IRStmt, call: IRNode) -> Iterator[IRStmt]:
         """Has numba-cuda make a local or a shared array of a class, as numba-cuda-mlir has none of records."""
         theirs, function = self.body.backend.cuda, function_of(self.body.type_of(call.func))
-        maker = {theirs.local.array: cuda.local.array, theirs.shared.array: cuda.shared.array}.get(function)
+        maker = {theirs.local.array: cudadecl.Cuda_local_array, theirs.shared.array: cudadecl.Cuda_shared_array}.get(
+            function
+        )
         if maker is None:
             yield from self._call(statement, call)
         else:
             given = dict(zip(("shape", "dtype", "alignment"), call.args, strict=False)) | dict(call.kws)
             yield self._by_numba(
-                statement, maker, [given[name] for name in ("shape", "dtype", "alignment") if name in given]
+                statement,
+                types.Function(maker),
+                [given[name] for name in ("shape", "dtype", "alignment") if name in given],
             )
 
     def _formals(self, statement: IRStmt, operands: Sequence[IRVar]) -> list[types.Type]:
@@ -263,15 +288,19 @@ class _Legaliser:
     def _operation(self, statement: IRStmt, function: object, operands: Sequence[IRVar]) -> Iterator[IRStmt]:
         """Leaves an operator or a built-in function to MLIR if it is over plain values, and else to numba-cuda."""
         result = [self.body.type_of(statement.target)] if value_of(statement) else []
-        has_labelled_items = isinstance(self.body.type_of(operands[0]), ours.ArrayType | types.BaseTuple)
-        if has_labelled_items or any(map(_is_illegal, (*self._formals(statement, operands), *result))):
+        is_whole = isinstance(self.body.type_of(operands[0]), ours.ArrayType | types.BaseTuple)
+        if (
+            is_whole
+            or _makes_view(statement, self.body)
+            or any(map(_is_illegal, (*self._formals(statement, operands), *result)))
+        ):
             yield self._by_numba(statement, function, operands)
         else:
             yield from self._with_casts(statement, operands)
 
     def _by_numba(self, statement: IRStmt, function: object, operands: Sequence[IRVar]) -> IRStmt:
         given = list(map(self.body.type_of, operands))
-        callee = function if isinstance(function, str) else self.context.resolve_value_type(function)
+        callee = function if isinstance(function, str | types.Type) else self.context.resolve_value_type(function)
         if (signature := self.context.resolve_function_type(callee, given, {})) is None:
             name = getattr(function, "__name__", function)
             raise Refusal(f"{name} cannot take ({', '.join(map(str, given))}) under numba-cuda-mlir")

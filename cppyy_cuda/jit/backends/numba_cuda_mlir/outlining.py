@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 from llvmlite import ir
 from numba import types
+from numba.cuda.core import callconv
 
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, IRLoc, IRStmt, IRVar, TargetContext
@@ -71,12 +72,28 @@ def _is_plain_constant(value: ir.Value) -> bool:
     return type(value) is ir.Constant and isinstance(value.constant, int | float | None)
 
 
+class _StoppingConvention(callconv.CUDACallConv):
+    """Stops the thread where numba-cuda's code would raise, as for a None that is used as an object."""
+
+    def __init__(self, context: TargetContext, outliner: "_Outliner") -> None:
+        super().__init__(context)
+        self._outliner = outliner
+
+    def return_user_exc(
+        self, builder: ir.IRBuilder, exc: type[Exception], exc_args: Sequence[object] | None = None, **_: object
+    ) -> None:
+        self._outliner.stop(builder, ": ".join([exc.__name__, *map(str, exc_args or ())]))
+
+    def return_status_propagate(self, builder: ir.IRBuilder, status: object) -> None:
+        self._outliner.stop(builder, "a built-in function of Python has raised an exception")
+
+
 class _Outliner:
     """Writes the scratch function. It stands for Numba's `Lower`, as far as `Emitter` and the actions use that."""
 
     def __init__(self, body: Body, context: TargetContext, library: CodeLibrary) -> None:
         self.body, self.library, self.module = body, library, context.create_module("actions")
-        self.context = context.subtarget(fndesc=SimpleNamespace(call_conv=self))
+        self.context = context.subtarget(fndesc=SimpleNamespace(call_conv=_StoppingConvention(context, self)))
         self.scratch = ir.Function(self.module, ir.FunctionType(ir.IntType(32), []), "scratch")
         self.entry_block = self.scratch.append_basic_block("frame")
         self.builder = ir.IRBuilder(self.entry_block)
@@ -94,12 +111,11 @@ class _Outliner:
         self.operands.append((self.body.backend.ir.Var(None, name, self.loc), scalars))
         return self._assembled(ty, iter(scalars))
 
-    def return_user_exc(self, builder: ir.IRBuilder, error: type[Exception], arguments: Sequence[object] = ()) -> None:
-        """Stops the thread where numba-cuda's code raises, as for a None that is used as an object."""
+    def stop(self, builder: ir.IRBuilder, message: str) -> None:
+        """Ends the current block of `builder` with a stop of the thread."""
         here = copy.copy(self)
         here.builder = builder
-        message = ": ".join([error.__name__, *map(str, arguments or ())])
-        Emitter(self.body.backend, here).stop_unless(ir.IntType(1)(0), error, message)
+        Emitter(self.body.backend, here).stop_unless(ir.IntType(1)(0), RuntimeError, message)
         builder.unreachable()
 
     def placeholder(self, ty: ir.Type) -> ir.Value:

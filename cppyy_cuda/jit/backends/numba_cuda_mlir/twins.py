@@ -41,6 +41,7 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("EnumMember", "IntEnumMember"), ("instance_class", "dtype")),
     "ArrayIterator": ("array_type",),
     "Complex": ("name", "underlying_float"),
+    "EnumerateType": ("source_type",),
     "NamedTuple": ("types", "instance_class"),
     "NamedUniTuple": ("dtype", "count", "instance_class"),
     "NestedArray": ("dtype", "shape"),
@@ -50,6 +51,7 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
     "RangeIteratorType": ("yield_type",),
     "SliceType": ("name", "members"),
     "UniTupleIter": ("container",),
+    "ZipType": ("source_types",),
 }
 
 
