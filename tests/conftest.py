@@ -12,7 +12,7 @@ if emulator.is_wanted():
 
 import messages
 import pytest
-from support import ERRORS, Target
+from support import ERRORS, IS_MLIR, Target
 
 pytest_plugins = ["emulator.plugin"]
 os.environ.setdefault("CPPYY_CRASH_QUIET", "1")
@@ -30,6 +30,19 @@ def pytest_runtest_makereport():
             f"only a test that needs a real GPU may skip in CI: {report.longrepr}",
         )
     return report
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "numba_cuda_only: uses what numba-cuda-mlir lacks")
+
+
+def pytest_collection_modifyitems(items):
+    """A run under the second back end leaves out the CPU twin, and the tests of what only numba-cuda has."""
+    if IS_MLIR:
+        on_the_cpu = [
+            item for item in items if hasattr(item, "callspec") and item.callspec.params.get("target") == "cpu"
+        ]
+        items[:] = [item for item in items if item not in on_the_cpu and not item.get_closest_marker("numba_cuda_only")]
 
 
 @pytest.fixture(autouse=True)

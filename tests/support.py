@@ -31,6 +31,7 @@ cuda = importlib.import_module("numba_cuda_mlir.cuda" if IS_MLIR else "numba.cud
 types = importlib.import_module("numba_cuda_mlir.numba_cuda.types" if IS_MLIR else "numba.types")
 _errors = importlib.import_module("numba_cuda_mlir.numba_cuda.core.errors" if IS_MLIR else "numba.cuda.core.errors")
 
+DEBUG = pytest.param({"debug": True, "opt": False}, marks=pytest.mark.numba_cuda_only, id="debug")
 ROOT = Path(__file__).parent.parent
 CC = (9, 0)
 ERRORS = (numba.core.errors.TypingError, _errors.TypingError, cppyy_cuda.CompileError, TypeError)

@@ -302,6 +302,7 @@ def test_only_an_instance_makes_a_record():
 
 
 @pytest.mark.gpu
+@pytest.mark.numba_cuda_only
 def test_an_array_with_gaps_is_refused_at_the_launch():
     total = cpp("double total(const double* v, long n) { double s = 0; while (n--) s += v[n]; return s; }").total
 

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import cppyy
-import numba
 import numpy as np
 import pytest
 from cppyy import gbl
@@ -112,7 +111,7 @@ def test_functions_and_constants(device, ns):
 
     def body(out):
         out[0] = pick(7) + 10 * pick(np.float32(1)) + 100 * ns.pick(ns.Side.right)
-        room = cuda.local.array(ns.width, numba.float64)
+        room = cuda.local.array(ns.width, np.float64)
         room[0], room[1], room[2] = 1, 2, ns.third
         ns.bump(room[0])
         out[1] = host.plus_one(ns.total(room))
@@ -305,7 +304,7 @@ def test_cub_and_cooperative_groups(device, ns):
 
     def body(out):
         i = np.int32(cuda.threadIdx.x)
-        keys = cuda.local.array(2, numba.int32)
+        keys = cuda.local.array(2, np.int32)
         keys[0], keys[1] = 100 - i, 200 - i
         c.block_sort["int"](keys)
         first = c.block_reduce(i * 1.5, larger), c.warp_sum(i), keys[0], c.warp_sort(i, greater)

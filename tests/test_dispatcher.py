@@ -6,7 +6,7 @@ import sys
 import numba
 import numpy as np
 import pytest
-from support import CC, cpp, cuda, link
+from support import CC, DEBUG, cpp, cuda, link
 
 import cppyy_cuda
 
@@ -16,7 +16,7 @@ OPTIONS = [
     {"lto": False},
     {"fastmath": True},
     {"lineinfo": True},
-    {"debug": True, "opt": False},
+    DEBUG,
     {"max_registers": 32},
 ]
 
@@ -148,6 +148,7 @@ def test_signatures_forall_specialize_and_streams():
 
 
 @pytest.mark.gpu
+@pytest.mark.numba_cuda_only
 def test_ufuncs_and_reductions():
     ns = cpp(SOURCE + "double larger(double a, double b) { return a > b ? a : b; }")
     x = np.arange(6.0)
@@ -193,6 +194,7 @@ def test_the_twin_runs_in_parallel():
 
 
 @pytest.mark.gpu
+@pytest.mark.numba_cuda_only
 def test_none_of_our_code_runs_in_the_launch_of_a_kernel_with_no_cpp():
     @cuda.jit
     def kernel(out, n, x, pair):

@@ -7,10 +7,9 @@ import re
 
 import cppyy
 import cppyy.ll
-import numba.extending
 import pytest
 from features import CHAPTERS, Differs, Refused
-from support import ROOT, Target
+from support import ROOT, Target, register_jitable
 
 PROBES = [probe for chapter in CHAPTERS.values() for probe in chapter]
 DIFFERENCES = " ".join((ROOT / "docs/support.md").read_text().partition("## Differences")[2].split())
@@ -39,7 +38,7 @@ def body_of(*codes):
         exec("\n    ".join([f"def probe_{at}(out):", *lines, f"out[{at}] = {last}"]), scope)
         if len(codes) == 1:
             return scope["probe_0"]
-        scope[f"probe_{at}"] = numba.extending.register_jitable(scope[f"probe_{at}"])
+        scope[f"probe_{at}"] = register_jitable(scope[f"probe_{at}"])
         calls.append(f"probe_{at}(out)")
     exec("\n    ".join(["def body(out):", *calls]), scope)
     return scope["body"]
@@ -66,6 +65,7 @@ def test_the_features_mean_the_same_on_the_device(device, first):
 
 
 @pytest.mark.parametrize("probe", [probe for probe in PROBES if isinstance(probe, Refused)], ids=lambda p: p.code)
+@pytest.mark.numba_cuda_only
 def test_a_feature_is_refused_by_name(probe):
     assert plain_value(probe.code) is not None
     Target("link").refuses(body_of(probe.code), probe.words)

@@ -4,7 +4,7 @@ import re
 
 import numba
 import pytest
-from support import Target, cpp, cuda, link
+from support import DEBUG, Target, cpp, cuda, link
 
 SOURCE = """
     #include <algorithm>
@@ -57,7 +57,7 @@ def test_objects_and_pointers(target):
     target.gives(body, [-1, 6])
 
 
-@pytest.mark.parametrize("options", [{"lto": False}, {"debug": True, "opt": False}], ids=str)
+@pytest.mark.parametrize("options", [{"lto": False}, DEBUG], ids=str)
 def test_from_a_device_function_without_lto(device, options):
     ns, cube = cpp(SOURCE), numba.njit(lambda x: x**3)
     integral = jit(device)(lambda b: ns.simpson(cube, 0.0, b))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from support import cpp, cuda, program_of
+from support import DEBUG, cpp, cuda, program_of
 
 import cppyy_cuda
 from cppyy_cuda import settings
@@ -173,7 +173,7 @@ def test_memory_that_a_block_shares_outlives_its_thread():
     assert list(out) == [32 * 6 + sum(range(32))] * 3 and in_use() == 0
 
 
-@pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}])
+@pytest.mark.parametrize("options", [{}, DEBUG])
 def test_a_stop_gives_the_memory_back_and_running_out_names_the_setting(options):
     ns = cpp("""
         long fussy(long size, int fault) {

@@ -150,6 +150,7 @@ def test_results_come_back_to_python(ns, capsys):
     assert compiled == interpreted
 
 
+@pytest.mark.numba_cuda_only
 def test_a_function_for_c_returns_a_plain_integer(ns):
     ptx, result = cuda.compile_ptx(lambda x: ns.mix(x) - 1, (numba.uint64,), device=True, abi="c", cc=(9, 0))
     assert result == numba.int64 and re.search(r"\.func\s+\(\.param \.b64 ", ptx)

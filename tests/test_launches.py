@@ -26,6 +26,7 @@ def read(table, out):
 
 
 @pytest.mark.gpu
+@pytest.mark.numba_cuda_only
 def test_a_graph_replays_rightly_or_is_refused():
     ns, kernel, out = cpp(TABLE), cuda.jit(read), cuda.to_device(np.zeros(1))
     kernel[1, 1](ns.Table(100, 1.0), out)

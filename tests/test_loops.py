@@ -138,6 +138,7 @@ def test_a_downward_range_whose_length_overflows_is_empty(target):
 
 
 @pytest.mark.parametrize("jit", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.numba_cuda_only
 def test_a_step_of_zero_raises(jit):
     body = body_calling(cpp("long same(long x) { return x; }").same)
     with pytest.raises(ValueError, match="must not be zero"):

@@ -5,7 +5,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import Python, isolated, program
-from support import ERRORS, cuda, program_of, recording_programs
+from support import DEBUG, ERRORS, cuda, program_of, recording_programs
 
 APART = "__attribute__((noinline))"
 IN_C = {
@@ -152,7 +152,7 @@ def test_recursion_has_room(depth, stack):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}])
+@pytest.mark.parametrize("options", [{}, DEBUG])
 def test_an_overflow_is_reported(options):
     assert isolated(recursing, 100, 0, options) == 100
     assert "stack overflowed" in isolated(recursing, 100_000, 0, options)
@@ -164,6 +164,6 @@ def recursive_functions(options):
     return [cppyy_cuda.nvrtc.symbols.short(name) for name in found.recursive], found.is_checked
 
 
-@pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}])
+@pytest.mark.parametrize("options", [{}, DEBUG])
 def test_the_link_finds_and_checks_what_recurses(options):
     assert isolated(recursive_functions, options) == (["down"], True)

@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import cpp
+from support import cpp, register_jitable
 
 from cppyy_cuda import CompileError
 
@@ -126,7 +126,9 @@ def test_a_program_means_what_it_does_in_python(target, seed):
     print(source, program)
     # cppyy itself misplaces bit-fields, so there the program uses accessors.
     with_accessors = re.sub(r"\.([fpq]\d)", r".get_\1()", re.sub(r"\.([fpq]\d) = (\d+)", r".set_\1(\2)", program))
-    compiled, plain = ({"T": ns.T, "both": ns.both, "__name__": __name__} for _ in range(2))
+    compiled, plain = (
+        {"register_jitable": register_jitable, "T": ns.T, "both": ns.both, "__name__": __name__} for _ in range(2)
+    )
     exec(program, compiled)
     exec(with_accessors, plain)
     expected = np.zeros(5)

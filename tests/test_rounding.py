@@ -9,7 +9,7 @@ import cppyy
 import numba
 import numpy as np
 import pytest
-from support import CC, cpp, cuda, link
+from support import CC, DEBUG, cpp, cuda, link
 
 import cppyy_cuda
 from cppyy_cuda import settings
@@ -61,9 +61,7 @@ def test_the_host_does_not_fuse():
 OTHER_FILE = cuda.CUSource('extern "C" __device__ int unused() { return 1; }')
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"lto": False}, {"debug": True, "opt": False}, {"link": [OTHER_FILE]}], ids=lambda o: "-".join(o)
-)
+@pytest.mark.parametrize("options", [{}, {"lto": False}, DEBUG, {"link": [OTHER_FILE]}], ids=lambda o: "-".join(o))
 def test_no_link_fuses(device, options):
     device.gives(leftovers(), [0, 0, 0], VALUES, **options)
 

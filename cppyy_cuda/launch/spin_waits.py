@@ -11,7 +11,7 @@ branch on a recurrence.
 """
 
 import re
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from cppyy_cuda.link.passes.heap import HEAP
@@ -48,7 +48,8 @@ def _may_wait(function: Symbol) -> bool:
     if not any(map(_polls, instructions)) or any(name == _IN_BUILD_ONCE for name, _ in function.mentions):
         return False
     polling = (block for block in blocks.blocks_of(function.body) if any(map(_polls, block.instructions)))
-    return any(cycle and not _branches_on_a_recurrence(cycle, function.text) for cycle in map(_shortest_cycle, polling))
+    cycles = (_shortest_cycle(block, successor) for block in polling for successor in block.successors)
+    return any(cycle and not _branches_on_a_recurrence(cycle, function.text) for cycle in cycles)
 
 
 def _is_counted_barrier(instruction: Instruction) -> bool:
@@ -63,10 +64,12 @@ def _polls(instruction: Instruction) -> bool:
     return instruction.opcode in ("atom", "mbarrier")
 
 
-def _shortest_cycle(start: Block) -> list[Instruction]:
-    """Gives the instructions on the shortest path from a block back to it, or none if it is in no loop."""
-    came_from: dict[Block, Block] = {}
-    pending = deque([start])
+def _shortest_cycle(start: Block, second: Block) -> list[Instruction]:
+    """Gives the instructions on the shortest path from a block by one successor back to it, or none if there is none.
+
+    Each successor counts, as a compare-and-swap may be a loop of its own inside the loop that waits.
+    """
+    came_from, pending = {second: start}, deque([second])
     while pending and start not in came_from:
         block = pending.popleft()
         for successor in block.successors:
@@ -75,23 +78,27 @@ def _shortest_cycle(start: Block) -> list[Instruction]:
                 pending.append(successor)
     if start not in came_from:
         return []
-    path = [start]
-    while came_from[path[-1]] is not start:
+    path = [came_from[start]]
+    while path[-1] is not start:
         path.append(came_from[path[-1]])
-    return [instruction for block in path for instruction in block.instructions]
+    return [instruction for block in reversed(path) for instruction in block.instructions]
 
 
 def _branches_on_a_recurrence(cycle: Sequence[Instruction], text: str) -> bool:
-    inputs: dict[str, set[str]] = defaultdict(set)  # Each register that the cycle sets has those that it is set from.
-    conditions = set()
+    # Each register that the cycle sets has those whose values at the start of the cycle it is computed from.
+    inputs: dict[str, set[str]] = {}
+    conditions: set[str] = set()
+
+    def origins(names: Iterable[str]) -> set[str]:
+        return {origin for name in names for origin in inputs.get(name, {name})}
+
     for instruction in cycle:
         if instruction.opcode == "bra":
-            conditions.update(_GUARD.findall(text, *instruction.span))
+            conditions |= origins(_GUARD.findall(text, *instruction.span))
         elif instruction.operands and not instruction.operands[0].is_address:
             result, *sources = instruction.operands
-            for register in result.names:
-                inputs[register].update(name for source in sources for name in source.names)
-    return any(register in _slice([register], inputs) for register in _slice(conditions, inputs))
+            inputs |= dict.fromkeys(result.names, origins(name for source in sources for name in source.names))
+    return any(register in _slice([register], inputs) for register in conditions | _slice(conditions, inputs))
 
 
 def _slice(registers: Iterable[str], inputs: Mapping[str, set[str]]) -> set[str]:

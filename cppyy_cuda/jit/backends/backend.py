@@ -160,6 +160,10 @@ class Backend:
         """Returns a dispatcher for a function that only compiled code calls, so its result may be a C++ object."""
         return _dispatcher_of(function, self.is_cuda)
 
+    def adopted(self, function: Dispatcher) -> Dispatcher:
+        """Returns a dispatcher of any back end as one that this back end can call. Numba's can take each other's."""
+        return function
+
     def call_python(
         self,
         context: TargetContext,

@@ -24,6 +24,7 @@ import numba
 import numpy as np
 
 import cppyy_cuda
+from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.protocols import Dispatcher, IRNode, IRStmt, IRVar
 from cppyy_cuda.jit.body import Body, is_kind, is_var, kind, value_of
@@ -94,6 +95,8 @@ class Rewriter:
                 raise self.body.refuse(f"cppyy.{value.attr} works on the host, and not in compiled code", self.loc)
             case "Global" if self.body.backend.is_cuda and numba_ir.starts_try(value.value):
                 raise self.body.refuse("a kernel cannot have try and except, as a throw stops it", self.loc)
+            case "Global" | "FreeVar" if references.is_compiled(value.value):
+                value.value = self.body.backend.adopted(value.value)
             case "build_list" if origins.goes_only_to_cpp(statement.target):
                 statement.value = self.ir.Expr.build_tuple(value.items, self.loc)
             case "make_function" if statement in self.closures:

@@ -20,6 +20,7 @@ from numba_cuda_mlir.numba_cuda.typing import typeof
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.jit.backends.backend import CUDA, Around, Backend
 from cppyy_cuda.jit.backends.numba_cuda import caching, linking
 from cppyy_cuda.jit.backends.numba_cuda_mlir import entries, legalisation, outlining, twins
@@ -140,6 +141,9 @@ class MlirBackend(Backend):
     def jit(self, function: Callable[..., object]) -> Dispatcher:
         return _device_function(function)
 
+    def adopted(self, function: Dispatcher) -> Dispatcher:
+        return function if isinstance(function, self.dispatcher_class) else _like(function)
+
     def has_c_abi(self, state: CompilerState) -> bool:
         return False
 
@@ -187,6 +191,16 @@ def _variable_type(ty: types.Type, inferred: object) -> object:
 @functools.lru_cache(maxsize=4096)
 def _device_function(function: Callable[..., object]) -> Dispatcher:
     return cuda.jit(function, device=True, annotations_as_signatures=False)
+
+
+@functools.lru_cache(maxsize=4096)
+def _like(function: Dispatcher) -> Dispatcher:
+    """Returns a device function with the code and the declared signatures of one from `njit` or numba-cuda."""
+    if signatures := dispatchers.declared_signatures(function):
+        return cuda.jit([outward(each.return_type)(*outward(each.args)) for each in signatures], device=True)(
+            function.py_func
+        )
+    return _device_function(function.py_func)
 
 
 MLIR = MlirBackend(is_cuda=True)

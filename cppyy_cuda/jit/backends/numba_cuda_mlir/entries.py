@@ -22,6 +22,7 @@ from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import Frame
 from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import outward
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, JitOptions, TargetContext
+from cppyy_cuda.jit.kernel import link
 
 COMPANION, KERNEL = "cppyy_cuda_companion", "cppyy_cuda_kernel"  # These are keys of a compiled function's metadata.
 _CALLED_BY_CPP = "cppyy_cuda_called_by_cpp"  # This is a target option.
@@ -106,7 +107,9 @@ class Link:
             is_cooperative=bool(self._metadata.get("use_cooperative")),
             carveout=self._options.get("shared_memory_carveout"),
         )
-        return SimpleNamespace(code=bytes(library.get_cubin().code))
+        cubin, (program,) = bytes(library.get_cubin().code), link.programs(library).values()
+        self._metadata["ptx"] = self._metadata["lto_ptx"] = "\n".join(program.ptx)
+        return SimpleNamespace(code=cubin)
 
 
 def _reporting(function: Callable[..., object], count: int) -> Callable[..., object]:

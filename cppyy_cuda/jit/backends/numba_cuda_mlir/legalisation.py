@@ -258,6 +258,11 @@ class _Legaliser:
             yield from self._with_casts(statement, [], natural=body.calltypes[call].return_type)
         elif getattr(function, "__module__", "") in ("builtins", "_operator") and not call.kws:
             yield from self._operation(statement, function, call.args)
+        elif any(hasattr(template, "_overload_func") for template in getattr(callee, "templates", ())) and not call.kws:
+            signature = body.calltypes[call]
+            pairs = zip(map(body.type_of, call.args), signature.args, strict=False)
+            formals = [formal if has_twins(ty) else ty for ty, formal in pairs]
+            yield from self._with_casts(statement, call.args, formals, signature.return_type)
         else:
             yield from self._with_casts(statement, [*call.args, *dict(call.kws).values()])
 
