@@ -13,6 +13,6 @@ def why_unsupported() -> str:
         return "cppyy_cuda needs Linux on x86-64, whose layouts it gives the device, and this is {} on {}.".format(
             *system
         )
-    if sys.version_info >= (3, 14):
-        return "cppyy_cuda needs Python 3.11 to 3.13. Under later ones, cppyy 3.5 moves from variables that are in use."
+    if sys.version_info >= (3, 15):
+        return "cppyy_cuda needs Python 3.11 to 3.14. Under later ones, cppyy may move from variables that are in use."
     return ""

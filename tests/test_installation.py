@@ -98,7 +98,7 @@ def test_doctor_finds_a_second_cppyy(tmp_path):
 
 @pytest.mark.parametrize(
     ("pretence", "words"),
-    [("platform.machine = lambda: 'aarch64'", "linux on aarch64"), ("sys.version_info = (3, 14, 0)", "3.11 to 3.13")],
+    [("platform.machine = lambda: 'aarch64'", "linux on aarch64"), ("sys.version_info = (3, 15, 0)", "3.11 to 3.14")],
 )
 def test_another_platform_is_refused(pretence, words):
     assert words in command("-c", f"import platform, sys; {pretence}; import cppyy_cuda").stderr

@@ -25,7 +25,7 @@ class Check:
 CHECKS = [
     Check("cppyy", 'pip install "cppyy==3.5.*"'),
     Check("one cppyy", "make a new environment; beside ROOT, install cppyy-cuda with --no-deps"),
-    Check("platform", "use Python 3.11 to 3.13 on x86-64 Linux"),
+    Check("platform", "use Python 3.11 to 3.14 on x86-64 Linux"),
     Check("libclang", 'pip install "libclang>=18.1.1,<19"'),
     Check("numba-cuda", 'pip install "numba-cuda>=0.30.4,<0.31"'),
     Check("cuda-core", 'pip install "cuda-core>=0.7"'),

@@ -13,7 +13,7 @@ from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.cxx.include_directives import IncludeDirective
 from cppyy_cuda.paths import working_directory
-from cppyy_cuda.reflect import capture, cling, inventory
+from cppyy_cuda.reflect import capture, cling, inventory, moves
 from cppyy_cuda.reflect.cuda import intrinsics
 from cppyy_cuda.reflect.hosts import host
 from cppyy_cuda.reflect.journal import includes, journal, packing
@@ -144,6 +144,7 @@ def start(prepare: Preparer) -> None:
     """
     if journal.started_late() or cling.command_line_defines():
         cling.note_directives()
+    moves.protect_variables()
     disk_cache.tell_apart_by(host.folder, cling.language_version())
     intrinsics.define_keywords()
     cling.on_load(session.loaded_libraries.append)
