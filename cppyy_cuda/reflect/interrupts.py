@@ -6,9 +6,11 @@ handler is replaced by one that only notes the signal, and the real one is calle
 Blocking the signal would not do, as another thread would then receive it and Python would still run the handler.
 """
 
+import _thread
 import contextlib
 import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -94,3 +96,25 @@ def allowed_in(function: Callable[P, T], *arguments: P.args, **keywords: P.kwarg
         return function(*arguments, **keywords)
     finally:
         _sections.open_at = outer
+
+
+class _InterruptibleLock(_thread.RLock):  # type: ignore[misc]
+    """A reentrant lock whose `with` releases it after any interrupt, also under Python 3.14.
+
+    That version runs signal handlers between an `__enter__` in C and the body, where nothing would call `__exit__`. It
+    runs none on the return from an `__enter__` in Python.
+    """
+
+    def __enter__(self) -> bool:  # type: ignore[override]
+        depth = self._recursion_count()  # type: ignore[attr-defined]
+        try:
+            return self.acquire()
+        except BaseException:
+            if self._recursion_count() > depth:  # type: ignore[attr-defined]
+                self.release()
+            raise
+
+
+def reentrant_lock() -> threading.RLock:
+    """Gives a new lock, which an interrupt at the start of a `with` statement does not leave held."""
+    return _InterruptibleLock() if sys.version_info >= (3, 14) else threading.RLock()

@@ -47,7 +47,7 @@ class Session:
 
     # Guards Cling, which takes one input at a time, and every member. It is reentrant. A fork holds it, and both
     # processes release it. Waiting for it can be interrupted.
-    lock: threading.RLock = field(default_factory=threading.RLock)
+    lock: threading.RLock = field(default_factory=interrupts.reentrant_lock)
     # Tells this Cling from that of another program. It never changes, and a fork keeps it, so only with `os.getpid()`
     # does it name one process.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
