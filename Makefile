@@ -18,8 +18,15 @@ with_gcc = PATH="$(TOOLCHAINS)/gcc$(1)/front:$$PATH" LD_LIBRARY_PATH="$(TOOLCHAI
 packages_of = $$($(1)/python -c 'import site; print(site.getsitepackages()[0])')
 share_venv = echo "import site; site.addsitedir('$(call packages_of,$(BIN))')" > "$(call packages_of,$(@D)/bin)/shared.pth"
 FRAMEWORKS := tests/test_torch.py tests/test_jax.py tests/test_containers.py
+OLDEST_NUMBA := $(shell sed -n 's/^ *"numba>=\(.*\)",$$/\1/p' pyproject.toml)
+# Numba's own compiler for the CPU does these: the twin, ufuncs and prange.
+CPU_TESTS := -m pytest -n auto --dist worksteal -m "not gpu" tests/test_calls.py tests/test_ufunc.py
+# These depend on Python's bytecode and reference counts.
+BYTECODE_TESTS := -m pytest -n auto --dist worksteal tests/test_moves.py tests/test_calls.py \
+	tests/test_session.py::test_an_interrupt_at_any_step_of_a_cppdef_leaves_it_whole_or_undone
 
-.PHONY: demo test test-end-to-end test-frameworks count-emulated bytecode lint benchmark test-toolchains test-hosts libraries
+.PHONY: demo test test-end-to-end test-frameworks count-emulated bytecode lint benchmark test-toolchains test-hosts libraries \
+	builds
 
 demo: .venv/ready
 	$(BIN)/cppyy-cuda demo
@@ -54,12 +61,18 @@ test-toolchains: .venv/ready $(TOOLCHAINS)/gcc14/ready $(TOOLCHAINS)/gcc15/ready
 	$(call with_gcc,14) CPPYY_CUDA_EXPECT="GCC 14, NVRTC 12.9" $(TOOLCHAINS)/cuda12/bin/python $(LANGUAGE_TESTS)
 	$(call with_gcc,15) CPPYY_CUDA_EXPECT="GCC 15, NVRTC 13" $(BIN)/python $(LANGUAGE_TESTS)
 
-# The same with conda-forge's cppyy and with ROOT's wheel, which both run C++17. Needs micromamba.
-test-hosts: $(TOOLCHAINS)/conda/ready $(TOOLCHAINS)/root/ready
+# The same with conda-forge's cppyy and the oldest Numba, and with ROOT's wheel under Python 3.14. Both run C++17.
+# Then pip's cppyy under Python 3.14. Needs micromamba.
+test-hosts: $(TOOLCHAINS)/conda/ready $(TOOLCHAINS)/root/ready $(TOOLCHAINS)/cppyy314/ready
 	micromamba run --prefix $(TOOLCHAINS)/conda cppyy-cuda demo
 	micromamba run --prefix $(TOOLCHAINS)/conda python $(LANGUAGE_TESTS)
+	micromamba run --prefix $(TOOLCHAINS)/conda python $(CPU_TESTS)
 	$(TOOLCHAINS)/root/bin/cppyy-cuda demo
-	$(TOOLCHAINS)/root/bin/python $(LANGUAGE_TESTS) tests/test_root.py
+	$(TOOLCHAINS)/root/bin/python $(LANGUAGE_TESTS) tests/test_root.py tests/test_moves.py
+	PYTHONPATH="$(CURDIR)" $(TOOLCHAINS)/cppyy314/bin/python $(BYTECODE_TESTS)
+
+# Each of these builds cppyy on one core, so `make --jobs=2 builds` saves minutes.
+builds: .venv/ready $(TOOLCHAINS)/cppyy314/ready
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -87,12 +100,23 @@ $(TOOLCHAINS)/gcc%/ready: | .venv/ready
 
 $(TOOLCHAINS)/conda/ready: environment.yml pyproject.toml
 	micromamba create --quiet --yes --prefix $(@D) --file environment.yml
-	micromamba run --prefix $(@D) pip install --quiet pytest pytest-xdist
+	micromamba run --prefix $(@D) pip install --quiet pytest pytest-xdist "numba==$(OLDEST_NUMBA)"
 	micromamba run --prefix $(@D) python -c "import cppyy"
 	touch $@
 
-$(TOOLCHAINS)/root/ready: beside-root.txt
-	$(PYTHON) -m venv $(@D)
+$(TOOLCHAINS)/python314/ready:
+	micromamba create --quiet --yes --prefix $(@D) --channel conda-forge "python=3.14.*=*_cp314"
+	touch $@
+
+# The package itself is left out, as two editable installs at once would write the same files.
+$(TOOLCHAINS)/cppyy314/ready: beside-root.txt $(TOOLCHAINS)/python314/ready
+	$(TOOLCHAINS)/python314/bin/python -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet "cppyy==3.5.*" --requirement beside-root.txt pytest pytest-xdist
+	$(@D)/bin/python -c "import cppyy"
+	touch $@
+
+$(TOOLCHAINS)/root/ready: beside-root.txt $(TOOLCHAINS)/python314/ready
+	$(TOOLCHAINS)/python314/bin/python -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet "root==0.1a12" --requirement beside-root.txt pytest pytest-xdist
 	$(@D)/bin/pip install --quiet --no-deps --editable .
 	touch $@
