@@ -65,6 +65,7 @@ def test_fastmath_reaches_the_cpp_and_only_when_asked():
     assert "approx" not in link(body).ptx
 
 
+@pytest.mark.numba_cuda_only
 def test_lineinfo_shows_cpp_lines(tmp_path):
     import cppyy
 

@@ -20,9 +20,9 @@ TREES = {
 }
 
 
-def imported_by(folder):
-    prefix = f"cppyy_cuda.{folder}."
-    return {name for module, tree in TREES.items() if f"{module}.".startswith(prefix) for name in imports_in(tree)}
+def imported_by(folder, but=None):
+    inside = [module for module in TREES if f"{module}.".startswith(f"cppyy_cuda.{folder}.")]
+    return {name for module in inside if not (but and module.startswith(but)) for name in imports_in(TREES[module])}
 
 
 def imports_in(tree):
@@ -50,10 +50,21 @@ def test_nothing_before_jit_imports_numba():
         assert [name for name in imported_by(folder) if name.startswith(("numba", "llvmlite"))] == [], folder
 
 
+def test_the_second_back_end_is_imported_only_where_it_is_asked_for():
+    own = "cppyy_cuda.jit.backends.numba_cuda_mlir"
+    users = {module for module, tree in TREES.items() if any("numba_cuda_mlir" in name for name in imports_in(tree))}
+    assert {module for module in users if not module.startswith(own)} == {
+        "cppyy_cuda.numba_ext",
+        "cppyy_cuda.api.compile",
+    }
+
+
 def test_the_import_leaves_the_rewriter_and_the_linker_for_later(tmp_path):
     script = "import sys, cppyy_cuda; print(*sys.modules); print(*(getattr(cppyy_cuda, name).__name__ for name in cppyy_cuda.__all__))"
     modules, names = (line.split() for line in run_python(script, tmp_path).stdout.splitlines())
-    assert not {"cppyy_cuda.frontend.index.interpreter", "cppyy_cuda.link.program", "clang"} & set(modules)
+    assert not {"cppyy_cuda.frontend.index.interpreter", "cppyy_cuda.link.program", "clang", "numba_cuda_mlir"} & set(
+        modules
+    )
     assert names == cppyy_cuda.__all__
 
 
@@ -67,7 +78,8 @@ def test_the_import_leaves_the_rewriter_and_the_linker_for_later(tmp_path):
 def test_a_subfolder_uses_only_those_before_it(parent, in_order):
     for at, folder in enumerate(in_order):
         later = tuple(f"cppyy_cuda.{parent}.{name}." for name in in_order[at + 1 :])
-        assert [name for name in imported_by(f"{parent}.{folder}") if name.startswith(later)] == [], folder
+        names = imported_by(f"{parent}.{folder}", but="cppyy_cuda.jit.backends.numba_cuda_mlir")
+        assert [name for name in names if name.startswith(later)] == [], folder
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -4,8 +4,9 @@ import cppyy_cuda  # isort: skip
 import math
 
 import cppyy
+from compiler import cuda
 from cppyy import gbl
-from numba import cuda, float32, int32
+from numpy import float32, int32
 
 from kernels import shapes
 from kernels.workloads import CPP

@@ -2,7 +2,8 @@
 
 import math
 
-from numba import cuda, float32, int32
+from compiler import cuda
+from numpy import float32, int32
 
 
 def saxpy(axpy):

@@ -4,6 +4,7 @@ import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
+import compiler
 import numpy as np
 from cuda.core import Device, LaunchConfig, ObjectCode, launch
 from numba import cuda
@@ -47,7 +48,9 @@ def as_numba_passes(array):
 
 def alias(array, like):
     """The same device memory, with the dtype and shape of a host array."""
-    return cuda.devicearray.DeviceNDArray(like.shape, like.strides, like.dtype, gpu_data=array.gpu_data)
+    described = {"shape": like.shape, "strides": like.strides, "typestr": like.dtype.str, "version": 3}
+    memory = compiler.cuda.from_cuda_array_interface(described | {"data": (address(array), False)}, array).gpu_data
+    return compiler.cuda.devicearray.DeviceNDArray(like.shape, like.strides, like.dtype, gpu_data=memory)
 
 
 def contenders(key, on_host, arrays, unfused_rivals, rivals, wrappers, numbast):
@@ -59,7 +62,7 @@ def contenders(key, on_host, arrays, unfused_rivals, rivals, wrappers, numbast):
         return lambda: launch(stream, configuration, kernel, n, *arguments)
 
     def jitted(function, views, **options):
-        kernel, arguments = cuda.jit(function, **options)[blocks, BLOCK], list(map(alias, arrays, views))
+        kernel, arguments = compiler.cuda.jit(function, **options)[blocks, BLOCK], list(map(alias, arrays, views))
         return lambda: kernel(n, *arguments)
 
     def by_nvcc(cubin):
@@ -78,8 +81,10 @@ def contenders(key, on_host, arrays, unfused_rivals, rivals, wrappers, numbast):
         OURS: by_us(fma=False),
         RIVAL: by_nvcc(rivals),
         OURS_FUSED: by_us(fma=True),
-        NUMBA: jitted(pure_numba.KERNELS[key], flat),
     }
+    if compiler.IS_MLIR:  # The other contenders are numba-cuda's.
+        return runs
+    runs[NUMBA] = jitted(pure_numba.KERNELS[key], flat)
     if key in wrapped.KERNELS:
         runs[WRAPPED] = jitted(wrapped.KERNELS[key], flat, link=[cuda.Fatbin(wrappers)])
     if numbast and (path := numbast / f"{key}.cubin").is_file():

@@ -5,7 +5,7 @@ import os
 import tempfile
 import time
 
-from numba import cuda
+from compiler import cuda
 
 from overheads import measuring
 from overheads.measuring import cppdef, define, durations, mend_numba_alone, ratios, seconds

@@ -18,6 +18,8 @@ from cppyy_cuda.api import arguments, public
 from cppyy_cuda.api.arguments import Signature
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit import fingerprint
+from cppyy_cuda.jit.backends import dispatchers
+from cppyy_cuda.jit.backends.backend import CPU, CUDA
 from cppyy_cuda.jit.backends.numba_cuda import offline
 from cppyy_cuda.jit.backends.protocols import ComputeCapability, Dispatcher, JitOptions
 from cppyy_cuda.jit.kernel import link
@@ -100,7 +102,7 @@ def _kernel(func: object, signature: Signature, cc: ComputeCapability, jit_optio
             f"{cpp.name} is C++, and compile makes a kernel only of Python. Pass device=True to get a device function."
         )
     function = arguments.python_function(func, signature)
-    if type(func).__module__.startswith("numba_cuda_mlir."):
+    if dispatchers.backend_of(func) not in (None, CUDA, CPU):
         return _kernel_of_mlir(func, signature, cc, jit_options)
     inherited = dict(func.targetoptions) if isinstance(func, cuda.dispatcher.CUDADispatcher) else {}
     if "debug" in jit_options:  # Numba then decides on LTO again.
@@ -156,10 +158,13 @@ def compile(
     which has `name`, `ptx` and `ltoir`; `func` may then be a C++ function. `cc` is by default the current device's
     compute capability, or with no GPU the lowest that the toolkit supports. `jit_options` are those of `cuda.jit`.
 
+    A dispatcher of numba-cuda-mlir is compiled as a kernel by that, and may have its types in `signature`.
+
     Raises `TypeError` or `ValueError` for a wrong argument, Numba's `TypingError` for Python that has no meaning in a
     kernel, and `CompileError` for C++ that cannot go to the device.
     """
-    checked = arguments.signature_of(signature)
+    backend = dispatchers.backend_of(func)
+    checked = arguments.signature_of(backend.as_numbas(signature) if backend else signature)
     if device not in (True, False):
         raise TypeError(f"device must be True or False, not {device!r}")
     if cc is not None:

@@ -27,7 +27,7 @@ from cppyy_cuda.jit.backends.protocols import NumbaKernel
 from cppyy_cuda.jit.kernel import direct, global_heads
 from cppyy_cuda.jit.kernel.direct import DirectLaunch
 from cppyy_cuda.jit.need_markers import NeedMarker
-from cppyy_cuda.launch import context, driver
+from cppyy_cuda.launch import context, driver, streams
 from cppyy_cuda.link.needs import Launched
 from cppyy_cuda.reflect import proxies
 from cppyy_cuda.reflect.entities import Function
@@ -107,9 +107,9 @@ class GlobalKernel:
             found = outlining.outline(given, extents[3:])
             repeat = found and self._repeats.get(found[0])
             if not (found and repeat and repeat.launch.context.is_current):
-                return self._launch_anew(extents, libraries.stream_handle(stream), given, found and found[0])
+                return self._launch_anew(extents, streams.handle_of(stream), given, found and found[0])
             own = None if repeat.leader is None else repeat.library.stream(given[repeat.leader])
-            if (handle := None if stream == 0 else libraries.stream_handle(stream)) is not None and own not in (
+            if (handle := None if stream == 0 else streams.handle_of(stream)) is not None and own not in (
                 None,
                 handle,
             ):

@@ -6,7 +6,8 @@ Numba or numba-cuda is upgraded.
     protocols.py      the types of Numba's objects, as far as this package uses them
     backend.py        one copy of Numba's compiler, and the hooks in its passes and its type inference
     numba_ir.py       conventions of Numba's IR that have no public name
-    dispatchers.py    calling, resetting and pickling the dispatchers of either target
-    patching.py       replacing an attribute for a while
+    dispatchers.py    calling, resetting and pickling the dispatchers of any back end
+    patching.py       replacing an attribute, a method or an import
     numba_cuda/       the link, launch and cache of numba-cuda's kernels
+    numba_cuda_mlir/  the second back end, which builds on all the rest of jit/
 """

@@ -17,7 +17,14 @@ import numba
 from llvmlite import ir
 from numba import cuda, types
 
-from cppyy_cuda.jit.backends.protocols import CompilerState, Dispatcher, FunctionIR, TargetContext, TypingContext
+from cppyy_cuda.jit.backends.protocols import (
+    CompilerState,
+    Dispatcher,
+    FunctionIR,
+    JitOptions,
+    TargetContext,
+    TypingContext,
+)
 
 IRBuilder, IRValue = ir.IRBuilder, ir.Value  # Inside `Backend`, `ir` is Numba's.
 Around = Callable[[CompilerState], contextlib.AbstractContextManager[None]]
@@ -34,6 +41,7 @@ class Backend:
     is_cuda: bool
     # A caller is prepared as one that uses C++ if a callee of these types does.
     helper_types: ClassVar[Any] = types.Dispatcher
+    helper_options: ClassVar[JitOptions] = {}  # `jit` gives these to `cuda.jit`.
 
     def module(self, cuda: str, cpu: str) -> ModuleType:
         """Imports `numba.cuda.<cuda>` or `numba.<cpu>`, whichever is this compiler's."""
@@ -63,12 +71,12 @@ class Backend:
         """The back end whose target context lowers this one's actions."""
         return self
 
-    def as_its_own(self, ty: types.Type | None) -> object:
-        """Returns one of Numba's types, or one of ours, as this compiler takes it."""
-        return ty
+    def as_its_own(self, value: object) -> object:
+        """Returns a type or a signature, of Numba's types and ours, as this compiler takes it."""
+        return value
 
     def as_numbas(self, value: Any) -> Any:
-        """Is the inverse of `as_its_own`, for signatures too."""
+        """Is the inverse of `as_its_own`."""
         return value
 
     @property
@@ -158,11 +166,7 @@ class Backend:
 
     def jit(self, function: Callable[..., object]) -> Dispatcher:
         """Returns a dispatcher for a function that only compiled code calls, so its result may be a C++ object."""
-        return _dispatcher_of(function, self.is_cuda)
-
-    def adopted(self, function: Dispatcher) -> Dispatcher:
-        """Returns a dispatcher of any back end as one that this back end can call. Numba's can take each other's."""
-        return function
+        return _dispatcher_of(function, self)
 
     def call_python(
         self,
@@ -202,7 +206,7 @@ CUDA, CPU = Backend(is_cuda=True), Backend(is_cuda=False)
 
 # Numba's type of a dispatcher holds it weakly, so this cache also keeps it alive while its caller is compiled.
 @functools.lru_cache(maxsize=4096)
-def _dispatcher_of(function: Callable[..., object], is_cuda: bool) -> Dispatcher:
-    if is_cuda:
-        return cuda.jit(function, device=True)
+def _dispatcher_of(function: Callable[..., object], backend: Backend) -> Dispatcher:
+    if backend.is_cuda:
+        return backend.cuda.jit(function, device=True, **backend.helper_options)
     return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True)

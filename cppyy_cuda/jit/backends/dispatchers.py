@@ -5,8 +5,8 @@ from typing import Any
 
 from numba import types
 
-from cppyy_cuda.errors import public_errors
-from cppyy_cuda.jit.backends.backend import CPU, Backend
+from cppyy_cuda.errors import Refusal, public_errors
+from cppyy_cuda.jit.backends.backend import CPU, CUDA, Backend
 from cppyy_cuda.jit.backends.protocols import CallSignature, CodeLibrary, Dispatcher, TargetContext
 
 Reduction = tuple[Any, ...]  # This is what `__reduce__` returns: a function, and its arguments.
@@ -30,6 +30,20 @@ def declared_signatures(function: Dispatcher) -> list[CallSignature]:
     """Returns the signatures that the function's decorator gave, or none if it compiles for any arguments."""
     signatures = [] if function._can_compile else list(function.nopython_signatures)
     return backend.as_numbas(signatures) if (backend := backend_of(function)) else signatures
+
+
+def callable_by(backend: Backend, function: Dispatcher) -> Dispatcher:
+    """Returns a dispatcher itself if a back end can call it, and otherwise that back end's for the same function.
+
+    Raises `Refusal` for one with declared signatures, whose conversions numba-cuda-mlir would not make.
+    """
+    owner = backend_of(function)
+    if owner is None or owner == backend or {owner, backend} == {CPU, CUDA}:
+        return function
+    if not function._can_compile:
+        name = function.py_func.__name__
+        raise Refusal(f"{name} has declared signatures, and is of another back end. Give it the kernel's own cuda.jit.")
+    return backend.jit(function.py_func)
 
 
 def is_cpu_dispatcher(value: object) -> bool:

@@ -11,7 +11,11 @@ from typing import NamedTuple
 
 from cppyy_cuda.jit.backends.protocols import Dispatcher
 
-_MODULES_WITH_REGISTRIES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
+_REGISTRIES = {
+    "numba.core.typing.templates": "builtin_registry",
+    "numba.cuda.typing.templates": "builtin_registry",
+    "numba_cuda_mlir.extending": "typing_registry",
+}
 _SERIAL_NUMBER = re.compile(r"B\d+v\d+|; ModuleID.*|(?<=pickledata\.)\d+|(?<=picklebuf\.)\d+")  # These vary by process.
 
 
@@ -32,8 +36,10 @@ def _extension(extends: object, template: type) -> Extension:
 
 
 def registered() -> Iterator[Extension]:
-    """Yields the extensions of both targets, Numba's own among them."""
-    for registry in (sys.modules[name].builtin_registry for name in _MODULES_WITH_REGISTRIES if name in sys.modules):
+    """Yields the extensions of all back ends, Numba's own among them."""
+    for registry in (
+        getattr(sys.modules[module], name) for module, name in _REGISTRIES.items() if module in sys.modules
+    ):
         for function, ty in registry.globals:
             yield from (_extension(function, template) for template in getattr(ty, "templates", ()))
         yield from (_extension(getattr(template, "_attr", ""), template) for template in registry.attributes)
@@ -51,8 +57,11 @@ def device_code_of(function: Dispatcher) -> list[str]:
     They have the values that the globals had then. numba-cuda keeps those of an `njit` function in a second dispatcher.
     """
     twins = [value for name, value in vars(function).items() if name.endswith("__dispatcher")]
-    libraries = [overload.library for each in (function, *twins) for overload in each.overloads.values()]
-    return [_SERIAL_NUMBER.sub("", text) for library in libraries for text in getattr(library, "llvm_strs", ())]
+    overloads = [overload for each in (function, *twins) for overload in each.overloads.values()]
+    texts = [text for each in overloads for text in getattr(getattr(each, "library", None), "llvm_strs", ())]
+    # MLIR has addresses in its symbols, so a kernel with such a helper is not found in the cache again.
+    modules = ((getattr(each, "metadata", None) or {}).get("mlir_module") for each in overloads)
+    return [_SERIAL_NUMBER.sub("", text) for text in texts] + [str(module) for module in modules if module]
 
 
 def body_of_intrinsic(value: object) -> object:

@@ -5,8 +5,8 @@ arguments)` of two tuples, which Numba can compile, and the captured values trav
 """
 
 import functools
-from collections.abc import Callable
-from types import CodeType, FunctionType
+from collections.abc import Callable, Mapping
+from types import CellType, CodeType, FunctionType
 
 
 @functools.lru_cache(maxsize=256)
@@ -24,27 +24,34 @@ def _unpacking(names: list[str], whole: str) -> str:
     return f"{', '.join(names)}, = {whole}" if names else "pass"
 
 
-def of_closure(code: CodeType, default_count: int, scope: dict[str, object]) -> Callable[..., object]:
+def _only_code_in(code: CodeType) -> CodeType:
+    return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+def of_closure(
+    code: CodeType, default_count: int, scope: dict[str, object], fixed: Mapping[str, object]
+) -> Callable[..., object]:
     """Adapts the code of a lambda or an inner function, whose globals are `scope`.
 
-    The captures are the values of the code's free variables, and then those of its `default_count` default arguments.
+    The free variables in `fixed` have those values for good. The captures are the values of the others, and then those
+    of the code's `default_count` default arguments.
     """
-    free = list(code.co_freevars)
+    free = [name for name in code.co_freevars if name not in fixed]
     parameters = [f"cppyy_cuda_{i}" for i in range(code.co_argcount)]
     count = len(parameters) - default_count
     lines = [
         "def adapted(cppyy_cuda_captures, cppyy_cuda_arguments):",
         _unpacking(free + parameters[count:], "cppyy_cuda_captures"),
         _unpacking(parameters[:count], "cppyy_cuda_arguments"),
-        f"def cppyy_cuda_inner(): return {', '.join(free)}",
+        f"def cppyy_cuda_inner(): return {', '.join(code.co_freevars)}",
         f"return cppyy_cuda_inner({', '.join(parameters)})",
     ]
-    module = compile("\n    ".join(lines), __file__, "exec")
-    outer = next(constant for constant in module.co_consts if isinstance(constant, CodeType))
+    source = "\n        ".join(lines)
+    outer = _only_code_in(_only_code_in(compile(f"def around({', '.join(fixed)}):\n    {source}", __file__, "exec")))
     # The inner function has the same free variables, so the user's code can take its place. Numba inlines it.
     constants = tuple(code if isinstance(constant, CodeType) else constant for constant in outer.co_consts)
     outer = outer.replace(co_consts=constants, co_filename=code.co_filename, co_firstlineno=code.co_firstlineno)
-    adapted = FunctionType(outer, scope, code.co_name)
+    adapted = FunctionType(outer, scope, code.co_name, None, tuple(CellType(fixed[name]) for name in outer.co_freevars))
     adapted.__qualname__ = code.co_name
     return adapted
 

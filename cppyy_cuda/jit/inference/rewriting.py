@@ -24,8 +24,8 @@ import numba
 import numpy as np
 
 import cppyy_cuda
-from cppyy_cuda.jit import references
-from cppyy_cuda.jit.backends import numba_ir
+from cppyy_cuda.jit import references, refusals
+from cppyy_cuda.jit.backends import dispatchers, numba_ir
 from cppyy_cuda.jit.backends.protocols import Dispatcher, IRNode, IRStmt, IRVar
 from cppyy_cuda.jit.body import Body, is_kind, is_var, kind, value_of
 from cppyy_cuda.jit.inference import adapters
@@ -43,6 +43,12 @@ _MARKED = (
     (numba.farray, Marker.FARRAY),
 )
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge, operator.contains)
+
+
+def _has_no_value_at_run_time(value: object) -> bool:
+    """Says whether a constant is a module, a class or a function of Python's, which not every back end can pass."""
+    is_code = inspect.ismodule(value) or inspect.isclass(value) or inspect.isroutine(value)
+    return not entities.is_cppyys(value) and (is_code or isinstance(value, np.ufunc) or references.is_compiled(value))
 
 
 class Rewriter:
@@ -96,7 +102,8 @@ class Rewriter:
             case "Global" if self.body.backend.is_cuda and numba_ir.starts_try(value.value):
                 raise self.body.refuse("a kernel cannot have try and except, as a throw stops it", self.loc)
             case "Global" | "FreeVar" if references.is_compiled(value.value):
-                value.value = self.body.backend.adopted(value.value)
+                with refusals.as_typing_errors(self.body.backend, self.loc):
+                    value.value = dispatchers.callable_by(self.body.backend, value.value)
             case "build_list" if origins.goes_only_to_cpp(statement.target):
                 statement.value = self.ir.Expr.build_tuple(value.items, self.loc)
             case "make_function" if statement in self.closures:
@@ -187,9 +194,12 @@ class Rewriter:
                 closure.loc,
             )
         # Python reads a captured variable when the function runs, so it is read as late as can be.
-        captures = [self._variable_behind(cell) for cell in self._items(closure.closure)]
+        cells = dict(zip(code.co_freevars, map(self._variable_behind, self._items(closure.closure)), strict=True))
+        constants = {name: self.origins.constant(variable) for name, variable in cells.items()}
+        fixed = {name: value for name, value in constants.items() if _has_no_value_at_run_time(value)}
+        captures = [variable for name, variable in cells.items() if name not in fixed]
         defaults = closure.defaults if isinstance(closure.defaults, tuple) else self._items(closure.defaults)
-        adapted = adapters.of_closure(code, len(defaults), self.scope)
+        adapted = adapters.of_closure(code, len(defaults), self.scope, fixed)
         return self._adapted(self.body.backend.jit(adapted), [*captures, *defaults])
 
     def _variable_behind(self, cell: IRVar) -> IRVar:

@@ -116,8 +116,8 @@ class Bounds:
     def of_threads(self, value: IRNode | None) -> Interval | None:
         """Returns the interval of a thread's index or of the size of its grid, and None for any other expression."""
         cuda = self.body.backend.cuda
-        if self._calls(value, cuda.grid) or self._calls(value, cuda.gridsize):
-            return Interval(0, _MOST_THREADS)
+        if (is_size := self._calls(value, cuda.gridsize)) or self._calls(value, cuda.grid):
+            return Interval(int(is_size), _MOST_THREADS)
         if is_kind(value, "getattr") and str(self.body.type_of(value.value)) == "Dim3":
             return Interval(0, types.int32.maxval)
         return None

@@ -41,14 +41,17 @@ class _Advance(Action):
         return Value(types.Pair(iterator.type.yield_type, types.boolean), pair)
 
 
-class _NotNegative(Action):
-    """Tells the optimiser that an integer, or each in a tuple, is not negative."""
+@dataclass(repr=False)
+class _AtLeast(Action):
+    """Tells the optimiser that an integer, or each in a tuple, is not below `least`."""
+
+    least: int
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
         builder, (index,) = emit.builder, operands
         axes = cgutils.unpack_tuple(builder, index.llvm) if isinstance(index.type, types.UniTuple) else [index.llvm]
         for axis in axes:
-            builder.assume(builder.icmp_signed(">=", axis, axis.type(0)))
+            builder.assume(builder.icmp_signed(">=", axis, axis.type(self.least)))
         return NOTHING
 
 
@@ -77,8 +80,8 @@ def simplify(body: Body) -> None:
     loops = [(block, statement, loop) for block, statement in placed if (loop := bounds.loop(value_of(statement)))]
     for block in body.blocks.values():
         for at, statement in reversed(list(enumerate(block.body))):
-            if bounds.of_threads(value_of(statement)):
-                block.body.insert(at + 1, body.act(None, _NotNegative(), [statement.target], statement.loc))
+            if values := bounds.of_threads(value_of(statement)):
+                block.body.insert(at + 1, body.act(None, _AtLeast(values.least), [statement.target], statement.loc))
     performed = [action for action in map(action_of, body.statements()) if isinstance(action, Perform)]
     checks_indices = any(leaf.has_index for action in performed for leaf in action.operation.leaves)
     checks_indices |= any(isinstance(ty, ArrayType) for ty in body.typemap.values())
@@ -88,4 +91,4 @@ def simplify(body: Body) -> None:
         if loop.stays_below_stop and checks_indices:
             _mark_index(body, header, _BelowStop(), iterator)
         if loop.values and loop.values.least >= 0:
-            _mark_index(body, header, _NotNegative())
+            _mark_index(body, header, _AtLeast(0))

@@ -24,7 +24,7 @@ from cppyy_cuda.reflect.session import hold_across_forks
 from cppyy_cuda.workers import Overrun
 
 _COMPILED = (".fatbin", ".o", "<unnamed-fatbin>", "<unnamed-object>")
-_OWN_LTOIR, _LINE_INFO = "cppyy_cuda_own_ltoir", "cppyy_cuda_line_info"  # These are attributes of a library.
+_OWN_LTOIR = "cppyy_cuda_own_ltoir"  # This is an attribute of a library.
 _File = TypeVar("_File")
 
 hold_across_forks(global_compiler_lock)  # A compile takes this lock first, and the session's inside it.
@@ -62,7 +62,7 @@ class LinkRequest:
     @property
     def has_line_info(self) -> bool:
         """Whether the kernel was compiled with `lineinfo` or `debug`."""
-        return getattr(self.library, _LINE_INFO, False) or "llvm.dbg.cu" in self.library._module.namedmetadata
+        return "llvm.dbg.cu" in self.library._module.namedmetadata
 
     def forbid_fusing(self) -> None:
         """Keeps NVVM from fusing multiplications and additions in the kernel's own PTX, for a link without LTO."""
@@ -158,9 +158,7 @@ def new_library(name: str, options: JitOptions) -> CodeLibrary:
     """Returns an empty code library that is linked with LTO, for these options of `cuda.jit`."""
     for_nvvm = {"fastmath": bool(options.get("fastmath")), "opt": 3}
     make = cuda_target.target_context.codegen().create_library
-    library = make(name, max_registers=options.get("max_registers"), lto=True, nvvm_options=for_nvvm)
-    setattr(library, _LINE_INFO, bool(options.get("lineinfo")))
-    return library
+    return make(name, max_registers=options.get("max_registers"), lto=True, nvvm_options=for_nvvm)
 
 
 def ltoir_of_library(library: CodeLibrary) -> bytes:

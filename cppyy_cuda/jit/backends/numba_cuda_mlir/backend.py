@@ -4,12 +4,11 @@ Its front end is a copy of numba-cuda's, so the hooks are the same but for the t
 and out. After our passes, the function is legalised and outlined, and gets its companion.
 """
 
-import functools
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 from llvmlite import ir
 from numba import types
@@ -20,14 +19,19 @@ from numba_cuda_mlir.numba_cuda.typing import typeof
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import types as ours
-from cppyy_cuda.jit.backends import dispatchers
 from cppyy_cuda.jit.backends.backend import CUDA, Around, Backend
 from cppyy_cuda.jit.backends.numba_cuda import caching, linking
 from cppyy_cuda.jit.backends.numba_cuda_mlir import entries, legalisation, outlining, twins
 from cppyy_cuda.jit.backends.numba_cuda_mlir.entries import COMPANION, Companion
 from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import inward, outward
 from cppyy_cuda.jit.backends.patching import Stock, wrap_method
-from cppyy_cuda.jit.backends.protocols import CallSignature, CompilerState, Dispatcher, TargetContext, TypingContext
+from cppyy_cuda.jit.backends.protocols import (
+    CallSignature,
+    CompilerState,
+    JitOptions,
+    TargetContext,
+    TypingContext,
+)
 from cppyy_cuda.jit.body import Body
 from cppyy_cuda.marshal.per_thread import unwrapped
 from cppyy_cuda.reflect.proxies import Instance
@@ -82,7 +86,9 @@ def _type_of_global(stock: Stock, context: object, value: object) -> object:
 
 def _refuse_options(options: dict[str, object]) -> None:
     if options.get("debug"):
-        raise Refusal("numba-cuda-mlir cannot compile C++ with debug=True. Use lineinfo=True, or numba.cuda.jit.")
+        raise Refusal(
+            "a kernel of numba-cuda-mlir that uses C++ cannot have debug=True. Debug it under numba.cuda.jit."
+        )
     if options.get("_compile_output"):
         raise Refusal("the compile functions of numba-cuda-mlir would leave out the C++. Use cppyy_cuda.compile.")
 
@@ -92,6 +98,7 @@ class MlirBackend(Backend):
     """The compiler of `numba_cuda_mlir.cuda.jit`."""
 
     helper_types = types.Dispatcher | types.Function
+    helper_options: ClassVar[JitOptions] = {"annotations_as_signatures": False}
 
     def module(self, cuda: str, cpu: str) -> ModuleType:
         return importlib.import_module(f"numba_cuda_mlir.numba_cuda.{cuda}")
@@ -112,8 +119,8 @@ class MlirBackend(Backend):
     def for_actions(self) -> Backend:
         return CUDA
 
-    def as_its_own(self, ty: types.Type | None) -> object:
-        return outward(ty)
+    def as_its_own(self, value: object) -> object:
+        return outward(value)
 
     def as_numbas(self, value: object) -> Any:
         return inward(value)
@@ -137,12 +144,6 @@ class MlirBackend(Backend):
 
     def type_unpacking(self, unpacked: Callable[[TypingContext, types.Type, int], types.Type | None]) -> None:
         super().type_unpacking(lambda context, ty, count: outward(unpacked(twins.Context(context), inward(ty), count)))
-
-    def jit(self, function: Callable[..., object]) -> Dispatcher:
-        return _device_function(function)
-
-    def adopted(self, function: Dispatcher) -> Dispatcher:
-        return function if isinstance(function, self.dispatcher_class) else _like(function)
 
     def has_c_abi(self, state: CompilerState) -> bool:
         return False
@@ -185,22 +186,6 @@ def _variable_type(ty: types.Type, inferred: object) -> object:
         is_zip = ours.marker_of(ty) is ours.Marker.ZIP
         return outward(ty) if is_zip else twins.mlir_types.Tuple([_variable_type(item, None) for item in ty])
     return inferred if inward(inferred) == ty else outward(ty)
-
-
-# Its type holds a dispatcher weakly, so this cache also keeps it alive while its caller is compiled.
-@functools.lru_cache(maxsize=4096)
-def _device_function(function: Callable[..., object]) -> Dispatcher:
-    return cuda.jit(function, device=True, annotations_as_signatures=False)
-
-
-@functools.lru_cache(maxsize=4096)
-def _like(function: Dispatcher) -> Dispatcher:
-    """Returns a device function with the code and the declared signatures of one from `njit` or numba-cuda."""
-    if signatures := dispatchers.declared_signatures(function):
-        return cuda.jit([outward(each.return_type)(*outward(each.args)) for each in signatures], device=True)(
-            function.py_func
-        )
-    return _device_function(function.py_func)
 
 
 MLIR = MlirBackend(is_cuda=True)

@@ -6,6 +6,7 @@ launcher is never given that cubin, and a kernel with no C++ goes through it as 
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -29,6 +30,7 @@ from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import inward, outward
 from cppyy_cuda.jit.backends.patching import Stock, patched, wrap_method
 from cppyy_cuda.jit.backends.protocols import ComputeCapability, Dispatcher, JitOptions, NumbaKernel
 from cppyy_cuda.jit.kernel import cache
+from cppyy_cuda.launch import streams
 
 _BOUND = "cppyy_cuda_is_bound"  # This is a key of an overload's metadata.
 _MAY_USE_CPP = "cppyy_cuda_may_use_cpp"  # This is an attribute of a dispatcher.
@@ -74,6 +76,19 @@ def _overload_for(function: Dispatcher, arguments: Sequence[object]) -> Any:
     return function.overloads[best[0]]
 
 
+def _has(arguments: Sequence[object], kind: type) -> bool:
+    return any(_has(each, kind) if isinstance(each, tuple) else isinstance(each, kind) for each in arguments)
+
+
+def _current_stream(arguments: Sequence[object]) -> object:
+    """Returns the stream for a launch that names none: as for numba-cuda-mlir, that of PyTorch's or CuPy's arrays."""
+    if (torch := sys.modules.get("torch")) and _has(arguments, torch.Tensor):
+        return torch.cuda.current_stream()
+    if (cupy := sys.modules.get("cupy")) and _has(arguments, cupy.ndarray):
+        return cupy.cuda.get_current_stream()
+    return None
+
+
 def _launch(stock: Stock, configured: Any, *given: object) -> object:
     function = configured._dispatcher
     if not getattr(function, _MAY_USE_CPP, False):
@@ -102,14 +117,15 @@ def _launch_with_cpp(configured: Any, given: Sequence[object]) -> bool:
     if _BOUND not in metadata:
         with caching.compiler_lock:
             metadata[_BOUND] = metadata.get(_BOUND) or kernel.bind() or True
-    stream = configured._launch_stream
-    handle = stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else stream
-    kernels.launch(kernel, arguments, (*shape["grid"], *shape["block"], shape["sharedmem"] or 0), int(handle or 0))
+    stream = _current_stream(arguments) if configured._launch_stream is None else configured._launch_stream
+    extents = (*shape["grid"], *shape["block"], shape["sharedmem"] or 0)
+    kernels.launch(kernel, arguments, extents, streams.handle_of(stream) or 0)
     return True
 
 
 def _request(store: Any, signature: object) -> caching.CacheRequest:
-    options = sorted((name, repr(value)) for name, value in store._targetoptions.items())
+    # `inline` is for device functions, and by default is a function, whose text has an address in it.
+    options = sorted((name, repr(value)) for name, value in store._targetoptions.items() if name != "inline")
     identity = store._impl.locator.get_source_stamp(), options, numba_cuda_mlir.__version__
     device = tuple(devices.get_context().device.compute_capability)
     return caching.CacheRequest(store._py_func, inward(sigutils.normalize_signature(signature)[0]), (*identity, device))
