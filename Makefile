@@ -19,8 +19,9 @@ packages_of = $$($(1)/python -c 'import site; print(site.getsitepackages()[0])')
 share_venv = echo "import site; site.addsitedir('$(call packages_of,$(BIN))')" > "$(call packages_of,$(@D)/bin)/shared.pth"
 FRAMEWORKS := tests/test_torch.py tests/test_jax.py tests/test_containers.py
 OLDEST_NUMBA := $(shell sed -n 's/^ *"numba>=\(.*\)",$$/\1/p' pyproject.toml)
-# Numba's own compiler for the CPU does these: the twin, ufuncs and prange.
-CPU_TESTS := -m pytest -n auto --dist worksteal -m "not gpu" tests/test_calls.py tests/test_ufunc.py
+# Numba's own compiler for the CPU does these: the twin, ufuncs and prange. The one that is left out needs C++20.
+CPU_TESTS := -m pytest -n auto --dist worksteal -m "not gpu" tests/test_calls.py tests/test_ufunc.py \
+	--deselect tests/test_calls.py::test_math_has_the_types_and_values_of_the_host
 # These depend on Python's bytecode and reference counts.
 BYTECODE_TESTS := -m pytest -n auto --dist worksteal tests/test_moves.py tests/test_calls.py \
 	tests/test_session.py::test_an_interrupt_at_any_step_of_a_cppdef_leaves_it_whole_or_undone
