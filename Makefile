@@ -18,6 +18,8 @@ with_gcc = PATH="$(TOOLCHAINS)/gcc$(1)/front:$$PATH" LD_LIBRARY_PATH="$(TOOLCHAI
 packages_of = $$($(1)/python -c 'import site; print(site.getsitepackages()[0])')
 share_venv = echo "import site; site.addsitedir('$(call packages_of,$(BIN))')" > "$(call packages_of,$(@D)/bin)/shared.pth"
 FRAMEWORKS := tests/test_torch.py tests/test_jax.py tests/test_containers.py
+# These run under the second back end too, where `support.cuda` is numba-cuda-mlir's.
+BOTH_BACK_ENDS := $(patsubst %,tests/test_%.py,calls objects functors language instances statics integers rounding)
 OLDEST_NUMBA := $(shell sed -n 's/^ *"numba>=\(.*\)",$$/\1/p' pyproject.toml)
 # Numba's own compiler for the CPU does these: the twin, ufuncs and prange. The one that is left out needs C++20.
 CPU_TESTS := -m pytest -n auto --dist worksteal -m "not gpu" tests/test_calls.py tests/test_ufunc.py \
@@ -27,16 +29,19 @@ BYTECODE_TESTS := -m pytest -n auto --dist worksteal tests/test_moves.py tests/t
 	tests/test_session.py::test_an_interrupt_at_any_step_of_a_cppdef_leaves_it_whole_or_undone
 
 .PHONY: demo test test-end-to-end test-frameworks count-emulated bytecode lint benchmark test-toolchains test-hosts libraries \
-	builds
+	builds test-mlir
 
 demo: .venv/ready
 	$(BIN)/cppyy-cuda demo
 
 test: bytecode libraries
-	$(PYTEST) $(addprefix --ignore=,$(END_TO_END) $(FRAMEWORKS))
+	$(PYTEST) $(addprefix --ignore=,$(END_TO_END) $(FRAMEWORKS) tests/test_mlir.py)
 
 test-end-to-end: bytecode libraries $(TOOLCHAINS)/others/ready
 	$(PYTEST) $(END_TO_END)
+
+test-mlir: bytecode
+	CPPYY_CUDA_TEST_MLIR=1 $(PYTEST) tests/test_mlir.py $(BOTH_BACK_ENDS)
 
 test-frameworks: bytecode $(TOOLCHAINS)/frameworks/ready
 	CPPYY_CUDA_EMULATOR=0 $(TOOLCHAINS)/frameworks/bin/python -m pytest -n auto --dist worksteal $(FRAMEWORKS)
@@ -86,9 +91,9 @@ libraries:
 	@dpkg -s $(LIBRARIES) >/dev/null 2>&1 || { [ "$$(id -u)" = 0 ] && apt-get -qq update && apt-get -qq -y install $(LIBRARIES); } \
 	|| echo "To test with published libraries too: sudo apt install $(LIBRARIES)"
 
-# Exported code is tested with these, which no other test may find.
+# Exported code is tested with this, which no other test may find.
 $(TOOLCHAINS)/others/ready: | .venv/ready
-	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) "numba-cuda-mlir==0.6.*" "cuda-cccl==1.2.*"
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $(@D) "cuda-cccl==1.2.*"
 	touch $@
 
 $(TOOLCHAINS)/gcc%/ready: | .venv/ready

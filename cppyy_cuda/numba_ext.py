@@ -4,6 +4,7 @@ import contextlib
 import functools
 import pkgutil
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -66,6 +67,9 @@ else:
 
     @functools.cache
     def _extend_numba_cuda_mlir() -> None:
+        if not (version := sys.modules["numba_cuda_mlir"].__version__).startswith("0.6."):
+            warnings.warn(f"kernels of numba-cuda-mlir {version} cannot use C++: cppyy_cuda needs 0.6", stacklevel=2)
+            return
         from cppyy_cuda.jit.backends.numba_cuda_mlir import backend, kernels, lowering
 
         _extend(backend.MLIR)

@@ -32,10 +32,6 @@ def pytest_runtest_makereport():
     return report
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "numba_cuda_only: uses what numba-cuda-mlir lacks")
-
-
 def pytest_collection_modifyitems(items):
     """A run under the second back end leaves out the CPU twin, and the tests of what only numba-cuda has."""
     if IS_MLIR:

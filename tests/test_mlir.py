@@ -188,6 +188,23 @@ def test_every_kind_of_argument_arrives(ns):
 
 
 @pytest.mark.gpu
+def test_statements_that_mix_cpp_with_pythons_own_values(ns):
+    def body(out, m):
+        pair = Span(stop=ns.twice(2), start=ns.Point())
+        out[:2] = ns.twice(3)
+        out[2], out[3] = pair.start.y + pair.stop, sum(ns.Wide().x) + len(ns.Wide().x)
+        for step, row in enumerate(m.T):
+            out[4] += ns.same(row[1]) * step
+
+    assert run(body, 5, np.arange(12.0).reshape(3, 4)) == [6, 6, 6, 8, 38]
+
+
+def test_another_version_is_left_alone(tmp_path):
+    (tmp_path / "numba_cuda_mlir.py").write_text("__version__ = '0.7.0'")
+    assert "cppyy_cuda needs 0.6" in run_python("import cppyy_cuda, numba_cuda_mlir", tmp_path).stderr
+
+
+@pytest.mark.gpu
 def test_a_dispatcher_has_overloads_with_cpp_and_without(ns):
     @cuda.jit
     def kernel(out, source):
@@ -280,10 +297,15 @@ def test_what_the_back_end_cannot_do_with_cpp_is_refused_by_name(ns):
     def body(out):
         out[0] = ns.twice(1)
 
+    def copying(out):
+        out[: ns.same(1)] = out[1:]
+
     with pytest.raises(TypingError, match="debug=True"):
         run(body, 1, debug=True, opt=False)
     with pytest.raises(TypingError, match=r"cppyy_cuda\.compile"):
         cuda.compile_ptx(body, (types.float64[::1],))
+    with pytest.raises(TypingError, match="Write a loop"):
+        run(copying, 2)
     with pytest.raises(TypeError, match="cluster"):
         cuda.jit(body)[2, 1, 0, 0, 2](np.zeros(1))
 

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, overload
+from typing import Literal, cast, overload
 
 from numba import cuda, types
 
@@ -103,7 +103,7 @@ def _kernel(func: object, signature: Signature, cc: ComputeCapability, jit_optio
         )
     function = arguments.python_function(func, signature)
     if dispatchers.backend_of(func) not in (None, CUDA, CPU):
-        return _kernel_of_mlir(func, signature, cc, jit_options)
+        return _kernel_of_mlir(cast(Dispatcher, func), signature, cc, jit_options)
     inherited = dict(func.targetoptions) if isinstance(func, cuda.dispatcher.CUDADispatcher) else {}
     if "debug" in jit_options:  # Numba then decides on LTO again.
         inherited.pop("lto", None)

@@ -28,6 +28,7 @@ CHECKS = [
     Check("platform", "use Python 3.11 to 3.14 on x86-64 Linux"),
     Check("libclang", 'pip install "libclang>=18.1.1,<19"'),
     Check("numba-cuda", 'pip install "numba-cuda>=0.30.4,<0.31"'),
+    Check("numba-cuda-mlir", ""),
     Check("cuda-core", 'pip install "cuda-core>=0.7"'),
     Check("NumPy", 'pip install "numpy>=2"'),
     Check("pyelftools", 'pip install "pyelftools>=0.33"'),

@@ -60,6 +60,14 @@ def _numba_cuda() -> str:
     return f"{numba_cuda.__version__} (Numba {numba.__version__})  {Path(cuda.__file__).parent}"
 
 
+def _numba_cuda_mlir() -> str:
+    if not (spec := importlib.util.find_spec("numba_cuda_mlir")):
+        sys.exit("not installed; the extra `mlir` brings it")
+    if not (version := importlib.metadata.version("numba-cuda-mlir")).startswith("0.6."):
+        sys.exit(f'the kernels of {version} cannot use C++: pip install "numba-cuda-mlir==0.6.*"')
+    return f"{version}  {Path(str(spec.origin)).parent}"
+
+
 def _cuda_core() -> str:
     version = importlib.metadata.version("cuda-core")
     if tuple(map(int, version.split(".")[:2])) < (0, 7):
@@ -163,6 +171,7 @@ CHECKS = {
     "one cppyy": _one_cppyy,
     "libclang": _libclang,
     "numba-cuda": _numba_cuda,
+    "numba-cuda-mlir": _numba_cuda_mlir,
     "cuda-core": _cuda_core,
     "NumPy": _numpy,
     "pyelftools": _pyelftools,

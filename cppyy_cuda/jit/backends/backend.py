@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 import numba
-from llvmlite import ir
+from llvmlite import ir as llvm_ir
 from numba import cuda, types
 
 from cppyy_cuda.jit.backends.protocols import (
@@ -26,7 +26,6 @@ from cppyy_cuda.jit.backends.protocols import (
     TypingContext,
 )
 
-IRBuilder, IRValue = ir.IRBuilder, ir.Value  # Inside `Backend`, `ir` is Numba's.
 Around = Callable[[CompilerState], contextlib.AbstractContextManager[None]]
 
 
@@ -171,11 +170,11 @@ class Backend:
     def call_python(
         self,
         context: TargetContext,
-        builder: IRBuilder,
+        builder: llvm_ir.IRBuilder,
         function: Callable[..., object],
         argument_types: tuple[types.Type, ...],
-        arguments: Sequence[IRValue],
-    ) -> IRValue:
+        arguments: Sequence[llvm_ir.Value],
+    ) -> llvm_ir.Value:
         """Compiles a function with no result, emits a call of it, and returns the flag that says whether it raised.
 
         Unlike Numba's own way, this works in a function that does not have Numba's calling convention.

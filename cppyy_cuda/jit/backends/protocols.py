@@ -8,6 +8,7 @@ types and builder (`llvmlite.ir.Value`, `Type` and `IRBuilder`).
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from inspect import Signature
 from types import FunctionType
 from typing import Any, Protocol
@@ -119,6 +120,10 @@ class TargetContext(Protocol):
     def get_value_type(self, ty: types.Type) -> ir.Type: ...
     def get_data_type(self, ty: types.Type) -> ir.Type: ...
     def get_abi_sizeof(self, ty: ir.Type) -> int: ...
+    def get_abi_alignment(self, ty: ir.Type) -> int: ...
+    def create_module(self, name: str) -> ir.Module: ...
+    def subtarget(self, **changes: object) -> "TargetContext": ...
+    def push_code_library(self, library: CodeLibrary) -> AbstractContextManager[None]: ...
     def get_dummy_value(self) -> ir.Value: ...
     def get_constant(self, ty: types.Type, value: object) -> ir.Value: ...
     def get_constant_generic(self, builder: ir.IRBuilder, ty: types.Type, value: object) -> ir.Value: ...
@@ -155,6 +160,7 @@ class FunctionLowering(Protocol):
     library: CodeLibrary
     loc: IRLoc
     flags: Any
+    fnargs: Any  # These are the values of its arguments, by their positions.
     fndesc: Any
     func_ir: Any
     post_lower: Callable[[], None]
@@ -195,6 +201,7 @@ class NumbaKernel(Protocol):
     library: CodeLibrary
     argument_types: tuple[types.Type, ...]
     cooperative: bool
+    entry_name: str
     shared_mem_per_block: int
     launch: Callable[..., None]
     _prepare_args: Callable[..., None]

@@ -8,10 +8,11 @@ import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from llvmlite import ir
 from numba import types
+from numba.core.target_extension import target_override
 from numba.cuda.descriptor import cuda_target
 from numba_cuda_mlir import cuda, descriptor, mlir_compiler
 from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
@@ -70,7 +71,7 @@ class _State:
     def __init__(self, theirs: Any) -> None:
         self.theirs, self.func_ir, self.targetctx = theirs, theirs.func_ir, _Target(theirs.typingctx)
 
-    def __getattr__(self, name: str) -> object:
+    def __getattr__(self, name: str) -> Any:
         vars(self)[name] = translated = inward(getattr(self.theirs, name))
         return translated
 
@@ -127,7 +128,7 @@ class MlirBackend(Backend):
 
     def around_pass(self, name: str, around: Around) -> None:
         def run_pass(stock: Stock, compiler_pass: object, state: object) -> object:
-            with around(_State(state)):
+            with around(cast(CompilerState, _State(state))):
                 return stock(compiler_pass, state)
 
         module, _, name = name.partition(".")
@@ -165,7 +166,7 @@ class MlirBackend(Backend):
         _refuse_options(options := theirs.metadata["targetoptions"])
         body = Body(self, state.func_ir.blocks, state.typemap, state.calltypes)
         parameters = state.args if entries.is_entry(options) else None
-        with caching.compiler_lock:
+        with caching.compiler_lock, target_override("cuda"):
             context.typing_context.refresh()
             context.refresh()
             library = linking.new_library(state.func_ir.func_id.func_qualname, options)

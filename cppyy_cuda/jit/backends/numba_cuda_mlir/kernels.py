@@ -99,8 +99,7 @@ def _launch(stock: Stock, configured: Any, *given: object) -> object:
                 raise
         configured._callbacks.clear()  # They would copy the arrays of the launch that did not take place back.
         setattr(function, _MAY_USE_CPP, True)
-    if not _launch_with_cpp(configured, given):
-        return stock(configured, *given)
+    return None if _launch_with_cpp(configured, given) else stock(configured, *given)
 
 
 @public_errors
@@ -116,7 +115,9 @@ def _launch_with_cpp(configured: Any, given: Sequence[object]) -> bool:
         )
     if _BOUND not in metadata:
         with caching.compiler_lock:
-            metadata[_BOUND] = metadata.get(_BOUND) or kernel.bind() or True
+            if _BOUND not in metadata:  # Another thread may have been first.
+                kernel.bind()
+                metadata[_BOUND] = True
     stream = _current_stream(arguments) if configured._launch_stream is None else configured._launch_stream
     extents = (*shape["grid"], *shape["block"], shape["sharedmem"] or 0)
     kernels.launch(kernel, arguments, extents, streams.handle_of(stream) or 0)

@@ -161,7 +161,7 @@ def put_together(ty: types.Type, leaves: Iterator[ir.Value]) -> object:
     if isinstance(ty, types.Complex):
         return complex_numbers.create_(_value_type(ty), *own)
     if isinstance(ty, _ONE_SCALAR):
-        return _same_bits(*own, _value_type(ty))
+        return _same_bits(own[0], _value_type(ty))
     if ours.vector_name(ty):
         return vector.from_elements(_value_type(ty), own)
     return _known_value(ty)

@@ -13,6 +13,7 @@ import inspect
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from numba import types
 from numba.core import cgutils
@@ -131,8 +132,10 @@ class _ByNumba(Action):
     signature: CallSignature
 
     def lower(self, emit: Emitter, operands: Sequence[Value], place: Place) -> Value:
-        pairs = zip(operands, self.signature.args, strict=True)
+        pairs = zip(operands, self.signature.args, strict=False)
         arguments = [emit.cast(operand.llvm, operand.type, formal) for operand, formal in pairs]
+        omitted = self.signature.args[len(operands) :]
+        arguments += [emit.context.get_constant_generic(emit.builder, ty, ty.value) for ty in omitted]
         result = emit.context.get_function(self.callee, self.signature)(emit.builder, arguments)
         return Value(self.signature.return_type, emit.context.get_dummy_value() if result is None else result)
 
@@ -152,6 +155,10 @@ def is_kept_by_numba(ty: types.Type) -> bool:
 
 def _is_illegal(ty: types.Type) -> bool:
     return has_twins(ty) or any(map(is_kept_by_numba, ours.parts(ty)))
+
+
+def _is_class_of(callee: types.Type, ty: types.BaseNamedTuple) -> bool:
+    return getattr(callee, "instance_class", None) is ty.instance_class
 
 
 def _is_sequence(body: Body, call: IRNode) -> bool:
@@ -196,6 +203,8 @@ class _Legaliser:
     def _effect(self, statement: IRStmt) -> Iterator[IRStmt]:
         match kind(statement):
             case "SetItem" | "StaticSetItem":
+                if isinstance(self.body.type_of(statement.value), types.Array):
+                    raise Refusal("a kernel that uses C++ cannot assign an array to a part of another. Write a loop.")
                 yield from self._operation(statement, operator.setitem, _operands(statement))
             case "SetAttr":
                 yield from self._with_casts(statement, _operands(statement))
@@ -205,8 +214,8 @@ class _Legaliser:
 
     def _assignment(self, statement: IRStmt, value: IRNode) -> Iterator[IRStmt]:
         type_of, ty = self.body.type_of, self.body.type_of(statement.target)
-        source = value if is_var(value) else value.value if is_kind(value, *_OF_ONE_VALUE) else None
-        given = type_of(source) if is_var(source) else None
+        source: Any = value if is_var(value) else value.value if is_kind(value, *_OF_ONE_VALUE) else None
+        given: types.Type = source and type_of(source)
         match kind(value):
             case "Const" | "Global" | "FreeVar":
                 yield self._act(statement, _Constant(ty, value.value), [])
@@ -256,6 +265,9 @@ class _Legaliser:
         function = function_of(callee)
         if isinstance(callee, types.Dispatcher | types.RecursiveCall):
             yield from self._with_casts(statement, [], natural=body.calltypes[call].return_type)
+        elif isinstance(ty := body.type_of(statement.target), types.BaseNamedTuple) and _is_class_of(callee, ty):
+            given = dict(zip(ty.fields, call.args, strict=False)) | dict(call.kws)
+            yield self._act(statement, _Pack(ty), [given[name] for name in ty.fields])
         elif getattr(function, "__module__", "") in ("builtins", "_operator") and not call.kws:
             yield from self._operation(statement, function, call.args)
         elif any(hasattr(template, "_overload_func") for template in getattr(callee, "templates", ())) and not call.kws:
@@ -285,9 +297,9 @@ class _Legaliser:
     def _formals(self, statement: IRStmt, operands: Sequence[IRVar]) -> list[types.Type]:
         """Returns the plain types as which a statement is to take its operands."""
         given = list(map(self.body.type_of, operands))
-        signature = self.body.calltypes.get(value_of(statement) or statement)
-        is_in_order = signature is not None and not (is_kind(call := value_of(statement), "call") and call.kws)
-        chosen = signature.args if is_in_order and len(signature.args) == len(given) else given
+        node = value_of(statement) or statement
+        signature = None if is_kind(node, "call") and node.kws else self.body.calltypes.get(node)
+        chosen = signature.args if signature and len(signature.args) == len(given) else given
         return [_plain(formal) if has_twins(ty) else ty for ty, formal in zip(given, chosen, strict=True)]
 
     def _operation(self, statement: IRStmt, function: object, operands: Sequence[IRVar]) -> Iterator[IRStmt]:

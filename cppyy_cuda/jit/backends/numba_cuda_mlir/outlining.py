@@ -19,7 +19,7 @@ from numba import types
 from numba.cuda.core import callconv
 
 from cppyy_cuda.jit.backends import numba_ir
-from cppyy_cuda.jit.backends.protocols import CodeLibrary, IRLoc, IRStmt, IRVar, TargetContext
+from cppyy_cuda.jit.backends.protocols import CodeLibrary, FunctionLowering, IRLoc, IRStmt, IRVar, TargetContext
 from cppyy_cuda.jit.body import OPERATION, Body, action_of, is_kind
 from cppyy_cuda.jit.lowering.actions import Action
 from cppyy_cuda.jit.lowering.emitter import POINTER, Emitter
@@ -88,11 +88,12 @@ class _StoppingConvention(callconv.CUDACallConv):
         self._outliner.stop(builder, "a built-in function of Python has raised an exception")
 
 
-class _Outliner:
+class _Outliner(FunctionLowering):
     """Writes the scratch function. It stands for Numba's `Lower`, as far as `Emitter` and the actions use that."""
 
     def __init__(self, body: Body, context: TargetContext, library: CodeLibrary) -> None:
         self.body, self.library, self.module = body, library, context.create_module("actions")
+        self.flags = self.fndesc = self.func_ir = None  # No action reads these.
         self.context = context.subtarget(fndesc=SimpleNamespace(call_conv=_StoppingConvention(context, self)))
         self.scratch = ir.Function(self.module, ir.FunctionType(ir.IntType(32), []), "scratch")
         self.entry_block = self.scratch.append_basic_block("frame")

@@ -18,6 +18,7 @@ from numba.cuda.typing import templates
 from numba_cuda_mlir import types as mlir_scalars
 from numba_cuda_mlir.numba_cuda import typeconv as mlir_typeconv
 from numba_cuda_mlir.numba_cuda import types as mlir_types
+from numba_cuda_mlir.numba_cuda.types import Type as MlirType
 from numba_cuda_mlir.numba_cuda.typing import templates as mlir_templates
 from numba_cuda_mlir.type_defs.vector_types import VectorType
 
@@ -25,7 +26,6 @@ from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.protocols import CallSignature
 from cppyy_cuda.reflect.types import digest
 
-MlirType = mlir_types.Type
 _BY_NAME = ("Integer", "Float", "Boolean", "NoneType", "RawPointer", "UnicodeType", "EllipsisType", "Undefined")
 _LITERALS = ("IntegerLiteral", "BooleanLiteral", "StringLiteral", "SliceLiteral")
 # These classes have the same constructor in both libraries. It takes the values of these attributes.
@@ -55,7 +55,7 @@ _ARGUMENTS: dict[str, tuple[str, ...]] = {
 }
 
 
-class Twin(mlir_types.Type):
+class Twin(MlirType):
     """Stands for `own`, a type of ours, in numba-cuda-mlir. It passes on each question about a conversion."""
 
     def __init__(self, own: types.Type) -> None:
