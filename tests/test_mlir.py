@@ -12,7 +12,8 @@ import numba
 import numpy as np
 import pytest
 from numba import cuda as first
-from numba_cuda_mlir import caching, cuda, descriptor, mlir_compiler, mlir_lowering
+from numba_cuda_mlir import caching, cuda, descriptor, extending, mlir_compiler, mlir_lowering
+from numba_cuda_mlir import types as own_types
 from numba_cuda_mlir.numba_cuda import types
 from numba_cuda_mlir.numba_cuda.core.errors import TypingError
 from numba_cuda_mlir.numba_cuda.typing.typeof import typeof
@@ -308,6 +309,46 @@ def test_what_the_back_end_cannot_do_with_cpp_is_refused_by_name(ns):
         run(copying, 2)
     with pytest.raises(TypeError, match="cluster"):
         cuda.jit(body)[2, 1, 0, 0, 2](np.zeros(1))
+
+
+def test_what_only_the_back_end_can_store_is_refused_by_name(ns):
+    @cuda.jit
+    def body(out, other):
+        out[0] = ns.twice(1)
+
+    for other in (own_types.f8E4M3FN, types.Array(own_types.f8E4M3FN, 2, "C")):
+        with pytest.raises(TypingError, match=r"f8E4M3FN.* cannot be used with C\+\+"):
+            cppyy_cuda.compile(body, (types.float64[::1], other), cc=CC)
+
+
+def test_an_overloaded_method_may_use_cpp_in_a_function_that_does(ns):
+    @extending.overload_method(types.Float, "through_cpp", typing_registry=extending.typing_registry, inline="never")
+    def _(x):
+        return lambda x: ns.same(x)
+
+    @cuda.jit
+    def has_cpp(out):
+        out[0] = np.float64(ns.twice(495500)).through_cpp()
+
+    @cuda.jit
+    def sees_no_cpp(out):
+        out[0] = np.float64(out[0]).through_cpp()
+
+    extending.refresh_registries()
+    assert "991000" in cppyy_cuda.compile(has_cpp, (types.int64[::1],), cc=CC).ptx
+    with pytest.raises(TypingError, match="an overload can use C"):
+        cppyy_cuda.compile(sees_no_cpp, (types.int64[::1],), cc=CC)
+
+
+@pytest.mark.gpu
+def test_a_shared_array_of_a_variable_size_is_refused(ns):
+    def body(out, n):
+        room = cuda.shared.array(n, np.float64)
+        room[0] = ns.twice(1)
+        out[0] = room[0]
+
+    with pytest.raises(TypeError, match="shared array whose size is a variable"):
+        cuda.jit(body)[1, 1, 0, 64](np.zeros(1), 4)
 
 
 CACHED = """

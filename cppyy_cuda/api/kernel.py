@@ -3,7 +3,7 @@
 A C++ function comes in, and a launcher goes out. The function is compiled as a device function, and what is launched
 is a kernel of Numba's that does nothing but call it, so its arguments are typed as those of any other kernel are. That
 kernel gets the function's launch bounds and cluster. A launch with only device arrays, numbers and instances skips
-Numba, and one like an earlier launch skips the typing too.
+Numba, unless the kernel is cooperative or has `debug`, and one like an earlier launch skips the typing too.
 """
 
 import functools

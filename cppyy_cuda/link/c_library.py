@@ -2,7 +2,8 @@
 
 glibc's headers declare these functions, and nothing in a unit defines them. Once a link has left one undefined, and no
 source file of the user's has it, the plan wants its header from nvrtc/headers/cppyy_cuda/c_library/. The wanted headers
-make one more unit. So other kernels never parse them, and a user's own function of such a name is still the one called.
+make one more unit, and `<chrono>`'s another. So other kernels never parse them, and a user's own function of such a
+name is still the one called. `std::call_once` is left to the host where its flag is one that all threads share.
 """
 
 from collections.abc import Iterator, Sequence

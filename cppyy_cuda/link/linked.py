@@ -1,7 +1,7 @@
 """A kernel between the link and the finished program: `Linked` before the points-to analysis, `Analysed` after it.
 
-pipeline.py makes both. They do no work of their own beyond searches of the symbol graph, and answer the questions that
-resolution, the checks and assembly have in common.
+pipeline.py makes both. They change no code. From the symbol graph and the effects, they answer the questions that
+resolution, the checks and assembly have in common, such as what is reached and what each thread needs a copy of.
 """
 
 import functools

@@ -3,7 +3,7 @@
 Preprocessed text names the script and its lines in `#line` directives, so a plain hash would miss after any such edit.
 The text comes in, and a hash of it with those directives blanked goes out. They are padded to one width first, so that
 the offsets of a cached outline still hold. The outlines of large chunks are stored under such keys here, and NVRTC's
-output in `rewrite/translation.py`.
+output in `rewrite/translation.py`. Text in which its own place matters, as with `assert` or `__LINE__`, gets no key.
 """
 
 import re

@@ -1,8 +1,9 @@
 """The journal: the C++ that Cling has accepted since we were imported, in order, with the headers as Cling saw them.
 
 Cling cannot print its declarations back as source, so device code is compiled from this record of its input. The
-functions here turn some source into a `Chunk`, keep copies of the user's headers so that the files may be edited
-or deleted afterwards, and put chunks into `session.chunks`. `recorder.py` calls them for each input.
+functions here turn some source into a `Chunk`, keep copies of the user's headers so that the files may be edited or
+deleted afterwards, and put chunks into `session.chunks`. `recorder.py` calls them for each input. Chunks that are not
+settled yet may still be put in another order, or removed when the host unloads them.
 """
 
 import contextlib

@@ -1,8 +1,9 @@
 """The fault: NVRTC ends a temporary's life too early unless the aggregate that refers to it is itself a variable.
 
 In `const A& a = A{T()};` and `auto a = A{T()};`, where `A` has a reference member, C++ keeps the `T` alive as long as
-`a`. NVRTC does so only for `A a{T()};`. So macros of aggregates.h bring the usual declarations into that form. In any
-other, each element of such an aggregate gets a check that refuses a temporary with a destructor.
+`a`. NVRTC does so only for `A a{T()};`. So macros of aggregates.h bring the usual declarations of local variables into
+that form. In any other, each element of such an aggregate gets a check that refuses a temporary with a destructor. A
+member that is a `std::initializer_list` counts as a reference.
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set

@@ -14,5 +14,7 @@ has the parameters of a numba-cuda kernel, and is linked, cached and launched as
     entries.py       links the code that is called from outside MLIR: kernels, and functions that C++ calls
     kernels.py       launches and caches a kernel, and compiles one with no GPU
 
+An action is what our passes put in the IR in place of a C++ operation: see jit/lowering/actions.py.
+
 Unlike the rest of backends/, this folder uses all of jit/. It is imported only after numba-cuda-mlir is.
 """

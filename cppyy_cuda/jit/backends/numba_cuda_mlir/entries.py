@@ -3,6 +3,8 @@
 Each function that uses C++ has a `Companion`, a code library of numba-cuda with its outlined actions and its needs. A
 kernel's companion is linked as numba-cuda links any kernel, together with the LTO-IR of the kernel's MLIR and of all
 that it calls. So the link, the launch and the cache need to know nothing of MLIR.
+
+A Python function that C++ calls is compiled here too, as an entry of its own with numba-cuda's parameters.
 """
 
 import itertools
@@ -16,7 +18,7 @@ from numba import cuda, types
 from numba_cuda_mlir import cuda as mlir_cuda
 from numba_cuda_mlir import mlir_compiler, mlir_optimization
 
-from cppyy_cuda.errors import Refusal
+from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import Frame
@@ -81,14 +83,16 @@ class Link:
     def __init__(self, lower: Any, symbol: str) -> None:
         self._metadata, self._options, self._symbol = lower.metadata, lower.targetoptions, symbol
         self.companion: Companion = lower.metadata[COMPANION]
-        self._ltoirs = dict(enumerate(lower._linked_ltoirs))  # A caller takes these over.
         for file in (*lower._linked_external_link_items, *map(cuda.LTOIR, lower._linked_ltoirs)):
             self.companion.library.add_linking_file(_as_numba_cudas(file))
 
     def recreate_with_lto(self, kernel_ltoir: bytes) -> Self:
+        """Is called by numba-cuda-mlir's `optimize` with the LTO-IR, which the metadata has too."""
         return self
 
+    @public_errors
     def complete(self) -> SimpleNamespace:
+        """Is called next, for the cubin as `code`. It also leaves numba-cuda's kernel in the metadata."""
         if self._options.get("device"):
             return SimpleNamespace(code=b"")
         for feature, what in _NOT_SUPPORTED.items():
@@ -97,7 +101,7 @@ class Link:
         library, (own, *others) = self.companion.library, self.companion.closure()
         codes = [self._metadata["ltoir"], *(linking.ltoir_of_library(other.library) for other in others)]
         codes += [_ltoir_of(each, self._options["chip"]) for part in (own, *others) for each in part.callbacks]
-        for file in {file for other in others for file in linking.linked_files(other.library)}:
+        for file in (file for other in others for file in linking.linked_files(other.library)):
             library.add_linking_file(file)
         linking.add_own_ltoir(library, codes)
         self._metadata[KERNEL] = kernels.around_library(

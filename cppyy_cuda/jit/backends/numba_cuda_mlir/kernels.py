@@ -95,6 +95,7 @@ def _launch(stock: Stock, configured: Any, *given: object) -> object:
         try:
             return stock(configured, *given)
         except Exception as error:
+            # Nothing has run in either case: its launcher takes no C++ object, and never gets the cubin.
             if not isinstance(error, _UsesCpp) and not _holds_cpp(given):
                 raise
         configured._callbacks.clear()  # They would copy the arrays of the launch that did not take place back.

@@ -84,8 +84,16 @@ def _word(value: int) -> ir.Value:
     return constant(_WORD(value))
 
 
+def _layout_of(ty: types.Array) -> ArrayStorageLayout:
+    """Returns how MLIR stores an array. Raises `Refusal` if numba-cuda would take its items to have another size."""
+    layout, context = ArrayStorageLayout(outward(ours.unlabelled(ty))), cuda_target.target_context
+    if layout.itemsize != context.get_abi_sizeof(context.get_data_type(ty.dtype)):
+        raise Refusal(f"an array of {ty.dtype} cannot be used with C++ under numba-cuda-mlir")
+    return layout
+
+
 def _of_array(ty: types.Array, array: ir.Value) -> list[ir.Value]:
-    layout = ArrayStorageLayout(outward(ours.unlabelled(ty)))
+    layout = _layout_of(ty)
     axes = list(map(utilities.i64_of, memref.extract_strided_metadata(array)[2:]))
     shape, strides = axes[: ty.ndim], [arith.muli(stride, _word(layout.unit_bytes)) for stride in axes[ty.ndim :]]
     null, size = constant(_POINTER(None)), functools.reduce(arith.muli, shape, _word(1))
@@ -95,7 +103,7 @@ def _of_array(ty: types.Array, array: ir.Value) -> list[ir.Value]:
 
 def _as_array(ty: types.Array, leaves: Sequence[ir.Value]) -> ir.Value:
     """Builds a memref. The strides of a contiguous array come from its shape, so that the last is a constant."""
-    layout = ArrayStorageLayout(outward(ours.unlabelled(ty)))
+    layout = _layout_of(ty)
     data, shape, strides = leaves[4], leaves[5 : 5 + ty.ndim], leaves[5 + ty.ndim :]
     if ty.layout == "A":
         strides = [arith.divsi(stride, _word(layout.unit_bytes)) for stride in strides]

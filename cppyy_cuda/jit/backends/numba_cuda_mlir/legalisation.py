@@ -1,12 +1,18 @@
 """Makes actions of the statements that numba-cuda-mlir's own lowering could not take, or would take otherwise.
 
-In comes a function after all our other passes. Its C++ operations are actions already, but values of our types still
-meet in ordinary statements, where Numba would cast them or look up an implementation. Out goes a function in which
-MLIR's lowering only moves such values about. Each other use gets an explicit cast, or is lowered by numba-cuda.
+In comes a function after all our other passes. Its C++ operations are actions (jit/lowering/actions.py) already, but
+values of our types still meet in ordinary statements, where Numba would cast them or look up an implementation. Out
+goes a function in which MLIR's lowering only moves such values about. Each other use gets an explicit cast, or is
+lowered by numba-cuda.
 
-Iterators and slices become numba-cuda's too, with the loops and the views that are made from them. `zip` and
-lowering/indices.py work on its iterators, and numba-cuda-mlir 0.6 gives wrong items for a view such as `m[::-1, 0]`.
-So does `len`, which it takes for the size of a matrix, and lacks for a range.
+numba-cuda also lowers these, as actions:
+
+    iterators, and so loops     `zip` and lowering/indices.py work on its iterators
+    slices, views and `len`     numba-cuda-mlir 0.6 gives wrong items for `m[::-1, 0]`, and the size for `len(m)`
+    local and shared arrays     if they are of a C++ class, as numba-cuda-mlir has none of records
+    the arguments of an entry   they arrive in numba-cuda's convention: see entries.py
+
+MLIR's lowering takes blocks in the order of their labels, so they are numbered again.
 """
 
 import inspect
@@ -23,6 +29,7 @@ from numba.cuda.core import analysis
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit import types as ours
+from cppyy_cuda.jit.backends.backend import CUDA
 from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import Foreign, has_twins
 from cppyy_cuda.jit.backends.protocols import CallSignature, IRNode, IRStmt, IRVar, TypingContext
 from cppyy_cuda.jit.body import OPERATION, Body, is_kind, is_var, kind, value_of
@@ -304,21 +311,24 @@ class _Legaliser:
 
     def _operation(self, statement: IRStmt, function: object, operands: Sequence[IRVar]) -> Iterator[IRStmt]:
         """Leaves an operator or a built-in function to MLIR if it is over plain values, and else to numba-cuda."""
-        result = [self.body.type_of(statement.target)] if value_of(statement) else []
-        is_whole = isinstance(self.body.type_of(operands[0]), ours.ArrayType | types.BaseTuple)
-        if (
-            is_whole
-            or _makes_view(statement, self.body)
-            or any(map(_is_illegal, (*self._formals(statement, operands), *result)))
-        ):
+        body, value = self.body, value_of(statement)
+        result = body.type_of(statement.target) if value else types.none
+        is_whole = isinstance(body.type_of(operands[0]), ours.ArrayType | types.BaseTuple)
+        gives_numbas = _makes_view(statement, body) or any(map(is_kept_by_numba, ours.parts(result)))
+        if is_whole or gives_numbas or any(map(_is_illegal, self._formals(statement, operands))):
             yield self._by_numba(statement, function, operands)
         else:
-            yield from self._with_casts(statement, operands)
+            signature = body.calltypes.get(value) if value else None
+            yield from self._with_casts(statement, operands, natural=signature and signature.return_type)
 
     def _by_numba(self, statement: IRStmt, function: object, operands: Sequence[IRVar]) -> IRStmt:
         given = list(map(self.body.type_of, operands))
         callee = function if isinstance(function, str | types.Type) else self.context.resolve_value_type(function)
-        if (signature := self.context.resolve_function_type(callee, given, {})) is None:
+        try:
+            signature = self.context.resolve_function_type(callee, given, {})
+        except CUDA.typing_error:
+            signature = None
+        if signature is None:
             name = getattr(function, "__name__", function)
             raise Refusal(f"{name} cannot take ({', '.join(map(str, given))}) under numba-cuda-mlir")
         return self._act(statement, _ByNumba(callee, signature), operands)

@@ -44,7 +44,7 @@ def _create_lowerer(stock: Stock, backend_pass: object, state: Any, description:
 
 
 def _allocate_variables(stock: Stock, lower: Any, assignment_counts: dict[str, int]) -> None:
-    """Sets up the frame. A tuple of twins gets a slot for each item, as one memref cannot hold pointers."""
+    """Sets up the frame. Each item of a tuple gets a slot, as the one memref that it would get cannot hold pointers."""
     if not (companion := lower.metadata.get(COMPANION)):
         return stock(lower, assignment_counts)
     others = dict(assignment_counts)

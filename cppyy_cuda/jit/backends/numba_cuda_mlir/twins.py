@@ -3,7 +3,8 @@
 `inward` gives Numba's type for one of numba-cuda-mlir's, and `outward` is its inverse. A type that both libraries have,
 such as an array of `float64`, is built again from the other's classes. Any other is wrapped: a type of ours in a
 `Twin`, and a type that only numba-cuda-mlir has in a `Foreign`. Each wrapper derives from the class that the receiving
-side tests for, so that a `size_t` is an integer there too.
+side tests for, so that a `size_t` is an integer there too. Halves and vectors have other classes in each library, and
+are paired by name. A `Foreign` has no value in our code, which can only pass it by.
 """
 
 import functools
