@@ -38,6 +38,13 @@ def _dtype_of(container: Any) -> DType:
     return views.own_dtype(np.dtype(getattr(container.dtype, "numpy_dtype", container.dtype)))
 
 
+def _cores(function: ElementFunction, call: UfuncCall) -> Sequence[Sequence[object]]:
+    """Gives the core dimensions of each input. Only which inputs are arrays matters, so a placeholder stands for each."""
+    return function.cores_of(
+        [View(0, (), (), np.dtype(bool)) if operands.is_array(each) else each for each in call.inputs]
+    )
+
+
 def _resolved(function: ElementFunction, call: UfuncCall) -> Resolved:
     """Resolves the call for one element of each array."""
 
@@ -45,8 +52,7 @@ def _resolved(function: ElementFunction, call: UfuncCall) -> Resolved:
         shape = np.shape(value) if rank else ()  # type: ignore[call-overload]
         return View(0, shape[max(len(shape) - rank, 0) :], (0,) * rank, _dtype_of(operands.as_array(value)))
 
-    inputs = [View(0, (), (), np.dtype(bool)) if operands.is_array(each) else each for each in call.inputs]
-    ranks = map(len, function.cores_of(inputs))
+    ranks = map(len, _cores(function, call))
     inputs = [
         described(each, rank) if operands.is_array(each) else each
         for each, rank in zip(call.inputs, ranks, strict=True)
@@ -90,8 +96,7 @@ def _by_dask(
     resolved = _resolved(function, call)
     if resolved.element.written or not resolved.output_shapes:
         raise TypeError(f"{function.name} changes its arguments or gives nothing, so Dask has nothing to compute")
-    marked = [View(0, (), (), np.dtype(bool)) if operands.is_array(each) else each for each in call.inputs]
-    cores = [core for core, each in zip(function.cores_of(marked), marked, strict=True) if isinstance(each, View)]
+    cores = [core for core, each in zip(_cores(function, call), call.inputs, strict=True) if operands.is_array(each)]
     sizes = [
         {f"out{number}_{axis}": n for axis, n in enumerate(shape)}
         for number, shape in enumerate(resolved.output_shapes)
