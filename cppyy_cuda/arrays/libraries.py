@@ -4,12 +4,14 @@ An array comes in, and its `View` and its stream go out. Each `ArrayLibrary` als
 library is imported unless the user's arrays come from it.
 """
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cuda.core.utils import StridedMemoryView
@@ -18,6 +20,11 @@ from numba import cuda
 from cppyy_cuda.arrays import views
 from cppyy_cuda.arrays.views import BFLOAT16, HOST, DType, Shape, View
 from cppyy_cuda.launch import driver
+
+if TYPE_CHECKING:
+    import cupy
+    import torch
+    from numba.cuda.cudadrv.devicearray import DeviceNDArray
 
 _DEFAULT_STREAM = 1  # The array interfaces have this for the stream that the driver calls 0.
 _DLPACK_ON_THE_HOST = (1, 3)  # These are the device types of ordinary and of pinned memory.
@@ -43,7 +50,7 @@ class ArrayLibrary:
         """Gives a function that makes an uninitialised dense array, on the device of `like`."""
         own = self._own_dtype(dtype)
 
-        def make() -> tuple[Any, int]:
+        def make() -> tuple[np.ndarray, int]:
             order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
             array = np.empty([shape[axis] for axis in order], own)
             array = array if order == sorted(order) else array.transpose(np.argsort(order).tolist())
@@ -92,7 +99,7 @@ class AnyOnTheDevice(ArrayLibrary):
         own, handle = self._own_dtype(dtype), None if like is None else self.stream(like)
         stream = handle and (like.stream if isinstance(self, Numba) else cuda.external_stream(handle))
 
-        def make() -> tuple[Any, int]:
+        def make() -> tuple[DeviceNDArray, int]:
             array = cuda.device_array(shape, own, strides, stream=stream or 0)
             return array, array.__cuda_array_interface__["data"][0] or 0
 
@@ -100,13 +107,13 @@ class AnyOnTheDevice(ArrayLibrary):
 
 
 class Numba(AnyOnTheDevice):
-    def view(self, array: Any) -> View:
+    def view(self, array: DeviceNDArray) -> View:
         return super().view(array)._replace(strides=tuple(array.strides))
 
-    def stream(self, array: Any) -> int | None:
+    def stream(self, array: DeviceNDArray) -> int | None:
         return super().stream(array) or 0
 
-    def outline(self, array: Any) -> tuple[Hashable, int] | None:
+    def outline(self, array: DeviceNDArray) -> tuple[Hashable, int] | None:
         address = array.device_ctypes_pointer.value or 0
         return (array.dtype, array.shape, array.strides, array.stream, device_of(address)), address
 
@@ -137,30 +144,30 @@ class CuPy(ArrayLibrary):
         self._cupy = sys.modules["cupy"]
         self._current_stream = self._cupy.cuda.get_current_stream
 
-    def view(self, array: Any) -> View:
+    def view(self, array: cupy.ndarray) -> View:
         data = array.data
         return View(data.ptr, array.shape, array.strides, views.own_dtype(array.dtype), data.device_id, True, array)
 
-    def stream(self, array: Any) -> int | None:
+    def stream(self, array: cupy.ndarray) -> int | None:
         return self._current_stream(array.data.device_id).ptr
 
-    def maker(self, like: Any, shape: Shape, strides: Shape, dtype: DType) -> Maker:
+    def maker(self, like: cupy.ndarray, shape: Shape, strides: Shape, dtype: DType) -> Maker:
         own, device, new = self._own_dtype(dtype), like.device, self._cupy.ndarray
         order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
         in_order, axes = [shape[axis] for axis in order], np.argsort(order).tolist()
 
-        def make() -> tuple[Any, int]:
+        def make() -> tuple[cupy.ndarray, int]:
             array = new(shape, own)
             return array, array.data.ptr
 
-        def make_any() -> tuple[Any, int]:
+        def make_any() -> tuple[cupy.ndarray, int]:
             with device:
                 array = new(in_order, own).transpose(axes)
             return array, array.data.ptr
 
         return make if order == sorted(order) and has_one_device() else make_any
 
-    def outline(self, array: Any) -> tuple[Hashable, int] | None:
+    def outline(self, array: cupy.ndarray) -> tuple[Hashable, int] | None:
         data = array.data
         return (array.dtype, array.shape, array.strides, data.device_id), data.ptr
 
@@ -171,20 +178,20 @@ class Torch(ArrayLibrary):
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
 
-    def dtype_of(self, dtype: Any) -> DType:
+    def dtype_of(self, dtype: torch.dtype) -> DType:
         """Gives NumPy's dtype for one of PyTorch's."""
         name = str(dtype).removeprefix("torch.")
         if name != "bfloat16" and name not in np.sctypeDict:
             raise TypeError(f"C++ has no type for the elements of a tensor of {dtype}")
         return BFLOAT16 if name == "bfloat16" else np.dtype(name)
 
-    def own_dtype(self, dtype: DType) -> Any:
+    def own_dtype(self, dtype: DType) -> torch.dtype:
         """Gives PyTorch's dtype for one of NumPy's."""
         if not views.is_number(dtype):
             raise TypeError(f"a tensor cannot hold a {views.name_of(dtype)}. Use a function that gives its members.")
         return getattr(self._torch, views.name_of(dtype))
 
-    def view(self, array: Any) -> View:
+    def view(self, array: torch.Tensor) -> View:
         if array.is_neg() or array.is_conj():
             raise ValueError("this tensor is a lazy view: call resolve_neg() or resolve_conj() on it first")
         if array.layout != self._torch.strided or array.device.type not in ("cuda", "cpu"):
@@ -193,21 +200,21 @@ class Torch(ArrayLibrary):
         strides = tuple(dtype.itemsize * step for step in array.stride())
         return View(array.data_ptr(), tuple(array.shape), strides, dtype, device, True, array)
 
-    def stream(self, array: Any) -> int | None:
+    def stream(self, array: torch.Tensor) -> int | None:
         # The public way makes an object, and takes longer than the launch.
         return self._torch._C._cuda_getCurrentRawStream(array.get_device()) if array.is_cuda else None
 
-    def maker(self, like: Any, shape: Shape, strides: Shape, dtype: DType) -> Maker:
+    def maker(self, like: torch.Tensor, shape: Shape, strides: Shape, dtype: DType) -> Maker:
         steps = tuple(step // dtype.itemsize for step in strides)
         new = functools.partial(
             self._torch.empty_strided, shape, steps, dtype=self.own_dtype(dtype), device=like.device
         )
         return lambda: (array := new(), array.data_ptr())
 
-    def note_write(self, array: Any) -> None:
+    def note_write(self, array: torch.Tensor) -> None:
         self._torch.autograd.graph.increment_version(array)
 
-    def outline(self, array: Any) -> tuple[Hashable, int] | None:
+    def outline(self, array: torch.Tensor) -> tuple[Hashable, int] | None:
         if not array.is_cuda or array.is_neg() or array.is_conj() or array.is_sparse:
             return None
         return (array.dtype, array.shape, array.stride(), array.get_device()), array.data_ptr()

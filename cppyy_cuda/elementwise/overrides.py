@@ -39,7 +39,7 @@ def _dtype_of(container: Any) -> DType:
 
 
 def _cores(function: ElementFunction, call: UfuncCall) -> Sequence[Sequence[object]]:
-    """Gives the core dimensions of each input. Only which inputs are arrays matters, so a placeholder stands for each."""
+    """Gives the core dimensions of each input. Only which inputs are arrays matters, so each is a placeholder."""
     return function.cores_of(
         [View(0, (), (), np.dtype(bool)) if operands.is_array(each) else each for each in call.inputs]
     )

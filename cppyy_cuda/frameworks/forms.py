@@ -8,7 +8,7 @@ import enum
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,19 @@ from cppyy_cuda.marshal.per_thread import PerThread, unwrapped
 from cppyy_cuda.reflect import entities, proxies
 
 Broadcast = Callable[..., Sequence[int]]
+
+
+class FrameworkArray(Protocol):
+    """What a tensor of PyTorch and an array of JAX have in common."""
+
+    ndim: int
+    shape: Shape
+
+    def reshape(self, shape: Shape) -> Self: ...
+    def __getitem__(self, index: object) -> Self: ...
+
+
+A = TypeVar("A", bound=FrameworkArray)
 
 
 class Blank(enum.Enum):
@@ -154,8 +167,7 @@ class CallForm:
         if self.ufunc.grad is None:
             raise RuntimeError(
                 f'{self.ufunc.__name__} has no derivative. Make its ufunc with grad="numeric", or with grad= a '
-                "function "
-                "that gives the partial derivatives."
+                "function that gives the partial derivatives."
             )
         if any(each.dtype.kind == "c" for each in (*(arrays[at] for at in by), *(results[at] for at in of))):
             raise RuntimeError(f"{self.ufunc.__name__} has complex numbers, and grad= is for real ones")
@@ -188,14 +200,12 @@ class CallForm:
             )
         return self._derived[derived.function]
 
-    def with_seeds(self, arrays: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+    def with_seeds(self, arrays: Sequence[A], seeds: Sequence[A]) -> list[A]:
         """Gives the arrays for a derivative of this form."""
         count = len(arrays) - self.has_mask
         return [*arrays[:count], *seeds, *arrays[count:]]
 
-    def batched(
-        self, arrays: Sequence[Any], axes: Sequence[int | None], to_front: Callable[[Any, int], Any]
-    ) -> list[Any]:
+    def batched(self, arrays: Sequence[A], axes: Sequence[int | None], to_front: Callable[[A, int], A]) -> list[A]:
         """Gives arrays that are mapped over these axes as ones that broadcast, with the mapped axis first."""
         ranks = [
             each.ndim - core - (axis is not None)
@@ -207,14 +217,14 @@ class CallForm:
         ]
 
 
-def split(array: Any, rank: int) -> list[Any]:
+def split(array: A, rank: int) -> list[A]:
     """Gives an array for each number of a core of this rank."""
     return (
         [array[(..., *index)] for index in np.ndindex(*map(int, array.shape[array.ndim - rank :]))] if rank else [array]
     )
 
 
-def joined(parts: list[Any], core: Shape, stack: Callable[[list[Any], int], Any]) -> Any:
+def joined(parts: list[A], core: Shape, stack: Callable[[list[A], int], A]) -> A:
     """Undoes `split`, and takes the arrays that it uses from the start of `parts`."""
     own = [parts.pop(0) for _ in range(math.prod(core))]
     return stack(own, -1).reshape((*own[0].shape, *core)) if core else own[0]

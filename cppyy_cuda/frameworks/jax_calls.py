@@ -4,13 +4,16 @@ The primitive is lowered to a call of jax_handler.py. Its tangent is the same pr
 product, and the transpose of that has the form of the reverse product. So each mode is one kernel.
 """
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 from jax import numpy as jnp
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -27,11 +30,11 @@ _primitive = Primitive("cppyy_cuda_ufunc")
 _primitive.multiple_results = True
 
 
-def call(ufunc: ArrayFunction, given: UfuncCall) -> Sequence[Any]:
+def call(ufunc: ArrayFunction, given: UfuncCall) -> Sequence[Array]:
     """Gives the outputs of a call of which some argument is an array of JAX's."""
     if given.out:
         raise TypeError("the arrays of JAX cannot be changed, so a ufunc of them takes no out")
-    is_array = [isinstance(each, jax.Array) or operands.is_array(each) for each in given.inputs]
+    is_array = [isinstance(each, Array) or operands.is_array(each) for each in given.inputs]
     arrays = [each for each, is_one in zip(given.inputs, is_array, strict=True) if is_one] + [given.where] * (
         given.where is not True
     )
@@ -44,13 +47,13 @@ def _backend(form: CallForm) -> Backend:
     return CUDA if form.ufunc.function.options.target in ("auto", "cuda") and jax.default_backend() == "gpu" else CPU
 
 
-def _abstract(arrays: Sequence[Any]) -> list[Abstract]:
+def _abstract(arrays: Sequence[Array | ShapedArray]) -> list[Abstract]:
     return [Abstract(tuple(each.shape), views.own_dtype(np.dtype(each.dtype))) for each in arrays]
 
 
 @_primitive.def_abstract_eval
 @public_errors
-def _results(*arrays: Any, form: CallForm) -> list[Any]:
+def _results(*arrays: ShapedArray, form: CallForm) -> list[ShapedArray]:
     results = []
     for shape, dtype in form.results(_abstract(arrays), (), _backend(form), jnp.broadcast_shapes):
         own = jax.dtypes.canonicalize_dtype(jnp.bfloat16 if dtype == views.BFLOAT16 else dtype)
@@ -59,7 +62,7 @@ def _results(*arrays: Any, form: CallForm) -> list[Any]:
                 f"{form.ufunc.__name__} gives {dtype}, which JAX would cut to {own}. Turn jax_enable_x64 on, or give "
                 "dtype=."
             )
-        results.append(jax.core.ShapedArray(shape, own))
+        results.append(ShapedArray(shape, own))
     return results
 
 
@@ -67,7 +70,7 @@ _compiled = functools.lru_cache(maxsize=64)(lambda form, _: jax.jit(functools.pa
 
 
 @_primitive.def_impl
-def _eagerly(*arrays: Any, form: CallForm) -> Any:
+def _eagerly(*arrays: Array, form: CallForm) -> list[Array]:
     """An object is read when XLA gets to the call, so the caller must not get back to change it before then."""
     form.ufunc.function.refresh()
     with jax.disable_jit(False):
@@ -75,7 +78,9 @@ def _eagerly(*arrays: Any, form: CallForm) -> Any:
     return jax.block_until_ready(results) if form.host_objects else results
 
 
-def _lower(platform: str, context: Any, *values: Any, form: CallForm) -> Any:
+def _lower(
+    platform: str, context: mlir.LoweringRuleContext, *values: mlir.ir.Value, form: CallForm
+) -> Sequence[mlir.ir.Value]:
     jax_handler.register(platform)
     site = jax_handler.Site(
         form, _abstract(context.avals_in), _abstract(context.avals_out), is_on_gpu=platform == "cuda"
@@ -84,17 +89,19 @@ def _lower(platform: str, context: Any, *values: Any, form: CallForm) -> Any:
     return jax.ffi.ffi_lowering(jax_handler.TARGET)(context, *values, site=np.int64(site.number))
 
 
-def _mapped(arrays: Sequence[Any], axes: Sequence[int | None], *, form: CallForm) -> tuple[Any, Any]:
+def _mapped(arrays: Sequence[Array], axes: Sequence[int | None], *, form: CallForm) -> tuple[list[Array], list[int]]:
     results = _primitive.bind(*form.batched(arrays, axes, lambda each, axis: jnp.moveaxis(each, axis, 0)), form=form)
     return results, [0] * len(results)
 
 
-def _full(array: Any) -> Any:
+def _full(array: Array) -> Array:
     return array.astype(np.float32) if array.dtype in (jnp.float16, jnp.bfloat16) else array
 
 
 @public_errors
-def _tangents(arrays: Sequence[Any], seeds: Sequence[Any], *, form: CallForm) -> tuple[Any, Any]:
+def _tangents(
+    arrays: Sequence[Array], seeds: Sequence[Array | ad.Zero], *, form: CallForm
+) -> tuple[list[Array], list[Array | ad.Zero]]:
     results = _primitive.bind(*arrays, form=form)
     by = [at for at, seed in enumerate(seeds) if not isinstance(seed, ad.Zero) and seed.dtype != jax.dtypes.float0]
     of = [at for at, each in enumerate(results) if jnp.issubdtype(each.dtype, jnp.inexact)]
@@ -111,7 +118,7 @@ def _tangents(arrays: Sequence[Any], seeds: Sequence[Any], *, form: CallForm) ->
     return results, tangents
 
 
-def _summed(array: Any, like: Any) -> Any:
+def _summed(array: Array, like: ShapedArray) -> Array:
     """Undoes broadcasting, for a cotangent."""
     extra = array.ndim - like.ndim
     axes = [
@@ -122,7 +129,9 @@ def _summed(array: Any, like: Any) -> Any:
 
 
 @public_errors
-def _transposed(cotangents: Sequence[Any], *operands: Any, form: CallForm) -> list[Any]:
+def _transposed(
+    cotangents: Sequence[Array | ad.Zero], *operands: Array | ad.UndefinedPrimal, form: CallForm
+) -> list[Array | None]:
     assert form.origin
     origin, product = form.origin
     first = len(origin.array_places)
@@ -131,7 +140,7 @@ def _transposed(cotangents: Sequence[Any], *operands: Any, form: CallForm) -> li
     numbers, seeded = (product.of, product.by) if product.is_forward else (product.by, product.of)
     given = {number: each for number, each in zip(numbers, cotangents, strict=True) if not isinstance(each, ad.Zero)}
     wanted = {at: number for at, number in enumerate(seeded, first) if ad.is_undefined_primal(operands[at])}
-    answers: list[Any] = [None] * len(operands)
+    answers: list[Array | None] = [None] * len(operands)
     if given and wanted:
         sides = (tuple(given), tuple(wanted.values()))
         reverse = type(product)(*(sides if product.is_forward else sides[::-1]), not product.is_forward)

@@ -7,8 +7,8 @@ graph runs. Eager code skips the dispatcher, and reaches the same rules through 
 import itertools
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -28,6 +28,22 @@ _forms: weakref.WeakValueDictionary[str, CallForm] = weakref.WeakValueDictionary
 _handles: weakref.WeakKeyDictionary[CallForm, str] = weakref.WeakKeyDictionary()
 _in_graphs: set[CallForm] = set()  # Nothing tells us when a graph goes, so these stay.
 _serial, _lock = itertools.count(), threading.Lock()
+
+
+class _Context(Protocol):
+    """Autograd's record of one call. `_remember` adds the first four fields."""
+
+    form: CallForm
+    numbers: Sequence[object]
+    results: list[tuple[torch.Size, torch.dtype]]
+    contents: object  # These are the bytes of the call's objects in the forward pass, where they are compared.
+    saved_tensors: Sequence[Tensor]
+    needs_input_grad: tuple[Any, ...]  # An input that is a list has a list.
+
+    def save_for_backward(self, *tensors: Tensor) -> None: ...
+    def save_for_forward(self, *tensors: Tensor) -> None: ...
+    def set_materialize_grads(self, value: bool) -> None: ...
+    def mark_non_differentiable(self, *tensors: Tensor) -> None: ...
 
 
 def handle_of(form: CallForm, *, is_kept: bool) -> str:
@@ -143,7 +159,7 @@ def _full(tensor: Tensor) -> Tensor:
 
 
 def _product(
-    context: Any, by: Sequence[int], of: Sequence[int], seeds: Sequence[Tensor], *, is_forward: bool
+    context: _Context, by: Sequence[int], of: Sequence[int], seeds: Sequence[Tensor], *, is_forward: bool
 ) -> list[Tensor]:
     """Gives the tangent of each result `of`, or the cotangent of each array `by`, from seeds for the others."""
     form, tensors = context.form, [_full(each) for each in context.saved_tensors]
@@ -167,7 +183,7 @@ def _product(
 
 
 def _remember(
-    context: Any, form: CallForm, tensors: Sequence[Tensor], numbers: Sequence[object], outputs: Sequence[Tensor]
+    context: _Context, form: CallForm, tensors: Sequence[Tensor], numbers: Sequence[object], outputs: Sequence[Tensor]
 ) -> None:
     context.form, context.numbers, context.results = form, numbers, [(each.shape, each.dtype) for each in outputs]
     objects = form.host_objects if form.ufunc.grad else []
@@ -176,7 +192,7 @@ def _remember(
 
 
 @public_errors
-def _cotangents(context: Any, wanted: Sequence[bool], seeds: Sequence[Tensor | None]) -> list[Tensor | None]:
+def _cotangents(context: _Context, wanted: Sequence[bool], seeds: Sequence[Tensor | None]) -> list[Tensor | None]:
     by = [at for at, is_wanted in enumerate(wanted) if is_wanted]
     given = {
         at: seed
@@ -208,7 +224,7 @@ class _Differentiable(torch.autograd.Function):
         return tuple((_run if is_bare(tensors) else _through_the_dispatcher)(form, tensors, numbers))
 
     @staticmethod
-    def setup_context(context: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    def setup_context(context: _Context, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
         _remember(context, inputs[0], inputs[2:], inputs[1], output)
         context.save_for_forward(*inputs[2:])
         context.set_materialize_grads(False)
@@ -217,12 +233,12 @@ class _Differentiable(torch.autograd.Function):
         )
 
     @staticmethod
-    def backward(context: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
+    def backward(context: _Context, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
         return None, None, *_cotangents(context, context.needs_input_grad[2:], seeds)
 
     @staticmethod
     @public_errors
-    def jvp(context: Any, _: None, __: None, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
+    def jvp(context: _Context, _: None, __: None, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
         given = {at: seed for at, seed in enumerate(seeds) if seed is not None}
         dtypes = [dtype for _, dtype in context.results]
         of = [at for at, dtype in enumerate(dtypes) if dtype.is_floating_point or dtype.is_complex]
@@ -235,8 +251,8 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def vmap(
-        _: Any, axes: tuple[Any, ...], form: CallForm, numbers: tuple[object, ...], *tensors: Tensor
-    ) -> tuple[Any, Any]:
+        _: object, axes: tuple[int | None, ...], form: CallForm, numbers: tuple[object, ...], *tensors: Tensor
+    ) -> tuple[tuple[Tensor, ...], tuple[int, ...]]:
         outputs = tuple(_mapped(form, tensors, axes[2:], numbers))
         return outputs, (0,) * len(outputs)
 
@@ -247,12 +263,12 @@ class _QuicklyDifferentiable(torch.autograd.Function):
     backward, jvp = staticmethod(_Differentiable.backward), staticmethod(_Differentiable.jvp)
 
     @staticmethod
-    def forward(context: Any, *inputs: Any) -> tuple[Tensor, ...]:
+    def forward(context: _Context, *inputs: Any) -> tuple[Tensor, ...]:
         _Differentiable.setup_context(context, inputs, output := _Differentiable.forward(*inputs))
         return output
 
 
-def _operator(name: str, *tags: torch.Tag) -> Any:
+def _operator(name: str, *tags: torch.Tag) -> Callable[[str, str, list[Tensor], list[object]], list[Tensor]]:
     def real(call: str, results: str, arrays: list[Tensor], numbers: list[object]) -> list[Tensor]:
         return _run(form_of(call), arrays, numbers)
 
@@ -263,15 +279,15 @@ def _operator(name: str, *tags: torch.Tag) -> Any:
         ]
 
     def mapped(
-        _: Any, axes: tuple[Any, ...], call: str, results: str, arrays: list[Tensor], numbers: list[object]
-    ) -> tuple[Any, Any]:
+        _: object, axes: tuple[Any, ...], call: str, results: str, arrays: list[Tensor], numbers: list[object]
+    ) -> tuple[list[Tensor], list[int]]:
         outputs = list(_mapped(form_of(call), arrays, axes[2], numbers))
         return outputs, [0] * len(outputs)
 
-    def remember(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+    def remember(ctx: _Context, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
         _remember(ctx, form_of(inputs[0]), inputs[2], inputs[3], output)
 
-    def backward(context: Any, seeds: list[Tensor | None]) -> tuple[Any, ...]:
+    def backward(context: _Context, seeds: list[Tensor | None]) -> tuple[object, ...]:
         of_numbers: list[None] | None = None if context.numbers else []
         return None, None, _cotangents(context, context.needs_input_grad[2], seeds), of_numbers
 

@@ -5,15 +5,36 @@ It broadcasts the arguments, makes the results in the library of the first array
 kernel with a thread for each element, in that library's current stream. Numba compiles one for each rank that is used.
 """
 
+from __future__ import annotations
+
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from numba.cuda.cudadrv.devicearray import DeviceNDArray
+    from numba.cuda.cudadrv.driver import Stream
+
+Overload = dict[str, Any]  # An entry of the manifest's "functions".
+
 _BLOCK = 256
 _kernels: dict[tuple[object, ...], Any] = {}
+
+
+class Backend(Protocol):
+    """What this module uses of the loader's `_PackageBackend`."""
+
+    cuda: ModuleType
+    types: ModuleType
+    errors: ModuleType
+    numpy: ModuleType
+
+    def best(self, name: str, overloads: list[Overload], arguments: tuple[object, ...]) -> Overload: ...
+    def call_of(self, overload: Overload, addresses: list[str], scope: dict[str, Any]) -> str: ...
 
 
 def _library(value: object) -> str:
@@ -31,7 +52,7 @@ def _library(value: object) -> str:
     return "numba" if hasattr(value, "__cuda_array_interface__") else ""
 
 
-def _stream(cuda: Any, library: str, array: Any) -> Any:
+def _stream(cuda: ModuleType, library: str, array: Any) -> Stream:
     if library in ("torch", "cupy"):
         module = sys.modules[library].cuda
         handle = (
@@ -42,25 +63,25 @@ def _stream(cuda: Any, library: str, array: Any) -> Any:
     return cuda.external_stream(handle) if handle and handle != 1 else cuda.default_stream()
 
 
-def _on_the_host(value: Any) -> Any:
+def _on_the_host(value: object) -> np.ndarray:
     if np.ma.isMaskedArray(value) or hasattr(value, "dims") or hasattr(value, "iloc"):
         raise TypeError(f"an exported function would lose the labels or the mask of a {type(value).__name__}")
     return np.asarray(value)
 
 
-def _offsets(dtype: Any, start: int = 0) -> Iterator[int]:
+def _offsets(dtype: np.dtype, start: int = 0) -> Iterator[int]:
     """Gives where each number of an element is."""
     if dtype.subdtype:
         for at in range(math.prod(dtype.shape)):
             yield from _offsets(dtype.base, start + at * dtype.base.itemsize)
-    elif dtype.names:
+    elif dtype.names and dtype.fields:
         for name in dtype.names:
             yield from _offsets(dtype[name], start + dtype.fields[name][1])
     else:
         yield start
 
 
-def _kernel(backend: Any, overload: dict[str, Any], results: Sequence[Any], rank: int) -> Any:
+def _kernel(backend: Backend, overload: Overload, results: Sequence[np.dtype], rank: int) -> Any:
     """The kernel takes the count, each argument broadcast, and each result as a flat array or as its address."""
     if (key := (overload["symbol"], rank)) not in _kernels:
         scope, count = {"cuda": backend.cuda}, len(overload["parameters"])
@@ -80,7 +101,9 @@ def _kernel(backend: Any, overload: dict[str, Any], results: Sequence[Any], rank
     return _kernels[key]
 
 
-def _outer_shape(name: str, array: Any, core: Sequence[str], lengths: dict[str, int]) -> tuple[int, ...]:
+def _outer_shape(
+    name: str, array: np.ndarray | DeviceNDArray, core: Sequence[str], lengths: dict[str, int]
+) -> tuple[int, ...]:
     count = array.ndim - len(core)
     wanted = [
         lengths.setdefault(each, int(each) if each.isdigit() else n)
@@ -91,11 +114,13 @@ def _outer_shape(name: str, array: Any, core: Sequence[str], lengths: dict[str, 
     return array.shape[:count]
 
 
-def _viewed(cuda: Any, array: Any, shape: tuple[int, ...], strides: Sequence[int]) -> Any:
+def _viewed(cuda: ModuleType, array: DeviceNDArray, shape: tuple[int, ...], strides: Sequence[int]) -> DeviceNDArray:
     return cuda.devicearray.DeviceNDArray(shape, tuple(strides), array.dtype, gpu_data=array.gpu_data)
 
 
-def _broadcast(cuda: Any, name: str, array: Any, shape: tuple[int, ...], core_rank: int) -> Any:
+def _broadcast(
+    cuda: ModuleType, name: str, array: DeviceNDArray, shape: tuple[int, ...], core_rank: int
+) -> DeviceNDArray:
     count = array.ndim - core_rank
     core = array.shape[count:]
     steps = [0 if length == 1 else step for length, step in zip(array.shape[:count], array.strides, strict=False)]
@@ -107,7 +132,7 @@ def _broadcast(cuda: Any, name: str, array: Any, shape: tuple[int, ...], core_ra
     return _viewed(cuda, array, (*shape, *core), [*[0] * (len(shape) - count), *steps, *dense])
 
 
-def _empty(cuda: Any, library: str, like: Any, shape: tuple[int, ...], dtype: Any, stream: Any) -> Any:
+def _empty(cuda: ModuleType, library: str, like: Any, shape: tuple[int, ...], dtype: np.dtype, stream: Stream) -> Any:
     shape, dtype = (*shape, *dtype.shape), dtype.base
     if library == "torch":
         if dtype.names:
@@ -121,7 +146,11 @@ def _empty(cuda: Any, library: str, like: Any, shape: tuple[int, ...], dtype: An
 
 
 def apply(
-    backend: Any, name: str, overloads: list[dict[str, Any]], arguments: Sequence[Any], dtype_of: Callable[[Any], Any]
+    backend: Backend,
+    name: str,
+    overloads: list[Overload],
+    arguments: Sequence[Any],
+    dtype_of: Callable[[object], np.dtype],
 ) -> object:
     """Gives the result, or a tuple of them. Raises `TypeError` or `ValueError` for arguments that fit no overload."""
     cuda = backend.cuda
@@ -167,12 +196,12 @@ def apply(
 
 
 def _launch(
-    backend: Any,
+    backend: Backend,
     name: str,
-    overloads: list[dict[str, Any]],
-    arrays: list[Any],
-    dtype_of: Callable[[Any], Any],
-    stream: Any,
+    overloads: list[Overload],
+    arrays: list[np.ndarray | DeviceNDArray],
+    dtype_of: Callable[[object], np.dtype],
+    stream: Stream,
     empty: Callable[..., Any],
 ) -> list[tuple[Any, tuple[int, ...]]]:
     cuda, cores, lengths = backend.cuda, overloads[0]["cores"], dict[str, int]()
