@@ -54,7 +54,8 @@ def test_a_pipeline_adds_to_an_error_only_through_its_arguments(backend):
 
 
 def test_the_device_has_its_own_array_makers_and_prints_item_by_item():
-    assert [maker.__name__ for maker in device_builtins.cuda_array_makers()] == ["carray", "farray"]
+    makers = CUDA.module("np.numpy_support", "np.numpy_support")
+    assert makers.carray is not numba.carray and makers.farray is not numba.farray
     assert "print_item(argtype, context, builder, argval)" in inspect.getsource(printimpl.print_varargs)
 
 

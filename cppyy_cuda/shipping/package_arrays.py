@@ -25,7 +25,7 @@ _BLOCK = 256
 _kernels: dict[tuple[object, ...], Any] = {}
 
 
-class Backend(Protocol):
+class _Backend(Protocol):
     """What this module uses of the loader's `_PackageBackend`."""
 
     cuda: ModuleType
@@ -81,7 +81,7 @@ def _offsets(dtype: np.dtype, start: int = 0) -> Iterator[int]:
         yield start
 
 
-def _kernel(backend: Backend, overload: Overload, results: Sequence[np.dtype], rank: int) -> Any:
+def _kernel(backend: _Backend, overload: Overload, results: Sequence[np.dtype], rank: int) -> Any:
     """The kernel takes the count, each argument broadcast, and each result as a flat array or as its address."""
     if (key := (overload["symbol"], rank)) not in _kernels:
         scope, count = {"cuda": backend.cuda}, len(overload["parameters"])
@@ -146,7 +146,7 @@ def _empty(cuda: ModuleType, library: str, like: Any, shape: tuple[int, ...], dt
 
 
 def apply(
-    backend: Backend,
+    backend: _Backend,
     name: str,
     overloads: list[Overload],
     arguments: Sequence[Any],
@@ -196,7 +196,7 @@ def apply(
 
 
 def _launch(
-    backend: Backend,
+    backend: _Backend,
     name: str,
     overloads: list[Overload],
     arrays: list[np.ndarray | DeviceNDArray],

@@ -45,7 +45,7 @@ class _Target:
     """The target context that our passes see: numba-cuda's, with the typing and the callees of numba-cuda-mlir."""
 
     def __init__(self, typing_context: object) -> None:
-        self.typing_context = twins.Context(typing_context)
+        self.typing_context = twins.TypingTwin(typing_context)
 
     def __getattr__(self, name: str) -> object:
         return getattr(cuda_target.target_context, name)
@@ -139,12 +139,14 @@ class MlirBackend(Backend):
         def translated(context: object, stock: Stock, *arguments: object) -> object:
             if not ours.are_any_ours(own := inward(arguments)):
                 return stock(*arguments)
-            return outward(answer(twins.Context(context), twins.with_own_types(stock), *own))
+            return outward(answer(twins.TypingTwin(context), twins.with_own_types(stock), *own))
 
         super().answer_first(question, translated)
 
     def type_unpacking(self, unpacked: Callable[[TypingContext, types.Type, int], types.Type | None]) -> None:
-        super().type_unpacking(lambda context, ty, count: outward(unpacked(twins.Context(context), inward(ty), count)))
+        super().type_unpacking(
+            lambda context, ty, count: outward(unpacked(twins.TypingTwin(context), inward(ty), count))
+        )
 
     def has_c_abi(self, state: CompilerState) -> bool:
         return False

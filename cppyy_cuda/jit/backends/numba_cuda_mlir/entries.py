@@ -21,7 +21,7 @@ from numba_cuda_mlir import mlir_compiler, mlir_optimization
 from cppyy_cuda.errors import Refusal, public_errors
 from cppyy_cuda.jit.backends.backend import Backend
 from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
-from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import Frame
+from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import OutlinedFrame
 from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import outward
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, JitOptions, TargetContext
 from cppyy_cuda.jit.kernel import link
@@ -47,7 +47,7 @@ class Companion:
     backend: Backend
     library: CodeLibrary
     argument_types: tuple[types.Type, ...]
-    frame: Frame = field(default_factory=lambda: Frame([], {}))
+    frame: OutlinedFrame = field(default_factory=lambda: OutlinedFrame([], {}))
     callees: list["Companion"] = field(default_factory=list)
     callbacks: list[Any] = field(default_factory=list)  # These are compile results.
 

@@ -1,7 +1,8 @@
 """The hooks in numba-cuda-mlir's lowering, which emit the calls of outlined actions and hand the result to our link.
 
-In comes a function in which each action is a `Call` (see outlining.py). Its companion's `Frame` says which parameters
-and stack variables the calls expect. A function with no companion is lowered and linked as it always is.
+In comes a function in which each action is an `OutlinedCall` (see outlining.py). Its companion's `OutlinedFrame` says
+which parameters and stack variables the calls expect. A function with no companion is lowered and linked as it always
+is.
 """
 
 from types import SimpleNamespace
@@ -21,7 +22,7 @@ from cppyy_cuda.jit import refusals
 from cppyy_cuda.jit.backends.backend import CUDA
 from cppyy_cuda.jit.backends.numba_cuda_mlir import entries, leaves, twins
 from cppyy_cuda.jit.backends.numba_cuda_mlir.entries import COMPANION
-from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import Call
+from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import OutlinedCall
 from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import inward, outward
 from cppyy_cuda.jit.backends.patching import Stock, wrap_method
 from cppyy_cuda.jit.backends.protocols import IRStmt
@@ -63,7 +64,7 @@ def _allocate_variables(stock: Stock, lower: Any, assignment_counts: dict[str, i
         lower.cppyy_cuda_values[id(variable)] = place
 
 
-def _emit_call(lower: Any, statement: IRStmt, call: Call) -> None:
+def _emit_call(lower: Any, statement: IRStmt, call: OutlinedCall) -> None:
     values, wanted = lower.cppyy_cuda_values, set(map(id, (*call.inputs, *call.result)))
     for variable, placeholders in call.operands:
         if not wanted.isdisjoint(map(id, placeholders)):
@@ -91,7 +92,7 @@ def _body_of_module(lower: Any) -> ir.Block:
 
 
 def _lower_assignment(stock: Stock, lower: Any, statement: IRStmt) -> None:
-    if isinstance(call := action_of(statement), Call):
+    if isinstance(call := action_of(statement), OutlinedCall):
         with refusals.as_typing_errors(lower.metadata[COMPANION].backend, statement.loc):
             return _emit_call(lower, statement, call)
     if COMPANION in lower.metadata and is_kind(statement.value, "Arg"):

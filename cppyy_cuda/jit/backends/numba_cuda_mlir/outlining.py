@@ -4,7 +4,7 @@ In comes legalised IR. All its actions are lowered by numba-cuda's context into 
 of its own, with a placeholder for each scalar of its operands. This is then code extraction, as in LLVM's
 `CodeExtractor`: the values that a region uses and does not define are its function's parameters, and those that it
 defines for others are its results. Stack variables stay with the caller. Out go an LLVM module of those functions, the
-IR with a `Call` in place of each action, and the `Frame` that the calls expect.
+IR with an `OutlinedCall` in place of each action, and the `OutlinedFrame` that the calls expect.
 
 Two more calls are added: a prologue that initialises the stack variables, and one before each exit that destroys the
 objects left. Where numba-cuda's code would raise a Python exception, it stops the thread.
@@ -33,7 +33,7 @@ _serial = itertools.count()
 
 
 @dataclass(repr=False, eq=False)
-class Call(Action):
+class OutlinedCall(Action):
     """The call of one extracted function. It names each scalar by the value that stood for it in the scratch function.
 
     With no `symbol` the action only passes scalars on, and nothing is called.
@@ -48,7 +48,7 @@ class Call(Action):
 
 
 @dataclass(frozen=True)
-class Frame:
+class OutlinedFrame:
     """What the caller provides at its entry: its own parameters, and stack variables with their size and alignment."""
 
     parameters: list[ir.Value]
@@ -150,7 +150,7 @@ class _Outliner(FunctionLowering):
             return [value]
         return [leaf for index in range(len(value.type.elements)) for leaf in self._scalars(self._item(value, index))]
 
-    def region(self, emit: Callable[[], ir.Value | None]) -> Call:
+    def region(self, emit: Callable[[], ir.Value | None]) -> OutlinedCall:
         """Emits code into new blocks, the last of which is left open."""
         first, self.operands = len(self.scratch.blocks), []
         self.builder.position_at_end(self.scratch.append_basic_block("action"))
@@ -160,7 +160,7 @@ class _Outliner(FunctionLowering):
         if last is not others[-1]:
             others.append(end := self.scratch.append_basic_block("end"))
             self.builder.branch(end)
-        return Call(others, self.operands, result)
+        return OutlinedCall(others, self.operands, result)
 
     def exit(self) -> None:
         """Emits what actions have left for the exits of the function. They look for its `ret` to do that."""
@@ -171,7 +171,7 @@ class _Outliner(FunctionLowering):
         last.terminator = None
         self.builder.position_at_end(last)
 
-    def extract(self, call: Call, used_elsewhere: set[int]) -> None:
+    def extract(self, call: OutlinedCall, used_elsewhere: set[int]) -> None:
         """Makes a function of a region, and fills in its call."""
         own = {id(each): each for block in call.blocks for each in block.instructions}
         computed = [value for value in call.result if id(value) in own or not _is_forwarded(value)]
@@ -209,16 +209,18 @@ def _is_forwarded(value: ir.Value) -> bool:
     return isinstance(value, ir.Instruction | ir.Argument) or _is_plain_constant(value)
 
 
-def _replace(statement: IRStmt, call: Call) -> None:
+def _replace(statement: IRStmt, call: OutlinedCall) -> None:
     numba_ir.expression_fields(statement.value).update(action=call)
 
 
-def outline(body: Body, context: TargetContext, library: CodeLibrary, parameters: Sequence[types.Type] | None) -> Frame:
+def outline(
+    body: Body, context: TargetContext, library: CodeLibrary, parameters: Sequence[types.Type] | None
+) -> OutlinedFrame:
     """Runs the pass in place, and gives `library` the module and the needs. `context` is numba-cuda's.
 
     `parameters` are given for a function that is called from outside MLIR. It gets those that numba-cuda would give it.
     """
-    outliner, calls = _Outliner(body, context, library), list[Call]()
+    outliner, calls = _Outliner(body, context, library), list[OutlinedCall]()
     packers = [context.get_arg_packer([ty]) for ty in parameters or ()]
     given = [list(map(outliner.placeholder, packer.argument_types)) for packer in packers]
 
@@ -241,7 +243,7 @@ def outline(body: Body, context: TargetContext, library: CodeLibrary, parameters
     frame = outliner.entry_block
     variables = [each for each in frame.instructions if isinstance(each, ir.AllocaInstr)]
     frame.instructions = [each for each in frame.instructions if not isinstance(each, ir.AllocaInstr)]
-    calls.append(prologue := Call([frame]))
+    calls.append(prologue := OutlinedCall([frame]))
     body.blocks[0].body.insert(0, body.act(None, prologue, [], body.blocks[0].loc))
     owners = {id(each): call for call in calls for block in call.blocks for each in block.instructions}
     uses = ((call, value) for call in calls for value in (*_used_by(call.blocks), *call.result))
@@ -254,4 +256,4 @@ def outline(body: Body, context: TargetContext, library: CodeLibrary, parameters
     for variable in variables:
         ty = variable.type.pointee
         sizes[variable] = context.get_abi_sizeof(ty), variable.align or context.get_abi_alignment(ty)
-    return Frame([value for values in given for value in values], sizes)
+    return OutlinedFrame([value for values in given for value in values], sizes)

@@ -71,13 +71,13 @@ class Twin(MlirType):
         return f"cpp_{digest(repr((self.own.name, self.own.mangling_args, self.own._code)))[:12]}", ()
 
     def unify(self, context: object, other: MlirType) -> MlirType | None:
-        return outward(self.own.unify(Context(context), inward(other)))
+        return outward(self.own.unify(TypingTwin(context), inward(other)))
 
     def can_convert_to(self, context: object, other: MlirType) -> object:
-        return outward(self.own.can_convert_to(Context(context), inward(other)))
+        return outward(self.own.can_convert_to(TypingTwin(context), inward(other)))
 
     def can_convert_from(self, context: object, other: MlirType) -> object:
-        return outward(self.own.can_convert_from(Context(context), inward(other)))
+        return outward(self.own.can_convert_from(TypingTwin(context), inward(other)))
 
 
 class CallableTwin(Twin, mlir_types.Callable):
@@ -257,7 +257,7 @@ def with_own_types(function: Callable[..., object]) -> Callable[..., Any]:
     return lambda *arguments: inward(function(*outward(arguments)))
 
 
-class Context:
+class TypingTwin:
     """numba-cuda-mlir's typing context, with Numba's types in the questions and the answers."""
 
     def __init__(self, theirs: object) -> None:
