@@ -104,6 +104,7 @@ USER = """
     sys.modules["cppyy"] = sys.modules["cppyy_cuda"] = None
     import numpy as np
     vars(np).pop("row_stack", None)  # NumPy 2.5 has removed it.
+    sys.modules["numba_cuda_mlir"] = None  # This goes by NumPy's version, and so would not be deceived.
     from numba import cuda
     import shipped
 
