@@ -52,13 +52,16 @@ def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], objects: Sequence
         module = Module(*kernel.link(objects, False, UNOPTIMISED))
         tree = CallTree(module, [kernel.entry, ADDRESS_TABLE_KERNEL])
     definitions = [(unit, each) for unit in units for each in unit.kept if isinstance(each, FunctionDefinition)]
-    own = {symbols.as_written(each.qualified) for _, each in definitions if functions.can_stay_out_of_line(each)}
     large = {each.symbol for unit, each in definitions if unit.source_file and functions.is_large_or_cold(each)}
+    own = defaultdict(list)
+    for _, each in definitions:
+        own[symbols.as_written(each.qualified)].append(each)
 
     @functools.cache
     def can_be_chosen(symbol: str) -> bool:
         name = symbols.short(symbol)
-        return name in own or name in exact_math.COSTLY or _is_of_the_standard_library(symbol)
+        is_own = any(map(functions.can_stay_out_of_line, own.get(name, ())))
+        return is_own or name in exact_math.COSTLY or _is_of_the_standard_library(symbol)
 
     def is_apart(symbol: str, size: int) -> bool:
         return not {_plain(symbol), symbols.on_host(_plain(symbol))}.isdisjoint(known)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from cppyy_cuda import dump, settings
+from cppyy_cuda import dump
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.obstacles import Cause, Obstacle
 from cppyy_cuda.nvrtc import symbols
@@ -23,8 +23,6 @@ from cppyy_cuda.workers import Overrun
 
 def arithmetic(explainer: Explainer) -> Iterator[Obstacle]:
     """Gives an obstacle if the kernel reaches an operation on a `long double`, unless the user accepts that."""
-    if settings.current.long_double == "double":
-        return
     suspects = [each for each in explainer.compiled.translations if quad_precision.first_use(each.unit)]
     if not suspects:
         return

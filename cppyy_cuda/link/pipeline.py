@@ -239,7 +239,7 @@ def _compile(selected: SelectedUnits, target: Target, earlier: CompiledUnits | N
     known = {translation.unit.label: translation for translation in earlier.translations} if earlier else {}
 
     def compile_unit(unit: Unit) -> Translation:
-        return translate(unit, target, known.get(unit.label))
+        return translate(unit, target, known.get(unit.label), is_alone=len(selected.units) == 1)
 
     with dump.stage("compile"), ThreadPoolExecutor(os.cpu_count()) as pool:
         each = pool.map if len(selected.units) > 1 else map

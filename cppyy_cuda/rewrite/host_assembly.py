@@ -22,11 +22,15 @@ def statements(file: File) -> list[tuple[int, Declaration]]:
     """Gives the offset of each statement whose text is neither blank nor PTX, with its function."""
     of_the_host: list[tuple[int, Declaration]] = []
     for offset, _, function in file.mentions(KEYWORDS):
-        if isinstance(function, FunctionDefinition) and function.body and offset > function.tokens[function.body].start:
-            template = _template(lexer.code(file.text, offset, function.end))
-            if template.strip() and not _PTX.search(template):
+        if isinstance(function, FunctionDefinition):
+            template = _template(lexer.code(file.text, offset, file.code.find(";", offset, function.end)))
+            if template.strip() and not _PTX.search(template) and _is_in_body(offset, function):
                 of_the_host.append((offset, function))
     return of_the_host
+
+
+def _is_in_body(offset: int, function: FunctionDefinition) -> bool:
+    return bool(function.body and offset > function.tokens[function.body].start)
 
 
 def _template(statement: Sequence[lexer.Token]) -> str:

@@ -6,12 +6,15 @@ place. NVRTC lowers each operation on that type to a call of a support routine, 
 defined here as empty functions, which keeps them from being inlined. link/long_double.py looks for the calls.
 """
 
+import functools
 import re
 
+from cppyy_cuda import settings
 from cppyy_cuda.cxx import edits, lexer
 from cppyy_cuda.cxx.edits import Edit
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline import math_calls
+from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.rewrite.unit import Unit
 
 ARCH = "100"  # No earlier architecture has `__float128`.
@@ -51,14 +54,22 @@ def _literal_suffixes(code: str) -> list[re.Match[str]]:
     return [each for each in suffixes if _FLOATING.search(code, max(each.start() - _LONGEST_LITERAL, 0), each.start())]
 
 
+@functools.lru_cache(maxsize=1024)
+def _uses(file: File) -> list[int]:
+    offsets = [match.start() for match in (*_types(file.code), *_literal_suffixes(file.code))]
+    return sorted([*offsets, *(at for at, _, _ in file.mentions(WIDE_FUNCTIONS))])
+
+
 def first_use(unit: Unit) -> Place | None:
     """Gives the first place at which the code that a unit keeps may get a `long double`, or None if there is none.
 
-    The standard library's own text does not count. The place is in the generated code if only that has one.
+    The standard library's own text does not count. The place is in the generated code if only that has one. It is None
+    too where the user accepts a double's precision.
     """
+    if settings.current.long_double == "double":
+        return None
     for file in (chunk.file for chunk in unit.chunks):
-        offsets = [match.start() for match in (*_types(file.code), *_literal_suffixes(file.code))]
-        for offset in sorted([*offsets, *(at for at, _, _ in file.mentions(WIDE_FUNCTIONS))]):
+        for offset in _uses(file):
             around = file.declarations_around(offset)
             if not around or not unit.kept.isdisjoint(around):
                 return file.place_of(offset)

@@ -8,12 +8,13 @@ repairs reach a fixed point. A rejected function is thus no error unless the lin
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cppyy_cuda import disk_cache, dump, progress, settings
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import faults_as_refusals
-from cppyy_cuda.frontend.index import relocatable_keys
+from cppyy_cuda.frontend.index import prefetch, relocatable_keys
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.preprocess import context, include_dependencies
 from cppyy_cuda.nvrtc import compiler, headers, symbols
@@ -74,9 +75,8 @@ class Translation:
 
     def in_quad_precision(self) -> compiler.Output:
         """Compiles the text as `quad_precision` rewrites it, to PTX with nothing inlined and every call's line."""
-        target = replace(self.target, arch=quad_precision.ARCH, lto=False, lineinfo=False, debug=False)
-        rendering = replace(self.rendering, text=quad_precision.substituted(self.rendering.text))
-        return _run(self.unit, rendering, [*target.options, *quad_precision.OPTIONS])
+        prefetch.wait()
+        return _run_in_quad_precision(self.unit, self.rendering, self.target)
 
     def with_names(self, renamed: frozenset[str]) -> "Translation":
         """Gives this translation with `Unit.renamed` changed and its text rendered again. Its code stays as it is."""
@@ -84,17 +84,18 @@ class Translation:
         return replace(self, unit=unit, rendering=render(unit, self.repairs, self.removals))
 
 
-def translate(unit: Unit, target: Target, earlier: Translation | None = None) -> Translation:
+def translate(unit: Unit, target: Target, earlier: Translation | None = None, *, is_alone: bool = False) -> Translation:
     """Compiles a unit for a target, in as many passes as its errors take.
 
     An `earlier` translation of the same chunks saves finding the same errors again, and all the work if the text would
-    be the same. Raises `Rejected` if an error has no repair or `MOST_PASSES` do not suffice, and `Overrun` if NVRTC
-    exceeds its time or memory.
+    be the same. A unit that `is_alone` leaves a core free, on which `in_quad_precision` is prepared if it is needed.
+    Raises `Rejected` if an error has no repair or `MOST_PASSES` do not suffice, and `Overrun` if NVRTC exceeds its time
+    or memory.
     """
     if earlier and earlier.unit.has_same_text(unit):
         return replace(earlier, unit=unit)
     with faults_as_refusals(f"The C++ up to {_last_origin(unit)} cannot be compiled for the GPU"):
-        return _in_passes(unit, target, earlier)
+        return _in_passes(unit, target, earlier, is_alone)
 
 
 def _last_origin(unit: Unit) -> str:
@@ -102,7 +103,7 @@ def _last_origin(unit: Unit) -> str:
     return f"{origin.file}:{origin.line}"
 
 
-def _in_passes(unit: Unit, target: Target, earlier: Translation | None) -> Translation:
+def _in_passes(unit: Unit, target: Target, earlier: Translation | None, is_alone: bool) -> Translation:
     is_same_code = earlier and (earlier.unit.chunks, earlier.unit.library) == (unit.chunks, unit.library)
     repaired = earlier.repairs if earlier and is_same_code else Repairs()
     logs: list[str] = []
@@ -111,6 +112,8 @@ def _in_passes(unit: Unit, target: Target, earlier: Translation | None) -> Trans
         _refuse_poisoned_names(unit.tail, removals, logs)
         rendering = render(unit, repaired, removals)
         dump.write(f"{unit.name}-attempt-{attempt}.cu", rendering.text, "latin-1")
+        if is_alone and attempt == 1 and _is_cached(unit, rendering) and quad_precision.first_use(unit):
+            prefetch.begin(partial(_run_in_quad_precision, unit, rendering, target))
         with dump.stage(f"NVRTC on {unit.name}, attempt {attempt}"):
             output = _run(unit, rendering, target.options)
         dump.write(f"{unit.name}-attempt-{attempt}.log", output.log)
@@ -141,14 +144,25 @@ def _refuse_poisoned_names(tail: str, removals: Removals, logs: Sequence[str]) -
         raise Rejected(Diagnostic(poisoned.reason, places_of_use), "\n".join(logs), poisoned.missing)
 
 
+def _run_in_quad_precision(unit: Unit, rendering: Rendering, target: Target) -> compiler.Output:
+    target = replace(target, arch=quad_precision.ARCH, lto=False, lineinfo=False, debug=False)
+    rendering = replace(rendering, text=quad_precision.substituted(rendering.text))
+    return _run(unit, rendering, [*target.options, *quad_precision.OPTIONS])
+
+
+def _is_cached(unit: Unit, rendering: Rendering) -> bool:
+    """Says whether NVRTC's output goes to the disk cache. An option may name a file, which can change."""
+    is_short = len(rendering.text) < relocatable_keys.WORTH_KEEPING and not unit.source_file
+    return not is_short and not settings.current.other_options
+
+
 def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
     """Runs NVRTC on the text, through the disk cache unless the text is short.
 
     Code that has no line information is stored under a key that ignores where in its script each chunk is, so that it
     survives edits to the Python around the C++.
     """
-    is_short = len(rendering.text) < relocatable_keys.WORTH_KEEPING and not unit.source_file
-    if is_short or settings.current.other_options:  # An option may name a file, which can change.
+    if not _is_cached(unit, rendering):
         return _run_anew(unit, rendering.text, options)
     has_lines = "-G" in options or "-lineinfo" in options
     relocatable_key = (
