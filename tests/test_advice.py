@@ -57,6 +57,18 @@ CASES = {
         ["cache.c:2", "slow.c:1"],
         "per_thread=['cache.c', 'slow.c']",
     ),
+    "statics of one name in a file and in two of its functions": (
+        program(
+            API,
+            files={
+                "count.c": "static int n; int one(int x) { static int n = 1; return n += x; }\n"
+                "int two(int x) { static int n = 2; return n *= x; }\n"
+                "double t(int x) { n += x; return n + 10 * one(x) + 100 * two(x); }"
+            },
+        ),
+        ["count.c:1", "count.c:2", "count.c:3"],
+        "per_thread=['count.c']",
+    ),
 }
 
 

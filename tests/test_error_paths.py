@@ -35,6 +35,10 @@ REACHED = {
         double t(int x) { if (x < 0 && !fine(x)) abort(); return x; }""",
     "whose result is an object": """std::pair<int, int> two(int x) { __float128 q = x; return {q * q, 1}; }
         double t(int x) { if (x == 1) abort(); return x < 0 ? two(x).first : x; }""",
+    "whose output decides": """void check(int x, bool* ok) { __float128 q = x; *ok = q * q > 1; }
+        double t(int x) { if (bool ok = false; x < 0) { check(x, &ok); if (!ok) abort(); } return x; }""",
+    "that sets a member": """struct C { bool ok = false; void check(int x) { __float128 q = x; ok = q * q > 1; } };
+        double t(int x) { if (C c; x < 0) { c.check(x); if (!c.ok) abort(); } return x; }""",
     "that has no definition": "int absent(int) __attribute__((weak)); double t(int x) { return x < 0 ? absent(x) : x; }",
 }
 
@@ -81,6 +85,13 @@ def links(source, options):
 def test_a_thread_on_an_error_path_gets_the_stop_at_its_end(name):
     message = isolated(run_where_it_may_fail, HARMLESS[name], {})
     assert "() was called" in message and "test_error_paths.py" in message
+
+
+@pytest.mark.gpu
+def test_a_cut_path_that_has_two_endings_names_both():
+    source = f"{LOG} double t(int x) {{ if (x < 0) {{ note(x); if (x < -5) abort(); exit(1); }} return x; }}"
+    message = isolated(run_where_it_may_fail, source, {})
+    assert "abort() was called" in message and "exit() was called" in message and ", or else " in message
 
 
 @pytest.mark.parametrize("name", REACHED)

@@ -34,6 +34,17 @@ double t(int x) {
     return sum + 1e5 * written;
 }"""
 
+USED_AGAIN = """#include <stdarg.h>
+#include <stdio.h>
+static int in_order(int first, ...) {
+    va_list ap; int got[10], right = 0; va_start(ap, first);
+    for (int i = 0; i < 10; ++i) got[i] = va_arg(ap, int);
+    va_end(ap);
+    for (int i = 0; i < 10; ++i) { if (got[i] == i) ++right; else printf("%s %d %d\\n", "wrong:", i, got[i]); }
+    return right;
+}
+double t(int x) { return in_order(x, 0, 1, 2, x, 4, 5, 6, 7, 8, 9); }"""
+
 STATEMENT_EXPRESSIONS = """#define MAX(a, b) __extension__({ __typeof__(a) p = (a); __typeof__(b) q = (b); p > q ? p : q; })
 #define CHECK(n) ({ if ((n) > 5) return -total; if ((n) == 2) continue; })
 struct V { int a, b; };
@@ -92,6 +103,7 @@ AGREEING = {
             "std::va_list a; va_start(a, n); n += va_arg(a, int); P p = va_arg(a, P); va_end(a); return n + p.c + p.d; }",
         },
     ),
+    "variable arguments that are used again in a rare branch": in_file("a.c", USED_AGAIN),
     "statement expressions in C": in_file("a.c", STATEMENT_EXPRESSIONS),
     "statement expressions in a cppdef": program(
         STATEMENT_EXPRESSIONS.replace("double t(", "template <class> double u(")

@@ -77,11 +77,7 @@ def _meanings(wanted: str, chunks: Iterable[PreprocessedChunk], label: str) -> d
     for declaration in (declaration for chunk in chunks for declaration in chunk.file.declarations):
         for variable in (declaration, *declaration.statics):
             if isinstance(variable, VariableDefinition) and not variable.const:
-                names = (
-                    [variable.function, f"{variable.function}::{variable.name}"]
-                    if variable.scope
-                    else [variable.qualified]
-                )
+                names = [variable.function, variable.whole_name] if variable.scope else [variable.qualified]
                 is_own = label and (variable.internal or variable.scope)
                 for name in [name for name in names if symbols.is_named(name, [wanted])][:1]:
                     meanings[symbols.as_written(name), os.path.realpath(variable.place.file) if is_own else ""] = (
@@ -102,7 +98,7 @@ def for_symbols(written: Set[str], translations: Sequence[Translation]) -> list[
         choices = [symbols.short(symbol)]
         if pair:
             _, variable = pair
-            whole = f"{variable.function}::{variable.name}" if variable.scope else variable.qualified
+            whole = variable.whole_name
             own = [] if in_each_file[variable.place.file] > 1 else [variable.name, whole, f"::{whole}"]
             own = [name for name in map(symbols.as_written, own) if spellings_of(symbol, translations).match(name)]
             choices = [name for name in own if len(_all_meanings(name, translations)) <= 1] or [_file_name(variable)]
@@ -126,10 +122,9 @@ def spellings_of(symbol: str, translations: Sequence[Translation]) -> Spellings:
         # It is not known which definition this is, so only the symbol can tell its function.
         spellings.names.append(symbols.short(symbol).rpartition("::")[0])
     elif candidates:
-        variable = candidates[0]
-        own_name = f"{variable.function}::{variable.name}" if variable.scope else variable.qualified
-        spellings.names += [variable.function, own_name]
-        spellings.paths.append(variable.place.file)
+        spellings.names += [candidates[0].function, candidates[0].whole_name]
+    if len(files := {variable.place.file for variable in candidates}) == 1:
+        spellings.paths += files
     # What is private to a source file has the label of its unit in its symbol.
     units = (translation.unit for translation in translations)
     spellings.paths += [unit.chunks[0].origin.file for unit in units if unit.source_file and unit.label in symbol]

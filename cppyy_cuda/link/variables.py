@@ -51,7 +51,7 @@ def named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, 
     pairs = [(t.unit, variable) for t in translations for variable in _variables(t.unit) if variable.name == name]
     label = symbols.label_of(symbol)
     pairs = [(unit, each) for unit, each in pairs if each.scope or each.owner or unit.linkage.label_of(each) == label]
-    pairs = [pair for pair in pairs if pair[1].qualified == qualified and not pair[1].scope] or pairs
+    pairs = [pair for pair in pairs if pair[1].whole_name == qualified] or pairs
     pairs = [(unit, each) for unit, each in pairs if each not in unit.linkage.overridden] or pairs
     pairs = [(unit, each) for unit, each in pairs if unit.linkage.label_of(each) == label] or pairs
     if len(pairs) < 2:

@@ -203,9 +203,10 @@ class _Editor:
         returns = function.returns if missing.reason else ""
         symbol = f"cppyy_cuda_missing_{self.unit.label}_{len(self.missing)}"
         self.missing[symbol], self.heads[symbol] = missing, "long" if returns else "__attribute__((noreturn)) void"
-        if returns == "scalar":
-            return f"return cppyy_cuda::Unknown{{::{symbol}()}};"
-        return f"::{symbol}();"
+        changes = (
+            f"cppyy_cuda::may_change({', '.join(function.parameters)}); " if returns and function.parameters else ""
+        )
+        return changes + (f"return cppyy_cuda::Unknown{{::{symbol}()}};" if returns == "scalar" else f"::{symbol}();")
 
     def _replacement(self, declaration: Declaration) -> list[Edit]:
         """Gives the edits for a declaration whose own code the device does not get."""

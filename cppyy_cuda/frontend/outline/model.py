@@ -297,6 +297,11 @@ class VariableDefinition(Declaration):
     ordinal: int = 0  # So many statics of its function have its name and come before it.
     uses: set[int] = field(default_factory=set)  # The offset of each use, for a source file's statics.
 
+    @property
+    def whole_name(self) -> str:
+        """The name with its scopes, of which a static local's function is the last."""
+        return f"{self.function}::{self.name}" if self.scope else self.qualified
+
 
 @dataclass(eq=False, kw_only=True)
 class FunctionDefinition(Declaration):
@@ -304,6 +309,7 @@ class FunctionDefinition(Declaration):
 
     exported: bool  # Other files can link to it.
     returns: str = ""  # This is "void", "scalar" for a number or a pointer, and else empty.
+    parameters: tuple[str, ...] = ()  # These are the names, with `this`, if it has `returns` and is in no template.
     deduced: str = ""  # This is the number type that `auto` stands for, where it is known.
 
     @functools.cached_property

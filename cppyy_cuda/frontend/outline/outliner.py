@@ -352,6 +352,9 @@ class _OutlineBuilder:
         body = code.find("{", start, end)
         if "auto" not in code[start:body] and "noreturn" not in code[max(start - 20, 0) : body]:
             function.returns = _RETURNS.get(cursor.result_type.get_canonical()._kind_id, "")
+        if function.returns and not function.templated:
+            this = ["this"] * (kind == CursorKind.CXX_METHOD and not cursor.is_static_method())
+            function.parameters = (*this, *filter(None, (each.spelling for each in cursor.get_arguments())))
         if not function.templated and "auto" in code[start:body]:
             result = cursor.result_type.get_canonical()
             if result._kind_id in _PLAIN_RESULTS and not any(start <= offset < end for offset in self.error_offsets):

@@ -15,6 +15,7 @@ of these `doomed_stores`, and refuses no kernel for one.
 
 import functools
 import itertools
+import os
 import re
 from collections import ChainMap, Counter, defaultdict, deque
 from collections.abc import Iterator, MutableMapping, Sequence
@@ -208,11 +209,14 @@ class _ErrorPaths:
         """Gives the stop that a doomed block leads to. `given` has the known values of the function's parameters.
 
         The nearest in the user's code is preferred, as one in the standard library, say for a full heap, tells less.
+        If the user has others there, the code that would choose is cut too, so the message names them all.
         """
         paths = itertools.islice(self._paths_to_stops(start), 1 if depth > 1 else _MOST_PATHS)
         stops = [self._stop_at_the_end(function, path, given, depth) for path in paths]
         library = headers.system().standard_dirs
-        return next((stop for stop in stops if not headers.is_under(stop.file, library)), stops[0])
+        first, *others = dict.fromkeys(stop for stop in stops if not headers.is_under(stop.file, library)) or stops[:1]
+        also = "".join(f", or else {os.path.basename(each.file)}:{each.line}: {each.message}" for each in others)
+        return first._replace(message=first.message + also)
 
     def _stop_at_the_end(self, function: Symbol, path: list[Instruction], given: _Values, depth: int) -> Stop:
         """Works out what the stop at the end of a path would have said, following it into a callee if need be."""

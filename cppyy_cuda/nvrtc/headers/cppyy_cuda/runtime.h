@@ -16,6 +16,12 @@ struct Unknown {
     template <class T> operator T() const { return (T)value; }
 };
 
+// A stub gives its parameters to this. The optimiser would otherwise know that nothing they point to is changed.
+template <class... T> inline void may_change(T&&... each) {
+    const unsigned long addresses[] = {(unsigned long)__builtin_addressof(each)...};
+    for (unsigned long address : addresses) asm volatile("" : : "l"(address) : "memory");
+}
+
 // A placeholder for a type that the device lacks, so that a function that mentions it still takes part in overload
 // resolution.
 template <long> struct Lost {

@@ -27,14 +27,20 @@ template <class T> struct Copy {
 };
 template <class T> constexpr Copy<T> copied(T value) { return {value}; }
 
+// The optimiser may repeat a `va_arg` at each use of its value, and so read later arguments. This gives it only one use.
+template <class T> T next_scalar(__va_list_tag* list) {
+    volatile T value = va_arg(list->next, T);
+    return value;
+}
+
 template <class T> T next_argument(__va_list_tag* list, const char* file, int line) {
     if constexpr (__is_class(T) || __is_union(T) || is_wide_integer(static_cast<T*>(nullptr))) {
-        if (va_arg(list->next, unsigned long) != BY_ADDRESS)
+        if (next_scalar<unsigned long>(list) != BY_ADDRESS)
             fail("va_arg reads a struct that was not passed as one, or was passed from a template or through a pointer "
                  "to a function of C++", file, line);
-        return *va_arg(list->next, T*);
+        return *next_scalar<T*>(list);
     } else {
-        return va_arg(list->next, T);
+        return next_scalar<T>(list);
     }
 }
 }  // namespace
