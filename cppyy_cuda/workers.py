@@ -62,6 +62,11 @@ def _take(pool: _Pool) -> subprocess.Popen[bytes]:
     return _start(())
 
 
+def has_idle() -> bool:
+    """Says whether a job would most likely find a worker ready."""
+    return bool(_pools.get(os.getpid(), _Pool()).idle)
+
+
 def start_ahead(*modules: str) -> None:
     """Add a worker to the pool that imports these modules now, while this process is busy with something else."""
     pool, worker = _pools.setdefault(os.getpid(), _Pool()), _start(modules)

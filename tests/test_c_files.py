@@ -189,6 +189,23 @@ PROGRAMS = {
     "malloc": body("double* p = calloc(x, sizeof *p); p[1] = 2; x += p[1]; free(p); return x;", "#include <stdlib.h>"),
     "complex functions": body("return cabs(cexp(I * x)) + cargf(csqrtf(-x));", "#include <complex.h>"),
     "a literal outside functions": body("return p[1] * x;", "static const int* const p = (const int[]){1, 7};"),
+    "a complex variable": body(
+        "return creal(z * x) + cimag(table[x - 2]);",
+        "#include <complex.h>\ndouble complex z = 1 + 2 * I; static float complex table[2] = {I, 5 * I};"
+        "void edit(void) { table[0] = 0; }",
+    ),
+    "a static with the name of its tag": body(
+        "return config.scale * x + sizeof(struct config);",
+        "struct config { double scale; int n; }; static struct config config = {2.5}; void edit(void) { config.n++; }",
+    ),
+    "an argument of a prefetch": body("int a[2] = {1, 7}, *p = a; __builtin_prefetch(p++, 0, 3); return *p * x;"),
+    "packed bit-fields": body(
+        "union { struct A a; struct B b; unsigned long all; } u = {.all = 0x123456789abcdef * x};"
+        "return u.a.y + 1e-3 * u.b.y + sizeof u.a + sizeof u.b;",
+        "struct __attribute__((packed)) A { char x : 5; int y : 30; };\n"
+        "#pragma pack(push, 1)\nstruct B { char x; int y : 24, z : 24; };\n#pragma pack(pop)\n"
+        "struct Later { char x : 5; int y : 30; } later;",
+    ),
     "variable arguments": body(
         "return sum(2, 1.5f, 1. * x);",
         "#include <stdarg.h>\nstatic double sum(int n, ...) { va_list a; va_start(a, n); double s = 0;"
@@ -197,6 +214,21 @@ PROGRAMS = {
 }
 REFUSED = {
     "width of the bit-field": body("struct { unsigned long b : 40; } s = {0xffffffffff}; return s.b + 1;"),
+    "misplace the bit-field y under `#pragma pack`": body(
+        "union { struct A a; long all; } u = {.all = x << 20}; return u.a.y;",
+        "#pragma pack(push, outer, 1)\n#pragma pack(push, 4)\n#pragma pack(pop)\n"
+        "struct A { char x : 5; int y : 30; };\n#pragma pack(pop, outer)",
+    ),
+    "misplace a bit-field of no width": body(
+        "struct { char a; int : 0; char b; } __attribute__((packed)) s; return sizeof s;"
+    ),
+    "misplace the bit-field b, which is `aligned`": body(
+        "return sizeof(A);", "typedef struct { char b : 1 __attribute__((aligned(2))); } A;"
+    ),
+    "`aligned` is less than its type's": body(
+        "return sizeof(struct A);", "struct A { long a __attribute__((aligned(4))); char b; };"
+    ),
+    "operand of its asm twice": body('int a[2] = {1, 7}, *p = a; __asm__("" : "+r"(*p++)); return p - a;'),
     "empty struct": body("return sizeof(struct E);", "struct E {};"),
     "already initialised": body(
         "struct Q q = {1, 2}; struct { struct Q q; } p = {.q = q, .q.x = 5}; return p.q.y;", "struct Q { int x, y; };"

@@ -80,6 +80,15 @@ def test_each_thread_has_its_own_copy_without_lto(name):
     assert isolated(outcome, *CASES[name], {"lto": False}) == 1
 
 
+@pytest.mark.gpu
+def test_a_variable_of_c_may_be_spelt_as_a_word_of_ptx():
+    names = "f1 r1 rd1 ld u32 from to end word more".split()
+    total = " + ".join(f"({name} += 1)" for name in names)
+    source = f"volatile float {' = 1, '.join(names)} = 1; double t(int x) {{ return {total} + x - 13; }}"
+    in_c = program('extern "C" double t(int);', files={"names.c": source})
+    assert isolated(outcome, ["names.c"], in_c, {}) == len(names)
+
+
 @pytest.mark.parametrize("words", REFUSED)
 def test_what_copies_would_get_wrong_is_refused(words):
     assert words in isolated(outcome, ["v"], program(REFUSED[words]), {})

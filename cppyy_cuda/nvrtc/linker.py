@@ -1,7 +1,8 @@
 """Runs nvJitLink, NVIDIA's run-time linker, which also does link-time optimisation and assembles.
 
 In come modules of LTO-IR, PTX or machine code, and out comes PTX or a cubin. A link can take minutes and gigabytes and
-cannot be interrupted, so it runs in a worker, under the limits on memory and time, unless it is known to be quick.
+cannot be interrupted, or may crash, so it runs in a worker, under the limits on memory and time. Only one that is known
+to be quick, and that would have to wait for a worker to start, runs in this process.
 """
 
 from collections.abc import Iterable, Sequence
@@ -35,7 +36,7 @@ def link(inputs: Sequence[LinkInput], options: Sequence[str], *, is_quick: bool 
     """
     # The linker's own cache would start CUDA in a worker.
     arguments = inputs, [*options, "-no-cache"]
-    if is_quick:
+    if is_quick and not workers.has_idle():
         return _link_here(*arguments)
     progress.step("linking")
     return workers.run("The linker", _link_here, *arguments)

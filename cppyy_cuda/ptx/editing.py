@@ -33,6 +33,11 @@ def changed(symbol: Symbol, changes: Iterable[Change]) -> str:
     return "".join([*parts, symbol.text[at:]])
 
 
+def renamed(text: str, old: str, new: str) -> str:
+    """Replaces a symbol in instructions. One of C may be spelt as an opcode, a modifier or a register: `ld`, `f1`."""
+    return re.sub(rf"(?<![\w$%.]){re.escape(old)}(?![\w$.])", lambda _: new, text)
+
+
 def at_start(function: Symbol, code: str) -> Change:
     """Gives the change that inserts code at the start of a function's body."""
     inside = function.text.index("{") + 1

@@ -59,8 +59,8 @@ def of(unit: Unit, repairs: Repairs) -> Removals:
             if declaration.kind == Kind.FUNCTION and declaration.name not in unit.launched:
                 reason = f"{declaration.name} is __global__, and a kernel can only call __device__ functions"
                 worklist.stub(declaration, Missing(declaration, reason, file.place_of(offset)))
-        for offset, declaration in host_assembly.statements(file):
-            worklist.stub(declaration, Missing(declaration, "its asm is the host's assembly", file.place_of(offset)))
+        for offset, declaration, reason in host_assembly.statements(file):
+            worklist.stub(declaration, Missing(declaration, reason, file.place_of(offset)))
         ignored = [(offset, f"NVRTC ignores the attribute {name}") for offset, name in attributes.ignored(file)]
         for offset, reason in (*ignored, *file.untranslatable.items()):
             for declaration in file.declarations_around(offset):

@@ -6,6 +6,7 @@ the host's value sent, or moved into a `cppyy_cuda::Static` of statics.h, which 
 """
 
 import itertools
+import re
 
 from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
@@ -106,9 +107,11 @@ def _statement_end(variable: VariableDefinition) -> int:
 
 
 def _wrapped(variable: VariableDefinition, namespace: str) -> list[Edit]:
-    """Puts the whole declaration in an inline namespace."""
+    """Puts the whole declaration in an inline namespace. A using-declaration lets it hide a tag of its name still."""
     opening = f'extern "C++" {{ inline namespace {namespace} {{ '
-    return [insert(variable.start, opening), insert(_statement_end(variable), " } }")]
+    has_tag = re.search(rf"\b(?:struct|union|enum|class)\s+{variable.name}\b", variable.text)
+    closing = f" }} using {namespace}::{variable.name}; }}" if has_tag else " } }"
+    return [insert(variable.start, opening), insert(_statement_end(variable), closing)]
 
 
 def _as_type(variable: VariableDefinition, then: str) -> list[Edit]:

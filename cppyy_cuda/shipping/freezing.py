@@ -92,7 +92,9 @@ def _pointing_into(image: FrozenImage, text: str) -> str:
         return f"{place}+{image.offsets[use[2]] + int(use[3] or 0)}"
 
     names = "|".join(map(re.escape, image.offsets))
-    return re.sub(rf"(generic\()?(?<![\w$])({names})(?![\w$])(?(1)\))(?:\+(-?\d+))?", replaced, text) if names else text
+    return (
+        re.sub(rf"(generic\()?(?<![\w$%.])({names})(?![\w$.])(?(1)\))(?:\+(-?\d+))?", replaced, text) if names else text
+    )
 
 
 def _items(texts: Sequence[str]) -> Iterator[Symbol]:

@@ -24,6 +24,7 @@ _ARRAYS = (TypeKind.CONSTANTARRAY.value, TypeKind.INCOMPLETEARRAY.value, TypeKin
 _NUMBERS = (*range(TypeKind.BOOL.value, TypeKind.LONGDOUBLE.value + 1), TypeKind.ENUM.value, TypeKind.COMPLEX.value)
 _POINTERS = (TypeKind.POINTER.value, TypeKind.LVALUEREFERENCE.value, TypeKind.RVALUEREFERENCE.value)
 # The elements of these are as constant as they are themselves.
+_COMPLEX = re.compile(r"(?:const )?cppyy_cuda::(?:c::)?Complex<(?:float|double)>")  # These stand for `_Complex`.
 _CONTAINER = re.compile(r"(?:const )?std::(?:vector|basic_string|deque|list|(?:unordered_)?(?:multi)?(?:map|set))<")
 _SEQUENCE = re.compile(r"std::(?:vector|array|basic_string)<")
 _ELEMENT_METHODS, _NUMBER_METHODS = ("operator[]", "at", "front", "back"), ("size", "empty")
@@ -125,6 +126,8 @@ def pointer_offsets(ctype: Type, *, to_functions: bool = False) -> tuple[int, ..
         size = size if element._kind_id == TypeKind.POINTER.value else 8
         if not to_functions or element.get_pointee()._kind_id == TypeKind.FUNCTIONPROTO.value:
             offsets = [0]
+    elif element._kind_id == TypeKind.RECORD.value and _COMPLEX.fullmatch(element.spelling):
+        return ()
     elif element._kind_id == TypeKind.RECORD.value:
         methods = (child for child in element.get_declaration().get_children() if child.kind in FUNCTIONS)
         if not element.is_pod() and (

@@ -20,7 +20,14 @@ from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 
 from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
-from cppyy_cuda.frontend.outline import constancy, designators, flexible_arrays, math_calls, variadic_calls
+from cppyy_cuda.frontend.outline import (
+    constancy,
+    designators,
+    flexible_arrays,
+    math_calls,
+    packed_fields,
+    variadic_calls,
+)
 from cppyy_cuda.frontend.outline.model import (
     Base,
     Declaration,
@@ -166,18 +173,20 @@ def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
 
 
 def _note_extensions(unit: cindex.TranslationUnit, job: ParseJob, files: dict[str, File]) -> None:
-    """Records the flexible arrays, variable arguments and designators of `files`. Any chunk may declare them."""
+    """Records the extensions in `files` that NVRTC needs help with, or would misread. Any chunk may declare them."""
     chunks = zip(_paths(job.texts)[job.first_chunk :], job.texts[job.first_chunk :], strict=True)
     texts = {path: ParsedText(unit, path, files[path].code if path in files else lexer.masked(t)) for path, t in chunks}
     members = {path: list(flexible_arrays.members_in(text)) for path, text in texts.items()}
     flexible = {member.name for in_one_text in members.values() for member in in_one_text}
     flexible.update(flexible_arrays.tables_in(unit.cursor) if flexible else ())
     variadic = {name for text in texts.values() for name in variadic_calls.function_names(text.code)}
+    packings = dict(zip(_paths(job.texts), packed_fields.packings(job.texts), strict=True))
     for path in files.keys() & texts.keys():
         file, text = files[path], texts[path]
         file.flexible_members = members[path]
         flexible_arrays.note_uses(file, text, flexible)
         file.untranslatable |= dict.fromkeys(designators.lossy_lists(text), designators.REASON)
+        file.untranslatable |= dict(packed_fields.misplaced(text, packings[path]))
         file.variadic_arguments = list(variadic_calls.arguments_in(file, text, variadic))
 
 

@@ -26,7 +26,7 @@ class ParsedText:
         location = cindex.SourceLocation.from_offset(self.unit, self.unit.get_file(self.path), offset)
         cursor = Cursor.from_location(self.unit, location)
         # libclang may stop at a class that a typedef defines.
-        if any(is_a(cursor, kind) for kind in _STOPPED_AT):
+        if is_a(cursor, *_STOPPED_AT):
             while around := [child for child in cursor.get_children() if offset in _span(child)]:
                 cursor = around[-1]
         return cursor
@@ -43,9 +43,9 @@ def offset_of(location: cindex.SourceLocation) -> int:
     return offset.value
 
 
-def is_a(cursor: Cursor | None, kind: CursorKind) -> bool:
-    """Says whether there is a cursor and it has this kind. `Cursor.kind` raises for one that the bindings lack."""
-    return cursor is not None and bool(cursor._kind_id == kind.value)
+def is_a(cursor: Cursor | None, *kinds: CursorKind) -> bool:
+    """Says whether there is a cursor of one of these kinds. `Cursor.kind` raises for one that the bindings lack."""
+    return cursor is not None and any(cursor._kind_id == kind.value for kind in kinds)
 
 
 def is_anonymous_record(record: Cursor) -> bool:

@@ -5,7 +5,6 @@ it does with the first element of an array, the object has to stay among its nei
 variable's address then becomes a load from a *cell*, another variable, to which a launch writes the object's address.
 """
 
-import re
 from collections.abc import Iterator, Set
 
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
@@ -22,7 +21,7 @@ def _changes(function: Symbol, variables: Set[str]) -> Iterator[editing.Change]:
             text, loads = function.text[slice(*instruction.span)], ""
             for number, name in enumerate(sorted(names)):
                 register = f"{_LOADED}_{number}"
-                text = re.sub(rf"(?<![\w$]){re.escape(name)}(?![\w$])", register, text)
+                text = editing.renamed(text, name, register)
                 loads += f".reg .b64 {register}; ld.global.u64 {register}, [{cell_of(name)}]; "
             yield instruction.span, f"{{ {loads}{text} }}"
 

@@ -25,13 +25,13 @@ _CONVERSION = re.compile(r"cvta(?:\.to)?\.global")
 
 
 def _copying(name: str, offset: int, size: int, alignment: int) -> str:
-    """Gives a PTX loop that copies a variable to this offset in the frame."""
+    """Gives a PTX loop that copies a variable to this offset in the frame. A `%` keeps a register from hiding it."""
     unit = next(unit for unit in (8, 4, 2, 1) if size % unit == 0 and alignment % unit == 0)
-    return f"""{{ .reg .b64 from, to, end, word; .reg .pred more;
-        mov.u64 from, {name}; mov.u64 to, {_COPIES}; add.s64 to, to, {offset}; add.s64 end, from, {size};
-        cppyy_cuda_copying_{offset}: ld.global.u{8 * unit} word, [from]; st.local.u{8 * unit} [to], word;
-        add.s64 from, from, {unit}; add.s64 to, to, {unit};
-        setp.lt.u64 more, from, end; @more bra cppyy_cuda_copying_{offset}; }}"""
+    return f"""{{ .reg .b64 %from, %to, %end, %word; .reg .pred %more;
+        mov.u64 %from, {name}; mov.u64 %to, {_COPIES}; add.s64 %to, %to, {offset}; add.s64 %end, %from, {size};
+        cppyy_cuda_copying_{offset}: ld.global.u{8 * unit} %word, [%from]; st.local.u{8 * unit} [%to], %word;
+        add.s64 %from, %from, {unit}; add.s64 %to, %to, {unit};
+        setp.lt.u64 %more, %from, %end; @%more bra cppyy_cuda_copying_{offset}; }}"""
 
 
 def _may_lead_to_copies(function: Symbol, names: set[str]) -> set[str]:
@@ -81,7 +81,7 @@ def _changes(function: Symbol, offsets: Mapping[str, int]) -> Iterator[editing.C
         before = function.text[slice(*instruction.span)]
         text = _generic(before, instruction, suspects)
         for name in {name for operand in instruction.operands for name in operand.names} & offsets.keys():
-            text = re.sub(rf"(?<![\w$]){re.escape(name)}(?![\w$])", _OWN, text)
+            text = editing.renamed(text, name, _OWN)
             text = f"{{ .reg .b64 {_OWN}; {start} add.s64 {_OWN}, {_OWN}, {offsets[name]}; {text} }}"
         if text != before:
             yield instruction.span, text

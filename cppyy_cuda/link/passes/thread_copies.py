@@ -48,15 +48,15 @@ def _copying(kernel: Symbol, planned: Planned, number: int) -> str:
     """Gives the PTX that copies one root."""
     room, cell = f"cppyy_cuda_room_{number}", planned.cell
     if planned.parameter is None:
-        load = f"ld.global.u64 plan, [{cell}];"
+        load = f"ld.global.u64 %plan, [{cell}];"
     else:
-        load = f"ld.param.u64 plan, [{kernel.body.parameters[planned.parameter].name}];"
-    variable = f"mov.u64 variable, {planned.root if planned.is_variable else 0};"
-    store = "" if planned.is_variable else f"ld.param.b64 own, [result]; st.global.u64 [{cell}], own;"
+        load = f"ld.param.u64 %plan, [{kernel.body.parameters[planned.parameter].name}];"
+    variable = f"mov.u64 %variable, {planned.root if planned.is_variable else 0};"
+    store = "" if planned.is_variable else f"ld.param.b64 %own, [result]; st.global.u64 [{cell}], %own;"
     return f""".local .align 16 .b8 {room}[{ROOM}];
-        {{ .reg .b64 plan, room, variable, own; {load} mov.u64 room, {room}; {variable}
+        {{ .reg .b64 %plan, %room, %variable, %own; {load} mov.u64 %room, {room}; {variable}
         .param .b64 first; .param .b64 second; .param .b64 third; .param .b64 result;
-        st.param.b64 [first], plan; st.param.b64 [second], room; st.param.b64 [third], variable;
+        st.param.b64 [first], %plan; st.param.b64 [second], %room; st.param.b64 [third], %variable;
         call (result), {_function_for(planned)}, (first, second, third); {store} }}"""
 
 

@@ -83,7 +83,7 @@ constexpr unsigned long __builtin_bswap64(unsigned long x) {
 template <class T> constexpr T* __builtin_launder(T* p) { return p; }
 #define __builtin_offsetof(T, ...) ((size_t)__INTADDR__(&((T*)0)->__VA_ARGS__))
 #define CPPYY_CUDA_OFFSET_AT_RUN_TIME(T, ...) ((size_t)&((T*)4096)->__VA_ARGS__ - 4096)
-#define __builtin_prefetch(...) ((void)0)
+#define __builtin_prefetch(...) ((void)(__VA_ARGS__))
 #define __builtin_constant_p(...) 0
 #define __builtin_trap() cppyy_cuda::fail("__builtin_trap() was called", __FILE__, __LINE__)
 #define __builtin_abort() cppyy_cuda::fail("abort() was called", __FILE__, __LINE__)
@@ -116,6 +116,10 @@ CPPYY_CUDA_MATH_BUILTIN(fmin) CPPYY_CUDA_MATH_BUILTIN(fmax) CPPYY_CUDA_MATH_BUIL
 #define __builtin_memchr ::memchr
 #define __builtin_strlen ::strlen
 #define __builtin_strcmp ::strcmp
+#define __builtin_strncmp ::strncmp
+#define __builtin_strcpy ::strcpy
+#define __builtin_strncpy ::strncpy
+#define __builtin_strcat ::strcat
 #define __builtin_strchr ::strchr
 #define __builtin_strrchr ::strrchr
 #define __builtin_strpbrk ::strpbrk
