@@ -34,6 +34,9 @@ double t(int x) {
     return sum + 1e5 * written;
 }"""
 
+ENDING = """extern "C" void abort() noexcept; extern "C" { int unused(), *other(); void exit(int) noexcept; }
+double t(int x) { if (x < 0) abort(); if (x > 9) exit(1); return x; }"""
+
 USED_AGAIN = """#include <stdarg.h>
 #include <stdio.h>
 static int in_order(int first, ...) {
@@ -104,6 +107,9 @@ AGREEING = {
         },
     ),
     "variable arguments that are used again in a rare branch": in_file("a.c", USED_AGAIN),
+    "a file of C++ that declares abort": in_file("a.cpp", ENDING),
+    "the same beside the header": in_file("a.cpp", f"#include <cstdlib>\n{ENDING}"),
+    "a cppdef that declares abort": program(ENDING),
     "statement expressions in C": in_file("a.c", STATEMENT_EXPRESSIONS),
     "statement expressions in a cppdef": program(
         STATEMENT_EXPRESSIONS.replace("double t(", "template <class> double u(")

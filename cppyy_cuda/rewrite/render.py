@@ -28,7 +28,7 @@ from cppyy_cuda.frontend.outline.model import (
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import renamings
 from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.rewrite import device_names, error_locations, exceptions, functions, statics, variables
+from cppyy_cuda.rewrite import device_names, endings, error_locations, exceptions, functions, statics, variables
 from cppyy_cuda.rewrite.removal import Removals
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.statics import Static, ValueSource
@@ -64,7 +64,7 @@ def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
     own_edits = {chunk.file: [*editor.edits(chunk.file)] for chunk in unit.chunks}
     state = PassState(editor.replaced, editor.cuts, repairs.gaps, repairs.tail_padding)
     workarounds = [work_around(unit, state) for work_around in WORKAROUNDS]
-    workarounds.append(device_names.changes(unit, removals.removed.keys()))
+    workarounds += [device_names.changes(unit, removals.removed.keys()), endings.changes(unit)]
 
     changes: dict[File, list[Edit]] = defaultdict(list)
     told_apart = error_locations.telling_apart(unit.files, repairs.told_apart)
