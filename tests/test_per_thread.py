@@ -23,6 +23,20 @@ CASES = {
             "return ns::cells[2] + ns::cells[3] + ns::cells[4]; }"
         ),
     ),
+    "a function that the host points to": (
+        ["total"],
+        program(
+            "int total = 3; int add(int x) { return total += x; } int (*adding)(int) = add;"
+            "double t(int x) { total += 4; adding(x); return total; }"
+        ),
+    ),
+    "a virtual function of the host's object": (
+        ["total"],
+        program(
+            "int total = 3; struct A { virtual void add(int) = 0; }; struct B : A { void add(int x) { total += x; } };"
+            "A* adder = new B; double t(int x) { total += 4; adder->add(x); return total; }"
+        ),
+    ),
     "a function's table": (
         ["table"],
         program(
@@ -87,6 +101,44 @@ def test_a_variable_of_c_may_be_spelt_as_a_word_of_ptx():
     source = f"volatile float {' = 1, '.join(names)} = 1; double t(int x) {{ return {total} + x - 13; }}"
     in_c = program('extern "C" double t(int);', files={"names.c": source})
     assert isolated(outcome, ["names.c"], in_c, {}) == len(names)
+
+
+def replacing_a_member(options):
+    cppyy.cppdef("""struct Step { virtual ~Step() {} virtual int by() { return 1; } };
+        struct Long : Step { int by() { return 5; } };
+        struct Walker {
+            std::unique_ptr<Step> step = std::make_unique<Step>();
+            int walk(int n) { if (n) step = std::make_unique<Long>(); return step->by(); } };""")
+
+    @cuda.jit(**options)
+    def walking(out, walker, n):
+        out[0] = walker.walk(n)
+
+    walking[1, 1](out := np.zeros(1), walker := cppyy_cuda.per_thread(cppyy.gbl.Walker()), 0)
+    with pytest.raises(RuntimeError) as caught:
+        walking[1, 1](out, walker, 1)
+    return out[0], str(caught.value)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("options", [{}, {"lto": False}])
+def test_a_thread_that_deletes_a_polymorphic_object_from_the_host_stops(options):
+    value, message = isolated(replacing_a_member, options)
+    assert value == 1 and "virtual destructor" in message
+
+
+def allocating_in_a_virtual_function():
+    cppyy.cppdef("""struct A { virtual int last(int) = 0; };
+        struct B : A { int last(int n) { int* p = (int*)realloc(0, 4 * n); p[n - 1] = n; return *(volatile int*)&p[n - 1]; } };
+        A* held = new B; double t(int x) { return held->last(x + 7); }""")
+    with recording_programs() as programs:
+        cuda.jit(each_thread)[1, 2](out := np.zeros(2))
+    return out.tolist(), programs[-1].uses_heap
+
+
+@pytest.mark.gpu
+def test_a_virtual_function_of_the_hosts_object_allocates_from_the_pool():
+    assert isolated(allocating_in_a_virtual_function) == ([7, 8], True)
 
 
 @pytest.mark.parametrize("words", REFUSED)

@@ -60,6 +60,7 @@ from cppyy_cuda.link.passes import (
     clusters,
     dead_frames,
     dead_virtuals,
+    destructors,
     error_paths,
     growth,
     heap,
@@ -106,11 +107,12 @@ PASSES_AFTER_LINK = (
     PtxPass("stop-at-host-code", host_code.replace_by_stops),
     PtxPass("cut-error-paths", error_paths.cut),
     PtxPass("check-stack-depth", stack.insert_checks),
-    PtxPass("define-stops", stop_definitions.append),  # This follows every pass that makes a stop.
+    PtxPass("define-stops", stop_definitions.append),  # This follows every pass here that makes a stop.
 )
 PASSES_AFTER_CHECKS = (
     PtxPass("insert-write-barriers", write_barriers.insert),  # This needs the very text that was analysed.
     PtxPass("stop-at-shared-insertions", growth.forbid),
+    PtxPass("stop-at-destructors", destructors.forbid),
     PtxPass("remove-dead-virtuals", dead_virtuals.remove),
     PtxPass("load-captured-addresses", indirect.load_addresses),
     PtxPass("copy-per-thread-objects", thread_copies.make_copies),

@@ -15,6 +15,7 @@ from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx import editing
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
+from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL
 
 HEAP = "cppyy_cuda_heap"  # The launch sets this variable to the address of the context's heap.
 NOTE_STORE = f"{HEAP}_note_store"
@@ -27,9 +28,10 @@ _GUARD = re.compile(r"@!?[%\w$]+")
 
 def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
     """Makes a kernel that allocates or frees use the pool. Any other stays as it is."""
-    module, entry = code.module, context.kernel.entry
+    module, roots = code.module, [context.kernel.entry, ADDRESS_TABLE_KERNEL]
     replaced = {name for name in HEAP_FUNCTIONS if name in module.symbols and not module.symbols[name].defined}
-    if not context.kernel.can_use_the_pool or replaced.isdisjoint(module.search([entry])):
+    reached = module.search(roots[:1]).keys() | (module.search(roots).keys() & (context.live or module.symbols))
+    if not context.kernel.can_use_the_pool or replaced.isdisjoint(reached):
         return code
     allocator = _allocator(context.target)
     prototypes = (symbol.prototype for symbol in Module(allocator).symbols.values() if symbol.name in _ENTRY_POINTS)

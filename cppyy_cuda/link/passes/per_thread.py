@@ -17,6 +17,7 @@ from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx import editing, symbol_graph
 from cppyy_cuda.ptx.instructions import Instruction
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
+from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL
 
 MOST_BYTES = 64 << 10
 _COPIES, _WHERE, _OWN = "cppyy_cuda_copies", "cppyy_cuda_copies_at", "cppyy_cuda_copy"
@@ -101,7 +102,9 @@ def give_copies(code: PtxCode, context: PassContext) -> PtxCode:
     if total > MOST_BYTES:
         names = ", ".join(symbols.base_name(name) for name in sizes if "cppyy_cuda" not in symbols.base_name(name))
         raise CompileError(f"The per_thread variables {names} have {total} bytes, and the limit is {MOST_BYTES}.")
-    users = [module.symbols[name] for name in module.search([entry]) if name != entry]
+    # The address table leads to the functions that the kernel calls through the host's pointers and vtables.
+    users = [module.symbols[name] for name in module.search([entry, ADDRESS_TABLE_KERNEL])]
+    users = [user for user in users if user.kind != "entry"]
     is_passed_on = any(name in offsets for user in users for name, _ in user.mentions)
     if is_passed_on:
         prologue.append(f"{{ .reg .b64 at; cvta.local.u64 at, {_COPIES}; st.shared.u64 [{_WHERE}], at; }}")
