@@ -11,18 +11,32 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from numba.cuda.cudadrv.devicearray import DeviceNDArray
-    from numba.cuda.cudadrv.driver import Stream
 
 Overload = dict[str, Any]  # An entry of the manifest's "functions".
 
 _BLOCK = 256
 _kernels: dict[tuple[object, ...], Any] = {}
+
+
+class _DeviceArray(Protocol):
+    """What this module uses of a device array, which may be of either back end."""
+
+    ndim: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+    gpu_data: object
+
+
+class _Stream(Protocol):
+    """What this module uses of a stream, likewise."""
+
+    handle: object
+
+    def synchronize(self) -> None: ...
 
 
 class _Backend(Protocol):
@@ -52,7 +66,7 @@ def _library(value: object) -> str:
     return "numba" if hasattr(value, "__cuda_array_interface__") else ""
 
 
-def _stream(cuda: ModuleType, library: str, array: Any) -> Stream:
+def _stream(cuda: ModuleType, library: str, array: Any) -> _Stream:
     if library in ("torch", "cupy"):
         module = sys.modules[library].cuda
         handle = (
@@ -102,7 +116,7 @@ def _kernel(backend: _Backend, overload: Overload, results: Sequence[np.dtype], 
 
 
 def _outer_shape(
-    name: str, array: np.ndarray | DeviceNDArray, core: Sequence[str], lengths: dict[str, int]
+    name: str, array: np.ndarray | _DeviceArray, core: Sequence[str], lengths: dict[str, int]
 ) -> tuple[int, ...]:
     count = array.ndim - len(core)
     wanted = [
@@ -114,13 +128,13 @@ def _outer_shape(
     return array.shape[:count]
 
 
-def _viewed(cuda: ModuleType, array: DeviceNDArray, shape: tuple[int, ...], strides: Sequence[int]) -> DeviceNDArray:
+def _viewed(cuda: ModuleType, array: _DeviceArray, shape: tuple[int, ...], strides: Sequence[int]) -> _DeviceArray:
     return cuda.devicearray.DeviceNDArray(shape, tuple(strides), array.dtype, gpu_data=array.gpu_data)
 
 
 def _broadcast(
-    cuda: ModuleType, name: str, array: DeviceNDArray, shape: tuple[int, ...], core_rank: int
-) -> DeviceNDArray:
+    cuda: ModuleType, name: str, array: _DeviceArray, shape: tuple[int, ...], core_rank: int
+) -> _DeviceArray:
     count = array.ndim - core_rank
     core = array.shape[count:]
     steps = [0 if length == 1 else step for length, step in zip(array.shape[:count], array.strides, strict=False)]
@@ -132,7 +146,7 @@ def _broadcast(
     return _viewed(cuda, array, (*shape, *core), [*[0] * (len(shape) - count), *steps, *dense])
 
 
-def _empty(cuda: ModuleType, library: str, like: Any, shape: tuple[int, ...], dtype: np.dtype, stream: Stream) -> Any:
+def _empty(cuda: ModuleType, library: str, like: Any, shape: tuple[int, ...], dtype: np.dtype, stream: _Stream) -> Any:
     shape, dtype = (*shape, *dtype.shape), dtype.base
     if library == "torch":
         if dtype.names:
@@ -199,9 +213,9 @@ def _launch(
     backend: _Backend,
     name: str,
     overloads: list[Overload],
-    arrays: list[np.ndarray | DeviceNDArray],
+    arrays: list[np.ndarray | _DeviceArray],
     dtype_of: Callable[[object], np.dtype],
-    stream: Stream,
+    stream: _Stream,
     empty: Callable[..., Any],
 ) -> list[tuple[Any, tuple[int, ...]]]:
     cuda, cores, lengths = backend.cuda, overloads[0]["cores"], dict[str, int]()
