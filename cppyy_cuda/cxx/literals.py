@@ -9,7 +9,7 @@ import re
 
 from cppyy_cuda.cxx import lexer
 
-_NEEDS_A_LOOK = re.compile(r'[\x80-\xff]|\\[uUe]|R"')
+_NEEDS_A_LOOK = re.compile(r'[\x80-\xff]|\\[uUex]|\\[2-7][0-7]{2}|R"')
 _LINES_WITHOUT_QUOTES = r"""^[^"']*\n"""  # These are most of any text, and are passed over in one step.
 _TOKEN = re.compile(
     rf"{_LINES_WITHOUT_QUOTES}|^#[^\n]*|{lexer.QUOTED}|{lexer.NUMBER}|{lexer.WORD}", re.DOTALL | re.ASCII | re.MULTILINE
@@ -53,7 +53,7 @@ def _spelled(character: str, *, wide: bool) -> str:
     return "".join(f"\\{byte:03o}" for byte in character.encode(errors="surrogateescape"))
 
 
-def _literal(text: str, *, wide: bool) -> str:
+def _literal(text: str, wide_prefix: str) -> str:
     parts = _PARTS.fullmatch(text)
     assert parts
     prefix, is_raw, quote, contents = parts.groups()
@@ -61,8 +61,8 @@ def _literal(text: str, *, wide: bool) -> str:
         fence = contents.index("(") + 1
         contents = contents[fence:-fence].replace("\\", "\\\\").replace('"', '\\"')
     decoded = contents.encode("latin-1").decode(errors="surrogateescape")
-    spelled = _CHARACTER.sub(lambda match: _spelled(match[0], wide=wide), decoded)
-    return f"{prefix}{quote}{spelled}{quote}"
+    spelled = _CHARACTER.sub(lambda match: _spelled(match[0], wide=bool(wide_prefix)), decoded)
+    return f"{wide_prefix or prefix}{quote}{spelled}{quote}"
 
 
 def in_ascii(text: str) -> str:
@@ -72,7 +72,7 @@ def in_ascii(text: str) -> str:
     """
     if not _NEEDS_A_LOOK.search(text):
         return text
-    # Neighbouring strings are one literal, which is wide if any of them is.
+    # Neighbouring strings are one literal, which is wide if any of them is. NVRTC would cut the others to bytes first.
     runs: list[list[re.Match[str]]] = []
     for match in _TOKEN.finditer(text):
         if not match["quoted"]:
@@ -83,9 +83,9 @@ def in_ascii(text: str) -> str:
             runs.append([match])
     parts, at = [], 0
     for run in runs:
-        wide = any(re.match(r"(?!u8)[uUL]", match[0]) for match in run)
+        wide_prefix = next((match[0][0] for match in run if re.match(r"(?!u8)[uUL]", match[0])), "")
         for match in run:
             line_breaks = "\n" * match[0].count("\n")
-            parts += [text[at : match.start()], _literal(match[0], wide=wide), line_breaks]
+            parts += [text[at : match.start()], _literal(match[0], wide_prefix), line_breaks]
             at = match.end()
     return "".join([*parts, text[at:]])

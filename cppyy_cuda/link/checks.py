@@ -3,7 +3,8 @@
 In comes the last round's link, and out go the `Parts` that record what was checked, or one `CompileError` with all the
 obstacles that the checks have found. A kernel may not use a class that NVRTC lays out wrongly, call a `__global__`
 function, write state that its threads share, reach an undefined symbol or a variable whose value is unknown, be sure to
-get to a stop that a setting has made, count on a `catch`, or compute in `long double`.
+get to a stop that a setting has made, count on a `catch`, compute in `long double`, or bypass a replaced
+`operator new`.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -16,7 +17,16 @@ from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.outline.model import VariableDefinition
-from cppyy_cuda.link import advice, long_double, per_thread_names, setting_names, sharing, static_storage, variables
+from cppyy_cuda.link import (
+    advice,
+    long_double,
+    per_thread_names,
+    replaced_allocation,
+    setting_names,
+    sharing,
+    static_storage,
+    variables,
+)
 from cppyy_cuda.link.analysis import transferred_types
 from cppyy_cuda.link.dependencies import Dependencies
 from cppyy_cuda.link.explain import Explainer
@@ -63,7 +73,11 @@ def run(plan: Plan, analysed: Analysed, explainer: Explainer, known: Sequence[Ob
     obstacles += (explainer.at_symbol(each.symbol, each) for each in sharing.violations(analysed, parts))
     for symbol, static in sorted(statics.unknown.items()):
         obstacles.append(_unreadable(symbol, static.variable, static.unit, explainer))
-    obstacles += [*_handlers(explainer), *long_double.arithmetic(explainer)]
+    obstacles += [
+        *_handlers(explainer),
+        *long_double.arithmetic(explainer),
+        *replaced_allocation.obstacles(linked, explainer),
+    ]
     if obstacles:
         raise refusal(obstacles, plan, linked, explainer)
     return parts

@@ -40,6 +40,7 @@ from cppyy_cuda.link import (
     assembly,
     checks,
     cuts,
+    cyclic_constants,
     inlining,
     object_checks,
     overruns,
@@ -191,6 +192,8 @@ def _to_a_fixed_point(kernel: Kernel, target: Target, known: _KnownObstacles) ->
             linked = _link(kernel, compiled.objects, target, plan.stopped, earlier=linked)
         except Overrun as overrun:
             raise advice.refusal(overruns.of_link(overrun, explainer), explainer) from None
+        except CompileError as error:
+            raise cyclic_constants.refusal(error, explainer) or error from None
         with dump.stage("resolve calls"):
             wider = resolution.resolve_calls(plan, linked, explainer)
         if set_up := known.note(resolution.surely_missing(plan, wider, linked, compiled), plan, linked, explainer):

@@ -241,6 +241,7 @@ class _Editor:
         has_no_initialiser = variable.end == variable.name_at + len(variable.name)
         default_built = variable.templated and variable.out_of_line and variable.const and has_no_initialiser
         takes_code = default_built or not variable.plain or variable.has_tail or self._calls_a_function(variable)
+        takes_code |= variable in statics.on_cycles(self.unit)
         return variable in self.repairs.built_at_run_time or takes_code and not is_constant
 
     def _calls_a_function(self, variable: VariableDefinition) -> bool:

@@ -12,7 +12,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from cppyy_cuda import settings
+from cppyy_cuda import cycles, settings
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind, VariableDefinition
@@ -27,6 +27,7 @@ from cppyy_cuda.rewrite.unit import Unit
 
 PREFIX = "cppyy_cuda_static_"
 _COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
+_MEMBER = re.compile(r"(?:\.|->)\s*[A-Za-z_]\w*")
 _NONZERO_ELEMENT = re.compile(r"[{,]\s*[-+]?\s*(?:0*[1-9][\d.]*|0*\.0*[1-9]\d*)(?:[eE][-+]?[0-2]?\d)?[fFlLuU]*\s*[,}]")
 
 
@@ -113,6 +114,23 @@ def is_const(variable: VariableDefinition, unit: Unit) -> bool:
     """
     is_unknown = variable.is_dependent and "constexpr" not in variable.identifiers and _has_mutable_members(unit)
     return variable.const and not is_unknown
+
+
+@functools.lru_cache(maxsize=16)
+def on_cycles(unit: Unit) -> set[VariableDefinition]:
+    """Gives the objects and arrays whose initialisers lead back to them by name, as a list's sentinel does.
+
+    PTX cannot define those with their values, as an initialiser may name only earlier variables.
+    """
+    defined = (each for holder in unit.declarations for each in (holder, *holder.statics))
+    tables = [each for each in defined if isinstance(each, VariableDefinition) and each.pointer_offsets != ()]
+    tables = [table for table in tables if not table.scalar]
+    successors: dict[str, list[str]] = {table.name: [] for table in tables}
+    for table in tables:
+        initialiser = _MEMBER.sub(" ", table.file.code[table.name_at + len(table.name) : table.end])
+        successors[table.name] += lexer.masked_identifiers(initialiser) & successors.keys()
+    names = cycles.members(successors)
+    return {table for table in tables if table.name in names}
 
 
 def keeps_its_value(variable: VariableDefinition, unit: Unit) -> bool:

@@ -2,7 +2,6 @@
 
 `model.py` has the records, and is the place to start. `outliner.py` makes them in a worker process, with the help of
 `constancy.py` for variables. `math_calls.py`, `flexible_arrays.py` and `variadic_calls.py` find what a workaround
-needs, the last two through `source_locations.py`. `designators.py` and `packed_fields.py` find what NVRTC would
-misread. `hidden_classes.py` and `local_names.py` put two further questions to libclang. `reachability.py` and
-`attributes.py` read a finished outline.
+needs, the last two through `source_locations.py`. `misread/` finds what NVRTC would misread. `hidden_classes.py` and
+`local_names.py` put two further questions to libclang. `reachability.py` and `attributes.py` read a finished outline.
 """

@@ -99,8 +99,15 @@ def leads_to_nothing_mutable(ctype: Type, depth: int = 0) -> bool:
     elif any(field.is_mutable_field() for field in ctype.get_fields()):
         return False
     else:
-        inner = [*(field.type for field in ctype.get_fields()), *bases_of(ctype)]
+        inner = [*(field.type for field in ctype.get_fields() if not _is_a_link(field.type, ctype)), *bases_of(ctype)]
     return all(leads_to_nothing_mutable(part, depth + 1) for part in inner)
+
+
+def _is_a_link(member: Type, node: Type) -> bool:
+    """Says whether a member of a plain struct points to a const one of the same struct."""
+    target = _element(member).get_pointee()
+    is_same = target._kind_id == TypeKind.RECORD.value and target.get_declaration() == node.get_declaration()
+    return bool(is_same and is_const(target) and node.is_pod())
 
 
 def has_long_double(ctype: Type, depth: int = 0) -> bool:

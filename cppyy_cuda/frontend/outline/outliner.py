@@ -22,12 +22,11 @@ from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.frontend.outline import (
     constancy,
-    designators,
     flexible_arrays,
     math_calls,
-    packed_fields,
     variadic_calls,
 )
+from cppyy_cuda.frontend.outline.misread import packed_fields, search
 from cppyy_cuda.frontend.outline.model import (
     Base,
     Declaration,
@@ -162,9 +161,11 @@ def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
         where = cursor.location.file
         if where and where.name in builders:
             builders[where.name].visit_global(cursor, unit.cursor)
+    for builder in builders.values():
+        builder.finish()
     _note_extensions(unit, job, {path: builder.file for path, builder in builders.items()})
     for path, builder in builders.items():
-        builder.finish()
+        del builder.file.code  # It is quicker to make again than to send.
         if job.is_source_file:
             builder.mangle_prototypes()
             builder.analyse_statics(unit, unit.get_file(path))
@@ -180,13 +181,11 @@ def _note_extensions(unit: cindex.TranslationUnit, job: ParseJob, files: dict[st
     flexible = {member.name for in_one_text in members.values() for member in in_one_text}
     flexible.update(flexible_arrays.tables_in(unit.cursor) if flexible else ())
     variadic = {name for text in texts.values() for name in variadic_calls.function_names(text.code)}
-    packings = dict(zip(_paths(job.texts), packed_fields.packings(job.texts), strict=True))
+    search.note(files, texts, dict(zip(_paths(job.texts), packed_fields.packings(job.texts), strict=True)))
     for path in files.keys() & texts.keys():
         file, text = files[path], texts[path]
         file.flexible_members = members[path]
         flexible_arrays.note_uses(file, text, flexible)
-        file.untranslatable |= dict.fromkeys(designators.lossy_lists(text), designators.REASON)
-        file.untranslatable |= dict(packed_fields.misplaced(text, packings[path]))
         file.variadic_arguments = list(variadic_calls.arguments_in(file, text, variadic))
 
 
@@ -413,7 +412,6 @@ class _OutlineBuilder:
             if at < start:
                 file.loose_identifiers |= lexer.identifiers(file.code, at, start)
             at = max(at, end)
-        del file.code  # It is quicker to make again than to send.
 
     def _note_uses(
         self, statics: dict[str, list[VariableDefinition]], unit: cindex.TranslationUnit, source: cindex.File

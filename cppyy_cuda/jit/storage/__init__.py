@@ -6,7 +6,7 @@ the meaning is Python's: assignment makes an alias, and an object dies when noth
 
     planning.py     runs the steps: start here
     tuples.py       forwards the items of tuples, so that the analysis sees plain assignments
-    flow.py         liveness, and points-to analysis of the variables; cycles.py finds the loops
+    flow.py         liveness, and points-to analysis of the variables
     webs.py         picks the small objects that can be kept by value, and so in registers; cells.py emits that
     lifetimes.py    gives each other site a pool of slots, with the help of bindings.py; pool.py emits that
 """

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 
 from numba import types
 
+from cppyy_cuda import cycles
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.protocols import IRStmt
 from cppyy_cuda.jit.body import Body, action_of, is_kind, operands_of, value_of
-from cppyy_cuda.jit.storage import cycles
 from cppyy_cuda.reflect import layout
 from cppyy_cuda.reflect.types import Sized
 

@@ -2,8 +2,9 @@
 
 The compilers agree on the natural layout, on packed classes of ordinary fields, and on bit-fields that an attribute
 packs. They differ on some bit-fields under a pragma, on `aligned` ones, and where `aligned` asks for less than a type
-has. Parsed text comes in, and the offsets of such fields go out, so that their classes are refused. Only classes that
-have one of those attributes, or that are under a `#pragma pack`, are looked at. This runs in a worker.
+has, and on a bit-field that is wider than its type. Parsed text comes in, and the offsets of such fields go out, so
+that their classes are refused. Only classes that have one of those attributes or a wide bit-field, or that are under a
+`#pragma pack`, are looked at.
 """
 
 import bisect
@@ -18,6 +19,7 @@ NATURAL = 1 << 30  # This is the packing where there is none.
 _PRAGMA = re.compile(r"^#\s*pragma\s+pack\s*\((.*)\)", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"(?:packed|aligned)(?<![a-zA-Z0-9]packed)_*\s*[(),\]]")
 _ALIGNMENT = re.compile(r"aligned_*\s*\(\s*(\d+)\s*\)")
+_WIDE_FIELD = re.compile(r"[;{:]\s*\w[\w\s]*:\s*[1-9]\d+\s*(?=[;,])")
 _CLASS_KEY = re.compile(r"\b(?:struct|class|union)\b")
 _PUNCTUATION = re.compile(r"[;{}]")
 _CLASSES = (
@@ -52,7 +54,7 @@ def packings(texts: Sequence[str]) -> Iterator[Packings]:
 
 def misplaced(text: ParsedText, changes: Packings) -> Iterator[tuple[int, str]]:
     """Gives the offset of each such field, with the reason."""
-    offsets = set[int]()
+    offsets = {field.end() for field in _WIDE_FIELD.finditer(text.code)}
     for attribute in _ATTRIBUTE.finditer(text.code):  # A class's own is next to one of its braces.
         offsets.add(max(text.code.rfind(mark, 0, attribute.start()) for mark in ";{}"))
         offsets.update(after.start() for after in [_PUNCTUATION.search(text.code, attribute.end())] if after)
@@ -81,6 +83,10 @@ def _fault_of(field: Cursor, code: str, packing: int, is_in_packed_class: bool) 
         return f"{field.spelling}, whose `aligned` is less than its type's: remove that" if is_lowered else ""
     if aligned:
         return f"the bit-field {field.spelling}, which is `aligned`"
+    if (
+        field.get_bitfield_width() >= 16 * field.type.get_size() > 0
+    ):  # It is aligned as the widest type that fits in it.
+        return "a bit-field that is wider than its type"
     if field.get_bitfield_width() == 0:
         is_cut_short = is_packed or packing <= (natural if natural > 0 else 8)
         return "a bit-field of no width in a packed class" if is_cut_short else ""

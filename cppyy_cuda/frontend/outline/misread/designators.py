@@ -2,7 +2,7 @@
 
 For `union { int all; struct { short low, high; }; } u = {.low = 1, .high = 2};`, NVRTC silently keeps only the last
 value. Parsed text comes in, and the offsets of such lists go out, so that their declarations are refused. A C file has
-none, as its translation rewrites them. This runs in a worker.
+none, as its translation rewrites them.
 """
 
 import re
@@ -12,15 +12,17 @@ from clang.cindex import CursorKind
 
 from cppyy_cuda.frontend.outline.source_locations import ParsedText, is_a, is_anonymous_record
 
-REASON = "NVRTC would drop all but one designator into an anonymous struct: assign its members, or omit the designators"
+_REASON = (
+    "NVRTC would drop all but one designator into an anonymous struct: assign its members, or omit the designators"
+)
 _LIST = re.compile(r"\{\s*\.\s*[A-Za-z_]")
 
 
-def lossy_lists(text: ParsedText) -> Iterator[int]:
-    """Gives the offset of the opening brace of each such list."""
+def lossy_lists(text: ParsedText) -> Iterator[tuple[int, str]]:
+    """Gives the offset of the opening brace of each such list, with the reason."""
     for opening in _LIST.finditer(text.code):
         parts = (part for item in text.cursor_at(opening.start()).get_children() for part in item.get_children())
         holders = (part.referenced.semantic_parent for part in parts if is_a(part, CursorKind.MEMBER_REF))
         anonymous = [holder.hash for holder in holders if is_anonymous_record(holder)]
         if len(set(anonymous)) < len(anonymous):
-            yield opening.start()
+            yield opening.start(), _REASON

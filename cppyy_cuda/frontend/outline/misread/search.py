@@ -1,0 +1,31 @@
+"""Runs each search for what NVRTC would misread over the texts of one translation unit."""
+
+from collections.abc import Mapping
+
+from cppyy_cuda.frontend.outline.misread import (
+    default_initialisers,
+    designators,
+    early_destruction,
+    implicit_moves,
+    packed_fields,
+    variadic_overrides,
+)
+from cppyy_cuda.frontend.outline.model import File
+from cppyy_cuda.frontend.outline.source_locations import ParsedText
+
+
+def note(
+    files: Mapping[str, File], texts: Mapping[str, ParsedText], packings: Mapping[str, packed_fields.Packings]
+) -> None:
+    """Fills in `File.untranslatable`. All go by path, and `texts` has the earlier chunks too."""
+    guards = {name for text in texts.values() for name in early_destruction.classes_that_write_at_their_end(text.code)}
+    may_move = any(implicit_moves.has_conversion_for_rvalues(text.code) for text in texts.values())
+    for path in files.keys() & texts.keys():
+        text, reasons = texts[path], files[path].untranslatable
+        reasons.update(designators.lossy_lists(text))
+        reasons.update(packed_fields.misplaced(text, packings[path]))
+        reasons.update(early_destruction.references_to_elements(text))
+        reasons.update(early_destruction.in_initialiser_lists(text, guards))
+        reasons.update(default_initialisers.with_their_own_class(text, files[path]))
+        reasons.update(variadic_overrides.needing_thunks(text, files[path]))
+        reasons.update(implicit_moves.conversions(text) if may_move else ())

@@ -1,0 +1,155 @@
+"""C++ that NVRTC accepts and would compile to something else gets the host's value or a refusal.
+
+Beside each refusal are the neighbouring forms that NVRTC gets right, which must keep working.
+"""
+
+import pytest
+from isolation import isolated, program
+from support import Target, cpp
+
+GUARD = """struct Guard { int* n; Guard(int* n) : n(n) { ++*n; } ~Guard() { --*n; } int get() const { return *n; } };
+struct Pair { int a, b; };
+struct Owner { Guard items[2]; Guard one; int* outside; Owner(int* n) : items{n, n}, one(n), outside(n) {} };
+"""
+VARIADIC = """#include <cstdarg>
+struct First { long a = 1; virtual int other() { return 0; } };
+struct Log { long b = 2; virtual int put(int n, ...) { return 0; } };
+#define PUT int put(int n, ...) override { va_list l; va_start(l, n); int x = va_arg(l, int); va_end(l); return x + b; }
+__attribute__((noinline)) int call(Log* log) { return log->put(1, 40); }
+"""
+CONVERTING = "struct R { int v; }; struct S { operator R() & { return {1}; } operator R() && { return {2}; } };\n"
+RING = """struct Node { const Node* next; int v; };
+int walk(const Node* node, int steps) { while (steps--) node = node->next; return node->v; }
+"""
+NEW = """#include <cstdlib>
+#include <cstring>
+void* operator new(size_t n) { return memset(malloc(n), 7, n); }
+"""
+
+AGREEING = {
+    "a narrow literal beside a wide one": r"""long t(int x) { return ("\u2029" u"a")[x - 3]; }""",
+    "a narrow escape beside a wide literal": r"""long t(int x) { return (U"a" "\xe9")[x - 2]; }""",
+    "a reference to a member": GUARD + "long t(int n) { const Guard& g = Owner(&n).one; return n; }",
+    "a reference through a pointer": GUARD + "long t(int n) { int& m = Owner(&n).outside[0]; return m; }",
+    "a copy of an element": GUARD + "long t(int n) { int* const p = Owner(&n).items[0].n; return *p; }",
+    "an element of what a reference gives": GUARD
+    + "Owner& same(Owner& o) { return o; } long t(int n) { Owner o(&n); Guard& g = same(o).items[1]; return g.get(); }",
+    "an element of a plain temporary": "struct P { int v[2] = {4, 5}; }; long t(int) { auto&& r = P().v[1]; return r; }",
+    "guards as the elements": GUARD + "long t(int n) { Guard all[] = {Guard(&n), Guard(&n)}; return n; }",
+    "guards as the members": GUARD
+    + "struct Two { Guard a; int b; }; long t(int n) { Two two{Guard(&n), n}; return two.b; }",
+    "a guard in the last element": GUARD + "long t(int n) { Pair p = {n, Guard(&n).get()}; return p.a * 10 + p.b; }",
+    "a guard in a named aggregate": GUARD + "long t(int n) { Pair p = Pair{Guard(&n).get(), n}; return p.b; }",
+    "an override of the first base": VARIADIC + "struct C : Log, First { PUT }; long t(int) { C c; return call(&c); }",
+    "an explicit move": CONVERTING + "R f() { S s; return std::move(s); } long t(int) { return f().v; }",
+    "no move from a reference": CONVERTING + "R f(S& s) { return s; } long t(int) { S s; return f(s).v; }",
+    "another aggregate in a default initialiser": """struct X { int a, b; }; struct Y { int i; int n = X{3, i}.b; };
+        long t(int x) { Y y{x + 2}; return y.n; }""",
+    "a bit-field of its type's width": "struct A { char a; long b : 64; }; long t(int) { return sizeof(A); }",
+    "constants in a ring": RING
+    + "extern const Node b; const Node a{&b, 1}; const Node b{&a, 2}; long t(int x) { return walk(&a, x); }",
+    "a table that points into itself": RING
+    + "const Node all[2] = {{all + 1, 5}, {all, 6}}; long t(int x) { return walk(all, x); }",
+    "a static sentinel": RING + "long t(int x) { static const Node end{&end, 5}; return walk(&end, x); }",
+}
+REFUSED = {
+    "a reference to an element": (
+        GUARD + "long t(int n) { const Guard& g = Owner(&n).items[0]; return n; }",
+        "while a reference to its element lives",
+    ),
+    "a reference into an element": (
+        GUARD + "long t(int n) { auto&& p{(Owner{&n}.items)[1].n}; return n; }",
+        "while a reference to its element lives",
+    ),
+    "a loop over an element": (
+        """#include <vector>
+        struct Rows { std::vector<int> rows[2]{{1}, {2, 3}}; }; Rows make() { return {}; }
+        long t(int sum) { for (int x : make().rows[1]) sum += x; return sum; }""",
+        "while a reference to its element lives",
+    ),
+    "a guard in a variable": (
+        GUARD + "long t(int n) { Pair p = {Guard(&n).get(), n}; return p.b; }",
+        "before the later elements",
+    ),
+    "a guard in a member": (
+        GUARD + "struct H { Pair p; H(int* n) : p{Guard(n).get(), *n} {} }; long t(int n) { return H(&n).p.b; }",
+        "before the later elements",
+    ),
+    "a guard that is converted": (
+        GUARD
+        + """struct Seen { int n; Seen(const Guard& g) : n(g.get()) {} };
+        long t(int n) { Seen all[2] = {Guard(&n), Guard(&n)}; return all[1].n; }""",
+        "before the later elements",
+    ),
+    "an override of a second base": (
+        VARIADIC + "struct C : First, Log { PUT }; long t(int) { C c; return call(&c); }",
+        "lose the variable arguments",
+    ),
+    "an override of a virtual base": (
+        VARIADIC + "struct M : virtual Log {}; struct C : M { PUT }; long t(int) { C c; return call(&c); }",
+        "lose the variable arguments",
+    ),
+    "an implicit move": (CONVERTING + "R f() { S s; return s; } long t(int) { return f().v; }", "write std::move(s)"),
+    "its own class in a default initialiser": (
+        """struct Y { static Y same(Y y) { return y; } int i; int n = same(Y{2, i}).n; };
+        long t(int x) { Y y{x}; return y.n; }""",
+        "confuse the two objects",
+    ),
+    "a wide bit-field": (
+        "struct A { char a; int b : 224; }; long t(int) { return alignof(A); }",
+        "wider than its type",
+    ),
+    "a constexpr sentinel": (
+        RING + "constexpr Node end{&end, 5}; long t(int x) { const Node* volatile at = &end; return walk(at, x); }",
+        "cannot define: end at",
+    ),
+}
+
+
+def body_of(source):
+    t = cpp(source).t
+
+    def body(out):
+        out[0] = t(3)
+
+    return body
+
+
+@pytest.mark.parametrize("name", AGREEING)
+def test_it_has_the_hosts_value(device, name):
+    device.agrees(body_of(AGREEING[name]), 1)
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+@pytest.mark.parametrize("name", REFUSED)
+def test_it_is_refused(name):
+    source, words = REFUSED[name]
+    Target("link").refuses(body_of(source), words)
+
+
+def test_a_kernel_that_allocates_is_refused_once_operator_new_is_replaced():
+    allocating = program(NEW, "double t(int) { char* volatile p = new char; return *p; }")
+    assert "cannot use the global operator new at" in isolated(allocating.refusal, "link")
+
+
+@pytest.mark.gpu
+def test_a_replaced_operator_new_is_harmless_to_a_kernel_that_does_not_allocate():
+    assert isolated(program(NEW, "double t(int x) { return x + 1; }").refusal, "gpu") == ""
+
+
+@pytest.mark.gpu
+def test_neither_side_uses_a_shared_librarys_operator_new():
+    counting = """#include <cstdlib>
+        int calls;
+        void* operator new(size_t n) { ++calls; return malloc(n); }
+        extern "C" double t(int x) { int* volatile p = new int(x); return *p + 100 * calls; }"""
+    assert isolated(program('extern "C" double t(int);', files={"a.cpp": counting}).refusal, "gpu") == ""
+
+
+@pytest.mark.gpu
+def test_a_file_of_c_may_have_constants_in_a_ring():
+    ring = """struct node { const struct node* next; int v; };
+        static const struct node b; static const struct node a = {&b, 1}; static const struct node b = {&a, 2};
+        static const struct node all[2] = {{all + 1, 50}, {all, 60}};
+        double t(int x) { const struct node *p = &a, *q = all; while (x--) p = p->next, q = q->next; return p->v + q->v; }"""
+    assert isolated(program('extern "C" double t(int);', files={"a.c": ring}).refusal, "gpu") == ""
