@@ -1,4 +1,4 @@
-"""Words the linker's error for variables whose initialisers lead back to them.
+"""Turns the linker's error for a cycle among global initialisers into a refusal with a remedy.
 
 PTX cannot define those, so the rewrite has the host send such a constant (`statics.on_cycles`). That leaves the ones
 that are `constexpr`, and cycles through several source files, which no one unit shows.

@@ -6,7 +6,7 @@ In comes a symbol. `named` finds its definition by demangling it and searching t
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cppyy_cuda.frontend.outline.model import VariableDefinition
@@ -28,13 +28,6 @@ _FILE_NAMESPACE = re.compile(r"cppyy_cuda_file_([a-z0-9]+)")
 ANONYMOUS_ON_HOST = "12_GLOBAL__N_1"  # This is an unnamed namespace, as mangled.
 
 
-def _variables(unit: Unit) -> Iterator[VariableDefinition]:
-    for declaration in unit.declarations:
-        yield from declaration.statics
-        if isinstance(declaration, VariableDefinition):
-            yield declaration
-
-
 def static_of(symbol: str, translations: Sequence[Translation]) -> Static | None:
     """Gives the static for which a symbol is the storage that rewrite/statics.py made, or None for any other."""
     name = STORAGE_NAME.search(symbol)
@@ -48,7 +41,7 @@ def named(symbol: str, translations: Sequence[Translation]) -> list[tuple[Unit, 
     if static := static_of(symbol, translations):
         return [(static.unit, static.variable)]
     name, qualified = symbols.base_name(symbol), symbols.short(symbol)
-    pairs = [(t.unit, variable) for t in translations for variable in _variables(t.unit) if variable.name == name]
+    pairs = [(t.unit, variable) for t in translations for variable in t.unit.variables if variable.name == name]
     label = symbols.label_of(symbol)
     pairs = [(unit, each) for unit, each in pairs if each.scope or each.owner or unit.linkage.label_of(each) == label]
     pairs = [pair for pair in pairs if pair[1].whole_name == qualified] or pairs

@@ -122,9 +122,7 @@ def on_cycles(unit: Unit) -> set[VariableDefinition]:
 
     PTX cannot define those with their values, as an initialiser may name only earlier variables.
     """
-    defined = (each for holder in unit.declarations for each in (holder, *holder.statics))
-    tables = [each for each in defined if isinstance(each, VariableDefinition) and each.pointer_offsets != ()]
-    tables = [table for table in tables if not table.scalar]
+    tables = [each for each in unit.variables if not each.scalar and each.pointer_offsets != ()]
     successors: dict[str, list[str]] = {table.name: [] for table in tables}
     for table in tables:
         initialiser = _MEMBER.sub(" ", table.file.code[table.name_at + len(table.name) : table.end])

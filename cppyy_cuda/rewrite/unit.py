@@ -14,7 +14,7 @@ from typing import NamedTuple
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline import reachability
-from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, Kind
+from cppyy_cuda.frontend.outline.model import Declaration, File, FunctionDefinition, Kind, VariableDefinition
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
 from cppyy_cuda.frontend.preprocess.standard_library import StandardLibrary
 from cppyy_cuda.marshal.binaries import SourceFile
@@ -117,6 +117,12 @@ class Unit:
     def declarations(self) -> list[Declaration]:
         """The declarations of the chunks, in order. Those of the standard library are not among them."""
         return [declaration for chunk in self.chunks for declaration in chunk.file.declarations]
+
+    @functools.cached_property
+    def variables(self) -> list[VariableDefinition]:
+        """The variables that the chunks define, with the static locals."""
+        defined = (each for holder in self.declarations for each in (*holder.statics, holder))
+        return [each for each in defined if isinstance(each, VariableDefinition)]
 
     @functools.cached_property
     def cut(self) -> frozenset[Declaration]:

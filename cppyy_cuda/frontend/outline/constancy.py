@@ -39,7 +39,7 @@ _NAMING = (
 Path = tuple[Cursor, ...]
 
 
-def _element(ctype: Type) -> Type:
+def element_of(ctype: Type) -> Type:
     """Gives the canonical type without any of its array extents."""
     ctype = ctype.get_canonical()
     while ctype._kind_id in _ARRAYS:
@@ -49,7 +49,7 @@ def _element(ctype: Type) -> Type:
 
 def is_const(ctype: Type) -> bool:
     """Says whether a type is const, or is an array of const elements."""
-    return bool(ctype.get_canonical().is_const_qualified() or _element(ctype).is_const_qualified())
+    return bool(ctype.get_canonical().is_const_qualified() or element_of(ctype).is_const_qualified())
 
 
 def bases_of(record: Type) -> list[Type]:
@@ -77,7 +77,7 @@ def may_be_mutable(ctype: Type, depth: int = 0) -> bool:
     libclang does not instantiate the bases of a template, so a class with bases is taken to contain each of its
     template arguments.
     """
-    ctype = _element(ctype)
+    ctype = element_of(ctype)
     if ctype._kind_id != TypeKind.RECORD.value or _CONTAINER.match(ctype.spelling):
         return False
     fields, bases = list(ctype.get_fields()), bases_of(ctype)
@@ -88,9 +88,9 @@ def may_be_mutable(ctype: Type, depth: int = 0) -> bool:
 
 def leads_to_nothing_mutable(ctype: Type, depth: int = 0) -> bool:
     """Says whether all that a const object of this type holds and points to is const."""
-    ctype = _element(ctype)
+    ctype = element_of(ctype)
     if ctype._kind_id in _POINTERS:
-        target = _element(ctype.get_pointee())
+        target = element_of(ctype.get_pointee())
         return target._kind_id == TypeKind.FUNCTIONPROTO.value or is_const(target) and target._kind_id in _NUMBERS
     if ctype._kind_id != TypeKind.RECORD.value or depth > 50:
         return ctype._kind_id in _NUMBERS
@@ -105,14 +105,14 @@ def leads_to_nothing_mutable(ctype: Type, depth: int = 0) -> bool:
 
 def _is_a_link(member: Type, node: Type) -> bool:
     """Says whether a member of a plain struct points to a const one of the same struct."""
-    target = _element(member).get_pointee()
+    target = element_of(member).get_pointee()
     is_same = target._kind_id == TypeKind.RECORD.value and target.get_declaration() == node.get_declaration()
     return bool(is_same and is_const(target) and node.is_pod())
 
 
 def has_long_double(ctype: Type, depth: int = 0) -> bool:
     """Says whether the type has one in place, so that the host's bytes would mean something else on the device."""
-    ctype = _element(ctype)
+    ctype = element_of(ctype)
     if ctype._kind_id == TypeKind.COMPLEX.value:
         ctype = ctype.element_type
     if ctype._kind_id != TypeKind.RECORD.value or depth > 50:
@@ -127,7 +127,7 @@ def pointer_offsets(ctype: Type, *, to_functions: bool = False) -> tuple[int, ..
     `to_functions` keeps only those to functions. The result is None for a type with bases or a vtable, whose layout
     libclang does not tell in full.
     """
-    element, size = _element(ctype), ctype.get_size()
+    element, size = element_of(ctype), ctype.get_size()
     offsets: list[int] = []
     if element._kind_id in _POINTERS:
         size = size if element._kind_id == TypeKind.POINTER.value else 8

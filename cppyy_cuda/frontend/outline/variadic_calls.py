@@ -16,7 +16,7 @@ from cppyy_cuda.frontend.outline.source_locations import ParsedText, is_a, offse
 
 # Each of the C library's formatting functions has the index of its format.
 _FORMAT_AT = {"printf": 0, "fprintf": 1, "sprintf": 1, "snprintf": 2}
-_ELLIPSIS = re.compile(r"\.\.\.\s*\)")
+ELLIPSIS = re.compile(r"\.\.\.\s*\)")
 _NAME_BEFORE = re.compile(r"(?<!\w)(\w+)[\s)]*$")
 _CONVERSION = re.compile(r"%[-+ #0']*(\*|\d*)(?:\.(\*|\d*))?([hlLqjzt]*)(.)")
 _CASTS_ALONE = re.compile(r"(?:[\s()*]|\bconst\b|\bchar\b)*")  # This is all that masking leaves of a literal.
@@ -31,7 +31,7 @@ def goes_by_address(ctype: Type) -> bool:
 
 def function_names(code: str) -> Iterator[str]:
     """Gives the name before each list of parameters that ends in `, ...`. Some may be no function's."""
-    for ellipsis in _ELLIPSIS.finditer(code):
+    for ellipsis in ELLIPSIS.finditer(code):
         if code[max(ellipsis.start() - 20, 0) : ellipsis.start()].rstrip().endswith(","):
             opener = brackets.partner(code, ellipsis.end() - 1) or 0
             if name := _NAME_BEFORE.search(code, max(opener - 100, 0), opener):

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Set
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from cppyy_cuda.cxx import brackets, lexer
+from cppyy_cuda.frontend.outline.constancy import element_of
 from cppyy_cuda.frontend.outline.source_locations import ParsedText, is_a, offset_of
 
 _ELEMENT_OF_A_RESULT = re.compile(r"[)}]\s*(?:\.\s*\w+[\s)]*)+\[")
@@ -75,10 +76,11 @@ def _is_in_an_array_of_a_temporary(expression: Cursor) -> bool:
 
 
 def _may_have_a_destructor(ctype: Type) -> bool:
-    """libclang shows no members of an instantiated template, so one may have a destructor unless it is a POD."""
-    ctype = ctype.get_canonical()
-    if ctype._kind_id == TypeKind.CONSTANTARRAY.value:
-        return _may_have_a_destructor(ctype.element_type)
+    """Says whether a type may have a non-trivial destructor.
+
+    libclang shows no members of an instantiated template, so that may have one unless it is a POD.
+    """
+    ctype = element_of(ctype)
     if ctype._kind_id != TypeKind.RECORD.value or ctype.is_pod():
         return False
     members = list(ctype.get_declaration().get_children())
@@ -95,7 +97,10 @@ def classes_that_write_at_their_end(code: str) -> Iterator[str]:
 
 
 def in_initialiser_lists(text: ParsedText, classes: Set[str]) -> Iterator[tuple[int, str]]:
-    """Gives the offset of each temporary of these classes in an aggregate's element that others with names follow."""
+    """Gives the offset of each temporary of these classes in an element of an aggregate's initialiser list.
+
+    It counts only if a later element has an identifier, and so may read what the destructor writes.
+    """
     if not classes:
         return
     for construction in re.finditer(rf"(?<![\w~])({'|'.join(classes)})\s*(?:<[^;(){{}}]*>\s*)?[({{]", text.code):
@@ -126,11 +131,9 @@ def _class_of(ctype: Type) -> str:
 
 def _classes_in(ctype: Type) -> Iterator[str]:
     """Gives the name of a type's class, and of those of its elements, bases and members at any depth."""
-    ctype = ctype.get_canonical()
+    ctype = element_of(ctype)
     if ctype._kind_id in _REFERENCES:
         yield _class_of(ctype.get_pointee())
-    elif ctype._kind_id == TypeKind.CONSTANTARRAY.value:
-        yield from _classes_in(ctype.element_type)
     elif ctype._kind_id == TypeKind.RECORD.value:
         yield _class_of(ctype)
         bases = (each for each in ctype.get_declaration().get_children() if is_a(each, CursorKind.CXX_BASE_SPECIFIER))

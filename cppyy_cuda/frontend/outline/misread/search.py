@@ -17,7 +17,10 @@ from cppyy_cuda.frontend.outline.source_locations import ParsedText
 def note(
     files: Mapping[str, File], texts: Mapping[str, ParsedText], packings: Mapping[str, packed_fields.Packings]
 ) -> None:
-    """Fills in `File.untranslatable`. All go by path, and `texts` has the earlier chunks too."""
+    """Records each misread construct of `files`, with its reason, in `File.untranslatable`.
+
+    The keys are libclang's paths. `texts` also has the earlier chunks, which may declare what the files use.
+    """
     guards = {name for text in texts.values() for name in early_destruction.classes_that_write_at_their_end(text.code)}
     may_move = any(implicit_moves.has_conversion_for_rvalues(text.code) for text in texts.values())
     for path in files.keys() & texts.keys():
