@@ -1,5 +1,6 @@
 """Each thread allocates from blocks of its own, which go back to the context's pool unless a pointer was published."""
 
+import numba
 import numpy as np
 import pytest
 from cuda.bindings import driver
@@ -8,6 +9,7 @@ from support import DEBUG, cpp, cuda, program_of
 import cppyy_cuda
 from cppyy_cuda import settings
 from cppyy_cuda.launch import context, heap
+from cppyy_cuda.ptx import cubin
 
 pytestmark = pytest.mark.gpu
 
@@ -200,6 +202,23 @@ def test_a_stop_gives_the_memory_back_and_running_out_names_the_setting(options)
     cppyy_cuda.configure(heap=21 << 20)
     kernel[1, 1](out, 20 << 20, 0)
     assert out[0] == (20 << 20) + 300 and in_use() == 0
+
+
+def test_a_kernel_that_allocates_runs_in_the_largest_blocks():
+    ns = cpp("""
+        long misplaced(long size) {
+            void *a = malloc(size), *b = realloc(malloc(1), size), *c = aligned_alloc(64, size);
+            long offsets = long(a) % 32 + long(b) % 32 + long(c) % 64;
+            return free(a), free(b), free(c), offsets;
+        }""")
+
+    def body(out):
+        out[cuda.grid(1)] = ns.misplaced(cuda.grid(1) + 1)
+
+    linked = cppyy_cuda.compile(body, (numba.int64[::1],), cc=(9, 0))
+    assert cubin.resources(linked.cubin).registers <= 64
+    cuda.jit(body)[1, 1024](out := np.ones(1024, np.int64))
+    assert not out.any()
 
 
 def test_only_a_kernel_that_allocates_has_a_heap():

@@ -28,13 +28,15 @@ __device__ __forceinline__ const ulonglong2* copy(char* to, const ulonglong2* fr
 
 template <bool may_allocate> __device__ __forceinline__ char* follow(size_t address, char* room, char* variable) {
     const Plan& plan = *(const Plan*)__cvta_global_to_generic(address);
+    __builtin_assume(__isGlobal(&plan));
     const Piece* pieces = (const Piece*)(&plan + 1);
-    const Fix* fixes = (const Fix*)(pieces + plan.piece_count);
+    const Fix* fixes = (const Fix*)(pieces + (may_allocate ? plan.piece_count : 2));
     const int fix_count = plan.fix_count;
     char* bulk = room;
     if (may_allocate && (plan.bulk_size > CPPYY_CUDA_ROOM || plan.bulk_align > 16 || plan.needs_global_memory))
         bulk = (char*)aligned_alloc(plan.bulk_align, (plan.bulk_size + 15) & -16);
-    const ulonglong2* bytes = copy(bulk, (const ulonglong2*)(fixes + fix_count), plan.bulk_size);
+    // The bulk begins with a word for the address of each piece. The first two at least need no copying.
+    const ulonglong2* bytes = copy(bulk + 16, (const ulonglong2*)(fixes + fix_count) + 1, plan.bulk_size - 16);
     char** starts = (char**)bulk;
     if (may_allocate) {
         starts[0] = bulk, starts[1] = variable;
