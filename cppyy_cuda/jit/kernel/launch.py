@@ -64,6 +64,7 @@ def prepare(kernel: "_Kernel") -> None:
         kernels.take_arguments(kernel, flatteners)
     if programs:
         contiguity.check_at_launch(kernel, every_part)
+        kernels.skip_device_search(kernel, driver.current_context)
 
 
 class Launcher:

@@ -109,6 +109,19 @@ def take_arguments(kernel: NumbaKernel, flatteners: Mapping[types.Type, Callable
     kernel._prepare_args = prepare
 
 
+def skip_device_search(kernel: NumbaKernel, current_context: Callable[[], int]) -> None:
+    """Has one kernel find its loaded function by the current context's handle. That saves a third of a launch."""
+    search, functions = kernel.library.get_cufunc, dict[int, Any]()
+
+    def get_cufunc() -> Any:
+        if (function := functions.get(current_context())) is None:
+            function = search()  # This makes a context current, if none is.
+            functions[current_context()] = function
+        return function
+
+    kernel.library.get_cufunc = get_cufunc  # type: ignore[method-assign]
+
+
 def handle_of(kernel: NumbaKernel) -> int:
     """Loads a kernel into the current context if need be, and returns the driver's handle for it."""
     return int(kernel.library.get_cufunc().handle)
@@ -125,9 +138,15 @@ def array_at(address: int, size: int, owner: object, *layout: object) -> object:
     return cuda.devicearray.DeviceNDArray(*layout, gpu_data=memory)
 
 
+@functools.cache
+def _default_stream() -> Stream:
+    return Stream.from_handle(0)
+
+
 def launch(kernel: NumbaKernel, arguments: Sequence[object], extents: Sequence[int], stream: int) -> None:
     """Launches a kernel as its dispatcher would. `extents` are as for `driver.KernelParameters`."""
-    kernel.launch(arguments, tuple(extents[:3]), tuple(extents[3:6]), Stream.from_handle(stream), extents[6])
+    wrapped = Stream.from_handle(stream) if stream else _default_stream()
+    kernel.launch(arguments, tuple(extents[:3]), tuple(extents[3:6]), wrapped, extents[6])
 
 
 def stream_handle(stream: Any) -> int:
