@@ -92,10 +92,17 @@ def _layout_of(ty: types.Array) -> ArrayStorageLayout:
     return layout
 
 
+def _opaque(stride: ir.Value) -> ir.Value:
+    """Hides a stride's factors from strength reduction, which would give each unrolled turn a pointer of its own."""
+    return llvm.inline_asm(stride.type, [stride], "mov.b64 $0, $1;", "=l,l")
+
+
 def _of_array(ty: types.Array, array: ir.Value) -> list[ir.Value]:
     layout = _layout_of(ty)
     axes = list(map(utilities.i64_of, memref.extract_strided_metadata(array)[2:]))
     shape, strides = axes[: ty.ndim], [arith.muli(stride, _word(layout.unit_bytes)) for stride in axes[ty.ndim :]]
+    if ty.layout == "A":
+        strides = list(map(_opaque, strides))
     null, size = constant(_POINTER(None)), functools.reduce(arith.muli, shape, _word(1))
     data = utilities.memref_data_pointer(array, unit_bytes=layout.unit_bytes)
     return [null, null, size, _word(layout.itemsize), data, *shape, *strides]
