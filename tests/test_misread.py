@@ -34,6 +34,13 @@ AGREEING = {
     "a copy of an element": GUARD + "long t(int n) { int* const p = Owner(&n).items[0].n; return *p; }",
     "an element of what a reference gives": GUARD
     + "Owner& same(Owner& o) { return o; } long t(int n) { Owner o(&n); Guard& g = same(o).items[1]; return g.get(); }",
+    "a temporary in each arm": GUARD + "long t(int n) { const Guard& g = n ? Guard(&n) : Guard(&n); return n; }",
+    "a copy of an arm": GUARD + "long t(int n) { const int& m = n ? Owner(&n).outside[0] : 4; return m + n; }",
+    "an element in a condition": GUARD
+    + "bool is_set(const Guard& g) { return g.n; } long t(int n) { if (n && is_set(Owner(&n).items[0])) ++n; return n; }",
+    "a member after a comma": GUARD + "long t(int n) { const Guard& g = (++n, Owner(&n).one); return n; }",
+    "guards that a function returns as the elements": GUARD
+    + "Guard lock(int* n) { return n; } long t(int n) { Guard all[] = {lock(&n), Guard{&n}, &n}; return n; }",
     "an element of a plain temporary": "struct P { int v[2] = {4, 5}; }; long t(int) { auto&& r = P().v[1]; return r; }",
     "guards as the elements": GUARD + "long t(int n) { Guard all[] = {Guard(&n), Guard(&n)}; return n; }",
     "guards as the members": GUARD
@@ -55,17 +62,17 @@ AGREEING = {
 REFUSED = {
     "a reference to an element": (
         GUARD + "long t(int n) { const Guard& g = Owner(&n).items[0]; return n; }",
-        "while a reference to its element lives",
+        "while a reference to its part lives",
     ),
     "a reference into an element": (
         GUARD + "long t(int n) { auto&& p{(Owner{&n}.items)[1].n}; return n; }",
-        "while a reference to its element lives",
+        "while a reference to its part lives",
     ),
     "a loop over an element": (
         """#include <vector>
         struct Rows { std::vector<int> rows[2]{{1}, {2, 3}}; }; Rows make() { return {}; }
         long t(int sum) { for (int x : make().rows[1]) sum += x; return sum; }""",
-        "while a reference to its element lives",
+        "while a reference to its part lives",
     ),
     "a guard in a variable": (
         GUARD + "long t(int n) { Pair p = {Guard(&n).get(), n}; return p.b; }",
@@ -103,6 +110,36 @@ REFUSED = {
         RING + "constexpr Node end{&end, 5}; long t(int x) { const Node* volatile at = &end; return walk(at, x); }",
         "cannot define: end at",
     ),
+}
+
+
+REFUSED |= {
+    f"a reference to a part: {declaration}": (
+        GUARD
+        + f"""using Pairs = Guard[2]; using Ref = const Guard&; struct Holder {{ const Guard& g; }};
+        template <class O> long in_a_template(int n) {{ {declaration}; return n; }}
+        long t(int n) {{ return in_a_template<Owner>(n); }}""",
+        "while a reference to its part lives",
+    )
+    for declaration in (
+        "const auto& g = O(&n).items[0]",
+        "const Guard& g = Pairs{&n, &n}[0]",
+        "const Guard& g = n ? O(&n).one : O(&n).one",
+        "const Guard& g = O(&n).*&O::one",
+        "const Guard& g = static_cast<O&&>(O(&n)).one",
+        "Ref g = (++n, O(&n).items[1])",
+        "int &m = n, *const &p = O(&n).items[0].n",
+        "Holder h{O(&n).items[0]}",
+    )
+}
+REFUSED |= {
+    f"a guard that is not named: {element}": (
+        GUARD
+        + f"""Guard lock(int* n) {{ return n; }} int look(const Guard& g = Guard(new int)) {{ return 1; }}
+        long t(int n) {{ int all[] = {{{element}, n}}; return all[1]; }}""",
+        "before the later elements",
+    )
+    for element in ("lock(&n).get()", "look(&n)", "look()")
 }
 
 

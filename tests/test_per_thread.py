@@ -127,6 +127,27 @@ def test_a_thread_that_deletes_a_polymorphic_object_from_the_host_stops(options)
     assert value == 1 and "virtual destructor" in message
 
 
+def deleting_either():
+    cppyy.cppdef("""struct Step { virtual ~Step() {} virtual int by() { return 1; } };
+        Step* shared = new Step;
+        int take(int n) { Step* own = new Step; int sum = own->by() + shared->by(); delete (n ? shared : own); return sum; }""")
+
+    @cuda.jit
+    def taking(out, n):
+        out[0] = cppyy.gbl.take(n)
+
+    taking[1, 1](out := np.zeros(1), 0)
+    with pytest.raises(RuntimeError) as caught:
+        taking[1, 1](out, 1)
+    return out[0], str(caught.value)
+
+
+@pytest.mark.gpu
+def test_a_thread_that_deletes_a_shared_polymorphic_object_stops():
+    value, message = isolated(deleting_either)
+    assert value == 2 and "virtual destructor" in message
+
+
 def allocating_in_a_virtual_function():
     cppyy.cppdef("""struct A { virtual int last(int) = 0; };
         struct B : A { int last(int n) { int* p = (int*)realloc(0, 4 * n); p[n - 1] = n; return *(volatile int*)&p[n - 1]; } };

@@ -58,6 +58,13 @@ FAULTS = [
         0,
         1,
     ),
+    (
+        "subobjects",
+        "struct Counted { int* ended; ~Counted() { ++*ended; } }; struct A { Counted items[1]; };",
+        "int ended = 0; const Counted& item = A{{{&ended}}}.items[0]; return ended;",
+        0,
+        1,
+    ),
 ]
 
 

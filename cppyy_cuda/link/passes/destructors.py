@@ -1,8 +1,7 @@
-"""The pass that stops a thread which destroys its copy of one of the host's objects through a virtual destructor.
+"""The pass that stops a thread which destroys one of the host's objects through a virtual destructor.
 
 Such an object has the vtable of a class that vtables.h derives from its own, and that class's destructor silently ends
-the thread. Only an object of `per_thread` may be destroyed at all. So where the points-to analysis has found that one
-of those destructors can run in a kernel that copies objects, it now begins with a stop.
+the thread. So each of those destructors that the points-to analysis finds can run is made to begin with a stop.
 """
 
 from cppyy_cuda.link.passes import stop_definitions
@@ -15,7 +14,7 @@ from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL
 
 _STOP = Stop(
     "an object from the host cannot be destroyed through a virtual destructor: release it, or make it in the kernel",
-    "per_thread",
+    "destructor",
     1,
 )
 
@@ -23,7 +22,7 @@ _STOP = Stop(
 def forbid(code: PtxCode, context: PassContext) -> PtxCode:
     """Makes a stop of each such destructor in `context.live`, unless the address table is filled by calling it."""
     module = code.module
-    if not context.planned or ADDRESS_TABLE_KERNEL not in module.symbols:
+    if ADDRESS_TABLE_KERNEL not in module.symbols:
         return code
     live = (name for name in context.live or module.symbols if name in module.symbols and "5Dying" in name)
     names = {name for name in live if "::~Dying(" in symbols.readable(name)}

@@ -13,6 +13,7 @@ from cppyy_cuda.rewrite.workarounds import (
     own_names,
     self_comparisons,
     statement_expressions,
+    subobjects,
     temporaries,
     underlying_types,
     variadic_arguments,
@@ -29,6 +30,7 @@ WORKAROUNDS: tuple[Workaround, ...] = (
     friends.work_around,  # `friend class X;` does not see a using-declaration.
     allocations.work_around,  # `new A(f())` copies an aggregate.
     temporaries.work_around,  # A temporary behind a reference to an aggregate dies early.
+    subobjects.work_around,  # So does one behind a reference to its element.
     underlying_types.work_around,  # A plain enum is signed.
     self_comparisons.work_around,  # A constant NaN equals itself.
     exact_math.work_around,  # `log2(8.0)` is under 3.

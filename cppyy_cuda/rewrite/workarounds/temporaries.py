@@ -7,25 +7,27 @@ member that is a `std::initializer_list` counts as a reference.
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
-from dataclasses import dataclass
 
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert
+from cppyy_cuda.cxx.local_variables import Local, locals_in
 from cppyy_cuda.frontend.outline.model import Declaration, Kind
 from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
-_SPECIFIERS = {"const", "volatile", "static", "constexpr", "typename", "struct", "class"}
-_NO_TYPES = lexer.KEYWORDS - {"auto"}
-
 
 def work_around(unit: Unit, state: PassState) -> TextChanges:
     """Gives each such aggregate a variable, in the declarations that the unit keeps."""
-    names = _aggregates_with(unit.declarations, lambda field: "&" in field.text or "initializer_list" in field.text)
+    names = referring_aggregates(unit)
     nesting = _aggregates_with(unit.declarations, lambda field: "&" in field.text and bool(names & field.identifiers))
     users = unit.mentioning(names) & unit.kept
     return TextChanges([*state.edits_in(users, lambda user: _kept_alive(user, names, nesting))])
+
+
+def referring_aggregates(unit: Unit) -> set[str]:
+    """Gives the names of the classes that may be aggregates with a reference at any depth, and of their aliases."""
+    return _aggregates_with(unit.declarations, lambda field: "&" in field.text or "initializer_list" in field.text)
 
 
 def _aggregates_with(declarations: Sequence[Declaration], is_wanted: Callable[[Declaration], bool]) -> set[str]:
@@ -50,52 +52,7 @@ def _opening_brace(code: TokenCursor, at: int, names: Set[str]) -> int | None:
     return opener if is_named and code.text(opener) == "{" else None
 
 
-@dataclass(frozen=True)
-class _Local:
-    """The declaration of a local variable with an initialiser. Each member is a token's index, or a range of them."""
-
-    start: int
-    type: range  # This has no specifiers, and no `&`.
-    name: int  # This is the opening bracket of a structured binding.
-    sign: int  # This starts the initialiser. It is `=`, `{`, `(`, or the `:` of a range-based `for`.
-    end: int  # This is the `;` or `)` that follows the declaration.
-
-
-def _local_at(code: TokenCursor, start: int) -> _Local | None:
-    """Gives the declaration that starts at this index, if it has a class or `auto` for its type."""
-    first = start
-    while code.text(first) in _SPECIFIERS:
-        first += 1
-    if code.text(first) in _NO_TYPES or not (code.text(first).isidentifier() or code.text(first) == "::"):
-        return None
-    name = after_type = first + 1 if code.text(first) == "auto" else code.after_name(first)
-    while code.text(name) in ("const", "volatile", "&", "&&"):
-        name += 1
-    if not code.text(name).isidentifier() and (code.text(first), code.text(name)) != ("auto", "["):
-        return None
-    sign = code.after(name)
-    while code.text(sign) == "[":
-        sign = code.after(sign)
-    if code.text(sign) not in ("=", "{", "(", ":"):
-        return None
-    end = sign
-    while code.text(end) != ";" and not code.ends_group(end):
-        end = code.after(end)
-    return _Local(start, range(first, after_type), name, sign, end)
-
-
-def _locals(code: TokenCursor) -> Iterator[_Local]:
-    """Yields the declarations that start a statement, or the head of an `if`, a `switch` or a loop."""
-    for at, around in enumerate(code.parents):
-        if around is not None and (
-            code.text(around) == "{" or code.text(around - 1) in ("for", "if", "switch", "while")
-        ):
-            starts = at - 1 == around or code.text(at - 1) in (";", "}", ":", ")", "else")
-            if starts and (local := _local_at(code, at)):
-                yield local
-
-
-def _as_a_variable(code: TokenCursor, local: _Local, names: Set[str]) -> tuple[int, list[Edit]] | None:
+def _as_a_variable(code: TokenCursor, local: Local, names: Set[str]) -> tuple[int, list[Edit]] | None:
     """Gives the brace of the aggregate that initialises a local, and edits that make a variable of that aggregate.
 
     Gives None if the declaration has no such form. Its parts stay put, so that other edits still find them.
@@ -135,7 +92,7 @@ def _as_a_variable(code: TokenCursor, local: _Local, names: Set[str]) -> tuple[i
     return opener, [*opening, *naming, insert(tokens[local.end].start, ")")]
 
 
-def _is_an_operand(code: TokenCursor, opener: int, local: _Local) -> bool:
+def _is_an_operand(code: TokenCursor, opener: int, local: Local) -> bool:
     """Says whether braces are in a call or a lambda's body, or have a method called, which extends no lifetime."""
     after, around = code.after(opener), code.parents[opener]
     if code.text(after) == "(" or code.text(after) == "." and code.text(code.after_name(after + 1)) == "(":
@@ -168,7 +125,7 @@ def _kept_alive(declaration: Declaration, names: Set[str], nesting: Set[str]) ->
     """Yields the edits for one function. The aggregates in `nesting` refer to others, which bare braces can make."""
     code = TokenCursor(declaration.tokens)
     elements: set[tuple[int, int]] = set()
-    for local in _locals(code):
+    for local in (local for local in locals_in(code) if local.may_be_a_class):
         mended, changes = _as_a_variable(code, local, names) or (None, [])
         yield from changes
         is_aggregate = not names.isdisjoint(code.texts[local.type.start : local.type.stop])

@@ -27,7 +27,6 @@ def note(
         text, reasons = texts[path], files[path].untranslatable
         reasons.update(designators.lossy_lists(text))
         reasons.update(packed_fields.misplaced(text, packings[path]))
-        reasons.update(early_destruction.references_to_elements(text))
         reasons.update(early_destruction.in_initialiser_lists(text, guards))
         reasons.update(default_initialisers.with_their_own_class(text, files[path]))
         reasons.update(variadic_overrides.needing_thunks(text, files[path]))

@@ -1,5 +1,5 @@
-// Gives aggregates the lifetimes that C++ specifies, where NVRTC would copy one or destroy it too early. allocations.py
-// and temporaries.py in rewrite/workarounds/ write the macros below into the user's code.
+// Gives aggregates the lifetimes that C++ specifies, where NVRTC would copy one or destroy it too early. allocations.py,
+// temporaries.py and subobjects.py in rewrite/workarounds/ write the macros and checks below into the user's code.
 #pragma once
 
 namespace cppyy_cuda {
@@ -33,6 +33,19 @@ template <class T> constexpr bool is_lasting<T&&> = true;
 template <size_t length> constexpr bool is_lasting<const char (&)[length]> = false;
 template <class Element> struct Lasting {
     static_assert(is_lasting<Element>, "NVRTC would destroy this temporary while an aggregate refers to it: make it a variable");
+    static constexpr bool value = true;
+};
+
+// These take the `decltype((e))` of an expression.
+template <class E> constexpr bool is_reference = !is_same<E, Unreferenced<E>>;
+template <class E> constexpr bool is_xvalue = is_same<E, Unreferenced<E>&&>;
+template <class E> constexpr bool is_array = false;
+template <class T, size_t length> constexpr bool is_array<T[length]> = true;
+template <class T> constexpr bool is_array<T&> = is_array<T>;
+template <class T> constexpr bool is_array<T&&> = is_array<T>;
+template <class Whole, bool is_a_part_bound> struct Extended {
+    static_assert(!is_a_part_bound || is_lasting<Whole> || is_reference<Whole>,
+                  "NVRTC would destroy this temporary while a reference to its part lives: make it a variable");
     static constexpr bool value = true;
 };
 }  // namespace cppyy_cuda

@@ -25,7 +25,10 @@ template <class T> struct Copy {
     T value;
     constexpr const void* address() const { return __builtin_addressof(value); }
 };
-template <class T> constexpr Copy<T> copied(T value) { return {value}; }
+template <class T> constexpr Copy<T> copied(T value) {
+    static_assert(__is_trivially_copyable(T), "only a trivially copyable class can be passed through `...`");
+    return {value};
+}
 
 // The optimiser may repeat a `va_arg` at each use of its value, and so read later arguments. This gives it only one use.
 template <class T> T next_scalar(__va_list_tag* list) {
