@@ -25,6 +25,8 @@ MOST_BYTES = 4 << 30
 MOST_SECONDS = 240.0
 _OUT_OF_MEMORY, _OUT_OF_TIME = 71, 72  # These are exit statuses.
 _LOOK_EVERY = 0.05
+# A compiler touches hundreds of megabytes once, and with small pages spends a tenth of its time on page faults.
+_HUGE_PAGES = f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={64 << 20}"
 # The package's own __init__ would start cppyy, so an empty package takes its place.
 _START = """
 import sys, types
@@ -83,6 +85,7 @@ def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        env={"GLIBC_TUNABLES": _HUGE_PAGES} | os.environ,
         start_new_session=True,
     )
 

@@ -100,10 +100,9 @@ def prepared(source: str) -> Iterator[str]:
 
     Declarations stay. Inline PTX, which Cling would reject, is hidden by macros only inside the `with` block.
     """
-    interpreter.expect_a_kernel()
     headers = list(journal.own_headers(source, working_directory()).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
-    interpreter.expect_standard_names(text)
+    interpreter.expect_a_kernel(text)
     if launch_syntax.OPENING in text:
         cling.load(cling.HEADERS / "device_only.h")
         whole = lexer.decode(cu_files.spliced(source, cu_files.leads_to_a_launch))

@@ -31,7 +31,7 @@ _ROUTINES = "".join(
 _CONVERSION = re.compile(r"_ZNK?10__nv_fp128(?:C[12]E[lmxyno]|cv[^dfb]Ev)")
 
 _TYPE = re.compile(r"(?:long|double)(?<!\wlong)(?<!\wdouble)((?:\s+(?:const|volatile|static))*)\s+(?:double|long)\b")
-_SUFFIX = re.compile(r"(?<=[\d.])(?:[lL]|h|min|[mun]?s|il)\b")  # The standard's other literals give the type too.
+_SUFFIX = re.compile(r"[\d.]([lL]|h|min|[mun]?s|il)\b")  # The standard's other literals give the type too.
 _FLOATING = re.compile(r"(?<![\w.])(?:[\d']*\.[\d']*(?:e[+-]?\d+)?|\d[\d']*e[+-]?\d+|0x[\da-f.']+p[+-]?\d+)\Z", re.I)
 _LITERAL_OPERATOR = re.compile(r"\boperator[\s\"]+\w+\s*\(\s*(?:const\s+)?\Z")
 _LONGEST_LITERAL = 200
@@ -49,14 +49,14 @@ def _types(code: str) -> list[re.Match[str]]:
     return [match for match in _TYPE.finditer(code) if match[0].startswith("long") != match[0].endswith("long")]
 
 
-def _literal_suffixes(code: str) -> list[re.Match[str]]:
-    suffixes = _SUFFIX.finditer(code)
-    return [each for each in suffixes if _FLOATING.search(code, max(each.start() - _LONGEST_LITERAL, 0), each.start())]
+def _literal_suffixes(code: str) -> list[tuple[int, str]]:
+    suffixes = ((each.start(1), each[1]) for each in _SUFFIX.finditer(code))
+    return [(at, suffix) for at, suffix in suffixes if _FLOATING.search(code, max(at - _LONGEST_LITERAL, 0), at)]
 
 
 @functools.lru_cache(maxsize=1024)
 def _uses(file: File) -> list[int]:
-    offsets = [match.start() for match in (*_types(file.code), *_literal_suffixes(file.code))]
+    offsets = [*(match.start() for match in _types(file.code)), *(at for at, _ in _literal_suffixes(file.code))]
     return sorted([*offsets, *(at for at, _, _ in file.mentions(WIDE_FUNCTIONS))])
 
 
@@ -77,12 +77,12 @@ def first_use(unit: Unit) -> Place | None:
     return Place("the kernel", 1) if is_in_tail else None
 
 
-def _with_empty_tables(text: str) -> str:
-    """Puts zeros in each table of numbers that may be of `long double`, as NVRTC crashes on any other `__float128`.
+def _zeros_for_tables(code: str) -> list[Edit]:
+    """Gives edits that zero each table that may be of `long double`, as NVRTC crashes on any other `__float128`.
 
     An element may be cast to the table's type, which in a template may be `long double` by another name.
     """
-    code, changes = lexer.masked(text), list[Edit]()
+    changes: list[Edit] = []
     for table in _TABLE.finditer(code):
         head = code[max(code.rfind(end, 0, table.start()) for end in ";{}") + 1 : table.start()]
         casts = lexer.identifiers(table[1]) - {"static_cast"}
@@ -90,22 +90,24 @@ def _with_empty_tables(text: str) -> str:
         if is_wide and casts <= lexer.identifiers(head) and not _SEVERAL_ARGUMENTS.search(table[1]):
             elements = _ELEMENT.finditer(code, *table.span(1))
             changes += [Edit(each.start(), each.start() + len(each[0].rstrip()), "0") for each in elements]
-    return edits.apply(text, changes)
+    return changes
 
 
+@functools.lru_cache(maxsize=1)
 def substituted(text: str) -> str:
     """Gives a unit's text with `__float128` for each `long double`, and with the support routines.
 
     The parameter of a literal operator stays, as C++ allows no other type there.
     """
-    text = _with_empty_tables(text)
     code = lexer.masked(text)
+    if zeros := _zeros_for_tables(code):
+        code = lexer.masked(text := edits.apply(text, zeros))
     changes = [
         Edit(match.start(), match.end(), _ALIAS + match[1] + "\n" * text.count("\n", match.end(1), match.end()))
         for match in _types(code)
         if not _LITERAL_OPERATOR.search(code, max(match.start() - _LONGEST_LITERAL, 0), match.start())
     ]
-    changes += [Edit(match.start(), match.end(), "Q") for match in _literal_suffixes(code) if match[0] in "lL"]
+    changes += [Edit(at, at + 1, "Q") for at, suffix in _literal_suffixes(code) if suffix in "lL"]
     return f"typedef __float128 {_ALIAS};\n{_ROUTINES}{edits.apply(text, changes)}"
 
 

@@ -7,7 +7,7 @@ the background, as soon as it is known that a link will need them.
 
 import contextlib
 import functools
-from collections.abc import Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 
 from cppyy_cuda import disk_cache, settings, workers
@@ -22,6 +22,7 @@ from cppyy_cuda.frontend.preprocess import (
     implicit_includes,
     initial_macros,
     preprocessed_chunk,
+    processor_macros,
     standard_library,
 )
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
@@ -37,7 +38,7 @@ from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.reflect.session import session
 
 _index = functools.lru_cache(maxsize=4)(Index)
-_chunks_expected = 0
+_chunks_expected, _is_a_kernel_expected = 0, False
 
 
 def _environment(arch: str) -> Environment:
@@ -45,27 +46,35 @@ def _environment(arch: str) -> Environment:
     return headers.environment(arch, defines, settings.current.include_dirs)
 
 
-@functools.cache
-def expect_a_kernel() -> None:
-    """Starts to fetch the initial macros and the names of C, which every kernel needs.
-
-    Only the first call does anything.
-    """
+def expect_a_kernel(text: str) -> None:
+    """Starts to fetch what a kernel that uses this new C++ would need: the initial macros, and tables of names."""
     with contextlib.suppress(CompileError):  # Only a kernel needs the headers.
-        environment = _environment("")
-        if not initial_macros.is_in_the_cache():  # A thread cannot start the worker, as Cling is about to hold the GIL.
-            workers.start_ahead(compiler.__name__, outliner.__name__)
-        prefetch.begin(lambda: (standard_library.macros_of_headers(environment), initial_macros.names_in_libclang()))
-        prefetch.begin(implicit_includes.c_table)
+        headers.system()  # This may ask Cling, which a thread must not.
+        prefetch.begin(*_work_for_names_in(text), *_work_for_any_kernel())
 
 
-def expect_standard_names(text: str) -> None:
-    """Starts to make the table of standard names, if a kernel that uses this new C++ would need it."""
-    if "std" in text and not implicit_includes.has_full_table():
-        names, opens_std = preprocessed_chunk.standard_names_in(text), preprocessed_chunk.opens_std(text)
-        with contextlib.suppress(CompileError):
-            headers.system()  # This may ask Cling, which the thread must not.
-            prefetch.begin(implicit_includes.full_table if opens_std else lambda: implicit_includes.headers_of(names))
+def _work_for_any_kernel() -> Iterator[Callable[[], object]]:
+    """Starts what all later work needs, and yields the rest. Only the first call does anything."""
+    global _is_a_kernel_expected
+    if _is_a_kernel_expected:
+        return
+    _is_a_kernel_expected, environment = True, _environment("")
+    if not initial_macros.is_in_the_cache():  # A thread cannot start the worker, as Cling is about to hold the GIL.
+        workers.start_ahead(compiler.__name__, outliner.__name__)
+    prefetch.begin(initial_macros.for_standard_library)
+    yield functools.partial(standard_library.macros_of_headers, environment)
+    yield lambda: (processor_macros.of_extensions(), initial_macros.names_in_libclang())
+    yield implicit_includes.c_table
+
+
+def _work_for_names_in(text: str) -> Iterator[Callable[[], object]]:
+    """Yields the making of the table of standard names, if this C++ or a library that it includes may need it."""
+    if implicit_includes.has_full_table():
+        return
+    if preprocessed_chunk.opens_std(text) or any("/" in each.name for each in include_directives.named(text)):
+        yield implicit_includes.full_table
+    elif "std" in text:
+        yield functools.partial(implicit_includes.headers_of, preprocessed_chunk.standard_names_in(text))
 
 
 def has_new_headers() -> bool:
@@ -80,6 +89,8 @@ def expect_a_link(arch: str) -> None:
     name = disk_cache.key("expected", journal.digest(), arch)
     if not disk_cache.has(name):  # Otherwise the link most likely finds all that it needs in the cache.
         disk_cache.store(name, True)
+        if not workers.has_idle():
+            workers.start_ahead(compiler.__name__, outliner.__name__)
         prefetch.begin(lambda: index(arch), needs_cling=True)
 
 

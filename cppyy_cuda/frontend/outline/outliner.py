@@ -71,7 +71,7 @@ _NOT_DECLARATIONS = (
     CursorKind.TEMPLATE_TEMPLATE_PARAMETER,
 )
 # libclang has no cursor for the explicit instantiation of a function.
-_INSTANTIATION = re.compile(r"(?:(?<=[;{}])|\A)\s*((?:extern\s+)?template\s+[\w:][^;{}]*);")
+_INSTANTIATION = re.compile(r"[;{}]\s*+((?:extern\s+)?template\s+[\w:][^;{}]*)(?=;)")
 
 
 @dataclass(frozen=True)
@@ -397,7 +397,7 @@ class _OutlineBuilder:
     def finish(self) -> None:
         """Sorts the declarations, adds explicit instantiations, and notes the identifiers that no cursor covers."""
         file = self.file
-        instantiations = {match.start(1): match.end(1) for match in _INSTANTIATION.finditer(file.code)}
+        instantiations = {each.start(1) - 1: each.end(1) - 1 for each in _INSTANTIATION.finditer(f";{file.code}")}
         declarations = sorted(self.cursors, key=lambda declaration: (declaration.start, -declaration.end))
         starts = [declaration.start for declaration in declarations]
         superseded: set[Declaration] = set()

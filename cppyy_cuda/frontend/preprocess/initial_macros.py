@@ -13,7 +13,6 @@ from collections.abc import Iterable, Sequence
 from cppyy_cuda import disk_cache, workers
 from cppyy_cuda.frontend.outline import outliner
 from cppyy_cuda.frontend.preprocess import preprocessor, processor_macros
-from cppyy_cuda.frontend.preprocess.processor_macros import Level
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
 
@@ -109,7 +108,7 @@ def of_device(arch: str) -> Macros:
 
 @functools.cache
 def _of_the_processor() -> Macros:
-    return {name: line for name, line in _of_gcc().items() if processor_macros.is_hidden(name, Level.PORTABLE)}
+    return {name: line for name, line in _of_gcc().items() if processor_macros.is_of_every_x86_64(name)}
 
 
 @functools.cache

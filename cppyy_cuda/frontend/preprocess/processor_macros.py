@@ -47,6 +47,11 @@ def of_extensions() -> frozenset[str]:
     return _OF_EVERY_X86_64 | disk_cache.remembered(disk_cache.key("extensions", flags, preprocessor.identity()), ask)
 
 
+def is_of_every_x86_64(name: str) -> bool:
+    """Says whether a macro describes the processor and needs no option. No compiler has to be asked for that."""
+    return name in _OF_EVERY_X86_64 or bool(_OF_THE_ARCHITECTURE.fullmatch(name))
+
+
 def is_hidden(name: str, level: Level) -> bool:
     """Says whether a predefined macro is undefined at a level."""
     is_of_architecture = level >= Level.PORTABLE and _OF_THE_ARCHITECTURE.fullmatch(name)

@@ -10,7 +10,7 @@ aggregates.h that refuses a temporary with a destructor. NVRTC evaluates that ch
 import re
 from collections.abc import Iterator, Set
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.cxx.edits import Edit, insert
 from cppyy_cuda.cxx.local_variables import Local, locals_in
@@ -29,12 +29,15 @@ _Obstacle = tuple[str, range]
 
 def work_around(unit: Unit, state: PassState) -> TextChanges:
     """Checks the initialisers of references, in the functions that the unit keeps."""
-    functions = (each for each in unit.kept if each.kind == Kind.FUNCTION)
-    if not (users := [f for f in functions if _PART_OF_A_RESULT.search(f.file.code, f.start, f.end)]):
-        return TextChanges()
-    aliases = {each.name for each in unit.declarations if each.kind == Kind.ALIAS and "&" in each.text}
-    aggregates = temporaries.referring_aggregates(unit)
-    return TextChanges([*state.edits_in(users, lambda user: _checks(user, aliases | _STANDARD_ALIASES, aggregates))])
+    aliases = _STANDARD_ALIASES.union(d.name for d in unit.declarations if d.kind == Kind.ALIAS and "&" in d.text)
+    aggregates, users = temporaries.referring_aggregates(unit), set[Declaration]()
+    binders = {"for", *aliases, *aggregates}
+    for file in (chunk.file for chunk in unit.chunks):
+        for at in (part.start() for part in _PART_OF_A_RESULT.finditer(file.code)):
+            before = file.code[file.code.rfind(";", 0, brackets.partner(file.code, at)) + 1 : at]
+            if "&" in before or not binders.isdisjoint(lexer.masked_identifiers(before)):
+                users.update(each for each in file.declarations_around(at) if each.kind == Kind.FUNCTION)
+    return TextChanges([*state.edits_in(users & unit.kept, lambda user: _checks(user, aliases, aggregates))])
 
 
 def _checks(function: Declaration, aliases: Set[str], aggregates: Set[str]) -> Iterator[Edit]:

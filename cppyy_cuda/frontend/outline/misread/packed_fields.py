@@ -16,10 +16,10 @@ from clang.cindex import Cursor, CursorKind
 from cppyy_cuda.frontend.outline.source_locations import ParsedText, is_a
 
 NATURAL = 1 << 30  # This is the packing where there is none.
-_PRAGMA = re.compile(r"^#\s*pragma\s+pack\s*\((.*)\)", re.MULTILINE)
+_PRAGMA = re.compile(r"#(?<![^\n]#)\s*pragma\s+pack\s*\((.*)\)")
 _ATTRIBUTE = re.compile(r"(?:packed|aligned)(?<![a-zA-Z0-9]packed)_*\s*[(),\]]")
 _ALIGNMENT = re.compile(r"aligned_*\s*\(\s*(\d+)\s*\)")
-_WIDE_FIELD = re.compile(r"[;{:]\s*\w[\w\s]*:\s*[1-9]\d+\s*(?=[;,])")
+_WIDE_FIELD = re.compile(r"[;{:]\s*+\w[\w\s]*+:\s*[1-9]\d+\s*(?=[;,])")
 _CLASS_KEY = re.compile(r"\b(?:struct|class|union)\b")
 _PUNCTUATION = re.compile(r"[;{}]")
 _CLASSES = (
