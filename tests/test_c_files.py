@@ -17,6 +17,11 @@ PROGRAMS = {
     "the sizes of expressions": body(
         "char a[40], c; return sizeof(0, a) + 100 * sizeof(x ? a : a) + sizeof(x ? c : c) + sizeof a;"
     ),
+    "tables of integers": body(
+        "return fits[1][x - 2] + wraps[x - 2] * 1000 + octal[x - 2] + sizeof fits + big[x - 2];",
+        "short fits[][2] = {{1, -2}, {3, -32768},}; unsigned char wraps[] = {-1, 300}; char octal[] = {1, 010};"
+        "unsigned big[] = {0, -5};",
+    ),
     "a wide bit-field": body(
         "struct { unsigned long b : 40; } s = {0xffffffffff}; return s.b + 1L + (s.b == 5) + (s.b >> 3);"
     ),

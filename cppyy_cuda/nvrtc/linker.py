@@ -5,6 +5,7 @@ cannot be interrupted, or may crash, so it runs in a worker, under the limits on
 to be quick, and that would have to wait for a worker to start, runs in this process.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from cppyy_cuda import progress, workers
 from cppyy_cuda.errors import CompileError
 
 _MOST_BYTES_OF_SMALL_PTX = 100_000  # This is linked and assembled within a second.
+_LEAST_BYTES_TO_SPLIT, _MOST_THREADS = 300_000, 8
 
 
 class LinkInput(NamedTuple):
@@ -35,11 +37,20 @@ def link(inputs: Sequence[LinkInput], options: Sequence[str], *, is_quick: bool 
     Raises `CompileError` if the link fails, and `Overrun` if it passes a limit.
     """
     # The linker's own cache would start CUDA in a worker.
-    arguments = inputs, [*options, "-no-cache"]
+    arguments = inputs, [*options, "-no-cache", *_threads_for(inputs)]
     if is_quick and not workers.has_idle():
         return _link_here(*arguments)
     progress.step("linking")
     return workers.run("The linker", _link_here, *arguments)
+
+
+def _threads_for(inputs: Sequence[LinkInput]) -> list[str]:
+    """Gives the options by which a large program's functions are optimised and assembled side by side."""
+    if sum(len(each.code) for each in inputs) < _LEAST_BYTES_TO_SPLIT:
+        return []
+    threads = min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    has_ltoir = any(each.kind == "ltoir" for each in inputs)
+    return [f"-split-compile={threads}" if has_ltoir else f"-Xptxas=--split-compile={threads}"]
 
 
 def _link_here(inputs: Sequence[LinkInput], options: Sequence[str]) -> tuple[bytes, str]:

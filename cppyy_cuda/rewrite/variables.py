@@ -20,7 +20,7 @@ _STORAGE = ("static", "inline", "constinit", *THREAD_STORAGE, "extern")
 
 def says(variable: VariableDefinition, *identifiers: str) -> bool:
     """Says whether one of these keywords comes before the variable's name in its declaration."""
-    return any(token.text in identifiers for token in variable.tokens if token.start < variable.name_at)
+    return not lexer.masked_identifiers(variable.file.code[variable.start : variable.name_at]).isdisjoint(identifiers)
 
 
 def is_thread_local(variable: VariableDefinition) -> bool:

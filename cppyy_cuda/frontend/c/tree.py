@@ -31,6 +31,9 @@ _KINDS = {kind.value: kind for kind in CursorKind.get_all_kinds()}
 _STATEMENTS = range(CursorKind.UNEXPOSED_EXPR.value, CursorKind.TRANSLATION_UNIT.value)
 _CONTINUE, _RECURSE = 1, 2
 _MORE_THAN_A_PROTOTYPE = re.compile(r"[{\[]|typeof")
+_SIGNED = (TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG)
+_UNSIGNED = (TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG)
+_INTEGERS = re.compile(r"(?:[{},\s]++|-?(?:0|[1-9]\d{0,8})(?=\s*[,}]))*+")
 _FIRST_REFERENCE = CursorKind.OBJC_SUPER_CLASS_REF.value
 
 
@@ -125,10 +128,24 @@ def _identity(cursor: Cursor) -> tuple[int, ...]:
     return (data[0],) if kind < _FIRST_REFERENCE else (data[0], data[1])
 
 
+def _is_a_plain_table(initialisers: Node, code: str) -> bool:
+    """Says whether a list has only decimal integers that fit its array's elements, and so means the same in C++."""
+    element = initialisers.type
+    while element.kind in ARRAYS:
+        element = element.element_type
+    if element.kind not in (*_SIGNED, *_UNSIGNED) or not _INTEGERS.fullmatch(
+        code, initialisers.start, initialisers.end
+    ):
+        return False
+    count = 1 << 8 * element.get_size()
+    held = range(-count // 2, count // 2) if element.kind in _SIGNED else range(count)
+    return all(int(number) in held for number in re.findall(r"-?\d+", code[initialisers.start : initialisers.end]))
+
+
 def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:
     """Gives the nodes of the main file in post-order, each once, though libclang shows some twice.
 
-    `code` is the file's masked text. A plain prototype has no children here, to save time.
+    `code` is the file's masked text. To save time, a plain prototype or table has no children here.
     """
     nodes: dict[tuple[int, ...], Node] = {}
     is_own = cindex.conf.lib.clang_Location_isFromMainFile
@@ -146,7 +163,7 @@ def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:
             holder.children.append(node)
         elif node.kind == CursorKind.FUNCTION_DECL and not _MORE_THAN_A_PROTOTYPE.search(code, node.start, node.end):
             return _CONTINUE  # Headers have thousands of these.
-        return _RECURSE
+        return _CONTINUE if node.kind == CursorKind.INIT_LIST_EXPR and _is_a_plain_table(node, code) else _RECURSE
 
     cindex.conf.lib.clang_visitChildren(unit.cursor, cindex.callbacks["cursor_visit"](visit), None)
     backwards, pending = [], [node for node in nodes.values() if node.parent is None]
