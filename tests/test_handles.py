@@ -84,6 +84,22 @@ def call_t(out, h, i):
     out[0] = h.t(i)
 
 
+def test_a_lower_bound_may_put_a_pointer_at_the_start_of_another_allocation():
+    ns = cpp("""struct Years {
+        std::vector<double> store;
+        const double* year = nullptr;
+        long first = 0;
+        Years() {
+            while (first <= 0 || first > 10000) {
+                year = new double[500]{};
+                new std::vector<double>(std::move(store)), store.assign(500, 7);
+                first = (long(store.data()) - long(year)) / 8;
+            }
+        }
+        double t(int i) const { return year[first + i]; } };""")
+    GPU.gives(call_t, [7], ns.Years(), 400)
+
+
 def test_what_libraries_keep_in_their_members():
     ns = cpp("""#include <cmath>
     struct H {

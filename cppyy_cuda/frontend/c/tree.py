@@ -133,13 +133,16 @@ def _is_a_plain_table(initialisers: Node, code: str) -> bool:
     element = initialisers.type
     while element.kind in ARRAYS:
         element = element.element_type
-    if element.kind not in (*_SIGNED, *_UNSIGNED) or not _INTEGERS.fullmatch(
-        code, initialisers.start, initialisers.end
-    ):
+    if element is initialisers.type or element.kind not in (*_SIGNED, *_UNSIGNED):
+        return False
+    if not _INTEGERS.fullmatch(code, initialisers.start, initialisers.end):
         return False
     count = 1 << 8 * element.get_size()
     held = range(-count // 2, count // 2) if element.kind in _SIGNED else range(count)
-    return all(int(number) in held for number in re.findall(r"-?\d+", code[initialisers.start : initialisers.end]))
+    numbers = re.findall(r"-?\d+", code[initialisers.start : initialisers.end])
+    # A string literal is blank in `code`. It would be the only initialiser of a row of characters.
+    may_have_text = count == 256 and (not numbers or initialisers.type.element_type.kind in ARRAYS)
+    return not may_have_text and all(int(number) in held for number in numbers)
 
 
 def nodes_of(unit: cindex.TranslationUnit, code: str) -> list[Node]:

@@ -530,11 +530,12 @@ class Walk {
 
     // An array with a lower bound is often kept as `data - first`, which may point into another allocation or into
     // free memory. So an indexed pointer to numbers that is not at the start of `span` keeps its distance to the nearby
-    // arrays of its type that the same object has. This gives the span that takes those in.
+    // arrays of its type that the same object has. One that is at a start may be there by chance, so it keeps its
+    // distance to the vectors that follow. This gives the span that takes those in.
     Span with_siblings(const Visit& holder, Word at, Word key, Span span) {
         const PointerMap& object = map_of(holder.map_number);
         Word start = at - (at - holder.address) % object.size, value = word_at(at), target = graph.keys[key].target;
-        if (!(graph.keys[key].interest & INDEXES) || map_of(target).field_count || value == span.start) return span;
+        if (!(graph.keys[key].interest & INDEXES) || map_of(target).field_count) return span;
         const Span alone = span;
         for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
             if ((field.kind != VECTOR && field.kind != RAW) || field.target != target) continue;
@@ -542,6 +543,7 @@ class Walk {
             if (graph.keys[key_of(field.label ? field.label : holder.label, target)].interest & WRITES) return alone;
             Word sibling = word_at(start + field.offset);
             if (span.holds(sibling) || std::abs(sibling - value) > MOST_BIAS) continue;
+            if (value == alone.start && (field.kind != VECTOR || sibling < value)) continue;
             Span other = memory.allocation_around(sibling), own = span ? span : Span{value, value};
             Span both = {std::min(own.start, other.start), std::max(own.end, other.end)};
             if (other && other.start == sibling && memory.is_readable(both.start, both.end - both.start)) span = both;

@@ -11,8 +11,8 @@
 #include <cppyy_cuda/page_pool.h>
 
 // A kernel takes as many registers as the hungriest function that it may call. With no limit these would take over 100,
-// and no kernel that allocates could run in blocks of 1,024 threads.
-#define CPPYY_CUDA_SLOW_PATH __device__ __noinline__ __local_maxnreg__(40)
+// and no kernel that allocates could run in blocks of 1,024 threads. The limit is the least that `max_registers` can set.
+#define CPPYY_CUDA_SLOW_PATH __device__ __noinline__ __local_maxnreg__(24)
 
 namespace cppyy_cuda::heap {
 constexpr unsigned SMALL_CLASSES = 14, LARGE = SMALL_CLASSES, MOST_SMALL_BYTES = 2048, MOST_FIRST_PAGES = 8;
