@@ -4,7 +4,9 @@ import functools
 import gc
 import os
 import statistics
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from overheads import measuring
 from overheads.measuring import cppdef, define, durations, ratios, seconds
@@ -103,6 +105,24 @@ def curand_calls():
     return reading + first_call(define(f"def kernel(out): {body}", gbl=cppyy.gbl))
 
 
+def one_virtual_call(count):
+    """Times a call of one of the 20 virtual functions of a library with this many classes, in a source file."""
+    import cppyy_cuda
+
+    head = "struct Base { " + "".join(f"virtual double m{j}(double) const = 0; " for j in range(20)) + "};\n"
+    lines = [head]
+    for i in range(count):
+        lines.append(f"struct C{i} : Base {{ {''.join(f'double m{j}(double) const override; ' for j in range(20))}}};")
+        lines += [f"double C{i}::m{j}(double x) const {{ return x * {i} + {j}.5; }}" for j in range(20)]
+    cases = "".join(f"case {i}: return new C{i};\n" for i in range(count))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "lib.cpp").write_text(
+            "\n".join([*lines, f"Base* make(int i) {{ switch (i) {{ {cases} }} return 0; }}"])
+        )
+        cppyy_cuda.load_sources(folder)
+        return first_call(cpp_kernel(f"{head} Base* make(int);", "out[0] = gbl.make(int(out[1]) & 7).m2(out[2])"))
+
+
 def imports():
     statements = "import cppyy_cuda", "import cppyy, numba.cuda"
     return [[apart(f"seconds(lambda: exec({statement!r}))") for statement in statements] for _ in range(6)][1:]
@@ -118,6 +138,13 @@ EIGEN = "#include <eigen3/Eigen/Dense>\n"
 SOLVE = (
     "double solve(double x) { Eigen::Matrix3d m; m << 2, x, 0, x, 3, 1, 0, 1, 4; return m.inverse().col(1).norm(); }"
 )
+DRAWS = """#include <random>
+double draws(unsigned seed) {
+    std::mt19937 engine(seed);
+    return std::normal_distribution<>()(engine) + std::gamma_distribution<>(2.5)(engine)
+        + std::poisson_distribution<>(30)(engine) + std::binomial_distribution<>(100, 0.3)(engine)
+        + std::student_t_distribution<>(4)(engine) + std::exponential_distribution<>()(engine);
+}"""
 AS_TEMPORARY = "out[2] += {new}.x"
 IN_ONE_VARIABLE = "a = {new}; out[2] += a.x"
 IN_ITS_VARIABLE = "a{n} = {new}; out[2] += a{n}.x"
@@ -137,5 +164,10 @@ LIBRARIES = {
     "A kernel with GLM": lambda: cold("first_call(cpp_kernel(GLM, CROSS))"),
     "A kernel with Eigen": lambda: cold("first_call(cpp_kernel(EIGEN + SOLVE, 'out[0] = gbl.solve(out[1])'))"),
     "A kernel with ten cuRAND calls, with its `cudadef`": lambda: cold("curand_calls()"),
+    "Six distributions of `<random>`": lambda: cold("first_call(cpp_kernel(DRAWS, 'out[0] = gbl.draws(int(out[1]))'))"),
+    "One virtual call in a library of 100 classes with 20 virtual functions each": lambda: cold(
+        "one_virtual_call(100)"
+    ),
+    "The same with 1,000 classes": lambda: cold("one_virtual_call(1000)"),
 }
 MEMORY = {"Growth after 500 kernels": memory}

@@ -15,6 +15,7 @@ _RTLD_DL_LINKMAP = 2
 _DT_STRTAB, _DT_STRSZ = 5, 10
 # This registry has the address of each binary whose path `path_around` has given.
 first_bytes: dict[str, int] = {}
+_highest_seen: dict[int, int] = {}  # The key is such an address too.
 
 
 class _LinkMap(ctypes.Structure):
@@ -62,9 +63,17 @@ def look_up(address: int) -> LoadedAddress | None:
 
 @functools.lru_cache(maxsize=1 << 14)
 def path_around(address: int) -> str:
-    """Gives the real path of the binary that has an address, even if that file is gone, or nothing."""
-    place = look_up(address) if address else None
-    return _path_at(place.first_byte) if place else ""
+    """Gives the real path of the binary that has an address, even if that file is gone, or nothing.
+
+    The loader searches all of a binary's symbols for each answer, so it is not asked below an address already seen.
+    """
+    for first_byte, highest in list(_highest_seen.items()):
+        if first_byte <= address <= highest:
+            return _path_at(first_byte)
+    if not (place := look_up(address) if address else None):
+        return ""
+    _highest_seen[place.first_byte] = address
+    return _path_at(place.first_byte)
 
 
 @functools.lru_cache(maxsize=1024)

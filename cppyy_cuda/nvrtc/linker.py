@@ -15,7 +15,7 @@ from cppyy_cuda import progress, workers
 from cppyy_cuda.errors import CompileError
 
 _MOST_BYTES_OF_SMALL_PTX = 100_000  # This is linked and assembled within a second.
-_LEAST_BYTES_TO_SPLIT, _MOST_THREADS = 300_000, 8
+_LEAST_BYTES_TO_SPLIT, _MOST_THREADS = 300_000, 4
 
 
 class LinkInput(NamedTuple):
@@ -37,7 +37,7 @@ def link(inputs: Sequence[LinkInput], options: Sequence[str], *, is_quick: bool 
     Raises `CompileError` if the link fails, and `Overrun` if it passes a limit.
     """
     # The linker's own cache would start CUDA in a worker.
-    arguments = inputs, [*options, "-no-cache", *_threads_for(inputs)]
+    arguments = inputs, [*options, "-no-cache", *(_threads_for(inputs) if "-ptx" in options else ())]
     if is_quick and not workers.has_idle():
         return _link_here(*arguments)
     progress.step("linking")
@@ -45,12 +45,12 @@ def link(inputs: Sequence[LinkInput], options: Sequence[str], *, is_quick: bool 
 
 
 def _threads_for(inputs: Sequence[LinkInput]) -> list[str]:
-    """Gives the options by which a large program's functions are optimised and assembled side by side."""
-    if sum(len(each.code) for each in inputs) < _LEAST_BYTES_TO_SPLIT:
-        return []
-    threads = min(len(os.sched_getaffinity(0)), _MOST_THREADS)
-    has_ltoir = any(each.kind == "ltoir" for each in inputs)
-    return [f"-split-compile={threads}" if has_ltoir else f"-Xptxas=--split-compile={threads}"]
+    """Gives the option by which a large program's functions are optimised side by side, in a link to PTX.
+
+    The assembler has such an option too, but with it a large function passes the limit of memory.
+    """
+    is_large = sum(len(each.code) for each in inputs) >= _LEAST_BYTES_TO_SPLIT
+    return [f"-split-compile={min(len(os.sched_getaffinity(0)), _MOST_THREADS)}"] if is_large else []
 
 
 def _link_here(inputs: Sequence[LinkInput], options: Sequence[str]) -> tuple[bytes, str]:
