@@ -15,6 +15,7 @@ COMPUTING = {
     "alias": "Wide s = x; return s * s;",
     "template": "return square<double long>(x);",
     "function": "return logl(x);",
+    "magnitude": "return fabsl(x) * x;",
     "overload": "return std::exp(Wide(x));",
     "range": "Wide big = 1e400L; return std::isinf(big);",
     "algorithm": "double v[] = {x, x}; return std::accumulate(v, v + 2, 0.0L);",
@@ -46,6 +47,13 @@ def calling(function):
 @pytest.mark.parametrize("name", COMPUTING)
 def test_arithmetic_is_refused(device, name):
     device.refuses(calling(getattr(cpp(SOURCE), f"by_{name}")), SETTING, args=(3.0,))
+
+
+def test_a_magnitude_alone_is_exact(device):
+    ns = cpp(
+        "#include <cmath>\ndouble both(double x) { double a = fabsl(x), b = std::fabs((long double)x); return a + b; }"
+    )
+    device.gives(calling(ns.both), [5], -2.5)
 
 
 def test_the_setting_gives_a_doubles_precision_and_limits(device):

@@ -20,6 +20,8 @@ from cppyy_cuda.rewrite import quad_precision
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.workers import Overrun
 
+_EXACT = ("fabs", "fabsl", "__builtin_fabsl")  # Dropping a sign gives the same double before rounding as after.
+
 
 def arithmetic(explainer: Explainer) -> Iterator[Obstacle]:
     """Gives an obstacle if the kernel reaches an operation on a `long double`, unless the user accepts that."""
@@ -68,7 +70,8 @@ def _is_operation(symbol: str) -> bool:
         return True
     if not _names_the_type(symbol) and "__builtin_" not in symbol:
         return False
-    name = symbols.short(symbol)
+    if (name := symbols.short(symbol)) in _EXACT:
+        return False
     return name in quad_precision.WIDE_FUNCTIONS or name in quad_precision.MATH_FUNCTIONS and _names_the_type(symbol)
 
 

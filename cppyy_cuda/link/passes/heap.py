@@ -20,7 +20,7 @@ from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL
 HEAP = "cppyy_cuda_heap"  # The launch sets this variable to the address of the context's heap.
 NOTE_STORE = f"{HEAP}_note_store"
 _BEGIN, _END, _THREAD = f"{HEAP}_begin", f"{HEAP}_end", f"{HEAP}_thread"
-_THREAD_BYTES = 192
+_THREAD_BYTES = 256
 _REPLACEMENTS = {name: f"{HEAP}_{name}" for name in HEAP_FUNCTIONS} | {"memalign": f"{HEAP}_aligned_alloc"}
 _ENTRY_POINTS = frozenset({_BEGIN, _END, NOTE_STORE, *_REPLACEMENTS.values()})
 _GUARD = re.compile(r"@!?[%\w$]+")

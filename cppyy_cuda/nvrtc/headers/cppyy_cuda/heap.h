@@ -10,16 +10,10 @@
 #pragma once
 #include <cppyy_cuda/page_pool.h>
 
-// A kernel takes as many registers as the hungriest function that it may call. With no limit these would take over 100,
-// and no kernel that allocates could run in blocks of 1,024 threads. The limit is the least that `max_registers` can set.
-#define CPPYY_CUDA_SLOW_PATH __device__ __noinline__ __local_maxnreg__(24)
-
 namespace cppyy_cuda::heap {
-constexpr unsigned SMALL_CLASSES = 14, LARGE = SMALL_CLASSES, MOST_SMALL_BYTES = 2048, MOST_FIRST_PAGES = 8;
+constexpr unsigned SMALL_CLASSES = 22, LARGE = SMALL_CLASSES, MOST_SMALL_BYTES = 2048, MOST_FIRST_PAGES = 8;
 constexpr unsigned SERIAL_COUNTERS = 1024, MOST_BLOCKS_SEARCHED = 32;
 constexpr Word REALIGNED = 2;
-// The GPU's caches fetch this many bytes at a time. Each object starts a sector, so that a small one costs one miss.
-constexpr unsigned SECTOR = 32;
 
 // This comes before each object.
 struct alignas(16) Header {
@@ -38,7 +32,6 @@ struct alignas(16) Block {
     unsigned used;  // Headers lie one after another in this many bytes. The owner sets it once it adds no more.
     int count;
 };
-static_assert((sizeof(Block) + sizeof(Header)) % SECTOR == 0);
 
 // There is one of these in a CUDA context.
 struct Heap {
@@ -71,7 +64,6 @@ namespace cppyy_cuda::heap {
 __device__ inline Thread& this_thread() {
     Thread* thread;
     asm("cvta.local.u64 %0, %1;" : "=l"(thread) : "l"(cppyy_cuda_heap_thread_at));
-    __builtin_assume(__isLocal(thread));
     return *thread;
 }
 
@@ -79,14 +71,14 @@ template <class T> __device__ T* in_global_memory(T* pointer) {
     return (T*)__cvta_global_to_generic((size_t)pointer);
 }
 
-// Sizes include the header. The classes go in steps of a sector up to 256 bytes, and then two to each doubling.
+// Sizes include the header. The classes go in steps of 16 bytes up to 256, and then two to each doubling.
 __device__ inline unsigned class_of(unsigned bytes) {
-    if (bytes <= 256) return (bytes - 1) / SECTOR;
+    if (bytes <= 256) return (bytes - 1) / 16;
     unsigned log = 31 - __clz(bytes - 1);
-    return 2 * (log - 4) + ((bytes - 1) >> (log - 1) & 1);
+    return 2 * log + ((bytes - 1) >> (log - 1) & 1);
 }
 __device__ inline unsigned bytes_of(unsigned size_class) {
-    return size_class < 8 ? SECTOR * (size_class + 1) : (3 + size_class % 2) << (size_class / 2 + 3);
+    return size_class < 16 ? 16 * size_class + 16 : (3 + size_class % 2) << (size_class / 2 - 1);
 }
 
 __device__ inline Block* block_of(Header* header) { return (Block*)((char*)header - header->offset); }
@@ -125,7 +117,7 @@ __device__ inline void close_current_block(Thread& thread) {
     if (thread.current) thread.current->used = thread.cursor - (char*)thread.current;
 }
 
-CPPYY_CUDA_SLOW_PATH void* allocate_in_new_block(size_t size) {
+__device__ __noinline__ void* allocate_in_new_block(size_t size) {
     if (!cppyy_cuda_heap || !cppyy_cuda_heap->pool) {
         void* object = malloc(size);
         if (!object) fail("the device heap is exhausted: raise CU_LIMIT_MALLOC_HEAP_SIZE with cuCtxSetLimit", "malloc", 1);
@@ -174,7 +166,7 @@ __device__ inline void add_to_free_list(Thread& thread, Header* header, unsigned
     thread.free_lists[size_class] = header;
 }
 
-CPPYY_CUDA_SLOW_PATH void free_in_general(void* object) {
+__device__ __noinline__ void free_in_general(void* object) {
     Thread& thread = this_thread();
     Header* header = header_of(object);
     if (!header) return free(object);  // Exported code, or a kernel with files in `link=`, may have allocated it.
@@ -205,7 +197,7 @@ __device__ inline void abandon(Block* block, Word serial) {
     add_to_count(block, live);
 }
 
-CPPYY_CUDA_SLOW_PATH void note_address_stored_at(Word address) {
+__device__ __noinline__ void note_address_stored_at(Word address) {
     Thread& thread = this_thread();
     Block* block = thread.blocks;
 #pragma unroll 1
