@@ -208,7 +208,7 @@ def test_a_kernel_that_allocates_runs_in_the_largest_blocks():
     ns = cpp("""
         long misplaced(long size) {
             void *a = malloc(size), *b = realloc(malloc(1), size), *c = aligned_alloc(64, size);
-            long offsets = long(a) % 32 + long(b) % 32 + long(c) % 64;
+            long offsets = long(a) % 16 + long(b) % 16 + long(c) % 64;
             return free(a), free(b), free(c), offsets;
         }""")
 

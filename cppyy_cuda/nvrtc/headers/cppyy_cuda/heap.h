@@ -10,6 +10,10 @@
 #pragma once
 #include <cppyy_cuda/page_pool.h>
 
+// A kernel takes as many registers as the hungriest function that it may call. With no limit these would take over 100,
+// and no kernel that allocates could run in blocks of 1,024 threads. The limit is the least that `max_registers` can set.
+#define CPPYY_CUDA_SLOW_PATH __device__ __noinline__ __local_maxnreg__(24)
+
 namespace cppyy_cuda::heap {
 constexpr unsigned SMALL_CLASSES = 22, LARGE = SMALL_CLASSES, MOST_SMALL_BYTES = 2048, MOST_FIRST_PAGES = 8;
 constexpr unsigned SERIAL_COUNTERS = 1024, MOST_BLOCKS_SEARCHED = 32;
@@ -72,6 +76,7 @@ template <class T> __device__ T* in_global_memory(T* pointer) {
 }
 
 // Sizes include the header. The classes go in steps of 16 bytes up to 256, and then two to each doubling.
+// Steps of 32 would start each object at a sector of the cache, but the larger footprint costs more than that saves.
 __device__ inline unsigned class_of(unsigned bytes) {
     if (bytes <= 256) return (bytes - 1) / 16;
     unsigned log = 31 - __clz(bytes - 1);
@@ -117,7 +122,7 @@ __device__ inline void close_current_block(Thread& thread) {
     if (thread.current) thread.current->used = thread.cursor - (char*)thread.current;
 }
 
-__device__ __noinline__ void* allocate_in_new_block(size_t size) {
+CPPYY_CUDA_SLOW_PATH void* allocate_in_new_block(size_t size) {
     if (!cppyy_cuda_heap || !cppyy_cuda_heap->pool) {
         void* object = malloc(size);
         if (!object) fail("the device heap is exhausted: raise CU_LIMIT_MALLOC_HEAP_SIZE with cuCtxSetLimit", "malloc", 1);
@@ -166,7 +171,7 @@ __device__ inline void add_to_free_list(Thread& thread, Header* header, unsigned
     thread.free_lists[size_class] = header;
 }
 
-__device__ __noinline__ void free_in_general(void* object) {
+CPPYY_CUDA_SLOW_PATH void free_in_general(void* object) {
     Thread& thread = this_thread();
     Header* header = header_of(object);
     if (!header) return free(object);  // Exported code, or a kernel with files in `link=`, may have allocated it.
@@ -197,7 +202,7 @@ __device__ inline void abandon(Block* block, Word serial) {
     add_to_count(block, live);
 }
 
-__device__ __noinline__ void note_address_stored_at(Word address) {
+CPPYY_CUDA_SLOW_PATH void note_address_stored_at(Word address) {
     Thread& thread = this_thread();
     Block* block = thread.blocks;
 #pragma unroll 1
