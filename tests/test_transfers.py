@@ -66,3 +66,19 @@ def test_a_changed_global_does_not_reach_a_launch_that_is_still_to_run():
         read[1, 1, stream](out, i)
     stream.synchronize()
     np.testing.assert_array_equal(out.copy_to_host(), [1, 2, 3])
+
+
+@pytest.mark.gpu
+def test_a_global_with_pointers_is_sent_again_when_it_changes():
+    ns = cpp("struct Series { double gain = 1; std::vector<double> all{1}; } series;")
+
+    @cuda.jit
+    def kernel(out):
+        out[0], out[1] = ns.series.gain, ns.series.all.size()
+
+    kernel[1, 1](out := np.zeros(2))
+    assert out.tolist() == [1, 1]
+    ns.series.gain = 5
+    ns.series.all.push_back(2)
+    kernel[1, 1](out)
+    assert out.tolist() == [5, 2]
