@@ -54,7 +54,7 @@ def expect_a_kernel(text: str) -> None:
 
 
 def _work_for_any_kernel() -> Iterator[Callable[[], object]]:
-    """Starts what all later work needs, and yields the rest. Only the first call does anything."""
+    """Starts the query of the predefined macros, and yields the prefetch jobs that need them. It does so once."""
     global _is_a_kernel_expected
     if _is_a_kernel_expected:
         return
@@ -68,7 +68,7 @@ def _work_for_any_kernel() -> Iterator[Callable[[], object]]:
 
 
 def _work_for_names_in(text: str) -> Iterator[Callable[[], object]]:
-    """Yields the making of the table of standard names, if this C++ or a library that it includes may need it."""
+    """Yields a job that builds the table of standard names, if this C++ or a library that it includes may need it."""
     if implicit_includes.has_full_table():
         return
     if preprocessed_chunk.opens_std(text) or any("/" in each.name for each in include_directives.named(text)):

@@ -48,7 +48,7 @@ def of_extensions() -> frozenset[str]:
 
 
 def is_of_every_x86_64(name: str) -> bool:
-    """Says whether a macro describes the processor and needs no option. No compiler has to be asked for that."""
+    """Says whether a macro names the x86-64 architecture or its baseline instruction sets, without running g++."""
     return name in _OF_EVERY_X86_64 or bool(_OF_THE_ARCHITECTURE.fullmatch(name))
 
 

@@ -105,12 +105,11 @@ def _temporaries(code: TokenCursor, span: range, obstacles: tuple[_Obstacle, ...
         return
     start, last = span.start, span.stop - 1
     top = [at for at in code.outermost(start) if at < span.stop]
-    marks = {code.text(at): at for at in reversed(top)}
     opener = code.partner(last) or last
     if len(operands := list(_arguments(code, start, span.stop))) > 1:
         yield from _temporaries(code, operands[-1], obstacles)
-    elif "?" in marks and (colon := _colon_of(code, top, marks["?"])):
-        for arm in (range(marks["?"] + 1, colon), range(colon + 1, span.stop)):
+    elif (marks := [at for at in top if code.text(at) == "?"]) and (colon := _colon_of(code, top, marks[0])):
+        for arm in (range(marks[0] + 1, colon), range(colon + 1, span.stop)):
             if not _is_a_result(code, arm):  # That would make the whole a temporary of its own.
                 yield from _temporaries(code, arm, (*obstacles, ("is_xvalue", span)))
     elif dots := [at for at in top if code.text(at) == "." and code.text(at + 1) == "*"]:

@@ -110,7 +110,7 @@ def take_arguments(kernel: NumbaKernel, flatteners: Mapping[types.Type, Callable
 
 
 def skip_device_search(kernel: NumbaKernel, current_context: Callable[[], int]) -> None:
-    """Has one kernel find its loaded function by the current context's handle. That saves a third of a launch."""
+    """Memoises a kernel's loaded function by context handle, so that a launch skips numba-cuda's device lookup."""
     search, functions = kernel.library.get_cufunc, dict[int, Any]()
 
     def get_cufunc() -> Any:
