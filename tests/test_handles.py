@@ -84,20 +84,47 @@ def call_t(out, h, i):
     out[0] = h.t(i)
 
 
-def test_a_lower_bound_may_put_a_pointer_at_the_start_of_another_allocation():
-    ns = cpp("""struct Years {
-        std::vector<double> store;
-        const double* year = nullptr;
+@pytest.mark.parametrize(
+    ("member", "allocation"),
+    [
+        ("std::vector<double> store", "new std::vector<double>(std::move(store)), store.assign(500, 7)"),
+        ("double* store", "std::fill_n(store = new double[500], 500, 7)"),
+    ],
+)
+def test_a_lower_bound_may_put_a_pointer_at_the_start_of_another_allocation(member, allocation):
+    ns = cpp(f"""struct Years {{
+        {member};
+        double* year = nullptr;
         long first = 0;
-        Years() {
-            while (first <= 0 || first > 10000) {
-                year = new double[500]{};
-                new std::vector<double>(std::move(store)), store.assign(500, 7);
-                first = (long(store.data()) - long(year)) / 8;
-            }
-        }
-        double t(int i) const { return year[first + i]; } };""")
-    GPU.gives(call_t, [7], ns.Years(), 400)
+        Years() {{
+            while (first <= 0 || first > 10000) {{
+                year = new double[500]{{}};
+                new double[900]{{}};
+                {allocation};
+                first = (long(&store[0]) - long(year)) / 8;
+            }}
+        }}
+        double t(int i) const {{ return year[first + i]; }}
+        void set(int i) {{ year[first + i] = 9; }} }};""")
+    years = ns.Years()
+    GPU.gives(call_t, [7], years, 400)
+
+    def change(out, years, i):
+        years.set(i)
+
+    resident = cppyy_cuda.to_device(years, writable=True)
+    GPU.run(change, 1, resident, 400)
+    resident.copy_to_host()
+    assert (years.store[399], years.store[400]) == (7, 9)
+
+
+def test_arrays_that_are_tied_are_still_copied_apart_for_each_thread():
+    ns = cpp("""struct Solver {
+        double *before = new double[300]{1, 2};
+        std::vector<double> work{5};
+        double* after = new double[300]{3, 4};
+        double t(int i) { work.resize(100, before[i]); return work[0] + work[99] + after[i]; } };""")
+    GPU.gives(call_t, [11], cppyy_cuda.per_thread(ns.Solver()), 1)
 
 
 def test_what_libraries_keep_in_their_members():

@@ -1,7 +1,8 @@
 // Lays out what a walk found in two segments, copies it, and relocates it. image.py calls these functions, and states
 // their contracts. The layout sorts the extents by address, merges those that overlap or touch into blocks, and gives
-// each block the next offset in its segment at which it keeps its alignment.
+// each run of tied blocks the next offset in its segment at which they keep their alignment.
 #include <numeric>
+#include <span>
 
 #include "thread_plan.h"
 
@@ -22,10 +23,38 @@ struct Image {
     } sizes = {0, 0, 0, 8};
 };
 
-void place(Extent& block, Word& end) {
-    Word offset = end + ((block.start - end) & (block.align - 1));
-    block.shift = offset - block.start;
-    end = (offset + block.end - block.start + 7) & -8;
+// Neighbouring blocks that keep their distances. Most runs are one block. The gaps are not copied.
+struct Run {
+    std::span<Extent> blocks;
+    Word align = 1;
+    bool is_linked = false;
+
+    Word size() const { return blocks.back().end - blocks.front().start; }
+    bool is_large() const { return !is_linked && size() >= LARGE * Word(blocks.size()); }
+
+    void place(Word& end) {
+        Word start = blocks.front().start, offset = end + ((start - end) & (align - 1));
+        for (Extent& block : blocks) block.shift = offset - start, block.is_linked = is_linked;
+        end = (offset + size() + 7) & -8;
+    }
+};
+
+// Splits blocks, which are in the order of their addresses, wherever no tie reaches from one to the next.
+std::vector<Run> runs_of(std::vector<Extent>& blocks, std::vector<Span>& ties) {
+    std::ranges::sort(ties, {}, &Span::start);
+    std::vector<Run> runs;
+    runs.reserve(blocks.size());
+    auto tie = ties.begin();
+    Word reach = 0;
+    for (Extent& block : blocks) {
+        if (runs.empty() || block.start > reach) runs.push_back({std::span(&block, 1)});
+        Run& run = runs.back();
+        run.blocks = {run.blocks.data(), &block + 1};
+        run.align = std::max(run.align, block.align);
+        run.is_linked |= block.is_linked;
+        for (; tie != ties.end() && tie->start <= block.end; ++tie) reach = std::max(reach, tie->end);
+    }
+    return runs;
 }
 
 template <class T>
@@ -77,12 +106,15 @@ const Image::Sizes* image_lay_out(Image* image) {
         block_of[number] = blocks.size() - 1;
         sizes.align = std::max(sizes.align, extent.align);
     }
-    auto is_large = [](const Extent& block) { return !block.is_linked && block.end - block.start >= LARGE; };
-    for (Extent& block : blocks)
-        if (!is_large(block)) place(block, block.is_linked ? sizes.linked : sizes.small_plain);
+    std::vector<Run> runs = runs_of(blocks, image->graph.ties);
+    for (Run& run : runs)
+        if (!run.is_large()) run.place(run.is_linked ? sizes.linked : sizes.small_plain);
     sizes.plain = sizes.small_plain;
-    for (Extent& block : blocks)
-        if (is_large(block)) place(block, sizes.plain), image->large_blocks.push_back(block);
+    for (Run& run : runs) {
+        if (!run.is_large()) continue;
+        run.place(sizes.plain);
+        image->large_blocks.insert(image->large_blocks.end(), run.blocks.begin(), run.blocks.end());
+    }
     for (size_t i = 0; i < extents.size(); ++i) {
         extents[i].shift = blocks[block_of[i]].shift;
         extents[i].is_linked = blocks[block_of[i]].is_linked;

@@ -27,6 +27,7 @@ struct Graph {
     std::vector<Extent> extents;  // The roots come first.
     std::vector<Pointer> pointers;
     std::vector<Patch> patches;
+    std::vector<Span> ties;  // All extents that touch one of these keep their distances.
 };
 
 class Walk {
@@ -509,7 +510,7 @@ class Walk {
         }
         Bounds bounds =
             follows_raw ? bounds_of(value, number, holder.guess >= 0 && map_of(number).field_count) : Bounds();
-        if (follows_raw && holder.guess < 0) bounds.span = with_siblings(holder, at, key, bounds.span);
+        if (follows_raw && holder.guess < 0) bounds.span = tie_to_siblings(holder, at, key, bounds.span);
         if (!bounds.span) return add_stray(holder, RAW, at, key);
 
         graph.keys[key].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_ambiguous ? BETWEEN_VARIABLES : 0);
@@ -528,27 +529,31 @@ class Walk {
         if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(key, value, objects, extent);
     }
 
-    // An array with a lower bound is often kept as `data - first`, which may point into another allocation or into
-    // free memory. So an indexed pointer to numbers that is not at the start of `span` keeps its distance to the nearby
-    // arrays of its type that the same object has. One that is at a start may be there by chance, so it keeps its
-    // distance to the vectors that follow. This gives the span that takes those in.
-    Span with_siblings(const Visit& holder, Word at, Word key, Span span) {
+    // An array with a lower bound is often kept as `data - first`, which may point anywhere in another allocation or into
+    // free memory. Nothing tells that from an ordinary pointer. So each indexed pointer to numbers is tied to the nearby
+    // arrays of its type that the same object has: they are copied too, and keep their distances.
+    //
+    // `span` is the allocation that the pointer is in. If there is none, this gives the bytes that take its place.
+    Span tie_to_siblings(const Visit& holder, Word at, Word key, Span span) {
         const PointerMap& object = map_of(holder.map_number);
         Word start = at - (at - holder.address) % object.size, value = word_at(at), target = graph.keys[key].target;
         if (!(graph.keys[key].interest & INDEXES) || map_of(target).field_count) return span;
-        const Span alone = span;
+        Span up_to_sibling;
         for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
             if ((field.kind != VECTOR && field.kind != RAW) || field.target != target) continue;
             // What a thread may resize has to stay an allocation of its own.
-            if (graph.keys[key_of(field.label ? field.label : holder.label, target)].interest & WRITES) return alone;
+            Word interest = graph.keys[key_of(field.label ? field.label : holder.label, target)].interest;
+            if (!span && interest & WRITES) return {};
             Word sibling = word_at(start + field.offset);
             if (span.holds(sibling) || std::abs(sibling - value) > MOST_BIAS) continue;
-            if (value == alone.start && (field.kind != VECTOR || sibling < value)) continue;
-            Span other = memory.allocation_around(sibling), own = span ? span : Span{value, value};
-            Span both = {std::min(own.start, other.start), std::max(own.end, other.end)};
-            if (other && other.start == sibling && memory.is_readable(both.start, both.end - both.start)) span = both;
+            Span array = memory.allocation_around(sibling);
+            if (!array || array.start != sibling) continue;
+            raw_extent(array, map_of(target).align);
+            graph.ties.push_back({std::min(value, sibling), std::max(value, sibling)});
+            if (sibling > value ? memory.is_readable(value, sibling - value) : memory.is_in_main_heap(value))
+                up_to_sibling = {value, std::max({value, sibling, up_to_sibling.end})};
         }
-        return span;
+        return span ? span : up_to_sibling;
     }
 
     // Gives the part of an allocation that may hold objects, which leaves out a vector's spare capacity.
