@@ -409,6 +409,40 @@ def test_exported_ufuncs_own_memory_give_structs_and_take_arrays(tmp_path):
     assert run_python(OWNING_USER + "print('done')", tmp_path).stdout == "done\n"
 
 
+def test_integer_arithmetic_is_seen_by_the_callers_optimiser(device, tmp_path, monkeypatch):
+    expressions = [
+        "(long)a * c - b + (c >> 3)",
+        "(a * 77 + (int)b) << 2",
+        "(long)a * (int)c + (unsigned long)b * (unsigned)c",
+        "~c ^ (c & 0xff00ff) | (unsigned long)c >> 61",
+        "(signed char)c - (unsigned short)a - c * 0x123456789abL",
+        "-c + (short)b + (a >> 31) + (b >> 31)",
+        "c << (b & 63)",
+        "a < c ? b : c / 3",
+    ]
+    ns = cpp("".join(f"long f{n}(int a, unsigned b, long c) {{ return {e}; }}" for n, e in enumerate(expressions)))
+    functions = {f"f{n}": getattr(ns, f"f{n}") for n in range(len(expressions))}
+    signature = numba.int32, numba.uint32, numba.int64
+    cppyy_cuda.export(tmp_path / "indices", {name: (f, signature) for name, f in functions.items()}, cc=CC)
+    monkeypatch.syspath_prepend(tmp_path)
+    import indices
+
+    def body(out, a, b, c):
+        out[0], out[1], out[2] = indices.f0(a, b, c), indices.f1(a, b, c), indices.f2(a, b, c)
+        out[3], out[4], out[5] = indices.f3(a, b, c), indices.f4(a, b, c), indices.f5(a, b, c)
+        out[6], out[7] = indices.f6(a, b, c), indices.f7(a, b, c)
+
+    for arguments in (-70001, 2**32 - 3, -(2**33) - 129), (5, 40000, 2**35 + 200):
+        out = np.zeros(len(functions), np.int64)
+        cuda.jit(body)[1, 1](out, *arguments)
+        assert out.tolist() == [f(*arguments) for f in functions.values()]
+
+    def constant(out):
+        out[0] = indices.f0(1000, 7, 800)
+
+    assert str(ns.f0(1000, 7, 800)) in cppyy_cuda.compile(constant, (numba.int64[::1],), cc=CC).ptx
+
+
 MLIR_USER = """
     import sys, types, numpy as np
     sys.modules["cppyy"] = sys.modules["cppyy_cuda"] = sys.modules["numba_cuda"] = None

@@ -10,6 +10,7 @@ from llvmlite import ir
 
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit.backends.numba_cuda import linking
+from cppyy_cuda.jit.kernel import lifting
 from cppyy_cuda.ptx import inlining, symbol_graph
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 
@@ -62,36 +63,47 @@ def _call_of(inner: Symbol, kinds: Sequence[str]) -> str:
     return "{ " + " ".join(lines) + " }"
 
 
-def _define_entry(function: ir.Function, inner: Symbol) -> bool:
-    """Gives an LLVM function the meaning of a function of PTX, and says whether it calls that rather than copy it."""
-    builder, returned = ir.IRBuilder(function.append_basic_block()), function.ftype.return_type
-    results = [] if returned == ir.VoidType() else [_in_a_register(returned)]
-    arguments = []
-    for argument in function.args:
-        convert = builder.ptrtoint if isinstance(argument.type, ir.PointerType) else builder.zext
-        register = _in_a_register(argument.type)
-        arguments.append(argument if register == argument.type else convert(argument, register))
+def _as_assembly(
+    builder: ir.IRBuilder, inner: Symbol, arguments: Sequence[ir.Value], result: ir.Type
+) -> tuple[ir.Value, bool]:
+    """Emits a function of PTX as inline assembly. Gives its result, and whether it is called rather than copied."""
+    results = [] if result == ir.VoidType() else [result]
     forms = [_IN_ASSEMBLY[str(ty)] for ty in (*results, *(argument.type for argument in arguments))]
     bits = [int(form[1][1:]) for form in forms]
     copy = inlining.as_assembly(inner.text, inner.name, bits[len(results) :], bits[0] if results else 0)
     text = copy or _call_of(inner, [form[1] for form in forms])
     constraints = [f"={form[0]}" if at < len(results) else form[0] for at, form in enumerate(forms)]
-    called = ir.FunctionType(results[0] if results else returned, [argument.type for argument in arguments])
+    called = ir.FunctionType(result, [argument.type for argument in arguments])
     assembly = ir.InlineAsm(called, _escaped(text), ",".join([*constraints, "~{memory}"]), side_effect=True)
-    value = builder.call(assembly, arguments, attrs=("convergent",))  # It may have a barrier or a warp's shuffle.
-    if not results:
+    # It may have a barrier or a warp's shuffle.
+    return builder.call(assembly, arguments, attrs=("convergent",)), copy is None
+
+
+def _define_entry(function: ir.Function, inner: Symbol) -> bool:
+    """Gives an LLVM function the meaning of a function of PTX, and says whether it calls that rather than copy it."""
+    builder, returned = ir.IRBuilder(function.append_basic_block()), function.ftype.return_type
+    result = returned if returned == ir.VoidType() else _in_a_register(returned)
+    arguments = []
+    for argument in function.args:
+        convert = builder.ptrtoint if isinstance(argument.type, ir.PointerType) else builder.zext
+        register = _in_a_register(argument.type)
+        arguments.append(argument if register == argument.type else convert(argument, register))
+    value, is_called = lifting.lifted(inner.body, builder, arguments, result), False
+    if value is None:
+        value, is_called = _as_assembly(builder, inner, arguments, result)
+    if returned == ir.VoidType():
         builder.ret_void()
-    elif results[0] == returned:
+    elif result == returned:
         builder.ret(value)
     else:
         builder.ret((builder.inttoptr if isinstance(returned, ir.PointerType) else builder.trunc)(value, returned))
-    return copy is None
+    return is_called
 
 
 def functions_as_ltoir(signatures: Mapping[str, ir.FunctionType], ptx: str, arch: str) -> bytes:
     """Returns a module in which the linker sees only these functions of `ptx`, which has no header.
 
-    Each is a wrapper around its body as inline assembly, so it can be inlined. All else stays PTX, with the first
+    Each has its body lifted or as inline assembly, so it can be inlined. All else stays PTX, with the first
     function's name added to each symbol. So nothing in it can be merged with another module's function of the same
     name, as the linker would do to inline functions and templates. Raises `CompileError` unless the functions take and
     give only numbers and pointers.
