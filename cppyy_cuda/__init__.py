@@ -4,13 +4,12 @@ The import starts recording that C++ and extends Numba (numba_ext.py). The publi
 imported when it is first used. docs/internals.md follows one call through the package.
 """
 
-import gc
 import importlib
 import os
 import sys
 from typing import TYPE_CHECKING
 
-from cppyy_cuda import platforms, temporary
+from cppyy_cuda import collector, platforms, temporary
 from cppyy_cuda.errors import CompileError
 
 if TYPE_CHECKING:
@@ -83,13 +82,8 @@ def _start() -> None:
     if reason := platforms.why_unsupported():
         raise ImportError(reason)
     temporary.remove_abandoned()
-    collecting = gc.isenabled()
-    gc.disable()  # it would walk Numba's many objects again and again, and find nothing
-    try:
+    with collector.paused():
         importlib.import_module("cppyy_cuda.numba_ext")
-    finally:
-        if collecting:
-            gc.enable()
 
 
 if not _is_command_line():

@@ -7,7 +7,7 @@ is no part of the key, so kernels that make the same calls share an entry, and e
 from collections.abc import Iterable
 from dataclasses import replace
 
-from cppyy_cuda import disk_cache, dump, progress, settings
+from cppyy_cuda import collector, disk_cache, dump, progress, settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.frontend.unseen import background
@@ -34,7 +34,7 @@ def should_fuse(needs: Iterable[Need], fastmath: bool) -> bool:
 def build(kernel: Kernel, target: Target) -> Program:
     """Compiles, links and checks the C++ of a kernel. Raises `CompileError`, with the cause, if it cannot run."""
     compiler.check_the_linker()
-    with dump.kernel(kernel.name):
+    with dump.kernel(kernel.name), collector.paused():
         try:
             _add_implied_headers(kernel)
             key = _key(kernel, target)
