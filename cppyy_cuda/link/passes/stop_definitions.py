@@ -30,7 +30,8 @@ def with_stops(code: PtxCode, stops: Sequence[Stop], target: Target) -> PtxCode:
 
 
 def _definitions(stops: Sequence[Stop], target: Target) -> str:
-    source = "#include <cppyy_cuda/fail.h>\n" + "".join(
+    """Gives PTX with no other function, as the optimiser may have changed the parameters of the kernel's `report`."""
+    source = "#define CPPYY_CUDA_INLINE_STOPS\n#include <cppyy_cuda/fail.h>\n" + "".join(
         f'extern "C" __device__ void {stop.name}() {{ cppyy_cuda::fail({quote(stop.message)}, {quote(stop.file)}, '
         f"{max(stop.line, 1)}); }}\n"
         for stop in stops

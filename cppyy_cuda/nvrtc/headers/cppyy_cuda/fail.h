@@ -34,8 +34,12 @@ template <int N> __device__ void copy_text(char (&to)[N], const char* from) {
     for (int i = 0; i < N - 1 && from[i]; ++i) to[i] = from[i];
 }
 #endif
-[[noreturn]] __device__ inline void fail(const char* message, const char* file, int line) {
-    mark_stop(message, file, line);
+// A program has a stop at each `new`, so copies of this would be most of its code. The compiler is not told that it never
+// returns, or it would drop the trap after each call, which ends the basic block for our analyses.
+#ifndef CPPYY_CUDA_INLINE_STOPS
+__noinline__
+#endif
+__device__ inline void report(const char* message, const char* file, int line) {
 #ifdef CPPYY_CUDA_REPORTS_FAILURE
     if (is_awaited()) {
         if (atomicCAS(&cppyy_cuda_failure.line, 0, line > 0 ? line : 1) == 0) {
@@ -46,6 +50,10 @@ template <int N> __device__ void copy_text(char (&to)[N], const char* from) {
     }
 #endif
     __assertfail(message, file, line, "C++", 1);
+}
+[[noreturn]] __device__ inline void fail(const char* message, const char* file, int line) {
+    mark_stop(message, file, line);
+    report(message, file, line);
     __trap();
     __builtin_unreachable();
 }
