@@ -11,6 +11,7 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from cppyy_cuda.cxx import literals
@@ -215,9 +216,14 @@ def _separate_vtables(unit: Unit, linkages: Mapping[Unit, Linkage]) -> None:
             _label(_Copy(unit, each), label, linkages)
 
 
-def _labels_seen(copy: _Copy, labelled: Mapping[Unit, set[tuple[str, str]]]) -> tuple[tuple[str, str], ...]:
-    names = copy.definition.identifiers
-    return tuple(sorted(pair for pair in labelled.get(copy.unit, ()) if pair[0] in names))
+def _by_name(labelled: set[tuple[str, str]]) -> dict[str, list[str]]:
+    return {name: [label for _, label in pairs] for name, pairs in itertools.groupby(sorted(labelled), itemgetter(0))}
+
+
+def _labels_seen(copy: _Copy, labels: Mapping[str, Sequence[str]]) -> tuple[tuple[str, str], ...]:
+    """Gives each name in a definition that its unit has labelled, with each of its labels."""
+    names = sorted(name for name in copy.definition.identifiers if name in labels)
+    return tuple((name, label) for name in names for label in labels[name])
 
 
 def keep_apart(units: Sequence[Unit], linkages: Mapping[Unit, Linkage]) -> None:
@@ -237,9 +243,9 @@ def keep_apart(units: Sequence[Unit], linkages: Mapping[Unit, Linkage]) -> None:
             _separate_different(copies, linkages)
     before: dict[Unit, set[tuple[str, str]]] = {unit: set() for unit in linkages}
     while (labelled := {unit: linkage.labelled_names() for unit, linkage in linkages.items()}) != before:
-        before = labelled
+        before, by_name = labelled, {unit: _by_name(pairs) for unit, pairs in labelled.items()}
         for copies in shared:
-            seen = [_labels_seen(copy, labelled) for copy in copies]
+            seen = [_labels_seen(copy, by_name.get(copy.unit, {})) for copy in copies]
             for copy, labels in zip(copies, seen, strict=True) if len(set(seen)) > 1 else ():
                 if labels and is_inline(copy.definition):
                     _label(copy, digest(repr(labels))[:10], linkages)
