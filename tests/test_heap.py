@@ -33,7 +33,7 @@ long churn(unsigned long seed, int steps, int most_bits) {
         if (form == 0) one.at = (unsigned char*)realloc(one.is_wide ? nullptr : one.at, size);
         else if (form == 1) faults += (one.at = (unsigned char*)calloc(size, 1))[size - 1];
         else if (form == 2) one.at = (unsigned char*)aligned_alloc(alignment = 64, size);
-        else if (form == 3) faults += posix_memalign((void**)&one.at, alignment = 256, size);
+        else if (form == 3) faults += posix_memalign((void**)&one.at, alignment = 128 << step % 6, size);
         else if (form == 4) one.at = (unsigned char*)memalign(alignment = 32, size);
         else if (form == 5) one.at = (new Wide)->bytes, size = alignment = sizeof(Wide);
         else one.at = (unsigned char*)malloc(size);

@@ -14,26 +14,28 @@ from cppyy_cuda.launch.context import Context, Memory
 from cppyy_cuda.marshal.pointer_fields import rounded_up
 
 SHARE_OF_MEMORY = 1 / 16  # This is of what is free, as other processes may share the device.
-_PAGE, _SERIAL_COUNTERS = 512, 1024  # page_pool.h and heap.h have these too.
-_POOL, _ADDRESS = struct.Struct("4Q"), struct.Struct("Q")
+_PAGE, _ENTRY_BYTES, _SERIAL_COUNTERS = 512, 32, 1024  # page_pool.h and heap.h have these too.
+_POOL, _ADDRESS = struct.Struct("5Q"), struct.Struct("Q")
 
 
 class _Pool:
-    """A `Pool` of page_pool.h, with its bitmap and its pages. `older` is the pool that it replaces."""
+    """A `Pool` of page_pool.h, with its bitmap, its pages and their table. `older` is the pool that it replaces."""
 
     def __init__(self, owner: Context, size: int, older: "_Pool | None") -> None:
         self._context, self.older = owner, older
         pages = rounded_up(size, _PAGE) // _PAGE
         self._bitmap_size = rounded_up(pages, 64) // 8
         try:
-            self._pages = Memory(owner, pages * _PAGE)
+            self._pages = Memory(owner, _PAGE + pages * (_PAGE + _ENTRY_BYTES))
             self._record = Memory(owner, _POOL.size + self._bitmap_size)
         except RuntimeError as error:
             raise RuntimeError(
                 f"The device cannot give {size} bytes for the heap. Ask for less with cppyy_cuda.configure(heap=bytes)."
             ) from error
         self.address = self._record.address
-        record = _POOL.pack(older.address if older else 0, self.address + _POOL.size, self._pages.address, pages)
+        first = rounded_up(self._pages.address, _PAGE)
+        bitmap, table = self.address + _POOL.size, first + pages * _PAGE
+        record = _POOL.pack(older.address if older else 0, bitmap, table, first, pages)
         owner.write(self.address, record + bytes(self._bitmap_size))
 
     def bytes_in_use(self) -> int:

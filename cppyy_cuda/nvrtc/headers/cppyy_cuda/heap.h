@@ -1,7 +1,8 @@
 // `malloc` and `free` from blocks of the thread's own. link/passes/heap.py compiles this, and links it to the kernel.
 //
-// A small object comes from the thread's free list of its size class, or else from the end of its current block, with
-// no atomic. A large one has a block to itself. Blocks are runs of pages from page_pool.h.
+// Blocks are runs of pages from page_pool.h. Objects have no headers, as those would crowd the caches: a table says of
+// each page whose it is, and what size its objects have. A small object comes from the thread's free list of its size
+// class, or else from the rest of its last page of that class, with no atomic. A large one has a block to itself.
 //
 // When a thread ends or stops, all its blocks go back to the pool, unless it has published a pointer. Then each block
 // stays until the last object in it is freed, by whatever thread. For that a block has a count, from which every other
@@ -15,26 +16,33 @@
 #define CPPYY_CUDA_SLOW_PATH __device__ __noinline__ __local_maxnreg__(24)
 
 namespace cppyy_cuda::heap {
-constexpr unsigned SMALL_CLASSES = 22, LARGE = SMALL_CLASSES, MOST_SMALL_BYTES = 2048, MOST_FIRST_PAGES = 8;
+constexpr unsigned SMALL_CLASSES = 12, LARGE = SMALL_CLASSES, MOST_SMALL_BYTES = 2048, MOST_FIRST_PAGES = 8;
 constexpr unsigned SERIAL_COUNTERS = 1024, MOST_BLOCKS_SEARCHED = 32;
-constexpr Word REALIGNED = 2;
 
-// This comes before each object.
-struct alignas(16) Header {
-    union {
-        Word owner;         // A live object has its thread's serial number, which is odd.
-        Header* next_free;  // A free one is in a list.
-    };
-    unsigned offset;  // The block starts this many bytes earlier. If the owner is REALIGNED, the true header does.
+// This is the entry of a page at which objects start, and of no other page.
+struct alignas(16) Tag {
+    Word owner;      // This is the serial number of the block's thread, which is never 0.
+    unsigned block;  // A block is known by the number of its first page.
     unsigned size_class;
 };
 
+// This is the entry of a block's first page.
 struct alignas(16) Block {
-    Block *next, *previous;  // The owner has its blocks in a list.
-    const Pool* pool;
-    unsigned first_page, pages;
-    unsigned used;  // Headers lie one after another in this many bytes. The owner sets it once it adds no more.
+    unsigned next, previous;  // The owner has its blocks in a list.
+    unsigned pages;
     int count;
+};
+
+struct Entry {
+    Tag tag;
+    Block block;
+};
+static_assert(sizeof(Entry) == ENTRY_BYTES);
+
+// A small object that its owner has freed. Its `key` shows a second `free`, as no program could guess that number.
+struct alignas(16) FreeObject {
+    FreeObject* next;
+    Word key;
 };
 
 // There is one of these in a CUDA context.
@@ -43,14 +51,20 @@ struct Heap {
     Word serials[SERIAL_COUNTERS];
 };
 
+struct alignas(16) SizeClass {
+    FreeObject* free_list;
+    char* unused;  // The last page of the class has had no object from here on. It is null if none fits.
+};
+
 // This is in the kernel's stack frame.
 struct alignas(16) Thread {
-    Header* free_lists[SMALL_CLASSES];
-    char *cursor, *limit;  // These bound the unused end of the current block.
+    SizeClass classes[SMALL_CLASSES];
     Word pool_start, pool_bytes;
+    Entry* table;
     Word serial;
-    Block *current, *blocks;
-    const Pool* pool;  // A thread keeps to the pool of its first block.
+    const Pool* pool;         // A thread keeps to the pool of its first block.
+    unsigned current, spare;  // Small objects get pages of this block, from the page `spare` on.
+    unsigned limit, blocks;   // The first is the end of that block, or 0. The second is the head of the list.
     unsigned claims, has_published;
 };
 static_assert(sizeof(Thread) == CPPYY_CUDA_THREAD_BYTES);
@@ -75,29 +89,34 @@ template <class T> __device__ T* in_global_memory(T* pointer) {
     return (T*)__cvta_global_to_generic((size_t)pointer);
 }
 
-// Sizes include the header. The classes go in steps of 16 bytes up to 256, and then two to each doubling.
-// Steps of 32 would start each object at a sector of the cache, but the larger footprint costs more than that saves.
+// The classes are 16, 32, 48, 64, 96, 128, 160 and 256 bytes, which share a page, and then one to four whole pages.
 __device__ inline unsigned class_of(unsigned bytes) {
-    if (bytes <= 256) return (bytes - 1) / 16;
-    unsigned log = 31 - __clz(bytes - 1);
-    return 2 * log + ((bytes - 1) >> (log - 1) & 1);
+    return bytes <= 64 ? (bytes - 1) / 16 : bytes <= 160 ? (bytes + 63) / 32 : (bytes - 1) / PAGE + 7 + (bytes > 256);
 }
 __device__ inline unsigned bytes_of(unsigned size_class) {
-    return size_class < 16 ? 16 * size_class + 16 : (3 + size_class % 2) << (size_class / 2 - 1);
+    if (size_class < 7) return size_class < 4 ? 16 * size_class + 16 : 32 * size_class - 32;
+    return size_class == 7 ? 256 : (size_class - 7) * PAGE;
 }
 
-__device__ inline Block* block_of(Header* header) { return (Block*)((char*)header - header->offset); }
 __device__ inline Word pages_for(Word bytes) { return (bytes + PAGE - 1) / PAGE; }
+__device__ inline Word key_of(Word serial) { return serial * 0x9e3779b97f4a7c15; }
+__device__ inline Entry& entry(const Pool& pool, unsigned page) { return in_global_memory((Entry*)pool.table)[page]; }
+__device__ inline unsigned page_of(const Pool& pool, const void* object) { return ((char*)object - pool.memory) / PAGE; }
 
-__device__ inline void release(Block* block) {
-    release_pages(*block->pool, block->first_page, block->first_page + block->pages);
+// Gives the place of the next object in a page, or null if that is full.
+__device__ inline char* after(char* object, unsigned bytes) {
+    return unsigned(Word(object)) % PAGE + 2 * bytes <= PAGE ? object + bytes : nullptr;
+}
+
+__device__ inline void release(const Pool& pool, unsigned block) {
+    release_pages(pool, block, block + entry(pool, block).block.pages);
 }
 
 // Changes a block's count, and releases the block if that is then zero. The caller may not touch it again.
-__device__ inline void add_to_count(Block* block, int change) {
-    int before;
-    asm volatile("atom.acq_rel.gpu.add.s32 %0, [%1], %2;" : "=r"(before) : "l"(&block->count), "r"(change) : "memory");
-    if (before + change == 0) release(block);
+__device__ inline void add_to_count(const Pool& pool, unsigned block, int change) {
+    int before, *count = &entry(pool, block).block.count;
+    asm volatile("atom.acq_rel.gpu.add.s32 %0, [%1], %2;" : "=r"(before) : "l"(count), "r"(change) : "memory");
+    if (before + change == 0) release(pool, block);
 }
 
 [[noreturn]] __device__ __noinline__ void run_out() {
@@ -107,107 +126,152 @@ __device__ inline void add_to_count(Block* block, int change) {
 __device__ inline void join_pool(Thread& thread, Seat seat) {
     thread.pool = cppyy_cuda_heap->pool;
     thread.pool_start = Word(thread.pool->memory), thread.pool_bytes = thread.pool->pages * PAGE;
+    thread.table = (Entry*)thread.pool->table;
     unsigned counter = seat.place % SERIAL_COUNTERS;
-    thread.serial = (atomicAdd(&cppyy_cuda_heap->serials[counter], 1) * SERIAL_COUNTERS + counter) * 2 + 1;
+    thread.serial = atomicAdd(&cppyy_cuda_heap->serials[counter], 1) * SERIAL_COUNTERS + counter + 1;
 }
 
 // Blocks for small objects double in size. The first is smaller if the pool could not give one to every thread.
 __device__ inline unsigned pages_of_next_block(const Thread& thread, Seat seat) {
     unsigned share = unsigned(thread.pool->pages) / seat.count / 2;
-    if (!thread.current) return min(share, MOST_FIRST_PAGES);
-    return min(min(2 * thread.current->pages, share / 4), MOST_PAGES_OF_A_SMALL_RUN);
+    if (!thread.limit) return min(share, MOST_FIRST_PAGES);
+    return min(min(2 * (thread.limit - thread.current), share / 4), MOST_PAGES_OF_A_SMALL_RUN);
 }
 
-__device__ inline void close_current_block(Thread& thread) {
-    if (thread.current) thread.current->used = thread.cursor - (char*)thread.current;
+// Gives back the pages at the end of the current block that no object has.
+__device__ inline void trim_current_block(Thread& thread) {
+    if (thread.spare == thread.limit) return;
+    entry(*thread.pool, thread.current).block.pages = thread.spare - thread.current;
+    release_pages(*thread.pool, thread.spare, thread.limit);
 }
 
-CPPYY_CUDA_SLOW_PATH void* allocate_in_new_block(size_t size) {
-    if (!cppyy_cuda_heap || !cppyy_cuda_heap->pool) {
-        void* object = malloc(size);
-        if (!object) fail("the device heap is exhausted: raise CU_LIMIT_MALLOC_HEAP_SIZE with cuCtxSetLimit", "malloc", 1);
-        return object;
-    }
+// Claims a block with room for `size` bytes, and gives its first page. One that `is_shared` by many objects gets more
+// room if there is any, and becomes the current block.
+CPPYY_CUDA_SLOW_PATH unsigned add_block(size_t size, bool is_shared) {
     Thread& thread = this_thread();
     Seat own_seat = seat();
     if (!thread.pool) join_pool(thread, own_seat);
     const Pool& pool = *thread.pool;
     if (size > thread.pool_bytes) run_out();
-    bool is_small = size <= MOST_SMALL_BYTES - sizeof(Header);
-    unsigned size_class = is_small ? class_of(size + sizeof(Header)) : LARGE;
-    Word bytes = sizeof(Block) + (is_small ? bytes_of(size_class) : sizeof(Header) + size);
-    unsigned least = pages_for(bytes), pages = is_small ? max(least, pages_of_next_block(thread, own_seat)) : least, first;
-    if (least > pool.pages) run_out();
+    unsigned least = pages_for(size), pages = is_shared ? max(least, pages_of_next_block(thread, own_seat)) : least, first;
 #pragma unroll 1
     for (; (first = claim_pages(pool, pages, own_seat, thread.claims++)) == NO_PAGE; pages = max(pages / 4, least))
         if (pages == least) run_out();
 
-    Block* block = in_global_memory((Block*)(pool.memory + Word(first) * PAGE));
-    *block = {thread.blocks, nullptr, &pool, first, pages, sizeof(Block) + sizeof(Header), 0};
-    if (thread.blocks) thread.blocks->previous = block;
-    thread.blocks = block;
-    if (is_small) {
-        close_current_block(thread);
-        thread.current = block, thread.cursor = (char*)block + bytes, thread.limit = (char*)block + pages * PAGE;
+    entry(pool, first).block = {thread.blocks, NO_PAGE, pages, 0};
+    if (thread.blocks != NO_PAGE) entry(pool, thread.blocks).block.previous = first;
+    thread.blocks = first;
+    if (is_shared) {
+        trim_current_block(thread);
+        thread.current = thread.spare = first, thread.limit = first + pages;
     }
-    Header* header = (Header*)(block + 1);
-    *header = {{thread.serial}, sizeof(Block), size_class};
-    return header + 1;
+    return first;
 }
 
-// Gives the header of a live object, or null if the pointer is into no pool.
-__device__ inline Header* header_of(void* object) {
+// Gives an object a block of its own. `size` has room for it to start at a multiple of `alignment`, a power of two.
+__device__ inline void* allocate_large(size_t size, size_t alignment) {
+    Thread& thread = this_thread();
+    unsigned block = add_block(size, false);
+    char* object = (char*)((thread.pool_start + Word(block) * PAGE + alignment - 1) & -alignment);
+    Tag tag = {thread.serial, block, LARGE};
+    entry(*thread.pool, block).tag = entry(*thread.pool, page_of(*thread.pool, object)).tag = tag;
+    return object;
+}
+
+CPPYY_CUDA_SLOW_PATH void* allocate_in_new_page(size_t size) {
+    Thread& thread = this_thread();
+    if (!thread.pool && (!cppyy_cuda_heap || !cppyy_cuda_heap->pool)) {
+        void* object = malloc(size);
+        if (!object) fail("the device heap is exhausted: raise CU_LIMIT_MALLOC_HEAP_SIZE with cuCtxSetLimit", "malloc", 1);
+        return object;
+    }
+    if (size > MOST_SMALL_BYTES) return allocate_large(size, 1);
+    unsigned size_class = class_of(size), pages = pages_for(size);
+    if (pages > thread.limit - thread.spare) add_block(size, true);
+    in_global_memory(thread.table)[thread.spare].tag = {thread.serial, thread.current, size_class};
+    char* object = (char*)thread.pool_start + Word(thread.spare) * PAGE;
+    thread.spare += pages;
+    thread.classes[size_class].unused = after(object, bytes_of(size_class));
+    return object;
+}
+
+// Gives the pool that a pointer is into, or null.
+__device__ inline const Pool* pool_of(void* object) {
     const Pool* pool = cppyy_cuda_heap ? cppyy_cuda_heap->pool : nullptr;
     while (pool && Word(object) - Word(pool->memory) >= pool->pages * PAGE) pool = pool->older;
-    if (!pool) return nullptr;
-    Header* header = (Header*)object - 1;
-    if (header->owner == REALIGNED) header = (Header*)((char*)header - header->offset);
-    if (header->owner % 2 == 0) fail("memory was freed twice, or was not allocated", "free", 1);
-    return header;
+    return pool;
 }
 
-__device__ inline void add_to_free_list(Thread& thread, Header* header, unsigned size_class) {
-    header->next_free = thread.free_lists[size_class];
-    thread.free_lists[size_class] = header;
+// Gives the tag of an object in a pool, and stops if the object is not alive.
+__device__ inline Tag& live_tag(const Pool& pool, void* object) {
+    Tag& tag = entry(pool, page_of(pool, object)).tag;
+    if (!tag.owner || ((FreeObject*)object)->key == key_of(tag.owner))
+        fail("memory was freed twice, or was not allocated", "free", 1);
+    return tag;
 }
 
+// This takes all but the thread's own small objects, and also a second `free` of one of those.
 CPPYY_CUDA_SLOW_PATH void free_in_general(void* object) {
     Thread& thread = this_thread();
-    Header* header = header_of(object);
-    if (!header) return free(object);  // Exported code, or a kernel with files in `link=`, may have allocated it.
-    Block* block = block_of(header);
-    if (header->owner != thread.serial) return add_to_count(block, -1);
-    if (header->size_class != LARGE) return add_to_free_list(thread, header, header->size_class);
-    header->owner = 0;
-    if (block->next) block->next->previous = block->previous;
-    if (block->previous) block->previous->next = block->next;
-    else thread.blocks = block->next;
-    release(block);
+    const Pool* pool = pool_of(object);
+    if (!pool) return free(object);  // Exported code, or a kernel with files in `link=`, may have allocated it.
+    Tag& tag = live_tag(*pool, object);
+    if (tag.owner != thread.serial) return add_to_count(*pool, tag.block, -1);
+    tag.owner = 0;
+    Block block = entry(*pool, tag.block).block;
+    if (block.next != NO_PAGE) entry(*pool, block.next).block.previous = block.previous;
+    if (block.previous != NO_PAGE) entry(*pool, block.previous).block.next = block.next;
+    else thread.blocks = block.next;
+    release(*pool, tag.block);
 }
 
-// Leaves a block to whoever frees its last object. The pages at its end that no object has go back at once.
-__device__ inline void abandon(Block* block, Word serial) {
-    int live = 0;
-    bool is_large = false;
+// Takes from the counts of the thread's blocks each small object that it has freed, or has never given out.
+__device__ inline void discount_free_objects(const Thread& thread) {
+    auto discount = [&pool = *thread.pool](const void* object, int count) {
+        atomicSub(&entry(pool, entry(pool, page_of(pool, object)).tag.block).block.count, count);
+    };
 #pragma unroll 1
-    for (unsigned at = sizeof(Block); at < block->used;) {
-        Header* header = (Header*)((char*)block + at);
-        live += header->owner == serial, is_large = header->size_class == LARGE;
-        at += bytes_of(header->size_class);
+    for (unsigned size_class = 0; size_class < SMALL_CLASSES; ++size_class) {
+        auto [object, unused] = thread.classes[size_class];
+        if (unused) discount(unused, (PAGE - unsigned(Word(unused)) % PAGE) / bytes_of(size_class));
+#pragma unroll 1
+        for (; object; object = object->next) discount(object, 1);
     }
-    if (unsigned kept = pages_for(block->used); live && !is_large) {
-        release_pages(*block->pool, block->first_page + kept, block->first_page + block->pages);
-        block->pages = kept;
+}
+
+// Gives the number of objects that a block has been divided into.
+__device__ inline int capacity(const Pool& pool, unsigned block) {
+    if (entry(pool, block).tag.size_class == LARGE) return 1;
+    int objects = 0;
+#pragma unroll 1
+    for (unsigned page = block, end = block + entry(pool, block).block.pages; page < end;) {
+        unsigned bytes = bytes_of(entry(pool, page).tag.size_class);
+        objects += max(PAGE / bytes, 1u), page += pages_for(bytes);
     }
-    add_to_count(block, live);
+    return objects;
+}
+
+// Leaves each of the thread's blocks to whoever frees its last object.
+CPPYY_CUDA_SLOW_PATH void abandon_blocks() {
+    Thread& thread = this_thread();
+    trim_current_block(thread);
+    discount_free_objects(thread);
+#pragma unroll 1
+    for (unsigned block = thread.blocks, next; block != NO_PAGE; block = next) {
+        next = entry(*thread.pool, block).block.next;
+        add_to_count(*thread.pool, block, capacity(*thread.pool, block));
+    }
 }
 
 CPPYY_CUDA_SLOW_PATH void note_address_stored_at(Word address) {
     Thread& thread = this_thread();
-    Block* block = thread.blocks;
+    Word page = (address - thread.pool_start) / PAGE;
 #pragma unroll 1
-    for (unsigned searched = 0; block && searched < MOST_BLOCKS_SEARCHED; ++searched, block = block->next)
-        if (address - Word(block) < Word(block->pages) * PAGE) return;
+    for (unsigned block = thread.blocks, searched = 0; block != NO_PAGE && searched < MOST_BLOCKS_SEARCHED; ++searched) {
+        const Block& record = entry(*thread.pool, block).block;
+        if (page - block < record.pages) return;
+        block = record.next;
+    }
     thread.has_published = 1;
 }
 }  // namespace cppyy_cuda::heap
@@ -220,18 +284,17 @@ __device__ void cppyy_cuda_heap_begin(size_t at, unsigned has_published) {
     if (cppyy_cuda_heap_thread_at != at) cppyy_cuda_heap_thread_at = at;
     Thread& thread = *(Thread*)__cvta_local_to_generic(at);
     thread = {};
-    thread.has_published = has_published;
+    thread.blocks = NO_PAGE, thread.has_published = has_published;
 }
 
 // A thread calls this last, whether it returns from the kernel or stops.
 __device__ __noinline__ void cppyy_cuda_heap_end() {
     Thread& thread = this_thread();
-    if (thread.has_published) close_current_block(thread);
+    if (thread.has_published && thread.pool) return abandon_blocks();
 #pragma unroll 1
-    for (Block *block = thread.blocks, *next; block; block = next) {
-        next = block->next;
-        if (thread.has_published) abandon(block, thread.serial);
-        else release(block);
+    for (unsigned block = thread.blocks, next; block != NO_PAGE; block = next) {
+        next = entry(*thread.pool, block).block.next;
+        release(*thread.pool, block);
     }
 }
 
@@ -248,35 +311,36 @@ __device__ void cppyy_cuda_heap_note_store(Word address, Word value, unsigned wi
     if (!(is_address || (may_be_encoded && value + (Word(1) << 32) >= Word(1) << 33))) return;
     unsigned is_local;
     asm("{ .reg .pred is_local; isspacep.local is_local, %1; selp.u32 %0, 1, 0, is_local; }" : "=r"(is_local) : "l"(address));
-    if (!is_local && thread.blocks && !thread.has_published) note_address_stored_at(address);
+    if (!is_local && thread.blocks != NO_PAGE && !thread.has_published) note_address_stored_at(address);
 }
 
 __device__ void* cppyy_cuda_heap_malloc(size_t size) {
     size += !size;
-    if (size <= MOST_SMALL_BYTES - sizeof(Header)) {
-        Thread& thread = this_thread();
-        unsigned size_class = class_of(size + sizeof(Header));
-        if (Header* header = thread.free_lists[size_class]) {
-            thread.free_lists[size_class] = in_global_memory(header)->next_free;
-            in_global_memory(header)->owner = thread.serial;
-            return header + 1;
+    if (size <= MOST_SMALL_BYTES) {
+        unsigned size_class = class_of(size);
+        SizeClass& kept = this_thread().classes[size_class];
+        auto [object, unused] = kept;
+        if (object) {
+            kept.free_list = in_global_memory(object)->next;
+            in_global_memory(object)->key = 0;
+            return object;
         }
-        if (char* at = thread.cursor; bytes_of(size_class) <= unsigned(thread.limit - at)) {
-            thread.cursor = at + bytes_of(size_class);
-            Word offset_and_class = unsigned(at - (char*)thread.current) | Word(size_class) << 32;
-            *in_global_memory((ulonglong2*)at) = {thread.serial, offset_and_class};
-            return at + sizeof(Header);
-        }
+        if (unused) return kept.unused = after(unused, bytes_of(size_class)), unused;
     }
-    return allocate_in_new_block(size);
+    return allocate_in_new_page(size);
 }
 
 __device__ void cppyy_cuda_heap_free(void* object) {
     Thread& thread = this_thread();
-    if (Word(object) - thread.pool_start < thread.pool_bytes) {
-        Header* at = in_global_memory((Header*)object - 1);
-        Header header = *at;
-        if (header.owner == thread.serial && header.size_class != LARGE) return add_to_free_list(thread, at, header.size_class);
+    if (Word offset = Word(object) - thread.pool_start; offset < thread.pool_bytes) {
+        FreeObject* freed = in_global_memory((FreeObject*)object);
+        Tag tag = in_global_memory(thread.table)[offset / PAGE].tag;
+        Word key = key_of(thread.serial), old_key = freed->key;
+        if (tag.owner == thread.serial && tag.size_class != LARGE && old_key != key) {
+            *freed = {thread.classes[tag.size_class].free_list, key};
+            thread.classes[tag.size_class].free_list = (FreeObject*)object;
+            return;
+        }
     }
     if (object) free_in_general(object);
 }
@@ -285,12 +349,12 @@ __device__ void cppyy_cuda_heap_free(void* object) {
 __device__ __noinline__ void* cppyy_cuda_heap_realloc(void* object, size_t size) {
     if (!object) return cppyy_cuda_heap_malloc(size);
     if (!size) return cppyy_cuda_heap_free(object), nullptr;
-    Header* header = header_of(object);
-    if (!header) cppyy_cuda::fail("the memory to resize is not from this kernel's heap", "realloc", 1);
-    char* end = (char*)header + bytes_of(header->size_class);
-    if (header->size_class == LARGE) end = (char*)block_of(header) + Word(block_of(header)->pages) * PAGE;
-    size_t room = end - (char*)object;
-    if (size <= room && (size > room / 2 || header->size_class != LARGE)) return object;
+    const Pool* pool = pool_of(object);
+    if (!pool) cppyy_cuda::fail("the memory to resize is not from this kernel's heap", "realloc", 1);
+    Tag tag = live_tag(*pool, object);
+    size_t room = bytes_of(tag.size_class);
+    if (tag.size_class == LARGE) room = pool->memory + Word(tag.block + entry(*pool, tag.block).block.pages) * PAGE - (char*)object;
+    if (size <= room && (size > room / 2 || tag.size_class != LARGE)) return object;
     auto* moved = (ulonglong2*)cppyy_cuda_heap_malloc(size > room ? max(size, room + room / 4) : size);
 #pragma unroll 1
     for (size_t at = 0; at * sizeof *moved < min(size, room); ++at) moved[at] = ((ulonglong2*)object)[at];
@@ -298,14 +362,14 @@ __device__ __noinline__ void* cppyy_cuda_heap_realloc(void* object, size_t size)
     return moved;
 }
 
+// Up to a page, an object whose size is a power of two starts at a multiple of that. Any larger one starts a page.
 __device__ __noinline__ void* cppyy_cuda_heap_aligned_alloc(size_t alignment, size_t size) {
-    if (alignment <= sizeof(Header)) return cppyy_cuda_heap_malloc(size);
+    if (alignment <= alignof(FreeObject)) return cppyy_cuda_heap_malloc(size);
     if (!cppyy_cuda_heap) cppyy_cuda::fail("CUDA's own heap cannot align to more than 16 bytes", "aligned_alloc", 1);
     if (alignment > 1u << 31 || size + 2 * alignment < size) run_out();
-    alignment = size_t(1) << (32 - __clz(unsigned(alignment - 1)));
-    char* start = (char*)cppyy_cuda_heap_malloc(size + alignment);
-    unsigned offset = -Word(start) & (alignment - 1);
-    if (offset) ((Header*)(start + offset))[-1] = {{REALIGNED}, offset, 0};
-    return start + offset;
+    auto to_a_power_of_two = [](unsigned number) { return size_t(1) << (32 - __clz(number - 1)); };
+    alignment = to_a_power_of_two(alignment), size = max(size, alignment);
+    if (alignment > PAGE) return allocate_large(size + alignment - PAGE, alignment);
+    return cppyy_cuda_heap_malloc(size < PAGE ? to_a_power_of_two(size) : size);
 }
 }

@@ -9,14 +9,15 @@
 
 namespace cppyy_cuda::heap {
 using Word = unsigned long long;
-constexpr unsigned PAGE = 512, NO_PAGE = ~0u;
+constexpr unsigned PAGE = 512, ENTRY_BYTES = 32, NO_PAGE = ~0u;
 constexpr unsigned MOST_PAGES_OF_A_SMALL_RUN = 64;
 
 // Only the host writes these members.
 struct Pool {
     Pool* older;  // A pool that was replaced stays for as long as it may have published memory.
     Word* bits;
-    char* memory;
+    char* table;   // It has ENTRY_BYTES for each page, which belong to the page's owner.
+    char* memory;  // This is a multiple of PAGE.
     Word pages;
 };
 
