@@ -141,6 +141,53 @@ REFUSED |= {
     )
     for element in ("lock(&n).get()", "look(&n)", "look()")
 }
+# Each is the rest of a class `G`, whose temporaries point to the `n` that a later element reads.
+WRITING_AT_THE_END = {
+    "a method": "void leave() { --*n; } ~G() { leave(); }",
+    "a function": "static void drop(int& k) { k -= 1; } ~G() { drop(*n); }",
+    "a member defined outside": "~G(); }; G::~G() { n[0]--; } struct Rest {",
+    "a pointer to a function": "void (*f)(int*) = [](int* k) { --*k; }; ~G() { f(n); }",
+    "a std::function": "std::function<void()> f = [this] { --*n; }; ~G() { f(); }",
+    "an algorithm": "~G() { std::fill_n(n, 1, 0); }",
+    "a swap": "int k = 0; ~G() { std::swap(k, *n); }",
+    "a template's callback": "struct F { int* n; void operator()() { --*n; } }; Defer<F> later{{n}};",
+    "a base's base": "Derived<int> part{n};",
+    "delete": "Guard* owned = new Guard(n); ~G() { delete owned; }",
+    "a unique_ptr": "std::unique_ptr<Guard> owned = std::make_unique<Guard>(n);",
+    "a deleter": "struct D { void operator()(int* k) const { --*k; } }; std::unique_ptr<int, D> owned{n};",
+    "a container": "std::vector<int>* log = new std::vector<int>; ~G() { log->push_back(1); }",
+}
+HARMLESS_AT_THE_END = {
+    "an array": "int* own = new int[2]; ~G() { delete[] own; own = nullptr; }",
+    "a method": "void* own = malloc(4); void clear() { if (own) free(own); this->own = 0; } ~G() { clear(); }",
+    "a loop": "int* rows[2] = {new int, new int}; ~G() { for (int i = 0; i < 2; ++i) delete rows[i]; }",
+    "containers": "std::vector<std::string> own{2}; std::unique_ptr<int> one; ~G() { if (!own.empty()) own.clear(); }",
+    "a template": "Buffer<double> own;",
+    "a default": "virtual ~G() = default;",
+}
+
+
+def with_a_temporary(rest):
+    includes = "".join(f"#include <{name}>\n" for name in "algorithm cstdlib functional memory string vector".split())
+    return f"""{includes}{GUARD}
+    template <class F> struct Defer {{ F f; ~Defer() {{ f(); }} }};
+    template <class T> struct Middle : Guard {{ using Guard::Guard; }};
+    template <class T> struct Derived : Middle<T> {{ Derived(int* n) : Middle<T>(n) {{}} }};
+    template <class T> void end(T* items, int count) {{ while (count) items[--count].~T(); std::free(items); }}
+    template <class T> struct Buffer {{ T* items = (T*)malloc(16); ~Buffer() {{ end<T>(items, 2); }} }};
+    struct G {{ int* n; G(int* n) : n(n) {{}} int get() const {{ return *n; }} {rest} }};
+    long t(int n) {{ Pair p = {{G(&n).get(), n}}; return p.b; }}"""
+
+
+AGREEING |= {f"a harmless destructor: {name}": with_a_temporary(rest) for name, rest in HARMLESS_AT_THE_END.items()}
+REFUSED |= {
+    f"a guard that writes through {name}": (with_a_temporary(rest), "before the later elements")
+    for name, rest in WRITING_AT_THE_END.items()
+}
+REFUSED["a guard far into a list"] = (
+    GUARD + f"long t(int n) {{ int all[] = {{{'n, ' * 500} Guard(&n).get(), n}}; return all[501]; }}",
+    "before the later elements",
+)
 
 
 def body_of(source):
@@ -190,3 +237,9 @@ def test_a_file_of_c_may_have_constants_in_a_ring():
         static const struct node all[2] = {{all + 1, 50}, {all, 60}};
         double t(int x) { const struct node *p = &a, *q = all; while (x--) p = p->next, q = q->next; return p->v + q->v; }"""
     assert isolated(program('extern "C" double t(int);', files={"a.c": ring}).refusal, "gpu") == ""
+
+
+def test_a_source_file_may_not_pass_a_class_with_a_destructor_through_an_ellipsis():
+    passing = GUARD + 'int count(int n, ...) { return n; } extern "C" double t(int n) { return count(1, Guard(&n)); }'
+    refusal = isolated(program('extern "C" double t(int);', files={"a.cpp": passing}).refusal, "link")
+    assert "only a trivially copyable class" in refusal

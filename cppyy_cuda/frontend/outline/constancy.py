@@ -56,17 +56,19 @@ def bases_of(record: Type) -> list[Type]:
     """Gives a class's direct bases. For an instantiation they are its template's, as libclang shows it no children."""
     declaration = record.get_declaration()
     children = list(declaration.get_children())
-    if not children and (template := _template_of(declaration)):
+    if not children and (template := template_of(declaration)):
         children = list(template.get_children())
     return [child.type for child in children if child._kind_id == CursorKind.CXX_BASE_SPECIFIER.value]
 
 
-def _template_of(declaration: Cursor) -> Cursor | None:
+def template_of(declaration: Cursor) -> Cursor | None:
+    """Gives the definition of the template that a class or a function is an instantiation of, if it is one."""
     template = conf.lib.clang_getSpecializedCursorTemplate(declaration)
     return template.get_definition() if template else None
 
 
-def _arguments(record: Type) -> list[Type]:
+def type_arguments(record: Type) -> list[Type]:
+    """Gives those of a class's template arguments that are types."""
     arguments = (record.get_template_argument_type(i) for i in range(record.get_num_template_arguments()))
     return [argument for argument in arguments if argument._kind_id != TypeKind.INVALID.value]
 
@@ -81,7 +83,7 @@ def may_be_mutable(ctype: Type, depth: int = 0) -> bool:
     if ctype._kind_id != TypeKind.RECORD.value or _CONTAINER.match(ctype.spelling):
         return False
     fields, bases = list(ctype.get_fields()), bases_of(ctype)
-    inner = [*(field.type for field in fields), *bases, *(_arguments(ctype) if bases else ())]
+    inner = [*(field.type for field in fields), *bases, *(type_arguments(ctype) if bases else ())]
     is_mutable = depth > 50 or any(field.is_mutable_field() for field in fields)
     return is_mutable or any(may_be_mutable(part, depth + 1) for part in inner)
 
@@ -95,7 +97,7 @@ def leads_to_nothing_mutable(ctype: Type, depth: int = 0) -> bool:
     if ctype._kind_id != TypeKind.RECORD.value or depth > 50:
         return ctype._kind_id in _NUMBERS
     if _CONTAINER.match(ctype.spelling):
-        inner = _arguments(ctype)[: 2 if "map<" in ctype.spelling.partition("<")[0] + "<" else 1]
+        inner = type_arguments(ctype)[: 2 if "map<" in ctype.spelling.partition("<")[0] + "<" else 1]
     elif any(field.is_mutable_field() for field in ctype.get_fields()):
         return False
     else:

@@ -48,6 +48,15 @@ def is_a(cursor: Cursor | None, *kinds: CursorKind) -> bool:
     return cursor is not None and any(cursor._kind_id == kind.value for kind in kinds)
 
 
+def bare(expression: Cursor) -> Cursor:
+    """Strips parentheses, and the implicit conversions and temporaries that libclang does not expose."""
+    while is_a(expression, CursorKind.UNEXPOSED_EXPR, CursorKind.PAREN_EXPR):
+        if len(inner := list(expression.get_children())) != 1:
+            break
+        expression = inner[0]
+    return expression
+
+
 def is_anonymous_record(record: Cursor) -> bool:
     """Says whether this is a struct or union whose members count as those of the one around it."""
     is_anonymous = cindex.conf.lib.clang_Cursor_isAnonymousRecordDecl

@@ -5,55 +5,55 @@ element at a time. The later elements can see that if the destructor writes, as 
 """
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
-from cppyy_cuda.cxx import brackets
 from cppyy_cuda.frontend.outline.constancy import element_of
-from cppyy_cuda.frontend.outline.source_locations import ParsedText, is_a, offset_of
+from cppyy_cuda.frontend.outline.misread.destructor_effects import REFERENCES, DestructorEffects
+from cppyy_cuda.frontend.outline.source_locations import ParsedText, bare, is_a, offset_of
 
-_DESTRUCTOR = re.compile(r"~\s*(\w+)\s*\(\s*(?:void\s*)?\)[\w\s]*\{")
-_LIST_WITH_A_CALL = re.compile(r"[\w=\]]\s*\{(?=[^;(]{0,1000}[({])")
+_RUNS_CODE_AT_AN_END = re.compile(r"~\s*\w+\s*\(\s*(?:void\s*)?\)|unique_ptr")
+_CALL = re.compile(r"[({]")
+_LIST = re.compile(r"[\w=\]]\s*\{")
 _NAME = re.compile(r"\b[A-Za-z_]")
-_WRITE = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)")
-_REFERENCES = (TypeKind.LVALUEREFERENCE.value, TypeKind.RVALUEREFERENCE.value)
 
 
-def _bare(expression: Cursor) -> Cursor:
-    """Strips parentheses, and the implicit conversions and temporaries that libclang does not expose."""
-    while is_a(expression, CursorKind.UNEXPOSED_EXPR, CursorKind.PAREN_EXPR):
-        if len(inner := list(expression.get_children())) != 1:
-            break
-        expression = inner[0]
-    return expression
+def may_have_guards(code: str) -> bool:
+    """Says whether a text has a destructor or a deleter, without which the end of no object runs the user's code."""
+    return bool(_RUNS_CODE_AT_AN_END.search(code))
 
 
-def classes_that_write_at_their_end(code: str) -> Iterator[str]:
-    """Gives the name of each class whose destructor's own body assigns, increments or decrements."""
-    for destructor in _DESTRUCTOR.finditer(code):
-        if _WRITE.search(code, destructor.end(), brackets.partner(code, destructor.end() - 1) or 0):
-            yield destructor[1]
+def _lists_with_a_call(code: str) -> Iterator[int]:
+    """Gives the offset after each opening brace that has a bracket before the next semicolon."""
+    call = semicolon = -1
+    for start in (brace.end() for brace in _LIST.finditer(code)):
+        if call < start:
+            call = found.start() if (found := _CALL.search(code, start)) else len(code)
+        if semicolon < start:
+            semicolon = code.find(";", start) % (len(code) + 1)
+        if call < semicolon:
+            yield start
 
 
-def in_initialiser_lists(text: ParsedText, classes: Set[str]) -> Iterator[tuple[int, str]]:
-    """Gives the offset of each element of an aggregate's initialiser list that makes a temporary of these classes.
+def in_initialiser_lists(text: ParsedText, effects: DestructorEffects) -> Iterator[tuple[int, str]]:
+    """Gives the offset of each element of an aggregate's initialiser list that makes a temporary whose end writes.
 
     It counts only if a later element has an identifier, and so may read what the destructor writes.
     """
-    for brace in _LIST_WITH_A_CALL.finditer(text.code) if classes else ():
-        holder = text.cursor_at(brace.end()).semantic_parent
+    for start in _lists_with_a_call(text.code):
+        holder = text.cursor_at(start).semantic_parent
         if not is_a(holder, CursorKind.VAR_DECL, CursorKind.FIELD_DECL, CursorKind.CONSTRUCTOR):
             continue
-        for whole in (each for each in map(_bare, holder.get_children()) if is_a(each, CursorKind.INIT_LIST_EXPR)):
-            if offset_of(whole.extent.start) != brace.end() - 1:
+        for whole in (each for each in map(bare, holder.get_children()) if is_a(each, CursorKind.INIT_LIST_EXPR)):
+            if offset_of(whole.extent.start) != start - 1:
                 continue
             end, own = offset_of(whole.extent.end), set(_classes_in(whole.type))
             for element in _elements(whole):
                 is_followed = is_a(element, CursorKind.PACK_EXPANSION_EXPR) or _NAME.search(
                     text.code, offset_of(element.extent.end), end
                 )
-                if is_followed and _makes_a_temporary(element, classes, own):
+                if is_followed and _makes_a_temporary(element, effects, own):
                     reason = "NVRTC would destroy this temporary before the later elements are made: make it a variable"
                     yield offset_of(element.extent.start), reason
 
@@ -64,23 +64,23 @@ def _elements(whole: Cursor) -> Iterator[Cursor]:
         yield from _elements(element) if is_a(element, CursorKind.INIT_LIST_EXPR) else [element]
 
 
-def _makes_a_temporary(element: Cursor, classes: Set[str], own: Set[str]) -> bool:
-    """Says whether an element makes an object with a part of one of `classes`, other than the aggregate's `own` part.
+def _makes_a_temporary(element: Cursor, effects: DestructorEffects, own: set[str]) -> bool:
+    """Says whether an element makes an object whose end may write, other than the aggregate's `own` part.
 
     libclang shows a default argument only as an expression with a type and no place.
     """
-    itself = _bare(element)
+    itself = bare(element)
     while is_a(itself, CursorKind.CXX_FUNCTIONAL_CAST_EXPR):
-        itself = _bare(list(itself.get_children())[-1])
+        itself = bare(list(itself.get_children())[-1])
     for part in itself.walk_preorder():
         if not is_a(part, CursorKind.CALL_EXPR, CursorKind.CXX_FUNCTIONAL_CAST_EXPR):
             continue
         made = [each.type for each in part.get_arguments() if each is not None and each.location.file is None]
         callee = part.referenced if is_a(part, CursorKind.CALL_EXPR) else None
-        gives_a_reference = callee is not None and callee.result_type.get_canonical()._kind_id in _REFERENCES
+        gives_a_reference = callee is not None and callee.result_type.get_canonical()._kind_id in REFERENCES
         if not gives_a_reference and not (part is itself and _class_of(part.type) in own):
             made.append(part.type)
-        if any(not classes.isdisjoint(_classes_in(ctype)) for ctype in made):
+        if any(effects.may_write(each.get_pointee() if each._kind_id in REFERENCES else each) for each in made):
             return True
     return False
 
@@ -92,7 +92,7 @@ def _class_of(ctype: Type) -> str:
 def _classes_in(ctype: Type) -> Iterator[str]:
     """Gives the name of a type's class, and of those of its elements, bases and members at any depth."""
     ctype = element_of(ctype)
-    if ctype._kind_id in _REFERENCES:
+    if ctype._kind_id in REFERENCES:
         yield _class_of(ctype.get_pointee())
     elif ctype._kind_id == TypeKind.RECORD.value:
         yield _class_of(ctype)

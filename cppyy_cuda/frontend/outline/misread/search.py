@@ -10,6 +10,7 @@ from cppyy_cuda.frontend.outline.misread import (
     packed_fields,
     variadic_overrides,
 )
+from cppyy_cuda.frontend.outline.misread.destructor_effects import DestructorEffects
 from cppyy_cuda.frontend.outline.model import File
 from cppyy_cuda.frontend.outline.source_locations import ParsedText
 
@@ -21,13 +22,13 @@ def note(
 
     The keys are libclang's paths. `texts` also has the earlier chunks, which may declare what the files use.
     """
-    guards = {name for text in texts.values() for name in early_destruction.classes_that_write_at_their_end(text.code)}
+    has_guards, effects = any(early_destruction.may_have_guards(t.code) for t in texts.values()), DestructorEffects()
     may_move = any(implicit_moves.has_conversion_for_rvalues(text.code) for text in texts.values())
     for path in files.keys() & texts.keys():
         text, reasons = texts[path], files[path].untranslatable
         reasons.update(designators.lossy_lists(text))
         reasons.update(packed_fields.misplaced(text, packings[path]))
-        reasons.update(early_destruction.in_initialiser_lists(text, guards))
+        reasons.update(early_destruction.in_initialiser_lists(text, effects) if has_guards else ())
         reasons.update(default_initialisers.with_their_own_class(text, files[path]))
         reasons.update(variadic_overrides.needing_thunks(text, files[path]))
         reasons.update(implicit_moves.conversions(text) if may_move else ())
