@@ -2,8 +2,8 @@
 // that lead to them. All other blocks stay shared.
 //
 // The copy is made of pieces. The first, the bulk, has every block that is never freed. A block that may be freed is a
-// piece of its own, as it must be an allocation. The plan has each piece's bytes, and lists the pointers to copied
-// blocks, which the thread has to set. thread_copies.h has its format, and follows it.
+// piece of its own, as it must be an allocation. The plan has each piece's bytes, and tells the pointers to copied
+// blocks, which the thread has to relocate. thread_copies.h has its format, and follows it.
 #pragma once
 #include <utility>
 
@@ -189,6 +189,7 @@ class ThreadPlan {
         std::vector<Word> data(starts.back() / 8);
         auto bytes_at = [&](Place place) { return (char*)data.data() + starts[place.piece] + place.offset; };
         std::map<Word, std::array<Word, 4>> fixes;  // The walk may have met a pointer twice.
+        std::vector<Word> bitmap((pieces[BULK].size + 1023) / 1024 * 2);
         for (Word block : reached) {
             if (!states[block].is_copied) continue;
             const Extent& whole = blocks[block];
@@ -202,7 +203,12 @@ class ThreadPlan {
                 for (Word i = 0; i < pointer->count && states[target].is_copied; ++i) {
                     Word at = pointer->at + 8 * i, value = word_at(Word(gathered) + at + whole.shift);
                     Place from = place_of(at, at, block), to = place_of(value, pointer->anchor, target);
-                    fixes[at] = {from.piece, from.offset, to.piece, to.offset};
+                    if (from.piece == BULK && to.piece == BULK && from.offset % 8 == 0) {
+                        data[from.offset / 8] = to.offset;
+                        bitmap[from.offset / 512] |= 1ul << from.offset / 8 % 64;
+                    } else {
+                        fixes[at] = {from.piece, from.offset, to.piece, to.offset};
+                    }
                 }
             }
         }
@@ -211,6 +217,7 @@ class ThreadPlan {
                  own.piece, own.offset, 0};
         for (Piece piece : pieces) words.insert(words.end(), {piece.size, piece.align});
         for (const auto& [at, fix] : fixes) words.insert(words.end(), fix.begin(), fix.end());
+        words.insert(words.end(), bitmap.begin(), bitmap.end());
         words.insert(words.end(), data.begin(), data.end());
     }
 };

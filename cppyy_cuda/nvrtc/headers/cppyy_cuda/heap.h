@@ -85,8 +85,10 @@ __device__ inline Thread& this_thread() {
     return *thread;
 }
 
+// They do not finish either if this uses `__cvta_global_to_generic`.
 template <class T> __device__ T* in_global_memory(T* pointer) {
-    return (T*)__cvta_global_to_generic((size_t)pointer);
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
 }
 
 // The classes are 16, 32, 48, 64, 96, 128, 160 and 256 bytes, which share a page, and then one to four whole pages.

@@ -7,7 +7,8 @@
 extern "C" __device__ void* aligned_alloc(size_t alignment, size_t size);
 
 namespace cppyy_cuda::thread_copies {
-// After this come a `Piece` for each piece, the `Fix`es, and the bytes of each piece, padded to 16.
+// After this come a `Piece` for each piece, the `Fix`es, a bitmap, and the bytes of each piece. Each is padded to 16 bytes.
+// The bitmap marks the words of the bulk that point into the bulk. They hold offsets, and need no `Fix`.
 struct alignas(16) Plan {
     long bulk_size, bulk_align, needs_global_memory, piece_count, fix_count, root_piece, root_offset;
 };
@@ -26,6 +27,19 @@ __device__ __forceinline__ const ulonglong2* copy(char* to, const ulonglong2* fr
     return from;
 }
 
+// Copies all but the first 16 bytes of the bulk, and relocates it on the way. A copy's time is that of its stores.
+__device__ __forceinline__ const ulonglong2* copy_bulk(char* bulk, const unsigned* bitmap, long size) {
+    const ulonglong2* from = (const ulonglong2*)bitmap + (size + 1023) / 1024;
+    const unsigned units = (size + 15) / 16;
+#pragma unroll 1
+    for (unsigned at = 1; at < units; ++at) {
+        const unsigned marks = bitmap[at / 16] >> at % 16 * 2;
+        const ulonglong2 words = from[at];
+        ((ulonglong2*)bulk)[at] = {words.x + (marks & 1 ? size_t(bulk) : 0), words.y + (marks & 2 ? size_t(bulk) : 0)};
+    }
+    return from + units;
+}
+
 template <bool may_allocate> __device__ __forceinline__ char* follow(size_t address, char* room, char* variable) {
     const Plan& plan = *(const Plan*)__cvta_global_to_generic(address);
     __builtin_assume(__isGlobal(&plan));
@@ -36,7 +50,7 @@ template <bool may_allocate> __device__ __forceinline__ char* follow(size_t addr
     if (may_allocate && (plan.bulk_size > CPPYY_CUDA_ROOM || plan.bulk_align > 16 || plan.needs_global_memory))
         bulk = (char*)aligned_alloc(plan.bulk_align, (plan.bulk_size + 15) & -16);
     // The bulk begins with a word for the address of each piece. The first two at least need no copying.
-    const ulonglong2* bytes = copy(bulk + 16, (const ulonglong2*)(fixes + fix_count) + 1, plan.bulk_size - 16);
+    const ulonglong2* bytes = copy_bulk(bulk, (const unsigned*)(fixes + fix_count), plan.bulk_size);
     char** starts = (char**)bulk;
     if (may_allocate) {
         starts[0] = bulk, starts[1] = variable;
