@@ -1,5 +1,6 @@
 """Each thread allocates from blocks of its own, which go back to the context's pool unless a pointer was published."""
 
+import cppyy
 import numba
 import numpy as np
 import pytest
@@ -202,6 +203,64 @@ def test_a_stop_gives_the_memory_back_and_running_out_names_the_setting(options)
     cppyy_cuda.configure(heap=21 << 20)
     kernel[1, 1](out, 20 << 20, 0)
     assert out[0] == (20 << 20) + 300 and in_use() == 0
+
+
+ARRAYS = """
+struct Plain { long value = 5; };
+struct Counted { long* ended = nullptr; ~Counted() { ++*ended; } };
+struct alignas(64) Aligned { long value = 6; };
+struct InArena {
+    long value = 7;
+    static void* operator new[](size_t size) noexcept { return size > 32 ? nullptr : new long[5]{1} + 1; }
+};
+struct Sized { long value = 8; static void operator delete[](void* start, size_t) { ::operator delete[](start); } };
+
+void arrays(double* out, long n) {
+    long* before = new long[2]{3, 4};
+    Plain* plain = new Plain[n];
+    out[0] = before[1], out[1] = plain[n - 1].value;
+    long ended = 0;
+    Counted* counted = new Counted[n];
+    for (long i = 0; i < n; ++i) counted[i].ended = &ended;
+    delete[] counted;
+    delete[] new Counted[n / 9];
+    out[2] = ended;
+    Aligned* aligned = new Aligned[n];
+    out[3] = size_t(aligned) % 64 + aligned[n - 1].value;
+    InArena* own = new InArena[n];
+    out[4] = ((long*)own)[-1], out[5] = own[n - 1].value;
+    Sized* sized = new Sized[n];
+    out[6] = sized[n - 1].value;
+    delete[] sized;
+}"""
+
+
+@pytest.mark.parametrize("options", [{}, DEBUG])
+def test_a_new_array_of_a_class_writes_only_its_own_memory(device, options):
+    ns = cpp(ARRAYS)
+
+    def kernel(out, n):
+        ns.arrays(out, n)
+
+    device.gives(kernel, [4, 5, 2, 6, 1, 7, 8], 2, **options)
+    for n, cause in (1 << 61, "bad_array_new_length"), (5, "gave null"):
+        with pytest.raises(RuntimeError, match=cause):
+            device.run(kernel, 7, n, **options)
+
+
+def test_a_new_array_in_cuda_code_writes_only_its_own_memory(device):
+    cppyy_cuda.cudadef("""
+        struct HeapElement { long value = 5; };
+        __device__ long heap_neighbour(long n) {
+            volatile long* before = new long[2]{3, 4};
+            volatile HeapElement* elements = new HeapElement[n];
+            return 10 * before[1] + elements[n - 1].value;
+        }""")
+
+    def body(out, n):
+        out[0] = cppyy.gbl.heap_neighbour(n)
+
+    device.gives(body, [45], 2)
 
 
 def test_a_kernel_that_allocates_runs_in_the_largest_blocks():

@@ -93,6 +93,12 @@ def test_nvrtc_still_misaligns_a_struct_among_variable_arguments():
     assert re.search(r"st\.param\.\w8\s+\[param1\+4\]", output.code.decode()), "`va_arg` reads it at offset 8"
 
 
+def test_nvrtc_still_writes_before_an_array_that_has_no_cookie():
+    source = "struct A { long a; A() {} }; A* make(int n) { return new A[n]; }"
+    output = compiler.run(source.encode(), ["-std=c++17", "-default-device", "-rdc=true", "-arch=compute_90", "-w"])
+    assert re.search(r"st\.\w64\s+\[%rd\d+\+-8\]", output.code.decode()), "array_new.h is no longer needed"
+
+
 def test_each_workaround_has_a_fault():
     # NVRTC does not fold a call of the math library, so only running one shows that it is not exact. Nor a clock.
     shown = {"variadic_arguments", "exact_math", "host_clock", *(fault[0] for fault in FAULTS)}

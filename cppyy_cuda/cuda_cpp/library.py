@@ -30,7 +30,14 @@ _HEADERS = {"complex": "complex", "span": "span", "get": "tuple", "tuple_size": 
 _HEADERS |= {"random_access_iterator_tag": "iterator"}
 _HEADERS |= dict.fromkeys(("mdspan", "dextents", "layout_left", "layout_right", "layout_stride"), "mdspan")
 _STANDARD = re.compile(rf"(?<![\w:])std::(?=({'|'.join(_HEADERS)})\b)")
-_OURS = ("cppyy_cuda/math_constants.h", "cppyy_cuda/fail.h", "forms.h", "cppyy_cuda/told.h", "cppyy_cuda/host_code.h")
+_OURS = (
+    "cppyy_cuda/math_constants.h",
+    "cppyy_cuda/fail.h",
+    "cppyy_cuda/array_new.h",
+    "forms.h",
+    "cppyy_cuda/told.h",
+    "cppyy_cuda/host_code.h",
+)
 _AS_DEVICE_FUNCTIONS = "".join(
     f"#undef {name.partition('(')[0]}\n#define {name} {meaning}\n"
     for name, meaning in (

@@ -8,6 +8,7 @@
 #else
 #include <cppyy_cuda/gcc_builtins.h>
 #include <cppyy_cuda/aggregates.h>
+#include <cppyy_cuda/array_new.h>
 #include <cppyy_cuda/atomics.h>
 #include <cppyy_cuda/overflow.h>
 #endif
