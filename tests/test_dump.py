@@ -46,7 +46,7 @@ def test_each_stage_is_dumped_and_logged(tmp_path, monkeypatch, caplog):
     good, refused = map(files_in, sorted(folder.iterdir()))
     after_link, after_checks = (
         [f"after-{ptx_pass.name}.ptx" for ptx_pass in passes]
-        for passes in (pipeline.PASSES_AFTER_LINK, pipeline.PASSES_AFTER_CHECKS)
+        for passes in (pipeline.PASSES_AFTER_LINK, pipeline.PASSES_AFTER_CHECKS + pipeline.PASSES_FOR_THE_ASSEMBLER)
     )
     first_round = ["round-1-main-preprocessed.ii", "main-attempt-1.cu", "main-attempt-1.log"]
     assert list(good)[:4] == ["calls.cu", *first_round]

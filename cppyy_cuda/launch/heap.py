@@ -76,8 +76,10 @@ class Heap:
             with driver.outside_any_graph():
                 size = setting or int(driver.free_bytes() * SHARE_OF_MEMORY)
             self.pool, self._setting = _Pool(self._context, size, self.pool), setting
+            if may_drop := self.pool.older and not is_captured:
+                driver.wait_for_all_launches()  # compute-sanitizer lets a kernel use no memory made after its launch.
             self._context.write(self.address, _ADDRESS.pack(self.pool.address))
-            if self.pool.older and not is_captured:
+            if may_drop:
                 driver.wait_for_all_launches()
                 self.pool.drop_empty_older_pools()
 

@@ -17,7 +17,8 @@ If stage 3, 4 or 6 changes the plan, the next round begins. Otherwise the last s
 7. Place: each instance among the arguments is shared or copied, which may take one more link (placement.py).
 8. Check: the kernel is refused if it writes shared state, reaches what is undefined, and so on (checks.py). One
    refusal has all the obstacles (advice.py).
-9. Assemble: the PTX goes through `PASSES_AFTER_CHECKS`, and becomes a `Program` (assembly.py).
+9. Assemble: the PTX goes through `PASSES_AFTER_CHECKS` and `PASSES_FOR_THE_ASSEMBLER`, and becomes a `Program`
+   (assembly.py).
 
 `link_cached` is the short way for C++ that the disk cache has: stages 3, 5, 7 and 9.
 """
@@ -71,6 +72,7 @@ from cppyy_cuda.link.passes import (
     stack,
     stop_definitions,
     thread_copies,
+    varying_memory,
     write_barriers,
 )
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
@@ -121,6 +123,8 @@ PASSES_AFTER_CHECKS = (
     PtxPass("give-own-heaps", heap.give_own_heaps),  # This follows every pass that allocates or makes a stop.
     PtxPass("declare-clusters", clusters.declare),
 )
+# These work around faults in the assembling of PTX. A kernel that no other pass has edited is linked from its objects.
+PASSES_FOR_THE_ASSEMBLER = (PtxPass("mark-varying-memory", varying_memory.mark),)
 
 
 def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
@@ -399,7 +403,9 @@ def _assemble(analysed: Analysed, parts: Parts) -> Program:
             live=analysed.effects.live,
             publishing=analysed.effects.publishing,
         )
-        return assembly.program(analysed, parts, _run_passes(PASSES_AFTER_CHECKS, linked.code, context))
+        code = _run_passes(PASSES_AFTER_CHECKS, linked.code, context)
+        program = assembly.program(analysed, parts, code)
+        return replace(program, ptx=_run_passes(PASSES_FOR_THE_ASSEMBLER, code, context).texts)
 
 
 def _noting_growth(plan: Plan, wider: Plan) -> Plan:
