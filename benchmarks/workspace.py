@@ -42,7 +42,7 @@ def evaluate(out, solver, calls):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--threads", type=int, default=1 << 27, help=f"a multiple of {BLOCK}")
+    parser.add_argument("--threads", type=int, default=1 << 28, help=f"a multiple of {BLOCK}")
     count = parser.parse_args().threads
     cppyy.cppdef(SOLVERS)
     for calls, repeats in (1, 10), (16, 1):
