@@ -143,7 +143,7 @@ REFUSED |= {
 }
 # Each is the rest of a class `G`, whose temporaries point to the `n` that a later element reads.
 WRITING_AT_THE_END = {
-    "a method": "void leave() { --*n; } ~G() { leave(); }",
+    "a method": "void destroy() { --*n; } ~G() { destroy(); }",
     "a function": "static void drop(int& k) { k -= 1; } ~G() { drop(*n); }",
     "a member defined outside": "~G(); }; G::~G() { n[0]--; } struct Rest {",
     "a pointer to a function": "void (*f)(int*) = [](int* k) { --*k; }; ~G() { f(n); }",

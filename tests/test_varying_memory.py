@@ -8,6 +8,7 @@ from elftools.elf.elffile import ELFFile
 from support import cpp, cuda, link
 
 from cppyy_cuda.link import pipeline
+from cppyy_cuda.nvrtc import linker
 
 # The allocation is there so that a pass edits the PTX, which the final link then starts from.
 CLASSIFY = """
@@ -43,6 +44,19 @@ def test_the_assembler_combines_them_unless_the_pass_runs(monkeypatch):
     assert not has_warp_wide_instructions(link(histogram(), counts).cubin)
     monkeypatch.setattr(pipeline, "PASSES_FOR_THE_ASSEMBLER", ())
     assert has_warp_wide_instructions(link(histogram(), counts).cubin), "varying_memory.py is no longer needed"
+
+
+@pytest.mark.gpu
+def test_a_kernel_with_files_of_its_own_and_no_lto_gets_the_store_too(tmp_path, monkeypatch):
+    (other := tmp_path / "other.ptx").write_text(
+        ".version 8.0\n.target sm_75\n.address_size 64\n.global .u32 unused;\n"
+    )
+    given, stock = [], linker.link
+    monkeypatch.setattr(
+        linker, "link", lambda inputs, *rest, **more: given.extend(inputs) or stock(inputs, *rest, **more)
+    )
+    cuda.jit(histogram(), link=[str(other)], lto=False)[1, 32](np.zeros(1), counts := np.zeros(4, np.int32))
+    assert list(counts) == [8] * 4 and any(b"@%never st" in each.code for each in given)
 
 
 @pytest.mark.gpu

@@ -44,7 +44,7 @@ _IS_CONST = re.compile(r"^const\b|\bconst\s*[&*]$")
 
 
 class CallRequest(NamedTuple):
-    """The operands of a call, of which the last have these `keywords`. `outputs` has any signature's."""
+    """The operands of a call, of which the last have these `keywords`. `outputs` is from a `signature`, if any."""
 
     operands: tuple[OperandType, ...]
     keywords: tuple[str, ...]

@@ -57,7 +57,7 @@ def _remedies(
     if missing and may_stop or set_up:
         chosen = cuts.choose(explainer, missing if may_stop else set())
         chosen = chosen._replace(set_up=sorted({*set_up, *chosen.set_up}))
-        if names := [*chosen.set_up, *chosen.bound]:
+        if names := [*chosen.set_up, *chosen.doomed]:
             yield f"stop={[*now.stop, *names]}", _on_stops(chosen.set_up)
         obstacles = [each for each in obstacles if not each.goals or not each.goals.isdisjoint(chosen.reached)]
         if (

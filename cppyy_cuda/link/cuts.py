@@ -1,7 +1,7 @@
 """Chooses the functions that a refusal offers for `configure(stop=...)`.
 
-In come the call graph and the symbols that the device cannot have. Out go the names of the highest functions that only
-a rare branch reaches, so that cutting them out takes those symbols away. There are two kinds:
+In come the call graph and the symbols that the device cannot have. Out go the names of functions that a thread is
+unlikely to call, and whose removal takes those symbols away. They are the outermost ones of two kinds:
 
 - Set-up on first use. Each call of it is under a test of a flag, which the set-up then changes so that the test fails.
 - A function that cannot return without getting to such a symbol, called by one that can.
@@ -30,7 +30,7 @@ class Cuts(NamedTuple):
     """The names to offer, and what the kernel still reaches without their functions."""
 
     set_up: list[str]
-    bound: list[str]  # These always get to missing code.
+    doomed: list[str]  # These always get to missing code.
     reached: Set[str]
 
 
@@ -95,10 +95,10 @@ class _Chooser:
         below = (self.graph.search([symbol]).keys() for symbol in lazy - seen)
         return {symbol for each in below if not each.isdisjoint(self.goals) for symbol in each & lazy - seen}
 
-    def highest_bound(self, barred: Set[str]) -> Iterator[str]:
+    def outermost_doomed(self, barred: Set[str]) -> Iterator[str]:
         """Gives the user's functions that must get to a goal, and have a caller that need not or is not the user's."""
-        bound, reached = must_reach.functions(self.graph, self.goals), self.graph.search(self.roots, barred=barred)
-        own = {symbol for symbol in bound if symbol in reached and self.definitions(symbol)}
+        doomed, reached = must_reach.functions(self.graph, self.goals), self.graph.search(self.roots, barred=barred)
+        own = {symbol for symbol in doomed if symbol in reached and self.definitions(symbol)}
         return (symbol for symbol in own if any(each in reached and each not in own for each in self.callers[symbol]))
 
     def nameable(self, chosen: Iterable[str], barred: Set[str]) -> set[str]:
@@ -109,7 +109,8 @@ class _Chooser:
 
     def names(self, chosen: Set[str]) -> list[str]:
         """Spells them for the setting, where a name that does not start with `::` also fits inner scopes."""
-        names, every = {self.name_of[symbol] for symbol in chosen}, set(self.name_of.values())
+        names = {self.name_of[symbol] for symbol in chosen}
+        every = {name for name in self.name_of.values() if not name.startswith("cppyy_cuda::")}
         return sorted(f"::{name}" if any(other.endswith(f"::{name}") for other in every) else name for name in names)
 
 
@@ -117,6 +118,6 @@ def choose(explainer: Explainer, goals: Set[str]) -> Cuts:
     """Gives the cuts that take away as many as they can of the `goals`, which are symbols of the call graph."""
     chooser = _Chooser(explainer, goals)
     set_up = chooser.nameable(chooser.set_up(), set())
-    bound = chooser.nameable(chooser.highest_bound(set_up), set_up)
-    reached = chooser.graph.search(chooser.roots, barred=set_up | bound).keys()
-    return Cuts(chooser.names(set_up), chooser.names(bound), reached)
+    doomed = chooser.nameable(chooser.outermost_doomed(set_up), set_up)
+    reached = chooser.graph.search(chooser.roots, barred=set_up | doomed).keys()
+    return Cuts(chooser.names(set_up), chooser.names(doomed), reached)

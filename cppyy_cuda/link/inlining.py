@@ -102,7 +102,7 @@ def applied(units: tuple[Unit, ...], chosen: frozenset[str]) -> tuple[Unit, ...]
 
 
 def _applied_to(unit: Unit, chosen: frozenset[str]) -> Unit:
-    """A template has no symbol, so of the definitions with a function's name those count whose heads fit it best."""
+    """Marks the chosen functions' definitions. A template has no symbol, so it is matched by name and by its head."""
     by_name = defaultdict(list)
     # NVRTC takes a function template's attributes from its first declaration.
     declarations = (*unit.declarations, *unit.library.file.declarations)

@@ -123,7 +123,8 @@ PASSES_AFTER_CHECKS = (
     PtxPass("give-own-heaps", heap.give_own_heaps),  # This follows every pass that allocates or makes a stop.
     PtxPass("declare-clusters", clusters.declare),
 )
-# These work around faults in the assembling of PTX. A kernel that no other pass has edited is linked from its objects.
+# These work around faults in the assembling of PTX. Their edits do not count as such, so under LTO a kernel that needs
+# no others is still linked from its objects, as one whole program.
 PASSES_FOR_THE_ASSEMBLER = (PtxPass("mark-varying-memory", varying_memory.mark),)
 
 

@@ -261,4 +261,4 @@ def discover(call: str, given: Sequence[types.Type], spell: Callable[[Functors],
         functor = searching[calls[0].functor]
         callback = Callback(functor.function, calls[0].argument_types())
         functors[functor.function] = replace(functor, callbacks=(*functor.callbacks, callback))
-    raise Refusal(f"C++ calls a Python function with more than {MOST_SIGNATURES} lists of argument types")
+    raise Refusal(f"C++ calls a Python function with more than {MOST_SIGNATURES - 1} lists of argument types")

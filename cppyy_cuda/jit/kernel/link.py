@@ -50,6 +50,7 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
     # These are imported here so that importing us stays quick.
     from cppyy_cuda.link import build, overruns
     from cppyy_cuda.link.kernel import Kernel
+    from cppyy_cuda.link.passes import varying_memory
     from cppyy_cuda.nvrtc.compiler import Target
     from cppyy_cuda.nvrtc.linker import is_small
 
@@ -79,6 +80,8 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         link.add_own_code(linker, for_ptx)
         for code in built.objects:
             (linker.add_ltoir if linker.lto else linker.add_ptx)(code, NeedMarker.default_name)
+        if not linker.lto:
+            linking.edit_ptx(linker, varying_memory.marked)
     else:
         for text in built.ptx:
             linker.add_ptx(text.encode("latin-1"), NeedMarker.default_name)

@@ -33,7 +33,8 @@ def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
     reached = module.search(roots[:1]).keys() | (module.search(roots).keys() & (context.live or module.symbols))
     if not context.kernel.can_use_the_pool or replaced.isdisjoint(reached):
         return code
-    allocator = _allocator(context.target)
+    used = {_BEGIN, _END, *(_REPLACEMENTS[name] for name in replaced), *({NOTE_STORE} & module.symbols.keys())}
+    allocator = _only(used, _allocator(context.target))
     prototypes = (symbol.prototype for symbol in Module(allocator).symbols.values() if symbol.name in _ENTRY_POINTS)
     declarations = [f".extern {prototype.removeprefix('.visible')};" for prototype in prototypes]
     mention = re.compile(rf"(?<![\w$.%])(?:{'|'.join(replaced)})(?![\w$])")
@@ -48,6 +49,12 @@ def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
 
     texts = (editing.declaring(editing.with_symbols(text, redirected), declarations) for text in code.texts)
     return code.edited([*texts, allocator])
+
+
+def _only(names: set[str], text: str) -> str:
+    """Gives a text without the functions that these do not reach, which would only cost the assembler time."""
+    reached = Module(text).search(names)
+    return editing.with_symbols(text, lambda each: each.text if each.name in reached or not each.is_function else "")
 
 
 def _prologue(*, has_published: bool) -> str:

@@ -20,19 +20,26 @@ _VARYING_STORE = """{ .reg .b32 %lane, %processors; .reg .b64 %at; .reg .pred %n
 
 def mark(code: PtxCode, context: PassContext) -> PtxCode:
     """Puts the store in each function that needs it. A kernel with none stays as it is."""
-    if not (names := {name for name, symbol in code.module.symbols.items() if _is_at_risk(symbol)}):
-        return code
+    return code.edited(map(marked, code.texts))
 
-    def marked(symbol: Symbol) -> str:
-        is_marked = symbol.name in names and symbol.defined
-        return editing.changed(symbol, [editing.at_start(symbol, _VARYING_STORE)] if is_marked else [])
 
-    return code.edited(editing.with_symbols(text, marked) for text in code.texts)
+def marked(text: str) -> str:
+    """Does the same to one text. A kernel with files in `link=` gets no passes, so its final link calls this."""
+
+    def with_the_store(symbol: Symbol) -> str:
+        return editing.changed(symbol, [editing.at_start(symbol, _VARYING_STORE)] if _is_at_risk(symbol) else [])
+
+    return editing.with_symbols(text, with_the_store) if _has_atomics(text) else text
+
+
+def _has_atomics(text: str) -> bool:
+    """Says whether a text may have an atomic, which spares most code a parse."""
+    return "atom." in text or "red." in text
 
 
 def _is_at_risk(symbol: Symbol) -> bool:
     """Says whether this is a function with an atomic that a warp could combine, and with a caller or a callee."""
-    if not (symbol.is_function and symbol.defined and ("atom." in symbol.text or "red." in symbol.text)):
+    if not (symbol.is_function and symbol.defined and _has_atomics(symbol.text)):
         return False
     instructions = symbol.body.instructions
     may_combine = any(

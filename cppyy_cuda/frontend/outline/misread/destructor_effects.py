@@ -1,8 +1,8 @@
 """Tells whether other code could notice when an object is destroyed.
 
 A type comes in. A mod analysis over libclang's call graph starts at the destructors of the type and of its parts, and
-looks for a store to anything but a local variable or the dying object. Freeing memory does not count. A call whose
-target libclang does not know does, as it may be a scope guard's callback. The standard library's code is not read: its
+looks for a store to anything but a local variable or the dying object. Freeing memory does not count. A call that
+libclang cannot resolve counts as a store, as it may be a guard's callback. The standard library's code is not read: its
 classes destroy objects of their template arguments, and `unique_ptr` calls its deleter. This runs in a worker.
 """
 
@@ -15,8 +15,10 @@ from cppyy_cuda.frontend.outline.source_locations import bare, is_a
 
 REFERENCES = (TypeKind.LVALUEREFERENCE.value, TypeKind.RVALUEREFERENCE.value)
 _STORES = ("=", "++", "--")
-# These have no effect but to free memory or to end the program. The last two are those of the Allocator requirements.
-_HARMLESS = ("free", "operator delete", "operator delete[]", "abort", "__assert_fail", "deallocate", "destroy")
+_HARMLESS_IN_C = ("free", "abort", "__assert_fail")  # These only free memory or end the program.
+# So do those of the Allocator requirements, if they are the standard library's or depend on a template's parameter.
+_HARMLESS_IN_STD = (*_HARMLESS_IN_C, "deallocate", "destroy")
+_HARMLESS_PREFIXES = ("operator delete", "__builtin_")
 
 
 class DestructorEffects:
@@ -59,11 +61,11 @@ class DestructorEffects:
 
     def _function_writes(self, function: Cursor, *, is_of_the_object: bool) -> bool:
         """`is_of_the_object` says that `this` is the object that dies."""
-        if function.spelling in _HARMLESS or function.spelling.startswith("__builtin_") or function.is_default_method():
+        if function.spelling.startswith(_HARMLESS_PREFIXES) or function.is_default_method():
             return False
         definition = function.get_definition() or constancy.template_of(function)
         if definition is None:
-            return True
+            return function.spelling not in _HARMLESS_IN_C or not is_a(function, CursorKind.FUNCTION_DECL)
         if (key := (definition.hash, is_of_the_object)) not in self._answers:
             self._answers[key] = False
             self._answers[key] = any(self._node_writes(node, is_of_the_object) for node in definition.walk_preorder())
@@ -81,9 +83,10 @@ class DestructorEffects:
         if not children or is_a(children[0], CursorKind.TYPE_REF, CursorKind.TEMPLATE_REF, CursorKind.NAMESPACE_REF):
             return self.may_write(call.type)  # This constructs an object.
         name = [token.spelling for token in children[0].get_tokens()]
-        if "~" in name and not call.referenced or name and name[-1] in _HARMLESS:
-            return False
         is_method, callees = is_a(children[0], CursorKind.MEMBER_REF_EXPR), _callees(call, children[0])
+        is_harmless = name and name[-1] in _HARMLESS_IN_STD and all(map(_is_standard, callees))
+        if is_harmless or "~" in name and not call.referenced:
+            return False
         is_private = (_is_of_a_private_object if is_method else _is_private)(children[0], is_of_the_object)
 
         def writes(callee: Cursor) -> bool:

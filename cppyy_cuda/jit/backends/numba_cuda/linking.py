@@ -128,6 +128,15 @@ def _run(linker: NumbaLinker, options: Sequence[str], *, to_ptx: bool, is_quick:
     return link(inputs, [*own, *options], is_quick=is_quick)
 
 
+def edit_ptx(linker: NumbaLinker, edit: Callable[[str], str]) -> None:
+    """Replaces each text of PTX that a linker has been given by what `edit` makes of it."""
+
+    def edited(ptx: ObjectCode) -> ObjectCode:
+        return ObjectCode.from_ptx(edit(bytes(ptx.code).decode("latin-1")).encode("latin-1"), name=ptx.name)
+
+    linker._object_codes = [edited(each) if each.code_type == "ptx" else each for each in linker._object_codes]
+
+
 def take_over(
     linker: NumbaLinker, options: Sequence[str], explain: Callable[[Overrun], Exception], *, is_quick: bool
 ) -> None:

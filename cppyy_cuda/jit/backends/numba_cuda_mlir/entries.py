@@ -92,7 +92,7 @@ class Link:
 
     @public_errors
     def complete(self) -> SimpleNamespace:
-        """Is called next, for the cubin as `code`. It also leaves numba-cuda's kernel in the metadata."""
+        """Links, and gives an object whose `code` is the cubin. It leaves numba-cuda's kernel in the metadata."""
         if self._options.get("device"):
             return SimpleNamespace(code=b"")
         for feature, what in _NOT_SUPPORTED.items():

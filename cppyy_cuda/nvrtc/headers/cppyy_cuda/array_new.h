@@ -1,6 +1,6 @@
 // The Itanium ABI's helpers for `new T[n]`, where `T` has a constructor or a destructor. They replace NVRTC's.
 //
-// NVRTC's store `n` in the word before the array even if the array has no cookie. That word then belongs to another
+// NVRTC's versions store `n` in the word before the array even if it has no cookie. That word then belongs to another
 // object, or to a class's own allocator. They also let the size wrap around, and construct at a null pointer.
 #pragma once
 #include <cppyy_cuda/fail.h>
@@ -18,7 +18,7 @@ __device__ __forceinline__ void* __cxa_vec_new2(size_t count, size_t size, size_
     return array;
 }
 
-// This is for a class whose `operator delete[]` takes a size. Nothing unwinds, so neither frees.
+// This is for a class whose `operator delete[]` takes a size. Nothing unwinds, so neither helper calls it.
 __device__ __forceinline__ void* __cxa_vec_new3(size_t count, size_t size, size_t cookie_size, void (*construct)(void*),
                                                 void (*)(void*), void* (*allocate)(size_t), void (*)(void*, size_t)) {
     return __cxa_vec_new2(count, size, cookie_size, construct, nullptr, allocate, nullptr);

@@ -4,10 +4,11 @@
 // each page whose it is, and what size its objects have. A small object comes from the thread's free list of its size
 // class, or else from the rest of its last page of that class, with no atomic. A large one has a block to itself.
 //
-// When a thread ends or stops, all its blocks go back to the pool, unless it has published a pointer. Then each block
-// stays until the last object in it is freed, by whatever thread. For that a block has a count, from which every other
-// thread's `free` subtracts one, and to which the owner, as it ends, adds the objects that it has not freed itself. The
-// count is negative or untouched before that, so whoever brings it to zero is the last user, and releases the block.
+// When a thread ends or stops, all its blocks go back to the pool, unless it has published a pointer, that is, stored
+// one where another thread or a later kernel may read it. Then each block stays until the last object in it is freed,
+// by whatever thread. For that a block has a count, from which every other thread's `free` subtracts one, and to which
+// the owner, as it ends, adds the objects that it has not freed itself. The count is negative or untouched before that,
+// so whoever brings it to zero is the last user, and releases the block.
 #pragma once
 #include <cppyy_cuda/page_pool.h>
 
@@ -212,7 +213,7 @@ __device__ inline Tag& live_tag(const Pool& pool, void* object) {
     return tag;
 }
 
-// This takes all but the thread's own small objects, and also a second `free` of one of those.
+// The slow path of `free`, for large objects, other threads' objects, and objects that are freed twice.
 CPPYY_CUDA_SLOW_PATH void free_in_general(void* object) {
     Thread& thread = this_thread();
     const Pool* pool = pool_of(object);
@@ -302,8 +303,9 @@ __device__ __noinline__ void cppyy_cuda_heap_end() {
 
 // The write barrier, which comes before each store that may publish a pointer: see link/passes/write_barriers.py.
 //
-// A pointer that is stored in parts is known by its upper part, and one with a tag by its lower 48 bits. If the value
-// `may_be_encoded`, any but a small number counts.
+// It takes the value for a pointer if its lower 48 bits are an address in the pool, so a tag above them does no harm. A
+// store of fewer than 8 bytes is compared with the upper part of such an address. Where the analysis has found that the
+// value `may_be_encoded`, as by an XOR, any value beyond 32 bits is taken for a pointer.
 __device__ void cppyy_cuda_heap_note_store(Word address, Word value, unsigned width, unsigned may_be_encoded) {
     Thread& thread = this_thread();
     constexpr Word ADDRESS_BITS = (Word(1) << 48) - 1;
