@@ -151,7 +151,8 @@ def test_raising_keeps_lto_and_costs_only_kernels_that_can_stop(raising):
         out[0] = ns.positive(2.0)
 
     assert program_of(checked).reports_failure
-    assert re.findall(r"\bcall\b\S*\s+(\w+)", link(checked).ptx) == ["__assertfail"]
+    called = re.findall(r"\bcall\b\S*\s+(\w+)", link(checked).ptx)
+    assert called == ["_ZN10cppyy_cuda6reportEPKcS1_i", "__assertfail"]
     assert not program_of(safe).has_duties and not program_of(safe).reports_failure
     with pytest.raises(ValueError, match="on_throw"):
         cppyy_cuda.configure(on_throw="ignore")
