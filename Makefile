@@ -77,8 +77,8 @@ test-hosts: $(TOOLCHAINS)/conda/ready $(TOOLCHAINS)/root/ready $(TOOLCHAINS)/cpp
 	$(TOOLCHAINS)/root/bin/python $(LANGUAGE_TESTS) tests/test_root.py tests/test_moves.py
 	PYTHONPATH="$(CURDIR)" $(TOOLCHAINS)/cppyy314/bin/python $(BYTECODE_TESTS)
 
-# Each of these builds cppyy on one core, so `make --jobs=2 builds` saves minutes.
-builds: .venv/ready $(TOOLCHAINS)/cppyy314/ready
+# Every environment. Each takes one core or waits for the network, so `make --jobs=2 builds` saves minutes.
+builds: .venv/ready $(patsubst %,$(TOOLCHAINS)/%/ready,cppyy314 frameworks conda gcc14 gcc15 cuda12 others root)
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -104,7 +104,8 @@ $(TOOLCHAINS)/gcc%/ready: | .venv/ready
 	$(call with_gcc,$*) $(BIN)/python -c "import cppyy"
 	touch $@
 
-$(TOOLCHAINS)/conda/ready: environment.yml pyproject.toml
+# An editable install writes files in the source tree, so this one waits for that of .venv, and ROOT's for this.
+$(TOOLCHAINS)/conda/ready: environment.yml pyproject.toml | .venv/ready
 	micromamba create --quiet --yes --prefix $(@D) --file environment.yml
 	micromamba run --prefix $(@D) pip install --quiet pytest pytest-xdist "numba==$(OLDEST_NUMBA)"
 	micromamba run --prefix $(@D) python -c "import cppyy"
@@ -121,7 +122,7 @@ $(TOOLCHAINS)/cppyy314/ready: beside-root.txt $(TOOLCHAINS)/python314/ready
 	$(@D)/bin/python -c "import cppyy"
 	touch $@
 
-$(TOOLCHAINS)/root/ready: beside-root.txt $(TOOLCHAINS)/python314/ready
+$(TOOLCHAINS)/root/ready: beside-root.txt $(TOOLCHAINS)/python314/ready | $(TOOLCHAINS)/conda/ready
 	$(TOOLCHAINS)/python314/bin/python -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet "root==0.1a12" --requirement beside-root.txt pytest pytest-xdist
 	$(@D)/bin/pip install --quiet --no-deps --editable .

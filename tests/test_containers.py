@@ -16,7 +16,7 @@ struct Gain { double by = 2; double of(double x, double more = 0) const { return
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ns():
     return cpp(SOURCE)
 

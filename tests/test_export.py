@@ -141,7 +141,7 @@ def exporting(folder):
     cppyy_cuda.export(folder / "shipped", functions, cc=[(8, 0), (9, 0)])
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     isolated(exporting, found := tmp_path_factory.mktemp("exported"))
     return found

@@ -242,7 +242,7 @@ LIBRARY = {
 }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # A worker that steals tests may come back to this module.
 def library(tmp_path_factory):
     root = tmp_path_factory.mktemp("library")
     for name, text in LIBRARY.items():

@@ -17,7 +17,7 @@ jax.config.update("jax_enable_x64", True)
 same = np.testing.assert_allclose
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ns():
     return cpp(MODEL)
 

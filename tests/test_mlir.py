@@ -37,7 +37,7 @@ WITH_NO_GPU = {"PYTHONPATH": "", "CUDA_VISIBLE_DEVICES": ""}  # The emulator com
 Span = namedtuple("Span", "start stop")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ns():
     return cpp(SOURCE)
 

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad, gradcheck  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ns():
     return cpp(MODEL)
 

@@ -80,7 +80,7 @@ struct Handle { double* room; double step(double v) { return *room += v; } };
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ns():
     return cpp(SOURCE)
 

@@ -186,7 +186,7 @@ def with_a_dictionary(folder):
     return folder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def dictionary(tmp_path_factory):
     return with_a_dictionary(tmp_path_factory.mktemp("dictionary"))
 
