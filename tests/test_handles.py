@@ -46,6 +46,45 @@ def test_a_pointer_brings_its_allocation_as_an_argument_a_copy_and_a_captured_ob
             assert list(out) == list(expected)
 
 
+@pytest.mark.parametrize("count", [3, 500])
+def test_a_member_that_points_into_an_array_of_linked_objects_brings_what_its_neighbours_point_to(count):
+    ns = cpp("""#include <list>
+        struct Link { Link* next; double value; };
+        struct Bucket { std::list<char> letters; Link* first; };
+        struct View { Bucket* at; };
+        View middle(int count) {
+            Bucket* all = new Bucket[count];
+            for (int i = 0; i < count; ++i) all[i] = {{char(i), 7}, new Link{new Link{nullptr, 10. * i}, 0}};
+            return {all + 1};
+        }
+        double at(const View& view, int i) { return view.at[i].letters.front() + view.at[i].first->next->value; }""")
+
+    def body(out, handle, reach):
+        for i in range(-reach, reach + 1):
+            out[i + reach] = ns.at(handle, i)
+
+    GPU.gives(body, [0, 11, 22], ns.middle(count), 1)
+
+
+def test_an_element_that_points_into_itself_says_nothing_of_its_neighbours():
+    ns = cpp("""#include <list>
+        struct Row { std::list<char> l; std::string s; };
+        Row* middle() { return new Row[3]{{{1, 2, 3}, std::string(40, 'a')}, {{}, "b"}, {{4}, std::string(50, 'c')}} + 1; }
+        double sum(const Row* rows, int i) { double all = rows[i].s.back(); for (char c : rows[i].l) all += c; return all; }
+        double next(const Row* rows) { return rows[1].s[45]; }
+        struct Names { std::string all[2] = {"d", std::string(30, 'e')}; double last(int i) { return all[i].back(); } };""")
+
+    def indexed(out, rows, reach):
+        for i in range(-reach, reach + 1):
+            out[i + reach] = ns.sum(rows, i)
+
+    def at_fixed_places(out, rows, names):
+        out[0], out[1], out[2] = ns.next(rows), names.last(0), names.last(out.size - 2)
+
+    GPU.gives(indexed, [97 + 6, 98, 99 + 4], ns.middle(), 1)
+    GPU.gives(at_fixed_places, [99, 100, 101], ns.middle(), ns.Names())
+
+
 def test_a_variable_may_hold_either_of_two_handles():
     ns = cpp(HANDLES)
 

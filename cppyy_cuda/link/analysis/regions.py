@@ -93,12 +93,13 @@ class HostMemory:
             words = list(self.pointer_words_at(region, offset, stride, width))
             for word in words:
                 is_sure = self.is_exact(region, stride) and not word.stride
-                self._add_pointees(
-                    region,
-                    word,
-                    value,
-                    Uncertainty.PARTIAL if width < 8 else Uncertainty.NONE if is_sure else Uncertainty.SOME,
-                )
+                uncertainty = Uncertainty.PARTIAL if width < 8 else Uncertainty.NONE if is_sure else Uncertainty.SOME
+                if word.offset in region.self_pointers:
+                    self.solver.add(value, PointsToTarget(region, Uncertainty.NONE, 0, 1).with_uncertainty(uncertainty))
+                    # That field of another element may point elsewhere. A stride of 1 comes from the line above.
+                    if stride == 1 or stride == 0 and abs(offset - word.offset) < max(width, 8):
+                        continue
+                self._add_pointees(region, word, value, uncertainty)
             if not words and width == 8:
                 stray = self._strays.setdefault(region.location, Stray(source=region.location))
                 self.solver.add(value, PointsToTarget(stray, Uncertainty.NONE))
@@ -106,8 +107,6 @@ class HostMemory:
 
     def _add_pointees(self, holder: Shared, word: PointerWord, value: PointsToSet, uncertainty: Uncertainty) -> None:
         """Adds to `value` what one pointer of `holder` may point to: objects of each dynamic type, or code."""
-        if word.offset in holder.self_pointers:
-            return self.solver.add(value, PointsToTarget(holder, Uncertainty.NONE, 0, 1).with_uncertainty(uncertainty))
         if word.kind is PointerKind.VTABLES:
             if word.target in self.address_table.classes:
                 offset = self.address_table.offsets[word.target] + word.offset - word.holder_offset

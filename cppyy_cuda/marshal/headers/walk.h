@@ -577,9 +577,10 @@ class Walk {
     // No type says how many elements a raw pointer has. That the kernel indexes it says that it has more than one.
     void guess_array(Word key, Word value, Span span, Word extent) {
         Word number = graph.keys[key].target, size = map_of(number).size;
-        // The nodes of a linked structure often lie in a pool, among other things.
-        if (graph.keys[key].interest & MAY_RECUR && value != span.start && !has_cookie(value, span, size)) return;
         Word first = span.start + (value - span.start) % size, count = (span.end - first) / size;
+        // The nodes of a linked structure often lie in a pool, among other things and so at any offset.
+        bool is_in_a_pool = span.end - span.start >= POOL && first != span.start && !has_cookie(first, span, size);
+        if (graph.keys[key].interest & MAY_RECUR && is_in_a_pool) return;
         if (count > 0 && visited.insert({first, number, -1, key}).second)
             pending.push_back({first, number, count, extent, graph.keys[key].label, key, key, false});
     }
