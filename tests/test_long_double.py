@@ -111,3 +111,13 @@ def test_only_what_the_kernel_reaches_in_a_source_file_counts(device, tmp_path):
     cppyy.cppdef('extern "C" { double narrow_mean(double); double via_file(double); }')
     device.gives(calling(cppyy.gbl.narrow_mean), [2], 3.0)
     device.refuses(calling(cppyy.gbl.via_file), SETTING, "via.c:1", "wide.c:1", args=(3.0,))
+
+
+def test_a_member_that_is_spelt_as_a_suffix_is_no_literal(device):
+    ns = cpp("""struct Colour { double h, s, l; };
+        double light(double x) { Colour all[] = {{1, 2, x}}; return all[0].h + (all[0]).s + all[0].l; }""")
+
+    def body(out):
+        out[0] = ns.light(out.size)
+
+    device.gives(body, [4])

@@ -32,7 +32,9 @@ _CONVERSION = re.compile(r"_ZNK?10__nv_fp128(?:C[12]E[lmxyno]|cv[^dfb]Ev)")
 
 _TYPE = re.compile(r"(?:long|double)(?<!\wlong)(?<!\wdouble)((?:\s+(?:const|volatile|static))*)\s+(?:double|long)\b")
 _SUFFIX = re.compile(r"[\d.]([lL]|h|min|[mun]?s|il)\b")  # The standard's other literals give the type too.
-_FLOATING = re.compile(r"(?<![\w.])(?:[\d']*\.[\d']*(?:e[+-]?\d+)?|\d[\d']*e[+-]?\d+|0x[\da-f.']+p[+-]?\d+)\Z", re.I)
+_FLOATING = re.compile(
+    r"(?<![\w.])(?:(?=\.?\d)[\d']*\.[\d']*(?:e[+-]?\d+)?|\d[\d']*e[+-]?\d+|0x[\da-f.']+p[+-]?\d+)\Z", re.I
+)
 _LITERAL_OPERATOR = re.compile(r"\boperator[\s\"]+\w+\s*\(\s*(?:const\s+)?\Z")
 _LONGEST_LITERAL = 200
 _TABLE = re.compile(rf"=\s*(\{{(?:[-+*/()<>,{{}}\s]|{lexer.NUMBER}|\w++)*+);")
