@@ -8,6 +8,7 @@ from collections import namedtuple
 from types import SimpleNamespace
 
 import cppyy_cuda  # isort: skip
+import emulator
 import numba
 import numpy as np
 import pytest
@@ -33,7 +34,8 @@ struct alignas(64) Wide { double x[8] = {}; __attribute__((noinline)) long offse
 template <class F> double at_two(F f) { return f(2.0); }
 template <class T> T same(T x) { return x; }
 """
-WITH_NO_GPU = {"PYTHONPATH": "", "CUDA_VISIBLE_DEVICES": ""}  # The emulator comes in by the path.
+# The emulator comes in by the path.
+WITH_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""} | ({"PYTHONPATH": ""} if emulator.is_on() else {})
 Span = namedtuple("Span", "start stop")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from isolation import isolated
 from support import ROOT, Target, cpp
 
+from cppyy_cuda.frontend.index import interpreter
 from cppyy_cuda.frontend.preprocess import initial_macros, preprocessor, standard_headers, standard_library
 from cppyy_cuda.nvrtc import compiler, headers
 from cppyy_cuda.reflect import cling
@@ -33,6 +34,14 @@ def test_every_standard_header_may_be_included(device):
         out[0] = hidden.sum()
 
     device.gives(body, [3], ns.Hidden())
+
+
+def test_libclang_knows_each_trait_that_the_headers_are_told_of():
+    traits = "std::remove_cv_t<std::remove_pointer_t<std::remove_reference_t<const int*&>>>"
+    source = f"#include <type_traits>\nstatic_assert(std::is_same_v<{traits}, int>);"
+    assert [
+        error for error in interpreter.examine(source, [])[1] if "remove_" in error or "static assert" in error
+    ] == []
 
 
 def macros_that_differ():

@@ -76,6 +76,8 @@ class DestructorEffects:
             return self.may_write(next(node.get_children()).type.get_canonical().get_pointee())
         if is_a(node, CursorKind.CALL_EXPR):
             return self._call_writes(node, is_of_the_object)
+        if is_a(node, CursorKind.UNEXPOSED_EXPR) and node.type._kind_id == TypeKind.DEPENDENT.value:
+            return True  # This is what stands for a call in which libclang has found an error.
         return _is_a_store(node) and not _is_private(next(node.get_children()), is_of_the_object)
 
     def _call_writes(self, call: Cursor, is_of_the_object: bool) -> bool:

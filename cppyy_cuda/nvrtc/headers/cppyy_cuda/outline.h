@@ -12,6 +12,7 @@
 #define __cluster_dims__(...)
 #define __grid_constant__
 #define __align__(n) __attribute__((aligned(n)))
+#define __remove_reference __remove_reference_t  // This is Clang's name for the trait that GCC 13's headers use.
 typedef unsigned long size_t;
 typedef long ptrdiff_t;
 typedef long clock_t;
