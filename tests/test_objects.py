@@ -118,17 +118,18 @@ def test_member_template_with_explicit_arguments(target):
 
 
 def test_virtual_calls_and_pointers(target):
+    # Derived classes are looked for by identifier, so no other test may have a class of these names.
     ns = cpp(
         """
-        struct Shape { virtual double area() const = 0; virtual void print() const { std::ofstream("f") << 1; } virtual ~Shape() {} };
-        struct Square : Shape { double s; Square(double s) : s(s) {} double area() const override { return s * s; } };
-        struct Disc : Shape { double area() const override { return 3; } };
-        Shape* pick(Shape* a, Shape& b, int i) { return i == 0 ? a : i == 1 ? &b : nullptr; }
+        struct Plate { virtual double area() const = 0; virtual void print() const { std::ofstream("f") << 1; } virtual ~Plate() {} };
+        struct Tile : Plate { double s; Tile(double s) : s(s) {} double area() const override { return s * s; } };
+        struct Coin : Plate { double area() const override { return 3; } };
+        Plate* pick(Plate* a, Plate& b, int i) { return i == 0 ? a : i == 1 ? &b : nullptr; }
         """
     )
 
     def body(out):
-        a, b = ns.Square(2.0), ns.Disc()
+        a, b = ns.Tile(2.0), ns.Coin()
         for i in range(3):
             p = ns.pick(a, b, i)
             out[i] = p.area() if p else -1
