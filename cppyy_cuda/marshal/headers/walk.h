@@ -526,7 +526,7 @@ class Walk {
             else
                 give_up(holder, key, at);
         }
-        if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(key, value, objects, extent);
+        if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(holder, key, value, objects, extent);
     }
 
     // An array with a lower bound is often kept as `data - first`, which may point anywhere in another allocation or into
@@ -575,12 +575,13 @@ class Walk {
     }
 
     // No type says how many elements a raw pointer has. That the kernel indexes it says that it has more than one.
-    void guess_array(Word key, Word value, Span span, Word extent) {
+    void guess_array(const Visit& holder, Word key, Word value, Span span, Word extent) {
         Word number = graph.keys[key].target, size = map_of(number).size;
         Word first = span.start + (value - span.start) % size, count = (span.end - first) / size;
-        // The nodes of a linked structure often lie in a pool, among other things and so at any offset.
-        bool is_in_a_pool = span.end - span.start >= POOL && first != span.start && !has_cookie(first, span, size);
-        if (graph.keys[key].interest & MAY_RECUR && is_in_a_pool) return;
+        // The nodes of a linked structure often lie in a pool, among other things. A pointer in an element that was only
+        // guessed may be garbage, so it must lead to an array's very start, or the walk could cover the whole heap.
+        bool is_an_array = value == span.start || has_cookie(holder.guess < 0 ? first : value, span, size);
+        if (graph.keys[key].interest & MAY_RECUR && !is_an_array) return;
         if (count > 0 && visited.insert({first, number, -1, key}).second)
             pending.push_back({first, number, count, extent, graph.keys[key].label, key, key, false});
     }
