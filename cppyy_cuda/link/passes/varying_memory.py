@@ -9,37 +9,35 @@ So each function with such an atomic, whose stack another function may write, st
 an unknown generic address. The store never runs, but the assembler cannot tell.
 """
 
+import re
+
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.ptx import editing
 from cppyy_cuda.ptx.symbol_graph import Symbol
 
+_ATOMIC = re.compile(r"atom\.|red\.(?<!shared\.)")  # Code without a match needs no parse.
 _VARYING_STORE = """{ .reg .b32 %lane, %processors; .reg .b64 %at; .reg .pred %never;
     mov.u32 %lane, %laneid; cvt.u64.u32 %at, %lane; mov.u32 %processors, %nsmid; setp.eq.u32 %never, %processors, 0;
     @%never st.u32 [%at], %lane; }"""
 
 
 def mark(code: PtxCode, context: PassContext) -> PtxCode:
-    """Puts the store in each function that needs it. A kernel with none stays as it is."""
+    """Inserts the varying store in each function whose atomics the assembler could combine wrongly."""
     return code.edited(map(marked, code.texts))
 
 
 def marked(text: str) -> str:
-    """Does the same to one text. A kernel with files in `link=` gets no passes, so its final link calls this."""
+    """Gives one PTX module with the varying stores. A link with `link=` files and no LTO calls this itself."""
 
     def with_the_store(symbol: Symbol) -> str:
         return editing.changed(symbol, [editing.at_start(symbol, _VARYING_STORE)] if _is_at_risk(symbol) else [])
 
-    return editing.with_symbols(text, with_the_store) if _has_atomics(text) else text
-
-
-def _has_atomics(text: str) -> bool:
-    """Says whether a text may have an atomic, which spares most code a parse."""
-    return "atom." in text or "red." in text
+    return editing.with_symbols(text, with_the_store) if _ATOMIC.search(text) else text
 
 
 def _is_at_risk(symbol: Symbol) -> bool:
     """Says whether this is a function with an atomic that a warp could combine, and with a caller or a callee."""
-    if not (symbol.is_function and symbol.defined and _has_atomics(symbol.text)):
+    if not (symbol.is_function and symbol.defined and _ATOMIC.search(symbol.text)):
         return False
     instructions = symbol.body.instructions
     may_combine = any(

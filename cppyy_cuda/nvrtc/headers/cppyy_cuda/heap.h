@@ -86,7 +86,7 @@ __device__ inline Thread& this_thread() {
     return *thread;
 }
 
-// They do not finish either if this uses `__cvta_global_to_generic`.
+// Tells the compiler that a pointer is global. With `__cvta_global_to_generic`, NVRTC 12.9 and 13.0 never finish.
 template <class T> __device__ T* in_global_memory(T* pointer) {
     __builtin_assume(__isGlobal(pointer));
     return pointer;
