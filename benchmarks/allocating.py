@@ -18,7 +18,7 @@ import numpy as np
 from cppyy import gbl
 from numba import cuda
 
-BLOCK, MOST_ON_HOST, MOST_COMPARED = 128, 20_000, 1 << 20
+BLOCK, MOST_ON_HOST = 128, 20_000
 NEXT = "inline unsigned next_number(unsigned& x) { return (x = x * 1664525 + 1013904223) >> 12; }"
 TREE = """
 struct Node { Node *left, *right; long key; double weight; };
@@ -81,7 +81,7 @@ def median_seconds(action):
 
 
 def on_device(kernel, count, *arguments, repeats):
-    """Gives the first results, and the seconds of one launch among several that queue up to hide Python's share."""
+    """Gives the results, and the seconds of one launch among several that queue up to hide Python's share."""
     out = cuda.device_array(count)
 
     def launches():
@@ -90,7 +90,7 @@ def on_device(kernel, count, *arguments, repeats):
         cuda.synchronize()
 
     seconds = median_seconds(launches) / repeats
-    return out[:MOST_COMPARED].copy_to_host(), seconds
+    return out.copy_to_host(), seconds
 
 
 def compare(name, count, *, repeats):

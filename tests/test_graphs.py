@@ -132,7 +132,7 @@ def test_an_image_stands_without_the_objects_that_it_was_made_of(seed):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(COUNT or 6))
+@pytest.mark.parametrize("seed", range(COUNT or 12))
 def test_a_kernel_reads_a_graph_as_the_host_does(seed):
     isolated(check_kernel, seed)
 
