@@ -66,6 +66,59 @@ def test_a_member_that_points_into_an_array_of_linked_objects_brings_what_its_ne
     GPU.gives(body, [0, 11, 22], ns.middle(count), 1)
 
 
+LINKED = """struct Node { double value; Node* kids; long count; };
+    struct View { Node* at; };
+    Node* nodes(int count, int header, int skipped, int depth) {
+        Node* all = (Node*)((char*)calloc(1, header + count * sizeof(Node)) + header);
+        for (int i = 0; i < count; ++i) all[i] = {i + 1., depth ? nodes(3, header, skipped, depth - 1) : nullptr, 3};
+        return all + skipped;
+    }
+    View make(int count, int header, int skipped, int depth) { return {nodes(count, header, skipped, depth)}; }
+    double sum(const Node* at, int count, int skipped) {
+        double all = 0;
+        for (int i = -skipped; at && i < count - skipped; ++i) all += at[i].value + sum(at[i].kids, at[i].count, skipped);
+        return all;
+    }
+    double total(const View& view, int count, int skipped) { return sum(view.at, count, skipped); }"""
+
+
+def test_members_may_point_past_a_header_or_into_the_middle_of_arrays_of_linked_nodes():
+    ns = cpp(LINKED)
+
+    def body(out, view, count, skipped):
+        out[0] = ns.total(view, count, skipped)
+
+    for count, header, skipped, depth in [(3, 0, 1, 1), (500, 0, 2, 1), (3, 32, 0, 3), (400, 32, 0, 2), (4, 8, 1, 2)]:
+        view = ns.make(count, header, skipped, depth)
+        GPU.gives(body, [ns.total(view, count, skipped)], view, count, skipped)
+
+
+def test_later_elements_may_point_anywhere_into_arrays_of_linked_nodes():
+    ns = cpp(f"""{LINKED}
+        View uneven() {{
+            Node* all = nodes(3, 0, 0, 0);
+            all[1].kids = nodes(5, 0, 2, 0), all[1].kids[1].kids = nodes(3, 0, 0, 0), all[1].kids[1].count = 3;
+            return {{all}};
+        }}""")
+
+    def body(out, view, count):
+        out[0] = ns.total(view, count, 0)
+
+    GPU.gives(body, [6 + 12 + 6], ns.uneven(), 3)
+
+
+def test_a_neighbour_that_is_found_by_a_count_of_bytes_brings_what_it_points_to():
+    ns = cpp("""struct Row { std::string s; };
+        Row* first() { return new Row[2]{{"b"}, {std::string(50, 'c')}}; }
+        double last(const Row* rows, long bytes) { return ((const Row*)((const char*)rows + bytes))->s.back(); }""")
+
+    def body(out, rows, size):
+        for i in range(out.size):
+            out[i] = ns.last(rows, i * size)
+
+    GPU.gives(body, [98, 99], ns.first(), 32)
+
+
 def test_an_element_that_points_into_itself_says_nothing_of_its_neighbours():
     ns = cpp("""#include <list>
         struct Row { std::list<char> l; std::string s; };

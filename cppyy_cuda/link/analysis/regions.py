@@ -96,8 +96,8 @@ class HostMemory:
                 uncertainty = Uncertainty.PARTIAL if width < 8 else Uncertainty.NONE if is_sure else Uncertainty.SOME
                 if word.offset in region.self_pointers:
                     self.solver.add(value, PointsToTarget(region, Uncertainty.NONE, 0, 1).with_uncertainty(uncertainty))
-                    # That field of another element may point elsewhere. A stride of 1 comes from the line above.
-                    if stride == 1 or stride == 0 and abs(offset - word.offset) < max(width, 8):
+                    # That field of another element may point elsewhere.
+                    if stride == 0 and abs(offset - word.offset) < max(width, 8):
                         continue
                 self._add_pointees(region, word, value, uncertainty)
             if not words and width == 8:

@@ -4,13 +4,15 @@
 // the objects yet to be visited, and each type's pointer map says which of their words to follow. An owning pointer
 // tells the size of what it points to. A raw one does not, so it brings the whole allocation or variable around it.
 // Where the kernel indexes a raw pointer, the rest of that memory is guessed to be an array of the same type. A root
-// that the kernel indexes is treated as such a pointer, unless it is known to be whole.
+// that the kernel indexes is treated as such a pointer, unless it is known to be whole. A guessed element may be
+// uninitialised, so guesses are visited after all that is certain, and one that is not taken up makes its key DOUBTFUL.
 //
 // A pointer that cannot be followed is no error here. Its key is marked UNFOLLOWED, and the launch is refused if the
 // kernel reads through it.
 #pragma once
 #include <array>
 #include <bit>
+#include <deque>
 #include <memory_resource>
 #include <set>
 #include <typeinfo>
@@ -44,7 +46,11 @@ class Walk {
         }
         if (follows_raw)
             for (const Root& root : roots) add_surroundings(root);
-        while (!pending.empty() || !raw_pointers.empty()) {
+        while (!pending.empty() || !raw_pointers.empty() || !guesses.empty()) {
+            if (pending.empty() && raw_pointers.empty()) {
+                take_up_next_guess();
+                continue;
+            }
             // These wait, as it helps to know the vectors that they may point into.
             if (pending.empty()) {
                 RawPointer raw = raw_pointers.back();
@@ -80,6 +86,12 @@ class Walk {
         Visit holder;
         Word at, key;
     };
+    // Elements that are guessed to exist. The guess `is_weak` if the pointer to them may itself be garbage, and is not
+    // where an array is known to start.
+    struct Guess {
+        Visit elements;
+        bool is_weak;
+    };
     using HashKey = std::array<Word, 4>;
     struct Hash {
         size_t operator()(const HashKey& key) const {
@@ -89,6 +101,7 @@ class Walk {
     static constexpr Word COUNTER_SIZE = 16, MOST_ALIGNMENT = 256, RECENT = 32;
     static constexpr Word MOST_SCANNED = 1 << 16, MOST_BIAS = 1 << 20;
     static constexpr Word POOL = 4096;  // An allocation of this size may hold objects at any offset.
+    static constexpr Word MOST_WEAK_GUESSES = 256;
 
     const Questions& ask;
     const bool follows_raw;
@@ -97,6 +110,9 @@ class Walk {
     Graph graph;
     std::vector<Visit> pending;
     std::vector<RawPointer> raw_pointers;
+    std::deque<Guess> guesses;
+    Word weak_guesses = 0;
+    std::set<std::pair<Word, Word>> array_starts;  // Each has a key, and an offset in an allocation that it points to.
     std::vector<Span> new_vectors;
     std::unordered_map<Word, Word> vector_ends;
     std::pmr::monotonic_buffer_resource arena;
@@ -189,7 +205,7 @@ class Walk {
                 const PointerMap& element = map_of(root.map_number);
                 Word extent = raw_extent(around, std::max<Word>(element.align, 8));
                 auto guess = [&](Word first, Word count) {
-                    pending.push_back({first, root.map_number, count, extent, root.label, -1, key, false});
+                    guesses.push_back({{first, root.map_number, count, extent, root.label, -1, key, false}, false});
                 };
                 if (interest & INDEXES && element.field_count) {
                     Word before = (span.start - around.start) / element.size;
@@ -238,25 +254,38 @@ class Walk {
     bool is_plausible(const Visit& visit, Word address, const PointerMap& object) {
         for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
             Word value = field.kind == RAW ? word_at(address + field.offset) : 0;
-            if (!value ||
-                !(graph.keys[key_of(field.label ? field.label : visit.label, field.target)].interest & MAY_RECUR))
-                continue;
+            Word key = value ? key_of(field.label ? field.label : visit.label, field.target) : -1;
+            if (!value || !(graph.keys[key].interest & MAY_RECUR)) continue;
             const PointerMap& target = map_of(field.target);
             if (value % target.align) return false;
             if (is_on_device(value)) continue;
             Span span = bounds_of(value, field.target, true).span;
             if (!span.holds(value) || ((value - span.start) % target.size && !target.vtable_key &&
-                                       span.end - span.start < POOL && !has_cookie(value, span, target.size)))
+                                       span.end - span.start < POOL && !starts_an_array(key, value, span))) {
+                give_up(visit, key, address + field.offset);
                 return false;
+            }
         }
         return true;
     }
 
-    // Says whether an array starts here. `new[]` puts the count before elements that have a destructor.
-    static bool has_cookie(Word value, Span span, Word size) {
+    // Says whether a pointer is where an array starts in its allocation. A header may come first: the count that `new[]`
+    // puts before elements with a destructor, or one of a size that this field is certain to have in another object.
+    bool starts_an_array(Word key, Word value, Span span) {
         Word before = value - span.start;
+        if (!before || array_starts.contains({key, before})) return true;
         return (before == 8 || before == 16) && word_at(value - 8) > 0 &&
-               word_at(value - 8) <= (span.end - value) / size;
+               word_at(value - 8) <= (span.end - value) / map_of(graph.keys[key].target).size;
+    }
+
+    // Garbage that is taken for linked objects leads to more garbage, so only the nearest weak guesses are taken up.
+    void take_up_next_guess() {
+        auto [elements, is_weak] = guesses.front();
+        guesses.pop_front();
+        if (is_weak && ++weak_guesses > MOST_WEAK_GUESSES)
+            graph.keys[elements.key].findings |= DOUBTFUL;
+        else
+            pending.push_back(elements);
     }
 
     void visit_object(const Visit& visit, Word address, const PointerMap& object) {
@@ -578,12 +607,12 @@ class Walk {
     void guess_array(const Visit& holder, Word key, Word value, Span span, Word extent) {
         Word number = graph.keys[key].target, size = map_of(number).size;
         Word first = span.start + (value - span.start) % size, count = (span.end - first) / size;
-        // The nodes of a linked structure often lie in a pool, among other things. A pointer in an element that was only
-        // guessed may be garbage, so it must lead to an array's very start, or the walk could cover the whole heap.
-        bool is_an_array = value == span.start || has_cookie(holder.guess < 0 ? first : value, span, size);
-        if (graph.keys[key].interest & MAY_RECUR && !is_an_array) return;
-        if (count > 0 && visited.insert({first, number, -1, key}).second)
-            pending.push_back({first, number, count, extent, graph.keys[key].label, key, key, false});
+        bool may_recur = graph.keys[key].interest & MAY_RECUR;
+        if (may_recur && holder.guess < 0 && value > span.start) array_starts.insert({key, value - span.start});
+        bool is_weak = may_recur && holder.guess >= 0 && !starts_an_array(key, value, span);
+        if (is_weak && visited.contains({first, number, -1, key})) return;
+        if (count > 0 && visited.insert({first, number, -1 - is_weak, key}).second)
+            guesses.push_back({{first, number, count, extent, graph.keys[key].label, key, key, false}, is_weak});
     }
 
     // Says whether a stray pointer can go into this extent. A root that is a part of another object says nothing of
