@@ -127,8 +127,9 @@ def _described(name: str, source: Source) -> HiddenClass | None:
     environment = sources.environment(source, compiler.usual_arch())
     chunk = source_chunks.chunk_of(source, environment)
     library = context.library_for([chunk], environment, from_cling=False)
+    texts = library.file.text, chunk.file.text
     question = (
-        [headers.PRELUDE, library.file.text, chunk.file.text],
+        [headers.prelude_for(texts), *texts],
         headers.PRELUDE_DIRS,
         cling.standard(),
         name,

@@ -22,7 +22,13 @@ from cppyy_cuda.reflect.cuda import intrinsics
 
 OURS = Path(__file__).parent / "headers"
 # NVRTC and libclang read the prelude themselves, after the user's macros are gone.
-PRELUDE = "#include <cppyy_cuda/prelude.h>\n#include <forms.h>\n"
+_PRELUDE = "#include <cppyy_cuda/prelude.h>\n"
+# These parts would add a tenth to a small kernel's compile. Any text that uses one has its word.
+_ON_DEMAND = {
+    "cppyy_cuda/overflow.h": "_overflow",
+    "cppyy_cuda/statics.h": "cppyy_cuda::Stored",
+    "forms.h": "cppyy_cuda",
+}
 PRELUDE_DIRS = (str(OURS), str(cling.HEADERS))
 
 # CUDA's headers count on NVRTC's own std::move, which is turned off for libstdc++'s.
@@ -70,6 +76,12 @@ def _is_of_the_c_library(path: str, name: str) -> bool:
 def is_under(path: str, directories: tuple[str, ...]) -> bool:
     """Says whether a path is inside one of these folders, by its text alone."""
     return path.startswith(tuple(os.path.join(directory, "") for directory in directories))
+
+
+def prelude_for(texts: Sequence[str]) -> str:
+    """Gives the text that includes the prelude, with those of its optional parts that these texts may use."""
+    used = (header for header, word in _ON_DEMAND.items() if any(word in text for text in texts))
+    return _PRELUDE + "".join(f"#include <{header}>\n" for header in used)
 
 
 def _holding(name: str) -> list[str]:

@@ -17,11 +17,11 @@ from dataclasses import dataclass
 from cppyy_cuda.cxx.locations import Place, unquote
 from cppyy_cuda.ptx import instructions
 
-# Braces, and what may hide one: a comment or a quoted file name.
+# Braces, and what may hide one: a comment or a quoted file name. Each branch starts with a plain character, which lets
+# the search skip quickly.
 _STRUCTURE = re.compile(
-    r'//.*|"[^"\n]*"|(?P<open>\{)|(?P<close>\})'
-    r"|^[ \t]*(?P<item>\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)",
-    re.MULTILINE,
+    r'//.*|"[^"\n]*"|\{|\}'
+    r"|\n[ \t]*(\.(?:visible|weak|extern|common|func|entry|global|const|shared|file|section)\b)"
 )
 _FUNCTION = re.compile(r"\.(func|entry)\s+(?:\.attribute\s*\(.*?\)\s*)?(?:\([^)]*\)\s*)?([\w$]+)")
 _VARIABLE = re.compile(r"\.(global|const|shared)\s[^=;\[]*?([\w$]+)\s*[=;\[]")
@@ -216,13 +216,13 @@ def _file_name(quoted: str) -> str:
 def items(text: str) -> list[str]:
     """Splits PTX into its top-level declarations, leaving out the header. A directive in a function starts none."""
     starts, depth = [], 0
-    for match in _STRUCTURE.finditer(text):
-        if match["open"]:
+    for match in _STRUCTURE.finditer(f"\n{text}"):
+        if match[0] == "{":
             depth += 1
-        elif match["close"]:
+        elif match[0] == "}":
             depth -= 1
-        elif match["item"] and depth == 0:
-            starts.append(match.start("item"))
+        elif match[1] and depth == 0:
+            starts.append(match.start(1) - 1)
     return [text[start:end] for start, end in itertools.pairwise([*starts, len(text)])]
 
 

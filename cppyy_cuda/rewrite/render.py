@@ -76,13 +76,13 @@ def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
 
     symbols = [f'extern "C" {head} {name}();\n' for name, head in editor.heads.items()]
     halves = headers.for_halves(unit.identifiers.union(*(chunk.identifiers for chunk in unit.chunks)))
-    parts = [halves, headers.PRELUDE, *symbols, *(workaround.before_library for workaround in workarounds)]
+    parts = [*symbols, *(workaround.before_library for workaround in workarounds)]
     parts += [library, *(workaround.after_library for workaround in workarounds)]
     for directives, text in zip(renamings(unit.chunks), [*texts, f"#pragma pack()\n{unit.tail}"], strict=True):
         parts += ["\n", directives, text]
     shown = "".join(own for text in texts for own in _own_stretches(text, unit)) + unit.tail
     findings = editor.missing, editor.handlers, editor.statics, editor.data_guards
-    return Rendering("".join(parts), lexer.readable(shown), *findings)
+    return Rendering("".join([halves, headers.prelude_for(parts), *parts]), lexer.readable(shown), *findings)
 
 
 def _own_stretches(text: str, unit: Unit) -> Iterator[str]:

@@ -79,14 +79,19 @@ def _job(
     library: standard_library.StandardLibrary,
     *,
     from_cling: bool,
+    tail: str = "",
 ) -> outliner.ParseJob:
-    """Puts the prelude, the standard library and the chunks in the order that NVRTC will get them."""
+    """Puts the prelude, the standard library and the chunks in the order that NVRTC will get them.
+
+    The prelude also has what a `tail` needs, which the caller appends.
+    """
     chunks = [*before, *new]
-    texts = [headers.PRELUDE, library.file.text, intrinsics.declared_types() if from_cling else ""]
+    texts = ["", library.file.text, intrinsics.declared_types() if from_cling else ""]
     if from_cling and runtime_api.types() and any(runtime_api.names_among(chunk.identifiers) for chunk in chunks):
         texts[-1] += runtime_api.types()
     for directives, chunk in zip(renamings(chunks), chunks, strict=False):
         texts += [directives, chunk.file.text]
+    texts[0] = headers.prelude_for([*texts, tail])
     outlined = range(len(texts) - 2 * len(new) + 1, len(texts), 2)
     folders = (*headers.PRELUDE_DIRS, str(runtime_api.STUBS))
     return outliner.ParseJob(texts, outlined, folders, cling.standard(), is_source_file=not from_cling)
@@ -94,7 +99,7 @@ def _job(
 
 def are_all_local(names: Set[str], chunks: Sequence[PreprocessedChunk], tail: str, environment: Environment) -> bool:
     """Says whether chunks of the journal and the tail have these names only as parameters, locals or data members."""
-    job = _job([], chunks, library_for(chunks, environment, tail, from_cling=True), from_cling=True)
+    job = _job([], chunks, library_for(chunks, environment, tail, from_cling=True), from_cling=True, tail=tail)
     job = replace(job, texts=[*job.texts, tail], outlined=[*job.outlined, len(job.texts)])
     return workers.run("libclang", local_names.are_all_local, job, names)
 
@@ -151,7 +156,8 @@ def outline_library(library: standard_library.StandardLibrary) -> None:
     That is slow, so it is done only once a part of the library has to be removed or kept out of line.
     """
     if not library.file.declarations:
-        job = outliner.ParseJob([headers.PRELUDE, library.file.text], [1], headers.PRELUDE_DIRS, cling.standard())
+        texts = [headers.prelude_for([library.file.text]), library.file.text]
+        job = outliner.ParseJob(texts, [1], headers.PRELUDE_DIRS, cling.standard())
         (file,), _ = workers.run("libclang", outliner.outline, job)
         for declaration in file.declarations:
             declaration.file = library.file

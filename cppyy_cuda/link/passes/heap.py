@@ -34,9 +34,7 @@ def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
     if not context.kernel.can_use_the_pool or replaced.isdisjoint(reached):
         return code
     used = {_BEGIN, _END, *(_REPLACEMENTS[name] for name in replaced), *({NOTE_STORE} & module.symbols.keys())}
-    allocator = _only(used, _allocator(context.target))
-    prototypes = (symbol.prototype for symbol in Module(allocator).symbols.values() if symbol.name in _ENTRY_POINTS)
-    declarations = [f".extern {prototype.removeprefix('.visible')};" for prototype in prototypes]
+    allocator, declarations = _only(used, _allocator(context.target))
     mention = re.compile(rf"(?<![\w$.%])(?:{'|'.join(replaced)})(?![\w$])")
 
     def redirected(symbol: Symbol) -> str:
@@ -51,10 +49,16 @@ def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
     return code.edited([*texts, allocator])
 
 
-def _only(names: set[str], text: str) -> str:
-    """Gives a text without the functions that these do not reach, which would only cost the assembler time."""
-    reached = Module(text).search(names)
-    return editing.with_symbols(text, lambda each: each.text if each.name in reached or not each.is_function else "")
+def _only(names: set[str], text: str) -> tuple[str, list[str]]:
+    """Gives the allocator's text without the functions that these do not reach, and its entry points' declarations.
+
+    The other functions would only cost the assembler time.
+    """
+    module = Module(text)
+    reached = module.search(names)
+    kept = editing.with_symbols(text, lambda each: each.text if each.name in reached or not each.is_function else "")
+    prototypes = (module.symbols[name].prototype for name in sorted(_ENTRY_POINTS & reached.keys()))
+    return kept, [f".extern {prototype.removeprefix('.visible')};" for prototype in prototypes]
 
 
 def _prologue(*, has_published: bool) -> str:

@@ -1,5 +1,6 @@
 // GCC's __builtin_add_overflow and its relatives, for integers of any type.
 #pragma once
+#ifndef CPPYY_CUDA_OUTLINE  // Clang has them built in.
 
 namespace cppyy_cuda {
 // A sign and a 128-bit magnitude can hold a value of every integer type, which neither 128-bit type can alone.
@@ -49,3 +50,4 @@ template <class T> constexpr bool overflows(Exact value, T* result) {
 CPPYY_CUDA_OVERFLOW(add, +)
 CPPYY_CUDA_OVERFLOW(sub, + -)
 CPPYY_CUDA_OVERFLOW(mul, *)
+#endif

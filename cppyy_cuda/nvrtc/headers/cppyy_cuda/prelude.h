@@ -10,11 +10,9 @@
 #include <cppyy_cuda/aggregates.h>
 #include <cppyy_cuda/array_new.h>
 #include <cppyy_cuda/atomics.h>
-#include <cppyy_cuda/overflow.h>
 #endif
 #include <cppyy_cuda/gnu_extensions.h>
 #include <cppyy_cuda/bases.h>
 #include <cppyy_cuda/fail.h>
 #include <cppyy_cuda/variadic.h>
 #include <cppyy_cuda/runtime.h>
-#include <cppyy_cuda/statics.h>
