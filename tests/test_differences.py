@@ -104,6 +104,24 @@ def test_a_name_that_a_downcast_would_change_is_refused(target):
         target.refuses(scope["hidden"], "Base may be a")
 
 
+def test_classes_of_one_name_have_their_own_derived_classes(target):
+    base = "struct Shape { virtual ~Shape() {} int sides() const { return 0; } };"
+    ns = cpp(f"""namespace flat {{ {base} struct Circle : Shape {{}}; Shape& get() {{ static Circle c; return c; }} }}
+        namespace solid {{ {base} struct Circle : Shape {{ int sides() const {{ return 1; }} }};
+            Shape& get() {{ static Circle c; return c; }} }}
+        namespace old {{ {base.replace("Shape", "Form")} Form& get(); }}
+        namespace newer {{ struct Form : old::Form {{ int sides() const {{ return 2; }} }}; }}
+        old::Form& old::get() {{ static newer::Form s; return s; }}""")
+
+    def body(out):
+        out[0] = ns.flat.get().sides() + 5
+
+    target.agrees(body, 1)
+    for scope in ("solid", "old"):
+        exec(f"def hidden(out): out[0] = ns.{scope}.get().sides()", names := {"ns": ns, "__name__": __name__})
+        target.refuses(names["hidden"], " may be a ")
+
+
 @pytest.mark.gpu
 def test_a_static_keeps_the_value_that_its_first_user_gave_it():
     ns = cpp("""double rate = 1; double scaled(double v) { static const double first = rate; return first * v; }

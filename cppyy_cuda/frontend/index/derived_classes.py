@@ -1,35 +1,53 @@
 """Finds the names whose meaning changes when an object is taken for one of its derived classes.
 
 A class's name comes in, and those names go out: the members that a derived class hides, and the functions that have an
-overload for one. The journal's outlines are searched by identifier, so the result may have too many names, and never
-too few.
+overload for one. An identifier among a class's bases is taken for every class of that name, unless the class's own
+scope declares one. So the result may have too many names, and never too few.
 """
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
-from cppyy_cuda.cxx import lexer
+from cppyy_cuda.cxx import lexer, type_names
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind
 
 _FUNCTIONS = (Kind.FUNCTION, Kind.PROTOTYPE)
+_Path = tuple[str, ...]  # This is a type's name, after those of its scopes.
 
 
-def _bases_in(head: Declaration) -> set[str]:
-    """Gives the identifiers in the list of a class's bases."""
-    texts = [token.text for token in head.tokens]
-    return set(texts[texts.index(":") :]) - lexer.KEYWORDS if ":" in texts else set()
+def _named_by(declaration: Declaration) -> Iterator[tuple[str, bool]]:
+    """Gives each identifier in a class's list of bases, or in an alias, and whether it is qualified."""
+    texts = [token.text for token in declaration.tokens]
+    if declaration.kind == Kind.CLASS:
+        texts = texts[texts.index(":") :] if ":" in texts else []
+    return ((text, before == "::") for before, text in itertools.pairwise(texts) if text not in lexer.KEYWORDS)
 
 
-def _relatives(name: str, declarations: Sequence[Declaration]) -> tuple[set[str], set[str]]:
+def _relatives(name: str, declarations: Sequence[Declaration]) -> tuple[set[_Path], set[_Path]]:
     """Gives the class with its bases, and the classes that may derive from it. A base may be named by an alias."""
-    heads = [(each.name, _bases_in(each)) for each in declarations if each.kind == Kind.CLASS and each.class_end]
-    aliases = [(each.name, each.identifiers) for each in declarations if each.kind == Kind.ALIAS and not each.owner]
-    ancestors, reached = {name}, {name}
-    while new := set().union(*(named for cls, named in (*heads, *aliases) if cls in ancestors)) - ancestors:
+    types = [d for d in declarations if d.kind == Kind.CLASS and d.class_end or d.kind == Kind.ALIAS and not d.owner]
+    paths: dict[str, set[_Path]] = defaultdict(set)
+    for each in types:
+        paths[each.name].add((*each.scopes, each.name))
+    # An outline's scopes leave out inline and anonymous namespaces, which the name may have.
+    *scopes, identifier = type_names.without_arguments(name, "").split("::")
+    fitting = [path for path in paths[identifier] if set(path[:-1]) <= set(scopes)]
+    own = {path for path in fitting if len(path) == max(map(len, fitting))} or {(*scopes, identifier)}
+    paths[identifier] |= own
+    bases: dict[_Path, set[_Path]] = {}
+    for each in types:
+        named = [
+            {beside} if not is_qualified and (beside := (*each.scopes, text)) in bases else paths[text]
+            for text, is_qualified in _named_by(each)
+        ]
+        bases.setdefault((*each.scopes, each.name), set()).update(*named)
+    ancestors, reached = set(own), set(own)
+    while new := set[_Path]().union(*(bases.get(path, ()) for path in ancestors)) - ancestors:
         ancestors |= new
-    while new := {cls for cls, named in (*heads, *aliases) if not reached.isdisjoint(named)} - reached:
+    while new := {path for path, named in bases.items() if not reached.isdisjoint(named)} - reached:
         reached |= new
-    return ancestors, reached.intersection(cls for cls, _ in heads) - {name}
+    return ancestors, reached.intersection((*d.scopes, d.name) for d in types if d.kind == Kind.CLASS) - own
 
 
 def _head(function: Declaration) -> list[str]:
@@ -48,9 +66,9 @@ def _only_override(members: Sequence[Declaration], inherited: Sequence[Declarati
     """Says whether a call through the base goes where it would through the class that has `members` of one name."""
     if not all(each.virtual for each in (*members, *inherited)):
         return False
-    by_base: dict[str, list[Declaration]] = defaultdict(list)
+    by_base: dict[_Path, list[Declaration]] = defaultdict(list)
     for each in inherited:
-        by_base[each.owner].append(each)
+        by_base[each.scopes].append(each)
     defaults = [[], *map(_defaults, inherited)]
     has_all = all(len(overloads) == len(members) for overloads in by_base.values())
     return has_all and all(_defaults(member) in defaults for member in members)
@@ -63,21 +81,22 @@ def _takes(function: Declaration, classes: Set[str]) -> str:
 
 
 def names_that_differ(name: str, declarations: Sequence[Declaration]) -> dict[str, str]:
-    """Gives each such name for the class with this identifier, and the derived class that gives it another meaning."""
+    """Gives each such name for the class with this qualified name, and the derived class that changes its meaning."""
     ancestors, derived = _relatives(name, declarations)
+    identifiers = {path[-1] for path in derived}
     inherited: dict[str, list[Declaration]] = defaultdict(list)
-    members: dict[tuple[str, str], list[Declaration]] = defaultdict(list)
+    members: dict[tuple[_Path, str], list[Declaration]] = defaultdict(list)
     differing = {}
     for each in declarations if derived else ():
         if each.out_of_line or each.is_constructor or each.name.startswith("~") or each.name == "operator=":
             continue
-        if each.owner in derived and each.kind != Kind.OTHER:
-            members[each.owner, each.name].append(each)
-        elif each.owner in ancestors:
+        if each.scopes in derived and each.kind != Kind.OTHER:
+            members[each.scopes, each.name].append(each)
+        elif each.scopes in ancestors:
             inherited[each.name].append(each)
-        if each.kind in _FUNCTIONS and each.owner not in derived and (taken := _takes(each, derived)):
+        if each.kind in _FUNCTIONS and each.scopes not in derived and (taken := _takes(each, identifiers)):
             differing[each.name] = taken
     for (cls, member), same in members.items():
         if not _only_override(same, inherited[member]):
-            differing[member] = cls
+            differing[member] = cls[-1]
     return differing

@@ -14,7 +14,6 @@ from numba import types
 from numba.core.utils import OPERATORS_TO_BUILTINS
 
 from cppyy_cuda import disk_cache
-from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit.inference.operation import Describe, Operation
 from cppyy_cuda.jit.types import MethodType, ObjectType, present
@@ -36,7 +35,7 @@ _NAMES: dict[object, tuple[str, ...]] = {
 
 
 @functools.lru_cache(maxsize=256)
-def _names_that_differ(identifier: str, chunk_count: int) -> Mapping[str, str]:
+def _names_that_differ(name: str, chunk_count: int) -> Mapping[str, str]:
     """`chunk_count` is part of the key, as any new C++ may bring a derived class."""
     # These are imported here so that importing us stays quick.
     from cppyy_cuda.frontend.index import derived_classes, interpreter
@@ -45,15 +44,15 @@ def _names_that_differ(identifier: str, chunk_count: int) -> Mapping[str, str]:
 
     def search() -> dict[str, str]:
         chunks = interpreter.index(compiler.usual_arch()).chunks
-        return derived_classes.names_that_differ(identifier, [d for chunk in chunks for d in chunk.file.declarations])
+        return derived_classes.names_that_differ(name, [d for chunk in chunks for d in chunk.file.declarations])
 
-    return disk_cache.remembered(disk_cache.key("downcasts", identifier, dependencies.surroundings()), search)
+    return disk_cache.remembered(disk_cache.key("downcasts", name, dependencies.surroundings()), search)
 
 
 def _differing(ctype: cpp.Type) -> Mapping[str, str]:
     if not isinstance(ctype, cpp.Class) or not ctype.polymorphic or ctype.cuda_only:
         return {}
-    return _names_that_differ(type_names.unqualified(ctype.name), len(session.chunks))
+    return _names_that_differ(ctype.name, len(session.chunks))
 
 
 def _as_a_pointer(operation: Operation) -> Operation:
