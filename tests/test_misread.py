@@ -184,6 +184,80 @@ REFUSED |= {
     f"a guard that writes through {name}": (with_a_temporary(rest), "before the later elements")
     for name, rest in WRITING_AT_THE_END.items()
 }
+TEMPLATE = """#include <memory>
+template <class F> struct Leave { F f; int get() const { return 1; } ~Leave() { f(); } };
+struct Down { void operator()(int* n) const { --*n; } };
+struct Plain { int n; Plain(int* n) : n(*n) {} ~Plain() { n = 0; } int get() const { return n; } };
+struct Seen { int n; Seen(const Guard& g) : n(g.get()) {} };
+struct Holding { Guard g; Holding(int* n) : g(n) {} int get() const { return g.get(); } };
+struct Derived : Guard { using Guard::Guard; };
+template <class T> T make(int* n) { return T(n); }
+"""
+IN_A_LIST = "template <class G> int f(int n) { Pair p = {G(&n).get(), n}; return p.b; }"
+REFUSED |= {
+    f"a guard in a template: {name}": (
+        f"{GUARD}{TEMPLATE}{code} long t(int n) {{ {body} }}",
+        "before the later elements",
+    )
+    for name, (code, body) in {
+        "a parameter": (IN_A_LIST, "return f<Guard>(n);"),
+        "a member": (IN_A_LIST, "return f<Holding>(n);"),
+        "a base": (IN_A_LIST, "return f<Derived>(n);"),
+        "a local class": (
+            IN_A_LIST,
+            "struct L { int* n; L(int* n) : n(n) {} ~L() { ++*n; } int get() { return 1; } }; return f<L>(n);",
+        ),
+        "a result": (
+            "template <class G> int f(int n) { int a[] = {make<G>(&n).get(), n}; return a[1]; }",
+            "return f<Guard>(n);",
+        ),
+        "a pack": (
+            "template <class... G> int f(int n) { int a[] = {G(&n).get()...}; return a[1]; }",
+            "return f<Guard, Guard>(n);",
+        ),
+        "a conversion": (
+            "template <class G> int f(int n) { Seen a[] = {G(&n), G(&n)}; return a[1].n; }",
+            "return f<Guard>(n);",
+        ),
+        "a constructor": (
+            "template <class G> struct H { Pair p; H(int* n) : p{G(n).get(), *n} {} };",
+            "return H<Guard>(&n).p.b;",
+        ),
+        "a constructor template": (
+            "struct H { Pair p; template <class G> H(G*, int* n) : p{G(n).get(), *n} {} };",
+            "return H((Guard*)0, &n).p.b;",
+        ),
+        "a generic lambda": (
+            "",
+            "auto f = [&](auto g) { Pair p = {g(&n).get(), n}; return p.b; }; return f(make<Guard>);",
+        ),
+        "a callback": (
+            "template <class F> int f(F g, int& n) { Pair p = {Leave<F>{g}.get(), n}; return p.b; }",
+            "return f([&] { ++n; }, n);",
+        ),
+        "a deleter": (
+            "template <class P> int f(int n) { Pair p = {*P(&n), n}; return p.b; }",
+            "return f<std::unique_ptr<int, Down>>(n);",
+        ),
+    }.items()
+}
+AGREEING |= {
+    f"no guard in a template: {name}": f"{GUARD}{TEMPLATE}{code} long t(int n) {{ Guard g(&n); return {call}; }}"
+    for name, (code, call) in {
+        "a harmless destructor": (IN_A_LIST, "f<Plain>(n)"),
+        "the elements": ("template <class G> int f(int n) { G a[] = {G(&n), make<G>(&n)}; return n; }", "f<Guard>(n)"),
+        "the members": (
+            "template <class G> struct H { G a[2]; H(int* n) : a{G(n), G(n)} {} };",
+            "H<Guard>(&n).a[1].get()",
+        ),
+        "a default deleter": (
+            "template <class T> int f(T n) { Pair p = {*std::make_unique<T>(n), n}; return p.a; }",
+            "f(n)",
+        ),
+        "numbers": ("template <class... T> int f(T... n) { int a[] = {(n + 1) * -n...}; return a[1]; }", "f(n, 2 * n)"),
+        "a lambda": ("template <class T> int f(T n) { T a[] = {[&] { return n + n; }(), n}; return a[0]; }", "f(n)"),
+    }.items()
+}
 REFUSED["a guard far into a list"] = (
     GUARD + f"long t(int n) {{ int all[] = {{{'n, ' * 500} Guard(&n).get(), n}}; return all[501]; }}",
     "before the later elements",

@@ -63,6 +63,14 @@ class VariadicArgument(NamedTuple):
     cast: str
 
 
+class DependentTemporary(NamedTuple):
+    """The span of an expression of a dependent type, which may make a temporary in an element that others follow."""
+
+    start: int
+    end: int
+    holder: str  # If it is the whole element, this names what the list initialises, of which it may become a part.
+
+
 @dataclass(eq=False)
 class File:
     """The preprocessed text of a chunk or of the standard library, and its outline.
@@ -81,6 +89,8 @@ class File:
     flexible_tables: dict[int, bool] = field(default_factory=dict)
     flexible_offsets: list[FlexibleOffset] = field(default_factory=list)
     variadic_arguments: list[VariadicArgument] = field(default_factory=list)
+    dependent_temporaries: list[DependentTemporary] = field(default_factory=list)
+    guards: set[str] = field(default_factory=set)  # These name the classes whose own destructors may write.
     untranslatable: dict[int, str] = field(default_factory=dict)  # NVRTC would misread what is at each offset, and why.
     namespaces: set[str] = field(default_factory=set)  # These are the outermost ones.
     loose_identifiers: set[str] = field(default_factory=set)  # These are in global scope, in no known declaration.

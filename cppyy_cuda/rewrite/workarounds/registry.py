@@ -4,6 +4,7 @@ from cppyy_cuda.rewrite.workarounds import (
     allocations,
     attributes,
     bases,
+    dependent_guards,
     exact_math,
     flexible_arrays,
     friends,
@@ -31,6 +32,7 @@ WORKAROUNDS: tuple[Workaround, ...] = (
     allocations.work_around,  # `new A(f())` copies an aggregate.
     temporaries.work_around,  # A temporary behind a reference to an aggregate dies early.
     subobjects.work_around,  # So does one behind a reference to its element.
+    dependent_guards.work_around,  # So does one in an aggregate's element.
     underlying_types.work_around,  # A plain enum is signed.
     self_comparisons.work_around,  # A constant NaN equals itself.
     exact_math.work_around,  # `log2(8.0)` is under 3.

@@ -38,6 +38,10 @@ class DestructorEffects:
             self._answers[key] = any(self._effects_of_class(ctype, record))
         return self._answers[key]
 
+    def destructor_may_write(self, destructor: Cursor) -> bool:
+        """Says the same of a destructor's own body, which may be in a template."""
+        return self._function_writes(destructor, is_of_the_object=True)
+
     def _effects_of_class(self, ctype: Type, record: Cursor) -> Iterator[bool]:
         arguments = constancy.type_arguments(ctype)
         if _is_standard(record):
@@ -47,7 +51,7 @@ class DestructorEffects:
             return
         destructors = [each for each in _members(record) if is_a(each, CursorKind.DESTRUCTOR)]
         bases = constancy.bases_of(ctype)
-        yield from (self._function_writes(each, is_of_the_object=True) for each in destructors)
+        yield from map(self.destructor_may_write, destructors)
         # A template's body and bases do not show which of its arguments they destroy.
         parts = [*(field.type for field in ctype.get_fields()), *bases, *(arguments if destructors or bases else ())]
         yield from map(self.may_write, parts)

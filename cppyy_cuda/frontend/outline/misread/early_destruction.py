@@ -1,7 +1,8 @@
 """Finds the temporaries that NVRTC destroys before an aggregate is complete, where a program could tell.
 
 C++ keeps the temporaries of a variable's initialiser until its end, and NVRTC ends those of an aggregate's elements one
-element at a time. The later elements can see that if the destructor writes, as that of a scope guard does.
+element at a time. The later elements can see that if the destructor writes, as that of a scope guard does. In a
+template the types are not known, so rewrite/workarounds/dependent_guards.py has NVRTC check each instantiation.
 """
 
 import re
@@ -11,9 +12,15 @@ from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from cppyy_cuda.frontend.outline.constancy import element_of
 from cppyy_cuda.frontend.outline.misread.destructor_effects import REFERENCES, DestructorEffects
+from cppyy_cuda.frontend.outline.model import DependentTemporary
 from cppyy_cuda.frontend.outline.source_locations import ParsedText, bare, is_a, offset_of
 
 _RUNS_CODE_AT_AN_END = re.compile(r"~\s*\w+\s*\(\s*(?:void\s*)?\)|unique_ptr")
+_DESTRUCTOR = re.compile(r"~\s*(\w+)\s*\(")
+_HOLDERS = (CursorKind.VAR_DECL, CursorKind.FIELD_DECL, CursorKind.CONSTRUCTOR, CursorKind.FUNCTION_TEMPLATE)
+_OPERATIONS = (CursorKind.CALL_EXPR, CursorKind.BINARY_OPERATOR, CursorKind.UNARY_OPERATOR)
+# `decltype` takes no lambda, bound member function or address of an overload set.
+_HAS_NO_TYPE = re.compile(r"&.*|.*(?:[(,]\s*\[|(?:\D\.|->)\*).*", re.DOTALL)
 _CALL = re.compile(r"[({]")
 _LIST = re.compile(r"[\w=\]]\s*\{")
 _NAME = re.compile(r"\b[A-Za-z_]")
@@ -36,26 +43,61 @@ def _lists_with_a_call(code: str) -> Iterator[int]:
             yield start
 
 
-def in_initialiser_lists(text: ParsedText, effects: DestructorEffects) -> Iterator[tuple[int, str]]:
-    """Gives the offset of each element of an aggregate's initialiser list that makes a temporary whose end writes.
+def _followed_elements(text: ParsedText) -> Iterator[tuple[Cursor, Cursor, Cursor]]:
+    """Gives each element of an initialiser list after which one has an identifier, and so may read what it writes.
 
-    It counts only if a later element has an identifier, and so may read what the destructor writes.
+    With it come the whole list, and the variable or the member that the list initialises.
     """
     for start in _lists_with_a_call(text.code):
-        holder = text.cursor_at(start).semantic_parent
-        if not is_a(holder, CursorKind.VAR_DECL, CursorKind.FIELD_DECL, CursorKind.CONSTRUCTOR):
-            continue
-        for whole in (each for each in map(bare, holder.get_children()) if is_a(each, CursorKind.INIT_LIST_EXPR)):
-            if offset_of(whole.extent.start) != start - 1:
-                continue
-            end, own = offset_of(whole.extent.end), set(_classes_in(whole.type))
-            for element in _elements(whole):
-                is_followed = is_a(element, CursorKind.PACK_EXPANSION_EXPR) or _NAME.search(
-                    text.code, offset_of(element.extent.end), end
-                )
-                if is_followed and _makes_a_temporary(element, effects, own):
-                    reason = "NVRTC would destroy this temporary before the later elements are made: make it a variable"
-                    yield offset_of(element.extent.start), reason
+        holder = text.cursor_at(start - 1).semantic_parent
+        children = list(map(bare, holder.get_children())) if is_a(holder, *_HOLDERS) else []
+        for before, whole in zip([holder, *children], children, strict=False):
+            if is_a(whole, CursorKind.INIT_LIST_EXPR) and offset_of(whole.extent.start) == start - 1:
+                end = offset_of(whole.extent.end)
+                for element in _elements(whole):
+                    is_pack = is_a(element, CursorKind.PACK_EXPANSION_EXPR)
+                    if is_pack or _NAME.search(text.code, offset_of(element.extent.end), end):
+                        yield element, whole, before if is_a(before, CursorKind.MEMBER_REF) else holder
+
+
+def in_initialiser_lists(text: ParsedText, effects: DestructorEffects) -> Iterator[tuple[int, str]]:
+    """Gives the offset of each such element that makes a temporary whose end writes, with the reason to refuse it."""
+    own: dict[int, set[str]] = {}
+    for element, whole, _ in _followed_elements(text):
+        if whole.hash not in own:
+            own[whole.hash] = set(_classes_in(whole.type))
+        if _makes_a_temporary(element, effects, own[whole.hash]):
+            reason = "NVRTC would destroy this temporary before the later elements are made: make it a variable"
+            yield offset_of(element.extent.start), reason
+
+
+def in_templates(text: ParsedText) -> Iterator[DependentTemporary]:
+    """Gives the calls and operations in such elements whose types depend on a template's parameter."""
+    for element, _, holder in _followed_elements(text):
+        itself = bare(next(element.get_children()) if is_a(element, CursorKind.PACK_EXPANSION_EXPR) else element)
+        for part in (part for part in _outside_lambdas(itself) if is_a(part, *_OPERATIONS)):
+            start, end = offset_of(part.extent.start), offset_of(part.extent.end)
+            if _is_dependent(part.type) and not _HAS_NO_TYPE.fullmatch(text.code, start, end):
+                is_named = part is itself and not is_a(holder, *_HOLDERS[2:]) and _is_dependent(holder.type)
+                yield DependentTemporary(start, end, holder.spelling if is_named else "")
+
+
+def guards(text: ParsedText, effects: DestructorEffects) -> Iterator[str]:
+    """Gives the names of the classes and class templates of which the text has a destructor that may write."""
+    for name in _DESTRUCTOR.finditer(text.code):
+        destructor = text.cursor_at(name.start())
+        if is_a(destructor, CursorKind.DESTRUCTOR) and effects.destructor_may_write(destructor):
+            yield name[1]
+
+
+def _is_dependent(ctype: Type) -> bool:
+    return ctype._kind_id == TypeKind.DEPENDENT.value or "type-parameter-" in ctype.get_canonical().spelling
+
+
+def _outside_lambdas(expression: Cursor) -> Iterator[Cursor]:
+    yield expression
+    for child in () if is_a(expression, CursorKind.LAMBDA_EXPR) else expression.get_children():
+        yield from _outside_lambdas(child)
 
 
 def _elements(whole: Cursor) -> Iterator[Cursor]:

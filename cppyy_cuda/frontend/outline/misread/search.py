@@ -20,7 +20,8 @@ def note(
 ) -> None:
     """Records each misread construct of `files`, with its reason, in `File.untranslatable`.
 
-    The keys are libclang's paths. `texts` also has the earlier chunks, which may declare what the files use.
+    What only an instantiation can tell goes in `File.dependent_temporaries` and `File.guards`. The keys are
+    libclang's paths. `texts` also has the earlier chunks, which may declare what the files use.
     """
     has_guards, effects = any(early_destruction.may_have_guards(t.code) for t in texts.values()), DestructorEffects()
     may_move = any(implicit_moves.has_conversion_for_rvalues(text.code) for text in texts.values())
@@ -29,6 +30,8 @@ def note(
         reasons.update(designators.lossy_lists(text))
         reasons.update(packed_fields.misplaced(text, packings[path]))
         reasons.update(early_destruction.in_initialiser_lists(text, effects) if has_guards else ())
+        files[path].dependent_temporaries += early_destruction.in_templates(text)
+        files[path].guards.update(early_destruction.guards(text, effects))
         reasons.update(default_initialisers.with_their_own_class(text, files[path]))
         reasons.update(variadic_overrides.needing_thunks(text, files[path]))
         reasons.update(implicit_moves.conversions(text) if may_move else ())
