@@ -25,6 +25,10 @@ PROGRAMS = {
     "a wide bit-field": body(
         "struct { unsigned long b : 40; } s = {0xffffffffff}; return s.b + 1L + (s.b == 5) + (s.b >> 3);"
     ),
+    "an old-style definition after a prototype": in_c(
+        """typedef enum { A, B } kind; int f(kind k, short s, float x); int f(k, s, x) kind k; short s; float x; { return k + s * x; }
+        double t(int x) { return f(B, x, 2.5f); }"""
+    ),
     "old-style definitions": in_c(
         "double area(); double t(x) int x; { return area(x + .1f, 300, &x); }",
         "static twice(n) { return 2 * n; }\ndouble area(w, h, p)\nregister int *p; char h;\nfloat w; { return w * twice(h) + *p; }",

@@ -3,7 +3,7 @@
 import cppyy
 import numpy as np
 import pytest
-from isolation import isolated
+from isolation import isolated, program
 from support import Target, cpp, cuda
 
 import cppyy_cuda
@@ -310,3 +310,45 @@ def test_large_allocations_have_bounds_whatever_their_mapping_and_header():
     for view, size in (ns.View(array[1000:]), array.nbytes), (ns.in_a_chunk_of_glibc_2_43(), (1 << 20) - 16):
         image = Image([values.root_of(view)[1]], pointer_maps)
         assert not image.findings.unfollowed and size <= image.plain_size < size + 8192
+
+
+OPAQUE = 'struct box_8; extern "C" { box_8* make(double (*)(int)); double use(box_8*, int); }'
+USER = "double half(int i) { return i / 2.0; } box_8* box = make(half); double t(int x) { return use(box, x); }"
+BOX = """#include <stdlib.h>
+    #define JOIN(a, b) a##b
+    struct NAME { double (*f)(int); void* (*allocate)(size_t); void (*release)(void*); double* data; };
+    struct NAME* make(double (*f)(int)) {
+        struct NAME* box = malloc(sizeof *box);
+        *box = (struct NAME){f, malloc, free, calloc(4, 8)};
+        return box->data[3] = 7, box;
+    }
+    double use(struct NAME* box, int i) {
+        double* own = box->allocate(8 * i);
+        own[i - 1] = box->f(i) + box->data[i];
+        double result = own[i - 1];
+        return box->release(own), result;
+    }"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["box_8", "JOIN(box_, 8)"])
+def test_an_opaque_handle_may_hold_a_callback_and_an_allocator(name):
+    assert isolated(program(OPAQUE, USER, files={"box.c": BOX.replace("NAME", name)}).refusal, "gpu") == ""
+
+
+@pytest.mark.gpu
+def test_a_pointer_in_memory_of_no_known_type_is_refused_even_beside_a_known_pointer():
+    either = program("""double own[4] = {1, 2, 3, 4};
+        void* handle = new double*(new double[4]{5, 6, 7, 8});
+        __attribute__((noinline)) double at(const double* p, int i) { return p[i]; }
+        double t(int x) { return at(x > 3 ? own : *(double**)handle, x); }""")
+    assert "finds behind handle" in isolated(either.refusal, "gpu")
+
+
+@pytest.mark.gpu
+def test_a_pointer_in_an_integer_is_refused_even_beside_a_known_pointer():
+    either = program("""double own[4] = {1, 2, 3, 4};
+        struct H { size_t address; } h{size_t(new double[4]{5, 6, 7, 8})};
+        __attribute__((noinline)) double at(const double* p, int i) { return p[i]; }
+        double t(int x) { return at(x > 3 ? own : (double*)h.address, x); }""")
+    assert "finds behind h" in isolated(either.refusal, "gpu")

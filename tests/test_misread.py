@@ -27,6 +27,8 @@ void* operator new(size_t n) { return memset(malloc(n), 7, n); }
 """
 
 AGREEING = {
+    "integers with a mode": """typedef int i8 __attribute__((mode(QI))); typedef unsigned __attribute__((__mode__(__TI__))) wide;
+        long t(int x) { return i8(x * 50) + 1000 * long((wide(x) << 100) * 5 >> 100) + sizeof(wide); }""",
     "a narrow literal beside a wide one": r"""long t(int x) { return ("\u2029" u"a")[x - 3]; }""",
     "a narrow escape beside a wide literal": r"""long t(int x) { return (U"a" "\xe9")[x - 2]; }""",
     "a reference to a member": GUARD + "long t(int n) { const Guard& g = Owner(&n).one; return n; }",

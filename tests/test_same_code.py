@@ -395,7 +395,7 @@ REFUSED = {
         "vector_size",
         program("using v = int __attribute__((vector_size(16)));", returning("sizeof(v)")),
     ),
-    "a mode": ("mode", program("typedef int i8 __attribute__((mode(QI)));", returning("sizeof(i8)"))),
+    "a mode": ("mode", program("typedef float f8 __attribute__((mode(DF)));", returning("sizeof(f8)"))),
     "a cleanup": (
         "cleanup",
         program(

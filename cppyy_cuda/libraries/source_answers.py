@@ -7,6 +7,7 @@ point to.
 """
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -108,6 +109,16 @@ def function_at(address: int) -> tuple[str, str] | None:
     return None
 
 
+def _pasting(name: str, definition: re.Pattern[str]) -> Iterator[Source]:
+    """Gives the source files in which a macro pastes together the name of a class that they define."""
+    stem = max(name.split("_"), key=len)
+    for source in sources.without_parts(session.sources.values()):
+        if stem in source.text and "##" in _with_headers(source):
+            text = source_chunks.preprocessed_text(source, sources.environment(source, compiler.usual_arch()))
+            if name in text and definition.search(text):
+                yield source
+
+
 def _defining(name: str) -> Iterator[Source]:
     """Gives the source files that define a class. A textual search finds candidates, and their outlines decide."""
     scopes = type_names.without_brackets(symbols.plain(name)).split("::")
@@ -115,7 +126,8 @@ def _defining(name: str) -> Iterator[Source]:
     definition = re.compile(rf"\b(?:struct|class)\b[^;{{}}()]*\b{own_name}\b[^;{{}}()]*\{{|\}}\s*{own_name}\s*;")
     mentioning = [source for source in sources.without_parts(session.sources.values()) if scopes[-1] in source.text]
     own = [source for source in mentioning if definition.search(source.text)]
-    for source in own or (source for source in mentioning if definition.search(_with_headers(source))):
+    in_headers = (source for source in mentioning if definition.search(_with_headers(source)))
+    for source in own or itertools.chain(in_headers, _pasting(scopes[-1], definition)):
         declarations = source_search.chunk_of(source, compiler.usual_arch()).file.declarations
         if any(d.kind == Kind.CLASS and d.class_end and [*d.scopes, d.name] == scopes for d in declarations):
             yield source

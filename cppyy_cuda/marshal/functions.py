@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from cppyy_cuda.marshal import elf, loader
 from cppyy_cuda.marshal.host_program import HostProgram
+from cppyy_cuda.marshal.pointer_fields import ANY_FUNCTION
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import linker_symbols, probe
 from cppyy_cuda.reflect.session import session
@@ -24,7 +25,9 @@ class Callee(NamedTuple):
 
     @property
     def expression(self) -> str:
-        """Gives C++ for the function's address. The cast chooses among overloads."""
+        """Gives C++ for the function's address. The cast chooses among overloads, if the pointer's type is known."""
+        if self.pointer_type == ANY_FUNCTION:
+            return f"&::{self.name}"
         return f"static_cast<cppyy_cuda::Type<{self.pointer_type}>>(&::{self.name})"
 
 
@@ -50,18 +53,18 @@ def _named(address: int, pointer_type: str, program: HostProgram, generation: in
 
 def _symbols_at(address: int, program: HostProgram) -> Iterable[str]:
     if place := loader.look_up(address):
-        return _names_in_libm(address, place) or [place.symbol] * bool(place.symbol)
+        return _names_in_glibc(address, place) or [place.symbol] * bool(place.symbol)
     return (symbol for symbol in program.function_symbols() if _address_of(symbol, generation(program)) == address)
 
 
-def _names_in_libm(address: int, place: loader.LoadedAddress) -> list[str]:
-    """Gives the names of a function of the math library, the standard one first, or none for any other function.
+def _names_in_glibc(address: int, place: loader.LoadedAddress) -> list[str]:
+    """Gives the names of a function of libc or libm, the standard one first, or none for any other function.
 
-    The loader's own answer will not do: it is an alias such as `sqrtf64`, or missing where the library has chosen
-    one of several versions for this processor.
+    The loader's own answer will not do: it is an alias such as `sqrtf64` or `cfree`, or missing where the library has
+    chosen one of several versions for this processor.
     """
-    is_in_libm = place.base == loader.base_of("libm.so.6")
-    library = elf.library_around(address) if is_in_libm else None
+    is_in_glibc = place.base in (loader.base_of("libm.so.6"), loader.base_of("libc.so.6"))
+    library = elf.library_around(address) if is_in_glibc else None
     if library is None:
         return []
     names = {symbol.name for symbol in (*library.functions, *library.indirect_functions)}

@@ -26,16 +26,16 @@ def _listed_names(function: Node, text: EditedText) -> re.Match[str] | None:
     return match if re.findall(r"\w+", match[1]) in ([], names) else None
 
 
-def _define_in_new_style(function: Node, body: Node, listed: re.Match[str], text: EditedText) -> None:
+def _define_in_new_style(function: Node, prototype: Node, body: Node, listed: re.Match[str], text: EditedText) -> None:
     """Rewrites an old-style definition with a prototype.
 
     Its callers pass a float as a double, and a short as an int. So it takes the promoted types, and its body first
-    converts them to the declared ones.
+    converts them to the declared ones. A `prototype` that the file has of it says what its callers pass.
     """
     parameters, copies = [], ""
-    for own, passed in zip(function.cursor.get_arguments(), function.type.argument_types(), strict=True):
+    for own, passed in zip(function.cursor.get_arguments(), prototype.type.argument_types(), strict=True):
         kind = own.type.get_canonical().kind
-        if kind == passed.kind or kind in (*ARRAYS, *FUNCTIONS):
+        if kind == passed.get_canonical().kind or kind in (*ARRAYS, *FUNCTIONS):
             parameters.append(f"{spelled(own.type)} {own.spelling}")
         else:
             parameters.append(f"{spelled(passed)} cppyy_cuda_{own.spelling}")
@@ -83,7 +83,8 @@ def declare_all(nodes: Sequence[Node], text: EditedText) -> None:
             if listed and not declaration.body and not lexer.identifiers(listed[1]):
                 text.replace(*listed.span(1), f"({_parameters(same_name, calls[name])})")
             elif listed and declaration.body and lexer.identifiers(listed[1]):
-                _define_in_new_style(declaration, declaration.body, listed, text)
+                prototypes = (each for each in same_name if not _listed_names(each, text))
+                _define_in_new_style(declaration, next(prototypes, declaration), declaration.body, listed, text)
     for name, its_calls in calls.items():
         same_name = declarations[name]
         if its_calls and not any(declaration.start < its_calls[0].start for declaration in same_name):

@@ -16,9 +16,10 @@ conservative: an unknown instruction or an undefined function may read and write
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
+from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis import critical_sections, publishing
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared, Stray
@@ -371,9 +372,7 @@ class _Program:
         """Solves the constraints, and adds the effects that can be told only from the final sets."""
         self.solver.solve()
         for targets in {address.targets for address in self.addresses}:
-            regions = [target.region for target in targets if target.uncertainty is not Uncertainty.PARTIAL]
-            if self.solver.summary not in targets and all(isinstance(region, Stray) for region in regions):
-                self.effects[Effect.STRAYED].update(region.source for region in regions if isinstance(region, Stray))
+            self.effects[Effect.STRAYED].update(self._strays_used_as(targets))
         for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
             sides = [{each.region for each in self.solver.expanded(side) if self.is_pointer(each)} for side in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
@@ -392,6 +391,22 @@ class _Program:
         if self._called & publishing.ALLOCATING:
             self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped)
         return self.effects
+
+    def _strays_used_as(self, address: Targets) -> Iterator[AbstractLocation]:
+        """Gives the host memory from which an address may have been loaded, where its type has no pointer.
+
+        Beside a true pointer such a word may be an index, or have come through the heap, which mixes all that is stored
+        in it. It then counts only if its memory has no other pointers, so that any address there is worth a refusal.
+        """
+        targets = [each for each in self.solver.expanded(address) if each.uncertainty is not Uncertainty.PARTIAL]
+        is_alone = self.solver.summary not in address and all(isinstance(each.region, Stray) for each in targets)
+        is_mixed = any(each.region is self.heap for each in targets)
+        for target in targets:
+            if isinstance(stray := target.region, Stray):
+                is_base = target.stride != 1 and not is_mixed  # Adding a pointer to an index leaves no stride.
+                is_untyped = not pointer_maps.pointer_map_of(stray.type_name).size
+                if is_alone or is_untyped or is_base and not pointer_maps.has_pointers(stray.type_name):
+                    yield stray.source
 
     def _settle_insertion(self, function: str, number: int, targets: Sequence[PointsToTarget]) -> None:
         """Has an insertion stop if it is only ever into shared maps. Otherwise it perhaps writes the shared ones."""

@@ -47,6 +47,7 @@ class Stray(Region):
     """
 
     source: AbstractLocation
+    type_name: str
 
 
 class HostMemory:
@@ -101,7 +102,8 @@ class HostMemory:
                         continue
                 self._add_pointees(region, word, value, uncertainty)
             if not words and width == 8:
-                stray = self._strays.setdefault(region.location, Stray(source=region.location))
+                stray = Stray(source=region.location, type_name=region.type_name or "void")
+                stray = self._strays.setdefault(region.location, stray)
                 self.solver.add(value, PointsToTarget(stray, Uncertainty.NONE))
         return self._loads[key]
 

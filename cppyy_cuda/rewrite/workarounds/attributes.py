@@ -1,8 +1,8 @@
 """The fault: NVRTC ignores many attributes without a diagnostic, even those that change a layout.
 
 It follows `packed` and `aligned` only as `__attribute__((...))` and not after a closing brace, so those are rewritten.
-Any other attribute that is not known to be harmless is reported by `ignored`, and the declaration that has it is
-removed.
+So is a typedef of an integer with a `mode`. Any other attribute that is not known to be harmless is reported by
+`ignored`, and the declaration that has it is removed.
 """
 
 import re
@@ -36,11 +36,17 @@ _HARMLESS = frozenset(
     device host global shared constant managed launch_bounds""".split()
 )
 _LARGEST_ALIGNMENT = re.compile(r"\b_*aligned_*\b(?!\s*\()")
+_BYTES_OF_MODE = {"QI": 1, "byte": 1, "HI": 2, "SI": 4, "DI": 8, "word": 8, "pointer": 8, "TI": 16}
+_MODE = rf"__attribute__\s*\(\(\s*_*mode_*\s*\(\s*_*({'|'.join(_BYTES_OF_MODE)})_*\s*\)\s*\)\)"
+_INTEGER = r"(?:(?:(?:un)?signed|char|short|int|long)\s+)+"
+_TYPEDEF_WITH_MODE = re.compile(rf"typedef\s+({_INTEGER})(?:\w+\s+)?({_MODE})\s*\w*\s*;")
+_TYPE_OF_BYTES = {1: "char", 2: "short", 4: "int", 8: "long", 16: "__int128"}
 
 
 def work_around(unit: Unit, state: PassState) -> TextChanges:
-    """Respells and moves each `packed` and `aligned`, so that NVRTC follows it."""
-    return TextChanges([(chunk.file, edit) for chunk in unit.chunks for edit in _respelled(chunk.file)])
+    """Respells and moves each `packed` and `aligned`, so that NVRTC follows it, and spells out each `mode`."""
+    files = (chunk.file for chunk in unit.chunks)
+    return TextChanges([(file, edit) for file in files for edit in (*_respelled(file), *_without_modes(file))])
 
 
 def ignored(file: File) -> Iterator[tuple[int, str]]:
@@ -48,8 +54,17 @@ def ignored(file: File) -> Iterator[tuple[int, str]]:
     known = _HARMLESS | _FOLLOWED
     if cling.standard() == "c++17":
         known -= {"no_unique_address"}
+    rewritten = {typedef.start(2) for typedef in _TYPEDEF_WITH_MODE.finditer(file.code)}
     for start, _, _, names in lists_in(file):
-        yield from ((start, name) for name in names if name not in known)
+        yield from ((start, name) for name in names if name not in known and start not in rewritten)
+
+
+def _without_modes(file: File) -> Iterator[Edit]:
+    """Turns `typedef unsigned wide __attribute__((mode(TI)));` into `typedef unsigned __int128 wide;`."""
+    for typedef in _TYPEDEF_WITH_MODE.finditer(file.code):
+        sign = "unsigned" if "unsigned" in typedef[1] else "signed"
+        yield Edit(*typedef.span(1), f"{sign} {_TYPE_OF_BYTES[_BYTES_OF_MODE[typedef[3]]]} ")
+        yield Edit(*typedef.span(2), " ")
 
 
 def _after_class_key(file: File, closer: int) -> int | None:

@@ -1,19 +1,9 @@
-"""Runs a call that the users of each of ten published libraries make in bulk, on the GPU and on the host's cores.
+"""A call that the users of each of ten header-only libraries make in bulk.
 
-    python header_libraries.py [NAME...]
-
-The libraries are the headers of these Debian packages: librandom123-dev libfast-float-dev libimath-dev gemmi-dev
-libhowardhinnant-date-dev libdivide-dev libcglm-dev libutfcpp-dev libboost1.81-dev. With no GPU, each kernel is only
-linked. Each library has a process and an empty cache of its own.
+They are in these Debian packages: librandom123-dev libfast-float-dev libimath-dev gemmi-dev libhowardhinnant-date-dev
+libdivide-dev libcglm-dev libutfcpp-dev libboost1.81-dev.
 """
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
-
-COUNT = 1 << 21
 # Each has the call's name, and C++ with `double call(double x)` for an x between 0 and 1.
 LIBRARIES = {
     "Random123": (
@@ -118,50 +108,3 @@ LIBRARIES = {
         }""",
     ),
 }
-
-
-def seconds(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def row_of(name):
-    import cppyy_cuda  # isort: skip
-    import cppyy
-    import numba
-    import numpy as np
-    from numba import cuda
-
-    cppyy.cppdef(LIBRARIES[name][1])
-    if not cuda.is_available():
-        linking = seconds(lambda: cppyy_cuda.compile(cppyy.gbl.call, (numba.float64,), cc=(9, 0), device=True))
-        return f"{linking:.1f} s | |"
-    x = np.random.default_rng(0).random(COUNT)
-    expected, on_device, found = np.empty(COUNT), cuda.to_device(x), cuda.device_array(COUNT)
-
-    def on_the_gpu():
-        cppyy_cuda.ufunc(cppyy.gbl.call)(on_device, out=found)
-        cuda.synchronize()
-
-    compiling, gpu, cells = seconds(on_the_gpu), min(seconds(on_the_gpu) for _ in range(10)), []
-    for target in ("cpu", "parallel"):
-        call = cppyy_cuda.ufunc(cppyy.gbl.call, target=target)
-        cells.append(f"{min(seconds(lambda call=call: call(x, out=expected)) for _ in range(3)) / gpu:,.0f}")
-    np.testing.assert_allclose(found.copy_to_host(), expected, rtol=1e-5 if name == "cglm" else 1e-9, atol=1e-12)
-    return f"{compiling:.1f} s | {' | '.join(cells)}"
-
-
-def main():
-    if sys.argv[1:2] == ["--one"]:
-        print(f"| {sys.argv[2]} | {LIBRARIES[sys.argv[2]][0]} | {row_of(sys.argv[2])} |")
-        return
-    print("| Library | Call | Compiles in | Times one core | Times all cores |\n|---|---|---|---|---|", flush=True)
-    for name in sys.argv[1:] or LIBRARIES:
-        with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ | {"CPPYY_CUDA_CACHE_DIR": cache}
-            subprocess.run([sys.executable, __file__, "--one", name], env=environment, check=False)
-
-
-if __name__ == "__main__":
-    main()
