@@ -346,9 +346,10 @@ def test_a_pointer_in_memory_of_no_known_type_is_refused_even_beside_a_known_poi
 
 
 @pytest.mark.gpu
-def test_a_pointer_in_an_integer_is_refused_even_beside_a_known_pointer():
-    either = program("""double own[4] = {1, 2, 3, 4};
-        struct H { size_t address; } h{size_t(new double[4]{5, 6, 7, 8})};
-        __attribute__((noinline)) double at(const double* p, int i) { return p[i]; }
-        double t(int x) { return at(x > 3 ? own : (double*)h.address, x); }""")
-    assert "finds behind h" in isolated(either.refusal, "gpu")
+def test_numbers_behind_a_void_pointer_may_go_through_the_heap():
+    mixing = program("""#include <vector>
+        void* data = [] { auto all = new double*[3]; all[1] = (double*)all; *(double*)all = 2.5; return all; }();
+        struct Node { Node* next; double value; };
+        __attribute__((noinline)) Node* push(Node* next, double value) { return new Node{next, value}; }
+        double t(int x) { Node* n = nullptr; while (x--) n = push(n, *(double*)data); return n->next->value; }""")
+    assert isolated(mixing.refusal, "gpu") == ""

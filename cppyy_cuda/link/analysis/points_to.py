@@ -396,7 +396,8 @@ class _Program:
         """Gives the host memory from which an address may have been loaded, where its type has no pointer.
 
         Beside a true pointer such a word may be an index, or have come through the heap, which mixes all that is stored
-        in it. It then counts only if its memory has no other pointers, so that any address there is worth a refusal.
+        in it. The launch cannot settle that, as uninitialised bytes often look like addresses. So the word then counts
+        only if no type says that it is a number: in a class with no known definition, or less readily behind a `void*`.
         """
         targets = [each for each in self.solver.expanded(address) if each.uncertainty is not Uncertainty.PARTIAL]
         is_alone = self.solver.summary not in address and all(isinstance(each.region, Stray) for each in targets)
@@ -404,8 +405,8 @@ class _Program:
         for target in targets:
             if isinstance(stray := target.region, Stray):
                 is_base = target.stride != 1 and not is_mixed  # Adding a pointer to an index leaves no stride.
-                is_untyped = not pointer_maps.pointer_map_of(stray.type_name).size
-                if is_alone or is_untyped or is_base and not pointer_maps.has_pointers(stray.type_name):
+                is_untyped = is_base if stray.type_name == "void" else not pointer_maps.size_of(stray.type_name)
+                if is_alone or is_untyped:
                     yield stray.source
 
     def _settle_insertion(self, function: str, number: int, targets: Sequence[PointsToTarget]) -> None:
