@@ -399,7 +399,7 @@ class _Program:
         in it. The launch cannot settle that, as uninitialised bytes often look like addresses. So the word then counts
         only if no type says that it is a number: in a class with no known definition, or less readily behind a `void*`.
         """
-        targets = [each for each in self.solver.expanded(address) if each.uncertainty is not Uncertainty.PARTIAL]
+        targets = [each for each in address if each.uncertainty is not Uncertainty.PARTIAL]
         is_alone = self.solver.summary not in address and all(isinstance(each.region, Stray) for each in targets)
         is_mixed = any(each.region is self.heap for each in targets)
         for target in targets:

@@ -6,13 +6,13 @@ template the types are not known, so rewrite/workarounds/dependent_guards.py has
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
 from cppyy_cuda.frontend.outline.constancy import element_of
 from cppyy_cuda.frontend.outline.misread.destructor_effects import REFERENCES, DestructorEffects
-from cppyy_cuda.frontend.outline.model import DependentTemporary
+from cppyy_cuda.frontend.outline.model import DependentTemporary, File
 from cppyy_cuda.frontend.outline.source_locations import ParsedText, bare, is_a, offset_of
 
 _RUNS_CODE_AT_AN_END = re.compile(r"~\s*\w+\s*\(\s*(?:void\s*)?\)|unique_ptr")
@@ -43,27 +43,28 @@ def _lists_with_a_call(code: str) -> Iterator[int]:
             yield start
 
 
-def _followed_elements(text: ParsedText) -> Iterator[tuple[Cursor, Cursor, Cursor]]:
-    """Gives each element of an initialiser list after which one has an identifier, and so may read what it writes.
+def _followed_elements(text: ParsedText, starts: Iterable[int]) -> Iterator[tuple[Cursor, Cursor, Cursor]]:
+    """Gives each element of the lists at `starts` after which one has an identifier, and so may read what it writes.
 
     With it come the whole list, and the variable or the member that the list initialises.
     """
-    for start in _lists_with_a_call(text.code):
+    for start in starts:
         holder = text.cursor_at(start - 1).semantic_parent
         children = list(map(bare, holder.get_children())) if is_a(holder, *_HOLDERS) else []
         for before, whole in zip([holder, *children], children, strict=False):
             if is_a(whole, CursorKind.INIT_LIST_EXPR) and offset_of(whole.extent.start) == start - 1:
-                end = offset_of(whole.extent.end)
+                names = _NAME.finditer(text.code, start, offset_of(whole.extent.end))
+                last_name = max((name.start() for name in names), default=0)
                 for element in _elements(whole):
                     is_pack = is_a(element, CursorKind.PACK_EXPANSION_EXPR)
-                    if is_pack or _NAME.search(text.code, offset_of(element.extent.end), end):
+                    if is_pack or offset_of(element.extent.end) <= last_name:
                         yield element, whole, before if is_a(before, CursorKind.MEMBER_REF) else holder
 
 
 def in_initialiser_lists(text: ParsedText, effects: DestructorEffects) -> Iterator[tuple[int, str]]:
     """Gives the offset of each such element that makes a temporary whose end writes, with the reason to refuse it."""
     own: dict[int, set[str]] = {}
-    for element, whole, _ in _followed_elements(text):
+    for element, whole, _ in _followed_elements(text, _lists_with_a_call(text.code)):
         if whole.hash not in own:
             own[whole.hash] = set(_classes_in(whole.type))
         if _makes_a_temporary(element, effects, own[whole.hash]):
@@ -71,9 +72,13 @@ def in_initialiser_lists(text: ParsedText, effects: DestructorEffects) -> Iterat
             yield offset_of(element.extent.start), reason
 
 
-def in_templates(text: ParsedText) -> Iterator[DependentTemporary]:
+def in_templates(text: ParsedText, file: File) -> Iterator[DependentTemporary]:
     """Gives the calls and operations in such elements whose types depend on a template's parameter."""
-    for element, _, holder in _followed_elements(text):
+
+    def may_be_dependent(start: int) -> bool:
+        return any(each.templated or "auto" in each.identifiers for each in file.declarations_around(start))
+
+    for element, _, holder in _followed_elements(text, filter(may_be_dependent, _lists_with_a_call(text.code))):
         itself = bare(next(element.get_children()) if is_a(element, CursorKind.PACK_EXPANSION_EXPR) else element)
         for part in (part for part in _outside_lambdas(itself) if is_a(part, *_OPERATIONS)):
             start, end = offset_of(part.extent.start), offset_of(part.extent.end)
