@@ -17,12 +17,13 @@ from cppyy_cuda.frontend.outline.source_locations import ParsedText, bare, is_a,
 
 _RUNS_CODE_AT_AN_END = re.compile(r"~\s*\w+\s*\(\s*(?:void\s*)?\)|unique_ptr")
 _DESTRUCTOR = re.compile(r"~\s*(\w+)\s*\(")
-_HOLDERS = (CursorKind.VAR_DECL, CursorKind.FIELD_DECL, CursorKind.CONSTRUCTOR, CursorKind.FUNCTION_TEMPLATE)
+_FUNCTIONS = (CursorKind.CONSTRUCTOR, CursorKind.FUNCTION_TEMPLATE)
+_HOLDERS = (CursorKind.VAR_DECL, CursorKind.FIELD_DECL, *_FUNCTIONS)
 _OPERATIONS = (CursorKind.CALL_EXPR, CursorKind.BINARY_OPERATOR, CursorKind.UNARY_OPERATOR)
 # `decltype` takes no lambda, bound member function or address of an overload set.
 _HAS_NO_TYPE = re.compile(r"&.*|.*(?:[(,]\s*\[|(?:\D\.|->)\*).*", re.DOTALL)
 _CALL = re.compile(r"[({]")
-_LIST = re.compile(r"[\w=\]]\s*\{")
+_BEFORE_NO_LIST = (")", ";", "{", "}", "(", ",", ">", ":", " const", " else", " noexcept", " override")
 _NAME = re.compile(r"\b[A-Za-z_]")
 
 
@@ -32,9 +33,11 @@ def may_have_guards(code: str) -> bool:
 
 
 def _lists_with_a_call(code: str) -> Iterator[int]:
-    """Gives the offset after each opening brace that has a bracket before the next semicolon."""
+    """Gives the offset after each brace that may open a whole list, and has a bracket before the next semicolon."""
     call = semicolon = -1
-    for start in (brace.end() for brace in _LIST.finditer(code)):
+    for start in (brace.end() for brace in re.finditer(r"\{", code)):
+        if code[max(start - 200, 0) : start - 1].rstrip().endswith(_BEFORE_NO_LIST):
+            continue
         if call < start:
             call = found.start() if (found := _CALL.search(code, start)) else len(code)
         if semicolon < start:
@@ -61,33 +64,37 @@ def _followed_elements(text: ParsedText, starts: Iterable[int]) -> Iterator[tupl
                         yield element, whole, before if is_a(before, CursorKind.MEMBER_REF) else holder
 
 
-def in_initialiser_lists(text: ParsedText, effects: DestructorEffects) -> Iterator[tuple[int, str]]:
-    """Gives the offset of each such element that makes a temporary whose end writes, with the reason to refuse it."""
+def note(text: ParsedText, file: File, effects: DestructorEffects, *, has_guards: bool) -> None:
+    """Records in `file` its guards, its elements that make one, and those that may do so in some instantiation.
+
+    `has_guards` is what `may_have_guards` says of the translation unit. A later one may have more.
+    """
+
+    def may_matter(start: int) -> bool:
+        return has_guards or any(d.templated or "auto" in d.identifiers for d in file.declarations_around(start))
+
     own: dict[int, set[str]] = {}
-    for element, whole, _ in _followed_elements(text, _lists_with_a_call(text.code)):
+    for element, whole, holder in _followed_elements(text, filter(may_matter, _lists_with_a_call(text.code))):
+        file.dependent_temporaries += _dependent_parts(text, element, holder)
         if whole.hash not in own:
             own[whole.hash] = set(_classes_in(whole.type))
-        if _makes_a_temporary(element, effects, own[whole.hash]):
+        if has_guards and _makes_a_temporary(element, effects, own[whole.hash]):
             reason = "NVRTC would destroy this temporary before the later elements are made: make it a variable"
-            yield offset_of(element.extent.start), reason
+            file.untranslatable[offset_of(element.extent.start)] = reason
+    file.guards.update(_guards(text, effects))
 
 
-def in_templates(text: ParsedText, file: File) -> Iterator[DependentTemporary]:
-    """Gives the calls and operations in such elements whose types depend on a template's parameter."""
-
-    def may_be_dependent(start: int) -> bool:
-        return any(each.templated or "auto" in each.identifiers for each in file.declarations_around(start))
-
-    for element, _, holder in _followed_elements(text, filter(may_be_dependent, _lists_with_a_call(text.code))):
-        itself = bare(next(element.get_children()) if is_a(element, CursorKind.PACK_EXPANSION_EXPR) else element)
-        for part in (part for part in _outside_lambdas(itself) if is_a(part, *_OPERATIONS)):
-            start, end = offset_of(part.extent.start), offset_of(part.extent.end)
-            if _is_dependent(part.type) and not _HAS_NO_TYPE.fullmatch(text.code, start, end):
-                is_named = part is itself and not is_a(holder, *_HOLDERS[2:]) and _is_dependent(holder.type)
-                yield DependentTemporary(start, end, holder.spelling if is_named else "")
+def _dependent_parts(text: ParsedText, element: Cursor, holder: Cursor) -> Iterator[DependentTemporary]:
+    """Gives the calls and operations in an element whose types depend on a template's parameter."""
+    itself = bare(next(element.get_children()) if is_a(element, CursorKind.PACK_EXPANSION_EXPR) else element)
+    for part in (part for part in _outside_lambdas(itself) if is_a(part, *_OPERATIONS) and _is_dependent(part.type)):
+        start, end = offset_of(part.extent.start), offset_of(part.extent.end)
+        if not _HAS_NO_TYPE.fullmatch(text.code, start, end):
+            is_named = part is itself and not is_a(holder, *_FUNCTIONS) and _is_dependent(holder.type)
+            yield DependentTemporary(start, end, holder.spelling if is_named else "")
 
 
-def guards(text: ParsedText, effects: DestructorEffects) -> Iterator[str]:
+def _guards(text: ParsedText, effects: DestructorEffects) -> Iterator[str]:
     """Gives the names of the classes and class templates of which the text has a destructor that may write."""
     for name in _DESTRUCTOR.finditer(text.code):
         destructor = text.cursor_at(name.start())

@@ -29,9 +29,7 @@ def note(
         text, reasons = texts[path], files[path].untranslatable
         reasons.update(designators.lossy_lists(text))
         reasons.update(packed_fields.misplaced(text, packings[path]))
-        reasons.update(early_destruction.in_initialiser_lists(text, effects) if has_guards else ())
-        files[path].dependent_temporaries += early_destruction.in_templates(text, files[path])
-        files[path].guards.update(early_destruction.guards(text, effects))
+        early_destruction.note(text, files[path], effects, has_guards=has_guards)
         reasons.update(default_initialisers.with_their_own_class(text, files[path]))
         reasons.update(variadic_overrides.needing_thunks(text, files[path]))
         reasons.update(implicit_moves.conversions(text) if may_move else ())
