@@ -353,3 +353,18 @@ def test_numbers_behind_a_void_pointer_may_go_through_the_heap():
         __attribute__((noinline)) Node* push(Node* next, double value) { return new Node{next, value}; }
         double t(int x) { Node* n = nullptr; while (x--) n = push(n, *(double*)data); return n->next->value; }""")
     assert isolated(mixing.refusal, "gpu") == ""
+
+
+@pytest.mark.gpu
+def test_an_opaque_handle_may_point_to_the_c_library_or_to_an_overload():
+    source = """#include <math.h>
+        #include <string.h>
+        struct box_8 { double (*f)(int), (*g)(double); void* (*move)(void*, const void*, size_t); } box;
+        struct box_8* make(double (*f)(int)) { return box = (struct box_8){f, sqrt, memmove}, &box; }
+        double use(struct box_8* b, int i) {
+            char text[] = "abcdefgh";
+            b->move(text + 1, text, i + 3);
+            return b->f(i) + b->g(i + 1) + text[5];
+        }"""
+    overloaded = program(OPAQUE, "double half(char) { return 0; }" + USER, files={"box.c": source})
+    assert isolated(overloaded.refusal, "gpu") == ""

@@ -68,7 +68,10 @@ def _names_in_glibc(address: int, place: loader.LoadedAddress) -> list[str]:
     if library is None:
         return []
     names = {symbol.name for symbol in (*library.functions, *library.indirect_functions)}
-    return sorted((name for name in names if library.address_of(name) == address), key=lambda name: (len(name), name))
+    names = {name for name in names if library.address_of(name) == address}
+    if "memmove" in names:  # glibc has one function for this and `memcpy`, but the device's `memcpy` allows no overlap.
+        return ["memmove"]
+    return sorted(names, key=lambda name: (len(name), name))
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -4,9 +4,10 @@ libclang's layout of the class comes in. Each member whose type Cling knows at t
 word of any other member is marked as unsure, so the walk refuses the object if such a word looks like an address.
 """
 
+import re
 from collections.abc import Callable, Iterator
 
-from cppyy_cuda.cxx import type_names
+from cppyy_cuda.cxx import lexer, type_names
 from cppyy_cuda.marshal.host_program import HiddenClass, SourceMember
 from cppyy_cuda.marshal.map_names import ANONYMOUS
 from cppyy_cuda.marshal.pointer_fields import ANY_FUNCTION, COUNTER, PointerField, PointerKind, PointerMap
@@ -49,7 +50,9 @@ def _fields_of_member(member: SourceMember, pointer_map_of: _MapOf, hidden_class
     if member.kind == "pointer":
         return [PointerField(PointerKind.RAW, 0, member.type_name)]
     if member.kind == "function":
-        return [PointerField(PointerKind.FUNCTION, 0, ANY_FUNCTION)]
+        is_of_numbers = set(re.findall(r"[^\s(),]+", member.type_name)) <= lexer.KEYWORDS  # Cling knows such a type.
+        pointer_type = member.type_name.replace(" (", "(*)(", 1).replace(", ", ",")
+        return [PointerField(PointerKind.FUNCTION, 0, pointer_type if is_of_numbers else ANY_FUNCTION)]
     if member.kind == "unsure":
         return _unsure(member)
     _, arguments = type_names.template_of(member.type_name)
