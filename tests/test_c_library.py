@@ -188,3 +188,46 @@ def test_a_kernel_that_calls_none_of_it_gets_none():
         out[0] = ns.half(out[0])
 
     assert len(program_of(body).objects) == 1
+
+
+def in_c(statements, before=""):
+    includes = "".join(f"#include <{name}.h>\n" for name in "alloca arpa/inet setjmp stdlib string".split())
+    source = f"#define _GNU_SOURCE\n{includes}{before}\ndouble t(int x) {{ {statements} }}"
+    return program('extern "C" double t(int);', files={"a.c": source}, flags=("-fno-builtin",))
+
+
+def test_the_string_functions_of_posix():
+    hashing = in_c(
+        """unsigned h = 1;
+        char s[] = ",ab,,cd E,", b[32], *p, *rest = strdup(s);
+        MIX(strnlen(s, x)) MIX(strnlen(s, 99)) MIX(strlen(strndup(s, x))) MIX(strchrnul(s, 'z') - s)
+        MIX(strcasecmp(s, ",AB,,CD e,")) MIX(strcasecmp(s, ",AC") < 0) MIX(strncasecmp(s, ",ABx", x)) MIX(strcasecmp(s, ",") > 0)
+        MIX(stpcpy(b, s) - b) MIX((char*)mempcpy(b, s + 1, x) - b) MIX((char*)memrchr(s, ',', 9) - s) MIX(!memrchr(s, 'E', x))
+        MIX((char*)memmem(s, 10, "E,", 2) - s) MIX(!memmem(s, 9, "E,", 2)) MIX((char*)memmem(s, 0, "", 0) - s)
+        bzero(b, 1), explicit_bzero(b + x, 2);
+        for (int i = 0; i < 6; ++i) MIX(b[i])
+        while ((p = strsep(&rest, ", "))) MIX(strlen(p) + *p)
+        for (p = strtok_r(s, ", ", &rest); p; p = strtok_r(0, ", ", &rest)) MIX(strlen(p) + *p)
+        MIX(htonl(0x1020300 + x)) MIX(ntohl(x)) MIX(htons(256 + x)) MIX(ntohs(x))
+        return h;""",
+        "#define MIX(v) h = 31 * h + (v);",
+    )
+    assert isolated(hashing.refusal, "gpu") == ""
+
+
+def test_memory_from_alloca_lasts_until_its_function_returns():
+    nesting = in_c(
+        "double sum = 0; for (int i = 0; i < 20000; ++i) sum += deep(x); return sum;",
+        """static double deep(int n) {
+            int* rows[3];
+            for (int i = 0; i < 3; ++i) rows[i] = alloca(20000 + n), rows[i][5] = i + n;
+            return (n ? deep(n - 1) : (size_t)rows[1] % 16) + rows[0][5] * rows[2][5];
+        }""",
+    )
+    assert isolated(nesting.refusal, "gpu") == ""
+
+
+def test_setjmp_returns_once_and_longjmp_is_refused():
+    jumping = "jmp_buf back; if (setjmp(back)) return -1; {} return x;"
+    assert isolated(in_c(jumping.format("")).refusal, "gpu") == ""
+    assert "longjmp" in isolated(in_c(jumping.format("if (x > 5) longjmp(back, 1);")).refusal, "gpu")

@@ -233,3 +233,17 @@ def test_a_static_aggregate_is_built_in_its_place(device):
 
     assert not re.search(r"0dBFF0{13}|-4616189618054758400", link(body).ptx)  # No destructor stores its -1.
     device.gives(body, [4])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("scope", ["namespace", "namespace named"])
+def test_each_instantiation_of_a_librarys_template_has_the_hosts_static_member(scope):
+    source = f"""{scope} {{ template <class T> struct Hooks {{ static double (*scale)(double); static int count; }};
+        double same(double x) {{ return x; }} double twice(double x) {{ return 2 * x; }}
+        template <class T> double (*Hooks<T>::scale)(double) = same;
+        template <class T> int Hooks<T>::count = 1;
+        extern "C" void change() {{ Hooks<int>::scale = twice, Hooks<int>::count = 10, Hooks<char>::count = 200; }}
+        extern "C" double t(int x) {{
+            return Hooks<int>::scale(x) + Hooks<char>::scale(1000) + Hooks<int>::count + Hooks<char>::count; }} }}"""
+    changed = program('extern "C" { double t(int); void change(); }', Python("gbl.change()"), files={"a.cpp": source})
+    assert isolated(changed.refusal, "gpu") == ""

@@ -37,7 +37,7 @@ def load(name, folder):
         library = compiled.LIBRARIES[name]
         call, code = library.call, library.code
         include_dirs = [os.path.join(folder, each) for each in library.include_dirs]
-        sources = sorted(glob.glob(library.sources, root_dir=folder))
+        sources = sorted(glob.glob(library.sources, root_dir=folder, recursive=True))
         sources = [os.path.join(folder, each) for each in sources]
         cppyy_cuda.load_sources(sources, defines=library.defines, include_dirs=include_dirs, exclude=library.exclude)
         for each in include_dirs:

@@ -26,6 +26,9 @@ _FUNCTIONS = {
     "parsing": f"strtod strtof atof atoi atol atoll {_INTEGERS}",
     "formatting": "snprintf sprintf vsnprintf vsprintf",
     "streams": "fprintf vfprintf fputs fputc putc fflush",
+    "strings": """strnlen strndup strdup strncasecmp strcasecmp strchrnul strsep strtok_r mempcpy stpcpy bzero
+        explicit_bzero memrchr memmem htons ntohs htonl ntohl""",
+    "jumps": "_setjmp __sigsetjmp",
     "gamma": "lgamma_r lgammaf_r",
     "clocks": "clock_gettime gettimeofday time cppyy_cuda_host_clock",
     "chrono": "_ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv",

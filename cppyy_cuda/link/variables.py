@@ -102,6 +102,8 @@ def of_undefined(
     unit, variable = exact[0] if len(exact) == 1 else (None, exported)
     if variable and variable_edits.is_thread_local(variable):
         return _of_thread_local(symbol, variable, unit)
+    if variable and variable.templated and unit and (mirror := _of_a_librarys_template(symbol, variable, unit)):
+        return mirror
     if variable is None or variable.templated:
         return None if symbols.label_of(symbol) else mirrors.known_to_cling(symbol)
     if unit and unit.source_file and (variable.internal or unit.source_file.library()):
@@ -139,6 +141,18 @@ def _of_a_library(symbol: str, variable: VariableDefinition, unit: Unit) -> Mirr
         if (known := mirrors.known_to_cling(symbol)) and known.on_host == home:
             return replace(known, is_const=variable.const)
     return mirror_at(symbol, variable, origin, mirrored_type(variable, unit))
+
+
+def _of_a_librarys_template(symbol: str, variable: VariableDefinition, unit: Unit) -> Mirror | None:
+    """Finds a static member of a source file's template, by the symbol that the link has for its instantiation.
+
+    Its type must be one that Cling knows, and the same in every instantiation.
+    """
+    if not unit.source_file or variable.is_dependent or variable.is_reference or "long double" in variable.type_name:
+        return None
+    names, size = (symbols.on_host(symbol), symbols.readable(symbol)), pointer_maps.size_of(variable.type_name)
+    origin = Origin(names, size, unit.source_file, is_shared=not variable.internal)
+    return mirror_at(symbol, variable, origin, variable.type_name)
 
 
 def of_device_variable(symbol: Symbol, translations: Sequence[Translation]) -> Mirror | None:

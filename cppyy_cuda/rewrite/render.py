@@ -314,7 +314,7 @@ class _Editor:
         unit = self.unit
         if variable.on_device or "(lambda" in variable.type_name:
             return []
-        if unit.from_cling or not variable.internal:
+        if unit.from_cling or not variable.internal or variable.templated and variable.owner:
             is_constant = all(statics.is_const(other, unit) and not self._is_dynamic(other) for other in group)
             return variables.without_thread_storage(variable) if is_constant else variables.leave_undefined(variable)
         sources = self._sources(group, is_kept=any(other in unit.kept for other in group))

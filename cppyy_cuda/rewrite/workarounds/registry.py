@@ -13,6 +13,7 @@ from cppyy_cuda.rewrite.workarounds import (
     math_builtins,
     own_names,
     self_comparisons,
+    stack_allocations,
     statement_expressions,
     subobjects,
     temporaries,
@@ -23,6 +24,7 @@ from cppyy_cuda.rewrite.workarounds import (
 from cppyy_cuda.rewrite.workarounds.interface import Workaround
 
 WORKAROUNDS: tuple[Workaround, ...] = (
+    stack_allocations.work_around,  # `alloca` may overrun the stack.
     statement_expressions.work_around,  # `({ ... })` is rejected.
     variadic_arguments.work_around,  # A class is not put where `va_arg` reads it.
     flexible_arrays.work_around,  # A member `T items[]` is rejected.
