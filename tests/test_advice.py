@@ -18,6 +18,25 @@ LAZY = """#include <stdio.h>
     double t(int x) { struct map m = {x > 0, 2}; if (x < -9) m.text[0] = '1'; if (!m.ready && prepare(&m)) return 0; return x * m.scale; }"""
 # Each has the words of its refusal, and the arguments of the call that ends it.
 CASES = {
+    "a memoised function that may jump on an error": (
+        program(
+            API,
+            files={
+                "a.c": """#include <setjmp.h>
+            struct shape { int has_area; double area; jmp_buf back; };
+            static void give_up(struct shape* s) { longjmp(s->back, 1); }
+            static double area(struct shape* s, int x) { if (x < 0) give_up(s); return x * x; }
+            double t(int x) {
+                struct shape s = {x > 9};
+                if (setjmp(s.back)) return -1;
+                if (!s.has_area) s.area = area(&s, x), s.has_area = 1;
+                return s.area;
+            }"""
+            },
+        ),
+        ["longjmp"],
+        "stop=['give_up']",
+    ),
     "two statics": (
         program("double a, b; double t(int x) { a = x; b = x + 1; return a * b; }"),
         ["In all, 2 things"],

@@ -80,7 +80,8 @@ class _Chooser:
     def set_up(self) -> set[str]:
         """Gives the set-up functions that lead to a goal, and that the kernel reaches by no other kind of call.
 
-        A set-up function that one of those calls is given too, as the host has then done that as well.
+        A set-up function that one of those calls is given too, as the host has then done that as well. To lead
+        to a goal only on the way to a `longjmp` or its like does not count, as nearly any function may report an error.
         """
         seen, lazy, pending = set(self.roots), set(), [root for root in self.roots if root in self.reached]
         while pending:
@@ -92,7 +93,9 @@ class _Chooser:
                 else:
                     seen.add(callee)
                     pending.append(callee)
-        below = (self.graph.search([symbol]).keys() for symbol in lazy - seen)
+        endings = {goal for goal in self.goals if goal in self.reached and self.graph.symbols[goal].is_noreturn}
+        on_errors = {*endings, *must_reach.functions(self.graph, endings)} if endings else set()
+        below = (self.graph.search([symbol], barred=on_errors).keys() for symbol in lazy - seen)
         return {symbol for each in below if not each.isdisjoint(self.goals) for symbol in each & lazy - seen}
 
     def outermost_doomed(self, barred: Set[str]) -> Iterator[str]:
