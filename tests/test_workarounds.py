@@ -14,6 +14,7 @@ from cppyy_cuda.rewrite.workarounds.registry import WORKAROUNDS
 REJECTED = "rejected"
 # Each has its workaround, declarations, a body that returns a number, C++'s own answer, and NVRTC's.
 FAULTS = [
+    ("stack_allocations", "", "return !__builtin_alloca(8);", 0, REJECTED),
     ("math_builtins", "", "return __builtin_tan(0.0);", 0, REJECTED),
     (
         "allocations",
@@ -55,6 +56,14 @@ FAULTS = [
         "temporaries",
         "struct Counted { int* ended; ~Counted() { ++*ended; } }; struct A { const Counted& member; };",
         "int ended = 0; const A& a = A{Counted{&ended}}; return ended;",
+        0,
+        1,
+    ),
+    (
+        "dependent_guards",
+        "struct Guard { int* n; int get() { return 0; } ~Guard() { ++*n; } }; struct Pair { int a, b; };"
+        "template <class G> int f() { int ended = 0; Pair p = {G{&ended}.get(), ended}; return p.b; }",
+        "return f<Guard>();",
         0,
         1,
     ),

@@ -405,7 +405,9 @@ class _Program:
         for target in targets:
             if isinstance(stray := target.region, Stray):
                 is_base = target.stride != 1 and not is_mixed  # Adding a pointer to an index leaves no stride.
-                is_untyped = is_base if stray.type_name == "void" else not pointer_maps.size_of(stray.type_name)
+                is_untyped = (
+                    is_base if stray.type_name == "void" else not pointer_maps.pointer_map_of(stray.type_name).size
+                )
                 if is_alone or is_untyped:
                     yield stray.source
 

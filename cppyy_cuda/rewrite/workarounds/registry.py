@@ -24,7 +24,7 @@ from cppyy_cuda.rewrite.workarounds import (
 from cppyy_cuda.rewrite.workarounds.interface import Workaround
 
 WORKAROUNDS: tuple[Workaround, ...] = (
-    stack_allocations.work_around,  # `alloca` may overrun the stack.
+    stack_allocations.work_around,  # `alloca` is missing.
     statement_expressions.work_around,  # `({ ... })` is rejected.
     variadic_arguments.work_around,  # A class is not put where `va_arg` reads it.
     flexible_arrays.work_around,  # A member `T items[]` is rejected.

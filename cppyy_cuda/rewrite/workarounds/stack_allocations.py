@@ -1,7 +1,7 @@
-"""The fault: NVRTC's `alloca` takes from a stack whose size is fixed before the launch, and is not checked.
+"""The fault: NVRTC has no `alloca`.
 
-So a function that calls it gets a `Frame` of frames.h as its first variable. That takes the memory from the heap, and
-frees it when the function returns.
+So a function that calls it gets a `Frame` of frames.h as its first variable. That takes the memory from the heap, as a
+thread's stack is small and fixed, and frees it when the function returns.
 """
 
 from collections.abc import Iterator
