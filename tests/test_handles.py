@@ -337,9 +337,9 @@ def test_an_opaque_handle_may_hold_a_callback_and_an_allocator(name):
 
 
 @pytest.mark.gpu
-def test_a_pointer_in_memory_of_no_known_type_is_refused_even_beside_a_known_pointer():
+def test_a_pointer_in_a_class_with_no_definition_is_refused_even_beside_a_known_pointer():
     either = program("""double own[4] = {1, 2, 3, 4};
-        void* handle = new double*(new double[4]{5, 6, 7, 8});
+        struct Hidden* handle = (Hidden*)new double*(new double[4]{5, 6, 7, 8});
         __attribute__((noinline)) double at(const double* p, int i) { return p[i]; }
         double t(int x) { return at(x > 3 ? own : *(double**)handle, x); }""")
     assert "finds behind handle" in isolated(either.refusal, "gpu")

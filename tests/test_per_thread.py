@@ -240,6 +240,15 @@ def test_an_overflow_is_reported(options):
     assert "stack overflowed" in isolated(recursing, 100_000, 0, options)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("inlining", ["always_inline", "noinline"])
+def test_a_large_frame_above_a_recursion_takes_none_of_its_room(inlining):
+    wide = program(f"""int down(const volatile char* all, int n) {{ return n ? 2 * down(all, n - 1) + down(all, 0) : *all; }}
+        __attribute__(({inlining})) inline int with_room(int n) {{ volatile char all[45000]; all[n] = 1; return down(all + n, n); }}
+        double t(int x) {{ return with_room(x); }}""")
+    assert isolated(wide.refusal, "gpu") == ""
+
+
 def recursive_functions(options):
     cppyy.cppdef(DEEP)
     found = program_of(going_down, 3, **options).stack

@@ -21,7 +21,8 @@ LIBRARIES = {
     "zlib": Library(
         "`uncompress`",
         "zlib/*.c",
-        r"""#include <zlib.h>
+        r"""#define Z_PREFIX
+        #include <zlib.h>
         std::vector<std::vector<Bytef>> records = [] {
             std::vector<std::vector<Bytef>> all;
             for (int i = 0; i < 64; ++i) {
@@ -41,6 +42,7 @@ LIBRARIES = {
             return uncompress(text, &size, record.data(), record.size()) == Z_OK ? crc32(0, text, size) : -1.0;
         }""",
         ("zlib",),
+        ("Z_PREFIX",),  # Python may have loaded the system's zlib, to which the calls would then go.
         exclude=("gz*",),
     ),
     "PCRE2": Library(

@@ -2,14 +2,15 @@
 
 The driver cannot work out what such a kernel needs, and gives it 1 KB. This module estimates the need from the frame
 sizes in the cubin, as every frame once and the largest recursive one `DEPTH` times. It then raises the context's limit
-to that, as far as a share of the free memory allows. It never lowers the limit.
+to that, as far as a share of the free memory allows. `LEAST_DEPTH` calls may take more than that share. It never lowers
+the limit.
 """
 
 from cppyy_cuda.launch import driver
 from cppyy_cuda.link.passes.stack import Stack
 from cppyy_cuda.ptx import cubin
 
-DEPTH = 128
+DEPTH, LEAST_DEPTH = 128, 8
 SHARE_OF_MEMORY = 1 / 8  # This is of what is free, as other processes may share the device.
 _SPARE, _REGISTER_SIZE = 2048, 4
 
@@ -35,11 +36,13 @@ def make_room(stack: Stack, code: bytes) -> int:
     recursive = [size for name, size in frames.items() if any(name.endswith(own) for own in stack.recursive)]
     # After link-time optimisation the cubin gives a recursive function no frame. It may save every register in one.
     estimate = stack.largest_locals + _REGISTER_SIZE * cubin.resources(code).registers
-    deep = once + DEPTH * max([*recursive, estimate]) if stack.recursive else once
+    each = max([*recursive, estimate]) if stack.recursive else 0
     needed = max(once, stack.asked_for)
-    wanted = needed if stack.asked_for else max(min(deep, _most_by_default()), needed)
+    wanted = needed if stack.asked_for else max(min(once + DEPTH * each, _most_by_default()), once + LEAST_DEPTH * each)
     while not _raise_to(wanted):
         if wanted == needed:
             raise RuntimeError(f"the device has too little free memory for a stack of {needed} bytes in each thread")
         wanted = max(wanted // 2, needed)
-    return driver.stack_size() - once + _SPARE // 2
+    # The checks count from below the kernel's own frame, so these frames come out of the room when they are in use.
+    above = sum(size for name, size in frames.items() if name.rpartition("$")[2] in stack.callers)
+    return driver.stack_size() - once + above + _SPARE // 2

@@ -82,4 +82,5 @@ def _stack(linked: Linked) -> Stack | None:
     if not recursive and not any(symbol.calls_pointers for symbol in linked.reached):
         return None
     largest = stack.largest_locals(linked.module.symbols[name] for name in recursive)
-    return Stack(frozenset(recursive), settings.current.stack, stack.ROOM in linked.module.symbols, largest)
+    callers = stack.callers(linked.module, linked.kernel.entry, recursive)
+    return Stack(frozenset(recursive), callers, settings.current.stack, stack.ROOM in linked.module.symbols, largest)

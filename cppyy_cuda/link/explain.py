@@ -23,6 +23,7 @@ from cppyy_cuda.link.needs import CallSite
 from cppyy_cuda.link.obstacles import Cause, Frame, Obstacle
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.units import CompiledUnits, SelectedUnits
+from cppyy_cuda.marshal import binaries
 from cppyy_cuda.nvrtc import diagnostics, headers, symbols
 from cppyy_cuda.nvrtc.diagnostics import MessageKind
 from cppyy_cuda.ptx.symbol_graph import Module, Step
@@ -168,6 +169,8 @@ class Explainer:
             advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
             if session.sources:
                 advice = "It is in none of the source files that were added. If another file has it, add that one too."
+            if session.sources and (home := binaries.exporting(symbols.on_host(goal))):
+                advice += f" The host takes it from {home}, so only a file of that library counts."
             return described(Cause.NO_SOURCE, sentence, advice=advice, subject=name)
         shown = re.sub(r"^__isoc\d\d_", "", shown).replace("std::basic_", "std::")
         return described(Cause.HOST_ONLY, f"The kernel reaches {shown}, which runs only on the host.", subject=shown)

@@ -19,7 +19,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis import critical_sections, publishing
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared, Stray
@@ -395,21 +394,14 @@ class _Program:
     def _strays_used_as(self, address: Targets) -> Iterator[AbstractLocation]:
         """Gives the host memory from which an address may have been loaded, where its type has no pointer.
 
-        Beside a true pointer such a word may be an index, or have come through the heap, which mixes all that is stored
-        in it. The launch cannot settle that, as uninitialised bytes often look like addresses. So the word then counts
-        only if no type says that it is a number: in a class with no known definition, or less readily behind a `void*`.
+        Beside a true pointer such a word may be an index, or have come through memory that mixes all that is stored in
+        it. The launch cannot settle that, as uninitialised bytes often look like addresses. So the word then counts
+        only in a class whose definition was not found, which is likely to have pointers.
         """
-        targets = [each for each in address if each.uncertainty is not Uncertainty.PARTIAL]
-        is_alone = self.solver.summary not in address and all(isinstance(each.region, Stray) for each in targets)
-        is_mixed = any(each.region is self.heap for each in targets)
-        for target in targets:
-            if isinstance(stray := target.region, Stray):
-                is_base = target.stride != 1 and not is_mixed  # Adding a pointer to an index leaves no stride.
-                is_untyped = (
-                    is_base if stray.type_name == "void" else not pointer_maps.pointer_map_of(stray.type_name).size
-                )
-                if is_alone or is_untyped:
-                    yield stray.source
+        regions = [each.region for each in address if each.uncertainty is not Uncertainty.PARTIAL]
+        strays = [region for region in regions if isinstance(region, Stray)]
+        is_alone = self.solver.summary not in address and len(strays) == len(regions)
+        return (stray.source for stray in strays if is_alone or stray.is_of_hidden_class)
 
     def _settle_insertion(self, function: str, number: int, targets: Sequence[PointsToTarget]) -> None:
         """Has an insertion stop if it is only ever into shared maps. Otherwise it perhaps writes the shared ones."""

@@ -47,7 +47,7 @@ class Stray(Region):
     """
 
     source: AbstractLocation
-    type_name: str
+    is_of_hidden_class: bool  # That memory is of a class whose definition was not found.
 
 
 class HostMemory:
@@ -102,7 +102,9 @@ class HostMemory:
                         continue
                 self._add_pointees(region, word, value, uncertainty)
             if not words and width == 8:
-                stray = Stray(source=region.location, type_name=region.type_name or "void")
+                name = region.type_name or "void"
+                is_hidden = name != "void" and not pointer_maps.pointer_map_of(name).size
+                stray = Stray(source=region.location, is_of_hidden_class=is_hidden)
                 stray = self._strays.setdefault(region.location, stray)
                 self.solver.add(value, PointsToTarget(stray, Uncertainty.NONE))
         return self._loads[key]

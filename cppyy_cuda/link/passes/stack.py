@@ -7,7 +7,7 @@ thread if it is past it. launch/stack.py sizes the stack, and sets `ROOM` so as 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
@@ -20,7 +20,7 @@ ROOM = "cppyy_cuda_stack_room"  # The launch sets this variable to the bytes tha
 _LIMIT = "cppyy_cuda_stack_limit"
 VARIABLES = (ROOM, _LIMIT)
 _UNLIMITED = 1 << 40  # With this room no check fails, which suits a cubin that the user loads and launches.
-_LOCALS = re.compile(r"__local_depot\d+\[(\d+)\]")
+_LOCALS = re.compile(r"(?P<name>__local_depot\d+)\[(?P<size>\d+)\];")
 # The address of a local variable stands for the stack pointer.
 _HERE = ".local .b32 probe; .reg .b64 here, limit; mov.u64 here, probe;"
 # The stack grows downwards from the same address in every thread, so all have one limit. It is kept in global memory,
@@ -34,6 +34,7 @@ class Stack:
     """What a launch has to know to size the stack of a kernel that recurses or calls through pointers."""
 
     recursive: frozenset[str]  # These functions may be on the stack more than once.
+    callers: frozenset[str]  # These, which the kernel is not among, are never on the stack below one of those.
     asked_for: int  # These are the bytes given to `configure(stack=...)`, or 0.
     is_checked: bool  # The code has the checks, so the launch must set `ROOM`.
     largest_locals: int  # No recursive function has more bytes of local variables than this.
@@ -41,7 +42,14 @@ class Stack:
 
 def largest_locals(functions: Iterable[Symbol]) -> int:
     """Gives the most bytes of local variables that any of these functions declares."""
-    return max((int(size) for function in functions for size in _LOCALS.findall(function.text)), default=0)
+    return max((int(each["size"]) for function in functions for each in _LOCALS.finditer(function.text)), default=0)
+
+
+def callers(module: Module, entry: str, recursive: Set[str]) -> frozenset[str]:
+    """Gives the functions that a kernel reaches and no recursive function does. Any may be called through a pointer."""
+    reached = [module.symbols[name] for name in module.search([entry])]
+    below = module.search({*recursive}.union(*map(module.addresses_taken_by, reached)))
+    return frozenset(each.name for each in reached if each.kind == "func" and each.name not in below)
 
 
 def insert_checks(code: PtxCode, context: PassContext) -> PtxCode:
@@ -51,6 +59,9 @@ def insert_checks(code: PtxCode, context: PassContext) -> PtxCode:
         return code
 
     def new_text_of(symbol: Symbol) -> str:
+        if symbol.name == entry and (own := _LOCALS.search(symbol.text)):  # Its variables may lie below the probe.
+            lowest = f"mov.u64 limit, {own['name']}; min.u64 here, here, limit;"
+            return editing.changed(symbol, [((own.end(), own.end()), f"\n{{ {_HERE} {lowest} {_SET_LIMIT} }}\n")])
         if symbol.name == entry:
             prologue = _SET_LIMIT
         elif symbol.name in recursive and symbol.defined:
