@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from expressions import agrees
 from isolation import isolated
-from support import cpp, cuda
+from support import Target, cpp, cuda
 
 
 def counting():
@@ -102,6 +102,21 @@ def test_a_name_that_a_downcast_would_change_is_refused(target):
     for code in ("get().size()", "at().k", "get().id()", "get()()", "made().size()", "which(ns.get())"):
         exec(f"def hidden(out): out[0] = ns.{code}", scope := {"ns": ns, "__name__": __name__})
         target.refuses(scope["hidden"], "Base may be a")
+
+
+@pytest.mark.parametrize(
+    ("derived", "call"),
+    [
+        ("struct D : Base { virtual int f(double) const { return 2; } };", "get().f(1)"),
+        ("struct Traits { using base = Base; }; struct D : Traits::base { int g() const { return 2; } };", "get().g()"),
+        ("struct D : Base {}; using Other = D; int which(const Other&) { return 2; }", "which(ns.get())"),
+    ],
+)
+def test_a_downcast_is_noticed_through_aliases_and_new_virtual_functions(derived, call):
+    ns = cpp(f"""struct Base {{ virtual int f(int) const {{ return 1; }} int g() const {{ return 1; }} }};
+        int which(const Base&) {{ return 1; }} {derived} Base& get() {{ static D d; return d; }}""")
+    exec(f"def hidden(out): out[0] = ns.{call}", names := {"ns": ns, "__name__": __name__})
+    Target("link").refuses(names["hidden"], " may be a ")
 
 
 def test_classes_of_one_name_have_their_own_derived_classes(target):

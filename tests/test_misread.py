@@ -237,6 +237,10 @@ REFUSED |= {
             "template <class F> int f(F g, int& n) { Pair p = {Leave<F>{g}.get(), n}; return p.b; }",
             "return f([&] { ++n; }, n);",
         ),
+        "a member with a deleter": (
+            "struct U { std::unique_ptr<int, Down> p; U(int* n) : p(n) {} int get() { return 1; } };" + IN_A_LIST,
+            "return f<U>(n);",
+        ),
         "a deleter": (
             "template <class P> int f(int n) { Pair p = {*P(&n), n}; return p.b; }",
             "return f<std::unique_ptr<int, Down>>(n);",

@@ -43,6 +43,6 @@ def make_room(stack: Stack, code: bytes) -> int:
         if wanted == needed:
             raise RuntimeError(f"the device has too little free memory for a stack of {needed} bytes in each thread")
         wanted = max(wanted // 2, needed)
-    # The checks count from below the kernel's own frame, so these frames come out of the room when they are in use.
+    # The room starts below the kernel's frame. Frames on the way to the recursion use it up, so it must include them.
     above = sum(size for name, size in frames.items() if name.rpartition("$")[2] in stack.callers)
     return driver.stack_size() - once + above + _SPARE // 2

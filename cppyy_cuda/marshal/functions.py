@@ -58,7 +58,7 @@ def _symbols_at(address: int, program: HostProgram) -> Iterable[str]:
 
 
 def _names_in_glibc(address: int, place: loader.LoadedAddress) -> list[str]:
-    """Gives the names of a function of libc or libm, the standard one first, or none for any other function.
+    """Gives the names of a function of libc or libm, the shortest first, or none for any other function.
 
     The loader's own answer will not do: it is an alias such as `sqrtf64` or `cfree`, or missing where the library has
     chosen one of several versions for this processor.

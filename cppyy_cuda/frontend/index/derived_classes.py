@@ -2,7 +2,8 @@
 
 A class's name comes in, and those names go out: the members that a derived class hides, and the functions that have an
 overload for one. An identifier among a class's bases is taken for every class of that name, unless the class's own
-scope declares one. So the result may have too many names, and never too few.
+scope declares one. So the result may have too many names. In a template, virtual functions of one name are
+compared only by their number.
 """
 
 import itertools
@@ -24,9 +25,9 @@ def _named_by(declaration: Declaration) -> Iterator[tuple[str, bool]]:
     return ((text, before == "::") for before, text in itertools.pairwise(texts) if text not in lexer.KEYWORDS)
 
 
-def _relatives(name: str, declarations: Sequence[Declaration]) -> tuple[set[_Path], set[_Path]]:
-    """Gives the class with its bases, and the classes that may derive from it. A base may be named by an alias."""
-    types = [d for d in declarations if d.kind == Kind.CLASS and d.class_end or d.kind == Kind.ALIAS and not d.owner]
+def _relatives(name: str, declarations: Sequence[Declaration]) -> tuple[set[_Path], set[_Path], set[str]]:
+    """Gives the class with its bases, the classes that may derive from it, and their identifiers and aliases."""
+    types = [d for d in declarations if d.kind == Kind.CLASS and d.class_end or d.kind == Kind.ALIAS]
     paths: dict[str, set[_Path]] = defaultdict(set)
     for each in types:
         paths[each.name].add((*each.scopes, each.name))
@@ -47,7 +48,11 @@ def _relatives(name: str, declarations: Sequence[Declaration]) -> tuple[set[_Pat
         ancestors |= new
     while new := {path for path, named in bases.items() if not reached.isdisjoint(named)} - reached:
         reached |= new
-    return ancestors, reached.intersection((*d.scopes, d.name) for d in types if d.kind == Kind.CLASS) - own
+    derived = reached.intersection((*d.scopes, d.name) for d in types if d.kind == Kind.CLASS) - own
+    named_as = set(derived)
+    while new := {path for path, named in bases.items() if not named_as.isdisjoint(named)} - named_as - own:
+        named_as |= new
+    return ancestors, derived, {path[-1] for path in named_as}
 
 
 def _head(function: Declaration) -> list[str]:
@@ -62,9 +67,18 @@ def _defaults(function: Declaration) -> list[str]:
     return parameters[parameters.index("=") :] if "=" in parameters else []
 
 
+def _signature(method: Declaration) -> str:
+    """Gives the part of Clang's USR that encodes a method's parameters and qualifiers."""
+    return method.identity.partition(f"@F@{method.name}#")[2]
+
+
 def _only_override(members: Sequence[Declaration], inherited: Sequence[Declaration]) -> bool:
     """Says whether a call through the base goes where it would through the class that has `members` of one name."""
     if not all(each.virtual for each in (*members, *inherited)):
+        return False
+    signatures = set(map(_signature, inherited))
+    are_comparable = inherited and not any(each.templated for each in (*members, *inherited))
+    if are_comparable and not signatures.issuperset(map(_signature, members)):
         return False
     by_base: dict[_Path, list[Declaration]] = defaultdict(list)
     for each in inherited:
@@ -82,8 +96,7 @@ def _takes(function: Declaration, classes: Set[str]) -> str:
 
 def names_that_differ(name: str, declarations: Sequence[Declaration]) -> dict[str, str]:
     """Gives each such name for the class with this qualified name, and the derived class that changes its meaning."""
-    ancestors, derived = _relatives(name, declarations)
-    identifiers = {path[-1] for path in derived}
+    ancestors, derived, identifiers = _relatives(name, declarations)
     inherited: dict[str, list[Declaration]] = defaultdict(list)
     members: dict[tuple[_Path, str], list[Declaration]] = defaultdict(list)
     differing = {}

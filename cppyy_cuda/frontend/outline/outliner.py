@@ -355,7 +355,7 @@ class _OutlineBuilder:
         )
         if not function.templated:
             function.symbol = cursor.mangled_name
-        if cursor.canonical != cursor:
+        if cursor.canonical != cursor or function.virtual:
             function.identity = cursor.get_usr()
         body = code.find("{", start, end)
         if "auto" not in code[start:body] and "noreturn" not in code[max(start - 20, 0) : body]:

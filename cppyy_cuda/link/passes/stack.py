@@ -34,7 +34,7 @@ class Stack:
     """What a launch has to know to size the stack of a kernel that recurses or calls through pointers."""
 
     recursive: frozenset[str]  # These functions may be on the stack more than once.
-    callers: frozenset[str]  # These, which the kernel is not among, are never on the stack below one of those.
+    callers: frozenset[str]  # No recursive function calls these, directly or not. The kernel is left out.
     asked_for: int  # These are the bytes given to `configure(stack=...)`, or 0.
     is_checked: bool  # The code has the checks, so the launch must set `ROOM`.
     largest_locals: int  # No recursive function has more bytes of local variables than this.

@@ -27,15 +27,18 @@ def work_around(unit: Unit, state: PassState) -> TextChanges:
 
 
 def _guards(unit: Unit) -> set[str]:
-    """Gives the names of the kept guards, and of the classes that have one as a member or a base, at any depth."""
+    """Gives the names of the kept guards, and of the classes that have one as a member or a base, at any depth.
+
+    A `unique_ptr` with a deleter of its own counts as a guard.
+    """
     names = set[str]().union(*(chunk.file.guards for chunk in unit.chunks)) & unit.identifiers
-    names |= {"unique_ptr"} & unit.identifiers  # guards.h passes over one with the default deleter.
     parts = [each for each in unit.kept if each.kind in (Kind.FIELD, Kind.CLASS, Kind.ALIAS)]
-    new = names - {"unique_ptr"}
+    names |= {part.owner or part.name for part in parts if "unique_ptr" in part.identifiers and "," in part.text}
+    new = set(names)
     while new:
         new = {p.owner if p.kind == Kind.FIELD else p.name for p in parts if not new.isdisjoint(p.identifiers)} - names
         names |= new
-    return names - {""}
+    return names - {""} | {"unique_ptr"} & unit.identifiers
 
 
 def _checks(user: Declaration) -> Iterator[Edit]:

@@ -47,7 +47,7 @@ def _lists_with_a_call(code: str) -> Iterator[int]:
 
 
 def _followed_elements(text: ParsedText, starts: Iterable[int]) -> Iterator[tuple[Cursor, Cursor, Cursor]]:
-    """Gives each element of the lists at `starts` after which one has an identifier, and so may read what it writes.
+    """Gives each element of the lists at `starts` whose writes a later element may read, as it has an identifier.
 
     With it come the whole list, and the variable or the member that the list initialises.
     """

@@ -4,6 +4,7 @@
 namespace cppyy_cuda {
 constexpr bool is_in_a_word(char c) { return c == '_' || (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z'); }
 
+// Counts a whole word in a text, whose first character is not searched.
 constexpr int count_of(const char* word, const char* text) {
     int count = 0;
     for (int at = 1; text[at]; ++at) {
@@ -14,7 +15,8 @@ constexpr int count_of(const char* word, const char* text) {
     return count;
 }
 
-// Says whether the name of a type, with its template arguments, has this word.
+// Says whether the name of a type, with its template arguments, has this word. A `unique_ptr` with the default deleter
+// does not count.
 template <class T> constexpr bool cppyy_cuda_is_named(const char* word) {
     bool is_a_pointer = count_of(word, " unique_ptr");
     return count_of(word, __PRETTY_FUNCTION__) > (is_a_pointer ? count_of("default_delete", __PRETTY_FUNCTION__) : 0);
