@@ -169,8 +169,8 @@ class Explainer:
             advice = "If it is in a library, name that library's source files with cppyy_cuda.add_sources."
             if session.sources:
                 advice = "It is in none of the source files that were added. If another file has it, add that one too."
-            if session.sources and (home := binaries.exporting(symbols.on_host(goal))):
-                advice += f" The host takes it from {home}, so only a file of that library counts."
+                if home := binaries.exporting(symbols.on_host(goal)):
+                    advice += f" The host takes it from {home}, so only a file of that library counts."
             return described(Cause.NO_SOURCE, sentence, advice=advice, subject=name)
         shown = re.sub(r"^__isoc\d\d_", "", shown).replace("std::basic_", "std::")
         return described(Cause.HOST_ONLY, f"The kernel reaches {shown}, which runs only on the host.", subject=shown)

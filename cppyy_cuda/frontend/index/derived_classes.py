@@ -8,7 +8,7 @@ compared only by their number.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from cppyy_cuda.cxx import lexer, type_names
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind
@@ -43,16 +43,20 @@ def _relatives(name: str, declarations: Sequence[Declaration]) -> tuple[set[_Pat
             for text, is_qualified in _named_by(each)
         ]
         bases.setdefault((*each.scopes, each.name), set()).update(*named)
-    ancestors, reached = set(own), set(own)
-    while new := set[_Path]().union(*(bases.get(path, ()) for path in ancestors)) - ancestors:
-        ancestors |= new
-    while new := {path for path, named in bases.items() if not reached.isdisjoint(named)} - reached:
+    heirs: dict[_Path, set[_Path]] = defaultdict(set)
+    for path, its_bases in bases.items():
+        for base in its_bases if path not in own else ():
+            heirs[base].add(path)
+    derived = _closure(own, heirs).intersection((*d.scopes, d.name) for d in types if d.kind == Kind.CLASS) - own
+    return _closure(own, bases), derived, {path[-1] for path in _closure(derived, heirs)}
+
+
+def _closure(start: Set[_Path], edges: Mapping[_Path, Set[_Path]]) -> set[_Path]:
+    """Gives the types that are reachable from `start` along `edges`, with those of `start`."""
+    reached = set(start)
+    while new := set[_Path]().union(*(edges.get(path, ()) for path in reached)) - reached:
         reached |= new
-    derived = reached.intersection((*d.scopes, d.name) for d in types if d.kind == Kind.CLASS) - own
-    named_as = set(derived)
-    while new := {path for path, named in bases.items() if not named_as.isdisjoint(named)} - named_as - own:
-        named_as |= new
-    return ancestors, derived, {path[-1] for path in named_as}
+    return reached
 
 
 def _head(function: Declaration) -> list[str]:
@@ -95,7 +99,7 @@ def _takes(function: Declaration, classes: Set[str]) -> str:
 
 
 def names_that_differ(name: str, declarations: Sequence[Declaration]) -> dict[str, str]:
-    """Gives each such name for the class with this qualified name, and the derived class that changes its meaning."""
+    """Gives each name whose meaning a downcast from the class `name` would change, with a class that changes it."""
     ancestors, derived, identifiers = _relatives(name, declarations)
     inherited: dict[str, list[Declaration]] = defaultdict(list)
     members: dict[tuple[_Path, str], list[Declaration]] = defaultdict(list)

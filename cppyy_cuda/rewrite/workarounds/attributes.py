@@ -36,11 +36,19 @@ _HARMLESS = frozenset(
     device host global shared constant managed launch_bounds""".split()
 )
 _LARGEST_ALIGNMENT = re.compile(r"\b_*aligned_*\b(?!\s*\()")
-_BYTES_OF_MODE = {"QI": 1, "byte": 1, "HI": 2, "SI": 4, "DI": 8, "word": 8, "pointer": 8, "TI": 16}
-_MODE = rf"__attribute__\s*\(\(\s*_*mode_*\s*\(\s*_*({'|'.join(_BYTES_OF_MODE)})_*\s*\)\s*\)\)"
+_TYPE_OF_MODE = {
+    "QI": "char",
+    "byte": "char",
+    "HI": "short",
+    "SI": "int",
+    "DI": "long",
+    "word": "long",
+    "pointer": "long",
+    "TI": "__int128",
+}
+_MODE = rf"__attribute__\s*\(\(\s*_*mode_*\s*\(\s*_*({'|'.join(_TYPE_OF_MODE)})_*\s*\)\s*\)\)"
 _INTEGER = r"(?:(?:(?:un)?signed|char|short|int|long)\s+)+"
 _TYPEDEF_WITH_MODE = re.compile(rf"typedef\s+({_INTEGER})(?:\w+\s+)?({_MODE})\s*\w*\s*;")
-_TYPE_OF_BYTES = {1: "char", 2: "short", 4: "int", 8: "long", 16: "__int128"}
 
 
 def work_around(unit: Unit, state: PassState) -> TextChanges:
@@ -63,7 +71,7 @@ def _without_modes(file: File) -> Iterator[Edit]:
     """Turns `typedef unsigned wide __attribute__((mode(TI)));` into `typedef unsigned __int128 wide;`."""
     for typedef in _TYPEDEF_WITH_MODE.finditer(file.code):
         sign = "unsigned" if "unsigned" in typedef[1] else "signed"
-        yield Edit(*typedef.span(1), f"{sign} {_TYPE_OF_BYTES[_BYTES_OF_MODE[typedef[3]]]} ")
+        yield Edit(*typedef.span(1), f"{sign} {_TYPE_OF_MODE[typedef[3]]} ")
         yield Edit(*typedef.span(2), " ")
 
 

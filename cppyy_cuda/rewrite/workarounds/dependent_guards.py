@@ -38,7 +38,7 @@ def _guards(unit: Unit) -> set[str]:
     while new:
         new = {p.owner if p.kind == Kind.FIELD else p.name for p in parts if not new.isdisjoint(p.identifiers)} - names
         names |= new
-    return names - {""} | {"unique_ptr"} & unit.identifiers
+    return (names - {""}) | ({"unique_ptr"} & unit.identifiers)
 
 
 def _checks(user: Declaration) -> Iterator[Edit]:

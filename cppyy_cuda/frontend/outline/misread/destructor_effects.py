@@ -39,7 +39,7 @@ class DestructorEffects:
         return self._answers[key]
 
     def destructor_may_write(self, destructor: Cursor) -> bool:
-        """Says the same of a destructor's own body, which may be in a template."""
+        """Says whether a destructor's own body may store to memory that outlives its object. It may be a template's."""
         return self._function_writes(destructor, is_of_the_object=True)
 
     def _effects_of_class(self, ctype: Type, record: Cursor) -> Iterator[bool]:
