@@ -108,6 +108,10 @@ def test_a_name_that_a_downcast_would_change_is_refused(target):
     ("derived", "call"),
     [
         ("struct D : Base { virtual int f(double) const { return 2; } };", "get().f(1)"),
+        (
+            "template <class T> struct E : Base { virtual int f(T) const { return 2; } }; using D = E<double>;",
+            "get().f(1)",
+        ),
         ("struct Traits { using base = Base; }; struct D : Traits::base { int g() const { return 2; } };", "get().g()"),
         ("struct D : Base {}; using Other = D; int which(const Other&) { return 2; }", "which(ns.get())"),
     ],

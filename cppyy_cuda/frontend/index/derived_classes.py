@@ -2,8 +2,7 @@
 
 A class's name comes in, and those names go out: the members that a derived class hides, and the functions that have an
 overload for one. An identifier among a class's bases is taken for every class of that name, unless the class's own
-scope declares one. So the result may have too many names. In a template, virtual functions of one name are
-compared only by their number.
+scope declares one. So the result may have too many names.
 """
 
 import itertools
@@ -81,8 +80,9 @@ def _only_override(members: Sequence[Declaration], inherited: Sequence[Declarati
     if not all(each.virtual for each in (*members, *inherited)):
         return False
     signatures = set(map(_signature, inherited))
-    are_comparable = inherited and not any(each.templated for each in (*members, *inherited))
-    if are_comparable and not signatures.issuperset(map(_signature, members)):
+    # A method that is virtual without saying so overrides one. Any other must say `override`, or have the signature.
+    unsure = (each for each in members if "virtual" in _head(each) and "override" not in _head(each))
+    if inherited and not signatures.issuperset(map(_signature, unsure)):
         return False
     by_base: dict[_Path, list[Declaration]] = defaultdict(list)
     for each in inherited:
