@@ -4,7 +4,8 @@ Start with `Loaded.launch` in `runtime.py`, which calls the rest:
 
 - `variables.py` keeps the module's variables equal to the host's.
 - `arguments.py` turns instances into kernel parameters, and `graph_checks.py` refuses object graphs that the kernel
-  cannot use. An image lives in `scratch.py`'s memory for one launch, or in `resident.py`'s for many.
+  cannot use, as `hidden_addresses.py` does those with an address in an integer. An image lives in `scratch.py`'s memory
+  for one launch, or in `resident.py`'s for many.
 - `thread_plans.py` sends the plans by which threads copy `per_thread` objects, and `host_arrays.py` keeps an array and
   a view of it one.
 - `stop_reports.py` decides whether a stop raises or traps, with the help of `spin_waits.py`.

@@ -57,15 +57,11 @@ def demand_usable(
     }
     compared = effects.field_keys(Effect.COMPARED)
     reasons = [object_checks.uncopyable_pointer(field_key) for field_key in sorted(findings.unfollowed & read)]
-    strayed = {location.field_key for location in effects[Effect.STRAYED] if location.root in names}
-    reasons += [object_checks.hidden_pointer(key.label) for key in sorted(findings.with_addresses & strayed)]
     for number, (name, root) in enumerate(zip(names, roots, strict=True)):
         interest, mirror = effects.interest_in_root(name), program.variables.mirrors.get(name)
         may_be_a_part = mirror.is_indirect and not mirror.is_whole if mirror else not root.is_whole
         if interest & walker.READS and may_be_a_part and root.field_key in findings.unfollowed:
             reasons.append(object_checks.unknown_bounds(root.label))
-        if interest & walker.STRAYS and root.field_key in findings.with_addresses and name not in trusted:
-            reasons.append(object_checks.hidden_pointer(root.label))
         argument = arguments.get(name)
         is_writable = bool(argument and argument.is_writable)
         is_instance, is_own = not mirror or bool(mirror.keep_alive), any(each.root == name for each in program.planned)

@@ -60,6 +60,12 @@ class Resident:
         if context.current() is not self.context:
             raise Refusal("this to_device copy was made on another device")
 
+    def whole_segments(self) -> Segments:
+        """Gives the snapshot's bytes, with the host's values for its pointers. Only the device has its large blocks."""
+        if len(self.segments.plain) == self.image.plain_size:
+            return self.segments
+        return Segments(self.segments.linked, self.context.read(self.plain.address, self.image.plain_size))
+
     def is_ready_for(self, module: LoadedModule) -> bool:
         """Says whether `copy_for` has nothing to do for this module."""
         return module in self._copies

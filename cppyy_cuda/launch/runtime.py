@@ -10,6 +10,7 @@ import functools
 import itertools
 import struct
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from cppyy_cuda.launch import (
     driver,
     graph_checks,
     heap,
+    hidden_addresses,
     host_arrays,
     spin_waits,
     stack,
@@ -69,6 +71,7 @@ class _Launch:
     live: list[Copy] = field(default_factory=list)  # These have the host's memory as it is now, and are no snapshots.
     roots: dict[str, tuple[Copy, int]] = field(default_factory=dict)  # Each root that is in a copy has a number there.
     spared: dict[tuple[int, int], str] = field(default_factory=dict)  # This comes from `ThreadPlans.send`.
+    doubtful: set[str] = field(default_factory=set)  # The kernel perhaps follows a host address that these lead to.
 
 
 class Loaded:
@@ -110,6 +113,7 @@ class Loaded:
         self._state: Resident | None = None  # This is the image of the variables that have pointers.
         self._scratch = Scratch(self.context)
         self._approved: set[object] = set()  # These findings have passed the checks.
+        self._doubtful_in: weakref.WeakKeyDictionary[Resident, list[str]] = weakref.WeakKeyDictionary()
         self._in_graphs: set[Resident] = set()
         has_device_variables = program.variables.device_only or any(m.is_on_device for m in self.variables.mirrors)
         self._lock = _device_variables_lock if has_device_variables else threading.RLock()
@@ -132,8 +136,8 @@ class Loaded:
             for argument in self.program.arguments
         ]
         for mirror in self.variables.mirrors:
-            interest, may_be_a_part = interest_in(mirror.symbol), mirror.is_indirect and not mirror.is_whole
-            interests.append((mirror.root.field_key, interest if may_be_a_part else interest & walker.STRAYS))
+            if mirror.is_indirect and not mirror.is_whole:
+                interests.append((mirror.root.field_key, interest_in(mirror.symbol)))
         for field_key, interest in interests:
             self._interests[field_key] = self._interest(field_key) | interest
 
@@ -199,7 +203,7 @@ class Loaded:
             self._send(given, launch)
             if self._planned:
                 self._send_plans(launch, threads)
-            watched, doubtful = self._watch(launch), self._doubtful(launch)
+            watched, doubtful = self._watch(launch), [] if launch.is_captured else sorted(launch.doubtful)
             viewed = host_arrays.viewed(arrays, launch.live, self.variables.addresses) if launch.live else []
             reads_back = bool(self.variables.written or watched or viewed or doubtful or statics)
 
@@ -224,11 +228,6 @@ class Loaded:
                 launch.parameters[numbers[planned.root]][-1] = address
             else:
                 self.variables.set_cell(planned.cell, address, is_captured=launch.is_captured)
-
-    def _doubtful(self, launch: _Launch) -> list[FieldKey]:
-        """Gives the fields that the kernel reads and that may have a pointer to the host. The launch then waits."""
-        keys = (key for copy in launch.copies for key in copy.image.findings.doubtful)
-        return [] if launch.is_captured else sorted(key for key in keys if self._interest(key) & walker.READS)
 
     def _fetch_arrays(self, viewed: Sequence[ViewedArray]) -> None:
         for array, address in viewed:
@@ -258,7 +257,7 @@ class Loaded:
         with self._lock, ExitStack() as afterwards:
             launch = _Launch(0, False, [[] for _ in given], afterwards)
             self._send(given, launch)
-        return None if self._doubtful(launch) else launch.parameters
+        return None if launch.doubtful else launch.parameters
 
     def _check_start(self, *, is_captured: bool) -> None:
         if is_captured and (self.variables.written or self._stops and self._always_raises):
@@ -315,12 +314,13 @@ class Loaded:
                 walked.append((argument, value))
             else:
                 launch.parameters[number] = arguments.straight_from_the_host(value)
+        self._check_plain_variables(launch)
         mirrors = [mirror for mirror in self.variables.linked if mirror.on_host.is_initialised]
         names, roots = [argument.name for argument, _ in walked], [root for _, root in walked]
-        image = self._walk(names, roots) if walked else None
+        image = self._walk(names, roots, launch) if walked else None
         if mirrors:
             symbols, variables = [mirror.symbol for mirror in mirrors], [mirror.root for mirror in mirrors]
-            state = self._walk(symbols, variables)
+            state = self._walk(symbols, variables, launch)
             # A pointer with unknown bounds may yet turn out to lead into the other image.
             is_joint = image is not None and (
                 graph_checks.overlap(state.blocks(), image.blocks())
@@ -328,13 +328,21 @@ class Loaded:
             )
             if launch.is_captured and (is_joint or not all(mirror.is_const for mirror in mirrors)):
                 raise cannot_be_captured(f"{mirrors[0].name} holds pointers. Pass it as an argument, with to_device.")
-            copy = self._keep_state(self._walk(symbols + names, variables + roots) if is_joint else state, launch)
+            state = self._walk(symbols + names, variables + roots, launch) if is_joint else state
+            copy = self._keep_state(state, launch)
             launch.roots |= {symbol: (copy, number) for number, symbol in enumerate(symbols)}
             self.variables.update_linked(mirrors, copy, is_captured=launch.is_captured)
             if is_joint:
                 return self._pass(walked, copy, len(mirrors), launch)
         if image:
             self._pass(walked, self._send_for_one_launch(image, walked, launch), 0, launch)
+
+    def _check_plain_variables(self, launch: _Launch) -> None:
+        """Looks for host addresses in the variables that have no pointers, and so are in no image."""
+        strays = self.program.effects.strays
+        if strays and (own := [m for m in self.variables.plain if m.symbol in strays and m.on_host.is_initialised]):
+            image = Image([mirror.root for mirror in own], pointer_maps, self._interest)
+            launch.doubtful.update(hidden_addresses.check(self.program.effects, [m.symbol for m in own], image))
 
     def _needs_an_image(self, argument: Argument, root: Root, given: Sequence[Given]) -> bool:
         """Says whether an instance's words are not enough. Refuses one that is changed and has an alias."""
@@ -346,13 +354,23 @@ class Loaded:
             graph_checks.demand_separate(root, spans)
         may_be_pointed_to = argument.name in placement.perhaps_changed and self._follows_pointers
         is_in_memory = argument.name in placement.in_place or not argument.word_count
-        return is_in_memory or may_be_pointed_to or pointer_maps.has_pointers(root.type_name)
+        may_have_addresses = pointer_maps.has_pointers(root.type_name) or argument.name in self.program.effects.strays
+        return is_in_memory or may_be_pointed_to or may_have_addresses
 
-    def _walk(self, names: Sequence[str], roots: Sequence[Root]) -> Image:
+    def _walk(self, names: Sequence[str], roots: Sequence[Root], launch: _Launch) -> Image:
         image = Image(roots, pointer_maps, self._interest, self._storages)
         self._approve(names, image)
         self._demand_no_pointer_to_per_thread(names, image)
+        launch.doubtful.update(self._doubtful(names, image))
         return image
+
+    def _doubtful(self, names: Sequence[str], image: Image, resident: Resident | None = None) -> list[str]:
+        """Gives the labels of where the kernel perhaps finds an address that was not copied. The launch then waits."""
+        effects = self.program.effects
+        labels = [key.label for key in image.findings.doubtful if self._interest(key) & walker.READS]
+        if effects.strays and not effects.strays.keys().isdisjoint(names):
+            labels += hidden_addresses.check(effects, names, image, resident.whole_segments() if resident else None)
+        return labels
 
     def _demand_no_pointer_to_per_thread(self, names: Sequence[str], image: Image) -> None:
         """Refuses a pointer to a `per_thread` variable, as it would lead to the value that all threads start from."""
@@ -400,6 +418,7 @@ class Loaded:
         resident.demand_context()
         if not resident.is_ready_for(self):
             self._approve([argument.name], resident.image)
+            self._doubtful_in[resident] = self._doubtful([argument.name], resident.image, resident)
             for mirror in (mirror for mirror in self.variables.mirrors if mirror.symbol in self._compared):
                 if graph_checks.overlap(resident.image.blocks(), [mirror.storage[:2]]):
                     raise Refusal(
@@ -407,6 +426,7 @@ class Loaded:
                         "that. Pass the object itself."
                     )
         copy = resident.copy_for(self, self._for_snapshots)
+        launch.doubtful.update(self._doubtful_in[resident])
         if launch.is_captured:
             self._in_graphs.add(resident)  # Nothing tells us when the graph goes.
             if isinstance(resident, Writable):
@@ -489,14 +509,14 @@ class Loaded:
 
 
 @contextmanager
-def _blaming(doubtful: Sequence[FieldKey]) -> Iterator[None]:
+def _blaming(doubtful: Sequence[str]) -> Iterator[None]:
     """Names the doubtful pointers as the cause if the kernel that its body runs ends in a bad access."""
     try:
         yield
     except Exception as error:
         if not driver.has_faulted():
             raise
-        raise RuntimeError(object_checks.followed_to_the_host([key.label for key in doubtful])) from error
+        raise RuntimeError(object_checks.followed_to_the_host(doubtful)) from error
 
 
 def _root_of(given: Given) -> Root:

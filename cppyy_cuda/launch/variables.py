@@ -69,7 +69,6 @@ class MirroredVariables:
             if pointer_maps.has_pointers(mirror.type_name)
             or mirror.is_indirect
             or (mirror.symbol in compared and not mirror.is_whole)
-            or mirror.symbol in effects.roots(Effect.STRAYED)
         ]
         self.plain = [mirror for mirror in self.mirrors if mirror not in self.linked]
         writable = {*known.device_only, *(mirror.symbol for mirror in self.mirrors if mirror.is_on_device)}

@@ -93,9 +93,9 @@ def keyed_by_addresses(label: str) -> str:
 def followed_to_the_host(labels: Sequence[str]) -> str:
     """Words the end of a kernel that has used a bad address, where these fields were known to perhaps have one."""
     return (
-        f"The kernel stopped at an address that the device does not have. In an element of an array, "
-        f"{' or '.join(dict.fromkeys(labels))} points to host memory whose bounds are not known, so it was not "
-        "copied. Keep the data in a standard container or in memory from new or malloc."
+        f"The kernel stopped at an address that the device does not have: {' or '.join(labels)} leads to host memory "
+        "that was not copied, as its bounds are not known or its address is kept in an integer or behind a void*. Keep "
+        "the data in a standard container, or behind a typed pointer to memory from new or malloc."
     )
 
 

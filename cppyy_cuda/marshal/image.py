@@ -79,7 +79,6 @@ class Findings(NamedTuple):
     copied: frozenset[FieldKey]  # These point to host memory that is in the image.
     unfollowed: frozenset[FieldKey]  # These point to memory that cannot be copied, mostly as its bounds are unknown.
     between_variables: frozenset[FieldKey]  # These point to where one variable ends and the next begins.
-    with_addresses: frozenset[FieldKey]  # Some word behind these is a host address. Only `STRAYS` has that looked for.
     doubtful: frozenset[FieldKey]  # These are as `unfollowed`, but only in elements that may be uninitialised memory.
 
 
@@ -108,13 +107,12 @@ def _findings(*tables: bytes) -> Findings:
         copied=having(walker.COPIED),
         unfollowed=having(walker.UNFOLLOWED),
         between_variables=having(walker.BETWEEN_VARIABLES),
-        with_addresses=having(walker.HAS_ADDRESSES),
         doubtful=having(walker.DOUBTFUL),
     )
 
 
 def _every_use(field_key: FieldKey) -> int:
-    return walker.READS | walker.INDEXES | walker.STRAYS
+    return walker.READS | walker.INDEXES
 
 
 @dataclass(frozen=True)
@@ -147,6 +145,15 @@ class Segments(NamedTuple):
 
     linked: np.ndarray
     plain: np.ndarray
+
+
+class WordPlace(NamedTuple):
+    """Some words of an image. This is `Place` of addresses.h, where `key` is a position in `Findings.field_keys`."""
+
+    key: int
+    offset: int
+    stride: int
+    may_have_a_tag: bool
 
 
 def host_bytes(address: int, size: int) -> np.ndarray:
@@ -238,6 +245,12 @@ class Image:
         assert self._sizes
         rows = walker.rows(self.tables.large_blocks, 6).tolist() if self.tables.large_blocks[1] else []
         return [(start, end - start, start + shift) for start, end, *_, shift in rows]
+
+    def with_addresses(self, places: Sequence[WordPlace], snapshot: Segments | None) -> list[int]:
+        """Gives the numbers of the places where a word points to host memory: now, or in a whole `snapshot`."""
+        records = walker.words(*(value for place in places for value in (*place, 0)))
+        self._traversal.find_addresses(records, len(places), [*map(_pointer, snapshot)] if snapshot else [None, None])
+        return [number for number, is_marked in enumerate(records[4::5]) if is_marked]
 
     def gather(self, *, whole: bool = False) -> Segments:
         """Copies the host's bytes as they are now. The large blocks are left out, unless it is `whole`."""

@@ -31,10 +31,9 @@ from cppyy_cuda.reflect.session import session
 # The interest in a pointer field has these bits. The kernel compares its pointers, reads through them, or indexes them.
 COMPARES, READS, INDEXES = 1, 2, 4
 _MAY_RECUR = 8
-STRAYS = 16  # It takes a number that is behind them for an address.
-WRITES = 32  # Each thread has its own copy of what is behind them, and may write that.
+WRITES = 16  # Each thread has its own copy of what is behind them, and may write that.
 # These say what the walk found behind a field. See `image.Findings`.
-COPIED, UNFOLLOWED, BETWEEN_VARIABLES, HAS_ADDRESSES, DOUBTFUL = 1, 2, 4, 8, 16
+COPIED, UNFOLLOWED, BETWEEN_VARIABLES, DOUBTFUL = 1, 2, 4, 8
 _ROOT_PREFIX = "the pointer to "
 _SOURCE = Path(__file__).parent / "headers" / "image.cpp"
 _OPTIONS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
@@ -280,6 +279,11 @@ class Traversal:
             raise error
         if not address:
             raise Refusal(f"there is not enough host memory to copy {roots[0].label} and all that it points to")
+
+    def find_addresses(self, places: "ctypes.Array[_Word]", count: int, segments: Sequence[object]) -> None:
+        """Marks the records of addresses.h that have a host address in the two segments, or on the host for None."""
+        _look_for_the_driver()
+        library().image_find_addresses(self, _questions, places, _Word(count), *segments)
 
     def tables(self) -> Tables:
         """Gives where the results are now. Laying out the image adds its blocks."""

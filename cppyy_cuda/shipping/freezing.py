@@ -66,7 +66,12 @@ def _definitions(program: Program, module: Module) -> tuple[dict[str, str], Froz
         if each.on_host.is_initialised and each.symbol in module.symbols
     ]
     values = {each.symbol: ctypes.string_at(each.on_host.address, each.size) for each in mirrors}
-    linked = [each for each in mirrors if each.is_indirect or _holds_an_address(each, values[each.symbol])]
+    strayed = {root for root, places in program.effects.strays.items() if any(place.is_sure for place in places)}
+    linked = [
+        each
+        for each in mirrors
+        if each.is_indirect or each.symbol in strayed or _holds_an_address(each, values[each.symbol])
+    ]
     values = {
         each.symbol: _padded(module.symbols[each.symbol], values[each.symbol])
         for each in mirrors

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cppyy_cuda.errors import CompileError, Refusal
-from cppyy_cuda.launch import driver, graph_checks
+from cppyy_cuda.launch import driver, graph_checks, hidden_addresses
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal.image import ALIGNMENT, Destination, Image
@@ -56,6 +56,7 @@ def freeze(program: Program, linked: Sequence[Mirror], values: Mapping[str, byte
     )
     try:
         graph_checks.demand_usable(program, [each.symbol for each in linked], image.roots, image.findings, set())
+        hidden_addresses.check(program.effects, [each.symbol for each in linked], image)
     except Refusal as refusal:
         raise CompileError(f"{name} cannot be frozen. {refusal}") from None
     offsets = {each.symbol: image.offset_of(number) for number, each in enumerate(linked)}

@@ -206,7 +206,7 @@ def needs_only_words(program: Program, instances: Sequence[InstanceType]) -> boo
     placement = program.placement
     may_overlap = placement.changed and len(instances) > 1
     are_small = all(values.is_plain(ty) and arguments.word_count(ty.cls.size) for ty in instances)
-    return are_small and not (program.has_duties or placement.in_place or may_overlap)
+    return are_small and not (program.has_duties or placement.in_place or program.effects.strays or may_overlap)
 
 
 def words_of(ty: InstanceType) -> _Flattener:

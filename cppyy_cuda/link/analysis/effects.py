@@ -28,6 +28,19 @@ class AbstractLocation(NamedTuple):
     is_owned: bool = False  # It is sure to be a copy of host memory. A raw pointer may lead to a device array.
 
 
+class StrayPlace(NamedTuple):
+    """Words that the kernel may use as addresses, though their type has no pointer there.
+
+    They are at `offset` from where the pointers of `field_key` point, plus any multiple of `stride`. Unless the use
+    `is_sure`, they may be offsets instead, or only share memory with pointers, as all that is in the heap does.
+    """
+
+    field_key: FieldKey
+    offset: int
+    stride: int
+    is_sure: bool
+
+
 class Effect(Enum):
     """A kind of use that a kernel may make of an abstract location."""
 
@@ -35,7 +48,7 @@ class Effect(Enum):
     COMPARED = auto()  # Its address is compared with that of something else, or subtracted.
     INDEXED = auto()  # It is accessed at an offset that varies, or beyond its type.
     PUNNED = auto()  # A number is read where an array of its type would have a pointer.
-    STRAYED = auto()  # A word of it is used as an address, though its type has no pointer there.
+    STRAYED = auto()  # An address can only have come from a word of it where its type has no pointer.
     WRITTEN = auto()  # A store's address is known to point to it.
     PERHAPS_WRITTEN = auto()  # A write can be neither shown nor ruled out.
     REWIRED = auto()  # One of its pointers is set, or it is freed.
@@ -51,6 +64,7 @@ class Effects:
     """The abstract locations that each effect applies to. An empty one is that of a kernel that shares nothing."""
 
     locations: dict[Effect, set[AbstractLocation]] = field(default_factory=lambda: defaultdict(set))
+    strays: dict[str, set[StrayPlace]] = field(default_factory=dict)  # The key is a root.
     type_names: set[str] = field(default_factory=set)  # The kernel accesses objects of these types.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
     # These stores are known to write each root, or what it leads to. Each is a function, and an offset in its text.
@@ -90,14 +104,11 @@ class Effects:
         interests |= dict.fromkeys(self.field_keys(Effect.READ), walker.READS)
         arrays = self.field_keys(Effect.INDEXED) - self.field_keys(Effect.PUNNED)
         interests |= dict.fromkeys(arrays, walker.READS | walker.INDEXES)
-        for field_key in self.field_keys(Effect.STRAYED):
-            interests[field_key] |= walker.STRAYS
         return interests
 
     def interest_in_root(self, root: str) -> int:
         """Gives the walker's flags for the pointer to a variable or an argument. With `READS`, it may reach past it."""
         location = AbstractLocation(root)
-        interest = walker.STRAYS if location in self[Effect.STRAYED] else 0
-        if location in self[Effect.INDEXED]:
-            interest |= walker.READS if location in self[Effect.PUNNED] else walker.READS | walker.INDEXES
-        return interest
+        if location not in self[Effect.INDEXED]:
+            return 0
+        return walker.READS if location in self[Effect.PUNNED] else walker.READS | walker.INDEXES

@@ -16,12 +16,12 @@ conservative: an unknown instruction or an undefined function may read and write
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from cppyy_cuda.link.analysis import critical_sections, publishing
+from cppyy_cuda.link.analysis import critical_sections, publishing, strays
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
-from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared, Stray
+from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared
 from cppyy_cuda.link.analysis.solver import (
     EVERY_CELL,
     Cells,
@@ -90,7 +90,9 @@ def analyse(
         region = Shared(location=location, type_name=schema.root, label=schema.label, self_pointers=self_pointers)
         for word, position in enumerate(range(argument.first_parameter, address_at)):
             solver.flow(program.host.load(region, 8 * word, 0, 8), kernel.received(position, 0))
-            if program.host.has_pointer_at(region, PointsToTarget(region, Uncertainty.NONE, 8 * word), 8):
+            place = PointsToTarget(region, Uncertainty.NONE, 8 * word)
+            program.strays.add(kernel.received(position, 0), region, place, 8, is_number=False)
+            if program.host.has_pointer_at(region, place, 8):
                 pointers.add(position)
         solver.add(kernel.received(address_at, 0), PointsToTarget(region, Uncertainty.NONE))
         pointers.add(address_at)
@@ -117,6 +119,7 @@ class _Program:
         self.solver, self.effects = Solver(never_summarised=(self.arrays, self.heap)), Effects()
         schemas = {**variables, **{argument.name: argument.schema for argument in arguments}}
         self.host = HostMemory(self.solver, self.effects, schemas, address_table)
+        self.strays = strays.Strays(self.host)
         self.solver.add(
             self.solver.stored_at(self.arrays, EVERY_CELL), PointsToTarget(self.arrays, Uncertainty.NONE, 0, 1)
         )
@@ -198,7 +201,8 @@ class _Program:
                     destination,
                     min(target.uncertainty, Uncertainty.SOME),
                 )
-        for cells in target.cells(width):
+                self.strays.add(destination, region, target, width, is_number=is_number)
+        for cells in strays.cells(target, width):
             uncertainty = Uncertainty.PARTIAL if width != 8 else min(target.uncertainty, Uncertainty.SOME)
             self.solver.flow(self.solver.loaded_from(region, cells), destination, uncertainty)
 
@@ -260,7 +264,7 @@ class _Program:
             )
             if target.uncertainty is Uncertainty.NONE and self.host.has_pointer_at(region, target, width):
                 locations[Effect.REWIRED].add(region.location)
-        for cells in target.cells(width):
+        for cells in strays.cells(target, width):
             uncertainty = Uncertainty.PARTIAL if width != 8 else min(target.uncertainty, Uncertainty.SOME)
             self.solver.flow(source, self.solver.stored_at(region, cells), uncertainty)
 
@@ -370,8 +374,10 @@ class _Program:
     def finish(self) -> Effects:
         """Solves the constraints, and adds the effects that can be told only from the final sets."""
         self.solver.solve()
-        for targets in {address.targets for address in self.addresses}:
-            self.effects[Effect.STRAYED].update(self._strays_used_as(targets))
+        addresses = {address.targets for address in self.addresses}
+        if any(self.solver.summary in targets for targets in addresses):
+            addresses.add(self.solver.summarised.targets)
+        self.strays.note_uses(addresses)
         for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
             sides = [{each.region for each in self.solver.expanded(side) if self.is_pointer(each)} for side in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
@@ -391,18 +397,6 @@ class _Program:
             self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped)
         return self.effects
 
-    def _strays_used_as(self, address: Targets) -> Iterator[AbstractLocation]:
-        """Gives the host memory from which an address may have been loaded, where its type has no pointer.
-
-        Beside a true pointer such a word may be an index, or have come through memory that mixes all that is stored in
-        it. The launch cannot settle that, as uninitialised bytes often look like addresses. So the word then counts
-        only in a class whose definition was not found, which is likely to have pointers.
-        """
-        regions = [each.region for each in address if each.uncertainty is not Uncertainty.PARTIAL]
-        strays = [region for region in regions if isinstance(region, Stray)]
-        is_alone = self.solver.summary not in address and len(strays) == len(regions)
-        return (stray.source for stray in strays if is_alone or stray.is_of_hidden_class)
-
     def _settle_insertion(self, function: str, number: int, targets: Sequence[PointsToTarget]) -> None:
         """Has an insertion stop if it is only ever into shared maps. Otherwise it perhaps writes the shared ones."""
         shared = [t.region.location for t in targets if isinstance(t.region, Shared) and self.cannot_grow(t)]
@@ -414,7 +408,7 @@ class _Program:
 
     def is_pointer(self, target: PointsToTarget) -> bool:
         """Says whether a target shows a value to be a pointer. A parameter or an array's word may be a number."""
-        return target.region is not self.arrays and not isinstance(target.region, Stray)
+        return target.region is not self.arrays and not isinstance(target.region, strays.Stray)
 
     def as_partial_pointer(self, target: PointsToTarget) -> PointsToTarget | None:
         """Gives what is left of a target after an operation that does not keep a pointer whole."""
@@ -572,6 +566,7 @@ class _Function:
 
         is_number = len(destinations) == 1 and (instruction.is_float or width in (2, 4))
         program, solver, effects = self.program, self.solver, self.program.effects
+        results: list[list[PointsToSet]] = [[] for _ in destinations]
 
         def access(targets: Targets) -> None:
             if instruction.space in _OTHER_SPACES:
@@ -585,7 +580,10 @@ class _Function:
                     effects[Effect.ATOMIC].add(target.region.location)
             for lane, name in enumerate(destinations):
                 loaded = program.loaded(targets, offset + lane * width, width, is_number, may_be_partial)
-                solver.flow(loaded, self._value(name))
+                if instruction.space in _OTHER_SPACES:
+                    solver.flow(loaded, self._value(name))
+                else:
+                    program.strays.load_into(loaded, self._value(name), results[lane])
             for lane, name in sources:
                 solver.flow(self._value(name), program.stored(targets, offset + lane * width, width, is_doomed))
 
@@ -687,9 +685,11 @@ class _Function:
 
         def rule(targets: Targets) -> None:
             stride = 0
+            if len(factors) == 1:
+                targets = self.program.strays.in_doubt(targets, self._all_values(factors), destination)
             if factors:
                 stride = self._divisors.of_product(*factors) if len(factors) == 2 else self._divisors.of(factors[0])
-            moved = self.solver.image(targets, (offset, stride), lambda target: target.moved(offset, stride))
+            moved = self.solver.image(targets, (offset, stride), lambda target: strays.moved(target, offset, stride))
             self.solver.include(destination, moved)
 
         for name in source.names:
@@ -701,10 +701,10 @@ class _Function:
 
         def unless_a_distance(targets: Targets) -> None:
             whole = solver.image(subtrahend.targets, "whole", self._if_a_whole_pointer)
-            regions, stride = self.program.pointer_regions(whole), self._divisors.of(second)
+            pointees, stride = self.program.pointer_regions(whole), self._divisors.of(second)
 
             def difference(target: PointsToTarget) -> PointsToTarget | None:
-                return None if target.region in regions else target.moved(0, stride)
+                return None if target.region in pointees else strays.moved(target, 0, stride)
 
             if not any(solver.image(whole, "sure", lambda other: None if other.uncertainty else other)):
                 solver.include(destination, solver.image(targets, ("less", whole, stride), difference))

@@ -12,7 +12,14 @@ from dataclasses import dataclass
 
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
-from cppyy_cuda.link.analysis.solver import Cells, PointsToSet, PointsToTarget, Region, Solver, Uncertainty
+from cppyy_cuda.link.analysis.solver import (
+    Cells,
+    PointsToSet,
+    PointsToTarget,
+    Region,
+    Solver,
+    Uncertainty,
+)
 from cppyy_cuda.marshal.image import IN_ROOT, Schema
 from cppyy_cuda.marshal.pointer_fields import PointerKind, PointerWord
 from cppyy_cuda.marshal.walker import FieldKey
@@ -36,18 +43,8 @@ class Shared(Region):
     type_name: str | None = None
     label: str = ""  # This is the user's name for it.
     self_pointers: tuple[int, ...] = ()  # The pointers at these offsets point into the object itself.
+    entered_at: int = 0  # The pointers that lead to it point to this offset, as that of a base class.
     is_counter: bool = False  # It is the control block of a shared_ptr.
-
-
-@dataclass(eq=False, kw_only=True)
-class Stray(Region):
-    """What a word points to that was loaded from host memory, at an offset where the type has no pointer.
-
-    The word may be a number. If the kernel uses it as an address, the launch cannot have copied what it points to.
-    """
-
-    source: AbstractLocation
-    is_of_hidden_class: bool  # That memory is of a class whose definition was not found.
 
 
 class HostMemory:
@@ -59,7 +56,6 @@ class HostMemory:
         self.solver, self.effects, self.address_table = solver, effects, address_table
         self.address_table_region = Region()  # The address table's kernel writes vtable and function pointers here.
         self._regions: dict[tuple[AbstractLocation, str], Shared] = {}
-        self._strays: dict[AbstractLocation, Stray] = {}
         self._loads: dict[tuple[Shared, int, int, int], PointsToSet] = {}
         self._classes: dict[str, set[tuple[str, int]]] = defaultdict(set)
         for dynamic_type in (dynamic_type for schema in schemas.values() for dynamic_type in schema.dynamic_types):
@@ -87,12 +83,11 @@ class HostMemory:
         return stride == 0 or (size > 0 and stride % size == 0)
 
     def load(self, region: Shared, offset: int, stride: int, width: int) -> PointsToSet:
-        """Gives the set of what the host may have put at this place."""
+        """Gives the set of the pointers that the host may have put at this place."""
         key = region, offset, stride, width
         if key not in self._loads:
             self._loads[key] = value = PointsToSet()
-            words = list(self.pointer_words_at(region, offset, stride, width))
-            for word in words:
+            for word in self.pointer_words_at(region, offset, stride, width):
                 is_sure = self.is_exact(region, stride) and not word.stride
                 uncertainty = Uncertainty.PARTIAL if width < 8 else Uncertainty.NONE if is_sure else Uncertainty.SOME
                 if word.offset in region.self_pointers:
@@ -101,12 +96,6 @@ class HostMemory:
                     if stride == 0 and abs(offset - word.offset) < max(width, 8):
                         continue
                 self._add_pointees(region, word, value, uncertainty)
-            if not words and width == 8:
-                name = region.type_name or "void"
-                is_hidden = name != "void" and not pointer_maps.pointer_map_of(name).size
-                stray = Stray(source=region.location, is_of_hidden_class=is_hidden)
-                stray = self._strays.setdefault(region.location, stray)
-                self.solver.add(value, PointsToTarget(stray, Uncertainty.NONE))
         return self._loads[key]
 
     def _add_pointees(self, holder: Shared, word: PointerWord, value: PointsToSet, uncertainty: Uncertainty) -> None:
@@ -136,7 +125,11 @@ class HostMemory:
             if (location, type_name) not in self._regions:
                 is_counter = word.kind is PointerKind.COUNTER
                 self._regions[location, type_name] = Shared(
-                    location=location, type_name=type_name, label=field_key.label, is_counter=is_counter
+                    location=location,
+                    type_name=type_name,
+                    label=field_key.label,
+                    entered_at=offset,
+                    is_counter=is_counter,
                 )
             self.solver.add(
                 value,

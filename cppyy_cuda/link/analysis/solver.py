@@ -45,6 +45,7 @@ class Phase(IntEnum):
     READING = 0  # Constraints are made for a function or an initialiser that has been reached.
     CALLING = 1  # An indirect call is bound to its callees, or to every function if none is known.
     SUBTRACTING = 2  # A difference is taken for a pointer, unless its subtrahend is one too.
+    STRAYING = 3  # A word of no pointer type is taken as it is, unless a pointer may be there instead, or be its base.
 
 
 class Cells(NamedTuple):

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <span>
 
+#include "addresses.h"
 #include "thread_plan.h"
 
 namespace {
@@ -150,6 +151,11 @@ Word image_scatter(const Image* image, const char* linked, const char* plain, co
         }
     }
     return 1;
+}
+
+void image_find_addresses(const Image* image, const Questions* questions, Place* places, Word count, const char* linked,
+                          const char* plain) {
+    AddressSearch(*questions, image->graph, linked, plain).mark(places, count);
 }
 
 // Sets `result` to the address and the size in bytes of a thread's plan, an obstacle, its culprit, and the table of

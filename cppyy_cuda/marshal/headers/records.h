@@ -47,9 +47,9 @@ struct Root {
 };
 
 // What a kernel does with the pointers of a field.
-enum Interest : Word { COMPARES = 1, READS = 2, INDEXES = 4, MAY_RECUR = 8, STRAYS = 16, WRITES = 32 };
+enum Interest : Word { COMPARES = 1, READS = 2, INDEXES = 4, MAY_RECUR = 8, WRITES = 16 };
 // What the walk found behind them.
-enum Finding : Word { COPIED = 1, UNFOLLOWED = 2, BETWEEN_VARIABLES = 4, HAS_ADDRESSES = 8, DOUBTFUL = 16 };
+enum Finding : Word { COPIED = 1, UNFOLLOWED = 2, BETWEEN_VARIABLES = 4, DOUBTFUL = 8 };
 
 // One pointer field, in all the objects that have it.
 struct FieldKey {

@@ -27,10 +27,25 @@ struct Graph {
     std::vector<Callee> callees;
     std::vector<IncomingPointer> incoming_pointers;
     std::vector<Extent> extents;  // The roots come first.
+    std::vector<Word> around_roots;  // Each root has the extent that the kernel may reach from it.
+    std::set<Word> deque_maps;       // These extents have no elements, though the key of a deque leads to them.
     std::vector<Pointer> pointers;
     std::vector<Patch> patches;
     std::vector<Span> ties;  // All extents that touch one of these keep their distances.
 };
+
+// This form of the question is no error for a host address, so compute-sanitizer does not report it.
+inline bool is_on_device(const Questions& ask, Word address) {
+    if (!ask.cuda_pointer_attributes) return false;
+    const int DEVICE_POINTER = 3;
+    Word seen = 0;
+    void* result = &seen;
+    return ask.cuda_pointer_attributes(1, &DEVICE_POINTER, &result, address) == 0 && seen;
+}
+
+inline bool is_on_host(const Questions& ask, Memory& memory, Word address) {
+    return memory.is_readable(address, 1) && !is_on_device(ask, address);
+}
 
 class Walk {
   public:
@@ -42,6 +57,7 @@ class Walk {
         for (const Root& root : roots) {
             Word extent = add_extent({root.address, root.address + root.size}, map_of(root.map_number).align);
             graph.extents[extent].is_linked = true;
+            graph.around_roots.push_back(extent);
             pending.push_back({root.address, root.map_number, 1, extent, root.label, -1, -1, true});
         }
         if (follows_raw)
@@ -68,7 +84,6 @@ class Walk {
             }
         }
         settle_strays();
-        for (const Pointer& pointer : graph.pointers) look_for_addresses(pointer.key, span_of(pointer.extent));
         find_incoming_pointers();
         graph.dynamic_types.assign(dynamic_types.begin(), dynamic_types.end());
         graph.callees.assign(callees.begin(), callees.end());
@@ -99,7 +114,7 @@ class Walk {
         }
     };
     static constexpr Word COUNTER_SIZE = 16, MOST_ALIGNMENT = 256, RECENT = 32;
-    static constexpr Word MOST_SCANNED = 1 << 16, MOST_BIAS = 1 << 20;
+    static constexpr Word MOST_BIAS = 1 << 20;
     static constexpr Word POOL = 4096;  // An allocation of this size may hold objects at any offset.
     static constexpr Word MOST_WEAK_GUESSES = 256;
 
@@ -193,8 +208,6 @@ class Walk {
         pending.push_back({address, number, count, extent, label, key, holder.guess, is_owned});
     }
 
-    Span span_of(Word extent) const { return {graph.extents[extent].start, graph.extents[extent].end}; }
-
     // Brings the allocation or variable around a root that the kernel indexes, and guesses that it is an array.
     void add_surroundings(const Root& root) {
         Word key = key_of(root.key_label, root.map_number), interest = graph.keys[key].interest;
@@ -212,31 +225,17 @@ class Walk {
                     guess(span.start - before * element.size, before);
                     guess(span.end, (around.end - span.end) / element.size);
                 }
-                span.end = around.end;
+                graph.around_roots[&root - roots.rows] = extent;
             } else {
                 graph.keys[key].findings |= UNFOLLOWED;
             }
         }
-        look_for_addresses(key, span);
     }
-
-    // Where the kernel takes a number for an address, that is right only if it is the device's. A tag may be in its
-    // highest bits.
-    void look_for_addresses(Word key, Span span) {
-        FieldKey& field = graph.keys[key];
-        if (!(field.interest & STRAYS)) return;
-        span.end = std::min(span.end, span.start + MOST_SCANNED);
-        for (Word at = (span.start + 7) & -8; span.holds(at, 8) && !(field.findings & HAS_ADDRESSES); at += 8) {
-            Word value = word_at(at) & ((1L << 48) - 1);
-            if (value >> 16 && is_on_host(value)) field.findings |= HAS_ADDRESSES;
-        }
-    }
-
-    bool is_on_host(Word address) { return memory.is_readable(address, 1) && !is_on_device(address); }
 
     // Says whether a word in a guessed element is more likely to be a pointer than what freed memory has left behind.
     bool is_alive(Word address) {
-        return is_on_host(address) && (!memory.is_in_main_heap(address) || memory.allocation_around(address));
+        return is_on_host(ask, memory, address) &&
+               (!memory.is_in_main_heap(address) || memory.allocation_around(address));
     }
 
     // Notes a pointer that cannot be followed. One in an element that was only guessed may well be uninitialised, so
@@ -258,7 +257,7 @@ class Walk {
             if (!value || !(graph.keys[key].interest & MAY_RECUR)) continue;
             const PointerMap& target = map_of(field.target);
             if (value % target.align) return false;
-            if (is_on_device(value)) continue;
+            if (is_on_device(ask, value)) continue;
             Span span = bounds_of(value, field.target, true).span;
             if (!span.holds(value) || ((value - span.start) % target.size && !target.vtable_key &&
                                        span.end - span.start < POOL && !starts_an_array(key, value, span))) {
@@ -269,8 +268,8 @@ class Walk {
         return true;
     }
 
-    // Says whether a pointer is where an array starts in its allocation. A header may come first: the count that `new[]`
-    // puts before elements with a destructor, or one of a size that this field is certain to have in another object.
+    // Says whether a pointer is where an array starts in its allocation. A header may come first: the count that
+    // `new[]` puts before elements with a destructor, or one of a size that this field surely has in another object.
     bool starts_an_array(Word key, Word value, Span span) {
         Word before = value - span.start;
         if (!before || array_starts.contains({key, before})) return true;
@@ -336,7 +335,7 @@ class Walk {
             case KEYED:
             case UNSURE:
                 // No value of such a field can be followed, so one in a guessed element counts too.
-                if (holder.guess >= 0 ? is_alive(value) : field.kind == KEYED || is_on_host(value))
+                if (holder.guess >= 0 ? is_alive(value) : field.kind == KEYED || is_on_host(ask, memory, value))
                     give_up({.extent = holder.extent, .guess = -1}, key);
                 return;
             default:
@@ -393,6 +392,7 @@ class Walk {
         if (!may_copy(holder, key, map.start, map.end - map.start)) return;
         Visit in_map = holder;
         in_map.extent = add_extent(map, 8);
+        graph.deque_maps.insert(in_map.extent);
         for (Word offset : {0, 40, 72}) add_pointer(holder, DEQUE, at + offset, 1, map.start, in_map.extent, key);
         for (Word entry = deque.first.entry; entry <= deque.last.entry; entry += 8) {
             Span buffer = {word_at(entry), word_at(entry) + buffer_size}, used = buffer;
@@ -498,15 +498,6 @@ class Walk {
         add_patch(holder, COUNTER, counter, extent, 0);
     }
 
-    // This form of the question is no error for a host address, so compute-sanitizer does not report it.
-    bool is_on_device(Word address) {
-        if (!ask.cuda_pointer_attributes) return false;
-        const int DEVICE_POINTER = 3;
-        Word seen = 0;
-        void* result = &seen;
-        return ask.cuda_pointer_attributes(1, &DEVICE_POINTER, &result, address) == 0 && seen;
-    }
-
     // Gives the root, allocation or variable around an address. With `needs_a_name`, static storage counts only where a
     // variable is known.
     Bounds bounds_of(Word value, Word target, bool needs_a_name) {
@@ -528,7 +519,7 @@ class Walk {
 
     void follow_raw(const Visit& holder, Word at, Word key) {
         Word value = word_at(at), number = graph.keys[key].target;
-        if (follows_raw && is_on_device(value)) return;
+        if (follows_raw && is_on_device(ask, value)) return;
         Visit borrower = holder;
         borrower.is_owned = false;
         // An object of a derived class is no element of an array of the base, so its own bounds are enough.
@@ -558,9 +549,9 @@ class Walk {
         if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(holder, key, value, objects, extent);
     }
 
-    // An array with a lower bound is often kept as `data - first`, which may point anywhere in another allocation or into
-    // free memory. Nothing tells that from an ordinary pointer. So each indexed pointer to numbers is tied to the nearby
-    // arrays of its type that the same object has: they are copied too, and keep their distances.
+    // An array with a lower bound is often kept as `data - first`, which may point anywhere in another allocation or
+    // into free memory. Nothing tells that from an ordinary pointer. So each indexed pointer to numbers is tied to the
+    // nearby arrays of its type that the same object has: they are copied too, and keep their distances.
     //
     // `span` is the allocation that the pointer is in. If there is none, this gives the bytes that take its place.
     Span tie_to_siblings(const Visit& holder, Word at, Word key, Span span) {
@@ -643,7 +634,7 @@ class Walk {
                 graph.pointers.push_back(stray);
                 graph.extents[stray.holder].is_linked = true;
                 graph.keys[stray.key].findings |= COPIED;
-            } else if (stray.kind == RAW && !(follows_raw && is_on_device(stray.anchor - 1))) {
+            } else if (stray.kind == RAW && !(follows_raw && is_on_device(ask, stray.anchor - 1))) {
                 give_up({.guess = stray.guess}, stray.key, stray.at);
             }
         }

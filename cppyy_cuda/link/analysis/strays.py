@@ -1,0 +1,148 @@
+"""Tracks the words of host memory that have no pointer type, in case the kernel uses one as an address.
+
+This is a taint analysis that rides on the points-to analysis. A load of such a word gives a target in a `Stray` region,
+which then flows as any pointer does. Out come the places of the words that reach an address, in `Effects.strays`. Only
+their values can tell a number from an address of the host's, so launch/hidden_addresses.py decides.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.link.analysis.effects import Effect, StrayPlace
+from cppyy_cuda.link.analysis.regions import HostMemory, Shared
+from cppyy_cuda.link.analysis.solver import (
+    EVERY_CELL,
+    Cells,
+    Phase,
+    PointsToSet,
+    PointsToTarget,
+    Region,
+    Targets,
+    Uncertainty,
+)
+
+_MOST_PLACES = 256  # A type with more words than this is searched whole, pointers and all.
+
+
+@dataclass(eq=False, kw_only=True)
+class Stray(Region):
+    """What a word points to that was loaded from the host memory `source`, where the type has no pointer.
+
+    The word may be a number. If the kernel uses it as an address, the launch cannot have copied what it points to.
+    Nothing is known of this region's layout, so the offset and stride of a target in it say where in `source` the word
+    was, and arithmetic leaves them as they are.
+    """
+
+    source: Shared
+    is_number: bool  # The load's type says so. Its bits may still be taken for an address.
+
+    @property
+    def is_of_hidden_class(self) -> bool:
+        """Whether the source is of a class whose definition was not found."""
+        name = self.source.type_name or "void"
+        return name != "void" and not pointer_maps.pointer_map_of(name).size
+
+
+def moved(target: PointsToTarget, offset: int, stride: int) -> PointsToTarget:
+    """Gives a target after pointer arithmetic."""
+    return target if isinstance(target.region, Stray) else target.moved(offset, stride)
+
+
+def cells(target: PointsToTarget, width: int) -> list[Cells]:
+    """Gives the words that an access of `width` bytes at a target may touch."""
+    return [EVERY_CELL] if isinstance(target.region, Stray) else target.cells(width)
+
+
+class Strays:
+    """Makes the strays of one program, and says how they are used."""
+
+    def __init__(self, host: HostMemory) -> None:
+        self.host, self.solver = host, host.solver
+        self._strays: dict[tuple[Shared, bool], Stray] = {}
+
+    def add(self, value: PointsToSet, region: Shared, target: PointsToTarget, width: int, *, is_number: bool) -> None:
+        """Adds to the result of a load the word that it may give, or be copying byte by byte, if that is no pointer."""
+        assert region.type_name is not None
+        layout = pointer_maps.pointer_map_of(region.type_name)
+        if width != 8 and not (width == 1 and target.stride and (layout.align >= 8 or not layout.size)):
+            return
+        uncertainty = Uncertainty.PARTIAL if width == 1 else min(target.uncertainty, Uncertainty.SOME)
+        if any(self.host.pointer_words_at(region, target.offset, target.stride, width)):
+            if self.host.is_exact(region, target.stride):
+                return
+            uncertainty = max(uncertainty, Uncertainty.SOME)
+        stray = self._strays.setdefault((region, is_number), Stray(source=region, is_number=is_number))
+        self.solver.add(value, PointsToTarget(stray, Uncertainty.NONE, *target[2:]).with_uncertainty(uncertainty))
+
+    def note_uses(self, addresses: Iterable[Targets]) -> None:
+        """Records the words with no pointer type from which these addresses may have come.
+
+        Such a word is sure to be an address if no true pointer can be there instead, or if it has come straight from
+        its load. A class whose definition was not found is likely to have pointers, so its words count as sure too.
+        """
+        uses: set[tuple[Stray, int, int, bool]] = set()
+        for address in addresses:
+            whole = [target.region for target in address if target.uncertainty is not Uncertainty.PARTIAL]
+            is_alone = self.solver.summary not in address and all(isinstance(region, Stray) for region in whole)
+            for stray, uncertainty, offset, stride in address:
+                if isinstance(stray, Stray):
+                    is_the_only = uncertainty is not Uncertainty.PARTIAL and (is_alone or stray.is_of_hidden_class)
+                    if is_the_only:
+                        self.host.effects[Effect.STRAYED].add(stray.source.location)
+                    uses.add((stray, offset, stride, is_the_only or uncertainty is Uncertainty.NONE))
+        for stray, offset, stride, is_sure in uses:
+            if is_sure or not stray.is_number:
+                source = stray.source
+                self.host.effects.strays.setdefault(source.location.root, set()).update(
+                    StrayPlace(source.location.field_key, at - source.entered_at, step, is_sure)
+                    for at, step in self._without_pointers(source, offset, stride)
+                )
+
+    def _without_pointers(self, region: Shared, offset: int, stride: int) -> list[tuple[int, int]]:
+        """Splits the words at an offset and a stride into such sets that have none of the type's own pointers."""
+        size = pointer_maps.pointer_map_of(region.type_name or "void").size
+        if not stride and (0 <= offset < size or not size):
+            return [(offset, 0)]
+        stride = math.gcd(stride, size)
+        offset, stride = (0, 8) if stride % 8 else (offset % stride, stride)
+        if size > _MOST_PLACES * stride or not any(self.host.pointer_words_at(region, offset, stride, 8)):
+            return [(offset, stride)]
+        return [
+            (at, size) for at in range(offset, size, stride) if not any(self.host.pointer_words_at(region, at, size, 8))
+        ]
+
+    def in_doubt(self, targets: Targets, rivals: list[PointsToSet], destination: PointsToSet) -> Targets:
+        """Makes the strays among some targets uncertain. `destination` gets them as they are if no rival is a pointer.
+
+        For a sum the rival is the other operand, to which the word may be an offset. For a load the rivals are all
+        that it may give: code that may take a list's head for a node loads a node's pointer, or what follows the head.
+        """
+        solver = self.solver
+        if not any(direct := solver.image(targets, "direct", _if_a_direct_stray)):
+            return targets
+
+        def settle() -> None:
+            if all(isinstance(other.region, Stray) for rival in rivals for other in rival.targets):
+                solver.include(destination, direct)
+
+        solver.postpone(Phase.STRAYING, settle)
+        return solver.image(targets, "in doubt", _in_doubt_if_a_stray)
+
+    def load_into(self, loaded: PointsToSet, register: PointsToSet, rivals: list[PointsToSet]) -> None:
+        """Adds to a register, and to the `rivals` of one load, what that load gives from some more targets."""
+
+        def rule(targets: Targets) -> None:
+            self.solver.include(register, self.in_doubt(targets, rivals, register))
+
+        rivals.append(loaded)
+        self.solver.on_change(loaded, rule)
+
+
+def _if_a_direct_stray(target: PointsToTarget) -> PointsToTarget | None:
+    return target if isinstance(target.region, Stray) and not target.uncertainty else None
+
+
+def _in_doubt_if_a_stray(target: PointsToTarget) -> PointsToTarget:
+    return target.with_uncertainty(Uncertainty.SOME) if isinstance(target.region, Stray) else target

@@ -1,0 +1,54 @@
+// Looks for host addresses in words whose type is no pointer, such as an integer or memory behind a `void*`.
+//
+// The walk cannot follow such a word, as it may as well be a number. A `Graph` comes in, with the places from which the
+// kernel may take an address, and each place is marked if one of its words points to host memory.
+#pragma once
+#include "walk.h"
+
+// The word at `offset` from where a pointer points and, unless `stride` is 0, those at multiples of that in the same
+// extent. `key` is that of the pointers, or -1 less the number of a root. A word that `may_have_a_tag` has 48 bits.
+struct Place {
+    Word key, offset, stride, may_have_a_tag, has_an_address;
+};
+
+class AddressSearch {
+  public:
+    // The words are read from the two segments of a snapshot, or from the host's objects if those are null.
+    AddressSearch(const Questions& questions, const Graph& graph, const char* linked, const char* plain)
+        : ask(questions), graph(graph), segments{plain, linked} {}
+
+    void mark(Place* places, Word count) {
+        std::vector<std::vector<Place*>> by_key(graph.keys.size());
+        for (Place* place = places; place < places + count; ++place) {
+            Word root = -1 - place->key;
+            root < 0 ? by_key[place->key].push_back(place)
+                     : search(*place, graph.extents[root].start, graph.around_roots[root]);
+        }
+        for (const Pointer& pointer : graph.pointers)
+            for (Place* place : by_key[pointer.key])
+                if (pointer.kind != INNER && !graph.deque_maps.contains(pointer.extent))
+                    search(*place, word_in(graph.extents[pointer.holder], pointer.at), pointer.extent);
+    }
+
+  private:
+    const Questions& ask;
+    const Graph& graph;
+    const char* const segments[2];
+    Memory memory;
+    std::set<std::tuple<const Place*, Word, Word>> searched;  // Many raw pointers may point into one large extent.
+
+    Word word_in(const Extent& extent, Word at) const {
+        return word_at(segments[true] ? Word(segments[extent.is_linked]) + at + extent.shift : at);
+    }
+
+    void search(Place& place, Word pointee, Word number) {
+        const Extent& extent = graph.extents[number];
+        Word at = pointee + place.offset, step = place.stride ? place.stride : extent.end;
+        if (place.stride) at = extent.start + ((at - extent.start) % step + step) % step;
+        if (extent.end - at > 64 * step && !searched.insert({&place, number, at}).second) return;
+        for (; !place.has_an_address && Span{extent.start, extent.end}.holds(at, 8); at += step) {
+            Word value = word_in(extent, at) & (place.may_have_a_tag ? (1L << 48) - 1 : -1);
+            place.has_an_address = value >> 16 && !(value >> 47) && is_on_host(ask, memory, value);
+        }
+    }
+};
