@@ -11,6 +11,7 @@ from typing import Any
 
 from numba.cuda import config
 
+from cppyy_cuda import collector
 from cppyy_cuda.frontend.unseen import background
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal import recorder
@@ -20,7 +21,10 @@ from cppyy_cuda.reflect.session import session
 @functools.cache
 def resolve(name: str) -> Any:
     """Takes `module:name`, inside the package."""
-    with session.lock:  # A fork in the middle of an import would leave the child waiting for that module.
+    with (
+        collector.paused(),
+        session.lock,
+    ):  # A fork in the middle of an import would leave the child waiting for that module.
         return pkgutil.resolve_name(f"cppyy_cuda.{name}")
 
 
@@ -34,13 +38,12 @@ def _prepared(source: str) -> AbstractContextManager[str]:
 
     The imports are here because they bring the whole front end, which a program that defines no C++ does not need.
     """
-    from cppyy_cuda.cuda_cpp import cuda_in_cling
-
     if session.follows_renaming:
         from cppyy_cuda.notebook import live_cells
 
         source = live_cells.notebook().with_current_names(source)
-    return cuda_in_cling.prepared(source)
+    prepared: AbstractContextManager[str] = resolve("cuda_cpp.cuda_in_cling:prepared")(source)
+    return prepared
 
 
 # The C++ that cppyy is given is recorded, and may use CUDA's built-in names.

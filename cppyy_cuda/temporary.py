@@ -131,12 +131,22 @@ def with_files_intact(run: Callable[[], T]) -> T:
 
     Missing files are written again first. If any disappears meanwhile, the result is dropped and the run repeated.
     """
-    for _ in range(_MOST_ATTEMPTS):
-        before = _restore_all()
-        result = run()
-        if _restore_all() == before:
-            return result
-    raise CompileError(advice("something keeps deleting them"))
+    return begin_with_files_intact(lambda: run)()
+
+
+def begin_with_files_intact(begin: Callable[[], Callable[[], T]]) -> Callable[[], T]:
+    """Do as `with_files_intact` for a run in two steps: `begin` starts it, and returns what waits for its result."""
+    first = _restore_all(), begin()
+
+    def finish() -> T:
+        for attempt in range(_MOST_ATTEMPTS):
+            before, wait = (_restore_all(), begin()) if attempt else first
+            result = wait()
+            if _restore_all() == before:
+                return result
+        raise CompileError(advice("something keeps deleting them"))
+
+    return finish
 
 
 def _restore_all() -> int:

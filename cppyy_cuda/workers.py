@@ -6,6 +6,7 @@ only the module of the function that it is given, and so neither cppyy nor Numba
 """
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
@@ -25,8 +26,9 @@ MOST_BYTES = 4 << 30
 MOST_SECONDS = 240.0
 _OUT_OF_MEMORY, _OUT_OF_TIME = 71, 72  # These are exit statuses.
 _LOOK_EVERY = 0.05
-# A compiler touches hundreds of megabytes once, and with small pages spends a tenth of its time on page faults.
-_HUGE_PAGES = f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={64 << 20}"
+# A compiler would otherwise grow and trim its heap in small steps. Huge pages are left off: in a virtual machine that
+# returns free memory to its host, they double the time of a first compile.
+_LARGE_STEPS = f"glibc.malloc.top_pad={64 << 20}"
 # The package's own __init__ would start cppyy, so an empty package takes its place.
 _START = """
 import sys, types
@@ -49,6 +51,7 @@ class _Pool:
     """The workers of one process. `lock` guards `idle`, and a busy worker belongs to the one thread that took it."""
 
     idle: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    started: int = 0
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -69,6 +72,11 @@ def has_idle() -> bool:
     return bool(_pools.get(os.getpid(), _Pool()).idle)
 
 
+def has_any() -> bool:
+    """Says whether this process has started a worker."""
+    return bool(_pools.get(os.getpid(), _Pool()).started)
+
+
 def start_ahead(*modules: str) -> None:
     """Add a worker to the pool that imports these modules now, while this process is busy with something else."""
     pool, worker = _pools.setdefault(os.getpid(), _Pool()), _start(modules)
@@ -77,6 +85,7 @@ def start_ahead(*modules: str) -> None:
 
 
 def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
+    _pools[os.getpid()].started += 1
     path = list(map(paths.absolute, sys.path))
     script = _START.format(path=path, folder=os.path.dirname(__file__), parent=os.getpid(), modules=modules)
     # In a session of its own, it does not get the Ctrl-C that is meant for the user's Python.
@@ -85,7 +94,7 @@ def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={"GLIBC_TUNABLES": _HUGE_PAGES} | os.environ,
+        env={"GLIBC_TUNABLES": _LARGE_STEPS} | os.environ,
         start_new_session=True,
     )
 
@@ -109,22 +118,47 @@ def run(tool: str, function: Callable[[*Arguments], T], *arguments: *Arguments) 
     Raises `Overrun`, which names the `tool`, if the worker reaches a limit, crashes or has an unforeseen exception.
     Any other exception of the function is raised here.
     """
+    return begin(tool, function, *arguments)()
+
+
+def begin(tool: str, function: Callable[[*Arguments], T], *arguments: *Arguments) -> Callable[[], T]:
+    """Start what `run` does, and return the function that waits for its end. That must be called, in any thread."""
     job = pickle.dumps((MOST_BYTES, MOST_SECONDS, tool, function, arguments))
-    error, result = temporary.with_files_intact(lambda: _exchange(tool, job))
-    if error:
-        raise error
-    return cast(T, result)
-
-
-def _exchange(tool: str, job: bytes) -> tuple[Exception | None, object]:
     pool = _pools.setdefault(os.getpid(), _Pool())
+    finish = temporary.begin_with_files_intact(lambda: functools.partial(_receive, tool, pool, _send(job, pool)))
+
+    def result() -> T:
+        error, value = finish()
+        if error:
+            raise error
+        return cast(T, value)
+
+    return result
+
+
+def call_each(functions: Sequence[Callable[[], T]]) -> list[T]:
+    """Call the functions in turn. This makes several jobs into one."""
+    return [function() for function in functions]
+
+
+def _send(job: bytes, pool: _Pool) -> subprocess.Popen[bytes]:
     worker = _take(pool)
-    requests, answers = cast(IO[bytes], worker.stdin), cast(IO[bytes], worker.stdout)
+    requests = cast(IO[bytes], worker.stdin)
     try:
         requests.write(job)
         requests.flush()
-        error, result = pickle.load(answers)
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+    except BrokenPipeError:  # It has died, which `_receive` will report.
+        pass
+    except BaseException:
+        _end(worker)
+        raise
+    return worker
+
+
+def _receive(tool: str, pool: _Pool, worker: subprocess.Popen[bytes]) -> tuple[Exception | None, object]:
+    try:
+        error, result = pickle.load(cast(IO[bytes], worker.stdout))
+    except (EOFError, pickle.UnpicklingError):
         status = _end(worker)
         if status in (_OUT_OF_MEMORY, _OUT_OF_TIME):
             raise overrun(tool, of_time=status == _OUT_OF_TIME) from None

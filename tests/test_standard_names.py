@@ -1,13 +1,22 @@
 """The table of standard names and the patches, which are both made for whichever libstdc++ the host has."""
 
 import dataclasses
+import functools
 import os
 
 import pytest
 from isolation import isolated, program
 
 import cppyy_cuda
-from cppyy_cuda.frontend.preprocess import implicit_includes, patches, preprocessor, standard_headers, standard_library
+from cppyy_cuda import disk_cache
+from cppyy_cuda.frontend.preprocess import (
+    facts,
+    implicit_includes,
+    patches,
+    preprocessor,
+    standard_headers,
+    standard_library,
+)
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.reflect import cling
 
@@ -79,3 +88,26 @@ def test_each_patch_matches_and_is_an_error_where_it_does_not(monkeypatch):
         monkeypatch.setattr(patches, "PATCHES", [dataclasses.replace(patch, old=f"{patch.old} changed")])
         with pytest.raises(cppyy_cuda.CompileError, match=f"GCC {versions.gcc}: .* changed` in .*{patch.header},"):
             patches.apply(f'{text}#line 1 "other.h"\n{patch.old} changed\n', paths, folders, versions)
+
+
+@pytest.mark.parametrize("is_full", [False, True])
+def test_the_survey_has_the_macros_that_the_preprocessor_lists(is_full):
+    system = headers.system()
+    start, options, standard, _ = (fact := standard_library.survey(system, is_full=is_full)).find.args
+    listing = preprocessor.text_of(
+        start + preprocessor.includes(standard_headers.IN_CLING), [*options, "-dM"], standard
+    )
+    assert fact.find(is_full=is_full).macros == preprocessor.definitions(listing)
+
+
+def test_facts_that_are_begun_together_do_not_share_a_failure(tmp_path, monkeypatch):
+    monkeypatch.setenv("CPPYY_CUDA_CACHE_DIR", str(tmp_path))
+    sound, failing = (facts.Fact(disk_cache.key(text), functools.partial(int, text)) for text in ("12", "no number"))
+    collect = facts.begin([sound, failing])
+    assert sound.is_at_hand
+    with pytest.raises(cppyy_cuda.CompileError):
+        collect()
+    assert sound.value() == 12
+    assert disk_cache.load(sound.key) == 12
+    with pytest.raises(cppyy_cuda.CompileError, match="no number"):
+        failing.value()

@@ -50,7 +50,7 @@ def macros_that_differ():
     device = standard_library.macros_in_cling(headers.environment("90", (), ()))
     names = {
         *preprocessor.definitions(host),
-        *initial_macros.names_in_libclang(),
+        *initial_macros.names_in_libclang().value(),
         *initial_macros.for_source_files("90"),
     }
     names = sorted(name for name in names if not device.get(name, "").startswith(f"#define {name}("))

@@ -157,7 +157,7 @@ def _macros_of(names: set[str]) -> set[str]:
     nvidias = {name for name in names if _is_nvidias(name)}
     options = ["-dM", *(f"-isystem{folder}" for folder in _standard_dirs())]
     standard, predefined = (
-        set(preprocessor.definitions(preprocessor.text_of(_including(wanted), options)))
+        set(preprocessor.definitions(preprocessor.text_of(_including(wanted), options, cling.standard())))
         for wanted in (names - nvidias, set())
     )
     texts = journal.own_headers(_including(nvidias), "/", installed=headers.nvidia_dirs()).values()

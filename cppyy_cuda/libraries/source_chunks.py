@@ -33,6 +33,7 @@ from cppyy_cuda.marshal import debug_info
 from cppyy_cuda.marshal.binaries import SourceFile
 from cppyy_cuda.nvrtc import headers, symbols
 from cppyy_cuda.nvrtc.headers import Environment
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.journal.records import Source
 from cppyy_cuda.workers import Overrun
 
@@ -59,9 +60,8 @@ def _preprocessed(source: Source, environment: Environment, level: Level) -> pre
     macros = options.with_own_macros(macros, source, level) | initial_macros.from_options(environment.defines)
     macros.pop("_FORTIFY_SOURCE", None)  # It only sends calls to checking versions, in the host's C library.
     text = f"{preprocessor.silently([*macros.values()])}{NEXT_PART}\n{_whole_text(source)}"
-    return preprocessor.run(
-        text, [*options.standard_of(source), *arguments], os.path.dirname(source.path), is_c=source.is_c
-    )
+    standard = preprocessor.C if source.is_c else cling.standard()
+    return preprocessor.run(text, [*options.standard_of(source), *arguments], standard, os.path.dirname(source.path))
 
 
 def preprocessed_text(source: Source, environment: Environment) -> str:
@@ -83,7 +83,9 @@ def _math_calls(source: Source, file: File, environment: Environment) -> dict[in
     own_options = [] if source.is_c else options.honoured(source)
     search = preprocessor.search_options(environment.user_dirs, replace(environment, system_dirs=system))
     macros = preprocessor.silently([*initial_macros.from_options(environment.defines).values()])
-    output = preprocessor.run(macros + _whole_text(source), ["-w", *own_options, *search], os.path.dirname(source.path))
+    output = preprocessor.run(
+        macros + _whole_text(source), ["-w", *own_options, *search], cling.standard(), os.path.dirname(source.path)
+    )
     on_the_host = File(preprocessor.with_line_directives(output.text)[0])
     return math_calls.before_the_overloads(file, on_the_host, libstdcxx, os.path.dirname(source.path))
 

@@ -191,7 +191,9 @@ def _to_a_fixed_point(kernel: Kernel, target: Target, known: _KnownObstacles) ->
         explainer = Explainer(kernel, selected, compiled)
         try:
             if target.lto and inlining.is_due(compiled.objects, weighed):
-                if (wider := inlining.widened(plan, kernel, selected.units, weighed := compiled.objects)) != plan:
+                unoptimised = inlining.unoptimised(kernel, weighed := compiled.objects)
+                heap.expect(unoptimised, target)
+                if (wider := inlining.widened(plan, kernel, selected.units, unoptimised)) != plan:
                     plan = _noting_growth(plan, wider)
                     continue
             linked = _link(kernel, compiled.objects, target, plan.stopped, earlier=linked)

@@ -131,13 +131,14 @@ def _make_room_for_precompiled_headers() -> None:
     nvrtc.nvrtcSetPCHHeapSize(2 << 30)  # This reserves only addresses. CUB overflows the default size.
 
 
-def run(source: bytes, options: Sequence[str]) -> Output:
+def run(source: bytes, options: Sequence[str], *, is_quick: bool = False) -> Output:
     """Compiles a source, to LTO-IR if the options say `-dlto` and otherwise to PTX.
 
     Errors in the source are in the output, and are not raised. Raises `Overrun` if NVRTC passes a limit or crashes.
+    A fixed text of our own can do neither. It `is_quick`, and is compiled in this process, with no wait for a worker.
     """
-    # NVRTC's own cache would start CUDA in the worker.
-    output: Output = workers.run("NVRTC", _run_here, source, [*options, "--no-cache"])
+    arguments = source, [*options, "--no-cache"]  # NVRTC's own cache would start CUDA.
+    output = _run_here(*arguments) if is_quick else workers.run("NVRTC", _run_here, *arguments)
     if output.code is None and (complaint := diagnostics.option_error(output.log)):
         given = [option for option in settings.current.nvrtc_options if option in options]
         origin = f" It was given {given} by configure(nvrtc_options=...)." if given else ""
@@ -145,9 +146,9 @@ def run(source: bytes, options: Sequence[str]) -> Output:
     return output
 
 
-def code_of(source: str, options: Sequence[str]) -> bytes:
+def code_of(source: str, options: Sequence[str], *, is_quick: bool = False) -> bytes:
     """Compiles generated text that has none of the user's C++, and gives its code. Any error raises `CompileError`."""
-    output = run(source.encode(), options)
+    output = run(source.encode(), options, is_quick=is_quick)
     if output.code is None:
         raise CompileError(f"NVRTC failed: {output.log.strip()[-500:]}", output.log)
     return output.code

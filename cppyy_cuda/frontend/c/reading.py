@@ -50,7 +50,7 @@ def _declarations(included: tuple[str, ...], configuration: tuple[str, ...]) -> 
     search = [f"-isystem{folder}" for folder in folders]
     source = "\n".join([*configuration, preprocessor.includes(included)])
     name = disk_cache.key("C library", source, preprocessor.identity(), standard_library.stamps(folders))
-    text = disk_cache.remembered(name, lambda: preprocessor.text_of(source, [*_AS_CLANG, *search], is_c=True))
+    text = disk_cache.remembered(name, lambda: preprocessor.text_of(source, [*_AS_CLANG, *search], preprocessor.C))
     return text + (HEADERS / "for_libclang.h").read_text()
 
 

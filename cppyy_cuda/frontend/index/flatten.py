@@ -287,10 +287,10 @@ class Flattener:
         text += f"{NEXT_PART}\n__COUNTER__\n"
         try:
             with ThreadPoolExecutor(1) as pool:
-                listing = None
+                listing, place = None, (cling.standard(), root + last.directory)
                 if any(original.has_directives for original in originals):
-                    listing = pool.submit(preprocessor.run, text, [*options, "-w", "-dM"], root + last.directory)
-                output = preprocessor.run(text, [*options, "-dU", "-dI", "-Wundef"], root + last.directory)
+                    listing = pool.submit(preprocessor.run, text, [*options, "-w", "-dM"], *place)
+                output = preprocessor.run(text, [*options, "-dU", "-dI", "-Wundef"], *place)
                 macros = preprocessor.definitions(listing.result().text) if listing else state.macros
         except Overrun as overrun:
             return _Run([OutputPart() for _ in originals], state.macros, state.counter, str(overrun), set(), root)

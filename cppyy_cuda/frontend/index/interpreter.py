@@ -7,7 +7,7 @@ the background, as soon as it is known that a link will need them.
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Set
 from dataclasses import replace
 
 from cppyy_cuda import disk_cache, settings, workers
@@ -15,11 +15,12 @@ from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import prefetch
 from cppyy_cuda.frontend.index.chunk_index import Index
-from cppyy_cuda.frontend.outline import name_references, outliner
+from cppyy_cuda.frontend.outline import math_calls, name_references, outliner
 from cppyy_cuda.frontend.outline.model import Declaration, File
 from cppyy_cuda.frontend.preprocess import (
     context,
-    implicit_includes,
+    facts,
+    header_survey,
     initial_macros,
     preprocessed_chunk,
     processor_macros,
@@ -38,7 +39,8 @@ from cppyy_cuda.reflect.journal.records import Chunk
 from cppyy_cuda.reflect.session import session
 
 _index = functools.lru_cache(maxsize=4)(Index)
-_chunks_expected, _is_a_kernel_expected = 0, False
+_chunks_expected = 0
+_surveys_expected: set[bool] = set()  # Each says whether the survey is the full one.
 
 
 def _environment(arch: str) -> Environment:
@@ -47,34 +49,24 @@ def _environment(arch: str) -> Environment:
 
 
 def expect_a_kernel(text: str) -> None:
-    """Starts to fetch what a kernel that uses this new C++ would need: the initial macros, and tables of names."""
-    with contextlib.suppress(CompileError):  # Only a kernel needs the headers.
-        headers.system()  # This may ask Cling, which a thread must not.
-        prefetch.begin(*_work_for_names_in(text), *_work_for_any_kernel())
-
-
-def _work_for_any_kernel() -> Iterator[Callable[[], object]]:
-    """Starts the query of the predefined macros, and yields the prefetch jobs that need them. It does so once."""
-    global _is_a_kernel_expected
-    if _is_a_kernel_expected:
+    """Has a worker find the facts about the toolchain that a kernel with this new C++ would need, if any is missing."""
+    is_full = _may_need_the_full_table(text)
+    if _surveys_expected >= {False, is_full}:
         return
-    _is_a_kernel_expected, environment = True, _environment("")
-    if not initial_macros.is_in_the_cache():  # A thread cannot start the worker, as Cling is about to hold the GIL.
-        workers.start_ahead(compiler.__name__, outliner.__name__)
-    prefetch.begin(initial_macros.for_standard_library)
-    yield functools.partial(standard_library.macros_of_headers, environment)
-    yield lambda: (processor_macros.of_extensions(), initial_macros.names_in_libclang())
-    yield implicit_includes.c_table
+    _surveys_expected.update({False, is_full})
+    with contextlib.suppress(CompileError, OSError):  # Only a kernel needs the headers, and its link will report this.
+        of_compilers = initial_macros.names_in_libclang(), processor_macros.extensions()
+        if not all(fact.is_at_hand for fact in of_compilers):  # It starts while the survey's macros are asked for.
+            workers.start_ahead(header_survey.__name__, compiler.__name__, outliner.__name__)
+        with session.transaction():  # An interrupt must not come between the two.
+            prefetch.begin(facts.begin([standard_library.survey(headers.system(), is_full=is_full), *of_compilers]))
 
 
-def _work_for_names_in(text: str) -> Iterator[Callable[[], object]]:
-    """Yields a job that builds the table of standard names, if this C++ or a library that it includes may need it."""
-    if implicit_includes.has_full_table():
-        return
-    if preprocessed_chunk.opens_std(text) or any("/" in each.name for each in include_directives.named(text)):
-        yield implicit_includes.full_table
-    elif "std" in text:
-        yield functools.partial(implicit_includes.headers_of, preprocessed_chunk.standard_names_in(text))
+def _may_need_the_full_table(text: str) -> bool:
+    """Guesses whether this C++, or a library that it includes, has a standard name that C does not."""
+    names = preprocessed_chunk.standard_names_in(text).difference(math_calls.FUNCTION_NAMES)
+    has_a_library = any("/" in each.name for each in include_directives.named(text))
+    return preprocessed_chunk.opens_std(text) or has_a_library or not all(name.endswith("_t") for name in names)
 
 
 def has_new_headers() -> bool:
@@ -89,7 +81,7 @@ def expect_a_link(arch: str) -> None:
     name = disk_cache.key("expected", journal.digest(), arch)
     if not disk_cache.has(name):  # Otherwise the link most likely finds all that it needs in the cache.
         disk_cache.store(name, True)
-        if not workers.has_idle():
+        if not workers.has_any():
             workers.start_ahead(compiler.__name__, outliner.__name__)
         prefetch.begin(lambda: index(arch), needs_cling=True)
 

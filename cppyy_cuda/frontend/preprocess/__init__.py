@@ -8,4 +8,6 @@ Start with `preprocessed_chunk.py`, which has the result, and `context.py`, whic
 - `standard_library.py` preprocesses the standard headers, and `patches.py` adapts their text to NVRTC.
 - `implicit_includes.py` chooses among the `standard_headers.py` for code that includes none, from the tables that
   `name_table.py` makes with `declaration_scanner.py`.
+- `header_survey.py` makes those tables and lists the standard macros. That is one of the `facts.py`, which a worker
+  finds once on a machine.
 """

@@ -3,7 +3,7 @@
 Cling has read the whole standard library before the user's first line, so code may use `std::sort` with no `#include`.
 To give all of it to NVRTC takes seconds, so the names in the code come in here, and only their headers go out. They are
 looked up in two tables that `name_table` makes from the host's libstdc++, and that the disk cache keeps. The small one
-has C's names. The full one takes about half a second to make, so only code that has another standard name asks for it.
+has C's names. The full one takes longer to make, so only code that has another standard name asks for it.
 
 A name that the tables lack only costs time, as the compiler's error is answered with every header. A missing overload
 would give no error, since a function of the user's could take the call, and `rival_headers` prevents that.
@@ -13,10 +13,11 @@ import functools
 import re
 from collections.abc import Iterable, Set
 
-from cppyy_cuda import disk_cache, workers
-from cppyy_cuda.frontend.preprocess import name_table, preprocessor, standard_headers, standard_library
+from cppyy_cuda import disk_cache
+from cppyy_cuda.frontend.preprocess import preprocessor, standard_library
 from cppyy_cuda.frontend.preprocess.name_table import NameTable
 from cppyy_cuda.nvrtc import headers
+from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import intrinsics
 
 # These have only numbers and functions of numbers, and no other header gives one of their names a further meaning.
@@ -27,34 +28,18 @@ _LACKED_BY_LIBCLANG = re.compile(
 )
 
 
-def _table(names: tuple[str, ...]) -> NameTable:
-    request, environment = standard_library.HeaderRequest(names), headers.system()
-
-    def build() -> NameTable:
-        output = standard_library.preprocessed(request, environment)
-        if names == standard_headers.OF_C:
-            return name_table.build(output, names, environment.system_dirs)
-        # In this process it would keep the GIL from Numba, which is compiling meanwhile.
-        return workers.run("The scan of the standard headers", name_table.build, output, names, environment.system_dirs)
-
-    return disk_cache.remembered(standard_library.cache_key("standard names", request, environment), build)
-
-
 @functools.cache
 def c_table() -> NameTable:
     """Gives the table of the commonest headers of C."""
-    return _table(standard_headers.OF_C)
+    return standard_library.surveyed(headers.system()).c_table
 
 
 @functools.cache
 def full_table() -> NameTable:
     """Gives the table of all standard headers."""
-    return _table(standard_headers.ALL)
-
-
-def has_full_table() -> bool:
-    """Says whether this process has already made or loaded that table."""
-    return full_table.cache_info().currsize > 0
+    table = standard_library.surveyed(headers.system(), is_full=True).full_table
+    assert table
+    return table
 
 
 def _is_of_numbers(name: str) -> bool:
@@ -86,7 +71,10 @@ def files_on_the_host(included: tuple[str, ...]) -> frozenset[str]:
     source, options = preprocessor.includes(included), ["-w", *(f"-isystem{folder}" for folder in folders)]
     key = disk_cache.key("host's files", source, options, preprocessor.identity(), standard_library.stamps(folders))
     return disk_cache.remembered(
-        key, lambda: frozenset(preprocessor.with_line_directives(preprocessor.text_of(source, options))[1])
+        key,
+        lambda: frozenset(
+            preprocessor.with_line_directives(preprocessor.text_of(source, options, cling.standard()))[1]
+        ),
     )
 
 

@@ -10,9 +10,10 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 
-from cppyy_cuda import disk_cache, workers
+from cppyy_cuda import disk_cache
 from cppyy_cuda.frontend.outline import outliner
 from cppyy_cuda.frontend.preprocess import preprocessor, processor_macros
+from cppyy_cuda.frontend.preprocess.facts import Fact
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.reflect import cling
 
@@ -73,7 +74,9 @@ def may_differ(name: str) -> bool:
 @functools.cache
 def _as_gcc_has_them() -> Macros:
     key = disk_cache.key("GCC's macros", preprocessor.identity())
-    return preprocessor.definitions(disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"])))
+    return preprocessor.definitions(
+        disk_cache.remembered(key, lambda: preprocessor.text_of("", ["-dM"], cling.standard()))
+    )
 
 
 @functools.cache
@@ -90,11 +93,10 @@ def _ask_nvrtc(names: Sequence[str], *options: str) -> Macros:
     question += "".join(f'#ifdef {name}\n"{name}=" VALUE({name}) ";"\n#endif\n' for name in names)
 
     def ask() -> Macros:
-        answer = (
-            compiler.run(f"{question});".encode(), [*options, f"-std={cling.standard()}", "--minimal"])
-            .errors[0]
-            .message
+        output = compiler.run(
+            f"{question});".encode(), [*options, f"-std={cling.standard()}", "--minimal"], is_quick=True
         )
+        answer = output.errors[0].message
         return from_options(re.findall(r"(\w+=[^;]*);", answer))
 
     return disk_cache.remembered(disk_cache.key(question, options, compiler.identity()), ask)
@@ -149,19 +151,9 @@ def changed(macros: Macros, after: Macros) -> Macros:
     return merged | from_options(of_clang_alone if is_clang else ())
 
 
-def _key_of_names() -> str:
-    return disk_cache.key("libclang's macros")
-
-
-def is_in_the_cache() -> bool:
-    """Says whether an earlier program has asked the compilers for their macros. libclang is asked last."""
-    return disk_cache.has(_key_of_names())
-
-
-@functools.cache
-def names_in_libclang() -> list[str]:
-    """Gives the names of libclang's predefined macros, from the disk cache if it has them."""
-    return disk_cache.remembered(_key_of_names(), lambda: workers.run("libclang", outliner.predefined_macros))
+def names_in_libclang() -> Fact[list[str]]:
+    """Gives the fact of which macros libclang predefines."""
+    return Fact(disk_cache.key("libclang's macros"), outliner.predefined_macros)
 
 
 @functools.cache
@@ -170,7 +162,7 @@ def _of_cling() -> dict[str, str | None]:
 
     Cling cannot list its macros, so it is asked about those that GCC or libclang has.
     """
-    candidates = {*_of_gcc(), *names_in_libclang(), *_OF_CLING_ALONE, *processor_macros.of_extensions()}
+    candidates = {*_of_gcc(), *names_in_libclang().value(), *_OF_CLING_ALONE, *processor_macros.of_extensions()}
     candidates -= {name for name, line in _of_gcc().items() if line.startswith(f"#define {name}(")}
     asked = sorted(name for name in candidates if not may_differ(name) and name.startswith("_"))
     values = cling.macro_values(asked)

@@ -3,7 +3,7 @@
 Source text and options come in. `run` gives the raw output, and `parts` divides that among the chunks that shared the
 run. It follows GCC's line markers with a stack of open files, drops the text of standard headers, and collects the
 files, includes and macros that `-dI`, `-dU` and `-dD` report. What goes out is preprocessed text, in which `#line`
-directives keep the user's files and lines.
+directives keep the user's files and lines. This module imports nothing of cppyy's, so a worker can run it.
 """
 
 import functools
@@ -12,17 +12,20 @@ import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from cppyy_cuda import disk_cache, host_compiler, workers
 from cppyy_cuda.cxx import include_directives, literals
 from cppyy_cuda.cxx.locations import quote, unquote
 from cppyy_cuda.errors import CompileError
-from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.paths import real_path
-from cppyy_cuda.reflect import cling
+
+if TYPE_CHECKING:
+    from cppyy_cuda.nvrtc.headers import Environment
 
 # This is a token and no directive, as GCC tells which macros it has used only when it comes to the next token.
 NEXT_PART = "cppyy_cuda_next_part"
+C = "gnu17"
 MOST_TEXT_BYTES = 256 << 20
 # Without the last option, a line marker could split the arguments of one of NVRTC's own macros.
 _OPTIONS = ("-E", "-nostdinc", "-ftrack-macro-expansion=0")
@@ -90,18 +93,18 @@ def own_include_dir() -> str:
     return os.fsdecode(host_compiler.run("g++", ["-print-file-name=include"]).output.strip())
 
 
-def search_options(user_dirs: Sequence[str], environment: Environment) -> list[str]:
+def search_options(user_dirs: Sequence[str], environment: "Environment") -> list[str]:
     """Gives the options that make the include path: `user_dirs`, and then the system folders of `environment`."""
     return [*(f"-I{folder}" for folder in user_dirs), *(f"-isystem{folder}" for folder in environment.system_dirs)]
 
 
-def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool = False) -> PreprocessorOutput:
+def run(source: str, options: Sequence[str], standard: str, directory: str = "/") -> PreprocessorOutput:
     """Preprocesses `source` as if it were a file in `directory`, with no include path but that in `options`.
 
-    An error in the source is reported in the result. Raises `workers.Overrun` if the preprocessor passes a limit of
-    time, memory or output, or crashes.
+    `standard` is `C`, or one of C++ as `-std` takes it. An error in the source is reported in the result. Raises
+    `workers.Overrun` if the preprocessor passes a limit of time, memory or output, or crashes.
     """
-    language = ("-xc", "-std=gnu17") if is_c else ("-xc++", f"-std={cling.standard()}")
+    language = "-xc" if standard == C else "-xc++", f"-std={standard}"
     arguments, given = [*_OPTIONS, *language, *options, "-"], source.encode("latin-1")
     done = host_compiler.run("The preprocessor", arguments, directory, source=given, most_output_bytes=MOST_TEXT_BYTES)
     if len(done.output) >= MOST_TEXT_BYTES:
@@ -111,13 +114,13 @@ def run(source: str, options: Sequence[str], directory: str = "/", *, is_c: bool
     return PreprocessorOutput(done.output.decode("latin-1"), done.messages, done.status != 0)
 
 
-def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
+def text_of(source: str, options: Sequence[str], standard: str) -> str:
     """Gives the output for text of our own, such as includes of standard headers.
 
     An `#error` is ignored, as it leaves the output whole. Raises `CompileError` if the output was cut short, so that
     the disk cache never keeps a part.
     """
-    output = run(source, options, is_c=is_c)
+    output = run(source, options, standard)
     if output.failed and _CUT_SHORT.search(output.messages):
         raise CompileError(f"g++ cannot preprocess the standard headers: {output.error}")
     return output.text
@@ -126,6 +129,12 @@ def text_of(source: str, options: Sequence[str], *, is_c: bool = False) -> str:
 def definitions(listing: str) -> dict[str, str]:
     """Gives the line of each macro that `-dM` listed, by its name."""
     return {match[2]: line for line in listing.split("\n") if (match := _MACRO.match(line))}
+
+
+def macros_of_the_processor(standard: str) -> frozenset[str]:
+    """Gives the names of the macros that `-march=native` adds, for this machine's instruction sets."""
+    usual, native = (definitions(text_of("", ["-dM", *more], standard)) for more in ([], ["-march=native"]))
+    return frozenset(native.keys() - usual.keys())
 
 
 def includes(names: Sequence[str]) -> str:
@@ -152,7 +161,7 @@ def with_line_directives(text: str) -> tuple[str, set[str]]:
     return _DIRECTIVE.sub(converted, text), files
 
 
-def parts(output: PreprocessorOutput, environment: Environment, directory: str, root: str = "") -> list[OutputPart]:
+def parts(output: PreprocessorOutput, environment: "Environment", directory: str, root: str = "") -> list[OutputPart]:
     """Splits the output of a run in `directory` at each `NEXT_PART`, and drops what precedes the first.
 
     Files under the folder `root` are copies, and the text shows the names of their originals.
@@ -165,7 +174,7 @@ def parts(output: PreprocessorOutput, environment: Environment, directory: str, 
 class _OutputReader:
     """Reads one part of the output, directive by directive."""
 
-    environment: Environment
+    environment: "Environment"
     directory: str
     root: str
     part: OutputPart = field(default_factory=OutputPart)

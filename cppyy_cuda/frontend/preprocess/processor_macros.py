@@ -14,7 +14,9 @@ from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.preprocess import preprocessor
+from cppyy_cuda.frontend.preprocess.facts import Fact
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import PreprocessedChunk
+from cppyy_cuda.reflect import cling
 
 _OF_THE_ARCHITECTURE = re.compile(
     r"__(?:x86_64|amd64|k8|code_model_\w+|SEG_[FG]S|REGISTER_PREFIX|NO_MATH_INLINES|GCC_ASM_FLAG_OUTPUTS|ATOMIC_HLE_\w+"
@@ -34,17 +36,18 @@ class Level(enum.IntEnum):
 Levels = Mapping[Place, Level]  # A key is the start of a file, or of a chunk's own text.
 
 
+def extensions() -> Fact[frozenset[str]]:
+    """Gives the fact of which macros this machine's instruction sets add to those of every x86-64."""
+    with open("/proc/cpuinfo") as processors:  # Machines may share the disk cache.
+        flags = next((line for line in processors if line.startswith("flags")), "")
+    key = disk_cache.key("extensions", flags, preprocessor.identity())
+    return Fact(key, functools.partial(preprocessor.macros_of_the_processor, cling.standard()))
+
+
 @functools.cache
 def of_extensions() -> frozenset[str]:
     """Gives the names of the macros of this machine's instruction sets, such as `__SSE2__` and `__AVX2__`."""
-
-    def ask() -> frozenset[str]:
-        usual, native = (preprocessor.text_of("", ["-dM", *more]) for more in ([], ["-march=native"]))
-        return frozenset(preprocessor.definitions(native).keys() - preprocessor.definitions(usual).keys())
-
-    with open("/proc/cpuinfo") as processors:  # Machines may share the disk cache.
-        flags = next((line for line in processors if line.startswith("flags")), "")
-    return _OF_EVERY_X86_64 | disk_cache.remembered(disk_cache.key("extensions", flags, preprocessor.identity()), ask)
+    return _OF_EVERY_X86_64 | extensions().value()
 
 
 def is_of_every_x86_64(name: str) -> bool:

@@ -14,7 +14,9 @@ from dataclasses import dataclass
 from cppyy_cuda import disk_cache, temporary
 from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.frontend.outline.model import File
-from cppyy_cuda.frontend.preprocess import initial_macros, patches, preprocessor, standard_headers
+from cppyy_cuda.frontend.preprocess import header_survey, initial_macros, patches, preprocessor, standard_headers
+from cppyy_cuda.frontend.preprocess.facts import Fact
+from cppyy_cuda.frontend.preprocess.header_survey import Survey
 from cppyy_cuda.frontend.preprocess.initial_macros import Macros
 from cppyy_cuda.frontend.preprocess.preprocessor import Inclusion
 from cppyy_cuda.nvrtc import compiler, headers
@@ -80,15 +82,18 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return (*known, *sorted((name for name in wanted if name not in known), key=lambda name: "/" in name))
 
 
-def _run(request: HeaderRequest, environment: Environment, *options: str) -> str:
-    start = preprocessor.silently([*initial_macros.for_standard_library().values(), *request.macros])
-    search = preprocessor.search_options((), environment)
-    return preprocessor.text_of(start + preprocessor.includes(request.headers), ["-undef", "-w", *search, *options])
+def _start(macros: Iterable[str]) -> str:
+    return preprocessor.silently([*initial_macros.for_standard_library().values(), *macros])
+
+
+def _options(environment: Environment) -> list[str]:
+    return ["-undef", "-w", *preprocessor.search_options((), environment)]
 
 
 def preprocessed(request: HeaderRequest, environment: Environment) -> str:
     """Gives the preprocessor's own output for the headers, with its line markers and with no patch."""
-    return _run(request, environment, "-DCPPYY_CUDA_DECLARING")
+    source = _start(request.macros) + preprocessor.includes(request.headers)
+    return preprocessor.text_of(source, [*_options(environment), f"-D{header_survey.DECLARING}"], cling.standard())
 
 
 @functools.lru_cache(maxsize=16)
@@ -112,26 +117,28 @@ def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:
     return tuple((path, disk_cache.stamp(path)) for path in sorted(folders) if not temporary.is_scratch(path))
 
 
-def cache_key(purpose: str, request: HeaderRequest, environment: Environment) -> str:
-    """Names an entry of the disk cache that is made from these headers, and goes stale when they are replaced."""
-    folders = [folder for root in environment.system_dirs for folder in (root, os.path.join(root, "bits"))]
-    return disk_cache.key(purpose, request, initial_macros.for_standard_library(), stamps(folders))
+def survey(environment: Environment, *, is_full: bool) -> Fact[Survey]:
+    """Gives the fact of what the standard headers have, as the environment's macros configure them.
 
-
-@functools.lru_cache(maxsize=8)
-def _all_macros(request: HeaderRequest, environment: Environment) -> Macros:
-    key = cache_key("standard macros", request, environment)
-    return disk_cache.remembered(key, lambda: preprocessor.definitions(_run(request, environment, "-dM")))
-
-
-def macros_of_headers(environment: Environment) -> Macros:
-    """Gives all macros that are defined after the headers which Cling starts with.
-
-    It does not ask Cling for its own.
+    It has the table of all names if it `is_full`, and also if that survey is at hand anyway.
     """
-    given = initial_macros.from_options(environment.defines)
-    assertions = (given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}"),)
-    return _all_macros(HeaderRequest(standard_headers.IN_CLING, (*configuring(given), *assertions)), headers.system())
+    given, system = initial_macros.from_options(environment.defines), headers.system()
+    start = _start([*configuring(given), given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}")])
+    folders = stamps(folder for root in system.system_dirs for folder in (root, os.path.join(root, "bits")))
+    take = functools.partial(header_survey.take, start, _options(system), cling.standard(), system.system_dirs)
+    full, small = (
+        Fact(disk_cache.key("survey", start, folders, each), functools.partial(take, is_full=each))
+        for each in (True, False)
+    )
+    return full if is_full or full.is_at_hand else small
+
+
+def surveyed(environment: Environment, *, is_full: bool = False) -> Survey:
+    """Gives the value of `survey`."""
+    return _value_of(survey(environment, is_full=is_full))
+
+
+_value_of = functools.lru_cache(maxsize=8)(Fact.value)
 
 
 def macros_in_cling(environment: Environment) -> Macros:
@@ -139,5 +146,5 @@ def macros_in_cling(environment: Environment) -> Macros:
 
     Cling has read the whole standard library before the user's first line, so they include all of that library's.
     """
-    macros = initial_macros.as_in_cling(macros_of_headers(environment))
+    macros = initial_macros.as_in_cling(surveyed(environment).macros)
     return macros | initial_macros.of_device(environment.arch) | initial_macros.from_options(environment.defines)

@@ -6,10 +6,11 @@ the launch and the cache.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
-from cppyy_cuda import settings
+from cppyy_cuda import collector, settings
 from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import references
@@ -94,17 +95,22 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         linker.add_ptx("\n".join([built.ptx_header, *lines, ""]).encode(), "<C++ globals>")
 
 
-def _look_ahead(function: object, get_arch: Callable[[], str]) -> None:
-    """Starts the work on new headers in the background, while Numba compiles a kernel that names C++."""
+def _look_ahead(function: object, get_arch: Callable[[], str]) -> AbstractContextManager[None]:
+    """Starts the work on new headers in the background, and gives the context in which Numba compiles meanwhile.
+
+    Such a kernel is mostly the first, for which Numba imports much that stays alive, so the collector is paused.
+    """
     from cppyy_cuda.frontend.index import interpreter  # It is imported here so that importing us stays quick.
 
-    if interpreter.has_new_headers() and references.names_cpp(function):
-        interpreter.expect_a_link(get_arch())
+    if not interpreter.has_new_headers() or not references.names_cpp(function):
+        return nullcontext()
+    interpreter.expect_a_link(get_arch())
+    return collector.paused()
 
 
 def register() -> None:
     """Installs the link in numba-cuda, and has helpers compiled again once their C++ has been redefined."""
-    kernels.before_compiling(_look_ahead)
+    kernels.around_compiling(_look_ahead)
     kernels.on_nvvm_failure(parameter_limit.explain)
     linking.on_link(NeedMarker, _supply)
     kernels.recompile_device_functions_if(_outdated)

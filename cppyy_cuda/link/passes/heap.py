@@ -6,9 +6,11 @@ for the thread's state in its frame, and sets that up first. Each `ret` of the k
 ends its thread, first gives the thread's blocks back.
 """
 
+import functools
 import re
 
 from cppyy_cuda import disk_cache
+from cppyy_cuda.frontend.index import prefetch
 from cppyy_cuda.link.analysis.publishing import HEAP_FUNCTIONS
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.nvrtc import compiler, headers
@@ -23,7 +25,14 @@ _BEGIN, _END, _THREAD = f"{HEAP}_begin", f"{HEAP}_end", f"{HEAP}_thread"
 _THREAD_BYTES = 256
 _REPLACEMENTS = {name: f"{HEAP}_{name}" for name in HEAP_FUNCTIONS} | {"memalign": f"{HEAP}_aligned_alloc"}
 _ENTRY_POINTS = frozenset({_BEGIN, _END, NOTE_STORE, *_REPLACEMENTS.values()})
+_SOURCE = f"#define CPPYY_CUDA_THREAD_BYTES {_THREAD_BYTES}\n#include <cppyy_cuda/heap.h>\n"
 _GUARD = re.compile(r"@!?[%\w$]+")
+
+
+def expect(module: Module, target: Target) -> None:
+    """Has the allocator compiled in the background, once on a machine, if a first link shows that it will be needed."""
+    if not HEAP_FUNCTIONS.isdisjoint(module.symbols) and not disk_cache.has(_key(target)):
+        prefetch.begin(functools.partial(_allocator, target))
 
 
 def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
@@ -34,6 +43,7 @@ def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
     if not context.kernel.can_use_the_pool or replaced.isdisjoint(reached):
         return code
     used = {_BEGIN, _END, *(_REPLACEMENTS[name] for name in replaced), *({NOTE_STORE} & module.symbols.keys())}
+    prefetch.wait()
     allocator, declarations = _only(used, _allocator(context.target))
     mention = re.compile(rf"(?<![\w$.%])(?:{'|'.join(replaced)})(?![\w$])")
 
@@ -79,14 +89,24 @@ def _endings(function: Symbol) -> list[editing.Change]:
     return changes
 
 
+def _options(target: Target) -> list[str]:
+    return ["--minimal", f"-I{headers.OURS}", *(o for o in target.options if o not in ("-dlto", "-lineinfo"))]
+
+
+def _key(target: Target) -> str:
+    return disk_cache.key("allocator", _options(target), compiler.identity())
+
+
 def _allocator(target: Target) -> str:
     """Gives the PTX of heap.h, whose own stops give the blocks back too. Each of its symbols has `HEAP` in its name."""
-    source = f"#define CPPYY_CUDA_THREAD_BYTES {_THREAD_BYTES}\n#include <cppyy_cuda/heap.h>\n"
-    options = ["--minimal", f"-I{headers.OURS}", *(o for o in target.options if o not in ("-dlto", "-lineinfo"))]
 
     def compiled() -> str:
-        text = compiler.code_of(source, options).decode("latin-1").replace("_ZN10cppyy_cuda", f"_ZN{len(HEAP)}{HEAP}")
+        text = (
+            compiler.code_of(_SOURCE, _options(target), is_quick=True)
+            .decode("latin-1")
+            .replace("_ZN10cppyy_cuda", f"_ZN{len(HEAP)}{HEAP}")
+        )
         text = editing.with_symbols(text, lambda symbol: editing.changed(symbol, _endings(symbol)))
         return editing.declaring(text, [f".visible .func {_END}();"])
 
-    return disk_cache.remembered(disk_cache.key("allocator", source, options, compiler.identity()), compiled)
+    return disk_cache.remembered(_key(target), compiled)

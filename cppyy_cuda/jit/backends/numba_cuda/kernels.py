@@ -5,6 +5,7 @@ The hooks for launches are set on single kernels, so that a kernel with no C++ l
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from cuda.bindings import nvvm
@@ -20,14 +21,16 @@ from cppyy_cuda.jit.backends.numba_cuda.linking import arch_of
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, Dispatcher, NumbaKernel
 
 
-def before_compiling(prepare: Callable[[Callable[..., object], Callable[[], str]], None]) -> None:
-    """Calls `prepare(function, get_arch)` before a kernel's Python is compiled. `get_arch()` may ask the driver."""
+def around_compiling(
+    prepare: Callable[[Callable[..., object], Callable[[], str]], AbstractContextManager[object]],
+) -> None:
+    """Compiles each kernel's Python in the context `prepare(function, get_arch)`. `get_arch()` may ask the driver."""
     original, prepare = dispatcher._Kernel.__init__, public_errors(prepare)
 
     @functools.wraps(original)
     def initialise(kernel: NumbaKernel, py_func: Callable[..., object], *args: object, **kws: object) -> None:
-        prepare(py_func, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None)))
-        original(kernel, py_func, *args, **kws)
+        with prepare(py_func, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None))):
+            original(kernel, py_func, *args, **kws)
 
     dispatcher._Kernel.__init__ = initialise
 
