@@ -90,14 +90,13 @@ def test_each_patch_matches_and_is_an_error_where_it_does_not(monkeypatch):
             patches.apply(f'{text}#line 1 "other.h"\n{patch.old} changed\n', paths, folders, versions)
 
 
-@pytest.mark.parametrize("is_full", [False, True])
-def test_the_survey_has_the_macros_that_the_preprocessor_lists(is_full):
+def test_the_survey_has_the_macros_that_the_preprocessor_lists():
     system = headers.system()
-    start, options, standard, _ = (fact := standard_library.survey(system, is_full=is_full)).find.args
+    start, options, standard, _ = (fact := standard_library.survey(system)).find.args
     listing = preprocessor.text_of(
         start + preprocessor.includes(standard_headers.IN_CLING), [*options, "-dM"], standard
     )
-    assert fact.find(is_full=is_full).macros == preprocessor.definitions(listing)
+    assert fact.find().macros == preprocessor.definitions(listing)
 
 
 def test_facts_that_are_begun_together_do_not_share_a_failure(tmp_path, monkeypatch):

@@ -102,7 +102,7 @@ def prepared(source: str) -> Iterator[str]:
     """
     headers = list(journal.own_headers(source, working_directory()).values())
     text = "\n".join([lexer.decode(source), *(header.decode("latin-1") for header in headers)])
-    interpreter.expect_a_kernel(text)
+    interpreter.expect_a_kernel()
     if launch_syntax.OPENING in text:
         cling.load(cling.HEADERS / "device_only.h")
         whole = lexer.decode(cu_files.spliced(source, cu_files.leads_to_a_launch))

@@ -12,6 +12,7 @@ import os
 import re
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -35,8 +36,8 @@ WRITES = 16  # Each thread has its own copy of what is behind them, and may writ
 # These say what the walk found behind a field. See `image.Findings`.
 COPIED, UNFOLLOWED, BETWEEN_VARIABLES, DOUBTFUL = 1, 2, 4, 8
 _ROOT_PREFIX = "the pointer to "
-_SOURCE = Path(__file__).parent / "headers" / "image.cpp"
-_OPTIONS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-Wl,-Bsymbolic")
+_SOURCES, _UNITS = Path(__file__).parent / "headers", ("walk", "image")
+_OPTIONS = ("-std=c++20", "-O1", "-pipe", "-fPIC", "-fvisibility-inlines-hidden")
 _Word = ctypes.c_long
 
 
@@ -133,9 +134,15 @@ def rows(table: tuple[int, int], width: int) -> np.ndarray:
 
 def _build() -> bytes:
     with temporary.Folder() as folder, progress.telling("building the walk over host objects"):
-        done = host_compiler.run("g++", [*_OPTIONS, str(_SOURCE), "-o", "walker"], folder.path, tmpdir=folder.path)
-        if done.status:
-            raise CompileError("g++ cannot build the code that copies objects to the device.", done.messages)
+
+        def run(*arguments: str) -> None:
+            done = host_compiler.run("g++", arguments, folder.path, tmpdir=folder.path)
+            if done.status:
+                raise CompileError("g++ cannot build the code that copies objects to the device.", done.messages)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda name: run(*_OPTIONS, "-c", str(_SOURCES / f"{name}.cpp")), _UNITS))
+        run("-shared", "-Wl,-Bsymbolic", *(f"{name}.o" for name in _UNITS), "-o", "walker")
         return Path(folder.path, "walker").read_bytes()
 
 

@@ -15,14 +15,13 @@ from cppyy_cuda.cxx import include_directives, lexer
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.frontend.index import prefetch
 from cppyy_cuda.frontend.index.chunk_index import Index
-from cppyy_cuda.frontend.outline import math_calls, name_references, outliner
+from cppyy_cuda.frontend.outline import name_references, outliner
 from cppyy_cuda.frontend.outline.model import Declaration, File
 from cppyy_cuda.frontend.preprocess import (
     context,
     facts,
     header_survey,
     initial_macros,
-    preprocessed_chunk,
     processor_macros,
     standard_library,
 )
@@ -40,7 +39,6 @@ from cppyy_cuda.reflect.session import session
 
 _index = functools.lru_cache(maxsize=4)(Index)
 _chunks_expected = 0
-_surveys_expected: set[bool] = set()  # Each says whether the survey is the full one.
 
 
 def _environment(arch: str) -> Environment:
@@ -48,25 +46,15 @@ def _environment(arch: str) -> Environment:
     return headers.environment(arch, defines, settings.current.include_dirs)
 
 
-def expect_a_kernel(text: str) -> None:
-    """Has a worker find the facts about the toolchain that a kernel with this new C++ would need, if any is missing."""
-    is_full = _may_need_the_full_table(text)
-    if _surveys_expected >= {False, is_full}:
-        return
-    _surveys_expected.update({False, is_full})
+@functools.cache
+def expect_a_kernel() -> None:
+    """Has a worker find the facts about the toolchain that any kernel needs, if one is missing. It does so once."""
     with contextlib.suppress(CompileError, OSError):  # Only a kernel needs the headers, and its link will report this.
         of_compilers = initial_macros.names_in_libclang(), processor_macros.extensions()
         if not all(fact.is_at_hand for fact in of_compilers):  # It starts while the survey's macros are asked for.
             workers.start_ahead(header_survey.__name__, compiler.__name__, outliner.__name__)
         with session.transaction():  # An interrupt must not come between the two.
-            prefetch.begin(facts.begin([standard_library.survey(headers.system(), is_full=is_full), *of_compilers]))
-
-
-def _may_need_the_full_table(text: str) -> bool:
-    """Guesses whether this C++, or a library that it includes, has a standard name that C does not."""
-    names = preprocessed_chunk.standard_names_in(text).difference(math_calls.FUNCTION_NAMES)
-    has_a_library = any("/" in each.name for each in include_directives.named(text))
-    return preprocessed_chunk.opens_std(text) or has_a_library or not all(name.endswith("_t") for name in names)
+            prefetch.begin(facts.begin([standard_library.survey(headers.system()), *of_compilers]))
 
 
 def has_new_headers() -> bool:

@@ -22,7 +22,7 @@ _CLASS = re.compile(
 )
 _FUNCTION = re.compile(r"(::\s*~?)?\b(?!(?:decltype|noexcept|requires|sizeof)\b)(\w+)\s*\((\d+)\)")
 _LAST_NAME = re.compile(r"(::\s*)?\b(\w+)\s*(?:\[.*\]\s*)?$")
-_FIRST_KEYWORD = re.compile(r"^(?:\s|@|template\b|__extension__)*(\w*).*", re.DOTALL)
+_FIRST_KEYWORD = re.compile(r"(?:[\s@]+|template\b|__extension__)*+(\w*)")
 _DEPENDENT_TYPE = re.compile(r"(?:\w+\s*@|\b_\w+)\s*::\s*\w+")
 _DEFAULT_ARGUMENT = re.compile(r"=[^,]*")
 
@@ -88,8 +88,9 @@ def scan(text: str) -> Iterator[ScannedName]:
 
 def _types_in(text: str) -> frozenset[str]:
     """Leaves out what says nothing of an argument's type: `traits<_Tp>::type`, `_Tp::type` and default values."""
-    text = _DEFAULT_ARGUMENT.sub("", _DEPENDENT_TYPE.sub("", type_names.without_arguments(text, "@")))
-    return frozenset(lexer.masked_identifiers(text))
+    text = type_names.without_arguments(text, "@")
+    text = _DEPENDENT_TYPE.sub("", text) if "::" in text else text
+    return frozenset(lexer.masked_identifiers(_DEFAULT_ARGUMENT.sub("", text)))
 
 
 def _declared(head: str, groups: list[str], *, has_body: bool) -> Iterator[tuple[str, NameKind, frozenset[str]]]:
@@ -97,9 +98,10 @@ def _declared(head: str, groups: list[str], *, has_body: bool) -> Iterator[tuple
     if "operator" in head or "using namespace" in head:
         return
     promotes = frozenset({PROMOTION} if PROMOTION in head else ())
-    head = type_names.without_arguments(_ATTRIBUTE.sub("", head.replace("->", " ")), "@")
+    head = " ".join(head.replace("->", " ").split())  # Most of it is white space, which each pattern would try.
+    head = type_names.without_arguments(_ATTRIBUTE.sub("", head), "@")
     head, has_value, value = head.partition("=")
-    first = _FIRST_KEYWORD.sub(r"\1", head)
+    first = next(_FIRST_KEYWORD.finditer(head))[1]
     if first != "typedef" and (declared := _CLASS.search(head)):
         kind = NameKind.SPECIALISATION if declared[2] else NameKind.CLASS
         yield declared[1], kind if has_body else NameKind.FORWARD_DECLARATION, frozenset()

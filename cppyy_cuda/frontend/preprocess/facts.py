@@ -4,6 +4,7 @@ Cling holds the GIL while it reads C++, and Numba mostly does while it compiles,
 `begin` therefore hands all the missing facts to one worker before it returns.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ class Fact(Generic[T]):
         """Whether it is known already, or a worker has been given it."""
         return self.key in _begun or disk_cache.has(self.key)
 
+    @functools.lru_cache(maxsize=8)  # noqa: B019
     def value(self) -> T:
         """Gives the value, after waiting for a worker if need be. Raises `CompileError` if that fails."""
         if (begun := _begun.pop(self.key, None)) and (value := begun.result()) is not None:

@@ -22,16 +22,15 @@ class Survey(NamedTuple):
 
     macros: dict[str, str]
     c_table: NameTable
-    full_table: NameTable | None
+    full_table: NameTable
 
 
-def take(start: str, options: Sequence[str], standard: str, folders: Sequence[str], *, is_full: bool) -> Survey:
-    """Surveys the headers in `folders`, after the text `start`. It has a `full_table` only if it `is_full`."""
-    groups = OF_C, IN_CLING[len(OF_C) :], [name for name in ALL if name not in IN_CLING and is_full]
+def take(start: str, options: Sequence[str], standard: str, folders: Sequence[str]) -> Survey:
+    """Surveys the headers in `folders`, after the text `start`."""
+    groups = OF_C, IN_CLING[len(OF_C) :], [name for name in ALL if name not in IN_CLING]
     source = start + _END_OF_PART.join(map(preprocessor.includes, groups))
     output = preprocessor.text_of(source, [*options, f"-D{DECLARING}", "-dD"], standard)
     of_c, others, _ = output.split(_END_OF_PART)
     last = {name: line for line, name in _DEFINITION.findall(of_c + others)}
     macros = {name: line for name, line in last.items() if line.startswith("#define") and name != DECLARING}
-    full_table = name_table.build(output, ALL, folders) if is_full else None
-    return Survey(macros, name_table.build(of_c, OF_C, folders), full_table)
+    return Survey(macros, name_table.build(of_c, OF_C, folders), name_table.build(output, ALL, folders))

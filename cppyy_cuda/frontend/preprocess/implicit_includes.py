@@ -3,7 +3,7 @@
 Cling has read the whole standard library before the user's first line, so code may use `std::sort` with no `#include`.
 To give all of it to NVRTC takes seconds, so the names in the code come in here, and only their headers go out. They are
 looked up in two tables that `name_table` makes from the host's libstdc++, and that the disk cache keeps. The small one
-has C's names. The full one takes longer to make, so only code that has another standard name asks for it.
+has C's names.
 
 A name that the tables lack only costs time, as the compiler's error is answered with every header. A missing overload
 would give no error, since a function of the user's could take the call, and `rival_headers` prevents that.
@@ -31,15 +31,13 @@ _LACKED_BY_LIBCLANG = re.compile(
 @functools.cache
 def c_table() -> NameTable:
     """Gives the table of the commonest headers of C."""
-    return standard_library.surveyed(headers.system()).c_table
+    return standard_library.survey(headers.system()).value().c_table
 
 
 @functools.cache
 def full_table() -> NameTable:
     """Gives the table of all standard headers."""
-    table = standard_library.surveyed(headers.system(), is_full=True).full_table
-    assert table
-    return table
+    return standard_library.survey(headers.system()).value().full_table
 
 
 def _is_of_numbers(name: str) -> bool:

@@ -117,28 +117,13 @@ def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:
     return tuple((path, disk_cache.stamp(path)) for path in sorted(folders) if not temporary.is_scratch(path))
 
 
-def survey(environment: Environment, *, is_full: bool) -> Fact[Survey]:
-    """Gives the fact of what the standard headers have, as the environment's macros configure them.
-
-    It has the table of all names if it `is_full`, and also if that survey is at hand anyway.
-    """
+def survey(environment: Environment) -> Fact[Survey]:
+    """Gives the fact of what the standard headers have, as the environment's macros configure them."""
     given, system = initial_macros.from_options(environment.defines), headers.system()
     start = _start([*configuring(given), given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}")])
     folders = stamps(folder for root in system.system_dirs for folder in (root, os.path.join(root, "bits")))
     take = functools.partial(header_survey.take, start, _options(system), cling.standard(), system.system_dirs)
-    full, small = (
-        Fact(disk_cache.key("survey", start, folders, each), functools.partial(take, is_full=each))
-        for each in (True, False)
-    )
-    return full if is_full or full.is_at_hand else small
-
-
-def surveyed(environment: Environment, *, is_full: bool = False) -> Survey:
-    """Gives the value of `survey`."""
-    return _value_of(survey(environment, is_full=is_full))
-
-
-_value_of = functools.lru_cache(maxsize=8)(Fact.value)
+    return Fact(disk_cache.key("survey", start, folders), take)
 
 
 def macros_in_cling(environment: Environment) -> Macros:
@@ -146,5 +131,5 @@ def macros_in_cling(environment: Environment) -> Macros:
 
     Cling has read the whole standard library before the user's first line, so they include all of that library's.
     """
-    macros = initial_macros.as_in_cling(surveyed(environment).macros)
+    macros = initial_macros.as_in_cling(survey(environment).value().macros)
     return macros | initial_macros.of_device(environment.arch) | initial_macros.from_options(environment.defines)

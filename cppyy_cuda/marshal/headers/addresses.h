@@ -3,7 +3,9 @@
 // The walk cannot follow such a word, as it may as well be a number. A `Graph` comes in, with the places from which the
 // kernel may take an address, and each place is marked if one of its words points to host memory.
 #pragma once
-#include "walk.h"
+#include <set>
+
+#include "graph.h"
 
 // The word at `offset` from where a pointer points and, unless `stride` is 0, those at multiples of that in the same
 // extent. `key` is that of the pointers, or -1 less the number of a root. A word that `may_have_a_tag` has 48 bits.
@@ -26,7 +28,7 @@ class AddressSearch {
         }
         for (const Pointer& pointer : graph.pointers)
             for (Place* place : by_key[pointer.key])
-                if (pointer.kind != INNER && !graph.deque_maps.contains(pointer.extent))
+                if (pointer.kind != INNER && !std::ranges::binary_search(graph.deque_maps, pointer.extent))
                     search(*place, word_in(graph.extents[pointer.holder], pointer.at), pointer.extent);
     }
 

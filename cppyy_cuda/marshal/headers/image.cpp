@@ -69,7 +69,7 @@ void store(char* segment, Word offset, Word value) { std::memcpy(segment + offse
 extern "C" {
 Image* image_walk(const Questions* questions, const Root* roots, Word count, Word follow_raw) {
     try {
-        return new Image{Walk(*questions, follow_raw).from({roots, count})};
+        return new Image{walk(*questions, {roots, count}, follow_raw)};
     } catch (const std::bad_alloc&) {
         return nullptr;
     }

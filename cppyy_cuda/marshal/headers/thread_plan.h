@@ -5,9 +5,10 @@
 // piece of its own, as it must be an allocation. The plan has each piece's bytes, and tells the pointers to copied
 // blocks, which the thread has to relocate. thread_copies.h has its format, and follows it.
 #pragma once
+#include <array>
 #include <utility>
 
-#include "walk.h"
+#include "graph.h"
 
 // What a kernel does to the memory behind a key, or to the root, and the alignment of the type that is there.
 struct Use {

@@ -9,7 +9,6 @@
 //
 // A pointer that cannot be followed is no error here. Its key is marked UNFOLLOWED, and the launch is refused if the
 // kernel reads through it.
-#pragma once
 #include <array>
 #include <bit>
 #include <deque>
@@ -19,34 +18,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "records.h"
+#include "graph.h"
 
-struct Graph {
-    std::vector<FieldKey> keys;
-    std::vector<DynamicType> dynamic_types;
-    std::vector<Callee> callees;
-    std::vector<IncomingPointer> incoming_pointers;
-    std::vector<Extent> extents;  // The roots come first.
-    std::vector<Word> around_roots;  // Each root has the extent that the kernel may reach from it.
-    std::set<Word> deque_maps;       // These extents have no elements, though the key of a deque leads to them.
-    std::vector<Pointer> pointers;
-    std::vector<Patch> patches;
-    std::vector<Span> ties;  // All extents that touch one of these keep their distances.
-};
-
-// This form of the question is no error for a host address, so compute-sanitizer does not report it.
-inline bool is_on_device(const Questions& ask, Word address) {
-    if (!ask.cuda_pointer_attributes) return false;
-    const int DEVICE_POINTER = 3;
-    Word seen = 0;
-    void* result = &seen;
-    return ask.cuda_pointer_attributes(1, &DEVICE_POINTER, &result, address) == 0 && seen;
-}
-
-inline bool is_on_host(const Questions& ask, Memory& memory, Word address) {
-    return memory.is_readable(address, 1) && !is_on_device(ask, address);
-}
-
+namespace {
 class Walk {
   public:
     // A pickle takes only what an object owns, so it does not `follow_raw` pointers.
@@ -392,7 +366,7 @@ class Walk {
         if (!may_copy(holder, key, map.start, map.end - map.start)) return;
         Visit in_map = holder;
         in_map.extent = add_extent(map, 8);
-        graph.deque_maps.insert(in_map.extent);
+        graph.deque_maps.push_back(in_map.extent);
         for (Word offset : {0, 40, 72}) add_pointer(holder, DEQUE, at + offset, 1, map.start, in_map.extent, key);
         for (Word entry = deque.first.entry; entry <= deque.last.entry; entry += 8) {
             Span buffer = {word_at(entry), word_at(entry) + buffer_size}, used = buffer;
@@ -658,3 +632,8 @@ class Walk {
         graph.incoming_pointers.assign(incoming.begin(), incoming.end());
     }
 };
+}  // namespace
+
+Graph walk(const Questions& questions, Table<Root> roots, bool follow_raw) {
+    return Walk(questions, follow_raw).from(roots);
+}
