@@ -82,7 +82,7 @@ def _start() -> None:
     if reason := platforms.why_unsupported():
         raise ImportError(reason)
     temporary.remove_abandoned()
-    with collector.paused():
+    with collector.importing():
         importlib.import_module("cppyy_cuda.numba_ext")
 
 

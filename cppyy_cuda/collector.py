@@ -4,6 +4,8 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+_MOST_FROZEN_BY_PYTHON = 1000  # Python 3.12 starts with a few hundred immortal objects frozen.
+
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
@@ -15,3 +17,17 @@ def paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Does as `paused` for a block that runs once, and then moves all objects to the oldest generation unexamined.
+
+    The collector would otherwise walk the new ones once in each generation. Only a full collection now finds the
+    block's garbage, so work that repeats must not use this. What a program has frozen itself stays frozen.
+    """
+    with paused():
+        yield
+        if gc.get_freeze_count() <= _MOST_FROZEN_BY_PYTHON:
+            gc.freeze()
+            gc.unfreeze()

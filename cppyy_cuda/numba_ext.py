@@ -21,10 +21,8 @@ from cppyy_cuda.reflect.session import session
 @functools.cache
 def resolve(name: str) -> Any:
     """Takes `module:name`, inside the package."""
-    with (
-        collector.paused(),
-        session.lock,
-    ):  # A fork in the middle of an import would leave the child waiting for that module.
+    # A fork in the middle of an import would leave the child waiting for that module.
+    with collector.importing(), session.lock:
         return pkgutil.resolve_name(f"cppyy_cuda.{name}")
 
 

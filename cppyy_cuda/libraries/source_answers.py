@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterator
 
 from cppyy_cuda import disk_cache, workers
-from cppyy_cuda.cxx import type_names
+from cppyy_cuda.cxx import lexer, type_names
 from cppyy_cuda.frontend.outline import hidden_classes
 from cppyy_cuda.frontend.outline.model import FunctionDefinition, Kind
 from cppyy_cuda.frontend.preprocess import context
@@ -160,6 +160,7 @@ def class_named(name: str) -> HiddenClass | None:
     if (
         not session.sources
         or name.startswith("std::")
+        or name in lexer.KEYWORDS
         or not re.fullmatch(r"[\w:]+", type_names.without_brackets(name))
     ):
         return None

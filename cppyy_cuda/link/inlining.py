@@ -29,9 +29,9 @@ from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL
 from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds import exact_math
 
-LEAST_BYTES = 48 << 10  # Less LTO-IR than this is never too large, so a small kernel pays for no further link.
+LEAST_BYTES = 96 << 10  # Less LTO-IR than this is never too large, so a small kernel pays for no further link.
 # These are in instructions.
-MOST_INLINED = 8_000  # A program that stays within this is inlined as the linker likes.
+MOST_INLINED = 16_000  # A program that stays within this is inlined as the linker likes.
 MOST_GROWTH = 300  # Otherwise the copies of one function may add this many.
 LEAST_CALLED = 30  # A function of fewer than this is hardly larger than its call.
 UNOPTIMISED = ("-Xnvvm=-Ofast-compile=max",)
@@ -46,15 +46,11 @@ def is_due(objects: Sequence[bytes], last_weighed: Sequence[bytes]) -> bool:
     return sum(map(len, objects)) > max(LEAST_BYTES, 1.1 * sum(map(len, last_weighed)))
 
 
-def unoptimised(kernel: Kernel, objects: Sequence[bytes]) -> Module:
-    """Links a kernel with modules of LTO-IR, and inlines nothing."""
+def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], objects: Sequence[bytes]) -> Plan:
+    """Gives a plan that keeps more functions out of line, unless the program is small enough as it is."""
     with dump.stage("weigh the functions"):
-        return Module(*kernel.link(objects, False, UNOPTIMISED))
-
-
-def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], module: Module) -> Plan:
-    """Gives a plan that keeps more functions out of line, unless the `unoptimised` module is small enough as it is."""
-    tree = CallTree(module, [kernel.entry, ADDRESS_TABLE_KERNEL])
+        module = Module(*kernel.link(objects, False, UNOPTIMISED))
+        tree = CallTree(module, [kernel.entry, ADDRESS_TABLE_KERNEL])
     definitions = [(unit, each) for unit in units for each in unit.kept if isinstance(each, FunctionDefinition)]
     large = {each.symbol for unit, each in definitions if unit.source_file and functions.is_large_or_cold(each)}
     own = defaultdict(list)

@@ -183,6 +183,8 @@ def _to_a_fixed_point(kernel: Kernel, target: Target, known: _KnownObstacles) ->
     for number in range(1, MOST_ROUNDS + 1):
         dump.log.debug("round %d", number)
         selected = _select(kernel, plan, target, number)
+        if number == 1:
+            heap.expect(selected.units, target)
         try:
             compiled = _compile(selected, target, earlier=compiled)
         except Rejected as rejection:
@@ -191,9 +193,7 @@ def _to_a_fixed_point(kernel: Kernel, target: Target, known: _KnownObstacles) ->
         explainer = Explainer(kernel, selected, compiled)
         try:
             if target.lto and inlining.is_due(compiled.objects, weighed):
-                unoptimised = inlining.unoptimised(kernel, weighed := compiled.objects)
-                heap.expect(unoptimised, target)
-                if (wider := inlining.widened(plan, kernel, selected.units, unoptimised)) != plan:
+                if (wider := inlining.widened(plan, kernel, selected.units, weighed := compiled.objects)) != plan:
                     plan = _noting_growth(plan, wider)
                     continue
             linked = _link(kernel, compiled.objects, target, plan.stopped, earlier=linked)

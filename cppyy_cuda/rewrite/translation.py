@@ -6,6 +6,7 @@ repairs reach a fixed point. A rejected function is thus no error unless the lin
 """
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,6 +31,7 @@ from cppyy_cuda.rewrite.unit import Missing, Unit
 from cppyy_cuda.workers import Overrun
 
 MOST_PASSES = 24
+_HEAD_START = 0.02  # In these seconds the main compile gets to its worker, with no other thread taking the GIL.
 _OPTIONS = (
     "-default-device",
     "--device-int128",
@@ -113,6 +115,7 @@ def _in_passes(unit: Unit, target: Target, earlier: Translation | None, is_alone
         rendering = render(unit, repaired, removals)
         dump.write(f"{unit.name}-attempt-{attempt}.cu", rendering.text, "latin-1")
         if is_alone and attempt == 1 and _is_cached(unit, rendering) and quad_precision.first_use(unit):
+            prefetch.begin(partial(time.sleep, _HEAD_START))
             prefetch.begin(partial(_run_in_quad_precision, unit, rendering, target))
         with dump.stage(f"NVRTC on {unit.name}, attempt {attempt}"):
             output = _run(unit, rendering, target.options)

@@ -5,8 +5,9 @@ of those, and its code goes into numba-cuda's linker in place of the markers. Th
 the launch and the cache.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -95,22 +96,26 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         linker.add_ptx("\n".join([built.ptx_header, *lines, ""]).encode(), "<C++ globals>")
 
 
-def _look_ahead(function: object, get_arch: Callable[[], str]) -> AbstractContextManager[None]:
-    """Starts the work on new headers in the background, and gives the context in which Numba compiles meanwhile.
+@contextmanager
+def _looking_ahead(function: object, get_arch: Callable[[], str]) -> Iterator[None]:
+    """Starts in the background what the link of a kernel that names C++ will need, while its Python is compiled."""
+    if not references.names_cpp(function):
+        yield
+        return
+    # For the first such kernel, Numba too imports much that stays alive.
+    with nullcontext() if "cppyy_cuda.link.build" in sys.modules else collector.importing():
+        from cppyy_cuda.frontend.index import interpreter  # These are imported here so that importing us stays quick.
 
-    Such a kernel is mostly the first, for which Numba imports much that stays alive, so the collector is paused.
-    """
-    from cppyy_cuda.frontend.index import interpreter  # It is imported here so that importing us stays quick.
-
-    if not interpreter.has_new_headers() or not references.names_cpp(function):
-        return nullcontext()
-    interpreter.expect_a_link(get_arch())
-    return collector.paused()
+        interpreter.expect_a_kernel()
+        if interpreter.has_new_headers():
+            interpreter.expect_a_link(get_arch())
+        yield
+        import cppyy_cuda.link.build  # noqa: F401
 
 
 def register() -> None:
     """Installs the link in numba-cuda, and has helpers compiled again once their C++ has been redefined."""
-    kernels.around_compiling(_look_ahead)
+    kernels.around_compiling(_looking_ahead)
     kernels.on_nvvm_failure(parameter_limit.explain)
     linking.on_link(NeedMarker, _supply)
     kernels.recompile_device_functions_if(_outdated)

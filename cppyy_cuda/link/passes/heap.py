@@ -8,6 +8,7 @@ ends its thread, first gives the thread's blocks back.
 
 import functools
 import re
+from collections.abc import Sequence
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.frontend.index import prefetch
@@ -18,6 +19,7 @@ from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx import editing
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL
+from cppyy_cuda.rewrite.unit import Unit
 
 HEAP = "cppyy_cuda_heap"  # The launch sets this variable to the address of the context's heap.
 NOTE_STORE = f"{HEAP}_note_store"
@@ -29,9 +31,11 @@ _SOURCE = f"#define CPPYY_CUDA_THREAD_BYTES {_THREAD_BYTES}\n#include <cppyy_cud
 _GUARD = re.compile(r"@!?[%\w$]+")
 
 
-def expect(module: Module, target: Target) -> None:
-    """Has the allocator compiled in the background, once on a machine, if a first link shows that it will be needed."""
-    if not HEAP_FUNCTIONS.isdisjoint(module.symbols) and not disk_cache.has(_key(target)):
+def expect(units: Sequence[Unit], target: Target) -> None:
+    """Has the allocator compiled in the background, once on a machine, if these units look as if they allocate."""
+    has_containers = any("allocator_traits" in unit.library.file.identifiers for unit in units)
+    may_allocate = has_containers or any(unit.identifiers & {"new", "malloc", "calloc"} for unit in units)
+    if may_allocate and not disk_cache.has(_key(target)):
         prefetch.begin(functools.partial(_allocator, target))
 
 

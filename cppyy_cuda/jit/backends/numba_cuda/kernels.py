@@ -25,7 +25,7 @@ def around_compiling(
     prepare: Callable[[Callable[..., object], Callable[[], str]], AbstractContextManager[object]],
 ) -> None:
     """Compiles each kernel's Python in the context `prepare(function, get_arch)`. `get_arch()` may ask the driver."""
-    original, prepare = dispatcher._Kernel.__init__, public_errors(prepare)
+    original = dispatcher._Kernel.__init__
 
     @functools.wraps(original)
     def initialise(kernel: NumbaKernel, py_func: Callable[..., object], *args: object, **kws: object) -> None:
