@@ -46,7 +46,9 @@ from cppyy_cuda.rewrite.workarounds import bases
 _OUT_OF_MEMORY = ("std::__throw_bad_alloc", "std::__throw_bad_array_new_length", "std::__throw_length_error")
 
 
-def run(plan: Plan, analysed: Analysed, explainer: Explainer, known: Sequence[Obstacle]) -> Parts:
+def run(
+    plan: Plan, analysed: Analysed, explainer: Explainer, known: Sequence[Obstacle], precision: long_double.Check
+) -> Parts:
     """Gives the parts for the disk cache, or raises `CompileError` if a check fails or obstacles are `known`."""
     linked, live = analysed.linked, analysed.effects.live
     selected, compiled = explainer.selected, explainer.compiled
@@ -75,7 +77,7 @@ def run(plan: Plan, analysed: Analysed, explainer: Explainer, known: Sequence[Ob
         obstacles.append(_unreadable(symbol, static.variable, static.unit, explainer))
     obstacles += [
         *_handlers(explainer),
-        *long_double.arithmetic(explainer),
+        *precision.obstacles(explainer),
         *replaced_allocation.obstacles(linked, explainer),
     ]
     if obstacles:

@@ -46,11 +46,15 @@ def is_due(objects: Sequence[bytes], last_weighed: Sequence[bytes]) -> bool:
     return sum(map(len, objects)) > max(LEAST_BYTES, 1.1 * sum(map(len, last_weighed)))
 
 
-def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], objects: Sequence[bytes]) -> Plan:
-    """Gives a plan that keeps more functions out of line, unless the program is small enough as it is."""
+def unoptimised(kernel: Kernel, objects: Sequence[bytes]) -> Module:
+    """Links a kernel with modules of LTO-IR, and inlines nothing."""
     with dump.stage("weigh the functions"):
-        module = Module(*kernel.link(objects, False, UNOPTIMISED))
-        tree = CallTree(module, [kernel.entry, ADDRESS_TABLE_KERNEL])
+        return Module(*kernel.link(objects, False, UNOPTIMISED))
+
+
+def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], module: Module) -> Plan:
+    """Gives a plan that keeps more functions out of line, unless the `unoptimised` module is small enough as it is."""
+    tree = CallTree(module, [kernel.entry, ADDRESS_TABLE_KERNEL])
     definitions = [(unit, each) for unit in units for each in unit.kept if isinstance(each, FunctionDefinition)]
     large = {each.symbol for unit, each in definitions if unit.source_file and functions.is_large_or_cold(each)}
     own = defaultdict(list)

@@ -7,7 +7,7 @@ and convert it from and to `double`, as that loses nothing. A constant expressio
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from cppyy_cuda import dump
@@ -23,8 +23,30 @@ from cppyy_cuda.workers import Overrun
 _EXACT = ("fabs", "fabsl", "__builtin_fabsl")  # Dropping a sign gives the same double before rounding as after.
 
 
-def arithmetic(explainer: Explainer) -> Iterator[Obstacle]:
-    """Gives an obstacle if the kernel reaches an operation on a `long double`, unless the user accepts that."""
+class Check:
+    """The check for one kernel. It may begin in `pool` before the last link, which leaves a core free."""
+
+    def __init__(self, pool: Executor) -> None:
+        self._pool = pool
+        self._begun: tuple[list[str], Future[list[Obstacle]]] | None = None
+
+    @staticmethod
+    def _texts(explainer: Explainer) -> list[str]:
+        return [translation.rendering.text for translation in explainer.compiled.translations]
+
+    def begin(self, explainer: Explainer) -> None:
+        """Starts on the units of a round that is likely to be the last. It does so once."""
+        if not self._begun:
+            self._begun = self._texts(explainer), self._pool.submit(lambda: list(_arithmetic(replace(explainer))))
+
+    def obstacles(self, explainer: Explainer) -> list[Obstacle]:
+        """Gives an obstacle if the kernel reaches an operation on a `long double`, unless the user accepts that."""
+        if self._begun and self._begun[0] == self._texts(explainer) and not self._begun[1].result():
+            return []
+        return list(_arithmetic(explainer))
+
+
+def _arithmetic(explainer: Explainer) -> Iterator[Obstacle]:
     suspects = [each for each in explainer.compiled.translations if quad_precision.first_use(each.unit)]
     if not suspects:
         return

@@ -43,6 +43,7 @@ from cppyy_cuda.link import (
     cuts,
     cyclic_constants,
     inlining,
+    long_double,
     object_checks,
     overruns,
     per_thread_names,
@@ -132,9 +133,14 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     """Runs all the stages, and gives the parts for the disk cache and the program. Raises `CompileError` to refuse."""
     if dump.is_on():
         dump.write("calls.cu", "".join(f"{shim.device_source}\n" for shim in kernel.needs_of(Shim)))
+    with ThreadPoolExecutor(1) as pool:
+        return _in_stages(kernel, target, long_double.Check(pool))
+
+
+def _in_stages(kernel: Kernel, target: Target, precision: long_double.Check) -> tuple[Parts, Program]:
     known = _KnownObstacles()
     try:
-        plan, analysed, explainer = _to_a_fixed_point(kernel, target, known)
+        plan, analysed, explainer = _to_a_fixed_point(kernel, target, known, precision)
     except CompileError:
         if not known.refusal:
             raise
@@ -144,7 +150,7 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     if not obstacles and not known.refusal:
         analysed = _place(analysed, is_own)
     with dump.stage("check"):
-        parts = checks.run(plan, analysed, explainer, obstacles)
+        parts = checks.run(plan, analysed, explainer, obstacles, precision)
     return parts, _assemble(analysed, parts)
 
 
@@ -176,7 +182,9 @@ def _first_plan(kernel: Kernel, target: Target, tried_stops: Sequence[str] = ())
     return resolution.with_c_files(plan, units.select(kernel, plan, target), target.arch) if session.sources else plan
 
 
-def _to_a_fixed_point(kernel: Kernel, target: Target, known: _KnownObstacles) -> tuple[Plan, Analysed, Explainer]:
+def _to_a_fixed_point(
+    kernel: Kernel, target: Target, known: _KnownObstacles, precision: long_double.Check
+) -> tuple[Plan, Analysed, Explainer]:
     """Runs stages 1 to 6 until the plan stays the same."""
     plan, compiled, linked, analysed, chain_length = _first_plan(kernel, target), None, None, None, 0
     weighed: Sequence[bytes] = ()
@@ -193,9 +201,12 @@ def _to_a_fixed_point(kernel: Kernel, target: Target, known: _KnownObstacles) ->
         explainer = Explainer(kernel, selected, compiled)
         try:
             if target.lto and inlining.is_due(compiled.objects, weighed):
-                if (wider := inlining.widened(plan, kernel, selected.units, weighed := compiled.objects)) != plan:
+                unoptimised = inlining.unoptimised(kernel, weighed := compiled.objects)
+                if (wider := inlining.widened(plan, kernel, selected.units, unoptimised)) != plan:
                     plan = _noting_growth(plan, wider)
                     continue
+                if not any(symbol.is_function for symbol in unoptimised.undefined([kernel.entry])):
+                    precision.begin(explainer)
             linked = _link(kernel, compiled.objects, target, plan.stopped, earlier=linked)
         except Overrun as overrun:
             raise advice.refusal(overruns.of_link(overrun, explainer), explainer) from None

@@ -5,6 +5,7 @@ of those, and its code goes into numba-cuda's linker in place of the markers. Th
 the launch and the cache.
 """
 
+import importlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -104,13 +105,15 @@ def _looking_ahead(function: object, get_arch: Callable[[], str]) -> Iterator[No
         return
     # For the first such kernel, Numba too imports much that stays alive.
     with nullcontext() if "cppyy_cuda.link.build" in sys.modules else collector.importing():
-        from cppyy_cuda.frontend.index import interpreter  # These are imported here so that importing us stays quick.
+        from cppyy_cuda.frontend.index import interpreter  # It is imported here so that importing us stays quick.
 
         interpreter.expect_a_kernel()
         if interpreter.has_new_headers():
             interpreter.expect_a_link(get_arch())
+        # Typing will have to wait for that work, so all that needs no Cling comes first.
+        importlib.import_module("cppyy_cuda.link.build")
+        kernels.load_registries()
         yield
-        import cppyy_cuda.link.build  # noqa: F401
 
 
 def register() -> None:

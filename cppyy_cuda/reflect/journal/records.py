@@ -9,7 +9,7 @@ import hashlib
 import linecache
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.cxx import include_directives, lexer
@@ -99,7 +99,8 @@ class Source:
     @functools.cached_property
     def digest(self) -> str:
         """Gives a hash of its text and options, for keys of the disk cache."""
-        return disk_cache.key(self)
+        text = hashlib.sha256(self.text.encode(errors="surrogatepass")).hexdigest()  # `repr` would take far longer.
+        return disk_cache.key(replace(self, text=text))
 
     @property
     def label(self) -> str:

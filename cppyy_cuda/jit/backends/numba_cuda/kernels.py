@@ -12,6 +12,7 @@ from cuda.bindings import nvvm
 from cuda.core import Stream
 from numba import cuda, types
 from numba.cuda import args, codegen, dispatcher
+from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.cudadrv.driver import MemoryPointer
 from numba.cuda.descriptor import cuda_target
 from numba.cuda.typing import typeof
@@ -33,6 +34,13 @@ def around_compiling(
             original(kernel, py_func, *args, **kws)
 
     dispatcher._Kernel.__init__ = initialise
+
+
+def load_registries() -> None:
+    """Has numba-cuda import and install its implementations now, as it otherwise does in the middle of a compile."""
+    with global_compiler_lock:
+        cuda_target.typing_context.refresh()
+        cuda_target.target_context.refresh()
 
 
 def on_nvvm_failure(explain: Callable[[Callable[..., object], Sequence[types.Type]], None]) -> None:
