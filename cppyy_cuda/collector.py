@@ -11,7 +11,8 @@ _MOST_FROZEN_BY_PYTHON = 1000  # Python 3.12 starts with a few hundred immortal 
 def paused() -> Iterator[None]:
     """Disables the collector for the block. Each full collection would walk all of Numba's objects, and find little."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # Otherwise another thread may just have enabled it, and nobody would do so again.
+        gc.disable()
     try:
         yield
     finally:
@@ -24,7 +25,8 @@ def importing() -> Iterator[None]:
     """Does as `paused` for a block that runs once, and then moves all objects to the oldest generation unexamined.
 
     The collector would otherwise walk the new ones once in each generation. Only a full collection now finds the
-    block's garbage, so work that repeats must not use this. What a program has frozen itself stays frozen.
+    block's garbage, so work that repeats must not use this.
+    That step is left out in a program that has called `gc.freeze` itself.
     """
     with paused():
         yield

@@ -22,7 +22,7 @@ from cppyy_cuda.reflect.session import session
 def resolve(name: str) -> Any:
     """Takes `module:name`, inside the package."""
     # A fork in the middle of an import would leave the child waiting for that module.
-    with collector.importing(), session.lock:
+    with session.lock, collector.importing():
         return pkgutil.resolve_name(f"cppyy_cuda.{name}")
 
 

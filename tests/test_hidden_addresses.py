@@ -1,5 +1,8 @@
 """A host address in an integer or behind a `void*` cannot be copied, so a kernel that may follow one says so by name."""
 
+import ctypes
+import mmap
+
 import cppyy
 import numpy as np
 import pytest
@@ -49,7 +52,7 @@ STOPPED = {
     "behind a void pointer and through the heap": ("void* impl = new size_t(far());", "via_heap(*(size_t*)impl, i)"),
 }
 HARMLESS = {
-    "numbers in a deque": ("std::deque<size_t> all = std::deque<size_t>(64, 8); const double* p = own;", "via_heap(size_t(p), i) + *push(nullptr, all[i] * 0 + size_t(p))->data + std::vector<size_t>(all.begin(), all.begin() + i + 1)[i]"),
+    "numbers in a deque": ("std::deque<size_t> all = std::deque<size_t>(128, 8); H() { all.pop_back(); /* No slot is left uninitialised. */ } const double* p = own;", "via_heap(size_t(p), i) + *push(nullptr, all[i] * 0 + size_t(p))->data + std::vector<size_t>(all.begin(), all.begin() + i + 1)[i]"),
     "an address that is only a number": ("size_t id = far(), offset = 8; std::vector<char> text{1, 2, 3, 4, 5, 6, 7, 8, 9};", "text[offset] + (id & 7)"),
     "null": ("size_t address = 0; double* unused = new double;", "at(address ? (const double*)address : own, i)"),
     "a pointer beside an offset": ("size_t offset = 8; const char* text = strdup(\"abcdefghijk\"); void* unused = new int;", "text[offset]"),
@@ -122,6 +125,19 @@ def test_other_words_neither_refuse_nor_delay_a_launch(name, monkeypatch):
 def test_what_follows_the_head_of_a_map_is_not_taken_for_a_pointer_in_its_nodes():
     members = "struct Item { long n; const double* p; }; std::map<int, Item> all{{3, {1, own}}}; size_t id = far();"
     assert isolated(outcome, members, "all.find(i)->second.p[i]", "argument") is None
+
+
+def test_a_copy_is_refused_after_the_host_has_unmapped_what_its_integer_points_to():
+    ns = cpp(COMMON + "struct H { size_t address; double t(int i) const { return either(address, i); } };")
+    with mmap.mmap(-1, 1 << 26) as memory:
+        h = ns.H()
+        h.address = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + (1 << 20)
+        copy = cppyy_cuda.to_device(h)
+
+    def body(out, h, i):
+        out[0] = h.t(i)
+
+    Target("gpu").refuses(body, "finds behind", args=(copy, 2))
 
 
 def test_an_integer_may_hold_an_address_on_the_device_and_is_checked_at_each_launch():

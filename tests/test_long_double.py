@@ -6,6 +6,7 @@ from support import cpp
 from test_rounding import configured
 
 import cppyy_cuda
+from cppyy_cuda.link import inlining
 
 SETTING = 'configure(long_double="double")'
 COMPUTING = {
@@ -111,6 +112,14 @@ def test_only_what_the_kernel_reaches_in_a_source_file_counts(device, tmp_path):
     cppyy.cppdef('extern "C" { double narrow_mean(double); double via_file(double); }')
     device.gives(calling(cppyy.gbl.narrow_mean), [2], 3.0)
     device.refuses(calling(cppyy.gbl.via_file), SETTING, "via.c:1", "wide.c:1", args=(3.0,))
+
+
+def test_a_check_that_begins_before_the_link_has_the_same_outcome(device, monkeypatch):
+    monkeypatch.setattr(inlining, "LEAST_BYTES", 0)
+    ns = cpp("""double early_wide(double x) { long double s = x; return (s + 1) / 2; }
+        double early_narrow(double x) { long double s = x; return (double(s) + 1) / 2; }""")
+    device.gives(calling(ns.early_narrow), [2], 3.0)
+    device.refuses(calling(ns.early_wide), SETTING, args=(3.0,))
 
 
 def test_a_member_that_is_spelt_as_a_suffix_is_no_literal(device):

@@ -91,8 +91,7 @@ def test_each_patch_matches_and_is_an_error_where_it_does_not(monkeypatch):
 
 
 def test_the_survey_has_the_macros_that_the_preprocessor_lists():
-    system = headers.system()
-    start, options, standard, _ = (fact := standard_library.survey(system)).find.args
+    start, options, standard, _ = (fact := standard_library.survey()).find.args
     listing = preprocessor.text_of(
         start + preprocessor.includes(standard_headers.IN_CLING), [*options, "-dM"], standard
     )

@@ -1,10 +1,11 @@
 """Finds the host addresses that a kernel may follow, and that are kept where the type has no pointer.
 
 The points-to analysis gives the places of the words that the kernel may use as addresses. An image's values there
-decide: a word that does not point to host memory is a number or an address on the device, and needs nothing.
+decide: a word that does not point to host memory is a number or an address on the device, and needs nothing. The search
+itself is in marshal/headers/addresses.h.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.link import object_checks
@@ -12,15 +13,22 @@ from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, WordPlace
 
 
-def check(effects: Effects, names: Sequence[str], image: Image, snapshot: Segments | None = None) -> list[str]:
-    """Raises `Refusal` if the kernel takes a host address from the image. Gives the labels of where it perhaps does.
+def check(
+    effects: Effects,
+    names: Sequence[str],
+    image: Image,
+    snapshot: Segments | None = None,
+    trusted: Set[str] = frozenset(),
+) -> list[str]:
+    """Raises `Refusal` for a host address in a place that is sure, and gives the label of each other place with one.
 
-    `names` has the name of each root in the effects. The values are the host's, or those of a whole `snapshot`.
+    `names` has the name of each root in the effects, and the `trusted` ones hold what a kernel has written. The values
+    are the host's, or those of a whole `snapshot`.
     """
     key_numbers = {field_key: number for number, field_key in enumerate(image.findings.field_keys)}
     places, meanings = [], []
     for number, (name, root) in enumerate(zip(names, image.roots, strict=True)):
-        for field_key, offset, stride, is_sure in effects.strays.get(name, ()):
+        for field_key, offset, stride, is_sure in () if name in trusted else effects.strays.get(name, ()):
             key = -1 - number if field_key == IN_ROOT else key_numbers.get(field_key)
             if key is not None:
                 places.append(WordPlace(key, offset, stride, may_have_a_tag=is_sure))

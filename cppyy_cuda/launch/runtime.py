@@ -342,7 +342,7 @@ class Loaded:
         strays = self.program.effects.strays
         if strays and (own := [m for m in self.variables.plain if m.symbol in strays and m.on_host.is_initialised]):
             image = Image([mirror.root for mirror in own], pointer_maps, self._interest)
-            launch.doubtful.update(hidden_addresses.check(self.program.effects, [m.symbol for m in own], image))
+            launch.doubtful.update(self._doubtful([mirror.symbol for mirror in own], image))
 
     def _needs_an_image(self, argument: Argument, root: Root, given: Sequence[Given]) -> bool:
         """Says whether an instance's words are not enough. Refuses one that is changed and has an alias."""
@@ -369,7 +369,8 @@ class Loaded:
         effects = self.program.effects
         labels = [key.label for key in image.findings.doubtful if self._interest(key) & walker.READS]
         if effects.strays and not effects.strays.keys().isdisjoint(names):
-            labels += hidden_addresses.check(effects, names, image, resident.whole_segments() if resident else None)
+            snapshot = resident.whole_segments() if resident else None
+            labels += hidden_addresses.check(effects, names, image, snapshot, self.variables.holds_device_pointers())
         return labels
 
     def _demand_no_pointer_to_per_thread(self, names: Sequence[str], image: Image) -> None:

@@ -47,7 +47,11 @@ _OUT_OF_MEMORY = ("std::__throw_bad_alloc", "std::__throw_bad_array_new_length",
 
 
 def run(
-    plan: Plan, analysed: Analysed, explainer: Explainer, known: Sequence[Obstacle], precision: long_double.Check
+    plan: Plan,
+    analysed: Analysed,
+    explainer: Explainer,
+    known: Sequence[Obstacle],
+    precision: long_double.PrecisionCheck,
 ) -> Parts:
     """Gives the parts for the disk cache, or raises `CompileError` if a check fails or obstacles are `known`."""
     linked, live = analysed.linked, analysed.effects.live

@@ -23,7 +23,7 @@ from cppyy_cuda.workers import Overrun
 _EXACT = ("fabs", "fabsl", "__builtin_fabsl")  # Dropping a sign gives the same double before rounding as after.
 
 
-class Check:
+class PrecisionCheck:
     """The check for one kernel. It may begin in `pool` before the last link, which leaves a core free."""
 
     def __init__(self, pool: Executor) -> None:

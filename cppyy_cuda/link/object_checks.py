@@ -69,8 +69,9 @@ def check_use_of(
 def hidden_pointer(label: str) -> str:
     """Words the refusal of a read through a host address that is kept where the type has no pointer."""
     return (
-        f"The kernel follows a pointer that it finds behind {label}, whose type does not have it, so what that leads "
-        f"to cannot be copied. Give {label} the type of what it points to, and keep no address in an integer."
+        f"The kernel may follow a pointer that it finds behind {label}, whose type does not have it, so what that "
+        f"leads to cannot be copied. Give {label} the type of what it points to, and keep no address in an "
+        "integer."
     )
 
 

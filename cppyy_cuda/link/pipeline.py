@@ -134,10 +134,10 @@ def compile_and_link(kernel: Kernel, target: Target) -> tuple[Parts, Program]:
     if dump.is_on():
         dump.write("calls.cu", "".join(f"{shim.device_source}\n" for shim in kernel.needs_of(Shim)))
     with ThreadPoolExecutor(1) as pool:
-        return _in_stages(kernel, target, long_double.Check(pool))
+        return _in_stages(kernel, target, long_double.PrecisionCheck(pool))
 
 
-def _in_stages(kernel: Kernel, target: Target, precision: long_double.Check) -> tuple[Parts, Program]:
+def _in_stages(kernel: Kernel, target: Target, precision: long_double.PrecisionCheck) -> tuple[Parts, Program]:
     known = _KnownObstacles()
     try:
         plan, analysed, explainer = _to_a_fixed_point(kernel, target, known, precision)
@@ -183,7 +183,7 @@ def _first_plan(kernel: Kernel, target: Target, tried_stops: Sequence[str] = ())
 
 
 def _to_a_fixed_point(
-    kernel: Kernel, target: Target, known: _KnownObstacles, precision: long_double.Check
+    kernel: Kernel, target: Target, known: _KnownObstacles, precision: long_double.PrecisionCheck
 ) -> tuple[Plan, Analysed, Explainer]:
     """Runs stages 1 to 6 until the plan stays the same."""
     plan, compiled, linked, analysed, chain_length = _first_plan(kernel, target), None, None, None, 0

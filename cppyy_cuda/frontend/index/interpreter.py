@@ -54,7 +54,8 @@ def expect_a_kernel() -> None:
         if not all(fact.is_at_hand for fact in of_compilers):  # It starts while the survey's macros are asked for.
             workers.start_ahead(header_survey.__name__, compiler.__name__, outliner.__name__)
         with session.transaction():  # An interrupt must not come between the two.
-            prefetch.begin(facts.begin([standard_library.survey(headers.system()), *of_compilers]))
+            if collect := facts.begin([standard_library.survey(), *of_compilers]):
+                prefetch.begin(collect)
 
 
 def has_new_headers() -> bool:

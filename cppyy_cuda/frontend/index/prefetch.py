@@ -1,7 +1,7 @@
 """Runs work in a background thread that a kernel will need, while the program is on its way to that kernel's link.
 
-The work's result is dropped: it only fills caches, which the link then finds ready. Most of its time is spent in other
-processes, so it does not compete for the GIL.
+The work's result is dropped: it only fills caches, which the link then finds ready. It suits work that mostly waits
+for other processes, as it gets little of the GIL.
 """
 
 import contextlib

@@ -37,14 +37,14 @@ class Fact(Generic[T]):
         return disk_cache.remembered(self.key, lambda: workers.run(_TOOL, self.find))
 
 
-def begin(facts: Iterable[Fact[Any]]) -> Callable[[], None]:
-    """Sets a worker to find those facts that are not at hand. The result collects them, and must be called.
+def begin(facts: Iterable[Fact[Any]]) -> Callable[[], None] | None:
+    """Sets a worker to find those facts that are not at hand. Gives what must be called to collect them, if any.
 
     If it raises, each `value` tries again, and so reports its own error.
     """
     missing = {fact: Future[Any]() for fact in facts if not fact.is_at_hand}
     if not missing:
-        return lambda: None
+        return None
     answer = workers.begin(_TOOL, workers.call_each, [fact.find for fact in missing])
     _begun.update({fact.key: future for fact, future in missing.items()})
 

@@ -31,13 +31,13 @@ _LACKED_BY_LIBCLANG = re.compile(
 @functools.cache
 def c_table() -> NameTable:
     """Gives the table of the commonest headers of C."""
-    return standard_library.survey(headers.system()).value().c_table
+    return standard_library.survey().value().c_table
 
 
 @functools.cache
 def full_table() -> NameTable:
     """Gives the table of all standard headers."""
-    return standard_library.survey(headers.system()).value().full_table
+    return standard_library.survey().value().full_table
 
 
 def _is_of_numbers(name: str) -> bool:

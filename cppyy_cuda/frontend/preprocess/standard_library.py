@@ -117,13 +117,30 @@ def stamps(folders: Iterable[str]) -> tuple[tuple[str, object], ...]:
     return tuple((path, disk_cache.stamp(path)) for path in sorted(folders) if not temporary.is_scratch(path))
 
 
-def survey(environment: Environment) -> Fact[Survey]:
-    """Gives the fact of what the standard headers have, as the environment's macros configure them."""
-    given, system = initial_macros.from_options(environment.defines), headers.system()
-    start = _start([*configuring(given), given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}")])
-    folders = stamps(folder for root in system.system_dirs for folder in (root, os.path.join(root, "bits")))
+def _start_in_cling(defines: Iterable[str]) -> str:
+    given = initial_macros.from_options(defines)
+    return _start([*configuring(given), given.get("NDEBUG", f"#define NDEBUG {_NDEBUG_OF_CLING}")])
+
+
+def _key(purpose: str, start: str) -> str:
+    """Names an entry of the disk cache that is made from the standard headers, and goes stale with them."""
+    roots = headers.system().system_dirs
+    return disk_cache.key(purpose, start, stamps(each for root in roots for each in (root, os.path.join(root, "bits"))))
+
+
+def survey() -> Fact[Survey]:
+    """Gives the fact of what the standard headers have, where no macro of the user's configures them."""
+    start, system = _start_in_cling(()), headers.system()
     take = functools.partial(header_survey.take, start, _options(system), cling.standard(), system.system_dirs)
-    return Fact(disk_cache.key("survey", start, folders), take)
+    return Fact(_key("survey", start), take)
+
+
+def _macros_of_headers(environment: Environment) -> Macros:
+    if (start := _start_in_cling(environment.defines)) == _start_in_cling(()):
+        return survey().value().macros
+    source, options = start + preprocessor.includes(standard_headers.IN_CLING), [*_options(headers.system()), "-dM"]
+    listing = Fact(_key("macros", start), functools.partial(preprocessor.text_of, source, options, cling.standard()))
+    return preprocessor.definitions(listing.value())
 
 
 def macros_in_cling(environment: Environment) -> Macros:
@@ -131,5 +148,5 @@ def macros_in_cling(environment: Environment) -> Macros:
 
     Cling has read the whole standard library before the user's first line, so they include all of that library's.
     """
-    macros = initial_macros.as_in_cling(survey(environment).value().macros)
+    macros = initial_macros.as_in_cling(_macros_of_headers(environment))
     return macros | initial_macros.of_device(environment.arch) | initial_macros.from_options(environment.defines)

@@ -114,10 +114,11 @@ class Strays:
         ]
 
     def in_doubt(self, targets: Targets, rivals: list[PointsToSet], destination: PointsToSet) -> Targets:
-        """Makes the strays among some targets uncertain. `destination` gets them as they are if no rival is a pointer.
+        """Gives the targets with each stray uncertain. `destination` gets it as it was, if no rival is a pointer.
 
-        For a sum the rival is the other operand, to which the word may be an offset. For a load the rivals are all
-        that it may give: code that may take a list's head for a node loads a node's pointer, or what follows the head.
+        In a sum the rival is the other operand: if that is a pointer, the word is only an offset. In a load the rivals
+        are what it gives from its other targets. Code for `std::map` loads a node's pointer through an address that,
+        for all the analysis knows, may be that of the map's header, and so load an unrelated member of its owner.
         """
         solver = self.solver
         if not any(direct := solver.image(targets, "direct", _if_a_direct_stray)):
@@ -131,7 +132,7 @@ class Strays:
         return solver.image(targets, "in doubt", _in_doubt_if_a_stray)
 
     def load_into(self, loaded: PointsToSet, register: PointsToSet, rivals: list[PointsToSet]) -> None:
-        """Adds to a register, and to the `rivals` of one load, what that load gives from some more targets."""
+        """Makes a register include `loaded`, one of the sets that a load may give. `rivals` collects all of those."""
 
         def rule(targets: Targets) -> None:
             self.solver.include(register, self.in_doubt(targets, rivals, register))

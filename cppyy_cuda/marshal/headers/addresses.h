@@ -8,7 +8,8 @@
 #include "graph.h"
 
 // The word at `offset` from where a pointer points and, unless `stride` is 0, those at multiples of that in the same
-// extent. `key` is that of the pointers, or -1 less the number of a root. A word that `may_have_a_tag` has 48 bits.
+// extent. `key` is that of the pointers, or -1 for the first root, -2 for the second and so on. If a word
+// `may_have_a_tag`, its highest 16 bits are ignored.
 struct Place {
     Word key, offset, stride, may_have_a_tag, has_an_address;
 };
@@ -43,6 +44,12 @@ class AddressSearch {
         return word_at(segments[true] ? Word(segments[extent.is_linked]) + at + extent.shift : at);
     }
 
+    // What a snapshot pointed to may have been unmapped since, so there any word as high as mappings are counts too.
+    bool is_of_the_host(Word value) {
+        if (segments[true] && value >> 45) return !is_on_device(ask, value);
+        return value >= std::min(Memory::lowest_address(), 1L << 32) && is_on_host(ask, memory, value);
+    }
+
     void search(Place& place, Word pointee, Word number) {
         const Extent& extent = graph.extents[number];
         Word at = pointee + place.offset, step = place.stride ? place.stride : extent.end;
@@ -50,7 +57,7 @@ class AddressSearch {
         if (extent.end - at > 64 * step && !searched.insert({&place, number, at}).second) return;
         for (; !place.has_an_address && Span{extent.start, extent.end}.holds(at, 8); at += step) {
             Word value = word_in(extent, at) & (place.may_have_a_tag ? (1L << 48) - 1 : -1);
-            place.has_an_address = value >> 16 && !(value >> 47) && is_on_host(ask, memory, value);
+            place.has_an_address = value >> 16 && !(value >> 47) && is_of_the_host(value);
         }
     }
 };

@@ -42,6 +42,15 @@ class Memory {
         return false;
     }
 
+    // Gives where the lowest mapping started at the first call. That is below 4 GiB only in a program that is no PIE.
+    static Word lowest_address() {
+        static const Word lowest = [] {
+            std::vector<Mapping> all = read_mappings();
+            return all.empty() ? 0 : all[0].span.start;
+        }();
+        return lowest;
+    }
+
     bool is_code(Word address) {
         const Mapping* mapping = mapping_at(address);
         return mapping && mapping->is_code;

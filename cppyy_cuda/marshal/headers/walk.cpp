@@ -57,7 +57,7 @@ class Walk {
                 if (visit.guess < 0 || is_plausible(visit, address, element)) visit_object(visit, address, element);
             }
         }
-        settle_strays();
+        settle_unbounded();
         find_incoming_pointers();
         graph.dynamic_types.assign(dynamic_types.begin(), dynamic_types.end());
         graph.callees.assign(callees.begin(), callees.end());
@@ -113,7 +113,7 @@ class Walk {
     std::set<DynamicType> dynamic_types;
     DynamicType recent_types[RECENT] = {};
     std::set<Callee> callees;
-    std::vector<Pointer> strays;  // These have no bounds of their own. They may point into what else is found.
+    std::vector<Pointer> unbounded;  // These have no bounds of their own. They may point into what else is found.
 
     const PointerMap& map_of(Word number) {
         static std::vector<const PointerMap*> known;
@@ -159,8 +159,8 @@ class Walk {
         graph.extents[holder.extent].is_linked = true;
     }
 
-    void add_stray(const Visit& holder, Kind kind, Word at, Word key) {
-        strays.push_back({at, 1, word_at(at), holder.extent, -1, key, holder.guess, kind});
+    void add_unbounded(const Visit& holder, Kind kind, Word at, Word key) {
+        unbounded.push_back({at, 1, word_at(at), holder.extent, -1, key, holder.guess, kind});
     }
 
     void add_patch(const Visit& holder, Kind kind, Word at, Word extent, Word map_number) {
@@ -300,12 +300,12 @@ class Walk {
             case OWNER:
                 return field.count && follows_raw ? follow_raw(holder, at, key) : follow_owner(holder, OWNER, at, key);
             case NEXT:
-                return list_heads.contains(value) ? add_stray(holder, INNER, at, key)
+                return list_heads.contains(value) ? add_unbounded(holder, INNER, at, key)
                                                   : follow_owner(holder, OWNER, at, key);
             case SHARED: return follow_shared(holder, at, word_at(other), field.count, key);
             case COUNTER: return follow_counter(holder, at, key);
             case RAW: return raw_pointers.push_back({holder, at, key});
-            case INNER: return add_stray(holder, INNER, at, key);
+            case INNER: return add_unbounded(holder, INNER, at, key);
             case KEYED:
             case UNSURE:
                 // No value of such a field can be followed, so one in a guessed element counts too.
@@ -505,7 +505,7 @@ class Walk {
         Bounds bounds =
             follows_raw ? bounds_of(value, number, holder.guess >= 0 && map_of(number).field_count) : Bounds();
         if (follows_raw && holder.guess < 0) bounds.span = tie_to_siblings(holder, at, key, bounds.span);
-        if (!bounds.span) return add_stray(holder, RAW, at, key);
+        if (!bounds.span) return add_unbounded(holder, RAW, at, key);
 
         graph.keys[key].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_ambiguous ? BETWEEN_VARIABLES : 0);
         const PointerMap& element = map_of(number);
@@ -580,19 +580,19 @@ class Walk {
             guesses.push_back({{first, number, count, extent, graph.keys[key].label, key, key, false}, is_weak});
     }
 
-    // Says whether a stray pointer can go into this extent. A root that is a part of another object says nothing of
-    // what lies around it.
-    bool can_settle(const Pointer& stray, Word extent) {
-        const FieldKey& key = graph.keys[stray.key];
+    // Says whether an unbounded pointer can go into this extent. A root that is a part of another object says nothing
+    // of what lies around it.
+    bool can_settle(const Pointer& pointer, Word extent) {
+        const FieldKey& key = graph.keys[pointer.key];
         Span span = {graph.extents[extent].start, graph.extents[extent].end};
-        if (stray.kind != RAW || !(key.interest & READS)) return span.holds(stray.anchor);
+        if (pointer.kind != RAW || !(key.interest & READS)) return span.holds(pointer.anchor);
         bool is_a_part = follows_raw && extent < roots.count && !roots.rows[extent].is_whole;
-        return !is_a_part && (stray.anchor == span.end || span.holds(stray.anchor, map_of(key.target).size));
+        return !is_a_part && (pointer.anchor == span.end || span.holds(pointer.anchor, map_of(key.target).size));
     }
 
-    // Points each stray pointer into an extent that has its address, or else gives up on it.
-    void settle_strays() {
-        if (strays.empty()) return;
+    // Points each unbounded pointer into an extent that has its address, or else gives up on it.
+    void settle_unbounded() {
+        if (unbounded.empty()) return;
         // Each entry has the start of an extent, and of those up to it the one that ends last.
         std::vector<std::pair<Word, Word>> by_start;
         for (const Extent& extent : graph.extents) by_start.emplace_back(extent.start, by_start.size());
@@ -600,16 +600,16 @@ class Walk {
         for (size_t i = 1; i < by_start.size(); ++i)
             if (graph.extents[by_start[i - 1].second].end > graph.extents[by_start[i].second].end)
                 by_start[i].second = by_start[i - 1].second;
-        for (Pointer stray : strays) {
+        for (Pointer pointer : unbounded) {
             auto after = std::partition_point(by_start.begin(), by_start.end(),
-                                              [&](auto entry) { return entry.first <= stray.anchor; });
-            if (after != by_start.begin() && can_settle(stray, after[-1].second)) {
-                stray.extent = after[-1].second;
-                graph.pointers.push_back(stray);
-                graph.extents[stray.holder].is_linked = true;
-                graph.keys[stray.key].findings |= COPIED;
-            } else if (stray.kind == RAW && !(follows_raw && is_on_device(ask, stray.anchor - 1))) {
-                give_up({.guess = stray.guess}, stray.key, stray.at);
+                                              [&](auto entry) { return entry.first <= pointer.anchor; });
+            if (after != by_start.begin() && can_settle(pointer, after[-1].second)) {
+                pointer.extent = after[-1].second;
+                graph.pointers.push_back(pointer);
+                graph.extents[pointer.holder].is_linked = true;
+                graph.keys[pointer.key].findings |= COPIED;
+            } else if (pointer.kind == RAW && !(follows_raw && is_on_device(ask, pointer.anchor - 1))) {
+                give_up({.guess = pointer.guess}, pointer.key, pointer.at);
             }
         }
     }

@@ -5,7 +5,7 @@ The hooks for launches are set on single kernels, so that a kernel with no C++ l
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from cuda.bindings import nvvm
@@ -30,7 +30,9 @@ def around_compiling(
 
     @functools.wraps(original)
     def initialise(kernel: NumbaKernel, py_func: Callable[..., object], *args: object, **kws: object) -> None:
-        with prepare(py_func, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None))):
+        with ExitStack() as stack:
+            context = prepare(py_func, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None)))
+            public_errors(stack.enter_context)(context)
             original(kernel, py_func, *args, **kws)
 
     dispatcher._Kernel.__init__ = initialise
