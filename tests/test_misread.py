@@ -323,3 +323,21 @@ def test_a_source_file_may_not_pass_a_class_with_a_destructor_through_an_ellipsi
     passing = GUARD + 'int count(int n, ...) { return n; } extern "C" double t(int n) { return count(1, Guard(&n)); }'
     refusal = isolated(program('extern "C" double t(int);', files={"a.cpp": passing}).refusal, "link")
     assert "only a trivially copyable class" in refusal
+
+
+def test_a_templates_element_may_span_lines_beside_a_guard(device):
+    ns = cpp("""struct Restore { int& n; ~Restore() { --n; } };
+        struct Pair { int a, b; };
+        template <class T> int both(T x) {
+            Pair p{twice_of(x,
+                            x), x.n};
+            int n = 1; { Restore r{n}; }
+            return p.a + p.b + n;
+        }
+        struct Number { int n; friend int twice_of(Number a, Number b) { return a.n + b.n; } };
+        int spanning(int n) { return both(Number{n}); }""")
+
+    def body(out, n):
+        out[0] = ns.spanning(n)
+
+    device.gives(body, [9], 3)

@@ -143,8 +143,10 @@ def is_function_name_literal(local: VariableDefinition, holder: Declaration, uni
     does with an argument is unknown, so the caller makes the static const, and NVRTC checks that nothing writes it.
     `holder` is the function that has it.
     """
+    if not local.templated or "char" not in local.identifiers:  # This spares a large table its tokens.
+        return False
     texts = [token.text for token in local.tokens]
-    if not local.templated or texts[:6] != ["static", "const", "char", "*", local.name, "="]:
+    if texts[:6] != ["static", "const", "char", "*", local.name, "="]:
         return False
     later = [token.text for token in holder.tokens if token.start >= local.end]
     around = {(later[at - 1], later[at + 1]) for at, text in enumerate(later) if text == local.name}

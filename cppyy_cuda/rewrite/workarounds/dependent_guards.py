@@ -44,7 +44,9 @@ def _guards(unit: Unit) -> set[str]:
 def _checks(user: Declaration) -> Iterator[Edit]:
     for start, end, holder in user.file.dependent_temporaries:
         if user.start <= start < user.end:
-            types = f"decltype(({lexer.one_line(lexer.code(user.file.text, start, end))})), "
+            text = user.file.text[start:end]  # A table of numbers may have thousands, so tokens are avoided.
+            text = lexer.one_line(lexer.code(text, 0, len(text))) if "\n" in text else text
+            types = f"decltype(({text})), "
             types += f"decltype({holder})" if holder else "void"
             yield insert(start, f" ((void)::cppyy_cuda::NoGuard<{types}>::value, ")
             yield insert(end, f"/*{start}*/)")  # Equal edits would count once.
