@@ -22,7 +22,7 @@ def paused() -> Iterator[None]:
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
-    """Does as `paused` for a block that runs once, and then moves all objects to the oldest generation unexamined.
+    """Disables the collector for a block that runs once, then promotes all objects to the oldest generation.
 
     The collector would otherwise walk the new ones once in each generation. Only a full collection now finds the
     block's garbage, so work that repeats must not use this.

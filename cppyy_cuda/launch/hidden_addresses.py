@@ -20,8 +20,9 @@ def check(
     snapshot: Segments | None = None,
     trusted: Set[str] = frozenset(),
 ) -> list[str]:
-    """Raises `Refusal` for a host address in a place that is sure, and gives the label of each other place with one.
+    """Searches an image for host addresses in the non-pointer words that the kernel may dereference.
 
+    Raises `Refusal` if such a word flows straight to an address. Otherwise gives the label of each field that has one.
     `names` has the name of each root in the effects, and the `trusted` ones hold what a kernel has written. The values
     are the host's, or those of a whole `snapshot`.
     """

@@ -24,7 +24,7 @@ _EXACT = ("fabs", "fabsl", "__builtin_fabsl")  # Dropping a sign gives the same 
 
 
 class PrecisionCheck:
-    """The check for one kernel. It may begin in `pool` before the last link, which leaves a core free."""
+    """Checks one kernel for `long double` arithmetic. It may start speculatively in `pool`, beside the last link."""
 
     def __init__(self, pool: Executor) -> None:
         self._pool = pool

@@ -19,16 +19,16 @@ def _quietly(work: Callable[[], object], after: Sequence[threading.Thread]) -> N
         work()
 
 
-def begin(*works: Callable[[], object], needs_cling: bool = False) -> None:
-    """Runs `works` side by side, each in a new thread, after the earlier work that needs no Cling.
+def begin(work: Callable[[], object], *, needs_cling: bool = False) -> None:
+    """Runs `work` in a new thread, after the earlier work that needs no Cling.
 
-    A work takes the session's lock if it `needs_cling`, and otherwise it must never.
+    It takes the session's lock if it `needs_cling`, and otherwise it must never.
     """
-    for thread in [threading.Thread(target=_quietly, args=(work, session.background)) for work in works]:
-        if needs_cling:
-            thread.start()
-        else:
-            session.start_in_background(thread)
+    thread = threading.Thread(target=_quietly, args=(work, session.background))
+    if needs_cling:
+        thread.start()
+    else:
+        session.start_in_background(thread)
 
 
 def wait() -> None:

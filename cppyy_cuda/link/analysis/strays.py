@@ -63,7 +63,7 @@ class Strays:
         self._strays: dict[tuple[Shared, bool], Stray] = {}
 
     def add(self, value: PointsToSet, region: Shared, target: PointsToTarget, width: int, *, is_number: bool) -> None:
-        """Adds to the result of a load the word that it may give, or be copying byte by byte, if that is no pointer."""
+        """Taints the result of a load from host memory, if it may read or copy a word that has no pointer type."""
         assert region.type_name is not None
         layout = pointer_maps.pointer_map_of(region.type_name)
         if width != 8 and not (width == 1 and target.stride and (layout.align >= 8 or not layout.size)):

@@ -14,7 +14,8 @@ from cppyy_cuda import disk_cache
 from cppyy_cuda.frontend.index import prefetch
 from cppyy_cuda.link.analysis.publishing import HEAP_FUNCTIONS
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
-from cppyy_cuda.nvrtc import compiler, headers
+from cppyy_cuda.link.passes.stop_definitions import runtime_options
+from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.ptx import editing
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
@@ -93,12 +94,8 @@ def _endings(function: Symbol) -> list[editing.Change]:
     return changes
 
 
-def _options(target: Target) -> list[str]:
-    return ["--minimal", f"-I{headers.OURS}", *(o for o in target.options if o not in ("-dlto", "-lineinfo"))]
-
-
 def _key(target: Target) -> str:
-    return disk_cache.key("allocator", _options(target), compiler.identity())
+    return disk_cache.key("allocator", runtime_options(target), compiler.identity())
 
 
 def _allocator(target: Target) -> str:
@@ -106,7 +103,7 @@ def _allocator(target: Target) -> str:
 
     def compiled() -> str:
         text = (
-            compiler.code_of(_SOURCE, _options(target), is_quick=True)
+            compiler.code_of(_SOURCE, runtime_options(target), is_quick=True)
             .decode("latin-1")
             .replace("_ZN10cppyy_cuda", f"_ZN{len(HEAP)}{HEAP}")
         )

@@ -29,6 +29,11 @@ def with_stops(code: PtxCode, stops: Sequence[Stop], target: Target) -> PtxCode:
     return code.edited([*declared, _definitions(stops, target)])
 
 
+def runtime_options(target: Target) -> list[str]:
+    """Gives NVRTC's options for compiling our own run-time support to PTX, which a pass appends to a kernel."""
+    return ["--minimal", f"-I{headers.OURS}", *(o for o in target.options if o not in ("-dlto", "-lineinfo"))]
+
+
 def _definitions(stops: Sequence[Stop], target: Target) -> str:
     """Gives PTX with no other function, as the optimiser may have changed the parameters of the kernel's `report`."""
     source = "#define CPPYY_CUDA_INLINE_STOPS\n#include <cppyy_cuda/fail.h>\n" + "".join(
@@ -36,6 +41,6 @@ def _definitions(stops: Sequence[Stop], target: Target) -> str:
         f"{max(stop.line, 1)}); }}\n"
         for stop in stops
     )
-    options = ["--minimal", f"-I{headers.OURS}", *(o for o in target.options if o not in ("-dlto", "-lineinfo"))]
+    options = runtime_options(target)
     key = disk_cache.key("stops", source, options, compiler.identity())
     return disk_cache.remembered(key, lambda: compiler.code_of(source, options).decode("latin-1"))

@@ -28,5 +28,5 @@ inline bool is_on_host(const Questions& ask, Memory& memory, Word address) {
     return memory.is_readable(address, 1) && !is_on_device(ask, address);
 }
 
-// The walk is compiled on its own, beside the rest, which halves the time of a machine's first build.
+// Finds all the memory that the roots lead to. It is a translation unit of its own, so that the two build in parallel.
 Graph walk(const Questions& questions, Table<Root> roots, bool follow_raw);
