@@ -2,18 +2,23 @@
 
 import ctypes
 import mmap
+from unittest import mock
 
 import cppyy
+import numba
 import numpy as np
 import pytest
 from isolation import isolated
-from support import ERRORS, Target, cpp, cuda, recording_programs
+from support import ERRORS, Target, cpp, cuda, recording_programs, run_python
 
 import cppyy_cuda
 from cppyy_cuda.launch import hidden_addresses
+from cppyy_cuda.launch.host_ranges import HostRanges
+from cppyy_cuda.link.passes import address_checks
 
 pytestmark = pytest.mark.gpu
-COMMON = """#include <cstring>
+COMMON = """#include <sys/mman.h>
+#include <cstring>
 #include <deque>
 #include <list>
 #include <map>
@@ -39,9 +44,13 @@ REFUSED = {
     "last of a vector": ("std::vector<size_t> all{0, 0, far()};", "either(all.back(), i)"),
     "in a map": ("std::map<int, size_t> all{{1, 0}, {3, far()}};", "either(all.find(i)->second, i)"),
     "in a list": ("std::list<size_t> all{0, far()};", "either(all.back(), i)"),
+    "an XOR-linked list": ("struct N { size_t link; double v; }; N* first = new N{0, 1}; N* second = new N{0, 2}; H() { second->link = size_t(first) ^ size_t(new N{0, 3}); }",
+                           "((N*)(second->link ^ size_t(first)))->v"),
     "in a second base": ("struct A { virtual ~A() {} long a = 1; }; struct B { virtual size_t get() const = 0; }; "
                          "struct D : A, B { size_t address = far(); size_t get() const override { return address; } }; B* b = new D;", "either(b->get(), i)"),
 }  # fmt: skip
+LATER = """struct Row { double* data; }; Row* rows = new Row[4]{{new double(1)}, {new double(2)}, {new double(3)},
+    {(double*)mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)}};"""
 STOPPED = {
     "in an array beside a pointer": (
         "double* unused = new double; size_t all[4] = {0, 0, 0, far()};",
@@ -50,7 +59,24 @@ STOPPED = {
     "through the heap": ("size_t address = far();", "via_heap(address, i)"),
     "in a copied vector": ("std::vector<size_t> all{0, 0, 0, far()};", "via_heap(std::vector<size_t>(all)[i], i)"),
     "behind a void pointer and through the heap": ("void* impl = new size_t(far());", "via_heap(*(size_t*)impl, i)"),
-}
+    "shifted": ("size_t packed = far() << 16 | 7;", "either(packed >> 16, i)"),
+    "scrambled": ("size_t key = 0x5a5a5a5a5a5a, hidden = far() ^ key;", "either(hidden ^ key, i)"),
+    "compressed": ("size_t eighth = far() / 8;", "((const double*)(eighth * 8))[i]"),
+    "in two halves": ("unsigned high, unused, low; H() { size_t a = far(); high = a >> 32; low = a; }", "either(size_t(high) << 32 | low, i)"),
+    "unaligned": ("char bytes[24] = {}; H() { size_t a = far(); memcpy(bytes + 3, &a, 8); }", "[&] { size_t a; memcpy(&a, bytes + i, 8); return either(a, i); }()"),
+    "unknown bounds in a later element": (LATER, "rows[i].data[0]"),
+    "a function in an integer": ("static double f(int i) { return i; } size_t packed = size_t(&f) << 1;", "((double (*)(int))(packed >> 1))(i)"),
+}  # fmt: skip
+# These have a host address as those above do, and no thread follows it.
+NOT_FOLLOWED = {
+    "in an array beside a pointer": ("double* unused = new double; size_t all[4] = {far(), 0, 0, 0};", "at(all[i] ? (const double*)all[i] : own, i)"),
+    "through the heap": ("size_t address = far();", "via_heap(size_t(own), i) + (push(nullptr, address)->data != own)"),
+    "unknown bounds in a later element": (LATER, "rows[i - 2].data[0]"),
+    "computed": ("size_t packed = far() << 16;", "at(i == 3 ? own : (const double*)(packed >> 16), i)"),
+    "with virtual functions and recursion": (
+        "struct B { virtual double f(int n) const { return n < 2 ? n : f(n - 1) + f(n - 2); } }; B* b = new B; size_t packed = far() << 16;",
+        "b->f(i + 7) + at(i == 3 ? own : (const double*)(packed >> 16), i)"),
+}  # fmt: skip
 HARMLESS = {
     "numbers in a deque": ("std::deque<size_t> all = std::deque<size_t>(128, 8); H() { all.pop_back(); /* No slot is left uninitialised. */ } const double* p = own;", "via_heap(size_t(p), i) + *push(nullptr, all[i] * 0 + size_t(p))->data + std::vector<size_t>(all.begin(), all.begin() + i + 1)[i]"),
     "an address that is only a number": ("size_t id = far(), offset = 8; std::vector<char> text{1, 2, 3, 4, 5, 6, 7, 8, 9};", "text[offset] + (id & 7)"),
@@ -81,6 +107,7 @@ def outcome(members, expression, way):
         )
         Target("gpu").gives(body, [instance.t(3)], *arguments, 3)
     except (*ERRORS, RuntimeError) as error:
+        assert cuda.to_device(np.ones(1)).copy_to_host()[0] == 1  # The context lives on.
         return type(error).__name__, str(error)
     return None
 
@@ -103,15 +130,67 @@ def test_a_word_that_goes_straight_to_an_address_is_refused(name, way):
 def test_a_word_that_mixes_with_pointers_is_named_if_a_thread_follows_it(name, way):
     kind, text = isolated(outcome, *STOPPED[name], way)
     assert kind == "RuntimeError"
-    assert "kept in an integer or behind a void*" in text
+    assert "was about to follow a pointer to host memory" in text
+
+
+@pytest.mark.parametrize("name, way", in_turn(NOT_FOLLOWED))
+def test_the_checked_build_gives_the_value_if_no_thread_follows_the_word(name, way):
+    assert isolated(outcome_of_the_checked_build, *NOT_FOLLOWED[name], way) is None
+
+
+def outcome_of_the_checked_build(*given):
+    with mock.patch.object(address_checks, "checked", wraps=address_checks.checked) as checked:
+        result = outcome(*given)
+    assert checked.call_count == 1
+    return result
+
+
+def later_rows():
+    return cpp(f"{COMMON}\nstruct H {{ {LATER} double t(int i) const {{ return rows[i].data[0]; }} }};").H()
+
+
+def test_a_ufunc_stops_only_for_the_elements_that_follow_the_word():
+    function = cppyy_cuda.ufunc(later_rows().t, target="cuda")
+    for _ in range(2):
+        assert function(np.arange(3)).tolist() == [1, 2, 3]
+        with pytest.raises(RuntimeError, match="Row::data"):
+            function(np.arange(4))
+
+
+def test_a_kernel_goes_back_to_its_ordinary_build_once_the_word_is_gone():
+    h, out = later_rows(), np.zeros(1024)
+
+    @cuda.jit
+    def kernel(out, h):
+        out[cuda.grid(1)] = h.t(cuda.grid(1) % 3)
+
+    with mock.patch.object(HostRanges, "update", autospec=True, side_effect=HostRanges.update) as update:
+        kernel[1, 1024](out, h)
+        assert out[-4:].tolist() == [1, 2, 3, 1] and update.called
+        update.reset_mock()
+        h.rows[3].data, h.rows[0].data[0] = h.rows[0].data, 7
+        kernel[1, 1024](out, h)
+        assert out[-4:].tolist() == [7, 2, 3, 7] and not update.called
+
+
+def test_code_that_cannot_have_a_checked_build_is_refused():
+    ns = cpp(COMMON + "size_t packed = far() << 16; double t(int i) { return either(packed >> 16, i); }")
+
+    def body(out, i):
+        out[0] = ns.t(i)
+
+    other = cuda.CUSource('extern "C" __device__ int unused() { return 0; }')
+    Target("gpu").refuses(body, "link=", "packed", args=(3,), link=[other])
+    with pytest.raises(ERRORS, match="frozen into its code"):
+        _ = cppyy_cuda.compile(lambda i: ns.t(i), (numba.int32,), device=True).ptx
 
 
 @pytest.mark.parametrize("name", HARMLESS)
 def test_other_words_neither_refuse_nor_delay_a_launch(name, monkeypatch):
     members, expression = HARMLESS[name]
     instance = cpp(f"{COMMON}\nstruct H {{ {members} double t(int i) const {{ return {expression}; }} }};").H()
-    check, doubts = hidden_addresses.check, []
-    monkeypatch.setattr(hidden_addresses, "check", lambda *given: doubts.extend(check(*given)) or [])
+    check, doubts = hidden_addresses.suspects, []
+    monkeypatch.setattr(hidden_addresses, "suspects", lambda *given: doubts.extend(check(*given)) or [])
 
     def body(out, h, i):
         out[0] = h.t(i)
@@ -119,7 +198,7 @@ def test_other_words_neither_refuse_nor_delay_a_launch(name, monkeypatch):
     with recording_programs() as programs:
         Target("gpu").gives(body, [instance.t(3)], instance, 3)
     assert programs[-1].effects.strays
-    assert not doubts
+    assert not doubts and not programs[-1].effects.computed_from
 
 
 def test_what_follows_the_head_of_a_map_is_not_taken_for_a_pointer_in_its_nodes():
@@ -154,3 +233,32 @@ def test_an_integer_may_hold_an_address_on_the_device_and_is_checked_at_each_lau
     h.address = ns.far()
     with pytest.raises(ERRORS, match="finds behind"):
         kernel[1, 1](out, h, 2)
+
+
+@pytest.mark.parametrize("row", [2, 3])
+def test_a_graph_replays_the_checked_build(row, tmp_path):
+    script = f"""
+        import cppyy_cuda, cppyy, numpy as np
+        from cuda.bindings import driver
+        from numba import cuda
+        cppyy.cppdef({COMMON + "struct H { " + LATER + " double t(int i) const { return rows[i].data[0]; } };"!r})
+
+        @cuda.jit
+        def kernel(out, h, i):
+            out[0] = h.t(i)
+
+        out, copy = cuda.to_device(np.zeros(1)), cppyy_cuda.to_device(cppyy.gbl.H())
+        handle = int((stream := cuda.stream()).handle)
+        driver.cuStreamBeginCapture(handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+        kernel[1, 1, stream](out, copy, {row})
+        _, graph = driver.cuGraphInstantiate(driver.cuStreamEndCapture(handle)[1], 0)
+        kernel[1, 1](out, copy, 0)
+        driver.cuGraphLaunch(graph, handle)
+        stream.synchronize()
+        print("got", out.copy_to_host()[0])
+        """
+    done = run_python(script, tmp_path, check=False)
+    if row == 2:
+        assert "got 3.0" in done.stdout, done.stderr
+    else:
+        assert "It comes from H::Row::data" in done.stderr and "CUDA_ERROR_ASSERT" in done.stderr

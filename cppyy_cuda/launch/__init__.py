@@ -6,6 +6,7 @@ Start with `Loaded.launch` in `runtime.py`, which calls the rest:
 - `arguments.py` turns instances into kernel parameters, and `graph_checks.py` refuses object graphs that the kernel
   cannot use, as `hidden_addresses.py` does those with an address in an integer. An image lives in `scratch.py`'s memory
   for one launch, or in `resident.py`'s for many.
+- `host_ranges.py` serves the checked build, which runs where such an address can be neither shown nor ruled out.
 - `thread_plans.py` sends the plans by which threads copy `per_thread` objects, and `host_arrays.py` keeps an array and
   a view of it one.
 - `stop_reports.py` decides whether a stop raises or traps, with the help of `spin_waits.py`.

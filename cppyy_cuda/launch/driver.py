@@ -54,11 +54,6 @@ def wait_for_all_launches() -> None:
     _check(driver.cuCtxSynchronize())
 
 
-def has_faulted() -> bool:
-    """Waits for all launches, and says whether one has ended the context by using an address that it may not."""
-    return bool(driver.cuCtxSynchronize()[0] == driver.CUresult.CUDA_ERROR_ILLEGAL_ADDRESS)
-
-
 def most_resident_threads() -> int:
     """Gives the number of threads that the current device can hold at once."""
     device, attribute = _result(driver.cuCtxGetDevice()), driver.CUdevice_attribute

@@ -5,27 +5,31 @@ decide: a word that does not point to host memory is a number or an address on t
 itself is in marshal/headers/addresses.h.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effects
+from cppyy_cuda.marshal import walker
 from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, WordPlace
 
 
-def check(
+def suspects(
     effects: Effects,
     names: Sequence[str],
     image: Image,
-    snapshot: Segments | None = None,
+    snapshot: Callable[[], Segments] | None = None,
     trusted: Set[str] = frozenset(),
 ) -> list[str]:
-    """Searches an image for host addresses in the non-pointer words that the kernel may dereference.
+    """Gives the label of each field behind which the kernel perhaps follows a host address that an image lacks.
 
-    Raises `Refusal` if such a word flows straight to an address. Otherwise gives the label of each field that has one.
-    `names` has the name of each root in the effects, and the `trusted` ones hold what a kernel has written. The values
-    are the host's, or those of a whole `snapshot`.
+    Only the checked build of the kernel can tell whether it does. Raises `Refusal` instead if a non-pointer word with
+    such an address flows straight to an access. `names` has the name of each root in the effects, and the `trusted`
+    ones hold what a kernel has written. The values are the host's, or those of the segments that `snapshot` gives.
     """
+    unwalked = [key.label for key in image.findings.doubtful if effects.interests.get(key, 0) & walker.READS]
+    if effects.strays.keys().isdisjoint(names):
+        return unwalked
     key_numbers = {field_key: number for number, field_key in enumerate(image.findings.field_keys)}
     places, meanings = [], []
     for number, (name, root) in enumerate(zip(names, image.roots, strict=True)):
@@ -34,7 +38,8 @@ def check(
             if key is not None:
                 places.append(WordPlace(key, offset, stride, may_have_a_tag=is_sure))
                 meanings.append((field_key.label or root.label, is_sure))
-    found = [meanings[number] for number in image.with_addresses(places, snapshot)] if places else []
+    numbers = image.with_addresses(places, snapshot() if snapshot else None) if places else []
+    found = [meanings[number] for number in numbers]
     if sure := [label for label, is_sure in found if is_sure]:
         raise Refusal(object_checks.hidden_pointer(min(sure)))
-    return [label for label, _ in found]
+    return unwalked + [label for label, _ in found]

@@ -11,8 +11,8 @@ import itertools
 import struct
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +32,7 @@ from cppyy_cuda.launch import (
 )
 from cppyy_cuda.launch.context import Memory
 from cppyy_cuda.launch.host_arrays import ViewedArray
+from cppyy_cuda.launch.host_ranges import HostRanges, NeedsAddressChecks
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
 from cppyy_cuda.launch.stop_reports import StopRecord
@@ -42,6 +43,7 @@ from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.needs import Argument
 from cppyy_cuda.link.own_objects import WRITES
+from cppyy_cuda.link.passes.address_checks import TABLE
 from cppyy_cuda.link.passes.heap import HEAP
 from cppyy_cuda.link.passes.stack import ROOM
 from cppyy_cuda.link.program import FAILURE, Program
@@ -71,20 +73,28 @@ class _Launch:
     live: list[Copy] = field(default_factory=list)  # These have the host's memory as it is now, and are no snapshots.
     roots: dict[str, tuple[Copy, int]] = field(default_factory=dict)  # Each root that is in a copy has a number there.
     spared: dict[tuple[int, int], str] = field(default_factory=dict)  # This comes from `ThreadPlans.send`.
-    doubtful: set[str] = field(default_factory=set)  # The kernel perhaps follows a host address that these lead to.
+    suspects: set[str] = field(default_factory=set)  # The kernel perhaps follows a host address that these lead to.
 
 
 class Loaded:
     """A program whose module has been loaded into the current context. Its launches take turns on the host."""
 
     def __init__(
-        self, program: Program, locate: Callable[[str], tuple[int, int]], run: Run, cubin: bytes, *, always_raises: bool
+        self,
+        program: Program,
+        name: str,
+        locate: Callable[[str], tuple[int, int]],
+        run: Run,
+        cubin: bytes,
+        *,
+        always_raises: bool,
     ) -> None:
         """Makes room on the stack, and reads where the module has its variables, vtables and functions.
 
-        `locate` gives the address and size of a global. `run(name, blocks, stream, address)` launches another kernel of
-        the module, with one thread in each block. `cubin` is needed only if the program has a `stack`. With
-        `always_raises`, every launch that can stop waits for its kernel.
+        `name` is the kernel's, for messages. `locate` gives the address and size of a global.
+        `run(symbol, blocks, stream, address)` launches another kernel of the module, with one thread in each block.
+        `cubin` is needed only if the program has a `stack`. With `always_raises`,
+        every launch that can stop waits for its kernel.
         """
         self.program, self.context = program, context.current()
         if program.stack:
@@ -95,6 +105,7 @@ class Loaded:
         self.variables = MirroredVariables(program, locate)
         self._stops = StopRecord(self.context, locate(FAILURE)[0]) if program.reports_failure else None
         self._always_raises = always_raises
+        self._host_ranges = HostRanges(self.context, locate(TABLE)[0], name) if program.checks_addresses else None
         vtables, self._callees = self._read_address_table(run)
         self._interests = dict(program.effects.interests)
         for argument in program.arguments:
@@ -113,7 +124,7 @@ class Loaded:
         self._state: Resident | None = None  # This is the image of the variables that have pointers.
         self._scratch = Scratch(self.context)
         self._approved: set[object] = set()  # These findings have passed the checks.
-        self._doubtful_in: weakref.WeakKeyDictionary[Resident, list[str]] = weakref.WeakKeyDictionary()
+        self._suspects_of: weakref.WeakKeyDictionary[Resident, list[str]] = weakref.WeakKeyDictionary()
         self._in_graphs: set[Resident] = set()
         has_device_variables = program.variables.device_only or any(m.is_on_device for m in self.variables.mirrors)
         self._lock = _device_variables_lock if has_device_variables else threading.RLock()
@@ -190,12 +201,14 @@ class Loaded:
         `threads` is the size of the grid, and `waits_anyway` says that Numba will wait for the kernel.
 
         Raises `Refusal` before the launch if the kernel cannot use these objects, or cannot be captured. Raises
-        `RuntimeError` after it for a stop that was reported, or for a write to data that all threads share.
+        `RuntimeError` after it for a stop that was reported, or for a write to data that all threads share. Raises
+        `NeedsAddressChecks` if the kernel may follow an address that was not copied, unless it is the checked build.
         """
         if not self.context.is_alive:
             raise RuntimeError("the CUDA context has been reset since this kernel was loaded: define the kernel again")
         with self._lock, ExitStack() as afterwards:
             launch = _Launch(stream, driver.is_capturing(stream), [[] for _ in given], afterwards)
+            self._suspect(self.program.effects.computed_from, launch)
             self._check_start(is_captured=launch.is_captured)
             self.variables.demand_data_guards()
             statics = self.variables.statics_to_hand_back(is_captured=launch.is_captured)
@@ -203,21 +216,34 @@ class Loaded:
             self._send(given, launch)
             if self._planned:
                 self._send_plans(launch, threads)
-            watched, doubtful = self._watch(launch), [] if launch.is_captured else sorted(launch.doubtful)
+            if self._host_ranges:
+                message = object_checks.followed_to_the_host(sorted(launch.suspects) or ["an object"])
+                self._host_ranges.update(message, is_captured=launch.is_captured)
+            watched = self._watch(launch)
             viewed = host_arrays.viewed(arrays, launch.live, self.variables.addresses) if launch.live else []
-            reads_back = bool(self.variables.written or watched or viewed or doubtful or statics)
+            reads_back = bool(self.variables.written or watched or viewed or statics)
+            waits = waits_anyway or reads_back or bool(launch.suspects)
 
             def run() -> None:
-                with _blaming(doubtful) if doubtful else nullcontext():
-                    start(launch.parameters, viewed)
-                    if reads_back:
-                        driver.wait_for_stream(stream)
-                        self.variables.fetch_written()
-                        self.variables.hand_back(statics)
-                        self._fetch_arrays(viewed)
+                start(launch.parameters, viewed)
+                if reads_back:
+                    driver.wait_for_stream(stream)
+                    self.variables.fetch_written()
+                    self.variables.hand_back(statics)
+                    self._fetch_arrays(viewed)
 
-            self._run(run, stream, is_captured=launch.is_captured, waits_anyway=waits_anyway or reads_back)
+            self._run(run, stream, is_captured=launch.is_captured, waits_anyway=waits)
             self._demand_unchanged(watched, viewed)
+
+    def _suspect(self, labels: Collection[str], launch: _Launch) -> None:
+        """Notes that the kernel perhaps finds a host address at these labels, which only the checked build may do."""
+        if not labels:
+            return
+        if not self.program.is_editable:
+            raise Refusal(object_checks.unchecked_addresses(sorted(labels), "it has files in link="))
+        if not self.program.checks_addresses:
+            raise NeedsAddressChecks
+        launch.suspects.update(labels)
 
     def _send_plans(self, launch: _Launch, threads: int) -> None:
         """Gives the kernel each planned root's plan, in place of the root's own address."""
@@ -254,10 +280,10 @@ class Loaded:
         """Gives the parameters of these instances for any number of launches, or None if each has more to do."""
         if self.program.has_duties or self._planned or self._perhaps_written or self._roots_at_risk:
             return None
-        with self._lock, ExitStack() as afterwards:
-            launch = _Launch(0, False, [[] for _ in given], afterwards)
-            self._send(given, launch)
-        return None if launch.doubtful else launch.parameters
+        with suppress(NeedsAddressChecks), self._lock, ExitStack() as afterwards:
+            self._send(given, launch := _Launch(0, False, [[] for _ in given], afterwards))
+            return launch.parameters
+        return None
 
     def _check_start(self, *, is_captured: bool) -> None:
         if is_captured and (self.variables.written or self._stops and self._always_raises):
@@ -342,7 +368,7 @@ class Loaded:
         strays = self.program.effects.strays
         if strays and (own := [m for m in self.variables.plain if m.symbol in strays and m.on_host.is_initialised]):
             image = Image([mirror.root for mirror in own], pointer_maps, self._interest)
-            launch.doubtful.update(self._doubtful([mirror.symbol for mirror in own], image))
+            self._suspect(self._suspects_in([mirror.symbol for mirror in own], image), launch)
 
     def _needs_an_image(self, argument: Argument, root: Root, given: Sequence[Given]) -> bool:
         """Says whether an instance's words are not enough. Refuses one that is changed and has an alias."""
@@ -361,17 +387,15 @@ class Loaded:
         image = Image(roots, pointer_maps, self._interest, self._storages)
         self._approve(names, image)
         self._demand_no_pointer_to_per_thread(names, image)
-        launch.doubtful.update(self._doubtful(names, image))
+        self._suspect(self._suspects_in(names, image), launch)
         return image
 
-    def _doubtful(self, names: Sequence[str], image: Image, resident: Resident | None = None) -> list[str]:
-        """Gives the labels of where the kernel perhaps finds an address that was not copied. The launch then waits."""
-        effects = self.program.effects
-        labels = [key.label for key in image.findings.doubtful if self._interest(key) & walker.READS]
-        if effects.strays and not effects.strays.keys().isdisjoint(names):
-            snapshot = resident.whole_segments() if resident else None
-            labels += hidden_addresses.check(effects, names, image, snapshot, self.variables.holds_device_pointers())
-        return labels
+    def _suspects_in(self, names: Sequence[str], image: Image, resident: Resident | None = None) -> list[str]:
+        """Gives the labels of where the kernel perhaps finds an address that was not copied."""
+        if not image.findings.doubtful and not self.program.effects.strays:
+            return []
+        snapshot, trusted = resident.whole_segments if resident else None, self.variables.holds_device_pointers()
+        return hidden_addresses.suspects(self.program.effects, names, image, snapshot, trusted)
 
     def _demand_no_pointer_to_per_thread(self, names: Sequence[str], image: Image) -> None:
         """Refuses a pointer to a `per_thread` variable, as it would lead to the value that all threads start from."""
@@ -419,15 +443,16 @@ class Loaded:
         resident.demand_context()
         if not resident.is_ready_for(self):
             self._approve([argument.name], resident.image)
-            self._doubtful_in[resident] = self._doubtful([argument.name], resident.image, resident)
+            if not self._suspects_of.get(resident):
+                self._suspects_of[resident] = self._suspects_in([argument.name], resident.image, resident)
             for mirror in (mirror for mirror in self.variables.mirrors if mirror.symbol in self._compared):
                 if graph_checks.overlap(resident.image.blocks(), [mirror.storage[:2]]):
                     raise Refusal(
                         f"The kernel compares the address of {mirror.name}, and a to_device copy has its own copy of "
                         "that. Pass the object itself."
                     )
+        self._suspect(self._suspects_of[resident], launch)
         copy = resident.copy_for(self, self._for_snapshots)
-        launch.doubtful.update(self._doubtful_in[resident])
         if launch.is_captured:
             self._in_graphs.add(resident)  # Nothing tells us when the graph goes.
             if isinstance(resident, Writable):
@@ -507,17 +532,6 @@ class Loaded:
                 "have raced, so its results are not to be trusted, and the host does not get the write. An "
                 "instance may be changed if it comes from per_thread(obj) or to_device(obj, writable=True)."
             )
-
-
-@contextmanager
-def _blaming(doubtful: Sequence[str]) -> Iterator[None]:
-    """Names the doubtful pointers as the cause if the kernel that its body runs ends in a bad access."""
-    try:
-        yield
-    except Exception as error:
-        if not driver.has_faulted():
-            raise
-        raise RuntimeError(object_checks.followed_to_the_host(doubtful)) from error
 
 
 def _root_of(given: Given) -> Root:

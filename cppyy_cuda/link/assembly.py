@@ -52,7 +52,8 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
         objects=(*parts.objects, *linked.switches),
         ptx=code.texts,
         is_edited=linked.is_edited or code is not linked.code,
-        link_options=linked.target.link_options,
+        is_editable=not linked.kernel.has_other_code,
+        target=linked.target,
         storage=storage,
         ptx_header=module.header,
         stubs=tuple(

@@ -60,6 +60,8 @@ def check_use_of(
             REMEDIES if is_instance else f"cppyy_cuda.configure(per_thread=[{label!r}]) gives each thread a copy."
         )
         return f"{lost_write(field_keys[0].label)} {remedies}"
+    if xored := sorted(location.field_key for location in effects[Effect.XORED] if location.root == root):
+        return hidden_pointer(xored[0].label or label)
     # In memory of a known type such a word may be an address on the device, which only a launch can tell.
     borrowed = {location.field_key for location in effects[Effect.STRAYED] if not location.is_owned}
     strayed = [field_key for field_key in on_the_host(root, copied, effects, Effect.STRAYED) if field_key in borrowed]
@@ -92,11 +94,25 @@ def keyed_by_addresses(label: str) -> str:
 
 
 def followed_to_the_host(labels: Sequence[str]) -> str:
-    """Words the end of a kernel that has used a bad address, where these fields were known to perhaps have one."""
+    """Words the stop of a thread at an address of the host's, where these fields were known to perhaps have one."""
     return (
-        f"The kernel stopped at an address that the device does not have: {' or '.join(labels)} leads to host memory "
-        "that was not copied, as its bounds are not known or its address is kept in an integer or behind a void*. Keep "
-        "the data in a standard container, or behind a typed pointer to memory from new or malloc."
+        f"a thread was about to follow a pointer to host memory that was not copied. {_uncopied(labels)} Keep the data "
+        "in a standard container, or behind a typed pointer to memory from new or malloc."
+    )
+
+
+def unchecked_addresses(labels: Sequence[str], reason: str) -> str:
+    """Words the refusal of code that would need the checked build. The `reason` why it has none follows "as"."""
+    return (
+        f"The kernel may follow a pointer to host memory that was not copied, and cannot check for that, as {reason}. "
+        f"{_uncopied(labels)} Keep the data in a standard container, or behind a typed pointer."
+    )
+
+
+def _uncopied(labels: Sequence[str]) -> str:
+    return (
+        f"It comes from {' or '.join(labels[:3])}, where its bounds are not known or it is kept in an integer or "
+        "behind a void*."
     )
 
 

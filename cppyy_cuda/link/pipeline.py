@@ -20,6 +20,8 @@ If stage 3, 4 or 6 changes the plan, the next round begins. Otherwise the last s
 9. Assemble: the PTX goes through `PASSES_AFTER_CHECKS` and `PASSES_FOR_THE_ASSEMBLER`, and becomes a `Program`
    (assembly.py).
 
+One more pass, passes/address_checks.py, runs on the finished program if a launch asks for it.
+
 `link_cached` is the short way for C++ that the disk cache has: stages 3, 5, 7 and 9.
 """
 

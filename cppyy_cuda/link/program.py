@@ -19,6 +19,7 @@ from cppyy_cuda.link.placement import Placement
 from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.marshal.image import DynamicType
 from cppyy_cuda.marshal.mirrors import Mirror, relocated
+from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.rewrite.generated import AddressTable
 
 # These are the symbol and size of the record in which fail.h leaves the message of the first thread that stops.
@@ -70,7 +71,8 @@ class Program:
     objects: tuple[bytes, ...]  # This is the C++ alone, before any PTX pass.
     ptx: tuple[str, ...]  # This is the whole kernel after the passes, in one or more texts.
     is_edited: bool  # A pass has changed the PTX, so the final link must not start again from the objects.
-    link_options: tuple[str, ...]  # The final link must have these, as the earlier ones did.
+    is_editable: bool  # The final link can start from `ptx`, as the kernel has no files in `link=`.
+    target: Target  # The final link must have its options, as the earlier ones did.
     storage: Mapping[str, int]  # The final link must define these variables, with these sizes.
     ptx_header: str
     stubs: tuple[str, ...]  # This is PTX for the undefined functions that are never called.
@@ -86,6 +88,7 @@ class Program:
     uses_heap: bool  # It allocates or frees, so its launch must give it the context's heap.
     stack: Stack | None  # This is None if the driver can work out the depth of calls itself.
     dependencies: Dependencies
+    checks_addresses: bool = False  # It is the checked build: see passes/address_checks.py.
 
     @property
     def has_duties(self) -> bool:
@@ -93,4 +96,5 @@ class Program:
         known = self.variables
         has_state = known.mirrors or known.device_only or known.data_guards
         is_watched = known.unwritable.keys() & self.effects.roots(Effect.PERHAPS_WRITTEN)
-        return bool(has_state or is_watched or self.stack or self.uses_heap)
+        may_stray = self.effects.computed_from or self.checks_addresses
+        return bool(has_state or is_watched or self.stack or self.uses_heap or may_stray)

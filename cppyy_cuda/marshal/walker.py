@@ -247,6 +247,14 @@ def _look_for_the_driver() -> None:
             return
 
 
+def host_ranges() -> np.ndarray:
+    """Gives the start and the end of each range of memory that the host can read and the device cannot, in order."""
+    with session.lock:
+        _look_for_the_driver()
+        library().host_ranges(_questions, table := words(0, 0))
+        return rows((table[0], table[1]), 2)
+
+
 def _record_of(root: Root) -> tuple[int, ...]:
     label, key_label = label_numbers(root.label), label_numbers(_ROOT_PREFIX + root.label)
     return root.address, root.size, map_numbers(root.type_name), label, root.is_whole, key_label

@@ -11,10 +11,11 @@ import struct
 from collections.abc import Iterator, Sequence, Set
 
 from cppyy_cuda.errors import CompileError
+from cppyy_cuda.launch import hidden_addresses
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.program import Program
-from cppyy_cuda.marshal.image import ALIGNMENT
+from cppyy_cuda.marshal.image import ALIGNMENT, Image
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx import symbol_graph
@@ -31,6 +32,14 @@ def _holds_an_address(mirror: Mirror, value: bytes) -> bool:
         if any(any(value[at : at + 8]) for at in range(link.offset, mirror.size - 7, link.stride or mirror.size)):
             return True
     return False
+
+
+def _may_hide_an_address(program: Program, mirror: Mirror) -> bool:
+    """Says whether a variable needs the checks of an image for the words that the code may use as addresses."""
+    if any(place.is_sure for place in program.effects.strays[mirror.symbol]):
+        return True
+    image = Image([mirror.root], pointer_maps, lambda _: 0)
+    return bool(hidden_addresses.suspects(program.effects, [mirror.symbol], image))
 
 
 def _demand_unchanging(program: Program) -> None:
@@ -66,7 +75,8 @@ def _definitions(program: Program, module: Module) -> tuple[dict[str, str], Froz
         if each.on_host.is_initialised and each.symbol in module.symbols
     ]
     values = {each.symbol: ctypes.string_at(each.on_host.address, each.size) for each in mirrors}
-    strayed = {root for root, places in program.effects.strays.items() if any(place.is_sure for place in places)}
+    searched = [each for each in mirrors if each.symbol in program.effects.strays]
+    strayed = {each.symbol for each in searched if _may_hide_an_address(program, each)}
     linked = [
         each
         for each in mirrors
@@ -119,6 +129,7 @@ def whole_ptx(program: Program, public: Set[str], *, left_open: bool) -> str:
     Raises `CompileError` if the code may write a variable, takes an instance, or has one that cannot be frozen.
     """
     _demand_unchanging(program)
+    frozen_image.demand_no_suspects(program.effects.computed_from)
     items = list(_items(program.ptx))
     module = Module(program.ptx_header + "\n" + "".join(symbol.text for symbol in items))
     reached, parts, (values, image) = module.search(public), {}, _definitions(program, module)

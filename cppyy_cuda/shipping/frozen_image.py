@@ -7,7 +7,7 @@ The pointers are found by relocating the image to two places, and seeing which w
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.launch import driver, graph_checks, hidden_addresses
 from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal.image import ALIGNMENT, Destination, Image
 from cppyy_cuda.marshal.mirrors import Mirror
@@ -39,6 +40,12 @@ def _demand_no_device_pointers(words: np.ndarray, name: str) -> None:
             raise CompileError(f"{name} cannot be frozen, since it points to an array on the device. Pass that array.")
 
 
+def demand_no_suspects(labels: Collection[str]) -> None:
+    """Raises `CompileError` if there are any labels of where the code perhaps finds an address that was not copied."""
+    if labels:
+        raise CompileError(object_checks.unchecked_addresses(sorted(labels), "its variables are frozen into its code"))
+
+
 def freeze(program: Program, linked: Sequence[Mirror], values: Mapping[str, bytes]) -> FrozenImage:
     """Freezes the `linked` mirrors, and the variables that have these `values`, which are padded as the code has them.
 
@@ -56,9 +63,10 @@ def freeze(program: Program, linked: Sequence[Mirror], values: Mapping[str, byte
     )
     try:
         graph_checks.demand_usable(program, [each.symbol for each in linked], image.roots, image.findings, set())
-        hidden_addresses.check(program.effects, [each.symbol for each in linked], image)
+        suspects = hidden_addresses.suspects(program.effects, [each.symbol for each in linked], image)
     except Refusal as refusal:
         raise CompileError(f"{name} cannot be frozen. {refusal}") from None
+    demand_no_suspects(suspects)
     offsets = {each.symbol: image.offset_of(number) for number, each in enumerate(linked)}
     size = image.linked_size + image.plain_size
     for symbol, value in values.items():

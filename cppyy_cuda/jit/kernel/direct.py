@@ -6,6 +6,7 @@ launch still does all that launch/ does for a kernel's state, its instances and 
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +18,7 @@ from cppyy_cuda.jit.backends.protocols import JitOptions
 from cppyy_cuda.jit.kernel import cache, launch, link
 from cppyy_cuda.jit.types import InstanceType
 from cppyy_cuda.launch import arguments, context, driver
+from cppyy_cuda.launch.host_ranges import NeedsAddressChecks
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.snapshots import Snapshot
 from cppyy_cuda.ptx.symbol_graph import Module
@@ -93,6 +95,7 @@ class DirectLaunch:
         self.can_stop = bool(program and program.reports_failure)
         self._loaded = launch.launcher_of(kernel).load() if self.can_stop or not self._has_only_words else None
         self.is_bare = not self._loaded and not self._instance_types
+        self._checked: DirectLaunch | None = None
         self._fixed: tuple[list[Resident], list[list[int]] | None] = [], None
 
     @functools.cached_property
@@ -126,7 +129,11 @@ class DirectLaunch:
             assert self._loaded
             roots = [launch.as_given(ty, each) for ty, each in zip(self._instance_types, objects, strict=True)]
             threads = extents[0] * extents[1] * extents[2] * extents[3] * extents[4] * extents[5]
-            return self._loaded.launch(roots, [], stream, start, threads=threads, waits_anyway=waits)
+            with suppress(NeedsAddressChecks):
+                return self._loaded.launch(roots, [], stream, start, threads=threads, waits_anyway=waits)
+            checked = launch.launcher_of(self.kernel).checked_build(extents[6])
+            self._checked = self._checked or DirectLaunch(checked)
+            return self._checked(extents, stream, numbers, instances, waits=waits)
         if self._loaded and self.can_stop:
             return self._loaded.launch_without_state(stream, partial(start, words), waits_anyway=waits)
         start(words)

@@ -11,6 +11,7 @@ import math
 import struct
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,16 +19,19 @@ from numba import cuda, types
 
 from cppyy_cuda import settings
 from cppyy_cuda.jit import values
-from cppyy_cuda.jit.backends.numba_cuda import contiguity, kernels
+from cppyy_cuda.jit.backends.numba_cuda import caching, contiguity, kernels
+from cppyy_cuda.jit.backends.protocols import ComputeCapability
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
 from cppyy_cuda.launch import arguments, driver
 from cppyy_cuda.launch.host_arrays import ViewedArray
+from cppyy_cuda.launch.host_ranges import NeedsAddressChecks
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.runtime import Given, Loaded
 from cppyy_cuda.link.program import Program
 from cppyy_cuda.marshal.per_thread import PerThread, unwrapped
 from cppyy_cuda.marshal.walker import Root
+from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.reflect import proxies
 
 if TYPE_CHECKING:
@@ -72,7 +76,8 @@ class Launcher:
 
     def __init__(self, kernel: "_Kernel") -> None:
         self._library, self._argument_types = kernel.library, kernel.argument_types
-        self._numbas_launch = kernel.launch
+        self._kernel, self._numbas_launch = kernel, kernel.launch
+        self._checked: dict[ComputeCapability, _Kernel] = {}
         self._always_raises = settings.current.on_throw == "raise" or bool(kernel.debug)
         self._loaded: dict[int, Loaded] = {}
         self._last: Loaded | None = None
@@ -91,9 +96,21 @@ class Launcher:
             loaded = self._last = self._loaded[id(function)]
         return loaded
 
-    def _load_from(self, module: "Module") -> Loaded:
+    def checked_build(self, shared_bytes: int) -> "_Kernel":
+        """Gives the kernel to launch after `NeedsAddressChecks`, with this much dynamic shared memory."""
+        with caching.compiler_lock:
+            if (cc := self._current_capability()) not in self._checked:
+                self._checked[cc] = link.checked_build(self._kernel, cc)
+        if shared_bytes:
+            driver.allow_shared_memory(kernels.handle_of(self._checked[cc]), shared_bytes)
+        return self._checked[cc]
+
+    def _current_capability(self) -> ComputeCapability:
         capability = tuple(cuda.current_context().device.compute_capability)
-        program = next(program for cc, program in link.programs(self._library).items() if cc[:2] == capability)
+        return next(cc for cc in link.programs(self._library) if cc[:2] == capability)
+
+    def _load_from(self, module: "Module") -> Loaded:
+        program = link.programs(self._library)[self._current_capability()]
 
         def run(name: str, blocks: int, stream: int, address: int) -> None:
             driver.launch_single_threads(module.get_function(name).kernel, blocks, stream, address)
@@ -102,7 +119,9 @@ class Launcher:
             return kernels.locate_global(module, name)
 
         cubin = bytes(self._library.get_cubin().code) if program.stack else b""
-        return Loaded(program, locate, run, cubin, always_raises=self._always_raises)
+        return Loaded(
+            program, symbols.base_name(self._kernel.entry_name), locate, run, cubin, always_raises=self._always_raises
+        )
 
     def launch(
         self,
@@ -121,7 +140,9 @@ class Launcher:
         waits = loaded.program.reports_failure and _is_copied_back(args, handle)
         given = list(_instances(self._argument_types, args))
         threads = math.prod(griddim) * math.prod(blockdim)
-        loaded.launch(given, list(_host_arrays(args)), handle, start, threads=threads, waits_anyway=waits)
+        with suppress(NeedsAddressChecks):
+            return loaded.launch(given, list(_host_arrays(args)), handle, start, threads=threads, waits_anyway=waits)
+        self.checked_build(sharedmem).launch(args, griddim, blockdim, stream, sharedmem)
 
     def launch_without_state(
         self,

@@ -17,7 +17,7 @@ from cppyy_cuda.abi_shim.shim import Shim
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
-from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability
+from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability, NumbaKernel, NumbaLinker
 from cppyy_cuda.jit.kernel import ltoir_modules, parameter_limit
 from cppyy_cuda.jit.need_markers import NeedMarker, needs_of
 from cppyy_cuda.link.needs import Constant
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from cppyy_cuda.link.program import Program
 
 _PROGRAMS = "cppyy_cuda_programs"
+_REGISTERS_IN_A_BLOCK, _MOST_REGISTERS = 1 << 16, 255
 
 
 def programs(library: CodeLibrary) -> dict[ComputeCapability, "Program"]:
@@ -51,11 +52,10 @@ def _outdated(library: CodeLibrary) -> str | None:
 def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool) -> None:
     """Builds the kernel's program, once for each compute capability, and adds it to the linker, as LTO-IR or PTX."""
     # These are imported here so that importing us stays quick.
-    from cppyy_cuda.link import build, overruns
+    from cppyy_cuda.link import build
     from cppyy_cuda.link.kernel import Kernel
     from cppyy_cuda.link.passes import varying_memory
     from cppyy_cuda.nvrtc.compiler import Target
-    from cppyy_cuda.nvrtc.linker import is_small
 
     linker, options = link.linker, link.nvvm_options
     if link.cc not in programs(link.library):
@@ -74,8 +74,7 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         programs(link.library)[link.cc] = build.build(kernel, target)
     built = programs(link.library)[link.cc]
     linker.lineinfo |= link.has_line_info
-    explain = partial(overruns.of_assembly, ptx=built.ptx, entry=link.entry)
-    linking.take_over(linker, built.link_options, explain, is_quick=is_small(built.ptx))
+    _take_over(linker, built, link.entry)
     # From objects the linker makes one whole program, in which even a square root is cheaper than in linked PTX.
     # But beside any PTX, such as the stubs, it would keep every function of every object.
     whole = linker.lto and (link.has_other_code or for_ptx or not (built.is_edited or built.stubs))
@@ -86,15 +85,53 @@ def _supply(link: linking.LinkRequest, markers: list[NeedMarker], for_ptx: bool)
         if not linker.lto:
             linking.edit_ptx(linker, varying_memory.marked)
     else:
-        for text in built.ptx:
-            linker.add_ptx(text.encode("latin-1"), NeedMarker.default_name)
+        _add_ptx(linker, built)
     if whole and built.storage:
         linker.add_ltoir(ltoir_modules.variables_as_ltoir(built.storage, ALIGNMENT, link.arch), "<C++ globals>")
-    lines = list(built.stubs)
-    if not whole:
-        lines[:0] = [f".visible .global .align {ALIGNMENT} .b8 {name}[{size}];" for name, size in built.storage.items()]
-    if lines and not for_ptx:
+    if not for_ptx:
+        _add_undefined(linker, built, with_storage=not whole)
+
+
+def _take_over(linker: NumbaLinker, built: "Program", entry: str) -> None:
+    """Has the final link of a program run under the workers' limits."""
+    # These are imported here so that importing us stays quick.
+    from cppyy_cuda.link import overruns
+    from cppyy_cuda.nvrtc.linker import is_small
+
+    explain = partial(overruns.of_assembly, ptx=built.ptx, entry=entry)
+    linking.take_over(linker, built.target.link_options, explain, is_quick=is_small(built.ptx))
+
+
+def _add_ptx(linker: NumbaLinker, built: "Program") -> None:
+    for text in built.ptx:
+        linker.add_ptx(text.encode("latin-1"), NeedMarker.default_name)
+
+
+def _add_undefined(linker: NumbaLinker, built: "Program", *, with_storage: bool) -> None:
+    """Adds the stubs of a program, and perhaps the variables that it leaves to the final link."""
+    storage = built.storage if with_storage else {}
+    variables = (f".visible .global .align {ALIGNMENT} .b8 {name}[{size}];" for name, size in storage.items())
+    if lines := [*variables, *built.stubs]:
         linker.add_ptx("\n".join([built.ptx_header, *lines, ""]).encode(), "<C++ globals>")
+
+
+def checked_build(kernel: NumbaKernel, cc: ComputeCapability) -> NumbaKernel:
+    """Gives a second kernel, ready to launch on the current device, that runs the checked build of this one's program.
+
+    It can be launched with any block that the first can.
+    """
+    from cppyy_cuda.link.passes import address_checks  # It is imported here so that importing us stays quick.
+
+    built = address_checks.checked(programs(kernel.library)[cc])
+    registers = min(_REGISTERS_IN_A_BLOCK // kernels.most_threads(kernel) // 8 * 8, _MOST_REGISTERS)
+    linker = linking.new_linker(cc, registers, built.target.lineinfo)
+    _take_over(linker, built, kernel.entry_name)
+    _add_ptx(linker, built)
+    _add_undefined(linker, built, with_storage=True)
+    other = kernels.with_cubin(kernel, cc, linker.complete())
+    programs(other.library)[cc] = built
+    other.bind()
+    return other
 
 
 @contextmanager

@@ -49,6 +49,7 @@ class Effect(Enum):
     INDEXED = auto()  # It is accessed at an offset that varies, or beyond its type.
     PUNNED = auto()  # A number is read where an array of its type would have a pointer.
     STRAYED = auto()  # An address can only have come from a word of it where its type has no pointer.
+    XORED = auto()  # An address may be the XOR of such a word and a pointer.
     WRITTEN = auto()  # A store's address is known to point to it.
     PERHAPS_WRITTEN = auto()  # A write can be neither shown nor ruled out.
     REWIRED = auto()  # One of its pointers is set, or it is freed.
@@ -65,6 +66,9 @@ class Effects:
 
     locations: dict[Effect, set[AbstractLocation]] = field(default_factory=lambda: defaultdict(set))
     strays: dict[str, set[StrayPlace]] = field(default_factory=dict)  # The key is a root.
+    computed_from: set[str] = field(default_factory=set)  # An address may be computed from numbers with these labels.
+    # These registers of each function may hold an address that has come from the host, and are used as one.
+    exposed: dict[str, set[str]] = field(default_factory=dict)
     type_names: set[str] = field(default_factory=set)  # The kernel accesses objects of these types.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
     # These stores are known to write each root, or what it leads to. Each is a function, and an offset in its text.

@@ -19,7 +19,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from cppyy_cuda.link.analysis import critical_sections, publishing, strays
+from cppyy_cuda.link.analysis import computed_addresses, critical_sections, publishing, strays
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared
 from cppyy_cuda.link.analysis.solver import (
@@ -118,12 +118,14 @@ class _Program:
         self.arrays, self.heap = Region(), Region()  # The first stands for all that the kernel's parameters point to.
         self.solver, self.effects = Solver(never_summarised=(self.arrays, self.heap)), Effects()
         schemas = {**variables, **{argument.name: argument.schema for argument in arguments}}
+        self.has_host_data = bool(schemas)
         self.host = HostMemory(self.solver, self.effects, schemas, address_table)
         self.strays = strays.Strays(self.host)
         self.solver.add(
             self.solver.stored_at(self.arrays, EVERY_CELL), PointsToTarget(self.arrays, Uncertainty.NONE, 0, 1)
         )
-        self.addresses: list[PointsToSet] = []
+        self.definitions = computed_addresses.Definitions(self.is_pointer)
+        self.addresses: dict[tuple[str, str], PointsToSet] = {}  # The key is a function, and a name in it.
         self.comparisons: list[tuple[PointsToSet, PointsToSet]] = []
         self._functions: dict[str, _Function] = {}
         self._called: set[str] = set()
@@ -352,7 +354,6 @@ class _Program:
             if self.solver.summary in targets:
                 self.solver.on_change(self.solver.summarised, note)
 
-        self.addresses.append(callee)
         self.solver.on_change(callee, note)
 
     def _hub(self, count: int) -> "_Call":
@@ -374,10 +375,12 @@ class _Program:
     def finish(self) -> Effects:
         """Solves the constraints, and adds the effects that can be told only from the final sets."""
         self.solver.solve()
-        addresses = {address.targets for address in self.addresses}
+        addresses = {address.targets for address in self.addresses.values()}
         if any(self.solver.summary in targets for targets in addresses):
             addresses.add(self.solver.summarised.targets)
         self.strays.note_uses(addresses)
+        if self.has_host_data:
+            self._note_exposure(addresses)
         for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
             sides = [{each.region for each in self.solver.expanded(side) if self.is_pointer(each)} for side in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
@@ -396,6 +399,19 @@ class _Program:
         if self._called & publishing.ALLOCATING:
             self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped)
         return self.effects
+
+    def _note_exposure(self, addresses: Set[Targets]) -> None:
+        """Records the registers that could hold an address of the host's, if the launch has not copied something."""
+        self.definitions.note_effects(self.addresses.values(), self.solver, self.effects)
+        exposed = {
+            targets
+            for targets in addresses
+            if self.effects.computed_from
+            or any(each == self.solver.summary or isinstance(each.region, Shared | strays.Stray) for each in targets)
+        }
+        for (function, name), address in self.addresses.items():
+            if address.targets in exposed and name not in self.module.symbols:
+                self.effects.exposed.setdefault(function, set()).add(name)
 
     def _settle_insertion(self, function: str, number: int, targets: Sequence[PointsToTarget]) -> None:
         """Has an insertion stop if it is only ever into shared maps. Otherwise it perhaps writes the shared ones."""
@@ -523,6 +539,7 @@ class _Function:
             if callee in self.program.module.symbols:
                 self.program.call(call, callee)
             else:
+                self.program.addresses[self.name, callee] = self._value(callee)
                 self.program.call_pointer(call, self._value(callee))
 
     def _read_call(self, operands: Sequence[Operand]) -> None:
@@ -556,7 +573,9 @@ class _Function:
             return self._read_passing(address.names[0], offset, width, destinations, others)
         base = self._value(address.names[0])
         if instruction.space not in _OTHER_SPACES:
-            self.program.addresses.append(base)
+            self.program.addresses[self.name, address.names[0]] = base
+            for name in destinations:
+                self.program.definitions.note_load(self._value(name), base)
         sources = [(lane, name) for operand in others for lane, name in enumerate(operand.names or ["_"])]
         # A loop that copies an object with pointers moves bytes, whole words or vectors.
         may_be_partial = len(destinations) > 1 or width == 1 or (width >= 8 and not instruction.is_float)
@@ -583,6 +602,7 @@ class _Function:
                 if instruction.space in _OTHER_SPACES:
                     solver.flow(loaded, self._value(name))
                 else:
+                    program.definitions.note_copy(self._value(name), loaded)
                     program.strays.load_into(loaded, self._value(name), results[lane])
             for lane, name in sources:
                 solver.flow(self._value(name), program.stored(targets, offset + lane * width, width, is_doomed))
@@ -625,9 +645,11 @@ class _Function:
         is_whole = instruction.width == 8 or "wide" in instruction.modifiers
         if is_whole and not any(operand.is_list for operand in instruction.operands):
             sources = self._read_pointer_arithmetic(instruction, self._value(first.names[0]), sources)
-        for source in self._all_values(sources):
-            for name in first.names:
-                self._flow_partially(source, self._value(name))
+        if operands := self._all_values(sources):
+            for result in map(self._value, first.names):
+                self.program.definitions.note_operation(result, operands, opcode)
+                for operand in operands:
+                    self._flow_partially(operand, result)
 
     def _flow_partially(self, source: PointsToSet, destination: PointsToSet) -> None:
         """Passes pointers through an operation that does not keep them whole, such as a shift or a truncation."""
@@ -692,8 +714,9 @@ class _Function:
             moved = self.solver.image(targets, (offset, stride), lambda target: strays.moved(target, offset, stride))
             self.solver.include(destination, moved)
 
-        for name in source.names:
-            self.solver.on_change(self._value(name), rule)
+        for value in map(self._value, source.names):
+            self.program.definitions.note_copy(destination, value, self._all_values(factors))
+            self.solver.on_change(value, rule)
 
     def _subtract(self, first: Operand, second: Operand, destination: PointsToSet) -> None:
         """A pointer less a number is a pointer, but the distance between two pointers is none."""
@@ -712,6 +735,7 @@ class _Function:
         def rule(targets: Targets) -> None:
             solver.postpone(Phase.SUBTRACTING, lambda: unless_a_distance(targets))
 
+        self.program.definitions.note_copy(destination, self._value(first.names[0]), [subtrahend])
         solver.on_change(self._value(first.names[0]), rule)
 
     def _if_a_whole_pointer(self, target: PointsToTarget) -> PointsToTarget | None:

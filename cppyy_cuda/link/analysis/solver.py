@@ -244,6 +244,10 @@ class Solver:
             self._flows.add((source, destination, uncertainty))
             self.on_change(source, blur if uncertainty else functools.partial(self.include, destination))
 
+    def certain_flows(self) -> Iterator[tuple[PointsToSet, PointsToSet]]:
+        """Gives the source and the destination of each flow that adds no uncertainty."""
+        return ((source, destination) for source, destination, uncertainty in self._flows if not uncertainty)
+
     def postpone(self, phase: Phase, action: Callable[[], object]) -> None:
         """Runs an action once no rule, and nothing of an earlier phase, is left."""
         self._postponed.setdefault(phase, []).append(action)

@@ -94,6 +94,12 @@ def _endings(function: Symbol) -> list[editing.Change]:
     return changes
 
 
+def releasing_at_stops(text: str, linkage: str = ".extern") -> str:
+    """Gives PTX whose stops give the thread's blocks back. `linkage` is that of the allocator's functions in it."""
+    text = editing.with_symbols(text, lambda symbol: editing.changed(symbol, _endings(symbol)))
+    return editing.declaring(text, [f"{linkage} .func {_END}();"])
+
+
 def _key(target: Target) -> str:
     return disk_cache.key("allocator", runtime_options(target), compiler.identity())
 
@@ -107,7 +113,6 @@ def _allocator(target: Target) -> str:
             .decode("latin-1")
             .replace("_ZN10cppyy_cuda", f"_ZN{len(HEAP)}{HEAP}")
         )
-        text = editing.with_symbols(text, lambda symbol: editing.changed(symbol, _endings(symbol)))
-        return editing.declaring(text, [f".visible .func {_END}();"])
+        return releasing_at_stops(text, ".visible")
 
     return disk_cache.remembered(_key(target), compiled)

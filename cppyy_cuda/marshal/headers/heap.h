@@ -51,6 +51,12 @@ class Memory {
         return lowest;
     }
 
+    static std::vector<Span> readable_spans() {
+        std::vector<Span> spans;
+        for (const Mapping& mapping : read_mappings()) spans.push_back(mapping.span);
+        return spans;
+    }
+
     bool is_code(Word address) {
         const Mapping* mapping = mapping_at(address);
         return mapping && mapping->is_code;

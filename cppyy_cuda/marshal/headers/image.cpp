@@ -158,6 +158,20 @@ void image_find_addresses(const Image* image, const Questions* questions, Place*
     AddressSearch(*questions, image->graph, linked, plain).mark(places, count);
 }
 
+// Gives the spans of memory that only the host can read, in order. The table lasts until the next call.
+void host_ranges(const Questions* questions, Table<void>* table) {
+    static std::vector<Span> ranges;
+    ranges.clear();
+    for (Span span : Memory::readable_spans()) {
+        if (is_on_device(*questions, span.start) && is_on_device(*questions, span.end - 1)) continue;
+        if (!ranges.empty() && ranges.back().end == span.start)
+            ranges.back().end = span.end;
+        else
+            ranges.push_back(span);
+    }
+    show(ranges, table);
+}
+
 // Sets `result` to the address and the size in bytes of a thread's plan, an obstacle, its culprit, and the table of
 // spared blocks. Gives 0 if the host runs out of memory.
 Word image_plan(Image* image, const PlanRequest* request, const Placement* to, const char* gathered, const char* linked,

@@ -19,7 +19,7 @@ from numba.cuda.typing import typeof
 
 from cppyy_cuda.errors import public_errors
 from cppyy_cuda.jit.backends.numba_cuda.linking import arch_of
-from cppyy_cuda.jit.backends.protocols import CodeLibrary, Dispatcher, NumbaKernel
+from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability, Dispatcher, NumbaKernel
 
 
 def around_compiling(
@@ -68,6 +68,18 @@ def around_library(
     share = None if carveout is None else dispatcher._Kernel._parse_carveout(None, carveout)
     signature = types.none(*argument_types)
     return dispatcher._Kernel._rebuild(is_cooperative, entry, signature, library, False, False, None, [], share)
+
+
+def with_cubin(kernel: NumbaKernel, cc: ComputeCapability, cubin: object) -> NumbaKernel:
+    """Returns an unbound kernel with the entry, the parameters and the options of this one, and other code."""
+    library = cuda_target.target_context.codegen().create_library(kernel.entry_name, entry_name=kernel.entry_name)
+    library._cubin_cache[cc] = cubin
+    return dispatcher._Kernel._rebuild(**dispatcher._Kernel._reduce_states(kernel) | {"codelibrary": library})
+
+
+def most_threads(kernel: NumbaKernel) -> int:
+    """Returns the largest block with which a kernel can be launched on the current device."""
+    return int(kernel.library.get_cufunc().attrs.maxthreads)
 
 
 def parameters_of(ty: types.Type) -> list[tuple[int, int]]:

@@ -158,6 +158,11 @@ def take_over(
     linker.get_linked_ptx = public_errors(lambda: _run(linker, options, to_ptx=True, is_quick=is_quick)[0])
 
 
+def new_linker(cc: ComputeCapability, most_registers: int, has_line_info: bool) -> NumbaLinker:
+    """Returns an empty linker for PTX."""
+    return driver._Linker(cc=cc, max_registers=most_registers, lineinfo=has_line_info, lto=False)
+
+
 def linked_files(library: CodeLibrary) -> set[object]:
     """Returns the files that a library is to be linked with, those of the functions that it calls included."""
     return library._linking_files

@@ -1,0 +1,106 @@
+"""Finds the addresses that a kernel computes from the host's numbers, as `(T*)(word >> 16)` does.
+
+No value on the host shows what such an address will be, so only the running kernel can check it. In come the copies,
+sums and other operations that the points-to analysis has met, and its solved sets. Two backward slices follow. The
+first goes from each address along whatever keeps a pointer whole, and ends at the operations that make one out of
+numbers. The second goes on from those to the loads from host memory. Out come the labels of that memory.
+
+The XOR of a true pointer and a host's word, as in an XOR-linked list, mixes the two address spaces. It could lead
+anywhere on the device, which no check would show, so it is an effect that refuses the kernel.
+
+Neither slice passes through memory in which the points-to analysis merges values, such as the heap. Any number in there
+would seem to be an address.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cppyy_cuda.link.analysis.effects import Effect, Effects
+from cppyy_cuda.link.analysis.regions import Shared
+from cppyy_cuda.link.analysis.solver import PointsToSet, PointsToTarget, Solver
+from cppyy_cuda.link.analysis.strays import Stray
+
+
+class _Copy(NamedTuple):
+    """A value that is passed on whole, with the `addends` added to it."""
+
+    source: PointsToSet
+    addends: Sequence[PointsToSet] = ()
+
+
+def _may_be_a_base(value: PointsToSet) -> bool:
+    """Says whether a value may be a pointer, that of an array included."""
+    return any(not isinstance(each.region, Stray) for each in value.targets)
+
+
+def _closure(start: Iterable[PointsToSet], before: Callable[[PointsToSet], Iterable[PointsToSet]]) -> set[PointsToSet]:
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        for value in before(pending.pop()):
+            if value not in reached:
+                reached.add(value)
+                pending.append(value)
+    return reached
+
+
+class Definitions:
+    """Says where each value comes from. A value is known by its points-to set, and may have several definitions."""
+
+    def __init__(self, is_pointer: Callable[[PointsToTarget], bool]) -> None:
+        self._is_pointer = is_pointer
+        self._copies: dict[PointsToSet, list[_Copy]] = defaultdict(list)
+        self._operands: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
+        self._addresses: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
+        self._xors: set[PointsToSet] = set()
+
+    def note_copy(self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = ()) -> None:
+        """Records a move or a sum that is not one of the solver's own flows."""
+        self._copies[result].append(_Copy(source, addends))
+
+    def note_operation(self, result: PointsToSet, operands: Sequence[PointsToSet], opcode: str) -> None:
+        """Records an operation that does not keep a pointer whole."""
+        self._operands[result] += operands
+        if opcode == "xor":
+            self._xors.add(result)
+
+    def note_load(self, result: PointsToSet, address: PointsToSet) -> None:
+        """Records a load."""
+        self._addresses[result].append(address)
+
+    def note_effects(self, addresses: Iterable[PointsToSet], solver: Solver, effects: Effects) -> None:
+        """Records the host memory from whose numbers one of these addresses may be computed."""
+        for source, result in solver.certain_flows():
+            self.note_copy(result, source)
+        bases = _closure(addresses, self._bases_of)
+        numbers = _closure(filter(self._makes_an_address, bases), self._sources_of)
+        regions = [each.region.source for value in numbers for each in value.targets if isinstance(each.region, Stray)]
+        for address in (address for value in numbers for address in self._addresses.get(value, ())):
+            regions += [each.region for each in address.targets if isinstance(each.region, Shared)]
+        effects.computed_from = {region.label for region in regions if region.type_name is not None}
+        for value in bases & self._xors:
+            targets = [each for operand in self._operands[value] for each in operand.targets]
+            if any(self._is_pointer(each) for each in targets):
+                direct = (each.region for each in targets if not each.uncertainty)
+                effects[Effect.XORED].update(region.source.location for region in direct if isinstance(region, Stray))
+
+    def _bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
+        return (copy.source for copy in self._copies.get(value, ()) if self._is_of_the_base(copy))
+
+    def _sources_of(self, value: PointsToSet) -> list[PointsToSet]:
+        return [*(copy.source for copy in self._copies.get(value, ())), *self._operands.get(value, ())]
+
+    def _makes_an_address(self, value: PointsToSet) -> bool:
+        """Says whether a value comes from an operation on numbers alone. A pointer that is rounded keeps its object."""
+        if value not in self._operands:
+            return False
+        # The product in a multiply-add is only an offset if the addend is a base.
+        if any(_may_be_a_base(copy.source) for copy in self._copies.get(value, ()) if len(copy.addends) > 1):
+            return False
+        return not any(self._is_pointer(each) for operand in self._operands[value] for each in operand.targets)
+
+    def _is_of_the_base(self, copy: _Copy) -> bool:
+        """Says whether the result of a sum may point to where this term does, which otherwise is only an offset."""
+        is_sure = any(self._is_pointer(each) and not each.uncertainty for each in copy.source.targets)
+        return is_sure or not any(map(_may_be_a_base, copy.addends))
