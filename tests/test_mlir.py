@@ -202,6 +202,21 @@ def test_statements_that_mix_cpp_with_pythons_own_values(ns):
     assert run(body, 5, np.arange(12.0).reshape(3, 4)) == [6, 6, 6, 8, 38]
 
 
+@pytest.mark.gpu
+def test_a_record_of_an_array_is_a_view(ns):
+    @cuda.jit
+    def kernel(out, line, grid):
+        record = line[1]
+        record.n = ns.twice(line[-3].n)
+        line[2] = record
+        out[0] = grid[1, 0].n + grid[0][1]["x"] + line[::-1][0].x
+
+    dtype = np.dtype([("x", "f8"), ("n", "i4")], align=True)
+    line, out = np.array([(1, 5), (3, 4), (5, 6)], dtype), np.zeros(1)
+    kernel[1, 1](out, line, np.array([[(1, 2), (30, 4)], [(5, 600), (7, 8)]], dtype))
+    assert out[0] == 633 and line.tolist() == [(1, 5), (3, 10), (3, 10)]
+
+
 def test_another_version_is_left_alone(tmp_path):
     (tmp_path / "numba_cuda_mlir.py").write_text("__version__ = '0.7.0'")
     assert "cppyy_cuda needs 0.6" in run_python("import cppyy_cuda, numba_cuda_mlir", tmp_path).stderr

@@ -125,7 +125,8 @@ class Pool:
         """Builds a new object in a slot that nothing holds, and returns its address."""
         bit, address = self._first(emit, emit.builder.not_(self.collect(emit, held, self.names)))
         build(address)
-        emit.builder.store(emit.builder.or_(emit.builder.load(self.occupied), bit), self.occupied)
+        if self.destructor:  # A mask that nothing reads may last until NVVM weighs a loop for unrolling.
+            emit.builder.store(emit.builder.or_(emit.builder.load(self.occupied), bit), self.occupied)
         return address
 
 

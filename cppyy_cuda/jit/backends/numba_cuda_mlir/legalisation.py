@@ -9,6 +9,7 @@ numba-cuda also lowers these, as actions:
 
     iterators, and so loops     `zip` and lowering/indices.py work on its iterators
     slices, views and `len`     numba-cuda-mlir 0.6 gives wrong items for `m[::-1, 0]`, and the size for `len(m)`
+    records of an array         its addresses in bytes cost a loop more instructions
     local and shared arrays     if they are of a C++ class, as numba-cuda-mlir has none of records
     the arguments of an entry   they arrive in numba-cuda's convention: see entries.py
 
@@ -173,11 +174,13 @@ def _is_sequence(body: Body, call: IRNode) -> bool:
 
 
 def _makes_view(statement: IRStmt, body: Body) -> bool:
-    """Says whether a statement takes a row of an array, or unpacks one."""
+    """Says whether a statement takes a row or a record of an array, or unpacks an array."""
     if not is_kind(value := value_of(statement), "getitem", "static_getitem", "exhaust_iter"):
         return False
     is_by_name = is_kind(value, "static_getitem") and isinstance(value.index, str)
-    is_view = isinstance(body.type_of(statement.target), types.Array | types.BaseTuple) and not is_by_name
+    is_view = (
+        isinstance(body.type_of(statement.target), types.Array | types.BaseTuple | types.Record) and not is_by_name
+    )
     return is_view and isinstance(body.type_of(value.value), types.Array)
 
 
