@@ -61,6 +61,7 @@ STOPPED = {
     "behind a void pointer and through the heap": ("void* impl = new size_t(far());", "via_heap(*(size_t*)impl, i)"),
     "shifted": ("size_t packed = far() << 16 | 7;", "either(packed >> 16, i)"),
     "scrambled": ("size_t key = 0x5a5a5a5a5a5a, hidden = far() ^ key;", "either(hidden ^ key, i)"),
+    "shifted, and through the heap": ("size_t packed = far() << 16 | 7;", "via_heap(packed >> 16, i)"),
     "compressed": ("size_t eighth = far() / 8;", "((const double*)(eighth * 8))[i]"),
     "in two halves": ("unsigned high, unused, low; H() { size_t a = far(); high = a >> 32; low = a; }", "either(size_t(high) << 32 | low, i)"),
     "unaligned": ("char bytes[24] = {}; H() { size_t a = far(); memcpy(bytes + 3, &a, 8); }", "[&] { size_t a; memcpy(&a, bytes + i, 8); return either(a, i); }()"),

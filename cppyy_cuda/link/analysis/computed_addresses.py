@@ -8,8 +8,8 @@ numbers. The second goes on from those to the loads from host memory. Out come t
 The XOR of a true pointer and a host's word, as in an XOR-linked list, mixes the two address spaces. It could lead
 anywhere on the device, which no check would show, so it is an effect that refuses the kernel.
 
-Neither slice passes through memory in which the points-to analysis merges values, such as the heap. Any number in there
-would seem to be an address.
+In memory where the points-to analysis merges values, such as the heap, any size or count would seem to be an address.
+So beyond such memory the first slice heeds only operations that move the bits of a whole word of the host's.
 """
 
 from collections import defaultdict
@@ -20,6 +20,8 @@ from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.analysis.regions import Shared
 from cppyy_cuda.link.analysis.solver import PointsToSet, PointsToTarget, Solver
 from cppyy_cuda.link.analysis.strays import Stray
+
+_MOVING_BITS = frozenset({"shr", "shf", "xor", "bfe", "bfi", "prmt", "mov"})
 
 
 class _Copy(NamedTuple):
@@ -53,7 +55,7 @@ class Definitions:
         self._copies: dict[PointsToSet, list[_Copy]] = defaultdict(list)
         self._operands: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._addresses: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
-        self._xors: set[PointsToSet] = set()
+        self._moving_bits: dict[PointsToSet, str] = {}  # Each has its opcode.
 
     def note_copy(self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = ()) -> None:
         """Records a move or a sum that is not one of the solver's own flows."""
@@ -62,8 +64,8 @@ class Definitions:
     def note_operation(self, result: PointsToSet, operands: Sequence[PointsToSet], opcode: str) -> None:
         """Records an operation that does not keep a pointer whole."""
         self._operands[result] += operands
-        if opcode == "xor":
-            self._xors.add(result)
+        if opcode in _MOVING_BITS:
+            self._moving_bits[result] = opcode
 
     def note_load(self, result: PointsToSet, address: PointsToSet) -> None:
         """Records a load."""
@@ -71,19 +73,30 @@ class Definitions:
 
     def note_effects(self, addresses: Iterable[PointsToSet], solver: Solver, effects: Effects) -> None:
         """Records the host memory from whose numbers one of these addresses may be computed."""
-        for source, result in solver.certain_flows():
-            self.note_copy(result, source)
+        self._add_flows(solver, are_certain=True)
         bases = _closure(addresses, self._bases_of)
         numbers = _closure(filter(self._makes_an_address, bases), self._sources_of)
+        if decoded := {value for value in self._moving_bits if self._words_in(value) and self._makes_an_address(value)}:
+            self._add_flows(solver, are_certain=False)
+            merged = decoded & _closure(bases, self._bases_of)
+            numbers.update(operand for value in merged for operand in self._operands[value])
         regions = [each.region.source for value in numbers for each in value.targets if isinstance(each.region, Stray)]
         for address in (address for value in numbers for address in self._addresses.get(value, ())):
             regions += [each.region for each in address.targets if isinstance(each.region, Shared)]
         effects.computed_from = {region.label for region in regions if region.type_name is not None}
-        for value in bases & self._xors:
-            targets = [each for operand in self._operands[value] for each in operand.targets]
-            if any(self._is_pointer(each) for each in targets):
-                direct = (each.region for each in targets if not each.uncertainty)
-                effects[Effect.XORED].update(region.source.location for region in direct if isinstance(region, Stray))
+        for value in bases & self._moving_bits.keys():
+            if self._moving_bits[value] == "xor" and not self._makes_an_address(value):
+                effects[Effect.XORED].update(stray.source.location for stray in self._words_in(value))
+
+    def _add_flows(self, solver: Solver, *, are_certain: bool) -> None:
+        for source, result, uncertainty in solver.flows:
+            if are_certain != bool(uncertainty):
+                self.note_copy(result, source)
+
+    def _words_in(self, value: PointsToSet) -> list[Stray]:
+        """Gives the host's words that come straight from their loads to the operation that defines a value."""
+        direct = (each.region for operand in self._operands[value] for each in operand.targets if not each.uncertainty)
+        return [region for region in direct if isinstance(region, Stray) and not region.is_number]
 
     def _bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
         return (copy.source for copy in self._copies.get(value, ()) if self._is_of_the_base(copy))

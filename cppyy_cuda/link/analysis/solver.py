@@ -156,7 +156,7 @@ class Solver:
         self._never_summarised = never_summarised
         self._changed: deque[PointsToSet] = deque()
         self._new_rules: list[tuple[PointsToSet, Rule]] = []
-        self._flows: set[tuple[PointsToSet, PointsToSet, Uncertainty]] = set()
+        self.flows: set[tuple[PointsToSet, PointsToSet, Uncertainty]] = set()
         self._postponed: dict[Phase, list[Callable[[], object]]] = {}
         self._values: dict[frozenset[PointsToTarget], Targets] = {frozenset(): _NOTHING}
         self._joins: dict[tuple[Targets, frozenset[Targets]], tuple[Targets, Targets]] = {}
@@ -240,13 +240,9 @@ class Solver:
         def blur(targets: Targets) -> None:
             self.include(destination, self.image(targets, uncertainty, lambda each: each.with_uncertainty(uncertainty)))
 
-        if (source, destination, uncertainty) not in self._flows:
-            self._flows.add((source, destination, uncertainty))
+        if (source, destination, uncertainty) not in self.flows:
+            self.flows.add((source, destination, uncertainty))
             self.on_change(source, blur if uncertainty else functools.partial(self.include, destination))
-
-    def certain_flows(self) -> Iterator[tuple[PointsToSet, PointsToSet]]:
-        """Gives the source and the destination of each flow that adds no uncertainty."""
-        return ((source, destination) for source, destination, uncertainty in self._flows if not uncertainty)
 
     def postpone(self, phase: Phase, action: Callable[[], object]) -> None:
         """Runs an action once no rule, and nothing of an earlier phase, is left."""
