@@ -45,6 +45,24 @@ def test_the_standard_library_and_the_math_library_are_kept_out_of_line_too(devi
     device.agrees(body, 1, lambda: (0.5,), rtol=1e-9)
 
 
+def test_a_call_tree_that_folds_away_is_compiled_once_if_its_text_is_long(monkeypatch):
+    monkeypatch.setattr(inlining, "LEAST_BYTES", 0)
+    monkeypatch.setattr(inlining, "BYTES_FOR_AN_INSTRUCTION", 0)
+    levels = (
+        f"inline long f{n + 1}(long x) {{ return x > 0 ? f{n}(x - 1) : f{n}(x) + f{n}(x + 3); }}" for n in range(11)
+    )
+    function = cpp(
+        "\n".join(["inline long f0(long x) { return x * x; }", *levels, "long f(long x) { return f11(20) + x; }"])
+    ).f
+
+    def body(out, x):
+        out[0] = function(x)
+
+    assert "noinline" not in program_of(body, 1).source
+    monkeypatch.setattr(inlining, "BYTES_FOR_AN_INSTRUCTION", 1 << 20)
+    assert "noinline" in program_of(body, True).source
+
+
 def many_virtuals():
     head = "struct Base { " + "".join(f"virtual double m{j}(double) const = 0; " for j in range(6)) + "};\n"
     body = "".join(

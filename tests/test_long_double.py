@@ -1,5 +1,7 @@
 """Arithmetic in `long double` at run time is refused unless the user accepts a double's precision."""
 
+from unittest import mock
+
 import cppyy
 import pytest
 from support import cpp
@@ -7,6 +9,7 @@ from test_rounding import configured
 
 import cppyy_cuda
 from cppyy_cuda.link import inlining
+from cppyy_cuda.rewrite import quad_precision
 
 SETTING = 'configure(long_double="double")'
 COMPUTING = {
@@ -130,3 +133,56 @@ def test_a_member_that_is_spelt_as_a_suffix_is_no_literal(device):
         out[0] = ns.light(out.size)
 
     device.gives(body, [4])
+
+
+# Each defines `f`, and has the type only in bodies of functions or in what is specialised for it.
+HIDDEN = {
+    "always inlined": "__attribute__((always_inline)) inline double g(double x) { return x * 0.1L; } double f(double x) { return g(x); }",
+    "static, called once": "static double g(double x) { return x * 0.1L; } double f(double x) { return g(x); }",
+    "a lambda": "double f(double x) { return [](auto y) -> double { return y * 0.1L; }(x); }",
+    "a constructor": "struct S { double v; S(double x) { v = x * 0.1L; } }; double f(double x) { return S(x).v; }",
+    "an initialiser": "struct S { double v; S(double x) : v(x * 0.1L) {} }; double f(double x) { return S(x).v; }",
+    "a destructor": "struct S { double& v; ~S() { v *= 0.1L; } }; double f(double x) { { S s{x}; } return x; }",
+    "a pointer": "double g(double x) { return x * 0.1L; } double (*volatile p)(double); double f(double x) { double (*volatile q)(double) = g; return q(x); }",
+    "a deduced result": "auto g(double x) { return (long double)x; } double f(double x) { decltype(g(x)) y = x; return y * y; }",
+    "a lambda from a constant": "constexpr double (*g())(double) { return [](double x) -> double { return x * 0.1L; }; } "
+                                "double f(double x) { constexpr auto p = g(); return p(x); }",
+    "a specialisation": "template <class T> struct S; template <> struct S<long double> { static double g(double x) { return x * 0.1L; } }; "
+                        "double f(double x) { return S<decltype(1.L)>::g(x); }",
+    "a member of a specialisation": "template <class T> struct S; template <> struct S<double> { using type = long double; }; "
+                                    "double f(double x) { return S<double>::type(x) * x; }",
+    "a field": "struct Inner { long double v; }; struct Outer : Inner {}; double f(double x) { Outer o; o.v = x; return o.v * x; }",
+    "a default argument": "template <class T = long double> double g(double x) { return T(x) * x; } double f(double x) { return g(x); }",
+    "a choice": "#include <type_traits>\ntemplate <class T> using W = std::conditional_t<std::is_same_v<T, long double>, T, long double>; "
+                "double f(double x) { return W<int>(x) * x; }",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", HIDDEN)
+def test_arithmetic_is_found_wherever_it_is(device, name):
+    device.refuses(calling(cpp(HIDDEN[name]).f), SETTING, args=(3.0,))
+
+
+def test_what_is_plainly_never_called_takes_no_second_compile(device):
+    ns = cpp("""#include <type_traits>
+        struct Unnamed { long double value; };
+        template <class T, bool = std::is_same<T, long double>::value> struct Traits { static T half(T x) { return x / 2; } };
+        template <> struct Traits<long double> { static long double half(long double x) { return x * 0.5L; } };
+        template <class T> T half(T x, int) { return x * 0.5L; }
+        template <class T> T half(T value) { return Traits<T>::half(value); }
+        template <> long double half(long double x) { return x / 2; }""")
+    with mock.patch.object(quad_precision, "substituted", wraps=quad_precision.substituted) as substituted:
+        device.gives(calling(ns.half), [1.5], 3.0)
+    assert not substituted.called
+
+
+def test_an_instantiation_counts_once_another_file_has_the_type(device, tmp_path):
+    (tmp_path / "square.cpp").write_text(
+        "template <class T> T squared(T x) { return x * x; }\n"
+        "template double squared(double);\ntemplate long double squared(long double);\n"
+    )
+    cppyy_cuda.load_sources(tmp_path)
+    cppyy.cppdef("""template <class T> T squared(T); double squared_narrowly(double x) { return squared(x); }
+        double squared_widely(double x) { return squared<long double>(x); }""")
+    device.gives(calling(cppyy.gbl.squared_narrowly), [9], 3.0)
+    device.refuses(calling(cppyy.gbl.squared_widely), "long double", args=(3.0,))

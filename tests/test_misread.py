@@ -217,6 +217,11 @@ REFUSED |= {
             "template <class... G> int f(int n) { int a[] = {G(&n).get()...}; return a[1]; }",
             "return f<Guard, Guard>(n);",
         ),
+        "a table": (
+            "template <class G> G pick(int* n, char, double) { return G(n); } template <class G> Plain pick(int* n, const char*, double) { return Plain(n); }"
+            """template <class G> int f(int n) { int a[] = {pick<G>(&n, "a", 1.5).get(), pick<G>(&n, "b", -2.5).get(), pick<G>(&n, 'c', 0.5).get(), n}; return a[3]; }""",
+            "return f<Guard>(n);",
+        ),
         "a conversion": (
             "template <class G> int f(int n) { Seen a[] = {G(&n), G(&n)}; return a[1].n; }",
             "return f<Guard>(n);",

@@ -30,7 +30,7 @@ _CLING = "Cling"  # This is the home of what the journal defines.
 # GCC may put its own code in place of a call to one of these, whoever defines them.
 _EXPANDED = re.compile(r"l?l?abs|(?:fabs|sqrt|copysign|floor|ceil|trunc|rint|nearbyint|fma|pow)f?")
 _STRUCTOR_VARIANT = re.compile(r"(?<=[CD])[02](?=[EIB])")
-_CALLED = re.compile(r"(\w+)\s*\(")
+_CALLED = re.compile(r"\b(\w++)\s*\(")
 
 
 @dataclass(frozen=True)

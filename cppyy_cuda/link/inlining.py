@@ -9,7 +9,7 @@ those as `noinline`.
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -20,6 +20,7 @@ from cppyy_cuda.frontend.preprocess import context
 from cppyy_cuda.libraries import symbol_index
 from cppyy_cuda.link import c_library
 from cppyy_cuda.link.kernel import Kernel
+from cppyy_cuda.link.linked import Linked
 from cppyy_cuda.link.plan import Plan
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx.expansion import CallTree
@@ -34,6 +35,7 @@ LEAST_BYTES = 96 << 10  # Less LTO-IR than this is never too large, so a small k
 MOST_INLINED = 16_000  # A program that stays within this is inlined as the linker likes.
 MOST_GROWTH = 300  # Otherwise the copies of one function may add this many.
 LEAST_CALLED = 30  # A function of fewer than this is hardly larger than its call.
+BYTES_FOR_AN_INSTRUCTION = 64  # Compiling so much preprocessed text takes about as long as optimising one.
 UNOPTIMISED = ("-Xnvvm=-Ofast-compile=max",)
 
 
@@ -43,7 +45,8 @@ def _is_of_the_standard_library(symbol: str) -> bool:
 
 def is_due(objects: Sequence[bytes], last_weighed: Sequence[bytes]) -> bool:
     """Says whether modules of LTO-IR may be too large, and are not much the same as those that were weighed last."""
-    return sum(map(len, objects)) > max(LEAST_BYTES, 1.1 * sum(map(len, last_weighed)))
+    size, before = sum(map(len, objects)), sum(map(len, last_weighed))
+    return size > max(LEAST_BYTES, 1.1 * before)
 
 
 def unoptimised(kernel: Kernel, objects: Sequence[bytes]) -> Module:
@@ -52,9 +55,13 @@ def unoptimised(kernel: Kernel, objects: Sequence[bytes]) -> Module:
         return Module(*kernel.link(objects, False, UNOPTIMISED))
 
 
-def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], module: Module) -> Plan:
-    """Gives a plan that keeps more functions out of line, unless the `unoptimised` module is small enough as it is."""
-    tree = CallTree(module, [kernel.entry, ADDRESS_TABLE_KERNEL])
+def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], module: Module, link: Callable[[], Linked]) -> Plan:
+    """Gives a plan that keeps more functions out of line, unless the `unoptimised` module is small enough as it is.
+
+    The estimate knows nothing of constant arguments or dead branches. So where compiling the units again would take
+    longer than the real `link` could, that is made, and its size decides.
+    """
+    tree = CallTree(module, roots := [kernel.entry, ADDRESS_TABLE_KERNEL])
     definitions = [(unit, each) for unit in units for each in unit.kept if isinstance(each, FunctionDefinition)]
     large = {each.symbol for unit, each in definitions if unit.source_file and functions.is_large_or_cold(each)}
     own = defaultdict(list)
@@ -77,6 +84,12 @@ def widened(plan: Plan, kernel: Kernel, units: Sequence[Unit], module: Module) -
     _, total = tree.expanded(is_apart)
     dump.log.debug("with inlining, %d instructions would become %d", sum(tree.sizes.values()), total)
     if total <= max(MOST_INLINED, 1.5 * sum(tree.sizes.values())):
+        return plan
+    length = sum(len(file.text) for unit in units for file in unit.files)
+    is_worth_a_try = total * BYTES_FOR_AN_INSTRUCTION <= length and not any(
+        each.is_function for each in module.undefined(roots)
+    )
+    if is_worth_a_try and sum(CallTree(link().module, roots).sizes.values()) <= MOST_INLINED:
         return plan
     sites, chosen = tree.call_sites(lambda symbol: not can_be_chosen(symbol)), set()
 

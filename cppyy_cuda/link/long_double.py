@@ -1,22 +1,25 @@
 """The check that a kernel does no arithmetic in `long double`, which the device would do at a double's precision.
 
-In come the compiled units. Those that name the type are compiled again so that each operation on it is a call
-(rewrite/quad_precision.py), and the kernel is refused if the call graph leads to one. It may still hold such a number,
-and convert it from and to `double`, as that loses nothing. A constant expression is no operation: NVRTC folds it.
+In come the compiled units. Those that may get the type (rewrite/long_double_uses.py) are compiled again so that each
+operation on it is a call (rewrite/quad_precision.py), and the kernel is refused if the call graph leads to one. It may
+still hold such a number, and convert it from and to `double`, as that loses nothing. A constant expression is no
+operation: NVRTC folds it.
 """
 
+import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from cppyy_cuda import dump
+from cppyy_cuda.link import inlining
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.obstacles import Cause, Obstacle
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Output
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
-from cppyy_cuda.rewrite import quad_precision
+from cppyy_cuda.rewrite import long_double_uses, quad_precision
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.workers import Overrun
 
@@ -28,34 +31,49 @@ class PrecisionCheck:
 
     def __init__(self, pool: Executor) -> None:
         self._pool = pool
-        self._begun: tuple[list[str], Future[list[Obstacle]]] | None = None
+        self._begun: tuple[tuple[bytes, ...], Future[list[Obstacle]]] | None = None
 
-    @staticmethod
-    def _texts(explainer: Explainer) -> list[str]:
-        return [translation.rendering.text for translation in explainer.compiled.translations]
-
-    def begin(self, explainer: Explainer) -> None:
-        """Starts on the units of a round that is likely to be the last. It does so once."""
+    def begin(self, explainer: Explainer, unoptimised: Module) -> None:
+        """Starts on the units of a round that is likely to be the last, given their link with no optimisation."""
         if not self._begun:
-            self._begun = self._texts(explainer), self._pool.submit(lambda: list(_arithmetic(replace(explainer))))
+            suspects = _suspects(explainer, lambda: unoptimised)
+            obstacles = self._pool.submit(lambda: list(_arithmetic(replace(explainer), suspects)))
+            self._begun = explainer.compiled.objects, obstacles
 
     def obstacles(self, explainer: Explainer) -> list[Obstacle]:
         """Gives an obstacle if the kernel reaches an operation on a `long double`, unless the user accepts that."""
-        if self._begun and self._begun[0] == self._texts(explainer) and not self._begun[1].result():
+        objects = explainer.compiled.objects
+        if self._begun and self._begun[0] == objects and not self._begun[1].result():
             return []
-        return list(_arithmetic(explainer))
+        suspects = _suspects(explainer, functools.partial(inlining.unoptimised, explainer.kernel, objects))
+        return list(_arithmetic(explainer, suspects))
 
 
-def _arithmetic(explainer: Explainer) -> Iterator[Obstacle]:
-    suspects = [each for each in explainer.compiled.translations if quad_precision.first_use(each.unit)]
+def _suspects(explainer: Explainer, link_unoptimised: Callable[[], Module]) -> list[Translation]:
+    """Gives the units that name the type, or none if the kernel plainly reaches no place that gets it."""
+    naming = {each: uses for each in explainer.compiled.translations if (uses := long_double_uses.of(each.unit))}
+    if any(uses.functions is None for uses in naming.values()):
+        return list(naming)
+    if not (marked := [each for each, uses in naming.items() if uses.functions]):
+        return []
+    if not marked[0].target.lto or explainer.kernel.has_other_code:
+        return list(naming)
+    module = link_unoptimised()
+    # Another kernel may reuse the units, so every shim counts, even one whose call this Python has dropped.
+    is_whole, reached = module.symbols.keys() >= set(explainer.shims), module.search(explainer.roots)
+    is_clear = is_whole and not any(long_double_uses.marker_of(each.unit) in reached for each in marked)
+    return [] if is_clear else list(naming)
+
+
+def _arithmetic(explainer: Explainer, suspects: Sequence[Translation]) -> Iterator[Obstacle]:
     if not suspects:
         return
     with dump.stage("look for long double"), ThreadPoolExecutor(os.cpu_count()) as pool:
         outputs = list(pool.map(_in_quad_precision, suspects))
         for translation, output in zip(suspects, outputs, strict=True):
             if output.code is None:
-                place = quad_precision.first_use(translation.unit)
-                where = f" at {place.file}:{place.line}" if place else ""
+                uses = long_double_uses.of(translation.unit)
+                where = f" at {uses.place.file}:{uses.place.line}" if uses else ""
                 sentence = f"The C++ has a long double{where}, which the GPU does not have, and may compute in it."
                 yield Obstacle(Cause.LONG_DOUBLE, sentence, log=output.log)
                 return

@@ -201,15 +201,16 @@ def _to_a_fixed_point(
             plan = _noting_growth(plan, resolution.after_rejection(plan, rejection, Explainer(kernel, selected)))
             continue
         explainer = Explainer(kernel, selected, compiled)
+        link = cache(partial(_link, kernel, compiled.objects, target, plan.stopped, earlier=linked))
         try:
             if target.lto and inlining.is_due(compiled.objects, weighed):
                 unoptimised = inlining.unoptimised(kernel, weighed := compiled.objects)
-                if (wider := inlining.widened(plan, kernel, selected.units, unoptimised)) != plan:
+                if (wider := inlining.widened(plan, kernel, selected.units, unoptimised, link)) != plan:
                     plan = _noting_growth(plan, wider)
                     continue
                 if not any(symbol.is_function for symbol in unoptimised.undefined([kernel.entry])):
-                    precision.begin(explainer)
-            linked = _link(kernel, compiled.objects, target, plan.stopped, earlier=linked)
+                    precision.begin(explainer, unoptimised)
+            linked = link()
         except Overrun as overrun:
             raise advice.refusal(overruns.of_link(overrun, explainer), explainer) from None
         except CompileError as error:

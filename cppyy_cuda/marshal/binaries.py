@@ -170,11 +170,15 @@ def _best(
         anchors_in,
         lambda library: _coverage(record, library),
     ]
-    fitting = [
-        library
-        for library in libraries
-        if library.path in exporting_paths or anchors_in(library) or is_listed(library) or _coverage(record, library)
-    ]
+    # Coverage takes a pass over all of a record's text, and by itself cannot prevail over an anchor in the only record.
+    needs_coverage = len(records) > 1 or not any(map(anchors_in, libraries))
+
+    def may_fit(library: elf.SharedLibrary) -> bool:
+        if library.path in exporting_paths or anchors_in(library) or is_listed(library):
+            return True
+        return bool((needs_coverage or file.path in debug_info.compiled_files(library)) and _coverage(record, library))
+
+    fitting = list(filter(may_fit, libraries))
     for measure in evidence:
         if len(fitting) > 1:
             best = max(map(measure, fitting))

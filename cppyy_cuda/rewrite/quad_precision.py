@@ -8,14 +8,11 @@ defined here as empty functions, which keeps them from being inlined. link/long_
 
 import functools
 import re
+from collections.abc import Iterator
 
-from cppyy_cuda import settings
 from cppyy_cuda.cxx import edits, lexer
 from cppyy_cuda.cxx.edits import Edit
-from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline import math_calls
-from cppyy_cuda.frontend.outline.model import File
-from cppyy_cuda.rewrite.unit import Unit
 
 ARCH = "100"  # No earlier architecture has `__float128`.
 OPTIONS = ("--device-float128", "-G")
@@ -47,36 +44,15 @@ MATH_FUNCTIONS = frozenset({*math_calls.FUNCTION_NAMES, *_OF_THE_RANGE, *(f"c{na
 WIDE_FUNCTIONS = frozenset(f"{prefix}{name}l" for name in MATH_FUNCTIONS for prefix in ("", "__builtin_"))
 
 
-def _types(code: str) -> list[re.Match[str]]:
-    return [match for match in _TYPE.finditer(code) if match[0].startswith("long") != match[0].endswith("long")]
+def types_in(code: str) -> Iterator[re.Match[str]]:
+    """Gives each spelling of `long double` in masked code."""
+    return (match for match in _TYPE.finditer(code) if match[0].startswith("long") != match[0].endswith("long"))
 
 
-def _literal_suffixes(code: str) -> list[tuple[int, str]]:
+def literal_suffixes(code: str) -> Iterator[tuple[int, str]]:
+    """Gives the offset and the text of each suffix by which a literal of masked code has the type."""
     suffixes = ((each.start(1), each[1]) for each in _SUFFIX.finditer(code))
-    return [(at, suffix) for at, suffix in suffixes if _FLOATING.search(code, max(at - _LONGEST_LITERAL, 0), at)]
-
-
-@functools.lru_cache(maxsize=1024)
-def _uses(file: File) -> list[int]:
-    offsets = [*(match.start() for match in _types(file.code)), *(at for at, _ in _literal_suffixes(file.code))]
-    return sorted([*offsets, *(at for at, _, _ in file.mentions(WIDE_FUNCTIONS))])
-
-
-def first_use(unit: Unit) -> Place | None:
-    """Gives the first place at which the code that a unit keeps may get a `long double`, or None if there is none.
-
-    The standard library's own text does not count. The place is in the generated code if only that has one. It is None
-    too where the user accepts a double's precision.
-    """
-    if settings.current.long_double == "double":
-        return None
-    for file in (chunk.file for chunk in unit.chunks):
-        for offset in _uses(file):
-            around = file.declarations_around(offset)
-            if not around or not unit.kept.isdisjoint(around):
-                return file.place_of(offset)
-    is_in_tail = _types(unit.tail) or not WIDE_FUNCTIONS.isdisjoint(lexer.identifiers(unit.tail))
-    return Place("the kernel", 1) if is_in_tail else None
+    return ((at, suffix) for at, suffix in suffixes if _FLOATING.search(code, max(at - _LONGEST_LITERAL, 0), at))
 
 
 def _zeros_for_tables(code: str) -> list[Edit]:
@@ -88,7 +64,7 @@ def _zeros_for_tables(code: str) -> list[Edit]:
     for table in _TABLE.finditer(code):
         head = code[max(code.rfind(end, 0, table.start()) for end in ";{}") + 1 : table.start()]
         casts = lexer.identifiers(table[1]) - {"static_cast"}
-        is_wide = _types(head) or _literal_suffixes(table[1]) or casts and "constexpr" not in head
+        is_wide = any(types_in(head)) or any(literal_suffixes(table[1])) or casts and "constexpr" not in head
         if is_wide and casts <= lexer.identifiers(head) and not _SEVERAL_ARGUMENTS.search(table[1]):
             elements = _ELEMENT.finditer(code, *table.span(1))
             changes += [Edit(each.start(), each.start() + len(each[0].rstrip()), "0") for each in elements]
@@ -106,10 +82,10 @@ def substituted(text: str) -> str:
         code = lexer.masked(text := edits.apply(text, zeros))
     changes = [
         Edit(match.start(), match.end(), _ALIAS + match[1] + "\n" * text.count("\n", match.end(1), match.end()))
-        for match in _types(code)
+        for match in types_in(code)
         if not _LITERAL_OPERATOR.search(code, max(match.start() - _LONGEST_LITERAL, 0), match.start())
     ]
-    changes += [Edit(at, at + 1, "Q") for at, suffix in _literal_suffixes(code) if suffix in "lL"]
+    changes += [Edit(at, at + 1, "Q") for at, suffix in literal_suffixes(code) if suffix in "lL"]
     return f"typedef __float128 {_ALIAS};\n{_ROUTINES}{edits.apply(text, changes)}"
 
 

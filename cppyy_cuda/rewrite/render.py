@@ -28,7 +28,16 @@ from cppyy_cuda.frontend.outline.model import (
 from cppyy_cuda.frontend.preprocess.preprocessed_chunk import renamings
 from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.nvrtc import headers
-from cppyy_cuda.rewrite import device_names, endings, error_locations, exceptions, functions, statics, variables
+from cppyy_cuda.rewrite import (
+    device_names,
+    endings,
+    error_locations,
+    exceptions,
+    functions,
+    long_double_uses,
+    statics,
+    variables,
+)
 from cppyy_cuda.rewrite.removal import Removals
 from cppyy_cuda.rewrite.repairs import Repairs
 from cppyy_cuda.rewrite.statics import Static, ValueSource
@@ -36,7 +45,7 @@ from cppyy_cuda.rewrite.unit import Missing, Unit
 from cppyy_cuda.rewrite.workarounds.interface import PassState
 from cppyy_cuda.rewrite.workarounds.registry import WORKAROUNDS
 
-_CALLED = re.compile(r"(\w+)\s*(?:<[^()]*>\s*)?\(")
+_CALLED = re.compile(r"\b(\w++)\s*(?:<[^()]*>\s*)?\(")
 _AS_A_DEVICE_FUNCTION = {"__global__": "__device__", "__grid_constant__": ""}
 _AS_A_DEVICE_FUNCTION |= dict.fromkeys(("__launch_bounds__", "__cluster_dims__"), "CPPYY_CUDA_DROP")
 _UNEVALUATED = frozenset({"sizeof", "decltype", "alignof", "noexcept"})
@@ -65,6 +74,7 @@ def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
     state = PassState(editor.replaced, editor.cuts, repairs.gaps, repairs.tail_padding)
     workarounds = [work_around(unit, state) for work_around in WORKAROUNDS]
     workarounds += [device_names.changes(unit, removals.removed.keys()), endings.changes(unit)]
+    workarounds.append(long_double_uses.changes(unit, state))
 
     changes: dict[File, list[Edit]] = defaultdict(list)
     told_apart = error_locations.telling_apart(unit.files, repairs.told_apart)
@@ -252,7 +262,7 @@ class _Editor:
         if not variable.scope or not variable.scalar or not _UNEVALUATED.isdisjoint(variable.identifiers):
             return False
         called = _CALLED.findall(variable.file.code, variable.name_at + len(variable.name), variable.end)
-        return any(map(self._is_never_constant, called))
+        return any(map(self._is_never_constant, set(called)))
 
     @functools.cached_property
     def _functions(self) -> dict[str, list[FunctionDefinition]]:

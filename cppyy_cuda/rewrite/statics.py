@@ -8,6 +8,7 @@ unchanged-data guard. `variables` makes the edits.
 
 import enum
 import functools
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ from cppyy_cuda.rewrite.unit import Unit
 
 PREFIX = "cppyy_cuda_static_"
 _COMMENT = re.compile(lexer.COMMENT, re.DOTALL)
+_NAME_LITERAL = re.compile(r'static\s+const\s+char\s*\*\s*\w+\s*=(?:\s*"(?:\\.|[^"\\])*")+')
+_IN_A_NAME = re.compile(r"\w")
 _MEMBER = re.compile(r"(?:\.|->)\s*[A-Za-z_]\w*")
 _NONZERO_ELEMENT = re.compile(r"[{,]\s*[-+]?\s*(?:0*[1-9][\d.]*|0*\.0*[1-9]\d*)(?:[eE][-+]?[0-2]?\d)?[fFlLuU]*\s*[,}]")
 
@@ -143,16 +146,13 @@ def is_function_name_literal(local: VariableDefinition, holder: Declaration, uni
     does with an argument is unknown, so the caller makes the static const, and NVRTC checks that nothing writes it.
     `holder` is the function that has it.
     """
-    if not local.templated or "char" not in local.identifiers:  # This spares a large table its tokens.
+    if not local.templated or not _NAME_LITERAL.fullmatch(local.file.text, local.start, local.end):
         return False
-    texts = [token.text for token in local.tokens]
-    if texts[:6] != ["static", "const", "char", "*", local.name, "="]:
-        return False
-    later = [token.text for token in holder.tokens if token.start >= local.end]
-    around = {(later[at - 1], later[at + 1]) for at, text in enumerate(later) if text == local.name}
-    is_only_passed = all(before in "(," and after in ",)" for before, after in around) and "const_cast" not in later
-    is_literal = all(text.startswith('"') for text in texts[6:]) and later[0] == ";"
-    return is_literal and is_only_passed and not _is_named_in_skipped_text(local, unit)
+    later = local.file.code[local.end : holder.end]
+    uses = (use for use in re.finditer(rf"{local.name}\b\s*(.)", later) if not _IN_A_NAME.match(later, use.start() - 1))
+    around = {(later[max(use.start() - 200, 0) : use.start()].rstrip()[-1:], use[1]) for use in uses}
+    is_only_passed = around <= set(itertools.product("(,", ",)")) and "const_cast" not in holder.identifiers
+    return later.lstrip().startswith(";") and is_only_passed and not _is_named_in_skipped_text(local, unit)
 
 
 @functools.lru_cache(maxsize=256)
@@ -216,7 +216,10 @@ def _may_start_afresh(variable: VariableDefinition, unit: Unit) -> bool:
 
     No other function can then have configured it, so where the host's value cannot be had its initial one serves.
     """
-    if not unit.source_file or not (variable.scope or variable.internal) or _is_named_in_skipped_text(variable, unit):
+    wanted = settings.current.per_thread
+    if not (wanted and unit.source_file and (variable.scope or variable.internal)):
+        return False
+    if _is_named_in_skipped_text(variable, unit):
         return False
     mentions = (
         each
@@ -230,7 +233,7 @@ def _may_start_afresh(variable: VariableDefinition, unit: Unit) -> bool:
         variable.qualified,
         *([function.qualified, f"{function.qualified}::{variable.name}"] if variable.scope else []),
     ]
-    wanted, path = settings.current.per_thread, f"/{variable.file.place_of(variable.name_at).file}"
+    path = f"/{variable.file.place_of(variable.name_at).file}"
     return any(symbols.is_named(name, wanted) for name in names) or any(path.endswith(f"/{each}") for each in wanted)
 
 

@@ -23,7 +23,7 @@ from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.nvrtc.diagnostics import Diagnostic
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import runtime_api
-from cppyy_cuda.rewrite import quad_precision, removal, repairs
+from cppyy_cuda.rewrite import long_double_uses, quad_precision, removal, repairs
 from cppyy_cuda.rewrite.removal import Removals
 from cppyy_cuda.rewrite.render import Rendering, render
 from cppyy_cuda.rewrite.repairs import Repairs
@@ -114,7 +114,8 @@ def _in_passes(unit: Unit, target: Target, earlier: Translation | None, is_alone
         _refuse_poisoned_names(unit.tail, removals, logs)
         rendering = render(unit, repaired, removals)
         dump.write(f"{unit.name}-attempt-{attempt}.cu", rendering.text, "latin-1")
-        if is_alone and attempt == 1 and _is_cached(unit, rendering) and quad_precision.first_use(unit):
+        is_suspect = (uses := long_double_uses.of(unit)) and uses.functions is None
+        if is_suspect and is_alone and attempt == 1 and _is_cached(unit, rendering):
             prefetch.begin(partial(time.sleep, _HEAD_START))
             prefetch.begin(partial(_run_in_quad_precision, unit, rendering, target))
         with dump.stage(f"NVRTC on {unit.name}, attempt {attempt}"):

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cppyy_cuda.cxx import brackets, lexer
-from cppyy_cuda.frontend.index import cppexec, relocatable_keys
+from cppyy_cuda.frontend.index import cppexec, prefetch, relocatable_keys
 from cppyy_cuda.frontend.index.flatten import Flattener
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind
 from cppyy_cuda.frontend.preprocess import context, standard_library
@@ -44,7 +44,8 @@ class Index:
     def __init__(self, environment: Environment, levels: Sequence[tuple[Chunk, Level]] = ()) -> None:
         self.environment = environment
         self.flattener = Flattener(environment, dict(levels))
-        self.state = self.flattener.start()
+        self.state = self._latest_state = self.flattener.start()
+        self._preprocessed: list[PreprocessedChunk] = []  # These follow `chunks`, and lead to `_latest_state`.
         self.chunks: list[PreprocessedChunk] = []
         self._headers: tuple[str, ...] = ()  # These are the standard headers that any chunk includes.
         self._declaring: dict[str, set[int]] = defaultdict(set)
@@ -107,19 +108,32 @@ class Index:
                 return chunks, library
             identifiers |= called
 
+    def _preprocess(self, originals: Sequence[Chunk]) -> None:
+        """Adds to `_preprocessed` those of the journal's chunks that are new."""
+        if new := originals[len(self.chunks) + len(self._preprocessed) :]:
+            chunks, state = self.flattener.flatten(new, self._latest_state)
+            for number, chunk in enumerate(chunks):
+                chunks[number] = replace(chunk, earlier_headers=self._headers)
+                if chunk.standard_headers:
+                    self._headers = tuple(dict.fromkeys((*self._headers, *chunk.standard_headers)))
+            self._preprocessed, self._latest_state = [*self._preprocessed, *chunks], state
+
+    def look_ahead(self, originals: Sequence[Chunk]) -> None:
+        """Does a part of `catch_up`. If the new chunks are all plain, libclang goes on with them in the background."""
+        self._preprocess(originals)
+        new = self._preprocessed
+        are_special = (each.kind == "cppexec" or each.fault for each in originals[len(self.chunks) :])
+        if not new or any(are_special) or any(chunk.fault or relocatable_keys.is_known(chunk) for chunk in new):
+            return self.catch_up(originals)
+        prefetch.begin(context.parse_ahead(self._before(new), new, self.environment))
+
     def catch_up(self, originals: Sequence[Chunk]) -> None:
         """Adds those of the journal's chunks, `originals`, that are new. If that raises, none of them is added.
 
         Plain chunks are outlined together, in one run of libclang.
         """
-        new = originals[len(self.chunks) :]
-        if not new:
-            return
-        preprocessed, state = self.flattener.flatten(new, self.state)
-        for number, chunk in enumerate(preprocessed):
-            preprocessed[number] = replace(chunk, earlier_headers=self._headers)
-            if chunk.standard_headers:
-                self._headers = tuple(dict.fromkeys((*self._headers, *chunk.standard_headers)))
+        self._preprocess(originals)
+        new, preprocessed = originals[len(self.chunks) :], self._preprocessed
         known = len(self.chunks)
         try:
             waiting: list[PreprocessedChunk] = []
@@ -140,7 +154,7 @@ class Index:
         except BaseException:
             self._forget_from(known)
             raise
-        self.state = state
+        self.state, self._preprocessed = self._latest_state, []
 
     def _forget_from(self, count: int) -> None:
         del self.chunks[count:]

@@ -72,7 +72,14 @@ def expect_a_link(arch: str) -> None:
         disk_cache.store(name, True)
         if not workers.has_any():
             workers.start_ahead(compiler.__name__, outliner.__name__)
-        prefetch.begin(lambda: index(arch), needs_cling=True)
+        prefetch.begin(functools.partial(_look_ahead, arch), needs_cling=True)
+
+
+def _look_ahead(arch: str) -> None:
+    prefetch.wait()
+    with session.lock:
+        background.catch_up()
+        _index(_environment(arch), ()).look_ahead(session.chunks)
 
 
 def index(arch: str, levels: tuple[tuple[Chunk, Level], ...] = ()) -> Index:

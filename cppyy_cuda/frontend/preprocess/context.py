@@ -6,7 +6,8 @@ and all of them only if a name is then missing. In each function, `from_cling` s
 for which Cling had all standard headers, and not a library's source file.
 """
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
+from concurrent.futures import Future
 from dataclasses import replace
 
 from cppyy_cuda import workers
@@ -18,6 +19,10 @@ from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.nvrtc.headers import Environment
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.cuda import intrinsics, runtime_api
+
+_Outlines = tuple[list[File], list[outliner.ParseError]]
+# This has at most the last job of `parse_ahead`, with its result. The session's lock guards it.
+_ahead: list[tuple[outliner.ParseJob, Future[_Outlines]]] = []
 
 
 def library_for(
@@ -120,6 +125,25 @@ def references(
     return uses, errors
 
 
+def parse_ahead(
+    before: Sequence[PreprocessedChunk], new: Sequence[PreprocessedChunk], environment: Environment
+) -> Callable[[], None]:
+    """Gives libclang's part of `parse` for chunks of the journal, to be run at once in a thread that has no lock.
+
+    The next `parse` of the journal takes its result, if that has the same chunks.
+    """
+    job = _job(before, new, library_for([*before, *new], environment, from_cling=True), from_cling=True)
+    _ahead[:] = [(job, future := Future[_Outlines]())]
+
+    def run() -> None:
+        try:
+            future.set_result(workers.run("libclang", outliner.outline, job))
+        except Exception as error:
+            future.set_exception(error)
+
+    return run
+
+
 def parse(
     before: Sequence[PreprocessedChunk], new: Sequence[PreprocessedChunk], environment: Environment, *, from_cling: bool
 ) -> tuple[list[PreprocessedChunk], list[outliner.ParseError]]:
@@ -128,7 +152,8 @@ def parse(
     Raises `workers.Overrun` if libclang passes its limits.
     """
     job = _job(before, new, library_for([*before, *new], environment, from_cling=from_cling), from_cling=from_cling)
-    files, errors = workers.run("libclang", outliner.outline, job)
+    ahead = _ahead.pop() if from_cling and _ahead else None
+    files, errors = ahead[1].result() if ahead and ahead[0] == job else workers.run("libclang", outliner.outline, job)
     for file, chunk in zip(files, new, strict=True):
         file.code, file.identifiers = chunk.file.code, chunk.identifiers
     return [replace(chunk, file=file) for chunk, file in zip(new, files, strict=True)], errors

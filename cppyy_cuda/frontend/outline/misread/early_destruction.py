@@ -24,6 +24,7 @@ _OPERATIONS = (CursorKind.CALL_EXPR, CursorKind.BINARY_OPERATOR, CursorKind.UNAR
 _HAS_NO_TYPE = re.compile(r"&.*|.*(?:[(,]\s*\[|(?:\D\.|->)\*).*", re.DOTALL)
 _CALL = re.compile(r"[({]")
 _BEFORE_NO_LIST = (")", ";", "{", "}", "(", ",", ">", ":", " const", " else", " noexcept", " override")
+_LITERAL = re.compile(r""""(?<!'")(?:\\.|[^"\\])*"|-?\b\d+\.\d*(?:[eE][-+]?\d+)?""")
 _NAME = re.compile(r"\b[A-Za-z_]")
 
 
@@ -46,10 +47,16 @@ def _lists_with_a_call(code: str) -> Iterator[int]:
             yield start
 
 
-def _followed_elements(text: ParsedText, starts: Iterable[int]) -> Iterator[tuple[Cursor, Cursor, Cursor]]:
+def _form_of(expression: str) -> str:
+    """Gives an expression without the values of its fractions and its strings, on which no class depends."""
+    return _LITERAL.sub(lambda literal: '""' if literal[0].startswith('"') else "0.", expression)
+
+
+def _followed_elements(text: ParsedText, file: File, starts: Iterable[int]) -> Iterator[tuple[Cursor, Cursor, Cursor]]:
     """Gives each element of the lists at `starts` whose writes a later element may read, as it has an identifier.
 
-    With it come the whole list, and the variable or the member that the list initialises.
+    With it come the whole list, and the variable or the member that the list initialises. Of the elements of one
+    list that have the same form, as those of a table do, only the first is given.
     """
     for start in starts:
         holder = text.cursor_at(start - 1).semantic_parent
@@ -58,9 +65,12 @@ def _followed_elements(text: ParsedText, starts: Iterable[int]) -> Iterator[tupl
             if is_a(whole, CursorKind.INIT_LIST_EXPR) and offset_of(whole.extent.start) == start - 1:
                 names = _NAME.finditer(text.code, start, offset_of(whole.extent.end))
                 last_name = max((name.start() for name in names), default=0)
+                forms = set[str]()
                 for element in _elements(whole):
-                    is_pack = is_a(element, CursorKind.PACK_EXPANSION_EXPR)
-                    if is_pack or offset_of(element.extent.end) <= last_name:
+                    is_pack, extent = is_a(element, CursorKind.PACK_EXPANSION_EXPR), element.extent
+                    form = _form_of(file.text[offset_of(extent.start) : (end := offset_of(extent.end))])
+                    if (is_pack or end <= last_name) and form not in forms:
+                        forms.add(form)
                         yield element, whole, before if is_a(before, CursorKind.MEMBER_REF) else holder
 
 
@@ -74,7 +84,7 @@ def note(text: ParsedText, file: File, effects: DestructorEffects, *, has_guards
         return has_guards or any(d.templated or "auto" in d.identifiers for d in file.declarations_around(start))
 
     own: dict[int, set[str]] = {}
-    for element, whole, holder in _followed_elements(text, filter(may_matter, _lists_with_a_call(text.code))):
+    for element, whole, holder in _followed_elements(text, file, filter(may_matter, _lists_with_a_call(text.code))):
         file.dependent_temporaries += _dependent_parts(text, element, holder)
         if whole.hash not in own:
             own[whole.hash] = set(_classes_in(whole.type))
