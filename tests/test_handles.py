@@ -368,3 +368,17 @@ def test_an_opaque_handle_may_point_to_the_c_library_or_to_an_overload():
         }"""
     overloaded = program(OPAQUE, "double half(char) { return 0; }" + USER, files={"box.c": source})
     assert isolated(overloaded.refusal, "gpu") == ""
+
+
+@pytest.mark.parametrize("wrapper, on_the_host", [(cuda.In, 1), (cuda.InOut, 9)])
+def test_a_wrapped_array_and_a_view_of_it_are_one_too(wrapper, on_the_host):
+    array = np.ones(4)
+    view = cpp(VIEW).View(array)
+
+    @cuda.jit
+    def kernel(out, array, view):
+        array[0] = 9
+        out[0] = view.at(0)
+
+    kernel[1, 1](out := np.zeros(1), wrapper(array), view)
+    assert (out[0], array[0]) == (9, on_the_host)

@@ -5,6 +5,7 @@ import mmap
 from unittest import mock
 
 import cppyy
+import cppyy.ll
 import numba
 import numpy as np
 import pytest
@@ -62,6 +63,9 @@ STOPPED = {
     "shifted": ("size_t packed = far() << 16 | 7;", "either(packed >> 16, i)"),
     "scrambled": ("size_t key = 0x5a5a5a5a5a5a, hidden = far() ^ key;", "either(hidden ^ key, i)"),
     "shifted, and through the heap": ("size_t packed = far() << 16 | 7;", "via_heap(packed >> 16, i)"),
+    "with a key added": ("size_t key = 0x5a5a5a5a5a5a5a5a, hidden = far() + key;", "((const double*)(hidden - key))[i]"),
+    "with a constant added": ("size_t hidden = far() + (1ul << 40);", "either(hidden - (1ul << 40), i)"),
+    "negated": ("size_t hidden = -far();", "((const double*)-hidden)[i]"),
     "compressed": ("size_t eighth = far() / 8;", "((const double*)(eighth * 8))[i]"),
     "in two halves": ("unsigned high, unused, low; H() { size_t a = far(); high = a >> 32; low = a; }", "either(size_t(high) << 32 | low, i)"),
     "unaligned": ("char bytes[24] = {}; H() { size_t a = far(); memcpy(bytes + 3, &a, 8); }", "[&] { size_t a; memcpy(&a, bytes + i, 8); return either(a, i); }()"),
@@ -156,6 +160,16 @@ def test_a_ufunc_stops_only_for_the_elements_that_follow_the_word():
         assert function(np.arange(3)).tolist() == [1, 2, 3]
         with pytest.raises(RuntimeError, match="Row::data"):
             function(np.arange(4))
+
+
+def test_a_ufunc_that_could_not_fail_fills_the_elements_that_come_to_follow_the_word():
+    h = later_rows()
+    function, mapped = cppyy_cuda.ufunc(h.t, target="cuda", errors="nan"), cppyy.ll.cast["size_t"](h.rows[3].data)
+    indices, h.rows[3].data = cuda.to_device(np.arange(4, dtype=np.int32)), h.rows[0].data
+    for _ in range(2):
+        assert function(indices).copy_to_host().tolist() == [1, 2, 3, 1]
+    h.rows[3].data = cppyy.ll.cast["double*"](mapped)
+    np.testing.assert_array_equal(function(indices).copy_to_host(), [1, 2, 3, np.nan])
 
 
 def test_a_kernel_goes_back_to_its_ordinary_build_once_the_word_is_gone():

@@ -53,6 +53,17 @@ def test_arithmetic_is_refused(device, name):
     device.refuses(calling(getattr(cpp(SOURCE), f"by_{name}")), SETTING, args=(3.0,))
 
 
+def test_the_constants_of_math_h_have_all_their_digits(device):
+    names = "E LOG2E LOG10E LN2 LN10 PI PI_2 PI_4 1_PI 2_PI 2_SQRTPI SQRT2 SQRT1_2".split()
+    rests = "".join(f"out[{number}] = double(M_{name}l - M_{name});" for number, name in enumerate(names))
+    ns = cpp(f"#include <cmath>\nvoid rests(double* out) {{ {rests} }}")
+
+    def body(out):
+        ns.rests(out)
+
+    device.agrees(body, len(names), rtol=0)
+
+
 def test_a_magnitude_alone_is_exact(device):
     ns = cpp(
         "#include <cmath>\ndouble both(double x) { double a = fabsl(x), b = std::fabs((long double)x); return a + b; }"
@@ -153,6 +164,12 @@ HIDDEN = {
                                     "double f(double x) { return S<double>::type(x) * x; }",
     "a field": "struct Inner { long double v; }; struct Outer : Inner {}; double f(double x) { Outer o; o.v = x; return o.v * x; }",
     "a default argument": "template <class T = long double> double g(double x) { return T(x) * x; } double f(double x) { return g(x); }",
+    "a specialised constructor": "template <class T> struct S { double v; S(double); }; template <> S<int>::S(double x) : v(x * 0.1L) {} "
+                                 "double f(double x) { return S<int>(x).v; }",
+    "an infinity": "#include <cmath>\ndouble f(double x) { auto least = HUGE_VALL; least = x; return least * least; }",
+    "words apart": "double f(double x) { long constexpr double t = 1e-17; return (x + t) - x; }",
+    "a conversion in an algorithm": "#include <numeric>\nstruct W { double v; operator long double() const { return v; } }; "
+                                    "double f(double x) { W a[] = {{x}}; return std::inner_product(a, a + 1, a, -1.0); }",
     "a choice": "#include <type_traits>\ntemplate <class T> using W = std::conditional_t<std::is_same_v<T, long double>, T, long double>; "
                 "double f(double x) { return W<int>(x) * x; }",
 }  # fmt: skip

@@ -291,5 +291,7 @@ def _run(
         if failed:
             _fill(place, array, filler, failed)
     staging.finish(has_failed=False)
-    is_simple = isinstance(loop, DeviceLoop) and not (staging.has_copies or has_times or fillers and loop.can_fail)
+    is_simple = isinstance(loop, DeviceLoop) and not (
+        staging.has_copies or has_times or fillers and not loop.never_fails
+    )
     return loop if is_simple and isinstance(loop, DeviceLoop) else None

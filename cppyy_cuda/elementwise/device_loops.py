@@ -29,6 +29,7 @@ from cppyy_cuda.jit.kernel.direct import DirectLaunch
 from cppyy_cuda.jit.types import InstanceType
 from cppyy_cuda.launch import context, driver
 from cppyy_cuda.launch.context import Context, Memory
+from cppyy_cuda.launch.host_ranges import NeedsAddressChecks
 from cppyy_cuda.launch.stop_reports import Stopped
 from cppyy_cuda.launch.variables import cannot_be_captured
 
@@ -115,11 +116,16 @@ class DeviceLoop:
         self._numbers = geometry.numbers(slots)
         self._whole, self._extents = [0, 0, self._size, *self._numbers], self._extents_for(self._size)
         self._may_raise = element.may_raise or bool(dict(function.options.jit).get("debug"))
-        self.can_fail = launch.can_stop or self._may_raise
         self._sizes = [(at, slot.dtype.itemsize) for at, slot in enumerate(slots) if slot.dtype]
         self._width = VECTOR_BYTES // max(size for _, size in self._sizes) if self._suits_vectors(slots) else 1
         self._vectors = _launch_of(function, element, variant, 1, False, self._width) if self._width > 1 else None
-        self._is_bare = launch.is_bare and not self.can_fail and not self._vectors
+        self.never_fails = launch.is_bare and not self._may_raise
+        self._is_bare = self.never_fails and not self._vectors
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether an element may fail. That becomes true once a launch has needed the checked build."""
+        return self._launch.can_stop or self._may_raise
 
     @staticmethod
     def _extents_for(threads: int) -> tuple[int, ...]:
@@ -163,7 +169,10 @@ class DeviceLoop:
         elif self.can_fail and (self._function.options.errors == "nan" or self._may_raise):
             raise cannot_be_captured("it waits for the kernel, to see which elements have failed")
         else:
-            self._start(stream, values, 0, 0, self._size)
+            try:
+                self._start(stream, values, 0, 0, self._size)
+            except NeedsAddressChecks:
+                return self.run(stream, values, is_repeatable=is_repeatable)
         return None
 
     def _is_to_trap(self) -> bool:
@@ -176,7 +185,14 @@ class DeviceLoop:
         """Launches the usual kernel for a range of elements. With `flags` it waits, and gives a stop's message."""
         try:
             every = [*values, flags, first, end, *self._numbers]
-            self._launch(self._extents_for(end - first), stream, every, self._instances, waits=bool(flags))
+            self._launch(
+                self._extents_for(end - first),
+                stream,
+                every,
+                self._instances,
+                waits=bool(flags),
+                may_stop=self.can_fail,
+            )
         except Stopped as stop:
             if not flags:
                 raise

@@ -1,7 +1,7 @@
 """Finds the host addresses that a kernel may follow, and that are kept where the type has no pointer.
 
 The points-to analysis gives the places of the words that the kernel may use as addresses. An image's values there
-decide: a word that does not point to host memory is a number or an address on the device, and needs nothing. The search
+decide: null, an address on the device and a number among pointers need nothing. The search
 itself is in marshal/headers/addresses.h.
 """
 
@@ -36,10 +36,10 @@ def suspects(
         for field_key, offset, stride, is_sure in () if name in trusted else effects.strays.get(name, ()):
             key = -1 - number if field_key == IN_ROOT else key_numbers.get(field_key)
             if key is not None:
-                places.append(WordPlace(key, offset, stride, may_have_a_tag=is_sure))
+                places.append(WordPlace(key, offset, stride, is_sure))
                 meanings.append((field_key.label or root.label, is_sure))
-    numbers = image.with_addresses(places, snapshot() if snapshot else None) if places else []
-    found = [meanings[number] for number in numbers]
+    verdicts = image.with_addresses(places, snapshot() if snapshot else None) if places else {}
+    found = [(meanings[number][0], meanings[number][1] and is_plain) for number, is_plain in verdicts.items()]
     if sure := [label for label, is_sure in found if is_sure]:
         raise Refusal(object_checks.hidden_pointer(min(sure)))
     return unwalked + [label for label, _ in found]

@@ -15,10 +15,18 @@ from cppyy_cuda.launch.resident import Copy
 from cppyy_cuda.marshal.host_program import Storage
 
 
+class HostArray(NamedTuple):
+    """A NumPy array among a launch's arguments. It `is_read_back` unless it is wrapped in `cuda.In`."""
+
+    array: np.ndarray
+    is_read_back: bool
+
+
 class ViewedArray(NamedTuple):
     """A contiguous host array among a launch's arguments, and the device address at which an image has it."""
 
     array: np.ndarray
+    is_read_back: bool
     address: int
 
     @property
@@ -26,16 +34,18 @@ class ViewedArray(NamedTuple):
         return {**self.array.__array_interface__, "data": (self.address, False), "version": 2}
 
 
-def viewed(arrays: Sequence[np.ndarray], copies: Sequence[Copy], variables: Mapping[Storage, int]) -> list[ViewedArray]:
+def viewed(arrays: Sequence[HostArray], copies: Sequence[Copy], variables: Mapping[Storage, int]) -> list[ViewedArray]:
     """Gives those of the arrays that are in one of these copies, or in one of the module's `variables`.
 
     Raises `Refusal` for one of which a copy has only a part.
     """
     found = []
-    for array in (array for array in arrays if array.flags.writeable and array.flags.forc and array.nbytes):
+    for array, is_read_back in arrays:
+        if not (array.flags.writeable and array.flags.forc and array.nbytes):
+            continue
         start = array.__array_interface__["data"][0]
         if address := _device_address(start, start + array.nbytes, copies, variables):
-            found.append(ViewedArray(array, address))
+            found.append(ViewedArray(array, is_read_back, address))
     return found
 
 

@@ -1,6 +1,7 @@
 """Tells the checked build of a kernel where the host's memory is, so that its threads stop before they go there.
 
-The table is that of address_checks.h. It is made anew for each launch, from the process's mappings.
+The table is that of address_checks.h. It is made anew for each launch, from the process's mappings. A CUDA graph
+replays with the last that was sent. `NeedsAddressChecks` is how the ordinary build hands a launch to the checked one.
 """
 
 import struct

@@ -31,7 +31,7 @@ from cppyy_cuda.launch import (
     stop_reports,
 )
 from cppyy_cuda.launch.context import Memory
-from cppyy_cuda.launch.host_arrays import ViewedArray
+from cppyy_cuda.launch.host_arrays import HostArray, ViewedArray
 from cppyy_cuda.launch.host_ranges import HostRanges, NeedsAddressChecks
 from cppyy_cuda.launch.resident import Copy, Resident, Writable
 from cppyy_cuda.launch.scratch import Scratch
@@ -187,7 +187,7 @@ class Loaded:
     def launch(
         self,
         given: Sequence[Given],
-        arrays: Sequence[np.ndarray],
+        arrays: Sequence[HostArray],
         stream: int,
         start: Start,
         *,
@@ -214,6 +214,8 @@ class Loaded:
             statics = self.variables.statics_to_hand_back(is_captured=launch.is_captured)
             self.variables.update_plain(stream, is_captured=launch.is_captured)
             self._send(given, launch)
+            for copy in (each for each in given if isinstance(each, Writable) and each in self._in_graphs):
+                copy.note_capture()
             if self._planned:
                 self._send_plans(launch, threads)
             if self._host_ranges:
@@ -256,7 +258,7 @@ class Loaded:
                 self.variables.set_cell(planned.cell, address, is_captured=launch.is_captured)
 
     def _fetch_arrays(self, viewed: Sequence[ViewedArray]) -> None:
-        for array, address in viewed:
+        for array, _, address in (each for each in viewed if each.is_read_back):
             host_bytes(array.__array_interface__["data"][0], array.nbytes)[:] = self.context.read(address, array.nbytes)
         if viewed:
             self._forget_what_was_sent()
@@ -455,8 +457,6 @@ class Loaded:
         copy = resident.copy_for(self, self._for_snapshots)
         if launch.is_captured:
             self._in_graphs.add(resident)  # Nothing tells us when the graph goes.
-            if isinstance(resident, Writable):
-                resident.note_capture()
         if not argument.is_writable:
             launch.copies.append(copy)
         launch.roots[argument.name] = copy, 0
@@ -520,7 +520,7 @@ class Loaded:
 
         The `viewed` arrays may lie in that memory, and are the kernel's to write.
         """
-        for (array, at), (address, before, _) in itertools.product(viewed, watched):
+        for (array, _, at), (address, before, _) in itertools.product(viewed, watched):
             if address <= at < address + len(before):
                 before[at - address :][: array.nbytes] = self.context.read(at, array.nbytes)
         changed = [part for part in watched if not np.array_equal(self.context.read(part[0], len(part[1])), part[1])]

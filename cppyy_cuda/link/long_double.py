@@ -13,6 +13,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from cppyy_cuda import dump
+from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.link import inlining
 from cppyy_cuda.link.explain import Explainer
 from cppyy_cuda.link.obstacles import Cause, Obstacle
@@ -119,13 +120,21 @@ def _without_the_librarys_own(graph: Module, explainer: Explainer) -> Module:
     """Takes out of a graph the operations that the standard library does for functions of other types.
 
     `generate_canonical<double>`, for one, has the engine's range in a `long double`, for fear that it overflows an
-    integer. A double gives the same result. `accumulate<long double>` computes for the user, and stays.
+    integer. A double gives the same result. `accumulate<long double>` computes for the user, and stays. So does any
+    template that does not spell the type, as it can only have got it from the user's code.
     """
     operations, shims = {name for name in graph.symbols if _is_operation(name)}, set(explainer.shims)
 
+    @functools.cache
+    def spells_it(place: Place) -> bool:
+        """Says whether the standard library has the type between the start of a template and this line of it."""
+        files = (translation.unit.library.file for translation in explainer.compiled.translations)
+        spans = ((file.code, end) for file in files for _, end in file.lines_at(place))
+        return any(any(quad_precision.types_in(code[code.rfind("template", 0, end) : end])) for code, end in spans)
+
     def pruned(symbol: Symbol) -> Symbol:
         calls = [(name, place) for name, place in symbol.mentions if name in operations and name != symbol.name]
-        own = {call for call in calls if call[1] and not explainer.line_at(call[1])}
+        own = {call for call in calls if call[1] and not explainer.line_at(call[1]) and spells_it(call[1])}
         if not own or symbol.name in shims or _names_the_type(symbol.name):
             return symbol
         return replace(symbol, mentions=tuple(mention for mention in symbol.mentions if mention not in own))

@@ -28,6 +28,7 @@ from cppyy_cuda.marshal.walker import FieldKey, Root
 ALIGNMENT = 256  # This is what a variable's storage on the device has, and what CUDA gives an allocation.
 SMALL_IMAGE = 512
 IN_ROOT = FieldKey("", "")  # This is the key of what lies in a root itself, behind no pointer.
+_ON_THE_HOST = 2  # This is a verdict of addresses.h.
 _Word = ctypes.c_long
 
 
@@ -153,7 +154,7 @@ class WordPlace(NamedTuple):
     key: int
     offset: int
     stride: int
-    may_have_a_tag: bool
+    is_sure: bool
 
 
 def host_bytes(address: int, size: int) -> np.ndarray:
@@ -246,11 +247,14 @@ class Image:
         rows = walker.rows(self.tables.large_blocks, 6).tolist() if self.tables.large_blocks[1] else []
         return [(start, end - start, start + shift) for start, end, *_, shift in rows]
 
-    def with_addresses(self, places: Sequence[WordPlace], snapshot: Segments | None) -> list[int]:
-        """Gives the numbers of the places where a word points to host memory: now, or in a whole `snapshot`."""
+    def with_addresses(self, places: Sequence[WordPlace], snapshot: Segments | None) -> dict[int, bool]:
+        """Gives the numbers of the places where a word may point to host memory: now, or in a whole `snapshot`.
+
+        Each has whether it does so as it stands. Otherwise it is sure to become an address, and points nowhere.
+        """
         records = walker.words(*(value for place in places for value in (*place, 0)))
         self._traversal.find_addresses(records, len(places), [*map(_pointer, snapshot)] if snapshot else [None, None])
-        return [number for number, is_marked in enumerate(records[4::5]) if is_marked]
+        return {number: verdict == _ON_THE_HOST for number, verdict in enumerate(records[4::5]) if verdict}
 
     def gather(self, *, whole: bool = False) -> Segments:
         """Copies the host's bytes as they are now. The large blocks are left out, unless it is `whole`."""

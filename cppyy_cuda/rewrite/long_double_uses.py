@@ -33,14 +33,15 @@ class Uses(NamedTuple):
     """Where the code that a unit keeps may get a `long double`. The standard library's own text does not count."""
 
     place: Place
-    # If no other code can get one, these are the functions that do, each with the offset of its body.
+    # Only these functions can get one, each with the offset of its body. With none, the unit can only be given one by
+    # another. It is None if any code may get one, so that the second compile is always needed.
     functions: dict[Declaration, int] | None
 
 
 def _offsets(file: File) -> Iterator[int]:
     types = (match.start() for match in quad_precision.types_in(file.code))
     literals = (at for at, _ in quad_precision.literal_suffixes(file.code))
-    return heapq.merge(types, literals, (at for at, _, _ in file.mentions(quad_precision.WIDE_FUNCTIONS)))
+    return heapq.merge(types, literals, (at for at, _, _ in file.mentions(quad_precision.WIDE_NAMES)))
 
 
 def _body_of(function: Declaration) -> int | None:
@@ -63,8 +64,8 @@ def _end_of_harmless(declaration: Declaration, offset: int, unit: Unit) -> int:
     match declaration.kind:
         case Kind.CLASS if re.search(rf"\b(?:struct|class)\s+{re.escape(declaration.name)}\s*<[^<>()]*\Z", head):
             return declaration.class_end
-        case Kind.FUNCTION if _EXPLICIT.match(head) and "{" not in head and "auto" not in declaration.identifiers:
-            return declaration.end
+        case Kind.FUNCTION if _EXPLICIT.match(head) and "{" not in head and not declaration.is_constructor:
+            return 0 if "auto" in declaration.identifiers else declaration.end
         case Kind.FIELD if declaration.owner.isidentifier() and declaration.owner not in unit.identifiers:
             return declaration.end
     return declaration.end if declaration.kind is Kind.INSTANTIATION else 0
@@ -92,7 +93,7 @@ def _of(unit: Unit, *, can_mark: bool) -> Uses | None:
             if not (can_mark and around and (body := _body_of(around[0])) and body < offset):
                 return Uses(file.place_of(offset), None)
             functions[around[0]], settled = body, around[0].end
-    if any(quad_precision.types_in(unit.tail)) or lexer.identifiers(unit.tail) & quad_precision.WIDE_FUNCTIONS:
+    if any(quad_precision.types_in(unit.tail)) or lexer.identifiers(unit.tail) & quad_precision.WIDE_NAMES:
         return Uses(first or Place("the kernel", 1), None)
     return Uses(first, functions) if first else None
 

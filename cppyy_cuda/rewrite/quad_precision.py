@@ -27,7 +27,10 @@ _ROUTINES = "".join(
 # These convert from an integer of 64 bits or more, or to any integer. A double would not give the same.
 _CONVERSION = re.compile(r"_ZNK?10__nv_fp128(?:C[12]E[lmxyno]|cv[^dfb]Ev)")
 
-_TYPE = re.compile(r"(?:long|double)(?<!\wlong)(?<!\wdouble)((?:\s+(?:const|volatile|static))*)\s+(?:double|long)\b")
+_SPECIFIERS = "const volatile static extern inline constexpr constinit typedef mutable register thread_local".split()
+_TYPE = re.compile(rf"(?:long|double)(?<!\wlong)(?<!\wdouble)((?:\s+(?:{'|'.join(_SPECIFIERS)}))*)\s+(?:double|long)\b")
+_CONSTANTS = [f"__builtin_{name}l" for name in ("huge_val", "inf", "nan", "nans")]
+_CONSTANT = re.compile(rf"(?:{'|'.join(_CONSTANTS)})\b")
 _SUFFIX = re.compile(r"[\d.]([lL]|h|min|[mun]?s|il)\b")  # The standard's other literals give the type too.
 _FLOATING = re.compile(
     r"(?<![\w.])(?:(?=\.?\d)[\d']*\.[\d']*(?:e[+-]?\d+)?|\d[\d']*e[+-]?\d+|0x[\da-f.']+p[+-]?\d+)\Z", re.I
@@ -42,6 +45,8 @@ _COMPLEX = "abs arg proj sqrt exp log pow cos sin tan cosh sinh tanh acos asin a
 _OF_THE_RANGE = ("isinf", "isfinite", "isnormal", "fpclassify")
 MATH_FUNCTIONS = frozenset({*math_calls.FUNCTION_NAMES, *_OF_THE_RANGE, *(f"c{name}" for name in _COMPLEX)} - {"nan"})
 WIDE_FUNCTIONS = frozenset(f"{prefix}{name}l" for name in MATH_FUNCTIONS for prefix in ("", "__builtin_"))
+# Code that has one of these may get the type without spelling it.
+WIDE_NAMES = WIDE_FUNCTIONS | {*_CONSTANTS, "nanl", "strtold", "stold", "wcstold", "_Float64x"}
 
 
 def types_in(code: str) -> Iterator[re.Match[str]]:
@@ -86,6 +91,7 @@ def substituted(text: str) -> str:
         if not _LITERAL_OPERATOR.search(code, max(match.start() - _LONGEST_LITERAL, 0), match.start())
     ]
     changes += [Edit(at, at + 1, "Q") for at, suffix in literal_suffixes(code) if suffix in "lL"]
+    changes += [Edit(*name.span(), f"({_ALIAS}){name[0][:-1]}") for name in _CONSTANT.finditer(code)]
     return f"typedef __float128 {_ALIAS};\n{_ROUTINES}{edits.apply(text, changes)}"
 
 

@@ -26,6 +26,8 @@ from cppyy_cuda.workers import Overrun
 
 # A range-for and a structured binding call these without naming them.
 _CALLED_BY_THE_LANGUAGE = {"begin", "end", "get"}
+# A chunk with `template <class T> operator T()` selects this, as its class may be the operand of any operator.
+_CONVERTS_TO_ANYTHING = "operator type-parameter-"
 _LASTING_PRAGMA = re.compile(
     r"^#pragma (?!once|unroll|omp|message|nv_|cling|GCC (?:diag|system|vis|unroll|ivdep)|clang (?:diag|loop|system))",
     re.MULTILINE,
@@ -50,6 +52,7 @@ class Index:
         self._headers: tuple[str, ...] = ()  # These are the standard headers that any chunk includes.
         self._declaring: dict[str, set[int]] = defaultdict(set)
         self._global_functions: set[str] = set()
+        self._converting_to_anything: set[int] = set()
         self._anchors: set[str] = set()  # These are the classes, enums and namespaces of the global scope.
 
     def select(self, identifiers: set[str], *, with_faulty: bool = True) -> list[PreprocessedChunk]:
@@ -65,6 +68,7 @@ class Index:
                     number for number in self._declaring[name] - chosen if with_faulty or not self.chunks[number].fault
                 }
                 pending += [self.chunks[number].identifiers for number in new]
+                pending += [{_CONVERTS_TO_ANYTHING}] if new & self._converting_to_anything else []
                 chosen |= new
         return [self.chunks[number] for number in sorted(chosen)]
 
@@ -125,7 +129,7 @@ class Index:
         are_special = (each.kind == "cppexec" or each.fault for each in originals[len(self.chunks) :])
         if not new or any(are_special) or any(chunk.fault or relocatable_keys.is_known(chunk) for chunk in new):
             return self.catch_up(originals)
-        prefetch.begin(context.parse_ahead(self._before(new), new, self.environment))
+        context.parse_ahead(self._before(new), new, self.environment, prefetch.begin)
 
     def catch_up(self, originals: Sequence[Chunk]) -> None:
         """Adds those of the journal's chunks, `originals`, that are new. If that raises, none of them is added.
@@ -158,7 +162,7 @@ class Index:
 
     def _forget_from(self, count: int) -> None:
         del self.chunks[count:]
-        for numbers in self._declaring.values():
+        for numbers in (*self._declaring.values(), self._converting_to_anything):
             numbers -= {number for number in numbers if number >= count}
 
     def _before(self, new: Sequence[PreprocessedChunk]) -> list[PreprocessedChunk]:
@@ -255,6 +259,8 @@ class Index:
         names = declared | (file.loose_identifiers - lexer.KEYWORDS) | chunk.unread_names
         if "operator" in file.loose_identifiers or _LASTING_PRAGMA.search(file.text):
             names.add(ALWAYS)
+        if any(each.is_operator and "type-parameter-" in each.name for each in file.declarations):
+            self._converting_to_anything.add(len(self.chunks))
         for name in names:
             self._declaring[name].add(len(self.chunks))
         self.chunks.append(chunk)
@@ -263,7 +269,7 @@ class Index:
         """Gives the identifiers of which code must have one for a declaration to matter to it."""
         name = (*declaration.scopes, declaration.name)[0]
         if name == "std" or declaration.is_operator and not declaration.scopes:
-            return set(declaration.anchors & self._anchors or {ALWAYS})
+            return {*(declaration.anchors & self._anchors or {ALWAYS}), _CONVERTS_TO_ANYTHING}
         if declaration.scopes and not name.isidentifier():  # The members of an anonymous union go by their own names.
             return {declaration.name}
         if declaration.scopes or name.isidentifier():

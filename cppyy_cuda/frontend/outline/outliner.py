@@ -21,6 +21,7 @@ from clang.cindex import Cursor, CursorKind, LinkageKind, StorageClass, TypeKind
 from cppyy_cuda.cxx import brackets, lexer
 from cppyy_cuda.cxx.cursor import TokenCursor
 from cppyy_cuda.frontend.outline import (
+    anchors,
     constancy,
     flexible_arrays,
     math_calls,
@@ -60,7 +61,6 @@ _KINDS = {
 _ARRAYS = (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 _PLAIN_RESULTS = range(TypeKind.VOID.value, TypeKind.LONGDOUBLE.value + 1)
 _RETURNS = {**dict.fromkeys((*_PLAIN_RESULTS, TypeKind.POINTER.value), "scalar"), TypeKind.VOID.value: "void"}
-_LEADING_NAME = re.compile(r"(?<![\w:])\w+")
 _HAS_STATICS = re.compile(r"\b(?:static|thread_local|__thread)\b")
 _HAS_LOCALS = re.compile(r"\b(?:static|thread_local|__thread|struct|class)\b")
 _NOT_DECLARATIONS = (
@@ -296,7 +296,7 @@ class _OutlineBuilder:
         if initialiser >= 0 and _HAS_STATICS.search(self.file.code, initialiser, end):  # It may have a lambda.
             self._note_locals(cursor, declaration, common)
         if scopes[:1] == ("std",) or declaration.is_operator and not scopes:
-            declaration.anchors = _anchors(cursor, kind)
+            declaration.anchors = anchors.of(cursor)
         self.cursors[declaration] = cursor
         if declaration.kind in (Kind.FUNCTION, Kind.CLASS):
             declaration.internal = cursor.linkage != LinkageKind.EXTERNAL
@@ -448,18 +448,6 @@ class _OutlineBuilder:
         for static in (static for same_name in statics.values() for static in same_name if not static.const):
             scopes = [self.cursors[declaration] for declaration in code if static.name in declaration.identifiers]
             static.is_only_read = self.use_analysis.is_only_read(self.cursors[static], scopes)
-
-
-def _anchors(cursor: Cursor, kind: CursorKind) -> frozenset[str]:
-    """Gives `Declaration.anchors`. It looks through aliases, as code can use the type behind one without naming it."""
-    parent = cursor.semantic_parent
-    if parent is not None and _kind_of(parent) in _CLASSES:
-        return _anchors(parent, parent.kind)
-    if kind in constancy.FUNCTIONS:
-        types = [child.type for child in _children(cursor) if child._kind_id == CursorKind.PARM_DECL.value]
-    else:
-        types = [cursor.type] if kind in _CLASSES else []
-    return frozenset(name for ctype in types for name in _LEADING_NAME.findall(ctype.get_canonical().spelling))
 
 
 def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:

@@ -126,14 +126,17 @@ def references(
 
 
 def parse_ahead(
-    before: Sequence[PreprocessedChunk], new: Sequence[PreprocessedChunk], environment: Environment
-) -> Callable[[], None]:
-    """Gives libclang's part of `parse` for chunks of the journal, to be run at once in a thread that has no lock.
+    before: Sequence[PreprocessedChunk],
+    new: Sequence[PreprocessedChunk],
+    environment: Environment,
+    start: Callable[[Callable[[], None]], None],
+) -> None:
+    """Has `start` run libclang's part of `parse`, for chunks of the journal, in a thread that takes no lock.
 
     The next `parse` of the journal takes its result, if that has the same chunks.
     """
     job = _job(before, new, library_for([*before, *new], environment, from_cling=True), from_cling=True)
-    _ahead[:] = [(job, future := Future[_Outlines]())]
+    future = Future[_Outlines]()
 
     def run() -> None:
         try:
@@ -141,7 +144,8 @@ def parse_ahead(
         except Exception as error:
             future.set_exception(error)
 
-    return run
+    start(run)
+    _ahead[:] = [(job, future)]
 
 
 def parse(

@@ -6,7 +6,6 @@ launch still does all that launch/ does for a kernel's state, its instances and 
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -113,12 +112,20 @@ class DirectLaunch:
         )
 
     def __call__(
-        self, extents: Sequence[int], stream: int, numbers: list[Any], instances: Sequence[int], *, waits: bool
+        self,
+        extents: Sequence[int],
+        stream: int,
+        numbers: list[Any],
+        instances: Sequence[int],
+        *,
+        waits: bool,
+        may_stop: bool = True,
     ) -> None:
         """Launches the kernel. `extents` are as for `driver.KernelParameters`.
 
         `numbers` has a number for each parameter, except that an instance or its `Unchanged` stands for all of its
-        own, at the indices `instances`. With `waits`, a stop raises unless the stream is being captured.
+        own, at the indices `instances`. With `waits`, a stop raises unless the stream is being captured. Unless it
+        `may_stop`, a launch that needs the checked build raises `NeedsAddressChecks`, and sets `can_stop`.
         """
         given = [numbers[at] for at in instances]
         start: Callable[..., None] = partial(self._start_with, extents, stream, numbers, instances)
@@ -129,8 +136,12 @@ class DirectLaunch:
             assert self._loaded
             roots = [launch.as_given(ty, each) for ty, each in zip(self._instance_types, objects, strict=True)]
             threads = extents[0] * extents[1] * extents[2] * extents[3] * extents[4] * extents[5]
-            with suppress(NeedsAddressChecks):
+            try:
                 return self._loaded.launch(roots, [], stream, start, threads=threads, waits_anyway=waits)
+            except NeedsAddressChecks:
+                self.can_stop = True
+                if not may_stop:
+                    raise
             checked = launch.launcher_of(self.kernel).checked_build(extents[6])
             self._checked = self._checked or DirectLaunch(checked)
             return self._checked(extents, stream, numbers, instances, waits=waits)

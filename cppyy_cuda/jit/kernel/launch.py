@@ -24,7 +24,7 @@ from cppyy_cuda.jit.backends.protocols import ComputeCapability
 from cppyy_cuda.jit.kernel import link
 from cppyy_cuda.jit.types import EntityType, InstanceType, parts
 from cppyy_cuda.launch import arguments, driver
-from cppyy_cuda.launch.host_arrays import ViewedArray
+from cppyy_cuda.launch.host_arrays import HostArray, ViewedArray
 from cppyy_cuda.launch.host_ranges import NeedsAddressChecks
 from cppyy_cuda.launch.resident import Resident
 from cppyy_cuda.launch.runtime import Given, Loaded
@@ -183,17 +183,23 @@ def _is_copied_back(args: Sequence[object], stream: int) -> bool:
     return False
 
 
-def _host_arrays(args: Sequence[object]) -> Iterator[np.ndarray]:
+def _unwrapped(argument: object) -> object:
+    return argument.value if isinstance(argument, cuda.In | cuda.Out | cuda.InOut) else argument
+
+
+def _host_arrays(args: Sequence[object]) -> Iterator[HostArray]:
     """Gives the arrays among the arguments that Numba would copy to the device, with those inside tuples."""
-    for value in args:
+    for argument, value in zip(args, map(_unwrapped, args), strict=True):
         if isinstance(value, np.ndarray) and not hasattr(value, "__cuda_array_interface__"):
-            yield value
+            yield HostArray(value, is_read_back=not isinstance(argument, cuda.In))
         elif isinstance(value, tuple):
             yield from _host_arrays(value)
 
 
 def _replaced(args: Sequence[object], by_identity: Mapping[int, object]) -> tuple[object, ...]:
-    return tuple(_replaced(v, by_identity) if isinstance(v, tuple) else by_identity.get(id(v), v) for v in args)
+    return tuple(
+        _replaced(v, by_identity) if isinstance(v, tuple) else by_identity.get(id(_unwrapped(v)), v) for v in args
+    )
 
 
 def as_given(ty: InstanceType, value: object) -> Given:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from cppyy_cuda.link.program import Program
 
 _PROGRAMS = "cppyy_cuda_programs"
-_REGISTERS_IN_A_BLOCK, _MOST_REGISTERS = 1 << 16, 255
+_REGISTERS_IN_A_BLOCK, _LEAST_REGISTERS, _MOST_REGISTERS = 1 << 16, 32, 255
 
 
 def programs(library: CodeLibrary) -> dict[ComputeCapability, "Program"]:
@@ -123,8 +123,10 @@ def checked_build(kernel: NumbaKernel, cc: ComputeCapability) -> NumbaKernel:
     from cppyy_cuda.link.passes import address_checks  # It is imported here so that importing us stays quick.
 
     built = address_checks.checked(programs(kernel.library)[cc])
-    registers = min(_REGISTERS_IN_A_BLOCK // kernels.most_threads(kernel) // 8 * 8, _MOST_REGISTERS)
-    linker = linking.new_linker(cc, registers, built.target.lineinfo)
+    threads, registers = kernels.limits_of(kernel)
+    if not kernel.cooperative:  # Otherwise all its blocks must still fit on the device at once.
+        registers = min(_REGISTERS_IN_A_BLOCK // threads // 8 * 8, _MOST_REGISTERS)
+    linker = linking.new_linker(cc, max(registers, _LEAST_REGISTERS), built.target.lineinfo)
     _take_over(linker, built, kernel.entry_name)
     _add_ptx(linker, built)
     _add_undefined(linker, built, with_storage=True)

@@ -2,14 +2,16 @@
 
 No value on the host shows what such an address will be, so only the running kernel can check it. In come the copies,
 sums and other operations that the points-to analysis has met, and its solved sets. Two backward slices follow. The
-first goes from each address along whatever keeps a pointer whole, and ends at the operations that make one out of
-numbers. The second goes on from those to the loads from host memory. Out come the labels of that memory.
+first goes from each address along moves and sums, and ends at the other operations, which make a pointer out of
+numbers. The second goes on from those to the loads from host memory. Out come the user's names for that memory. A
+word that reaches an address by moves and sums alone is left to strays.py.
 
 The XOR of a true pointer and a host's word, as in an XOR-linked list, mixes the two address spaces. It could lead
 anywhere on the device, which no check would show, so it is an effect that refuses the kernel.
 
 In memory where the points-to analysis merges values, such as the heap, any size or count would seem to be an address.
-So beyond such memory the first slice heeds only operations that move the bits of a whole word of the host's.
+So for a value that passes through such memory, only `_MOVING_BITS` on a whole word of the host's counts. Sizes are
+often multiplied or shifted left, and seldom shifted right or scrambled.
 """
 
 from collections import defaultdict
@@ -54,6 +56,7 @@ class Definitions:
         self._is_pointer = is_pointer
         self._copies: dict[PointsToSet, list[_Copy]] = defaultdict(list)
         self._operands: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
+        self._applied_to: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._addresses: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._moving_bits: dict[PointsToSet, str] = {}  # Each has its opcode.
 
@@ -66,6 +69,10 @@ class Definitions:
         self._operands[result] += operands
         if opcode in _MOVING_BITS:
             self._moving_bits[result] = opcode
+
+    def note_offset(self, result: PointsToSet, term: PointsToSet) -> None:
+        """Records that a value's operation, a product or a negation, is only an offset if this term is a base."""
+        self._applied_to[result].append(term)
 
     def note_load(self, result: PointsToSet, address: PointsToSet) -> None:
         """Records a load."""
@@ -108,8 +115,7 @@ class Definitions:
         """Says whether a value comes from an operation on numbers alone. A pointer that is rounded keeps its object."""
         if value not in self._operands:
             return False
-        # The product in a multiply-add is only an offset if the addend is a base.
-        if any(_may_be_a_base(copy.source) for copy in self._copies.get(value, ()) if len(copy.addends) > 1):
+        if any(map(_may_be_a_base, self._applied_to.get(value, ()))):
             return False
         return not any(self._is_pointer(each) for operand in self._operands[value] for each in operand.targets)
 

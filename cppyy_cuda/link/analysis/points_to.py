@@ -677,6 +677,8 @@ class _Function:
             self._move(sources[1], destination, sources[0])
         elif opcode == "mad":
             self._move(sources[2], destination, *sources[:2])
+            for addend in self._all_values(sources[2:]):
+                self.program.definitions.note_offset(destination, addend)
             return sources[:2]
         elif opcode == "and" and not sources[1].names and not 0 <= (sources[1].number or 0) < 1 << 32:
             self._move(sources[0], destination, Operand(("_",), None, False, False))
@@ -735,8 +737,11 @@ class _Function:
         def rule(targets: Targets) -> None:
             solver.postpone(Phase.SUBTRACTING, lambda: unless_a_distance(targets))
 
-        self.program.definitions.note_copy(destination, self._value(first.names[0]), [subtrahend])
-        solver.on_change(self._value(first.names[0]), rule)
+        minuend, definitions = self._value(first.names[0]), self.program.definitions
+        definitions.note_copy(destination, minuend, [subtrahend])
+        definitions.note_operation(destination, [subtrahend], "sub")
+        definitions.note_offset(destination, minuend)
+        solver.on_change(minuend, rule)
 
     def _if_a_whole_pointer(self, target: PointsToTarget) -> PointsToTarget | None:
         return target if target.uncertainty is not Uncertainty.PARTIAL and self.program.is_pointer(target) else None

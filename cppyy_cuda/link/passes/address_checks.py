@@ -3,9 +3,9 @@
 A launch cannot always tell whether the kernel will follow a word that points to memory which was not copied. Such a
 launch runs this build instead of the ordinary one, so the pass runs on a finished `Program`, and only on demand.
 
-A check goes before each access and each indirect call through a register in `Effects.exposed`. Inline, it looks up one
-byte of a filter, which has an entry for each granule of the address space modulo its size. Only where that is set does
-it call address_checks.h, which searches the ranges themselves.
+A check goes before each load, store, atomic and indirect call through a register in `Effects.exposed`. Inline, it
+looks up one byte of a filter, which has an entry for each granule of the address space modulo its size. Only where that
+is set does it call address_checks.h, which searches the ranges themselves.
 """
 
 import re

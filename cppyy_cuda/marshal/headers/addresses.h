@@ -9,9 +9,12 @@
 
 // The word at `offset` from where a pointer points and, unless `stride` is 0, those at multiples of that in the same
 // extent. `key` is that of the pointers, or -1 for the first root, -2 for the second and so on. If a word
-// `may_have_a_tag`, its highest 16 bits are ignored.
+// `is_sure` to become an address, its highest 16 bits are ignored as a tag. One that then points nowhere is UNKNOWN, as
+// the kernel may add to it.
 struct Place {
-    Word key, offset, stride, may_have_a_tag, has_an_address;
+    enum Verdict : Word { HARMLESS, UNKNOWN, ON_THE_HOST };
+    Word key, offset, stride, is_sure;
+    Verdict verdict;
 };
 
 class AddressSearch {
@@ -55,9 +58,12 @@ class AddressSearch {
         Word at = pointee + place.offset, step = place.stride ? place.stride : extent.end;
         if (place.stride) at = extent.start + ((at - extent.start) % step + step) % step;
         if (extent.end - at > 64 * step && !searched.insert({&place, number, at}).second) return;
-        for (; !place.has_an_address && Span{extent.start, extent.end}.holds(at, 8); at += step) {
-            Word value = word_in(extent, at) & (place.may_have_a_tag ? (1L << 48) - 1 : -1);
-            place.has_an_address = value >> 16 && !(value >> 47) && is_of_the_host(value);
+        for (; place.verdict != Place::ON_THE_HOST && Span{extent.start, extent.end}.holds(at, 8); at += step) {
+            Word value = word_in(extent, at) & (place.is_sure ? (1L << 48) - 1 : -1);
+            if (value >> 16 && !(value >> 47) && is_of_the_host(value))
+                place.verdict = Place::ON_THE_HOST;
+            else if (place.is_sure && !place.verdict && word_in(extent, at) && !is_on_device(ask, value))
+                place.verdict = Place::UNKNOWN;
         }
     }
 };

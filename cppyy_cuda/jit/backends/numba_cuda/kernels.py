@@ -77,9 +77,9 @@ def with_cubin(kernel: NumbaKernel, cc: ComputeCapability, cubin: object) -> Num
     return dispatcher._Kernel._rebuild(**dispatcher._Kernel._reduce_states(kernel) | {"codelibrary": library})
 
 
-def most_threads(kernel: NumbaKernel) -> int:
-    """Returns the largest block with which a kernel can be launched on the current device."""
-    return int(kernel.library.get_cufunc().attrs.maxthreads)
+def limits_of(kernel: Any) -> tuple[int, int]:
+    """Returns a kernel's largest block on the current device, and the registers of each of its threads."""
+    return int(kernel.max_threads_per_block), int(kernel.regs_per_thread)
 
 
 def parameters_of(ty: types.Type) -> list[tuple[int, int]]:

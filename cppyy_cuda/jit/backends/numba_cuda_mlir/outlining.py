@@ -1,13 +1,13 @@
 """Lowers a function's actions to LLVM IR, and extracts a function from each, for MLIR to call.
 
-In comes legalised IR. All its actions are lowered by numba-cuda's context into one scratch function, each into a region
+In comes the IR of legalisation.py. numba-cuda's context lowers its actions into one scratch function, each in a region
 of its own, with a placeholder for each scalar of its operands. This is then code extraction, as in LLVM's
 `CodeExtractor`: the values that a region uses and does not define are its function's parameters, and those that it
 defines for others are its results. Stack variables stay with the caller. Out go an LLVM module of those functions, the
 IR with an `OutlinedCall` in place of each action, and the `OutlinedFrame` that the calls expect.
 
-Two more calls are added: a prologue that initialises the stack variables, and one before each exit that destroys the
-objects left. Where numba-cuda's code would raise a Python exception, it stops the thread.
+Two more calls are added: a prologue that initialises the stack variables, and one before each `return` and `raise`
+that destroys any objects left. Where numba-cuda's code would raise a Python exception, it stops the thread.
 """
 
 import copy

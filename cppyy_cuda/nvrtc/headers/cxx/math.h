@@ -21,31 +21,31 @@
 #define MATH_ERRNO 1
 #define MATH_ERREXCEPT 2
 #define math_errhandling 0
-#define M_El ((long double)M_E)
+#define M_El 2.71828182845904523536028747L
 #define M_Ef ((float)M_E)
-#define M_LOG2El ((long double)M_LOG2E)
+#define M_LOG2El 1.44269504088896340735992468L
 #define M_LOG2Ef ((float)M_LOG2E)
-#define M_LOG10El ((long double)M_LOG10E)
+#define M_LOG10El 0.43429448190325182765112892L
 #define M_LOG10Ef ((float)M_LOG10E)
-#define M_LN2l ((long double)M_LN2)
+#define M_LN2l 0.69314718055994530941723212L
 #define M_LN2f ((float)M_LN2)
-#define M_LN10l ((long double)M_LN10)
+#define M_LN10l 2.30258509299404568401799145L
 #define M_LN10f ((float)M_LN10)
-#define M_PIl ((long double)M_PI)
+#define M_PIl 3.14159265358979323846264338L
 #define M_PIf ((float)M_PI)
-#define M_PI_2l ((long double)M_PI_2)
+#define M_PI_2l 1.57079632679489661923132169L
 #define M_PI_2f ((float)M_PI_2)
-#define M_PI_4l ((long double)M_PI_4)
+#define M_PI_4l 0.78539816339744830961566085L
 #define M_PI_4f ((float)M_PI_4)
-#define M_1_PIl ((long double)M_1_PI)
+#define M_1_PIl 0.31830988618379067153776753L
 #define M_1_PIf ((float)M_1_PI)
-#define M_2_PIl ((long double)M_2_PI)
+#define M_2_PIl 0.63661977236758134307553505L
 #define M_2_PIf ((float)M_2_PI)
-#define M_2_SQRTPIl ((long double)M_2_SQRTPI)
+#define M_2_SQRTPIl 1.12837916709551257389615890L
 #define M_2_SQRTPIf ((float)M_2_SQRTPI)
-#define M_SQRT2l ((long double)M_SQRT2)
+#define M_SQRT2l 1.41421356237309504880168872L
 #define M_SQRT2f ((float)M_SQRT2)
-#define M_SQRT1_2l ((long double)M_SQRT1_2)
+#define M_SQRT1_2l 0.70710678118654752440084436L
 #define M_SQRT1_2f ((float)M_SQRT1_2)
 
 extern "C++" {
@@ -138,7 +138,9 @@ CPPYY_CUDA_BUILT_IN(double fma(double, double, double); float fma(float, float, 
                     double remquo(double, double, int*); float remquo(float, float, int*);
                     float remquof(float, float, int*); double nan(const char*); float nanf(const char*);)
 inline long double fmal(long double x, long double y, long double z) { return fma(double(x), double(y), double(z)); }
-template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R fma(T x, U y, V z) { return fmal(x, y, z); }
+template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R fma(T x, U y, V z) {
+    return fma(double(x), double(y), double(z));
+}
 // This scales by the largest, as libstdc++'s does, and so gives its bits.
 template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R hypot(T x, U y, V z) {
     R a = abs(R(x)), b = abs(R(y)), c = abs(R(z)), largest = a < b ? b < c ? c : b : a < c ? c : a;
@@ -148,7 +150,9 @@ template <class T, class U, class V, class R = cppyy_cuda::Real<T, U, V>> R hypo
 inline long double modfl(long double x, long double* whole) { return modf(double(x), (double*)whole); }
 inline long double modf(long double x, long double* whole) { return modfl(x, whole); }
 inline long double remquol(long double x, long double y, int* n) { return remquo(double(x), double(y), n); }
-template <class T, class U, class R = cppyy_cuda::Real<T, U>> R remquo(T x, U y, int* n) { return remquol(x, y, n); }
+template <class T, class U, class R = cppyy_cuda::Real<T, U>> R remquo(T x, U y, int* n) {
+    return remquo(double(x), double(y), n);
+}
 inline long double nanl(const char*) { return NAN; }
 template <class T, class R = cppyy_cuda::Real<T>> R nexttoward(T x, long double y) {
     return x == y ? R(y) : nextafter(R(x), y != y ? R(y) : x < y ? R(HUGE_VAL) : R(-HUGE_VAL));
