@@ -25,10 +25,7 @@ from cppyy_cuda.errors import CompileError, faults_as_refusals
 MOST_BYTES = 4 << 30
 MOST_SECONDS = 240.0
 _OUT_OF_MEMORY, _OUT_OF_TIME = 71, 72  # These are exit statuses.
-_LOOK_EVERY = 0.05
-# A compiler would otherwise grow and trim its heap in small steps. Huge pages are left off: in a virtual machine that
-# returns free memory to its host, they double the time of a first compile.
-_LARGE_STEPS = f"glibc.malloc.top_pad={64 << 20}"
+_LOOK_EVERY, _SECONDS_TO_START = 0.05, 0.08
 # The package's own __init__ would start cppyy, so an empty package takes its place.
 _START = """
 import sys, types
@@ -52,19 +49,30 @@ class _Pool:
 
     idle: list[subprocess.Popen[bytes]] = field(default_factory=list)
     started: int = 0
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.Condition = field(default_factory=threading.Condition)
 
 
 _pools: dict[int, _Pool] = {}  # A fork must not talk to its parent's workers, so each process has a pool.
 
 
-def _take(pool: _Pool) -> subprocess.Popen[bytes]:
+def _take(pool: _Pool, module: str) -> subprocess.Popen[bytes]:
+    """Gives an idle worker, or else starts one that imports `module`.
+
+    A busy one may finish sooner than the new one can start. That is then taken, and the new one waits for a later job.
+    """
     with pool.lock:
-        while pool.idle:
-            worker = pool.idle.pop()
-            if worker.poll() is None:
-                return worker
-    return _start(())
+        pool.idle[:] = [worker for worker in pool.idle if worker.poll() is None]
+        if pool.idle:
+            return pool.idle.pop()
+        has_others = pool.started > 0
+    worker = _start([module])
+    with pool.lock:
+        try:
+            if has_others:
+                pool.lock.wait_for(lambda: pool.idle, _SECONDS_TO_START)
+        finally:
+            pool.idle.insert(0, worker)
+        return pool.idle.pop()
 
 
 def has_idle() -> bool:
@@ -94,7 +102,6 @@ def _start(modules: Sequence[str]) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={"GLIBC_TUNABLES": _LARGE_STEPS} | os.environ,
         start_new_session=True,
     )
 
@@ -124,8 +131,10 @@ def run(tool: str, function: Callable[[*Arguments], T], *arguments: *Arguments) 
 def begin(tool: str, function: Callable[[*Arguments], T], *arguments: *Arguments) -> Callable[[], T]:
     """Start what `run` does, and return the function that waits for its end. That must be called, in any thread."""
     job = pickle.dumps((MOST_BYTES, MOST_SECONDS, tool, function, arguments))
-    pool = _pools.setdefault(os.getpid(), _Pool())
-    finish = temporary.begin_with_files_intact(lambda: functools.partial(_receive, tool, pool, _send(job, pool)))
+    pool, module = _pools.setdefault(os.getpid(), _Pool()), getattr(function, "__module__", __name__)
+    finish = temporary.begin_with_files_intact(
+        lambda: functools.partial(_receive, tool, pool, _send(job, pool, module))
+    )
 
     def result() -> T:
         error, value = finish()
@@ -141,8 +150,8 @@ def call_each(functions: Sequence[Callable[[], T]]) -> list[T]:
     return [function() for function in functions]
 
 
-def _send(job: bytes, pool: _Pool) -> subprocess.Popen[bytes]:
-    worker = _take(pool)
+def _send(job: bytes, pool: _Pool, module: str) -> subprocess.Popen[bytes]:
+    worker = _take(pool, module)
     requests = cast(IO[bytes], worker.stdin)
     try:
         requests.write(job)
@@ -168,6 +177,7 @@ def _receive(tool: str, pool: _Pool, worker: subprocess.Popen[bytes]) -> tuple[E
         raise
     with pool.lock:
         pool.idle.append(worker)
+        pool.lock.notify()
     return error, result
 
 

@@ -36,7 +36,8 @@ WRITES = 16  # Each thread has its own copy of what is behind them, and may writ
 # These say what the walk found behind a field. See `image.Findings`.
 COPIED, UNFOLLOWED, BETWEEN_VARIABLES, DOUBTFUL = 1, 2, 4, 8
 _ROOT_PREFIX = "the pointer to "
-_SOURCES, _UNITS = Path(__file__).parent / "headers", ("walk", "image")
+_SOURCES = Path(__file__).parent / "headers"
+_UNITS = {"walk": (), "image": ("-include", str(_SOURCES / "heap.cpp"))}  # Each has its own further options.
 _OPTIONS = ("-std=c++20", "-O1", "-pipe", "-fPIC", "-fvisibility-inlines-hidden")
 _Word = ctypes.c_long
 
@@ -141,7 +142,7 @@ def _build() -> bytes:
                 raise CompileError("g++ cannot build the code that copies objects to the device.", done.messages)
 
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda name: run(*_OPTIONS, "-c", str(_SOURCES / f"{name}.cpp")), _UNITS))
+            list(pool.map(lambda name: run(*_OPTIONS, *_UNITS[name], "-c", str(_SOURCES / f"{name}.cpp")), _UNITS))
         run("-shared", "-Wl,-Bsymbolic", *(f"{name}.o" for name in _UNITS), "-o", "walker")
         return Path(folder.path, "walker").read_bytes()
 

@@ -7,10 +7,12 @@ the launch and the cache.
 
 import importlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
+
+from numba import types
 
 from cppyy_cuda import collector, settings
 from cppyy_cuda.abi_shim.shim import Shim
@@ -20,6 +22,7 @@ from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability, NumbaKernel, NumbaLinker
 from cppyy_cuda.jit.kernel import ltoir_modules, parameter_limit
 from cppyy_cuda.jit.need_markers import NeedMarker, needs_of
+from cppyy_cuda.jit.types import InstanceType, parts
 from cppyy_cuda.link.needs import Constant
 from cppyy_cuda.marshal.image import ALIGNMENT
 from cppyy_cuda.reflect import definitions
@@ -137,16 +140,20 @@ def checked_build(kernel: NumbaKernel, cc: ComputeCapability) -> NumbaKernel:
 
 
 @contextmanager
-def _looking_ahead(function: object, get_arch: Callable[[], str]) -> Iterator[None]:
-    """Starts in the background what the link of a kernel that names C++ will need, while its Python is compiled."""
-    if not references.names_cpp(function):
+def _looking_ahead(
+    function: object, argument_types: Sequence[types.Type], get_arch: Callable[[], str]
+) -> Iterator[None]:
+    """Starts in the background what the link of a kernel with C++ will need, while its Python is compiled."""
+    has_instances = any(isinstance(part, InstanceType) for ty in argument_types for part in parts(ty))
+    if not has_instances and not references.names_cpp(function):
         yield
         return
     # For the first such kernel, Numba too imports much that stays alive.
     with nullcontext() if "cppyy_cuda.link.build" in sys.modules else collector.importing():
         from cppyy_cuda.frontend.index import interpreter  # It is imported here so that importing us stays quick.
 
-        interpreter.expect_a_kernel()
+        if session.chunks or not session.cuda_chunks:
+            interpreter.expect_a_kernel()
         if interpreter.has_new_headers():
             interpreter.expect_a_link(get_arch())
         # Typing will have to wait for that work, so all that needs no Cling comes first.

@@ -29,6 +29,7 @@ _THREAD_BYTES = 256
 _REPLACEMENTS = {name: f"{HEAP}_{name}" for name in HEAP_FUNCTIONS} | {"memalign": f"{HEAP}_aligned_alloc"}
 _ENTRY_POINTS = frozenset({_BEGIN, _END, NOTE_STORE, *_REPLACEMENTS.values()})
 _SOURCE = f"#define CPPYY_CUDA_THREAD_BYTES {_THREAD_BYTES}\n#include <cppyy_cuda/heap.h>\n"
+_RARE = HEAP_FUNCTIONS - {"malloc", "free"}
 _GUARD = re.compile(r"@!?[%\w$]+")
 
 
@@ -36,8 +37,9 @@ def expect(units: Sequence[Unit], target: Target) -> None:
     """Has the allocator compiled in the background, once on a machine, if these units look as if they allocate."""
     has_containers = any("allocator_traits" in unit.library.file.identifiers for unit in units)
     may_allocate = has_containers or any(unit.identifiers & {"new", "malloc", "calloc"} for unit in units)
-    if may_allocate and not disk_cache.has(_key(target)):
-        prefetch.begin(functools.partial(_allocator, target))
+    is_whole = any(unit.identifiers & _RARE for unit in units)
+    if may_allocate and not disk_cache.has(_key(target, is_whole)):
+        prefetch.begin(functools.partial(_allocator, target, is_whole))
 
 
 def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
@@ -49,7 +51,7 @@ def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
         return code
     used = {_BEGIN, _END, *(_REPLACEMENTS[name] for name in replaced), *({NOTE_STORE} & module.symbols.keys())}
     prefetch.wait()
-    allocator, declarations = _only(used, _allocator(context.target))
+    allocator, declarations = _only(used, _allocator(context.target, not _RARE.isdisjoint(replaced)))
     mention = re.compile(rf"(?<![\w$.%])(?:{'|'.join(replaced)})(?![\w$])")
 
     def redirected(symbol: Symbol) -> str:
@@ -100,19 +102,23 @@ def releasing_at_stops(text: str, linkage: str = ".extern") -> str:
     return editing.declaring(text, [f"{linkage} .func {_END}();"])
 
 
-def _key(target: Target) -> str:
-    return disk_cache.key("allocator", runtime_options(target), compiler.identity())
+def _key(target: Target, is_whole: bool) -> str:
+    return disk_cache.key("allocator", is_whole, runtime_options(target), compiler.identity())
 
 
-def _allocator(target: Target) -> str:
-    """Gives the PTX of heap.h, whose own stops give the blocks back too. Each of its symbols has `HEAP` in its name."""
+def _allocator(target: Target, is_whole: bool) -> str:
+    """Gives the PTX of heap.h, whose own stops give the blocks back too. Each of its symbols has `HEAP` in its name.
+
+    Unless it `is_whole`, it lacks the `_RARE` functions.
+    """
+    source = "#define CPPYY_CUDA_WHOLE_HEAP\n" * is_whole + _SOURCE
 
     def compiled() -> str:
         text = (
-            compiler.code_of(_SOURCE, runtime_options(target), is_quick=True)
+            compiler.code_of(source, runtime_options(target), is_quick=True)
             .decode("latin-1")
             .replace("_ZN10cppyy_cuda", f"_ZN{len(HEAP)}{HEAP}")
         )
         return releasing_at_stops(text, ".visible")
 
-    return disk_cache.remembered(_key(target), compiled)
+    return disk_cache.remembered(_key(target, is_whole), compiled)

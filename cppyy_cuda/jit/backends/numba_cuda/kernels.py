@@ -23,17 +23,26 @@ from cppyy_cuda.jit.backends.protocols import CodeLibrary, ComputeCapability, Di
 
 
 def around_compiling(
-    prepare: Callable[[Callable[..., object], Callable[[], str]], AbstractContextManager[object]],
+    prepare: Callable[[Callable[..., object], Sequence[types.Type], Callable[[], str]], AbstractContextManager[object]],
 ) -> None:
-    """Compiles each kernel's Python in the context `prepare(function, get_arch)`. `get_arch()` may ask the driver."""
+    """Compiles each kernel's Python in the context `prepare(function, argument_types, get_arch)`.
+
+    `get_arch()` may ask the driver.
+    """
     original = dispatcher._Kernel.__init__
 
     @functools.wraps(original)
-    def initialise(kernel: NumbaKernel, py_func: Callable[..., object], *args: object, **kws: object) -> None:
+    def initialise(
+        kernel: NumbaKernel,
+        py_func: Callable[..., object],
+        argtypes: Sequence[types.Type],
+        *args: object,
+        **kws: object,
+    ) -> None:
         with ExitStack() as stack:
-            context = prepare(py_func, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None)))
+            context = prepare(py_func, argtypes, lambda: arch_of(codegen.CUDACodeLibrary._ensure_cc(None, None)))
             public_errors(stack.enter_context)(context)
-            original(kernel, py_func, *args, **kws)
+            original(kernel, py_func, argtypes, *args, **kws)
 
     dispatcher._Kernel.__init__ = initialise
 

@@ -349,6 +349,7 @@ __device__ void cppyy_cuda_heap_free(void* object) {
     if (object) free_in_general(object);
 }
 
+#ifdef CPPYY_CUDA_WHOLE_HEAP  // Few kernels need these two, which take a third of the time to compile.
 // As in glibc, a size of zero frees the object. An object grows by at least a quarter, so many small steps are cheap.
 __device__ __noinline__ void* cppyy_cuda_heap_realloc(void* object, size_t size) {
     if (!object) return cppyy_cuda_heap_malloc(size);
@@ -376,4 +377,5 @@ __device__ __noinline__ void* cppyy_cuda_heap_aligned_alloc(size_t alignment, si
     if (alignment > PAGE) return allocate_large(size + alignment - PAGE, alignment);
     return cppyy_cuda_heap_malloc(size < PAGE ? to_a_power_of_two(size) : size);
 }
+#endif
 }

@@ -112,7 +112,9 @@ __device__ inline unsigned claim_pages(const Pool& pool, unsigned count, Seat se
         if (attempt % 2) window = min(2 * window, runs);
         run = scrambled(scrambled(seat.place / 32 + (attempt << 20)) + salt) + seat.place % 32;
     }
-    unsigned start = seat.place % runs * count, first = first_fit(pool, count, start, pages - count + 1);
-    return first == NO_PAGE ? first_fit(pool, count, 0, start) : first;
+    unsigned start = seat.place % runs * count, end = pages - count + 1, first;
+#pragma unroll 1
+    while ((first = first_fit(pool, count, start, end)) == NO_PAGE && start) end = start, start = 0;
+    return first;
 }
 }  // namespace cppyy_cuda::heap
