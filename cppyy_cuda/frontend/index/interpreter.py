@@ -59,8 +59,8 @@ def expect_a_kernel() -> None:
 
 
 def has_new_headers() -> bool:
-    """Says whether a chunk since the last `expect_a_link` may include a header."""
-    return any("include" in chunk.source for chunk in session.chunks[_chunks_expected:])
+    """Says whether a chunk since the last `expect_a_link` may include a header, or use a standard one without that."""
+    return any("include" in chunk.source or "std::" in chunk.source for chunk in session.chunks[_chunks_expected:])
 
 
 def expect_a_link(arch: str) -> None:

@@ -4,4 +4,5 @@
 `constancy.py` for variables. `math_calls.py`, `flexible_arrays.py` and `variadic_calls.py` find what a workaround
 needs, the last two through `source_locations.py`. `misread/` finds what NVRTC would misread. `hidden_classes.py` and
 `local_names.py` put two further questions to libclang. `reachability.py` and `attributes.py` read a finished outline.
+`preambles.py` spares libclang a standard library that it has read before.
 """

@@ -25,6 +25,7 @@ from cppyy_cuda.frontend.outline import (
     constancy,
     flexible_arrays,
     math_calls,
+    preambles,
     variadic_calls,
 )
 from cppyy_cuda.frontend.outline.misread import packed_fields, search
@@ -39,10 +40,9 @@ from cppyy_cuda.frontend.outline.model import (
 )
 from cppyy_cuda.frontend.outline.source_locations import ParsedText
 
-_KEEP_GOING = 0x200
 _GO_ON, _GO_INSIDE = 1, 2  # A visitor gives these answers.
-_INCOMPLETE = cindex.TranslationUnit.PARSE_INCOMPLETE  # Functions need not be instantiated to be outlined.
 _OPTIONS = ("-xc++", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
+_LEAST_BYTES_TO_KEEP = 50_000  # libclang reads a smaller standard library in a few milliseconds.
 _ROOT = "/cppyy_cuda/root.cpp"
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
 _CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
@@ -126,11 +126,13 @@ def _paths(texts: Sequence[str]) -> list[str]:
 
 
 def parse(
-    texts: Sequence[str], include_dirs: Sequence[str], standard: str, *more_options: str
+    texts: Sequence[str], include_dirs: Sequence[str], standard: str, *more_options: str, recurring: int = 0
 ) -> cindex.TranslationUnit:
-    """Parses the texts in order as one translation unit, going on after errors. `path_of` names each text's file."""
+    """Parses the texts in order as one translation unit, going on after errors. `path_of` names each text's file.
+
+    The first `recurring` texts are likely to start the next unit too, whose parse may then replace this one.
+    """
     unsaved = [(path, text.encode("latin-1") + b"\n") for path, text in zip(_paths(texts), texts, strict=True)]
-    root = "".join(f'#include "{path}"\n' for path in _paths(texts)).encode()
     options = [
         *_OPTIONS,
         f"-std={standard}",
@@ -138,12 +140,15 @@ def parse(
         "-DCPPYY_CUDA_OUTLINE",
         *(f"-I{folder}" for folder in include_dirs),
     ]
-    return cindex.Index.create().parse(_ROOT, options, [*unsaved, (_ROOT, root)], _KEEP_GOING | _INCOMPLETE)
+    return preambles.parse(unsaved[:recurring], unsaved[recurring:], options)
 
 
 def outline(job: ParseJob) -> tuple[list[File], list[ParseError]]:
     """Gives an outlined file for each index in `job.outlined`, and the errors of the whole translation unit."""
-    unit, paths = parse(job.texts, job.include_dirs, job.standard), _paths(job.texts)
+    is_of_journal = not job.is_source_file and all(number >= job.first_chunk for number in job.outlined)
+    is_worth_keeping = is_of_journal and sum(map(len, job.texts[: job.first_chunk])) >= _LEAST_BYTES_TO_KEEP
+    unit = parse(job.texts, job.include_dirs, job.standard, recurring=job.first_chunk if is_worth_keeping else 0)
+    paths = _paths(job.texts)
     numbers = {paths[number]: position for position, number in enumerate(job.outlined)}
     errors = []
     for diagnostic in unit.diagnostics:
