@@ -1,7 +1,7 @@
 """Parses a translation unit with libclang, and spares it the first files if it has read them twice before.
 
-Chunk after chunk of the journal is parsed after the same standard library, which takes most of the time. So the second parse
-with the same first files also has them compiled to a precompiled preamble, in the background, and later ones use that.
+Chunk after chunk of the journal is parsed after the same standard library, which takes most of the time. So the second
+parse with the same first files also has them compiled to a precompiled preamble, in the background, for the later ones.
 A process keeps one preamble, in memory. This runs in a worker, one job at a time.
 """
 
