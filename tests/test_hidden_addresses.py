@@ -200,6 +200,31 @@ def test_code_that_cannot_have_a_checked_build_is_refused():
         _ = cppyy_cuda.compile(lambda i: ns.t(i), (numba.int32,), device=True).ptx
 
 
+def test_stale_addresses_in_padding_refuse_no_code():
+    ns = cpp(
+        """#include <cstring>
+        #include <map>
+        #include <string>
+        std::map<int, std::string> names{{1, "one"}, {2, std::string(40, 'x')}};
+        void soil() {
+            void* stale = &names;
+            std::memcpy(names[1].data() + 8, &stale, 8);
+            names[2].resize(20);
+            std::memcpy(names[2].data() + 24, &stale, 8);
+        }
+        int t(int i) { return names.find(i)->second.size(); }"""
+    )
+    ns.soil()
+
+    def body(out, i):
+        out[0] = ns.t(i)
+
+    out = np.zeros(1)
+    cuda.jit(body)[1, 1](out, 2)
+    assert out[0] == 20
+    assert ".func" in cppyy_cuda.compile(lambda i: ns.t(i), (numba.int32,), device=True).ptx
+
+
 @pytest.mark.parametrize("name", HARMLESS)
 def test_other_words_neither_refuse_nor_delay_a_launch(name, monkeypatch):
     members, expression = HARMLESS[name]

@@ -20,12 +20,16 @@ def suspects(
     image: Image,
     snapshot: Callable[[], Segments] | None = None,
     trusted: Set[str] = frozenset(),
+    can_check: bool = False,
 ) -> list[str]:
     """Gives the label of each field behind which the kernel perhaps follows a host address that an image lacks.
 
     Only the checked build of the kernel can tell whether it does. Raises `Refusal` instead if a non-pointer word with
     such an address flows straight to an access. `names` has the name of each root in the effects, and the `trusted`
     ones hold what a kernel has written. The values are the host's, or those of the segments that `snapshot` gives.
+
+    Code that has no checked build is refused for any suspect. So blurred places count only if the caller `can_check`,
+    or else the stale bytes in a `std::map`'s padding would refuse it by chance.
     """
     unwalked = [key.label for key in image.findings.doubtful if effects.interests.get(key, 0) & walker.READS]
     if effects.strays.keys().isdisjoint(names):
@@ -33,9 +37,9 @@ def suspects(
     key_numbers = {field_key: number for number, field_key in enumerate(image.findings.field_keys)}
     places, meanings = [], []
     for number, (name, root) in enumerate(zip(names, image.roots, strict=True)):
-        for field_key, offset, stride, is_sure in () if name in trusted else effects.strays.get(name, ()):
+        for field_key, offset, stride, is_sure, is_blurred in () if name in trusted else effects.strays.get(name, ()):
             key = -1 - number if field_key == IN_ROOT else key_numbers.get(field_key)
-            if key is not None:
+            if key is not None and (can_check or not is_blurred):
                 places.append(WordPlace(key, offset, stride, is_sure))
                 meanings.append((field_key.label or root.label, is_sure))
     verdicts = image.with_addresses(places, snapshot() if snapshot else None) if places else {}

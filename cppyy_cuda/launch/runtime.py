@@ -397,7 +397,9 @@ class Loaded:
         if not image.findings.doubtful and not self.program.effects.strays:
             return []
         snapshot, trusted = resident.whole_segments if resident else None, self.variables.holds_device_pointers()
-        return hidden_addresses.suspects(self.program.effects, names, image, snapshot, trusted)
+        return hidden_addresses.suspects(
+            self.program.effects, names, image, snapshot, trusted, self.program.is_editable
+        )
 
     def _demand_no_pointer_to_per_thread(self, names: Sequence[str], image: Image) -> None:
         """Refuses a pointer to a `per_thread` variable, as it would lead to the value that all threads start from."""

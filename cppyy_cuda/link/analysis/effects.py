@@ -33,12 +33,16 @@ class StrayPlace(NamedTuple):
 
     They are at `offset` from where the pointers of `field_key` point, plus any multiple of `stride`. Unless the use
     `is_sure`, they may be offsets instead, or only share memory with pointers, as all that is in the heap does.
+
+    A place `is_blurred` if it only stands for a load that the analysis could not locate, and that the type's own
+    pointers explain. It then covers padding and spare room too, where stale addresses are common.
     """
 
     field_key: FieldKey
     offset: int
     stride: int
     is_sure: bool
+    is_blurred: bool
 
 
 class Effect(Enum):

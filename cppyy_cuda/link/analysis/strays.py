@@ -95,10 +95,16 @@ class Strays:
         for stray, offset, stride, is_sure in uses:
             if is_sure or not stray.is_number:
                 source = stray.source
+                is_blurred = not is_sure and self._is_blurred(source, offset, stride)
                 self.host.effects.strays.setdefault(source.location.root, set()).update(
-                    StrayPlace(source.location.field_key, at - source.entered_at, step, is_sure)
+                    StrayPlace(source.location.field_key, at - source.entered_at, step, is_sure, is_blurred)
                     for at, step in self._without_pointers(source, offset, stride)
                 )
+
+    def _is_blurred(self, region: Shared, offset: int, stride: int) -> bool:
+        """Says whether a load of a word may as well be of one of the type's pointers, or is of a type with no words."""
+        layout = pointer_maps.pointer_map_of(region.type_name or "void")
+        return bool(layout.size) and layout.align < 8 or any(self.host.pointer_words_at(region, offset, stride, 8))
 
     def _without_pointers(self, region: Shared, offset: int, stride: int) -> list[tuple[int, int]]:
         """Splits the words at an offset and a stride into such sets that have none of the type's own pointers."""
