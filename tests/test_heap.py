@@ -5,7 +5,7 @@ import numba
 import numpy as np
 import pytest
 from cuda.bindings import driver
-from support import DEBUG, cpp, cuda, program_of
+from support import DEBUG, cpp, cuda, program_of, recording_programs
 
 import cppyy_cuda
 from cppyy_cuda import settings
@@ -156,6 +156,52 @@ def test_a_pointer_is_published_in_whatever_form_it_is_stored():
             kernel[1, 6](words[launch], out[launch], is_taking)
         assert in_use() == (0 if is_taking else 12 * 512)
     assert list(out.flat) == list(range(12))
+
+
+def test_objects_with_virtual_functions_that_stay_in_their_thread_need_no_write_barrier():
+    ns = cpp("""
+        struct Link { Link* next = nullptr; const char* name = "link"; virtual ~Link() { delete next; } virtual int size() { return 1; } };
+        struct Long : Link { int size() override { return 2; } };
+        int chain(int n) {
+            Link first;
+            for (int i = 0; i < n; ++i) { Link* last = &first; while (last->next) last = last->next; last->next = i % 2 ? new Link : new Long; }
+            int sum = 0;
+            for (Link* at = &first; at; at = at->next) sum += at->size() + at->name[n % 4];
+            return sum;
+        }""")
+
+    def body(out, n):
+        if ns.chain(n) == 5 * ord("l") + 7:
+            out[0] = 1
+
+    with recording_programs() as programs:
+        cuda.jit(body)[1, 1](out := np.zeros(1), np.int32(4))
+    assert out[0] == 1 and programs[-1].uses_heap and not programs[-1].effects.publishing.stores
+
+
+@pytest.mark.parametrize("define", [cppyy.cppdef, cppyy_cuda.cudadef])
+@pytest.mark.parametrize("variable", ["Cell* root", "long root", "long root = 1"])
+def test_a_store_into_memory_that_an_earlier_kernel_left_in_a_variable_publishes(define, variable):
+    name = f"left_{define.__name__}_{len(variable)}"
+    define(f"""namespace {name} {{
+        struct Cell {{ Cell* next; long value; }};
+        __device__ {variable};
+        __device__ void start() {{ root = (decltype(root))new Cell{{nullptr, 1}}; }}
+        __device__ __attribute__((noinline)) void link(Cell* cell) {{ cell->next = new Cell{{nullptr, 2}}; }}
+        __device__ void extend() {{ link(threadIdx.x ? new Cell : (Cell*)root); }}
+        __device__ long end() {{ Cell* cell = (Cell*)root; long value = cell->next->value; delete cell->next; delete cell; return value; }}
+    }}""")
+    ns, out = getattr(cppyy.gbl, name), np.zeros(1)
+
+    @cuda.jit
+    def end(out):
+        out[0] = ns.end()
+
+    cuda.jit(lambda: ns.start())[1, 1]()
+    cuda.jit(lambda: ns.extend())[1, 2]()
+    assert in_use() == 2 * 512
+    end[1, 1](out)
+    assert out[0] == 2 and in_use() == 0
 
 
 def test_memory_that_a_block_shares_outlives_its_thread():

@@ -68,6 +68,11 @@ class Symbol:
         """Says whether it is a string literal or a table of CUDA's math library, which no code changes."""
         return self.is_string_literal or self.name.startswith("__cudart")
 
+    @property
+    def is_immutable(self) -> bool:
+        """Says whether no valid program stores to it: it is code, constant memory, a vtable or a literal."""
+        return self.is_function or self.kind == "const" or self.is_compiler_constant or self.name.startswith("_ZTV")
+
     @functools.cached_property
     def prototype(self) -> str:
         """Its text up to its body or semicolon, without `.extern`."""

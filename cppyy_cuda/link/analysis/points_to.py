@@ -121,9 +121,7 @@ class _Program:
         self.has_host_data = bool(schemas)
         self.host = HostMemory(self.solver, self.effects, schemas, address_table)
         self.strays = strays.Strays(self.host)
-        self.solver.add(
-            self.solver.stored_at(self.arrays, EVERY_CELL), PointsToTarget(self.arrays, Uncertainty.NONE, 0, 1)
-        )
+        self._hold_any_pointer(self.arrays)
         self.definitions = computed_addresses.Definitions(self.is_pointer)
         self.addresses: dict[tuple[str, str], PointsToSet] = {}  # The key is a function, and a name in it.
         self.comparisons: list[tuple[PointsToSet, PointsToSet]] = []
@@ -166,11 +164,19 @@ class _Program:
         return self._regions[name]
 
     def _initialise(self, variable: Symbol) -> None:
-        """Stores in a variable the addresses that its initialiser has, as that of a vtable does."""
+        """Stores in a variable the addresses that its initialiser has, as that of a vtable does.
+
+        One that only the device has is like an array too: an earlier kernel may have left any pointer in it.
+        """
+        if variable.name not in self.variables and not variable.is_immutable:
+            self._hold_any_pointer(self._regions[variable.name])
         for offset, name, distance in instructions.addresses_in(variable.text):
             if name in self.module.symbols:
                 cell = self.solver.stored_at(self._regions[variable.name], Cells(offset // 8, 0))
                 self.solver.add(cell, PointsToTarget(self.region(name), Uncertainty.NONE, distance))
+
+    def _hold_any_pointer(self, region: Region) -> None:
+        self.solver.add(self.solver.stored_at(region, EVERY_CELL), PointsToTarget(self.arrays, Uncertainty.NONE, 0, 1))
 
     def unwatched(self, target: PointsToTarget) -> PointsToTarget:
         """Gives a target in an alias of the same region, through which writes are not recorded as effects."""
@@ -397,7 +403,8 @@ class _Program:
                 if not isinstance(region, Code):
                     self.effects.written_under_locks.add(region.location if isinstance(region, Shared) else None)
         if self._called & publishing.ALLOCATING:
-            self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped)
+            immutable = {region for name, region in self._regions.items() if self.module.symbols[name].is_immutable}
+            self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped, immutable)
         return self.effects
 
     def _note_exposure(self, addresses: Set[Targets]) -> None:

@@ -6,7 +6,7 @@ is published so must outlive its thread, and link/passes/write_barriers.py watch
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -62,9 +62,14 @@ def frames_of(functions: Sequence[SolvedFunction]) -> set[Region]:
     return private
 
 
-def find(functions: Sequence[SolvedFunction], heap: Region, arrays: Region, escaped: PointsToSet) -> Publishing:
-    """Finds the instructions that may publish. `escaped` has what unknown instructions and functions were given."""
-    private, candidates = frames_of(functions), []
+def find(
+    functions: Sequence[SolvedFunction], heap: Region, arrays: Region, escaped: PointsToSet, immutable: Set[Region]
+) -> Publishing:
+    """Finds the instructions that may publish. `escaped` has what unknown instructions and functions were given.
+
+    No store goes to the `immutable` regions. Many seem to, as an object in the heap holds a pointer to its vtable.
+    """
+    private, candidates = frames_of(functions) | immutable, []
     for function in functions:
         for instruction in function.symbol.body.instructions:
             if pointers := [t for t in function.targets(stored_operands(instruction)) if t.region is heap]:
