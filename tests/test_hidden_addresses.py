@@ -19,6 +19,7 @@ from cppyy_cuda.link.passes import address_checks
 
 pytestmark = pytest.mark.gpu
 COMMON = """#include <sys/mman.h>
+#include <array>
 #include <cstring>
 #include <deque>
 #include <list>
@@ -27,12 +28,14 @@ COMMON = """#include <sys/mman.h>
 #include <vector>
 const double own[4] = {1, 2, 3, 4};
 size_t far() { return size_t(new double[4]{5, 6, 7, 8}); }
+size_t mapped() { return size_t(new double[1 << 23]); }
 __attribute__((noinline)) double at(const double* p, int i) { return p[i]; }
 double either(size_t address, int i) { return at(i > 3 ? own : (const double*)address, i); }
 struct Link { Link* next; const double* data; };
 __attribute__((noinline)) Link* push(Link* next, size_t data) { return new Link{next, (const double*)data}; }
-double via_heap(size_t address, int i) { Link* l = push(nullptr, address); for (int k = 0; k < i; ++k) l = push(l, size_t(own));
-                                         while (l->next) l = l->next; return l->data[i]; }
+Link* last(size_t data, int i) { Link* l = push(nullptr, data); for (int k = 0; k < i; ++k) l = push(l, size_t(own));
+                                 while (l->next) l = l->next; return l; }
+double via_heap(size_t address, int i) { return last(address, i)->data[i]; }
 """
 # Each has the members of a class, and an expression for its method `t(int i)`.
 REFUSED = {
@@ -63,6 +66,16 @@ STOPPED = {
     "shifted": ("size_t packed = far() << 16 | 7;", "either(packed >> 16, i)"),
     "scrambled": ("size_t key = 0x5a5a5a5a5a5a, hidden = far() ^ key;", "either(hidden ^ key, i)"),
     "shifted, and through the heap": ("size_t packed = far() << 16 | 7;", "via_heap(packed >> 16, i)"),
+    "compressed, and through the heap": ("size_t eighth = mapped() / 8;", "via_heap(eighth * 8, i)"),
+    "negated, and through the heap": ("size_t hidden = -far();", "via_heap(-hidden, i)"),
+    "tagged, and through the heap": ("size_t boxed = far() | 0xfffcul << 48;", "via_heap(boxed & (1ul << 48) - 1, i)"),
+    "a sum, through the heap": ("size_t a = mapped() / 2, b = a;", "via_heap(a + b, i)"),
+    "with a constant added, and through the heap": ("size_t hidden = far() + (1ul << 47);", "via_heap(hidden - (1ul << 47), i)"),
+    "decoded in steps, and through the heap": ("size_t hidden = (far() + 5) * 3;", "via_heap(hidden / 3 - 5, i)"),
+    "decoded after the heap": ("size_t packed = far() << 16;", "at((const double*)(size_t(last(packed, i)->data) >> 16), i)"),
+    "decoded, and indexed by an argument": ("size_t packed = far() << 16;", "((const char*)(packed >> 16))[i]"),
+    "in a node beside pointers": ("std::map<int, std::array<size_t, 4>> all{{3, {0, 0, 0, far()}}};", "via_heap(all.find(i)->second[i], i)"),
+    "in a large class": ("std::string name; double unused[999] = {}; size_t all[4] = {0, 0, 0, far()};", "via_heap(all[i], i) + name[0]"),
     "with a key added": ("size_t key = 1ul << 47, hidden = far() + key;", "((const double*)(hidden - key))[i]"),
     "with a constant added": ("size_t hidden = far() + (1ul << 47);", "either(hidden - (1ul << 47), i)"),
     "negated": ("size_t hidden = -far();", "((const double*)-hidden)[i]"),
@@ -85,6 +98,11 @@ NOT_FOLLOWED = {
 HARMLESS = {
     "numbers in a deque": ("std::deque<size_t> all = std::deque<size_t>(128, 8); H() { all.pop_back(); /* No slot is left uninitialised. */ } const double* p = own;", "via_heap(size_t(p), i) + *push(nullptr, all[i] * 0 + size_t(p))->data + std::vector<size_t>(all.begin(), all.begin() + i + 1)[i]"),
     "an address that is only a number": ("size_t id = far(), offset = 8; std::vector<char> text{1, 2, 3, 4, 5, 6, 7, 8, 9};", "text[offset] + (id & 7)"),
+    "sizes that are worked out and kept in the heap": ("size_t rows = 300, columns = 5000;", "size_t(last((rows >> 1) * columns + 1, i)->data)"),
+    "a hash that is cut short and kept in the heap": ("size_t seed = 0x9e3779b97f4a7c15, n = 2;", "size_t(last((seed * i ^ seed >> 7) & 1023, i)->data) + size_t(last(n, i)->data)"),
+    "stale bytes in a string's spare room": (
+        'std::map<int, std::string> names{{3, "a"}}; std::string word = "b"; H() { size_t a = far(); memcpy(names[3].data() + 8, &a, 8); memcpy(word.data() + 8, &a, 8); }',
+        "names.find(i)->second.size() + std::string(word)[0] + via_heap(size_t(own), i)"),
     "null": ("size_t address = 0; double* unused = new double;", "at(address ? (const double*)address : own, i)"),
     "a pointer beside an offset": ("size_t offset = 8; const char* text = strdup(\"abcdefghijk\"); void* unused = new int;", "text[offset]"),
     "numbers through the heap": ("std::vector<size_t> all{1, 2, 3, 1ul << 20}; const double* p = own;", "via_heap(size_t(p), i) + std::vector<size_t>(all)[i]"),
@@ -93,7 +111,7 @@ HARMLESS = {
 
 def outcome(members, expression, way):
     """Gives the class and the text of the error, or None if the device agrees with the host."""
-    cppyy.cppdef(f"{COMMON}\nstruct H {{ {members} double t(int i) const {{ return {expression}; }} }}; H holder;")
+    cppyy.cppdef(f"{COMMON}\nstruct H {{ {members} double t(long i) const {{ return {expression}; }} }}; H holder;")
     instance = cppyy.gbl.H()
 
     def passed(out, h, i):
@@ -198,6 +216,33 @@ def test_code_that_cannot_have_a_checked_build_is_refused():
     Target("gpu").refuses(body, "link=", "packed", args=(3,), link=[other])
     with pytest.raises(ERRORS, match="frozen into its code"):
         _ = cppyy_cuda.compile(lambda i: ns.t(i), (numba.int32,), device=True).ptx
+
+
+@pytest.mark.parametrize(
+    "name", ["in an array beside a pointer", "in a node beside pointers", "compressed, and through the heap"]
+)
+def test_exported_code_is_refused_for_an_address_in_an_integer(name):
+    members, expression = STOPPED[name]
+    ns = cpp(
+        f"{COMMON}\nstruct H {{ {members} double t(int i) const {{ return {expression}; }} }} holder; double t(int i) {{ return holder.t(i); }}"
+    )
+    with pytest.raises(ERRORS, match="frozen"):
+        _ = cppyy_cuda.compile(lambda i: ns.t(i), (numba.int32,), device=True).ptx
+
+
+def test_an_asynchronous_copy_from_an_address_in_an_integer_is_refused():
+    ns = cpp("""#include <cstddef>
+        size_t address = size_t(new double(1));
+        __device__ double staged() {
+            __shared__ double stage;
+            asm volatile("{ .reg .b64 to; cvta.to.shared.u64 to, %0; cp.async.ca.shared.global [to], [%1], 8; cp.async.wait_all; }" :: "l"(&stage), "l"(address) : "memory");
+            return stage;
+        }""")
+
+    def body(out):
+        out[0] = ns.staged()
+
+    Target("gpu").refuses(body, "address")
 
 
 def test_stale_addresses_in_padding_refuse_no_code():

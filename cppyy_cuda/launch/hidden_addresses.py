@@ -11,7 +11,7 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.marshal import walker
-from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, WordPlace
+from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, Use, WordPlace
 
 
 def suspects(
@@ -29,7 +29,7 @@ def suspects(
     ones hold what a kernel has written. The values are the host's, or those of the segments that `snapshot` gives.
 
     Code that has no checked build is refused for any suspect. So blurred places count only if the caller `can_check`,
-    or else the stale bytes in a `std::map`'s padding would refuse it by chance.
+    or else the stale bytes after the text in a `char[32]` would refuse it by chance.
     """
     unwalked = [key.label for key in image.findings.doubtful if effects.interests.get(key, 0) & walker.READS]
     if effects.strays.keys().isdisjoint(names):
@@ -37,11 +37,11 @@ def suspects(
     key_numbers = {field_key: number for number, field_key in enumerate(image.findings.field_keys)}
     places, meanings = [], []
     for number, (name, root) in enumerate(zip(names, image.roots, strict=True)):
-        for field_key, offset, stride, is_sure, is_blurred in () if name in trusted else effects.strays.get(name, ()):
+        for field_key, offset, stride, size, use, is_blurred in () if name in trusted else effects.strays.get(name, ()):
             key = -1 - number if field_key == IN_ROOT else key_numbers.get(field_key)
             if key is not None and (can_check or not is_blurred):
-                places.append(WordPlace(key, offset, stride, is_sure))
-                meanings.append((field_key.label or root.label, is_sure))
+                places.append(WordPlace(key, offset, stride, size, use))
+                meanings.append((field_key.label or root.label, use is Use.AN_ADDRESS))
     verdicts = image.with_addresses(places, snapshot() if snapshot else None) if places else {}
     found = [(meanings[number][0], meanings[number][1] and is_plain) for number, is_plain in verdicts.items()]
     if sure := [label for label, is_sure in found if is_sure]:

@@ -1,7 +1,8 @@
 """Tells the checked build of a kernel where the host's memory is, so that its threads stop before they go there.
 
-The table is that of address_checks.h. It is made anew for each launch, from the process's mappings. A CUDA graph
-replays with the last that was sent. `NeedsAddressChecks` is how the ordinary build hands a launch to the checked one.
+The table is that of address_checks.h. Each launch reads the process's mappings, and sends it if they have changed.
+A CUDA graph replays with the last that was sent. `NeedsAddressChecks` is how the ordinary build hands a launch to the
+checked one.
 """
 
 import struct
@@ -41,12 +42,13 @@ class HostRanges:
     def update(self, message: str, *, is_captured: bool) -> None:
         """Sends the table if it has changed. A thread that stops will give this message."""
         ranges = walker.host_ranges()
-        head = _HEAD.pack(self._kernel_name.encode(), message.encode(), ranges.size)
-        if (table := _filter(ranges).tobytes() + head + ranges.tobytes()) == self._sent:
+        record = _HEAD.pack(self._kernel_name.encode(), message.encode(), ranges.size) + ranges.tobytes()
+        if record == self._sent:
             return
+        table = _filter(ranges).tobytes() + record
         if self._in_use and not is_captured:
             driver.wait_for_all_launches()  # A graph may be reading the old one.
         memory = Memory(self._context, len(table))
         self._context.write(memory.address, table)
         self._context.write(self._address, struct.pack("q", memory.address))
-        self._sent, self._in_use = table, [*(self._in_use if is_captured else ()), memory]
+        self._sent, self._in_use = record, [*(self._in_use if is_captured else ()), memory]

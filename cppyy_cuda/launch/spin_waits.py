@@ -10,17 +10,16 @@ another thread can end such a loop. A counted loop, the probe of a hash table an
 branch on a recurrence.
 """
 
-import re
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
+from cppyy_cuda import graphs
 from cppyy_cuda.link.passes.heap import HEAP
 from cppyy_cuda.ptx import blocks
 from cppyy_cuda.ptx.blocks import Block
 from cppyy_cuda.ptx.instructions import Instruction
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
 
-_GUARD = re.compile(r"@!?([%\w$]+)")
 _SYNCHRONISING_LOADS = frozenset({"volatile", "acquire", "relaxed"})
 _GRID_BARRIER = "cudaCGSynchronize"  # Numba calls this function of the device runtime.
 # Only `build_once` in statics.h has a register of this name. Its loop ends when another thread has stopped.
@@ -49,7 +48,7 @@ def _may_wait(function: Symbol) -> bool:
         return False
     polling = (block for block in blocks.blocks_of(function.body) if any(map(_polls, block.instructions)))
     cycles = (_shortest_cycle(block, successor) for block in polling for successor in block.successors)
-    return any(cycle and not _branches_on_a_recurrence(cycle, function.text) for cycle in cycles)
+    return any(cycle and not _branches_on_a_recurrence(cycle) for cycle in cycles)
 
 
 def _is_counted_barrier(instruction: Instruction) -> bool:
@@ -84,7 +83,7 @@ def _shortest_cycle(start: Block, second: Block) -> list[Instruction]:
     return [instruction for block in reversed(path) for instruction in block.instructions]
 
 
-def _branches_on_a_recurrence(cycle: Sequence[Instruction], text: str) -> bool:
+def _branches_on_a_recurrence(cycle: Sequence[Instruction]) -> bool:
     # Each register that the cycle sets has those whose values at the start of the cycle it is computed from.
     inputs: dict[str, set[str]] = {}
     conditions: set[str] = set()
@@ -94,7 +93,7 @@ def _branches_on_a_recurrence(cycle: Sequence[Instruction], text: str) -> bool:
 
     for instruction in cycle:
         if instruction.opcode == "bra":
-            conditions |= origins(_GUARD.findall(text, *instruction.span))
+            conditions |= origins([instruction.guard.lstrip("!")] if instruction.guard else [])
         elif instruction.operands and not instruction.operands[0].is_address:
             result, *sources = instruction.operands
             inputs |= dict.fromkeys(result.names, origins(name for source in sources for name in source.names))
@@ -103,10 +102,5 @@ def _branches_on_a_recurrence(cycle: Sequence[Instruction], text: str) -> bool:
 
 def _slice(registers: Iterable[str], inputs: Mapping[str, set[str]]) -> set[str]:
     """Gives the registers from which these are computed, in one step or more."""
-    seen: set[str] = set()
-    pending = list(registers)
-    while pending:
-        new = inputs.get(pending.pop(), set()) - seen
-        seen |= new
-        pending += new
-    return seen
+    first = (source for register in registers for source in inputs.get(register, ()))
+    return graphs.reachable(first, lambda register: inputs.get(register, ()))

@@ -4,6 +4,7 @@ Start with `image.py`. Copying an object graph works as a precise garbage collec
 
 - `pointer_maps.py` says where each type has pointers, in the terms of `pointer_fields.py`. `containers.py` knows those
   of libstdc++, `hidden_class_maps.py` those of classes that Cling has not seen, and `map_names.py` names the maps.
+- `number_words.py` says where a type has numbers instead, in which an address may hide.
 - `walker.py` runs the traversal, which is the C++ in `headers/`. For a raw pointer it asks `static_storage.py` for the
   bounds of a variable, and `functions.py` names the functions that it meets.
 - `per_thread.py` plans the copy that each thread makes of what it may write.

@@ -14,6 +14,7 @@ import ctypes
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -148,13 +149,22 @@ class Segments(NamedTuple):
     plain: np.ndarray
 
 
+class Use(IntEnum):
+    """How a kernel may use a word whose type is no pointer. addresses.h has the same list."""
+
+    PERHAPS_AN_ADDRESS = 0  # It may be an offset instead, or only share memory with pointers, as all in the heap does.
+    AN_ADDRESS = 1
+    IN_A_COMPUTATION = 2  # The result of that is perhaps an address.
+
+
 class WordPlace(NamedTuple):
     """Some words of an image. This is `Place` of addresses.h, where `key` is a position in `Findings.field_keys`."""
 
     key: int
     offset: int
     stride: int
-    is_sure: bool
+    size: int
+    use: Use
 
 
 def host_bytes(address: int, size: int) -> np.ndarray:
@@ -254,7 +264,7 @@ class Image:
         """
         records = walker.words(*(value for place in places for value in (*place, 0)))
         self._traversal.find_addresses(records, len(places), [*map(_pointer, snapshot)] if snapshot else [None, None])
-        return {number: verdict == _ON_THE_HOST for number, verdict in enumerate(records[4::5]) if verdict}
+        return {number: verdict == _ON_THE_HOST for number, verdict in enumerate(records[5::6]) if verdict}
 
     def gather(self, *, whole: bool = False) -> Segments:
         """Copies the host's bytes as they are now. The large blocks are left out, unless it is `whole`."""

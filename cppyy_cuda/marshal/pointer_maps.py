@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from cppyy_cuda import graphs
 from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import Refusal
 from cppyy_cuda.marshal import containers, hidden_class_maps, map_names
@@ -249,11 +250,7 @@ class PointerMaps:
     @_cached
     def _reachable(self, name: str) -> frozenset[str]:
         """Gives the maps that a type's pointers can lead to, in one step or more."""
-        reached, pending = set(), set(self._targets(name))
-        while pending:
-            reached |= pending
-            pending = set().union(*map(self._targets, pending)) - reached
-        return frozenset(reached)
+        return frozenset(graphs.reachable(self._targets(name), self._targets))
 
     @_cached
     def may_recur(self, name: str) -> bool:

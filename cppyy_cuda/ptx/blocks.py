@@ -7,7 +7,7 @@ for reaching definitions, which gives the points-to analysis the little flow sen
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cppyy_cuda.ptx.instructions import UNREADABLE, Instruction, Operand, PtxBody
@@ -46,21 +46,11 @@ def blocks_of(body: PtxBody) -> list[Block]:
             block.successors += by_label[last.operands[0].names[0]]
         elif last.opcode in ("brx", UNREADABLE):
             block.successors += [by_start[at] for _, at in body.labels]
-        if last.opcode not in _ENDINGS or last.is_conditional:
+        if last.opcode not in _ENDINGS or last.guard:
             block.successors.append(following)
         for successor in block.successors:
             successor.predecessors.append(block)
     return blocks
-
-
-def closure(start: Set[Block], neighbours: Callable[[Block], Iterable[Block]], barred: Set[Block]) -> set[Block]:
-    """Gives the blocks that any number of steps to `neighbours` lead to from `start`, through none that is barred."""
-    reached, pending = set(start), list(start)
-    while pending:
-        new = {block for block in neighbours(pending.pop()) if block not in barred and block not in reached}
-        reached |= new
-        pending += new
-    return reached
 
 
 def _assigns(instruction: Instruction, register: str) -> bool:
@@ -83,7 +73,7 @@ def _reaching_definitions(register: str, before: Iterable[Instruction], block: B
         for instruction in reversed(instructions):
             if _assigns(instruction, register):
                 yield instruction
-                if not instruction.is_conditional:
+                if not instruction.guard:
                     break
         else:
             new = [earlier for earlier in block.predecessors if earlier not in seen]

@@ -16,7 +16,7 @@ _NAME = r"[%$A-Za-z_][\w$]*"
 # Comments, line numbers, scopes and labels come between statements, and have no semicolon of their own.
 _BETWEEN = rf"(?:[\s{{}}]++|//[^\n]*+|/\*.*?\*/|\.loc\b[^\n]*+|{_NAME}\s*+:(?!:))*+"
 _STATEMENT = re.compile(rf"{_BETWEEN}(?P<text>(?:[^;/]++|//[^\n]*+|/)*+);", re.DOTALL)
-_INSTRUCTION = re.compile(rf"(?:@!?{_NAME}\s+)?([a-z]\w*(?:\.[\w:]+)*)(?![\w.:])\s*(.*)", re.DOTALL)
+_INSTRUCTION = re.compile(rf"(?:@(!?{_NAME})\s+)?([a-z]\w*(?:\.[\w:]+)*)(?![\w.:])\s*(.*)", re.DOTALL)
 _LABEL = re.compile(rf"({_NAME})\s*:")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
@@ -44,19 +44,26 @@ class Operand(NamedTuple):
 class Instruction(NamedTuple):
     """One instruction: `@%p ld.global.u64 %rd2, [%rd1];` has the opcode "ld" and the modifiers "global" and "u64".
 
-    `span` is where it is in its function's text. It `is_conditional` if it has a guard predicate.
+    `span` is where it is in its function's text. `guard` is its predicate, such as "%p" or "!%p", if it has one.
     """
 
     opcode: str
     modifiers: tuple[str, ...]
     operands: tuple[Operand, ...]
     span: tuple[int, int]
-    is_conditional: bool = False
+    guard: str = ""
 
     @property
     def space(self) -> str:
         """The state space that it names, such as "global", or nothing for a generic address."""
         return _space(self.modifiers)
+
+    @property
+    def global_addresses(self) -> list[Operand]:
+        """Its operands that are addresses in global or generic memory. A copy names a space for each in turn."""
+        spaces = [space for modifier in self.modifiers if (space := _space((modifier,)))] or [""]
+        addresses = (operand for operand in self.operands if operand.is_address)
+        return [address for address, space in zip(addresses, spaces, strict=False) if space in ("", "global")]
 
     @property
     def width(self) -> int:
@@ -129,9 +136,9 @@ def read(function: str) -> PtxBody:
         if text.startswith("."):
             body.variables.update(_VARIABLE.findall(text)[:1] if _VARIABLE.match(text) else ())
         elif match := _INSTRUCTION.match(text):
-            opcode, *modifiers = match[1].split(".")
-            operands = tuple(map(_operand, _OPERAND.findall(match[2])))
-            body.instructions.append(Instruction(opcode, tuple(modifiers), operands, span, text.startswith("@")))
+            opcode, *modifiers = match[2].split(".")
+            operands = tuple(map(_operand, _OPERAND.findall(match[3])))
+            body.instructions.append(Instruction(opcode, tuple(modifiers), operands, span, match[1] or ""))
         elif text:
             everything = Operand(tuple(_NAMES.findall(text)), None, True, False)
             body.instructions.append(Instruction(UNREADABLE, (), (everything,), span))

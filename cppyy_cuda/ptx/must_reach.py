@@ -8,6 +8,7 @@ qualifies. A path that ends in a trap, as a `throw` does, is no return.
 from collections import defaultdict
 from collections.abc import Iterator, Set
 
+from cppyy_cuda import graphs
 from cppyy_cuda.ptx import blocks
 from cppyy_cuda.ptx.instructions import Instruction
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
@@ -19,16 +20,16 @@ def _uses(instruction: Instruction, names: Set[str], module: Module) -> bool:
     """To take the address of a function is no use of it."""
     used = (name for operand in instruction.operands for name in operand.names if name in names)
     is_call = instruction.opcode == "call"
-    return not instruction.is_conditional and any(is_call or not module.symbols[name].is_function for name in used)
+    return not instruction.guard and any(is_call or not module.symbols[name].is_function for name in used)
 
 
 def _on_the_ways_out(function: Symbol, barriers: Set[str], module: Module) -> Iterator[Instruction]:
     """Gives the instructions of every path from a function's entry to a return that uses none of the `barriers`."""
     graph = blocks.blocks_of(function.body)
     barred = {block for block in graph if any(_uses(each, barriers, module) for each in block.instructions)}
-    entered = blocks.closure(set(graph[:1]) - barred, lambda block: block.successors, barred)
+    entered = graphs.reachable(set(graph[:1]) - barred, lambda block: block.successors, barred)
     returning = {block for block in entered if any(each.opcode == "ret" for each in block.instructions)}
-    for block in blocks.closure(returning, lambda block: block.predecessors, barred) & entered:
+    for block in graphs.reachable(returning, lambda block: block.predecessors, barred) & entered:
         yield from block.instructions
 
 

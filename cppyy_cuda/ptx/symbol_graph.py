@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 
+from cppyy_cuda import graphs
 from cppyy_cuda.cxx.locations import Place, unquote
 from cppyy_cuda.ptx import instructions
 
@@ -131,14 +132,13 @@ class Module:
 
     def always_called(self, root: str) -> set[str]:
         """Gives the functions that a root reaches by direct calls alone, whatever its pointers point to."""
-        reached, pending = {root}, [root]
-        while pending:
-            symbol = self.symbols[pending.pop()]
+
+        def callees(caller: str) -> set[str]:
+            symbol = self.symbols[caller]
             mentioned = {name for name, _ in symbol.mentions if name in self.symbols and self.symbols[name].is_function}
-            new = mentioned - self.addresses_taken_by(symbol) - reached
-            reached |= new
-            pending += new
-        return reached
+            return mentioned - self.addresses_taken_by(symbol)
+
+        return graphs.reachable([root], callees)
 
     def addresses_taken_by(self, symbol: Symbol) -> set[str]:
         """Gives the functions that a symbol mentions other than by calling them."""

@@ -13,7 +13,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from cppyy_cuda import cycles, settings
+from cppyy_cuda import graphs, settings
 from cppyy_cuda.cxx import lexer
 from cppyy_cuda.cxx.locations import Place
 from cppyy_cuda.frontend.outline.model import Declaration, File, Kind, VariableDefinition
@@ -130,7 +130,7 @@ def on_cycles(unit: Unit) -> set[VariableDefinition]:
     for table in tables:
         initialiser = _MEMBER.sub(" ", table.file.code[table.name_at + len(table.name) : table.end])
         successors[table.name] += lexer.masked_identifiers(initialiser) & successors.keys()
-    names = cycles.members(successors)
+    names = graphs.on_cycles(successors)
     return {table for table in tables if table.name in names}
 
 

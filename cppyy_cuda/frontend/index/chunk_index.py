@@ -123,7 +123,10 @@ class Index:
             self._preprocessed, self._latest_state = [*self._preprocessed, *chunks], state
 
     def look_ahead(self, originals: Sequence[Chunk]) -> None:
-        """Does a part of `catch_up`. If the new chunks are all plain, libclang goes on with them in the background."""
+        """Preprocesses the new chunks, and starts libclang on them in the background. `catch_up` takes the result.
+
+        If one of them is not plain, as it is faulty, cached or a `cppexec`, this does all of `catch_up` at once.
+        """
         self._preprocess(originals)
         new = self._preprocessed
         are_special = (each.kind == "cppexec" or each.fault for each in originals[len(self.chunks) :])

@@ -7,8 +7,9 @@ scope declares one. So the result may have too many names.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
+from cppyy_cuda import graphs
 from cppyy_cuda.cxx import lexer, type_names
 from cppyy_cuda.frontend.outline.model import Declaration, FunctionDefinition, Kind
 
@@ -46,16 +47,10 @@ def _relatives(name: str, declarations: Sequence[Declaration]) -> tuple[set[_Pat
     for path, its_bases in bases.items():
         for base in its_bases if path not in own else ():
             heirs[base].add(path)
-    derived = _closure(own, heirs).intersection((*d.scopes, d.name) for d in types if d.kind == Kind.CLASS) - own
-    return _closure(own, bases), derived, {path[-1] for path in _closure(derived, heirs)}
-
-
-def _closure(start: Set[_Path], edges: Mapping[_Path, Set[_Path]]) -> set[_Path]:
-    """Gives the types that are reachable from `start` along `edges`, with those of `start`."""
-    reached = set(start)
-    while new := set[_Path]().union(*(edges.get(path, ()) for path in reached)) - reached:
-        reached |= new
-    return reached
+    derived = graphs.reachable(own, heirs.__getitem__) - own
+    derived &= {(*each.scopes, each.name) for each in types if each.kind == Kind.CLASS}
+    ancestors = graphs.reachable(own, lambda path: bases.get(path, ()))
+    return ancestors, derived, {path[-1] for path in graphs.reachable(derived, heirs.__getitem__)}
 
 
 def _head(function: Declaration) -> list[str]:

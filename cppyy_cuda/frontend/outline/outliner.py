@@ -43,11 +43,9 @@ from cppyy_cuda.frontend.outline.source_locations import ParsedText
 _GO_ON, _GO_INSIDE = 1, 2  # A visitor gives these answers.
 _OPTIONS = ("-xc++", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
 _LEAST_BYTES_TO_KEEP = 50_000  # libclang reads a smaller standard library in a few milliseconds.
-_ROOT = "/cppyy_cuda/root.cpp"
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
-_CLASSES = (CursorKind.STRUCT_DECL, CursorKind.CLASS_DECL, CursorKind.UNION_DECL, *_CLASS_TEMPLATES)
 _KINDS = {
-    **dict.fromkeys(_CLASSES, Kind.CLASS),
+    **dict.fromkeys(anchors.CLASSES, Kind.CLASS),
     **dict.fromkeys((*constancy.FUNCTIONS, CursorKind.VAR_DECL), Kind.PROTOTYPE),
     CursorKind.FIELD_DECL: Kind.FIELD,
     CursorKind.ENUM_DECL: Kind.ENUM,
@@ -112,7 +110,7 @@ class _CommonFields(TypedDict):
 def predefined_macros() -> list[str]:
     """Gives the names of the macros that libclang predefines. Cling is a Clang too, so it may have them."""
     detailed = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
-    unit = cindex.Index.create().parse(_ROOT, [*_OPTIONS, "-std=c++20"], [(_ROOT, "\n")], detailed)
+    unit = cindex.Index.create().parse(path_of(0), [*_OPTIONS, "-std=c++20"], [(path_of(0), "\n")], detailed)
     return [cursor.spelling for cursor in _children(unit.cursor) if cursor.kind == CursorKind.MACRO_DEFINITION]
 
 
@@ -285,7 +283,7 @@ class _OutlineBuilder:
             scopes=scopes,
             owner=owner,
             templated=templated,
-            out_of_line=bool(owner) and parent.kind not in _CLASSES,
+            out_of_line=bool(owner) and parent.kind not in anchors.CLASSES,
             virtual=False,
         )
         declaration: Declaration
@@ -338,7 +336,7 @@ class _OutlineBuilder:
             return (), "", False
         if parent.hash not in self.surroundings:
             scopes, owner, templated = self._surroundings_of(parent.semantic_parent)
-            if kind in _CLASSES:
+            if kind in anchors.CLASSES:
                 scopes, owner = (*scopes, parent.spelling), parent.spelling
                 templated |= kind in _CLASS_TEMPLATES
             elif kind == CursorKind.NAMESPACE and not _is_transparent(parent, kind):
@@ -378,9 +376,9 @@ class _OutlineBuilder:
 
     def _note_locals(self, cursor: Cursor, holder: Declaration, common: _CommonFields) -> None:
         """Records the static locals and the local classes in the body or the initialiser of `holder`."""
-        inner = _descendants(cursor, (CursorKind.VAR_DECL, *_CLASSES))
+        inner = _descendants(cursor, (CursorKind.VAR_DECL, *anchors.CLASSES))
         for local_class in inner:
-            if local_class.kind in _CLASSES:
+            if local_class.kind in anchors.CLASSES:
                 self._note_bases(local_class, _children(local_class))
         statics = [c for c in inner if c.kind == CursorKind.VAR_DECL and _is_static(c)]
         for number, static in enumerate(statics):

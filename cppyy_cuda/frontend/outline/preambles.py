@@ -1,4 +1,4 @@
-"""Parses a translation unit with libclang, and spares it the first files if it has read them twice before.
+"""Parses a translation unit with libclang, with a precompiled preamble for the files that keep coming first.
 
 Chunk after chunk of the journal is parsed after the same standard library, which takes most of the time. So the second
 parse with the same first files also has them compiled to a precompiled preamble, in the background, for the later ones.

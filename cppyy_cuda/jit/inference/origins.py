@@ -11,6 +11,7 @@ from typing import TypeGuard
 
 from numba import types
 
+from cppyy_cuda import graphs
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit.backends import numba_ir
 from cppyy_cuda.jit.backends.protocols import IRNode, IRStmt, IRVar
@@ -26,17 +27,15 @@ class Origins:
     def __init__(self, body: Body, arguments: tuple[types.Type, ...]) -> None:
         self.definitions = body.definitions()
         self.uses: dict[str, list[IRStmt]] = defaultdict(list)
-        pending = []
+        sources = []
         for statement in body.statements():
             for variable in operands_of(statement):
                 self.uses[variable.name].append(statement)
             if _brings_cpp(value_of(statement), arguments):
-                pending.append(statement.target.name)
-        self._from_cpp: set[str] = set()
-        while pending:
-            if (name := pending.pop()) not in self._from_cpp:
-                self._from_cpp.add(name)
-                pending += [use.target.name for use in self.uses[name] if is_kind(use, "Assign")]
+                sources.append(statement.target.name)
+        self._from_cpp: set[str] = graphs.reachable(
+            sources, lambda name: (use.target.name for use in self.uses[name] if is_kind(use, "Assign"))
+        )
 
     @property
     def has_cpp(self) -> bool:

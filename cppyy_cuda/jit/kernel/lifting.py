@@ -57,7 +57,7 @@ def _result_of(builder: ir.IRBuilder, registers: dict[str, _Register], instructi
     """Emits one instruction, and gives what it leaves in its first operand."""
     types = [each for each in instruction.modifiers if each in _INTEGER_TYPES]
     name = ".".join([instruction.opcode, *(each for each in instruction.modifiers if each not in _INTEGER_TYPES)])
-    if not types or instruction.is_conditional or instruction.operands[0].is_list or instruction.operands[0].number:
+    if not types or instruction.guard or instruction.operands[0].is_list or instruction.operands[0].number:
         raise _CannotLift
     bits, is_signed, sources = int(types[-1][1:]), types[-1][0] == "s", instruction.operands[1:]
     values = [_read(builder, registers, source, bits) for source in sources]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from numba import types
 
-from cppyy_cuda import cycles
+from cppyy_cuda import graphs
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.protocols import IRStmt
 from cppyy_cuda.jit.body import Body, action_of, is_kind, operands_of, value_of
@@ -165,7 +165,7 @@ class Flow:
 
     def steps_in_loops(self) -> set[Step]:
         """Returns the steps that may run more than once."""
-        return {step for label in cycles.members(self.successors) for step in self.blocks[label]}
+        return {step for label in graphs.on_cycles(self.successors) for step in self.blocks[label]}
 
     def returned(self) -> list[Step]:
         """Returns the returns that may hand out an object of this frame."""

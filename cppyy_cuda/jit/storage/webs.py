@@ -9,6 +9,7 @@ object, and a write to one of those is then copied to the other.
 from collections import defaultdict
 from collections.abc import Iterable
 
+from cppyy_cuda import graphs
 from cppyy_cuda.jit.backends.protocols import IRVar
 from cppyy_cuda.jit.body import OPERATION, action_of, is_kind, is_var, value_of
 from cppyy_cuda.jit.lowering.actions import Adopt
@@ -37,13 +38,12 @@ def _can_move(site: Step, flow: Flow) -> bool:
 
 def _connected(flow: Flow, start: str) -> set[str]:
     """Returns the variables that a chain of assignments joins with one."""
-    joined, pending = set(), [start]
-    while pending:
-        if (name := pending.pop()) not in joined:
-            joined.add(name)
-            pending += [step.operands[0] for step in flow.writers[name] if step.copies]
-            pending += [step.target for step in flow.readers[name] if step.copies and step.target]
-    return joined
+
+    def neighbours(name: str) -> list[str]:
+        sources = [step.operands[0] for step in flow.writers[name] if step.copies]
+        return sources + [step.target for step in flow.readers[name] if step.copies and step.target]
+
+    return graphs.reachable([start], neighbours)
 
 
 def find(flow: Flow) -> list[set[str]]:

@@ -10,27 +10,31 @@ The XOR of a true pointer and a host's word, as in an XOR-linked list, mixes the
 anywhere on the device, which no check would show, so it is an effect that refuses the kernel.
 
 In memory where the points-to analysis merges values, such as the heap, any size or count would seem to be an address.
-So for a value that passes through such memory, only `_MOVING_BITS` on a whole word of the host's counts. Sizes are
-often multiplied or shifted left, and seldom shifted right or scrambled.
+So where a slice passes through such memory, or ends in a sum whose other term may be the base, it gives only the places
+of the whole words that the value is computed from. A launch then looks whether one is as large as an address.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from cppyy_cuda.link.analysis.effects import Effect, Effects
+from cppyy_cuda import graphs
+from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.analysis.regions import Shared
-from cppyy_cuda.link.analysis.solver import PointsToSet, PointsToTarget, Solver
-from cppyy_cuda.link.analysis.strays import Stray
+from cppyy_cuda.link.analysis.solver import PointsToSet, PointsToTarget, Solver, Uncertainty
+from cppyy_cuda.link.analysis.strays import Stray, Strays
+from cppyy_cuda.marshal.image import Use
+from cppyy_cuda.ptx.instructions import Instruction
 
-_MOVING_BITS = frozenset({"shr", "shf", "xor", "bfe", "bfi", "prmt", "mov"})
+_SCALING = ("mul", "mad", "shl")
 
 
 class _Copy(NamedTuple):
-    """A value that is passed on whole, with the `addends` added to it."""
+    """A value that is passed on whole, with the `addends` added to it. A sum with a constant has none."""
 
     source: PointsToSet
     addends: Sequence[PointsToSet] = ()
+    is_sum: bool = False
 
 
 def _may_be_a_base(value: PointsToSet) -> bool:
@@ -38,15 +42,25 @@ def _may_be_a_base(value: PointsToSet) -> bool:
     return any(not isinstance(each.region, Stray) for each in value.targets)
 
 
-def _closure(start: Iterable[PointsToSet], before: Callable[[PointsToSet], Iterable[PointsToSet]]) -> set[PointsToSet]:
-    reached = set(start)
-    pending = list(reached)
-    while pending:
-        for value in before(pending.pop()):
-            if value not in reached:
-                reached.add(value)
-                pending.append(value)
-    return reached
+def _words_in(values: Collection[PointsToSet], most: Uncertainty = Uncertainty.NONE) -> Iterator[PointsToTarget]:
+    """Gives the host's whole words among these values. By default, only those that come straight from their loads."""
+    for targets in {value.targets for value in values}:
+        for target in targets:
+            if isinstance(target.region, Stray) and not target.region.is_number and target.uncertainty <= most:
+                yield target
+
+
+def _source_of(word: PointsToTarget) -> Shared:
+    assert isinstance(word.region, Stray)
+    return word.region.source
+
+
+def _is_narrow(operation: Instruction) -> bool:
+    """Says whether an operation's result is too small for an address: it has 32 bits, or is a remainder."""
+    last = operation.operands[-1]
+    has_a_small_mask = operation.opcode == "and" and not last.names and 0 <= (last.number or 0) < 1 << 32
+    is_short = operation.width < 8 and "wide" not in operation.modifiers
+    return is_short or operation.operands[0].is_list or has_a_small_mask or operation.opcode == "rem"
 
 
 class Definitions:
@@ -58,17 +72,18 @@ class Definitions:
         self._operands: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._applied_to: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._addresses: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
-        self._moving_bits: dict[PointsToSet, str] = {}  # Each has its opcode.
+        self._operations: dict[PointsToSet, Instruction] = {}  # This has the last of each value's.
 
-    def note_copy(self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = ()) -> None:
+    def note_copy(
+        self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = (), *, is_sum: bool = False
+    ) -> None:
         """Records a move or a sum that is not one of the solver's own flows."""
-        self._copies[result].append(_Copy(source, addends))
+        self._copies[result].append(_Copy(source, addends, is_sum))
 
-    def note_operation(self, result: PointsToSet, operands: Sequence[PointsToSet], opcode: str) -> None:
+    def note_operation(self, result: PointsToSet, operands: Sequence[PointsToSet], operation: Instruction) -> None:
         """Records an operation that does not keep a pointer whole."""
         self._operands[result] += operands
-        if opcode in _MOVING_BITS:
-            self._moving_bits[result] = opcode
+        self._operations[result] = operation
 
     def note_offset(self, result: PointsToSet, term: PointsToSet) -> None:
         """Records that a value's operation, a product or a negation, is only an offset if this term is a base."""
@@ -78,32 +93,61 @@ class Definitions:
         """Records a load."""
         self._addresses[result].append(address)
 
-    def note_effects(self, addresses: Iterable[PointsToSet], solver: Solver, effects: Effects) -> None:
+    def note_effects(self, addresses: Collection[PointsToSet], strays: Strays) -> None:
         """Records the host memory from whose numbers one of these addresses may be computed."""
-        self._add_flows(solver, are_certain=True)
-        bases = _closure(addresses, self._bases_of)
-        numbers = _closure(filter(self._makes_an_address, bases), self._sources_of)
-        if decoded := {value for value in self._moving_bits if self._words_in(value) and self._makes_an_address(value)}:
-            self._add_flows(solver, are_certain=False)
-            merged = decoded & _closure(bases, self._bases_of)
-            numbers.update(operand for value in merged for operand in self._operands[value])
+        effects = strays.host.effects
+        self._add_flows(strays.solver, are_certain=True)
+        bases = graphs.reachable(addresses, self._bases_of)
+        numbers = graphs.reachable(filter(self._makes_an_address, bases), self._sources_of)
         regions = [each.region.source for value in numbers for each in value.targets if isinstance(each.region, Stray)]
         for address in (address for value in numbers for address in self._addresses.get(value, ())):
             regions += [each.region for each in address.targets if isinstance(each.region, Shared)]
         effects.computed_from = {region.label for region in regions if region.type_name is not None}
-        for value in bases & self._moving_bits.keys():
-            if self._moving_bits[value] == "xor" and not self._makes_an_address(value):
-                effects[Effect.XORED].update(stray.source.location for stray in self._words_in(value))
+        for value in bases & self._operations.keys():
+            if self._operations[value].opcode == "xor" and not self._makes_an_address(value):
+                effects[Effect.XORED].update(_source_of(word).location for word in _words_in(self._operands[value]))
+        if strays.exist:
+            for word in set(self._perhaps_encoded(addresses, strays.solver)):
+                strays.note_use(_source_of(word), word.offset, word.stride, Use.IN_A_COMPUTATION)
+
+    def _perhaps_encoded(self, addresses: Collection[PointsToSet], solver: Solver) -> Iterator[PointsToTarget]:
+        """Gives the host's words from which an address is perhaps computed, though the slices cannot show it."""
+        bases = graphs.reachable(addresses, self._possible_bases_of)
+        for value in bases & self._operations.keys():
+            if not any(map(_may_be_a_base, self._applied_to.get(value, ()))):  # It is decoded after it was merged.
+                yield from _words_in(self._operands[value], Uncertainty.SOME)
+        for copy in (copy for value in bases for copy in self._copies.get(value, ())):
+            is_unscaled = copy.source in self._operations and self._operations[copy.source].opcode not in _SCALING
+            if is_unscaled and not any(map(self._has_a_pointer, copy.addends)):  # It is added to an array's word.
+                yield from _words_in(self._wide_sources_of(copy.source))
+        computed = {value for value in (*self._copies, *self._operations) if self._is_computed(value)}
+        sources = {value: self._wide_sources_of(value) for value in (*self._copies, *self._operations)}
+        self._add_flows(solver, are_certain=False)
+        merged = computed & graphs.reachable(bases, self._possible_bases_of)  # These are decoded, and then merged.
+        yield from _words_in(graphs.reachable(merged, lambda value: sources.get(value, ())))
 
     def _add_flows(self, solver: Solver, *, are_certain: bool) -> None:
         for source, result, uncertainty in solver.flows:
             if are_certain != bool(uncertainty):
                 self.note_copy(result, source)
 
-    def _words_in(self, value: PointsToSet) -> list[Stray]:
-        """Gives the host's words that come straight from their loads to the operation that defines a value."""
-        direct = (each.region for operand in self._operands[value] for each in operand.targets if not each.uncertainty)
-        return [region for region in direct if isinstance(region, Stray) and not region.is_number]
+    def _has_a_pointer(self, value: PointsToSet) -> bool:
+        return any(map(self._is_pointer, value.targets))
+
+    def _is_computed(self, value: PointsToSet) -> bool:
+        """Says whether a value is the result of arithmetic, sums included, on numbers alone."""
+        is_sum = any(copy.is_sum for copy in self._copies.get(value, ()))
+        return self._makes_an_address(value) or is_sum and not self._has_a_pointer(value)
+
+    def _wide_sources_of(self, value: PointsToSet) -> list[PointsToSet]:
+        return [] if value in self._operations and _is_narrow(self._operations[value]) else self._sources_of(value)
+
+    def _possible_bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
+        """Does as `_bases_of`, but of two terms that may each be the base, gives any that may be a whole pointer."""
+        for copy in self._copies.get(value, ()):
+            whole = (each for each in copy.source.targets if each.uncertainty is not Uncertainty.PARTIAL)
+            if not any(map(_may_be_a_base, copy.addends)) or any(map(self._is_pointer, whole)):
+                yield copy.source
 
     def _bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
         return (copy.source for copy in self._copies.get(value, ()) if self._is_of_the_base(copy))
@@ -117,7 +161,7 @@ class Definitions:
             return False
         if any(map(_may_be_a_base, self._applied_to.get(value, ()))):
             return False
-        return not any(self._is_pointer(each) for operand in self._operands[value] for each in operand.targets)
+        return not any(map(self._has_a_pointer, self._operands[value]))
 
     def _is_of_the_base(self, copy: _Copy) -> bool:
         """Says whether the result of a sum may point to where this term does, which otherwise is only an offset."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cppyy_cuda.link.analysis.publishing import Publishing
 from cppyy_cuda.marshal import walker
-from cppyy_cuda.marshal.image import IN_ROOT
+from cppyy_cuda.marshal.image import IN_ROOT, Use
 from cppyy_cuda.marshal.walker import FieldKey
 from cppyy_cuda.nvrtc import symbols
 
@@ -31,17 +31,17 @@ class AbstractLocation(NamedTuple):
 class StrayPlace(NamedTuple):
     """Words that the kernel may use as addresses, though their type has no pointer there.
 
-    They are at `offset` from where the pointers of `field_key` point, plus any multiple of `stride`. Unless the use
-    `is_sure`, they may be offsets instead, or only share memory with pointers, as all that is in the heap does.
+    They are the `size` bytes at `offset` from where the pointers of `field_key` point, plus any multiple of `stride`.
 
-    A place `is_blurred` if it only stands for a load that the analysis could not locate, and that the type's own
-    pointers explain. It then covers padding and spare room too, where stale addresses are common.
+    A place `is_blurred` if the load is uncertain, and the memory is a buffer of smaller numbers or has pointers too. A
+    word there that looks like an address is most likely stale, or is one by chance.
     """
 
     field_key: FieldKey
     offset: int
     stride: int
-    is_sure: bool
+    size: int
+    use: Use
     is_blurred: bool
 
 

@@ -34,7 +34,7 @@ from cppyy_cuda.link.analysis.solver import (
     Uncertainty,
 )
 from cppyy_cuda.link.needs import Argument
-from cppyy_cuda.marshal.image import Schema
+from cppyy_cuda.marshal.image import Schema, Use
 from cppyy_cuda.ptx import blocks, instructions
 from cppyy_cuda.ptx.divisibility import Divisors
 from cppyy_cuda.ptx.instructions import Instruction, Operand
@@ -46,6 +46,7 @@ GROWING = "cppyy_cuda_growing"  # growth.h passes a map through a register of th
 _OTHER_SPACES = ("local", "shared", "param")
 _CACHE_HINTS = frozenset({"nc", "ca", "cg", "cs", "lu", "cv"})  # `__ldg` and its like name global memory themselves.
 _ONLY_READING = ("prefetch", "prefetchu", "ldmatrix")
+_BULK_ACCESSES = ("cp", "wmma")
 
 
 class Allowances(NamedTuple):
@@ -409,11 +410,13 @@ class _Program:
 
     def _note_exposure(self, addresses: Set[Targets]) -> None:
         """Records the registers that could hold an address of the host's, if the launch has not copied something."""
-        self.definitions.note_effects(self.addresses.values(), self.solver, self.effects)
+        self.definitions.note_effects(self.addresses.values(), self.strays)
+        places = (place for places in self.effects.strays.values() for place in places)
+        may_compute = self.effects.computed_from or any(place.use is Use.IN_A_COMPUTATION for place in places)
         exposed = {
             targets
             for targets in addresses
-            if self.effects.computed_from
+            if may_compute
             or any(each == self.solver.summary or isinstance(each.region, Shared | strays.Stray) for each in targets)
         }
         for (function, name), address in self.addresses.items():
@@ -633,6 +636,9 @@ class _Function:
         only_reads = instruction.opcode in _ONLY_READING or (
             instruction.opcode == "wmma" and "load" in instruction.modifiers
         )
+        if instruction.opcode in _BULK_ACCESSES:
+            for name in (name for address in instruction.global_addresses for name in address.names[:1]):
+                self.program.addresses[self.name, name] = self._value(name)
         for value in self._all_values(instruction.operands):
             if only_reads:
                 self.solver.for_each(
@@ -654,7 +660,7 @@ class _Function:
             sources = self._read_pointer_arithmetic(instruction, self._value(first.names[0]), sources)
         if operands := self._all_values(sources):
             for result in map(self._value, first.names):
-                self.program.definitions.note_operation(result, operands, opcode)
+                self.program.definitions.note_operation(result, operands, instruction)
                 for operand in operands:
                     self._flow_partially(operand, result)
 
@@ -690,7 +696,7 @@ class _Function:
         elif opcode == "and" and not sources[1].names and not 0 <= (sources[1].number or 0) < 1 << 32:
             self._move(sources[0], destination, Operand(("_",), None, False, False))
         elif opcode == "sub" and sources[0].names and sources[1].names:
-            self._subtract(sources[0], sources[1], destination)
+            self._subtract(instruction, destination)
         elif opcode == "sub" and sources[0].names:
             self._move(sources[0], destination, sources[1]._replace(number=-(sources[1].number or 0)))
         else:
@@ -710,7 +716,7 @@ class _Function:
 
     def _move(self, source: Operand, destination: PointsToSet, *factors: Operand) -> None:
         """Passes on the pointers in `source`, with its constant offset and the product of the factors added."""
-        offset = source.number or 0
+        offset, is_sum = source.number or 0, bool(factors)
         if len(factors) == 1 and not factors[0].names:
             offset, factors = offset + (factors[0].number or 0), ()
 
@@ -724,11 +730,12 @@ class _Function:
             self.solver.include(destination, moved)
 
         for value in map(self._value, source.names):
-            self.program.definitions.note_copy(destination, value, self._all_values(factors))
+            self.program.definitions.note_copy(destination, value, self._all_values(factors), is_sum=is_sum)
             self.solver.on_change(value, rule)
 
-    def _subtract(self, first: Operand, second: Operand, destination: PointsToSet) -> None:
+    def _subtract(self, instruction: Instruction, destination: PointsToSet) -> None:
         """A pointer less a number is a pointer, but the distance between two pointers is none."""
+        _, first, second = instruction.operands
         subtrahend, solver = self._value(second.names[0]), self.solver
 
         def unless_a_distance(targets: Targets) -> None:
@@ -746,7 +753,7 @@ class _Function:
 
         minuend, definitions = self._value(first.names[0]), self.program.definitions
         definitions.note_copy(destination, minuend, [subtrahend])
-        definitions.note_operation(destination, [subtrahend], "sub")
+        definitions.note_operation(destination, [subtrahend], instruction)
         definitions.note_offset(destination, minuend)
         solver.on_change(minuend, rule)
 

@@ -22,8 +22,11 @@ from cppyy_cuda.link.analysis.solver import (
     Targets,
     Uncertainty,
 )
+from cppyy_cuda.marshal import number_words
+from cppyy_cuda.marshal.image import Use
+from cppyy_cuda.marshal.number_words import Run
 
-_MOST_PLACES = 256  # A type with more words than this is searched whole, pointers and all.
+_MOST_RUNS = 1024  # A type with more runs of numbers than this is searched whole, pointers and all.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -62,6 +65,11 @@ class Strays:
         self.host, self.solver = host, host.solver
         self._strays: dict[tuple[Shared, bool], Stray] = {}
 
+    @property
+    def exist(self) -> bool:
+        """Says whether the program loads any word of the host's that has no pointer type."""
+        return bool(self._strays)
+
     def add(self, value: PointsToSet, region: Shared, target: PointsToTarget, width: int, *, is_number: bool) -> None:
         """Taints the result of a load from host memory, if it may read or copy a word that has no pointer type."""
         assert region.type_name is not None
@@ -94,30 +102,42 @@ class Strays:
                     uses.add((stray, offset, stride, is_the_only or uncertainty is Uncertainty.NONE))
         for stray, offset, stride, is_sure in uses:
             if is_sure or not stray.is_number:
-                source = stray.source
-                is_blurred = not is_sure and self._is_blurred(source, offset, stride)
-                self.host.effects.strays.setdefault(source.location.root, set()).update(
-                    StrayPlace(source.location.field_key, at - source.entered_at, step, is_sure, is_blurred)
-                    for at, step in self._without_pointers(source, offset, stride)
-                )
+                self.note_use(stray.source, offset, stride, Use.AN_ADDRESS if is_sure else Use.PERHAPS_AN_ADDRESS)
 
-    def _is_blurred(self, region: Shared, offset: int, stride: int) -> bool:
-        """Says whether a load of a word may as well be of one of the type's pointers, or is of a type with no words."""
-        layout = pointer_maps.pointer_map_of(region.type_name or "void")
-        return bool(layout.size) and layout.align < 8 or any(self.host.pointer_words_at(region, offset, stride, 8))
+    def note_use(self, source: Shared, offset: int, stride: int, use: Use) -> None:
+        """Records a use of the words at an offset and a stride in host memory, less those that cannot be numbers."""
+        self.host.effects.strays.setdefault(source.location.root, set()).update(
+            StrayPlace(
+                source.location.field_key,
+                run.start - source.entered_at,
+                step,
+                run.end - run.start,
+                use,
+                is_blurred=run.is_buffer and use is not Use.AN_ADDRESS,
+            )
+            for run, step in self._runs_at(source, offset, stride)
+        )
 
-    def _without_pointers(self, region: Shared, offset: int, stride: int) -> list[tuple[int, int]]:
-        """Splits the words at an offset and a stride into such sets that have none of the type's own pointers."""
-        size = pointer_maps.pointer_map_of(region.type_name or "void").size
+    def _runs_at(self, region: Shared, offset: int, stride: int) -> list[tuple[Run, int]]:
+        """Gives the words at an offset and a stride as runs, each with the stride at which it repeats.
+
+        A load that the analysis could not tell from one of the type's pointers is taken to be of a member, and so of
+        no padding.
+        """
+        layout = pointer_maps.pointer_map_of(name := region.type_name or "void")
+        size, is_buffer = layout.size, bool(layout.size) and layout.align < 8
         if not stride and (0 <= offset < size or not size):
-            return [(offset, 0)]
+            return [(Run(offset, offset + 8, is_buffer), 0)]
         stride = math.gcd(stride, size)
         offset, stride = (0, 8) if stride % 8 else (offset % stride, stride)
-        if size > _MOST_PLACES * stride or not any(self.host.pointer_words_at(region, offset, stride, 8)):
-            return [(offset, stride)]
-        return [
-            (at, size) for at in range(offset, size, stride) if not any(self.host.pointer_words_at(region, at, size, 8))
-        ]
+        if not any(self.host.pointer_words_at(region, offset, stride, 8)):
+            return [(Run(offset, offset + 8, is_buffer), stride)]
+        runs = (
+            run._replace(start=run.start + (offset - run.start) % stride)
+            for run in number_words.runs_of(name, pointer_maps)
+        )
+        whole = [(run._replace(end=run.end & -8), size) for run in runs if run.start + 8 <= run.end]
+        return whole if len(whole) <= _MOST_RUNS else [(Run(offset, offset + 8, is_buffer=True), stride)]
 
     def in_doubt(self, targets: Targets, rivals: list[PointsToSet], destination: PointsToSet) -> Targets:
         """Gives the targets with each stray uncertain. `destination` gets it as it was, if no rival is a pointer.

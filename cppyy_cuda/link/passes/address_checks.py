@@ -3,12 +3,11 @@
 A launch cannot always tell whether the kernel will follow a word that points to memory which was not copied. Such a
 launch runs this build instead of the ordinary one, so the pass runs on a finished `Program`, and only on demand.
 
-A check goes before each load, store, atomic and indirect call through a register in `Effects.exposed`. Inline, it
+A check goes before each access to memory and each indirect call through a register in `Effects.exposed`. Inline, it
 looks up one byte of a filter, which has an entry for each granule of the address space modulo its size. Only where that
 is set does it call address_checks.h, which searches the ranges themselves.
 """
 
-import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
@@ -30,7 +29,6 @@ _SOURCE = f"""#define CPPYY_CUDA_INLINE_STOPS
 #define CPPYY_CUDA_FILTER_BYTES {1 << FILTER_BITS}
 #include <cppyy_cuda/address_checks.h>
 """
-_GUARD = re.compile(r"@(!?[%\w$]+)")
 
 
 def checked(program: Program) -> Program:
@@ -60,16 +58,12 @@ def checked(program: Program) -> Program:
 def _checks_in(function: Symbol, registers: Set[str]) -> Iterator[editing.Change]:
     instructions = function.body.instructions
     for index, instruction in enumerate(instructions):
-        if is_call := instruction.opcode == "call":
-            address = next(operand for operand in instruction.operands if not operand.is_list)
-        elif instruction.space in ("", "global") and any(operand.is_address for operand in instruction.operands):
-            address = next(operand for operand in instruction.operands if operand.is_address)
-        else:
-            continue
-        if len(address.names) == 1 and address.names[0] in registers:
-            guard = _GUARD.match(function.text, instruction.span[0])
-            at = instructions[_start_of_call(instructions, index) if is_call else index].span[0]
-            yield (at, at), _check(address.names[0], address.number or 0, guard and guard[1], is_code=is_call)
+        is_call = instruction.opcode == "call"
+        callees = [operand for operand in instruction.operands if not operand.is_list][:1]
+        for address in callees if is_call else instruction.global_addresses:
+            if len(address.names) == 1 and address.names[0] in registers:
+                at = instructions[_start_of_call(instructions, index) if is_call else index].span[0]
+                yield (at, at), _check(address.names[0], address.number or 0, instruction.guard, is_code=is_call)
 
 
 def _start_of_call(instructions: Sequence[Instruction], index: int) -> int:
@@ -79,7 +73,7 @@ def _start_of_call(instructions: Sequence[Instruction], index: int) -> int:
     return index
 
 
-def _check(register: str, offset: int, predicate: str | None, *, is_code: bool) -> str:
+def _check(register: str, offset: int, predicate: str, *, is_code: bool) -> str:
     """Gives the check of one address. That of the device's code may be a small number, and then is no host's."""
     conditions = [f"setp.ne.and.u32 {_OWN}_hit, {_OWN}_entry, 0, {predicate};"] if predicate else []
     if is_code:

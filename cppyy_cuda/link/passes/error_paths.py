@@ -20,6 +20,7 @@ import re
 from collections import ChainMap, Counter, defaultdict, deque
 from collections.abc import Iterator, MutableMapping, Sequence
 
+from cppyy_cuda import graphs
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.link.passes.stops import Stop
 from cppyy_cuda.link.program import FAILURE
@@ -90,7 +91,7 @@ def _propagate(instruction: Instruction, values: _Values) -> None:
 
 def _leading_to(goals: set[Block], barred: set[Block]) -> set[Block]:
     """Gives the blocks that have a path to one of the goals, through none that is barred."""
-    return blocks.closure(goals, lambda block: block.predecessors, barred)
+    return graphs.reachable(goals, lambda block: block.predecessors, barred)
 
 
 class _ErrorPaths:
@@ -127,7 +128,7 @@ class _ErrorPaths:
         """Gives the index of the instruction at which the block is sure to begin a stop, if it has one."""
         for at, instruction in enumerate(block.instructions):
             is_mark = instruction.operands and instruction.operands[0].names == (_LINE,)
-            if (is_mark or _callee(instruction) in self.never_returning) and not instruction.is_conditional:
+            if (is_mark or _callee(instruction) in self.never_returning) and not instruction.guard:
                 return at
         return None
 
@@ -154,12 +155,7 @@ class _ErrorPaths:
         variables = {s.name for s in self.reached if s.kind in ("global", "const") and not s.is_compiler_constant}
         functions = {s.name for s in self.reached if s.is_function and (s.calls_pointers or not s.defined)}
         troublesome = (variables | functions) - {FAILURE, *symbol_graph.PROVIDED, *self.never_returning}
-        pending = list(troublesome)
-        while pending:
-            new = self.users[pending.pop()] - troublesome - self.never_returning
-            troublesome |= new
-            pending += new
-        return troublesome
+        return graphs.reachable(troublesome, self.users.__getitem__, self.never_returning)
 
     def is_trouble(self, instruction: Instruction, *, shares_memory: bool) -> bool:
         """Says whether a kernel could be refused for an instruction. If threads share memory, any call may be one."""

@@ -30,7 +30,6 @@ _REPLACEMENTS = {name: f"{HEAP}_{name}" for name in HEAP_FUNCTIONS} | {"memalign
 _ENTRY_POINTS = frozenset({_BEGIN, _END, NOTE_STORE, *_REPLACEMENTS.values()})
 _SOURCE = f"#define CPPYY_CUDA_THREAD_BYTES {_THREAD_BYTES}\n#include <cppyy_cuda/heap.h>\n"
 _RARE = HEAP_FUNCTIONS - {"malloc", "free"}
-_GUARD = re.compile(r"@!?[%\w$]+")
 
 
 def expect(units: Sequence[Unit], target: Target) -> None:
@@ -89,11 +88,11 @@ def _endings(function: Symbol) -> list[editing.Change]:
     if not function.is_function or not (function.kind == "entry" or "exit" in function.text):
         return []
     opcodes = ("exit", "ret") if function.kind == "entry" else ("exit",)
-    changes = []
-    for start, _ in (each.span for each in function.body.instructions if each.opcode in opcodes):
-        guard = _GUARD.match(function.text, start)
-        changes.append(((start, start), f"{guard[0] if guard else ''} call {_END}, ();\n"))
-    return changes
+    return [
+        ((each.span[0],) * 2, f"{each.guard and '@'}{each.guard} call {_END}, ();\n")
+        for each in function.body.instructions
+        if each.opcode in opcodes
+    ]
 
 
 def releasing_at_stops(text: str, linkage: str = ".extern") -> str:

@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from cppyy_cuda import graphs
 from cppyy_cuda.errors import CompileError
 from cppyy_cuda.link.passes.state import PassContext, PtxCode
 from cppyy_cuda.marshal.pointer_fields import rounded_up
@@ -52,12 +53,7 @@ def _may_lead_to_copies(function: Symbol, names: set[str]) -> set[str]:
         else:
             for name in (name for source in sources for name in source.names):
                 flows[name].update(target.names)
-    pending = list(suspects)
-    while pending:
-        new = flows[pending.pop()] - suspects
-        suspects |= new
-        pending += new
-    return suspects
+    return graphs.reachable(suspects, flows.__getitem__)
 
 
 def _generic(text: str, instruction: Instruction, suspects: set[str]) -> str:

@@ -7,13 +7,16 @@
 
 #include "graph.h"
 
-// The word at `offset` from where a pointer points and, unless `stride` is 0, those at multiples of that in the same
-// extent. `key` is that of the pointers, or -1 for the first root, -2 for the second and so on. If a word
-// `is_sure` to become an address, its highest 16 bits are ignored as a tag. One that then points nowhere is UNKNOWN, as
-// the kernel may add to it.
+// The words in `size` bytes at `offset` from where a pointer points and, unless `stride` is 0, those at multiples of
+// that in the same extent. `key` is that of the pointers, or -1 for the first root, -2 for the second and so on.
+//
+// Of a word that is sure to be AN_ADDRESS, the highest 16 bits are ignored as a tag. One that then points nowhere is
+// UNKNOWN, as the kernel may add to it. A word IN_A_COMPUTATION is UNKNOWN if it is as large as an address can be.
 struct Place {
+    enum Use : Word { PERHAPS_AN_ADDRESS, AN_ADDRESS, IN_A_COMPUTATION };
     enum Verdict : Word { HARMLESS, UNKNOWN, ON_THE_HOST };
-    Word key, offset, stride, is_sure;
+    Word key, offset, stride, size;
+    Use use;
     Verdict verdict;
 };
 
@@ -40,6 +43,7 @@ class AddressSearch {
     const Questions& ask;
     const Graph& graph;
     const char* const segments[2];
+    const Word least_address = std::min(Memory::lowest_address(), 1L << 32);
     Memory memory;
     std::set<std::tuple<const Place*, Word, Word>> searched;  // Many raw pointers may point into one large extent.
 
@@ -50,20 +54,27 @@ class AddressSearch {
     // What a snapshot pointed to may have been unmapped since, so there any word as high as mappings are counts too.
     bool is_of_the_host(Word value) {
         if (segments[true] && value >> 45) return !is_on_device(ask, value);
-        return value >= std::min(Memory::lowest_address(), 1L << 32) && is_on_host(ask, memory, value);
+        return value >= least_address && is_on_host(ask, memory, value);
+    }
+
+    Place::Verdict verdict_on(Word word, Place::Use use) {
+        Word value = use == Place::PERHAPS_AN_ADDRESS ? word : word & (1L << 48) - 1;
+        if (use != Place::IN_A_COMPUTATION && value >> 16 && !(value >> 47) && is_of_the_host(value))
+            return Place::ON_THE_HOST;
+        bool is_large = word >= least_address || word <= -least_address;
+        bool may_lead_anywhere = use == Place::AN_ADDRESS ? word != 0 : use == Place::IN_A_COMPUTATION && is_large;
+        return may_lead_anywhere && !is_on_device(ask, value) ? Place::UNKNOWN : Place::HARMLESS;
     }
 
     void search(Place& place, Word pointee, Word number) {
         const Extent& extent = graph.extents[number];
-        Word at = pointee + place.offset, step = place.stride ? place.stride : extent.end;
-        if (place.stride) at = extent.start + ((at - extent.start) % step + step) % step;
-        if (extent.end - at > 64 * step && !searched.insert({&place, number, at}).second) return;
-        for (; place.verdict != Place::ON_THE_HOST && Span{extent.start, extent.end}.holds(at, 8); at += step) {
-            Word value = word_in(extent, at) & (place.is_sure ? (1L << 48) - 1 : -1);
-            if (value >> 16 && !(value >> 47) && is_of_the_host(value))
-                place.verdict = Place::ON_THE_HOST;
-            else if (place.is_sure && !place.verdict && word_in(extent, at) && !is_on_device(ask, value))
-                place.verdict = Place::UNKNOWN;
-        }
+        Word first = pointee + place.offset, step = place.stride ? place.stride : extent.end;
+        if (place.stride) first = extent.start + ((first - extent.start) % step + step) % step - step * (place.size > 8);
+        if (extent.end - first > 64 * step && !searched.insert({&place, number, first}).second) return;
+        Place::Verdict worst = place.use == Place::IN_A_COMPUTATION ? Place::UNKNOWN : Place::ON_THE_HOST;
+        for (; first < extent.end && place.verdict != worst; first += step)
+            for (Word at = first; at < first + place.size; at += 8)
+                if (Span{extent.start, extent.end}.holds(at, 8))
+                    place.verdict = std::max(place.verdict, verdict_on(word_in(extent, at), place.use));
     }
 };

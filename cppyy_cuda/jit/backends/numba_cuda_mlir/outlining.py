@@ -254,6 +254,6 @@ def outline(
     library.add_ir_module(outliner.module)
     sizes = {}
     for variable in variables:
-        ty = variable.type.pointee
-        sizes[variable] = context.get_abi_sizeof(ty), variable.align or context.get_abi_alignment(ty)
+        ty, count = variable.type.pointee, variable.operands[0].constant if variable.operands else 1
+        sizes[variable] = count * context.get_abi_sizeof(ty), variable.align or context.get_abi_alignment(ty)
     return OutlinedFrame([value for values in given for value in values], sizes)

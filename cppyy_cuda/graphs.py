@@ -1,9 +1,24 @@
-"""Finds the nodes that lie on a cycle of a directed graph, by Kosaraju's strongly connected components."""
+"""Searches in directed graphs: the nodes that can be reached, and the nodes that lie on a cycle."""
 
 from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 Node = TypeVar("Node")
+
+
+def reachable(
+    start: Iterable[Node], successors: Callable[[Node], Iterable[Node]], barred: Container[Node] = ()
+) -> set[Node]:
+    """Returns `start` with all that it leads to in any number of steps, none of them to a node that is `barred`."""
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        for node in successors(pending.pop()):
+            if node not in reached and node not in barred:
+                reached.add(node)
+                pending.append(node)
+    return reached
 
 
 def _by_finishing_time(successors: dict[Node, list[Node]]) -> list[Node]:
@@ -20,8 +35,8 @@ def _by_finishing_time(successors: dict[Node, list[Node]]) -> list[Node]:
     return finished
 
 
-def members(successors: dict[Node, list[Node]]) -> set[Node]:
-    """Returns the nodes from which a path leads back to themselves. `successors` has the edges from each node."""
+def on_cycles(successors: dict[Node, list[Node]]) -> set[Node]:
+    """Returns the nodes from which a path leads back to themselves, by Kosaraju's strongly connected components."""
     predecessors = defaultdict(list)
     for node, targets in successors.items():
         for following in targets:
