@@ -5,6 +5,7 @@ container's private parts, such as the spare room of a short string. Those often
 use of the memory, which no program reads.
 """
 
+import bisect
 import functools
 import math
 from collections.abc import Iterator
@@ -30,18 +31,28 @@ class Run(NamedTuple):
 @functools.lru_cache(maxsize=1 << 10)
 def runs_of(name: str, maps: PointerMaps) -> tuple[Run, ...]:
     """Gives the runs of a type. Where its members are not known, they have every word that is no pointer."""
-    pointer_map = maps.pointer_map_of(name)
-    if pointer_map.is_invented and not pointer_map.source_file:  # It is a container's node, or has only pointers.
+    pointer_map, words = maps.pointer_map_of(name), maps.pointer_words(name)
+    is_a_node = pointer_map.is_invented and not pointer_map.source_file
+    if is_a_node or name.endswith("]") and pointer_map.fields:  # Any numbers are in the objects that it has in place.
         values = (field for field in pointer_map.fields if field.kind is PointerKind.INLINE)
         runs = [run for field in values for run in _repeated(field.target, field.offset, field.count, maps)]
     elif not layout.is_known(name):
-        pointers = {word.offset for word in maps.pointer_words(name)}
-        runs = [Run(at, at + 8) for at in range(0, pointer_map.size - 7, 8) if at not in pointers]
+        runs = [Run(0, pointer_map.size)]
     elif name.startswith("std::") and [field.kind for field in pointer_map.fields] == [PointerKind.COUNTED]:
         runs = []  # It is a string.
     else:
         runs = [run for field in layout.all_fields(name) for run in _of_member(field, maps)]
-    return tuple(_joined(runs))
+    pointers = sorted({word.offset for word in words})  # A union or a variant's storage may have some.
+    return tuple(part for run in _joined(runs) for part in _between(pointers, run))
+
+
+def _between(pointers: list[int], run: Run) -> Iterator[Run]:
+    """Gives what is left of a run without the words at these offsets, which are in order."""
+    start = run.start
+    for at in (*pointers[bisect.bisect(pointers, start - 8) : bisect.bisect_left(pointers, run.end)], run.end):
+        if at - start >= 8:
+            yield Run(start, at, run.is_buffer)
+        start = at + 8
 
 
 def _of_member(field: layout.Field, maps: PointerMaps) -> Iterator[Run]:
@@ -57,6 +68,9 @@ def _of_member(field: layout.Field, maps: PointerMaps) -> Iterator[Run]:
 def _repeated(name: str, offset: int, count: int, maps: PointerMaps) -> Iterator[Run]:
     """Gives the runs of `count` objects in a row."""
     size, runs = maps.pointer_map_of(name).size, runs_of(name, maps)
+    if len(runs) == 1 and runs[0].end - runs[0].start == size:
+        yield Run(offset, offset + count * size, runs[0].is_buffer)
+        return
     for start in range(offset, offset + count * size, size) if runs else ():
         yield from (Run(start + run.start, start + run.end, run.is_buffer) for run in runs)
 

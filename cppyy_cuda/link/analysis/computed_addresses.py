@@ -30,7 +30,7 @@ _SCALING = ("mul", "mad", "shl")
 
 
 class _Copy(NamedTuple):
-    """A value that is passed on whole, with the `addends` added to it. A sum with a constant has none."""
+    """A value that is passed on whole, with the `addends` added to it. If it `is_sum` with none, a constant is."""
 
     source: PointsToSet
     addends: Sequence[PointsToSet] = ()
@@ -111,19 +111,23 @@ class Definitions:
                 strays.note_use(_source_of(word), word.offset, word.stride, Use.IN_A_COMPUTATION)
 
     def _perhaps_encoded(self, addresses: Collection[PointsToSet], solver: Solver) -> Iterator[PointsToTarget]:
-        """Gives the host's words from which an address is perhaps computed, though the slices cannot show it."""
+        """Gives the host's words from which an address is perhaps computed, though the slices cannot show it.
+
+        There are three ways: a word is merged and then decoded; it is decoded and then added to a kernel's parameter
+        or an array's word, either of which may be the base; or it is decoded and then merged.
+        """
         bases = graphs.reachable(addresses, self._possible_bases_of)
         for value in bases & self._operations.keys():
-            if not any(map(_may_be_a_base, self._applied_to.get(value, ()))):  # It is decoded after it was merged.
+            if not any(map(_may_be_a_base, self._applied_to.get(value, ()))):
                 yield from _words_in(self._operands[value], Uncertainty.SOME)
         for copy in (copy for value in bases for copy in self._copies.get(value, ())):
             is_unscaled = copy.source in self._operations and self._operations[copy.source].opcode not in _SCALING
-            if is_unscaled and not any(map(self._has_a_pointer, copy.addends)):  # It is added to an array's word.
+            if is_unscaled and not any(map(self._has_a_pointer, copy.addends)):
                 yield from _words_in(self._wide_sources_of(copy.source))
         computed = {value for value in (*self._copies, *self._operations) if self._is_computed(value)}
         sources = {value: self._wide_sources_of(value) for value in (*self._copies, *self._operations)}
         self._add_flows(solver, are_certain=False)
-        merged = computed & graphs.reachable(bases, self._possible_bases_of)  # These are decoded, and then merged.
+        merged = computed & graphs.reachable(bases, self._possible_bases_of)
         yield from _words_in(graphs.reachable(merged, lambda value: sources.get(value, ())))
 
     def _add_flows(self, solver: Solver, *, are_certain: bool) -> None:
