@@ -11,7 +11,7 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.link import object_checks
 from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.marshal import walker
-from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, Use, WordPlace
+from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, WordPlace, WordUse
 
 
 def suspects(
@@ -41,7 +41,7 @@ def suspects(
             key = -1 - number if field_key == IN_ROOT else key_numbers.get(field_key)
             if key is not None and (can_check or not is_blurred):
                 places.append(WordPlace(key, offset, stride, size, use))
-                meanings.append((field_key.label or root.label, use is Use.AN_ADDRESS))
+                meanings.append((field_key.label or root.label, use is WordUse.AN_ADDRESS))
     verdicts = image.with_addresses(places, snapshot() if snapshot else None) if places else {}
     found = [(meanings[number][0], meanings[number][1] and is_plain) for number, is_plain in verdicts.items()]
     if sure := [label for label, is_sure in found if is_sure]:

@@ -149,7 +149,7 @@ class Segments(NamedTuple):
     plain: np.ndarray
 
 
-class Use(IntEnum):
+class WordUse(IntEnum):
     """How a kernel may use a word whose type is no pointer. addresses.h has the same list."""
 
     PERHAPS_AN_ADDRESS = 0  # It may be an offset instead, or only share memory with pointers, as all in the heap does.
@@ -164,7 +164,7 @@ class WordPlace(NamedTuple):
     offset: int
     stride: int
     size: int
-    use: Use
+    use: WordUse
 
 
 def host_bytes(address: int, size: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from cppyy_cuda.marshal.pointer_maps import PointerMaps
 from cppyy_cuda.reflect import layout
 
 
-class Run(NamedTuple):
+class NumberRun(NamedTuple):
     """The words from the offset `start` up to `end`.
 
     They are a buffer if they are an array of smaller numbers, such as a `char[32]`, which may be only partly in use.
@@ -29,7 +29,7 @@ class Run(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1 << 10)
-def runs_of(name: str, maps: PointerMaps) -> tuple[Run, ...]:
+def runs_of(name: str, maps: PointerMaps) -> tuple[NumberRun, ...]:
     """Gives the runs of a type. Where its members are not known, they have every word that is no pointer."""
     pointer_map, words = maps.pointer_map_of(name), maps.pointer_words(name)
     is_a_node = pointer_map.is_invented and not pointer_map.source_file
@@ -37,7 +37,7 @@ def runs_of(name: str, maps: PointerMaps) -> tuple[Run, ...]:
         values = (field for field in pointer_map.fields if field.kind is PointerKind.INLINE)
         runs = [run for field in values for run in _repeated(field.target, field.offset, field.count, maps)]
     elif not layout.is_known(name):
-        runs = [Run(0, pointer_map.size)]
+        runs = [NumberRun(0, pointer_map.size)]
     elif name.startswith("std::") and [field.kind for field in pointer_map.fields] == [PointerKind.COUNTED]:
         runs = []  # It is a string.
     else:
@@ -46,38 +46,38 @@ def runs_of(name: str, maps: PointerMaps) -> tuple[Run, ...]:
     return tuple(part for run in _joined(runs) for part in _between(pointers, run))
 
 
-def _between(pointers: list[int], run: Run) -> Iterator[Run]:
+def _between(pointers: list[int], run: NumberRun) -> Iterator[NumberRun]:
     """Gives what is left of a run without the words at these offsets, which are in order."""
     start = run.start
     for at in (*pointers[bisect.bisect(pointers, start - 8) : bisect.bisect_left(pointers, run.end)], run.end):
         if at - start >= 8:
-            yield Run(start, at, run.is_buffer)
+            yield NumberRun(start, at, run.is_buffer)
         start = at + 8
 
 
-def _of_member(field: layout.Field, maps: PointerMaps) -> Iterator[Run]:
+def _of_member(field: layout.Field, maps: PointerMaps) -> Iterator[NumberRun]:
     count, size = math.prod(field.member.extents), field.member.size
     if field.is_address or size < 8:
         return
     if field.is_number or not maps.pointer_map_of(name := without_anonymous(field.type_name)).size:
-        yield Run(field.offset, field.offset + size, is_buffer=size < 8 * count or not field.is_number)
+        yield NumberRun(field.offset, field.offset + size, is_buffer=size < 8 * count or not field.is_number)
     else:
         yield from _repeated(name, field.offset, count, maps)
 
 
-def _repeated(name: str, offset: int, count: int, maps: PointerMaps) -> Iterator[Run]:
+def _repeated(name: str, offset: int, count: int, maps: PointerMaps) -> Iterator[NumberRun]:
     """Gives the runs of `count` objects in a row."""
     size, runs = maps.pointer_map_of(name).size, runs_of(name, maps)
     if len(runs) == 1 and runs[0].end - runs[0].start == size:
-        yield Run(offset, offset + count * size, runs[0].is_buffer)
+        yield NumberRun(offset, offset + count * size, runs[0].is_buffer)
         return
     for start in range(offset, offset + count * size, size) if runs else ():
-        yield from (Run(start + run.start, start + run.end, run.is_buffer) for run in runs)
+        yield from (NumberRun(start + run.start, start + run.end, run.is_buffer) for run in runs)
 
 
-def _joined(runs: list[Run]) -> list[Run]:
+def _joined(runs: list[NumberRun]) -> list[NumberRun]:
     """Joins the runs of one kind that touch or overlap."""
-    joined: list[Run] = []
+    joined: list[NumberRun] = []
     for run in sorted(runs):
         if joined and joined[-1].is_buffer == run.is_buffer and joined[-1].end >= run.start:
             run = run._replace(start=joined[-1].start, end=max(run.end, joined.pop().end))

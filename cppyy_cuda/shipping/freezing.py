@@ -15,7 +15,7 @@ from cppyy_cuda.launch import hidden_addresses
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.program import Program
-from cppyy_cuda.marshal.image import ALIGNMENT, Image, Use
+from cppyy_cuda.marshal.image import ALIGNMENT, Image, WordUse
 from cppyy_cuda.marshal.mirrors import Mirror
 from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.ptx import symbol_graph
@@ -36,7 +36,7 @@ def _holds_an_address(mirror: Mirror, value: bytes) -> bool:
 
 def _may_hide_an_address(program: Program, mirror: Mirror) -> bool:
     """Says whether a variable needs the checks of an image for the words that the code may use as addresses."""
-    if any(place.use is Use.AN_ADDRESS for place in program.effects.strays[mirror.symbol]):
+    if any(place.use is WordUse.AN_ADDRESS for place in program.effects.strays[mirror.symbol]):
         return True
     image = Image([mirror.root], pointer_maps, lambda _: 0)
     return bool(hidden_addresses.suspects(program.effects, [mirror.symbol], image))

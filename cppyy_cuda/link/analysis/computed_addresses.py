@@ -23,7 +23,7 @@ from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.analysis.regions import Shared
 from cppyy_cuda.link.analysis.solver import PointsToSet, PointsToTarget, Solver, Uncertainty
 from cppyy_cuda.link.analysis.strays import Stray, Strays
-from cppyy_cuda.marshal.image import Use
+from cppyy_cuda.marshal.image import WordUse
 from cppyy_cuda.ptx.instructions import Instruction
 
 _SCALING = ("mul", "mad", "shl")
@@ -108,7 +108,7 @@ class Definitions:
                 effects[Effect.XORED].update(_source_of(word).location for word in _words_in(self._operands[value]))
         if strays.exist:
             for word in set(self._perhaps_encoded(addresses, strays.solver)):
-                strays.note_use(_source_of(word), word.offset, word.stride, Use.IN_A_COMPUTATION)
+                strays.note_use(_source_of(word), word.offset, word.stride, WordUse.IN_A_COMPUTATION)
 
     def _perhaps_encoded(self, addresses: Collection[PointsToSet], solver: Solver) -> Iterator[PointsToTarget]:
         """Gives the host's words from which an address is perhaps computed, though the slices cannot show it.

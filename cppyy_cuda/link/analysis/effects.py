@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cppyy_cuda.link.analysis.publishing import Publishing
 from cppyy_cuda.marshal import walker
-from cppyy_cuda.marshal.image import IN_ROOT, Use
+from cppyy_cuda.marshal.image import IN_ROOT, WordUse
 from cppyy_cuda.marshal.walker import FieldKey
 from cppyy_cuda.nvrtc import symbols
 
@@ -41,7 +41,7 @@ class StrayPlace(NamedTuple):
     offset: int
     stride: int
     size: int
-    use: Use
+    use: WordUse
     is_blurred: bool
 
 

@@ -34,7 +34,7 @@ from cppyy_cuda.link.analysis.solver import (
     Uncertainty,
 )
 from cppyy_cuda.link.needs import Argument
-from cppyy_cuda.marshal.image import Schema, Use
+from cppyy_cuda.marshal.image import Schema, WordUse
 from cppyy_cuda.ptx import blocks, instructions
 from cppyy_cuda.ptx.divisibility import Divisors
 from cppyy_cuda.ptx.instructions import Instruction, Operand
@@ -412,7 +412,7 @@ class _Program:
         """Records the registers that could hold an address of the host's, if the launch has not copied something."""
         self.definitions.note_effects(self.addresses.values(), self.strays)
         places = (place for places in self.effects.strays.values() for place in places)
-        may_compute = self.effects.computed_from or any(place.use is Use.IN_A_COMPUTATION for place in places)
+        may_compute = self.effects.computed_from or any(place.use is WordUse.IN_A_COMPUTATION for place in places)
         exposed = {
             targets
             for targets in addresses

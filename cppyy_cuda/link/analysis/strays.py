@@ -23,8 +23,8 @@ from cppyy_cuda.link.analysis.solver import (
     Uncertainty,
 )
 from cppyy_cuda.marshal import number_words
-from cppyy_cuda.marshal.image import Use
-from cppyy_cuda.marshal.number_words import Run
+from cppyy_cuda.marshal.image import WordUse
+from cppyy_cuda.marshal.number_words import NumberRun
 
 _MOST_RUNS = 1024  # A type with more runs of numbers than this is searched whole, pointers and all.
 
@@ -102,9 +102,11 @@ class Strays:
                     uses.add((stray, offset, stride, is_the_only or uncertainty is Uncertainty.NONE))
         for stray, offset, stride, is_sure in uses:
             if is_sure or not stray.is_number:
-                self.note_use(stray.source, offset, stride, Use.AN_ADDRESS if is_sure else Use.PERHAPS_AN_ADDRESS)
+                self.note_use(
+                    stray.source, offset, stride, WordUse.AN_ADDRESS if is_sure else WordUse.PERHAPS_AN_ADDRESS
+                )
 
-    def note_use(self, source: Shared, offset: int, stride: int, use: Use) -> None:
+    def note_use(self, source: Shared, offset: int, stride: int, use: WordUse) -> None:
         """Records a use of the words at an offset and a stride in host memory, less those that cannot be numbers."""
         self.host.effects.strays.setdefault(source.location.root, set()).update(
             StrayPlace(
@@ -113,12 +115,12 @@ class Strays:
                 step,
                 run.end - run.start,
                 use,
-                is_blurred=run.is_buffer and use is not Use.AN_ADDRESS,
+                is_blurred=run.is_buffer and use is not WordUse.AN_ADDRESS,
             )
             for run, step in self._runs_at(source, offset, stride)
         )
 
-    def _runs_at(self, region: Shared, offset: int, stride: int) -> list[tuple[Run, int]]:
+    def _runs_at(self, region: Shared, offset: int, stride: int) -> list[tuple[NumberRun, int]]:
         """Gives the words at an offset and a stride as runs, each with the stride at which it repeats.
 
         A load that the analysis could not tell from one of the type's pointers is taken to be of a member, and so of
@@ -127,17 +129,17 @@ class Strays:
         layout = pointer_maps.pointer_map_of(name := region.type_name or "void")
         size, is_buffer = layout.size, bool(layout.size) and layout.align < 8
         if not stride and (0 <= offset < size or not size):
-            return [(Run(offset, offset + 8, is_buffer), 0)]
+            return [(NumberRun(offset, offset + 8, is_buffer), 0)]
         stride = math.gcd(stride, size)
         offset, stride = (0, 8) if stride % 8 else (offset % stride, stride)
         if not any(self.host.pointer_words_at(region, offset, stride, 8)):
-            return [(Run(offset, offset + 8, is_buffer), stride)]
+            return [(NumberRun(offset, offset + 8, is_buffer), stride)]
         runs = (
             run._replace(start=run.start + (offset - run.start) % stride)
             for run in number_words.runs_of(name, pointer_maps)
         )
         whole = [(run._replace(end=run.end & -8), size) for run in runs if run.start + 8 <= run.end]
-        return whole if len(whole) <= _MOST_RUNS else [(Run(offset, offset + 8, is_buffer=True), stride)]
+        return whole if len(whole) <= _MOST_RUNS else [(NumberRun(offset, offset + 8, is_buffer=True), stride)]
 
     def in_doubt(self, targets: Targets, rivals: list[PointsToSet], destination: PointsToSet) -> Targets:
         """Gives the targets with each stray uncertain. `destination` gets it as it was, if no rival is a pointer.

@@ -13,10 +13,10 @@
 // Of a word that is sure to be AN_ADDRESS, the highest 16 bits are ignored as a tag. One that then points nowhere is
 // UNKNOWN, as the kernel may add to it. A word IN_A_COMPUTATION is UNKNOWN if it is as large as an address can be.
 struct Place {
-    enum Use : Word { PERHAPS_AN_ADDRESS, AN_ADDRESS, IN_A_COMPUTATION };
+    enum WordUse : Word { PERHAPS_AN_ADDRESS, AN_ADDRESS, IN_A_COMPUTATION };
     enum Verdict : Word { HARMLESS, UNKNOWN, ON_THE_HOST };
     Word key, offset, stride, size;
-    Use use;
+    WordUse use;
     Verdict verdict;
 };
 
@@ -57,7 +57,7 @@ class AddressSearch {
         return value >= least_address && is_on_host(ask, memory, value);
     }
 
-    Place::Verdict verdict_on(Word word, Place::Use use) {
+    Place::Verdict verdict_on(Word word, Place::WordUse use) {
         Word value = use == Place::PERHAPS_AN_ADDRESS ? word : word & (1L << 48) - 1;
         if (use != Place::IN_A_COMPUTATION && value >> 16 && !(value >> 47) && is_of_the_host(value))
             return Place::ON_THE_HOST;
@@ -69,7 +69,8 @@ class AddressSearch {
     void search(Place& place, Word pointee, Word number) {
         const Extent& extent = graph.extents[number];
         Word first = pointee + place.offset, step = place.stride ? place.stride : extent.end;
-        if (place.stride) first = extent.start + ((first - extent.start) % step + step) % step - step * (place.size > 8);
+        if (place.stride) first = extent.start + ((first - extent.start) % step + step) % step;
+        if (place.stride && place.size > 8) first -= step;  // A run may reach into the extent from before it.
         if (extent.end - first > 64 * step && !searched.insert({&place, number, first}).second) return;
         Place::Verdict worst = place.use == Place::IN_A_COMPUTATION ? Place::UNKNOWN : Place::ON_THE_HOST;
         for (; first < extent.end && place.verdict != worst; first += step)
