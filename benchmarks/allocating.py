@@ -1,6 +1,7 @@
 """Times code that allocates: a tree against a hand-written arena, and two published libraries against one host core.
 
     python allocating.py tree
+    python allocating.py checked           (the build that checks its addresses, over the ordinary one)
     python allocating.py edlib FOLDER      (the folder edlib/ of its source package, with include/ and src/)
     python allocating.py clipper FOLDER    (the folder of Clipper 6 that has clipper.cpp)
 
@@ -68,6 +69,16 @@ double work(unsigned seed) {
     clipper.Execute(ctIntersection, overlap);
     return Area(overlap[0]);
 }"""
+GAPS = """
+struct Series {
+    std::vector<long> times;
+    explicit Series(long start) { for (int k = 0; k <= 40; ++k) times.push_back(start + k * k); }
+    double gaps(unsigned more) const {
+        std::list<long> all;
+        for (int k = 1; k <= 40; ++k) all.push_back(times[k] - times[k - 1] + more);
+        return std::accumulate(all.begin(), all.end(), 0.0);
+    }
+};"""
 LOOP = "void on_host(double* out, int count) { for (int i = 0; i < count; ++i) out[i] = work(i); }"
 
 
@@ -122,6 +133,20 @@ def tree(counts):
         print(f"  over an arena of 2,560 bytes for each thread ({by_hand * 1e3:.3f} ms): {seconds / by_hand:.2f}")
 
 
+def checked(count):
+    """Times one kernel with small numbers, and with timestamps that are as large as addresses."""
+    cppyy.cppdef("#include <list>\n#include <numeric>" + GAPS)
+
+    @cuda.jit
+    def kernel(out, series):
+        out[cuda.grid(1)] = series.gaps(np.uint32(cuda.grid(1)))
+
+    expected, plain = on_device(kernel, count, gbl.Series(0), repeats=5)
+    results, seconds = on_device(kernel, count, gbl.Series(1 << 50), repeats=5)
+    np.testing.assert_array_equal(results, expected)
+    print(f"A list of 40 nodes, checked: {seconds * 1e3:.1f} ms over {plain * 1e3:.1f} ms, {seconds / plain:.2f}")
+
+
 def library(name, source, include_dir, code, count):
     cppyy.add_include_path(str(include_dir))
     cppyy_cuda.load_sources([source], include_dirs=[include_dir])
@@ -132,13 +157,15 @@ def library(name, source, include_dir, code, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("which", choices=["tree", "edlib", "clipper"])
+    parser.add_argument("which", choices=["tree", "checked", "edlib", "clipper"])
     parser.add_argument("folder", type=Path, nargs="?", default=Path())
     parser.add_argument("--threads", type=int, help=f"a multiple of {BLOCK}")
     given = parser.parse_args()
     folder, count = given.folder.resolve(), given.threads or 1 << 20
     if given.which == "tree":
         tree([count] if given.threads else [1 << 15, count])
+    elif given.which == "checked":
+        checked(count)
     elif given.which == "edlib":
         library("edlib's distance of two strings of 32", folder / "src/edlib.cpp", folder / "include", EDLIB, count)
     else:

@@ -36,7 +36,10 @@ def _by_finishing_time(successors: dict[Node, list[Node]]) -> list[Node]:
 
 
 def on_cycles(successors: dict[Node, list[Node]]) -> set[Node]:
-    """Returns the nodes from which a path leads back to themselves, by Kosaraju's strongly connected components."""
+    """Returns the nodes from which a path leads back to themselves, by Kosaraju's strongly connected components.
+
+    `successors` has every node as a key.
+    """
     predecessors = defaultdict(list)
     for node, targets in successors.items():
         for following in targets:

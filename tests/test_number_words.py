@@ -10,6 +10,7 @@ from cppyy_cuda.marshal import number_words
 CLASSES = {
     "padding": ("char a; long b; int c; double* p; double d, e;", [(8, 16), (32, 48)], []),
     "buffers": ("char name[20]; long id; short few[3];", [(24, 32)], [(0, 20)]),
+    "halves": ("double* p; unsigned low, high; char odd; long id;", [(24, 32)], [(8, 17)]),
     "string": ("std::string text; unsigned long id;", [(32, 40)], []),
     "vector": ("std::vector<long> all; long id;", [(24, 32)], []),
     "array_of_structs": ("struct E { long* p; long n; } all[3];", [(8, 16), (24, 32), (40, 48)], []),

@@ -1,8 +1,8 @@
-"""Finds the words of a type whose members are numbers, and so could hold an address that no pointer map shows.
+"""Finds the bytes of a type that its numbers take up, as those could hold an address that no pointer map shows.
 
-A type's name comes in, and runs of aligned words go out. The words that are left out have pointers, padding, or a
-container's private parts, such as the spare room of a short string. Those often keep stale addresses from an earlier
-use of the memory, which no program reads.
+A type's name comes in, and runs of at least eight bytes go out. What is left out is pointers, padding, and the private
+parts of a string. Padding and a short string's spare room often keep stale addresses from an earlier use of the memory,
+which no program reads.
 """
 
 import bisect
@@ -18,9 +18,9 @@ from cppyy_cuda.reflect import layout
 
 
 class NumberRun(NamedTuple):
-    """The words from the offset `start` up to `end`.
+    """The bytes from the offset `start` up to `end`.
 
-    They are a buffer if they are an array of smaller numbers, such as a `char[32]`, which may be only partly in use.
+    They are a buffer if their numbers are smaller than a word, as in a `char[32]`, which may be only partly in use.
     """
 
     start: int
@@ -30,20 +30,29 @@ class NumberRun(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 10)
 def runs_of(name: str, maps: PointerMaps) -> tuple[NumberRun, ...]:
-    """Gives the runs of a type. Where its members are not known, they have every word that is no pointer."""
-    pointer_map, words = maps.pointer_map_of(name), maps.pointer_words(name)
-    is_a_node = pointer_map.is_invented and not pointer_map.source_file
-    if is_a_node or name.endswith("]") and pointer_map.fields:  # Any numbers are in the objects that it has in place.
-        values = (field for field in pointer_map.fields if field.kind is PointerKind.INLINE)
-        runs = [run for field in values for run in _repeated(field.target, field.offset, field.count, maps)]
-    elif not layout.is_known(name):
-        runs = [NumberRun(0, pointer_map.size)]
-    elif name.startswith("std::") and [field.kind for field in pointer_map.fields] == [PointerKind.COUNTED]:
-        runs = []  # It is a string.
-    else:
+    """Gives the runs of a type. Where its members are not known, they have all that is no pointer."""
+    pointer_map = maps.pointer_map_of(name)
+    pointers = {word.offset for word in maps.pointer_words(name)}  # A union or a variant's storage may have some.
+    in_place = [field for field in pointer_map.fields if field.kind is PointerKind.INLINE]
+    is_a_string = name.startswith("std::") and [field.kind for field in pointer_map.fields] == [PointerKind.COUNTED]
+    if is_a_string:
+        return ()
+    if pointer_map.is_invented and not pointer_map.source_file:  # It is a container's node: links, and then a value.
+        runs = [run for field in in_place for run in _repeated(field.target, field.offset, field.count, maps)]
+    elif layout.is_known(name):
         runs = [run for field in layout.all_fields(name) for run in _of_member(field, maps)]
-    pointers = sorted({word.offset for word in words})  # A union or a variant's storage may have some.
-    return tuple(part for run in _joined(runs) for part in _between(pointers, run))
+    else:
+        runs, pointers = [NumberRun(0, pointer_map.size)], set(_pointers_in(name, maps))
+    ordered = sorted(pointers)
+    return tuple(part for run in _joined(runs) for part in _between(ordered, run))
+
+
+def _pointers_in(name: str, maps: PointerMaps) -> Iterator[int]:
+    """Gives the offset of each pointer of a type, also in the long arrays that `pointer_words` has a stride for."""
+    yield from (word.offset for word in maps.pointer_words(name))
+    for field in (field for field in maps.pointer_map_of(name).fields if field.kind is PointerKind.INLINE):
+        size, inner = maps.pointer_map_of(field.target).size, set(_pointers_in(field.target, maps))
+        yield from (field.offset + index * size + at for index in range(field.count) for at in inner)
 
 
 def _between(pointers: list[int], run: NumberRun) -> Iterator[NumberRun]:
@@ -57,9 +66,9 @@ def _between(pointers: list[int], run: NumberRun) -> Iterator[NumberRun]:
 
 def _of_member(field: layout.Field, maps: PointerMaps) -> Iterator[NumberRun]:
     count, size = math.prod(field.member.extents), field.member.size
-    if field.is_address or size < 8:
+    if field.is_address:
         return
-    if field.is_number or not maps.pointer_map_of(name := without_anonymous(field.type_name)).size:
+    if field.is_number or size < 8 or not maps.pointer_map_of(name := without_anonymous(field.type_name)).size:
         yield NumberRun(field.offset, field.offset + size, is_buffer=size < 8 * count or not field.is_number)
     else:
         yield from _repeated(name, field.offset, count, maps)

@@ -11,7 +11,7 @@ anywhere on the device, which no check would show, so it is an effect that refus
 
 In memory where the points-to analysis merges values, such as the heap, any size or count would seem to be an address.
 So where a slice passes through such memory, or ends in a sum whose other term may be the base, it gives only the places
-of the whole words that the value is computed from. A launch then looks whether one is as large as an address.
+of the 64-bit words that the value is computed from. A launch then looks whether one is as large as an address.
 """
 
 from collections import defaultdict
@@ -30,7 +30,7 @@ _SCALING = ("mul", "mad", "shl")
 
 
 class _Copy(NamedTuple):
-    """A value that is passed on whole, with the `addends` added to it. If it `is_sum` with none, a constant is."""
+    """A value that is passed on whole, with the `addends` added to it. It `is_sum` if those or a constant are."""
 
     source: PointsToSet
     addends: Sequence[PointsToSet] = ()
@@ -43,7 +43,7 @@ def _may_be_a_base(value: PointsToSet) -> bool:
 
 
 def _words_in(values: Collection[PointsToSet], most: Uncertainty = Uncertainty.NONE) -> Iterator[PointsToTarget]:
-    """Gives the host's whole words among these values. By default, only those that come straight from their loads."""
+    """Gives the host's 64-bit words among these values. By default, only those that no merged memory has held."""
     for targets in {value.targets for value in values}:
         for target in targets:
             if isinstance(target.region, Stray) and not target.region.is_number and target.uncertainty <= most:
@@ -72,7 +72,7 @@ class Definitions:
         self._operands: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._applied_to: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._addresses: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
-        self._operations: dict[PointsToSet, Instruction] = {}  # This has the last of each value's.
+        self._operations: dict[PointsToSet, list[Instruction]] = defaultdict(list)
 
     def note_copy(
         self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = (), *, is_sum: bool = False
@@ -83,7 +83,7 @@ class Definitions:
     def note_operation(self, result: PointsToSet, operands: Sequence[PointsToSet], operation: Instruction) -> None:
         """Records an operation that does not keep a pointer whole."""
         self._operands[result] += operands
-        self._operations[result] = operation
+        self._operations[result].append(operation)
 
     def note_offset(self, result: PointsToSet, term: PointsToSet) -> None:
         """Records that a value's operation, a product or a negation, is only an offset if this term is a base."""
@@ -104,7 +104,7 @@ class Definitions:
             regions += [each.region for each in address.targets if isinstance(each.region, Shared)]
         effects.computed_from = {region.label for region in regions if region.type_name is not None}
         for value in bases & self._operations.keys():
-            if self._operations[value].opcode == "xor" and not self._makes_an_address(value):
+            if any(each.opcode == "xor" for each in self._operations[value]) and not self._makes_an_address(value):
                 effects[Effect.XORED].update(_source_of(word).location for word in _words_in(self._operands[value]))
         if strays.exist:
             for word in set(self._perhaps_encoded(addresses, strays.solver)):
@@ -114,14 +114,15 @@ class Definitions:
         """Gives the host's words from which an address is perhaps computed, though the slices cannot show it.
 
         There are three ways: a word is merged and then decoded; it is decoded and then added to a kernel's parameter
-        or an array's word, either of which may be the base; or it is decoded and then merged.
+        or an array's word, either of which may be the base; or it is decoded and then merged. For the last, this
+        adds the uncertain flows to the definitions, so it has to come after the slices that want only certain ones.
         """
         bases = graphs.reachable(addresses, self._possible_bases_of)
         for value in bases & self._operations.keys():
             if not any(map(_may_be_a_base, self._applied_to.get(value, ()))):
                 yield from _words_in(self._operands[value], Uncertainty.SOME)
         for copy in (copy for value in bases for copy in self._copies.get(value, ())):
-            is_unscaled = copy.source in self._operations and self._operations[copy.source].opcode not in _SCALING
+            is_unscaled = any(each.opcode not in _SCALING for each in self._operations.get(copy.source, ()))
             if is_unscaled and not any(map(self._has_a_pointer, copy.addends)):
                 yield from _words_in(self._wide_sources_of(copy.source))
         computed = {value for value in (*self._copies, *self._operations) if self._is_computed(value)}
@@ -144,7 +145,11 @@ class Definitions:
         return self._makes_an_address(value) or is_sum and not self._has_a_pointer(value)
 
     def _wide_sources_of(self, value: PointsToSet) -> list[PointsToSet]:
-        return [] if value in self._operations and _is_narrow(self._operations[value]) else self._sources_of(value)
+        return (
+            []
+            if value in self._operations and all(map(_is_narrow, self._operations[value]))
+            else self._sources_of(value)
+        )
 
     def _possible_bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
         """Does as `_bases_of`, but of two terms that may each be the base, gives any that may be a whole pointer."""
