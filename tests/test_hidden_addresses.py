@@ -103,6 +103,9 @@ HARMLESS = {
     "stale bytes in a string's spare room": (
         'std::map<int, std::string> names{{3, "a"}}; std::string word = "b"; H() { size_t a = far(); memcpy(names[3].data() + 8, &a, 8); memcpy(word.data() + 8, &a, 8); }',
         "names.find(i)->second.size() + std::string(word)[0] + via_heap(size_t(own), i)"),
+    "a checksum of bytes that are read as words": (
+        "std::vector<unsigned char> bytes = std::vector<unsigned char>(64, 0xa5);",
+        "size_t(last(((const size_t*)bytes.data())[i] * 31 + i, i)->data) >> 32"),
     "null": ("size_t address = 0; double* unused = new double;", "at(address ? (const double*)address : own, i)"),
     "a pointer beside an offset": ("size_t offset = 8; const char* text = strdup(\"abcdefghijk\"); void* unused = new int;", "text[offset]"),
     "numbers through the heap": ("std::vector<size_t> all{1, 2, 3, 1ul << 20}; const double* p = own;", "via_heap(size_t(p), i) + std::vector<size_t>(all)[i]"),
