@@ -30,7 +30,7 @@ class NumberRun(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 10)
 def runs_of(name: str, maps: PointerMaps) -> tuple[NumberRun, ...]:
-    """Gives the runs of a type. Where its members are not known, they have all that is no pointer."""
+    """Gives the byte ranges of a type's numeric members, or of all but its pointers if its members are not known."""
     pointer_map = maps.pointer_map_of(name)
     pointers = {word.offset for word in maps.pointer_words(name)}  # A union or a variant's storage may have some.
     in_place = [field for field in pointer_map.fields if field.kind is PointerKind.INLINE]

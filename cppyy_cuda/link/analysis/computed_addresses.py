@@ -30,7 +30,7 @@ _SCALING = ("mul", "mad", "shl")
 
 
 class _Copy(NamedTuple):
-    """A value that is passed on whole, with the `addends` added to it. It `is_sum` if those or a constant are."""
+    """A definition by a move or an addition of `source`. A constant term sets `is_sum` and is not in `addends`."""
 
     source: PointsToSet
     addends: Sequence[PointsToSet] = ()
@@ -56,7 +56,7 @@ def _source_of(word: PointsToTarget) -> Shared:
 
 
 def _is_narrow(operation: Instruction) -> bool:
-    """Says whether an operation's result is too small for an address: it has 32 bits, or is a remainder."""
+    """Says whether a result is taken to be too small for an address: 32 bits, a small mask's, or a remainder."""
     last = operation.operands[-1]
     has_a_small_mask = operation.opcode == "and" and not last.names and 0 <= (last.number or 0) < 1 << 32
     is_short = operation.width < 8 and "wide" not in operation.modifiers
@@ -152,7 +152,7 @@ class Definitions:
         )
 
     def _possible_bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
-        """Does as `_bases_of`, but of two terms that may each be the base, gives any that may be a whole pointer."""
+        """Gives the copies and terms from which a value may have its base. Unlike `_bases_of`, it over-approximates."""
         for copy in self._copies.get(value, ()):
             whole = (each for each in copy.source.targets if each.uncertainty is not Uncertainty.PARTIAL)
             if not any(map(_may_be_a_base, copy.addends)) or any(map(self._is_pointer, whole)):

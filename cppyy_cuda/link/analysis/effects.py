@@ -33,8 +33,8 @@ class StrayPlace(NamedTuple):
 
     They are the `size` bytes at `offset` from where the pointers of `field_key` point, plus any multiple of `stride`.
 
-    A place `is_blurred` if the load is uncertain, and the memory is a buffer of smaller numbers or has pointers too. A
-    word there that looks like an address is most likely stale, or is one by chance.
+    A place `is_blurred` if the use is uncertain and the memory is a buffer of smaller numbers, or a type too intricate
+    to be searched member by member. A word there that looks like an address is most likely stale, or is one by chance.
     """
 
     field_key: FieldKey
