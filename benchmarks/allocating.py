@@ -72,8 +72,10 @@ double work(unsigned seed) {
 GAPS = """
 struct Series {
     std::vector<long> times;
-    explicit Series(long start) { for (int k = 0; k <= 40; ++k) times.push_back(start + k * k); }
+    size_t address;
+    explicit Series(size_t address) : address(address) { for (int k = 0; k <= 40; ++k) times.push_back(k * k); }
     double gaps(unsigned more) const {
+        if (more == -1u) return **std::list<double*>(times[1], (double*)address).begin();
         std::list<long> all;
         for (int k = 1; k <= 40; ++k) all.push_back(times[k] - times[k - 1] + more);
         return std::accumulate(all.begin(), all.end(), 0.0);
@@ -134,7 +136,7 @@ def tree(counts):
 
 
 def checked(count):
-    """Times one kernel with small numbers, and with timestamps that are as large as addresses."""
+    """Times one kernel with null, and with an unknown address, in an integer that no thread follows."""
     cppyy.cppdef("#include <list>\n#include <numeric>" + GAPS)
 
     @cuda.jit

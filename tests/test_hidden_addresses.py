@@ -91,6 +91,7 @@ NOT_FOLLOWED = {
     "through the heap": ("size_t address = far();", "via_heap(size_t(own), i) + (push(nullptr, address)->data != own)"),
     "unknown bounds in a later element": (LATER, "rows[i - 2].data[0]"),
     "computed": ("size_t packed = far() << 16;", "at(i == 3 ? own : (const double*)(packed >> 16), i)"),
+    "a number that is kept as a pointer": ("size_t rows = 300, columns = 5000;", "size_t(last((rows >> 1) * columns + 1, i)->data)"),
     "with virtual functions and recursion": (
         "struct B { virtual double f(int n) const { return n < 2 ? n : f(n - 1) + f(n - 2); } }; B* b = new B; size_t packed = far() << 16;",
         "b->f(i + 7) + at(i == 3 ? own : (const double*)(packed >> 16), i)"),
@@ -98,23 +99,21 @@ NOT_FOLLOWED = {
 HARMLESS = {
     "numbers in a deque": ("std::deque<size_t> all = std::deque<size_t>(128, 8); H() { all.pop_back(); /* No slot is left uninitialised. */ } const double* p = own;", "via_heap(size_t(p), i) + *push(nullptr, all[i] * 0 + size_t(p))->data + std::vector<size_t>(all.begin(), all.begin() + i + 1)[i]"),
     "an address that is only a number": ("size_t id = far(), offset = 8; std::vector<char> text{1, 2, 3, 4, 5, 6, 7, 8, 9};", "text[offset] + (id & 7)"),
-    "sizes that are worked out and kept in the heap": ("size_t rows = 300, columns = 5000;", "size_t(last((rows >> 1) * columns + 1, i)->data)"),
-    "a hash that is cut short and kept in the heap": ("size_t seed = 0x9e3779b97f4a7c15, n = 2;", "size_t(last((seed * i ^ seed >> 7) & 1023, i)->data) + size_t(last(n, i)->data)"),
+    "a hash that is cut short and kept in the heap": ("size_t seed = 0x9e3779b97f4a7c15, n = 2;", "std::list<size_t>(i, (seed * i ^ seed >> 7) & 1023).back() + size_t(last(n, i)->data)"),
     "stale bytes in a string's spare room": (
         'std::map<int, std::string> names{{3, "a"}}; std::string word = "b"; H() { size_t a = far(); memcpy(names[3].data() + 8, &a, 8); memcpy(word.data() + 8, &a, 8); }',
         "names.find(i)->second.size() + std::string(word)[0] + via_heap(size_t(own), i)"),
-    "a checksum of bytes that are read as words": (
-        "std::vector<unsigned char> bytes = std::vector<unsigned char>(64, 0xa5);",
-        "size_t(last(((const size_t*)bytes.data())[i] * 31 + i, i)->data) >> 32"),
     "null": ("size_t address = 0; double* unused = new double;", "at(address ? (const double*)address : own, i)"),
     "a pointer beside an offset": ("size_t offset = 8; const char* text = strdup(\"abcdefghijk\"); void* unused = new int;", "text[offset]"),
     "numbers through the heap": ("std::vector<size_t> all{1, 2, 3, 1ul << 20}; const double* p = own;", "via_heap(size_t(p), i) + std::vector<size_t>(all)[i]"),
 }  # fmt: skip
 
 
-def outcome(members, expression, way):
+def outcome(members, expression, way, helpers=""):
     """Gives the class and the text of the error, or None if the device agrees with the host."""
-    cppyy.cppdef(f"{COMMON}\nstruct H {{ {members} double t(long i) const {{ return {expression}; }} }}; H holder;")
+    cppyy.cppdef(
+        f"{COMMON}{helpers}\nstruct H {{ {members} double t(long i) const {{ return {expression}; }} }}; H holder;"
+    )
     instance = cppyy.gbl.H()
 
     def passed(out, h, i):

@@ -341,7 +341,13 @@ def _analyse(
         with dump.stage("points-to analysis"):
             allowances = _allowances(linked, is_own)
             effects = points_to.analyse(
-                linked.module, kernel.entry, kernel.arguments, schemas, address_table, allowances
+                linked.module,
+                kernel.entry,
+                kernel.arguments,
+                schemas,
+                address_table,
+                allowances,
+                has_unmarked_code=any(shim.is_cuda for shim in kernel.needs_of(Shim)),
             )
     if dump.is_on() or dump.log.isEnabledFor(logging.DEBUG):
         dump.log.debug("effects:\n%s", description := effects.describe())

@@ -154,7 +154,7 @@ class WordUse(IntEnum):
 
     PERHAPS_AN_ADDRESS = 0  # It may be an offset instead, or only share memory with pointers, as all in the heap does.
     AN_ADDRESS = 1
-    IN_A_COMPUTATION = 2  # The result of that is perhaps an address.
+    CONVERTED = 2  # The C++ makes a pointer of it, or of a sum that has it, and perhaps follows that.
 
 
 class WordPlace(NamedTuple):

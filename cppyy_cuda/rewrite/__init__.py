@@ -5,6 +5,6 @@ each pass:
 
 - `removal` works out what must be stubbed or removed, with the help of `undeclared`.
 - `render` makes the text. It takes its edits from `functions`, `exceptions`, `variables` (as `statics` decides),
-  `endings` and `workarounds/`. Every line keeps its file name and number.
+  `endings`, `conversion_marks` and `workarounds/`. Every line keeps its file name and number.
 - If NVRTC rejects the text, `repairs` decides what to change, and `error_locations` tells it where.
 """

@@ -29,6 +29,7 @@ from cppyy_cuda.frontend.preprocess.preprocessed_chunk import renamings
 from cppyy_cuda.marshal.data_guards import UnchangedDataGuard
 from cppyy_cuda.nvrtc import headers
 from cppyy_cuda.rewrite import (
+    conversion_marks,
     device_names,
     endings,
     error_locations,
@@ -74,7 +75,7 @@ def render(unit: Unit, repairs: Repairs, removals: Removals) -> Rendering:
     state = PassState(editor.replaced, editor.cuts, repairs.gaps, repairs.tail_padding)
     workarounds = [work_around(unit, state) for work_around in WORKAROUNDS]
     workarounds += [device_names.changes(unit, removals.removed.keys()), endings.changes(unit)]
-    workarounds.append(long_double_uses.changes(unit, state))
+    workarounds += [long_double_uses.changes(unit, state), conversion_marks.changes(unit, state)]
 
     changes: dict[File, list[Edit]] = defaultdict(list)
     told_apart = error_locations.telling_apart(unit.files, repairs.told_apart)

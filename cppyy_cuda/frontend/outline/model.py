@@ -63,6 +63,14 @@ class VariadicArgument(NamedTuple):
     cast: str
 
 
+class PointerConversion(NamedTuple):
+    """The span of a value that an integer may become a pointer in, and the function of conversions.h that marks it."""
+
+    start: int
+    end: int
+    wrapper: str
+
+
 class DependentTemporary(NamedTuple):
     """The span of an expression of a dependent type, which may make a temporary in an element that others follow."""
 
@@ -89,6 +97,7 @@ class File:
     flexible_tables: dict[int, bool] = field(default_factory=dict)
     flexible_offsets: list[FlexibleOffset] = field(default_factory=list)
     variadic_arguments: list[VariadicArgument] = field(default_factory=list)
+    pointer_conversions: list[PointerConversion] = field(default_factory=list)
     dependent_temporaries: list[DependentTemporary] = field(default_factory=list)
     guards: set[str] = field(default_factory=set)  # These name the classes whose own destructors may write.
     untranslatable: dict[int, str] = field(default_factory=dict)  # NVRTC would misread what is at each offset, and why.

@@ -25,6 +25,7 @@ from cppyy_cuda.frontend.outline import (
     constancy,
     flexible_arrays,
     math_calls,
+    pointer_conversions,
     preambles,
     variadic_calls,
 )
@@ -38,9 +39,9 @@ from cppyy_cuda.frontend.outline.model import (
     Kind,
     VariableDefinition,
 )
-from cppyy_cuda.frontend.outline.source_locations import ParsedText
+from cppyy_cuda.frontend.outline.source_locations import ParsedText, descendants_of
 
-_GO_ON, _GO_INSIDE = 1, 2  # A visitor gives these answers.
+_GO_ON = 1  # With this answer, a visitor skips the children of a cursor.
 _OPTIONS = ("-xc++", "-nostdinc", "-w", "-ferror-limit=0", "-fno-spell-checking")
 _LEAST_BYTES_TO_KEEP = 50_000  # libclang reads a smaller standard library in a few milliseconds.
 _CLASS_TEMPLATES = (CursorKind.CLASS_TEMPLATE, CursorKind.CLASS_TEMPLATE_PARTIAL_SPECIALIZATION)
@@ -184,12 +185,14 @@ def _note_extensions(unit: cindex.TranslationUnit, job: ParseJob, files: dict[st
     flexible = {member.name for in_one_text in members.values() for member in in_one_text}
     flexible.update(flexible_arrays.tables_in(unit.cursor) if flexible else ())
     variadic = {name for text in texts.values() for name in variadic_calls.function_names(text.code)}
+    converting = pointer_conversions.names_in(texts.values())
     search.note(files, texts, dict(zip(_paths(job.texts), packed_fields.packings(job.texts), strict=True)))
     for path in files.keys() & texts.keys():
         file, text = files[path], texts[path]
         file.flexible_members = members[path]
         flexible_arrays.note_uses(file, text, flexible)
         file.variadic_arguments = list(variadic_calls.arguments_in(file, text, variadic))
+        file.pointer_conversions = pointer_conversions.find(text, converting, file.identifiers)
 
 
 def _offset(location: cindex.SourceLocation) -> int:
@@ -376,7 +379,7 @@ class _OutlineBuilder:
 
     def _note_locals(self, cursor: Cursor, holder: Declaration, common: _CommonFields) -> None:
         """Records the static locals and the local classes in the body or the initialiser of `holder`."""
-        inner = _descendants(cursor, (CursorKind.VAR_DECL, *anchors.CLASSES))
+        inner = descendants_of(cursor, (CursorKind.VAR_DECL, *anchors.CLASSES))
         for local_class in inner:
             if local_class.kind in anchors.CLASSES:
                 self._note_bases(local_class, _children(local_class))
@@ -451,20 +454,6 @@ class _OutlineBuilder:
         for static in (static for same_name in statics.values() for static in same_name if not static.const):
             scopes = [self.cursors[declaration] for declaration in code if static.name in declaration.identifiers]
             static.is_only_read = self.use_analysis.is_only_read(self.cursors[static], scopes)
-
-
-def _descendants(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
-    """Gives the cursors of these kinds at any depth. libclang recurses, which is many times faster than Python."""
-    wanted, descendants = {kind.value for kind in kinds}, {}
-
-    def visit(child: Cursor, *_: object) -> int:
-        if child._kind_id in wanted:
-            child._tu = cursor._tu
-            descendants[child.hash] = child
-        return _GO_INSIDE
-
-    cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
-    return list(descendants.values())
 
 
 def _is_static(local: Cursor) -> bool:

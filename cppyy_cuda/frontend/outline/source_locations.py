@@ -5,11 +5,13 @@ construct find its candidates with a pattern, and ask libclang only about those.
 """
 
 import ctypes
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind
 
+_GO_INSIDE = 2  # With this answer, a visitor is shown the children of a cursor too.
 _STOPPED_AT = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
 
 
@@ -46,6 +48,20 @@ def offset_of(location: cindex.SourceLocation) -> int:
 def is_a(cursor: Cursor | None, *kinds: CursorKind) -> bool:
     """Says whether there is a cursor of one of these kinds. `Cursor.kind` raises for one that the bindings lack."""
     return cursor is not None and any(cursor._kind_id == kind.value for kind in kinds)
+
+
+def descendants_of(cursor: Cursor, kinds: Sequence[CursorKind]) -> list[Cursor]:
+    """Gives the cursors of these kinds at any depth. libclang recurses, which is many times faster than Python."""
+    wanted, descendants = {kind.value for kind in kinds}, {}
+
+    def visit(child: Cursor, *_: object) -> int:
+        if child._kind_id in wanted:
+            child._tu = cursor._tu
+            descendants[child.hash] = child
+        return _GO_INSIDE
+
+    cindex.conf.lib.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
+    return list(descendants.values())
 
 
 def bare(expression: Cursor) -> Cursor:

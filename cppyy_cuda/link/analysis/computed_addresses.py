@@ -9,9 +9,13 @@ word that reaches an address by moves and sums alone is left to strays.py.
 The XOR of a true pointer and a host's word, as in an XOR-linked list, mixes the two address spaces. It could lead
 anywhere on the device, which no check would show, so it is an effect that refuses the kernel.
 
-In memory where the points-to analysis merges values, such as the heap, any size or count would seem to be an address.
-So where a slice passes through such memory, or ends in a sum whose other term may be the base, it gives only the places
-of the 64-bit words that the value is computed from. A launch then looks whether one is as large as an address.
+In memory where the points-to analysis merges values, such as the heap, any size or count would seem to be an address,
+so those slices end there. A third goes on through it, as it starts only where the C++ converts an integer to a pointer
+(rewrite/conversion_marks.py) that may be followed. If it meets an operation, all host memory behind that counts. If it
+meets a word of the host's by moves and sums alone, it gives the word's place, and the launch looks at its value.
+
+`cudadef` code has no marks, so in a kernel with any, the third slice also starts at every address. That takes in many
+mere numbers, and so it gives only the places of 64-bit words.
 """
 
 from collections import defaultdict
@@ -24,17 +28,15 @@ from cppyy_cuda.link.analysis.regions import Shared
 from cppyy_cuda.link.analysis.solver import PointsToSet, PointsToTarget, Solver, Uncertainty
 from cppyy_cuda.link.analysis.strays import Stray, Strays
 from cppyy_cuda.marshal.image import WordUse
-from cppyy_cuda.ptx.instructions import Instruction
 
-_SCALING = ("mul", "mad", "shl")
+_SCALING = {"mul", "shl"}
 
 
 class _Copy(NamedTuple):
-    """A definition by a move or an addition of `source`. A constant term sets `is_sum` and is not in `addends`."""
+    """A definition by a move of `source`, or by an addition of it and of the `addends`, which leave out constants."""
 
     source: PointsToSet
     addends: Sequence[PointsToSet] = ()
-    is_sum: bool = False
 
 
 def _may_be_a_base(value: PointsToSet) -> bool:
@@ -55,14 +57,6 @@ def _source_of(word: PointsToTarget) -> Shared:
     return word.region.source
 
 
-def _is_narrow(operation: Instruction) -> bool:
-    """Says whether a result is taken to be too small for an address: 32 bits, a small mask's, or a remainder."""
-    last = operation.operands[-1]
-    has_a_small_mask = operation.opcode == "and" and not last.names and 0 <= (last.number or 0) < 1 << 32
-    is_short = operation.width < 8 and "wide" not in operation.modifiers
-    return is_short or operation.operands[0].is_list or has_a_small_mask or operation.opcode == "rem"
-
-
 class Definitions:
     """Says where each value comes from. A value is known by its points-to set, and may have several definitions."""
 
@@ -72,18 +66,26 @@ class Definitions:
         self._operands: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._applied_to: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._addresses: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
-        self._operations: dict[PointsToSet, list[Instruction]] = defaultdict(list)
+        self._opcodes: dict[PointsToSet, set[str]] = defaultdict(set)
+        self._influences: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
+        self._converted: list[PointsToSet] = []
 
-    def note_copy(
-        self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = (), *, is_sum: bool = False
-    ) -> None:
+    def note_copy(self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = ()) -> None:
         """Records a move or a sum that is not one of the solver's own flows."""
-        self._copies[result].append(_Copy(source, addends, is_sum))
+        self._copies[result].append(_Copy(source, addends))
 
-    def note_operation(self, result: PointsToSet, operands: Sequence[PointsToSet], operation: Instruction) -> None:
+    def note_operation(self, result: PointsToSet, operands: Sequence[PointsToSet], opcode: str) -> None:
         """Records an operation that does not keep a pointer whole."""
         self._operands[result] += operands
-        self._operations[result].append(operation)
+        self._opcodes[result].add(opcode)
+
+    def note_influence(self, result: PointsToSet, operands: Sequence[PointsToSet]) -> None:
+        """Records a comparison or a floating-point operation, which passes on no part of a pointer."""
+        self._influences[result] += operands
+
+    def note_conversion(self, integers: Sequence[PointsToSet]) -> None:
+        """Records that the C++ makes pointers of these values."""
+        self._converted += integers
 
     def note_offset(self, result: PointsToSet, term: PointsToSet) -> None:
         """Records that a value's operation, a product or a negation, is only an offset if this term is a base."""
@@ -93,43 +95,42 @@ class Definitions:
         """Records a load."""
         self._addresses[result].append(address)
 
-    def note_effects(self, addresses: Collection[PointsToSet], strays: Strays) -> None:
+    def note_effects(self, addresses: Collection[PointsToSet], strays: Strays, *, has_unmarked_code: bool) -> None:
         """Records the host memory from whose numbers one of these addresses may be computed."""
         effects = strays.host.effects
         self._add_flows(strays.solver, are_certain=True)
         bases = graphs.reachable(addresses, self._bases_of)
         numbers = graphs.reachable(filter(self._makes_an_address, bases), self._sources_of)
-        regions = [each.region.source for value in numbers for each in value.targets if isinstance(each.region, Stray)]
-        for address in (address for value in numbers for address in self._addresses.get(value, ())):
-            regions += [each.region for each in address.targets if isinstance(each.region, Shared)]
-        effects.computed_from = {region.label for region in regions if region.type_name is not None}
-        for value in bases & self._operations.keys():
-            if any(each.opcode == "xor" for each in self._operations[value]) and not self._makes_an_address(value):
+        for value in bases & self._opcodes.keys():
+            if "xor" in self._opcodes[value] and not self._makes_an_address(value):
                 effects[Effect.XORED].update(_source_of(word).location for word in _words_in(self._operands[value]))
-        if strays.exist:
-            for word in set(self._perhaps_encoded(addresses, strays.solver)):
-                strays.note_use(_source_of(word), word.offset, word.stride, WordUse.IN_A_COMPUTATION)
+        if self._converted or has_unmarked_code and strays.exist:
+            self._add_flows(strays.solver, are_certain=False)
+            followed = graphs.reachable(
+                addresses, lambda value: (*self._terms_of(value), *self._operands.get(value, ()))
+            )
+            terms = graphs.reachable(self._converted, self._terms_of) & followed
+            numbers |= graphs.reachable(filter(self._is_from_numbers, terms), self._all_behind)
+            if has_unmarked_code:
+                terms |= self._perhaps_converted(addresses)
+            for word in set(_words_in(terms, Uncertainty.SOME)):
+                strays.note_use(_source_of(word), word.offset, word.stride, WordUse.CONVERTED)
+        regions = [each.region.source for value in numbers for each in value.targets if isinstance(each.region, Stray)]
+        for targets in {address.targets for value in numbers for address in self._addresses.get(value, ())}:
+            regions += [each.region for each in strays.solver.expanded(targets) if isinstance(each.region, Shared)]
+        effects.computed_from = {region.label for region in regions if region.type_name is not None}
 
-    def _perhaps_encoded(self, addresses: Collection[PointsToSet], solver: Solver) -> Iterator[PointsToTarget]:
-        """Gives the host's words from which an address is perhaps computed, though the slices cannot show it.
+    def _perhaps_converted(self, addresses: Collection[PointsToSet]) -> set[PointsToSet]:
+        """Gives the terms of the addresses, and what they are computed from. A scaled term is taken for an index."""
 
-        There are three ways: a word is merged and then decoded; it is decoded and then added to a kernel's parameter
-        or an array's word, either of which may be the base; or it is decoded and then merged. For the last, this
-        adds the uncertain flows to the definitions, so it has to come after the slices that want only certain ones.
-        """
-        bases = graphs.reachable(addresses, self._possible_bases_of)
-        for value in bases & self._operations.keys():
-            if not any(map(_may_be_a_base, self._applied_to.get(value, ()))):
-                yield from _words_in(self._operands[value], Uncertainty.SOME)
-        for copy in (copy for value in bases for copy in self._copies.get(value, ())):
-            is_unscaled = any(each.opcode not in _SCALING for each in self._operations.get(copy.source, ()))
-            if is_unscaled and not any(map(self._has_a_pointer, copy.addends)):
-                yield from _words_in(self._wide_sources_of(copy.source))
-        computed = {value for value in (*self._copies, *self._operations) if self._is_computed(value)}
-        sources = {value: self._wide_sources_of(value) for value in (*self._copies, *self._operations)}
-        self._add_flows(solver, are_certain=False)
-        merged = computed & graphs.reachable(bases, self._possible_bases_of)
-        yield from _words_in(graphs.reachable(merged, lambda value: sources.get(value, ())))
+        def unscaled_terms_of(value: PointsToSet) -> Iterator[PointsToSet]:
+            summed = {copy.source for copy in self._copies.get(value, ()) if any(map(_may_be_a_base, copy.addends))}
+            indices = {term for term in summed if self._opcodes.get(term, {"mov"}) <= _SCALING}
+            return (term for term in self._terms_of(value) if term not in indices)
+
+        terms = graphs.reachable(addresses, unscaled_terms_of)
+        whole = (term for term in terms if not any(map(_may_be_a_base, self._applied_to.get(term, ()))))
+        return terms | graphs.reachable(filter(self._is_from_numbers, whole), self._sources_of)
 
     def _add_flows(self, solver: Solver, *, are_certain: bool) -> None:
         for source, result, uncertainty in solver.flows:
@@ -139,24 +140,23 @@ class Definitions:
     def _has_a_pointer(self, value: PointsToSet) -> bool:
         return any(map(self._is_pointer, value.targets))
 
-    def _is_computed(self, value: PointsToSet) -> bool:
-        """Says whether a value is the result of arithmetic, sums included, on numbers alone."""
-        is_sum = any(copy.is_sum for copy in self._copies.get(value, ()))
-        return self._makes_an_address(value) or is_sum and not self._has_a_pointer(value)
+    def _has_a_sure_pointer(self, value: PointsToSet) -> bool:
+        return any(self._is_pointer(each) and not each.uncertainty for each in value.targets)
 
-    def _wide_sources_of(self, value: PointsToSet) -> list[PointsToSet]:
+    def _terms_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
+        """Gives what is moved into a value or added up to it, less the offsets from what is sure to be a pointer."""
         return (
-            []
-            if value in self._operations and all(map(_is_narrow, self._operations[value]))
-            else self._sources_of(value)
+            copy.source for copy in self._copies.get(value, ()) if not any(map(self._has_a_sure_pointer, copy.addends))
         )
 
-    def _possible_bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
-        """Gives the copies and terms from which a value may have its base. Unlike `_bases_of`, it over-approximates."""
-        for copy in self._copies.get(value, ()):
-            whole = (each for each in copy.source.targets if each.uncertainty is not Uncertainty.PARTIAL)
-            if not any(map(_may_be_a_base, copy.addends)) or any(map(self._is_pointer, whole)):
-                yield copy.source
+    def _is_from_numbers(self, value: PointsToSet) -> bool:
+        """Says whether a value comes from an operation on which no sure pointer bears."""
+        inputs = (*self._operands.get(value, ()), *self._applied_to.get(value, ()), *self._influences.get(value, ()))
+        return bool(inputs) and not any(map(self._has_a_sure_pointer, inputs))
+
+    def _all_behind(self, value: PointsToSet) -> list[PointsToSet]:
+        """Gives each value on which this one has a data dependence. That includes the index of a look-up in a table."""
+        return [*self._sources_of(value), *self._influences.get(value, ()), *self._addresses.get(value, ())]
 
     def _bases_of(self, value: PointsToSet) -> Iterator[PointsToSet]:
         return (copy.source for copy in self._copies.get(value, ()) if self._is_of_the_base(copy))
@@ -174,5 +174,4 @@ class Definitions:
 
     def _is_of_the_base(self, copy: _Copy) -> bool:
         """Says whether the result of a sum may point to where this term does, which otherwise is only an offset."""
-        is_sure = any(self._is_pointer(each) and not each.uncertainty for each in copy.source.targets)
-        return is_sure or not any(map(_may_be_a_base, copy.addends))
+        return self._has_a_sure_pointer(copy.source) or not any(map(_may_be_a_base, copy.addends))

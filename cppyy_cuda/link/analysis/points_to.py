@@ -43,6 +43,7 @@ from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, AddressTable
 
 _UNWATCHED = "cppyy_cuda_unwatched"  # statics.h passes a static through a register of this name to initialise it.
 GROWING = "cppyy_cuda_growing"  # growth.h passes a map through a register of this name to insert a missing key.
+_CONVERTED = "cppyy_cuda_converted"  # conversions.h moves a word that becomes a pointer to a register of this name.
 _OTHER_SPACES = ("local", "shared", "param")
 _CACHE_HINTS = frozenset({"nc", "ca", "cg", "cs", "lu", "cv"})  # `__ldg` and its like name global memory themselves.
 _ONLY_READING = ("prefetch", "prefetchu", "ldmatrix")
@@ -70,11 +71,14 @@ def analyse(
     variables: Mapping[str, Schema],
     address_table: AddressTable,
     allowances: Allowances | None = None,
+    *,
+    has_unmarked_code: bool = False,
 ) -> Effects:
     """Gives the effects of the kernel `entry` on its instance arguments and on global variables.
 
     `variables` has the schema of each mirrored variable, by its symbol. Any other variable starts with the addresses
     in its PTX initialiser. `address_table` says which vtables and functions the host's objects may point to.
+    `has_unmarked_code` says that some of the C++ has not been through rewrite/conversion_marks.py.
     """
     program = _Program(module, variables, arguments, address_table, allowances or Allowances())
     solver = program.solver
@@ -100,7 +104,7 @@ def analyse(
     for position, parameter in enumerate(kernel.body.parameters):
         for word in range(parameter.size // 8 if position not in pointers else 0):
             solver.add(kernel.received(position, word), PointsToTarget(program.arrays, Uncertainty.NONE, 0, 1))
-    return program.finish()
+    return program.finish(has_unmarked_code)
 
 
 class _Program:
@@ -124,6 +128,7 @@ class _Program:
         self.strays = strays.Strays(self.host)
         self._hold_any_pointer(self.arrays)
         self.definitions = computed_addresses.Definitions(self.is_pointer)
+        self.has_conversions = any(_CONVERTED in symbol.text for symbol in module.symbols.values())
         self.addresses: dict[tuple[str, str], PointsToSet] = {}  # The key is a function, and a name in it.
         self.comparisons: list[tuple[PointsToSet, PointsToSet]] = []
         self._functions: dict[str, _Function] = {}
@@ -379,7 +384,7 @@ class _Program:
             self.solver.for_each(self._taken, connect)
         return self._hubs[count]
 
-    def finish(self) -> Effects:
+    def finish(self, has_unmarked_code: bool) -> Effects:
         """Solves the constraints, and adds the effects that can be told only from the final sets."""
         self.solver.solve()
         addresses = {address.targets for address in self.addresses.values()}
@@ -387,7 +392,7 @@ class _Program:
             addresses.add(self.solver.summarised.targets)
         self.strays.note_uses(addresses)
         if self.has_host_data:
-            self._note_exposure(addresses)
+            self._note_exposure(addresses, has_unmarked_code)
         for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
             sides = [{each.region for each in self.solver.expanded(side) if self.is_pointer(each)} for side in pair]
             if all(sides) and len(sides[0] | sides[1]) > 1:
@@ -408,11 +413,11 @@ class _Program:
             self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped, immutable)
         return self.effects
 
-    def _note_exposure(self, addresses: Set[Targets]) -> None:
+    def _note_exposure(self, addresses: Set[Targets], has_unmarked_code: bool) -> None:
         """Records the registers that could hold an address of the host's, if the launch has not copied something."""
-        self.definitions.note_effects(self.addresses.values(), self.strays)
+        self.definitions.note_effects(self.addresses.values(), self.strays, has_unmarked_code=has_unmarked_code)
         places = (place for places in self.effects.strays.values() for place in places)
-        may_compute = self.effects.computed_from or any(place.use is WordUse.IN_A_COMPUTATION for place in places)
+        may_compute = self.effects.computed_from or any(place.use is WordUse.CONVERTED for place in places)
         exposed = {
             targets
             for targets in addresses
@@ -649,7 +654,13 @@ class _Function:
 
     def _read_arithmetic(self, instruction: Instruction) -> None:
         opcode, (first, *sources) = instruction.opcode, instruction.operands
-        if instruction.is_float and opcode not in ("mov", "selp"):
+        is_on_floats = instruction.is_float and opcode not in ("mov", "selp")
+        if first.names == (_CONVERTED,):
+            return self.program.definitions.note_conversion(self._all_values(sources))
+        if self.program.has_conversions and (is_on_floats or opcode in ("setp", "set", "selp")):
+            for result in map(self._value, first.names):
+                self.program.definitions.note_influence(result, self._all_values(sources[2 * (opcode == "selp") :]))
+        if is_on_floats:
             return
         if opcode in ("setp", "set", "sub", "min", "max", "xor") and all(source.names for source in sources[:2]):
             self.program.comparisons.append((self._value(sources[0].names[0]), self._value(sources[1].names[0])))
@@ -660,7 +671,7 @@ class _Function:
             sources = self._read_pointer_arithmetic(instruction, self._value(first.names[0]), sources)
         if operands := self._all_values(sources):
             for result in map(self._value, first.names):
-                self.program.definitions.note_operation(result, operands, instruction)
+                self.program.definitions.note_operation(result, operands, opcode)
                 for operand in operands:
                     self._flow_partially(operand, result)
 
@@ -716,7 +727,7 @@ class _Function:
 
     def _move(self, source: Operand, destination: PointsToSet, *factors: Operand) -> None:
         """Passes on the pointers in `source`, with its constant offset and the product of the factors added."""
-        offset, is_sum = source.number or 0, bool(factors)
+        offset = source.number or 0
         if len(factors) == 1 and not factors[0].names:
             offset, factors = offset + (factors[0].number or 0), ()
 
@@ -730,7 +741,7 @@ class _Function:
             self.solver.include(destination, moved)
 
         for value in map(self._value, source.names):
-            self.program.definitions.note_copy(destination, value, self._all_values(factors), is_sum=is_sum)
+            self.program.definitions.note_copy(destination, value, self._all_values(factors))
             self.solver.on_change(value, rule)
 
     def _subtract(self, instruction: Instruction, destination: PointsToSet) -> None:
@@ -753,7 +764,7 @@ class _Function:
 
         minuend, definitions = self._value(first.names[0]), self.program.definitions
         definitions.note_copy(destination, minuend, [subtrahend])
-        definitions.note_operation(destination, [subtrahend], instruction)
+        definitions.note_operation(destination, [subtrahend], instruction.opcode)
         definitions.note_offset(destination, minuend)
         solver.on_change(minuend, rule)
 

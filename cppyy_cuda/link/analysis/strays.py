@@ -118,7 +118,6 @@ class Strays:
                 is_blurred=run.is_buffer and use is not WordUse.AN_ADDRESS,
             )
             for run, step in self._runs_at(source, offset, stride)
-            if not (run.is_buffer and use is WordUse.IN_A_COMPUTATION)  # Nearly any eight bytes make a large number.
         )
 
     def _runs_at(self, region: Shared, offset: int, stride: int) -> list[tuple[NumberRun, int]]:

@@ -11,9 +11,9 @@
 // that in the same extent. `key` is that of the pointers, or -1 for the first root, -2 for the second and so on.
 //
 // Of a word that is sure to be AN_ADDRESS, the highest 16 bits are ignored as a tag. One that then points nowhere is
-// UNKNOWN, as the kernel may add to it. A word IN_A_COMPUTATION is UNKNOWN if it is as large as an address can be.
+// UNKNOWN, as the kernel may add to it. A CONVERTED word is UNKNOWN if it is as large as an address can be.
 struct Place {
-    enum WordUse : Word { PERHAPS_AN_ADDRESS, AN_ADDRESS, IN_A_COMPUTATION };
+    enum WordUse : Word { PERHAPS_AN_ADDRESS, AN_ADDRESS, CONVERTED };
     enum Verdict : Word { HARMLESS, UNKNOWN, ON_THE_HOST };
     Word key, offset, stride, size;
     WordUse use;
@@ -59,10 +59,10 @@ class AddressSearch {
 
     Place::Verdict verdict_on(Word word, Place::WordUse use) {
         Word value = use == Place::PERHAPS_AN_ADDRESS ? word : word & (1L << 48) - 1;
-        if (use != Place::IN_A_COMPUTATION && value >> 16 && !(value >> 47) && is_of_the_host(value))
+        if (use != Place::CONVERTED && value >> 16 && !(value >> 47) && is_of_the_host(value))
             return Place::ON_THE_HOST;
         bool is_large = word >= least_address || word <= -least_address;
-        bool may_lead_anywhere = use == Place::AN_ADDRESS ? word != 0 : use == Place::IN_A_COMPUTATION && is_large;
+        bool may_lead_anywhere = use == Place::AN_ADDRESS ? word != 0 : use == Place::CONVERTED && is_large;
         return may_lead_anywhere && !is_on_device(ask, value) ? Place::UNKNOWN : Place::HARMLESS;
     }
 
@@ -72,7 +72,7 @@ class AddressSearch {
         if (place.stride) first = extent.start + ((first - extent.start) % step + step) % step;
         if (place.stride && place.size > 8) first -= step;  // A run may reach into the extent from before it.
         if (extent.end - first > 64 * step && !searched.insert({&place, number, first}).second) return;
-        Place::Verdict worst = place.use == Place::IN_A_COMPUTATION ? Place::UNKNOWN : Place::ON_THE_HOST;
+        Place::Verdict worst = place.use == Place::CONVERTED ? Place::UNKNOWN : Place::ON_THE_HOST;
         for (; first < extent.end && place.verdict != worst; first += step)
             for (Word at = first; at < first + place.size; at += 8)
                 if (Span{extent.start, extent.end}.holds(at, 8))

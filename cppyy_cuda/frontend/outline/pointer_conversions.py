@@ -1,0 +1,192 @@
+"""Finds the expressions that make a pointer out of an integer, which PTX does not show, as it has no pointer type.
+
+Those are casts, `bit_cast`, and three kinds of type punning: a `memcpy` from numbers into a pointer, a cast of an
+integer variable's address, and a pointer in a local union that has an integer too. An integer that plainly comes from a
+pointer, as when one is aligned, does not count, and nor does a constant. Nor does `(T)n` or `T(n)` where `T` is a
+template's parameter, as numerical templates have thousands of those.
+
+Parsed text comes in, and records for rewrite/conversion_marks.py go out. This runs in a worker.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from clang.cindex import Cursor, CursorKind, Type, TypeKind
+
+from cppyy_cuda.cxx import brackets, unevaluated
+from cppyy_cuda.frontend.outline import constancy
+from cppyy_cuda.frontend.outline.model import PointerConversion
+from cppyy_cuda.frontend.outline.source_locations import ParsedText, bare, descendants_of, is_a, offset_of, value_of
+
+_CASTS = (CursorKind.CSTYLE_CAST_EXPR, CursorKind.CXX_REINTERPRET_CAST_EXPR, CursorKind.CXX_FUNCTIONAL_CAST_EXPR)
+_WORDS = {kind.value for kind in (TypeKind.LONG, TypeKind.ULONG, TypeKind.LONGLONG, TypeKind.ULONGLONG)}
+_NUMBERS = range(TypeKind.BOOL.value, TypeKind.LONGDOUBLE.value + 1)
+_ARRAYS = {kind.value for kind in (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.DEPENDENTSIZEDARRAY)}
+_DEPENDENT = (TypeKind.DEPENDENT.value, TypeKind.UNEXPOSED.value)
+_POINTER = TypeKind.POINTER.value
+
+_QUALIFIERS = r"(?:\s|const\b|__restrict\w*)*+"
+_BEFORE_AN_OPERAND = r"\)(?=\s*+(?:[\w(~*]|::|-[^>=]|&[\w(]))"
+# Each pattern starts with a literal, which makes its search quick. These end a C-style cast: the first `(T*)`,
+# `(R (*)(A))` or `(T (*)[N])`, and the second `(Alias)`.
+_CLOSING = (
+    re.compile(rf"\*{_QUALIFIERS}(?:\)\s*(?:\([^();]*\)|\[[^\];]*\])\s*)?{_BEFORE_AN_OPERAND}"),
+    re.compile(rf"\((?:(?<!\w\()|(?<=return\())(?<!if \()[\w\s:<>,]++{_BEFORE_AN_OPERAND}"),
+)
+_OPENING = [re.compile(rf"{name}\s*(?:<[^;{{}}]*?>\s*)?\(") for name in ("reinterpret_cast", "bit_cast", "memcpy")]
+_TYPEDEF = re.compile(r"typedef\b(?:[^;{}]++|\{[^{}]*+\})*+;")
+_DECLARATOR = re.compile(rf"\*{_QUALIFIERS}(\w+)\s*(?:[,;]|\)\s*[(\[])")
+_USING = re.compile(r"using\s+(\w+)\s*=[^;*]*+\*")
+_UNION = re.compile(r"union\b[^;{}()]*\{")
+
+
+class Names(NamedTuple):
+    """The names by which a text may convert to a pointer, though an earlier one declares them."""
+
+    aliases: set[str]  # These are declared with a `*`, and so may be pointer types in a functional cast.
+    members: set[str]  # These are the pointers in unions that have a 64-bit integer too.
+
+
+def names_in(texts: Iterable[ParsedText]) -> Names:
+    """Collects the names that the texts declare."""
+    names = Names(set(), set())
+    for text in texts:
+        names.aliases.update(_USING.findall(text.code))
+        for typedef in _TYPEDEF.findall(text.code):
+            names.aliases.update(_DECLARATOR.findall(typedef.rpartition("}")[2]))
+        for head in _UNION.finditer(text.code):
+            fields = [
+                each for each in text.cursor_at(head.end() - 1).get_children() if is_a(each, CursorKind.FIELD_DECL)
+            ]
+            if any(_kind(field.type) in _WORDS for field in fields):
+                names.members.update(field.spelling for field in fields if _kind(field.type) == _POINTER)
+    return names
+
+
+def find(text: ParsedText, names: Names, identifiers: set[str]) -> list[PointerConversion]:
+    """Gives the conversions in a text that has these identifiers."""
+    code = text.code
+    openers = [match.end() - 1 for pattern in _OPENING for match in pattern.finditer(code)]
+    openers += _openers_after(names.aliases & identifiers, code)
+    closers = [match.end() - 1 for pattern in _CLOSING for match in pattern.finditer(code)]
+    closers += filter(None, (brackets.partner(code, opener) for opener in openers))
+    conversions = {_conversion_by(text.cursor_at(closer), code) for closer in closers}
+    if members := "|".join(names.members & identifiers):
+        uses = re.finditer(rf"(?:{members})\b", code)
+        conversions.update(_member_of_a_local_union(text.cursor_at(use.start())) for use in uses)
+    return sorted(each for each in conversions if each and _can_be_wrapped(each, code))
+
+
+def _openers_after(names: set[str], code: str) -> Iterator[int]:
+    """Gives each `(` that follows one of the names. The search runs backwards, to try the names only at a `(`."""
+    if backwards := "|".join(name[::-1] for name in names):
+        yield from (len(code) - 1 - match.start() for match in re.finditer(rf"\(\s*(?:{backwards})\b", code[::-1]))
+
+
+def _can_be_wrapped(conversion: PointerConversion, code: str) -> bool:
+    """Says whether a span is evaluated, and is whole. One that ends in an argument of the prelude's macros is not."""
+    start, end, _ = conversion
+    first = code.rfind(";", 0, start) + 1
+    skipped = unevaluated.operands(code[first : code.find(";", end)])
+    is_whole = start < end and code.count("(", start, end) == code.count(")", start, end)
+    return is_whole and not any(opener <= start - first < closer for opener, closer in skipped)
+
+
+def _kind(ctype: Type) -> int:
+    return int(ctype.get_canonical()._kind_id)
+
+
+def _span(expression: Cursor) -> tuple[int, int]:
+    return offset_of(expression.extent.start), offset_of(expression.extent.end)
+
+
+def _operand_of(cast: Cursor) -> Cursor:
+    """Gives the last child. Those before it are parts of the type, or the callee."""
+    return [cast, *cast.get_children()][-1]
+
+
+def _conversion_by(expression: Cursor, code: str) -> PointerConversion | None:
+    is_call = is_a(expression, CursorKind.CALL_EXPR)
+    if is_call and expression.spelling.endswith("memcpy"):
+        return _copy_into_a_pointer(expression)
+    if not is_a(expression, *_CASTS) and not (is_call and expression.spelling == "bit_cast"):
+        return None
+    is_generic = is_a(expression, CursorKind.CXX_REINTERPRET_CAST_EXPR) and _kind(expression.type) in _DEPENDENT
+    if not is_generic and _kind(expression.type) != _POINTER:
+        return None
+    operand = _operand_of(expression)
+    start, end = _span(operand)
+    head = code[_span(expression)[0] : start]
+    if head.rstrip("()> \n").endswith("&"):
+        return None if is_generic else _punned(operand)
+    if code[start] == "&":
+        return _punned(_operand_of(bare(operand))) if _kind(_pointee_of(expression.type)) == _POINTER else None
+    if _kind(operand.type) in _WORDS:
+        is_wanted = value_of(operand) is None
+    else:
+        is_wanted = not is_call and _may_become_a_word(operand, expression.type)
+    if not is_wanted or _has_a_pointer(operand):
+        return None
+    target = " ".join(head.partition("<")[2].rpartition(">")[0].split()) if is_generic else "void*"
+    return PointerConversion(start, end, f"ConversionTo<{target}>::operand")
+
+
+def _punned(lvalue: Cursor) -> PointerConversion | None:
+    """Gives the conversion of what is accessed as a pointer, if that is an integer variable."""
+    is_wanted = is_a(bare(lvalue), CursorKind.DECL_REF_EXPR) and _kind(lvalue.type) in _WORDS
+    return PointerConversion(*_span(lvalue), "converted_lvalue") if is_wanted else None
+
+
+def _may_become_a_word(operand: Cursor, target: Type) -> bool:
+    """Says whether an operand's type depends on a template's arguments, and it cannot be a set of overloads."""
+    is_to_code = _kind(_pointee_of(target)) == TypeKind.FUNCTIONPROTO.value
+    first = next(bare(operand).get_children(), None)
+    is_overloaded = is_a(bare(operand), CursorKind.DECL_REF_EXPR) and is_a(first, CursorKind.OVERLOADED_DECL_REF)
+    return _kind(operand.type) in _DEPENDENT and not (is_to_code or is_overloaded)
+
+
+def _has_a_pointer(integer: Cursor) -> bool:
+    """Says whether an expression casts a pointer to an integer, or names a local variable whose initialiser does."""
+    pending, seen = [integer], set()
+    while pending:
+        whole = pending.pop()
+        for part in (whole, *descendants_of(whole, (*_CASTS, CursorKind.DECL_REF_EXPR))):
+            if is_a(part, *_CASTS) and _kind(part.type) in _WORDS:
+                is_reinterpreted = is_a(part, CursorKind.CXX_REINTERPRET_CAST_EXPR)
+                if is_reinterpreted or _kind(_operand_of(part).type) in (_POINTER, *_ARRAYS):
+                    return True
+            elif (variable := _local_named_by(part)) is not None and variable.hash not in seen:
+                seen.add(variable.hash)
+                pending.append(variable)
+    return False
+
+
+def _local_named_by(expression: Cursor) -> Cursor | None:
+    variable = expression.referenced if is_a(expression, CursorKind.DECL_REF_EXPR) else None
+    if variable is None or not is_a(variable, CursorKind.VAR_DECL):
+        return None
+    return variable if is_a(variable.semantic_parent, *constancy.FUNCTIONS) else None
+
+
+def _copy_into_a_pointer(call: Cursor) -> PointerConversion | None:
+    if len(arguments := list(call.get_arguments())) != 3 or _kind(call.type) != _POINTER:
+        return None
+    destination, source = (_pointee_of(bare(argument).type) for argument in arguments[:2])
+    is_wanted = _kind(destination) == _POINTER and _kind(source) in _NUMBERS and value_of(arguments[2]) == 8
+    return PointerConversion(*_span(call), "converted_bytes") if is_wanted else None
+
+
+def _pointee_of(ctype: Type) -> Type:
+    ctype = ctype.get_canonical()
+    return ctype.element_type if ctype._kind_id in _ARRAYS else ctype.get_pointee()
+
+
+def _member_of_a_local_union(member: Cursor) -> PointerConversion | None:
+    """Gives the conversion that a member is. For one of an anonymous union, libclang gives the unnamed variable."""
+    is_named = is_a(member, CursorKind.MEMBER_REF_EXPR) and _kind(member.type) == _POINTER
+    variable = _local_named_by(bare(_operand_of(member)) if is_named else member)
+    if variable is None or not is_named and variable.spelling.isidentifier():
+        return None
+    is_a_union = is_a(variable.type.get_canonical().get_declaration(), CursorKind.UNION_DECL)
+    return PointerConversion(*_span(member), "converted_lvalue") if is_a_union else None
