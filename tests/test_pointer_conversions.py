@@ -24,6 +24,8 @@ double kept(const double* p, int i) { Link* l = keep(nullptr, p); for (int k = 0
 __attribute__((noinline)) size_t same(size_t word) { return word; }
 typedef const double* Pointer; typedef Pointer Again; using Used = const double*;
 typedef struct Row { double v[4]; } Row, *RowPointer;
+enum class Handle : size_t {};
+template <class S> long of_a_field(S& s) { return long((char*)s.field); }
 union Pun { size_t word; const double* pointer; };
 template <class P, class W> P generic(W w) { return reinterpret_cast<P>(w); }
 template <class T, class W> const T* to(W w) { return (const T*)w; }
@@ -48,6 +50,7 @@ FORMS = {
     "a functional cast": "Used(w >> 16)",
     "a struct's alias": "RowPointer(w >> 16)->v",
     "to an array": "*(const double (*)[4])(w >> 16)",
+    "an enumeration": "reinterpret_cast<Pointer>(Handle(w >> 16))",
     "bit_cast": "std::bit_cast<const double*>(w >> 16)",
     "memcpy": "[&] { size_t a = w >> 16; Pointer p; std::memcpy(&p, &a, sizeof p); return p; }()",
     "a union": "[&] { Pun u; u.word = w >> 16; return u.pointer; }()",
@@ -96,6 +99,9 @@ UNCHANGED = [
     "static constexpr Both d{}; constexpr long b = upcast<Second>(&d)->b; return b + upcast<double>(Converts{own})[i] + *upcast<double>(own);",
     "return called(i) + declared(w)[i] + listed(1, w) + !upcast<int>(nullptr);",
     "struct { size_t tag : 16, at : 48; } s{1, w}; return ((Pointer)s.at)[i];",
+    "struct { int field : 5; } narrow{-3}; struct { long field : 48; } wide{-5}; return of_a_field(narrow) * of_a_field(wide);",
+    "auto f = [](auto... x) { return (... + *(Pointer)x); }; return f(w, own, Converts{own + 1}, Handle(w + 16));",
+    "size_t a[2] = {w, w + 8}; int k = 0; double first = *(Pointer)a[k++]; return first + *(Pointer)a[k++] + k;",
     "Pun u; u.pointer = own; Pointer& r = u.pointer; ++r; u.pointer++; return **&u.pointer + sizeof(u.pointer[0]);",
     "constexpr Pointer p = folded(); return p[i] + folded()[1];",
     "static size_t none = 0; static Pointer p = (Pointer)none; return i < 9 ? 1.0 + !p : throw (void*)w;",

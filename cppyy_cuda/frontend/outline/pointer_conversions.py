@@ -122,7 +122,7 @@ def _conversion_by(expression: Cursor, code: str) -> PointerConversion | None:
         return None if is_generic else _punned(operand)
     if code[start] == "&":
         return _punned(_operand_of(bare(operand))) if _kind(_pointee_of(expression.type)) == _POINTER else None
-    if _kind(operand.type) in _WORDS:
+    if _kind(operand.type) in _WORDS or _kind(operand.type) == TypeKind.ENUM.value and operand.type.get_size() == 8:
         is_wanted = value_of(operand) is None
     else:
         is_wanted = not is_call and _may_become_a_word(operand, expression.type)

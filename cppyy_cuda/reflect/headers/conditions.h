@@ -15,6 +15,12 @@ template <class T> T&& value_of() noexcept;
 template <class T, class U> constexpr bool is_same = false;
 template <class T> constexpr bool is_same<T, T> = true;
 
+template <class T> struct RemoveReference { using type = T; };
+template <class T> struct RemoveReference<T&> { using type = T; };
+template <class T> struct RemoveReference<T&&> { using type = T; };
+template <class T> using Unreferenced = typename RemoveReference<T>::type;
+template <class T> constexpr bool is_object = __is_class(Unreferenced<T>) || __is_union(Unreferenced<T>);
+
 template <class Nothing, template <class...> class Use, class... T> constexpr bool detected = false;
 template <template <class...> class Use, class... T> constexpr bool detected<Valid<Use<T...>>, Use, T...> = true;
 // This says whether the alias `Use` is valid for these types.

@@ -4,7 +4,7 @@
 #pragma once
 
 namespace cppyy_cuda {
-template <class Word> __forceinline__ Word marked_word(Word word) {
+__forceinline__ unsigned long marked_word(unsigned long word) {
     asm("{ .reg .b64 cppyy_cuda_converted; mov.b64 cppyy_cuda_converted, %1; } mov.b64 %0, %1;" : "=l"(word) : "l"(word));
     return word;
 }
@@ -14,12 +14,14 @@ template <class Target> struct ConversionTo {
     template <class T> static constexpr __forceinline__ T&& operand(T&& value) { return static_cast<T&&>(value); }
 };
 template <class Pointee> struct ConversionTo<Pointee*> {
-    template <class T> static constexpr __forceinline__ T&& operand(T&& value) { return static_cast<T&&>(value); }
-    template <class T> static constexpr __forceinline__ T* operand(T* pointer) { return pointer; }
-    static __forceinline__ long operand(long word) { return marked_word(word); }
-    static __forceinline__ long long operand(long long word) { return marked_word(word); }
-    static __forceinline__ unsigned long operand(unsigned long word) { return marked_word(word); }
-    static __forceinline__ unsigned long long operand(unsigned long long word) { return marked_word(word); }
+    template <class T, class = If<is_object<T>>> static constexpr __forceinline__ T&& operand(T&& object) {
+        return static_cast<T&&>(object);
+    }
+    // A scalar goes by value, as it may be a bit-field.
+    template <class T, class = If<!is_object<T>>> static constexpr __forceinline__ T operand(T value) {
+        if constexpr (sizeof(T) == 8 && (__is_enum(T) || can<Parity, T>)) return T(marked_word((unsigned long)value));
+        return value;
+    }
 };
 
 // Nothing uses the result, so only `volatile` keeps this mark.

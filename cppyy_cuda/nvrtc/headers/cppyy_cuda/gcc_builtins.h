@@ -41,10 +41,6 @@
 namespace cppyy_cuda {
 template <class T, class U> constexpr bool same = false;
 template <class T> constexpr bool same<T, T> = true;
-template <class T> struct RemoveReference { using type = T; };
-template <class T> struct RemoveReference<T&> { using type = T; };
-template <class T> struct RemoveReference<T&&> { using type = T; };
-template <class T> using Unreferenced = typename RemoveReference<T>::type;
 }  // namespace cppyy_cuda
 
 #define CPPYY_CUDA_CONSTANT(name, value)                                     \

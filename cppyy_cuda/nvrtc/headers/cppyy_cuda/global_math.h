@@ -11,7 +11,6 @@ struct AnyProbe {};
 struct Probe : AnyProbe {};
 struct OnlyOfC {};
 
-template <class T> constexpr bool is_object = __is_class(Unreferenced<T>) || __is_union(Unreferenced<T>);
 template <bool> struct HasObjects {};
 template <class... T> HasObjects<(is_object<T> || ...)> objects_among(const T&...);
 

@@ -17,14 +17,11 @@ template <template <class U, U...> class Sequence, class T, T N>
 using MakeSequence = typename CountTo<N>::type::template As<Sequence, T>::type;
 
 // Gives an equal value that the optimiser cannot take for the same one: see rewrite/workarounds/self_comparisons.py.
-template <class T, class = If<!__is_class(T) && !__is_union(T)>> constexpr T told_apart(T value) {
+template <class T, class = If<!is_object<T>>> constexpr T told_apart(T value) {
     if constexpr (is_same<T, float> || is_same<T, double>) return value + T(0);
     return value;
 }
-template <class T> struct WithoutReference { using type = T; };
-template <class T> struct WithoutReference<T&> { using type = T; };
-template <class T, class U = typename WithoutReference<T>::type, class = If<__is_class(U) || __is_union(U)>>
-constexpr T&& told_apart(T&& object) { return static_cast<T&&>(object); }
+template <class T, class = If<is_object<T>>> constexpr T&& told_apart(T&& object) { return static_cast<T&&>(object); }
 
 // GCC's __complex__, as far as <complex> uses it.
 template <class T> struct Complex {
