@@ -43,6 +43,23 @@ def test_statements_are_read_whatever_surrounds_them():
     assert [operand.names for operand in call.operands] == [("r",), ("%rd2",), ("a", "b"), ("prototype_0",)]
     assert other.opcode == instructions.UNREADABLE
     assert body.parameters == [("k_param_0", 8)] and body.variables == {"__local_depot0"}
+    assert (load.guard, call.guard) == ("!%p1", "")
+
+
+@pytest.mark.parametrize(
+    ("statement", "registers"),
+    [
+        ("ld.u64 %rd2, [%rd3+8];", ["%rd3"]),
+        ("atom.global.add.u64 %rd2, [%rd3], %rd4;", ["%rd3"]),
+        ("st.shared.u64 [%rd3], %rd2;", []),
+        ("cp.async.ca.shared.global [%rd2], [%rd3], 8;", ["%rd3"]),
+        ("cp.async.bulk.global.shared::cta.bulk_group [%rd2], [%rd3], 16;", ["%rd2"]),
+        ("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%rd2], [%rd3], 16, [%rd4];", ["%rd3"]),
+    ],
+)
+def test_only_global_and_generic_operands_are_addresses_to_check(statement, registers):
+    access = instructions.read(kernel(statement).removeprefix(HEAD)).instructions[3]
+    assert [address.names[0] for address in access.global_addresses] == registers
 
 
 @pytest.mark.parametrize(
