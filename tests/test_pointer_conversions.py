@@ -41,6 +41,20 @@ template <class T> double called(T x) { return ((double (*)(T))(void*)&twice<T>)
 template <class T> auto declared(T w) -> decltype((Pointer)w);
 template <class T> auto declared(T w) -> decltype((Pointer)w) { return (Pointer)w; }
 constexpr Pointer folded() { Pun u{.pointer = own}; return u.pointer; }
+template <class P> P cast_to(size_t w) { return (P)(w >> 16); }
+template <class P> struct Packed { size_t bits; P get() const { return P(bits >> 16); } };
+template <class Traits> auto by_traits(size_t w) { return (typename Traits::pointer)w; }
+struct Value { int tag; union { size_t number; Pointer text; }; };
+struct Boxed { union Payload { size_t bits; Pointer at; } payload; size_t word; };
+__attribute__((noinline)) void copy(void* to, const void* from, size_t n) { memcpy(to, from, n); }
+struct __attribute__((packed)) Header { char kind; size_t length; size_t bits : 40; };
+struct Viewed { const size_t* at; Viewed(const size_t& n) : at(&n) {} };
+template <class T> T of_a_header(const Header& h) { return T(h.length) + (T)h.bits + T(h.bits); }
+template <class T> bool is_a_view(const size_t& n) { return T(n).at == &n && ((T)n).at == &n; }
+template <class T, size_t N> struct Sized { std::array<int, T(N)> all() const; };
+template <class T, size_t N> std::array<int, T(N)> Sized<T, N>::all() const { return std::array<int, T(N)>{int(T(N))}; }
+template <class... T> double each_of(size_t n) { return (... + T(n)); }
+template <class T> constexpr T halved(size_t n) { return T(n) / 2; }
 double listed(int n, ...) { va_list all; va_start(all, n); double r = *(Pointer)va_arg(all, size_t); va_end(all); return r; }
 """
 # Each makes a pointer of `w >> 16`.
@@ -63,6 +77,15 @@ FORMS = {
     "a default initialiser": "Made(w >> 16).member",
     "a member initialiser": "Made(w >> 16).listed",
     "a global lambda": "lambda(w >> 16)",
+    "a cast to a template's parameter": "cast_to<Pointer>(w)",
+    "a functional cast to one": "Packed<const Pointer>{w}.get()",
+    "a cast to a dependent name": "by_traits<std::pointer_traits<Pointer>>(w >> 16)",
+    "an anonymous union in the heap": "[&] { std::list<Value> l(i); l.back().number = w >> 16; return l.back().text; }()",
+    "a union in another object": "[&] { Boxed b; b.payload.bits = w >> 16; return b.payload.at; }()",
+    "a punned member": "[&] { Boxed b; b.word = w >> 16; return *(Pointer*)&b.word; }()",
+    "a copy through void pointers": "[&] { size_t a = w >> 16; Pointer p; copy(&p, &a, 8); return p; }()",
+    "a copy into a struct": "[&] { size_t a[2] = {0, w >> 16}; Link l; memmove(&l, a, 16); return l.data; }()",
+    "a choice of it or a pointer's integer": "(Pointer)(i > 3 ? size_t(own) : w >> 16)",
     "after the heap": "[&] { std::list<size_t> l(i, w >> 16); return (Pointer)l.back(); }()",
 }  # fmt: skip
 # Each has the members of a class, and an expression for an address that they encode.
@@ -91,6 +114,8 @@ ORDINARY = {
     "a pointer that is never followed": "Pointer volatile id = (Pointer)(seed >> v[i]); return size_t(id) % 1000;",
     "an aligned pointer": "char* b = new char[99]; uintptr_t p = (uintptr_t)b; p = (p + v[1] * 8 - 1) & ~uintptr_t(15); *(double*)p = i;"
                           "return *(double*)p + std::list<size_t>{seed * i}.size();",
+    "a cast to a template's number": "return std::list<size_t>(i, cast_to<size_t>(seed * i)).back() % 1000;",
+    "a tagged union of small numbers": "std::list<Value> l(i); l.front().number = v[i] * 3; l.back().text = new double[4]{1, 2, 3, 4}; return l.front().number + l.back().text[i];",
     "numbers as user data": "std::list<void*> l{(void*)(intptr_t)(i + 1), (void*)-1}; return (intptr_t)l.front() + v[0];",
 }  # fmt: skip
 # The marks must leave the meaning of each as it is. `w` is the address of `own`.
@@ -108,6 +133,9 @@ UNCHANGED = [
     "assert(*(Pointer)w == 1); size_t at = size_t(&w); return ((Pointer)*(size_t*)at)[i];",
     "double sum = *(Pointer)\n\n(w\n + 8) + *reinterpret_cast<Pointer>(same(0), w); return sum + *(Pointer)++(w += 7);",
     "Pointer p, two[2]; void* r = memcpy(&p, &w, 8); ::memcpy(two + 1, (char*)&w, sizeof(void*)); return p[i] + *two[1] + (r == &p);",
+    "Header h[2] = {{}, {'a', 7, 9}}; return of_a_header<double>(h[i - 2]) + is_a_view<Viewed>(w);",
+    "constexpr int k = halved<int>(8); return k + Sized<int, 2>().all()[0] + each_of<int, float>(i) + halved<double>(i);",
+    "Boxed* none = nullptr; Boxed b; b.payload.at = own; Pointer& r = b.payload.at; ++r; ++b.payload.at; return *r + (size_t)&none->payload.at;",
 ]
 
 

@@ -70,6 +70,7 @@ def run(
         stopped=plan.stopped,
         dependencies=Dependencies.of(selected.units, selected.journal, selected.interference),
         is_small=linked.is_small,
+        has_unmarked_code=compiled.has_unmarked_code,
     )
     per_thread_names.refuse_ambiguous(parts.variables.per_thread, compiled.translations)
     setting_names.refuse_unknown(compiled.translations, parts.variables.per_thread, linked.target.arch)

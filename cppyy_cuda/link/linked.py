@@ -109,6 +109,7 @@ class Analysed:
     linked: Linked
     schemas: Mapping[str, Schema]  # There is one for each mirror.
     address_table: AddressTable
+    has_unmarked_code: bool
     effects: Effects
     placement: Placement
 

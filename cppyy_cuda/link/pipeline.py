@@ -222,8 +222,8 @@ def _to_a_fixed_point(
             plan, weighed = _first_plan(kernel, target, set_up), ()
             continue
         if wider == plan:
-            table = selected.transferred.address_table
-            analysed = _analyse(linked, plan.schemas, table, _is_own_in(plan, compiled), earlier=analysed)
+            table, is_own = selected.transferred.address_table, _is_own_in(plan, compiled)
+            analysed = _analyse(linked, plan.schemas, table, compiled.has_unmarked_code, is_own, earlier=analysed)
             with dump.stage("resolve the rest"):
                 wider = resolution.resolve_with_effects(plan, analysed, explainer)
             if wider == plan:
@@ -246,7 +246,9 @@ def link_cached(kernel: Kernel, target: Target, parts: Parts) -> Program | None:
         symbol: mirror.schema(pointer_maps) for symbol, mirror in linked.mirrors(parts.variables.mirrors).items()
     }
     is_own = partial(_is_own, parts.variables.mirrors, parts.variables.per_thread.__contains__)
-    analysed = _place(_analyse(linked, schemas, parts.transferred.address_table, is_own), is_own)
+    analysed = _place(
+        _analyse(linked, schemas, parts.transferred.address_table, parts.has_unmarked_code, is_own), is_own
+    )
     return _assemble(analysed, parts) if checks.are_settled_by(parts, analysed) else None
 
 
@@ -327,6 +329,7 @@ def _analyse(
     linked: Linked,
     schemas: Mapping[str, Schema],
     address_table: AddressTable,
+    has_unmarked_code: bool,
     is_own: Callable[[str], bool],
     earlier: Analysed | None = None,
 ) -> Analysed:
@@ -347,12 +350,19 @@ def _analyse(
                 schemas,
                 address_table,
                 allowances,
-                has_unmarked_code=any(shim.is_cuda for shim in kernel.needs_of(Shim)),
+                has_unmarked_code=has_unmarked_code,
             )
     if dump.is_on() or dump.log.isEnabledFor(logging.DEBUG):
         dump.log.debug("effects:\n%s", description := effects.describe())
         dump.write("effects.txt", description + "\n")
-    return Analysed(linked, schemas, address_table, effects, placement.best(kernel.arguments, effects))
+    return Analysed(
+        linked, schemas, address_table, has_unmarked_code, effects, placement.best(kernel.arguments, effects)
+    )
+
+
+def _analyse_again(linked: Linked, first: Analysed, is_own: Callable[[str], bool]) -> Analysed:
+    """Analyses another link of the same C++."""
+    return _analyse(linked, first.schemas, first.address_table, first.has_unmarked_code, is_own)
 
 
 def _is_own(mirrors: Mapping[str, Mirror], is_selected: Callable[[str], bool], symbol: str) -> bool:
@@ -392,7 +402,7 @@ def _lost_writes(analysed: Analysed, explainer: Explainer, is_own: Callable[[str
                 *(text.decode("latin-1") for text in objects),
             )
         )
-        effects = _analyse(replace(linked, code=code), analysed.schemas, analysed.address_table, is_own).effects
+        effects = _analyse_again(replace(linked, code=code), analysed, is_own).effects
         for root, sentence in lost:
             obstacle = Obstacle(Cause.LOST_WRITE, sentence, advice=object_checks.REMEDIES)
             yield explainer.at_one_of(write_sites.of(root, code, effects), obstacle)
@@ -408,7 +418,7 @@ def _place(analysed: Analysed, is_own: Callable[[str], bool]) -> Analysed:
         linked.kernel, linked.objects, linked.target, linked.stopped, in_place=chosen.in_place, is_quick=linked.is_small
     )
     # Writes to an argument no longer show once each thread has a copy, so the first analysis's placement stands.
-    return replace(_analyse(linked, analysed.schemas, analysed.address_table, is_own), placement=chosen)
+    return replace(_analyse_again(linked, analysed, is_own), placement=chosen)
 
 
 def _assemble(analysed: Analysed, parts: Parts) -> Program:

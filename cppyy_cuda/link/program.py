@@ -62,6 +62,7 @@ class Parts:
     stopped: Mapping[str, Stop]  # These symbols exist only on the host, and a thread that reaches one stops.
     dependencies: Dependencies
     is_small: bool  # This is as in `Linked`.
+    has_unmarked_code: bool  # This is as in `CompiledUnits`.
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from cppyy_cuda.nvrtc import symbols
 from cppyy_cuda.nvrtc.compiler import Target
 from cppyy_cuda.reflect import definitions
 from cppyy_cuda.reflect.session import session
-from cppyy_cuda.rewrite import generated
+from cppyy_cuda.rewrite import conversion_marks, generated
 from cppyy_cuda.rewrite.translation import Translation
 from cppyy_cuda.rewrite.unit import MAIN, Missing, Unit
 from cppyy_cuda.rewrite.workarounds import own_names
@@ -64,6 +64,11 @@ class CompiledUnits:
     def objects(self) -> tuple[bytes, ...]:
         """Their LTO-IR or PTX, for the linker."""
         return tuple(part.code for part in self.parts)
+
+    @functools.cached_property
+    def has_unmarked_code(self) -> bool:
+        """Whether they may make a pointer of an integer with no conversion mark, as any `cudadef` code may."""
+        return bool(self.cuda) or any(conversion_marks.leaves_any_out(each.unit) for each in self.translations)
 
     def missing(self, symbol: str) -> tuple[Unit, Missing] | None:
         """Gives the unit that leaves a symbol undefined on purpose, and its record of why."""

@@ -68,7 +68,8 @@ class PointerConversion(NamedTuple):
 
     start: int
     end: int
-    wrapper: str
+    function: str  # This is empty if it gets no mark.
+    is_beside: bool = False  # The function does not take the value, and is called before it in a comma expression.
 
 
 class DependentTemporary(NamedTuple):

@@ -1,9 +1,12 @@
 """Finds the expressions that make a pointer out of an integer, which PTX does not show, as it has no pointer type.
 
-Those are casts, `bit_cast`, and three kinds of type punning: a `memcpy` from numbers into a pointer, a cast of an
-integer variable's address, and a pointer in a local union that has an integer too. An integer that plainly comes from a
-pointer, as when one is aligned, does not count, and nor does a constant. Nor does `(T)n` or `T(n)` where `T` is a
-template's parameter, as numerical templates have thousands of those.
+Those are casts, `bit_cast`, and three kinds of type punning: a `memcpy` into a pointer, a cast of an integer's address,
+and a pointer in a union that has an integer too. A constant does not count. Nor does `(T)n` or `T(n)` where both types
+depend on a template's arguments, as numerical templates have thousands of those.
+
+Some of these more often only pass a pointer on: a cast that has another pointer's integer in it, as when one is
+aligned, a tagged union, and a `memcpy` through `void*`. The first gets a weaker mark. The others get none, as a mark
+beside them would hinder the optimiser, and so their code counts as unmarked, like that of `cudadef`.
 
 Parsed text comes in, and records for rewrite/conversion_marks.py go out. This runs in a worker.
 """
@@ -34,7 +37,9 @@ _CLOSING = (
     re.compile(rf"\*{_QUALIFIERS}(?:\)\s*(?:\([^();]*\)|\[[^\];]*\])\s*)?{_BEFORE_AN_OPERAND}"),
     re.compile(rf"\((?:(?<!\w\()|(?<=return\())(?<!if \()[\w\s:<>,]++{_BEFORE_AN_OPERAND}"),
 )
-_OPENING = [re.compile(rf"{name}\s*(?:<[^;{{}}]*?>\s*)?\(") for name in ("reinterpret_cast", "bit_cast", "memcpy")]
+_CALLED = ("reinterpret_cast", "bit_cast", "memcpy", "memmove")
+_OPENING = [re.compile(rf"{name}\s*(?:<[^;{{}}]*?>\s*)?\(") for name in _CALLED]
+_PARAMETERS = [re.compile(rf"{keyword}\s+(\w+)\s*[,>=]") for keyword in ("class", "typename")]
 _TYPEDEF = re.compile(r"typedef\b(?:[^;{}]++|\{[^{}]*+\})*+;")
 _DECLARATOR = re.compile(rf"\*{_QUALIFIERS}(\w+)\s*(?:[,;]|\)\s*[(\[])")
 _USING = re.compile(r"using\s+(\w+)\s*=[^;*]*+\*")
@@ -44,7 +49,7 @@ _UNION = re.compile(r"union\b[^;{}()]*\{")
 class Names(NamedTuple):
     """The names by which a text may convert to a pointer, though an earlier one declares them."""
 
-    aliases: set[str]  # These are declared with a `*`, and so may be pointer types in a functional cast.
+    aliases: set[str]  # These are template parameters or declared with a `*`, so each may be a pointer type.
     members: set[str]  # These are the pointers in unions that have a 64-bit integer too.
 
 
@@ -52,7 +57,7 @@ def names_in(texts: Iterable[ParsedText]) -> Names:
     """Collects the names that the texts declare."""
     names = Names(set(), set())
     for text in texts:
-        names.aliases.update(_USING.findall(text.code))
+        names.aliases.update(*(pattern.findall(text.code) for pattern in (_USING, *_PARAMETERS)))
         for typedef in _TYPEDEF.findall(text.code):
             names.aliases.update(_DECLARATOR.findall(typedef.rpartition("}")[2]))
         for head in _UNION.finditer(text.code):
@@ -74,19 +79,20 @@ def find(text: ParsedText, names: Names, identifiers: set[str]) -> list[PointerC
     conversions = {_conversion_by(text.cursor_at(closer), code) for closer in closers}
     if members := "|".join(names.members & identifiers):
         uses = re.finditer(rf"(?:{members})\b", code)
-        conversions.update(_member_of_a_local_union(text.cursor_at(use.start())) for use in uses)
+        conversions.update(_member_of_a_union(text.cursor_at(use.start())) for use in uses)
     return sorted(each for each in conversions if each and _can_be_wrapped(each, code))
 
 
 def _openers_after(names: set[str], code: str) -> Iterator[int]:
-    """Gives each `(` that follows one of the names. The search runs backwards, to try the names only at a `(`."""
+    """Gives each `(` between one of the names and what is no literal. The search runs backwards, from each `(`."""
     if backwards := "|".join(name[::-1] for name in names):
-        yield from (len(code) - 1 - match.start() for match in re.finditer(rf"\(\s*(?:{backwards})\b", code[::-1]))
+        matches = re.finditer(rf"\((?<![\d)]\()\s*(?:{backwards})\b", code[::-1])
+        yield from (len(code) - 1 - match.start() for match in matches)
 
 
 def _can_be_wrapped(conversion: PointerConversion, code: str) -> bool:
     """Says whether a span is evaluated, and is whole. One that ends in an argument of the prelude's macros is not."""
-    start, end, _ = conversion
+    start, end = conversion.start, conversion.end
     first = code.rfind(";", 0, start) + 1
     skipped = unevaluated.operands(code[first : code.find(";", end)])
     is_whole = start < end and code.count("(", start, end) == code.count(")", start, end)
@@ -108,11 +114,13 @@ def _operand_of(cast: Cursor) -> Cursor:
 
 def _conversion_by(expression: Cursor, code: str) -> PointerConversion | None:
     is_call = is_a(expression, CursorKind.CALL_EXPR)
-    if is_call and expression.spelling.endswith("memcpy"):
+    if is_call and expression.spelling.endswith(("memcpy", "memmove")):
         return _copy_into_a_pointer(expression)
+    is_generic = _kind(expression.type) in _DEPENDENT
+    if is_generic and not is_a(expression, CursorKind.CXX_REINTERPRET_CAST_EXPR):
+        return _cast_to_a_parameter(expression, code)
     if not is_a(expression, *_CASTS) and not (is_call and expression.spelling == "bit_cast"):
         return None
-    is_generic = is_a(expression, CursorKind.CXX_REINTERPRET_CAST_EXPR) and _kind(expression.type) in _DEPENDENT
     if not is_generic and _kind(expression.type) != _POINTER:
         return None
     operand = _operand_of(expression)
@@ -126,16 +134,35 @@ def _conversion_by(expression: Cursor, code: str) -> PointerConversion | None:
         is_wanted = value_of(operand) is None
     else:
         is_wanted = not is_call and _may_become_a_word(operand, expression.type)
-    if not is_wanted or _has_a_pointer(operand):
+    if not is_wanted:
         return None
     target = " ".join(head.partition("<")[2].rpartition(">")[0].split()) if is_generic else "void*"
-    return PointerConversion(start, end, f"ConversionTo<{target}>::operand")
+    is_sure = "false" if _has_a_pointer(operand) else "true"
+    return PointerConversion(start, end, f"ConversionTo<{target}, {is_sure}>::operand")
+
+
+def _cast_to_a_parameter(expression: Cursor, code: str) -> PointerConversion | None:
+    """Gives the conversion that `(P)word` or `P(word)` may be for a dependent `P`. To libclang the second is a call.
+
+    The word is not passed through a function, as `P` may be a class whose constructor binds a reference to it.
+    """
+    children = list(expression.get_children()) if is_a(expression, CursorKind.CALL_EXPR, *_CASTS) else []
+    if len(children) < 2 or _kind(children[-1].type) not in _WORDS or value_of(children[-1]) is not None:
+        return None
+    start, end = _span(children[-1])
+    head = " ".join(code[_span(expression)[0] : start].split())
+    if is_a(expression, CursorKind.CSTYLE_CAST_EXPR):
+        return PointerConversion(start, end, f"mark_the_code<{head[1:-1]}>", is_beside=True)
+    is_a_cast = is_a(children[-2], CursorKind.TYPE_REF) and head.endswith("(")
+    return PointerConversion(start, end, f"mark_the_code<{head[:-1]}>", is_beside=True) if is_a_cast else None
 
 
 def _punned(lvalue: Cursor) -> PointerConversion | None:
-    """Gives the conversion of what is accessed as a pointer, if that is an integer variable."""
-    is_wanted = is_a(bare(lvalue), CursorKind.DECL_REF_EXPR) and _kind(lvalue.type) in _WORDS
-    return PointerConversion(*_span(lvalue), "converted_lvalue") if is_wanted else None
+    """Gives the conversion of what is accessed as a pointer, if that is an integer. Only a variable is safe to read."""
+    if _kind(lvalue.type) not in _WORDS:
+        return None
+    is_a_variable = is_a(bare(lvalue), CursorKind.DECL_REF_EXPR)
+    return PointerConversion(*_span(lvalue), "converted_lvalue" if is_a_variable else "")
 
 
 def _may_become_a_word(operand: Cursor, target: Type) -> bool:
@@ -170,11 +197,15 @@ def _local_named_by(expression: Cursor) -> Cursor | None:
 
 
 def _copy_into_a_pointer(call: Cursor) -> PointerConversion | None:
-    if len(arguments := list(call.get_arguments())) != 3 or _kind(call.type) != _POINTER:
+    """Gives the conversion that a copy of bytes may be, unless it is into numbers or between objects of one type."""
+    if len(arguments := list(call.get_arguments())) != 3:
         return None
     destination, source = (_pointee_of(bare(argument).type) for argument in arguments[:2])
-    is_wanted = _kind(destination) == _POINTER and _kind(source) in _NUMBERS and value_of(arguments[2]) == 8
-    return PointerConversion(*_span(call), "converted_bytes") if is_wanted else None
+    kinds = _kind(destination), _kind(source)
+    if kinds[0] in _NUMBERS or kinds[0] == kinds[1] != TypeKind.VOID.value:
+        return None
+    is_sure = _kind(call.type) == kinds[0] == _POINTER and kinds[1] in _NUMBERS and value_of(arguments[2]) == 8
+    return PointerConversion(*_span(call), "converted_bytes" if is_sure else "")
 
 
 def _pointee_of(ctype: Type) -> Type:
@@ -182,11 +213,12 @@ def _pointee_of(ctype: Type) -> Type:
     return ctype.element_type if ctype._kind_id in _ARRAYS else ctype.get_pointee()
 
 
-def _member_of_a_local_union(member: Cursor) -> PointerConversion | None:
+def _member_of_a_union(member: Cursor) -> PointerConversion | None:
     """Gives the conversion that a member is. For one of an anonymous union, libclang gives the unnamed variable."""
     is_named = is_a(member, CursorKind.MEMBER_REF_EXPR) and _kind(member.type) == _POINTER
     variable = _local_named_by(bare(_operand_of(member)) if is_named else member)
-    if variable is None or not is_named and variable.spelling.isidentifier():
-        return None
-    is_a_union = is_a(variable.type.get_canonical().get_declaration(), CursorKind.UNION_DECL)
-    return PointerConversion(*_span(member), "converted_lvalue") if is_a_union else None
+    owner = variable.type if variable is not None and (is_named or not variable.spelling.isidentifier()) else None
+    if owner is not None and is_a(owner.get_canonical().get_declaration(), CursorKind.UNION_DECL):
+        return PointerConversion(*_span(member), "converted_lvalue")
+    is_in_a_union = is_named and member.referenced and is_a(member.referenced.semantic_parent, CursorKind.UNION_DECL)
+    return PointerConversion(*_span(member), "") if is_in_a_union else None

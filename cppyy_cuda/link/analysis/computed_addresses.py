@@ -14,8 +14,9 @@ so those slices end there. A third goes on through it, as it starts only where t
 (rewrite/conversion_marks.py) that may be followed. If it meets an operation, all host memory behind that counts. If it
 meets a word of the host's by moves and sums alone, it gives the word's place, and the launch looks at its value.
 
-`cudadef` code has no marks, so in a kernel with any, the third slice also starts at every address. That takes in many
-mere numbers, and so it gives only the places of 64-bit words.
+The third slice also starts at the weaker marks, of words that may have been pointers. In a kernel with `cudadef` code,
+or with any other conversion whose word has no mark, it starts at every address. That takes in many mere numbers, and so
+these starts give only the places of 64-bit words.
 """
 
 from collections import defaultdict
@@ -69,6 +70,7 @@ class Definitions:
         self._opcodes: dict[PointsToSet, set[str]] = defaultdict(set)
         self._influences: dict[PointsToSet, list[PointsToSet]] = defaultdict(list)
         self._converted: list[PointsToSet] = []
+        self._recast: list[PointsToSet] = []
 
     def note_copy(self, result: PointsToSet, source: PointsToSet, addends: Sequence[PointsToSet] = ()) -> None:
         """Records a move or a sum that is not one of the solver's own flows."""
@@ -83,9 +85,9 @@ class Definitions:
         """Records a comparison or a floating-point operation, which passes on no part of a pointer."""
         self._influences[result] += operands
 
-    def note_conversion(self, integers: Sequence[PointsToSet]) -> None:
-        """Records that the C++ makes pointers of these values."""
-        self._converted += integers
+    def note_conversion(self, integers: Sequence[PointsToSet], *, is_sure: bool) -> None:
+        """Records that the C++ makes pointers of these values, and whether they are sure to be numbers."""
+        (self._converted if is_sure else self._recast).extend(integers)
 
     def note_offset(self, result: PointsToSet, term: PointsToSet) -> None:
         """Records that a value's operation, a product or a negation, is only an offset if this term is a base."""
@@ -104,15 +106,14 @@ class Definitions:
         for value in bases & self._opcodes.keys():
             if "xor" in self._opcodes[value] and not self._makes_an_address(value):
                 effects[Effect.XORED].update(_source_of(word).location for word in _words_in(self._operands[value]))
-        if self._converted or has_unmarked_code and strays.exist:
+        if self._converted or (has_unmarked_code or self._recast) and strays.exist:
             self._add_flows(strays.solver, are_certain=False)
             followed = graphs.reachable(
                 addresses, lambda value: (*self._terms_of(value), *self._operands.get(value, ()))
             )
             terms = graphs.reachable(self._converted, self._terms_of) & followed
             numbers |= graphs.reachable(filter(self._is_from_numbers, terms), self._all_behind)
-            if has_unmarked_code:
-                terms |= self._perhaps_converted(addresses)
+            terms |= self._perhaps_converted(addresses if has_unmarked_code else followed.intersection(self._recast))
             for word in set(_words_in(terms, Uncertainty.SOME)):
                 strays.note_use(_source_of(word), word.offset, word.stride, WordUse.CONVERTED)
         regions = [each.region.source for value in numbers for each in value.targets if isinstance(each.region, Stray)]

@@ -44,6 +44,8 @@ from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, AddressTable
 _UNWATCHED = "cppyy_cuda_unwatched"  # statics.h passes a static through a register of this name to initialise it.
 GROWING = "cppyy_cuda_growing"  # growth.h passes a map through a register of this name to insert a missing key.
 _CONVERTED = "cppyy_cuda_converted"  # conversions.h moves a word that becomes a pointer to a register of this name.
+_RECAST = "cppyy_cuda_recast"  # It uses this one if the word may have been a pointer before.
+_UNMARKED = "cppyy_cuda_unmarked"  # It declares this one beside a conversion whose word it cannot take.
 _OTHER_SPACES = ("local", "shared", "param")
 _CACHE_HINTS = frozenset({"nc", "ca", "cg", "cs", "lu", "cv"})  # `__ldg` and its like name global memory themselves.
 _ONLY_READING = ("prefetch", "prefetchu", "ldmatrix")
@@ -78,7 +80,7 @@ def analyse(
 
     `variables` has the schema of each mirrored variable, by its symbol. Any other variable starts with the addresses
     in its PTX initialiser. `address_table` says which vtables and functions the host's objects may point to.
-    `has_unmarked_code` says that some of the C++ has not been through rewrite/conversion_marks.py.
+    `has_unmarked_code` says that the C++ may have a conversion that rewrite/conversion_marks.py has not marked.
     """
     program = _Program(module, variables, arguments, address_table, allowances or Allowances())
     solver = program.solver
@@ -104,7 +106,7 @@ def analyse(
     for position, parameter in enumerate(kernel.body.parameters):
         for word in range(parameter.size // 8 if position not in pointers else 0):
             solver.add(kernel.received(position, word), PointsToTarget(program.arrays, Uncertainty.NONE, 0, 1))
-    return program.finish(has_unmarked_code)
+    return program.finish(has_unmarked_code or any(_UNMARKED in symbol.text for symbol in module.symbols.values()))
 
 
 class _Program:
@@ -655,8 +657,10 @@ class _Function:
     def _read_arithmetic(self, instruction: Instruction) -> None:
         opcode, (first, *sources) = instruction.opcode, instruction.operands
         is_on_floats = instruction.is_float and opcode not in ("mov", "selp")
-        if first.names == (_CONVERTED,):
-            return self.program.definitions.note_conversion(self._all_values(sources))
+        if first.names in ((_CONVERTED,), (_RECAST,)):
+            return self.program.definitions.note_conversion(
+                self._all_values(sources), is_sure=_CONVERTED in first.names
+            )
         if self.program.has_conversions and (is_on_floats or opcode in ("setp", "set", "selp")):
             for result in map(self._value, first.names):
                 self.program.definitions.note_influence(result, self._all_values(sources[2 * (opcode == "selp") :]))
