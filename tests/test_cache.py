@@ -21,7 +21,7 @@ from cppyy_cuda.frontend.preprocess import preprocessor
 from numba import cuda
 
 runs = []
-for module, name in ((workers, "run"), (preprocessor, "run")):
+for module, name in ((workers, "begin"), (preprocessor, "run")):
     setattr(module, name, lambda *a, stock=getattr(module, name), **k: runs.append(1) or stock(*a, **k))
 cppyy.add_include_path("first")
 cppyy.add_include_path("second")

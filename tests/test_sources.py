@@ -332,8 +332,8 @@ COUNTING = """
     {before}
     cppyy.include("{root}/big.h")
     cppyy_cuda.load_sources("{root}/lib.c")
-    sizes, stock = [], workers.run
-    workers.run = lambda tool, function, *given: sizes.append(repr(given)) or stock(tool, function, *given)
+    sizes, stock = [], workers.begin
+    workers.begin = lambda tool, function, *given: sizes.append(repr(given)) or stock(tool, function, *given)
     def body(out):
         out[0] = cppyy.gbl.{function}(3)
     support.Target("gpu").gives(body, [{expected}])

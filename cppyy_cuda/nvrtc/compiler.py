@@ -131,14 +131,20 @@ def _make_room_for_precompiled_headers() -> None:
     nvrtc.nvrtcSetPCHHeapSize(2 << 30)  # This reserves only addresses. CUB overflows the default size.
 
 
-def run(source: bytes, options: Sequence[str], *, is_quick: bool = False) -> Output:
+def run(
+    source: bytes, options: Sequence[str], *, is_quick: bool = False, once_sent: Callable[[], None] | None = None
+) -> Output:
     """Compiles a source, to LTO-IR if the options say `-dlto` and otherwise to PTX.
 
     Errors in the source are in the output, and are not raised. Raises `Overrun` if NVRTC passes a limit or crashes.
     A fixed text of our own can do neither. It `is_quick`, and is compiled in this process, with no wait for a worker.
+    `once_sent` is called when the worker has the job, to start other work that must not take that worker first.
     """
     arguments = source, [*options, "--no-cache"]  # NVRTC's own cache would start CUDA.
-    output = _run_here(*arguments) if is_quick else workers.run("NVRTC", _run_here, *arguments)
+    finish = functools.partial(_run_here, *arguments) if is_quick else workers.begin("NVRTC", _run_here, *arguments)
+    if once_sent:
+        once_sent()
+    output = finish()
     if output.code is None and (complaint := diagnostics.option_error(output.log)):
         given = [option for option in settings.current.nvrtc_options if option in options]
         origin = f" It was given {given} by configure(nvrtc_options=...)." if given else ""

@@ -6,8 +6,7 @@ repairs reach a fixed point. A rejected function is thus no error unless the lin
 """
 
 import re
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -31,7 +30,6 @@ from cppyy_cuda.rewrite.unit import Missing, Unit
 from cppyy_cuda.workers import Overrun
 
 MOST_PASSES = 24
-_HEAD_START = 0.02  # In these seconds the main compile gets to its worker, with no other thread taking the GIL.
 _OPTIONS = (
     "-default-device",
     "--device-int128",
@@ -115,11 +113,11 @@ def _in_passes(unit: Unit, target: Target, earlier: Translation | None, is_alone
         rendering = render(unit, repaired, removals)
         dump.write(f"{unit.name}-attempt-{attempt}.cu", rendering.text, "latin-1")
         is_suspect = (uses := long_double_uses.of(unit)) and uses.functions is None
-        if is_suspect and is_alone and attempt == 1 and _is_cached(unit, rendering):
-            prefetch.begin(partial(time.sleep, _HEAD_START))
-            prefetch.begin(partial(_run_in_quad_precision, unit, rendering, target))
+        check_ahead = partial(prefetch.begin, partial(_run_in_quad_precision, unit, rendering, target))
         with dump.stage(f"NVRTC on {unit.name}, attempt {attempt}"):
-            output = _run(unit, rendering, target.options)
+            output = _run(
+                unit, rendering, target.options, check_ahead if is_suspect and is_alone and attempt == 1 else None
+            )
         dump.write(f"{unit.name}-attempt-{attempt}.log", output.log)
         if output.code is not None:
             return Translation(unit, target, repaired, removals, rendering, output.code, tuple(logs))
@@ -160,11 +158,13 @@ def _is_cached(unit: Unit, rendering: Rendering) -> bool:
     return not is_short and not settings.current.other_options
 
 
-def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.Output:
+def _run(
+    unit: Unit, rendering: Rendering, options: Sequence[str], once_sent: Callable[[], None] | None = None
+) -> compiler.Output:
     """Runs NVRTC on the text, through the disk cache unless the text is short.
 
     Code that has no line information is stored under a key that ignores where in its script each chunk is, so that it
-    survives edits to the Python around the C++.
+    survives edits to the Python around the C++. `once_sent` is as in `compiler.run`, if the cache will keep the text.
     """
     if not _is_cached(unit, rendering):
         return _run_anew(unit, rendering.text, options)
@@ -178,13 +178,15 @@ def _run(unit: Unit, rendering: Rendering, options: Sequence[str]) -> compiler.O
     )
     output: compiler.Output | None = disk_cache.load(exact_name) or (disk_cache.load(name) if relocatable_key else None)
     if output is None:
-        output = _run_anew(unit, rendering.text, options)
+        output = _run_anew(unit, rendering.text, options, once_sent)
         names_a_script = any(chunk.origin.file in output.log for chunk in unit.chunks)
         disk_cache.store(name if relocatable_key and not names_a_script else exact_name, output)
     return output
 
 
-def _run_anew(unit: Unit, text: str, options: Sequence[str]) -> compiler.Output:
+def _run_anew(
+    unit: Unit, text: str, options: Sequence[str], once_sent: Callable[[], None] | None = None
+) -> compiler.Output:
     if unit.source_file:
         progress.step(f"compiling {unit.source_file.name}")
     # C becomes C++20, which has designators.
@@ -194,6 +196,7 @@ def _run_anew(unit: Unit, text: str, options: Sequence[str]) -> compiler.Output:
         output = compiler.run(
             text.encode("latin-1"),
             [f"-std={standard}", *_OPTIONS, *minimal, *options, *settings.current.other_options],
+            once_sent=once_sent,
         )
     except Overrun as overrun:
         raise Overrun(f"{overrun}, as it compiled the C++ up to {_last_origin(unit)}.", overrun.log) from None
