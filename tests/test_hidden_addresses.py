@@ -247,6 +247,33 @@ def test_an_asynchronous_copy_from_an_address_in_an_integer_is_refused():
     Target("gpu").refuses(body, "address")
 
 
+def staged_from_a_packed_address(is_followed):
+    """Gives what an asynchronous copy reads from an array, or else from a host's packed address, or the error."""
+    ns = cpp("""#include <cstddef>
+        size_t packed = size_t(new double(1)) << 16;
+        __device__ double staged(const double* given, bool is_followed) {
+            __shared__ double stage;
+            const double* from = is_followed ? (const double*)(packed >> 16) : given;
+            asm volatile("{ .reg .b64 to; cvta.to.shared.u64 to, %0; cp.async.ca.shared.global [to], [%1], 8; cp.async.wait_all; }" :: "l"(&stage), "l"(from) : "memory");
+            return stage;
+        }""")
+
+    @cuda.jit
+    def kernel(out, given, is_followed):
+        out[0] = ns.staged(given, is_followed)
+
+    try:
+        kernel[1, 1](out := np.zeros(1), np.array([2.5]), is_followed)
+    except RuntimeError as error:
+        return str(error)
+    return out[0]
+
+
+def test_an_asynchronous_copy_from_a_computed_address_is_checked():
+    assert isolated(staged_from_a_packed_address, False) == 2.5
+    assert "was about to follow a pointer to host memory" in isolated(staged_from_a_packed_address, True)
+
+
 def test_stale_addresses_in_padding_refuse_no_code():
     ns = cpp(
         """#include <cstring>
