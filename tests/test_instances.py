@@ -1,5 +1,7 @@
 """Instances from Python: as arguments, as captured globals, and with the memory that they own."""
 
+import pickle
+
 import cppyy
 import numpy as np
 import pytest
@@ -178,6 +180,31 @@ def test_to_device_copies_once_for_many_kernels():
     GPU.gives(read_model, [106, 12, 109, 3], copy)
     GPU.gives(other, [107], copy)
     GPU.gives(other, [156], model)
+
+
+@pytest.mark.gpu
+def test_a_misuse_of_a_device_copy_says_what_to_do():
+    copy = cppyy_cuda.to_device(cpp("struct H { int n = 4; double get(double x) const { return n + x; } };").H())
+
+    def naming(out):
+        out[0] = copy.n
+
+    GPU.refuses(naming, "copy is a to_device copy", "as an argument", "out[0] = copy.n")
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(copy)
+    with pytest.raises(AttributeError, match=r"ufunc\(lambda obj, x"):
+        cppyy_cuda.ufunc(copy.get)
+    assert cppyy_cuda.ufunc(lambda obj, x: obj.get(x))(copy, np.arange(2.0)).tolist() == [4, 5]
+
+
+def test_a_misuse_of_per_thread_on_the_host_says_what_to_do():
+    marked = cppyy_cuda.per_thread(cpp("struct H { int n = 4; int get() const { return n; } };").H())
+    with pytest.raises(AttributeError, match=r"Set obj\.n"):
+        marked.n = 7
+    with pytest.raises(AttributeError, match=r"Read obj\.n"):
+        _ = marked.n
+    with pytest.raises(TypeError, match="is for ufunc"):
+        marked.get()
 
 
 @pytest.mark.gpu

@@ -42,7 +42,7 @@ def test_a_subscript_reads_a_shared_map_and_stops_at_a_missing_key():
 
     out, table = np.zeros(1), ns.Table()
     for missing in (12, 14):
-        with pytest.raises(RuntimeError, match="would insert"):
+        with pytest.raises(RuntimeError, match=r"operator\[\]: map\[key\] would insert"):
             kernel[1, 1](out, table, missing)
         kernel[1, 1](out, table, 13)
         assert out[0] == 1103

@@ -33,6 +33,7 @@ def _before_closures_are_compiled(backend: Backend, state: CompilerState) -> Ite
 @contextlib.contextmanager
 def _around_typing(backend: Backend, state: CompilerState) -> Iterator[None]:
     body = Body(backend, state.func_ir.blocks, {}, {})
+    before_typing.refuse_named_copies(body)
     if (origins := Origins(body, state.args)).has_cpp:
         # Numba has inlined functions since the first step, and their code has not been seen.
         Rewriter(body, origins, state.func_ir.func_id.func.__globals__).run()

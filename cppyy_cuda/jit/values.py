@@ -8,7 +8,7 @@ other kind of argument, an instance that is already on the device.
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType
-from typing import Any
+from typing import Any, NoReturn
 
 from llvmlite import ir
 from numba import types
@@ -55,6 +55,15 @@ class DeviceCopy:
             raise TypeError("no kernel can change this copy. Make one with to_device(obj, writable=True).")
         self._resident.write_back()
         return self._instance
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"a to_device copy has no {name} outside a kernel. For a ufunc of one of its methods, write "
+            "ufunc(lambda obj, x: obj.method(x))(copy, x)."
+        )
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a to_device copy cannot be pickled: it is in this process's device memory. Make one in each.")
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_"):

@@ -72,5 +72,5 @@ class StopRecord:
         if line:
             self._context.write(self._address + _LINE_AT, bytes(_RECORD.size - _LINE_AT))
         self.is_armed = False
-        text = b"%s:%d: %s" % (file.rstrip(b"\0 "), line, message.rstrip(b"\0"))
+        text = b"%s%s: %s" % (file.rstrip(b"\0 "), b":%d" % line if line > 0 else b"", message.rstrip(b"\0"))
         return text.decode(errors="replace") if line else None

@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from cppyy_cuda.marshal.walker import FieldKey
 from cppyy_cuda.reflect import proxies
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class PerThread:
     """An instance of which each thread of a kernel is to have a copy of its own."""
 
@@ -27,8 +27,13 @@ class PerThread:
     def __getattr__(self, name: str) -> "PerThreadMethod":
         method = None if name.startswith("__") or name == "instance" else getattr(self.instance, name)
         if not isinstance(method, proxies.Overload | proxies.FunctionTemplate):
-            raise AttributeError(f"outside a kernel, per_thread(obj) has only methods for ufunc, and {name} is none")
+            raise AttributeError(f"outside a kernel, per_thread(obj) has only methods, for ufunc. Read obj.{name}.")
         return PerThreadMethod(self, method)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name != "instance" or name in vars(self):
+            raise AttributeError(f"{name} cannot be set in per_thread(obj). Set obj.{name}, which each launch reads.")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"<{proxies.cpp_name(type(self.instance))} for each thread>"
@@ -40,6 +45,9 @@ class PerThreadMethod:
 
     this: PerThread
     bound: Any
+
+    def __call__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("a method of per_thread(obj) is for ufunc, or for a kernel that has per_thread(obj) itself")
 
     def __getitem__(self, arguments: object) -> "PerThreadMethod":
         return PerThreadMethod(self.this, self.bound[arguments])

@@ -1,12 +1,20 @@
-"""Three small passes over the IR of a function that uses C++, which run just before type inference."""
+"""Small passes over the IR of a function that may use C++, which run just before type inference."""
 
 from numba import types
 
 from cppyy_cuda.jit.backends.protocols import IRVar
 from cppyy_cuda.jit.body import Body, is_kind, is_var, value_of
 from cppyy_cuda.jit.types import InstanceType, Marker, UnsignedLong, parts
+from cppyy_cuda.jit.values import DeviceCopy
 from cppyy_cuda.reflect import probe
 from cppyy_cuda.reflect.session import session
+
+
+def refuse_named_copies(body: Body) -> None:
+    """Raises `TypingError` if a global or a free variable is a `to_device` copy, which only a launch can send."""
+    for value in map(value_of, body.statements()):
+        if is_kind(value, "Global", "FreeVar") and isinstance(value.value, DeviceCopy):
+            raise body.refuse(f"{value.name} is a to_device copy, so pass it to the kernel as an argument.", value.loc)
 
 
 def announce_names(body: Body) -> None:

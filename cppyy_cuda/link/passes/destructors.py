@@ -13,9 +13,9 @@ from cppyy_cuda.ptx.symbol_graph import Symbol
 from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL
 
 _STOP = Stop(
-    "an object from the host cannot be destroyed through a virtual destructor: release it, or make it in the kernel",
-    "destructor",
-    1,
+    "an object from the host cannot be destroyed through a virtual destructor. Call release() on its unique_ptr, "
+    "or make the object in the kernel",
+    "delete",
 )
 
 

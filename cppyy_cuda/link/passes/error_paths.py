@@ -230,7 +230,7 @@ class _ErrorPaths:
         message, file, line = (values.get(register) for register in (_MESSAGE, _FILE, _LINE))
         if isinstance(message, str) and isinstance(file, str) and isinstance(line, int):
             return Stop(message, file, line)
-        return Stop("an error path was taken", symbols.short(function.name), 1)
+        return Stop("an error path was taken", symbols.short(function.name))
 
 
 def _cuts(paths: _ErrorPaths, function: Symbol, new_stops: set[Stop], *, shares_memory: bool) -> list[editing.Change]:

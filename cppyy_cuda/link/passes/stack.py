@@ -82,4 +82,4 @@ def insert_checks(code: PtxCode, context: PassContext) -> PtxCode:
 
 def _overflow_in(function: str) -> Stop:
     message = "the stack overflowed in this function's recursion: give more with cppyy_cuda.configure(stack=bytes)"
-    return Stop(message, symbols.short(function), 1)
+    return Stop(message, symbols.short(function))

@@ -38,7 +38,7 @@ def _definitions(stops: Sequence[Stop], target: Target) -> str:
     """Gives PTX with no other function, as the optimiser may have changed the parameters of the kernel's `report`."""
     source = "#define CPPYY_CUDA_INLINE_STOPS\n#include <cppyy_cuda/fail.h>\n" + "".join(
         f'extern "C" __device__ void {stop.name}() {{ cppyy_cuda::fail({quote(stop.message)}, {quote(stop.file)}, '
-        f"{max(stop.line, 1)}); }}\n"
+        f"{stop.line}); }}\n"
         for stop in stops
     )
     options = runtime_options(target)

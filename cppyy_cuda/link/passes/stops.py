@@ -11,11 +11,11 @@ PREFIX = "cppyy_cuda_stop_"
 
 
 class Stop(NamedTuple):
-    """The message of a stop, and the place in the user's code that it names."""
+    """The message of a stop, and the place in the user's code that it names. With no line, `file` is a function."""
 
     message: str
     file: str
-    line: int
+    line: int = 0
 
     @property
     def name(self) -> str:

@@ -26,6 +26,6 @@ __device__ void cppyy_cuda_check_address(unsigned long address) {
         else
             end = middle;
     }
-    if (passed % 2) cppyy_cuda::fail(table.message, table.kernel, 1);
+    if (passed % 2) cppyy_cuda::fail(table.message, table.kernel, 0);
 }
 }

@@ -8,10 +8,10 @@
 extern "C" {
 __device__ __forceinline__ void* __cxa_vec_new2(size_t count, size_t size, size_t cookie_size, void (*construct)(void*),
                                                 void (*)(void*), void* (*allocate)(size_t), void (*)(void*)) {
-    if (size && count > ((~size_t(0) >> 1) - cookie_size) / size) cppyy_cuda::fail("std::bad_array_new_length", "new[]", 1);
+    if (size && count > ((~size_t(0) >> 1) - cookie_size) / size) cppyy_cuda::fail("std::bad_array_new_length", "new[]", 0);
     char* start = (char*)allocate(cookie_size + count * size);
     // The compiler assumes that this function never returns null.
-    if (!start) cppyy_cuda::fail("a class's operator new[] gave null, which device code cannot return", "new[]", 1);
+    if (!start) cppyy_cuda::fail("a class's operator new[] gave null, which device code cannot return", "new[]", 0);
     char* array = start + cookie_size;
     if (cookie_size) ((size_t*)array)[-1] = count;
     for (size_t i = 0; construct && i < count; ++i) construct(array + i * size);

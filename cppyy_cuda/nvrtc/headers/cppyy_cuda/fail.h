@@ -2,13 +2,14 @@
 //
 // A stop traps, as CUDA's assertions do, unless the launch has armed the record below. It then leaves its message there
 // and ends only its own thread, so the context stays usable. launch/stop_reports.py has the host's side.
+// A stop with no line in the user's code has the line 0, and a function's name for its file.
 #pragma once
 
 #ifdef CPPYY_CUDA_REPORTS_FAILURE
 struct cppyy_cuda_Failure {
     int is_armed;     // The host waits for the running launch, and will read this record.
     int is_replayed;  // A CUDA graph with this kernel may be running too, and nobody would read of its stop.
-    int line;         // This is 0 until a thread has stopped.
+    int line;         // This is 0 until a thread has stopped, and -1 for a stop with no line.
     char file[500], message[512];
 };
 // This is defined beside the mirrored globals.
@@ -42,7 +43,7 @@ __noinline__
 __device__ inline void report(const char* message, const char* file, int line) {
 #ifdef CPPYY_CUDA_REPORTS_FAILURE
     if (is_awaited()) {
-        if (atomicCAS(&cppyy_cuda_failure.line, 0, line > 0 ? line : 1) == 0) {
+        if (atomicCAS(&cppyy_cuda_failure.line, 0, line > 0 ? line : -1) == 0) {
             copy_text(cppyy_cuda_failure.file, file);
             copy_text(cppyy_cuda_failure.message, message);
         }

@@ -13,7 +13,7 @@ template <class T> __forceinline__ T* to_grow(T* map) {
                  : "=l"(map) : "l"(map));
     if (!map)
         fail("map[key] would insert a key into a map that all threads share: with per_thread each has its own",
-             __FILE__, __LINE__);
+             "operator[]", 0);
     return map;
 }
 #endif

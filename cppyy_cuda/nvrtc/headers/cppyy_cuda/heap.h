@@ -123,7 +123,7 @@ __device__ inline void add_to_count(const Pool& pool, unsigned block, int change
 }
 
 [[noreturn]] __device__ __noinline__ void run_out() {
-    fail("the heap is exhausted: give it more memory with cppyy_cuda.configure(heap=bytes)", "malloc", 1);
+    fail("the heap is exhausted: give it more memory with cppyy_cuda.configure(heap=bytes)", "malloc", 0);
 }
 
 __device__ inline void join_pool(Thread& thread, Seat seat) {
@@ -185,7 +185,7 @@ CPPYY_CUDA_SLOW_PATH void* allocate_in_new_page(size_t size) {
     Thread& thread = this_thread();
     if (!thread.pool && (!cppyy_cuda_heap || !cppyy_cuda_heap->pool)) {
         void* object = malloc(size);
-        if (!object) fail("the device heap is exhausted: raise CU_LIMIT_MALLOC_HEAP_SIZE with cuCtxSetLimit", "malloc", 1);
+        if (!object) fail("the device heap is exhausted: raise CU_LIMIT_MALLOC_HEAP_SIZE with cuCtxSetLimit", "malloc", 0);
         return object;
     }
     if (size > MOST_SMALL_BYTES) return allocate_large(size, 1);
@@ -209,7 +209,7 @@ __device__ inline const Pool* pool_of(void* object) {
 __device__ inline Tag& live_tag(const Pool& pool, void* object) {
     Tag& tag = entry(pool, page_of(pool, object)).tag;
     if (!tag.owner || ((FreeObject*)object)->key == key_of(tag.owner))
-        fail("memory was freed twice, or was not allocated", "free", 1);
+        fail("memory was freed twice, or was not allocated", "free", 0);
     return tag;
 }
 
@@ -355,7 +355,7 @@ __device__ __noinline__ void* cppyy_cuda_heap_realloc(void* object, size_t size)
     if (!object) return cppyy_cuda_heap_malloc(size);
     if (!size) return cppyy_cuda_heap_free(object), nullptr;
     const Pool* pool = pool_of(object);
-    if (!pool) cppyy_cuda::fail("the memory to resize is not from this kernel's heap", "realloc", 1);
+    if (!pool) cppyy_cuda::fail("the memory to resize is not from this kernel's heap", "realloc", 0);
     Tag tag = live_tag(*pool, object);
     size_t room = bytes_of(tag.size_class);
     if (tag.size_class == LARGE) room = pool->memory + Word(tag.block + entry(*pool, tag.block).block.pages) * PAGE - (char*)object;
@@ -370,7 +370,7 @@ __device__ __noinline__ void* cppyy_cuda_heap_realloc(void* object, size_t size)
 // Up to a page, an object whose size is a power of two starts at a multiple of that. Any larger one starts a page.
 __device__ __noinline__ void* cppyy_cuda_heap_aligned_alloc(size_t alignment, size_t size) {
     if (alignment <= alignof(FreeObject)) return cppyy_cuda_heap_malloc(size);
-    if (!cppyy_cuda_heap) cppyy_cuda::fail("CUDA's own heap cannot align to more than 16 bytes", "aligned_alloc", 1);
+    if (!cppyy_cuda_heap) cppyy_cuda::fail("CUDA's own heap cannot align to more than 16 bytes", "aligned_alloc", 0);
     if (alignment > 1u << 31 || size + 2 * alignment < size) run_out();
     auto to_a_power_of_two = [](unsigned number) { return size_t(1) << (32 - __clz(number - 1)); };
     alignment = to_a_power_of_two(alignment), size = max(size, alignment);

@@ -88,7 +88,7 @@ struct Conversion {
     }
 
     __noinline__ void floating(Sink& sink, double value) const {
-        if (precision > MOST_DECIMALS) fail("a format asks for more than the device's 190 decimals", "snprintf", 1);
+        if (precision > MOST_DECIMALS) fail("a format asks for more than the device's 190 decimals", "snprintf", 0);
         Numeral numeral(value, letter | 32, precision, false, is_alternative);
         if (is_upper_case()) numeral.to_upper_case();
         bool is_negative = numeral.text[0] == '-';
@@ -120,7 +120,7 @@ __noinline__ inline int format(Sink sink, const char* at, va_list arguments) {
             break;
         case 's': conversion.text(sink, va_arg(arguments, const char*)); break;
         case '%': sink.put('%'); break;
-        default: fail("a format has a conversion that the device lacks, such as %a, %n, %ls or %1$d", "snprintf", 1);
+        default: fail("a format has a conversion that the device lacks, such as %a, %n, %ls or %1$d", "snprintf", 0);
         }
     }
     return sink.finish(), sink.total;

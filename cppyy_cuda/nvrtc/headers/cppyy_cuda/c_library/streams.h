@@ -12,7 +12,7 @@ extern _IO_FILE *stdout, *stderr;
 
 namespace cppyy_cuda::formatting {
 inline void demand_console(_IO_FILE* stream) {
-    if (stream != stdout && stream != stderr) fail("only the host can write to a file other than stdout or stderr", "fprintf", 1);
+    if (stream != stdout && stream != stderr) fail("only the host can write to a file other than stdout or stderr", "fprintf", 0);
 }
 }  // namespace cppyy_cuda::formatting
 
