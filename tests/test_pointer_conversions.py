@@ -67,6 +67,7 @@ FORMS = {
     "an enumeration": "reinterpret_cast<Pointer>(Handle(w >> 16))",
     "bit_cast": "std::bit_cast<const double*>(w >> 16)",
     "memcpy": "[&] { size_t a = w >> 16; Pointer p; std::memcpy(&p, &a, sizeof p); return p; }()",
+    "memcpy with casts": "[&] { size_t a = w >> 16; Pointer p; memcpy((char*)&p, (const void*)&a, 8); return p; }()",
     "a union": "[&] { Pun u; u.word = w >> 16; return u.pointer; }()",
     "an anonymous union": "[&] { union { size_t n; Pointer q; }; n = w >> 16; return q; }()",
     "a punned address": "[&] { size_t a = w >> 16; return *(const double**)&a; }()",
@@ -116,6 +117,7 @@ ORDINARY = {
                           "return *(double*)p + std::list<size_t>{seed * i}.size();",
     "a cast to a template's number": "return std::list<size_t>(i, cast_to<size_t>(seed * i)).back() % 1000;",
     "a tagged union of small numbers": "std::list<Value> l(i); l.front().number = v[i] * 3; l.back().text = new double[4]{1, 2, 3, 4}; return l.front().number + l.back().text[i];",
+    "copies of numbers, with casts": "size_t h[2] = {seed * i, 1}; std::list<size_t> l(i); memcpy((void*)&l.back(), (const void*)h, i + 5); return l.back() % 1000;",
     "numbers as user data": "std::list<void*> l{(void*)(intptr_t)(i + 1), (void*)-1}; return (intptr_t)l.front() + v[0];",
 }  # fmt: skip
 # The marks must leave the meaning of each as it is. `w` is the address of `own`.

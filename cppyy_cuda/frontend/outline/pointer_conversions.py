@@ -200,12 +200,22 @@ def _copy_into_a_pointer(call: Cursor) -> PointerConversion | None:
     """Gives the conversion that a copy of bytes may be, unless it is into numbers or between objects of one type."""
     if len(arguments := list(call.get_arguments())) != 3:
         return None
-    destination, source = (_pointee_of(bare(argument).type) for argument in arguments[:2])
+    destination, source = (_pointee_of(_before_casts(argument).type) for argument in arguments[:2])
     kinds = _kind(destination), _kind(source)
     if kinds[0] in _NUMBERS or kinds[0] == kinds[1] != TypeKind.VOID.value:
         return None
     is_sure = _kind(call.type) == kinds[0] == _POINTER and kinds[1] in _NUMBERS and value_of(arguments[2]) == 8
     return PointerConversion(*_span(call), "converted_bytes" if is_sure else "")
+
+
+def _before_casts(pointer: Cursor) -> Cursor:
+    """Strips a pointer's casts, such as those to `void*` that a C file's calls are given."""
+    pointer = bare(pointer)
+    while is_a(pointer, *_CASTS, CursorKind.CXX_STATIC_CAST_EXPR):
+        if _kind((inner := bare(_operand_of(pointer))).type) not in (_POINTER, *_ARRAYS):
+            break
+        pointer = inner
+    return pointer
 
 
 def _pointee_of(ctype: Type) -> Type:
