@@ -9,6 +9,7 @@ import pytest
 from support import CC, DEBUG, cpp, cuda, link
 
 import cppyy_cuda
+from cppyy_cuda.reflect.session import session
 
 SOURCE = "template <class T> T twice(T x) { return x + x; } double root(double x) { return std::sqrt(x); } float wave(float x) { return std::sin(x); }"
 OPTIONS = [
@@ -109,7 +110,9 @@ def test_compile_takes_a_dispatcher_with_its_options():
         cppyy_cuda.compile(kernel, np.zeros(1), cc=CC)
 
 
-def test_a_kernel_works_after_errors(device):
+def test_a_kernel_works_after_errors(device, monkeypatch):
+    monkeypatch.setattr(session, "libraries", ())  # The files that other tests have added would change the advice.
+    monkeypatch.setattr(session, "sources", {})
     ns = cpp(SOURCE + "double elsewhere(double);\ntemplate <class T> T broken(T x) { return x.nothing; }")
 
     def undefined(out):
