@@ -225,3 +225,11 @@ def test_cudadef_code_has_no_marks_and_still_stops_by_name(word, expression):
 )
 def test_an_index_or_a_small_number_in_cudadef_code_needs_no_checks(word, expression, value):
     assert isolated(launch_unmarked, word, expression) == (value, 0)
+
+
+@pytest.mark.parametrize("form", ["(Pointer)(w >> 16)", "std::bit_cast<Pointer>(w >> 16)"])
+def test_a_conversion_in_a_table_with_many_casts_is_found(form):
+    rows = ", ".join(["(Pointer)own"] * 600)
+    table = f"[&] {{ Pointer table[] = {{{rows}, {form}}}; return table[597 + i]; }}()"
+    _, text = isolated(outcome, "size_t w = far() << 16;", f"kept({table}, i)", "argument", HELPERS)
+    assert "was about to follow a pointer to host memory that was not copied. It comes from H" in text

@@ -11,6 +11,8 @@ beside them would hinder the optimiser, and so their code counts as unmarked, li
 Parsed text comes in, and records for rewrite/conversion_marks.py go out. This runs in a worker.
 """
 
+import bisect
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -28,6 +30,7 @@ _NUMBERS = range(TypeKind.BOOL.value, TypeKind.LONGDOUBLE.value + 1)
 _ARRAYS = {kind.value for kind in (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.DEPENDENTSIZEDARRAY)}
 _DEPENDENT = (TypeKind.DEPENDENT.value, TypeKind.UNEXPOSED.value)
 _POINTER = TypeKind.POINTER.value
+_MOST_LOOK_UPS = 500
 
 _QUALIFIERS = r"(?:\s|const\b|__restrict\w*)*+"
 _BEFORE_AN_OPERAND = r"\)(?=\s*+(?:[\w(~*]|::|-[^>=]|&[\w(]))"
@@ -76,11 +79,30 @@ def find(text: ParsedText, names: Names, identifiers: set[str]) -> list[PointerC
     openers += _openers_after(names.aliases & identifiers, code)
     closers = [match.end() - 1 for pattern in _CLOSING for match in pattern.finditer(code)]
     closers += filter(None, (brackets.partner(code, opener) for opener in openers))
-    conversions = {_conversion_by(text.cursor_at(closer), code) for closer in closers}
+    conversions = {_conversion_by(expression, code) for expression in _expressions_ending_at(closers, text)}
     if members := "|".join(names.members & identifiers):
         uses = re.finditer(rf"(?:{members})\b", code)
         conversions.update(_member_of_a_union(text.cursor_at(use.start())) for use in uses)
     return sorted(each for each in conversions if each and _can_be_wrapped(each, code))
+
+
+def _expressions_ending_at(closers: list[int], text: ParsedText) -> Iterator[Cursor]:
+    """Gives the expression that each `)` belongs to, or where a statement has many, those of its whole declaration.
+
+    libclang finds a cursor in a time that grows with its statement, which may be a table with a cast in each row.
+    """
+    ends = [match.start() for match in re.finditer(";", text.code)] if len(closers) > _MOST_LOOK_UPS else []
+    kinds, walked_to = (*_CASTS, CursorKind.CALL_EXPR, CursorKind.PAREN_EXPR), 0
+    for _, group in itertools.groupby(sorted(closers), lambda closer: bisect.bisect(ends, closer)):
+        offsets = list(group)
+        for offset in offsets:
+            if offset < walked_to:
+                continue
+            yield (cursor := text.cursor_at(offset))
+            if len(offsets) > _MOST_LOOK_UPS and is_a(cursor, *kinds) and (owner := cursor.semantic_parent) is not None:
+                walked_to = _span(owner)[1]
+                inside = descendants_of(owner, kinds)
+                yield from (each for each in inside if _kind(each.type) in (_POINTER, *_DEPENDENT))
 
 
 def _openers_after(names: set[str], code: str) -> Iterator[int]:
