@@ -1,10 +1,13 @@
 """Objects that were built on the host, with all that they point to: what arrives, what is shared, and what is refused."""
 
+import gc
+import random
 import threading
 
 import cppyy
 import numpy as np
 import pytest
+from isolation import isolated
 from support import ERRORS, Target, cpp, cuda, link, program_of
 from test_graphs import relocated
 
@@ -227,3 +230,30 @@ def test_a_device_array_in_a_host_object():
 def test_pointer_takes_only_device_arrays():
     with pytest.raises(TypeError, match="ndarray"):
         cppyy_cuda.pointer(np.zeros(2))
+
+
+def walk_beside_garbage(rounds):
+    """Walks a tree whose spare slots have stale pointers into large arrays, which the cycle collector is due to free."""
+    ns = cpp("""struct N { double v; int n; N** kids; }; struct H { N* root; };
+        N* grow(int d) { return new N{1, d ? 2 : 0, d ? new N*[3]{grow(d - 1), grow(d - 1)} : nullptr}; }
+        void soil(N* n, long (*stale)()) { if (n->n) n->kids[2] = (N*)stale(), soil(n->kids[0], stale), soil(n->kids[1], stale); }""")
+    h, dice = ns.H(), random.Random(1)
+    h.root = ns.grow(2)
+    root = values.root_of(h)[1]
+    gc.freeze()
+    for _ in range(rounds):
+        gc.disable()
+        arrays = [np.zeros(dice.choice([1 << 14, 1 << 17, 5 << 20])) for _ in range(8)]
+        spots = [each.ctypes.data + dice.choice([0, each.nbytes - 64]) for each in arrays] + [id(arrays), id(h)]
+        ns.soil(h.root, lambda: dice.choice(spots))  # noqa: B023
+        cycle, arrays = [arrays[::2]], arrays[1::2]
+        cycle.append(cycle)
+        del cycle
+        gc.set_threshold(gc.get_count()[0] + dice.randrange(1, 60))
+        gc.enable()
+        assert not Image([root], pointer_maps).findings.unfollowed
+        gc.collect()
+
+
+def test_the_collector_unmaps_nothing_under_a_walk():
+    isolated(walk_beside_garbage, 600)

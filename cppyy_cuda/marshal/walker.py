@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cppyy_cuda import disk_cache, host_compiler, progress, temporary
+from cppyy_cuda import collector, disk_cache, host_compiler, progress, temporary
 from cppyy_cuda.cxx import type_names
 from cppyy_cuda.errors import CompileError, Refusal
 from cppyy_cuda.marshal import loader, map_names, static_storage
@@ -283,7 +283,8 @@ class Traversal:
         only what the roots own is taken. Raises `Refusal` if the host runs out of memory, and passes on any exception
         from `maps` or `interest`.
         """
-        with session.lock:
+        # The walk lists the mappings once. A collection in one of its callbacks could unmap what it then reads.
+        with session.lock, collector.paused():
             _look_for_the_driver()
             _current.maps, _current.interest, _current.variables, _current.error = maps, interest, variables, None
             given = words(*(value for root in roots for value in _record_of(root)))
