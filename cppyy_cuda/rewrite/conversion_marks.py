@@ -44,7 +44,10 @@ def _wrapped(user: Declaration, state: PassState) -> Iterator[Edit]:
 
 
 def _start_of_code(user: Declaration) -> int:
-    """Gives the offset after any signature, as a template's must stay the same in all its declarations."""
+    """Gives the first offset at which a mark may go: a function's body, a variable's start, or else the very end.
+
+    A signature gets no mark, as a template's must be the same in all its declarations.
+    """
     if isinstance(user, FunctionDefinition) and user.body is not None:
         return user.tokens[user.body].start
     return user.start if user.kind is Kind.VARIABLE else user.end

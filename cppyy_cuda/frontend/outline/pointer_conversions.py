@@ -106,7 +106,10 @@ def _expressions_ending_at(closers: list[int], text: ParsedText) -> Iterator[Cur
 
 
 def _openers_after(names: set[str], code: str) -> Iterator[int]:
-    """Gives each `(` between one of the names and what is no literal. The search runs backwards, from each `(`."""
+    """Gives the offset of each `(` that follows one of the names, unless a digit or a `)` comes next.
+
+    The search runs backwards, to try the names only at a `(`.
+    """
     if backwards := "|".join(name[::-1] for name in names):
         matches = re.finditer(rf"\((?<![\d)]\()\s*(?:{backwards})\b", code[::-1])
         yield from (len(code) - 1 - match.start() for match in matches)
@@ -219,7 +222,10 @@ def _local_named_by(expression: Cursor) -> Cursor | None:
 
 
 def _copy_into_a_pointer(call: Cursor) -> PointerConversion | None:
-    """Gives the conversion that a copy of bytes may be, unless it is into numbers or between objects of one type."""
+    """Gives the conversion that a copy of bytes may be.
+
+    There is none if it is into numbers, or between types of one kind, such as any two classes.
+    """
     if len(arguments := list(call.get_arguments())) != 3:
         return None
     destination, source = (_pointee_of(_before_casts(argument).type) for argument in arguments[:2])
