@@ -86,6 +86,7 @@ FORMS = {
     "a punned member": "[&] { Boxed b; b.word = w >> 16; return *(Pointer*)&b.word; }()",
     "a copy through void pointers": "[&] { size_t a = w >> 16; Pointer p; copy(&p, &a, 8); return p; }()",
     "a copy into a struct": "[&] { size_t a[2] = {0, w >> 16}; Link l; memmove(&l, a, 16); return l.data; }()",
+    "a copy between structs": "[&] { struct { size_t a, b; } s{0, w >> 16}; Link l; memcpy(&l, &s, 16); return l.data; }()",
     "a choice of it or a pointer's integer": "(Pointer)(i > 3 ? size_t(own) : w >> 16)",
     "after the heap": "[&] { std::list<size_t> l(i, w >> 16); return (Pointer)l.back(); }()",
 }  # fmt: skip
@@ -118,6 +119,7 @@ ORDINARY = {
     "a cast to a template's number": "return std::list<size_t>(i, cast_to<size_t>(seed * i)).back() % 1000;",
     "a tagged union of small numbers": "std::list<Value> l(i); l.front().number = v[i] * 3; l.back().text = new double[4]{1, 2, 3, 4}; return l.front().number + l.back().text[i];",
     "copies of numbers, with casts": "size_t h[2] = {seed * i, 1}; std::list<size_t> l(i); memcpy((void*)&l.back(), (const void*)h, i + 5); return l.back() % 1000;",
+    "a copy of a struct": "const Link from{nullptr, own}; Link to; memcpy(&to, &from, sizeof to); return to.data[i] + std::list<size_t>(i, seed * i).back() % 1000;",
     "numbers as user data": "std::list<void*> l{(void*)(intptr_t)(i + 1), (void*)-1}; return (intptr_t)l.front() + v[0];",
 }  # fmt: skip
 # The marks must leave the meaning of each as it is. `w` is the address of `own`.

@@ -13,6 +13,12 @@ from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.marshal import walker
 from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, WordPlace, WordUse
 
+_REFUSALS = {
+    WordUse.AN_ADDRESS: object_checks.hidden_pointer,
+    WordUse.RELATIVE: object_checks.relative_pointer,
+    WordUse.PERHAPS_RELATIVE: object_checks.relative_pointer,
+}
+
 
 def suspects(
     effects: Effects,
@@ -25,8 +31,9 @@ def suspects(
     """Gives the label of each field behind which the kernel perhaps follows a host address that an image lacks.
 
     Only the checked build of the kernel can tell whether it does. Raises `Refusal` instead if a non-pointer word with
-    such an address flows straight to an access. `names` has the name of each root in the effects, and the `trusted`
-    ones hold what a kernel has written. The values are the host's, or those of the segments that `snapshot` gives.
+    such an address flows straight to an access, or if a self-relative pointer leads out of its extent. `names` has the
+    name of each root in the effects, and the `trusted` ones hold what a kernel has written. The values are the host's,
+    or those of the segments that `snapshot` gives.
 
     Code that has no checked build is refused for any suspect. So blurred places count only if the caller `can_check`,
     or else the stale bytes after the text in a `char[32]` would refuse it by chance.
@@ -35,15 +42,18 @@ def suspects(
     if effects.strays.keys().isdisjoint(names):
         return unwalked
     key_numbers = {field_key: number for number, field_key in enumerate(image.findings.field_keys)}
-    places, meanings = [], []
+    places, labels = [], []
     for number, (name, root) in enumerate(zip(names, image.roots, strict=True)):
-        for field_key, offset, stride, size, use, is_blurred in () if name in trusted else effects.strays.get(name, ()):
-            key = -1 - number if field_key == IN_ROOT else key_numbers.get(field_key)
-            if key is not None and (can_check or not is_blurred):
-                places.append(WordPlace(key, offset, stride, size, use))
-                meanings.append((field_key.label or root.label, use is WordUse.AN_ADDRESS))
+        for place in () if name in trusted else effects.strays.get(name, ()):
+            key = -1 - number if place.field_key == IN_ROOT else key_numbers.get(place.field_key)
+            if key is not None and (can_check or not place.is_blurred):
+                places.append(
+                    WordPlace(key, place.offset, place.stride, place.size, place.use, place.bias, place.object_size)
+                )
+                labels.append(place.field_key.label or root.label)
     verdicts = image.with_addresses(places, snapshot() if snapshot else None) if places else {}
-    found = [(meanings[number][0], meanings[number][1] and is_plain) for number, is_plain in verdicts.items()]
-    if sure := [label for label, is_sure in found if is_sure]:
-        raise Refusal(object_checks.hidden_pointer(min(sure)))
-    return unwalked + [label for label, _ in found]
+    found = sorted((labels[number], places[number].use, is_plain) for number, is_plain in verdicts.items())
+    for label, use, is_plain in found:
+        if is_plain and use in _REFUSALS:
+            raise Refusal(_REFUSALS[use](label))
+    return unwalked + [label for label, _, _ in found]

@@ -77,6 +77,15 @@ def hidden_pointer(label: str) -> str:
     )
 
 
+def relative_pointer(label: str) -> str:
+    """Words the refusal of a self-relative pointer that leads out of the memory which it is in."""
+    return (
+        f"The kernel adds an integer in {label} to its own address, as an offset_ptr does, and on the host that leads "
+        "to another allocation or variable. The device has the two at another distance. Use a typed pointer, or keep "
+        "both in one allocation."
+    )
+
+
 def unknown_bounds(label: str) -> str:
     """Words the refusal of an instance that the kernel may reach past, and that is in no known allocation."""
     return (

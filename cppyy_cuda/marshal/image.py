@@ -155,6 +155,8 @@ class WordUse(IntEnum):
     PERHAPS_AN_ADDRESS = 0  # It may be an offset instead, or only share memory with pointers, as all in the heap does.
     AN_ADDRESS = 1
     CONVERTED = 2  # The C++ makes a pointer of it, or of a sum that has it, and perhaps follows that.
+    RELATIVE = 3  # It is added to its own address.
+    PERHAPS_RELATIVE = 4  # It is one of many words of which some are.
 
 
 class WordPlace(NamedTuple):
@@ -165,6 +167,8 @@ class WordPlace(NamedTuple):
     stride: int
     size: int
     use: WordUse
+    bias: int
+    object_size: int
 
 
 def host_bytes(address: int, size: int) -> np.ndarray:
@@ -264,7 +268,7 @@ class Image:
         """
         records = walker.words(*(value for place in places for value in (*place, 0)))
         self._traversal.find_addresses(records, len(places), [*map(_pointer, snapshot)] if snapshot else [None, None])
-        return {number: verdict == _ON_THE_HOST for number, verdict in enumerate(records[5::6]) if verdict}
+        return {number: verdict == _ON_THE_HOST for number, verdict in enumerate(records[7::8]) if verdict}
 
     def gather(self, *, whole: bool = False) -> Segments:
         """Copies the host's bytes as they are now. The large blocks are left out, unless it is `whole`."""

@@ -224,13 +224,16 @@ def _local_named_by(expression: Cursor) -> Cursor | None:
 def _copy_into_a_pointer(call: Cursor) -> PointerConversion | None:
     """Gives the conversion that a copy of bytes may be.
 
-    There is none if it is into numbers, or between types of one kind, such as any two classes.
+    There is none if it is into numbers, between any two pointers, or between two objects of one class.
     """
     if len(arguments := list(call.get_arguments())) != 3:
         return None
     destination, source = (_pointee_of(_before_casts(argument).type) for argument in arguments[:2])
     kinds = _kind(destination), _kind(source)
-    if kinds[0] in _NUMBERS or kinds[0] == kinds[1] != TypeKind.VOID.value:
+    are_alike = (
+        kinds[0] == kinds[1] != TypeKind.VOID.value and destination.get_declaration() == source.get_declaration()
+    )
+    if kinds[0] in _NUMBERS or are_alike:
         return None
     is_sure = _kind(call.type) == kinds[0] == _POINTER and kinds[1] in _NUMBERS and value_of(arguments[2]) == 8
     return PointerConversion(*_span(call), "converted_bytes" if is_sure else "")

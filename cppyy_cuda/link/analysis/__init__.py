@@ -2,6 +2,6 @@
 
 Start with points_to.py, which turns PTX into constraints. solver.py solves them, regions.py models the memory that
 comes from the host, strays.py tracks addresses in its integers, computed_addresses.py finds those that are worked out
-from them, and effects.py is the result. transferred_types.py derives from that result which types the next round has to
-compile for.
+from them, relative_pointers.py those that are kept as distances, and effects.py is the result. transferred_types.py
+derives from that result which types the next round has to compile for.
 """

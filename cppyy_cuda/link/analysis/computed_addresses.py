@@ -85,9 +85,9 @@ class Definitions:
         """Records a comparison or a floating-point operation, which passes on no part of a pointer."""
         self._influences[result] += operands
 
-    def note_conversion(self, integers: Sequence[PointsToSet], *, is_sure: bool) -> None:
-        """Records that the C++ makes pointers of these values, and whether they are sure to be numbers."""
-        (self._converted if is_sure else self._recast).extend(integers)
+    def note_conversion(self, integer: PointsToSet, *, is_sure: bool) -> None:
+        """Records that the C++ makes a pointer of this value, and whether it is sure to be a number."""
+        (self._converted if is_sure else self._recast).append(integer)
 
     def note_offset(self, result: PointsToSet, term: PointsToSet) -> None:
         """Records that a value's operation, a product or a negation, is only an offset if this term is a base."""

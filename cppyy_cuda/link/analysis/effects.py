@@ -43,6 +43,8 @@ class StrayPlace(NamedTuple):
     size: int
     use: WordUse
     is_blurred: bool
+    bias: int  # This and the next are for a self-relative pointer, as in `Place` of addresses.h.
+    object_size: int
 
 
 class Effect(Enum):

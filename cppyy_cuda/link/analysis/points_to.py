@@ -22,6 +22,7 @@ from typing import NamedTuple
 from cppyy_cuda.link.analysis import computed_addresses, critical_sections, publishing, strays
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared
+from cppyy_cuda.link.analysis.relative_pointers import RelativePointers
 from cppyy_cuda.link.analysis.solver import (
     EVERY_CELL,
     Cells,
@@ -130,6 +131,7 @@ class _Program:
         self.strays = strays.Strays(self.host)
         self._hold_any_pointer(self.arrays)
         self.definitions = computed_addresses.Definitions(self.is_pointer)
+        self.relative_pointers = RelativePointers(self.strays)
         self.has_conversions = any(_CONVERTED in symbol.text for symbol in module.symbols.values())
         self.addresses: dict[tuple[str, str], PointsToSet] = {}  # The key is a function, and a name in it.
         self.comparisons: list[tuple[PointsToSet, PointsToSet]] = []
@@ -394,6 +396,7 @@ class _Program:
             addresses.add(self.solver.summarised.targets)
         self.strays.note_uses(addresses)
         if self.has_host_data:
+            self.relative_pointers.note_effects()
             self._note_exposure(addresses, has_unmarked_code)
         for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
             sides = [{each.region for each in self.solver.expanded(side) if self.is_pointer(each)} for side in pair]
@@ -557,6 +560,7 @@ class _Function:
                 self.program.call(call, callee)
             else:
                 self.program.addresses[self.name, callee] = self._value(callee)
+                self.program.relative_pointers.note_use(self._value(callee))
                 self.program.call_pointer(call, self._value(callee))
 
     def _read_call(self, operands: Sequence[Operand]) -> None:
@@ -591,8 +595,11 @@ class _Function:
         base = self._value(address.names[0])
         if instruction.space not in _OTHER_SPACES:
             self.program.addresses[self.name, address.names[0]] = base
-            for name in destinations:
+            self.program.relative_pointers.note_use(base, offset, width)
+            for lane, name in enumerate(destinations):
                 self.program.definitions.note_load(self._value(name), base)
+                if width == 8:
+                    self.program.relative_pointers.note_load(self._value(name), base, offset + 8 * lane)
         sources = [(lane, name) for operand in others for lane, name in enumerate(operand.names or ["_"])]
         # A loop that copies an object with pointers moves bytes, whole words or vectors.
         may_be_partial = len(destinations) > 1 or width == 1 or (width >= 8 and not instruction.is_float)
@@ -658,9 +665,10 @@ class _Function:
         opcode, (first, *sources) = instruction.opcode, instruction.operands
         is_on_floats = instruction.is_float and opcode not in ("mov", "selp")
         if first.names in ((_CONVERTED,), (_RECAST,)):
-            return self.program.definitions.note_conversion(
-                self._all_values(sources), is_sure=_CONVERTED in first.names
-            )
+            for integer in self._all_values(sources):
+                self.program.definitions.note_conversion(integer, is_sure=_CONVERTED in first.names)
+                self.program.relative_pointers.note_use(integer)
+            return
         if self.program.has_conversions and (is_on_floats or opcode in ("setp", "set", "selp")):
             for result in map(self._value, first.names):
                 self.program.definitions.note_influence(result, self._all_values(sources[2 * (opcode == "selp") :]))
@@ -746,6 +754,9 @@ class _Function:
 
         for value in map(self._value, source.names):
             self.program.definitions.note_copy(destination, value, self._all_values(factors))
+            self.program.relative_pointers.note_move(destination, value, offset, self._all_values(factors))
+            for addend in self._all_values(factors) if len(factors) == 1 else ():
+                self.program.relative_pointers.note_sum(destination, value, addend)
             self.solver.on_change(value, rule)
 
     def _subtract(self, instruction: Instruction, destination: PointsToSet) -> None:
@@ -770,6 +781,7 @@ class _Function:
         definitions.note_copy(destination, minuend, [subtrahend])
         definitions.note_operation(destination, [subtrahend], instruction.opcode)
         definitions.note_offset(destination, minuend)
+        self.program.relative_pointers.note_difference(destination, minuend)
         solver.on_change(minuend, rule)
 
     def _if_a_whole_pointer(self, target: PointsToTarget) -> PointsToTarget | None:

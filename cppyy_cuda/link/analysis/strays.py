@@ -106,7 +106,9 @@ class Strays:
                     stray.source, offset, stride, WordUse.AN_ADDRESS if is_sure else WordUse.PERHAPS_AN_ADDRESS
                 )
 
-    def note_use(self, source: Shared, offset: int, stride: int, use: WordUse) -> None:
+    def note_use(
+        self, source: Shared, offset: int, stride: int, use: WordUse, *, bias: int = 0, object_size: int = 0
+    ) -> None:
         """Records a use of the words at an offset and a stride in host memory, less those that cannot be numbers."""
         self.host.effects.strays.setdefault(source.location.root, set()).update(
             StrayPlace(
@@ -116,6 +118,8 @@ class Strays:
                 run.end - run.start,
                 use,
                 is_blurred=run.is_buffer and use is not WordUse.AN_ADDRESS,
+                bias=bias,
+                object_size=object_size,
             )
             for run, step in self._runs_at(source, offset, stride)
         )

@@ -12,11 +12,16 @@
 //
 // Of a word that is sure to be AN_ADDRESS, the highest 16 bits are ignored as a tag. One that then points nowhere is
 // UNKNOWN, as the kernel may add to it. A CONVERTED word is UNKNOWN if it is as large as an address can be.
+//
+// A RELATIVE word is ON_THE_HOST if its address, its value and `bias` add up to host memory outside its own extent. One
+// that is PERHAPS_RELATIVE may well be a count, so it has to be beyond 32 bits too. In an extent that is too
+// small for two objects of `object_size`, and so is no arena, it need only exceed the extent's size.
 struct Place {
-    enum WordUse : Word { PERHAPS_AN_ADDRESS, AN_ADDRESS, CONVERTED };
+    enum WordUse : Word { PERHAPS_AN_ADDRESS, AN_ADDRESS, CONVERTED, RELATIVE, PERHAPS_RELATIVE };
     enum Verdict : Word { HARMLESS, UNKNOWN, ON_THE_HOST };
     Word key, offset, stride, size;
     WordUse use;
+    Word bias, object_size;
     Verdict verdict;
 };
 
@@ -57,7 +62,21 @@ class AddressSearch {
         return value >= least_address && is_on_host(ask, memory, value);
     }
 
-    Place::Verdict verdict_on(Word word, Place::WordUse use) {
+    // By custom -1, 0 and 1 stand for null, and so does a word that leads to no memory.
+    bool leads_out(const Place& place, const Extent& extent, Word at) {
+        Word word = word_in(extent, at), target = (unsigned long)at + word + place.bias;
+        Word size = extent.end - extent.start, doubtful = size < 2 * place.object_size ? size : 1L << 32;
+        Word least = place.use == Place::RELATIVE ? 1 : doubtful;
+        bool is_outside = !Span{extent.start, extent.end}.holds(target) && target >= least_address && !(target >> 47);
+        if ((-least <= word && word <= least) || !is_outside || !is_on_host(ask, memory, target)) return false;
+        // In a program that is no PIE, the heap is so low that an ordinary pointer in it leads to mapped memory too.
+        return place.use == Place::RELATIVE || word < 1L << 32 || !is_on_host(ask, memory, word);
+    }
+
+    Place::Verdict verdict_on(const Place& place, const Extent& extent, Word at) {
+        Place::WordUse use = place.use;
+        if (use >= Place::RELATIVE) return leads_out(place, extent, at) ? Place::ON_THE_HOST : Place::HARMLESS;
+        Word word = word_in(extent, at);
         Word value = use == Place::PERHAPS_AN_ADDRESS ? word : word & (1L << 48) - 1;
         if (use != Place::CONVERTED && value >> 16 && !(value >> 47) && is_of_the_host(value))
             return Place::ON_THE_HOST;
@@ -76,6 +95,6 @@ class AddressSearch {
         for (; first < extent.end && place.verdict != worst; first += step)
             for (Word at = first; at < first + place.size; at += 8)
                 if (Span{extent.start, extent.end}.holds(at, 8))
-                    place.verdict = std::max(place.verdict, verdict_on(word_in(extent, at), place.use));
+                    place.verdict = std::max(place.verdict, verdict_on(place, extent, at));
     }
 };

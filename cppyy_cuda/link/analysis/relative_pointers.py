@@ -1,0 +1,143 @@
+"""Finds the words of host memory that a kernel adds to their own address, as `boost::interprocess::offset_ptr` does.
+
+Such a self-relative pointer holds on the device only within one extent, as an image does not keep the distances between
+them. In come the moves, sums and accesses that the points-to analysis has met, and its solved sets. Out come the places
+of the words, each with its bias: the constant by which the address that is used differs from the word's own plus its
+value. marshal/headers/addresses.h then works out where each word leads on the host.
+
+`buffer[n]` with two members of one object is the same sum with another bias, and its `n` may be out of range while a
+test guards the access. So a sum is sure to be a pointer only if its bias is 0, or if more than a byte is accessed
+there, for which an index would have been scaled.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from cppyy_cuda import graphs
+from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.link.analysis.regions import Shared
+from cppyy_cuda.link.analysis.solver import PointsToSet
+from cppyy_cuda.link.analysis.strays import Stray, Strays
+from cppyy_cuda.marshal.image import WordUse
+
+_Steps = dict[PointsToSet, list[tuple[PointsToSet, int]]]  # Each value has its neighbours, and the constant between.
+_Sum = tuple[PointsToSet, PointsToSet, PointsToSet]  # These are the total, the base and the addend.
+
+
+class _Load(NamedTuple):
+    """A load of a word at an offset from an address."""
+
+    address: PointsToSet
+    offset: int
+
+
+def _constants(
+    start: PointsToSet, *edges: Mapping[PointsToSet, Sequence[tuple[PointsToSet, int]]]
+) -> dict[PointsToSet, int]:
+    """Gives each value that steps lead to, with the sum of the constants on a shortest path to it."""
+    constants, pending = {start: 0}, [start]
+    for value in pending:
+        for neighbour, constant in (step for steps in edges for step in steps.get(value, ())):
+            if neighbour not in constants:
+                constants[neighbour] = constants[value] + constant
+                pending.append(neighbour)
+    return constants
+
+
+class RelativePointers:
+    """Collects a program's address arithmetic. A value is known by its points-to set."""
+
+    def __init__(self, strays: Strays) -> None:
+        self._strays = strays
+        self._results: _Steps = defaultdict(list)
+        self._sources: _Steps = defaultdict(list)  # These differ from the value by the constant alone.
+        self._terms: _Steps = defaultdict(list)  # These differ by more.
+        self._minuends: _Steps = defaultdict(list)
+        self._sums: list[_Sum] = []
+        self._loads: dict[PointsToSet, list[_Load]] = defaultdict(list)
+        self._uses: dict[PointsToSet, set[tuple[int, int]]] = defaultdict(set)
+
+    def note_move(
+        self, result: PointsToSet, source: PointsToSet, constant: int, factors: Sequence[PointsToSet]
+    ) -> None:
+        """Records that `result` is `source` plus a constant, and plus a multiple of the factors if there are any."""
+        self._results[source].append((result, constant))
+        (self._terms if factors else self._sources)[result].append((source, constant))
+
+    def note_difference(self, result: PointsToSet, minuend: PointsToSet) -> None:
+        """Records a subtraction. A base may go through one, but a word less something else is an index."""
+        self._minuends[result].append((minuend, 0))
+
+    def note_sum(self, total: PointsToSet, base: PointsToSet, addend: PointsToSet) -> None:
+        """Records a sum in which neither term is scaled."""
+        self._sums.append((total, base, addend))
+
+    def note_load(self, word: PointsToSet, address: PointsToSet, offset: int) -> None:
+        """Records a load of 64 bits at an offset from an address."""
+        self._loads[word].append(_Load(address, offset))
+
+    def note_use(self, address: PointsToSet, offset: int = 0, width: int = 1) -> None:
+        """Records an access at an offset from an address. A call or a conversion counts as one of a byte."""
+        self._uses[address].add((offset, width))
+
+    def note_effects(self) -> None:
+        """Records the places of the self-relative pointers, once the sets are solved."""
+        found = [
+            (total, *each)
+            for total, base, addend in self._sums_of_an_address_and_a_word()
+            for each in self._loads_added_to_their_address(base, addend)
+        ]
+        inflows: _Steps = defaultdict(list)
+        outflows: _Steps = defaultdict(list)
+        for source, result, uncertainty in self._strays.solver.flows if found else ():
+            if uncertainty:  # It is kept in merged memory, where it cannot be traced further.
+                self.note_use(source)
+            else:
+                inflows[result].append((source, 0))
+                outflows[source].append((result, 0))
+        for total, (address, offset), bias in found:
+            later = _constants(total, self._results, outflows).items()
+            uses = [(bias + added + at, width) for value, added in later for at, width in self._uses.get(value, ())]
+            sure = min((each for each, width in uses if not each or width > 1), key=abs, default=None)
+            # A loop over a list blurs the address, but not that of the first node, from which it comes.
+            for origin, added in _constants(address, self._sources, inflows).items() if uses else ():
+                self._note_words_at(origin, added + offset, sure)
+
+    def _sums_of_an_address_and_a_word(self) -> Iterator[_Sum]:
+        """Gives the sums of a host's word and an address in host memory, or the distance from somewhere to one."""
+        distances = graphs.reachable(
+            (result for result, steps in self._minuends.items() if any(self._on_the_host(steps[0][0]))),
+            lambda value: (result for result, _ in self._results.get(value, ())),
+        )
+        for total, base, addend in self._sums:
+            has_a_word = any(isinstance(each.region, Stray) for each in addend.targets)
+            if has_a_word and (base in distances or any(self._on_the_host(base))):
+                yield total, base, addend
+
+    def _loads_added_to_their_address(self, base: PointsToSet, addend: PointsToSet) -> Iterator[tuple[_Load, int]]:
+        """Gives each load that a sum's addend comes from, if the base comes from its address, and the sum's bias."""
+        words = _constants(addend, self._sources, self._terms)
+        loads = [(load, added) for word, added in words.items() for load in self._loads.get(word, ())]
+        bases = _constants(base, self._sources, self._terms, self._minuends) if loads else {}
+        for load, added in loads:
+            anchors = _constants(load.address, self._sources)
+            if anchor := next((each for each in anchors if each in bases), None):
+                yield load, bases[anchor] + added - anchors[anchor] - load.offset
+
+    @staticmethod
+    def _on_the_host(address: PointsToSet) -> Iterator[tuple[Shared, int, int]]:
+        """Gives the region, offset and stride of each place in host memory that an address is sure to point to."""
+        for region, uncertainty, offset, stride in address.targets:
+            if isinstance(region, Shared) and region.type_name is not None and not uncertainty:
+                yield region, offset, stride
+
+    def _note_words_at(self, address: PointsToSet, offset: int, bias: int | None) -> None:
+        """Records the words at an offset from an address. They have no `bias` if they may be indices."""
+        for region, start, stride in self._on_the_host(address):
+            if bias is None:
+                self._strays.note_use(region, start + offset, stride, WordUse.PERHAPS_RELATIVE)
+            else:
+                use = WordUse.RELATIVE if self._strays.host.is_exact(region, stride) else WordUse.PERHAPS_RELATIVE
+                size = pointer_maps.pointer_map_of(region.type_name or "void").size
+                self._strays.note_use(region, start + offset, stride, use, bias=bias, object_size=size)
