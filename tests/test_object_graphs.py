@@ -257,3 +257,38 @@ def walk_beside_garbage(rounds):
 
 def test_the_collector_unmaps_nothing_under_a_walk():
     isolated(walk_beside_garbage, 600)
+
+
+def walk_beside_another_threads_blocks(rounds):
+    """Walks to large allocations, among which a thread that lacks the GIL maps and unmaps its own."""
+    cppyy.cppdef("#include <atomic>\n#include <malloc.h>\n#include <thread>")
+    ns = cpp("""struct H { double* y = new double[1 << 15]{}; };
+        std::atomic<int> stage; std::thread other;
+        void begin() {
+            mallopt(M_MMAP_THRESHOLD, 1 << 17);
+            other = std::thread([] {
+                void* volatile blocks[8] = {malloc(9)};
+                for (stage = 1; stage == 1;) std::this_thread::yield();
+                while (stage == 2) {
+                    for (auto& block : blocks) block = malloc(1 << 22);
+                    std::this_thread::sleep_for(std::chrono::microseconds(100));
+                    for (auto& block : blocks) free(block);
+                }
+            });
+            while (!stage) std::this_thread::yield();
+        }
+        void churn() { stage = 2; }
+        void end() { stage = 3; other.join(); }""")
+    Image([values.root_of(first := ns.H())[1]], pointer_maps)
+    ns.begin()
+    holders = [first, *(ns.H() for _ in range(3000))]
+    ns.churn()
+    for holder in holders[-rounds:]:
+        image = Image([values.root_of(holder)[1]], pointer_maps)
+        assert not image.findings.unfollowed
+        assert 1 << 18 <= image.plain_size < 1 << 19
+    ns.end()
+
+
+def test_another_thread_may_unmap_its_memory_under_a_walk():
+    isolated(walk_beside_another_threads_blocks, 1500)

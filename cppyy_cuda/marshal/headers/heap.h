@@ -2,7 +2,8 @@
 //
 // glibc's allocator puts a chunk's size before it, so a heap can be listed by stepping from its start to its end. An
 // address is then found by binary search. The main heap, a thread's heap and a chunk with a mapping of its own are each
-// found in their own way, from /proc/self/maps. Under another allocator no bounds are known.
+// found in their own way, from /proc/self/maps. Under another allocator no bounds are known. The search reads other
+// threads' chunks too, which may be unmapped under it.
 #pragma once
 #include <dlfcn.h>
 #include <unistd.h>
@@ -12,6 +13,8 @@
 #include <cstring>
 #include <map>
 #include <vector>
+
+#include "faults.h"
 
 using Word = long;
 
@@ -135,7 +138,8 @@ class Memory {
         // Another thread may change the heap under a try.
         for (int failures = 0; failures < TRIES;) {
             if (chunks.size() == chunks.capacity()) chunks.reserve(std::max<size_t>(2 * chunks.size(), 1 << 18));
-            if (follow({main_heap.start, Word(sbrk(0))}, chunks, earlier)) return chunks;
+            Span heap = {main_heap.start, Word(sbrk(0))};
+            if (FaultGuard().attempt([&] { return follow(heap, chunks, earlier); })) return chunks;
             failures += chunks.size() < chunks.capacity();
         }
         chunks.clear();
@@ -148,12 +152,14 @@ class Memory {
         auto [entry, is_new] = thread_heaps.try_emplace(start);
         Chain& chunks = entry->second;
         if (!is_new || !mapping.holds(start, PAGE)) return chunks;
-        Word arena = word_at(start), size = word_at(start + 16);
+        FaultGuard guard;
+        Word arena = 0, size = 0;
+        if (!guard.attempt([&] { return arena = word_at(start), size = word_at(start + 16), true; })) return chunks;
         if (arena <= 0 || arena % THREAD_HEAP > PAGE || size < PAGE || size % PAGE || !mapping.holds(start, size))
             return chunks;
         chunks.reserve(size / HEADER);
         for (Word first = start + 2 * HEADER; first < start + PAGE; first += HEADER)
-            if (follow({first, start + size}, chunks, {})) return chunks;
+            if (guard.attempt([&] { return follow({first, start + size}, chunks, {}); })) return chunks;
         chunks.clear();
         return chunks;
     }
@@ -176,12 +182,17 @@ class Memory {
     // 2.43 its chunk is one header short of whole pages, and the first word says whether those are huge pages.
     Span mapped_chunk(Word address, Span mapping) {
         Word& at = searched_up_to.try_emplace(mapping.start, mapping.start).first->second;
-        while (at < address) {
-            Word size = size_of(at) + (size_of(at) & HEADER);
-            bool is_chunk = !(word_at(at) & ~1) && (word_at(at + 8) & 7) == MAPPED && size > 0 && size % PAGE == 0 &&
-                            is_readable(at, size);
-            if (is_chunk) mapped_chunks[at + size] = {at + HEADER, at + size};
-            at += is_chunk ? size : PAGE;
+        if (at < address) {
+            FaultGuard guard;
+            do {
+                Word header = 0;
+                bool may_be_one = guard.attempt([&] { return header = word_at(at + 8), !(word_at(at) & ~1); });
+                Word size = (header & ~7) + (header & HEADER);
+                bool is_chunk = may_be_one && (header & 7) == MAPPED && size > 0 && size % PAGE == 0 &&
+                                is_readable(at, size);
+                if (is_chunk) mapped_chunks[at + size] = {at + HEADER, at + size};
+                at += is_chunk ? size : PAGE;
+            } while (at < address);
         }
         auto chunk = mapped_chunks.lower_bound(address);
         return chunk != mapped_chunks.end() && chunk->second.holds(address) ? chunk->second : Span();
