@@ -346,3 +346,11 @@ def test_a_templates_element_may_span_lines_beside_a_guard(device):
         out[0] = ns.spanning(n)
 
     device.gives(body, [9], 3)
+
+
+@pytest.mark.parametrize("last, is_refused", [("{.low = 1, .high = 2}", True), ("{.low = 1}", False)])
+def test_each_row_of_a_large_table_is_searched_for_lossy_designators(last, is_refused):
+    union, rows = "union U { int all; struct { short low, high; }; };", "{.all = 1}, " * 600 + last
+    source = f"{union} double t(int x) {{ U table[] = {{{rows}}}; return table[x].all; }}"
+    refusal = isolated(program(source).refusal, "link")
+    assert ("designator into an anonymous struct" in refusal) == is_refused

@@ -235,3 +235,11 @@ def test_a_conversion_in_a_table_with_many_casts_is_found(form):
     table = f"[&] {{ Pointer table[] = {{{rows}, {form}}}; return table[597 + i]; }}()"
     _, text = isolated(outcome, "size_t w = far() << 16;", f"kept({table}, i)", "argument", HELPERS)
     assert "was about to follow a pointer to host memory that was not copied. It comes from H" in text
+
+
+def test_a_union_in_a_table_with_many_of_its_members_is_found():
+    rows = ", ".join(["plain.pointer"] * 600)
+    unions = "Pun plain{.pointer = own}, u{.word = w >> 16};"
+    table = f"[&] {{ {unions} Pointer table[] = {{{rows}, u.pointer}}; return table[597 + i]; }}()"
+    _, text = isolated(outcome, "size_t w = far() << 16;", f"kept({table}, i)", "argument", HELPERS)
+    assert "was about to follow a pointer to host memory that was not copied. It comes from H" in text

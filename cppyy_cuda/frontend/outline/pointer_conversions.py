@@ -11,8 +11,6 @@ beside them would hinder the optimiser, and so their code counts as unmarked, li
 Parsed text comes in, and records for rewrite/conversion_marks.py go out. This runs in a worker.
 """
 
-import bisect
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -25,12 +23,13 @@ from cppyy_cuda.frontend.outline.model import PointerConversion
 from cppyy_cuda.frontend.outline.source_locations import ParsedText, bare, descendants_of, is_a, offset_of, value_of
 
 _CASTS = (CursorKind.CSTYLE_CAST_EXPR, CursorKind.CXX_REINTERPRET_CAST_EXPR, CursorKind.CXX_FUNCTIONAL_CAST_EXPR)
+_ENDING_IN_A_PARENTHESIS = (*_CASTS, CursorKind.CALL_EXPR, CursorKind.PAREN_EXPR)
+_NAMING = (CursorKind.MEMBER_REF_EXPR, CursorKind.DECL_REF_EXPR)
 _WORDS = {kind.value for kind in (TypeKind.LONG, TypeKind.ULONG, TypeKind.LONGLONG, TypeKind.ULONGLONG)}
 _NUMBERS = range(TypeKind.BOOL.value, TypeKind.LONGDOUBLE.value + 1)
 _ARRAYS = {kind.value for kind in (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.DEPENDENTSIZEDARRAY)}
 _DEPENDENT = (TypeKind.DEPENDENT.value, TypeKind.UNEXPOSED.value)
 _POINTER = TypeKind.POINTER.value
-_MOST_LOOK_UPS = 500
 
 _QUALIFIERS = r"(?:\s|const\b|__restrict\w*)*+"
 _BEFORE_AN_OPERAND = r"\)(?=\s*+(?:[\w(~*]|::|-[^>=]|&[\w(]))"
@@ -46,6 +45,7 @@ _PARAMETERS = [re.compile(rf"{keyword}\s+(\w+)\s*[,>=]") for keyword in ("class"
 _TYPEDEF = re.compile(r"typedef\b(?:[^;{}]++|\{[^{}]*+\})*+;")
 _DECLARATOR = re.compile(rf"\*{_QUALIFIERS}(\w+)\s*(?:[,;]|\)\s*[(\[])")
 _USING = re.compile(r"using\s+(\w+)\s*=[^;*]*+\*")
+_BEFORE_A_DESIGNATOR = re.compile(r"[{,]\s*+\.\s*+")
 _UNION = re.compile(r"union\b[^;{}()]*\{")
 
 
@@ -79,30 +79,14 @@ def find(text: ParsedText, names: Names, identifiers: set[str]) -> list[PointerC
     openers += _openers_after(names.aliases & identifiers, code)
     closers = [match.end() - 1 for pattern in _CLOSING for match in pattern.finditer(code)]
     closers += filter(None, (brackets.partner(code, opener) for opener in openers))
-    conversions = {_conversion_by(expression, code) for expression in _expressions_ending_at(closers, text)}
+    conversions = {
+        _conversion_by(expression, code) for expression in text.cursors_at(closers, _ENDING_IN_A_PARENTHESIS)
+    }
     if members := "|".join(names.members & identifiers):
-        uses = re.finditer(rf"(?:{members})\b", code)
-        conversions.update(_member_of_a_union(text.cursor_at(use.start())) for use in uses)
+        designators = {match.end() for match in _BEFORE_A_DESIGNATOR.finditer(code)}
+        uses = {use.start() for use in re.finditer(rf"(?:{members})\b", code)} - designators
+        conversions.update(map(_member_of_a_union, text.cursors_at(uses, _NAMING)))
     return sorted(each for each in conversions if each and _can_be_wrapped(each, code))
-
-
-def _expressions_ending_at(closers: list[int], text: ParsedText) -> Iterator[Cursor]:
-    """Gives the expression that each `)` belongs to, or where a statement has many, those of its whole declaration.
-
-    libclang finds a cursor in a time that grows with its statement, which may be a table with a cast in each row.
-    """
-    ends = [match.start() for match in re.finditer(";", text.code)] if len(closers) > _MOST_LOOK_UPS else []
-    kinds, walked_to = (*_CASTS, CursorKind.CALL_EXPR, CursorKind.PAREN_EXPR), 0
-    for _, group in itertools.groupby(sorted(closers), lambda closer: bisect.bisect(ends, closer)):
-        offsets = list(group)
-        for offset in offsets:
-            if offset < walked_to:
-                continue
-            yield (cursor := text.cursor_at(offset))
-            if len(offsets) > _MOST_LOOK_UPS and is_a(cursor, *kinds) and (owner := cursor.semantic_parent) is not None:
-                walked_to = _span(owner)[1]
-                inside = descendants_of(owner, kinds)
-                yield from (each for each in inside if _kind(each.type) in (_POINTER, *_DEPENDENT))
 
 
 def _openers_after(names: set[str], code: str) -> Iterator[int]:

@@ -4,14 +4,18 @@ A search of the text is many times faster than a walk over every function's body
 construct find its candidates with a pattern, and ask libclang only about those. This runs in a worker.
 """
 
+import bisect
 import ctypes
-from collections.abc import Sequence
+import itertools
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from clang import cindex
 from clang.cindex import Cursor, CursorKind
 
 _GO_INSIDE = 2  # With this answer, a visitor is shown the children of a cursor too.
+_MOST_LOOK_UPS = 500
 _STOPPED_AT = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL)
 
 
@@ -32,6 +36,24 @@ class ParsedText:
             while around := [child for child in cursor.get_children() if offset in _span(child)]:
                 cursor = around[-1]
         return cursor
+
+    def cursors_at(self, offsets: Collection[int], kinds: Sequence[CursorKind]) -> Iterator[Cursor]:
+        """Gives the cursor at each offset, or where a statement has many, all those of these kinds in its declaration.
+
+        libclang finds a cursor in a time that grows with its statement, which may be a table with one in each row.
+        """
+        ends = [match.start() for match in re.finditer(";", self.code)] if len(offsets) > _MOST_LOOK_UPS else []
+        walked_to = 0
+        for _, group in itertools.groupby(sorted(offsets), lambda offset: bisect.bisect(ends, offset)):
+            in_statement = list(group)
+            for offset in in_statement:
+                if offset < walked_to:
+                    continue
+                yield (cursor := self.cursor_at(offset))
+                is_crowded = len(in_statement) > _MOST_LOOK_UPS and is_a(cursor, *kinds)
+                if is_crowded and (owner := cursor.semantic_parent) is not None:
+                    walked_to = _span(owner).stop
+                    yield from descendants_of(owner, kinds)
 
 
 def _span(cursor: Cursor) -> range:
