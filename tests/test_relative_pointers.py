@@ -37,6 +37,7 @@ LEADS_OUT = {
     "to text": ('long n = 1; Relative<char> r; H() { r.set(strdup("abcdef")); }', "r.get()[i]"),
     "to a function": ("long n = 1; static double f(long i) { return i; } Relative<char> r; H() { r.set((void*)&f); }", "((double (*)(long))r.get())(i)"),
     "between the nodes of a map": ("std::map<int, Node> all; H() { all[3].next.set(&all[1]); }", "all.find(i)->second.next.get()->value"),
+    "to distant text, from the start of its struct": ('long n = 1, offset = "abcdef" - (char*)this;', "((const char*)this + offset)[i]"),
     "to a field": ("Relative<Link> r; H() { r.set(new Link{nullptr, own}); }", "r.get()->data[i]"),
     "behind a pointer": ("Relative<double>* r = new Relative<double>; H() { r->set((void*)far()); }", "r->get()[i]"),
     "in a vector": ("std::vector<Relative<double>> r{4}; H() { r[3].set((void*)far()); }", "r[i].get()[i]"),
@@ -63,6 +64,11 @@ STAYS_IN = {
         "[&] { const Item* n = all; for (long k = 0; k < i; ++k) n = n->next.get(); return n->count; }()"),
     "a table of offsets from a buffer's start": ("size_t* all = new size_t[6]{40, 40, 40, 40, 40, 77};", "*(size_t*)((char*)all + all[i])"),
     "an index that a test guards": ('char text[16] = "abcdef"; size_t n = 4000;', "n < sizeof text ? text[n] : i"),
+    "a small buffer that has spilled": ("size_t used = 5000; alignas(8) char small[64] = {}; std::vector<double> large{1, 2};",
+                                        "used <= 64 ? *(const double*)(small + used - 8) : large.back()"),
+    "an offset that is clamped": ("size_t n = 5000; char text[16] = {};", "text[std::min<size_t>(n, 16) - 8] + i"),
+    "a record that is cut short": ("size_t size = 5000, total = 24; double v = 1;", "size + 16 > total ? -1 : ((const H*)((const char*)this + size))->v"),
+    "indices among other numbers": ('struct { char name[24] = "abc"; size_t length = 3; } items[4]; size_t id = 5000;', "items[i].name[items[i].length - 1]"),
     "a position less another": ("alignas(8) char window[16] = {}; size_t position = 70008, start = 70000;", "*(const double*)(window + (position - start)) + i"),
     "a string's size": ("std::string text = std::string(4000, 'a'), word = \"abcdefghij\";",
                         "*(const volatile short*)(text.data() + text.size() - 2) + word.back()"),
@@ -78,6 +84,17 @@ def test_a_pointer_to_another_allocation_is_refused(name, way):
 @pytest.mark.parametrize("name, way", [*in_turn(STAYS_IN), ("a list in one allocation, with large counts", "copy")])
 def test_a_pointer_within_its_allocation_and_a_mere_offset_give_the_value(name, way):
     assert isolated(outcome, *STAYS_IN[name], way, HELPERS) is None
+
+
+def test_an_object_that_each_thread_changes_is_refused_too():
+    members = "mutable long calls = 1; Relative<double> r; H() { r.set((void*)far()); }"
+    assert "offset_ptr" in isolated(outcome, members, "(calls += i) + *r.get()", "per_thread", HELPERS)[1]
+
+
+def test_strings_that_each_thread_sorts_are_no_relative_pointers():
+    members = "mutable std::vector<std::string> all{std::string(5000, 'b'), \"c\", std::string(300, 'a'), \"aa\"};"
+    expression = "std::sort(all.begin(), all.end()), all[i - 1].size()"
+    assert isolated(outcome, members, f"({expression})", "per_thread", "#include <algorithm>\n" + HELPERS) is None
 
 
 def test_exported_code_is_refused_too():

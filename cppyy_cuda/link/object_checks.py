@@ -82,7 +82,7 @@ def relative_pointer(label: str) -> str:
     return (
         f"The kernel adds an integer in {label} to its own address, as an offset_ptr does, and on the host that leads "
         "to another allocation or variable. The device has the two at another distance. Use a typed pointer, or keep "
-        "both in one allocation."
+        "both in one allocation. If it is an offset that is not used then, test its range."
     )
 
 

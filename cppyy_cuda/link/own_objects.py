@@ -47,7 +47,8 @@ def needs_a_plan(argument: Argument, effects: Effects) -> bool:
     if not schema.is_per_thread or not is_written(name, effects):
         return False
     may_be_overrun = name in effects.roots(Effect.INDEXED) and not schema.is_whole
-    needs_its_address = name in effects.roots(Effect.GLOBAL, Effect.STRAYED) or bool(schema.incoming_pointers)
+    addressed = effects.roots(Effect.GLOBAL, Effect.STRAYED, Effect.RELATIVE)
+    needs_its_address = name in addressed or bool(schema.incoming_pointers)
     is_small = 0 < pointer_maps.size_of(schema.root) <= ROOM and not pointer_maps.hidden_class(schema.root)
     return is_written_behind(name, effects) or may_be_overrun or needs_its_address or not is_small
 

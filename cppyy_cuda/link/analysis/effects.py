@@ -56,6 +56,7 @@ class Effect(Enum):
     PUNNED = auto()  # A number is read where an array of its type would have a pointer.
     STRAYED = auto()  # An address can only have come from a word of it where its type has no pointer.
     XORED = auto()  # An address may be the XOR of such a word and a pointer.
+    RELATIVE = auto()  # A word of it is added to its own address.
     WRITTEN = auto()  # A store's address is known to point to it.
     PERHAPS_WRITTEN = auto()  # A write can be neither shown nor ruled out.
     REWIRED = auto()  # One of its pointers is set, or it is freed.

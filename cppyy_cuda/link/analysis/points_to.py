@@ -667,7 +667,7 @@ class _Function:
         if first.names in ((_CONVERTED,), (_RECAST,)):
             for integer in self._all_values(sources):
                 self.program.definitions.note_conversion(integer, is_sure=_CONVERTED in first.names)
-                self.program.relative_pointers.note_use(integer)
+                self.program.relative_pointers.note_conversion(integer)
             return
         if self.program.has_conversions and (is_on_floats or opcode in ("setp", "set", "selp")):
             for result in map(self._value, first.names):
@@ -676,6 +676,8 @@ class _Function:
             return
         if opcode in ("setp", "set", "sub", "min", "max", "xor") and all(source.names for source in sources[:2]):
             self.program.comparisons.append((self._value(sources[0].names[0]), self._value(sources[1].names[0])))
+        if opcode in ("min", "max") or opcode in ("setp", "set") and {"eq", "ne"}.isdisjoint(instruction.modifiers):
+            self.program.relative_pointers.note_range_test(self._all_values(sources[:2]))
         if opcode in ("setp", "set") or not first.names:
             return
         is_whole = instruction.width == 8 or "wide" in instruction.modifiers

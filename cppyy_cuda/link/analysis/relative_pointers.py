@@ -1,13 +1,13 @@
 """Finds the words of host memory that a kernel adds to their own address, as `boost::interprocess::offset_ptr` does.
 
-Such a self-relative pointer holds on the device only within one extent, as an image does not keep the distances between
-them. In come the moves, sums and accesses that the points-to analysis has met, and its solved sets. Out come the places
-of the words, each with its bias: the constant by which the address that is used differs from the word's own plus its
-value. marshal/headers/addresses.h then works out where each word leads on the host.
+Such a self-relative pointer holds on the device only within one allocation, as the copies of two are at another
+distance. In come the moves, sums and accesses that the points-to analysis has met, and its solved sets. Out come the
+places of the words, each with its bias: the constant by which the address that is used differs from the word's own plus
+its value. For `w = [p + 8]; [p + w + 24]` that is 16. marshal/headers/addresses.h works out where each word leads.
 
-`buffer[n]` with two members of one object is the same sum with another bias, and its `n` may be out of range while a
-test guards the access. So a sum is sure to be a pointer only if its bias is 0, or if more than a byte is accessed
-there, for which an index would have been scaled.
+`buffer[n]` with two members of one object is such a sum too, and is sound with any `n` if a test guards the access. So
+a word is only perhaps a pointer if the kernel tests its range, or if it only leads to single bytes at a bias other than
+0, as a `std::string`'s size does. So is a word that the analysis cannot tell from its neighbours.
 """
 
 from collections import defaultdict
@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from cppyy_cuda import graphs
 from cppyy_cuda.libraries.host_program import pointer_maps
+from cppyy_cuda.link.analysis.effects import Effect
 from cppyy_cuda.link.analysis.regions import Shared
 from cppyy_cuda.link.analysis.solver import PointsToSet
 from cppyy_cuda.link.analysis.strays import Stray, Strays
@@ -28,8 +29,17 @@ _Sum = tuple[PointsToSet, PointsToSet, PointsToSet]  # These are the total, the 
 class _Load(NamedTuple):
     """A load of a word at an offset from an address."""
 
+    word: PointsToSet
     address: PointsToSet
     offset: int
+
+
+class _Place(NamedTuple):
+    """An offset in host memory, plus any multiple of a stride."""
+
+    region: Shared
+    offset: int
+    stride: int
 
 
 def _constants(
@@ -45,6 +55,20 @@ def _constants(
     return constants
 
 
+def _on_the_host(address: PointsToSet) -> Iterator[_Place]:
+    """Gives each place in host memory that an address is sure to point to."""
+    for region, uncertainty, offset, stride in address.targets:
+        if isinstance(region, Shared) and region.type_name is not None and not uncertainty:
+            yield _Place(region, offset, stride)
+
+
+def _places_of(word: PointsToSet) -> Iterator[_Place]:
+    """Gives each place in host memory that a value is sure to have been loaded from, if it is no pointer there."""
+    for region, uncertainty, offset, stride in word.targets:
+        if isinstance(region, Stray) and not uncertainty:
+            yield _Place(region.source, offset, stride)
+
+
 class RelativePointers:
     """Collects a program's address arithmetic. A value is known by its points-to set."""
 
@@ -57,6 +81,8 @@ class RelativePointers:
         self._sums: list[_Sum] = []
         self._loads: dict[PointsToSet, list[_Load]] = defaultdict(list)
         self._uses: dict[PointsToSet, set[tuple[int, int]]] = defaultdict(set)
+        self._converted: set[PointsToSet] = set()
+        self._tested: list[PointsToSet] = []
 
     def note_move(
         self, result: PointsToSet, source: PointsToSet, constant: int, factors: Sequence[PointsToSet]
@@ -75,11 +101,20 @@ class RelativePointers:
 
     def note_load(self, word: PointsToSet, address: PointsToSet, offset: int) -> None:
         """Records a load of 64 bits at an offset from an address."""
-        self._loads[word].append(_Load(address, offset))
+        self._loads[word].append(_Load(word, address, offset))
 
     def note_use(self, address: PointsToSet, offset: int = 0, width: int = 1) -> None:
-        """Records an access at an offset from an address. A call or a conversion counts as one of a byte."""
+        """Records an access at an offset from an address, or a call of it, which counts as one of a byte."""
         self._uses[address].add((offset, width))
+
+    def note_conversion(self, integer: PointsToSet) -> None:
+        """Records that the C++ makes a pointer of an integer."""
+        self._converted.add(integer)
+        self.note_use(integer)
+
+    def note_range_test(self, operands: Sequence[PointsToSet]) -> None:
+        """Records an ordered comparison, a minimum or a maximum."""
+        self._tested += operands
 
     def note_effects(self) -> None:
         """Records the places of the self-relative pointers, once the sets are solved."""
@@ -88,31 +123,50 @@ class RelativePointers:
             for total, base, addend in self._sums_of_an_address_and_a_word()
             for each in self._loads_added_to_their_address(base, addend)
         ]
+        if not found:
+            return
+        inflows, outflows = self._flows()
+        tested = {place for value in self._tested for place in _places_of(value)}
+        for total, load, bias in found:
+            later = _constants(total, self._results, outflows)
+            uses = [
+                (bias + added + at, width) for value, added in later.items() for at, width in self._uses.get(value, ())
+            ]
+            typical = [each for each, width in uses if not each or width > 1]
+            may_be_an_index = not typical or not tested.isdisjoint(_places_of(load.word))
+            is_converted = not self._converted.isdisjoint(later)
+            # A loop over a list has lost the offset of the address, but not of the first node's, from which that comes.
+            for origin, added in _constants(load.address, self._sources, inflows).items() if uses else ():
+                for region, start, stride in _on_the_host(origin):
+                    place = _Place(region, start + added + load.offset, stride)
+                    self._note(
+                        place,
+                        min(typical, key=abs, default=0),
+                        may_be_an_index=may_be_an_index,
+                        is_converted=is_converted,
+                    )
+
+    def _flows(self) -> tuple[_Steps, _Steps]:
+        """Gives the steps through calls and memory, backwards and forwards. One that merges values counts as a use."""
         inflows: _Steps = defaultdict(list)
         outflows: _Steps = defaultdict(list)
-        for source, result, uncertainty in self._strays.solver.flows if found else ():
-            if uncertainty:  # It is kept in merged memory, where it cannot be traced further.
+        for source, result, uncertainty in self._strays.solver.flows:
+            if uncertainty:
                 self.note_use(source)
             else:
                 inflows[result].append((source, 0))
                 outflows[source].append((result, 0))
-        for total, (address, offset), bias in found:
-            later = _constants(total, self._results, outflows).items()
-            uses = [(bias + added + at, width) for value, added in later for at, width in self._uses.get(value, ())]
-            sure = min((each for each, width in uses if not each or width > 1), key=abs, default=None)
-            # A loop over a list blurs the address, but not that of the first node, from which it comes.
-            for origin, added in _constants(address, self._sources, inflows).items() if uses else ():
-                self._note_words_at(origin, added + offset, sure)
+        return inflows, outflows
 
     def _sums_of_an_address_and_a_word(self) -> Iterator[_Sum]:
         """Gives the sums of a host's word and an address in host memory, or the distance from somewhere to one."""
         distances = graphs.reachable(
-            (result for result, steps in self._minuends.items() if any(self._on_the_host(steps[0][0]))),
+            (result for result, steps in self._minuends.items() if any(_on_the_host(steps[0][0]))),
             lambda value: (result for result, _ in self._results.get(value, ())),
         )
         for total, base, addend in self._sums:
             has_a_word = any(isinstance(each.region, Stray) for each in addend.targets)
-            if has_a_word and (base in distances or any(self._on_the_host(base))):
+            if has_a_word and (base in distances or any(_on_the_host(base))):
                 yield total, base, addend
 
     def _loads_added_to_their_address(self, base: PointsToSet, addend: PointsToSet) -> Iterator[tuple[_Load, int]]:
@@ -125,19 +179,15 @@ class RelativePointers:
             if anchor := next((each for each in anchors if each in bases), None):
                 yield load, bases[anchor] + added - anchors[anchor] - load.offset
 
-    @staticmethod
-    def _on_the_host(address: PointsToSet) -> Iterator[tuple[Shared, int, int]]:
-        """Gives the region, offset and stride of each place in host memory that an address is sure to point to."""
-        for region, uncertainty, offset, stride in address.targets:
-            if isinstance(region, Shared) and region.type_name is not None and not uncertainty:
-                yield region, offset, stride
-
-    def _note_words_at(self, address: PointsToSet, offset: int, bias: int | None) -> None:
-        """Records the words at an offset from an address. They have no `bias` if they may be indices."""
-        for region, start, stride in self._on_the_host(address):
-            if bias is None:
-                self._strays.note_use(region, start + offset, stride, WordUse.PERHAPS_RELATIVE)
-            else:
-                use = WordUse.RELATIVE if self._strays.host.is_exact(region, stride) else WordUse.PERHAPS_RELATIVE
-                size = pointer_maps.pointer_map_of(region.type_name or "void").size
-                self._strays.note_use(region, start + offset, stride, use, bias=bias, object_size=size)
+    def _note(self, place: _Place, bias: int, *, may_be_an_index: bool, is_converted: bool) -> None:
+        """Records a place. Only a sum that is converted from an integer is known not to be an element's address."""
+        host = self._strays.host
+        is_exact = host.is_exact(place.region, place.stride)
+        if is_exact and not may_be_an_index:
+            host.effects[Effect.RELATIVE].add(place.region.location)
+            self._strays.note_use(*place, WordUse.RELATIVE, bias=bias)
+        else:
+            size = pointer_maps.pointer_map_of(place.region.type_name or "void").size
+            self._strays.note_use(
+                *place, WordUse.PERHAPS_RELATIVE, bias=bias, object_size=size if is_converted and not is_exact else 0
+            )

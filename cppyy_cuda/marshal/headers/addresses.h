@@ -68,14 +68,16 @@ class AddressSearch {
         Word size = extent.end - extent.start, doubtful = size < 2 * place.object_size ? size : 1L << 32;
         Word least = place.use == Place::RELATIVE ? 1 : doubtful;
         bool is_outside = !Span{extent.start, extent.end}.holds(target) && target >= least_address && !(target >> 47);
-        if ((-least <= word && word <= least) || !is_outside || !is_on_host(ask, memory, target)) return false;
+        if ((-least <= word && word <= least) || !is_outside) return false;
+        if (place.use == Place::RELATIVE) return is_of_the_host(target);
         // In a program that is no PIE, the heap is so low that an ordinary pointer in it leads to mapped memory too.
-        return place.use == Place::RELATIVE || word < 1L << 32 || !is_on_host(ask, memory, word);
+        return is_on_host(ask, memory, target) && (word < 1L << 32 || !is_on_host(ask, memory, word));
     }
 
     Place::Verdict verdict_on(const Place& place, const Extent& extent, Word at) {
         Place::WordUse use = place.use;
-        if (use >= Place::RELATIVE) return leads_out(place, extent, at) ? Place::ON_THE_HOST : Place::HARMLESS;
+        if (use == Place::RELATIVE || use == Place::PERHAPS_RELATIVE)
+            return leads_out(place, extent, at) ? Place::ON_THE_HOST : Place::HARMLESS;
         Word word = word_in(extent, at);
         Word value = use == Place::PERHAPS_AN_ADDRESS ? word : word & (1L << 48) - 1;
         if (use != Place::CONVERTED && value >> 16 && !(value >> 47) && is_of_the_host(value))
