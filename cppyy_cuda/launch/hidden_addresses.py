@@ -13,10 +13,11 @@ from cppyy_cuda.link.analysis.effects import Effects
 from cppyy_cuda.marshal import walker
 from cppyy_cuda.marshal.image import IN_ROOT, Image, Segments, WordPlace, WordUse
 
+# A distance may itself look like an address, so those come first.
 _REFUSALS = {
-    WordUse.AN_ADDRESS: object_checks.hidden_pointer,
     WordUse.RELATIVE: object_checks.relative_pointer,
     WordUse.PERHAPS_RELATIVE: object_checks.relative_pointer,
+    WordUse.AN_ADDRESS: object_checks.hidden_pointer,
 }
 
 
@@ -52,8 +53,8 @@ def suspects(
                 )
                 labels.append(place.field_key.label or root.label)
     verdicts = image.with_addresses(places, snapshot() if snapshot else None) if places else {}
-    found = sorted((labels[number], places[number].use, is_plain) for number, is_plain in verdicts.items())
-    for label, use, is_plain in found:
-        if is_plain and use in _REFUSALS:
-            raise Refusal(_REFUSALS[use](label))
+    found = [(labels[number], places[number].use, is_plain) for number, is_plain in verdicts.items()]
+    for refused, wording in _REFUSALS.items():
+        if sure := [label for label, use, is_plain in found if is_plain and use is refused]:
+            raise Refusal(wording(min(sure)))
     return unwalked + [label for label, _, _ in found]

@@ -70,8 +70,9 @@ class AddressSearch {
         bool is_outside = !Span{extent.start, extent.end}.holds(target) && target >= least_address && !(target >> 47);
         if ((-least <= word && word <= least) || !is_outside) return false;
         if (place.use == Place::RELATIVE) return is_of_the_host(target);
-        // In a program that is no PIE, the heap is so low that an ordinary pointer in it leads to mapped memory too.
-        return is_on_host(ask, memory, target) && (word < 1L << 32 || !is_on_host(ask, memory, word));
+        // In a program that is no PIE, the heap is so low that a stale pointer in an arena leads to mapped memory too.
+        bool may_be_stale = place.stride && word >= 1L << 32 && is_on_host(ask, memory, word);
+        return !may_be_stale && is_on_host(ask, memory, target);
     }
 
     Place::Verdict verdict_on(const Place& place, const Extent& extent, Word at) {
