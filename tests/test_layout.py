@@ -95,3 +95,10 @@ def test_a_class_name_names_one_class():
     classes = (node for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
     counts = collections.Counter(node.name for node in classes if not node.name.startswith("_"))
     assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_a_possessive_group_ends_in_a_branch_that_fails():
+    texts = (node.value for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    unguarded = re.compile(r"(?<!\\)(?<!\|\(\?!\))\)[*+?]\+")
+    assert unguarded.search("(?:ab)*+") and not unguarded.search("(?:ab|(?!))*+")
+    assert [text for text in texts if isinstance(text, str) and unguarded.search(text)] == []

@@ -14,8 +14,8 @@ UNREADABLE = "?"  # This is the opcode of a statement that does not have the for
 _SPACES = ("global", "local", "shared", "const", "param")
 _NAME = r"[%$A-Za-z_][\w$]*"
 # Comments, line numbers, scopes and labels come between statements, and have no semicolon of their own.
-_BETWEEN = rf"(?:[\s{{}}]++|//[^\n]*+|/\*.*?\*/|\.loc\b[^\n]*+|{_NAME}\s*+:(?!:))*+"
-_STATEMENT = re.compile(rf"{_BETWEEN}(?P<text>(?:[^;/]++|//[^\n]*+|/)*+);", re.DOTALL)
+_BETWEEN = rf"(?:[\s{{}}]++|//[^\n]*+|/\*.*?\*/|\.loc\b[^\n]*+|{_NAME}\s*+:(?!:)|(?!))*+"
+_STATEMENT = re.compile(rf"{_BETWEEN}(?P<text>(?:[^;/]++|//[^\n]*+|/|(?!))*+);", re.DOTALL)
 _INSTRUCTION = re.compile(rf"(?:@(!?{_NAME})\s+)?([a-z]\w*(?:\.[\w:]+)*)(?![\w.:])\s*(.*)", re.DOTALL)
 _LABEL = re.compile(rf"({_NAME})\s*:")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)

@@ -37,7 +37,7 @@ _FLOATING = re.compile(
 )
 _LITERAL_OPERATOR = re.compile(r"\boperator[\s\"]+\w+\s*\(\s*(?:const\s+)?\Z")
 _LONGEST_LITERAL = 200
-_TABLE = re.compile(rf"=\s*(\{{(?:[-+*/()<>,{{}}\s]|{lexer.NUMBER}|\w++)*+);")
+_TABLE = re.compile(rf"=\s*(\{{(?:[-+*/()<>,{{}}\s]|{lexer.NUMBER}|\w++|(?!))*+);")
 _SEVERAL_ARGUMENTS = re.compile(r"[(<][^()<>]*,")
 _ELEMENT = re.compile(r"[^,{}\s][^,{}]*")
 

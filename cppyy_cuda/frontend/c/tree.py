@@ -33,7 +33,7 @@ _CONTINUE, _RECURSE = 1, 2
 _MORE_THAN_A_PROTOTYPE = re.compile(r"[{\[]|typeof")
 _SIGNED = (TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG)
 _UNSIGNED = (TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG)
-_INTEGERS = re.compile(r"(?:[{},\s]++|-?(?:0|[1-9]\d{0,8})(?=\s*[,}]))*+")
+_INTEGERS = re.compile(r"(?:[{},\s]++|-?(?:0|[1-9]\d{0,8})(?=\s*[,}])|(?!))*+")
 _FIRST_REFERENCE = CursorKind.OBJC_SUPER_CLASS_REF.value
 
 

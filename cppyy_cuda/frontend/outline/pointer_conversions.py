@@ -31,7 +31,7 @@ _ARRAYS = {kind.value for kind in (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEAR
 _DEPENDENT = (TypeKind.DEPENDENT.value, TypeKind.UNEXPOSED.value)
 _POINTER = TypeKind.POINTER.value
 
-_QUALIFIERS = r"(?:\s|const\b|__restrict\w*)*+"
+_QUALIFIERS = r"(?:\s|const\b|__restrict\w*|(?!))*+"
 _BEFORE_AN_OPERAND = r"\)(?=\s*+(?:[\w(~*]|::|-[^>=]|&[\w(]))"
 # Each pattern starts with a literal, which makes its search quick. These end a C-style cast: the first `(T*)`,
 # `(R (*)(A))` or `(T (*)[N])`, and the second `(Alias)`.
@@ -42,7 +42,7 @@ _CLOSING = (
 _CALLED = ("reinterpret_cast", "bit_cast", "memcpy", "memmove")
 _OPENING = [re.compile(rf"{name}\s*(?:<[^;{{}}]*?>\s*)?\(") for name in _CALLED]
 _PARAMETERS = [re.compile(rf"{keyword}\s+(\w+)\s*[,>=]") for keyword in ("class", "typename")]
-_TYPEDEF = re.compile(r"typedef\b(?:[^;{}]++|\{[^{}]*+\})*+;")
+_TYPEDEF = re.compile(r"typedef\b(?:[^;{}]++|\{[^{}]*+\}|(?!))*+;")
 _DECLARATOR = re.compile(rf"\*{_QUALIFIERS}(\w+)\s*(?:[,;]|\)\s*[(\[])")
 _USING = re.compile(r"using\s+(\w+)\s*=[^;*]*+\*")
 _BEFORE_A_DESIGNATOR = re.compile(r"[{,]\s*+\.\s*+")

@@ -22,7 +22,7 @@ _CLASS = re.compile(
 )
 _FUNCTION = re.compile(r"(::\s*~?)?\b(?!(?:decltype|noexcept|requires|sizeof)\b)(\w+)\s*\((\d+)\)")
 _LAST_NAME = re.compile(r"(::\s*)?\b(\w+)\s*(?:\[.*\]\s*)?$")
-_FIRST_KEYWORD = re.compile(r"(?:[\s@]+|template\b|__extension__)*+(\w*)")
+_FIRST_KEYWORD = re.compile(r"(?:[\s@]+|template\b|__extension__|(?!))*+(\w*)")
 _DEPENDENT_TYPE = re.compile(r"(?:\w+\s*@|\b_\w+)\s*::\s*\w+")
 _DEFAULT_ARGUMENT = re.compile(r"=[^,]*")
 

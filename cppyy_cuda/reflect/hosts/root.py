@@ -29,7 +29,7 @@ _WAYS_IN = {
 }
 _COMMAND = re.compile(r"\s*\.(\w+|\W)\s*(.*)", re.DOTALL)
 _MACRO_FILE = re.compile(r'"?(.*?)"?(\+[+kfgOcsvd-]*)?\s*(\(.*|[12&]?>.*)?;?\s*', re.DOTALL)
-_UNNAMED_MACRO = re.compile(r"(?:\s|//.*|#.*|/\*[\s\S]*?\*/)*+\{")
+_UNNAMED_MACRO = re.compile(r"(?:\s|//.*|#.*|/\*[\s\S]*?\*/|(?!))*+\{")
 # These dot commands leave Cling's declarations as they are.
 _DECLARE_NOTHING = "I include files fileEx typedef class Class namespace g ls pwd which help ? ! > stats O".split()
 _SMART_POINTERS = ("auto_ptr<", "shared_ptr<", "unique_ptr<")

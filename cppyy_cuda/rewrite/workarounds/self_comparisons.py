@@ -14,7 +14,9 @@ from cppyy_cuda.rewrite.unit import Unit
 from cppyy_cuda.rewrite.workarounds.interface import PassState, TextChanges
 
 # This is arithmetic on names, members, elements and calls, which binds more tightly than a comparison.
-_OPERAND = r"(?:[\w.+*/\s]|->?|::|\[[^\[\]]*+\]|\{[^{};]*+\}|\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\))++"
+_OPERAND = (
+    r"(?:[\w.+*/\s]|->?|::|\[[^\[\]]*+\]|\{[^{};]*+\}|\((?:[^()]|\((?:[^()]|\([^()]*+\)|(?!))*+\)|(?!))*+\)|(?!))++"
+)
 _RIGHT_SIDE = re.compile(rf"[=!<>]=({_OPERAND})(?=[;,?:)&|^}}\]])")
 _BEFORE_AN_OPERAND = (*"(,;{?:&|^=[", "return")
 _WHOLE_NUMBER = re.compile(r"[()]*\d\w*[()]*")  # It may be a null pointer, and is no NaN.
