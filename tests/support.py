@@ -125,3 +125,10 @@ def run_python(script, folder, *, env=None, check=True):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def skip_without_header(header):
+    """Skips the test if the host's compiler cannot preprocess the header."""
+    found = subprocess.run(["c++", "-xc++", "-E", "-"], input=f"#include <{header}>".encode(), capture_output=True)
+    if found.returncode:
+        pytest.skip(f"{header} is not installed")

@@ -1,9 +1,7 @@
 """Published libraries as Debian ships them, against plain cppyy. Each gets an interpreter of its own."""
 
-import subprocess
-
 import pytest
-from support import run_python
+from support import run_python, skip_without_header
 
 LIBRARIES = {
     "stb": ("#define STB_PERLIN_IMPLEMENTATION", "stb/stb_perlin.h", "", "gbl.stb_perlin_fbm_noise3(x, 0.3, 0.2, 2.0, 0.5, 4)"),
@@ -23,9 +21,7 @@ LIBRARIES = {
 @pytest.mark.parametrize("name", LIBRARIES)
 def test_library(device, name, tmp_path):
     define, header, helper, call = LIBRARIES[name]
-    found = subprocess.run(["c++", "-xc++", "-E", "-"], input=f"#include <{header}>".encode(), capture_output=True)
-    if found.returncode:
-        pytest.skip(f"{header} is not installed")
+    skip_without_header(header)
     source = f"{define}\n#include <{header}>\n{helper}"
     script = f"""
         from support import Target

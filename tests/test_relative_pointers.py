@@ -1,11 +1,9 @@
 """A self-relative pointer works within its own allocation, and is refused by name where it leads to another."""
 
-import subprocess
-
 import numba
 import pytest
 from isolation import isolated
-from support import ERRORS, cpp
+from support import ERRORS, cpp, skip_without_header
 from test_hidden_addresses import COMMON, in_turn, outcome
 
 import cppyy_cuda
@@ -104,14 +102,6 @@ def test_exported_code_is_refused_too():
         _ = cppyy_cuda.compile(lambda i: ns.t(i), (numba.int32,), device=True).ptx
 
 
-needs_boost = pytest.mark.skipif(
-    bool(
-        subprocess.run(
-            ["c++", "-xc++", "-E", "-"], input=b"#include <boost/version.hpp>", capture_output=True
-        ).returncode
-    ),
-    reason="boost/version.hpp is not installed",
-)
 SEGMENT = """#include <boost/container/list.hpp>
 #include <boost/container/vector.hpp>
 #include <boost/interprocess/allocators/allocator.hpp>
@@ -128,13 +118,13 @@ struct Table {
 """
 
 
-@needs_boost
 def test_boosts_containers_work_in_their_segment():
+    skip_without_header("boost/interprocess/managed_external_buffer.hpp")
     members = "Table* table = segment.construct<Table>(ip::anonymous_instance)();"
     assert isolated(outcome, members, "table->v[i] + table->sum()", "argument", SEGMENT) is None
 
 
-@needs_boost
 @pytest.mark.parametrize("expression", ["table.v[i]", "table.sum()"])
 def test_boosts_containers_are_refused_outside_their_segment(expression):
+    skip_without_header("boost/interprocess/managed_external_buffer.hpp")
     assert "offset_ptr" in isolated(outcome, "Table table;", expression, "argument", SEGMENT)[1]
