@@ -156,7 +156,7 @@ class WordUse(IntEnum):
     AN_ADDRESS = 1
     CONVERTED = 2  # The C++ makes a pointer of it, or of a sum that has it, and perhaps follows that.
     RELATIVE = 3  # It is added to its own address.
-    PERHAPS_RELATIVE = 4  # It is one of many words of which some are.
+    PERHAPS_RELATIVE = 4  # It may be that, or else an index or a mere neighbour of such a word.
 
 
 class WordPlace(NamedTuple):

@@ -45,7 +45,7 @@ class _Place(NamedTuple):
 def _constants(
     start: PointsToSet, *edges: Mapping[PointsToSet, Sequence[tuple[PointsToSet, int]]]
 ) -> dict[PointsToSet, int]:
-    """Gives each value that steps lead to, with the sum of the constants on a shortest path to it."""
+    """Searches def-use edges breadth-first. Gives each value reached, with the sum of the constants on its path."""
     constants, pending = {start: 0}, [start]
     for value in pending:
         for neighbour, constant in (step for steps in edges for step in steps.get(value, ())):
@@ -70,7 +70,10 @@ def _places_of(word: PointsToSet) -> Iterator[_Place]:
 
 
 class RelativePointers:
-    """Collects a program's address arithmetic. A value is known by its points-to set."""
+    """Finds self-relative pointers in the def-use graph of a program's address arithmetic.
+
+    The `note_` methods build the graph, whose nodes are points-to sets, and `note_effects` searches it.
+    """
 
     def __init__(self, strays: Strays) -> None:
         self._strays = strays
@@ -147,7 +150,7 @@ class RelativePointers:
                     )
 
     def _flows(self) -> tuple[_Steps, _Steps]:
-        """Gives the steps through calls and memory, backwards and forwards. One that merges values counts as a use."""
+        """Gives the solver's certain flows as backward and forward edges, and records each other one as a use."""
         inflows: _Steps = defaultdict(list)
         outflows: _Steps = defaultdict(list)
         for source, result, uncertainty in self._strays.solver.flows:
@@ -180,7 +183,10 @@ class RelativePointers:
                 yield load, bases[anchor] + added - anchors[anchor] - load.offset
 
     def _note(self, place: _Place, bias: int, *, may_be_an_index: bool, is_converted: bool) -> None:
-        """Records a place. Only a sum that is converted from an integer is known not to be an element's address."""
+        """Records the words at a place in the effects, as sure or as possible self-relative pointers.
+
+        Where the place is inexact, a short distance counts only if the C++ converts the sum from an integer.
+        """
         host = self._strays.host
         is_exact = host.is_exact(place.region, place.stride)
         if is_exact and not may_be_an_index:
