@@ -120,6 +120,35 @@ def test_a_stop_that_nobody_waits_for_traps(tmp_path, when):
     assert "below zero" in done.stderr and "CUDA_ERROR_ASSERT" in done.stderr
 
 
+@pytest.mark.gpu
+def test_a_stop_raises_in_a_kernel_that_locks_weak_pointers():
+    ns = cpp("""#include <memory>
+        struct Cache {
+            std::shared_ptr<int> kept = std::make_shared<int>(3);
+            std::weak_ptr<int> seen;
+            Cache() : seen(kept) {}
+            int at(int x) const {
+                if (x < 0) throw std::domain_error("below zero");
+                auto own = std::make_shared<int>(x);
+                std::weak_ptr<int> weak = own;
+                auto second = weak.lock();
+                own = nullptr;
+                int sum = *seen.lock() + *second + 200 * *weak.lock();
+                second = nullptr;
+                return sum + 1000 * !weak.lock();
+            } };""")
+
+    def body(out, cache):
+        out[0] = cache.at(int(out[0]))
+
+    assert not spin_waits.may_wait_for_an_ended_thread(program_of(body, ns.Cache()).ptx)
+    kernel = cuda.jit(body)
+    with pytest.raises(RuntimeError, match="below zero"):
+        kernel[1, 1](-np.ones(1), ns.Cache())
+    kernel[1, 1](out := np.ones(1), ns.Cache())
+    assert out[0] == ns.Cache().at(1) == 1204
+
+
 def test_only_a_kernel_that_an_ended_thread_could_hang_must_trap():
     ns = cpp(ROOT + "double cached(double x) { static const double first = root(gain); return first + root(x); }")
 

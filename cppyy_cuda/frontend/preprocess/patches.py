@@ -55,7 +55,11 @@ PATCHES = (
     # A shared_ptr from the host has pinned counts: see runtime.h.
     Patch(_COUNTS, "__gnu_cxx::__atomic_add_dispatch(&_M_", "cppyy_cuda::add_count(&_M_"),
     Patch(_COUNTS, "__gnu_cxx::__exchange_and_add_dispatch(&_M_", "cppyy_cuda::add_count(&_M_"),
-    Patch(_COUNTS, "&__count, __count + 1,", "&__count, __count + (__count < cppyy_cuda::PINNED_COUNT),"),
+    Patch(
+        _COUNTS,
+        "while (!__atomic_compare_exchange_n(&_M_use_count, &__count, __count + 1,",
+        "while (false); return (cppyy_cuda::add_owner(&_M_use_count,",
+    ),
     Patch(
         _COUNTS,
         "return __atomic_load_n(&_M_use_count,",

@@ -37,9 +37,15 @@ const void* typeid_needs_the_host();
 constexpr int PINNED_COUNT = 1 << 30;
 #ifdef CPPYY_CUDA_OUTLINE
 int add_count(int* count, int change);
+bool add_owner(int* count, bool, int, int);
 #else
 inline int add_count(int* count, int change) {
     return *(volatile int*)count & PINNED_COUNT ? PINNED_COUNT : __atomic_fetch_add(count, change, 0);
+}
+// Adds one to a count unless it is zero, and says whether it was not. This replaces the compare-and-swap loop of
+// `weak_ptr::lock`, which launch/spin_waits.py cannot tell from a wait, and ignores that call's last arguments.
+inline bool add_owner(int* count, bool, int, int) {
+    return *(volatile int*)count & PINNED_COUNT || atomically(count, [](int old) { return old + (old != 0); });
 }
 #endif
 
