@@ -6,18 +6,22 @@
 #include <setjmp.h>
 #include <signal.h>
 
-// Handles SIGSEGV while it lives. There is one at a time, as its users hold the GIL and run no Python.
+#include <initializer_list>
+
+// Handles SIGSEGV and SIGBUS while it lives. There is one at a time, as its users hold the GIL and run no Python.
 class FaultGuard {
   public:
     FaultGuard() {
         struct sigaction own = {};
-        own.sa_handler = handle;
-        own.sa_flags = SA_NODEFER | SA_ONSTACK;
+        own.sa_sigaction = handle;
+        own.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK;
         owner = pthread_self();
-        sigaction(SIGSEGV, &own, &earlier);
+        for (int signal : {SIGSEGV, SIGBUS}) sigaction(signal, &own, &earlier[signal]);
     }
     FaultGuard(const FaultGuard&) = delete;
-    ~FaultGuard() { sigaction(SIGSEGV, &earlier, nullptr); }
+    ~FaultGuard() {
+        for (int signal : {SIGSEGV, SIGBUS}) sigaction(signal, &earlier[signal], nullptr);
+    }
 
     // Gives what `read` does, or false if it faults. No destructor runs then.
     template <class Read> [[gnu::noinline]] bool attempt(Read read) const {
@@ -31,14 +35,21 @@ class FaultGuard {
     }
 
   private:
-    static inline struct sigaction earlier;
+    static inline struct sigaction earlier[NSIG];
     static inline sigjmp_buf resumption;
     static inline pthread_t owner;
     static inline volatile bool is_reading = false;
 
-    // Any other fault happens again on return, and then goes to the program's own handler.
-    static void handle(int) {
+    // Any other fault goes to the program's own handler, which may recover from it, as a JVM's does. With none, it
+    // happens again on return, and ends the process.
+    static void handle(int signal, siginfo_t* cause, void* context) {
         if (is_reading && pthread_equal(pthread_self(), owner)) siglongjmp(resumption, 1);
-        sigaction(SIGSEGV, &earlier, nullptr);
+        const struct sigaction& next = earlier[signal];
+        if (next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN)
+            sigaction(signal, &next, nullptr);
+        else if (next.sa_flags & SA_SIGINFO)
+            next.sa_sigaction(signal, cause, context);
+        else
+            next.sa_handler(signal);
     }
 };
