@@ -1,6 +1,7 @@
 """What is particular to kernels of numba-cuda-mlir. `make test-mlir` also runs the shared tests under that back end."""
 
 import ctypes
+import importlib
 import inspect
 import pickle
 import sys
@@ -135,6 +136,30 @@ def test_either_order_of_import_links_with_no_gpu(tmp_path, imports):
             print("991000" in cppyy_cuda.compile(body, (numba.int64[::1],), cc=cc).ptx)
         """
     assert run_python(script, tmp_path, env=WITH_NO_GPU).stdout.split() == ["True"] * 3
+
+
+@pytest.mark.gpu
+def test_numba_cuda_still_has_its_intrinsics_if_the_other_compiles_first(tmp_path):
+    script = """
+        import cppyy_cuda, cppyy, numpy as np
+        from numba import cuda as first
+        from numba_cuda_mlir import cuda
+        cppyy.cppdef("long twice(long n) { return 2 * n; }")
+
+        @cuda.jit
+        def doubling(out):
+            out[cuda.grid(1)] = cppyy.gbl.twice(cuda.grid(1))
+
+        @first.jit
+        def adding(out):
+            out[first.grid(1)] += 1
+
+        for kernel in (doubling, adding):
+            kernel[1, 3](out := np.zeros(3))
+            print(*out)
+        print(*cppyy_cuda.ufunc(lambda row: row[0] - row[-1], signature="(n)->()", target="cuda")(np.eye(3)))
+        """
+    assert run_python(script, tmp_path).stdout.splitlines() == ["0.0 2.0 4.0", "1.0 1.0 1.0", "1.0 0.0 -1.0"]
 
 
 @pytest.mark.gpu
@@ -308,6 +333,75 @@ def test_files_in_link_are_linked_too(ns):
         out[0] = seven() + ns.twice(2)
 
     assert run(body, 1) == [11]
+
+
+@pytest.mark.gpu
+def test_a_file_that_several_functions_link_is_linked_once(ns):
+    loads = []
+    text = 'extern "C" __device__ int seven(double* result) { *result = 7; return 0; }'
+    seven = cuda.declare_device("seven", "float64()", link=[cuda.CUSource(text, setup_callback=loads.append)])
+    with_cpp = cuda.jit(lambda n: seven() + ns.twice(n), device=True)
+
+    def body(out):
+        out[0] = seven() + with_cpp(2)
+
+    assert run(body, 1) == [18] and len(loads) == 1
+
+
+@pytest.mark.gpu
+def test_an_exported_function_is_called_twice_beside_cpp(ns, tmp_path, monkeypatch):
+    cppyy_cuda.export(
+        tmp_path / "doubles", {"twice": (cpp("long twice(long n) { return 2 * n; }").twice, (numba.int64,))}, cc=CC
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    from doubles import twice
+
+    def alone(out):
+        out[0] = twice(int(out[0]))
+
+    def beside(out):
+        out[0] = twice(1) + twice(20) + ns.twice(300)
+
+    assert run(beside, 1) == [642]
+    assert "callseq" not in cppyy_cuda.compile(cuda.jit(alone), (numba.int64[::1],), cc=CC).ptx
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("back_end", [first, cuda], ids=["numba-cuda", "mlir"])
+def test_an_exported_function_gives_a_struct_as_a_named_tuple(ns, back_end, tmp_path, monkeypatch):
+    own = cpp("""struct Pair { double x, y; }; struct Hit { Pair at; bool is_inside; signed char side; float uv[2]; };
+        Pair pair(double a) { return {a, 2 * a}; }
+        Hit hit(double a) { return {pair(a), a > 0, -3, {0.5f, 0.25f}}; }""")
+    name = f"hits_{back_end.__name__.partition('.')[0]}"
+    cppyy_cuda.export(tmp_path / name, {f: (getattr(own, f), (numba.float64,)) for f in ("pair", "hit")}, cc=CC)
+    monkeypatch.syspath_prepend(tmp_path)
+    hits = importlib.import_module(name)
+
+    def alone(out):
+        hit, (x, y) = hits.hit(out[0]), hits.pair(4.0)
+        out[0], out[1], out[2], out[3] = hit.at.y, hit.is_inside + hit.side, hit.uv[1], x + y
+
+    def beside(out):
+        out[0] = hits.hit(out[0]).at.x + hits.pair(1.0).y + ns.twice(5)
+
+    for body, expected in ((alone, [2, -2, 0.25, 12]), (beside, [13, 1, 1, 1])):
+        back_end.jit(body)[1, 1](out := np.ones(4))
+        assert out.tolist() == expected
+
+
+@pytest.mark.gpu
+def test_a_helper_with_no_cpp_may_link_the_kernels_file_too(ns):
+    text = 'extern "C" __device__ int seven(double* result) { *result = 7; return 0; }'
+    seven = cuda.declare_device("seven", "float64()", link=[cuda.CUSource(text)])
+    helper = cuda.jit(lambda n: seven() + n, device=True)
+
+    def through(out):
+        out[0] = helper(1) + helper(2.0) + ns.twice(2)
+
+    def both(out):
+        out[0] = seven() + helper(1) + ns.twice(2)
+
+    assert run(through, 1) + run(both, 1) == [21, 19]
 
 
 @pytest.mark.gpu

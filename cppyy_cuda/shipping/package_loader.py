@@ -83,18 +83,6 @@ def _shown(parameter: _Json) -> str:
     return f"array({name}, {parameter['ndim']}d, {parameter['layout']})" if "ndim" in parameter else name
 
 
-def _numbers_of(dtype: _Any, scope: _Json, numbers: list[_Any]) -> str:
-    """Spells a result whose numbers are in `r0[0]`, `r1[0]` and so on, and adds the dtype of each to `numbers`."""
-    if dtype.subdtype:
-        row = _np.dtype((dtype.base, dtype.shape[1:])) if dtype.shape[1:] else dtype.base
-        return f"({''.join(_numbers_of(row, scope, numbers) + ', ' for _ in range(dtype.shape[0]))})"
-    if dtype.names:
-        scope[name := f"struct{len(scope)}"] = _named_tuple(dtype.names)
-        return f"{name}({', '.join(_numbers_of(dtype[field], scope, numbers) for field in dtype.names)})"
-    numbers.append(dtype)
-    return f"r{len(numbers) - 1}[0]"
-
-
 _named_tuple = _functools.cache(lambda names: _collections.namedtuple("Result", names, rename=True))
 
 
@@ -158,13 +146,44 @@ class _PackageBackend:
         )
         return f"compiled({', '.join([*passed, *addresses])})"
 
+    def _naming(self, fields: tuple[str, ...]) -> object:
+        """Returns an intrinsic that makes a named tuple of a plain one. numba-cuda-mlir cannot call the class."""
+
+        def to_llvm(context: object, builder: object, signature: object, arguments: list[object]) -> object:
+            return arguments[0]
+
+        def to_mlir(lower: _Any, target: object, arguments: list[object], keywords: object) -> None:
+            lower.store_var(target, lower.load_var(arguments[0]))
+
+        def typing(context: object, items: _Any) -> object:
+            named = self.types.BaseTuple.from_types(list(items), _named_tuple(fields))
+            return named(items), to_mlir if is_mlir else to_llvm
+
+        is_mlir, naming = self.cuda.__name__ != "numba.cuda", self.extending.intrinsic(typing)
+        if is_mlir:
+            self.extending.refresh_registries()
+        return naming
+
+    def _numbers_of(self, dtype: _Any, scope: _Json, numbers: list[_Any]) -> str:
+        """Spells a result whose numbers are in `r0[0]`, `r1[0]` and so on, and adds the dtype of each to `numbers`."""
+        if dtype.subdtype:
+            row = _np.dtype((dtype.base, dtype.shape[1:])) if dtype.shape[1:] else dtype.base
+            return f"({''.join(self._numbers_of(row, scope, numbers) + ', ' for _ in range(dtype.shape[0]))})"
+        if dtype.names:
+            scope[name := f"struct{len(scope)}"] = self._naming(dtype.names)
+            return (
+                f"{name}(({''.join(self._numbers_of(dtype[field], scope, numbers) + ', ' for field in dtype.names)}))"
+            )
+        numbers.append(dtype)
+        return f"r{len(numbers) - 1}[0]"
+
     def _caller(self, overload: _Json) -> object:
         """Returns a Python function that calls an overload. It gives a struct as a named tuple."""
         scope, numbers = {"cuda": self.cuda}, list[_Any]()
         results = (
             []
             if overload["is_returned"]
-            else [_numbers_of(_dtype(each), scope, numbers) for each in overload["results"]]
+            else [self._numbers_of(_dtype(each), scope, numbers) for each in overload["results"]]
         )
         scope |= {f"type{at}": self.numpy.from_dtype(dtype) for at, dtype in enumerate(numbers)}
         call = self.call_of(overload, [f"r{at}.ctypes.data" for at in range(len(numbers))], scope)

@@ -35,10 +35,18 @@ from cppyy_cuda.jit.backends.protocols import (
 )
 from cppyy_cuda.jit.body import Body
 from cppyy_cuda.marshal.per_thread import unwrapped
-from cppyy_cuda.reflect.proxies import Instance
+from cppyy_cuda.reflect.proxies import Instance, Scope
 from cppyy_cuda.reflect.session import hold_across_forks
 
 hold_across_forks(global_compiler_lock)  # A compile takes this lock first, and numba-cuda's inside it.
+
+
+def _refreshed_context() -> Any:
+    """Returns numba-cuda's target context with all registries loaded, as it would be in a compile of its own."""
+    with target_override("cuda"):
+        cuda_target.typing_context.refresh()
+        cuda_target.target_context.refresh()
+    return cuda_target.target_context
 
 
 class _Target:
@@ -49,6 +57,14 @@ class _Target:
 
     def __getattr__(self, name: str) -> object:
         return getattr(cuda_target.target_context, name)
+
+    def install_registry(self, registry: object) -> None:
+        """Installs a registry after numba-cuda's own.
+
+        numba-cuda puts each intrinsic's lowering into its first registry, and loads only its own again.
+        """
+        with caching.compiler_lock:
+            _refreshed_context().install_registry(registry)
 
     def get_function(self, function: types.Type, signature: CallSignature) -> object:
         """Stands for the implementation of a call, as far as `libs` has the library of the callee's companion."""
@@ -81,8 +97,9 @@ def _holds_instances(value: object) -> bool:
 
 
 def _type_of_global(stock: Stock, context: object, value: object) -> object:
-    """Types a global instance as a constant. numba-cuda-mlir types each global as if it were an argument."""
-    return typeof.typeof(value, typeof.Purpose.constant) if _holds_instances(value) else stock(context, value)
+    """Types a global instance or class as a constant. numba-cuda-mlir types each global as if it were an argument."""
+    is_ours = isinstance(value, Scope) or _holds_instances(value)
+    return typeof.typeof(value, typeof.Purpose.constant) if is_ours else stock(context, value)
 
 
 def _refuse_options(options: dict[str, object]) -> None:
@@ -164,13 +181,12 @@ class MlirBackend(Backend):
 
     def hand_over(self, state: CompilerState) -> None:
         assert isinstance(state, _State)
-        theirs, context = state.theirs, cuda_target.target_context
+        theirs = state.theirs
         _refuse_options(options := theirs.metadata["targetoptions"])
         body = Body(self, state.func_ir.blocks, state.typemap, state.calltypes)
         parameters = state.args if entries.is_entry(options) else None
         with caching.compiler_lock, target_override("cuda"):
-            context.typing_context.refresh()
-            context.refresh()
+            context = _refreshed_context()
             library = linking.new_library(state.func_ir.func_id.func_qualname, options)
             theirs.metadata[COMPANION] = companion = Companion(self, library, state.args)
             setattr(library, COMPANION, companion)

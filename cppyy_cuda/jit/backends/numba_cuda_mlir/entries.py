@@ -8,7 +8,7 @@ A Python function that C++ calls is compiled here too, as an entry of its own wi
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Self
@@ -28,6 +28,7 @@ from cppyy_cuda.jit.kernel import link
 
 COMPANION, KERNEL = "cppyy_cuda_companion", "cppyy_cuda_kernel"  # These are keys of a compiled function's metadata.
 _CALLED_BY_CPP = "cppyy_cuda_called_by_cpp"  # This is a target option.
+_CALLBACKS = ("setup_callback", "teardown_callback")
 _NOT_SUPPORTED = {
     "needs_nrt": "allocate arrays",
     "has_runtime_sized_shared_memory": "have a shared array whose size is a variable",
@@ -50,6 +51,7 @@ class Companion:
     frame: OutlinedFrame = field(default_factory=lambda: OutlinedFrame([], {}))
     callees: list["Companion"] = field(default_factory=list)
     callbacks: list[Any] = field(default_factory=list)  # These are compile results.
+    files: list[object] = field(default_factory=list)  # These are the user's, as numba-cuda-mlir has them.
 
     def closure(self) -> Iterator["Companion"]:
         """Yields this companion and those of all that its function calls, each once."""
@@ -77,14 +79,22 @@ def _as_numba_cudas(file: Any) -> object:
     return getattr(cuda, type(file).__name__)(file.data, file.name, file.setup_callback, file.teardown_callback)
 
 
+def _distinct(files: Iterable[object]) -> Iterable[object]:
+    """Keeps one of the files that have the same code, as each call of a function that links one passes on a copy.
+
+    A copy has lost its callbacks, so an original is preferred.
+    """
+    in_order = sorted(files, key=lambda file: any(getattr(file, name, None) for name in _CALLBACKS))
+    return {file.data if isinstance(file, mlir_cuda.LinkableCode) else file: file for file in in_order}.values()
+
+
 class Link:
     """Takes the place of numba-cuda-mlir's linker for a function with a companion, and links only a kernel."""
 
     def __init__(self, lower: Any, symbol: str) -> None:
         self._metadata, self._options, self._symbol = lower.metadata, lower.targetoptions, symbol
         self.companion: Companion = lower.metadata[COMPANION]
-        for file in (*lower._linked_external_link_items, *map(cuda.LTOIR, lower._linked_ltoirs)):
-            self.companion.library.add_linking_file(_as_numba_cudas(file))
+        self.companion.files += [*lower._linked_external_link_items, *map(mlir_cuda.LTOIR, lower._linked_ltoirs)]
 
     def recreate_with_lto(self, kernel_ltoir: bytes) -> Self:
         """Is called by numba-cuda-mlir's `optimize` with the LTO-IR, which the metadata has too."""
@@ -101,7 +111,9 @@ class Link:
         library, (own, *others) = self.companion.library, self.companion.closure()
         codes = [self._metadata["ltoir"], *(linking.ltoir_of_library(other.library) for other in others)]
         codes += [_ltoir_of(each, self._options["chip"]) for part in (own, *others) for each in part.callbacks]
-        for file in (file for other in others for file in linking.linked_files(other.library)):
+        needs = [marker for other in others for marker in linking.linked_files(other.library)]
+        files = _distinct(file for part in (own, *others) for file in part.files)
+        for file in (*needs, *map(_as_numba_cudas, files)):
             library.add_linking_file(file)
         linking.add_own_ltoir(library, codes)
         self._metadata[KERNEL] = kernels.around_library(

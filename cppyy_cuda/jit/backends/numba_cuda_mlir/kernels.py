@@ -15,7 +15,7 @@ import numba_cuda_mlir
 from numba import cuda, types
 from numba_cuda_mlir import caching as mlir_caching
 from numba_cuda_mlir import cuda as mlir_cuda
-from numba_cuda_mlir import descriptor
+from numba_cuda_mlir import descriptor, mlir_optimization
 from numba_cuda_mlir.numba_cuda import args as mlir_args
 from numba_cuda_mlir.numba_cuda.core import sigutils
 from numba_cuda_mlir.numba_cuda.core.compiler_lock import global_compiler_lock
@@ -166,7 +166,12 @@ def compile_offline(
     context = SimpleNamespace(device=SimpleNamespace(compute_capability=tuple(cc[:2])))
     with global_compiler_lock, offline.pretending_device(cc), patched(devices, "get_context", lambda *_: context):
         compiled = fresh.compile(outward(tuple(signature)))
-        return bytes(compiled.metadata["cubin"]), compiled.metadata.get(KERNEL), lambda: str(compiled.ptx)
+
+    def own_ptx() -> str:
+        has_lto = compiled.metadata["link_plan"].compile_new_inputs_as_ltoir
+        return str(mlir_optimization.get_lto_ptx(compiled) if has_lto else compiled.ptx).rstrip("\0")
+
+    return bytes(compiled.metadata["cubin"]), compiled.metadata.get(KERNEL), own_ptx
 
 
 def register() -> None:
