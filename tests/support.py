@@ -17,6 +17,7 @@ import cppyy_cuda  # isort: skip
 import cppyy
 import messages
 import numba
+import numba.cuda.core.errors
 import numpy as np
 import pytest
 
@@ -34,7 +35,9 @@ _errors = importlib.import_module("numba_cuda_mlir.numba_cuda.core.errors" if IS
 DEBUG = pytest.param({"debug": True, "opt": False}, marks=pytest.mark.numba_cuda_only, id="debug")
 ROOT = Path(__file__).parent.parent
 CC = (9, 0)
-ERRORS = (numba.core.errors.TypingError, _errors.TypingError, cppyy_cuda.CompileError, TypeError)
+# A ufunc is compiled by numba-cuda under either back end.
+_TYPING_ERRORS = numba.core.errors.TypingError, numba.cuda.core.errors.TypingError, _errors.TypingError
+ERRORS = (*_TYPING_ERRORS, cppyy_cuda.CompileError, TypeError)
 
 
 def register_jitable(function):

@@ -6,7 +6,7 @@ import messages
 import numpy as np
 import pytest
 from isolation import isolated, program
-from numba import cuda
+from support import cuda
 
 pytestmark = pytest.mark.gpu
 API = 'extern "C" double t(int);'

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from cppyy import gbl
 from isolation import isolated, program
-from numba import cuda
-from support import Target, cpp, program_of
+from support import Target, cpp, cuda, program_of
 
 pytestmark = pytest.mark.gpu
 

@@ -18,7 +18,7 @@ import os
 import cppyy_cuda, cppyy, numpy as np
 from cppyy_cuda import workers
 from cppyy_cuda.frontend.preprocess import preprocessor
-from numba import cuda
+from support import cuda
 
 runs = []
 for module, name in ((workers, "begin"), (preprocessor, "run")):
@@ -52,7 +52,7 @@ def test_a_second_process_compiles_nothing_and_is_never_stale(tmp_path):
         "native.cuh": "__device__ int native() { return 1; }",
     }
     variables = {"STRING": "1", "MACRO": "0", "DRAWN": "0", "CPPYY_CUDA_CACHE_DIR": str(tmp_path / "cache")}
-    (tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "cached.py").write_text(SCRIPT)
     (tmp_path / "first").mkdir()
 
     def write(name, text):
@@ -60,9 +60,7 @@ def test_a_second_process_compiles_nothing_and_is_never_stale(tmp_path):
         (tmp_path / name).write_text(text)
 
     def run():
-        command = [sys.executable, "script.py"]
-        done = subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        done = run_python("import cached", tmp_path, env=variables)
         return [float(word) for word in done.stdout.split()]
 
     for name, text in files.items():

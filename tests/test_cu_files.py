@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from cppyy import gbl
 from isolation import isolated
-from numba import cuda
-from support import Target, program_of
+from support import IS_MLIR, Target, cuda, program_of
 
 from cppyy_cuda.cxx import launch_syntax
 
@@ -163,13 +162,15 @@ def across_the_grid():
         out[0] = gbl.size_of(cuda.cg.this_grid())
 
     cuda.jit(body)[8, 32](out := np.zeros(256))
-    cuda.jit(counting)[2, 32](out)
-    return out.tolist() == [64] + [255] * 255
+    assert out.tolist() == [255] * 256
+    if not IS_MLIR:  # That back end cannot pass a grid group to C++.
+        cuda.jit(counting)[2, 32](out)
+        assert out[0] == 64
 
 
 @pytest.mark.gpu
 def test_a_barrier_across_the_grid_makes_the_launch_cooperative():
-    assert isolated(across_the_grid)
+    isolated(across_the_grid)
 
 
 def with_cuda_types(target):

@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 from cppyy import gbl
 from isolation import isolated
-from numba import cuda
-from support import CC, Target
+from support import CC, Target, cuda
 
 from cppyy_cuda.cuda_cpp import placeholder_declarations
 from cppyy_cuda.cxx import declarations, lexer

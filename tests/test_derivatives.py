@@ -6,8 +6,7 @@ import cppyy_cuda  # isort: skip
 import numpy as np
 import pytest
 from derivative_cases import MODEL
-from numba import cuda
-from support import cpp
+from support import cpp, cuda
 
 from cppyy_cuda.arrays.views import View
 from cppyy_cuda.frameworks.forms import Abstract, Blank, CallForm

@@ -12,11 +12,12 @@ import emulator
 import numba
 import numpy as np
 import pytest
+import support
 from cppyy import gbl
 from cuda.bindings import nvjitlink
 from isolation import isolated
 from numba import cuda
-from support import CC, ROOT, Target, cpp, link, run_python
+from support import CC, IS_MLIR, ROOT, Target, cpp, link, run_python
 
 from cppyy_cuda.jit.backends.numba_cuda import linking
 from cppyy_cuda.shipping import package_folder
@@ -222,7 +223,8 @@ def test_packages_of_format_version_1_run(device, monkeypatch):
             link(inlined)
         return
     device.gives(inlined, [6, np.float32(0.1) ** 2])
-    device.gives(others, [15, 4], np.array([(3, [0, 0, 5])], old_inlined.dtypes["old::Body"]))
+    if not IS_MLIR:  # `old_called` has PTX, which numba-cuda-mlir does not pass from a function to its caller.
+        device.gives(others, [15, 4], np.array([(3, [0, 0, 5])], old_inlined.dtypes["old::Body"]))
 
 
 def contents(folder):
@@ -299,8 +301,8 @@ def test_packages_with_the_same_names_do_not_clash(device, tmp_path, monkeypatch
     assert "call" not in link(versions).ptx
 
     own = "inline __device__ long base(long x) { return -x; } __device__ long scale(long x) { return 7; }"
-    source = cuda.CUSource(own + 'extern "C" __device__ long mine(long x) { return base(x) + scale(x); }')
-    mine = cuda.declare_device("mine", "int64(int64)", link=[source], abi="c")
+    source = support.cuda.CUSource(own + 'extern "C" __device__ long mine(long x) { return base(x) + scale(x); }')
+    mine = support.cuda.declare_device("mine", "int64(int64)", link=[source], abi="c")
 
     def beside_the_kernels_own(out):
         out[0], out[1], out[2] = mine(1), a(1), b(2)

@@ -18,13 +18,13 @@ def test_a_fatal_call_stops_the_kernel_with_its_line(tmp_path, kind):
     (tmp_path / "check.h").write_text(f"inline double check(double x) {{\n    {FATAL[kind]}\n    return x;\n}}\n")
     script = """
         import cppyy_cuda, cppyy, numpy as np
-        from numba import cuda
+        from support import IS_MLIR, cuda
         cppyy.include("check.h")
 
         def kernel(out):
             out[0] = cppyy.gbl.check(out[0])
 
-        debugged = cuda.jit(kernel, debug=True, opt=False)
+        debugged = cuda.jit(kernel, debug=not IS_MLIR, opt=IS_MLIR)
         try:
             debugged[1, 32](np.array([-1.0]))
         except RuntimeError as error:
@@ -46,7 +46,7 @@ def test_a_fatal_call_stops_the_kernel_with_its_line(tmp_path, kind):
 def test_printing(tmp_path):
     script = r'''
         import cppyy_cuda, cppyy
-        from numba import cuda
+        from support import cuda
         cppyy.cppdef(r"""void say(double x) {
             printf("a %d\n", 1);
             fprintf(stderr, "b %.1f\n", x);

@@ -9,8 +9,7 @@ import numba.extending
 import numpy as np
 import pytest
 from isolation import isolated
-from numba import cuda
-from support import cpp
+from support import IS_MLIR, cpp, cuda
 
 from cppyy_cuda.jit import fingerprint
 
@@ -48,7 +47,8 @@ def described(source, k):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", HELPERS)
+# numba-cuda-mlir ignores the return type that a device function declares.
+@pytest.mark.parametrize("name", [name for name in HELPERS if not (IS_MLIR and name == "signature")])
 def test_a_change_of_a_helper_changes_the_fingerprint(name):
     first, again, changed = (described(HELPERS[name], k) for k in (0, 0, 1))
     assert first and changed and first != changed
@@ -65,7 +65,7 @@ def _following_a_helper():
     sys.modules["helper"] = sys.modules[__name__]
 
     def run(k):
-        helper = module_with(HELPERS["overload"], k)
+        helper = module_with(HELPERS["closure" if IS_MLIR else "overload"], k)
 
         @cuda.jit(cache=True)
         def kernel(out):

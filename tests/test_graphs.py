@@ -9,8 +9,7 @@ import graphs
 import numpy as np
 import pytest
 from isolation import isolated
-from numba import cuda
-from support import ERRORS, cpp
+from support import ERRORS, cpp, cuda
 
 import cppyy_cuda
 from cppyy_cuda.jit import values

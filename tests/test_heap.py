@@ -170,8 +170,10 @@ def test_objects_with_virtual_functions_that_stay_in_their_thread_need_no_write_
             return sum;
         }""")
 
+    expected = 5 * ord("l") + 7
+
     def body(out, n):
-        if ns.chain(n) == 5 * ord("l") + 7:
+        if ns.chain(n) == expected:
             out[0] = 1
 
     with recording_programs() as programs:
@@ -320,7 +322,7 @@ def test_a_kernel_that_allocates_runs_in_the_largest_blocks():
     def body(out):
         out[cuda.grid(1)] = ns.misplaced(cuda.grid(1) + 1)
 
-    linked = cppyy_cuda.compile(body, (numba.int64[::1],), cc=(9, 0))
+    linked = cppyy_cuda.compile(cuda.jit(body), (numba.int64[::1],), cc=(9, 0))
     assert cubin.resources(linked.cubin).registers <= 64
     cuda.jit(body)[1, 1024](out := np.ones(1024, np.int64))
     assert not out.any()

@@ -113,7 +113,7 @@ def test_forks_have_scratch_files_of_their_own_and_remove_them():
 def test_a_reset_context_gives_an_error(tmp_path):
     script = f"""
         import cppyy_cuda, cppyy, gc, numpy as np, pytest
-        from numba import cuda
+        from support import cuda
         cppyy.cppdef({TABLE!r})
         def read(table, out):
             out[0] = table.at(1)

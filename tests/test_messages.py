@@ -7,7 +7,7 @@ import messages
 import numba
 import numpy as np
 import pytest
-from support import Target, cpp, cuda
+from support import IS_MLIR, Target, cpp, cuda
 
 import cppyy_cuda
 from cppyy_cuda.errors import Refusal
@@ -83,7 +83,8 @@ def test_a_refusal_is_exactly_numbas_typing_error_and_can_be_pickled(target):
         Derived()
 
     wanted = (numba if target.name == "cpu" else cuda).core.errors.TypingError
-    for body in (body_of("ns.distance(1, 2)"), body_of("len([ns.Point()])")):
+    lists = [] if IS_MLIR else ["len([ns.Point()])"]  # numba-cuda-mlir has none, and says so with an error of its own.
+    for body in map(body_of, ["ns.distance(1, 2)", *lists]):
         error = target.refuses(body, args=(np.zeros((2, 2)),))
         copy = pickle.loads(pickle.dumps(error))
         assert type(error) is type(copy) is wanted and str(error) in str(copy) and "During" not in str(error)
@@ -101,6 +102,7 @@ def test_a_bad_argument_is_exactly_a_type_error():
     assert before_compiling.type is after_compiling.type is TypeError
 
 
+@pytest.mark.numba_cuda_only  # The other's `compile_ptx` is refused.
 def test_a_compiler_past_its_limit_is_exactly_a_compile_error(monkeypatch):
     def overrun(*arguments):
         raise Overrun("NVRTC was stopped", "its log")

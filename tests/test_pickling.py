@@ -9,8 +9,7 @@ import sys
 import cppyy_cuda  # isort: skip
 import numba
 import pytest
-from numba import cuda
-from support import ROOT, cpp, run_python
+from support import ROOT, cpp, cuda, run_python
 
 from cppyy_cuda import settings
 from cppyy_cuda.reflect.journal.records import Source
@@ -18,7 +17,7 @@ from cppyy_cuda.shipping import pickle_format
 
 SENDER = '''
     import pickle, os, pytest, cppyy_cuda, cppyy, numba, numpy as np
-    from numba import cuda
+    from support import cuda
     cppyy.add_include_path("include")
     cppyy.include("shapes.h")
     cppyy.cppdef("int unrelated() { return 0; }")
@@ -89,7 +88,7 @@ def test_sources_and_cuda_code_travel(device, tmp_path):
     (tmp_path / "f.cpp").write_text("int f() { return K; }")
     sender = """
         import pickle, os, cppyy_cuda, cppyy
-        from numba import cuda
+        from support import cuda
         cppyy.cppdef("int f();")
         cppyy_cuda.add_sources("f.cpp", defines={"K": 4})
         cppyy_cuda.cudadef("namespace n { template <int N> __device__ int g() { return N; } }")
@@ -162,6 +161,7 @@ STORED = """
     """
 
 
+@pytest.mark.numba_cuda_only  # The stored kernels name `numba.cuda`.
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_all_that_a_release_has_pickled_loads_and_runs(device, tmp_path, release):
     """tests/pickles/write_everything.py made them: in format version 1 under 0.1.0, and in version 2 under 0.2.0."""
@@ -236,7 +236,7 @@ JOB = """
 
     def make():
         import cppyy_cuda, cppyy, numba
-        from numba import cuda
+        from support import cuda
         cppyy.cppdef("struct Poly { std::vector<double> c{1, 2}; double at(double x) const { return c[0] + c[1] * x; } };"
                      "double negated(double x) { return -x; }")
         negated = cppyy.gbl.negated

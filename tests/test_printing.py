@@ -25,7 +25,7 @@ NUMBERS = [0.0, -1.5, 0.1, 1 / 3, 2.5e-7, 123456.5, 999999.5, 1e21, 0.0005, floa
 SCRIPT = """
     import cppyy_cuda, cppyy, numba, numpy as np
     from cppyy import gbl
-    from numba import cuda
+    from support import cuda
     cppyy.cppdef({source!r})
 
     def body(numbers):

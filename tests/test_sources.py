@@ -10,8 +10,7 @@ import cppyy_cuda  # isort: skip
 import cppyy
 import pytest
 from isolation import Python, isolated, program
-from numba import cuda
-from support import ROOT, Target, program_of, run_python
+from support import ROOT, Target, cuda, program_of, run_python
 
 from cppyy_cuda import progress
 from cppyy_cuda.libraries import options, sources, symbol_index

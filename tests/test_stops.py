@@ -91,7 +91,7 @@ def test_a_stop_that_nobody_waits_for_traps(tmp_path, when):
     script = f"""
         import cppyy_cuda, cppyy, numpy as np
         from cuda.bindings import driver
-        from numba import cuda
+        from support import cuda
         from cppyy_cuda.launch.stop_reports import StopRecord
         cppyy.cppdef({ROOT!r})
 

@@ -47,6 +47,7 @@ def test_the_assembler_combines_them_unless_the_pass_runs(monkeypatch):
 
 
 @pytest.mark.gpu
+@pytest.mark.numba_cuda_only  # The other always links with LTO.
 def test_a_kernel_with_files_of_its_own_and_no_lto_gets_the_store_too(tmp_path, monkeypatch):
     (other := tmp_path / "other.ptx").write_text(
         ".version 8.0\n.target sm_75\n.address_size 64\n.global .u32 unused;\n"
