@@ -335,6 +335,22 @@ def test_any_function_is_copied_into_its_callers(device, tmp_path, monkeypatch):
     device.gives(body, [np.cos(3e22) + np.cos(3), 65509, -3, 9.5, 64], 3)
 
 
+def test_a_result_keeps_its_nested_tuples(device, tmp_path, monkeypatch):
+    ns = cpp("""#include <tuple>
+        std::pair<std::pair<double, int>, std::tuple<double>> nest(double x) { return {{x, 2}, {3 * x}}; }""")
+    functions = {"in_cpp": ns.nest, "mixed": lambda x: ((x, 2 * x), ns.nest(x), 7), "single": lambda x: (x,)}
+    cppyy_cuda.export(tmp_path / "nesting", {name: (each, (F8,)) for name, each in functions.items()}, cc=CC)
+    monkeypatch.syspath_prepend(tmp_path)
+    import nesting
+
+    def body(out, x):
+        pair, nest, last = nesting.mixed(x)
+        out[0], out[1], out[2], out[3] = pair[1], nest[0][1], nest[1][0], last
+        out[4], out[5] = nesting.in_cpp(x)[1][0], nesting.single(x)[0]
+
+    device.gives(body, [10, 2, 15, 7, 15, 5], 5.0)
+
+
 OWNING = """#include <array>
 #include <complex>
 #include <map>

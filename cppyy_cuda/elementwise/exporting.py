@@ -146,8 +146,10 @@ def prepare(
         "parameters": parameters,
         "results": list(map(described_dtype, outputs)),
         "is_returned": is_returned,
+        "paths": [(*part.path, *inner) for part in element.parts for inner in part.inner_paths],
     }
     if isinstance(function, ArrayFunction):
+        described["paths"] = [(at,) for at in range(len(outputs))] if len(outputs) > 1 else [()]
         cores = function.function.options.signature
         described["cores"] = [*(cores.inputs if cores else ()), *[()] * len(signature)][: len(signature)]
     return Exported(loops.define(name, names, lines or ["pass"], source.scope), tuple(plain), described)

@@ -46,6 +46,7 @@ class ResultPart(NamedTuple):
     outputs: tuple[OutputArray, ...]
     store: Function | None = None  # An object goes to this, with a pointer for each of the outputs.
     path: tuple[int, ...] = ()
+    inner_paths: tuple[tuple[int, ...], ...] = ((),)  # Each output is at such a path in the object's own tuples.
 
 
 def _template_of(ctype: Type) -> tuple[str, list[str]]:
@@ -89,14 +90,16 @@ def _unit_of(duration: Class) -> tuple[str, bool]:
     return units[period] if is_whole else "ns", is_whole and count.size == 8  # type: ignore[index]
 
 
-def _leaves(ctype: Sized, access: str) -> Iterator[tuple[OutputArray, str]]:
-    """Gives each output of a value that C++ spells as `access`, with the statement that stores it behind `$p$`."""
+def _leaves(
+    ctype: Sized, access: str, path: tuple[int, ...] = ()
+) -> Iterator[tuple[OutputArray, str, tuple[int, ...]]]:
+    """Gives each output of a value that C++ spells as `access`, with its store to `$p$` and its path."""
     template, arguments = _template_of(ctype)
     if isinstance(ctype, Class) and template in ("pair", "tuple"):
         for index in range(len(arguments)):
             space = type_names.split_scopes(ctype.name)[0].replace("cuda", "cuda::std")
             pattern, part = _member(ctype, f"::{space}::get<{index}>($0$)")
-            yield from _leaves(part, pattern.replace("$0$", access))
+            yield from _leaves(part, pattern.replace("$0$", access), (*path, index))
     elif isinstance(ctype, Class) and template == "duration":
         unit, is_exact = _unit_of(ctype)
         whole = f"std::chrono::round<{operands.duration_class(unit).spelling}>({access})"
@@ -105,14 +108,15 @@ def _leaves(ctype: Sized, access: str) -> Iterator[tuple[OutputArray, str]]:
         yield (
             OutputArray(np.dtype(f"m8[{unit}]")),
             f"*(long*)$p$ = {fits} ? {whole}.count() : -0x7fffffffffffffffL - 1;",
+            path,
         )
     else:
         dtype, extents = dtype_and_extents(ctype)
         if isinstance(ctype, Scalar | Enum):
-            yield OutputArray(dtype), f"*$p$ = cppyy_cuda::Decayed<decltype(*$p$)>({access});"
+            yield OutputArray(dtype), f"*$p$ = cppyy_cuda::Decayed<decltype(*$p$)>({access});", path
         else:
             bytewise = f"cppyy_cuda::deliver($p$, {access});"
-            yield OutputArray(dtype, len(extents), extents), bytewise
+            yield OutputArray(dtype, len(extents), extents), bytewise, path
 
 
 def of_cpp(ctype: Type, path: tuple[int, ...] = ()) -> list[ResultPart]:
@@ -127,11 +131,12 @@ def of_cpp(ctype: Type, path: tuple[int, ...] = ()) -> list[ResultPart]:
         ", ".join(["class R", *(f"class P{n}" for n in numbers)]),
         ", ".join(["R&& r", *(f"P{n}* p{n}" for n in numbers)]),
     )
-    body = " ".join(statement.replace("$p$", f"p{n}") for n, (_, statement) in enumerate(leaves))
+    body = " ".join(statement.replace("$p$", f"p{n}") for n, (_, statement, _) in enumerate(leaves))
     edition = f"/* {ctype.spelling} */" if ctype.cuda_only else ""  # This keeps it from Cling.
     name = f"cppyy_cuda_store_{digest(edition + body)}"
     definitions.define(name, f"{edition}template <{head[0]}> void {name}({head[1]}) {{ {body} }}")
-    return [ResultPart(tuple(output for output, _ in leaves), Function(Namespace(""), name), path)]
+    outputs, inner_paths = tuple(output for output, _, _ in leaves), tuple(inner for _, _, inner in leaves)
+    return [ResultPart(outputs, Function(Namespace(""), name), path, inner_paths)]
 
 
 def of_numba(ty: types.Type, path: tuple[int, ...] = ()) -> list[ResultPart]:

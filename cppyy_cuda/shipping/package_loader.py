@@ -8,8 +8,8 @@ the arguments best and calls its compiled code. Version 2 of the manifest has:
 
 - "format", "toolkit": the versions of this format and of CUDA. "stamp": a random id, which is in each symbol below.
 - "functions": for each name its overloads, each with a "symbol", "parameters" and the dtypes of its "results". Unless
-  the result "is_returned", the symbol also takes an address for each number of those. A ufunc has the names of each
-  parameter's "cores". "dtypes": the structs.
+  the result "is_returned", the symbol also takes an address for each number of those. The "paths" are the indices
+  of each result in nested tuples. A ufunc has the names of each parameter's "cores". "dtypes": the structs.
 - "code": for each compute capability "cc", one "ltoir" file, in which the linker sees only those symbols.
 - "files", "checksum": checksums, by which the next export tells what it may replace.
 """
@@ -81,6 +81,14 @@ def _shown(parameter: _Json) -> str:
     dtype = _dtype(parameter["dtype"])
     name = next((name for name, known in dtypes.items() if known == dtype), str(dtype))
     return f"array({name}, {parameter['ndim']}d, {parameter['layout']})" if "ndim" in parameter else name
+
+
+def _nested(results: list[tuple[list[int], str]]) -> str:
+    """Spells the tuples that have each of these expressions at its path."""
+    if not results or not results[0][0]:
+        return results[0][1] if results else "None"
+    items = ([(path[1:], text) for path, text in results if path[0] == at] for at in range(results[-1][0][0] + 1))
+    return f"({''.join(f'{_nested(item)}, ' for item in items)})"
 
 
 _named_tuple = _functools.cache(lambda names: _collections.namedtuple("Result", names, rename=True))
@@ -181,7 +189,7 @@ class _PackageBackend:
         """Returns a Python function that calls an overload. It gives a struct as a named tuple."""
         scope, numbers = {"cuda": self.cuda}, list[_Any]()
         results = (
-            []
+            ["returned"]
             if overload["is_returned"]
             else [self._numbers_of(_dtype(each), scope, numbers) for each in overload["results"]]
         )
@@ -189,10 +197,10 @@ class _PackageBackend:
         call = self.call_of(overload, [f"r{at}.ctypes.data" for at in range(len(numbers))], scope)
         lines = [
             *(f"r{at} = cuda.local.array(1, type{at})" for at in range(len(numbers))),
-            f"{'return ' * overload['is_returned']}{call}",
+            f"returned = {call}" if overload["is_returned"] else call,
         ]
         names = ", ".join(f"a{number}" for number in range(len(overload["parameters"])))
-        lines += [f"return {', '.join(results)}"] * bool(results)
+        lines += [f"return {_nested(list(zip(overload['paths'], results, strict=True)))}"] * bool(results)
         exec(f"def call({names}): {'; '.join(lines)}", scope)
         return scope["call"]
 
