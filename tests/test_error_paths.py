@@ -7,7 +7,7 @@ import cppyy
 import numpy as np
 import pytest
 from isolation import isolated, program
-from support import cuda, link, recording_programs
+from support import DEBUG, cuda, link, recording_programs
 
 from cppyy_cuda.link.passes import stops
 
@@ -70,7 +70,7 @@ def test_an_error_path_refuses_nothing(device, name):
     assert isolated(cppdef.refusal, device.name) == ""
 
 
-@pytest.mark.parametrize("options", [{}, {"debug": True, "opt": False}, {"lineinfo": True}])
+@pytest.mark.parametrize("options", [{}, DEBUG, {"lineinfo": True}])
 def test_an_error_path_is_cut_however_the_kernel_is_compiled(options):
     assert isolated(links, HARMLESS["a function that is not inlined"], options)
 

@@ -186,6 +186,7 @@ def names_in(data):
             yield argument
 
 
+@pytest.mark.numba_cuda_only  # The other gives back the very dispatcher that this process has pickled.
 def test_a_pickle_is_plain_data_behind_one_entry_point():
     ns = cpp(SMALL)
     box, mode, by_int, dtype = ns.Box(), ns.Mode.b, ns.pick.__overload__("int"), cppyy_cuda.dtype

@@ -141,7 +141,9 @@ class Launcher:
         given = list(_instances(self._argument_types, args))
         threads = math.prod(griddim) * math.prod(blockdim)
         with suppress(NeedsAddressChecks):
-            return loaded.launch(given, list(_host_arrays(args)), handle, start, threads=threads, waits_anyway=waits)
+            return loaded.launch(
+                given, list(host_arrays_among(args)), handle, start, threads=threads, waits_anyway=waits
+            )
         self.checked_build(sharedmem).launch(args, griddim, blockdim, stream, sharedmem)
 
     def launch_without_state(
@@ -187,13 +189,13 @@ def _unwrapped(argument: object) -> object:
     return argument.value if isinstance(argument, cuda.In | cuda.Out | cuda.InOut) else argument
 
 
-def _host_arrays(args: Sequence[object]) -> Iterator[HostArray]:
+def host_arrays_among(args: Sequence[object]) -> Iterator[HostArray]:
     """Gives the arrays among the arguments that Numba would copy to the device, with those inside tuples."""
     for argument, value in zip(args, map(_unwrapped, args), strict=True):
         if isinstance(value, np.ndarray) and not hasattr(value, "__cuda_array_interface__"):
             yield HostArray(value, is_read_back=not isinstance(argument, cuda.In))
         elif isinstance(value, tuple):
-            yield from _host_arrays(value)
+            yield from host_arrays_among(value)
 
 
 def _replaced(args: Sequence[object], by_identity: Mapping[int, object]) -> tuple[object, ...]:

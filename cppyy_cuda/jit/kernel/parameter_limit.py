@@ -1,7 +1,7 @@
 """Refuses a kernel whose arguments take more bytes than CUDA allows for the parameters of a kernel.
 
-NVVM rejects such a kernel with no more than a status code. This module is asked after that, so a kernel that compiles
-pays nothing. It adds up the parameters as the ABI lays them out, and names the argument that takes the most.
+NVVM rejects such a kernel with no more than a status code. This module is asked after that, or under numba-cuda-mlir
+before the link. It adds up the parameters as the ABI lays them out, and names the argument that takes the most.
 """
 
 import inspect

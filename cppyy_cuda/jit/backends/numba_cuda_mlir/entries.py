@@ -24,7 +24,7 @@ from cppyy_cuda.jit.backends.numba_cuda import kernels, linking
 from cppyy_cuda.jit.backends.numba_cuda_mlir.outlining import OutlinedFrame
 from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import outward
 from cppyy_cuda.jit.backends.protocols import CodeLibrary, JitOptions, TargetContext
-from cppyy_cuda.jit.kernel import link
+from cppyy_cuda.jit.kernel import link, parameter_limit
 
 COMPANION, KERNEL = "cppyy_cuda_companion", "cppyy_cuda_kernel"  # These are keys of a compiled function's metadata.
 _CALLED_BY_CPP = "cppyy_cuda_called_by_cpp"  # This is a target option.
@@ -93,6 +93,7 @@ class Link:
 
     def __init__(self, lower: Any, symbol: str) -> None:
         self._metadata, self._options, self._symbol = lower.metadata, lower.targetoptions, symbol
+        self._function = lower.func_ir.func_id.func
         self.companion: Companion = lower.metadata[COMPANION]
         self.companion.files += [*lower._linked_external_link_items, *map(mlir_cuda.LTOIR, lower._linked_ltoirs)]
 
@@ -108,6 +109,7 @@ class Link:
         for feature, what in _NOT_SUPPORTED.items():
             if self._metadata.get(feature):
                 raise Refusal(f"a kernel of numba-cuda-mlir that uses C++ cannot {what}")
+        parameter_limit.explain(self._function, self.companion.argument_types)
         library, (own, *others) = self.companion.library, self.companion.closure()
         codes = [self._metadata["ltoir"], *(linking.ltoir_of_library(other.library) for other in others)]
         codes += [_ltoir_of(each, self._options["chip"]) for part in (own, *others) for each in part.callbacks]

@@ -30,7 +30,8 @@ from cppyy_cuda.jit.backends.numba_cuda_mlir.twins import inward, outward
 from cppyy_cuda.jit.backends.patching import Stock, patched, wrap_method
 from cppyy_cuda.jit.backends.protocols import ComputeCapability, Dispatcher, JitOptions, NumbaKernel
 from cppyy_cuda.jit.kernel import cache
-from cppyy_cuda.launch import streams
+from cppyy_cuda.jit.kernel.launch import host_arrays_among
+from cppyy_cuda.launch import driver, streams
 
 _BOUND = "cppyy_cuda_is_bound"  # This is a key of an overload's metadata.
 _MAY_USE_CPP = "cppyy_cuda_may_use_cpp"  # This is an attribute of a dispatcher.
@@ -121,7 +122,13 @@ def _launch_with_cpp(configured: Any, given: Sequence[object]) -> bool:
                 metadata[_BOUND] = True
     stream = _current_stream(arguments) if configured._launch_stream is None else configured._launch_stream
     extents = (*shape["grid"], *shape["block"], shape["sharedmem"] or 0)
-    kernels.launch(kernel, arguments, extents, streams.handle_of(stream) or 0)
+    if (handle := streams.handle_of(stream) or 0) and any(host_arrays_among(arguments)):
+        # numba-cuda can copy a NumPy array only in the default stream.
+        driver.order_streams(handle, 0)
+        kernels.launch(kernel, arguments, extents, 0)
+        driver.order_streams(0, handle)
+    else:
+        kernels.launch(kernel, arguments, extents, handle)
     return True
 
 
