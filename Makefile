@@ -20,7 +20,7 @@ packages_of = $$($(1)/python -c 'import site; print(site.getsitepackages()[0])')
 share_venv = echo "import site; site.addsitedir('$(call packages_of,$(BIN))')" > "$(call packages_of,$(@D)/bin)/shared.pth"
 FRAMEWORKS := tests/test_torch.py tests/test_jax.py tests/test_containers.py
 # These run under the second back end too, where `support.cuda` is numba-cuda-mlir's.
-BOTH_BACK_ENDS := $(patsubst %,tests/test_%.py,calls objects functors language instances statics integers rounding)
+BOTH_BACK_ENDS := $(patsubst %,tests/test_%.py,calls objects functors language instances statics integers rounding rvalues)
 OLDEST_NUMBA := $(shell sed -n 's/^ *"numba>=\(.*\)",$$/\1/p' pyproject.toml)
 # Numba's own compiler for the CPU does these: the twin, ufuncs and prange. The one that is left out needs C++20.
 CPU_TESTS := -m pytest -n auto --dist worksteal -m "not gpu" tests/test_calls.py tests/test_ufunc.py \

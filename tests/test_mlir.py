@@ -6,7 +6,7 @@ import inspect
 import pickle
 import sys
 from collections import namedtuple
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import cppyy_cuda  # isort: skip
 import emulator
@@ -173,6 +173,36 @@ def test_both_back_ends_share_objects_and_globals(ns):
             for given in (line, cppyy_cuda.to_device(line)):
                 kernel[1, 1](out, given, ns.Point())
                 assert out[0] == 7 * ns.gain + 7
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("back_end", [first, cuda], ids=["numba-cuda", "mlir"])
+def test_a_helper_of_another_compiler_may_be_named_through_its_module(ns, back_end):
+    helpers = ModuleType("helpers")
+    helpers.on_cpu, helpers.of_first = numba.njit(lambda x: x + 1), first.jit(lambda x: x + 10, device=True)
+    helpers.of_second = cuda.jit(lambda x: x + 100, device=True)
+
+    def body(out):
+        out[0] = helpers.on_cpu(helpers.of_first(helpers.of_second(ns.twice(1))))
+        out[1] = ns.at_two(helpers.on_cpu) + ns.at_two(helpers.of_second)
+
+    back_end.jit(body)[1, 1](out := np.zeros(2))
+    assert out.tolist() == [113, 105]
+
+
+@pytest.mark.gpu
+def test_a_launch_with_a_numpy_array_keeps_its_place_in_a_stream(ns):
+    @cuda.jit
+    def doubling(values, on_the_host):
+        values[0] = on_the_host[0] = ns.twice(values[0])
+
+    stream, seen = cuda.stream(), np.zeros(1, np.int64)
+    values = cuda.to_device(np.array([3]), stream=stream)
+    for other in (cuda.device_array(1, np.int64), seen, cuda.device_array(1, np.int64)):
+        doubling[1, 1, stream](values, other)
+    last = values.copy_to_host(stream=stream)
+    stream.synchronize()
+    assert (seen[0], last[0]) == (12, 24)
 
 
 @pytest.mark.gpu

@@ -54,7 +54,7 @@ def prepare(backend: Backend, state: CompilerState) -> None:
     checks.insert(body)
     indices.simplify(body)
     inline.inline_calls(body, state.targetctx)
-    planning.plan(body)
+    planning.plan(body, state.func_ir.func_id.func, state.args)
     body.split_long_blocks()
     backend.hand_over(state)
     backend.refresh_definitions(state.func_ir)

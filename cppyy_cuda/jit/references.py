@@ -34,6 +34,13 @@ def is_compiled(value: object) -> TypeGuard[Dispatcher]:
     return not entities.is_cppyys(value) and hasattr(type(value), "get_call_template")
 
 
+def is_helper(value: object) -> bool:
+    """Says whether a value is a dispatcher, or a plain function of the user's, as one under `register_jitable` is."""
+    return (
+        is_compiled(value) or not entities.is_cppyys(value) and inspect.isfunction(value) and is_users(value.__module__)
+    )
+
+
 def walk(function: object) -> Iterator[object]:
     """Yields the code objects that a function or dispatcher leads to, and the other values that they name.
 
@@ -75,8 +82,8 @@ def names_cpp(function: object) -> bool:
 
 
 def may_give_cpp(value: object) -> bool:
-    """Says whether using or calling a value may give a C++ value."""
-    return leads_to_cpp(value) or (is_compiled(value) and names_cpp(value))
+    """Says whether using, calling or indexing a value may give a C++ value. A module's attributes are not entered."""
+    return leads_to_cpp(value) or (is_helper(value) or isinstance(value, tuple)) and names_cpp(value)
 
 
 def identifiers(function: object) -> set[str]:

@@ -14,11 +14,13 @@ from numba import types
 from numba.np import numpy_support
 
 from cppyy_cuda.errors import Refusal
+from cppyy_cuda.jit import references
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.protocols import TypingContext
 from cppyy_cuda.jit.inference import calling, containers, downcasts, indirection, members, operators, substitutes, text
 from cppyy_cuda.jit.inference.indirection import pointee_first
 from cppyy_cuda.jit.inference.operation import Describe, Operation, Substitute, demand, is_cpp, on, refuse_override
+from cppyy_cuda.jit.storage import fresh_results
 from cppyy_cuda.jit.types import CharType, EntityType, Marker, MarkerType, MethodType, ObjectType
 from cppyy_cuda.reflect import dtypes, entities
 from cppyy_cuda.reflect import types as cpp
@@ -323,6 +325,12 @@ class Meanings:
         """Says whether a call makes a new object, or is `std.move`, so that C++ may move from its result."""
         if getattr(producer, "entity", None) == entities.MOVE:
             return True
+        helper = producer.dispatcher.py_func if isinstance(producer, types.Dispatcher) else function_of(producer)
+        if references.is_helper(helper):
+            count = len(given) - len(names)
+            keywords = dict(zip(names, given[count:], strict=True))
+            signature = self.context.resolve_function_type(producer, tuple(given[:count]), keywords)
+            return signature is not None and fresh_results.is_fresh(helper, signature.args)
         operation = self.call(producer, given, names) if is_cpp_callable(producer) else self.function(producer, given)
         if not isinstance(operation, Operation):
             return False

@@ -1,7 +1,8 @@
 """Tells what can be known of a function's variables before they have types, from its def-use chains.
 
 Its main part is a flow-insensitive taint analysis: a variable may be C++ if it is computed from an argument of one of
-our types, or from a global that leads to cppyy. rewriting.py uses that to touch only the code that concerns C++.
+our types, or from a global or a module's attribute that leads to cppyy. rewriting.py uses that to touch only the code
+that concerns C++. A source that it missed would make a temporary an lvalue, and so change the overload.
 """
 
 import inspect
@@ -27,15 +28,31 @@ class Origins:
     def __init__(self, body: Body, arguments: tuple[types.Type, ...]) -> None:
         self.definitions = body.definitions()
         self.uses: dict[str, list[IRStmt]] = defaultdict(list)
-        sources = []
+        self._arguments, sources = arguments, []
         for statement in body.statements():
             for variable in operands_of(statement):
                 self.uses[variable.name].append(statement)
-            if _brings_cpp(value_of(statement), arguments):
+            if self._brings_cpp(value_of(statement)):
                 sources.append(statement.target.name)
         self._from_cpp: set[str] = graphs.reachable(
             sources, lambda name: (use.target.name for use in self.uses[name] if is_kind(use, "Assign"))
         )
+
+    def _brings_cpp(self, value: IRNode | None) -> bool:
+        """Says whether an expression is a source of the taint."""
+        if is_kind(value, "Arg"):
+            return is_ours(self._arguments[value.index])
+        return references.may_give_cpp(self._named_by(value))
+
+    def _named_by(self, value: IRNode | None) -> object:
+        """Returns the value of a global, or of an attribute of a module of the user's, and otherwise None."""
+        if is_kind(value, "Global", "FreeVar"):
+            return value.value
+        if is_kind(value, "Arg"):
+            return getattr(self._arguments[value.index], "pymod", None)
+        owner = self._named_by(value_of(self.statement(value.value))) if is_kind(value, "getattr") else None
+        is_users = inspect.ismodule(owner) and references.is_users(owner.__name__)
+        return getattr(owner, value.attr, None) if value and is_users and not references.leads_to_cpp(owner) else None
 
     @property
     def has_cpp(self) -> bool:
@@ -76,10 +93,10 @@ class Origins:
         return UNKNOWN
 
     def is_cpp_call(self, value: IRNode | None) -> TypeGuard[IRNode]:
-        """Says whether an expression is a call whose callee may be C++, and is no compiled Python function."""
+        """Says whether an expression is a call whose callee may be C++, and is no Python helper."""
         if not is_kind(value, "call") or not self.may_be_cpp(value.func):
             return False
-        return not references.is_compiled(self.constant(value.func))
+        return not references.is_helper(self.constant(value.func))
 
     def readers(self, variable: IRVar) -> Iterator[IRStmt]:
         """Yields the statements that use a variable's value, also through copies that are assigned nothing else."""
@@ -99,10 +116,3 @@ class Origins:
         if is_kind(value, "build_list", "build_tuple"):
             return self.goes_only_to_cpp(statement.target)
         return self.is_cpp_call(value)
-
-
-def _brings_cpp(value: IRNode | None, arguments: tuple[types.Type, ...]) -> bool:
-    """Says whether an expression is a source of the taint."""
-    if is_kind(value, "Arg"):
-        return is_ours(arguments[value.index])
-    return is_kind(value, "Global", "FreeVar") and references.may_give_cpp(value.value)

@@ -18,6 +18,7 @@ import dis
 import inspect
 import operator
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import cppyy
 import numba
@@ -102,8 +103,10 @@ class Rewriter:
             case "Global" if self.body.backend.is_cuda and numba_ir.starts_try(value.value):
                 raise self.body.refuse("a kernel cannot have try and except, as a throw stops it", self.loc)
             case "Global" | "FreeVar" if references.is_compiled(value.value):
-                with refusals.as_typing_errors(self.body.backend, self.loc):
-                    value.value = dispatchers.callable_by(self.body.backend, value.value)
+                value.value = self._callable(value.value)
+            case "getattr" if references.is_compiled(helper := origins.constant(statement.target)):
+                if (own := self._callable(helper)) is not helper:
+                    statement.value = self.ir.Global(value.attr, own, self.loc)
             case "build_list" if origins.goes_only_to_cpp(statement.target):
                 statement.value = self.ir.Expr.build_tuple(value.items, self.loc)
             case "make_function" if statement in self.closures:
@@ -123,6 +126,10 @@ class Rewriter:
                 value.rhs = self._temporary(value.rhs, value.lhs)
             case "SetAttr" | "SetItem" if origins.may_be_cpp(statement.target):
                 statement.value = self._temporary(statement.value, statement.target)
+
+    def _callable(self, helper: Dispatcher) -> Dispatcher:
+        with refusals.as_typing_errors(self.body.backend, self.loc):
+            return dispatchers.callable_by(self.body.backend, helper)
 
     def _mark_callee(self, call: IRNode) -> None:
         """Replaces a callee that is in `_MARKED`, or `isinstance` with a C++ class, by its marker."""
@@ -160,10 +167,17 @@ class Rewriter:
             return self._tuple([self._argument(item, consumer) for item in written.items])
         return self._temporary(variable, consumer)
 
+    def _calls_a_helper_with_cpp(self, value: IRNode | None) -> TypeGuard[IRNode]:
+        if not is_kind(value, "call") or not references.is_helper(self.origins.constant(value.func)):
+            return False
+        return any(map(self.origins.may_be_cpp, value.list_vars()))
+
     def _temporary(self, variable: IRVar, consumer: IRVar) -> IRVar:
         """Wraps a value that a call or an operator makes in place. Typing decides whether it is a new object."""
         value = self.origins.unnamed(variable)
-        if self.origins.is_cpp_call(value):
+        while is_kind(value, "Var", "cast"):  # The result of a function that Numba has inlined is copied.
+            value = self.origins.unnamed(value if is_var(value) else value.value)
+        if self.origins.is_cpp_call(value) or self._calls_a_helper_with_cpp(value):
             operands = [variable, consumer, value.func, *value.args]
             return self._value(self._call(Marker.TEMPORARY, operands, value.kws, value.vararg))
         if is_kind(value, "binop", "unary") and self.origins.may_be_cpp(variable):

@@ -4,12 +4,14 @@ After the analysis of flow.py, it refuses what cannot live on the stack, and off
 objects outlive it. Then it keeps by value the objects that allow it, and gives the others pools.
 """
 
+from collections.abc import Sequence
+
 from numba import types
 
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.body import Body, is_kind, value_of
 from cppyy_cuda.jit.lowering import inline
-from cppyy_cuda.jit.storage import kept_closures, lifetimes, tuples, webs
+from cppyy_cuda.jit.storage import fresh_results, kept_closures, lifetimes, tuples, webs
 from cppyy_cuda.jit.storage.flow import Flow, Step
 
 _CONTAINERS = types.List | types.Set | types.ListType | types.DictType
@@ -52,14 +54,15 @@ def _keep_by_value(flow: Flow, groups: list[set[str]]) -> set[Step]:
     return {site for web in possible for site in web.sites}
 
 
-def plan(body: Body) -> None:
-    """Gives each object of a converted function its storage, in place.
+def plan(body: Body, function: object, arguments: Sequence[types.Type]) -> None:
+    """Gives each object in the converted body of a function, for these argument types, its storage, in place.
 
     Raises the back end's `TypingError` for objects in a generator or a list, and for a returned view into an object.
     """
     tuples.forward_items(body)
     flow = Flow(body)
     _refuse_unsupported(flow)
+    fresh_results.note(function, arguments, flow)
     if not flow.sites:
         return
     kept_closures.refuse_stale_captures(flow)
