@@ -17,10 +17,19 @@ from cppyy_cuda.errors import Refusal
 from cppyy_cuda.jit import references
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.backends.protocols import TypingContext
-from cppyy_cuda.jit.inference import calling, containers, downcasts, indirection, members, operators, substitutes, text
+from cppyy_cuda.jit.inference import (
+    calling,
+    containers,
+    downcasts,
+    fresh_results,
+    indirection,
+    members,
+    operators,
+    substitutes,
+    text,
+)
 from cppyy_cuda.jit.inference.indirection import pointee_first
 from cppyy_cuda.jit.inference.operation import Describe, Operation, Substitute, demand, is_cpp, on, refuse_override
-from cppyy_cuda.jit.storage import fresh_results
 from cppyy_cuda.jit.types import CharType, EntityType, Marker, MarkerType, MethodType, ObjectType
 from cppyy_cuda.reflect import dtypes, entities
 from cppyy_cuda.reflect import types as cpp

@@ -167,6 +167,12 @@ class Flow:
         """Returns the steps that may run more than once."""
         return {step for label in graphs.on_cycles(self.successors) for step in self.blocks[label]}
 
+    def returns_only_its_own(self) -> bool:
+        """Says whether all that the function returns is, behind any copies of the reference, created by it."""
+        returned = [name for step in self.steps if is_kind(step.statement, "Return") for name in step.operands]
+        aliases = graphs.reachable(returned, lambda name: (s.operands[0] for s in self.writers[name] if s.copies))
+        return bool(aliases) and all(step.creates or step.copies for name in aliases for step in self.writers[name])
+
     def returned(self) -> list[Step]:
         """Returns the returns that may hand out an object of this frame."""
         returns = (step for step in self.steps if is_kind(step.statement, "Return"))

@@ -10,8 +10,9 @@ from numba import types
 
 from cppyy_cuda.jit import types as ours
 from cppyy_cuda.jit.body import Body, is_kind, value_of
+from cppyy_cuda.jit.inference import fresh_results
 from cppyy_cuda.jit.lowering import inline
-from cppyy_cuda.jit.storage import fresh_results, kept_closures, lifetimes, tuples, webs
+from cppyy_cuda.jit.storage import kept_closures, lifetimes, tuples, webs
 from cppyy_cuda.jit.storage.flow import Flow, Step
 
 _CONTAINERS = types.List | types.Set | types.ListType | types.DictType
@@ -62,7 +63,7 @@ def plan(body: Body, function: object, arguments: Sequence[types.Type]) -> None:
     tuples.forward_items(body)
     flow = Flow(body)
     _refuse_unsupported(flow)
-    fresh_results.note(function, arguments, flow)
+    fresh_results.note(function, arguments, is_fresh=flow.returns_only_its_own())
     if not flow.sites:
         return
     kept_closures.refuse_stale_captures(flow)
