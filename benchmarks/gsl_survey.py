@@ -8,7 +8,6 @@ Each function must link, and on a GPU agree with the host to 1e-9 for eight list
 
 import argparse
 import ctypes
-import multiprocessing
 import re
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -103,7 +102,8 @@ def main():
     text = re.sub(r"(?s)/\*.*?\*/", "", "".join(header.read_text() for header in headers_in(options.include_dir)))
     functions = list({name: parameters.split(",") for name, parameters in PROTOTYPE.findall(text)}.items())
     groups = [functions[start : start + GROUP] for start in range(0, len(functions), GROUP)]
-    with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn"), set_up, (options,)) as pool:
+    # A process ends with its group, as until then the driver sets aside gigabytes for the stack of GSL's recursions.
+    with ProcessPoolExecutor(options.processes, initializer=set_up, initargs=(options,), max_tasks_per_child=1) as pool:
         failed = {name: why for found in pool.map(failures, groups) for name, why in found.items()}
     outcome = "link and agree" if cuda.is_available() else "link; with no GPU, none was run"
     print(f"{len(functions) - len(failed)} of {len(functions)} functions {outcome}.")
