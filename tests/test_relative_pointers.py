@@ -108,7 +108,8 @@ SEGMENT = """#include <boost/container/list.hpp>
 #include <boost/interprocess/managed_external_buffer.hpp>
 namespace ip = boost::interprocess;
 template <class T> using Allocator = ip::allocator<T, ip::managed_external_buffer::segment_manager>;
-ip::managed_external_buffer segment(ip::create_only, aligned_alloc(64, 1 << 16), 1 << 16);
+long* buffer = (long*)memset(aligned_alloc(64, 1 << 16), 0, 1 << 16);
+ip::managed_external_buffer segment(ip::create_only, buffer, 1 << 16);
 struct Table {
     boost::container::vector<double, Allocator<double>> v{segment.get_segment_manager()};
     boost::container::list<long, Allocator<long>> l{segment.get_segment_manager()};
@@ -122,6 +123,16 @@ def test_boosts_containers_work_in_their_segment():
     skip_without_header("boost/interprocess/managed_external_buffer.hpp")
     members = "Table* table = segment.construct<Table>(ip::anonymous_instance)();"
     assert isolated(outcome, members, "table->v[i] + table->sum()", "argument", SEGMENT) is None
+
+
+def test_a_distance_that_is_left_over_in_a_segment_is_refused_with_the_remedy():
+    skip_without_header("boost/interprocess/managed_external_buffer.hpp")
+    # From a mapped buffer down to the heap, the distance is beyond 32 bits and is no address in any Python.
+    segment = SEGMENT.replace("aligned_alloc(64, 1 << 16)", "aligned_alloc(64, 1 << 26)")
+    members = """Table* table = segment.construct<Table>(ip::anonymous_instance)();
+        H() { buffer[4000] = long(sbrk(0)) - 2048 - long(buffer + 4000); }"""
+    _, message = isolated(outcome, members, "table->sum()", "argument", "#include <unistd.h>\n" + segment)
+    assert "zero that buffer" in message
 
 
 @pytest.mark.parametrize("expression", ["table.v[i]", "table.sum()"])

@@ -82,7 +82,8 @@ def relative_pointer(label: str) -> str:
     return (
         f"The kernel adds an integer in {label} to its own address, as an offset_ptr does, and on the host that leads "
         "to another allocation or variable. The device has the two at another distance. Use a typed pointer, or keep "
-        "both in one allocation. If it is an offset that is not used then, test its range."
+        "both in one allocation. If it is an offset that is not used then, test its range. If it may be left over in "
+        "the unused part of a buffer, zero that buffer first."
     )
 
 
