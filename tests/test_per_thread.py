@@ -103,51 +103,6 @@ def test_a_variable_of_c_may_be_spelt_as_a_word_of_ptx():
     assert isolated(outcome, ["names.c"], in_c, {}) == len(names)
 
 
-def replacing_a_member(options):
-    cppyy.cppdef("""struct Step { virtual ~Step() {} virtual int by() { return 1; } };
-        struct Long : Step { int by() { return 5; } };
-        struct Walker {
-            std::unique_ptr<Step> step = std::make_unique<Step>();
-            int walk(int n) { if (n) step = std::make_unique<Long>(); return step->by(); } };""")
-
-    @cuda.jit(**options)
-    def walking(out, walker, n):
-        out[0] = walker.walk(n)
-
-    walking[1, 1](out := np.zeros(1), walker := cppyy_cuda.per_thread(cppyy.gbl.Walker()), 0)
-    with pytest.raises(RuntimeError) as caught:
-        walking[1, 1](out, walker, 1)
-    return out[0], str(caught.value)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("options", [{}, {"lto": False}])
-def test_a_thread_that_deletes_a_polymorphic_object_from_the_host_stops(options):
-    value, message = isolated(replacing_a_member, options)
-    assert value == 1 and "virtual destructor" in message
-
-
-def deleting_either():
-    cppyy.cppdef("""struct Step { virtual ~Step() {} virtual int by() { return 1; } };
-        Step* shared = new Step;
-        int take(int n) { Step* own = new Step; int sum = own->by() + shared->by(); delete (n ? shared : own); return sum; }""")
-
-    @cuda.jit
-    def taking(out, n):
-        out[0] = cppyy.gbl.take(n)
-
-    taking[1, 1](out := np.zeros(1), 0)
-    with pytest.raises(RuntimeError) as caught:
-        taking[1, 1](out, 1)
-    return out[0], str(caught.value)
-
-
-@pytest.mark.gpu
-def test_a_thread_that_deletes_a_shared_polymorphic_object_stops():
-    value, message = isolated(deleting_either)
-    assert value == 2 and "virtual destructor" in message
-
-
 def allocating_in_a_virtual_function():
     cppyy.cppdef("""struct A { virtual int last(int) = 0; };
         struct B : A { int last(int n) { int* p = (int*)realloc(0, 4 * n); p[n - 1] = n; return *(volatile int*)&p[n - 1]; } };

@@ -49,7 +49,7 @@ from cppyy_cuda.link.passes.stack import ROOM
 from cppyy_cuda.link.program import FAILURE, Program
 from cppyy_cuda.marshal import functions, walker
 from cppyy_cuda.marshal.functions import Callee
-from cppyy_cuda.marshal.image import Destination, Image, host_bytes
+from cppyy_cuda.marshal.image import Destination, Image, Owned, host_bytes
 from cppyy_cuda.marshal.walker import FieldKey, Root
 from cppyy_cuda.rewrite import generated
 
@@ -106,7 +106,7 @@ class Loaded:
         self._stops = StopRecord(self.context, locate(FAILURE)[0]) if program.reports_failure else None
         self._always_raises = always_raises
         self._host_ranges = HostRanges(self.context, locate(TABLE)[0], name) if program.checks_addresses else None
-        vtables, self._callees = self._read_address_table(run)
+        vtables, self._callees, disposers = self._read_address_table(run)
         self._interests = dict(program.effects.interests)
         for argument in program.arguments:
             # The analysis counts a read through these as one of the argument.
@@ -118,7 +118,7 @@ class Loaded:
             if location.root in self._planned and location.field_key in self._interests:
                 self._interests[location.field_key] |= walker.WRITES
         self._add_interests_in_roots()
-        self._destination = Destination(self.variables.addresses, vtables, self._is_indexed)
+        self._destination = Destination(self.variables.addresses, vtables, self._is_indexed, disposers)
         self._for_snapshots = Destination({}, vtables, self._is_indexed)
         self._storages = list(self.variables.addresses)
         self._state: Resident | None = None  # This is the image of the variables that have pointers.
@@ -158,14 +158,14 @@ class Loaded:
     def _is_indexed(self, field_key: FieldKey) -> bool:
         return bool(self._interest(field_key) & walker.INDEXES)
 
-    def _read_address_table(self, run: Run) -> tuple[dict[str, dict[int, int]], dict[Callee, int]]:
-        """Gives the device's vtable pointers of each class, by their offsets, and its address of each function.
+    def _read_address_table(self, run: Run) -> tuple[dict[str, dict[int, int]], dict[Callee, int], dict[Owned, int]]:
+        """Gives the device's vtable pointers of each class by their offsets, its functions, and its disposers' vtables.
 
         The driver cannot tell these. A generated kernel writes them into a table, in a dummy object for each class.
         """
         address_table = self.program.address_table
         if not (size := address_table.offsets[None]):
-            return {}, {}
+            return {}, {}, {}
         memory = Memory(self.context, size)
         self.context.write(memory.address, bytes(size))
         run(generated.ADDRESS_TABLE_KERNEL, max(len(address_table.classes), 1), self.context.stream, memory.address)
@@ -174,7 +174,9 @@ class Loaded:
         for name in address_table.classes:
             dummy = words[address_table.offsets[name] // 8 :][: pointer_maps.size_of(name) // 8]
             vtables[name] = {8 * index: int(dummy[index]) for index in np.flatnonzero(dummy).tolist()}
-        return vtables, {callee: int(words[address_table.offsets[callee] // 8]) for callee in address_table.callees}
+        first = {entry: int(words[offset // 8]) for entry, offset in address_table.offsets.items() if entry}
+        callees = {callee: first[callee] for callee in address_table.callees}
+        return vtables, callees, {owned: first[owned] for owned in address_table.disposed}
 
     def callees_of(self, image: Image) -> Mapping[int, int]:
         """Maps the host address of each function that the image points to, and the kernel may call, to the device's."""

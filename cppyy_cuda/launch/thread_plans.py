@@ -68,16 +68,20 @@ class ThreadPlans:
         plans, spared = {}, {}
         for planned in (planned for planned in self._program.planned if planned.root in roots):
             copy, number = roots[planned.root]
-            plans[planned], *_, blocks = self._plan(planned, copy, number, most_bytes)
+            plans[planned] = self._plan(planned, copy, number, most_bytes)
             name = f"a part of {copy.image.roots[number].label} that is too large for the heap to hold for each thread"
-            for start, end, is_linked, shift in blocks:
+            for start, end, is_linked, shift in plans[planned].spared:
                 spared[(copy.linked_at if is_linked else copy.plain_at) + start + shift, end - start] = name
         addresses = dict.fromkeys(self._program.planned, 0)
-        if data := b"".join(plans.values()):
+        if plans:
+            table = np.array([*spared, (0, 0)], np.int64).tobytes()  # This is `Spared` of heap.h.
+            data, starts = bytearray(table), {}
+            for planned, plan in plans.items():
+                starts[planned] = len(data)
+                data += plan.with_spared_at(-len(data)) if spared else plan.data
             address = self._scratch.room(len(data), 16, stream, afterwards)
             self._scratch.send(address, np.frombuffer(data, np.uint8), stream)
-            for planned, plan in plans.items():
-                addresses[planned], address = address, address + len(plan)
+            addresses |= {planned: address + start for planned, start in starts.items()}
         return addresses, spared
 
     def _plan(self, planned: Planned, copy: Copy, number: int, most_bytes: int) -> ThreadPlan:

@@ -41,8 +41,7 @@ def program(analysed: Analysed, parts: Parts, code: PtxCode) -> Program:
     storage |= {symbol: 1 for symbol, size in storage.items() if not size}  # An opaque handle's class has no size.
     mirrors |= {symbol: replace(mirrors[symbol], is_indirect=True) for symbol in analysed.indirect}
     uses_heap = code is not linked.code and heap.HEAP in code.module.symbols
-    has_late_stops = uses_heap or code.stops != linked.code.stops
-    reports_failure = FAILURE in reached or has_late_stops and FAILURE in code.module.symbols
+    reports_failure = FAILURE in reached or uses_heap and FAILURE in code.module.symbols
     if reports_failure or any(symbol.name == FAILURE for symbol in everywhere):
         storage[FAILURE] = FAILURE_SIZE
     unwritable = {symbol: mirror.name for symbol, mirror in mirrors.items() if not mirror.is_on_device}

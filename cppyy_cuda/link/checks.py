@@ -65,7 +65,6 @@ def run(
         variables=_variables(plan, linked, statics, explainer),
         defined=frozenset(symbol.name for symbol in linked.defined_variables),
         transferred=selected.transferred,
-        reads_use_count=any("use_count" in unit.identifiers for unit in selected.units),
         external=frozenset(symbol.name for symbol in undefined),
         stopped=plan.stopped,
         dependencies=Dependencies.of(selected.units, selected.journal, selected.interference),

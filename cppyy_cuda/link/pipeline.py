@@ -65,7 +65,6 @@ from cppyy_cuda.link.passes import (
     clusters,
     dead_frames,
     dead_virtuals,
-    destructors,
     error_paths,
     growth,
     heap,
@@ -118,7 +117,6 @@ PASSES_AFTER_LINK = (
 PASSES_AFTER_CHECKS = (
     PtxPass("insert-write-barriers", write_barriers.insert),  # This needs the very text that was analysed.
     PtxPass("stop-at-shared-insertions", growth.forbid),
-    PtxPass("stop-at-destructors", destructors.forbid),
     PtxPass("remove-dead-virtuals", dead_virtuals.remove),
     PtxPass("load-captured-addresses", indirect.load_addresses),
     PtxPass("copy-per-thread-objects", thread_copies.make_copies),
@@ -380,12 +378,11 @@ def _allowances(linked: Linked, is_own: Callable[[str], bool]) -> points_to.Allo
         symbol: mirror.is_per_thread for symbol, mirror in kernel.captured.items()
     }
 
-    def may_grow(root: str) -> bool:
-        # With files in link= no pass can put in a stop.
-        is_shared = not of_instances[root] if root in of_instances else not is_own(root)
-        return kernel.has_other_code or not is_shared
-
-    return points_to.Allowances(error_paths.doomed_stores(linked.code, kernel.entry), cache(may_grow))
+    return points_to.Allowances(
+        doomed=error_paths.doomed_stores(linked.code, kernel.entry),
+        is_own=cache(lambda root: of_instances[root] if root in of_instances else is_own(root)),
+        stops_insertions=not kernel.has_other_code,  # That takes a pass.
+    )
 
 
 def _lost_writes(analysed: Analysed, explainer: Explainer, is_own: Callable[[str], bool]) -> Iterator[Obstacle]:

@@ -76,6 +76,8 @@ class Plan:
             "mirrors": {mirror.name for symbol, mirror in self.mirrors.items() if symbol not in earlier.mirrors},
             "types": self.use.type_names - earlier.use.type_names,
             "pointer fields": {key.label for key in self.use.field_keys - earlier.use.field_keys},
+            "virtual destructors": {name for name, _ in self.use.destructors - earlier.use.destructors},
+            "owners": {owned.field_key.label for owned in self.use.disposed - earlier.use.disposed},
             "renamed built-ins": self.renamed - earlier.renamed,
             "built-ins as written": self.as_written - earlier.as_written,
             "standard headers": {"all"} if self.every_header and not earlier.every_header else set(),

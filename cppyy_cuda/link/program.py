@@ -57,7 +57,6 @@ class Parts:
     variables: Variables
     defined: frozenset[str]  # These are the variables that the objects define and that were checked.
     transferred: TransferredTypes
-    reads_use_count: bool  # Its code may ask a shared_ptr for its count.
     external: frozenset[str]  # These symbols are left to the user's own linked files.
     stopped: Mapping[str, Stop]  # These symbols exist only on the host, and a thread that reaches one stops.
     dependencies: Dependencies

@@ -35,11 +35,12 @@ def violations(analysed: Analysed, parts: Parts) -> Iterator[Obstacle]:
         for field_key in sorted(field_key for field_key, callee in schema.callees if not callee.name):
             if field_key in effects.field_keys(Effect.READ):
                 yield _violation(object_checks.unnamed_callee(field_key))
-    if parts.reads_use_count:
-        for field_key in sorted(effects.field_keys(Effect.COUNTED)):
+    if effects.reads_use_count:
+        for field_key in sorted({each.field_key for each in effects[Effect.COUNTED] - effects[Effect.WRITTEN]}):
             yield _violation(
                 f"The kernel asks for a use_count, and may copy or drop {field_key.label}. A shared_ptr from the host "
-                "keeps the host's count on the device, so the answer could be wrong."
+                "keeps the host's count on the device, so the answer could be wrong.",
+                advice="Give each thread its own count with per_thread.",
             )
 
 

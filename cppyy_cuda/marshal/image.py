@@ -47,6 +47,20 @@ class DynamicType(NamedTuple):
     is_owned: bool  # Only owning pointers led to it, so it is known to be alive.
 
 
+class Owned(NamedTuple):
+    """A kind of object that the shared_ptrs of a field own, and how their deleter destroys it.
+
+    The deleter has a pointer to the class `destroyed`, which is at `offset` in an object of the class `whole`. With no
+    classes, this stands for whatever else those pointers own, which no thread can destroy.
+    """
+
+    field_key: FieldKey
+    whole: str = ""
+    offset: int = 0
+    destroyed: str = ""
+    is_deleted: bool = False  # It came from `new`. Otherwise only its destructor is run.
+
+
 @dataclass(frozen=True)
 class Schema:
     """What a kernel must know of an object graph to be compiled for it. Values and lengths differ within one schema."""
@@ -59,13 +73,14 @@ class Schema:
     self_field_keys: frozenset[FieldKey] = frozenset()  # These are the fields of those words.
     incoming_pointers: frozenset[FieldKey] = frozenset()  # These point to the root from elsewhere.
     copied: frozenset[FieldKey] = frozenset()  # These point to host memory.
+    owned: frozenset[Owned] = frozenset()
     is_per_thread: bool = False  # Each thread has its own copy. The next two are set only for such an object.
     is_whole: bool = False  # This is as in `Root`.
     is_small: bool = False  # With all that it leads to, it has at most `SMALL_IMAGE` bytes, and none is over-aligned.
 
     def described(self) -> tuple[object, ...]:
         """Gives all of it in an order that is the same in every process, for a key of the disk cache."""
-        sets = self.dynamic_types, self.callees, self.self_field_keys, self.incoming_pointers, self.copied
+        sets = self.dynamic_types, self.callees, self.self_field_keys, self.incoming_pointers, self.copied, self.owned
         flags = self.is_per_thread, self.is_whole, self.is_small
         return self.root, self.label, self.self_pointers, *flags, *map(sorted, sets)
 
@@ -78,6 +93,7 @@ class Findings(NamedTuple):
     callees: frozenset[tuple[FieldKey, int]]  # Each has the host's address of a function.
     self_pointers: frozenset[tuple[int, int, FieldKey]]  # Each has a root's number, and the pointer's offset in it.
     incoming_pointers: frozenset[tuple[int, FieldKey]]  # Each has the number of the root that it points to.
+    owned: tuple[Owned, ...]  # These are in the order of the walk's table.
     copied: frozenset[FieldKey]  # These point to host memory that is in the image.
     unfollowed: frozenset[FieldKey]  # These point to memory that cannot be copied, mostly as its bounds are unknown.
     between_variables: frozenset[FieldKey]  # These point to where one variable ends and the next begins.
@@ -86,9 +102,9 @@ class Findings(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _findings(*tables: bytes) -> Findings:
-    """Decodes the first four of `walker.Tables`. Most launches of a kernel give the same bytes."""
-    widths = 4, 5, 2, 3
-    key_rows, dynamic_types, callees, into_roots = (
+    """Decodes the first five of `walker.Tables`. Most launches of a kernel give the same bytes."""
+    widths = 4, 5, 2, 3, 5
+    key_rows, dynamic_types, callees, into_roots, owned = (
         np.frombuffer(table, np.int64).reshape(-1, width).tolist() for table, width in zip(tables, widths, strict=True)
     )
     names = walker.map_numbers.names
@@ -106,6 +122,10 @@ def _findings(*tables: bytes) -> Findings:
         callees=frozenset((keys[key], address) for key, address in callees),
         self_pointers=frozenset((root, offset, keys[key]) for root, offset, key in into_roots if offset >= 0),
         incoming_pointers=frozenset((root, keys[key]) for root, offset, key in into_roots if offset < 0),
+        owned=tuple(
+            Owned(keys[key], names[whole], offset, names[destroyed], bool(is_deleted))
+            for key, whole, offset, destroyed, is_deleted in owned
+        ),
         copied=having(walker.COPIED),
         unfollowed=having(walker.UNFOLLOWED),
         between_variables=having(walker.BETWEEN_VARIABLES),
@@ -125,6 +145,7 @@ class Destination:
     vtables: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # A class has a pointer at each offset.
     # The walk may have guessed that a raw pointer leads to an array. Where this says no, the guess is left out.
     is_indexed: Callable[[FieldKey], bool] = lambda _: True
+    disposers: Mapping[Owned, int] = field(default_factory=dict)  # These are the vtables of a thread's own counters.
 
     @functools.cached_property
     def _tables(self) -> tuple["ctypes.Array[_Word]", ...]:
@@ -196,7 +217,7 @@ class Image:
         self.roots, self.maps = roots, maps
         self._traversal = walker.Traversal(roots, maps, interest, variables, follow_raw=follow_raw)
         self.tables = self._traversal.tables()
-        self.findings = _findings(*(ctypes.string_at(*table) for table in self.tables[:4]))
+        self.findings = _findings(*(ctypes.string_at(*table) for table in self.tables[:5]))
 
     @functools.cached_property
     def _sizes(self) -> list[int]:
@@ -340,6 +361,7 @@ def _schema(type_name: str, label: str, findings: Findings, program: HostProgram
         frozenset(key for _, _, key in findings.self_pointers),
         frozenset(key for _, key in findings.incoming_pointers),
         findings.copied,
+        frozenset(findings.owned),
     )
 
 

@@ -5,6 +5,7 @@ for one of its roots, which headers/thread_plan.h makes.
 """
 
 import ctypes
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cppyy_cuda.marshal import walker
-from cppyy_cuda.marshal.image import Destination, HostBlock, Image
+from cppyy_cuda.marshal.image import Destination, HostBlock, Image, Owned
 from cppyy_cuda.marshal.walker import FieldKey
 from cppyy_cuda.reflect import proxies
 
@@ -87,6 +88,10 @@ class ThreadPlan(NamedTuple):
     culprit: int  # This is the other root's number, the variable's address, or the position of the field key.
     spared: list[HostBlock]  # These are perhaps written, and stay shared as they are too large.
 
+    def with_spared_at(self, distance: int) -> bytes:
+        """Gives the plan's bytes for a launch whose table of spared blocks is so far from their start."""
+        return self.data[:56] + struct.pack("q", distance) + self.data[64:]
+
     def fits_in(self, room: int) -> bool:
         """Says whether the copy needs only so many bytes of a thread's stack."""
         size, align, needs_global_memory, piece_count = memoryview(self.data).cast("q")[:4]
@@ -111,10 +116,14 @@ def plan_for(
     """
 
     def record(field_key: FieldKey) -> tuple[int, ...]:
-        return *use_of(field_key), image.maps.pointer_map_of(field_key.target).align
+        align, disposer = image.maps.pointer_map_of(field_key.target).align, to.disposers.get(Owned(field_key), 0)
+        return *use_of(field_key), align, disposer
 
     uses = walker.words(*(value for field_key in image.findings.field_keys for value in record(field_key)))
     own = record(image.roots[root].field_key)
-    request = walker.words(root, len(image.roots), is_variable, most_bytes, *own, ctypes.addressof(uses))
+    disposers = walker.words(*(to.disposers.get(owned, 0) for owned in image.findings.owned))
+    request = walker.words(
+        root, len(image.roots), is_variable, most_bytes, *own, *map(ctypes.addressof, (uses, disposers))
+    )
     data, obstacle, culprit, spared = image.thread_plan(request, *segments, to)
     return ThreadPlan(data, CopyObstacle(obstacle), culprit, spared)

@@ -28,14 +28,17 @@ from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.pointer_maps import PointerMaps
 from cppyy_cuda.reflect import cling
 from cppyy_cuda.reflect.session import session
+from cppyy_cuda.reflect.types import SCALARS
 
 # The interest in a pointer field has these bits. The kernel compares its pointers, reads through them, or indexes them.
 COMPARES, READS, INDEXES = 1, 2, 4
 _MAY_RECUR = 8
 WRITES = 16  # Each thread has its own copy of what is behind them, and may write that.
+DISPOSES = 32  # They are shared_ptrs, and a thread may destroy what they own.
 # These say what the walk found behind a field. See `image.Findings`.
 COPIED, UNFOLLOWED, BETWEEN_VARIABLES, DOUBTFUL = 1, 2, 4, 8
 _ROOT_PREFIX = "the pointer to "
+_ARRAY_DELETERS = r"std::__sp_array_delete|std::default_delete<.*\[\]>"
 _SOURCES = Path(__file__).parent / "headers"
 _UNITS = {"walk": (), "image": ("-include", str(_SOURCES / "heap.cpp"))}  # Each has its own further options.
 _OPTIONS = ("-std=c++20", "-O1", "-pipe", "-fPIC", "-fvisibility-inlines-hidden")
@@ -84,6 +87,7 @@ class Tables(NamedTuple):
     dynamic_types: tuple[int, int]
     callees: tuple[int, int]
     incoming_pointers: tuple[int, int]
+    owned: tuple[int, int]
     extents: tuple[int, int]
     pointers: tuple[int, int]
     patches: tuple[int, int]
@@ -215,6 +219,18 @@ def _class_counted_by(mangled: int) -> int:
     return 0
 
 
+def _numbers_counted_by(mangled: int) -> int:
+    """Gives the map of the elements if a control block owns an array of numbers, and does nothing but free that."""
+    template, arguments = type_names.template_of(_name_in_type_info(mangled))
+    if template == "std::_Sp_counted_deleter" and re.fullmatch(_ARRAY_DELETERS, arguments[1]):
+        element = arguments[0].removesuffix("*")
+    elif template == "std::_Sp_counted_array" and arguments[0].startswith("std::allocator<"):
+        element = type_names.template_of(arguments[0])[1][0]
+    else:
+        return 0
+    return map_numbers(element) if element in SCALARS else 0
+
+
 def _interest(label: int, target: int) -> int:
     name = map_numbers.names[target]
     interest = _current.interest(FieldKey(label_numbers.names[label], name))
@@ -233,6 +249,7 @@ _questions = words(
     _callback(_describe, _Word),
     _callback(_class_named, _Word),
     _callback(_class_counted_by, _Word),
+    _callback(_numbers_counted_by, _Word),
     _callback(_interest, _Word, _Word),
     _callback(_variable_around, _Word, _Word, _Word, ctypes.POINTER(_Word)),
     0,
@@ -241,9 +258,9 @@ _questions = words(
 
 def _look_for_the_driver() -> None:
     """Lets the C++ recognise device pointers. There are none until something else has loaded CUDA's driver."""
-    if not _questions[5]:
+    if not _questions[-1]:
         try:
-            _questions[5] = loader.address_in(ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD), "cuPointerGetAttributes")
+            _questions[-1] = loader.address_in(ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD), "cuPointerGetAttributes")
         except OSError:
             return
 

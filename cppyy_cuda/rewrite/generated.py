@@ -7,8 +7,10 @@ checks that each shared class is laid out as on the host, and a kernel that fill
 
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 from cppyy_cuda.abi_shim import layout_check
@@ -18,7 +20,7 @@ from cppyy_cuda.cxx.locations import quote
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.marshal import map_names
 from cppyy_cuda.marshal.functions import Callee
-from cppyy_cuda.marshal.image import ALIGNMENT
+from cppyy_cuda.marshal.image import ALIGNMENT, Owned
 from cppyy_cuda.marshal.pointer_fields import rounded_up
 from cppyy_cuda.reflect import definitions, layout
 from cppyy_cuda.reflect.types import Array, Class
@@ -26,6 +28,15 @@ from cppyy_cuda.reflect.types import Array, Class
 ADDRESS_TABLE_KERNEL = "cppyy_cuda_catalogue"
 BASES_KERNEL = "cppyy_cuda_check_bases"
 _LAYOUT_OF = "<layout of "
+_DESTRUCTOR = re.compile(r"10cppyy_cuda5DyingILi(\d+)E.*D[012]Ev")  # This has the number of the class.
+
+
+class Destructor(IntEnum):
+    """What the virtual destructor of an object from the host does in a kernel. A later one serves for an earlier."""
+
+    UNUSED = 0  # No thread can call it, so the user's destructor need not compile for the device.
+    STOPS = 1  # All threads share the objects of the class.
+    RUNS = 2  # A `per_thread` root has such an object.
 
 
 @dataclass(frozen=True)
@@ -38,19 +49,36 @@ class AddressTable:
 
     classes: tuple[str, ...] = ()
     callees: tuple[Callee, ...] = ()
+    destructors: frozenset[tuple[str, Destructor]] = frozenset()  # A class that is listed twice has the later one.
+    disposed: tuple[Owned, ...] = ()  # Each has a dummy `Disposer` of vtables.h.
 
     @functools.cached_property
-    def offsets(self) -> dict[str | Callee | None, int]:
+    def offsets(self) -> dict[str | Callee | Owned | None, int]:
         """Gives where each dummy object and each pointer is in the buffer, and for None the buffer's size."""
         sizes = [
             *(rounded_up(pointer_maps.size_of(name), ALIGNMENT) for name in self.classes),
             *(16 for _ in self.callees),
+            *(24 for _ in self.disposed),
         ]
-        return dict(zip((*self.classes, *self.callees, None), itertools.accumulate(sizes, initial=0), strict=True))
+        entries = *self.classes, *self.callees, *self.disposed, None
+        return dict(zip(entries, itertools.accumulate(sizes, initial=0), strict=True))
 
     def covers(self, other: "AddressTable") -> bool:
         """Says whether this table has every entry of the other."""
-        return set(other.classes) <= set(self.classes) and set(other.callees) <= set(self.callees)
+        return (
+            set(other.classes) <= set(self.classes)
+            and set(other.callees) <= set(self.callees)
+            and set(other.disposed) <= set(self.disposed)
+            and all(destructor <= self._destructor_of(name) for name, destructor in other.destructors)
+        )
+
+    def class_destroyed_by(self, symbol: str) -> str | None:
+        """Gives the class in whose vtable this function is a destructor, or a thunk of one."""
+        match = _DESTRUCTOR.search(symbol)
+        return self.classes[int(match[1])] if match else None
+
+    def _destructor_of(self, name: str) -> Destructor:
+        return max((each for each in Destructor if (name, each) in self.destructors), default=Destructor.UNUSED)
 
     def _entries(self) -> Iterator["_Entry"]:
         for number, callee in enumerate(self.callees):
@@ -58,12 +86,15 @@ class AddressTable:
             declaration = f"template struct cppyy_cuda::Callee<{address}, {number}>;"
             call = f"write_address(cppyy_cuda::CalleeTicket<{number}>(), zeros + {self.offsets[callee]});"
             yield _Entry(callee.file, declaration, call)
+        for number, owned in enumerate(self.disposed):
+            yield _disposer_entry(owned, number, self.offsets[owned])
         for number, name in enumerate(self.classes):
             pointer_map, visible = pointer_maps.pointer_map_of(name), name.replace(map_names.ANONYMOUS, "")
             # Each class has a block of its own, as finding its vtables ends the thread.
             call = f"write_vtables(cppyy_cuda::Ticket<{number}>(), zeros + {self.offsets[name]});"
             size = pointer_map.size if pointer_map.source_file else 0
-            declaration = f"template struct cppyy_cuda::Vtables<{visible}, {number}, {size}>;"
+            destructor = f"cppyy_cuda::Destructor::{self._destructor_of(name).name}"
+            declaration = f"template struct cppyy_cuda::Vtables<{visible}, {number}, {size}, {destructor}>;"
             yield _Entry(pointer_map.source_file, declaration, f"if (blockIdx.x == {number}) {call}")
 
     @functools.cached_property
@@ -73,7 +104,7 @@ class AddressTable:
 
     def source(self, file: str = "") -> str:
         """Gives the C++ of the kernel, or for a source `file` that of the function which the kernel calls there."""
-        if not self.classes and not self.callees or file and file not in self.files:
+        if not self.offsets[None] or file and file not in self.files:
             return ""
         entries = [entry for entry in self._entries() if entry.file == file]
         parts = [f"{ADDRESS_TABLE_KERNEL}_{number}" for number in range(len(self.files))]
@@ -92,6 +123,23 @@ class _Entry(NamedTuple):
     file: str  # This is the source file that alone knows the name, or "".
     declaration: str  # An explicit instantiation may name even a private class or member.
     call: str
+
+
+def _disposer_entry(owned: Owned, number: int, offset: int) -> _Entry:
+    call = f"write_disposer(cppyy_cuda::DisposerTicket<{number}>(), zeros + {offset});"
+    name, file, definition = f"cppyy_cuda::Indestructible<{number}>", "", ""
+    if owned.destroyed:
+        name = owned.destroyed.replace(map_names.ANONYMOUS, "")
+        file = pointer_maps.pointer_map_of(owned.destroyed).source_file
+    else:
+        message = quote(
+            f"{owned.field_key.label} was the last owner of an object that only the host can destroy, as its deleter "
+            "or its class is not known. Make it with make_shared, or keep another shared_ptr to it on the host"
+        )
+        definition = f'template <> inline {name}::~Indestructible() {{ fail({message}, "shared_ptr", 0); }}\n'
+    return _Entry(
+        file, f"{definition}template struct cppyy_cuda::DisposerOf<{name}, {number}, {int(owned.is_deleted)}>;", call
+    )
 
 
 def call_file(shim_name: str) -> str:

@@ -52,7 +52,7 @@ PATCHES = (
     Patch("bits/utility.h", "__make_integer_seq", "cppyy_cuda::MakeSequence"),
     # This function is in the compiled library, for objects from older compilers.
     Patch(_COUNTS, "_Sp_make_shared_tag::_S_eq(__ti)", "false"),
-    # A shared_ptr from the host has pinned counts: see runtime.h.
+    # A shared_ptr from the host has pinned counts: see counts.h.
     Patch(_COUNTS, "__gnu_cxx::__atomic_add_dispatch(&_M_", "cppyy_cuda::add_count(&_M_"),
     Patch(_COUNTS, "__gnu_cxx::__exchange_and_add_dispatch(&_M_", "cppyy_cuda::add_count(&_M_"),
     Patch(
@@ -64,6 +64,14 @@ PATCHES = (
         _COUNTS,
         "return __atomic_load_n(&_M_use_count,",
         "return ~cppyy_cuda::PINNED_COUNT & __atomic_load_n(&_M_use_count,",
+    ),
+    Patch(_COUNTS, "return _M_refcount._M_unique();", "return cppyy_cuda::asked(_M_refcount)._M_unique();"),
+    Patch(_COUNTS, "_M_refcount._M_get_use_count();", "cppyy_cuda::asked(_M_refcount)._M_get_use_count();"),
+    # This store shows the analysis a shared_ptr that is destroyed in place, as by `pop_back`.
+    Patch(
+        _COUNTS,
+        "~__shared_count() noexcept",
+        "~__shared_count() noexcept { _M_give_up(); _M_pi = nullptr; } void _M_give_up() noexcept",
     ),
     # `map[key]` of a key that exists is a read: see growth.h.
     Patch(

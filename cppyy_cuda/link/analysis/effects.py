@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from cppyy_cuda.link.analysis.publishing import Publishing
 from cppyy_cuda.marshal import walker
-from cppyy_cuda.marshal.image import IN_ROOT, WordUse
+from cppyy_cuda.marshal.image import IN_ROOT, Owned, WordUse
 from cppyy_cuda.marshal.walker import FieldKey
 from cppyy_cuda.nvrtc import symbols
+from cppyy_cuda.rewrite.generated import Destructor
 
 
 class AbstractLocation(NamedTuple):
@@ -77,6 +78,10 @@ class Effects:
     # These registers of each function may hold an address that has come from the host, and are used as one.
     exposed: dict[str, set[str]] = field(default_factory=dict)
     type_names: set[str] = field(default_factory=set)  # The kernel accesses objects of these types.
+    # The kernel may destroy the host's objects of these classes through their vtables.
+    destructors: set[tuple[str, Destructor]] = field(default_factory=set)
+    disposed: set[Owned] = field(default_factory=set)  # A thread may drop its last shared_ptr to one of these.
+    reads_use_count: bool = False  # It may ask for the count of a shared_ptr from the host.
     live: set[str] | None = None  # Only these symbols can be run or used. None stands for all that are mentioned.
     # These stores are known to write each root, or what it leads to. Each is a function, and an offset in its text.
     stores: dict[str, set[tuple[str, int]]] = field(default_factory=dict)
@@ -115,7 +120,7 @@ class Effects:
         interests |= dict.fromkeys(self.field_keys(Effect.READ), walker.READS)
         arrays = self.field_keys(Effect.INDEXED) - self.field_keys(Effect.PUNNED)
         interests |= dict.fromkeys(arrays, walker.READS | walker.INDEXES)
-        return interests
+        return interests | {owned.field_key: interests[owned.field_key] | walker.DISPOSES for owned in self.disposed}
 
     def interest_in_root(self, root: str) -> int:
         """Gives the walker's flags for the pointer to a variable or an argument. With `READS`, it may reach past it."""

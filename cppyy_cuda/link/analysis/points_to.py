@@ -19,7 +19,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from cppyy_cuda.link.analysis import computed_addresses, critical_sections, publishing, strays
+from cppyy_cuda.link.analysis import computed_addresses, critical_sections, owners, publishing, strays
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared
 from cppyy_cuda.link.analysis.relative_pointers import RelativePointers
@@ -40,7 +40,7 @@ from cppyy_cuda.ptx import blocks, instructions
 from cppyy_cuda.ptx.divisibility import Divisors
 from cppyy_cuda.ptx.instructions import Instruction, Operand
 from cppyy_cuda.ptx.symbol_graph import Module, Symbol
-from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, AddressTable
+from cppyy_cuda.rewrite.generated import ADDRESS_TABLE_KERNEL, AddressTable, Destructor
 
 _UNWATCHED = "cppyy_cuda_unwatched"  # statics.h passes a static through a register of this name to initialise it.
 GROWING = "cppyy_cuda_growing"  # growth.h passes a map through a register of this name to insert a missing key.
@@ -58,8 +58,8 @@ class Allowances(NamedTuple):
 
     # These stores are on paths that can only end in a stop. Each is a function's name, and a span of its text.
     doomed: Set[tuple[str, tuple[int, int]]] = frozenset()
-    # If this says no of a root, `map[key]` does not insert into its maps.
-    may_grow: Callable[[str], bool] = lambda _: True
+    is_own: Callable[[str], bool] = lambda _: False  # This says whether each thread has its own copy of a root.
+    stops_insertions: bool = False  # `map[key]` can be made to stop, where it would insert into any other root's map.
 
 
 def is_growth(instruction: Instruction) -> bool:
@@ -125,10 +125,10 @@ class _Program:
         self.insertions: list[tuple[str, int, PointsToSet]] = []  # Each has a function, a mark's number and its map.
         self.arrays, self.heap = Region(), Region()  # The first stands for all that the kernel's parameters point to.
         self.solver, self.effects = Solver(never_summarised=(self.arrays, self.heap)), Effects()
-        schemas = {**variables, **{argument.name: argument.schema for argument in arguments}}
-        self.has_host_data = bool(schemas)
-        self.host = HostMemory(self.solver, self.effects, schemas, address_table)
+        self.schemas = {**variables, **{argument.name: argument.schema for argument in arguments}}
+        self.host = HostMemory(self.solver, self.effects, self.schemas, address_table)
         self.strays = strays.Strays(self.host)
+        self.owners = owners.Owners(self.host, self.schemas, allowances.is_own)
         self._hold_any_pointer(self.arrays)
         self.definitions = computed_addresses.Definitions(self.is_pointer)
         self.relative_pointers = RelativePointers(self.strays)
@@ -137,6 +137,7 @@ class _Program:
         self.comparisons: list[tuple[PointsToSet, PointsToSet]] = []
         self._functions: dict[str, _Function] = {}
         self._called: set[str] = set()
+        self._called_indirectly: set[str] = set()
         self._regions: dict[str, Region] = {}
         self._twins: dict[Region, Region] = {}
         self._taken, self._escaped, self._printed = PointsToSet(), PointsToSet(), PointsToSet()
@@ -212,7 +213,7 @@ class _Program:
         if isinstance(region, Shared):
             self.host.note_access(region, target, width, is_number=is_number)
             if region.is_counter:
-                return
+                return self.owners.load(region, target, destination)
             if region.type_name is not None and (may_be_partial or self.host.is_exact(region, target.stride)):
                 self.solver.flow(
                     self.host.load(region, target.offset, target.stride, width),
@@ -258,21 +259,24 @@ class _Program:
         return {target.region for target in targets if self.is_pointer(target)}
 
     def note_global(self, target: PointsToTarget) -> None:
-        """Records an access by an instruction that works only on global memory."""
+        """Records an access by an instruction that works only on global memory. In a counter, that is an atomic."""
         if isinstance(target.region, Shared):
             self.effects[Effect.GLOBAL].add(target.region.location)
+            if target.region.is_counter:
+                self.effects[Effect.COUNTED].add(target.region.location)
 
     def cannot_grow(self, target: PointsToTarget) -> bool:
         """Says whether a target is in a map from the host, or a global one, into which no thread may insert."""
-        return isinstance(target.region, Shared) and not self.allowances.may_grow(target.region.location.root)
+        region, allowances = target.region, self.allowances
+        return (
+            allowances.stops_insertions and isinstance(region, Shared) and not allowances.is_own(region.location.root)
+        )
 
     def store(self, target: PointsToTarget, width: int, source: PointsToSet, *, is_doomed: bool = False) -> None:
         """Stores `source` at a target, and records the write if the memory is shared, unless the store `is_doomed`."""
         region, locations = target.region, self.effects.locations
         if isinstance(region, Shared) and region.is_counter:
             locations[Effect.READ].add(region.location)
-            if target.uncertainty is Uncertainty.NONE:
-                locations[Effect.COUNTED].add(region.location)
             return
         if isinstance(region, Shared):
             self.host.note_access(region, target, width, is_number=False)
@@ -295,6 +299,7 @@ class _Program:
         """Does the worst with an escaped target: calls it, or reads and writes all of its region."""
         if isinstance(target.region, Code):
             self._called.add(target.region.name)
+            self._called_indirectly.add(target.region.name)
             if self.module.symbols[target.region.name].defined:
                 self.function(target.region.name).escape()
             return
@@ -354,6 +359,7 @@ class _Program:
                 elif len(self.module.symbols[name].body.parameters) == len(call.arguments):
                     self.call(call, name, Uncertainty.SOME)
             called.update(names)
+            self._called_indirectly |= names
             # An address that the kernel was given, or has put together, may be that of any function.
             is_unknown = any(
                 not self.is_pointer(target) or target.uncertainty is Uncertainty.PARTIAL for target in targets
@@ -383,6 +389,7 @@ class _Program:
             def connect(target: PointsToTarget) -> None:
                 assert isinstance(target.region, Code)
                 if len(self.module.symbols[target.region.name].body.parameters) == count:
+                    self._called_indirectly.add(target.region.name)
                     self.call(hub, target.region.name, Uncertainty.SOME)
 
             self.solver.for_each(self._taken, connect)
@@ -395,8 +402,9 @@ class _Program:
         if any(self.solver.summary in targets for targets in addresses):
             addresses.add(self.solver.summarised.targets)
         self.strays.note_uses(addresses)
-        if self.has_host_data:
+        if self.schemas:
             self.relative_pointers.note_effects()
+            self.owners.note_effects(self._escaped)
             self._note_exposure(addresses, has_unmarked_code)
         for pair in {(first.targets, second.targets) for first, second in self.comparisons}:
             sides = [{each.region for each in self.solver.expanded(side) if self.is_pointer(each)} for side in pair]
@@ -406,6 +414,7 @@ class _Program:
             self._settle_insertion(
                 function, number, [t for t in self.solver.expanded(maps.targets) if self.is_pointer(t)]
             )
+        self._note_destructors()
         variables = {name for name, region in self._regions.items() if not isinstance(region, Code)}
         self.effects.live = {*self._called, *self._functions, *variables}
         solved = [function.solved(self.module.symbols[name]) for name, function in self._functions.items()]
@@ -417,6 +426,15 @@ class _Program:
             immutable = {region for name, region in self._regions.items() if self.module.symbols[name].is_immutable}
             self.effects.publishing = publishing.find(solved, self.heap, self.arrays, self._escaped, immutable)
         return self.effects
+
+    def _note_destructors(self) -> None:
+        """Records the classes of the host's objects whose virtual destructors may be called."""
+        own = (schema for root, schema in self.schemas.items() if self.allowances.is_own(root))
+        own_classes = {dynamic_type.name for schema in own for dynamic_type in schema.dynamic_types}
+        for name in filter(
+            None, map(self.host.address_table.class_destroyed_by, self._called_indirectly & self._called)
+        ):
+            self.effects.destructors.add((name, Destructor.RUNS if name in own_classes else Destructor.STOPS))
 
     def _note_exposure(self, addresses: Set[Targets], has_unmarked_code: bool) -> None:
         """Records the registers that could hold an address of the host's, if the launch has not copied something."""
@@ -602,7 +620,10 @@ class _Function:
                     self.program.relative_pointers.note_load(self._value(name), base, offset + 8 * lane)
         sources = [(lane, name) for operand in others for lane, name in enumerate(operand.names or ["_"])]
         # A loop that copies an object with pointers moves bytes, whole words or vectors.
-        may_be_partial = len(destinations) > 1 or width == 1 or (width >= 8 and not instruction.is_float)
+        is_raw = width == 1 or (width >= 8 and not instruction.is_float)
+        may_be_partial = is_raw or len(destinations) > 1
+        for lane, _ in sources if is_raw or len(sources) > 1 and not instruction.is_float else ():
+            self.program.owners.note_store(base, offset + lane * width, width)
         is_doomed = (self.name, instruction.span) in self.program.allowances.doomed
         is_atomic = instruction.opcode in ("atom", "red")
         needs_global_memory = is_atomic or not _CACHE_HINTS.isdisjoint(instruction.modifiers)
@@ -669,6 +690,10 @@ class _Function:
                 self.program.definitions.note_conversion(integer, is_sure=_CONVERTED in first.names)
                 self.program.relative_pointers.note_conversion(integer)
             return
+        if first.names == (owners.ASKED,):
+            return self.solver.flow(self._all_values(sources)[0], self.program.owners.asked)
+        if first.names and first.names[0].startswith(owners.DISPOSED):
+            return self.program.owners.dispose(first.names[0], self._value(first.names[0]))
         if self.program.has_conversions and (is_on_floats or opcode in ("setp", "set", "selp")):
             for result in map(self._value, first.names):
                 self.program.definitions.note_influence(result, self._all_values(sources[2 * (opcode == "selp") :]))

@@ -7,7 +7,7 @@ that root. So a linked structure of any size has a few regions, as in a type-bas
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from cppyy_cuda.libraries.host_program import pointer_maps
@@ -21,7 +21,7 @@ from cppyy_cuda.link.analysis.solver import (
     Uncertainty,
 )
 from cppyy_cuda.marshal.image import IN_ROOT, Schema
-from cppyy_cuda.marshal.pointer_fields import PointerKind, PointerWord
+from cppyy_cuda.marshal.pointer_fields import COUNTER, PointerKind, PointerWord
 from cppyy_cuda.marshal.walker import FieldKey
 from cppyy_cuda.rewrite.generated import AddressTable
 
@@ -103,7 +103,7 @@ class HostMemory:
         if word.kind is PointerKind.VTABLES:
             if word.target in self.address_table.classes:
                 offset = self.address_table.offsets[word.target] + word.offset - word.holder_offset
-                self._from_address_table(offset, value, uncertainty)
+                self.from_address_table(offset, value, uncertainty)
             return
         field_key = FieldKey(word.label or holder.label, word.target)
         is_owned = (
@@ -114,7 +114,7 @@ class HostMemory:
             pointees = {("void", 0)}
             for callee in self.address_table.callees:
                 if callee.pointer_type == word.target:
-                    self._from_address_table(self.address_table.offsets[callee], value, uncertainty)
+                    self.from_address_table(self.address_table.offsets[callee], value, uncertainty)
         elif pointer_maps.pointer_map_of(word.points_to).vtable_key and word.kind in (
             PointerKind.RAW,
             PointerKind.SHARED,
@@ -122,23 +122,27 @@ class HostMemory:
         ):
             pointees |= self._classes[word.target]
         for type_name, offset in pointees:
-            if (location, type_name) not in self._regions:
-                is_counter = word.kind is PointerKind.COUNTER
-                self._regions[location, type_name] = Shared(
-                    location=location,
-                    type_name=type_name,
-                    label=field_key.label,
-                    entered_at=offset,
-                    is_counter=is_counter,
-                )
-            self.solver.add(
-                value,
-                PointsToTarget(self._regions[location, type_name], Uncertainty.NONE, offset).with_uncertainty(
-                    uncertainty
-                ),
-            )
+            target = PointsToTarget(self.region(location, type_name, offset), Uncertainty.NONE, offset)
+            self.solver.add(value, target.with_uncertainty(uncertainty))
 
-    def _from_address_table(self, offset: int, value: PointsToSet, uncertainty: Uncertainty) -> None:
+    def region(self, location: AbstractLocation, type_name: str, entered_at: int) -> Shared:
+        """Gives the region of the objects of one type behind a pointer field."""
+        if (location, type_name) not in self._regions:
+            self._regions[location, type_name] = Shared(
+                location=location,
+                type_name=type_name,
+                label=location.field_key.label,
+                entered_at=entered_at,
+                is_counter=type_name == COUNTER,
+            )
+        return self._regions[location, type_name]
+
+    @property
+    def regions(self) -> Iterable[Shared]:
+        """The regions behind pointer fields."""
+        return self._regions.values()
+
+    def from_address_table(self, offset: int, value: PointsToSet, uncertainty: Uncertainty) -> None:
         """A launch takes the device's vtable and function pointers from the address table, so the analysis does too."""
         self.solver.flow(self.solver.loaded_from(self.address_table_region, Cells(offset // 8, 0)), value, uncertainty)
 

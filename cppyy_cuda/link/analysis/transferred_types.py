@@ -10,23 +10,28 @@ from dataclasses import dataclass
 
 from cppyy_cuda.libraries.host_program import pointer_maps
 from cppyy_cuda.link.analysis.effects import Effect, Effects
-from cppyy_cuda.marshal.image import IN_ROOT, Schema
+from cppyy_cuda.marshal.image import IN_ROOT, Owned, Schema
 from cppyy_cuda.marshal.pointer_fields import PointerKind
 from cppyy_cuda.marshal.walker import FieldKey
-from cppyy_cuda.rewrite.generated import AddressTable
+from cppyy_cuda.rewrite.generated import AddressTable, Destructor
 
 
 @dataclass(frozen=True)
 class ObservedUse:
-    """The pointer fields and the types that the analysis has seen a kernel use, in any round so far."""
+    """The pointer fields, types and destructors that the analysis has seen a kernel use, in any round."""
 
     field_keys: frozenset[FieldKey] = frozenset()
     type_names: frozenset[str] = frozenset()
+    destructors: frozenset[tuple[str, Destructor]] = frozenset()
+    disposed: frozenset[Owned] = frozenset()
 
     def with_effects(self, effects: Effects) -> "ObservedUse":
         """Gives this use together with that of one more analysis."""
         return ObservedUse(
-            self.field_keys | effects.field_keys(Effect.READ, Effect.COMPARED), self.type_names | effects.type_names
+            self.field_keys | effects.field_keys(Effect.READ, Effect.COMPARED),
+            self.type_names | effects.type_names,
+            self.destructors | effects.destructors,
+            self.disposed | effects.disposed,
         )
 
 
@@ -65,4 +70,7 @@ def of(schemas: Iterable[Schema], use: ObservedUse) -> TransferredTypes:
                     polymorphic.add(dynamic_type.name)
         callees |= {callee for field_key, callee in schema.callees if field_key in use.field_keys and callee.name}
     classes = frozenset().union(*map(pointer_maps.classes_in, type_names))
-    return TransferredTypes(classes, AddressTable(tuple(sorted(polymorphic)), tuple(sorted(callees))))
+    table = AddressTable(
+        tuple(sorted(polymorphic)), tuple(sorted(callees)), use.destructors, tuple(sorted(use.disposed))
+    )
+    return TransferredTypes(classes, table)

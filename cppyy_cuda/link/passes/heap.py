@@ -25,9 +25,10 @@ from cppyy_cuda.rewrite.unit import Unit
 HEAP = "cppyy_cuda_heap"  # The launch sets this variable to the address of the context's heap.
 NOTE_STORE = f"{HEAP}_note_store"
 _BEGIN, _END, _THREAD = f"{HEAP}_begin", f"{HEAP}_end", f"{HEAP}_thread"
-_THREAD_BYTES = 256
+_ON_DEMAND = frozenset({NOTE_STORE, f"{HEAP}_spare"})  # Earlier passes may have put in calls of these.
+_THREAD_BYTES = 272
 _REPLACEMENTS = {name: f"{HEAP}_{name}" for name in HEAP_FUNCTIONS} | {"memalign": f"{HEAP}_aligned_alloc"}
-_ENTRY_POINTS = frozenset({_BEGIN, _END, NOTE_STORE, *_REPLACEMENTS.values()})
+_ENTRY_POINTS = frozenset({_BEGIN, _END, *_ON_DEMAND, *_REPLACEMENTS.values()})
 _SOURCE = f"#define CPPYY_CUDA_THREAD_BYTES {_THREAD_BYTES}\n#include <cppyy_cuda/heap.h>\n"
 _RARE = HEAP_FUNCTIONS - {"malloc", "free"}
 
@@ -48,7 +49,7 @@ def give_own_heaps(code: PtxCode, context: PassContext) -> PtxCode:
     reached = module.search(roots[:1]).keys() | (module.search(roots).keys() & (context.live or module.symbols))
     if not context.kernel.can_use_the_pool or replaced.isdisjoint(reached):
         return code
-    used = {_BEGIN, _END, *(_REPLACEMENTS[name] for name in replaced), *({NOTE_STORE} & module.symbols.keys())}
+    used = {_BEGIN, _END, *(_REPLACEMENTS[name] for name in replaced), *(_ON_DEMAND & module.symbols.keys())}
     prefetch.wait()
     allocator, declarations = _only(used, _allocator(context.target, not _RARE.isdisjoint(replaced)))
     mention = re.compile(rf"(?<![\w$.%])(?:{'|'.join(replaced)})(?![\w$])")

@@ -17,16 +17,13 @@ from cppyy_cuda.ptx import editing
 
 def append(code: PtxCode, context: PassContext) -> PtxCode:
     """Declares each stop in the texts that call it, and appends a text that defines them all."""
-    return with_stops(code, sorted(code.stops), context.target) if code.stops else code
-
-
-def with_stops(code: PtxCode, stops: Sequence[Stop], target: Target) -> PtxCode:
-    """Does the same for just these stops, which a later pass has put in."""
+    if not (stops := sorted(code.stops)):
+        return code
     declared = (
         editing.declaring(text, [f".extern .func {stop.name}();" for stop in stops if stop.name in text])
         for text in code.texts
     )
-    return code.edited([*declared, _definitions(stops, target)])
+    return code.edited([*declared, _definitions(stops, context.target)])
 
 
 def runtime_options(target: Target) -> list[str]:

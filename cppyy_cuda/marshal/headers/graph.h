@@ -7,6 +7,8 @@ struct Graph {
     std::vector<DynamicType> dynamic_types;
     std::vector<Callee> callees;
     std::vector<IncomingPointer> incoming_pointers;
+    std::vector<Owned> owned;
+    std::vector<Owner> owners;  // This has only those whose keys have the interest `DISPOSES`.
     std::vector<Extent> extents;  // The roots come first.
     std::vector<Word> around_roots;  // Each root has the extent that the kernel may reach from it.
     std::vector<Word> deque_maps;    // These extents, in order, have no elements, though a deque's key leads to them.

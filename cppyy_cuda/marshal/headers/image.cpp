@@ -10,8 +10,6 @@
 namespace {
 // Blocks of this size go to the device straight from where they are, so they come last.
 constexpr Word LARGE = 1 << 16;
-// cppyy_cuda::add_count in runtime.h leaves a count with this bit alone, so no kernel frees what is in an image.
-constexpr int PINNED_COUNT = 1 << 30;
 
 struct Image {
     Graph graph;
@@ -81,8 +79,9 @@ void image_free(Image* image) { delete image; }
 void image_tables(Image* image, Table<void>* tables) {
     const Graph& graph = image->graph;
     show(graph.keys, tables++), show(graph.dynamic_types, tables++), show(graph.callees, tables++);
-    show(graph.incoming_pointers, tables++), show(graph.extents, tables++), show(graph.pointers, tables++);
-    show(graph.patches, tables++), show(image->blocks, tables++), show(image->large_blocks, tables++);
+    show(graph.incoming_pointers, tables++), show(graph.owned, tables++), show(graph.extents, tables++);
+    show(graph.pointers, tables++), show(graph.patches, tables++);
+    show(image->blocks, tables++), show(image->large_blocks, tables++);
 }
 
 const Image::Sizes* image_lay_out(Image* image) {

@@ -47,7 +47,7 @@ struct Root {
 };
 
 // What a kernel does with the pointers of a field.
-enum Interest : Word { COMPARES = 1, READS = 2, INDEXES = 4, MAY_RECUR = 8, WRITES = 16 };
+enum Interest : Word { COMPARES = 1, READS = 2, INDEXES = 4, MAY_RECUR = 8, WRITES = 16, DISPOSES = 32 };
 // What the walk found behind them.
 enum Finding : Word { COPIED = 1, UNFOLLOWED = 2, BETWEEN_VARIABLES = 4, DOUBTFUL = 8 };
 
@@ -82,6 +82,21 @@ struct Patch {
     Word at, holder, map_number, guess;
 };
 
+// cppyy_cuda::add_count in counts.h leaves a count with this bit alone, so no kernel frees what is in an image.
+constexpr int PINNED_COUNT = 1 << 30;
+
+// A kind of object that shared_ptrs own, and that a thread can destroy. This is `Owned` of image.py.
+struct Owned {
+    Word key, whole, offset, destroyed, is_deleted;
+    auto operator<=>(const Owned&) const = default;
+};
+
+// The shared_ptr at `at`, whose counter has its deleter take `object`.
+struct Owner {
+    Word at, counter, object;
+    Owned owned;
+};
+
 struct Callee {
     Word key, address;
     auto operator<=>(const Callee&) const = default;
@@ -104,6 +119,7 @@ struct Questions {
     Word (*describe)(Word map_number);  // It gives the address of a PointerMap.
     Word (*class_named)(const char* mangled);
     Word (*class_counted_by)(const char* mangled);  // It is negative if the object is inside the counter.
+    Word (*numbers_counted_by)(const char* mangled);
     Word (*interest)(Word label, Word target);
     Word (*variable_around)(Word address, Word target, Word needs_a_name, Bounds*);
     int (*cuda_pointer_attributes)(unsigned, const int*, void**, Word);  // It is null until CUDA's driver is loaded.

@@ -4,8 +4,10 @@
 // The copy is made of pieces. The first, the bulk, has every block that is never freed. A block that may be freed is a
 // piece of its own, as it must be an allocation. The plan has each piece's bytes, and tells the pointers to copied
 // blocks, which the thread has to relocate. thread_copies.h has its format, and follows it.
+//
+// A shared_ptr's counter that the kernel writes is not copied with its block, which may also hold a large object. The
+// bulk has a new one, with the layout of `Disposer` in vtables.h.
 #pragma once
-#include <array>
 #include <utility>
 
 #include "graph.h"
@@ -13,6 +15,7 @@
 // What a kernel does to the memory behind a key, or to the root, and the alignment of the type that is there.
 struct Use {
     Word is_written, is_surely_written, is_freed, needs_global_memory, align;
+    Word disposer;  // For a counter, this is the vtable to use if its object is of no kind in `disposers`.
 };
 
 struct PlanRequest {
@@ -21,6 +24,7 @@ struct PlanRequest {
     Word most_bytes;   // A larger block is copied only if it is surely written. Otherwise it is spared.
     Use root_use;
     const Use* uses;  // There is one for each key.
+    const Word* disposers;  // There is a vtable, or 0, for each of `Graph::owned`.
 };
 
 class ThreadPlan {
@@ -41,6 +45,7 @@ class ThreadPlan {
             states[block_of[pointer.extent]].holders.push_back(block_of[pointer.holder]);
         }
         mark_written();
+        find_owners();
         mark_holders();
         look_for_sharing(to.variables);
         if (obstacle == NONE) lay_out(), write(gathered, linked);
@@ -61,6 +66,12 @@ class ThreadPlan {
         Word piece, offset;
     };
 
+    // A counter of the thread's own. `object` is what `owner` leads to, if a disposer is to be given that.
+    struct Counter {
+        Word disposer = 0, offset = 0, object = 0;
+        const Pointer* owner = nullptr;
+    };
+
     const Graph& graph;
     const std::vector<Extent>& blocks;
     const std::vector<Word>& block_of;
@@ -69,6 +80,7 @@ class ThreadPlan {
     const Span root = span_of(graph.extents[request.root]);
     std::vector<State> states;
     std::vector<Word> reached;
+    std::map<Word, Counter> counters;  // The key is the address of the host's.
     std::vector<Piece> pieces = {{0, 16}, {0, 16}};
     bool needs_global_memory = false;
 
@@ -88,6 +100,11 @@ class ThreadPlan {
                 const Use& use = request.uses[pointer->key];
                 State& state = states[block];
                 if (!std::exchange(state.is_reached, true)) reached.push_back(block);
+                if (pointer->kind == COUNTER && use.is_written) {
+                    Word& disposer = counters[pointer->anchor].disposer;
+                    disposer = std::max(disposer, use.disposer), needs_global_memory = true;
+                    continue;
+                }
                 state.is_written |= use.is_written;
                 state.is_surely_written |= use.is_surely_written;
                 state.align = std::max(state.align, use.align);
@@ -104,6 +121,24 @@ class ThreadPlan {
         if (is_an_allocation && start != blocks[block].start) obstacle = FREED_IN_PART, culprit = pointer.key;
     }
 
+    bool is_to_an_own_counter(const Pointer* pointer) const {
+        return pointer->kind == COUNTER && counters.contains(pointer->anchor);
+    }
+
+    void find_owners() {
+        std::map<Word, const Owner*> owners;
+        for (const Owner& owner : graph.owners)
+            if (counters.contains(owner.counter)) owners[owner.at] = &owner;
+        for (Word block : reached) {
+            for (const Pointer* pointer : states[block].outgoing) {
+                if (!owners.contains(pointer->at)) continue;
+                const Owner& owner = *owners[pointer->at];
+                Word kind = std::ranges::lower_bound(graph.owned, owner.owned) - graph.owned.begin();
+                if (Word disposer = request.disposers[kind]) counters[owner.counter] = {disposer, 0, owner.object, pointer};
+            }
+        }
+    }
+
     void mark_holders() {
         std::vector<Word> pending = {root_block};
         for (Word block : reached) {
@@ -111,7 +146,8 @@ class ThreadPlan {
             bool is_large = blocks[block].end - blocks[block].start > request.most_bytes && block != root_block;
             if (state.is_written && is_large && !state.is_surely_written)
                 spared.push_back(blocks[block]), state.is_written = false;
-            if (state.is_written) pending.push_back(block);
+            auto is_counted = [this](const Pointer* pointer) { return is_to_an_own_counter(pointer); };
+            if (state.is_written || std::ranges::any_of(state.outgoing, is_counted)) pending.push_back(block);
         }
         while (!pending.empty()) {
             State& state = states[pending.back()];
@@ -140,8 +176,11 @@ class ThreadPlan {
                 if (is_spoilt(extent)) return void((obstacle = SHARED_WITH_A_ROOT, culprit = other));
                 if (is_seen[block]) continue;
                 is_seen[block] = true;
-                for (const Pointer* pointer : states[block].outgoing)
-                    if (block != root_block || !root.holds(pointer->at, 8)) pending.push_back(pointer->extent);
+                for (const Pointer* pointer : states[block].outgoing) {
+                    if (block == root_block && root.holds(pointer->at, 8)) continue;
+                    if (is_to_an_own_counter(pointer)) return void((obstacle = SHARED_WITH_A_ROOT, culprit = other));
+                    pending.push_back(pointer->extent);
+                }
             }
         }
         for (const Variable& variable : variables) {
@@ -168,6 +207,7 @@ class ThreadPlan {
         }
         Piece& bulk = pieces[BULK];
         bulk.size = 8 * pieces.size();
+        for (auto& [address, counter] : counters) counter.offset = std::exchange(bulk.size, bulk.size + 24);
         for (Word block : reached) {
             State& state = states[block];
             if (!state.is_copied || state.is_freed || is_only_the_variable(block)) continue;
@@ -189,8 +229,26 @@ class ThreadPlan {
         for (Piece piece : pieces) starts.push_back(starts.back() + rounded(piece.size));
         std::vector<Word> data(starts.back() / 8);
         auto bytes_at = [&](Place place) { return (char*)data.data() + starts[place.piece] + place.offset; };
-        std::map<Word, std::array<Word, 4>> fixes;  // The walk may have met a pointer twice.
+        std::map<std::pair<Word, Word>, Place> fixes;  // The walk may have met a pointer twice.
         std::vector<Word> bitmap((pieces[BULK].size + 1023) / 1024 * 2);
+        auto point = [&](Place from, Place to) {
+            if (from.piece == BULK && to.piece == BULK && from.offset % 8 == 0) {
+                data[from.offset / 8] = to.offset;
+                bitmap[from.offset / 512] |= 1ul << from.offset / 8 % 64;
+            } else {
+                fixes[{from.piece, from.offset}] = to;
+            }
+        };
+        for (const auto& [address, counter] : counters) {
+            data[counter.offset / 8] = counter.disposer;
+            data[counter.offset / 8 + 1] = word_at(address + 8) | Word(PINNED_COUNT) << 32;  // It is never freed.
+            if (!counter.owner) continue;
+            Word at = counter.owner->at, shift = graph.extents[counter.owner->holder].shift;
+            Word target = block_of[counter.owner->extent];
+            data[counter.offset / 8 + 2] = word_at(Word(linked) + at + shift) + counter.object - word_at(at);
+            if (states[target].is_copied)
+                point({BULK, counter.offset + 16}, place_of(counter.object, counter.owner->anchor, target));
+        }
         for (Word block : reached) {
             if (!states[block].is_copied) continue;
             const Extent& whole = blocks[block];
@@ -201,15 +259,13 @@ class ThreadPlan {
                 std::memcpy(bytes_at({VARIABLE, 0}), source + (root.start - whole.start), root.end - root.start);
             for (const Pointer* pointer : states[block].outgoing) {
                 Word target = block_of[pointer->extent];
+                if (is_to_an_own_counter(pointer)) {
+                    point(place_of(pointer->at, pointer->at, block), {BULK, counters[pointer->anchor].offset});
+                    continue;
+                }
                 for (Word i = 0; i < pointer->count && states[target].is_copied; ++i) {
                     Word at = pointer->at + 8 * i, value = word_at(Word(gathered) + at + whole.shift);
-                    Place from = place_of(at, at, block), to = place_of(value, pointer->anchor, target);
-                    if (from.piece == BULK && to.piece == BULK && from.offset % 8 == 0) {
-                        data[from.offset / 8] = to.offset;
-                        bitmap[from.offset / 512] |= 1ul << from.offset / 8 % 64;
-                    } else {
-                        fixes[at] = {from.piece, from.offset, to.piece, to.offset};
-                    }
+                    point(place_of(at, at, block), place_of(value, pointer->anchor, target));
                 }
             }
         }
@@ -217,7 +273,7 @@ class ThreadPlan {
         words = {pieces[BULK].size, pieces[BULK].align, needs_global_memory, Word(pieces.size()), Word(fixes.size()),
                  own.piece, own.offset, 0};
         for (Piece piece : pieces) words.insert(words.end(), {piece.size, piece.align});
-        for (const auto& [at, fix] : fixes) words.insert(words.end(), fix.begin(), fix.end());
+        for (const auto& [from, to] : fixes) words.insert(words.end(), {from.first, from.second, to.piece, to.offset});
         words.insert(words.end(), bitmap.begin(), bitmap.end());
         words.insert(words.end(), data.begin(), data.end());
     }

@@ -60,6 +60,7 @@ class Walk {
         settle_unbounded();
         find_incoming_pointers();
         graph.dynamic_types.assign(dynamic_types.begin(), dynamic_types.end());
+        graph.owned.assign(owned_kinds.begin(), owned_kinds.end());
         graph.callees.assign(callees.begin(), callees.end());
         return std::move(graph);
     }
@@ -113,6 +114,7 @@ class Walk {
     std::set<DynamicType> dynamic_types;
     DynamicType recent_types[RECENT] = {};
     std::set<Callee> callees;
+    std::set<Owned> owned_kinds;
     std::vector<Pointer> unbounded;  // These have no bounds of their own. They may point into what else is found.
 
     const PointerMap& map_of(Word number) {
@@ -443,7 +445,7 @@ class Walk {
 
     // The counter's class often says that there is just one object, which saves asking the allocator.
     void follow_shared(const Visit& holder, Word at, Word counter, Word flags, Word key) {
-        static std::unordered_map<Word, Word> answers;
+        static std::unordered_map<Word, Word> answers, numbers;
         if (!counter || (!holder.is_owned && !memory.is_readable(counter, COUNTER_SIZE + 8)))
             return follow_raw(holder, at, key);
         bool has_expired = *(const int*)(counter + 8) == 0;
@@ -451,13 +453,24 @@ class Walk {
         if (has_expired) return;
         Word answer = ask_by_vtable(counter, ask.class_counted_by, answers);
         bool may_be_an_array = answer > 0 && flags & TO_A_NUMBER && follows_raw;
-        if (answer && !may_be_an_array) {
+        auto add_owner = [&](Word object, const Owned& owned) {
+            if (flags & IS_WEAK) return;
+            owned_kinds.insert(owned);
+            if (graph.keys[key].interest & DISPOSES) graph.owners.push_back({at, counter, object, owned});
+        };
+        if (Word number = flags & TO_A_NUMBER ? ask_by_vtable(counter, ask.numbers_counted_by, numbers) : 0) {
+            add_owner(word_at(at), {key, graph.keys[key].target, 0, number, false});
+        } else if (answer) {
             const PointerMap& counted = map_of(std::abs(answer));
             Word start = answer < 0 ? (counter + COUNTER_SIZE + counted.align - 1) & -counted.align
                                     : word_at(counter + COUNTER_SIZE);
             Object object = complete_object(word_at(at), key, holder.is_owned);
-            if (object.address == start && map_of(object.map_number).size == counted.size)
-                return follow_owner(holder, SHARED, at, key);
+            const PointerMap& whole = map_of(object.map_number);
+            bool is_the_counted = object.address == start && whole.size == counted.size;
+            bool has_it_as_a_base = whole.vtable_key && counted.vtable_key && start == word_at(at);
+            if (is_the_counted || has_it_as_a_base)
+                add_owner(start, {key, object.map_number, start - object.address, std::abs(answer), answer > 0});
+            if (is_the_counted && !may_be_an_array) return follow_owner(holder, SHARED, at, key);
         }
         // A pickle would lose the counter of any other.
         follows_raw ? follow_raw(holder, at, key) : give_up(holder, key);

@@ -57,6 +57,11 @@ struct alignas(16) SizeClass {
     char* unused;  // The last page of the class has had no object from here on. It is null if none fits.
 };
 
+// A block of a `per_thread` object that was too large to copy. A thread may free it, which does nothing.
+struct Spared {
+    Word start, bytes;
+};
+
 // This is in the kernel's stack frame.
 struct alignas(16) Thread {
     SizeClass classes[SMALL_CLASSES];
@@ -67,6 +72,7 @@ struct alignas(16) Thread {
     unsigned current, spare;  // Small objects get pages of this block, from the page `spare` on.
     unsigned limit, blocks;   // The first is the end of that block, or 0. The second is the head of the list.
     unsigned claims, has_published;
+    const Spared* spared;  // This table ends in zeros.
 };
 static_assert(sizeof(Thread) == CPPYY_CUDA_THREAD_BYTES);
 }  // namespace cppyy_cuda::heap
@@ -217,7 +223,12 @@ __device__ inline Tag& live_tag(const Pool& pool, void* object) {
 CPPYY_CUDA_SLOW_PATH void free_in_general(void* object) {
     Thread& thread = this_thread();
     const Pool* pool = pool_of(object);
-    if (!pool) return free(object);  // Exported code, or a kernel with files in `link=`, may have allocated it.
+    if (!pool) {
+#pragma unroll 1
+        for (const Spared* block = thread.spared; block && block->start; ++block)
+            if (Word(object) - block->start < block->bytes) return;
+        return free(object);  // Exported code, or a kernel with files in `link=`, may have allocated it.
+    }
     Tag& tag = live_tag(*pool, object);
     if (tag.owner != thread.serial) return add_to_count(*pool, tag.block, -1);
     tag.owner = 0;
@@ -289,6 +300,8 @@ __device__ void cppyy_cuda_heap_begin(size_t at, unsigned has_published) {
     thread = {};
     thread.blocks = NO_PAGE, thread.has_published = has_published;
 }
+
+__device__ void cppyy_cuda_heap_spare(const Spared* table) { this_thread().spared = table; }
 
 // A thread calls this last, whether it returns from the kernel or stops.
 __device__ __noinline__ void cppyy_cuda_heap_end() {

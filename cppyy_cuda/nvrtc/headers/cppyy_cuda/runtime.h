@@ -1,5 +1,6 @@
 // What rewritten code calls, and the parts of the C library that need no operating system.
 #pragma once
+#include <cppyy_cuda/counts.h>
 #include <cppyy_cuda/growth.h>
 
 namespace cppyy_cuda {
@@ -32,22 +33,6 @@ template <long> struct Lost {
 // Declared only, so that a kernel that reaches one is refused.
 template <class To, class From> To dynamic_cast_needs_the_host(From&&);
 const void* typeid_needs_the_host();
-
-// The counts of a shared_ptr from the host have a high bit set. They never change, so no kernel frees its object.
-constexpr int PINNED_COUNT = 1 << 30;
-#ifdef CPPYY_CUDA_OUTLINE
-int add_count(int* count, int change);
-bool add_owner(int* count, bool, int, int);
-#else
-inline int add_count(int* count, int change) {
-    return *(volatile int*)count & PINNED_COUNT ? PINNED_COUNT : __atomic_fetch_add(count, change, 0);
-}
-// Adds one to a count unless it is zero, and says whether it was not. This replaces the compare-and-swap loop of
-// `weak_ptr::lock`, which launch/spin_waits.py cannot tell from a wait, and ignores that call's last arguments.
-inline bool add_owner(int* count, bool, int, int) {
-    return *(volatile int*)count & PINNED_COUNT || atomically(count, [](int old) { return old + (old != 0); });
-}
-#endif
 
 inline void* allocate(size_t size, size_t alignment, const char* file, int line) {
     // The heap aligns to 16 bytes. For more, the true start is kept in front of the block.

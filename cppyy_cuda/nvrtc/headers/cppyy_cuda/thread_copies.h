@@ -5,12 +5,14 @@
 #pragma once
 
 extern "C" __device__ void* aligned_alloc(size_t alignment, size_t size);
+extern "C" __device__ void cppyy_cuda_heap_spare(const void* table);
 
 namespace cppyy_cuda::thread_copies {
 // After this come a `Piece` for each piece, the `Fix`es, a bitmap, and the bytes of each piece. Each is padded to 16 bytes.
 // The bitmap marks the words of the bulk that point into the bulk. They hold offsets, and need no `Fix`.
 struct alignas(16) Plan {
     long bulk_size, bulk_align, needs_global_memory, piece_count, fix_count, root_piece, root_offset;
+    long spared_at;  // This is the distance to the launch's table of spared blocks, or 0 if it has none.
 };
 // The first piece is the bulk, and the second the variable, if there is one.
 struct alignas(16) Piece {
@@ -53,6 +55,7 @@ template <bool may_allocate> __device__ __forceinline__ char* follow(size_t addr
     const ulonglong2* bytes = copy_bulk(bulk, (const unsigned*)(fixes + fix_count), plan.bulk_size);
     char** starts = (char**)bulk;
     if (may_allocate) {
+        if (plan.spared_at) cppyy_cuda_heap_spare((const char*)&plan + plan.spared_at);
         starts[0] = bulk, starts[1] = variable;
         // What follows a variable may be another's, so this is not copied in units of 16.
 #pragma unroll 1
