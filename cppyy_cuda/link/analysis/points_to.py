@@ -20,6 +20,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from cppyy_cuda.link.analysis import computed_addresses, critical_sections, owners, publishing, strays
+from cppyy_cuda.link.analysis.aliases import Aliases
 from cppyy_cuda.link.analysis.effects import AbstractLocation, Effect, Effects
 from cppyy_cuda.link.analysis.regions import Code, HostMemory, Shared
 from cppyy_cuda.link.analysis.relative_pointers import RelativePointers
@@ -129,6 +130,7 @@ class _Program:
         self.host = HostMemory(self.solver, self.effects, self.schemas, address_table)
         self.strays = strays.Strays(self.host)
         self.owners = owners.Owners(self.host, self.schemas, allowances.is_own)
+        self._aliases = Aliases(self.host, allowances.is_own, self.is_pointer)
         self._hold_any_pointer(self.arrays)
         self.definitions = computed_addresses.Definitions(self.is_pointer)
         self.relative_pointers = RelativePointers(self.strays)
@@ -221,6 +223,8 @@ class _Program:
                     min(target.uncertainty, Uncertainty.SOME),
                 )
                 self.strays.add(destination, region, target, width, is_number=is_number)
+                if not is_number:
+                    self._aliases.load(region, target, width, destination)
         for cells in strays.cells(target, width):
             uncertainty = Uncertainty.PARTIAL if width != 8 else min(target.uncertainty, Uncertainty.SOME)
             self.solver.flow(self.solver.loaded_from(region, cells), destination, uncertainty)
@@ -280,6 +284,7 @@ class _Program:
             return
         if isinstance(region, Shared):
             self.host.note_access(region, target, width, is_number=False)
+            self._aliases.store(region, target, width, source)
         if isinstance(region, Shared) and not is_doomed:
             locations[Effect.WRITTEN if target.uncertainty is Uncertainty.NONE else Effect.PERHAPS_WRITTEN].add(
                 region.location
