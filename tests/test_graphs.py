@@ -142,7 +142,8 @@ def test_many_graphs_are_read_as_the_host_does(first):
     assert isolated(check_launches, range(first, first + 5)) == {}
 
 
+# Seed 30 adds nodes to a list, which only the link with a copy of the argument takes for writes to the host's nodes.
 @pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(COUNT or 2))
+@pytest.mark.parametrize("seed", range(COUNT) or (0, 1, 30))
 def test_a_handle_is_read_and_changed_by_each_thread_as_on_the_host(seed):
     isolated(check_handles, seed)

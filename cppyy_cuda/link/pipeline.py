@@ -405,17 +405,21 @@ def _lost_writes(analysed: Analysed, explainer: Explainer, is_own: Callable[[str
             yield explainer.at_one_of(write_sites.of(root, code, effects), obstacle)
 
 
-def _place(analysed: Analysed, is_own: Callable[[str], bool]) -> Analysed:
+def _place(analysed: Analysed, is_own: Callable[[str], bool], pinned: frozenset[str] = frozenset()) -> Analysed:
     """Links again if the analysis has chosen other places for the arguments than they had in the first link."""
-    linked, chosen = analysed.linked, analysed.placement
+    linked, arguments = analysed.linked, analysed.linked.kernel.arguments
+    chosen = placement.best(arguments, analysed.effects, pinned)
     dump.log.debug("arguments that stay in device memory: %s", sorted(chosen.in_place))
     if chosen.in_place == linked.in_place:
-        return analysed
+        return replace(analysed, placement=chosen) if pinned else analysed
     linked = _link(
         linked.kernel, linked.objects, linked.target, linked.stopped, in_place=chosen.in_place, is_quick=linked.is_small
     )
+    again = _analyse_again(linked, analysed, is_own)
+    if spoiled := placement.spoiled(arguments, chosen, again.effects) - pinned:
+        return _place(analysed, is_own, pinned | spoiled)
     # Writes to an argument no longer show once each thread has a copy, so the first analysis's placement stands.
-    return replace(_analyse_again(linked, analysed, is_own), placement=chosen)
+    return replace(again, placement=chosen)
 
 
 def _assemble(analysed: Analysed, parts: Parts) -> Program:

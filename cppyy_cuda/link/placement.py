@@ -7,13 +7,14 @@ function. The switches are linked in as constants, and the optimiser drops the w
 leaves all that it can in place, the points-to analysis shows what the kernel does to them, and `best` then decides.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from cppyy_cuda import disk_cache
 from cppyy_cuda.link import own_objects
 from cppyy_cuda.link.analysis.effects import Effect, Effects
 from cppyy_cuda.link.needs import Argument
+from cppyy_cuda.marshal.image import IN_ROOT
 from cppyy_cuda.nvrtc import compiler
 from cppyy_cuda.nvrtc.compiler import Target
 
@@ -34,23 +35,34 @@ def first(arguments: Sequence[Argument]) -> Placement:
     return Placement(frozenset(argument.name for argument in arguments if argument.may_stay))
 
 
-def best(arguments: Sequence[Argument], effects: Effects) -> Placement:
+def best(arguments: Sequence[Argument], effects: Effects, pinned: Set[str] = frozenset()) -> Placement:
     """Gives the placement that the effects of the first link call for.
 
     A `per_thread` argument that may be changed is copied, unless that takes a plan. Any other that may be changed
     stays, so that the write is kept or seen. Of those that are only read, a small one is quickest as a copy, which can
-    live in registers, unless the kernel has a use for its address that a copy spoils.
+    live in registers, unless the kernel has a use for its address that a copy spoils. The `pinned` ones stay anyhow.
     """
     writable = {argument.name for argument in arguments if argument.is_writable}
     own = {argument.name for argument in arguments if argument.schema.is_per_thread}
-    planned = {argument.name for argument in arguments if own_objects.needs_a_plan(argument, effects)}
     written, may_stay = effects.roots(*own_objects.WRITES), first(arguments).in_place
+    planned = {argument.name for argument in arguments if own_objects.needs_a_plan(argument, effects)}
+    planned |= own & written & pinned
     copied = (own - planned) & written | {argument.name for argument in arguments} - may_stay
     large = {argument.name for argument in arguments if not argument.word_count}
     addressed = effects.roots(Effect.INDEXED, Effect.COMPARED, Effect.GLOBAL, Effect.STRAYED, Effect.SUBSCRIPTED)
-    staying = may_stay & (large | addressed | written | writable | planned) - copied
+    staying = may_stay & (large | addressed | written | writable | planned | pinned) - copied
     watched = staying & written - writable - own
     return Placement(*map(frozenset, (staying, copied & effects.roots(Effect.WRITTEN), copied, planned, watched)))
+
+
+def spoiled(arguments: Sequence[Argument], chosen: Placement, effects: Effects) -> frozenset[str]:
+    """Gives the copied arguments behind which the `effects` of the link with the copies have a write.
+
+    The first link had none there, or they would have stayed. The optimiser has just left more to the analysis, which
+    cannot tell a node that the thread has added to its copy of a list from the host's nodes.
+    """
+    written_behind = {location.root for location in effects[Effect.WRITTEN] if location.field_key != IN_ROOT}
+    return (first(arguments).in_place - chosen.in_place) & written_behind
 
 
 def switches(arguments: Sequence[Argument], in_place: frozenset[str], target: Target) -> tuple[bytes, ...]:
