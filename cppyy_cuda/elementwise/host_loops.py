@@ -253,7 +253,7 @@ def _demand_deep_copies(value: PerThread) -> None:
     if not pointer_maps.has_pointers(root.type_name):
         return
     original = Image([root], pointer_maps)
-    is_safe = not original.findings.unfollowed
+    is_safe = not original.findings.uncopied
     if is_safe:
         make: Any = type(value.instance)
         copy = make(value.instance)

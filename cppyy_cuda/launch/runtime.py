@@ -354,7 +354,7 @@ class Loaded:
             # A pointer with unknown bounds may yet turn out to lead into the other image.
             is_joint = image is not None and (
                 graph_checks.overlap(state.blocks(), image.blocks())
-                or bool(state.findings.unfollowed | image.findings.unfollowed)
+                or bool(state.findings.uncopied | image.findings.uncopied)
             )
             if launch.is_captured and (is_joint or not all(mirror.is_const for mirror in mirrors)):
                 raise cannot_be_captured(f"{mirrors[0].name} holds pointers. Pass it as an argument, with to_device.")

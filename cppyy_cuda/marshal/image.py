@@ -99,6 +99,11 @@ class Findings(NamedTuple):
     between_variables: frozenset[FieldKey]  # These point to where one variable ends and the next begins.
     doubtful: frozenset[FieldKey]  # These are as `unfollowed`, but only in elements that may be uninitialised memory.
 
+    @property
+    def uncopied(self) -> frozenset[FieldKey]:
+        """The fields that may point to memory which is not in the image."""
+        return self.unfollowed | self.doubtful
+
 
 @functools.lru_cache(maxsize=1024)
 def _findings(*tables: bytes) -> Findings:

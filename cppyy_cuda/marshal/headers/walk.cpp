@@ -8,7 +8,7 @@
 // uninitialised, so guesses are visited after all that is certain, and one that is not taken up makes its key DOUBTFUL.
 //
 // A pointer that cannot be followed is no error here. Its key is marked UNFOLLOWED, and the launch is refused if the
-// kernel reads through it.
+// kernel reads through it. One in an array behind a raw pointer is only DOUBTFUL, as that array may be empty.
 #include <array>
 #include <bit>
 #include <deque>
@@ -54,7 +54,8 @@ class Walk {
             make_room_for(visit.count);
             for (Word i = 0; i < visit.count; ++i) {
                 Word address = visit.address + i * element.size;
-                if (visit.guess < 0 || is_plausible(visit, address, element)) visit_object(visit, address, element);
+                bool is_taken = visit.guess < 0 || is_plausible(visit, address, element);
+                is_taken ? visit_object(visit, address, element) : pass_over(visit, address, element, visit.label);
             }
         }
         settle_unbounded();
@@ -67,10 +68,11 @@ class Walk {
 
   private:
     // `count` objects on the work list, reached through `key`. If they are `is_owned`, they are known to be alive.
-    // Any others may be freed or uninitialised memory. `guess` is as in `Pointer`.
+    // Any others may be freed or uninitialised memory. `guess` is as in `Pointer`. They `may_be_unset` if the way to them
+    // leads through the element that an indexed raw pointer points to.
     struct Visit {
         Word address, map_number, count, extent, label, key, guess;
-        bool is_owned;
+        bool is_owned, may_be_unset;
     };
     struct RawPointer {
         Visit holder;
@@ -115,7 +117,8 @@ class Walk {
     DynamicType recent_types[RECENT] = {};
     std::set<Callee> callees;
     std::set<Owned> owned_kinds;
-    std::vector<Pointer> unbounded;  // These have no bounds of their own. They may point into what else is found.
+    // These have no bounds of their own, but may point into what else is found. Each has its holder's `may_be_unset`.
+    std::vector<std::pair<Pointer, bool>> unbounded;
 
     const PointerMap& map_of(Word number) {
         static std::vector<const PointerMap*> known;
@@ -162,7 +165,7 @@ class Walk {
     }
 
     void add_unbounded(const Visit& holder, Kind kind, Word at, Word key) {
-        unbounded.push_back({at, 1, word_at(at), holder.extent, -1, key, holder.guess, kind});
+        unbounded.push_back({{at, 1, word_at(at), holder.extent, -1, key, holder.guess, kind}, holder.may_be_unset});
     }
 
     void add_patch(const Visit& holder, Kind kind, Word at, Word extent, Word map_number) {
@@ -181,7 +184,7 @@ class Walk {
         if (may_repeat &&
             !visited.insert({address, count << 24 | number, element.inherits_label ? label : 0, holder.guess}).second)
             return;
-        pending.push_back({address, number, count, extent, label, key, holder.guess, is_owned});
+        pending.push_back({address, number, count, extent, label, key, holder.guess, is_owned, holder.may_be_unset});
     }
 
     // Brings the allocation or variable around a root that the kernel indexes, and guesses that it is an array.
@@ -209,7 +212,9 @@ class Walk {
     }
 
     // Says whether a word in a guessed element is more likely to be a pointer than what freed memory has left behind.
-    bool is_alive(Word address) {
+    // Its highest 16 bits may be a tag.
+    bool is_alive(Word word) {
+        Word address = word & ((1L << 48) - 1);
         return is_on_host(ask, memory, address) &&
                (!memory.is_in_main_heap(address) || memory.allocation_around(address));
     }
@@ -217,7 +222,7 @@ class Walk {
     // Notes a pointer that cannot be followed. One in an element that was only guessed may well be uninitialised, so
     // it is at most DOUBTFUL.
     void give_up(const Visit& holder, Word key, Word at = 0) {
-        if (holder.guess < 0) graph.keys[key].findings |= UNFOLLOWED;
+        if (holder.guess < 0) graph.keys[key].findings |= holder.may_be_unset ? DOUBTFUL : UNFOLLOWED;
         if (holder.guess >= 0 && at && !(graph.keys[key].findings & DOUBTFUL) && is_alive(word_at(at)))
             graph.keys[key].findings |= DOUBTFUL;
         // A pickle cannot do without any pointer, so it is told of each.
@@ -236,12 +241,24 @@ class Walk {
             if (is_on_device(ask, value)) continue;
             Span span = bounds_of(value, field.target, true).span;
             if (!span.holds(value) || ((value - span.start) % target.size && !target.vtable_key &&
-                                       span.end - span.start < POOL && !starts_an_array(key, value, span))) {
-                give_up(visit, key, address + field.offset);
+                                       span.end - span.start < POOL && !starts_an_array(key, value, span)))
                 return false;
-            }
         }
         return true;
+    }
+
+    // Gives up on every pointer of an implausible element. It may yet be an object, with a link that is tagged or stale.
+    void pass_over(const Visit& visit, Word address, const PointerMap& object, Word outer_label) {
+        for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
+            Word at = address + field.offset, label = field.label ? field.label : outer_label;
+            if (field.kind == INLINE || field.kind == CHOICE) {
+                const PointerMap& part = map_of(field.target);
+                for (Word i = 0; i < (field.kind == INLINE ? field.count : 1); ++i)
+                    pass_over(visit, at + i * part.size, part, label);
+            } else if (word_at(at)) {
+                give_up(visit, field.kind == VTABLES ? visit.guess : key_of(label, field.target), at);
+            }
+        }
     }
 
     // Says whether a pointer is where an array starts in its allocation. A header may come first: the count that
@@ -277,7 +294,7 @@ class Walk {
                 if (field.kind == CHOICE && *(unsigned char*)(address + field.other) != field.count) continue;
                 Word count = field.kind == INLINE ? field.count : 1;
                 pending.push_back(
-                    {at, field.target, count, visit.extent, label, visit.key, visit.guess, visit.is_owned});
+                    {at, field.target, count, visit.extent, label, visit.key, visit.guess, visit.is_owned, visit.may_be_unset});
             } else if (word_at(at)) {
                 if (field.kind == VECTOR) new_vectors.push_back({word_at(at), word_at(at + 8)});
                 Word key = key_of(label, field.target);
@@ -528,10 +545,11 @@ class Walk {
         Span objects = in_use(bounds.span);
         if (objects.holds(value, element.size) && graph.keys[key].interest & READS) {
             Object object = complete_object(value, key, false);
+            borrower.may_be_unset |= bool(graph.keys[key].interest & INDEXES);
             if (object.map_number && objects.holds(object.address, map_of(object.map_number).size))
                 enter(borrower, key, object.address, object.map_number, 1, extent, false);
             else
-                give_up(holder, key, at);
+                give_up(borrower, key, at);
         }
         if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(holder, key, value, objects, extent);
     }
@@ -613,7 +631,7 @@ class Walk {
         for (size_t i = 1; i < by_start.size(); ++i)
             if (graph.extents[by_start[i - 1].second].end > graph.extents[by_start[i].second].end)
                 by_start[i].second = by_start[i - 1].second;
-        for (Pointer pointer : unbounded) {
+        for (auto [pointer, may_be_unset] : unbounded) {
             auto after = std::partition_point(by_start.begin(), by_start.end(),
                                               [&](auto entry) { return entry.first <= pointer.anchor; });
             if (after != by_start.begin() && can_settle(pointer, after[-1].second)) {
@@ -622,7 +640,7 @@ class Walk {
                 graph.extents[pointer.holder].is_linked = true;
                 graph.keys[pointer.key].findings |= COPIED;
             } else if (pointer.kind == RAW && !(follows_raw && is_on_device(ask, pointer.anchor - 1))) {
-                give_up({.guess = pointer.guess}, pointer.key, pointer.at);
+                give_up({.guess = pointer.guess, .may_be_unset = may_be_unset}, pointer.key, pointer.at);
             }
         }
     }
