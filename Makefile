@@ -6,7 +6,7 @@ TOOLCHAINS := $(CURDIR)/.toolchains
 LIBRARIES := libstb-dev libglm-dev libpcg-cpp-dev libxxhash-dev libeigen3-dev libboost1.81-dev
 END_TO_END := $(patsubst %,tests/test_%.py,advice aliases c_files cache clings_memory cu_files cu_host_parts destruction export graphs \
 	hard_programs hidden_addresses installation large_programs libraries limits ufunc_random manual notebook pickling \
-	pointer_conversions relative_pointers sources unseen_headers unset_elements)
+	pointer_conversions raw_arrays relative_pointers sources unseen_headers)
 # At least this many tests of `make test` and `make test-end-to-end` must run a kernel in the emulator.
 EMULATED_FLOOR := 700
 COUNTS := .pytest_cache/emulated

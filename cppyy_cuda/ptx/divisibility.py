@@ -67,6 +67,9 @@ class Divisors:
             case "shl" if not sources[1].names and sources[1].number is not None:
                 shifted = self.of(sources[0]) << sources[1].number
                 return shifted if shifted < _LARGEST else 1
+            case "shr" if not sources[1].names and sources[1].number is not None:
+                divisor = self.of(sources[0])
+                return divisor and max((divisor & -divisor) >> sources[1].number, 1)
             case "and" if not sources[1].names and sources[1].number:
                 return sources[1].number & -sources[1].number
         return 1

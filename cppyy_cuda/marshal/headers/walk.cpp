@@ -534,7 +534,7 @@ class Walk {
         }
         Bounds bounds =
             follows_raw ? bounds_of(value, number, holder.guess >= 0 && map_of(number).field_count) : Bounds();
-        if (follows_raw && holder.guess < 0) bounds.span = tie_to_siblings(holder, at, key, bounds.span);
+        if (follows_raw) bounds.span = tie_to_siblings(holder, at, key, bounds.span);
         if (!bounds.span) return add_unbounded(holder, RAW, at, key);
 
         graph.keys[key].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_ambiguous ? BETWEEN_VARIABLES : 0);
@@ -542,6 +542,11 @@ class Walk {
         Word extent = raw_extent(bounds.span, element.size ? element.align : 8);
         add_pointer(holder, RAW, at, 1, bounds.anchor, extent, key);
         if (!element.size) return;
+        // The lowest bits of a misaligned pointer are most likely a tag, and the checked build makes sure of that.
+        if (element.field_count && value % element.align) {
+            graph.keys[key].findings |= DOUBTFUL;
+            value -= value % element.align;
+        }
         Span objects = in_use(bounds.span);
         if (objects.holds(value, element.size) && graph.keys[key].interest & READS) {
             Object object = complete_object(value, key, false);

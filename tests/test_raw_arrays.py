@@ -1,4 +1,4 @@
-"""No element of an array behind a raw pointer need be initialised, not even the first."""
+"""Arrays behind raw pointers, whose length is not known and whose elements need not be initialised."""
 
 import cppyy_cuda  # isort: skip
 import numpy as np
@@ -67,5 +67,32 @@ IMPLAUSIBLE = {
 
 @pytest.mark.parametrize("name", IMPLAUSIBLE)
 def test_an_element_that_was_taken_for_garbage_stops_its_reader_by_name(name):
-    with pytest.raises(RuntimeError, match="not copied.*(link|data)"):
+    with pytest.raises(RuntimeError, match=r"not copied.*(link|data)"):
         sums(cpp(NODES % IMPLAUSIBLE[name]).Pool())
+
+
+def elements(members, setting, reading):
+    """Gives an object whose `sum(i)` reads an element `e` of a raw array, after the first."""
+    return cpp(f"""#include <cstdint>
+        #include <memory>
+        #include <vector>
+        struct Cell {{ long key; double* value; }};
+        struct Element {{ {members} }};
+        struct Array {{
+            Element* all = new Element[3]();
+            Array() {{ for (int i = 1; i < 3; ++i) {{ Element& e = all[i]; {setting} }} }}
+            double sum(int i) const {{ const Element& e = all[i + 1]; {reading} }} }};""").Array()
+
+
+LATER = {
+    "a lower bound": ("double *data, *view;", "e.data = new double[9]{4. + i}, e.view = e.data - 50;", "return e.view[50 + i / 2];"),
+    "a tag in the low bits": ("Cell* cell;", "e.cell = (Cell*)(uintptr_t(new Cell{7, new double(4 + i)}) | i);",
+                              "return *((Cell*)(uintptr_t(e.cell) & -8))->value;"),
+    "a shared_ptr": ("std::shared_ptr<std::vector<int>> s;", "e.s.reset(new std::vector<int>{4 + i});", "auto copy = e.s; return copy->at(0);"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("given", [lambda array: array, cppyy_cuda.to_device], ids=["argument", "resident"])
+@pytest.mark.parametrize("name", LATER)
+def test_a_later_element_is_read_as_on_the_host(name, given):
+    assert sums(given(elements(*LATER[name]))) == [5, 6]
