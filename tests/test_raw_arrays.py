@@ -24,13 +24,16 @@ struct Graph {
 LEFT_OVER = {"a number": "(double*)0x5005", "a mapping": "mapped()", "freed memory": "freed()"}
 
 
-def sums(graph):
+def sums(*graphs):
+    """Gives `sum(0)` and `sum(1)` of each object, from one kernel."""
+
     @cuda.jit
     def kernel(out, graph):
         out[cuda.grid(1)] = graph.sum(cuda.grid(1))
 
-    kernel[1, 2](out := np.full(2, np.nan), graph)
-    return out.tolist()
+    for graph, row in zip(graphs, out := np.full((len(graphs), 2), np.nan), strict=True):
+        kernel[1, 2](row, graph)
+    return out.ravel().tolist()
 
 
 @pytest.mark.parametrize("given", [lambda graph: graph, cppyy_cuda.to_device], ids=["argument", "resident"])
@@ -96,3 +99,29 @@ LATER = {
 @pytest.mark.parametrize("name", LATER)
 def test_a_later_element_is_read_as_on_the_host(name, given):
     assert sums(given(elements(*LATER[name]))) == [5, 6]
+
+
+CELLS = "new Cell[2]{{5, new double(5)}, {6, new double(6)}}"
+# Each has members, their setting, and the element `i`.
+LOWER_BOUNDS = {
+    "1, of floats": ("float* v;", "v = new float[2]{5, 6} - 1;", "v[i + 1]"),
+    "1, of structs": ("Cell* v;", f"v = {CELLS} - 1;", "*v[i + 1].value"),
+    "1, of large structs": ("Wide* v;", "v = new Wide[2]{{{5}}, {{6}}} - 1;", "v[i + 1].numbers[0]"),
+    "an end": ("Cell* v;", f"v = {CELLS} + 2;", "*v[i - 2].value"),
+    "structs": ("Cell *d, *v;", f"d = {CELLS}, v = d - 20;", "*v[i + 20].value"),
+    "rows": ("double **d, **v;", "d = new double*[2]{new double(5), new double(6)}, v = d - 30;", "*v[i + 30]"),
+    "a shared_ptr": ("std::shared_ptr<int[]> d; int* v;", "d.reset(new int[2]{5, 6}), v = d.get() - 70;", "v[i + 70]"),
+    "a void*": ("void* d; int* v;", "d = new int[2]{5, 6}, v = (int*)d - 70;", "v[i + 70]"),
+    "a string": ("std::string d; char* v;", "d.assign(40, 6), d[0] = 5, v = d.data() - 300;", "v[i + 300]"),
+}
+
+
+@pytest.mark.parametrize("name", LOWER_BOUNDS)
+def test_an_array_may_have_a_lower_bound(name):
+    members, setting, element = LOWER_BOUNDS[name]
+    ns = cpp(f"""#include <memory>
+        #include <string>
+        struct Cell {{ long key; double* value; }}; struct Wide {{ double numbers[25]; }};
+        struct Array {{ {members} Array() {{ {setting} }} double sum(int i) const {{ return {element}; }} }};""")
+    arrays = [ns.Array() for _ in range(8)]  # Each has other neighbours in the heap.
+    assert sums(*arrays, *map(cppyy_cuda.to_device, arrays)) == [5, 6] * 16

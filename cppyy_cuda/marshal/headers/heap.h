@@ -167,15 +167,9 @@ class Memory {
     // Gives the allocation in use around an address. A chunk may use the first word of the next. The last chunk is
     // always free.
     static Span in_chain(const Chain& chunks, Word address) {
-        auto in_use = [&](long i) {
-            bool is_used = i >= 0 && i + 1 < long(chunks.size()) && word_at(chunks[i + 1] + 8) & PREVIOUS_IN_USE;
-            return is_used ? Span{chunks[i] + HEADER, chunks[i + 1] + 8} : Span();
-        };
         long i = std::upper_bound(chunks.begin(), chunks.end(), address - HEADER) - chunks.begin() - 1;
-        Span current = in_use(i), next = in_use(i + 1);
-        // The end of one allocation is also one element before the next, as in arrays that count from 1.
-        if (next && address == next.start - 8) return {current ? current.start : address, next.end};
-        return current.holds(address) ? current : Span();
+        bool is_used = i >= 0 && i + 1 < long(chunks.size()) && word_at(chunks[i + 1] + 8) & PREVIOUS_IN_USE;
+        return is_used && address <= chunks[i + 1] + 8 ? Span{chunks[i] + HEADER, chunks[i + 1] + 8} : Span();
     }
 
     // A large allocation is a mapping of its own, which the kernel shows as one with its neighbours. Since glibc

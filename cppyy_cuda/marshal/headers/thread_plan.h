@@ -134,7 +134,8 @@ class ThreadPlan {
                 if (!owners.contains(pointer->at)) continue;
                 const Owner& owner = *owners[pointer->at];
                 Word kind = std::ranges::lower_bound(graph.owned, owner.owned) - graph.owned.begin();
-                if (Word disposer = request.disposers[kind]) counters[owner.counter] = {disposer, 0, owner.object, pointer};
+                if (Word disposer = request.disposers[kind])
+                    counters[owner.counter] = {disposer, 0, owner.object, pointer};
             }
         }
     }

@@ -68,8 +68,8 @@ class Walk {
 
   private:
     // `count` objects on the work list, reached through `key`. If they are `is_owned`, they are known to be alive.
-    // Any others may be freed or uninitialised memory. `guess` is as in `Pointer`. They `may_be_unset` if the way to them
-    // leads through the element that an indexed raw pointer points to.
+    // Any others may be freed or uninitialised memory. `guess` is as in `Pointer`. They `may_be_unset` if the way to
+    // them leads through the element that an indexed raw pointer points to.
     struct Visit {
         Word address, map_number, count, extent, label, key, guess;
         bool is_owned, may_be_unset;
@@ -247,7 +247,7 @@ class Walk {
         return true;
     }
 
-    // Gives up on every pointer of an implausible element. It may yet be an object, with a link that is tagged or stale.
+    // Gives up on every pointer of an implausible element. It may yet be an object with a tagged or stale link.
     void pass_over(const Visit& visit, Word address, const PointerMap& object, Word outer_label) {
         for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
             Word at = address + field.offset, label = field.label ? field.label : outer_label;
@@ -293,8 +293,8 @@ class Walk {
             } else if (field.kind == INLINE || field.kind == CHOICE) {
                 if (field.kind == CHOICE && *(unsigned char*)(address + field.other) != field.count) continue;
                 Word count = field.kind == INLINE ? field.count : 1;
-                pending.push_back(
-                    {at, field.target, count, visit.extent, label, visit.key, visit.guess, visit.is_owned, visit.may_be_unset});
+                Visit& part = pending.emplace_back(visit);
+                part.address = at, part.map_number = field.target, part.count = count, part.label = label;
             } else if (word_at(at)) {
                 if (field.kind == VECTOR) new_vectors.push_back({word_at(at), word_at(at + 8)});
                 Word key = key_of(label, field.target);
@@ -534,51 +534,71 @@ class Walk {
         }
         Bounds bounds =
             follows_raw ? bounds_of(value, number, holder.guess >= 0 && map_of(number).field_count) : Bounds();
-        if (follows_raw) bounds.span = tie_to_siblings(holder, at, key, bounds.span);
+        const PointerMap& element = map_of(number);
+        bool is_read = follows_raw && graph.keys[key].interest & READS;
+        bool is_indexed = follows_raw && graph.keys[key].interest & INDEXES;
+        Span around = bounds.span, next = is_read ? counted_from_one(value, element.size, around) : Span();
+        if (next) bounds.span = {around ? around.start : value, next.end};
+        if (is_indexed) bounds.span = tie_to_siblings(holder, at, key, bounds.span);
         if (!bounds.span) return add_unbounded(holder, RAW, at, key);
 
         graph.keys[key].findings |= (bounds.is_on_device ? 0 : COPIED) | (bounds.is_ambiguous ? BETWEEN_VARIABLES : 0);
-        const PointerMap& element = map_of(number);
         Word extent = raw_extent(bounds.span, element.size ? element.align : 8);
         add_pointer(holder, RAW, at, 1, bounds.anchor, extent, key);
         if (!element.size) return;
+        if (next && is_indexed) guess_array(holder, key, next.start, in_use(next), extent);
+        if (!around) return;
         // The lowest bits of a misaligned pointer are most likely a tag, and the checked build makes sure of that.
         if (element.field_count && value % element.align) {
             graph.keys[key].findings |= DOUBTFUL;
             value -= value % element.align;
         }
-        Span objects = in_use(bounds.span);
-        if (objects.holds(value, element.size) && graph.keys[key].interest & READS) {
+        Span objects = in_use(around);
+        if (objects.holds(value, element.size) && is_read) {
             Object object = complete_object(value, key, false);
-            borrower.may_be_unset |= bool(graph.keys[key].interest & INDEXES);
+            borrower.may_be_unset |= is_indexed;
             if (object.map_number && objects.holds(object.address, map_of(object.map_number).size))
                 enter(borrower, key, object.address, object.map_number, 1, extent, false);
             else
                 give_up(borrower, key, at);
         }
-        if (graph.keys[key].interest & INDEXES && element.field_count) guess_array(holder, key, value, objects, extent);
+        if (is_indexed) guess_array(holder, key, value, objects, extent);
+    }
+
+    // Gives the allocation that begins one element or one word after a pointer, as an array that counts from 1 does.
+    // The pointer may as well be the end of the allocation `around` it, so the two have to become one extent.
+    Span counted_from_one(Word value, Word size, Span around) {
+        for (Word step : {size, Word(8)}) {
+            if (!step || around.holds(value, step) || !memory.is_readable(value, step)) continue;
+            if (Span next = memory.allocation_around(value + step); next.start == value + step) return next;
+        }
+        return {};
     }
 
     // An array with a lower bound is often kept as `data - first`, which may point anywhere in another allocation or
-    // into free memory. Nothing tells that from an ordinary pointer. So each indexed pointer to numbers is tied to the
-    // nearby arrays of its type that the same object has: they are copied too, and keep their distances.
+    // into free memory. Nothing tells that from an ordinary pointer. So each indexed pointer is tied to the nearby
+    // arrays of its type that the same object has: they are copied too, and keep their distances. Unless it starts an
+    // allocation, what a `void*` leads to counts too. The links of nodes are not tied, which would chain a whole heap.
     //
     // `span` is the allocation that the pointer is in. If there is none, this gives the bytes that take its place.
     Span tie_to_siblings(const Visit& holder, Word at, Word key, Span span) {
         const PointerMap& object = map_of(holder.map_number);
         Word start = at - (at - holder.address) % object.size, value = word_at(at), target = graph.keys[key].target;
-        if (!(graph.keys[key].interest & INDEXES) || map_of(target).field_count) return span;
+        if (graph.keys[key].interest & MAY_RECUR) return span;
         Span up_to_sibling;
         for (const PointerField& field : Table<PointerField>{object.fields, object.field_count}) {
-            if ((field.kind != VECTOR && field.kind != RAW) || field.target != target) continue;
+            bool is_to_elements = field.kind == RAW || field.kind == OWNER || field.kind == SHARED ||
+                                  field.kind == VECTOR || field.kind == COUNTED;
+            if (!is_to_elements || (field.target != target && (field.target || value == span.start))) continue;
             // What a thread may resize has to stay an allocation of its own.
-            Word interest = graph.keys[key_of(field.label ? field.label : holder.label, target)].interest;
+            Word interest = graph.keys[key_of(field.label ? field.label : holder.label, field.target)].interest;
             if (!span && interest & WRITES) return {};
             Word sibling = word_at(start + field.offset);
             if (span.holds(sibling) || std::abs(sibling - value) > MOST_BIAS) continue;
             Span array = memory.allocation_around(sibling);
-            if (!array || array.start != sibling) continue;
-            raw_extent(array, map_of(target).align);
+            bool is_in_step = !map_of(target).size || (sibling - value) % map_of(target).size == 0;
+            if (!array || array.start != sibling || !is_in_step) continue;
+            guess_array(holder, key, sibling, in_use(array), raw_extent(array, map_of(target).align));
             graph.ties.push_back({std::min(value, sibling), std::max(value, sibling)});
             if (sibling > value ? memory.is_readable(value, sibling - value) : memory.is_in_main_heap(value))
                 up_to_sibling = {value, std::max({value, sibling, up_to_sibling.end})};
@@ -607,6 +627,7 @@ class Walk {
     // No type says how many elements a raw pointer has. That the kernel indexes it says that it has more than one.
     void guess_array(const Visit& holder, Word key, Word value, Span span, Word extent) {
         Word number = graph.keys[key].target, size = map_of(number).size;
+        if (!map_of(number).field_count) return;
         Word first = span.start + (value - span.start) % size, count = (span.end - first) / size;
         bool may_recur = graph.keys[key].interest & MAY_RECUR;
         if (may_recur && holder.guess < 0 && value > span.start) array_starts.insert({key, value - span.start});
