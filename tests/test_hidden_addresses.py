@@ -56,6 +56,7 @@ REFUSED = {
 LATER = """struct Row { double* data; }; Row* rows = new Row[4]{{new double(1)}, {new double(2)}, {new double(3)},
     {(double*)mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)}};"""
 STOPPED = {
+    "beside a long array of pointers": ("double* table[64] = {}; size_t address = far();", "either(address, i)"),
     "in an array beside a pointer": (
         "double* unused = new double; size_t all[4] = {0, 0, 0, far()};",
         "either(all[i], i)",
@@ -97,6 +98,7 @@ NOT_FOLLOWED = {
         "b->f(i + 7) + at(i == 3 ? own : (const double*)(packed >> 16), i)"),
 }  # fmt: skip
 HARMLESS = {
+    "an index beside a long array of pointers": ("size_t n = 2; double* table[64] = {0, 0, new double[9]{}};", "table[n][i + n] + n"),
     "numbers in a deque": ("std::deque<size_t> all = std::deque<size_t>(128, 8); H() { all.pop_back(); /* No slot is left uninitialised. */ } const double* p = own;", "via_heap(size_t(p), i) + *push(nullptr, all[i] * 0 + size_t(p))->data + std::vector<size_t>(all.begin(), all.begin() + i + 1)[i]"),
     "an address that is only a number": ("size_t id = far(), offset = 8; std::vector<char> text{1, 2, 3, 4, 5, 6, 7, 8, 9};", "text[offset] + (id & 7)"),
     "a hash that is cut short and kept in the heap": ("size_t seed = 0x9e3779b97f4a7c15, n = 2;", "std::list<size_t>(i, (seed * i ^ seed >> 7) & 1023).back() + size_t(last(n, i)->data)"),

@@ -77,8 +77,11 @@ class Strays:
         if width != 8 and not (width == 1 and target.stride and (layout.align >= 8 or not layout.size)):
             return
         uncertainty = Uncertainty.PARTIAL if width == 1 else min(target.uncertainty, Uncertainty.SOME)
-        if any(self.host.pointer_words_at(region, target.offset, target.stride, width)):
-            if self.host.is_exact(region, target.stride):
+        if words := list(self.host.pointer_words_at(region, target.offset, target.stride, width)):
+            # The stride of a long member array has no end, so it also covers the members around that array.
+            runs = number_words.runs_of(region.type_name, pointer_maps) if all(word.stride for word in words) else ()
+            is_in_a_run = any(run.start <= target.offset % layout.size < run.end for run in runs)
+            if self.host.is_exact(region, target.stride) and not is_in_a_run:
                 return
             uncertainty = max(uncertainty, Uncertainty.SOME)
         stray = self._strays.setdefault((region, is_number), Stray(source=region, is_number=is_number))
