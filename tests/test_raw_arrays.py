@@ -107,6 +107,7 @@ LOWER_BOUNDS = {
     "1, of floats": ("float* v;", "v = new float[2]{5, 6} - 1;", "v[i + 1]"),
     "1, of structs": ("Cell* v;", f"v = {CELLS} - 1;", "*v[i + 1].value"),
     "1, of large structs": ("Wide* v;", "v = new Wide[2]{{{5}}, {{6}}} - 1;", "v[i + 1].numbers[0]"),
+    "1, after new's count": ("std::string* v;", r'v = new std::string[2]{"\5", std::string(40, 6)} - 1;', "v[i + 1][0]"),
     "an end": ("Cell* v;", f"v = {CELLS} + 2;", "*v[i - 2].value"),
     "structs": ("Cell *d, *v;", f"d = {CELLS}, v = d - 20;", "*v[i + 20].value"),
     "rows": ("double **d, **v;", "d = new double*[2]{new double(5), new double(6)}, v = d - 30;", "*v[i + 30]"),
@@ -125,3 +126,11 @@ def test_an_array_may_have_a_lower_bound(name):
         struct Array {{ {members} Array() {{ {setting} }} double sum(int i) const {{ return {element}; }} }};""")
     arrays = [ns.Array() for _ in range(8)]  # Each has other neighbours in the heap.
     assert sums(*arrays, *map(cppyy_cuda.to_device, arrays)) == [5, 6] * 16
+
+
+def test_a_thread_may_not_free_its_copy_of_an_array_that_counts_from_1():
+    ns = cpp("""struct Pair { double a, b; };
+        struct Renewed { Pair* v = new Pair[4]{} - 1;
+            double sum(int i) { double b = v[i + 1].b; delete[] (v + 1); v = new Pair[9]{} - 1; return b + v[i + 1].a; } };""")
+    with pytest.raises(TypeError, match="Renewed::v"):
+        sums(cppyy_cuda.per_thread(ns.Renewed()))

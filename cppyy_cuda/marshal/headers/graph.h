@@ -1,5 +1,7 @@
 // The result of the walk, which the layout, the relocation and the searches over an image take.
 #pragma once
+#include <set>
+
 #include "records.h"
 
 struct Graph {
@@ -14,6 +16,7 @@ struct Graph {
     std::vector<Word> deque_maps;    // These extents, in order, have no elements, though a deque's key leads to them.
     std::vector<Pointer> pointers;
     std::vector<Patch> patches;
+    std::set<Word> between_allocations;  // The pointers here may end one allocation or precede the next, and have both.
     std::vector<Span> ties;  // All extents that touch one of these keep their distances.
 };
 

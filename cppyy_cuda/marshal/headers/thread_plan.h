@@ -118,7 +118,8 @@ class ThreadPlan {
         Word start = graph.extents[pointer.extent].start;
         bool is_an_allocation = pointer.kind != INNER && pointer.kind != SHARED && pointer.kind != COUNTER &&
                                 (pointer.kind != RAW || word_at(pointer.at) == start);
-        if (is_an_allocation && start != blocks[block].start) obstacle = FREED_IN_PART, culprit = pointer.key;
+        if ((is_an_allocation && start != blocks[block].start) || graph.between_allocations.contains(pointer.at))
+            obstacle = FREED_IN_PART, culprit = pointer.key;
     }
 
     bool is_to_an_own_counter(const Pointer* pointer) const {

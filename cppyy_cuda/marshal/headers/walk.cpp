@@ -267,7 +267,7 @@ class Walk {
         Word before = value - span.start;
         if (!before || array_starts.contains({key, before})) return true;
         return (before == 8 || before == 16) && word_at(value - 8) > 0 &&
-               word_at(value - 8) <= (span.end - value) / map_of(graph.keys[key].target).size;
+               word_at(value - 8) <= (span.end - value) / std::max<Word>(map_of(graph.keys[key].target).size, 1);
     }
 
     // Garbage that is taken for linked objects leads to more garbage, so only the nearest weak guesses are taken up.
@@ -537,8 +537,8 @@ class Walk {
         const PointerMap& element = map_of(number);
         bool is_read = follows_raw && graph.keys[key].interest & READS;
         bool is_indexed = follows_raw && graph.keys[key].interest & INDEXES;
-        Span around = bounds.span, next = is_read ? counted_from_one(value, element.size, around) : Span();
-        if (next) bounds.span = {around ? around.start : value, next.end};
+        Span around = bounds.span, next = is_read ? counted_from_one(key, value, around) : Span();
+        if (next) bounds.span = {around ? around.start : value, next.end}, graph.between_allocations.insert(at);
         if (is_indexed) bounds.span = tie_to_siblings(holder, at, key, bounds.span);
         if (!bounds.span) return add_unbounded(holder, RAW, at, key);
 
@@ -546,7 +546,7 @@ class Walk {
         Word extent = raw_extent(bounds.span, element.size ? element.align : 8);
         add_pointer(holder, RAW, at, 1, bounds.anchor, extent, key);
         if (!element.size) return;
-        if (next && is_indexed) guess_array(holder, key, next.start, in_use(next), extent);
+        if (next && is_indexed) guess_array(holder, key, value + element.size, in_use(next), extent);
         if (!around) return;
         // The lowest bits of a misaligned pointer are most likely a tag, and the checked build makes sure of that.
         if (element.field_count && value % element.align) {
@@ -565,12 +565,15 @@ class Walk {
         if (is_indexed) guess_array(holder, key, value, objects, extent);
     }
 
-    // Gives the allocation that begins one element or one word after a pointer, as an array that counts from 1 does.
+    // Gives the allocation whose array begins one element or one word after a pointer, as one that counts from 1 does.
     // The pointer may as well be the end of the allocation `around` it, so the two have to become one extent.
-    Span counted_from_one(Word value, Word size, Span around) {
+    Span counted_from_one(Word key, Word value, Span around) {
+        Word size = map_of(graph.keys[key].target).size;
         for (Word step : {size, Word(8)}) {
             if (!step || around.holds(value, step) || !memory.is_readable(value, step)) continue;
-            if (Span next = memory.allocation_around(value + step); next.start == value + step) return next;
+            Span next = memory.allocation_around(value + step);
+            if (next.start == value + step || (next.start > value && starts_an_array(key, value + step, next)))
+                return next;
         }
         return {};
     }
