@@ -107,7 +107,11 @@ LOWER_BOUNDS = {
     "1, of floats": ("float* v;", "v = new float[2]{5, 6} - 1;", "v[i + 1]"),
     "1, of structs": ("Cell* v;", f"v = {CELLS} - 1;", "*v[i + 1].value"),
     "1, of large structs": ("Wide* v;", "v = new Wide[2]{{{5}}, {{6}}} - 1;", "v[i + 1].numbers[0]"),
-    "1, after new's count": ("std::string* v;", r'v = new std::string[2]{"\5", std::string(40, 6)} - 1;', "v[i + 1][0]"),
+    "1, after new's count": (
+        "std::string* v;",
+        r'v = new std::string[2]{"\5", std::string(40, 6)} - 1;',
+        "v[i + 1][0]",
+    ),
     "an end": ("Cell* v;", f"v = {CELLS} + 2;", "*v[i - 2].value"),
     "structs": ("Cell *d, *v;", f"d = {CELLS}, v = d - 20;", "*v[i + 20].value"),
     "rows": ("double **d, **v;", "d = new double*[2]{new double(5), new double(6)}, v = d - 30;", "*v[i + 30]"),
