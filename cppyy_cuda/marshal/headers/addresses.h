@@ -80,7 +80,7 @@ class AddressSearch {
         if (use == Place::RELATIVE || use == Place::PERHAPS_RELATIVE)
             return leads_out(place, extent, at) ? Place::ON_THE_HOST : Place::HARMLESS;
         Word word = word_in(extent, at);
-        Word value = use == Place::PERHAPS_AN_ADDRESS ? word : word & (1L << 48) - 1;
+        Word value = use == Place::PERHAPS_AN_ADDRESS ? word : untagged(word);
         if (use != Place::CONVERTED && value >> 16 && !(value >> 47) && is_of_the_host(value))
             return Place::ON_THE_HOST;
         bool is_large = word >= least_address || word <= -least_address;

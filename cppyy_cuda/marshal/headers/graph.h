@@ -29,6 +29,9 @@ inline bool is_on_device(const Questions& ask, Word address) {
     return ask.cuda_pointer_attributes(1, &DEVICE_POINTER, &result, address) == 0 && seen;
 }
 
+// Clears the highest 16 bits of a word, which no address has and which some programs use for a tag.
+inline Word untagged(Word word) { return word & ((1L << 48) - 1); }
+
 inline bool is_on_host(const Questions& ask, Memory& memory, Word address) {
     return memory.is_readable(address, 1) && !is_on_device(ask, address);
 }

@@ -212,9 +212,8 @@ class Walk {
     }
 
     // Says whether a word in a guessed element is more likely to be a pointer than what freed memory has left behind.
-    // Its highest 16 bits may be a tag.
     bool is_alive(Word word) {
-        Word address = word & ((1L << 48) - 1);
+        Word address = untagged(word);
         return is_on_host(ask, memory, address) &&
                (!memory.is_in_main_heap(address) || memory.allocation_around(address));
     }
