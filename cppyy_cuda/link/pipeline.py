@@ -406,18 +406,20 @@ def _lost_writes(analysed: Analysed, explainer: Explainer, is_own: Callable[[str
 
 
 def _place(analysed: Analysed, is_own: Callable[[str], bool], pinned: frozenset[str] = frozenset()) -> Analysed:
-    """Links again if the analysis has chosen other places for the arguments than they had in the first link."""
-    linked, arguments = analysed.linked, analysed.linked.kernel.arguments
-    chosen = placement.best(arguments, analysed.effects, pinned)
+    """Links again if the analysis has chosen other places for the arguments than they had in the first link.
+
+    If that link shows a write behind a copied argument, the argument is `pinned` in place, and all are placed anew.
+    """
+    linked, chosen, arguments = analysed.linked, analysed.placement, analysed.linked.kernel.arguments
     dump.log.debug("arguments that stay in device memory: %s", sorted(chosen.in_place))
     if chosen.in_place == linked.in_place:
-        return replace(analysed, placement=chosen) if pinned else analysed
+        return analysed
     linked = _link(
         linked.kernel, linked.objects, linked.target, linked.stopped, in_place=chosen.in_place, is_quick=linked.is_small
     )
     again = _analyse_again(linked, analysed, is_own)
-    if spoiled := placement.spoiled(arguments, chosen, again.effects) - pinned:
-        return _place(analysed, is_own, pinned | spoiled)
+    if (wider := pinned | placement.to_be_pinned(arguments, chosen, again.effects)) != pinned:
+        return _place(replace(analysed, placement=placement.best(arguments, analysed.effects, wider)), is_own, wider)
     # Writes to an argument no longer show once each thread has a copy, so the first analysis's placement stands.
     return replace(again, placement=chosen)
 

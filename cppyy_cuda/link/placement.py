@@ -55,11 +55,12 @@ def best(arguments: Sequence[Argument], effects: Effects, pinned: Set[str] = fro
     return Placement(*map(frozenset, (staying, copied & effects.roots(Effect.WRITTEN), copied, planned, watched)))
 
 
-def spoiled(arguments: Sequence[Argument], chosen: Placement, effects: Effects) -> frozenset[str]:
-    """Gives the copied arguments behind which the `effects` of the link with the copies have a write.
+def to_be_pinned(arguments: Sequence[Argument], chosen: Placement, effects: Effects) -> frozenset[str]:
+    """Gives the copied arguments that must stay in place after all, as `effects` has a write through their pointers.
 
-    The first link had none there, or they would have stayed. The optimiser has just left more to the analysis, which
-    cannot tell a node that the thread has added to its copy of a list from the host's nodes.
+    `effects` are those of the link with the copies. The first link had no such write, so it is a false positive: where
+    the optimiser no longer forwards a store to its load, the flow-insensitive analysis merges a node that the thread
+    has added to a list with the host's nodes.
     """
     written_behind = {location.root for location in effects[Effect.WRITTEN] if location.field_key != IN_ROOT}
     return (first(arguments).in_place - chosen.in_place) & written_behind

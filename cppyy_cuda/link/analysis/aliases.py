@@ -1,4 +1,4 @@
-"""Carries a stored pointer between the regions of a `per_thread` root that may be the same memory.
+"""Adds the points-to constraints between stores and loads that may alias within one `per_thread` root.
 
 Each pointer field has its own region, but two fields may lead to one object, as `next` and `previous` do. What a thread
 stores by way of one, it may then load by way of the other. Which fields do so differs between launches, so this is a
@@ -23,7 +23,7 @@ _BYTES = ("void", "char", "signed char", "unsigned char", "std::byte")
 
 @dataclass(frozen=True)
 class _Slot:
-    """One pointer of a region's type. With no `word` it is all the rest, where a buffer or an integer may get one."""
+    """A field of a region in which a pointer may be stored. With no `word`, it summarises all non-pointer fields."""
 
     region: Shared
     word: PointerWord | None
@@ -34,7 +34,7 @@ class _Slot:
 
     @functools.cached_property
     def _pointee(self) -> int | None:
-        """Stands for the type that it points to, or is None for `void`. It is the size, as a type has many names.
+        """The alias class of the pointee type: its size, as a type has many names, or None for `void`.
 
         The nodes of the standard containers are all alike, as an iterator knows just a node's base class.
         """
@@ -58,7 +58,7 @@ class _Slot:
 
 
 class Aliases:
-    """Has a set for what is stored in each slot, and one for what its loads get from the slots that it may overlap."""
+    """Makes the points-to set that is stored in a slot flow to the loads of every slot that may alias it."""
 
     def __init__(
         self, host: HostMemory, is_own: Callable[[str], bool], is_pointer: Callable[[PointsToTarget], bool]

@@ -79,9 +79,9 @@ class Strays:
         uncertainty = Uncertainty.PARTIAL if width == 1 else min(target.uncertainty, Uncertainty.SOME)
         if words := list(self.host.pointer_words_at(region, target.offset, target.stride, width)):
             # The stride of a long member array has no end, so it also covers the members around that array.
-            runs = number_words.runs_of(region.type_name, pointer_maps) if all(word.stride for word in words) else ()
-            is_in_a_run = any(run.start <= target.offset % layout.size < run.end for run in runs)
-            if self.host.is_exact(region, target.stride) and not is_in_a_run:
+            if self.host.is_exact(region, target.stride) and not (
+                all(word.stride for word in words) and _is_in_a_number(region.type_name, target.offset % layout.size)
+            ):
                 return
             uncertainty = max(uncertainty, Uncertainty.SOME)
         stray = self._strays.setdefault((region, is_number), Stray(source=region, is_number=is_number))
@@ -174,6 +174,10 @@ class Strays:
 
         rivals.append(loaded)
         self.solver.on_change(loaded, rule)
+
+
+def _is_in_a_number(type_name: str, offset: int) -> bool:
+    return any(run.start <= offset < run.end for run in number_words.runs_of(type_name, pointer_maps))
 
 
 def _if_a_direct_stray(target: PointsToTarget) -> PointsToTarget | None:
